@@ -1,0 +1,116 @@
+//! Raw streams. Nothing says how two directions interleave, so each request goes just before its answer.
+
+use std::io::Read;
+
+use rustc_hash::FxHashSet;
+
+use super::{Halt, Out, for_each_block};
+use crate::engine::Record;
+use crate::model::{Arrival, Closer, ConnId, Connection, Direction};
+use crate::wire::apc::live;
+use crate::wire::armnn::{Header, Layout};
+use crate::wire::{Framing, Piece, Splitter};
+
+const CONN: ConnId = ConnId(0);
+
+fn data(direction: Direction, bytes: &[u8]) -> Record<'_> {
+    Record::data(CONN, Arrival::UNKNOWN, direction, bytes)
+}
+
+/// `framing` is the one that an Arm NN stream's first bytes reveal.
+pub(super) fn replay(
+    connection: &Connection,
+    replies: impl Read,
+    framing: Option<Framing>,
+    requests: &[u8],
+    out: &mut Out<'_>,
+) -> Result<(), Halt> {
+    out.give(Record::Open { conn: CONN, at: Arrival::UNKNOWN, connection })?;
+    if requests.is_empty() {
+        for_each_block(replies, |bytes| out.give(data(Direction::In, bytes)))?;
+    } else {
+        let start = |direction| framing.unwrap_or(Framing::at_start(connection.channel, direction));
+        let mut requests =
+            Requests { bytes: requests, framing: start(Direction::Out), unanswerable: FxHashSet::default() };
+        let mut splitter = Splitter::new(start(Direction::In));
+        for_each_block(replies, |bytes| {
+            let mut outcome = Ok(());
+            splitter.feed(bytes, |piece| {
+                if let (Piece::Packets { framing, bytes, .. }, Ok(())) = (piece, &outcome) {
+                    outcome = requests.weave(framing, bytes, out);
+                }
+            });
+            outcome
+        })?;
+        out.give(data(Direction::In, splitter.partial()))?;
+        out.give(data(Direction::Out, requests.bytes))?;
+    }
+    out.give(Record::Close { conn: CONN, at: Arrival::UNKNOWN, by: Closer::Peer })
+}
+
+/// The host's packets that have not had their turn.
+struct Requests<'a> {
+    bytes: &'a [u8],
+    framing: Framing,
+    /// The tags of replies that none of them asks for.
+    unanswerable: FxHashSet<u32>,
+}
+
+impl Requests<'_> {
+    fn weave(&mut self, framing: Framing, replies: &[u8], out: &mut Out<'_>) -> Result<(), Halt> {
+        let (mut given, mut offset) = (0, 0);
+        for reply in framing.packets(replies) {
+            let tag = framing.tag(reply);
+            if !self.unanswerable.contains(&tag) {
+                match self.through_request_for(framing, reply) {
+                    Some(0) => {}
+                    Some(len) => {
+                        out.give(data(Direction::In, &replies[given..offset]))?;
+                        out.give(data(Direction::Out, self.bytes.split_off(..len).unwrap_or_default()))?;
+                        given = offset;
+                    }
+                    None => _ = self.unanswerable.insert(tag),
+                }
+            }
+            offset += reply.len();
+        }
+        out.give(data(Direction::In, &replies[given..]))
+    }
+
+    /// How many bytes to give so that the request behind `reply` is given; `None` if none is left.
+    fn through_request_for(&mut self, reply_framing: Framing, reply: &[u8]) -> Option<usize> {
+        let (mut framing, mut len) = (self.framing, 0);
+        loop {
+            let request = framing.packets(&self.bytes[len..]).next()?;
+            let next = framing.after(request);
+            len += request.len();
+            let layout = |bytes| Layout::of(Header::from_word(framing.order().word_at(bytes, 0)?));
+            let is_answered = match reply_framing {
+                Framing::GatorGreeting => next == Framing::Gator,
+                Framing::Gator => matches!(
+                    (reply[0], request[0]),
+                    (live::XML | live::NAK, live::REQUEST)
+                        | (live::ACK | live::FATAL, live::DELIVER)
+                        | (live::FRAME, live::START)
+                ),
+                Framing::Raw => return None,
+                _ => match (layout(reply)?, layout(request)) {
+                    (Layout::Directory, Some(Layout::Ack | Layout::RequestDirectory))
+                    | (Layout::PeriodicSelection, Some(Layout::PeriodicSelection))
+                    | (Layout::TimelineDirectory, Some(Layout::ActivateTimeline)) => true,
+                    // A timeline directory also comes unasked, so it must not overtake an answer.
+                    (
+                        Layout::TimelineDirectory,
+                        Some(Layout::PeriodicSelection | Layout::RequestDirectory),
+                    ) => return Some(0),
+                    _ => false,
+                },
+            };
+            framing = next;
+            if is_answered {
+                self.framing = framing;
+                return Some(len);
+            }
+        }
+    }
+}

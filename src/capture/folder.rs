@@ -1,0 +1,63 @@
+//! An `.apc` folder: its XML as gatord would send it, and then its frames.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::{Halt, Out, for_each_block};
+use crate::engine::Record;
+use crate::model::{Arrival, Channel, Closer, ConnId, Connection, Direction, FindingKind};
+use crate::wire::MAX_PACKET;
+use crate::wire::apc::live;
+
+pub const DATA_FILE: &str = "0000000000";
+const DOCUMENTS: ConnId = ConnId(0);
+const DATA: ConnId = ConnId(1);
+
+pub(super) fn replay(
+    name: &str,
+    folder: Option<&Path>,
+    data: impl Read,
+    out: &mut Out<'_>,
+) -> Result<(), Halt> {
+    let at = Arrival::UNKNOWN;
+    out.give(Record::Open {
+        conn: DOCUMENTS,
+        at,
+        connection: &Connection::new(Channel::ApcDocuments, name),
+    })?;
+    out.give(Record::Open { conn: DATA, at, connection: &Connection::new(Channel::ApcData, name) })?;
+    for (file, loss) in
+        [("events.xml", "classes and units are unknown"), ("captured.xml", "keys stand in for names")]
+    {
+        match folder
+            .ok_or(io::ErrorKind::NotFound.into())
+            .and_then(|folder| read_document(&folder.join(file)))
+        {
+            Ok(xml) => {
+                out.give(Record::data(DOCUMENTS, at, Direction::In, &live::message(live::XML, &xml)))?
+            }
+            Err(why) => {
+                let why = if why.kind() == io::ErrorKind::NotFound {
+                    "is missing".into()
+                } else {
+                    format!("cannot be read ({why})")
+                };
+                out.give(Record::Flaw {
+                    kind: FindingKind::Missing,
+                    message: &format!("{file} {why}, so {loss}"),
+                })?;
+            }
+        }
+    }
+    for_each_block(data, |bytes| out.give(Record::data(DATA, at, Direction::In, bytes)))?;
+    [DATA, DOCUMENTS].into_iter().try_for_each(|conn| out.give(Record::Close { conn, at, by: Closer::Peer }))
+}
+
+fn read_document(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut xml, limit) = (Vec::new(), MAX_PACKET - live::HEADER_LEN);
+    match File::open(path)?.take(limit as u64 + 1).read_to_end(&mut xml)? > limit {
+        true => Err(io::Error::other("it is larger than 16 MiB")),
+        false => Ok(xml),
+    }
+}

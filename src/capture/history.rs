@@ -1,0 +1,117 @@
+//! The capture as it is held in memory, played back while it may still be growing and being evicted.
+
+use std::io;
+
+use super::{Halt, Out, Receiver};
+use crate::engine::{Record, Shared};
+use crate::model::{Arrival, ConnId, PacketNo};
+use crate::store::{KeptRuns, Life};
+use crate::wire::Run;
+
+/// Plays back everything up to now. Where packets were evicted, only those that the rest
+/// depend on are left, between [`Record::Missing`]s. The engine is locked once a chunk, briefly.
+pub fn replay_history(engine: &Shared, receiver: Receiver<'_>) -> io::Result<()> {
+    let (end, lives) = {
+        let store = &engine.lock().store;
+        (store.packets.extent().end, store.connections.clone())
+    };
+    let moments = lives.iter().flat_map(|(conn, life)| {
+        let closing = life.closed.map(|(number, at, _)| Moment { number, at, conn: *conn, is_close: true });
+        [Moment { number: life.opened.0, at: life.opened.1, conn: *conn, is_close: false }]
+            .into_iter()
+            .chain(closing)
+    });
+    let mut moments: Vec<_> = moments.collect();
+    moments.sort_unstable_by(|a, b| b.cmp(a));
+    let mut player = Player { lives: &lives, moments, next: PacketNo::FIRST, last: Arrival::UNKNOWN };
+    super::replay(receiver, |out| {
+        let mut from = PacketNo::FIRST;
+        while from < end {
+            let (handle, kept): (_, Vec<KeptRuns>) = {
+                let store = &engine.lock().store;
+                let handle = store.packets.chunk(from);
+                let was_evicted = from < store.packets.extent().first;
+                (
+                    handle,
+                    store
+                        .subjects
+                        .values()
+                        .filter(|_| was_evicted)
+                        .map(|subject| subject.kept.clone())
+                        .collect(),
+                )
+            };
+            let Some(chunk) = handle.map(|handle| handle.load()).transpose()? else { break };
+            let evicted = from..chunk.numbers.start;
+            let mut runs: Vec<_> =
+                kept.iter().flat_map(KeptRuns::runs).filter(|run| evicted.contains(&run.first)).collect();
+            runs.sort_unstable_by_key(|run| run.first);
+            for run in runs
+                .into_iter()
+                .chain(chunk.runs().map(|(_, run)| run))
+                .filter(|run| (from..end).contains(&run.first))
+            {
+                player.play(&run, out)?;
+            }
+            from = chunk.numbers.end;
+        }
+        player.reach(end, player.last, out)
+    })
+}
+
+/// A connection opening or closing, just before the packet of this number.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Moment {
+    number: PacketNo,
+    at: Arrival,
+    conn: ConnId,
+    is_close: bool,
+}
+
+struct Player<'a> {
+    lives: &'a std::collections::BTreeMap<ConnId, Life>,
+    /// Latest first.
+    moments: Vec<Moment>,
+    next: PacketNo,
+    last: Arrival,
+}
+
+impl Player<'_> {
+    fn play(&mut self, run: &Run<'_>, out: &mut Out<'_>) -> Result<(), Halt> {
+        // Without its connection a run cannot be decoded, so it counts as missing.
+        if !self.lives.contains_key(&run.conn) {
+            return Ok(());
+        }
+        self.reach(run.first, run.at, out)?;
+        (self.next, self.last) = (run.end(), run.at);
+        out.give(Record::Data {
+            conn: run.conn,
+            at: run.at,
+            direction: run.direction,
+            bytes: run.bytes,
+            packets: run.count,
+        })
+    }
+
+    fn reach(&mut self, number: PacketNo, at: Arrival, out: &mut Out<'_>) -> Result<(), Halt> {
+        while let Some(Moment { number, at, conn, is_close }) =
+            self.moments.pop_if(|moment| moment.number <= number)
+        {
+            self.skip_to(number, out)?;
+            self.last = at;
+            out.give(match &self.lives[&conn] {
+                Life { closed: Some((_, _, by)), .. } if is_close => Record::Close { conn, at, by: *by },
+                Life { connection, .. } => Record::Open { conn, at, connection },
+            })?;
+        }
+        self.skip_to(number, out).inspect(|()| self.last = at)
+    }
+
+    /// The hole is dated at its start, so that no answer seems overdue for having been in it.
+    fn skip_to(&mut self, number: PacketNo, out: &mut Out<'_>) -> Result<(), Halt> {
+        match std::mem::replace(&mut self.next, number) {
+            next if next < number => out.give(Record::Missing { at: self.last, packets: number.0 - next.0 }),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Captures in and out: recordings, raw dumps, `.apc` folders, and the history held in memory.
+
+mod dump;
+mod folder;
+mod history;
+mod input;
+mod outlet;
+mod output;
+pub mod pcapng;
+mod recorder;
+
+use std::io::{self, Read};
+use std::ops::ControlFlow;
+
+pub use folder::DATA_FILE;
+pub use history::replay_history;
+pub use input::{Input, OpenError};
+pub use outlet::{Inlet, Outlet, Priority};
+pub use output::{Draft, OutputError, create_new};
+pub use recorder::{Recorder, Recording};
+
+use crate::engine::Record;
+
+/// Takes the records of a capture in order, and may call a halt.
+pub type Receiver<'a> = &'a mut dyn FnMut(&Record<'_>) -> ControlFlow<()>;
+
+/// Large enough to make system calls rare, small enough to stay in cache.
+const READ_SIZE: usize = 128 << 10;
+
+/// Why a replay ended early.
+enum Halt {
+    Asked,
+    Failed(io::Error),
+}
+
+impl From<io::Error> for Halt {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// A [`Receiver`] whose halt can be passed up with `?`.
+struct Out<'a>(Receiver<'a>);
+
+impl Out<'_> {
+    fn give(&mut self, record: Record<'_>) -> Result<(), Halt> {
+        if (self.0)(&record).is_break() { Err(Halt::Asked) } else { Ok(()) }
+    }
+}
+
+fn replay(receiver: Receiver<'_>, produce: impl FnOnce(&mut Out<'_>) -> Result<(), Halt>) -> io::Result<()> {
+    match produce(&mut Out(receiver)) {
+        Ok(()) | Err(Halt::Asked) => Ok(()),
+        Err(Halt::Failed(error)) => Err(error),
+    }
+}
+
+fn for_each_block(
+    mut source: impl Read,
+    mut take: impl FnMut(&[u8]) -> Result<(), Halt>,
+) -> Result<(), Halt> {
+    let mut buffer = vec![0; READ_SIZE];
+    loop {
+        match source.read(&mut buffer)? {
+            0 => return Ok(()),
+            len => take(&buffer[..len])?,
+        }
+    }
+}

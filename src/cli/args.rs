@@ -1,0 +1,315 @@
+//! The arguments. An option means the same under every subcommand that has it.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, CommandFactory, Parser, value_parser};
+
+use crate::export::Format;
+use crate::model::units;
+use crate::net::{self, Address};
+use crate::script::{self, Pattern};
+use crate::service::keeper;
+
+/// A terminal console for Arm's profiling protocols.
+///
+/// Without a subcommand it plays gatord for Arm NN applications. Start it before them.
+#[derive(Debug, Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    args_conflicts_with_subcommands = true,
+    after_help = "Examples:
+  gatorscope --demo                        try it, with a built-in target
+  gatorscope -- ./app                      profile an application in the console
+  gatorscope --plain --timeline -- ./app   print how long each of its layers takes"
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub(super) subcommand: Option<Subcommand>,
+    #[command(flatten)]
+    pub(super) armnn: ArmnnArgs,
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Subcommand {
+    /// Show a recording, a raw dump or an .apc folder in the console
+    #[command(after_help = "Example:\n  gatorscope open run.pcapng")]
+    Open(OpenArgs),
+    /// Print a capture's metadata, counters, layers and findings
+    #[command(after_help = "Example:\n  gatorscope report run.pcapng --json")]
+    Report(ReportArgs),
+    /// Turn a capture into CSV, JSON lines, a Perfetto trace, a recording or an .apc folder
+    #[command(after_help = "Example:\n  gatorscope export run.pcapng -o run.pftrace")]
+    Export(ExportArgs),
+    /// Listen to programs that use Arm's annotate library
+    #[command(after_help = "Example:\n  gatorscope annotate -- ./annotated-program")]
+    Annotate(AnnotateArgs),
+    /// Drive an external (Mali Utgard) counter driver
+    #[command(
+        after_help = "Example:\n  gatorscope driver --select '*_Frequency,*_VP_0_cnt0=0x1' --period 10ms"
+    )]
+    Driver(DriverArgs),
+    /// Drive a real gatord
+    #[command(after_help = "Example:\n  gatorscope connect board.local --select 'Memory: *'")]
+    Connect(ConnectArgs),
+    /// Be an Arm NN application, or another peer, for testing any host
+    #[command(after_help = "Example:\n  gatorscope target --big-endian --counters 20 --timeline")]
+    Target(TargetArgs),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(gatorscope completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    #[command(visible_alias = "man", after_help = "Example:\n  gatorscope manpage | man -l -")]
+    Manpage,
+    #[command(name = keeper::SUBCOMMAND, hide = true)]
+    Keep { sockets: Vec<i32> },
+}
+
+#[derive(Debug, Args)]
+pub struct ArmnnArgs {
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
+    pub namespace: Option<String>,
+    /// Also listen on TCP, for adb reverse or ssh; on loopback unless ADDR is given
+    #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address)]
+    pub tcp: Option<Address>,
+    /// Ask for layer timings with the acknowledgement
+    #[arg(long)]
+    pub timeline: bool,
+    /// Hold the acknowledgement back until the ACK command
+    #[arg(long)]
+    pub no_ack: bool,
+    #[command(flatten)]
+    pub live: LiveArgs,
+    /// A program to start once listening; it is ended when we quit
+    #[arg(last = true)]
+    pub program: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct AnnotateArgs {
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Listen on NAME and NAME-parent", net::ANNOTATE_NAME))]
+    pub namespace: Option<String>,
+    /// Also take annotate streams on TCP; on loopback unless ADDR is given
+    #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address)]
+    pub tcp: Option<Address>,
+    #[command(flatten)]
+    pub live: LiveArgs,
+    /// A program to start once listening; it is ended when we quit
+    #[arg(last = true)]
+    pub program: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct DriverArgs {
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Dial NAME-setup, and listen on NAME-startup", net::DRIVER_NAME))]
+    pub namespace: Option<String>,
+    #[command(flatten)]
+    pub live: LiveArgs,
+    /// A program to start once listening; it is ended when we quit
+    #[arg(last = true)]
+    pub program: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct ConnectArgs {
+    /// Where gatord runs; the port is 8080 unless given
+    #[arg(value_name = "HOST[:PORT]", value_parser = gatord_address, required_unless_present = "demo", conflicts_with = "demo")]
+    pub address: Option<Address>,
+    #[command(flatten)]
+    pub live: LiveArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct LiveArgs {
+    /// Run with a built-in target, on a private address
+    #[arg(long)]
+    pub demo: bool,
+    /// Counters to select on connect: ids, names or globs, comma-separated, or "all"
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = pattern)]
+    pub select: Vec<Pattern>,
+    /// Time between samples, such as 10ms; a bare number is microseconds
+    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = period)]
+    pub period: Duration,
+    /// Record to a pcapng file
+    #[arg(short, long, value_name = "FILE")]
+    pub write: Option<PathBuf>,
+    /// Replace an existing recording
+    #[arg(long, requires = "write")]
+    pub force: bool,
+    /// Run a command file for each target; implies --plain
+    #[arg(short, long, value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    #[command(flatten)]
+    pub view: ViewArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct ViewArgs {
+    /// Print lines instead of showing a screen; the default when stdout is not a terminal
+    #[arg(long)]
+    pub plain: bool,
+    /// Also print every packet, decoded and in hex; implies --plain
+    #[arg(short, long)]
+    pub echo: bool,
+    /// Print JSON lines; implies --plain
+    #[arg(long)]
+    pub json: bool,
+    /// How much history the screen keeps
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = memory)]
+    pub memory: usize,
+    /// Leave the mouse to the terminal
+    #[arg(long)]
+    pub no_mouse: bool,
+    /// Draw with ASCII only; the default in a locale that is not UTF-8
+    #[arg(long)]
+    pub ascii: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct InputArgs {
+    /// A recording, Arm NN's outgoing dump, an .apc folder, or a raw gatord or annotate stream
+    pub file: PathBuf,
+    /// The other direction of a raw dump
+    #[arg(value_name = "HOST-DUMP")]
+    pub host_dump: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub struct OpenArgs {
+    #[command(flatten)]
+    pub input: InputArgs,
+    #[command(flatten)]
+    pub view: ViewArgs,
+}
+
+#[derive(Debug, Args)]
+pub struct ReportArgs {
+    #[command(flatten)]
+    pub input: InputArgs,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct ExportArgs {
+    #[command(flatten)]
+    pub input: InputArgs,
+    /// Where to write; - is the standard output
+    #[arg(short, long, value_name = "OUT")]
+    pub output: PathBuf,
+    /// The format, if OUT does not end in .csv, .jsonl, .pftrace, .pcapng or .apc
+    #[arg(long, ignore_case = true)]
+    pub format: Option<Format>,
+    /// Replace OUT if it exists
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct TargetArgs {
+    /// Be an external counter driver instead
+    #[arg(long, group = "peer", conflicts_with_all = ["tcp", "flood", "inferences", "counters"])]
+    pub driver: bool,
+    /// Be a program that uses the annotate library instead
+    #[arg(long, group = "peer", conflicts_with = "tcp")]
+    pub annotate: bool,
+    /// Be a gatord instead, listening on --tcp or on loopback port 8080
+    #[arg(long, group = "peer", conflicts_with_all = ["namespace", "flood", "inferences", "counters"])]
+    pub gatord: bool,
+    /// Abstract socket name, as for the host [default: the real peer's]
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name)]
+    pub namespace: Option<String>,
+    /// Use TCP; loopback unless ADDR is given
+    #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address, conflicts_with = "namespace")]
+    pub tcp: Option<Address>,
+    /// The process name to give
+    #[arg(long, value_name = "NAME", conflicts_with = "peer")]
+    pub name: Option<String>,
+    /// Speak big-endian
+    #[arg(long, conflicts_with = "peer")]
+    pub big_endian: bool,
+    /// How many counters to have; past 11 they are a test pattern [default: 11, or 5 in a flood]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=8192))]
+    pub counters: Option<u16>,
+    /// Send layer timings unasked, as m_TimelineEnabled does
+    #[arg(long, conflicts_with = "peer")]
+    pub timeline: bool,
+    /// Leave after this many inferences, instead of when the host does
+    #[arg(long, value_name = "N")]
+    pub inferences: Option<u64>,
+    /// Send N captures (with --timeline, inferences) as fast as the host reads, and print the totals
+    #[arg(long, value_name = "N", conflicts_with = "inferences")]
+    pub flood: Option<u64>,
+    /// The most bytes in one write of a flood; 1 is a packet at a time, as Arm NN sends
+    #[arg(long, value_name = "BYTES", default_value_t = 4096, requires = "flood")]
+    pub write_size: usize,
+    /// The layers in each inference of a flood
+    #[arg(long, value_name = "N", default_value_t = 8, requires = "flood", value_parser = value_parser!(u16).range(2..=8192))]
+    pub layers: u16,
+}
+
+fn with_default(help: &str, default: &str) -> String {
+    format!("{help} [default: {default}]")
+}
+
+fn socket_name(text: &str) -> Result<String, String> {
+    // The @ is how tools print an abstract name, and how we do.
+    let name = text.strip_prefix('@').unwrap_or(text);
+    (1..=net::MAX_NAME)
+        .contains(&name.len())
+        .then(|| name.into())
+        .ok_or(format!("a socket name has 1 to {} bytes", net::MAX_NAME))
+}
+
+fn listen_address(text: &str) -> Result<Address, &'static str> {
+    text.parse()
+        .ok()
+        .map(Address::loopback)
+        .or_else(|| Address::parse_tcp(text, None))
+        .ok_or("expected PORT or ADDR:PORT")
+}
+
+fn gatord_address(text: &str) -> Result<Address, &'static str> {
+    Address::parse_tcp(text, Some(net::GATORD_PORT)).ok_or("expected HOST or HOST:PORT")
+}
+
+fn pattern(text: &str) -> Result<Pattern, script::SyntaxError> {
+    Pattern::parse(text.trim())
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    match units::parse_time(text).map_err(|why| why.to_string())? {
+        period if (1..=u32::MAX.into()).contains(&period.as_micros()) => Ok(period),
+        _ => Err("a period is from 1us to about 71 minutes".into()),
+    }
+}
+
+fn memory(text: &str) -> Result<usize, &'static str> {
+    let size = text.parse::<bytesize::ByteSize>().map_err(|_| "expected a size such as 64MiB or 1GB")?;
+    usize::try_from(size.0).ok().filter(|size| *size >= 1_000_000).ok_or("the least is 1MB")
+}
+
+/// One manual page, with a section for each subcommand.
+pub fn manual(out: &mut impl Write) -> io::Result<()> {
+    let mut command = Cli::command().disable_help_subcommand(true);
+    command.build();
+    let page = clap_mangen::Man::new(command.clone());
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    page.render_synopsis_section(out)?;
+    page.render_description_section(out)?;
+    page.render_options_section(out)?;
+    for subcommand in command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()) {
+        let (page, mut body) = (clap_mangen::Man::new(subcommand.clone()), Vec::new());
+        page.render_description_section(&mut body)?;
+        page.render_synopsis_section(&mut body)?;
+        page.render_options_section(&mut body)?;
+        let body = String::from_utf8_lossy(&body).replace(".SH DESCRIPTION\n", "").replace(".SH", ".SS");
+        write!(out, ".SH \"GATORSCOPE {}\"\n{body}", subcommand.get_name().to_uppercase())?;
+    }
+    page.render_extra_section(out)
+}

@@ -1,0 +1,77 @@
+//! The command line, and the wiring of everything above.
+
+mod args;
+mod emulate;
+mod files;
+mod live;
+mod plain;
+mod screen;
+mod sources;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+pub use args::Cli;
+
+use self::args::Subcommand;
+use crate::service::keeper;
+
+/// Why a run did not succeed. None of these is a bug, so none gets a backtrace.
+#[derive(Debug)]
+enum Failure {
+    /// What was asked makes no sense: exit status 2.
+    Usage(String),
+    Failed(String),
+}
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+type Outcome = Result<ExitCode, Failure>;
+
+/// A line on the standard error, which may have gone with the terminal.
+fn remark(text: impl std::fmt::Display) {
+    writeln!(io::stderr(), "gatorscope: {text}").unwrap_or_default();
+}
+
+/// A reader that has had enough is not an error.
+fn unless_pipe_closed(outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|why| if why.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(why) })
+}
+
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    let print = |write: &dyn Fn(&mut Vec<u8>) -> io::Result<()>| -> Outcome {
+        let mut text = Vec::new();
+        unless_pipe_closed(write(&mut text).and_then(|()| io::stdout().write_all(&text)))?;
+        Ok(ExitCode::SUCCESS)
+    };
+    let outcome = match cli.subcommand {
+        None => live::run(&cli.armnn.live, || sources::armnn(&cli.armnn)),
+        Some(Subcommand::Annotate(args)) => live::run(&args.live, || sources::annotate(&args)),
+        Some(Subcommand::Driver(args)) => live::run(&args.live, || sources::driver(&args)),
+        Some(Subcommand::Connect(args)) => live::run(&args.live, || sources::gatord(&args)),
+        Some(Subcommand::Open(args)) => files::open(&args),
+        Some(Subcommand::Report(args)) => files::report(&args),
+        Some(Subcommand::Export(args)) => files::export(&args),
+        Some(Subcommand::Target(args)) => emulate::run(&args),
+        Some(Subcommand::Manpage) => print(&|text| args::manual(text)),
+        Some(Subcommand::Completions { shell }) => print(&|text| {
+            clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), text);
+            Ok(())
+        }),
+        Some(Subcommand::Keep { sockets }) => {
+            keeper::keep(&sockets).map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
+    };
+    outcome.unwrap_or_else(|failure| {
+        let (Failure::Usage(why) | Failure::Failed(why)) = &failure;
+        remark(why);
+        ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
+    })
+}

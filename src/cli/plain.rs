@@ -1,0 +1,71 @@
+//! Plain mode's standard output, from opening its queue to the last line.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use super::args::ViewArgs;
+use super::{remark, unless_pipe_closed};
+use crate::capture::Outlet;
+use crate::engine::Engine;
+use crate::export::{Plain, Style};
+use crate::service::Handle;
+
+/// About a million lines.
+const QUEUE: usize = 56 << 20;
+/// After a signal: how long the backlog gets, and then the summary.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+impl ViewArgs {
+    pub fn is_plain(&self) -> bool {
+        self.plain || self.echo || self.json || !io::stdout().is_terminal()
+    }
+
+    pub fn style(&self) -> Style {
+        if self.json { Style::Json } else { Style::Text }
+    }
+}
+
+/// The standard output without its line buffer.
+pub fn stdout() -> io::Result<File> {
+    io::stdout().as_fd().try_clone_to_owned().map(Into::into)
+}
+
+pub struct Lines {
+    outlet: Outlet,
+    dropped: Arc<AtomicU64>,
+}
+
+impl Lines {
+    pub fn attach(args: &ViewArgs, engine: &mut Engine, service: Option<Handle>) -> io::Result<Self> {
+        let dropped = Arc::<AtomicU64>::default();
+        let (inlet, outlet) =
+            Outlet::open(stdout()?, QUEUE, move |_| service.iter().for_each(Handle::hang_up));
+        // A file can wait for a slow reader; a live target cannot.
+        let inlet = if engine.is_live() { inlet } else { inlet.patient() };
+        engine.add_tap(Plain::new(inlet, args.style(), args.echo, Arc::clone(&dropped)));
+        Ok(Self { outlet, dropped })
+    }
+
+    pub fn close(self, is_hurried: bool) -> io::Result<()> {
+        let mut dropped = self.dropped.load(Ordering::Relaxed);
+        let written = self.outlet.close(is_hurried.then_some(PATIENCE)).unwrap_or_else(|| {
+            let (backlog, summary) = self.outlet.discard();
+            dropped +=
+                backlog.iter().map(|bytes| memchr::memchr_iter(b'\n', bytes).count() as u64).sum::<u64>();
+            self.outlet.close(Some(PATIENCE)).unwrap_or_else(|| {
+                remark("the standard output is not being read, so the summary comes here");
+                io::stderr().write_all(&summary)
+            })
+        });
+        if dropped > 0 && written.is_ok() {
+            remark(format_args!(
+                "{dropped} lines were dropped because the output was too slow; the totals are exact"
+            ));
+        }
+        unless_pipe_closed(written)
+    }
+}

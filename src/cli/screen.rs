@@ -1,0 +1,58 @@
+//! The console's thread, from starting it to getting the terminal back.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::args::ViewArgs;
+use crate::engine::Shared;
+use crate::service::Handle;
+use crate::ui::{App, Console, Remote, Source, Theme};
+
+pub struct Screen {
+    remote: Remote,
+    thread: JoinHandle<io::Result<()>>,
+}
+
+impl Screen {
+    pub fn start(args: &ViewArgs, engine: &Shared, source: Source, handle: &Handle) -> Self {
+        let (console, engine, theme) = (
+            Console::new(handle.clone(), !args.no_mouse),
+            Arc::clone(engine),
+            Theme::from_environment(args.ascii),
+        );
+        Self {
+            remote: console.remote(),
+            thread: thread::spawn(move || console.run(App::new(engine, source, theme))),
+        }
+    }
+
+    pub fn remote(&self) -> Remote {
+        self.remote.clone()
+    }
+
+    /// After a hang-up, failing to draw is to be expected.
+    pub fn close(self, was_signalled: bool) -> io::Result<()> {
+        self.remote.close();
+        match self.thread.join().unwrap_or_else(|_| Err(io::Error::other("the console has crashed"))) {
+            Err(why) if was_signalled || why.raw_os_error() == Some(Errno::EIO as i32) => Ok(()),
+            other => other,
+        }
+    }
+}
+
+/// A terminal that is not our controlling one sends no SIGHUP when it closes, and crossterm then
+/// spins. A pipe's reader going away would otherwise be noticed only at the next line.
+pub fn watch_for_hang_up(handle: Handle) {
+    thread::spawn(move || {
+        let stdout = io::stdout();
+        while poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::empty())], PollTimeout::NONE)
+            == Err(Errno::EINTR)
+        {}
+        handle.hang_up();
+    });
+}

@@ -1,0 +1,164 @@
+//! Each kind of live source: its sockets, its demo, and what to tell the user while waiting.
+
+use std::ffi::OsString;
+use std::io;
+
+use super::Failure;
+use super::args::{AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs};
+use crate::host::Welcome;
+use crate::model::{Channel, Connection};
+use crate::net::{self, Address, AnnotateSockets, DriverSockets};
+use crate::service::{Listener, Role, listen};
+use crate::target;
+
+type Demo = Box<dyn FnOnce() -> io::Result<()> + Send>;
+
+#[derive(Default)]
+pub struct LiveSource {
+    pub listeners: Vec<Listener>,
+    pub dial: Option<(Connection, Address)>,
+    pub welcome: Welcome,
+    pub program: Vec<OsString>,
+    pub label: String,
+    /// The first line is also what plain mode starts with.
+    pub waiting: Vec<String>,
+    /// The built-in target, and what to select of it unless `--select` says.
+    pub demo: Option<(Demo, &'static str)>,
+}
+
+/// The name to use: the user's, or for a demo one that no real application will dial.
+fn name(given: Option<&String>, is_demo: bool, usual: &str) -> String {
+    given
+        .cloned()
+        .unwrap_or_else(|| if is_demo { format!("demo-{}", std::process::id()) } else { usual.into() })
+}
+
+fn bind(addresses: impl IntoIterator<Item = Address>, role: Role) -> Result<Vec<Listener>, Failure> {
+    Ok(addresses.into_iter().map(|address| Listener::bind(address, role)).collect::<Result<_, _>>()?)
+}
+
+fn addresses(listeners: &[Listener]) -> String {
+    listeners.iter().map(|listener| listener.address.to_string()).collect::<Vec<_>>().join(" and ")
+}
+
+fn lines(first: String, rest: &str) -> Vec<String> {
+    [first].into_iter().chain(rest.lines().map(Into::into)).collect()
+}
+
+pub fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
+    let address = Address::Padded(name(args.namespace.as_ref(), args.live.demo, net::ARMNN_NAME));
+    let listeners =
+        bind([address.clone()].into_iter().chain(args.tcp.clone()), Role::Carries(Channel::Armnn))?;
+    let waiting = lines(
+        format!("Listening for Arm NN applications on {}", addresses(&listeners)),
+        "
+Start gatorscope first: Arm NN connects once, as its runtime is created,
+and never tries again. In the application, switch profiling on:
+
+    armnn::IRuntime::CreationOptions options;
+    options.m_ProfilingOptions.m_EnableProfiling = true;
+    options.m_ProfilingOptions.m_TimelineEnabled = true;  // for layers
+
+Then start it, or let us start it:
+
+    gatorscope -- ./your-application
+
+To look around without one:
+
+    gatorscope --demo",
+    );
+    let (label, options) =
+        (address.to_string(), target::armnn::Options { timeline: true, ..Default::default() });
+    let demo: Demo = Box::new(move || target::armnn::run(&address.connect()?, &options).map(drop));
+    Ok(LiveSource {
+        listeners,
+        welcome: Welcome { hold_ack: args.no_ack, timeline: args.timeline },
+        program: args.program.clone(),
+        label,
+        waiting,
+        demo: args.live.demo.then_some((demo, "Inferences run,Latency,Confidence,CPU time,Resident memory")),
+        ..LiveSource::default()
+    })
+}
+
+/// The data socket is bound first, so that a library that the parent socket wakes finds it.
+fn annotate_listeners(
+    sockets: &AnnotateSockets,
+    tcp: Option<Address>,
+) -> Result<(Vec<Listener>, String), Failure> {
+    let mut listeners =
+        bind([sockets.data.clone()].into_iter().chain(tcp), Role::Carries(Channel::Annotate))?;
+    let names = addresses(&listeners);
+    listeners.extend(bind([sockets.parent.clone()], Role::AnnotateParent)?);
+    Ok((listeners, names))
+}
+
+pub fn annotate(args: &AnnotateArgs) -> Result<LiveSource, Failure> {
+    let sockets = AnnotateSockets::named(&name(args.namespace.as_ref(), args.live.demo, net::ANNOTATE_NAME));
+    let (listeners, names) = annotate_listeners(&sockets, args.tcp.clone())?;
+    let waiting = lines(
+        format!("Listening for annotated programs on {names}"),
+        "
+Any program that is linked with Arm's streamline_annotate.c and calls
+ANNOTATE_SETUP connects by itself, even if it is running already.
+
+Start one, or let us start it:
+
+    gatorscope annotate -- ./your-program
+
+To look around without one:
+
+    gatorscope annotate --demo",
+    );
+    let label = sockets.data.to_string();
+    let demo: Demo =
+        Box::new(move || sockets.data.connect().map(|data| target::annotate::run(data, None)).map(drop));
+    Ok(LiveSource {
+        listeners,
+        program: args.program.clone(),
+        label,
+        waiting,
+        demo: args.live.demo.then_some((demo, "")),
+        ..LiveSource::default()
+    })
+}
+
+pub fn driver(args: &DriverArgs) -> Result<LiveSource, Failure> {
+    let sockets = DriverSockets::named(&name(args.namespace.as_ref(), args.live.demo, net::DRIVER_NAME));
+    let (mut listeners, _) = annotate_listeners(&sockets.annotate, None)?;
+    listeners.extend(bind([sockets.startup.clone()], Role::Carries(Channel::DriverKnock))?);
+    let (label, setup) = (sockets.setup.to_string(), sockets.setup.clone());
+    let demo = args.live.demo.then(|| listen(&setup)).transpose()?;
+    let demo = demo.map(|listener| -> Demo { Box::new(move || target::driver::serve(&listener, &sockets)) });
+    Ok(LiveSource {
+        listeners,
+        dial: Some((Connection::new(Channel::DriverSetup, &label), setup)),
+        program: args.program.clone(),
+        waiting: vec![format!("Dialling the counter driver at {label}")],
+        label,
+        demo: demo.map(|demo| (demo, "all")),
+        ..LiveSource::default()
+    })
+}
+
+pub fn gatord(args: &ConnectArgs) -> Result<LiveSource, Failure> {
+    let (address, demo) = match args.address.clone() {
+        Some(address) => (address, None),
+        None => {
+            let Listener { address, socket, .. } =
+                Listener::bind(Address::loopback(0), Role::Carries(Channel::Gatord))?;
+            let demo: Demo =
+                Box::new(move || target::gatord::serve(&socket, &target::gatord::default_configuration()));
+            (address, Some((demo, "*CPU time,*memory,*switches")))
+        }
+    };
+    let label = address.to_string();
+    let dial = Some((Connection::new(Channel::Gatord, &label), address));
+    Ok(LiveSource {
+        dial,
+        waiting: vec![format!("Dialling gatord at {label}")],
+        label,
+        demo,
+        ..LiveSource::default()
+    })
+}

@@ -1,0 +1,210 @@
+//! Talking back: commands, scripts, timers and leaving.
+
+use std::sync::Arc;
+
+use super::pilot::{Next, Pilot};
+use super::{Affinity, Engine};
+use crate::host::{Action, Progress, Speaker, Welcome};
+use crate::model::{
+    Arrival, Channel, Closer, Command, Connection, Direction, Fact, Phase, Protocol, Refusal, Selection,
+    TargetId,
+};
+use crate::script::{Pattern, Step};
+use crate::store::Topic;
+
+/// The most applications whose selections are remembered.
+const MAX_REMEMBERED: usize = 256;
+
+/// What to do with each target that comes.
+#[derive(Clone, Debug, Default)]
+pub struct Live {
+    pub welcome: Welcome,
+    /// The first selection, unless the application had one before it restarted.
+    pub opening: Option<Step>,
+    /// Run for each target, after which sampling stops.
+    pub script: Option<Arc<[Step]>>,
+}
+
+impl Engine {
+    pub fn is_live(&self) -> bool {
+        self.live.is_some()
+    }
+
+    /// Adds the target at the far end of a channel that we dial.
+    pub fn stand(&mut self, connection: Connection, now: Arrival) {
+        let id = match connection.channel {
+            Channel::DriverSetup => self.add_target(Protocol::Driver, connection, Some(Affinity::Driver)),
+            _ => self.add_target(Protocol::Apc, connection, Some(Affinity::Gator)),
+        };
+        self.sessions.entry(id).and_modify(|session| session.standing = true);
+        self.with_host(id, |_, facts| facts.tell(Fact::Phase(Phase::Away)));
+        self.act(id, now);
+    }
+
+    /// The next thing for the service to do.
+    pub fn next_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    /// When [`wake`](Self::wake) should be called if nothing happens before.
+    pub fn next_wake(&self) -> Option<Arrival> {
+        self.next_wake
+    }
+
+    /// Moves time on: overdue answers become findings, and waiting scripts go on.
+    pub fn wake(&mut self, now: Arrival) {
+        self.now = now;
+        if now.is_known() && self.next_wake.take_if(|at| *at <= now).is_some() {
+            for id in self.reachable() {
+                self.with_host(id, |host, facts| host.tick(facts));
+                self.act(id, now);
+            }
+        }
+    }
+
+    fn reachable(&self) -> Vec<TargetId> {
+        let sessions = self.sessions.iter().filter(|(_, session)| session.standing || session.open_links > 0);
+        sessions.map(|(id, _)| *id).collect()
+    }
+
+    fn speaker(&mut self, id: TargetId) -> Result<&mut dyn Speaker, Refusal> {
+        self.live.as_ref().ok_or(Refusal::Recording)?;
+        match self.sessions.get_mut(&id).ok_or(Refusal::NoTarget)? {
+            session if session.standing || session.open_links > 0 => {
+                session.host.speaker().ok_or(Refusal::Unsupported("commands: it only reports"))
+            }
+            _ => Err(Refusal::Closed),
+        }
+    }
+
+    /// Does what the user asked for, now.
+    pub fn command(&mut self, id: TargetId, command: &Command, now: Arrival) -> Result<(), Refusal> {
+        self.speaker(id)?.command(command)?;
+        self.remember(id, command);
+        self.act(id, now);
+        Ok(())
+    }
+
+    /// Runs steps after any that are still waiting. What is refused goes to the log.
+    pub fn run(&mut self, id: TargetId, steps: Vec<Step>, now: Arrival) -> Result<(), Refusal> {
+        self.speaker(id)?;
+        self.sessions.entry(id).and_modify(|session| session.pilot.enqueue(steps));
+        self.act(id, now);
+        Ok(())
+    }
+
+    pub fn preview(&mut self, id: TargetId, selection: &Selection) -> Result<Vec<u8>, Refusal> {
+        self.speaker(id)?.preview(selection)
+    }
+
+    pub fn dial_failed(&mut self, why: &str, now: Arrival) {
+        self.now = now;
+        for id in self.standing() {
+            self.with_host(id, |host, facts| host.speaker().map(|speaker| speaker.dial_failed(why, facts)));
+            self.act(id, now);
+        }
+    }
+
+    fn standing(&self) -> Vec<TargetId> {
+        let shared = [Affinity::Driver, Affinity::Gator].map(|affinity| self.shared.get(&affinity).copied());
+        shared.into_iter().flatten().collect()
+    }
+
+    /// How the target that we dial is getting on.
+    pub fn progress(&mut self) -> Progress {
+        let id = self.standing().first().copied();
+        id.and_then(|id| self.speaker(id).ok()).map_or(Progress::Steady, |speaker| speaker.progress())
+    }
+
+    /// Starts to undo whatever we switched on, and switches nothing more on.
+    pub fn leave(&mut self, now: Arrival) {
+        self.live.iter_mut().for_each(|live| *live = Live::default());
+        self.remembered.clear();
+        for id in self.reachable() {
+            self.sessions.entry(id).and_modify(|session| session.pilot = Pilot::default());
+            self.speaker(id).into_iter().for_each(|speaker| speaker.leave());
+            self.act(id, now);
+        }
+    }
+
+    fn act(&mut self, id: TargetId, now: Arrival) {
+        self.now = now;
+        self.pump(id);
+        self.taps.iter_mut().for_each(|tap| tap.flush());
+    }
+
+    /// Lets a target's speaker and script go as far as they can, and notes when to come back.
+    #[inline]
+    pub(super) fn pump(&mut self, id: TargetId) {
+        while self.speaker(id).is_ok() && (self.speak(id) || self.steer(id)) {}
+        let is_live = self.is_live();
+        let Some(session) =
+            self.sessions.get_mut(&id).filter(|session| session.standing || session.open_links > 0)
+        else {
+            return;
+        };
+        let redial = session.host.speaker().filter(|_| is_live).and_then(|speaker| speaker.wake_at());
+        let times = [self.next_wake, session.host.deadline(), redial, session.pilot.wake_at(self.now)];
+        self.next_wake = times.into_iter().flatten().min();
+    }
+
+    /// Does the speaker's next action. Our own packets take the same path as the target's.
+    fn speak(&mut self, id: TargetId) -> bool {
+        let Some(Some(action)) = self.with_host(id, |host, facts| host.speaker()?.poll(facts)) else {
+            return false;
+        };
+        match &action {
+            Action::Send(conn, bytes) => self.feed(*conn, Direction::Out, bytes),
+            Action::Close(conn) => self.close(*conn, Closer::Us),
+            Action::Dial(_) => None,
+        };
+        self.actions.push_back(action);
+        true
+    }
+
+    /// Takes the pilot's next step.
+    fn steer(&mut self, id: TargetId) -> bool {
+        let is_busy = self.speaker(id).is_ok_and(|speaker| speaker.progress() == Progress::Busy);
+        let (Some(target), Some(session), false) =
+            (self.store.target(id), self.sessions.get_mut(&id), is_busy)
+        else {
+            return false;
+        };
+        let opening =
+            self.remembered.get(target.name()).or(self.live.as_ref().and_then(|live| live.opening.as_ref()));
+        let (step, is_choice) = match session.pilot.next(target, opening, self.now) {
+            None => return false,
+            Some(Next::Opening) => (opening.cloned(), false),
+            Some(Next::Step(step)) => {
+                (Some(step), self.live.as_ref().is_some_and(|live| live.script.is_none()))
+            }
+            Some(Next::EndOfScript) => (
+                target.asked.as_ref().filter(|asked| asked.is_sampling()).map(|_| Step::Do(Command::stop())),
+                false,
+            ),
+        };
+        if let Some(Step::Wait(time)) = step {
+            session.pilot.resume_at = Some(self.now.plus(time));
+        }
+        let command = step.map_or(Ok(None), |step| step.command(&target.counters));
+        let sent = command.and_then(|command| {
+            command.map(|command| self.speaker(id)?.command(&command).map(|()| command)).transpose()
+        });
+        match sent {
+            Ok(Some(command)) if is_choice => self.remember(id, &command),
+            Ok(_) => {}
+            Err(refusal) => self.log_for(id, Topic::Warning, format!("not sent: {refusal}")),
+        }
+        true
+    }
+
+    fn remember(&mut self, id: TargetId, command: &Command) {
+        let (Command::Select(selection), Some(target)) = (command, self.store.target(id)) else { return };
+        self.sessions.entry(id).and_modify(|session| session.pilot.skip_opening());
+        self.remembered.remove(target.name());
+        if selection.is_sampling() && self.remembered.len() < MAX_REMEMBERED {
+            let counters = Pattern::remember(selection, &target.counters);
+            self.remembered.insert(target.name().into(), Step::Set { period: selection.period, counters });
+        }
+    }
+}

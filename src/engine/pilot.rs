@@ -1,0 +1,89 @@
+//! What is done to a target without a key being pressed: its first selection, and its script.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Live;
+use crate::model::{Arrival, Listing, Phase};
+use crate::script::Step;
+use crate::store::Target;
+
+/// How long a selection by id waits for the directory, whose counter sets it must respect.
+const DIRECTORY_GRACE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub(super) struct Pilot {
+    /// The first selection has yet to be made.
+    opening: bool,
+    /// The `-f` script, shared by all targets, and how far this one has come.
+    script: Option<(Arc<[Step]>, usize)>,
+    /// What the user has typed or sourced since.
+    queue: VecDeque<Step>,
+    pub resume_at: Option<Arrival>,
+    grace_until: Option<Arrival>,
+}
+
+pub(super) enum Next {
+    Opening,
+    Step(Step),
+    EndOfScript,
+}
+
+impl Pilot {
+    pub fn new(live: &Live) -> Self {
+        Self { opening: true, script: live.script.clone().map(|script| (script, 0)), ..Self::default() }
+    }
+
+    pub fn enqueue(&mut self, steps: Vec<Step>) {
+        self.queue.extend(steps);
+    }
+
+    /// The user has chosen for themselves.
+    pub fn skip_opening(&mut self) {
+        self.opening = false;
+    }
+
+    /// When it can go on, if it is waiting only for time to pass.
+    pub fn wake_at(&self, now: Arrival) -> Option<Arrival> {
+        self.resume_at.into_iter().chain(self.grace_until).filter(|at| *at > now).min()
+    }
+
+    /// `opening` is the selection that this target should start with.
+    pub fn next(&mut self, target: &Target, opening: Option<&Step>, now: Arrival) -> Option<Next> {
+        if target.phase == Phase::Connected || self.resume_at.is_some_and(|at| now < at) {
+            return None;
+        }
+        self.opening &= opening.is_some();
+        if let Some(step) = opening.filter(|_| self.opening && target.phase != Phase::WaitingForAck) {
+            self.opening = !Self::is_ready(step, target, &mut self.grace_until, now);
+            return (!self.opening).then_some(Next::Opening);
+        }
+        let step = match &self.script {
+            Some((steps, done)) if *done == steps.len() => {
+                return self.script.take().map(|_| Next::EndOfScript);
+            }
+            Some((steps, done)) => &steps[*done],
+            None => self.queue.front()?,
+        };
+        if !Self::is_ready(step, target, &mut self.grace_until, now) {
+            return None;
+        }
+        let step = step.clone();
+        match &mut self.script {
+            Some((_, done)) => *done += 1,
+            None => _ = self.queue.pop_front(),
+        }
+        Some(Next::Step(step))
+    }
+
+    /// Counters are picked once the directory is in, or is not going to be.
+    fn is_ready(step: &Step, target: &Target, grace_until: &mut Option<Arrival>, now: Arrival) -> bool {
+        let picks = matches!(step, Step::Set { .. } | Step::SetForJob { .. });
+        if !picks || target.listing != Listing::Awaited || target.phase == Phase::WaitingForAck {
+            return true;
+        }
+        let can_do_without = target.abilities.select_by_id && !step.needs_directory();
+        can_do_without && now >= *grace_until.get_or_insert(now.plus(DIRECTORY_GRACE))
+    }
+}

@@ -1,0 +1,65 @@
+//! Keeping memory within bounds, however long it runs and however many targets come and go.
+
+use super::{Engine, Record};
+use crate::model::TargetId;
+
+const MAX_CLOSED_TARGETS: usize = 1024;
+/// The least that closed targets may hold between them; with history, it is an eighth of `--memory`.
+const MIN_CLOSED_STATE: usize = 16 << 20;
+const MAX_CLOSED_CONNECTIONS: usize = 8192;
+/// Memory is looked at after this many bytes, or this much bookkeeping for a connection.
+const INTERVAL: usize = 1 << 20;
+const CONNECTION_COST: usize = INTERVAL / 32;
+
+impl Engine {
+    #[inline]
+    pub(super) fn keep_up(&mut self, record: &Record<'_>) {
+        let cost = match record {
+            Record::Data { bytes, .. } => bytes.len(),
+            _ => CONNECTION_COST,
+        };
+        match self.until_upkeep.checked_sub(cost) {
+            Some(left) => self.until_upkeep = left,
+            None => self.upkeep(),
+        }
+    }
+
+    #[cold]
+    fn upkeep(&mut self) {
+        let allowance = MIN_CLOSED_STATE.max(self.store.memory().unwrap_or(0) / 8);
+        let (mut state, mut closed_state, mut closed, mut series) = (0, 0, 0, 0);
+        let mut retiring = Vec::new();
+        for ((id, session), subject) in self.sessions.iter().rev().zip(self.store.subjects.values().rev()) {
+            let weight = session.host.weight() + subject.weight();
+            if !session.standing && session.open_links == 0 {
+                (closed, closed_state) = (closed + 1, closed_state + weight);
+                if closed > 1 && (closed > MAX_CLOSED_TARGETS || closed_state > allowance) {
+                    retiring.push(*id);
+                    continue;
+                }
+            }
+            (state, series) = (state + weight, series + subject.target.stats.len() + 32);
+        }
+        retiring.into_iter().rev().for_each(|id| self.retire(id));
+        let mut excess =
+            (self.store.connections.len() - self.links.len()).saturating_sub(MAX_CLOSED_CONNECTIONS);
+        self.store.connections.retain(|_, life| {
+            let is_wanted =
+                life.target.is_some_and(|target| self.sessions.contains_key(&target)) && excess == 0;
+            excess = excess.saturating_sub(life.closed.is_some().into());
+            life.closed.is_none() || is_wanted
+        });
+        self.store.share_memory(state);
+        // This pass visits every series, so with many of them it runs less often.
+        self.until_upkeep = INTERVAL.max(64 * series);
+    }
+
+    fn retire(&mut self, id: TargetId) {
+        self.sessions.remove(&id);
+        self.shared.retain(|_, target| *target != id);
+        if let Some(subject) = self.store.subjects.remove(&id) {
+            self.store.retired += 1;
+            self.taps.iter_mut().for_each(|tap| tap.retire(&subject));
+        }
+    }
+}

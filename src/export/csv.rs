@@ -1,0 +1,101 @@
+//! Samples as CSV.
+
+use std::io;
+
+use rustc_hash::FxHashMap;
+
+use super::sink::Sink;
+use crate::engine::Tap;
+use crate::model::{Counter, Fact, PacketNo, Sample, TargetId, units};
+use crate::store::{Subject, Target};
+
+const HEADER: &str = "time_ns,target,process,id,category,counter,core,class,units,raw,value\n";
+
+pub(super) struct Csv {
+    sink: Sink,
+    /// The columns that are the same in each of a series' rows, quoted once. Empty until needed.
+    middles: FxHashMap<TargetId, Vec<Vec<u8>>>,
+}
+
+impl Csv {
+    pub fn new(mut sink: Sink) -> Self {
+        sink.bytes.extend_from_slice(HEADER.as_bytes());
+        Self { sink, middles: FxHashMap::default() }
+    }
+}
+
+/// A spreadsheet takes text that starts like a formula for one, unless an apostrophe comes first.
+fn inert(text: &str) -> String {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    format!("{}{text}", if is_formula { "'" } else { "" })
+}
+
+fn middle(target: &Target, counter: &Counter) -> Vec<u8> {
+    let info = &counter.info;
+    let columns = [
+        String::new(),
+        target.id.to_string(),
+        inert(target.name()),
+        counter.id.to_string(),
+        inert(&info.category),
+        inert(&info.name),
+        counter.core.map(|core| core.to_string()).unwrap_or_default(),
+        info.class.name().into(),
+        inert(info.units.as_deref().unwrap_or_default()),
+    ];
+    let mut row = Vec::new();
+    let mut writer = csv::WriterBuilder::new()
+        .terminator(csv::Terminator::Any(b','))
+        .buffer_capacity(256)
+        .from_writer(&mut row);
+    writer.write_record(columns).expect("writing to memory cannot fail");
+    drop(writer);
+    row
+}
+
+impl Tap for Csv {
+    fn samples(&mut self, target: &Target, samples: &[Sample]) {
+        let middles = self.middles.entry(target.id).or_default();
+        middles.resize(target.counters.len(), Vec::new());
+        let (mut time, mut raw, out) = (itoa::Buffer::new(), itoa::Buffer::new(), &mut self.sink.bytes);
+        for sample in samples {
+            let (counter, columns) =
+                (&target.counters[sample.series.index()], &mut middles[sample.series.index()]);
+            if columns.is_empty() {
+                *columns = middle(target, counter);
+            }
+            let raw = raw.format(sample.raw).as_bytes();
+            for part in [time.format(sample.time.0).as_bytes(), columns, raw, b","] {
+                out.extend_from_slice(part);
+            }
+            match counter.info.multiplier {
+                1.0 => out.extend_from_slice(raw),
+                multiplier => out.extend_from_slice(units::exact(sample.raw.into(), multiplier).as_bytes()),
+            }
+            out.push(b'\n');
+        }
+        self.sink.relieve();
+    }
+
+    fn fact(&mut self, subject: &Subject, _: Option<PacketNo>, fact: &Fact<'_>) {
+        match (fact, self.middles.get_mut(&subject.target.id)) {
+            (Fact::Counter(series, _), Some(middles)) => {
+                middles.get_mut(series.index()).into_iter().for_each(Vec::clear)
+            }
+            (Fact::Identified(_), Some(middles)) => middles.clear(),
+            _ => {}
+        }
+    }
+
+    fn retire(&mut self, subject: &Subject) {
+        self.middles.remove(&subject.target.id);
+    }
+
+    fn is_done(&self) -> bool {
+        self.sink.has_failed()
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.sink.finish()
+    }
+}

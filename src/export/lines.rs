@@ -1,0 +1,174 @@
+//! A packet as text or as a JSON line. A flood goes through here, so nothing is formatted twice.
+
+use crate::model::{Arrival, Direction, Kind, PacketNo, TargetId};
+use crate::wire::{self, Dissector, FieldTree, Packet, Run, Told};
+
+/// The most bytes of one packet that a text echo shows.
+const MAX_HEX: usize = 1 << 20;
+const DIGITS: &[u8; 16] = b"0123456789abcdef";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    Text,
+    Json,
+}
+
+/// A byte as the right-hand side of a hex dump shows it.
+pub const fn printable(byte: u8) -> u8 {
+    if byte.is_ascii_graphic() || byte == b' ' { byte } else { b'.' }
+}
+
+/// For each byte: its two hex digits, and its printable form.
+const GLYPHS: [[u8; 3]; 256] = {
+    let mut glyphs = [[0; 3]; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        glyphs[byte] = [DIGITS[byte >> 4], DIGITS[byte & 15], printable(byte as u8)];
+        byte += 1;
+    }
+    glyphs
+};
+
+/// Turns arrival times into seconds since the first thing that happened.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Clock {
+    epoch: Option<Arrival>,
+}
+
+impl Clock {
+    pub fn saw(&mut self, at: Option<Arrival>) {
+        self.epoch = self.epoch.or(at);
+    }
+
+    /// Absent for a file that keeps no arrival times.
+    pub fn seconds(&mut self, at: Arrival) -> Option<f64> {
+        at.is_known().then(|| at.since(*self.epoch.get_or_insert(at)).as_micros() as f64 / 1e6)
+    }
+
+    /// The start of every line of text.
+    pub fn prefix(&mut self, at: Arrival, target: Option<TargetId>) -> String {
+        let target = target.map(|target| format!("[{target}]")).unwrap_or_default();
+        format!("{:8.3} {target:<4}", self.seconds(at).unwrap_or(0.0))
+    }
+}
+
+pub(super) struct PacketLines {
+    pub clock: Clock,
+    style: Style,
+    /// What all lines of the current run start with.
+    prefix: Vec<u8>,
+    /// The last kind of packet, and what its lines say about it.
+    kind: (Option<Kind>, Vec<u8>),
+    summary: String,
+}
+
+impl PacketLines {
+    pub fn new(style: Style) -> Self {
+        Self {
+            clock: Clock::default(),
+            style,
+            prefix: Vec::new(),
+            kind: (None, Vec::new()),
+            summary: String::new(),
+        }
+    }
+
+    pub fn start(&mut self, target: TargetId, run: &Run<'_>) {
+        let prefix = match self.style {
+            Style::Text => {
+                let arrow = if run.direction == Direction::In { "<-" } else { "->" };
+                format!("{} {arrow} #", self.clock.prefix(run.at, Some(target)))
+            }
+            Style::Json => {
+                let (time, direction) =
+                    (serde_json::Value::from(self.clock.seconds(run.at)), run.direction.name());
+                format!(
+                    r#"{{"event":"packet","time":{time},"target":{target},"direction":"{direction}","packet":"#
+                )
+            }
+        };
+        self.prefix = prefix.into_bytes();
+    }
+
+    #[inline]
+    pub fn write(
+        &mut self,
+        out: &mut Vec<u8>,
+        number: PacketNo,
+        packet: Packet<'_>,
+        dissector: &dyn Dissector,
+    ) {
+        let kind = packet.kind();
+        if self.kind.0.replace(kind) != Some(kind) {
+            self.kind.1 = match self.style {
+                Style::Text => format!(" {}  ", kind.name).into_bytes(),
+                Style::Json => {
+                    format!(r#","kind":"{}","code":"{}","summary":"#, kind.name, kind.code()).into_bytes()
+                }
+            };
+        }
+        let told = wire::describe(dissector, packet, &mut self.summary);
+        out.extend_from_slice(&self.prefix);
+        out.extend_from_slice(itoa::Buffer::new().format(number.0).as_bytes());
+        out.extend_from_slice(&self.kind.1);
+        match self.style {
+            Style::Text => {
+                out.extend_from_slice(self.summary.as_bytes());
+                out.push(b'\n');
+                if told == Told::Part {
+                    outline(out, &FieldTree::of(dissector, packet));
+                }
+                hex_dump(out, packet.bytes);
+            }
+            Style::Json => {
+                serde_json::to_writer(&mut *out, &self.summary)
+                    .expect("writing a string to memory cannot fail");
+                out.extend_from_slice(br#","length":"#);
+                out.extend_from_slice(itoa::Buffer::new().format(packet.bytes.len()).as_bytes());
+                out.extend_from_slice(br#","hex":""#);
+                out.extend(
+                    packet
+                        .bytes
+                        .iter()
+                        .flat_map(|byte| [GLYPHS[usize::from(*byte)][0], GLYPHS[usize::from(*byte)][1]]),
+                );
+                out.extend_from_slice(b"\"}\n");
+            }
+        }
+    }
+}
+
+#[inline]
+fn hex_dump(out: &mut Vec<u8>, bytes: &[u8]) {
+    const HEX_AT: usize = 14;
+    const TEXT_AT: usize = HEX_AT + 16 * 3 + 2;
+    for (row, bytes) in bytes[..bytes.len().min(MAX_HEX)].chunks(16).enumerate() {
+        let mut line = [b' '; TEXT_AT + 17];
+        for (place, digit) in
+            line[..HEX_AT - 2].iter_mut().rev().take(if row < 0x1000 { 4 } else { 5 }).enumerate()
+        {
+            *digit = DIGITS[(row * 16) >> (4 * place) & 15];
+        }
+        for (column, byte) in (0..16).zip(bytes) {
+            let ([high, low, text], at) = (GLYPHS[usize::from(*byte)], HEX_AT + 3 * column + column / 8);
+            (line[at], line[at + 1], line[TEXT_AT + column]) = (high, low, text);
+        }
+        line[TEXT_AT + bytes.len()] = b'\n';
+        let end = out.len() + TEXT_AT + bytes.len() + 1;
+        out.extend_from_slice(&line);
+        out.truncate(end);
+    }
+    if bytes.len() > MAX_HEX {
+        out.extend_from_slice(format!("        and {} more bytes\n", bytes.len() - MAX_HEX).as_bytes());
+    }
+}
+
+/// A line for each field and each group, but not for what a group's own line already says.
+fn outline(out: &mut Vec<u8>, tree: &FieldTree) {
+    let shown =
+        tree.fields.iter().filter(|field| (field.is_group || field.depth == 0) && field.name != "header");
+    for field in shown {
+        out.resize(out.len() + 8 + 2 * field.depth, b' ');
+        [field.name, ": ", &field.value, "\n"].iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+    }
+}

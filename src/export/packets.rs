@@ -1,0 +1,72 @@
+//! The exports that hold the packets themselves: JSON lines and pcapng.
+
+use std::io;
+
+use super::lines::{PacketLines, Style};
+use super::sink::Sink;
+use crate::capture::pcapng;
+use crate::engine::{Record, Tap};
+use crate::store::Target;
+use crate::wire::{Dissector, Run};
+
+pub(super) struct JsonLines {
+    sink: Sink,
+    lines: PacketLines,
+}
+
+impl JsonLines {
+    pub fn new(sink: Sink) -> Self {
+        Self { sink, lines: PacketLines::new(Style::Json) }
+    }
+}
+
+impl Tap for JsonLines {
+    fn record(&mut self, record: &Record<'_>) {
+        self.lines.clock.saw(record.at());
+    }
+
+    fn packets(&mut self, target: &Target, run: &Run<'_>, dissector: &dyn Dissector) {
+        self.lines.start(target.id, run);
+        for (number, packet) in run.packets() {
+            self.lines.write(&mut self.sink.bytes, number, packet, dissector);
+            self.sink.relieve();
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.sink.has_failed()
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.sink.finish()
+    }
+}
+
+pub(super) struct Pcapng {
+    writer: pcapng::Writer<Sink>,
+    outcome: io::Result<()>,
+    has_failed: bool,
+}
+
+impl Pcapng {
+    pub fn new(sink: Sink) -> io::Result<Self> {
+        Ok(Self { writer: pcapng::Writer::new(sink)?, outcome: Ok(()), has_failed: false })
+    }
+}
+
+impl Tap for Pcapng {
+    fn record(&mut self, record: &Record<'_>) {
+        if !self.has_failed {
+            self.outcome = self.writer.write(record);
+            self.has_failed = self.outcome.is_err() || self.writer.get_mut().has_failed();
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.has_failed
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.outcome.and(self.writer.get_mut().finish())
+    }
+}

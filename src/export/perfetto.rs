@@ -1,0 +1,251 @@
+//! A Perfetto trace: a counter track per series, inferences with their layers inside, and marks.
+
+use std::io;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::sink::Sink;
+use crate::engine::Tap;
+use crate::model::{Fact, Inference, PacketNo, Sample, TargetId, Timestamp, units};
+use crate::store::{Subject, Target};
+
+/// The few fields of Perfetto's schema that we use.
+mod schema {
+    /// The field of `Trace` that holds its packets.
+    pub const PACKET: u32 = 1;
+    pub const SLICE_BEGIN: i32 = 1;
+    pub const SLICE_END: i32 = 2;
+    pub const INSTANT: i32 = 3;
+    pub const COUNTER: i32 = 4;
+
+    #[derive(prost::Message)]
+    pub struct TracePacket {
+        #[prost(uint64, optional, tag = "8")]
+        pub timestamp: Option<u64>,
+        #[prost(uint32, tag = "10")]
+        pub trusted_packet_sequence_id: u32,
+        #[prost(message, optional, tag = "11")]
+        pub track_event: Option<TrackEvent>,
+        #[prost(message, optional, boxed, tag = "60")]
+        pub track_descriptor: Option<Box<TrackDescriptor>>,
+    }
+
+    #[derive(prost::Message)]
+    pub struct TrackEvent {
+        #[prost(int32, tag = "9")]
+        pub r#type: i32,
+        #[prost(uint64, tag = "11")]
+        pub track_uuid: u64,
+        #[prost(string, tag = "23")]
+        pub name: String,
+        #[prost(int64, optional, tag = "30")]
+        pub counter_value: Option<i64>,
+        #[prost(double, optional, tag = "44")]
+        pub double_counter_value: Option<f64>,
+    }
+
+    #[derive(prost::Message)]
+    pub struct TrackDescriptor {
+        #[prost(uint64, tag = "1")]
+        pub uuid: u64,
+        #[prost(string, tag = "2")]
+        pub name: String,
+        #[prost(message, optional, tag = "3")]
+        pub process: Option<ProcessDescriptor>,
+        #[prost(uint64, tag = "5")]
+        pub parent_uuid: u64,
+        #[prost(message, optional, tag = "8")]
+        pub counter: Option<CounterDescriptor>,
+    }
+
+    #[derive(prost::Message)]
+    pub struct ProcessDescriptor {
+        #[prost(int32, tag = "1")]
+        pub pid: i32,
+        #[prost(string, tag = "6")]
+        pub process_name: String,
+    }
+
+    #[derive(prost::Message)]
+    pub struct CounterDescriptor {
+        #[prost(string, tag = "6")]
+        pub unit_name: String,
+    }
+}
+
+use schema::{CounterDescriptor, ProcessDescriptor, TracePacket, TrackDescriptor, TrackEvent};
+
+/// Beyond this many tracks of slices, a target's are forgotten and declared anew.
+const MAX_TRACKS: usize = 4096;
+
+pub(super) struct Perfetto {
+    trace: Trace,
+    targets: FxHashMap<TargetId, Tracks>,
+}
+
+struct Trace {
+    sink: Sink,
+    last_uuid: u64,
+    /// Reused, so that an event costs no allocation.
+    event: TracePacket,
+}
+
+/// The uuids of a target's tracks.
+#[derive(Default)]
+struct Tracks {
+    root: u64,
+    /// By series; 0 until declared.
+    counters: Vec<u64>,
+    slices: FxHashMap<SliceTrack, u64>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum SliceTrack {
+    Thread(u64),
+    Named(Arc<str>),
+}
+
+impl Trace {
+    fn declare(&mut self, track: TrackDescriptor) -> u64 {
+        self.last_uuid += 1;
+        let track_descriptor = Some(Box::new(TrackDescriptor { uuid: self.last_uuid, ..track }));
+        let packet =
+            TracePacket { trusted_packet_sequence_id: 1, track_descriptor, ..TracePacket::default() };
+        prost::encoding::message::encode(schema::PACKET, &packet, &mut self.sink.bytes);
+        self.last_uuid
+    }
+
+    #[inline]
+    fn write(&mut self, time: Timestamp, track: u64, kind: i32, fill: impl FnOnce(&mut TrackEvent)) {
+        // Perfetto has no negative times; a gator capture can start just before its origin.
+        self.event.timestamp = Some(time.0.max(0) as u64);
+        let event = self.event.track_event.get_or_insert_default();
+        (event.r#type, event.track_uuid, event.counter_value, event.double_counter_value) =
+            (kind, track, None, None);
+        event.name.clear();
+        fill(event);
+        prost::encoding::message::encode(schema::PACKET, &self.event, &mut self.sink.bytes);
+        self.sink.relieve();
+    }
+
+    fn slice(
+        &mut self,
+        track: u64,
+        name: &str,
+        (start, nanos): (Timestamp, u64),
+        inside: impl FnOnce(&mut Self),
+    ) {
+        self.write(start, track, schema::SLICE_BEGIN, |event| event.name.push_str(name));
+        inside(self);
+        self.write(start.plus(nanos as i64), track, schema::SLICE_END, |_| {});
+    }
+}
+
+impl Perfetto {
+    pub fn new(sink: Sink) -> Self {
+        let event = TracePacket { trusted_packet_sequence_id: 1, ..TracePacket::default() };
+        Self { trace: Trace { sink, last_uuid: 0, event }, targets: FxHashMap::default() }
+    }
+
+    fn tracks(&mut self, target: &Target) -> (&mut Tracks, &mut Trace) {
+        let tracks = self.targets.entry(target.id).or_insert_with(|| {
+            let pid = target.pid().and_then(|pid| i32::try_from(pid).ok()).filter(|pid| *pid > 0);
+            let process = pid.map(|pid| ProcessDescriptor { pid, process_name: target.name().into() });
+            let root = self.trace.declare(TrackDescriptor {
+                name: target.name().into(),
+                process,
+                ..TrackDescriptor::default()
+            });
+            Tracks { root, ..Tracks::default() }
+        });
+        (tracks, &mut self.trace)
+    }
+
+    fn slice_track(&mut self, target: &Target, which: SliceTrack) -> u64 {
+        let (tracks, trace) = self.tracks(target);
+        if tracks.slices.len() >= MAX_TRACKS {
+            tracks.slices.clear();
+        }
+        *tracks.slices.entry(which).or_insert_with_key(|which| {
+            let name = match which {
+                SliceTrack::Thread(thread) => format!("inferences on thread {thread}"),
+                SliceTrack::Named(name) => name.to_string(),
+            };
+            trace.declare(TrackDescriptor { name, parent_uuid: tracks.root, ..TrackDescriptor::default() })
+        })
+    }
+
+    fn inference(&mut self, subject: &Subject, inference: &Inference) {
+        let track = self.slice_track(&subject.target, SliceTrack::Thread(inference.thread));
+        let layers = |trace: &mut Trace| {
+            for span in &inference.spans {
+                trace.slice(track, subject.profile.layer_name(span.layer), (span.start, span.nanos), |_| {});
+            }
+        };
+        match inference.whole {
+            // One name for all, so that Perfetto can add them up.
+            Some(whole) => self.trace.slice(
+                track,
+                &format!("inference of {}", subject.profile.network_name(inference.network)),
+                whole,
+                layers,
+            ),
+            None => layers(&mut self.trace),
+        }
+    }
+}
+
+impl Tap for Perfetto {
+    fn samples(&mut self, target: &Target, samples: &[Sample]) {
+        let (tracks, trace) = self.tracks(target);
+        tracks.counters.resize(target.counters.len(), 0);
+        for sample in samples {
+            let (counter, track) =
+                (&target.counters[sample.series.index()], &mut tracks.counters[sample.series.index()]);
+            if *track == 0 {
+                let name = counter.label() + if counter.info.estimate { " (estimate)" } else { "" };
+                let counter =
+                    Some(CounterDescriptor { unit_name: counter.info.units.clone().unwrap_or_default() });
+                *track = trace.declare(TrackDescriptor {
+                    name,
+                    parent_uuid: tracks.root,
+                    counter,
+                    ..TrackDescriptor::default()
+                });
+            }
+            trace.write(sample.time, *track, schema::COUNTER, |event| match counter.info.multiplier {
+                1.0 => event.counter_value = Some(sample.raw),
+                multiplier => event.double_counter_value = Some(units::scale(sample.raw as f64, multiplier)),
+            });
+        }
+    }
+
+    fn fact(&mut self, subject: &Subject, _: Option<PacketNo>, fact: &Fact<'_>) {
+        match fact {
+            Fact::Inference(inference) => self.inference(subject, inference),
+            Fact::Mark(mark) => {
+                let track = self.slice_track(&subject.target, SliceTrack::Named(Arc::clone(&mark.track)));
+                match mark.nanos {
+                    Some(nanos) => self.trace.slice(track, &mark.text, (mark.time, nanos), |_| {}),
+                    None => self
+                        .trace
+                        .write(mark.time, track, schema::INSTANT, |event| event.name.push_str(&mark.text)),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn retire(&mut self, subject: &Subject) {
+        self.targets.remove(&subject.target.id);
+    }
+
+    fn is_done(&self) -> bool {
+        self.trace.sink.has_failed()
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.trace.sink.finish()
+    }
+}

@@ -1,0 +1,214 @@
+//! The report as JSON. Scripts rely on these field names.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::model::{
+    Class, CounterId, CounterInfo, Credentials, PacketNo, Protocol, Selection, TargetId, Timestamp, units,
+};
+use crate::store::{Subject, Target, Timing};
+
+#[derive(Serialize)]
+pub struct Connection<'a> {
+    target: TargetId,
+    #[serde(flatten)]
+    introduction: Introduction<'a>,
+    packets_in: u64,
+    packets_out: u64,
+    bytes: u64,
+    #[serde(flatten)]
+    selections: Selections,
+    counters: Vec<CounterRow<'a>>,
+    inferences: u64,
+    networks: Vec<Network>,
+    layers: Vec<Layer>,
+    unattributed_ns: u64,
+    findings: Vec<Finding<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct Introduction<'a> {
+    protocol: Protocol,
+    process: Option<&'a str>,
+    pid: Option<u32>,
+    address: &'a str,
+    peer: Option<Credentials>,
+    metadata: serde_json::Map<String, serde_json::Value>,
+    packet_kinds: Vec<PacketKind<'a>>,
+}
+
+#[derive(Serialize)]
+struct PacketKind<'a> {
+    name: &'a str,
+    family: Option<u8>,
+    id: Option<u16>,
+    version: Option<&'a str>,
+    packets_in: u64,
+    packets_out: u64,
+}
+
+#[derive(Serialize)]
+pub struct Selections {
+    asked: Option<Selected>,
+    granted: Option<Selected>,
+}
+
+#[derive(Serialize)]
+struct Selected {
+    period_ns: u64,
+    ids: Vec<CounterId>,
+}
+
+#[derive(Serialize)]
+pub struct CounterRow<'a> {
+    id: CounterId,
+    core: Option<u32>,
+    #[serde(flatten)]
+    info: &'a CounterInfo,
+    #[serde(flatten)]
+    values: Option<Values>,
+}
+
+#[derive(Serialize)]
+struct Values {
+    samples: u64,
+    raw_sum: i128,
+    raw_min: Option<i64>,
+    raw_max: Option<i64>,
+    /// Time and raw value.
+    first: Option<(Timestamp, i64)>,
+    last: Option<(Timestamp, i64)>,
+    /// With the multiplier: the first two for a delta, the third for a level.
+    total: Option<f64>,
+    rate_per_s: Option<f64>,
+    mean: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct Network {
+    name: String,
+    #[serde(flatten)]
+    inferences: Timing,
+    incomplete: u64,
+}
+
+#[derive(Serialize)]
+struct Layer {
+    name: Arc<str>,
+    network: String,
+    backend: Option<Arc<str>>,
+    #[serde(flatten)]
+    timing: Timing,
+    share: f64,
+}
+
+#[derive(Serialize)]
+struct Finding<'a> {
+    kind: &'a str,
+    packet: Option<PacketNo>,
+    message: &'a str,
+    count: u64,
+}
+
+impl<'a> Connection<'a> {
+    pub fn of(subject: &'a Subject) -> Self {
+        let target = &subject.target;
+        let (mut networks, mut layers, mut unattributed_ns) = (Vec::new(), Vec::new(), 0_u64);
+        for table in subject.profile.tables() {
+            for row in table.layers {
+                match row.id {
+                    Some(_) => layers.push(Layer {
+                        name: row.name,
+                        network: table.name.clone(),
+                        backend: row.backend,
+                        timing: row.timing,
+                        share: row.share,
+                    }),
+                    None => unattributed_ns = unattributed_ns.saturating_add(row.timing.total_ns),
+                }
+            }
+            networks.push(Network {
+                name: table.name,
+                inferences: table.inferences,
+                incomplete: table.incomplete,
+            });
+        }
+        layers.sort_by_key(|layer| std::cmp::Reverse(layer.timing.total_ns));
+        let findings = target.findings.iter().map(|f| Finding {
+            kind: f.kind.name(),
+            packet: f.packet,
+            message: &f.message,
+            count: f.count,
+        });
+        Self {
+            target: target.id,
+            introduction: Introduction::of(target),
+            packets_in: target.packets_in,
+            packets_out: target.packets_out,
+            bytes: target.bytes,
+            selections: Selections::of(target),
+            counters: counter_rows(target, true),
+            inferences: target.inferences,
+            networks,
+            layers,
+            unattributed_ns,
+            findings: findings.collect(),
+        }
+    }
+}
+
+impl<'a> Introduction<'a> {
+    pub fn of(target: &'a Target) -> Self {
+        let properties = target.identity.iter().flat_map(|identity| &identity.properties);
+        let kinds = target.kinds.iter().map(|row| PacketKind {
+            name: row.kind.name,
+            family: row.kind.family,
+            id: row.kind.id,
+            version: row.version.as_deref(),
+            packets_in: row.count_in,
+            packets_out: row.count_out,
+        });
+        Self {
+            protocol: target.protocol,
+            process: target.identity.as_ref().map(|identity| identity.process.as_str()),
+            pid: target.pid(),
+            address: &target.connection.address,
+            peer: target.connection.credentials,
+            metadata: properties
+                .map(|(name, value)| (name.replace(' ', "_"), value.as_str().into()))
+                .collect(),
+            packet_kinds: kinds.collect(),
+        }
+    }
+}
+
+impl Selections {
+    pub fn of(target: &Target) -> Self {
+        let selected =
+            |s: &Selection| Selected { period_ns: s.period.as_nanos() as u64, ids: s.ids().collect() };
+        Self { asked: target.asked.as_ref().map(selected), granted: target.granted.as_ref().map(selected) }
+    }
+}
+
+pub fn counter_rows(target: &Target, with_values: bool) -> Vec<CounterRow<'_>> {
+    let rows = target.in_order().map(|(_, counter, stats)| {
+        let (info, has_any) = (&counter.info, stats.count > 0);
+        let scaled = |raw: Option<f64>, class| {
+            raw.filter(|_| info.class == class).map(|raw| units::scale(raw, info.multiplier))
+        };
+        let values = with_values.then(|| Values {
+            samples: stats.count,
+            raw_sum: stats.sum,
+            raw_min: has_any.then_some(stats.min),
+            raw_max: has_any.then_some(stats.max),
+            first: has_any.then_some(stats.first),
+            last: has_any.then_some(stats.last),
+            total: scaled(Some(stats.sum as f64), Class::Delta),
+            rate_per_s: scaled(stats.mean_rate(), Class::Delta),
+            mean: scaled(stats.mean(), Class::Absolute),
+        });
+        CounterRow { id: counter.id, core: counter.core, info, values }
+    });
+    rows.collect()
+}

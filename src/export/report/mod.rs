@@ -1,0 +1,69 @@
+//! The report: everything known of each target, once it is over.
+
+pub(super) mod data;
+pub(super) mod text;
+
+use std::io::{self, Write};
+
+use super::Style;
+use super::sink::Sink;
+use crate::engine::Tap;
+use crate::store::{Entry, Subject, Target, Topic};
+
+/// Writes each target as it is retired, so a file of many needs no more memory than a file of few.
+pub struct Reporter {
+    sink: Sink,
+    style: Style,
+    targets: usize,
+    /// What is wrong with a file that has no target to say it of.
+    warnings: Vec<String>,
+}
+
+impl Reporter {
+    pub fn new(out: impl Write + Send + 'static, style: Style) -> Self {
+        let mut sink = Sink::new(out);
+        if style == Style::Json {
+            sink.bytes.extend_from_slice(b"{\"connections\": [");
+        }
+        Self { sink, style, targets: 0, warnings: Vec::new() }
+    }
+}
+
+impl Tap for Reporter {
+    fn entry(&mut self, _: Option<&Target>, entry: &Entry) {
+        if entry.topic == Topic::Warning && self.warnings.len() < 100 {
+            self.warnings.push(entry.text.clone());
+        }
+    }
+
+    fn retire(&mut self, subject: &Subject) {
+        let (separator, body) = match self.style {
+            Style::Text => ("\n", text::report(subject)),
+            Style::Json => (
+                ", ",
+                serde_json::to_string_pretty(&data::Connection::of(subject))
+                    .expect("reports have only string keys"),
+            ),
+        };
+        self.sink.bytes.extend(separator.bytes().filter(|_| self.targets > 0).chain(body.bytes()));
+        self.sink.relieve();
+        self.targets += 1;
+    }
+
+    fn is_done(&self) -> bool {
+        self.sink.has_failed()
+    }
+
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        match self.style {
+            Style::Json => {
+                writeln!(self.sink, "], \"warnings\": {}}}", serde_json::to_string(&self.warnings)?)?
+            }
+            Style::Text => {
+                self.warnings.extend((self.targets == 0).then(|| "No target is in this capture.".into()));
+                self.warnings.iter().try_for_each(|warning| writeln!(self.sink, "{warning}"))?;
+            }
+        }
+        self.sink.finish()
+    }
+}

@@ -1,0 +1,152 @@
+//! The report as aligned text.
+
+use comfy_table::{CellAlignment, Table, presets};
+
+use crate::model::{Class, Counter, units};
+use crate::store::{NetworkTable, Stats, Subject, Target};
+
+pub fn indent(text: &str, by: usize) -> String {
+    text.lines().map(|line| format!("{:by$}{line}\n", "")).collect()
+}
+
+/// A heading that starts with `>` is of a column of numbers. No rows give no table.
+fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).add_rows(rows);
+    if table.is_empty() {
+        return String::new();
+    }
+    if !headings.is_empty() {
+        table.set_header(headings.iter().map(|heading| heading.trim_start_matches('>')));
+    }
+    for (index, column) in table.column_iter_mut().enumerate() {
+        let is_numeric = headings.get(index).is_some_and(|heading| heading.starts_with('>'));
+        column.set_padding((0, 2)).set_cell_alignment(if is_numeric {
+            CellAlignment::Right
+        } else {
+            CellAlignment::Left
+        });
+    }
+    table.trim_fmt() + "\n"
+}
+
+fn section(title: &str, body: &str) -> String {
+    if body.is_empty() { String::new() } else { format!("\n{title}\n{}", indent(body, 2)) }
+}
+
+fn heading(target: &Target) -> String {
+    let (packets, bytes) = (units::count(target.packets_in, "packet"), units::bytes(target.bytes));
+    format!("Target {}: {}; {packets} in, {} out, {bytes}\n", target.id, target.title(), target.packets_out)
+}
+
+pub fn report(subject: &Subject) -> String {
+    let target = &subject.target;
+    heading(target)
+        + &section("Metadata", &properties(target))
+        + &section("Packets", &packet_table(target, true))
+        + &results(subject, true)
+}
+
+/// The report without what plain mode has printed already.
+pub fn summary(subject: &Subject) -> String {
+    heading(&subject.target) + &results(subject, false)
+}
+
+fn results(subject: &Subject, with_unsampled: bool) -> String {
+    let target = &subject.target;
+    // A gatord offers thousands of counters; listing the unused ones would bury the rest.
+    let with_unsampled = with_unsampled && target.counters.len() <= 64;
+    let of_class = |is_delta: bool| {
+        let shown = target.in_order().filter(move |(_, _, stats)| with_unsampled || stats.count > 0);
+        shown.filter(move |(_, counter, _)| (counter.info.class == Class::Delta) == is_delta)
+    };
+    let deltas = of_class(true).map(|(_, counter, stats)| {
+        let total = units::exact(stats.sum, counter.info.multiplier);
+        counter_row(counter, stats, [total, scaled(counter, stats.mean_rate())])
+    });
+    let levels = of_class(false).map(|(_, counter, stats)| {
+        let exact = |raw: i64| units::exact(raw.into(), counter.info.multiplier);
+        counter_row(
+            counter,
+            stats,
+            [exact(stats.last.1), exact(stats.min), scaled(counter, stats.mean()), exact(stats.max)],
+        )
+    });
+    let findings = target.findings.iter().map(|finding| {
+        let packet = finding.packet.map(|packet| format!("#{packet}")).unwrap_or_default();
+        vec![finding.kind.name().into(), finding.count.to_string(), packet, finding.message.clone()]
+    });
+    let networks: String = subject
+        .profile
+        .tables()
+        .map(|network| section(&network.headline(), &layer_table(&network)))
+        .collect();
+    section("Counters", &table(&[">id", "name", ">samples", ">total", ">per second", "units"], deltas))
+        + &section(
+            "Levels",
+            &table(&[">id", "name", ">samples", ">last", ">min", ">mean", ">max", "units"], levels),
+        )
+        + &networks
+        + &section("Findings", &table(&["kind", ">times", "first at", "what"], findings))
+}
+
+fn scaled(counter: &Counter, raw: Option<f64>) -> String {
+    raw.map_or("-".into(), |raw| units::amount(raw * counter.info.multiplier))
+}
+
+fn counter_row<const N: usize>(counter: &Counter, stats: &Stats, values: [String; N]) -> Vec<String> {
+    let name = counter.label() + if counter.info.estimate { " (estimate)" } else { "" };
+    let values = values.map(|value| if stats.count > 0 { value } else { "-".into() });
+    let start = [counter.id.to_string(), name, stats.count.to_string()];
+    start.into_iter().chain(values).chain([counter.info.units.clone().unwrap_or_default()]).collect()
+}
+
+fn layer_table(network: &NetworkTable) -> String {
+    let mut layers: Vec<_> = network.layers.iter().collect();
+    layers.sort_by_key(|layer| std::cmp::Reverse(layer.timing.total_ns));
+    let rows = layers.into_iter().map(|layer| {
+        let t = layer.timing;
+        let [total, mean, median, p99, worst] =
+            [t.total_ns, t.mean_ns, t.median_ns, t.p99_ns, t.worst_ns].map(|ns| units::time(ns as f64));
+        let (backend, share) =
+            (layer.backend.as_deref().unwrap_or("-").into(), format!("{:.1}%", 100.0 * layer.share));
+        vec![layer.name.to_string(), backend, t.runs.to_string(), total, share, mean, median, p99, worst]
+    });
+    table(&["layer", "backend", ">runs", ">total", ">share", ">mean", ">median", ">p99", ">worst"], rows)
+}
+
+pub fn properties(target: &Target) -> String {
+    table(&[], target.properties().map(|(name, value)| vec![name, value]))
+}
+
+pub fn packet_table(target: &Target, with_counts: bool) -> String {
+    let rows = target.kinds.iter().filter(|row| with_counts || row.version.is_some()).map(|row| {
+        let counts =
+            [row.count_in, row.count_out].map(|count| count.to_string()).into_iter().filter(|_| with_counts);
+        [row.kind.code(), row.kind.name.into(), row.version.clone().unwrap_or("-".into())]
+            .into_iter()
+            .chain(counts)
+            .collect()
+    });
+    table(&["code", "packet", "version", ">in", ">out"][..if with_counts { 5 } else { 3 }], rows)
+}
+
+pub fn directory(target: &Target) -> String {
+    let rows = target.in_order().map(|(_, counter, _)| {
+        let info = &counter.info;
+        let multiplier = (info.multiplier != 1.0).then(|| format!("x{}", info.multiplier));
+        let set = info.set.as_ref().map(|set| format!("set {} of {}", set.name, set.slots));
+        let notes = [info.units.clone(), multiplier, set, info.symbol.clone()]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>();
+        vec![
+            counter.id.to_string(),
+            info.category.to_string(),
+            counter.label(),
+            info.class.name().into(),
+            notes.join(", "),
+        ]
+    });
+    table(&[">id", "category", "name", "class", "units and notes"], rows)
+}

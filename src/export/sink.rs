@@ -1,0 +1,55 @@
+//! An output buffer for taps, which cannot return errors: it keeps the first one for the end.
+
+use std::io::{self, Write};
+
+const BUFFER: usize = 256 << 10;
+
+pub(super) struct Sink {
+    pub bytes: Vec<u8>,
+    out: Box<dyn Write + Send>,
+    error: Option<io::Error>,
+}
+
+impl Sink {
+    pub fn new(out: impl Write + Send + 'static) -> Self {
+        Self { bytes: Vec::with_capacity(2 * BUFFER), out: Box::new(out), error: None }
+    }
+
+    /// Writes the buffer out if it is full.
+    #[inline]
+    pub fn relieve(&mut self) {
+        if self.bytes.len() >= BUFFER {
+            self.write_out();
+        }
+    }
+
+    fn write_out(&mut self) {
+        if self.error.is_none() {
+            self.error = self.out.write_all(&self.bytes).err();
+        }
+        self.bytes.clear();
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.error.is_some()
+    }
+
+    pub fn finish(&mut self) -> io::Result<()> {
+        self.write_out();
+        self.error.take().map_or_else(|| self.out.flush(), Err)
+    }
+}
+
+/// Writing never fails; [`Sink::finish`] tells.
+impl Write for Sink {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.bytes.extend_from_slice(bytes);
+        self.relieve();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

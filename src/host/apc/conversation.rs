@@ -1,0 +1,146 @@
+//! How far one connection to gatord has come, and how it ended.
+
+use std::time::Duration;
+
+use crate::host::Facts;
+use crate::model::text::clean;
+use crate::model::{Arrival, ConnId, Direction, FindingKind};
+use crate::wire::apc::live;
+
+/// gatord can take seconds to put its events together on a slow board.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// For this long after a connection of ours, gatord may still be ending it and turn the next away.
+const RESTART: Duration = Duration::from_secs(3);
+const BUSY: &[u8] = b"Session already in progress";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// We have yet to greet.
+    Opened,
+    /// gatord owes a greeting or an answer.
+    Waiting,
+    Ready,
+    Capturing,
+    /// We have asked to stop or to disconnect.
+    Ending,
+    /// gatord has sent the last frame.
+    Ended,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    AsAsked,
+    /// gatord ended the capture, as it does when the program that it started exits.
+    ByItself,
+    Failure(String),
+}
+
+struct Link {
+    conn: ConnId,
+    stage: Stage,
+    due: Arrival,
+    asked_to_end: bool,
+    failure: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Conversation {
+    link: Option<Link>,
+    restarting_until: Arrival,
+}
+
+impl Conversation {
+    pub fn state(&self) -> Option<(ConnId, Stage)> {
+        self.link.as_ref().map(|link| (link.conn, link.stage))
+    }
+
+    pub fn is_on(&self, conn: ConnId) -> bool {
+        self.link.as_ref().is_some_and(|link| link.conn == conn)
+    }
+
+    pub fn may_be_restarting(&self, now: Arrival) -> bool {
+        now < self.restarting_until
+    }
+
+    pub fn opened(&mut self, conn: ConnId, now: Arrival) {
+        self.link = Some(Link { conn, stage: Stage::Opened, due: now, asked_to_end: false, failure: None });
+    }
+
+    fn enter(&mut self, stage: Stage, now: Arrival) {
+        if let Some(link) = self.link.as_mut().filter(|link| link.stage != Stage::Failed) {
+            (link.stage, link.due) = (stage, now.plus(PATIENCE));
+            link.asked_to_end |= stage == Stage::Ending;
+        }
+    }
+
+    pub fn greeted(&mut self, direction: Direction, now: Arrival) {
+        match (direction, self.state()) {
+            (Direction::Out, _) => self.enter(Stage::Waiting, now),
+            (Direction::In, Some((_, Stage::Waiting))) => self.enter(Stage::Ready, now),
+            (Direction::In, _) => {}
+        }
+    }
+
+    pub fn heard(&mut self, direction: Direction, code: u8, body: &[u8], facts: &mut Facts<'_>) {
+        let is_waiting = matches!(self.state(), Some((_, Stage::Waiting)));
+        match (direction, code) {
+            (Direction::Out, live::REQUEST | live::DELIVER) => self.enter(Stage::Waiting, facts.now),
+            (Direction::Out, live::START) => self.enter(Stage::Capturing, facts.now),
+            (Direction::Out, live::STOP | live::DISCONNECT) => self.enter(Stage::Ending, facts.now),
+            (Direction::In, live::XML | live::ACK) if is_waiting => self.enter(Stage::Ready, facts.now),
+            (Direction::In, live::NAK | live::FATAL) => {
+                let verb = if code == live::NAK { "refused" } else { "gave up" };
+                let words = format!("gatord {verb}: \"{}\"", clean(body.trim_ascii_end()));
+                if !(body.starts_with(BUSY) && self.may_be_restarting(facts.now)) {
+                    facts.find_at(
+                        facts.packet,
+                        FindingKind::PeerError,
+                        body.len() as u32,
+                        format_args!("{words}"),
+                    );
+                }
+                self.fail(words);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn capture_ended(&mut self) {
+        self.enter(Stage::Ended, Arrival::UNKNOWN);
+    }
+
+    pub fn fail(&mut self, why: String) {
+        if let Some(link) = &mut self.link {
+            link.stage = Stage::Failed;
+            link.failure.get_or_insert(why);
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Arrival> {
+        self.link
+            .as_ref()
+            .filter(|link| matches!(link.stage, Stage::Waiting | Stage::Ending))
+            .map(|link| link.due)
+    }
+
+    pub fn expire(&mut self, facts: &mut Facts<'_>) {
+        if self.deadline().is_some_and(|due| due <= facts.now) {
+            let why = "gatord did not answer within 10s";
+            facts.find(FindingKind::Timeout, format_args!("{why}"));
+            self.fail(why.into());
+        }
+    }
+
+    pub fn closed(&mut self, conn: ConnId, now: Arrival) -> Option<Ending> {
+        let link = self.link.take_if(|link| link.conn == conn)?;
+        let ending = match link.failure {
+            Some(why) => return Some(Ending::Failure(why)),
+            None if link.asked_to_end => Ending::AsAsked,
+            None if link.stage == Stage::Ended => Ending::ByItself,
+            None => return Some(Ending::Failure("the connection to gatord was lost".into())),
+        };
+        self.restarting_until = now.plus(RESTART);
+        Some(ending)
+    }
+}

@@ -1,0 +1,225 @@
+//! A gator capture: an `.apc` folder, or a live gatord over as many connections as it takes.
+
+mod catalog;
+mod conversation;
+mod speaker;
+mod values;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::catalog::Catalog;
+use self::conversation::Conversation;
+use self::speaker::Plan;
+use self::values::Values;
+use super::{Facts, Host, Speaker};
+use crate::model::text::clean;
+use crate::model::{
+    Arrival, Channel, ConnId, Direction, Fact, FindingKind, Identity, Listing, Phase, Pick, Selection, units,
+};
+use crate::wire::apc::xml::{Captured, Document};
+use crate::wire::apc::{Dialect, Revision, live};
+use crate::wire::{Dissector, Framing, Packet, Run};
+
+#[derive(Default)]
+pub struct Apc {
+    dialect: Arc<Dialect>,
+    catalog: Catalog,
+    values: Values,
+    conversation: Conversation,
+    plan: Plan,
+    /// What captured.xml and the summary say about the target.
+    name: String,
+    /// The dialect's revision may be a guess; this one is not.
+    stated: Option<Revision>,
+    described: Vec<(String, String)>,
+    /// The counters of the configuration that we delivered last, and the period asked for since.
+    delivered: Option<Vec<Pick>>,
+    asked: Option<Selection>,
+    sampling: bool,
+}
+
+impl Apc {
+    #[inline(always)]
+    fn read(&mut self, conn: ConnId, packet: Packet<'_>, facts: &mut Facts<'_>) {
+        if self.dialect.revision.is_none() && packet.framing == Framing::ApcFile {
+            Arc::make_mut(&mut self.dialect).revision = Dialect::revision_shown_by(&packet.bytes[4..]);
+        }
+        let outcome = self.dialect.read(packet, (), &mut self.values.visitor(&mut self.catalog, facts));
+        if self.values.has_news() && self.values.teach(Arc::make_mut(&mut self.dialect), facts) {
+            self.identify(facts);
+        }
+        match outcome {
+            Err(error) => facts.malformed(packet, error),
+            Ok(Some((code, body))) => self.read_message(conn, packet, code, body, facts),
+            Ok(None) if packet.bytes.len() == live::HEADER_LEN && packet.framing == Framing::Gator => {
+                self.conversation.capture_ended();
+            }
+            Ok(None) => {}
+        }
+    }
+
+    /// Anything but a frame.
+    #[cold]
+    fn read_message(
+        &mut self,
+        conn: ConnId,
+        packet: Packet<'_>,
+        code: u8,
+        body: &[u8],
+        facts: &mut Facts<'_>,
+    ) {
+        facts.tell(Fact::Keep);
+        if packet.framing == Framing::GatorGreeting {
+            if let Some(revision) = live::revision(body) {
+                self.set_revision(revision, facts);
+                self.identify(facts);
+            }
+            return self.conversation.greeted(packet.direction, facts.now);
+        }
+        if matches!((packet.direction, code), (Direction::In, live::XML) | (Direction::Out, live::DELIVER)) {
+            self.read_document(conn, packet.direction, body, facts);
+        }
+        self.conversation.heard(packet.direction, code, body, facts);
+    }
+
+    fn read_document(&mut self, conn: ConnId, direction: Direction, text: &[u8], facts: &mut Facts<'_>) {
+        let (document, outcome) = Document::parse(text);
+        if let Err(error) = &outcome {
+            let name = match document {
+                Document::Events(_) => "events.xml",
+                Document::Captured(_) => "captured.xml",
+                _ => "an XML document",
+            };
+            facts.find(FindingKind::Malformed, format_args!("{name} is read only up to {error}"));
+        }
+        match (document, direction) {
+            (Document::Events(events), _) => self.catalog.set_events(events, facts),
+            (Document::Available(available), _) => self.catalog.set_available(available, facts),
+            (Document::Captured(captured), _) => self.captured(conn, &captured, facts),
+            (Document::Configurations(_), Direction::In) if outcome.is_ok() => {
+                self.plan.found_configuration(text)
+            }
+            (Document::Configurations(choices), Direction::Out) => {
+                self.delivered = Some(self.catalog.picks_of(&choices))
+            }
+            (Document::Session(session), Direction::Out) => {
+                let period = session.asked.or(session.rate.map(|rate| rate.period()));
+                self.asked =
+                    period.zip(self.delivered.clone()).map(|(period, picks)| Selection::new(period, picks));
+                self.asked.iter().for_each(|asked| facts.tell(Fact::Asked(asked)));
+            }
+            _ => {}
+        }
+    }
+
+    fn set_revision(&mut self, revision: Revision, facts: &mut Facts<'_>) {
+        self.stated = Some(revision);
+        Arc::make_mut(&mut self.dialect).revision = self.stated;
+        if !(Revision::OLDEST..=Revision::NEWEST).contains(&revision) {
+            let message = format_args!(
+                "protocol {} is outside 19 to 950; it is read as the nearest of those",
+                revision.0
+            );
+            facts.find(FindingKind::UnknownVersion, message);
+        }
+    }
+
+    /// captured.xml starts a capture: it gives the keys that the frames will use.
+    fn captured(&mut self, conn: ConnId, captured: &Captured, facts: &mut Facts<'_>) {
+        captured.revision.into_iter().for_each(|revision| self.set_revision(revision, facts));
+        let dialect = Arc::make_mut(&mut self.dialect);
+        dialect.perf = captured.perf.then(Default::default);
+        let picks = self.catalog.bind(captured, &mut dialect.counters, facts);
+        self.name.clone_from(&captured.target);
+        self.described = Vec::from_iter(captured.cores.map(|cores| ("cores".into(), cores.to_string())));
+        self.described.push(("sample rate".into(), format!("{} Hz", captured.hertz)));
+        self.identify(facts);
+        if !self.catalog.is_offering() {
+            facts.tell(Fact::Listed(Listing::Complete));
+        }
+        if self.conversation.is_on(conn) {
+            // With no sample rate, gatord still reads its polled counters ten times a second.
+            let period =
+                Duration::from_secs(1).checked_div(captured.hertz).unwrap_or(Duration::from_millis(100));
+            self.grant(&Selection::new(period, picks), facts);
+        }
+    }
+
+    fn grant(&mut self, granted: &Selection, facts: &mut Facts<'_>) {
+        self.sampling = true;
+        facts.tell(Fact::Granted(granted));
+        let Some(asked) = self.asked.take() else { return };
+        let dropped = asked.ids().filter(|id| granted.ids().all(|granted| granted != *id));
+        let names = units::list(dropped.filter_map(|id| Some(format!("\"{}\"", self.catalog.name_of(id)?))));
+        if !names.is_empty() {
+            facts.find(FindingKind::CountersDropped, format_args!("gatord left out {names}"));
+        }
+    }
+
+    fn identify(&self, facts: &mut Facts<'_>) {
+        let protocol = self.stated.map(|revision| ("protocol".into(), revision.0.to_string()));
+        let properties =
+            protocol.into_iter().chain(self.described.iter().cloned()).chain(self.values.properties());
+        let process = if self.name.is_empty() { "gatord".into() } else { self.name.clone() };
+        facts.tell(Fact::Identified(&Identity { process, pid: None, properties: properties.collect() }));
+    }
+}
+
+impl Host for Apc {
+    fn opened(&mut self, conn: ConnId, channel: Channel, facts: &mut Facts<'_>) {
+        facts.tell(Fact::Phase(Phase::Active));
+        if channel == Channel::Gatord {
+            self.conversation.opened(conn, facts.now);
+            self.plan.connected();
+        }
+    }
+
+    fn observe(&mut self, run: &Run<'_>, facts: &mut Facts<'_>) {
+        if run.framing == Framing::Raw {
+            return self.conversation.fail(format!(
+                "this is not gatord's protocol: \"{}\"",
+                clean(&run.bytes[..run.bytes.len().min(40)])
+            ));
+        }
+        for (number, packet) in run.packets() {
+            facts.packet = Some(number);
+            self.read(run.conn, packet, facts);
+        }
+    }
+
+    fn closed(&mut self, conn: ConnId, facts: &mut Facts<'_>) {
+        self.values.end_capture(&mut self.catalog.roster, facts);
+        let Some(ending) = self.conversation.closed(conn, facts.now) else { return };
+        if std::mem::take(&mut self.sampling) {
+            facts.tell(Fact::Granted(&Selection::default()));
+        }
+        facts.tell(Fact::Phase(Phase::Away));
+        self.plan.disconnected(ending, self.conversation.may_be_restarting(facts.now), facts.now);
+    }
+
+    fn deadline(&self) -> Option<Arrival> {
+        self.conversation.deadline()
+    }
+
+    fn tick(&mut self, facts: &mut Facts<'_>) {
+        self.conversation.expire(facts);
+    }
+
+    fn interrupted(&mut self, facts: &mut Facts<'_>) {
+        self.catalog.roster.restart_all(facts);
+        self.values.interrupt();
+    }
+
+    fn dissector(&self) -> Arc<dyn Dissector> {
+        self.dialect.clone()
+    }
+
+    fn weight(&self) -> usize {
+        self.catalog.weight() + self.values.weight()
+    }
+
+    fn speaker(&mut self) -> Option<&mut dyn Speaker> {
+        Some(self)
+    }
+}

@@ -1,0 +1,285 @@
+//! gatord's part in the Arm NN pipe.
+
+mod counters;
+mod exchange;
+mod executions;
+mod speaker;
+mod structure;
+mod timeline;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use self::counters::Counters;
+use self::exchange::Exchange;
+use self::timeline::Timeline;
+use super::{Facts, Host, Speaker, Welcome};
+use crate::model::text::clean;
+use crate::model::{
+    Arrival, Channel, ConnId, DeclaredKind, Direction, Fact, FindingKind, Identity, Listing, Phase,
+};
+use crate::wire::armnn::metadata::{self, Introduction, Metadata};
+use crate::wire::armnn::{self as wire, Dialect, HEADER_LEN, Header, Layout};
+use crate::wire::{self as any, ByteOrder, Dissector, Framing, Packet, Reader, Run};
+
+#[derive(Default)]
+pub struct Armnn {
+    welcome: Welcome,
+    conn: ConnId,
+    order: ByteOrder,
+    dialect: Arc<Dialect>,
+    phase: Phase,
+    /// Absent until readable metadata has come.
+    max_data_length: Option<usize>,
+    /// Whether any acknowledgement has gone out.
+    acked: bool,
+    /// What we last asked of the timeline, if anything.
+    timeline_asked: Option<bool>,
+    counters: Counters,
+    exchange: Exchange,
+    timeline: Timeline,
+    outbox: VecDeque<Vec<u8>>,
+}
+
+impl Armnn {
+    pub fn new(welcome: Welcome) -> Self {
+        Self { welcome, ..Self::default() }
+    }
+
+    #[inline(always)]
+    fn read(&mut self, packet: Packet<'_>, facts: &mut Facts<'_>) -> any::Result<()> {
+        let r = &mut Reader::quiet(packet.bytes, self.order);
+        let header = wire::header(r)?;
+        let layout = self.dialect.layout(header);
+        let is_listed = layout.is_some_and(|layout| self.dialect.version(layout).is_some());
+        if !is_listed || self.max_data_length.is_some_and(|most| packet.bytes.len() > most) {
+            self.check(header, packet, facts);
+        }
+        match (layout, packet.direction) {
+            (Some(Layout::PeriodicCapture), Direction::In) => self.counters.capture(r, facts),
+            (Some(layout), Direction::In) => self.read_from_target(layout, *r, facts),
+            (Some(layout), Direction::Out) => self.read_from_host(layout, *r, facts),
+            (None, _) => Ok(()),
+        }
+    }
+
+    /// Holds a packet against what the metadata promised.
+    #[cold]
+    fn check(&self, header: Header, packet: Packet<'_>, facts: &mut Facts<'_>) {
+        let (kind, len) = (packet.kind(), packet.bytes.len());
+        let (name, code) = (kind.name, format_args!("{}/{}", header.family, header.id));
+        let mut find = |kind, message: std::fmt::Arguments<'_>| {
+            facts.find_at(facts.packet, kind, header.word(), message)
+        };
+        let Some(most) = self.max_data_length.filter(|_| kind.id.is_some()) else { return };
+        match self.dialect.declared(header) {
+            None if header == Layout::Metadata.header() => {}
+            None => {
+                let sender = if packet.direction == Direction::In { "target" } else { "host" };
+                let message = format_args!(
+                    "the {sender} sent {code} ({name}), which the target's version table does not list"
+                );
+                find(FindingKind::UnlistedPacket, message);
+            }
+            Some(version) if version.major() != 1 => {
+                let message = format_args!("{code} ({name}) is version {version}; only 1.x can be decoded");
+                find(FindingKind::UnknownVersion, message);
+            }
+            Some(_) => {}
+        }
+        if len - HEADER_LEN > most && packet.direction == Direction::In {
+            let message =
+                format_args!("{name} has {} bytes of data; max_data_length is {most}", len - HEADER_LEN);
+            find(FindingKind::Oversized, message);
+        }
+    }
+
+    #[inline(never)]
+    fn read_from_target(
+        &mut self,
+        layout: Layout,
+        mut r: Reader<'_, ()>,
+        facts: &mut Facts<'_>,
+    ) -> any::Result<()> {
+        let r = &mut r;
+        match layout {
+            Layout::Metadata if r.is_empty() && self.phase == Phase::Connected => {
+                facts.find(
+                    FindingKind::Malformed,
+                    format_args!("an empty packet came where stream metadata should"),
+                );
+            }
+            Layout::Metadata if r.is_empty() => {}
+            Layout::Metadata => self.introduce(metadata::read(r), facts)?,
+            Layout::Directory => {
+                self.activate(facts);
+                let directory = wire::directory::read(r)?;
+                self.exchange.directory_came();
+                self.counters.list(&directory, Arc::make_mut(&mut self.dialect), facts);
+                facts.tell(Fact::Listed(Listing::Complete));
+            }
+            Layout::PeriodicSelection => {
+                let echo = wire::counters::periodic_selection(r)?;
+                self.exchange.echo_came(&echo, facts);
+                self.counters.grant(&echo, facts);
+            }
+            Layout::PreJobCapture | Layout::PostJobCapture => {
+                // These belong to a job, not to a period, so they stay out of the series.
+                wire::counters::capture_head(r, true)?;
+                while wire::counters::capture_value(r)?.is_some() {}
+            }
+            Layout::TimelineDirectory => {
+                Arc::make_mut(&mut self.dialect).thread_id = wire::timeline::directory(r)?.thread_id;
+                facts.tell(Fact::Keep);
+            }
+            Layout::TimelineMessages => {
+                if self.timeline.is_untouched() && self.timeline_asked.is_none() {
+                    facts.tell(Fact::Timeline(true));
+                }
+                self.timeline.read(r, &mut self.dialect, facts)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn read_from_host(
+        &mut self,
+        layout: Layout,
+        mut r: Reader<'_, ()>,
+        facts: &mut Facts<'_>,
+    ) -> any::Result<()> {
+        match layout {
+            Layout::Ack if !self.acked => {
+                self.acked = true;
+                self.exchange.acked(facts);
+                self.activate(facts);
+            }
+            Layout::RequestDirectory => self.exchange.expect_directory(facts),
+            Layout::PeriodicSelection => {
+                let selection = wire::counters::periodic_selection(&mut r)?;
+                facts.tell(Fact::Asked(&selection));
+                self.exchange.expect_echo(selection, facts);
+            }
+            Layout::ActivateTimeline | Layout::DeactivateTimeline => {
+                self.timeline_asked = Some(layout == Layout::ActivateTimeline);
+                facts.tell(Fact::Timeline(layout == Layout::ActivateTimeline));
+            }
+            _ => return Ok(()),
+        }
+        facts.tell(Fact::Keep);
+        Ok(())
+    }
+
+    fn activate(&mut self, facts: &mut Facts<'_>) {
+        if self.phase == Phase::WaitingForAck {
+            self.phase = Phase::Active;
+            facts.tell(Fact::Phase(self.phase));
+        }
+    }
+
+    /// Even metadata that cannot be read gets its acknowledgement: the application waits for it.
+    fn introduce(
+        &mut self,
+        introduction: any::Result<Introduction<'_>>,
+        facts: &mut Facts<'_>,
+    ) -> any::Result<()> {
+        if self.phase == Phase::Connected {
+            self.phase = Phase::WaitingForAck;
+            facts.tell(Fact::Phase(self.phase));
+            facts.tell(Fact::Keep);
+        }
+        match introduction? {
+            Introduction::Known(_) if self.max_data_length.is_some() => {}
+            Introduction::Known(metadata) => {
+                self.max_data_length = Some(metadata.max_data_length as usize);
+                let dialect = Arc::make_mut(&mut self.dialect);
+                dialect.declare(&metadata.packet_versions);
+                let rows = dialect.table().iter().map(|(header, version)| DeclaredKind {
+                    kind: header.kind(),
+                    version: version.to_string(),
+                });
+                facts.tell(Fact::Declared(&rows.collect::<Vec<_>>()));
+                facts.tell(Fact::Identified(&identity(&metadata, self.order)));
+            }
+            Introduction::UnknownVersion(version) => {
+                let message =
+                    format_args!("the stream metadata is version {version}; only 1.x can be decoded");
+                facts.find(FindingKind::UnknownVersion, message);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn identity(metadata: &Metadata<'_>, order: ByteOrder) -> Identity {
+    let properties = [
+        ("software", clean(metadata.software_info)),
+        ("software version", clean(metadata.software_version)),
+        ("hardware", clean(metadata.hardware_version)),
+        ("byte order", order.name().into()),
+        ("stream", metadata.version.to_string()),
+        ("max data", metadata.max_data_length.to_string()),
+        ("magic", format!("{:#x}", wire::PIPE_MAGIC)),
+    ];
+    Identity {
+        process: clean(metadata.process_name),
+        pid: Some(metadata.pid),
+        properties: properties.map(|(name, value)| (name.into(), value)).into(),
+    }
+}
+
+impl Host for Armnn {
+    fn opened(&mut self, conn: ConnId, _: Channel, _: &mut Facts<'_>) {
+        self.conn = conn;
+    }
+
+    fn observe(&mut self, run: &Run<'_>, facts: &mut Facts<'_>) {
+        if run.framing == Framing::Raw {
+            return;
+        }
+        if run.direction == Direction::In {
+            self.order = run.framing.order();
+        }
+        for (number, packet) in run.packets() {
+            facts.packet = Some(number);
+            if let Err(error) = self.read(packet, facts) {
+                facts.malformed(packet, error);
+            }
+        }
+    }
+
+    fn closed(&mut self, _: ConnId, facts: &mut Facts<'_>) {
+        self.timeline.finish(facts);
+        // With arrival times, only waiting too long is a fault: the target may simply have exited.
+        if !facts.now.is_known() {
+            self.exchange.expire(Arrival(u64::MAX), facts);
+        }
+    }
+
+    fn deadline(&self) -> Option<Arrival> {
+        self.exchange.deadline()
+    }
+
+    fn tick(&mut self, facts: &mut Facts<'_>) {
+        self.exchange.expire(facts.now, facts);
+    }
+
+    fn interrupted(&mut self, facts: &mut Facts<'_>) {
+        self.exchange.forget_requests();
+        self.counters.interrupt(facts);
+    }
+
+    fn dissector(&self) -> Arc<dyn Dissector> {
+        self.dialect.clone()
+    }
+
+    fn weight(&self) -> usize {
+        self.counters.roster.weight() + self.timeline.weight()
+    }
+
+    fn speaker(&mut self) -> Option<&mut dyn Speaker> {
+        Some(self)
+    }
+}

@@ -1,0 +1,113 @@
+//! What we say to an Arm NN target, and what we refuse to say because it would hurt.
+
+use std::time::Duration;
+
+use super::Armnn;
+use crate::host::{Action, Facts, Speaker};
+use crate::model::{Abilities, Command, CounterId, Phase, RawPacket, Refusal, Selection};
+use crate::wire::armnn::counters::capture_len;
+use crate::wire::armnn::encode::Encoder;
+use crate::wire::armnn::{Header, Layout};
+
+/// Arm NN's buffer size, for a target whose metadata could not be read.
+const USUAL_MAX_DATA: usize = 4096;
+/// The kernel may split a larger write, and half a packet aborts Arm NN 20.08.
+const MAX_WRITE: usize = 32 << 10;
+
+impl Armnn {
+    fn encode(&self, command: &Command) -> Result<Vec<u8>, Refusal> {
+        let mut encoder = Encoder::new(self.order);
+        match command {
+            // In one write, the activation reaches the target before it loads its first network.
+            Command::Ack if self.welcome.timeline && !self.acked => {
+                encoder.bare(Layout::Ack).bare(Layout::ActivateTimeline)
+            }
+            Command::Ack => encoder.bare(Layout::Ack),
+            Command::List => encoder.bare(self.spoken(Layout::RequestDirectory)?),
+            Command::Timeline(true) => encoder.bare(self.spoken(Layout::ActivateTimeline)?),
+            Command::Timeline(false) => encoder.bare(self.spoken(Layout::DeactivateTimeline)?),
+            Command::Select(selection) if *selection == Selection::default() => {
+                encoder.bare(self.spoken(Layout::PeriodicSelection)?)
+            }
+            Command::Select(selection) => {
+                self.spoken(Layout::PeriodicSelection)?;
+                self.counters.roster.check_sets(selection)?;
+                encoder.periodic_selection(micros(selection.period)?, &self.uids(selection.ids())?)
+            }
+            Command::SelectForJob { object, counters } => {
+                self.spoken(Layout::JobSelection)?;
+                encoder.job_selection(*object, &self.uids(counters.iter().copied())?)
+            }
+            Command::Send(RawPacket { family: Some(family), id, body }) => {
+                encoder.raw(Header { family: *family, id: *id }, body)
+            }
+            Command::Send(_) => {
+                return Err(Refusal::Unsendable("an Arm NN packet is named FAMILY/ID, as in 0/3"));
+            }
+        };
+        match encoder.take() {
+            bytes if bytes.len() <= MAX_WRITE => Ok(bytes),
+            _ => Err(Refusal::Unsendable(
+                "a packet over 32 KiB might be split, which can abort the application",
+            )),
+        }
+    }
+
+    /// The layout, unless the target's table asks for a version of it that we cannot write.
+    fn spoken(&self, layout: Layout) -> Result<Layout, Refusal> {
+        match self.dialect.version(layout) {
+            Some(version) if version.major() != 1 => {
+                Err(Refusal::Version { packet: layout.name(), version: version.to_string() })
+            }
+            _ => Ok(layout),
+        }
+    }
+
+    /// Arm NN aborts if a capture does not fit its buffer.
+    fn uids(&self, ids: impl Iterator<Item = CounterId>) -> Result<Vec<u16>, Refusal> {
+        let uid = |id: CounterId| u16::try_from(id.0).map_err(|_| Refusal::NoSuchCounter(id));
+        let uids = ids.map(uid).collect::<Result<Vec<_>, _>>()?;
+        let (bytes, limit) = (capture_len(uids.len()), self.max_data_length.unwrap_or(USUAL_MAX_DATA));
+        if bytes > limit {
+            return Err(Refusal::TooMany { picked: uids.len(), bytes, limit });
+        }
+        Ok(uids)
+    }
+}
+
+fn micros(period: Duration) -> Result<u32, Refusal> {
+    let fits = u32::try_from(period.as_micros()).ok().filter(|micros| *micros > 0 || period.is_zero());
+    let (shortest, longest) = (Duration::from_micros(1), Duration::from_micros(u32::MAX.into()));
+    fits.ok_or(Refusal::Period { shortest, longest })
+}
+
+impl Speaker for Armnn {
+    fn abilities(&self) -> Abilities {
+        Abilities { select: true, select_by_id: true, timeline: true }
+    }
+
+    fn command(&mut self, command: &Command) -> Result<(), Refusal> {
+        if self.phase == Phase::Connected {
+            return Err(Refusal::NotReady);
+        }
+        self.outbox.push_back(self.encode(command)?);
+        Ok(())
+    }
+
+    fn preview(&self, selection: &Selection) -> Result<Vec<u8>, Refusal> {
+        self.encode(&Command::Select(selection.clone()))
+    }
+
+    fn poll(&mut self, _: &mut Facts<'_>) -> Option<Action> {
+        let owes_ack = self.phase != Phase::Connected && !self.acked && !self.welcome.hold_ack;
+        let bytes = if owes_ack { self.encode(&Command::Ack).ok() } else { self.outbox.pop_front() };
+        bytes.map(|bytes| Action::Send(self.conn, bytes))
+    }
+
+    fn leave(&mut self) {
+        let timeline = (self.timeline_asked == Some(true)).then_some(Command::Timeline(false));
+        let undo = timeline.into_iter().chain(self.exchange.is_sampling().then(Command::stop));
+        let packets: Vec<_> = undo.filter_map(|command| self.encode(&command).ok()).collect();
+        self.outbox.extend(packets);
+    }
+}

@@ -1,0 +1,244 @@
+//! gatord's part towards an external counter driver: it is set up on one socket, and reports on another.
+
+mod catalog;
+mod speaker;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::catalog::Catalog;
+use self::speaker::Plan;
+use super::annotate::{Context, Streams};
+use super::keys::Keys;
+use super::roster::Roster;
+use super::{Facts, Host, Speaker};
+use crate::model::text::clean;
+use crate::model::{
+    Arrival, Channel, ConnId, Direction, Fact, FindingKind, Identity, Listing, PacketNo, Phase, Pick,
+    Selection,
+};
+use crate::wire::annotate::Dialect;
+use crate::wire::setup::{self, Enabled, Message};
+use crate::wire::{ByteOrder, Dissector, Framing, Packet, Reader, Run};
+
+/// How long a driver may take to answer.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// The dialogue on one setup connection: strictly a request, then its reply.
+#[derive(Default)]
+struct Setup {
+    conn: ConnId,
+    greeted: bool,
+    awaited: VecDeque<Awaited>,
+    /// The driver has been asked for its counters, whatever came of it.
+    asked_list: bool,
+    enabled: Vec<Pick>,
+    /// The driver has acknowledged an enable that no start has followed yet.
+    armed: bool,
+    /// The dialogue cannot go on, so the connection must be made anew.
+    broken: bool,
+}
+
+struct Awaited {
+    reply: Reply,
+    packet: Option<PacketNo>,
+    due: Arrival,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Reply {
+    Counters,
+    AckOfEnable,
+    AckOfStart(Selection),
+    /// To a packet that the user made up.
+    Any,
+}
+
+#[derive(Default)]
+pub struct Driver {
+    setup: Option<Setup>,
+    plan: Plan,
+    catalog: Catalog,
+    roster: Roster,
+    keys: Keys,
+    streams: Streams,
+    dialect: Arc<Dialect>,
+    sampling: bool,
+}
+
+impl Driver {
+    fn read_setup(&mut self, packet: Packet<'_>, facts: &mut Facts<'_>) {
+        facts.tell(Fact::Keep);
+        let message = setup::read(&mut Reader::quiet(packet.bytes, ByteOrder::Little));
+        let message = message.map_err(|error| facts.malformed(packet, error)).ok();
+        match packet.direction {
+            Direction::Out => self.requested(message, facts),
+            Direction::In => self.replied(message, packet.kind().name, facts),
+        }
+    }
+
+    fn requested(&mut self, message: Option<Message<'_>>, facts: &mut Facts<'_>) {
+        let enabled = match &message {
+            Some(Message::Enable(counters)) => Some(self.enable(counters, facts)),
+            _ => None,
+        };
+        let Some(setup) = &mut self.setup else { return };
+        let reply = match (message, enabled) {
+            (_, Some(picks)) => {
+                setup.enabled = picks;
+                Reply::AckOfEnable
+            }
+            (Some(Message::RequestCounters), _) => {
+                setup.asked_list = true;
+                Reply::Counters
+            }
+            (Some(Message::Start { period_ns, .. }), _) => {
+                setup.armed = false;
+                let selection =
+                    Selection::new(Duration::from_nanos(period_ns.max(0) as u64), setup.enabled.clone());
+                facts.tell(Fact::Asked(&selection));
+                Reply::AckOfStart(selection)
+            }
+            _ => Reply::Any,
+        };
+        setup.awaited.truncate(64);
+        setup.awaited.push_back(Awaited { reply, packet: facts.packet, due: facts.now.plus(PATIENCE) });
+    }
+
+    /// From now on, values with these keys belong to these counters.
+    fn enable(&mut self, counters: &[Enabled<'_>], facts: &mut Facts<'_>) -> Vec<Pick> {
+        let pick = |counter: &Enabled<'_>| {
+            let series = self.catalog.admit(counter.name, -1, &mut self.roster, facts)?;
+            self.keys.bind(counter.key.into(), series, &self.roster);
+            Arc::make_mut(&mut self.dialect).counters.insert(counter.key.into(), &clean(counter.name));
+            Some(Pick { id: self.roster.get(series).id, event: counter.event.try_into().ok() })
+        };
+        counters.iter().rev().filter_map(pick).collect()
+    }
+
+    fn replied(&mut self, message: Option<Message<'_>>, name: &str, facts: &mut Facts<'_>) {
+        let Some(setup) = &mut self.setup else { return };
+        let awaited = setup.awaited.pop_front().map(|awaited| awaited.reply);
+        match (message, awaited) {
+            (Some(Message::Counters(offers)), _) => {
+                self.catalog.list(&offers, &mut self.roster, facts);
+                let properties = vec![("counters".into(), offers.len().to_string())];
+                facts.tell(Fact::Identified(&Identity {
+                    process: "counter driver".into(),
+                    pid: None,
+                    properties,
+                }));
+                facts.tell(Fact::Listed(Listing::Complete));
+                self.plan.listed();
+            }
+            (Some(Message::Ack), Some(Reply::AckOfEnable)) => setup.armed = true,
+            (Some(Message::Ack), Some(Reply::AckOfStart(selection))) => {
+                self.sampling = true;
+                self.roster.restart_all(facts);
+                facts.tell(Fact::Granted(&selection));
+            }
+            (Some(Message::Error(text)), _) => {
+                facts.find(
+                    FindingKind::PeerError,
+                    format_args!("the driver answered with an error: \"{}\"", clean(text)),
+                );
+            }
+            (None, _) | (_, Some(Reply::Any)) => {}
+            (Some(_), _) => facts.find(
+                FindingKind::Malformed,
+                format_args!("the driver sent \"{name}\", which is not the reply that was due"),
+            ),
+        }
+    }
+}
+
+impl Host for Driver {
+    fn opened(&mut self, conn: ConnId, channel: Channel, facts: &mut Facts<'_>) {
+        match channel {
+            Channel::DriverSetup => {
+                self.setup = Some(Setup { conn, ..Setup::default() });
+                self.plan.connected();
+                facts.tell(Fact::Phase(Phase::Active));
+                facts.tell(Fact::Status(""));
+            }
+            Channel::DriverKnock => self.plan.knocked(conn),
+            _ => {}
+        }
+    }
+
+    fn observe(&mut self, run: &Run<'_>, facts: &mut Facts<'_>) {
+        let Some(setup) = self.setup.as_mut().filter(|setup| setup.conn == run.conn) else {
+            let context =
+                Context { roster: &mut self.roster, global_keys: &mut self.keys, shift_ns: 0, facts };
+            self.streams.observe(run.conn.0.into(), run, context);
+            return;
+        };
+        match run.framing {
+            Framing::SetupGreeting => {
+                setup.greeted = true;
+                facts.packet = Some(run.first);
+                facts.tell(Fact::Keep);
+            }
+            Framing::Setup => {
+                for (number, packet) in run.packets() {
+                    facts.packet = Some(number);
+                    self.read_setup(packet, facts);
+                }
+            }
+            _ => {
+                setup.broken = true;
+                setup.awaited.clear();
+            }
+        }
+    }
+
+    fn closed(&mut self, conn: ConnId, facts: &mut Facts<'_>) {
+        self.streams.close(conn.0.into(), &mut self.roster, facts);
+        let Some(setup) = self.setup.take_if(|setup| setup.conn == conn) else { return };
+        if let Some(awaited) = setup.awaited.front() {
+            let message = format_args!("the setup connection closed before the driver had answered");
+            facts.find_at(awaited.packet, FindingKind::NoEcho, 0, message);
+        }
+        // The protocol has no stop message: closing is how sampling ends.
+        if std::mem::take(&mut self.sampling) {
+            facts.tell(Fact::Granted(&Selection::default()));
+        }
+        self.plan.disconnected(facts.now);
+        facts.tell(Fact::Phase(Phase::Away));
+    }
+
+    fn deadline(&self) -> Option<Arrival> {
+        self.setup.as_ref()?.awaited.front().map(|awaited| awaited.due)
+    }
+
+    fn tick(&mut self, facts: &mut Facts<'_>) {
+        let Some(setup) = &mut self.setup else { return };
+        if let Some(awaited) = setup.awaited.front().filter(|awaited| awaited.due <= facts.now) {
+            facts.find_at(
+                awaited.packet,
+                FindingKind::Timeout,
+                0,
+                format_args!("the driver did not answer within 2s"),
+            );
+            setup.awaited.clear();
+            setup.broken = true;
+        }
+    }
+
+    fn interrupted(&mut self, facts: &mut Facts<'_>) {
+        self.roster.restart_all(facts);
+    }
+
+    fn dissector(&self) -> Arc<dyn Dissector> {
+        self.dialect.clone()
+    }
+
+    fn weight(&self) -> usize {
+        self.roster.weight() + self.streams.weight()
+    }
+
+    fn speaker(&mut self) -> Option<&mut dyn Speaker> {
+        Some(self)
+    }
+}

@@ -1,0 +1,111 @@
+//! Our side of each conversation, as a state machine without sockets or a clock.
+//!
+//! A [`Host`] learns only by observing packets, its own included, so a recording gives the same
+//! facts as the live run did. Its [`Speaker`] half is used only when live.
+
+mod annotate;
+mod apc;
+mod armnn;
+mod driver;
+mod facts;
+mod keys;
+mod roster;
+
+use std::sync::Arc;
+
+pub use facts::{Facts, Ledger};
+
+use crate::model::{Abilities, Arrival, Channel, Command, ConnId, Protocol, Refusal, Selection};
+use crate::wire::{Dissector, Run};
+
+/// Follows one target over all its connections.
+pub trait Host: Send {
+    fn opened(&mut self, _conn: ConnId, _channel: Channel, _facts: &mut Facts<'_>) {}
+
+    fn observe(&mut self, run: &Run<'_>, facts: &mut Facts<'_>);
+
+    fn closed(&mut self, conn: ConnId, facts: &mut Facts<'_>);
+
+    /// When an answer next falls due.
+    fn deadline(&self) -> Option<Arrival> {
+        None
+    }
+
+    /// Reports the answers that are overdue by `facts.now`.
+    fn tick(&mut self, _facts: &mut Facts<'_>) {}
+
+    /// Packets are missing here, so what follows does not continue what came before.
+    fn interrupted(&mut self, _facts: &mut Facts<'_>) {}
+
+    fn dissector(&self) -> Arc<dyn Dissector>;
+
+    /// Roughly how many bytes of state it holds.
+    fn weight(&self) -> usize;
+
+    /// Absent if the protocol has nothing to send.
+    fn speaker(&mut self) -> Option<&mut dyn Speaker> {
+        None
+    }
+}
+
+/// Decides what to send. Commands go in, and [`poll`](Self::poll) gives out what they need done.
+pub trait Speaker {
+    fn abilities(&self) -> Abilities;
+
+    fn command(&mut self, command: &Command) -> Result<(), Refusal>;
+
+    /// The bytes that this selection would send, or why it would be refused.
+    fn preview(&self, selection: &Selection) -> Result<Vec<u8>, Refusal>;
+
+    /// The next thing to do. It must be done, and observed, before the next call.
+    fn poll(&mut self, facts: &mut Facts<'_>) -> Option<Action>;
+
+    /// When `poll` next has something to do without any packet arriving.
+    fn wake_at(&self) -> Option<Arrival> {
+        None
+    }
+
+    fn dial_failed(&mut self, _why: &str, _facts: &mut Facts<'_>) {}
+
+    /// Starts to undo whatever we switched on.
+    fn leave(&mut self);
+
+    fn progress(&self) -> Progress {
+        Progress::Steady
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// One write.
+    Send(ConnId, Vec<u8>),
+    Dial(Channel),
+    Close(ConnId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Steady,
+    /// An exchange is under way that the next command, or our exit, should wait for.
+    Busy,
+    /// The peer has finished by itself.
+    Ended,
+    /// Nothing more will happen unless the user asks for another try.
+    Failed(String),
+}
+
+/// How to answer an Arm NN target's metadata.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Welcome {
+    pub hold_ack: bool,
+    pub timeline: bool,
+}
+
+pub fn for_protocol(protocol: Protocol, welcome: Welcome) -> Box<dyn Host> {
+    match protocol {
+        Protocol::Armnn => Box::new(armnn::Armnn::new(welcome)),
+        Protocol::Annotate => Box::<annotate::Annotate>::default(),
+        Protocol::Driver => Box::<driver::Driver>::default(),
+        Protocol::Apc => Box::<apc::Apc>::default(),
+    }
+}

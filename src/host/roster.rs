@@ -1,0 +1,103 @@
+//! A target's series: who gets which number, how many there may be, and which may be on together.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Facts;
+use crate::model::{Counter, CounterId, CounterInfo, Fact, FindingKind, Refusal, Selection, SeriesId};
+
+/// The most text that one target's counters may hold between them.
+const MAX_TEXT: usize = 8 << 20;
+
+#[derive(Debug)]
+pub struct Roster {
+    counters: Vec<Counter>,
+    limit: usize,
+    text: usize,
+}
+
+impl Default for Roster {
+    fn default() -> Self {
+        Self::with_limit(Self::USUAL_LIMIT)
+    }
+}
+
+fn text_len(info: &CounterInfo) -> usize {
+    info.name.len() + info.description.len() + info.units.as_ref().map_or(0, String::len)
+}
+
+impl Roster {
+    pub const USUAL_LIMIT: usize = 8192;
+
+    pub fn with_limit(limit: usize) -> Self {
+        Self { counters: Vec::new(), limit, text: 0 }
+    }
+
+    pub fn get(&self, series: SeriesId) -> &Counter {
+        &self.counters[series.index()]
+    }
+
+    pub fn weight(&self) -> usize {
+        // The dissector has a second copy of the names.
+        2 * self.text + self.counters.len() * (size_of::<Counter>() + size_of::<CounterInfo>())
+    }
+
+    /// False, with a finding, once the target has as many counters as it may.
+    pub fn has_room(&self, facts: &mut Facts<'_>) -> bool {
+        let has_room = self.counters.len() < self.limit && self.text < MAX_TEXT;
+        if !has_room {
+            let message = format_args!(
+                "a target may have {} counters with 8 MiB of text; more are ignored",
+                self.limit
+            );
+            facts.find(FindingKind::Limit, message);
+        }
+        has_room
+    }
+
+    pub fn add(&mut self, counter: Counter, facts: &mut Facts<'_>) -> Option<SeriesId> {
+        self.has_room(facts).then(|| {
+            let series = SeriesId(self.counters.len() as u32);
+            self.text += text_len(&counter.info);
+            facts.tell(Fact::Counter(series, &counter));
+            self.counters.push(counter);
+            series
+        })
+    }
+
+    pub fn replace(&mut self, series: SeriesId, counter: Counter, facts: &mut Facts<'_>) {
+        let old = &mut self.counters[series.index()];
+        let text = self.text - text_len(&old.info) + text_len(&counter.info);
+        if *old != counter && (text <= self.text || self.text < MAX_TEXT) {
+            self.text = text;
+            facts.tell(Fact::Counter(series, &counter));
+            *old = counter;
+        }
+    }
+
+    /// Says that no series continues from its last sample.
+    pub fn restart_all(&self, facts: &mut Facts<'_>) {
+        (0..self.counters.len() as u32).for_each(|series| facts.tell(Fact::Restart(SeriesId(series))));
+    }
+
+    /// Refuses a selection that puts more counters in a set than it has room for.
+    /// The cores of one counter take one place between them.
+    pub fn check_sets(&self, selection: &Selection) -> Result<(), Refusal> {
+        let ids: FxHashSet<CounterId> = selection.ids().collect();
+        let mut members: FxHashMap<_, FxHashSet<_>> = FxHashMap::default();
+        let picked = || self.counters.iter().filter(|c| c.info.selectable && ids.contains(&c.id));
+        for Counter { info, .. } in picked() {
+            if let Some(set) = &info.set {
+                members.entry(&set.name).or_default().insert(Arc::as_ptr(info));
+            }
+        }
+        let sets = picked().filter_map(|counter| counter.info.set.as_ref());
+        match sets.map(|set| (set, members[&set.name].len())).find(|(set, picked)| *picked > set.slots) {
+            Some((set, picked)) => {
+                Err(Refusal::SetFull { name: set.name.to_string(), slots: set.slots, picked })
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! A terminal console for Arm's profiling protocols.
+//!
+//! Each module imports only from those listed before it; `docs/architecture.md` has the tour.
+
+pub mod model;
+
+pub mod wire;
+
+pub mod script;
+
+pub mod host;
+
+pub mod store;
+
+pub mod engine;
+
+pub mod capture;
+
+pub mod export;
+
+pub mod net;
+
+pub mod target;
+
+pub mod service;
+
+pub mod ui;
+
+pub mod cli;

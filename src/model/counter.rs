@@ -1,0 +1,129 @@
+//! Counters and their samples, the same for every protocol.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{CounterId, SeriesId, Timestamp};
+
+/// How a counter's values are to be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Class {
+    /// An amount since the previous sample: shown as a rate and a total.
+    #[default]
+    Delta,
+    /// A level.
+    Absolute,
+    /// A state: 0 is idle.
+    Activity,
+}
+
+impl Class {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Delta => "delta",
+            Self::Absolute => "absolute",
+            Self::Activity => "activity",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Interpolation {
+    #[default]
+    Linear,
+    Step,
+}
+
+/// A group of counters of which only some can be on together.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct CounterSet {
+    pub name: Arc<str>,
+    pub slots: usize,
+}
+
+/// What a target says about a counter. All text is clean.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CounterInfo {
+    pub name: String,
+    pub category: Arc<str>,
+    pub description: String,
+    pub units: Option<String>,
+    pub class: Class,
+    pub interpolation: Interpolation,
+    pub multiplier: f64,
+    pub device: Option<Arc<str>>,
+    pub set: Option<CounterSet>,
+    /// The name on the wire, where that is not the name for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub symbol: Option<String>,
+    /// The values are inferred from sampling, not counted.
+    pub estimate: bool,
+    /// False if the name is only our stand-in for a number.
+    #[serde(skip)]
+    pub is_named: bool,
+    /// Each core has values of its own.
+    #[serde(skip)]
+    pub per_core: bool,
+    /// A slot that counts whichever event number it is given.
+    #[serde(skip)]
+    pub takes_event: bool,
+    /// False for a counter that arrives whether or not it is asked for.
+    #[serde(skip)]
+    pub selectable: bool,
+}
+
+impl CounterInfo {
+    /// A selectable delta counter of which nothing else is known.
+    pub fn named(category: impl Into<Arc<str>>, name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            category: category.into(),
+            description: String::new(),
+            units: None,
+            class: Class::Delta,
+            interpolation: Interpolation::Linear,
+            multiplier: 1.0,
+            device: None,
+            set: None,
+            symbol: None,
+            estimate: false,
+            is_named: true,
+            per_core: false,
+            takes_event: false,
+            selectable: true,
+        }
+    }
+}
+
+/// A counter, or one core of a per-core counter.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Counter {
+    pub id: CounterId,
+    pub core: Option<u32>,
+    pub info: Arc<CounterInfo>,
+}
+
+impl Counter {
+    pub fn new(id: CounterId, info: CounterInfo) -> Self {
+        Self { id, core: None, info: Arc::new(info) }
+    }
+
+    /// The name, with the core if it has one.
+    pub fn label(&self) -> String {
+        match self.core {
+            Some(core) => format!("{} [{core}]", self.info.name),
+            None => self.info.name.clone(),
+        }
+    }
+}
+
+/// One value, before the multiplier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub series: SeriesId,
+    pub time: Timestamp,
+    pub raw: i64,
+}

@@ -1,0 +1,110 @@
+//! What a host learns from packets, in words that suit any protocol.
+
+use std::sync::Arc;
+
+use super::{Counter, Inference, LayerId, LayerInfo, Mark, NetworkId, Report, Selection, SeriesId};
+
+/// Who a target says it is. All text is clean.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    pub process: String,
+    pub pid: Option<u32>,
+    /// Every other field of its introduction, by the protocol's own names.
+    pub properties: Vec<(String, String)>,
+}
+
+/// How far a target's handshake has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    /// We have not heard from it yet.
+    #[default]
+    Connected,
+    WaitingForAck,
+    Active,
+    /// We dial this target, and it is not there.
+    Away,
+    Closed,
+}
+
+impl Phase {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Connected => "connected",
+            Self::WaitingForAck => "waiting for ack",
+            Self::Active => "active",
+            Self::Away => "not connected",
+            Self::Closed => "closed",
+        }
+    }
+}
+
+/// Whether a target has said which counters it has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Listing {
+    #[default]
+    Awaited,
+    Complete,
+    /// It should have by now.
+    Overdue,
+}
+
+/// A sort of packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind {
+    /// The outer number, for protocols that number packets at two levels.
+    pub family: Option<u8>,
+    pub id: Option<u16>,
+    pub name: &'static str,
+}
+
+impl Kind {
+    /// Something that has a name but no number, such as a greeting.
+    pub const fn unnumbered(name: &'static str) -> Self {
+        Self { family: None, id: None, name }
+    }
+
+    pub const fn numbered(id: u8, name: &'static str) -> Self {
+        Self { family: None, id: Some(id as u16), name }
+    }
+
+    /// The number as users type it: `3/0`, `0x84`, or nothing.
+    pub fn code(self) -> String {
+        match (self.family, self.id) {
+            (Some(family), Some(id)) => format!("{family}/{id}"),
+            (None, Some(id)) => format!("{id:#04x}"),
+            (_, None) => String::new(),
+        }
+    }
+}
+
+/// A row of a target's packet-version table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeclaredKind {
+    pub kind: Kind,
+    pub version: String,
+}
+
+#[derive(Debug)]
+pub enum Fact<'a> {
+    Declared(&'a [DeclaredKind]),
+    Identified(&'a Identity),
+    Phase(Phase),
+    /// What the target is waiting for, in words for the user; empty when nothing.
+    Status(&'a str),
+    /// A series is new, or better described than before.
+    Counter(SeriesId, &'a Counter),
+    Listed(Listing),
+    Asked(&'a Selection),
+    Granted(&'a Selection),
+    /// The next sample does not follow on from the last: a delta is then a backlog.
+    Restart(SeriesId),
+    Timeline(bool),
+    Network(NetworkId, &'a str),
+    Layer(LayerId, &'a LayerInfo),
+    Backend(LayerId, &'a Arc<str>),
+    Inference(&'a Inference),
+    Mark(&'a Mark),
+    Finding(Report<'a>),
+    /// Later packets cannot be decoded without this one, so it must outlive eviction.
+    Keep,
+}

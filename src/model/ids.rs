@@ -1,0 +1,103 @@
+//! Identifiers and clocks, each with a type of its own.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident($inner:ty)) => {
+        $(#[$doc])*
+        #[derive(
+            Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+        )]
+        pub struct $name(pub $inner);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+id! {
+    /// One socket connection or input file.
+    ConnId(u32)
+}
+id! {
+    /// A profiled thing, numbered from 1. It may speak over several connections.
+    TargetId(u32)
+}
+id! {
+    /// A packet's place in the whole capture, from 1.
+    PacketNo(u64)
+}
+id! {
+    /// The number by which a counter is selected: Arm NN's uid, or gator's key.
+    CounterId(i64)
+}
+id! {
+    /// One run of values within a target: a counter, or one core of it. Dense from 0.
+    SeriesId(u32)
+}
+id! {
+    /// A loaded network within a target. Dense from 0.
+    NetworkId(u32)
+}
+id! {
+    /// A layer within a target. Dense from 0.
+    LayerId(u32)
+}
+id! {
+    /// Nanoseconds on the target's clock. Only differences mean anything.
+    Timestamp(i64)
+}
+id! {
+    /// Nanoseconds since 1970 on our clock; 0 in files that keep no arrival times.
+    Arrival(u64)
+}
+
+impl PacketNo {
+    pub const FIRST: Self = Self(1);
+
+    #[must_use]
+    pub fn plus(self, packets: u64) -> Self {
+        Self(self.0.saturating_add(packets))
+    }
+}
+
+impl SeriesId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Timestamp {
+    /// Nanoseconds from `earlier` to this; negative if time ran backwards.
+    pub fn since(self, earlier: Self) -> i64 {
+        self.0.saturating_sub(earlier.0)
+    }
+
+    #[must_use]
+    pub fn plus(self, nanos: i64) -> Self {
+        Self(self.0.saturating_add(nanos))
+    }
+}
+
+impl Arrival {
+    pub const UNKNOWN: Self = Self(0);
+
+    pub fn is_known(self) -> bool {
+        self != Self::UNKNOWN
+    }
+
+    #[must_use]
+    pub fn plus(self, wait: Duration) -> Self {
+        Self(self.0.saturating_add(u64::try_from(wait.as_nanos()).unwrap_or(u64::MAX)))
+    }
+
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}

@@ -1,0 +1,52 @@
+//! A peer's bytes as text that is safe for any terminal or file.
+
+/// The most bytes of one string that are kept. The hex views still show all of it.
+pub const MAX_TEXT: usize = 1024;
+
+/// Decodes `bytes` and spells out every character that could steer a terminal.
+pub fn clean(bytes: &[u8]) -> String {
+    let kept = &bytes[..bytes.len().min(MAX_TEXT)];
+    let mut text = String::with_capacity(kept.len());
+    for c in String::from_utf8_lossy(kept).chars() {
+        if steers(c) {
+            text.extend(c.escape_default());
+        } else {
+            text.push(c);
+        }
+    }
+    if kept.len() < bytes.len() {
+        text.push_str("...");
+    }
+    text
+}
+
+/// Control characters, line separators, and the marks that reorder text.
+fn steers(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Appends formatted text to a `String`, which cannot fail.
+#[macro_export]
+macro_rules! append {
+    ($out:expr, $($format:tt)*) => {{
+        use std::fmt::Write as _;
+        let _ = write!($out, $($format)*);
+    }};
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_invalid_bytes_become_visible() {
+        assert_eq!(clean(b"a\x1b[2J\n\xff\xc2\x9b"), "a\\u{1b}[2J\\n\u{fffd}\\u{9b}");
+        assert_eq!(clean("réseau \u{202e}".as_bytes()), "réseau \\u{202e}");
+    }
+
+    #[test]
+    fn long_text_is_cut_visibly() {
+        assert_eq!(clean(&[b'x'; 5000]), "x".repeat(MAX_TEXT) + "...");
+    }
+}

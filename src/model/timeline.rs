@@ -1,0 +1,42 @@
+//! Things that take time: inferences, their layers, and annotations.
+
+use std::sync::Arc;
+
+use super::{LayerId, NetworkId, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LayerInfo {
+    pub network: NetworkId,
+    pub name: Arc<str>,
+}
+
+/// One execution of one workload.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// Absent when the stream does not say whose workload this is.
+    pub layer: Option<LayerId>,
+    pub start: Timestamp,
+    pub nanos: u64,
+}
+
+/// One run of a network, or what arrived of it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Inference {
+    /// From 1, in the order in which the target's inferences began; 0 if its start was lost.
+    pub number: u64,
+    pub network: NetworkId,
+    pub thread: u64,
+    /// Start and duration; absent if either end was lost.
+    pub whole: Option<(Timestamp, u64)>,
+    pub spans: Vec<Span>,
+}
+
+/// A program's own note on its timeline: a marker, a text or a job.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mark {
+    pub time: Timestamp,
+    /// Absent for an instant.
+    pub nanos: Option<u64>,
+    pub track: Arc<str>,
+    pub text: String,
+}

@@ -1,0 +1,157 @@
+//! Times, sizes and amounts as people write and read them.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+const TIME_UNITS: [(f64, &str); 4] = [(1e9, "s"), (1e6, "ms"), (1e3, "us"), (1.0, "ns")];
+
+fn time_unit(nanos: f64) -> (f64, &'static str) {
+    TIME_UNITS.into_iter().find(|(size, _)| nanos.abs() >= *size).unwrap_or((1.0, "ns"))
+}
+
+/// A period, exactly and in a form that [`parse_time`] reads back: `10ms`, `1.5s`.
+pub fn period(period: Duration) -> String {
+    if period.is_zero() {
+        return "0".into();
+    }
+    let nanos = period.as_nanos() as f64;
+    let (size, unit) = time_unit(nanos);
+    format!("{}{unit}", nanos / size)
+}
+
+/// A period to three figures, for where an odd one such as a 101st of a second would not fit.
+pub fn short_period(period: Duration) -> String {
+    let nanos = period.as_nanos() as u64;
+    let step = 10_u64.pow(nanos.max(1).ilog10().saturating_sub(2));
+    self::period(Duration::from_nanos(nanos.saturating_add(step / 2) / step * step))
+}
+
+/// A measured time, to three figures: `20.4 ms`.
+pub fn time(nanos: f64) -> String {
+    let (size, unit) = time_unit(nanos * 1.0005);
+    let scaled = nanos / size;
+    let decimals = if unit == "ns" { 0 } else { decimals(scaled) };
+    format!("{scaled:.decimals$} {unit}")
+}
+
+fn decimals(value: f64) -> usize {
+    match value.abs() {
+        99.95.. => 0,
+        9.995.. => 1,
+        _ => 2,
+    }
+}
+
+/// An amount in at most about six characters: `19.8`, `12345`, `1.23M`.
+pub fn amount(value: f64) -> String {
+    let size = value.abs();
+    if size >= 1e18 || (size > 0.0 && size < 0.001) {
+        return format!("{value:.1e}");
+    }
+    if size >= 1e5 {
+        let steps = [(1e15, 'P'), (1e12, 'T'), (1e9, 'G'), (1e6, 'M')];
+        let step = steps.into_iter().find(|(step, _)| size >= step * 0.9995);
+        let (step, suffix) = step.unwrap_or((1e3, 'k'));
+        return format!("{:.*}{suffix}", decimals(value / step), value / step);
+    }
+    match value.fract() == 0.0 {
+        true => format!("{:.0}", value + 0.0),
+        false if size < 0.1 => format!("{value:.3}"),
+        false => format!("{value:.*}", decimals(value)),
+    }
+}
+
+/// `raw` × `multiplier` with every digit, for totals and exports.
+pub fn exact(raw: i128, multiplier: f64) -> String {
+    let whole = (multiplier.fract() == 0.0 && multiplier.abs() < 1e18).then_some(multiplier as i128);
+    match whole.and_then(|whole| raw.checked_mul(whole)) {
+        Some(product) => itoa::Buffer::new().format(product).into(),
+        None => scale(raw as f64, multiplier).to_string(),
+    }
+}
+
+/// `raw` × `multiplier`. Dividing by 100 gives 0.57 where multiplying by 0.01 gives 0.5700000000000001.
+pub fn scale(raw: f64, multiplier: f64) -> f64 {
+    let divisor = multiplier.recip();
+    if divisor.abs() > 1.0 && divisor.fract() == 0.0 { raw / divisor } else { raw * multiplier }
+}
+
+pub fn bytes(count: u64) -> String {
+    bytesize::ByteSize(count).display().si().to_string()
+}
+
+/// `1 packet`, `2 packets`.
+pub fn count(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Items between spaces; past the first 32, only how many there are.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let mut words: Vec<_> = items.by_ref().take(32).map(|item| item.to_string()).collect();
+    if let more @ 1.. = items.count() {
+        words.push(format!("and {more} more"));
+    }
+    words.join(" ")
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected a time such as 10ms, 1.5s or 500us (a bare number is microseconds)")]
+pub struct BadTime;
+
+/// Reads a time with a unit; a bare number is microseconds, as on the wire.
+pub fn parse_time(text: &str) -> Result<Duration, BadTime> {
+    let text = text.trim();
+    match text.parse() {
+        Ok(micros) => Ok(Duration::from_micros(micros)),
+        Err(_) => humantime::parse_duration(&text.to_lowercase()).map_err(|_| BadTime),
+    }
+}
+
+/// Reads a decimal or `0x` number.
+pub fn parse_number(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+/// Bytes as spaced hex, which [`parse_hex`] reads back.
+pub fn hex_bytes(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| hex::encode([*byte])).collect::<Vec<_>>().join(" ")
+}
+
+/// Reads bytes written in hex, with or without spaces, colons or `0x`.
+pub fn parse_hex(text: &str) -> Option<Vec<u8>> {
+    let words = text.split([' ', '\t', ':']);
+    hex::decode(words.map(|word| word.trim_start_matches("0x")).collect::<String>()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn periods_read_back_as_written() {
+        for text in ["10ms", "1.5s", "500us", "9.90099ms", "0"] {
+            assert_eq!(period(parse_time(text).unwrap()), text);
+        }
+        assert_eq!(parse_time("2500"), Ok(Duration::from_micros(2500)));
+        assert_eq!(parse_time("10MS"), parse_time("10000µs"));
+        assert_eq!(parse_time("-1"), Err(BadTime));
+    }
+
+    #[test]
+    fn amounts_keep_three_figures() {
+        let shown = [0.0, 19.84, 12345.0, 123_456.0, 999_999.0, -2.5e9, 0.0421].map(amount);
+        assert_eq!(shown, ["0", "19.8", "12345", "123k", "1.00M", "-2.50G", "0.042"]);
+        assert_eq!([999.0, 999_900.0, 20_362_502.0].map(time), ["999 ns", "1.00 ms", "20.4 ms"]);
+    }
+
+    #[test]
+    fn exact_values_keep_every_digit() {
+        assert_eq!(exact(i128::from(i64::MAX), 64.0), "590295810358705651648");
+        assert_eq!(exact(57, 0.01), "0.57");
+    }
+}

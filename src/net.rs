@@ -1,0 +1,134 @@
+//! Socket addresses, for both ends of every protocol.
+
+use std::fmt;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, ToSocketAddrs};
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+use socket2::{Domain, SockAddr, Socket, Type};
+
+pub const ARMNN_NAME: &str = "gatord_namespace";
+pub const ANNOTATE_NAME: &str = "streamline-annotate";
+pub const DRIVER_NAME: &str = "mali-utgard";
+pub const GATORD_PORT: u16 = 8080;
+/// `sun_path` less its leading NUL.
+pub const MAX_NAME: usize = 107;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const BACKLOG: i32 = 4096;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    /// An abstract name whose trailing NULs, to the end of `sun_path`, are part of it.
+    Padded(String),
+    /// An abstract name of its own length.
+    Exact(String),
+    /// A host name or address, and a port.
+    Tcp(String, u16),
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Padded(name) | Self::Exact(name) => write!(f, "@{}", name.escape_debug()),
+            Self::Tcp(host, port) if host.contains(':') => write!(f, "[{host}]:{port}"),
+            Self::Tcp(host, port) => write!(f, "{host}:{port}"),
+        }
+    }
+}
+
+impl From<SocketAddr> for Address {
+    fn from(address: SocketAddr) -> Self {
+        Self::Tcp(address.ip().to_string(), address.port())
+    }
+}
+
+impl Address {
+    pub fn loopback(port: u16) -> Self {
+        Self::Tcp(Ipv4Addr::LOCALHOST.to_string(), port)
+    }
+
+    /// Reads `HOST:PORT`, `[V6]:PORT`, or a host alone if there is a default port.
+    pub fn parse_tcp(text: &str, default_port: Option<u16>) -> Option<Self> {
+        let (host, port) = match text.rsplit_once(':') {
+            Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, port.parse().ok()?),
+            _ => (text, default_port?),
+        };
+        let host = host.trim_matches(['[', ']']);
+        (!host.is_empty() && !host.contains(char::is_control)).then(|| Self::Tcp(host.into(), port))
+    }
+
+    /// An abstract address as the kernel has it.
+    pub fn sun_path(&self) -> Option<Vec<u8>> {
+        match self {
+            Self::Padded(name) => {
+                Some([b"\0", name.as_bytes(), &[0; MAX_NAME][name.len().min(MAX_NAME)..]].concat())
+            }
+            Self::Exact(name) => Some([b"\0", name.as_bytes()].concat()),
+            Self::Tcp(..) => None,
+        }
+    }
+
+    fn unix(&self) -> io::Result<(Socket, SockAddr)> {
+        let path = self.sun_path().unwrap_or_default();
+        Ok((
+            Socket::new(Domain::UNIX, Type::STREAM, None)?,
+            SockAddr::unix(std::ffi::OsStr::from_bytes(&path))?,
+        ))
+    }
+
+    pub fn listen(&self) -> io::Result<Socket> {
+        let socket = match self {
+            Self::Tcp(host, port) => TcpListener::bind((host.as_str(), *port))?.into(),
+            _ => self.unix().and_then(|(socket, address)| socket.bind(&address).map(|()| socket))?,
+        };
+        Socket::listen(&socket, BACKLOG).map(|()| socket)
+    }
+
+    /// Blocks for a few seconds at most, apart from looking up a name.
+    pub fn connect(&self) -> io::Result<Socket> {
+        let Self::Tcp(host, port) = self else {
+            let (socket, address) = self.unix()?;
+            // A listener whose backlog is full would otherwise hold us for ever.
+            socket.set_write_timeout(Some(CONNECT_TIMEOUT))?;
+            return socket.connect(&address).and_then(|()| socket.set_write_timeout(None)).map(|()| socket);
+        };
+        let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
+        for address in (host.as_str(), *port).to_socket_addrs()? {
+            outcome = outcome.or_else(|_| std::net::TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+        }
+        outcome.and_then(|stream| stream.set_nodelay(true).map(|()| stream.into()))
+    }
+}
+
+/// The two sockets that Arm's annotate library dials.
+#[derive(Clone, Debug)]
+pub struct AnnotateSockets {
+    pub data: Address,
+    pub parent: Address,
+}
+
+impl AnnotateSockets {
+    pub fn named(name: &str) -> Self {
+        Self { data: Address::Exact(name.into()), parent: Address::Exact(format!("{name}-parent")) }
+    }
+}
+
+/// Everything between a counter driver and its console.
+#[derive(Clone, Debug)]
+pub struct DriverSockets {
+    pub setup: Address,
+    pub startup: Address,
+    pub annotate: AnnotateSockets,
+}
+
+impl DriverSockets {
+    pub fn named(name: &str) -> Self {
+        let annotate = if name == DRIVER_NAME { ANNOTATE_NAME.into() } else { format!("{name}-annotate") };
+        Self {
+            setup: Address::Padded(format!("{name}-setup")),
+            startup: Address::Padded(format!("{name}-startup")),
+            annotate: AnnotateSockets::named(&annotate),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Command files, checked whole before anything runs.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::{Step, Syntax, SyntaxError, parse_words};
+
+const MAX_SIZE: u64 = 16 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Script {
+    pub steps: Vec<Step>,
+    /// What was skipped, each with its file and line.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("cannot read {}: {why}", path.display())]
+    Unreadable { path: PathBuf, why: io::Error },
+    #[error("{} is larger than 16 MiB, the limit for a command file", .0.display())]
+    TooLarge(PathBuf),
+    #[error("{}:{line}: {why}", path.display())]
+    Syntax { path: PathBuf, line: usize, why: SyntaxError },
+}
+
+impl Script {
+    pub fn load(path: &Path) -> Result<Self, LoadError> {
+        let mut bytes = Vec::new();
+        match File::open(path).and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes)) {
+            Err(why) => Err(LoadError::Unreadable { path: path.into(), why }),
+            Ok(size) if size as u64 > MAX_SIZE => Err(LoadError::TooLarge(path.into())),
+            Ok(_) => Self::parse(path, &encoding_rs::UTF_8.decode(&bytes).0),
+        }
+    }
+
+    /// `path` is only for messages.
+    pub fn parse(path: &Path, text: &str) -> Result<Self, LoadError> {
+        let mut script = Self::default();
+        for (line, text) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+            match script.add(text) {
+                Ok(None) => {}
+                Ok(Some(skipped)) => script.warnings.push(format!("{}:{line}: {skipped}", path.display())),
+                Err(why) => return Err(LoadError::Syntax { path: path.into(), line, why }),
+            }
+        }
+        Ok(script)
+    }
+
+    /// Adds a line's step, and returns what was skipped.
+    fn add(&mut self, line: &str) -> Result<Option<SyntaxError>, SyntaxError> {
+        let Some(verb) = line.split_whitespace().next().filter(|word| !word.starts_with('#')) else {
+            return Ok(None);
+        };
+        // GatordMock has no comments but lines it does not know, so its users write them that way.
+        if Syntax::find(verb).is_none() {
+            return Ok(Some(SyntaxError::at(verb, "not a command, so the line is skipped")));
+        }
+        let words = Syntax::split(&line.trim_start()[verb.len()..])?;
+        let (step, unused) = parse_words(verb, &words)?;
+        self.steps.push(step);
+        match unused.first() {
+            None => Ok(None),
+            // GatordMock ignores the rest of such a line too.
+            Some(word) if verb == verb.to_uppercase() => {
+                Ok(Some(SyntaxError::at(word, "ignored, with the rest of the line")))
+            }
+            Some(word) => {
+                Err(SyntaxError::at(word, format!("{verb} has no use for this; start a comment with #")))
+            }
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! The one command language, for command files and the `:` line. It is a superset of GatordMock's.
+
+mod file;
+mod parse;
+mod pattern;
+
+use std::time::Duration;
+
+pub use file::{LoadError, Script};
+pub use parse::{Syntax, SyntaxError, VERBS, parse_words};
+pub use pattern::{Pattern, parse_patterns, resolve};
+
+use crate::model::{Command, Counter, Refusal, Selection};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// A command that names no counters.
+    Do(Command),
+    Set {
+        period: Duration,
+        counters: Vec<Pattern>,
+    },
+    SetForJob {
+        object: u64,
+        counters: Vec<Pattern>,
+    },
+    Wait(Duration),
+}
+
+impl Step {
+    /// Whether the step names counters in a way that only a directory can make sense of.
+    pub fn needs_directory(&self) -> bool {
+        match self {
+            Self::Set { counters, .. } | Self::SetForJob { counters, .. } => {
+                counters.iter().any(|pattern| pattern.id().is_none())
+            }
+            Self::Do(_) | Self::Wait(_) => false,
+        }
+    }
+
+    /// What the step asks of a target that has these counters; nothing for a wait.
+    pub fn command(&self, counters: &[Counter]) -> Result<Option<Command>, Refusal> {
+        Ok(match self {
+            Self::Do(command) => Some(command.clone()),
+            Self::Set { period, counters: patterns } => {
+                Some(Command::Select(Selection::new(*period, resolve(patterns, counters)?)))
+            }
+            Self::SetForJob { object, counters: patterns } => {
+                let selection = Selection::new(Duration::ZERO, resolve(patterns, counters)?);
+                Some(Command::SelectForJob { object: *object, counters: selection.ids().collect() })
+            }
+            Self::Wait(_) => None,
+        })
+    }
+}

@@ -1,0 +1,127 @@
+//! Naming counters: by id, name, glob or `all`, with `=EVENT` for a slot.
+
+use std::fmt;
+
+use rustc_hash::FxHashMap;
+use wildmatch::WildMatch;
+
+use super::SyntaxError;
+use crate::model::{Counter, CounterId, Pick, Refusal, Selection, units};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pattern {
+    what: What,
+    event: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum What {
+    Id(CounterId),
+    Name(WildMatch),
+    /// One counter as it was called in an earlier run; it may be gone.
+    Remembered {
+        category: String,
+        label: String,
+    },
+}
+
+impl Pattern {
+    pub fn parse(word: &str) -> Result<Self, SyntaxError> {
+        let event = word.rsplit_once('=').and_then(|(name, event)| Some((name, units::parse_number(event)?)));
+        let (name, event) = match event {
+            Some((name, event)) => {
+                let event = u32::try_from(event).ok().filter(|event| i32::try_from(*event).is_ok());
+                (name, Some(event.ok_or(SyntaxError::at(word, "an event number is at most 0x7fffffff"))?))
+            }
+            None => (word, None),
+        };
+        let digits = name.strip_prefix('-').unwrap_or(name);
+        let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+        let what = match units::parse_number(name).and_then(|id| u16::try_from(id).ok()) {
+            Some(id) => What::Id(CounterId(id.into())),
+            None if is_number => return Err(SyntaxError::at(word, "a counter id is from 0 to 65535")),
+            None if name.eq_ignore_ascii_case("all") => What::Name(WildMatch::new("*")),
+            None => What::Name(WildMatch::new_case_insensitive(name)),
+        };
+        Ok(Self { what, event })
+    }
+
+    /// Patterns for the same counters in a later run, where their ids may differ.
+    pub fn remember(selection: &Selection, counters: &[Counter]) -> Vec<Self> {
+        let named = counters.iter().filter(|counter| counter.info.selectable && counter.info.is_named);
+        let by_id: FxHashMap<_, _> = named.map(|counter| (counter.id, counter)).collect();
+        let what = |id| match by_id.get(&id) {
+            Some(counter) => {
+                What::Remembered { category: counter.info.category.to_string(), label: counter.label() }
+            }
+            None => What::Id(id),
+        };
+        selection.picks.iter().map(|pick| Self { what: what(pick.id), event: pick.event }).collect()
+    }
+
+    pub fn id(&self) -> Option<CounterId> {
+        match self.what {
+            What::Id(id) => Some(id),
+            What::Name(_) | What::Remembered { .. } => None,
+        }
+    }
+
+    pub fn matches_name(&self, name: &str) -> bool {
+        matches!(&self.what, What::Name(glob) if glob.matches(name))
+    }
+
+    pub fn matches(&self, counter: &Counter) -> bool {
+        let info = &counter.info;
+        match &self.what {
+            What::Id(id) => *id == counter.id,
+            What::Remembered { category, label } => **category == *info.category && *label == counter.label(),
+            What::Name(glob) => {
+                let symbol = info.symbol.as_deref().unwrap_or(&info.name);
+                let in_category = || glob.matches(&format!("{}/{}", info.category, info.name));
+                glob.matches(&info.name)
+                    || glob.matches(symbol)
+                    || counter.core.is_some() && glob.matches(&counter.label())
+                    || glob.pattern_chars().contains(&'/') && in_category()
+            }
+        }
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.what {
+            What::Id(id) => id.fmt(f),
+            What::Name(glob) => glob.fmt(f),
+            What::Remembered { label, .. } => label.fmt(f),
+        }
+    }
+}
+
+/// Reads patterns from words, each of which may be a comma-separated list.
+pub fn parse_patterns(words: &[impl AsRef<str>]) -> Result<Vec<Pattern>, SyntaxError> {
+    let items = words.iter().flat_map(|word| word.as_ref().split(',')).map(str::trim);
+    items.filter(|item| !item.is_empty()).map(Pattern::parse).collect()
+}
+
+/// The counters that `patterns` name. An id stands for itself, since the target may know it.
+pub fn resolve(patterns: &[Pattern], counters: &[Counter]) -> Result<Vec<Pick>, Refusal> {
+    let mut picks = Vec::new();
+    for pattern in patterns {
+        let before = picks.len();
+        let pick = |id| Pick { id, event: pattern.event };
+        match pattern.id() {
+            Some(id) => picks.push(pick(id)),
+            None => {
+                let matching = counters.iter().filter(|c| c.info.selectable && pattern.matches(c));
+                picks.extend(matching.map(|counter| pick(counter.id)));
+            }
+        }
+        if picks.len() == before && !matches!(pattern.what, What::Remembered { .. }) {
+            return Err(Refusal::NoMatch(pattern.to_string()));
+        }
+    }
+    match (patterns.first(), picks.is_empty()) {
+        (Some(first), true) => Err(Refusal::NoMatch(first.to_string())),
+        _ => Ok(picks),
+    }
+}

@@ -1,0 +1,168 @@
+//! What the service's tasks share: the engine, the open connections, and the timer.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use parking_lot::MutexGuard;
+use socket2::Socket;
+use tokio::sync::Notify;
+
+use super::connection::{Conn, Read};
+use super::{Notice, now};
+use crate::engine::{Engine, Record, Shared};
+use crate::host::{Action, Progress};
+use crate::model::{Arrival, Closer, ConnId, Connection, Credentials};
+use crate::net::Address;
+use crate::store::Topic;
+
+pub const MAX_CONNECTIONS: usize = 1024;
+/// One buffer serves every connection, so a thousand of them cost no more than one.
+const BUFFER: usize = 128 << 10;
+/// How long leaving goes on reading from targets that never pause.
+const LAST_READS: Duration = Duration::from_millis(150);
+
+pub(super) struct Hub {
+    engine: Shared,
+    pub conns: RefCell<BTreeMap<ConnId, Rc<Conn>>>,
+    pub buffer: RefCell<Vec<u8>>,
+    next_conn: Cell<u32>,
+    dial: Option<(Connection, Address)>,
+    /// The engine's next wake and progress as last seen; `changed` fires when either moves.
+    wake: Cell<Option<Arrival>>,
+    progress: RefCell<Progress>,
+    changed: Notify,
+    refused: Cell<u64>,
+    notify: Box<dyn Fn(Notice)>,
+}
+
+impl Hub {
+    pub fn new(engine: Shared, dial: Option<(Connection, Address)>, notify: Box<dyn Fn(Notice)>) -> Rc<Self> {
+        Rc::new(Self {
+            engine,
+            conns: RefCell::default(),
+            buffer: RefCell::new(vec![0; BUFFER]),
+            next_conn: Cell::new(0),
+            dial,
+            wake: Cell::new(None),
+            progress: RefCell::new(Progress::Steady),
+            changed: Notify::new(),
+            refused: Cell::new(0),
+            notify,
+        })
+    }
+
+    pub fn notify(&self, notice: Notice) {
+        (self.notify)(notice);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.conns.borrow().is_empty()
+    }
+
+    /// Uses the engine, and then does whatever it has come to want.
+    pub fn with_engine<T>(self: &Rc<Self>, act: impl FnOnce(&mut Engine) -> T) -> T {
+        let mut engine = self.engine.lock();
+        let outcome = act(&mut engine);
+        let actions: Vec<_> = std::iter::from_fn(|| engine.next_action()).collect();
+        let (wake, progress) =
+            (engine.next_wake(), self.dial.as_ref().map_or(Progress::Steady, |_| engine.progress()));
+        // Under a flood we would take the lock again before a waiting screen had woken up.
+        MutexGuard::unlock_fair(engine);
+        actions.into_iter().for_each(|action| self.perform(action));
+        if (self.wake.replace(wake) != wake) | (self.progress.replace(progress.clone()) != progress) {
+            self.changed.notify_one();
+        }
+        self.notify(Notice::Changed);
+        outcome
+    }
+
+    fn perform(self: &Rc<Self>, action: Action) {
+        match action {
+            Action::Send(conn, bytes) => {
+                self.conns.borrow().get(&conn).into_iter().for_each(|conn| conn.send(&bytes))
+            }
+            Action::Close(conn) => {
+                self.conns.borrow_mut().remove(&conn).into_iter().for_each(|conn| conn.close())
+            }
+            Action::Dial(_) => _ = tokio::task::spawn_local(Rc::clone(self).dial()),
+        }
+    }
+
+    async fn dial(self: Rc<Self>) {
+        let Some((connection, address)) = self.dial.clone() else { return };
+        let dialled = tokio::task::spawn_blocking(move || address.connect())
+            .await
+            .unwrap_or_else(|panic| Err(panic.into()));
+        if let Err(why) = dialled.and_then(|socket| self.adopt(socket, connection.clone())) {
+            self.with_engine(|engine| {
+                engine.dial_failed(&format!("cannot connect to {}: {why}", connection.address), now())
+            });
+        }
+    }
+
+    /// Keeps the engine's timers going until its progress is as `wanted`.
+    pub async fn until(self: &Rc<Self>, wanted: impl Fn(&Progress) -> bool) {
+        /// tokio's timers reach about two years.
+        const LONGEST: Duration = Duration::from_secs(86_400);
+        while !wanted(&self.progress.borrow()) {
+            let wait = self.wake.get().map(|wake| wake.since(now()).min(LONGEST));
+            tokio::select! {
+                () = self.changed.notified() => {}
+                () = tokio::time::sleep(wait.unwrap_or(LONGEST)), if wait.is_some() => self.with_engine(|engine| engine.wake(now())),
+            }
+        }
+    }
+
+    pub fn adopt(self: &Rc<Self>, socket: Socket, mut connection: Connection) -> std::io::Result<()> {
+        use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+        if self.conns.borrow().len() >= MAX_CONNECTIONS {
+            self.refuse();
+            return Ok(());
+        }
+        // TCP has no credentials, and gives pid 0 and uid -1 instead of an error.
+        let peer = getsockopt(&socket, PeerCredentials).ok().filter(|peer| peer.uid() != u32::MAX);
+        connection.credentials =
+            peer.map(|peer| Credentials { pid: peer.pid(), uid: peer.uid(), gid: peer.gid() });
+        let id = ConnId(self.next_conn.replace(self.next_conn.get().wrapping_add(1)));
+        let conn = Conn::new(id, socket, &connection)?;
+        self.conns.borrow_mut().insert(id, Rc::clone(&conn));
+        self.with_engine(|engine| {
+            engine.apply(&Record::Open { conn: id, at: now(), connection: &connection })
+        });
+        tokio::task::spawn_local(conn.serve(Rc::clone(self)));
+        Ok(())
+    }
+
+    /// Repeats are counted, and said ever more rarely.
+    pub fn refuse(self: &Rc<Self>) {
+        self.refused.set(self.refused.get() + 1);
+        if self.refused.get().is_power_of_two() {
+            let text = format!(
+                "a connection was refused: the limit is {MAX_CONNECTIONS} at once ({} refused so far)",
+                self.refused.get()
+            );
+            self.with_engine(|engine| engine.note(now(), Topic::Warning, text));
+        }
+    }
+
+    pub fn closed_by_peer(self: &Rc<Self>, conn: ConnId) {
+        let was_open = self.conns.borrow_mut().remove(&conn).is_some();
+        if was_open {
+            self.with_engine(|engine| engine.apply(&Record::Close { conn, at: now(), by: Closer::Peer }));
+        }
+    }
+
+    /// Takes in what has already been sent, so that the totals are whole.
+    pub fn read_what_is_left(self: &Rc<Self>) {
+        let (start, mut unread) = (Instant::now(), Vec::from_iter(self.conns.borrow().values().cloned()));
+        // Each gets its socket buffer's worth, however long the others take.
+        for round in 0.. {
+            unread.retain(|conn| matches!(conn.read(self), Read::Some(_)));
+            if unread.is_empty() || round >= 1 && start.elapsed() > LAST_READS {
+                break;
+            }
+        }
+    }
+}

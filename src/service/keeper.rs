@@ -1,0 +1,93 @@
+//! Leaving without killing: a small detached process holds the targets' connections open.
+//!
+//! Arm NN 20.08 aborts when its host closes the socket, and any release can die of SIGPIPE. The
+//! keeper reads and discards until each target leaves, and then goes too.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::rc::Rc;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::hub::Hub;
+
+/// The hidden subcommand that runs [`keep`].
+pub const SUBCOMMAND: &str = "keep-connections";
+
+pub(super) struct Guard(pub Rc<Hub>);
+
+impl Guard {
+    /// Returns how many connections the keeper now holds.
+    pub fn hand_over(&self) -> io::Result<usize> {
+        let mut conns = self
+            .0
+            .conns
+            .try_borrow_mut()
+            .map_err(io::Error::other)
+            .map(|mut conns| std::mem::take(&mut *conns))?;
+        conns.retain(|_, conn| conn.is_fragile);
+        if conns.is_empty() {
+            return Ok(0);
+        }
+        // This name still works after an upgrade has replaced our file.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0(env!("CARGO_PKG_NAME")).arg(SUBCOMMAND).current_dir("/");
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        for conn in conns.values() {
+            fcntl(conn.socket.get_ref(), FcntlArg::F_SETFD(FdFlag::empty()))?;
+            command.arg(conn.socket.as_raw_fd().to_string());
+        }
+        in_new_session(&mut command).spawn().map(|_| conns.len())
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        // After an orderly end there is nothing left; in a panic there is nobody to tell.
+        self.hand_over().unwrap_or_default();
+    }
+}
+
+/// Cuts a child off from our terminal, and from the signals sent to our process group.
+pub(super) fn in_new_session(command: &mut Command) -> &mut Command {
+    // SAFETY: setsid is async-signal-safe, and the closure touches no memory.
+    unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) }
+}
+
+/// The keeper's whole life. It must be called before anything else in the process opens a file.
+pub fn keep(sockets: &[RawFd]) -> io::Result<()> {
+    let listed = std::fs::read_dir("/proc/self/fd")?
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let listed: Vec<RawFd> = listed.collect();
+    // The listing's own descriptor is closed by now.
+    let inherited =
+        listed.into_iter().filter(|fd| *fd > 2 && std::fs::read_link(format!("/proc/self/fd/{fd}")).is_ok());
+    // SAFETY: each is open, is listed once, and was inherited, so nothing else here owns it.
+    let mut held: Vec<_> = inherited.map(|fd| unsafe { File::from_raw_fd(fd) }).collect();
+    // Others are pipes that our parent's parent may be waiting on.
+    held.retain(|file| sockets.contains(&file.as_raw_fd()));
+    nix::sys::prctl::set_name(c"gatorscope-keep")?;
+    let mut discarded = vec![0; 64 << 10];
+    while !held.is_empty() {
+        let mut waits: Vec<_> =
+            held.iter().map(|socket| PollFd::new(socket.as_fd(), PollFlags::POLLIN)).collect();
+        match poll(&mut waits, PollTimeout::NONE) {
+            Err(Errno::EINTR) => continue,
+            other => other?,
+        };
+        let mut ready = waits.iter().map(|wait| wait.any() != Some(false)).collect::<Vec<_>>().into_iter();
+        held.retain_mut(|socket| {
+            ready.next() == Some(false)
+                || socket
+                    .read(&mut discarded)
+                    .map_or_else(|why| why.kind() == io::ErrorKind::WouldBlock, |len| len > 0)
+        });
+    }
+    Ok(())
+}

@@ -1,0 +1,369 @@
+//! A series over time, in bounded memory: the newest points, and ever coarser summaries of all.
+//!
+//! Each summary keeps its minimum and maximum, so a spike shows at any zoom, and a plot costs
+//! about the same however long the capture is.
+
+use std::collections::VecDeque;
+
+use crate::model::{Class, CounterInfo, Interpolation, Timestamp};
+
+/// How many entries of one level make an entry of the next.
+const FAN: u8 = 16;
+/// A level keeps this many times fewer entries than there are points.
+const LEVEL_SHARE: usize = 4;
+
+/// What a point says about the time since the point before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Shape {
+    /// The value held for all of it.
+    Rate,
+    /// The value before held until now.
+    #[default]
+    Step,
+    Linear,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Point {
+    time: i64,
+    /// NaN for a gap.
+    value: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Summary {
+    start: i64,
+    end: i64,
+    min: f64,
+    max: f64,
+    /// The value times nanoseconds, and how many nanoseconds had a value.
+    area: f64,
+    covered: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Level {
+    closed: VecDeque<Summary>,
+    open: Summary,
+    members: u8,
+    has_evicted: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    shape: Shape,
+    points: VecDeque<Point>,
+    last: Point,
+    has_evicted: bool,
+    /// The first level is inline, as every point touches it.
+    first: Level,
+    coarser: Vec<Level>,
+}
+
+/// A stretch of the target's clock, both ends included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub start: Timestamp,
+    pub end: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Column {
+    pub min: f64,
+    pub max: f64,
+    pub mean: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plot {
+    pub columns: Vec<Option<Column>>,
+    /// Some of it comes from summaries that are wider than a few columns.
+    pub is_coarse: bool,
+}
+
+impl Default for Point {
+    fn default() -> Self {
+        Self { time: i64::MIN, value: f64::NAN }
+    }
+}
+
+impl Default for Summary {
+    fn default() -> Self {
+        Self {
+            start: i64::MAX,
+            end: i64::MIN,
+            min: f64::INFINITY,
+            max: f64::NEG_INFINITY,
+            area: 0.0,
+            covered: 0.0,
+        }
+    }
+}
+
+impl Summary {
+    #[inline(always)]
+    fn merge(&mut self, other: &Self) {
+        (self.start, self.end) = (self.start.min(other.start), other.end);
+        // No value here is NaN, and plain comparisons are much cheaper than `f64::min`.
+        self.min = if other.min < self.min { other.min } else { self.min };
+        self.max = if other.max > self.max { other.max } else { self.max };
+        self.area += other.area;
+        self.covered += other.covered;
+    }
+
+    fn is_empty(&self) -> bool {
+        self.min > self.max
+    }
+}
+
+impl Window {
+    pub fn nanos(self) -> i64 {
+        self.end.since(self.start).max(1)
+    }
+
+    /// Which of `columns` holds `time`; the nearest if it is outside.
+    pub fn column_of(self, time: Timestamp, columns: usize) -> usize {
+        let place = i128::from(time.since(self.start)) * columns as i128 / i128::from(self.nanos());
+        place.clamp(0, columns.saturating_sub(1) as i128) as usize
+    }
+
+    /// Where a column starts.
+    pub fn time_of(self, column: usize, columns: usize) -> Timestamp {
+        self.start.plus((i128::from(self.nanos()) * column as i128 / columns.max(1) as i128) as i64)
+    }
+
+    pub fn contains(self, time: Timestamp) -> bool {
+        (self.start..=self.end).contains(&time)
+    }
+
+    #[must_use]
+    pub fn union(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+}
+
+#[inline(always)]
+fn push_within<T>(ring: &mut VecDeque<T>, item: T, depth: usize, has_evicted: &mut bool) {
+    if ring.len() >= depth {
+        ring.pop_front();
+        *has_evicted = true;
+    }
+    ring.push_back(item);
+}
+
+fn shrink_to<T>(ring: &mut VecDeque<T>, depth: usize, has_evicted: &mut bool) {
+    *has_evicted |= ring.drain(..ring.len().saturating_sub(depth)).len() > 0;
+    ring.shrink_to(depth);
+}
+
+impl History {
+    pub fn of(info: &CounterInfo) -> Self {
+        let shape = match (info.class, info.interpolation) {
+            (Class::Delta, _) => Shape::Rate,
+            (Class::Absolute, Interpolation::Linear) => Shape::Linear,
+            _ => Shape::Step,
+        };
+        Self { shape, ..Self::default() }
+    }
+
+    /// Rates and levels cannot share a chart, so a change between them starts it afresh.
+    pub(super) fn redefine(&mut self, info: &CounterInfo) {
+        match Self::of(info) {
+            fresh if fresh.is_rate() == self.is_rate() => self.shape = fresh.shape,
+            fresh => *self = Self { last: Point { value: f64::NAN, ..self.last }, ..fresh },
+        }
+    }
+
+    /// The most points that a series may keep in `bytes`, with its levels.
+    pub(super) fn depth_within(bytes: usize) -> usize {
+        /// Enough for a billion samples at the usual depth.
+        const LEVELS: usize = 5;
+        let per_point = size_of::<Point>() + LEVELS * size_of::<Summary>() / LEVEL_SHARE;
+        1 << (bytes / per_point).clamp(LEVEL_SHARE, 1 << 20).ilog2()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_rate(&self) -> bool {
+        self.shape == Shape::Rate
+    }
+
+    /// Nanoseconds from the newest point to `time`.
+    #[inline(always)]
+    pub(super) fn elapsed(&self, time: Timestamp) -> i64 {
+        time.0.saturating_sub(self.last.time)
+    }
+
+    pub(super) fn push_gap(&mut self, time: Timestamp, depth: usize) {
+        self.last = Point { time: time.0.max(self.last.time), value: f64::NAN };
+        push_within(&mut self.points, self.last, depth, &mut self.has_evicted);
+    }
+
+    /// A point from the past, as threads that report late give, is put at the newest time.
+    #[inline(always)]
+    pub(super) fn push(&mut self, time: Timestamp, value: f64, depth: usize) {
+        let point = Point { time: time.0.max(self.last.time), value };
+        let summary = self.between(self.last, point);
+        self.first.open.merge(&summary);
+        self.last = point;
+        push_within(&mut self.points, point, depth, &mut self.has_evicted);
+        self.first.members += 1;
+        if self.first.members == FAN {
+            self.close_first(depth / LEVEL_SHARE);
+        }
+    }
+
+    #[inline(always)]
+    fn between(&self, before: Point, point: Point) -> Summary {
+        let is_joined = before.time != i64::MIN && (self.is_rate() || !before.value.is_nan());
+        let start = if is_joined { before.time } else { point.time };
+        let held = if self.is_rate() || !is_joined { point.value } else { before.value };
+        let covered = point.time.saturating_sub(start) as f64;
+        Summary { start, end: point.time, min: point.value, max: point.value, area: held * covered, covered }
+    }
+
+    #[inline(never)]
+    fn close_first(&mut self, depth: usize) {
+        let close = |level: &mut Level| {
+            let summary = std::mem::take(&mut level.open);
+            level.members = 0;
+            push_within(&mut level.closed, summary, depth, &mut level.has_evicted);
+            summary
+        };
+        let mut summary = close(&mut self.first);
+        for level in &mut self.coarser {
+            level.open.merge(&summary);
+            level.members += 1;
+            if level.members < FAN {
+                return;
+            }
+            summary = close(level);
+        }
+        self.coarser.push(Level { open: summary, members: 1, ..Level::default() });
+    }
+
+    pub(super) fn shrink(&mut self, depth: usize) {
+        shrink_to(&mut self.points, depth, &mut self.has_evicted);
+        for level in [&mut self.first].into_iter().chain(&mut self.coarser) {
+            shrink_to(&mut level.closed, depth / LEVEL_SHARE, &mut level.has_evicted);
+        }
+    }
+
+    /// The last `count` values up to `end`, oldest first; `None` for a gap.
+    pub fn recent(&self, count: usize, end: Timestamp) -> Vec<Option<f64>> {
+        let end = self.points.partition_point(|point| point.time <= end.0);
+        let points = self.points.range(end.saturating_sub(count)..end);
+        points.map(|point| Some(point.value).filter(|value| !value.is_nan())).collect()
+    }
+
+    /// Paints the window from its newest end back, from the finest level that is there and cheap enough.
+    pub fn plot(&self, window: Window, columns: usize) -> Plot {
+        let mut canvas = Canvas { window, sums: vec![Summary::default(); columns], is_coarse: false };
+        let affordable = usize::from(FAN) * columns;
+        let mut until = window.end.0.saturating_add(1);
+        if columns > 0 && !self.paint_points(&mut canvas, affordable, &mut until) {
+            for level in [&self.first].into_iter().chain(&self.coarser) {
+                if level.paint(&mut canvas, affordable, &mut until) {
+                    break;
+                }
+            }
+        }
+        let column = |sum: &Summary| {
+            let mean = if sum.covered > 0.0 { sum.area / sum.covered } else { sum.min.midpoint(sum.max) };
+            (!sum.is_empty()).then(|| Column {
+                min: sum.min,
+                max: sum.max,
+                mean: mean.clamp(sum.min, sum.max),
+            })
+        };
+        Plot { columns: canvas.sums.iter().map(column).collect(), is_coarse: canvas.is_coarse }
+    }
+
+    /// True if that was all; otherwise `until` moves back to where the painting stopped.
+    fn paint_points(&self, canvas: &mut Canvas, affordable: usize, until: &mut i64) -> bool {
+        let first = self.points.partition_point(|point| point.time < canvas.window.start.0);
+        let end = self.points.len().min(self.points.partition_point(|point| point.time < *until) + 1);
+        let from =
+            if end.saturating_sub(first) <= affordable { first } else { end - usize::from(FAN).min(end) };
+        for index in from..end {
+            let (before, point) =
+                (index.checked_sub(1).map_or_else(Point::default, |i| self.points[i]), self.points[index]);
+            if !point.value.is_nan() {
+                let stretch = self.between(before, point);
+                let values = match self.shape {
+                    _ if stretch.start == stretch.end => (point.value, point.value),
+                    Shape::Rate => (point.value, point.value),
+                    Shape::Step => (before.value, before.value),
+                    Shape::Linear => (before.value, point.value),
+                };
+                canvas.line(stretch.start, stretch.end, values);
+                canvas.line(point.time, point.time, (point.value, point.value));
+            }
+        }
+        if let Some(oldest) = self.points.get(from).filter(|_| from < end) {
+            *until = oldest.time.min(*until);
+        }
+        from == first && (first > 0 || !self.has_evicted)
+    }
+}
+
+impl Level {
+    /// As [`History::paint_points`].
+    fn paint(&self, canvas: &mut Canvas, affordable: usize, until: &mut i64) -> bool {
+        let first = self.closed.partition_point(|summary| summary.end < canvas.window.start.0);
+        let end = self.closed.partition_point(|summary| summary.start <= *until).max(first);
+        let from = if end - first <= affordable { first } else { end - usize::from(FAN).min(end) };
+        let limit = *until;
+        for summary in self.closed.range(from..end).chain([&self.open]).filter(|summary| !summary.is_empty())
+        {
+            canvas.block(summary, limit);
+            *until = summary.start.min(*until);
+        }
+        from == first && (first > 0 || !self.has_evicted)
+    }
+}
+
+struct Canvas {
+    window: Window,
+    sums: Vec<Summary>,
+    is_coarse: bool,
+}
+
+impl Canvas {
+    /// Each column that `start..=end` touches, with the part of it that is touched.
+    fn columns(&self, start: i64, end: i64) -> impl Iterator<Item = (usize, i64, i64)> + use<> {
+        let (window, count) = (self.window, self.sums.len());
+        let is_visible = start <= end && end >= window.start.0 && start <= window.end.0;
+        let [first, last] = [start, end].map(|time| window.column_of(Timestamp(time), count));
+        (first..=last).filter(move |_| is_visible).map(move |column| {
+            let [left, right] = [column, column + 1].map(|edge| window.time_of(edge, count).0);
+            (column, start.clamp(left, right), end.clamp(left, right))
+        })
+    }
+
+    fn line(&mut self, start: i64, end: i64, (from, to): (f64, f64)) {
+        let at = |time: i64| {
+            from + (to - from) * (time.saturating_sub(start) as f64 / end.saturating_sub(start).max(1) as f64)
+        };
+        for (column, left, right) in self.columns(start, end) {
+            let (a, b, covered) = (at(left), at(right), right.saturating_sub(left) as f64);
+            let area = a.midpoint(b) * covered;
+            self.sums[column].merge(&Summary { start, end, min: a.min(b), max: a.max(b), area, covered });
+        }
+    }
+
+    fn block(&mut self, summary: &Summary, until: i64) {
+        let (start, end) = (summary.start, summary.end.min(until));
+        let mean = if summary.covered > 0.0 { summary.area / summary.covered } else { summary.max };
+        // A summary that is mostly a pause in sampling must not paint over the pause.
+        let is_hollow = summary.covered < summary.end.saturating_sub(start) as f64 / 2.0;
+        let parts =
+            if is_hollow && start <= end { [(start, start), (end, end)] } else { [(start, end), (0, -1)] };
+        for (start, end) in parts {
+            for (nth, (column, left, right)) in self.columns(start, end).enumerate() {
+                let covered = right.saturating_sub(left) as f64;
+                self.sums[column].merge(&Summary { area: mean * covered, covered, ..*summary });
+                self.is_coarse |= nth > 3 || is_hollow;
+            }
+        }
+    }
+}

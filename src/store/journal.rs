@@ -1,0 +1,91 @@
+//! The log: what happened, in words.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use crate::model::{Arrival, FindingKind, PacketNo, TargetId};
+
+const MAX_ENTRIES: usize = 10_000;
+const MAX_TEXT: usize = 4 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Connected,
+    Identified,
+    Listed,
+    Closed,
+    Selection,
+    Finding(FindingKind),
+    /// A program's marker, text or job.
+    Mark,
+    /// A line from the program that we started.
+    Output,
+    Note,
+    /// Something that the user asked for did not happen.
+    Warning,
+}
+
+impl Topic {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Connected => "connected",
+            Self::Identified => "metadata",
+            Self::Listed => "directory",
+            Self::Closed => "closed",
+            Self::Selection => "selection",
+            Self::Finding(_) => "finding",
+            Self::Mark => "mark",
+            Self::Output => "output",
+            Self::Note => "note",
+            Self::Warning => "warning",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub at: Arrival,
+    pub target: Option<TargetId>,
+    pub packet: Option<PacketNo>,
+    pub topic: Topic,
+    pub text: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Journal {
+    entries: VecDeque<Entry>,
+    evicted: u64,
+    text: usize,
+}
+
+impl Journal {
+    pub fn push(&mut self, entry: Entry) {
+        self.text += entry.text.len();
+        self.entries.push_back(entry);
+        while self.entries.len() > MAX_ENTRIES || self.text > MAX_TEXT {
+            self.text -= self.entries.pop_front().map_or(0, |old| old.text.len());
+            self.evicted += 1;
+        }
+    }
+
+    /// The numbers of the entries that are still kept. An entry's number never changes.
+    pub fn range(&self) -> Range<u64> {
+        self.evicted..self.evicted + self.entries.len() as u64
+    }
+
+    pub fn entries(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = &Entry> {
+        let index = |number: u64| (number.saturating_sub(self.evicted) as usize).min(self.entries.len());
+        self.entries.range(index(range.start)..index(range.end.max(range.start)))
+    }
+}
+
+impl Entry {
+    /// The text, with a finding's kind and packet.
+    pub fn sentence(&self) -> String {
+        match (self.topic, self.packet) {
+            (Topic::Finding(kind), Some(packet)) => format!("{}: {} (#{packet})", kind.name(), self.text),
+            (Topic::Finding(kind), None) => format!("{}: {}", kind.name(), self.text),
+            _ => self.text.clone(),
+        }
+    }
+}

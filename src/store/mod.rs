@@ -1,0 +1,195 @@
+//! What was seen: packets, counter series, layer timings, findings and the log.
+
+mod excerpt;
+mod history;
+mod journal;
+mod packets;
+mod profile;
+mod spill;
+mod stats;
+mod target;
+mod timings;
+
+use std::collections::{BTreeMap, VecDeque};
+
+pub use excerpt::Excerpt;
+pub use history::{Column, History, Plot, Window};
+pub use journal::{Entry, Journal, Topic};
+pub use packets::{Chunk, ChunkHandle, Extent, KeptRuns, PacketLog, Stored};
+pub use profile::{LayerRow, NetworkTable, Profile};
+pub use spill::Spill;
+pub use stats::Stats;
+pub use target::{Finding, KindRow, Target};
+pub use timings::Timing;
+
+use crate::model::{Arrival, Closer, ConnId, Connection, Fact, Mark, PacketNo, Sample, TargetId};
+
+/// The newest marks that a target keeps for its charts.
+const MAX_MARKS: usize = 4096;
+
+/// How much is kept besides totals.
+#[derive(Debug)]
+pub enum Retention {
+    /// Nothing: for reports, exports and plain mode.
+    Totals,
+    /// Packets and chart history, within this many bytes. Evicted packets go to the spill, if any.
+    History { memory: usize, spill: Option<Spill> },
+}
+
+/// A target with the bulky parts that a screen only looks into.
+#[derive(Debug)]
+pub struct Subject {
+    pub target: Target,
+    /// By series; empty under [`Retention::Totals`].
+    pub histories: Vec<History>,
+    pub profile: Profile,
+    pub marks: VecDeque<Mark>,
+    pub kept: KeptRuns,
+}
+
+/// A connection's life, in the order of the packets around it.
+#[derive(Clone, Debug)]
+pub struct Life {
+    pub connection: Connection,
+    pub target: Option<TargetId>,
+    pub opened: (PacketNo, Arrival),
+    pub closed: Option<(PacketNo, Arrival, Closer)>,
+}
+
+#[derive(Debug)]
+pub struct Store {
+    pub subjects: BTreeMap<TargetId, Subject>,
+    pub connections: BTreeMap<ConnId, Life>,
+    pub packets: PacketLog,
+    pub journal: Journal,
+    /// When the first thing happened.
+    pub epoch: Option<Arrival>,
+    /// How many closed targets were dropped to save memory.
+    pub retired: u64,
+    memory: Option<usize>,
+    depths: Depths,
+}
+
+/// How much history each series and each profile may have, given how many there are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Depths {
+    points: usize,
+    spans: usize,
+}
+
+impl Subject {
+    pub fn new(target: Target) -> Self {
+        Self {
+            target,
+            histories: Vec::new(),
+            profile: Profile::default(),
+            marks: VecDeque::new(),
+            kept: KeptRuns::default(),
+        }
+    }
+
+    #[inline]
+    pub fn add_samples(&mut self, samples: &[Sample], depths: Depths) {
+        let stats = &mut self.target.stats;
+        if depths.points == 0 {
+            return samples
+                .iter()
+                .for_each(|sample| stats[sample.series.index()].add(sample.time, sample.raw));
+        }
+        for sample in samples {
+            let (stats, history) =
+                (&mut stats[sample.series.index()], &mut self.histories[sample.series.index()]);
+            stats.add_and_plot(sample.time, sample.raw, history, depths.points);
+        }
+    }
+
+    /// Takes in any fact but a finding.
+    pub fn apply(&mut self, fact: &Fact<'_>, depths: Depths) {
+        let keeps_history = depths.points > 0;
+        match fact {
+            Fact::Counter(series, counter) if keeps_history => match self.histories.get_mut(series.index()) {
+                Some(history) => history.redefine(&counter.info),
+                None => self.histories.push(History::of(&counter.info)),
+            },
+            Fact::Network(_, name) => self.profile.add_network(name),
+            Fact::Layer(_, layer) => self.profile.add_layer(layer),
+            Fact::Backend(layer, backend) => self.profile.set_backend(*layer, backend),
+            Fact::Inference(inference) => self.profile.add_inference(inference, depths),
+            Fact::Mark(mark) if keeps_history => {
+                self.marks.drain(..(self.marks.len() + 1).saturating_sub(MAX_MARKS));
+                self.marks.push_back((*mark).clone());
+            }
+            _ => {}
+        }
+        self.target.apply(fact);
+    }
+
+    /// Roughly the bytes that it holds, other than its chart history.
+    pub fn weight(&self) -> usize {
+        let marks: usize = self.marks.iter().map(|mark| size_of::<Mark>() + mark.text.len()).sum();
+        let histories = self.histories.len() * size_of::<History>();
+        self.target.weight() + self.profile.weight() + self.kept.weight() + marks + histories
+    }
+}
+
+impl Store {
+    pub fn new(retention: Retention) -> Self {
+        let (memory, spill) = match retention {
+            Retention::Totals => (None, None),
+            Retention::History { memory, spill } => (Some(memory), spill),
+        };
+        let mut store = Self {
+            subjects: BTreeMap::new(),
+            connections: BTreeMap::new(),
+            packets: PacketLog::new(spill),
+            journal: Journal::default(),
+            epoch: None,
+            retired: 0,
+            memory,
+            depths: Depths::default(),
+        };
+        store.share_memory(0);
+        store
+    }
+
+    /// The budget for history; absent if none is kept.
+    pub fn memory(&self) -> Option<usize> {
+        self.memory
+    }
+
+    pub fn depths(&self) -> Depths {
+        self.depths
+    }
+
+    pub fn target(&self, id: TargetId) -> Option<&Target> {
+        self.subjects.get(&id).map(|subject| &subject.target)
+    }
+
+    pub fn targets(&self) -> impl DoubleEndedIterator<Item = &Target> {
+        self.subjects.values().map(|subject| &subject.target)
+    }
+
+    /// Gives charts a quarter of the budget, recent inferences a sixteenth, and packets what
+    /// those and `state` bytes of everything else leave.
+    pub fn share_memory(&mut self, state: usize) {
+        let Some(memory) = self.memory else { return };
+        let subjects = || self.subjects.values();
+        let charted = subjects().map(|s| {
+            s.target.stats.iter().filter(|stats| stats.count > 0).count() + s.profile.network_count()
+        });
+        let profiles = subjects().filter(|subject| subject.profile.network_count() > 0).count();
+        let depths = Depths {
+            points: History::depth_within(memory / 4 / charted.sum::<usize>().max(8)),
+            spans: Profile::spans_within(memory / 16 / profiles.max(1)),
+        };
+        if depths.points < self.depths.points || depths.spans < self.depths.spans {
+            for subject in self.subjects.values_mut() {
+                subject.histories.iter_mut().for_each(|history| history.shrink(depths.points));
+                subject.profile.shrink(depths);
+            }
+        }
+        self.depths = depths;
+        let inferences = if profiles > 0 { memory / 16 } else { 0 };
+        self.packets.set_budget((memory - memory / 4 - inferences).saturating_sub(state).max(memory / 16));
+    }
+}

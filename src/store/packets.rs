@@ -1,0 +1,276 @@
+//! The raw packets, in recycled chunks. Each run has a small header, and that is all the index.
+
+use std::collections::VecDeque;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::spill::{Spill, Spilled};
+use crate::model::{Arrival, ConnId, Direction, PacketNo, TargetId};
+use crate::wire::{Framing, Packet, Run};
+
+const CHUNK: usize = 256 << 10;
+const RUN_HEADER: usize = 32;
+/// What one target may keep past eviction. gatord's events file alone is 3 MB.
+const MAX_KEPT: usize = 8 << 20;
+
+fn append(bytes: &mut Vec<u8>, target: TargetId, run: &Run<'_>) {
+    let words = [
+        run.first.0,
+        run.at.0,
+        u64::from(run.conn.0) << 32 | u64::from(target.0),
+        (run.bytes.len() as u64) << 32
+            | u64::from(run.count) << 8
+            | (run.framing as u64) << 1
+            | run.direction as u64,
+    ];
+    bytes.extend_from_slice(words.map(u64::to_ne_bytes).as_flattened());
+    bytes.extend_from_slice(run.bytes);
+}
+
+fn runs(mut bytes: &[u8]) -> impl Iterator<Item = (TargetId, Run<'_>)> {
+    std::iter::from_fn(move || {
+        let (header, _) = bytes.split_off(..RUN_HEADER)?.as_chunks();
+        let [first, at, ids, shape] = std::array::from_fn(|word| u64::from_ne_bytes(header[word]));
+        let run = Run {
+            first: PacketNo(first),
+            count: shape as u32 >> 8,
+            at: Arrival(at),
+            conn: ConnId((ids >> 32) as u32),
+            direction: if shape & 1 == Direction::In as u64 { Direction::In } else { Direction::Out },
+            framing: Framing::ALL[usize::from(shape as u8 >> 1)],
+            bytes: bytes.split_off(..(shape >> 32) as usize)?,
+        };
+        Some((TargetId(ids as u32), run))
+    })
+}
+
+/// A packet with its place in the capture.
+#[derive(Clone, Copy, Debug)]
+pub struct Stored<'a> {
+    pub number: PacketNo,
+    pub at: Arrival,
+    pub target: TargetId,
+    pub packet: Packet<'a>,
+}
+
+/// Runs with consecutive numbers, to be read without holding any lock.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    pub numbers: Range<PacketNo>,
+    bytes: Arc<Vec<u8>>,
+}
+
+impl Chunk {
+    pub fn runs(&self) -> impl Iterator<Item = (TargetId, Run<'_>)> {
+        runs(&self.bytes)
+    }
+
+    pub fn get(&self, number: PacketNo) -> Option<Stored<'_>> {
+        let (target, run) = self.runs().find(|(_, run)| number < run.end())?;
+        let (number, packet) = run.packets().nth(number.0.checked_sub(run.first.0)? as usize)?;
+        Some(Stored { number, at: run.at, target, packet })
+    }
+}
+
+/// A chunk that may have to be read from disk first.
+#[derive(Clone, Debug)]
+pub struct ChunkHandle {
+    pub numbers: Range<PacketNo>,
+    place: Place,
+}
+
+#[derive(Clone, Debug)]
+enum Place {
+    Memory(Arc<Vec<u8>>),
+    Disk(Spilled),
+}
+
+impl ChunkHandle {
+    pub fn load(self) -> io::Result<Chunk> {
+        let bytes = match self.place {
+            Place::Memory(bytes) => bytes,
+            Place::Disk(spilled) => Arc::new(spilled.read()?),
+        };
+        Ok(Chunk { numbers: self.numbers, bytes })
+    }
+}
+
+/// Which packet numbers exist.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Extent {
+    /// Earlier packets were evicted.
+    pub first: PacketNo,
+    pub end: PacketNo,
+    /// What a recording lacks, in order.
+    holes: Arc<Vec<Range<PacketNo>>>,
+}
+
+impl Extent {
+    fn hole(&self, number: PacketNo) -> Option<&Range<PacketNo>> {
+        self.holes
+            .get(self.holes.partition_point(|hole| hole.end <= number))
+            .filter(|hole| hole.contains(&number))
+    }
+
+    /// The first packet at or after `number`.
+    pub fn at_or_after(&self, number: PacketNo) -> Option<PacketNo> {
+        let number = number.max(self.first);
+        Some(self.hole(number).map_or(number, |hole| hole.end)).filter(|number| *number < self.end)
+    }
+
+    /// The last packet before `number`.
+    pub fn before(&self, number: PacketNo) -> Option<PacketNo> {
+        let previous = |number: PacketNo| PacketNo(number.0.saturating_sub(1));
+        let number = previous(number.min(self.end));
+        Some(self.hole(number).map_or(number, |hole| previous(hole.start)))
+            .filter(|number| *number >= self.first)
+    }
+}
+
+#[derive(Debug)]
+pub struct PacketLog {
+    extent: Extent,
+    /// Those on disk come first.
+    sealed: VecDeque<ChunkHandle>,
+    on_disk: usize,
+    tail: Vec<u8>,
+    tail_first: PacketNo,
+    /// What the sealed chunks hold in memory, and may hold; 0 keeps nothing.
+    held: usize,
+    budget: usize,
+    spill: Option<Spill>,
+    /// Why evicted packets are no longer being spilled.
+    pub spill_error: Option<io::Error>,
+    /// Of every packet there ever was.
+    pub bytes: u64,
+}
+
+impl PacketLog {
+    pub(super) fn new(spill: Option<Spill>) -> Self {
+        Self {
+            extent: Extent { first: PacketNo::FIRST, end: PacketNo::FIRST, holes: Arc::default() },
+            sealed: VecDeque::new(),
+            on_disk: 0,
+            tail: Vec::new(),
+            tail_first: PacketNo::FIRST,
+            held: 0,
+            budget: 0,
+            spill,
+            spill_error: None,
+            bytes: 0,
+        }
+    }
+
+    pub fn extent(&self) -> &Extent {
+        &self.extent
+    }
+
+    pub(super) fn set_budget(&mut self, bytes: usize) {
+        self.budget = bytes.max(1);
+        self.evict();
+    }
+
+    /// `run` must start at the extent's end.
+    #[inline]
+    pub fn push(&mut self, target: TargetId, run: &Run<'_>) {
+        if self.budget > 0 {
+            let size = RUN_HEADER + run.bytes.len();
+            if self.tail.len() + size > self.tail.capacity() {
+                self.seal(size);
+            }
+            append(&mut self.tail, target, run);
+        }
+        self.bytes += run.bytes.len() as u64;
+        self.extent.end = run.end();
+    }
+
+    /// Leaves numbers free for packets that a recording does not have.
+    pub fn skip(&mut self, packets: u64) {
+        // A chunk never spans a hole, so its numbers can be counted off.
+        if !self.tail.is_empty() {
+            self.seal(0);
+        }
+        let hole = self.extent.end..self.extent.end.plus(packets);
+        (self.extent.end, self.tail_first) = (hole.end, hole.end);
+        let holes = Arc::make_mut(&mut self.extent.holes);
+        match holes.last_mut() {
+            Some(last) if last.end == hole.start => last.end = hole.end,
+            _ if self.budget > 0 => holes.push(hole),
+            _ => {}
+        }
+    }
+
+    fn seal(&mut self, room: usize) {
+        let mut full = std::mem::take(&mut self.tail);
+        if full.len() < full.capacity() / 2 {
+            full.shrink_to_fit();
+        }
+        if !full.is_empty() {
+            self.held += full.capacity();
+            let numbers = std::mem::replace(&mut self.tail_first, self.extent.end)..self.extent.end;
+            self.sealed.push_back(ChunkHandle { numbers, place: Place::Memory(Arc::new(full)) });
+        }
+        // Memory that has been touched before is several times faster to fill than fresh pages.
+        let recycled = self.evict().filter(|old| old.capacity() == CHUNK && room <= CHUNK);
+        self.tail = recycled.unwrap_or_else(|| Vec::with_capacity(room.max(CHUNK)));
+        self.tail.clear();
+    }
+
+    /// Brings memory within budget, and returns a buffer that this freed.
+    fn evict(&mut self) -> Option<Vec<u8>> {
+        let mut freed = None;
+        while self.held > self.budget {
+            let oldest = &mut self.sealed[self.on_disk];
+            let Place::Memory(bytes) = oldest.place.clone() else { break };
+            self.held -= bytes.capacity();
+            match self.spill.as_mut().map(|spill| spill.put(&bytes)) {
+                Some(Ok(spilled)) => {
+                    oldest.place = Place::Disk(spilled);
+                    self.on_disk += 1;
+                }
+                failure => {
+                    self.extent.first = oldest.numbers.end;
+                    self.sealed.drain(..=std::mem::take(&mut self.on_disk));
+                    if let Some(Err(error)) = failure {
+                        (self.spill, self.spill_error) = (None, Some(error));
+                    }
+                }
+            }
+            freed = Arc::into_inner(bytes);
+        }
+        freed
+    }
+
+    /// The chunk that holds `number` or, if it was evicted, the oldest there is.
+    pub fn chunk(&self, number: PacketNo) -> Option<ChunkHandle> {
+        let sealed = self.sealed.get(self.sealed.partition_point(|chunk| chunk.numbers.end <= number));
+        sealed.cloned().or_else(|| {
+            let (numbers, has_it) =
+                (self.tail_first..self.extent.end, !self.tail.is_empty() && number < self.extent.end);
+            has_it.then(|| ChunkHandle { numbers, place: Place::Memory(Arc::new(self.tail.clone())) })
+        })
+    }
+}
+
+/// The packets that a target's later packets cannot be decoded without.
+#[derive(Clone, Debug, Default)]
+pub struct KeptRuns {
+    bytes: Arc<Vec<u8>>,
+}
+
+impl KeptRuns {
+    pub fn push(&mut self, target: TargetId, run: &Run<'_>) {
+        if self.bytes.len() + run.bytes.len() <= MAX_KEPT {
+            append(Arc::make_mut(&mut self.bytes), target, run);
+        }
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = Run<'_>> {
+        runs(&self.bytes).map(|(_, run)| run)
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.bytes.capacity()
+    }
+}

@@ -1,0 +1,214 @@
+//! Layer and inference timings. Finished inferences are folded in; only the newest are kept whole.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::timings::{Timing, Timings};
+use super::{Depths, History, Window};
+use crate::model::{Inference, LayerId, LayerInfo, NetworkId, Span, units};
+
+#[derive(Debug, Default)]
+pub struct Profile {
+    networks: Vec<Network>,
+    layers: Vec<Layer>,
+    /// In order of number, and what they cost, counted in spans.
+    recent: VecDeque<Inference>,
+    recent_spans: usize,
+}
+
+#[derive(Debug, Default)]
+struct Network {
+    name: String,
+    layers: Vec<LayerId>,
+    inferences: Timings,
+    /// Inferences whose start or end was lost.
+    incomplete: u64,
+    unattributed: Timings,
+    latency: History,
+    window: Option<Window>,
+    slowest: Option<Inference>,
+    /// The numbers of its first and last inference.
+    numbers: Option<(u64, u64)>,
+}
+
+#[derive(Debug)]
+struct Layer {
+    name: Arc<str>,
+    backend: Option<Arc<str>>,
+    timings: Timings,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct NetworkTable {
+    pub id: NetworkId,
+    pub name: String,
+    pub inferences: Timing,
+    pub incomplete: u64,
+    pub window: Option<Window>,
+    pub numbers: Option<(u64, u64)>,
+    /// In the network's own order, then the unattributed time if there is any.
+    pub layers: Vec<LayerRow>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LayerRow {
+    /// Absent for the time that could not be attributed.
+    pub id: Option<LayerId>,
+    pub name: Arc<str>,
+    pub backend: Option<Arc<str>>,
+    pub timing: Timing,
+    /// Of the time of all the network's layers, from 0 to 1.
+    pub share: f64,
+}
+
+impl NetworkTable {
+    /// Its name, and how its inferences went.
+    pub fn headline(&self) -> String {
+        let Timing { runs, mean_ns, median_ns, p99_ns, worst_ns, .. } = self.inferences;
+        let [mean, median, p99, worst] =
+            [mean_ns, median_ns, p99_ns, worst_ns].map(|nanos| units::time(nanos as f64));
+        let times = (runs > 0).then(|| format!(", mean {mean}, median {median}, p99 {p99}, worst {worst}"));
+        let incomplete = (self.incomplete > 0).then(|| format!(" and {} incomplete", self.incomplete));
+        format!(
+            "{}: {}{}{}",
+            self.name,
+            units::count(runs, "inference"),
+            incomplete.unwrap_or_default(),
+            times.unwrap_or_default()
+        )
+    }
+}
+
+/// An inference costs as much as this many spans besides its own.
+const OVERHEAD: usize = 2 * size_of::<Inference>() / size_of::<Span>();
+
+impl Profile {
+    pub const UNATTRIBUTED: &str = "(unattributed)";
+
+    pub(super) fn spans_within(bytes: usize) -> usize {
+        (bytes / size_of::<Span>()).max(1)
+    }
+
+    pub fn network_count(&self) -> usize {
+        self.networks.len()
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        let layers =
+            self.layers.iter().map(|layer| size_of::<Layer>() + layer.name.len() + layer.timings.weight());
+        let networks = self.networks.iter().map(|network| {
+            let slowest = network.slowest.as_ref().map_or(0, |slowest| size_of_val(slowest.spans.as_slice()));
+            size_of::<Network>() + network.inferences.weight() + network.unattributed.weight() + slowest
+        });
+        layers.chain(networks).sum()
+    }
+
+    pub(super) fn add_network(&mut self, name: &str) {
+        self.networks.push(Network { name: name.into(), ..Network::default() });
+    }
+
+    pub(super) fn add_layer(&mut self, layer: &LayerInfo) {
+        self.networks[layer.network.0 as usize].layers.push(LayerId(self.layers.len() as u32));
+        self.layers.push(Layer { name: Arc::clone(&layer.name), backend: None, timings: Timings::default() });
+    }
+
+    pub(super) fn set_backend(&mut self, layer: LayerId, backend: &Arc<str>) {
+        self.layers[layer.0 as usize].backend = Some(Arc::clone(backend));
+    }
+
+    pub(super) fn add_inference(&mut self, inference: &Inference, depths: Depths) {
+        let network = &mut self.networks[inference.network.0 as usize];
+        for span in &inference.spans {
+            match span.layer {
+                Some(layer) => self.layers[layer.0 as usize].timings.add(span.nanos),
+                None => network.unattributed.add(span.nanos),
+            }
+        }
+        let Some((start, nanos)) = inference.whole else {
+            network.incomplete += u64::from(inference.number > 0);
+            return;
+        };
+        network.inferences.add(nanos);
+        let (number, during) = (inference.number, Window { start, end: start.plus(nanos as i64) });
+        network.window = Some(network.window.map_or(during, |window| window.union(during)));
+        network.numbers = Some(
+            network.numbers.map_or((number, number), |(first, last)| (first.min(number), last.max(number))),
+        );
+        if network.slowest.as_ref().and_then(|slowest| slowest.whole).is_none_or(|(_, worst)| nanos > worst) {
+            network.slowest = Some(inference.clone());
+        }
+        if depths.points > 0 {
+            network.latency.push(start, nanos as f64, depths.points);
+            self.recent_spans += inference.spans.len() + OVERHEAD;
+            let newer = self.recent.iter().rev().take_while(|other| other.number > number).count();
+            self.recent.insert(self.recent.len() - newer, inference.clone());
+            self.evict(depths.spans);
+        }
+    }
+
+    fn evict(&mut self, spans: usize) {
+        while self.recent_spans > spans && self.recent.len() > 1 {
+            self.recent_spans -= self.recent.pop_front().map_or(0, |old| old.spans.len() + OVERHEAD);
+        }
+    }
+
+    pub(super) fn shrink(&mut self, depths: Depths) {
+        self.evict(depths.spans);
+        self.recent.shrink_to_fit();
+        self.networks.iter_mut().for_each(|network| network.latency.shrink(depths.points));
+    }
+
+    pub fn layer_name(&self, layer: Option<LayerId>) -> &str {
+        layer
+            .and_then(|layer| self.layers.get(layer.0 as usize))
+            .map_or(Self::UNATTRIBUTED, |layer| &layer.name)
+    }
+
+    pub fn network_name(&self, network: NetworkId) -> &str {
+        self.networks.get(network.0 as usize).map_or("", |network| &network.name)
+    }
+
+    pub fn latency(&self, network: NetworkId) -> Option<&History> {
+        Some(&self.networks.get(network.0 as usize)?.latency)
+    }
+
+    pub fn slowest(&self, network: NetworkId) -> Option<&Inference> {
+        self.networks.get(network.0 as usize)?.slowest.as_ref()
+    }
+
+    /// The inferences that are still kept whole, in order of number.
+    pub fn recent(&self) -> &VecDeque<Inference> {
+        &self.recent
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = NetworkTable> + '_ {
+        (0..self.networks.len() as u32).filter_map(|id| self.table(NetworkId(id)))
+    }
+
+    pub fn table(&self, id: NetworkId) -> Option<NetworkTable> {
+        let network = self.networks.get(id.0 as usize)?;
+        let row = |id: Option<LayerId>, backend, timings: &Timings| LayerRow {
+            id,
+            name: self.layer_name(id).into(),
+            backend,
+            timing: timings.summary(),
+            share: 0.0,
+        };
+        let named = network.layers.iter().map(|id| (*id, &self.layers[id.0 as usize]));
+        let mut layers: Vec<_> =
+            named.map(|(id, layer)| row(Some(id), layer.backend.clone(), &layer.timings)).collect();
+        layers.extend(Some(row(None, None, &network.unattributed)).filter(|row| row.timing.runs > 0));
+        let total: f64 = layers.iter().map(|row| row.timing.total_ns as f64).sum();
+        layers.iter_mut().for_each(|row| row.share = row.timing.total_ns as f64 / total.max(1.0));
+        let Network { incomplete, window, numbers, .. } = *network;
+        Some(NetworkTable {
+            id,
+            name: network.name.clone(),
+            inferences: network.inferences.summary(),
+            incomplete,
+            window,
+            numbers,
+            layers,
+        })
+    }
+}

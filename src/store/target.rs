@@ -1,0 +1,254 @@
+//! What is known of one target, small enough to copy for each frame.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Stats, Window};
+use crate::model::{
+    Abilities, Connection, Counter, CounterId, Direction, Fact, FindingKind, Identity, Kind, Listing,
+    PacketNo, Phase, Protocol, Report, Selection, SeriesId, TargetId,
+};
+use crate::wire::{Packet, Run};
+
+/// Past these, further sorts are counted together.
+const MAX_KINDS: usize = 320;
+const MAX_FINDINGS_OF_A_KIND: usize = 8;
+
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub id: TargetId,
+    pub protocol: Protocol,
+    /// Its first connection.
+    pub connection: Connection,
+    pub identity: Option<Identity>,
+    pub phase: Phase,
+    pub status: String,
+    pub abilities: Abilities,
+    pub listing: Listing,
+    pub timeline: bool,
+    pub packets_in: u64,
+    pub packets_out: u64,
+    pub bytes: u64,
+    pub kinds: Vec<KindRow>,
+    /// By series, as `stats` is. A copy of the target shares it until it changes.
+    pub counters: Arc<Vec<Counter>>,
+    pub stats: Vec<Stats>,
+    /// Goes up whenever `counters` changes.
+    pub edition: u64,
+    pub asked: Option<Selection>,
+    pub granted: Option<Selection>,
+    /// Whether `granted` came after `asked`.
+    pub answered: bool,
+    /// Goes up whenever a selection is asked or granted.
+    pub selections: u64,
+    pub inferences: u64,
+    /// The times of the first and the last mark.
+    marked: Option<Window>,
+    pub findings: Vec<Finding>,
+}
+
+/// A row of the packet table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KindRow {
+    pub kind: Kind,
+    /// Absent if the target's own table does not list it.
+    pub version: Option<String>,
+    pub count_in: u64,
+    pub count_out: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub kind: FindingKind,
+    subject: u32,
+    /// Where it first happened, and what was said then.
+    pub packet: Option<PacketNo>,
+    pub message: String,
+    pub count: u64,
+}
+
+impl Target {
+    pub fn new(id: TargetId, protocol: Protocol, connection: Connection, abilities: Abilities) -> Self {
+        Self {
+            id,
+            protocol,
+            connection,
+            identity: None,
+            phase: Phase::default(),
+            status: String::new(),
+            abilities,
+            listing: Listing::default(),
+            timeline: false,
+            packets_in: 0,
+            packets_out: 0,
+            bytes: 0,
+            kinds: Vec::new(),
+            counters: Arc::default(),
+            stats: Vec::new(),
+            edition: 0,
+            asked: None,
+            granted: None,
+            answered: true,
+            selections: 0,
+            inferences: 0,
+            marked: None,
+            findings: Vec::new(),
+        }
+    }
+
+    /// Its process name or, until it has given one, its address.
+    pub fn name(&self) -> &str {
+        let process = self.identity.as_ref().map(|identity| identity.process.as_str());
+        process.filter(|process| !process.is_empty()).unwrap_or(&self.connection.address)
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.identity.as_ref()?.pid
+    }
+
+    /// The name with the pid, if there is one.
+    pub fn title(&self) -> String {
+        self.pid().map_or_else(|| self.name().into(), |pid| format!("{} (pid {pid})", self.name()))
+    }
+
+    pub fn series(&self) -> impl Iterator<Item = (SeriesId, &Counter, &Stats)> {
+        (0..)
+            .zip(self.counters.iter().zip(&self.stats))
+            .map(|(id, (counter, stats))| (SeriesId(id), counter, stats))
+    }
+
+    /// The series by category, the one with the lowest id first, then by id and core.
+    pub fn in_order(&self) -> impl Iterator<Item = (SeriesId, &Counter, &Stats)> {
+        let mut first_ids: FxHashMap<&str, (bool, CounterId)> = FxHashMap::default();
+        for counter in self.counters.iter() {
+            let rank = (!counter.info.selectable, counter.id);
+            first_ids
+                .entry(&counter.info.category)
+                .and_modify(|first| *first = rank.min(*first))
+                .or_insert(rank);
+        }
+        let mut all: Vec<_> = self.series().collect();
+        all.sort_by_cached_key(|&(_, c, _)| (first_ids[&*c.info.category], &c.info.category, c.id, c.core));
+        all.into_iter()
+    }
+
+    /// Every field of its introduction, and then what the kernel says of its connection.
+    pub fn properties(&self) -> impl Iterator<Item = (String, String)> {
+        let stated = self.identity.iter().flat_map(|identity| identity.properties.iter().cloned());
+        let stated = stated.map(|(name, value)| (name, if value.is_empty() { "-".into() } else { value }));
+        let peer = self
+            .connection
+            .credentials
+            .map(|peer| format!("pid {} uid {} gid {}", peer.pid, peer.uid, peer.gid));
+        stated.chain([
+            peer.map_or(("from".into(), self.connection.address.clone()), |peer| ("peer".into(), peer))
+        ])
+    }
+
+    /// The stretch of the target's clock that its samples and marks cover.
+    pub fn window(&self) -> Option<Window> {
+        let sampled = self.stats.iter().filter(|stats| stats.count > 0);
+        let windows =
+            sampled.map(|stats| Window { start: stats.first.0, end: stats.last.0.max(stats.first.0) });
+        windows.chain(self.marked).reduce(Window::union)
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        let findings: usize = self.findings.iter().map(|finding| finding.message.len()).sum();
+        let picks: usize =
+            self.asked.iter().chain(&self.granted).map(|s| size_of_val(s.picks.as_slice())).sum();
+        size_of::<Self>()
+            + self.stats.len() * (size_of::<Stats>() + size_of::<Counter>())
+            + size_of_val(self.kinds.as_slice())
+            + findings
+            + picks
+    }
+
+    pub(super) fn apply(&mut self, fact: &Fact<'_>) {
+        match *fact {
+            Fact::Declared(table) => {
+                let counted = std::mem::take(&mut self.kinds);
+                table.iter().for_each(|row| self.kind_row(row.kind).version = Some(row.version.clone()));
+                for old in counted {
+                    let row = self.kind_row(old.kind);
+                    (row.count_in, row.count_out) = (old.count_in, old.count_out);
+                }
+            }
+            Fact::Identified(identity) => self.identity = Some(identity.clone()),
+            Fact::Phase(phase) => self.phase = phase,
+            Fact::Status(status) => status.clone_into(&mut self.status),
+            Fact::Counter(series, counter) => {
+                let counters = Arc::make_mut(&mut self.counters);
+                match counters.get_mut(series.index()) {
+                    Some(old) => *old = counter.clone(),
+                    None => counters.push(counter.clone()),
+                }
+                self.stats.resize_with(counters.len(), Stats::default);
+                self.edition += 1;
+            }
+            Fact::Listed(listing) => self.listing = listing,
+            Fact::Asked(selection) => {
+                (self.asked, self.answered) = (Some(selection.clone()), false);
+                self.selections += 1;
+            }
+            Fact::Granted(selection) => {
+                (self.granted, self.answered) = (Some(selection.clone()), true);
+                self.selections += 1;
+                self.stats.iter_mut().for_each(|stats| stats.count_at_grant = stats.count);
+            }
+            Fact::Restart(series) => self.stats[series.index()].restart(),
+            Fact::Timeline(on) => self.timeline = on,
+            Fact::Inference(inference) => self.inferences += u64::from(inference.whole.is_some()),
+            Fact::Mark(mark) => {
+                let moment = Window { start: mark.time, end: mark.time };
+                self.marked = Some(self.marked.map_or(moment, |marked| marked.union(moment)));
+            }
+            Fact::Network(..) | Fact::Layer(..) | Fact::Backend(..) | Fact::Finding(_) | Fact::Keep => {}
+        }
+    }
+
+    /// Counts a finding, and returns it unless it is a repeat.
+    pub fn add_finding(&mut self, report: &Report<'_>) -> Option<&Finding> {
+        let alike = self.findings.iter_mut().filter(|finding| finding.kind == report.kind).enumerate();
+        let mut repeats =
+            alike.filter(|(nth, old)| old.subject == report.subject || nth + 1 == MAX_FINDINGS_OF_A_KIND);
+        if let Some((_, repeated)) = repeats.next() {
+            repeated.count += 1;
+            return None;
+        }
+        let Report { kind, subject, packet, message } = *report;
+        self.findings.push(Finding { kind, subject, packet, message: message.to_string(), count: 1 });
+        self.findings.last()
+    }
+
+    #[inline]
+    pub fn count(&mut self, run: &Run<'_>) {
+        let Run { framing, direction, .. } = *run;
+        self.bytes += run.bytes.len() as u64;
+        *pick(direction, &mut self.packets_in, &mut self.packets_out) += u64::from(run.count);
+        // Packets come in streaks of one kind, which is then looked up only once.
+        let mut packets = framing.packets(run.bytes).peekable();
+        while let Some(bytes) = packets.next() {
+            let tag = framing.tag(bytes);
+            let streak = 1 + std::iter::from_fn(|| packets.next_if(|next| framing.tag(next) == tag)).count();
+            let row = self.kind_row(Packet { framing, direction, bytes }.kind());
+            *pick(direction, &mut row.count_in, &mut row.count_out) += streak as u64;
+        }
+    }
+
+    fn kind_row(&mut self, kind: Kind) -> &mut KindRow {
+        let find = |rows: &[KindRow], kind| rows.iter().position(|row| row.kind == kind);
+        let is_full = self.kinds.len() >= MAX_KINDS && find(&self.kinds, kind).is_none();
+        let kind = if is_full { Kind::unnumbered("other packets") } else { kind };
+        let index = find(&self.kinds, kind).unwrap_or_else(|| {
+            self.kinds.push(KindRow { kind, version: None, count_in: 0, count_out: 0 });
+            self.kinds.len() - 1
+        });
+        &mut self.kinds[index]
+    }
+}
+
+fn pick<T>(direction: Direction, inward: T, outward: T) -> T {
+    if direction == Direction::In { inward } else { outward }
+}

@@ -1,0 +1,64 @@
+//! A program that annotates its work, as one linked with Arm's library would.
+
+use std::io::Write;
+use std::time::Duration;
+
+use super::now;
+use super::toy::Toy;
+use super::usage::{Meter, Usage};
+use crate::model::Class;
+use crate::wire::annotate::{Definition, Greeting, encode};
+
+const INFERENCES: i64 = 0xa0;
+const LATENCY: i64 = 0xa1;
+const FIRST_USAGE: i64 = 0xb0;
+
+/// Runs the toy network until the console leaves, or `inferences` times. Returns how often it ran.
+pub fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
+    let (mut out, pid) = (Vec::new(), std::process::id());
+    encode::greeting(&mut out, Greeting { version: 5, tid: pid, pid, global_keys: false });
+    let mut define =
+        |key, title: &str, name: &str, class, (units, modifier): (&str, i64), description: &str| {
+            let [title, name, units, description] = [title, name, units, description].map(str::as_bytes);
+            encode::definition(
+                &mut out,
+                &Definition { key, per_cpu: false, class, modifier, title, name, units, description },
+            );
+        };
+    define(INFERENCES, "Toy", "Inferences", Class::Delta, ("", 1), "Runs of the toy network");
+    define(LATENCY, "Toy", "Latency", Class::Absolute, ("us", 1000), "How long the latest run took");
+    for (key, usage) in (FIRST_USAGE..).zip(Usage::ALL) {
+        let (units, multiplier) = usage.units();
+        define(
+            key,
+            "Process",
+            usage.name(),
+            usage.class(),
+            (units, multiplier.recip().max(1.0) as i64),
+            usage.description(),
+        );
+    }
+    let (mut toy, mut meter, mut slowest) = (Toy::new(), Meter::default(), 0);
+    for ran in 0..inferences.unwrap_or(u64::MAX) {
+        let start = now();
+        toy.run();
+        let (end, took) = (now(), now().since(start));
+        encode::value(&mut out, end, 0, INFERENCES, 1);
+        encode::value(&mut out, end, 0, LATENCY, took);
+        for (key, usage) in (FIRST_USAGE..).zip(Usage::ALL) {
+            encode::value(&mut out, end, 0, key, meter.read(usage) * usage.units().1.max(1.0) as i64);
+        }
+        if ran % 50 == 0 {
+            encode::marker(&mut out, start, format!("batch {}", ran / 50 + 1).as_bytes());
+        }
+        if took > slowest {
+            slowest = took;
+            encode::text(&mut out, end, 0, b"slowest run so far");
+        }
+        if data.write_all(&std::mem::take(&mut out)).is_err() {
+            return ran;
+        }
+        std::thread::sleep(Duration::from_nanos(toy.pause_ns() as u64));
+    }
+    inferences.unwrap_or_default()
+}

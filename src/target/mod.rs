@@ -1,0 +1,52 @@
+//! The other side of each protocol, emulated: for the demos, for tests, and for load.
+
+pub mod annotate;
+pub mod armnn;
+pub mod driver;
+pub mod flood;
+pub mod gatord;
+mod toy;
+mod usage;
+
+use std::io::{self, Read};
+use std::time::Duration;
+
+use nix::time::{ClockId, clock_gettime};
+use socket2::Socket;
+
+use crate::model::Timestamp;
+use crate::wire::{Framing, Piece, Splitter};
+
+/// The clock that gator's annotations and Arm NN 20.08 use.
+fn now() -> Timestamp {
+    Timestamp(
+        clock_gettime(ClockId::CLOCK_MONOTONIC_RAW).map_or(0, |time| Duration::from(time).as_nanos() as i64),
+    )
+}
+
+/// Reads a peer's packets one at a time, blocking.
+struct Packets<'a> {
+    socket: &'a Socket,
+    splitter: Splitter,
+    ready: std::collections::VecDeque<(Framing, Vec<u8>)>,
+}
+
+impl<'a> Packets<'a> {
+    fn new(socket: &'a Socket, framing: Framing) -> Self {
+        Self { socket, splitter: Splitter::new(framing), ready: Default::default() }
+    }
+
+    /// `None` once the peer has closed, or has stopped making sense.
+    fn next(&mut self) -> io::Result<Option<(Framing, Vec<u8>)>> {
+        let mut buffer = [0; 4096];
+        while self.ready.is_empty() {
+            let len @ 1.. = self.socket.read(&mut buffer)? else { return Ok(None) };
+            self.splitter.feed(&buffer[..len], |piece| {
+                if let Piece::Packets { framing, bytes, .. } = piece {
+                    self.ready.extend(framing.packets(bytes).map(|packet| (framing, packet.to_vec())));
+                }
+            });
+        }
+        Ok(self.ready.pop_front().filter(|(framing, _)| *framing != Framing::Raw))
+    }
+}

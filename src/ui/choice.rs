@@ -1,0 +1,173 @@
+//! What the user has picked for one target, and how that compares with what the target granted.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::model::{Counter, CounterId, Pick, Selection, SeriesId};
+use crate::script::Pattern;
+use crate::store::{Stats, Target};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PickKey {
+    /// Something to ask the target for.
+    Id(CounterId),
+    /// Something that comes anyway: picking it only charts it.
+    Series(SeriesId),
+}
+
+impl PickKey {
+    pub fn of(target: &Target, series: SeriesId, counter: &Counter) -> Self {
+        if target.abilities.select && counter.info.selectable {
+            Self::Id(counter.id)
+        } else {
+            Self::Series(series)
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Offered,
+    Picked,
+    /// Granted, but no longer picked.
+    Unpicked,
+    Sent,
+    Confirmed,
+    Receiving,
+    Dropped,
+    Charted,
+}
+
+impl Standing {
+    pub fn mark(self) -> &'static str {
+        ["[ ]", "[+]", "[-]", "[~]", "[=]", "[x]", "[!]", "[x]"][self as usize]
+    }
+
+    pub fn words(self) -> &'static str {
+        [
+            "offered",
+            "picked, not sent yet",
+            "unpicked, not sent yet",
+            "sent, no answer yet",
+            "confirmed, no value yet",
+            "receiving",
+            "dropped by the target",
+            "charted",
+        ][self as usize]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Choice {
+    /// Each with its event number, if it was given one.
+    picks: BTreeMap<PickKey, Option<u32>>,
+    pub period: Duration,
+    /// The user has changes that are not sent, which nothing may overwrite.
+    is_edited: bool,
+    seen_selections: u64,
+    /// How many series `--select` has been tried on.
+    seen_series: usize,
+}
+
+impl Choice {
+    pub fn new(period: Duration) -> Self {
+        Self { picks: BTreeMap::new(), period, is_edited: false, seen_selections: 0, seen_series: 0 }
+    }
+
+    /// Follows what scripts and options have selected. `charted` is `--select`, for what cannot be asked for.
+    pub fn follow(&mut self, target: &Target, charted: &[Pattern]) {
+        if !target.abilities.select {
+            let new = target.series().skip(std::mem::replace(&mut self.seen_series, target.stats.len()));
+            let wanted = new.filter(|(_, counter, _)| charted.iter().any(|pattern| pattern.matches(counter)));
+            return self.picks.extend(wanted.map(|(series, ..)| (PickKey::Series(series), None)));
+        }
+        let is_news = std::mem::replace(&mut self.seen_selections, target.selections) != target.selections;
+        if let Some(asked) =
+            target.asked.as_ref().filter(|asked| is_news && !self.is_edited && asked.is_sampling())
+        {
+            self.picks.retain(|key, _| matches!(key, PickKey::Series(_)));
+            self.picks.extend(asked.picks.iter().map(|pick| (PickKey::Id(pick.id), pick.event)));
+            self.period = asked.period;
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.picks.is_empty()
+    }
+
+    pub fn has(&self, key: PickKey) -> bool {
+        self.picks.contains_key(&key)
+    }
+
+    pub fn event(&self, key: PickKey) -> Option<u32> {
+        self.picks.get(&key).copied().flatten()
+    }
+
+    pub fn set(&mut self, key: PickKey, event: Option<u32>) {
+        self.picks.insert(key, event);
+        self.is_edited = true;
+    }
+
+    /// Picks them all or, if they all are, none.
+    pub fn toggle(&mut self, keys: &[PickKey]) {
+        if keys.iter().all(|key| self.has(*key)) {
+            keys.iter().for_each(|key| _ = self.picks.remove(key));
+        } else {
+            keys.iter().for_each(|key| _ = self.picks.entry(*key).or_default());
+        }
+        self.is_edited = true;
+    }
+
+    pub fn picks(&self) -> impl Iterator<Item = Pick> + '_ {
+        self.picks.iter().filter_map(|(key, event)| match key {
+            PickKey::Id(id) => Some(Pick { id: *id, event: *event }),
+            PickKey::Series(_) => None,
+        })
+    }
+
+    /// What Enter sends. With nothing picked, that is a stop.
+    pub fn selection(&self) -> Selection {
+        Some(Selection::new(self.period, self.picks()))
+            .filter(|selection| !selection.picks.is_empty())
+            .unwrap_or_default()
+    }
+
+    pub fn sent(&mut self) {
+        self.is_edited = false;
+    }
+
+    pub fn standing(&self, target: &Target, key: PickKey, stats: Option<&Stats>) -> Standing {
+        let PickKey::Id(id) = key else {
+            return if self.has(key) { Standing::Charted } else { Standing::Offered };
+        };
+        let holds = |selection: &Option<Selection>| {
+            selection.as_ref().is_some_and(|s| !s.period.is_zero() && s.ids().any(|other| other == id))
+        };
+        let was_stopped = target.granted.as_ref().is_some_and(|granted| granted.period.is_zero());
+        match (self.has(key), holds(&target.asked), holds(&target.granted)) {
+            (false, _, false) => Standing::Offered,
+            (false, _, true) => Standing::Unpicked,
+            (true, true, _) if !target.answered => Standing::Sent,
+            (true, _, true) if stats.is_some_and(|stats| stats.count > stats.count_at_grant) => {
+                Standing::Receiving
+            }
+            (true, _, true) => Standing::Confirmed,
+            (true, true, false) if !was_stopped => Standing::Dropped,
+            (true, _, false) => Standing::Picked,
+        }
+    }
+
+    /// The series to chart: the picked ones that have values or, where nothing is picked, all that have.
+    pub fn charted(&self, target: &Target) -> Vec<SeriesId> {
+        let any_asked = self.picks().next().is_some();
+        let any_charted = self.picks.keys().next_back().is_some_and(|key| matches!(key, PickKey::Series(_)));
+        let is_charted =
+            |key| self.has(key) || !if matches!(key, PickKey::Id(_)) { any_asked } else { any_charted };
+        let sampled = target.series().filter(|(series, counter, stats)| {
+            stats.count > 0 && is_charted(PickKey::of(target, *series, counter))
+        });
+        let mut sampled: Vec<_> = sampled.collect();
+        sampled.sort_by_key(|(_, counter, _)| (!counter.info.selectable, counter.id, counter.core));
+        sampled.into_iter().map(|(series, ..)| series).collect()
+    }
+}

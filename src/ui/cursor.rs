@@ -1,0 +1,140 @@
+//! A cursor in a list of which only a screenful is drawn.
+
+use std::ops::Range;
+
+use super::data::Rows;
+use super::keymap::Move;
+use crate::model::PacketNo;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cursor {
+    pub index: usize,
+    top: usize,
+    page: usize,
+}
+
+impl Cursor {
+    pub fn step(&mut self, way: Move, len: usize) {
+        let page = self.page.max(1);
+        let index = match way {
+            Move::Up => self.index.saturating_sub(1),
+            Move::Down => self.index.saturating_add(1),
+            Move::PageUp => self.index.saturating_sub(page),
+            Move::PageDown => self.index.saturating_add(page),
+            Move::Home => 0,
+            Move::End => len,
+            Move::Left | Move::Right => self.index,
+        };
+        self.index = index.min(len.saturating_sub(1));
+    }
+
+    /// Scrolls as little as keeps the cursor in sight, and returns the rows to draw.
+    pub fn window(&mut self, len: usize, height: usize) -> Range<usize> {
+        (self.page, self.index) = (height, self.index.min(len.saturating_sub(1)));
+        self.top = self
+            .top
+            .min(self.index)
+            .max((self.index + 1).saturating_sub(height.max(1)))
+            .min(len.saturating_sub(height));
+        self.top..len.min(self.top + height)
+    }
+
+    /// For a pane that shows no cursor: it is the top row, so every step scrolls.
+    pub fn scrolled(&mut self, len: usize, height: usize) -> Range<usize> {
+        (self.page, self.index) = (height, self.index.min(len.saturating_sub(height)));
+        self.top = self.index;
+        self.top..len.min(self.top + height)
+    }
+
+    pub fn click(&mut self, row: usize, len: usize) {
+        self.index = (self.top + row).min(len.saturating_sub(1));
+    }
+
+    /// Brings the row above the cursor into sight too, such as its heading.
+    pub fn show_previous(&mut self) {
+        self.top = self.top.min(self.index.saturating_sub(1));
+    }
+}
+
+/// A cursor in the packets. It holds a number, so neither eviction nor a filter moves it unseen.
+#[derive(Clone, Debug, Default)]
+pub struct PacketCursor {
+    /// `None` follows the newest.
+    pub at: Option<PacketNo>,
+    /// The packet on each line of the last frame.
+    lines: Vec<PacketNo>,
+}
+
+impl PacketCursor {
+    /// The packet that it is on or, if that is not listed, the nearest.
+    pub fn current(&self, rows: &Rows<'_>) -> Option<PacketNo> {
+        self.at.and_then(|at| rows.at_or_after(at)).or_else(|| rows.last())
+    }
+
+    pub fn step(&mut self, way: Move, rows: &Rows<'_>) {
+        let page = self.lines.chunk_by(|a, b| a == b).count().max(1);
+        let walk = |steps, next: &dyn Fn(PacketNo) -> Option<PacketNo>| {
+            std::iter::successors(self.current(rows), |number| next(*number)).take(steps + 1).last()
+        };
+        let (back, forth) =
+            (|number| rows.before(number), |number: PacketNo| rows.at_or_after(number.plus(1)));
+        self.at = match way {
+            Move::Up => walk(1, &back),
+            Move::PageUp => walk(page, &back),
+            Move::Down if self.at.is_some() => walk(1, &forth),
+            Move::PageDown if self.at.is_some() => walk(page, &forth),
+            Move::Home => Some(PacketNo::FIRST),
+            Move::End => None,
+            _ => self.at,
+        };
+    }
+
+    pub fn click(&mut self, line: usize) {
+        self.at = self.lines.get(line).copied().or(self.at);
+    }
+
+    /// The packets that fill `height` lines, given how many each takes, and how many lines of the
+    /// first are scrolled off the top.
+    pub fn window(
+        &mut self,
+        rows: &Rows<'_>,
+        height: usize,
+        lines_of: impl Fn(PacketNo) -> usize,
+    ) -> (Vec<PacketNo>, usize) {
+        let fill = |from: Option<PacketNo>, next: &dyn Fn(PacketNo) -> Option<PacketNo>| {
+            let (mut numbers, mut lines) = (Vec::new(), 0);
+            for number in std::iter::successors(from, |number| next(*number)) {
+                if lines >= height {
+                    break;
+                }
+                numbers.push(number);
+                lines += lines_of(number);
+            }
+            (numbers, lines)
+        };
+        let down_from = |top| fill(top, &|number| rows.at_or_after(number.plus(1)));
+        let up_from = |bottom| {
+            let (mut numbers, lines) = fill(bottom, &|number| rows.before(number));
+            numbers.reverse();
+            (numbers, lines.saturating_sub(height))
+        };
+        let current = self.current(rows);
+        let top = self.lines.first().and_then(|top| rows.at_or_after(*top)).min(current).or(current);
+        let (numbers, skip) = match self.at.map(|_| down_from(top)) {
+            Some((numbers, lines)) if lines < height => up_from(numbers.last().copied()),
+            Some((numbers, lines))
+                if numbers.iter().rev().skip(usize::from(lines > height)).any(|n| Some(*n) == current) =>
+            {
+                (numbers, 0)
+            }
+            _ => up_from(current),
+        };
+        self.lines = numbers
+            .iter()
+            .flat_map(|number| std::iter::repeat_n(*number, lines_of(*number)))
+            .skip(skip)
+            .take(height)
+            .collect();
+        (numbers, skip)
+    }
+}

@@ -1,0 +1,202 @@
+//! The console's view of the engine: a small copy for each frame, and brief looks at the bulky parts.
+
+mod detail;
+mod matches;
+mod query;
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+pub use detail::Detail;
+pub use matches::{Bitmap, Filter, Rows, find, index};
+pub use query::Query;
+
+use self::detail::Details;
+use super::keymap::Way;
+use crate::engine::{Engine, Shared};
+use crate::model::{Arrival, NetworkId, PacketNo, Phase, TargetId};
+use crate::store::{Extent, NetworkTable, Store, Subject, Target};
+
+/// A table of more layers than this is worked out only a few times a second.
+const CHEAP_TABLE: usize = 64;
+const TABLE_INTERVAL: Duration = Duration::from_millis(250);
+
+/// What a frame shows, as of one moment.
+#[derive(Clone, Debug)]
+pub struct Scene {
+    pub target: Option<Target>,
+    /// Its place among the targets, from 1, and how many there are.
+    pub position: (usize, usize),
+    pub extent: Extent,
+    pub bytes: u64,
+    pub journal: Range<u64>,
+    pub epoch: Arrival,
+    pub findings: usize,
+    pub networks: usize,
+    pub retired: u64,
+}
+
+impl Scene {
+    fn of(store: &Store, id: Option<TargetId>) -> Self {
+        let subject = id.and_then(|id| store.subjects.get(&id));
+        Self {
+            target: subject.map(|subject| subject.target.clone()),
+            position: (
+                store.targets().take_while(|target| Some(target.id) <= id).count(),
+                store.subjects.len(),
+            ),
+            extent: store.packets.extent().clone(),
+            bytes: store.packets.bytes,
+            journal: store.journal.range(),
+            epoch: store.epoch.unwrap_or_default(),
+            findings: store.targets().map(|target| target.findings.len()).sum(),
+            networks: subject.map_or(0, |subject| subject.profile.network_count()),
+            retired: store.retired,
+        }
+    }
+}
+
+pub struct Data {
+    pub engine: Shared,
+    pub scene: Scene,
+    pub is_live: bool,
+    /// While frozen: how many packets have come since.
+    pub frozen: Option<u64>,
+    pub filter: Option<Filter>,
+    current: Option<TargetId>,
+    newest_seen: Option<TargetId>,
+    details: RefCell<Details>,
+    table: RefCell<Option<(TargetId, Instant, Rc<NetworkTable>)>>,
+    /// The last frame used a table that may have been out of date.
+    pub is_behind: Cell<bool>,
+}
+
+impl Data {
+    pub fn new(engine: Shared) -> Self {
+        let (scene, is_live) = {
+            let engine = engine.lock();
+            (Scene::of(&engine.store, None), engine.is_live())
+        };
+        Self {
+            engine,
+            scene,
+            is_live,
+            frozen: None,
+            filter: None,
+            current: None,
+            newest_seen: None,
+            details: RefCell::default(),
+            table: RefCell::default(),
+            is_behind: Cell::new(false),
+        }
+    }
+
+    pub fn target(&self) -> Option<&Target> {
+        self.scene.target.as_ref()
+    }
+
+    pub fn refresh(&mut self) {
+        self.is_behind.set(false);
+        self.details.get_mut().next_frame();
+        let engine = self.engine.lock();
+        let store = &engine.store;
+        if let Some(since) = &mut self.frozen {
+            *since = store.packets.extent().end.0 - self.scene.extent.end.0;
+            if self.current != self.scene.target.as_ref().map(|target| target.id) {
+                let Scene { target, position, networks, .. } = Scene::of(store, self.current);
+                (self.scene.target, self.scene.position, self.scene.networks) = (target, position, networks);
+            }
+            return;
+        }
+        // A newcomer takes the screen only from a target that has gone.
+        let shown = self.current.and_then(|id| store.target(id));
+        let newcomer = store
+            .targets()
+            .rev()
+            .take_while(|target| Some(target.id) > self.newest_seen)
+            .find(|target| target.packets_in > 0);
+        self.current = match (shown, newcomer) {
+            (Some(shown), Some(newcomer))
+                if self.is_live && (shown.phase == Phase::Closed || shown.packets_in == 0) =>
+            {
+                Some(newcomer.id)
+            }
+            (Some(shown), _) => Some(shown.id),
+            (None, _) if self.is_live => store.targets().next_back().map(|target| target.id),
+            (None, _) => store.targets().next().map(|target| target.id),
+        };
+        self.newest_seen = newcomer.map(|target| target.id).or(self.newest_seen);
+        let edition = |scene: &Scene| scene.target.as_ref().map(|target| (target.id, target.edition));
+        let old = std::mem::replace(&mut self.scene, Scene::of(store, self.current));
+        if edition(&old) != edition(&self.scene) {
+            // Packets are described with counter names, which have just changed.
+            *self.details.get_mut() = Details::default();
+        }
+        self.filter.iter_mut().for_each(|filter| filter.forget_before(self.scene.extent.first));
+    }
+
+    pub fn show(&mut self, id: TargetId) {
+        self.current = Some(id);
+        self.refresh();
+    }
+
+    pub fn switch(&mut self, way: Way) {
+        let ids: Vec<_> = self.engine.lock().store.subjects.keys().copied().collect();
+        let index = ids.iter().position(|id| Some(*id) == self.current).unwrap_or(0);
+        ids.get(way.cycle(index, ids.len())).into_iter().for_each(|id| self.show(*id));
+    }
+
+    /// Looks into the store, holding up the ingest meanwhile.
+    pub fn look<T>(&self, look: impl FnOnce(&Store) -> T) -> T {
+        look(&self.engine.lock().store)
+    }
+
+    /// As [`look`](Self::look), at the current target.
+    pub fn inspect<T>(&self, look: impl FnOnce(&Subject) -> Option<T>) -> Option<T> {
+        self.look(|store| look(store.subjects.get(&self.target()?.id)?))
+    }
+
+    /// Uses the engine for the current target.
+    pub fn drive<T>(&self, act: impl FnOnce(&mut Engine, TargetId) -> T) -> T {
+        act(&mut self.engine.lock(), self.current.unwrap_or_default())
+    }
+
+    pub fn rows(&self) -> Rows<'_> {
+        Rows { extent: &self.scene.extent, filter: self.filter.as_ref() }
+    }
+
+    /// Absent if it has been evicted since the scene was taken.
+    pub fn packet(&self, number: PacketNo) -> Option<Rc<Detail>> {
+        self.details.borrow_mut().get(&self.engine, number)
+    }
+
+    /// Seconds since the first thing that happened; blank for a file without arrival times.
+    pub fn seconds(&self, at: Arrival) -> String {
+        if at.is_known() { format!("{:.3}", at.since(self.scene.epoch).as_secs_f64()) } else { String::new() }
+    }
+
+    pub fn table(&self, network: NetworkId) -> Option<Rc<NetworkTable>> {
+        let (target, mut cached) = (self.target()?.id, self.table.borrow_mut());
+        if let Some((_, at, table)) =
+            cached.as_ref().filter(|(of, _, table)| (*of, table.id) == (target, network))
+        {
+            let is_recent = table.layers.len() > CHEAP_TABLE && at.elapsed() < TABLE_INTERVAL;
+            if self.frozen.is_some() || is_recent {
+                self.is_behind.set(self.frozen.is_none());
+                return Some(Rc::clone(table));
+            }
+        }
+        let table = Rc::new(self.inspect(|subject| subject.profile.table(network))?);
+        *cached = Some((target, Instant::now(), Rc::clone(&table)));
+        Some(table)
+    }
+
+    /// Freezes or thaws. A frozen scene holds no packets, so it cannot keep memory from being reused.
+    pub fn toggle_freeze(&mut self, network: Option<NetworkId>) {
+        self.table.take();
+        network.and_then(|network| self.table(network));
+        self.frozen = self.frozen.xor(Some(0));
+    }
+}

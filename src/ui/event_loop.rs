@@ -1,0 +1,166 @@
+//! The console's own thread: keys paint at once, data at most 30 times a second, and idle not at all.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crossterm::clipboard::CopyToClipboard;
+use nix::sys::signal::{Signal, raise};
+use ratatui::Terminal;
+use ratatui::backend::CrosstermBackend;
+
+use super::jobs::Done;
+use super::terminal::{self, restore_terminal};
+use super::{App, Effect};
+use crate::service::{Handle, Notice};
+
+const FRAME: Duration = Duration::from_millis(33);
+
+enum Event {
+    Input(io::Result<crossterm::event::Event>),
+    Notice(Notice),
+    Done(Done),
+    Close,
+}
+
+/// How other threads reach the console.
+#[derive(Clone)]
+pub struct Remote {
+    events: Sender<Event>,
+    /// A change has been announced and not yet drawn, so a flood announces nothing more.
+    is_dirty: Arc<AtomicBool>,
+}
+
+impl Remote {
+    pub fn notify(&self, notice: Notice) {
+        if notice != Notice::Changed || !self.is_dirty.swap(true, Ordering::SeqCst) {
+            self.send(Event::Notice(notice));
+        }
+    }
+
+    pub fn close(&self) {
+        self.send(Event::Close);
+    }
+
+    fn send(&self, event: Event) -> bool {
+        self.events.send(event).is_ok()
+    }
+}
+
+pub struct Console {
+    remote: Remote,
+    events: Receiver<Event>,
+    service: Handle,
+    mouse: bool,
+    /// Saves and exports, which must not be cut short by our exit.
+    writers: Vec<JoinHandle<bool>>,
+}
+
+/// However the console ends, the terminal is restored and the service leaves.
+impl Drop for Console {
+    fn drop(&mut self) {
+        restore_terminal();
+        self.service.quit();
+    }
+}
+
+impl Console {
+    pub fn new(service: Handle, mouse: bool) -> Self {
+        let (sender, events) = mpsc::channel();
+        Self {
+            remote: Remote { events: sender, is_dirty: Arc::default() },
+            events,
+            service,
+            mouse,
+            writers: Vec::new(),
+        }
+    }
+
+    pub fn remote(&self) -> Remote {
+        self.remote.clone()
+    }
+
+    pub fn run(mut self, mut app: App) -> io::Result<()> {
+        terminal::take_over(self.mouse)?;
+        // Dropping a terminal that has gone prints an error, and panics if it cannot.
+        let mut screen =
+            std::mem::ManuallyDrop::new(Terminal::new(CrosstermBackend::new(terminal::output()?))?);
+        let remote = self.remote();
+        thread::spawn(move || {
+            let mut goes_on = true;
+            while goes_on {
+                let input = crossterm::event::read();
+                goes_on = input.is_ok() & remote.send(Event::Input(input));
+            }
+        });
+        let outcome = self.serve(&mut app, &mut screen);
+        self.service.quit();
+        restore_terminal();
+        self.writers.drain(..).for_each(|writer| _ = writer.join());
+        outcome
+    }
+
+    fn serve(
+        &mut self,
+        app: &mut App,
+        screen: &mut Terminal<CrosstermBackend<impl io::Write>>,
+    ) -> io::Result<()> {
+        let (mut due, mut drawn) = (Some(Instant::now()), Instant::now());
+        loop {
+            // Whatever is waiting goes first, so a held key cannot queue up frames.
+            let event = match due.map(|due| due.saturating_duration_since(Instant::now())) {
+                Some(wait) => self.events.recv_timeout(wait).ok(),
+                None => self.events.recv().ok(),
+            };
+            let mut draw_by = |time: Instant| due = Some(due.map_or(time, |due| due.min(time)));
+            let effects = match event {
+                Some(Event::Close) => return Ok(()),
+                Some(Event::Notice(Notice::Suspend)) => vec![Effect::Suspend],
+                Some(Event::Notice(Notice::Changed)) => {
+                    draw_by(drawn + FRAME);
+                    continue;
+                }
+                Some(Event::Done(done)) => {
+                    draw_by(drawn + FRAME);
+                    app.finish_job(done)
+                }
+                Some(Event::Input(input)) => {
+                    draw_by(Instant::now());
+                    app.handle(&input?)
+                }
+                None => {
+                    self.remote.is_dirty.store(false, Ordering::SeqCst);
+                    screen.draw(|frame| app.draw(frame))?;
+                    drawn = Instant::now();
+                    due = app.is_behind().then(|| drawn + 3 * FRAME);
+                    app.chores()
+                }
+            };
+            for effect in effects {
+                match effect {
+                    Effect::Quit => return Ok(()),
+                    Effect::Look => self.service.look(),
+                    Effect::Copy(text) => {
+                        crossterm::execute!(screen.backend_mut(), CopyToClipboard::to_clipboard_from(text))?
+                    }
+                    Effect::Redraw => screen.resize(screen.size()?.into())?,
+                    Effect::Suspend => {
+                        restore_terminal();
+                        raise(Signal::SIGSTOP)?;
+                        terminal::take_over(self.mouse)?;
+                        screen.resize(screen.size()?.into())?;
+                        due = Some(Instant::now());
+                    }
+                    Effect::Start(job) => {
+                        let (remote, is_writer) = (self.remote(), job.is_writer());
+                        let thread = thread::spawn(move || remote.send(Event::Done(job.run())));
+                        self.writers.extend(is_writer.then_some(thread));
+                    }
+                }
+            }
+        }
+    }
+}

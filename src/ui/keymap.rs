@@ -1,0 +1,272 @@
+//! The one table of keys. Dispatch, the footer's hints, the help and the manual all come from it.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Screen {
+    Console,
+    Charts,
+    Layers,
+    Traffic,
+    Log,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pane {
+    Picker,
+    Echo,
+    Target,
+    Versions,
+    Charts,
+    Layers,
+    Waterfall,
+    Packets,
+    Fields,
+    Bytes,
+    Log,
+    Findings,
+}
+
+impl Screen {
+    pub const ALL: [Self; 5] = [Self::Console, Self::Charts, Self::Layers, Self::Traffic, Self::Log];
+
+    pub fn name(self) -> &'static str {
+        ["Console", "Charts", "Layers", "Traffic", "Log"][self as usize]
+    }
+
+    /// In Tab order. The first has the focus at the start.
+    pub const fn panes(self) -> &'static [Pane] {
+        match self {
+            Self::Console => &[Pane::Picker, Pane::Echo, Pane::Target, Pane::Versions],
+            Self::Charts => &[Pane::Charts],
+            Self::Layers => &[Pane::Layers, Pane::Waterfall],
+            Self::Traffic => &[Pane::Packets, Pane::Fields, Pane::Bytes],
+            Self::Log => &[Pane::Log, Pane::Findings],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Move {
+    Up,
+    Down,
+    Left,
+    Right,
+    PageUp,
+    PageDown,
+    Home,
+    End,
+}
+
+/// Back or forth through a sequence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Back,
+    Forth,
+}
+
+impl Way {
+    /// The neighbour of `index` among `len`, going round at the ends.
+    pub fn cycle(self, index: usize, len: usize) -> usize {
+        (index + if self == Self::Forth { 1 } else { len.saturating_sub(1) }) % len.max(1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Move(Move),
+    Screen(Screen),
+    Pane(Way),
+    Target(Way),
+    Maximise,
+    Pick,
+    PickAll,
+    PickById,
+    EditEvent,
+    EditPeriod,
+    Send,
+    Stop,
+    Timeline,
+    RequestDirectory,
+    Freeze,
+    Zoom(Way),
+    Pan(Way),
+    FitAll,
+    Sort,
+    Reverse,
+    Slowest,
+    Network(Way),
+    Filter,
+    FindAgain(Way),
+    OpenPacket,
+    Copy,
+    Command,
+    Help,
+    Back,
+    Redraw,
+    Suspend,
+    Quit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Key {
+    Plain(KeyCode),
+    Ctrl(char),
+}
+
+impl Key {
+    pub fn of(event: KeyEvent) -> Self {
+        match event.code {
+            KeyCode::Char(c) if event.modifiers.contains(KeyModifiers::CONTROL) => Self::Ctrl(c),
+            code => Self::Plain(code),
+        }
+    }
+
+    pub fn name(self) -> String {
+        match self {
+            Self::Ctrl(c) => format!("Ctrl-{}", c.to_ascii_uppercase()),
+            Self::Plain(KeyCode::BackTab) => "Shift-Tab".into(),
+            Self::Plain(KeyCode::PageUp) => "PgUp".into(),
+            Self::Plain(KeyCode::PageDown) => "PgDn".into(),
+            Self::Plain(code) => code.to_string(),
+        }
+    }
+}
+
+/// A line of the help: related keys, and what they do.
+#[derive(Clone, Copy, Debug)]
+pub struct Binding {
+    pub keys: &'static [(Key, Action)],
+    pub help: &'static str,
+    /// Its word in the footer, if it is worth one.
+    pub hint: &'static str,
+}
+
+impl Binding {
+    pub fn key_names(&self) -> Vec<String> {
+        self.keys.iter().map(|(key, _)| key.name()).collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Section {
+    pub title: &'static str,
+    /// Empty for keys that work everywhere.
+    pub panes: &'static [Pane],
+    pub bindings: &'static [Binding],
+}
+
+macro_rules! key {
+    ($c:literal) => {
+        Key::Plain(KeyCode::Char($c))
+    };
+    ((Ctrl $c:literal)) => {
+        Key::Ctrl($c)
+    };
+    ($code:ident) => {
+        Key::Plain(KeyCode::$code)
+    };
+}
+
+macro_rules! section {
+    ($title:literal, $panes:expr, $([$($key:tt => $action:expr),+] $hint:literal $help:literal;)+) => {
+        Section {
+            title: $title,
+            panes: $panes,
+            bindings: &[$(Binding { keys: &[$((key!($key), $action)),+], hint: $hint, help: $help }),+],
+        }
+    };
+}
+
+use Action as A;
+use Way::{Back, Forth};
+
+pub const SECTIONS: [Section; 9] = [
+    section! { "Counters", &[Pane::Picker],
+        [' ' => A::Pick] "pick" "pick a counter, or a whole category";
+        ['a' => A::PickAll] "" "pick all that are listed, or none";
+        ['i' => A::PickById] "" "pick counters by id, when no directory names them";
+        ['e' => A::EditEvent] "" "give a slot counter its event number";
+        ['/' => A::Filter] "filter" "filter the list, fuzzily";
+    },
+    section! { "Console, Charts and Layers", &[Pane::Picker, Pane::Target, Pane::Versions, Pane::Charts, Pane::Layers, Pane::Waterfall],
+        [Enter => A::Send] "send" "send the selection";
+    },
+    section! { "Charts", &[Pane::Charts],
+        ['+' => A::Zoom(Forth), '-' => A::Zoom(Back), '=' => A::Zoom(Forth)] "zoom" "zoom in and out, around the cursor";
+        ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "cursor" "move the cursor";
+        ['H' => A::Pan(Back), 'L' => A::Pan(Forth)] "pan" "pan";
+        ['0' => A::FitAll] "all" "show the whole capture";
+    },
+    section! { "Layers", Screen::Layers.panes(),
+        ['w' => A::Slowest] "slowest" "show the slowest inference";
+        ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "inference" "show the previous or next inference";
+        ['o' => A::Sort, 'O' => A::Reverse] "sort" "sort by the next column; reverse the order";
+        ['n' => A::Network(Forth), 'N' => A::Network(Back)] "network" "next or previous network";
+    },
+    section! { "Traffic and hex echo", &[Pane::Echo, Pane::Packets, Pane::Fields, Pane::Bytes],
+        ['/' => A::Filter] "search" "search for text or hex, or filter (dir:in kind:capture len>64)";
+        ['n' => A::FindAgain(Forth), 'N' => A::FindAgain(Back)] "next" "next or previous match";
+    },
+    section! { "Fields", &[Pane::Fields],
+        [' ' => A::Pick, Enter => A::Pick] "fold" "fold or unfold a group";
+    },
+    section! { "Hex echo, packets, findings and log", &[Pane::Echo, Pane::Packets, Pane::Findings, Pane::Log],
+        [Enter => A::OpenPacket] "open" "open the packet's fields";
+    },
+    section! { "The target", &[],
+        ['p' => A::EditPeriod] "period" "edit the period; Enter there accepts and sends";
+        ['s' => A::Stop] "" "stop sampling";
+        ['t' => A::Timeline] "timeline" "switch the timeline on or off";
+        ['r' => A::RequestDirectory] "" "ask for the counters again, or retry a connection";
+        ['[' => A::Target(Back), ']' => A::Target(Forth)] "" "previous or next target";
+    },
+    section! { "Everywhere", &[],
+        ['1' => A::Screen(Screen::Console), '2' => A::Screen(Screen::Charts), '3' => A::Screen(Screen::Layers),
+         '4' => A::Screen(Screen::Traffic), '5' => A::Screen(Screen::Log)] "" "Console, Charts, Layers, Traffic, Log";
+        [Tab => A::Pane(Forth), BackTab => A::Pane(Back)] "" "next or previous pane";
+        ['z' => A::Maximise] "" "maximise the pane, or undo that";
+        [Up => A::Move(Move::Up), Down => A::Move(Move::Down), 'k' => A::Move(Move::Up), 'j' => A::Move(Move::Down)] "" "move up or down";
+        [Left => A::Move(Move::Left), Right => A::Move(Move::Right), 'h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "" "move left or right";
+        [PageUp => A::Move(Move::PageUp), PageDown => A::Move(Move::PageDown)] "" "move by a page";
+        ['g' => A::Move(Move::Home), Home => A::Move(Move::Home)] "" "go to the start";
+        ['G' => A::Move(Move::End), End => A::Move(Move::End)] "" "go to the end, and follow it";
+        ['f' => A::Freeze] "freeze" "freeze the view while the capture goes on";
+        ['y' => A::Copy] "" "copy the packet as hex, the line, or the bytes that Enter sends";
+        [':' => A::Command] "command" "command line";
+        [Esc => A::Back] "" "back: cancel, or clear the filter or the cursor";
+        [(Ctrl 'l') => A::Redraw] "" "redraw";
+        [(Ctrl 'z') => A::Suspend] "" "suspend, unless a target is connected";
+        ['?' => A::Help] "keys" "these keys";
+        ['q' => A::Quit, (Ctrl 'c') => A::Quit] "quit" "quit; applications carry on";
+    },
+];
+
+/// The bindings that hold in a pane, its own first.
+pub fn bindings(pane: Pane) -> impl Iterator<Item = &'static Binding> {
+    SECTIONS
+        .iter()
+        .filter(move |section| section.panes.is_empty() || section.panes.contains(&pane))
+        .flat_map(|section| section.bindings)
+}
+
+pub fn action(pane: Pane, key: Key) -> Option<Action> {
+    bindings(pane)
+        .flat_map(|binding| binding.keys)
+        .find(|(bound, _)| *bound == key)
+        .map(|(_, action)| *action)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_key_has_two_meanings_in_one_pane() {
+        for pane in Screen::ALL.iter().flat_map(|screen| screen.panes()) {
+            for (key, bound) in bindings(*pane).flat_map(|binding| binding.keys) {
+                assert_eq!(action(*pane, *key), Some(*bound), "{} in {pane:?}", key.name());
+            }
+        }
+    }
+}

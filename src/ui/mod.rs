@@ -1,0 +1,25 @@
+//! The console: an event becomes an action, `update` applies it, and a frame is drawn from the state.
+
+mod app;
+mod choice;
+mod chores;
+mod commands;
+mod cursor;
+mod data;
+mod draw;
+mod event_loop;
+mod jobs;
+pub mod keymap;
+mod mouse;
+mod panes;
+mod prompt;
+mod terminal;
+mod theme;
+mod update;
+
+pub use app::{App, Effect, Source};
+pub use commands::VERBS;
+pub use data::Query;
+pub use event_loop::{Console, Remote};
+pub use terminal::{release_terminal, restore_terminal};
+pub use theme::Theme;

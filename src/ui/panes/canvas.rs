@@ -1,0 +1,126 @@
+//! What every pane draws with: a frame, lines that are cut visibly, and columns of fixed width.
+
+use std::ops::Range;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{Block, BorderType, Paragraph, Widget, Wrap};
+use unicode_truncate::{Alignment, UnicodeTruncateStr};
+use unicode_width::UnicodeWidthStr;
+
+use crate::ui::Theme;
+
+pub struct Canvas<'a> {
+    pub buffer: &'a mut Buffer,
+    pub area: Rect,
+    pub theme: Theme,
+    pub has_focus: bool,
+}
+
+/// `text` in exactly `width` cells, cut with an ellipsis if need be.
+pub fn fit(text: &str, width: usize) -> String {
+    match text.width() > width && width > 0 {
+        true => format!("{}…", text.unicode_pad(width - 1, Alignment::Left, true)),
+        false => text.unicode_pad(width, Alignment::Left, true).into_owned(),
+    }
+}
+
+/// A bar of `share` of `width` cells, to an eighth of a cell. Anything at all shows.
+pub fn bar(share: f64, width: usize) -> String {
+    let eighths =
+        ((share.clamp(0.0, 1.0) * 8.0 * width as f64).round() as usize).max(usize::from(share > 0.0));
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+}
+
+impl Canvas<'_> {
+    pub fn width(&self) -> usize {
+        self.area.width.into()
+    }
+
+    pub fn height(&self) -> usize {
+        self.area.height.into()
+    }
+
+    /// Draws the border with its title and as many notes as fit, and returns the inside.
+    pub fn framed<'n>(&mut self, title: &str, notes: impl IntoIterator<Item = Span<'n>>) -> Canvas<'_> {
+        let (theme, has_focus) = (self.theme, self.has_focus);
+        let border = if has_focus { theme.accent() } else { theme.dim() };
+        Block::bordered()
+            .border_type(BorderType::Rounded)
+            .border_style(border)
+            .render(self.area, self.buffer);
+        let name = if has_focus && !theme.colour {
+            theme.cursor(true)
+        } else if has_focus {
+            theme.accent().bold()
+        } else {
+            theme.strong()
+        };
+        let mut line = Line::from(Span::styled(format!(" {title} "), name));
+        for note in notes.into_iter().filter(|note| !note.content.is_empty()) {
+            let room = self.width().saturating_sub(line.width() + 5);
+            if note.width() <= room || room >= 16 {
+                line.extend([
+                    Span::styled("─", border),
+                    Span::styled(format!(" {} ", fit(&note.content, note.width().min(room))), note.style),
+                ]);
+            }
+        }
+        let top = self.area.inner(Margin::new(1, 0)).rows().next().unwrap_or_default();
+        self.buffer.set_style(Rect { width: top.width.min(line.width() as u16), ..top }, Style::reset());
+        line.render(top, self.buffer);
+        Canvas { area: self.area.inner(Margin::new(1, 1)), buffer: self.buffer, theme, has_focus }
+    }
+
+    /// Some rows of it; fewer if it is too small.
+    pub fn rows(&mut self, rows: Range<usize>) -> Canvas<'_> {
+        let (start, end) = (rows.start.min(self.height()), rows.end.min(self.height()));
+        let area =
+            Rect { y: self.area.y + start as u16, height: end.saturating_sub(start) as u16, ..self.area };
+        Canvas { area, buffer: self.buffer, ..*self }
+    }
+
+    pub fn line<'l>(&mut self, row: usize, line: impl Into<Line<'l>>) {
+        let (line, area) = (line.into(), self.rows(row..row + 1).area);
+        let is_cut = line.width() > area.width.into();
+        line.render(area, self.buffer);
+        if is_cut && !area.is_empty() {
+            self.buffer[(area.right() - 1, area.y)].set_char('…');
+        }
+    }
+
+    /// A line of a list. The one under the cursor is in one style, so that it reads as a bar.
+    pub fn item<'l>(&mut self, row: usize, line: impl Into<Line<'l>>, is_current: bool) {
+        self.line(row, line);
+        if is_current {
+            let (area, style) = (self.rows(row..row + 1).area, self.theme.cursor(self.has_focus));
+            self.buffer.set_style(area, if self.has_focus { Style::reset().patch(style) } else { style });
+        }
+    }
+
+    pub fn wrapped<'l>(&mut self, text: impl Into<ratatui::text::Text<'l>>) {
+        Paragraph::new(text).wrap(Wrap { trim: false }).render(self.area, self.buffer);
+    }
+
+    /// What an empty pane is waiting for, and what to try.
+    pub fn explain(&mut self, text: &str) {
+        let margin = Margin::new(u16::from(self.width() > 20), u16::from(self.height() > 8));
+        Canvas { area: self.area.inner(margin), buffer: self.buffer, ..*self }.wrapped(text);
+    }
+
+    /// Marks the right border with where `shown` lies in `0..len`, if that is not all of it.
+    pub fn scrollbar(&mut self, shown: &Range<usize>, len: usize) {
+        let height = self.height();
+        if shown.len() < len && height > 0 {
+            let size = (shown.len() * height / len).max(1);
+            let start = (shown.start * (height - size)).div_ceil(len - shown.len());
+            for row in start..start + size {
+                if let Some(cell) = self.buffer.cell_mut((self.area.right(), self.area.y + row as u16)) {
+                    cell.set_char('┃');
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The counter picker's list: its rows, its fuzzy filter and its cursor.
+
+mod draw;
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use nucleo_matcher::pattern::{CaseMatching, Normalization, Pattern};
+use nucleo_matcher::{Config, Matcher, Utf32Str};
+
+use crate::model::{Counter, CounterId, SeriesId};
+use crate::store::Target;
+use crate::ui::choice::{Choice, PickKey};
+use crate::ui::cursor::Cursor;
+use crate::ui::keymap::Move;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Row {
+    Category(Arc<str>),
+    Counter(SeriesId),
+    /// Picked by number, and not known to exist.
+    Unlisted(CounterId),
+}
+
+#[derive(Debug, Default)]
+pub struct Picker {
+    filter: String,
+    rows: Vec<Row>,
+    /// What `rows` was made from: the counters' edition, and the picked ids.
+    made_from: Option<(u64, Vec<CounterId>)>,
+    /// The filter has changed, so the cursor belongs on the best match.
+    is_refiltered: bool,
+    cursor: Cursor,
+    list_height: usize,
+}
+
+impl Picker {
+    pub fn filter(&self) -> &str {
+        &self.filter
+    }
+
+    pub fn set_filter(&mut self, filter: &str) {
+        if self.filter != filter {
+            (self.filter, self.made_from, self.is_refiltered) = (filter.into(), None, !filter.is_empty());
+        }
+    }
+
+    /// Makes the rows anew if they are out of date, and keeps the cursor on its counter.
+    pub fn follow(&mut self, target: &Target, choice: &Choice) {
+        let picked: Vec<_> =
+            choice.picks().map(|pick| pick.id).filter(|_| target.abilities.select_by_id).collect();
+        if self.made_from.as_ref().is_some_and(|(edition, ids)| *edition == target.edition && *ids == picked)
+        {
+            return;
+        }
+        let current =
+            self.rows.get(self.cursor.index).cloned().filter(|_| !std::mem::take(&mut self.is_refiltered));
+        self.rows = self.listed(target);
+        let unlisted = picked.iter().filter(|id| target.counters.iter().all(|counter| counter.id != **id));
+        if let rows @ [_, ..] = &unlisted.map(|id| Row::Unlisted(*id)).collect::<Vec<_>>()[..] {
+            self.rows.extend([Row::Category("Picked by id".into())].into_iter().chain(rows.iter().cloned()));
+        }
+        self.cursor.index = self.rows.iter().position(|row| Some(row) == current.as_ref()).unwrap_or(1);
+        self.made_from = Some((target.edition, picked));
+    }
+
+    /// By category. With a filter, the best matches and their categories come first.
+    fn listed(&self, target: &Target) -> Vec<Row> {
+        let pattern = Pattern::parse(&self.filter, CaseMatching::Ignore, Normalization::Smart);
+        let (mut matcher, mut scratch) = (Matcher::new(Config::DEFAULT), Vec::new());
+        let mut score = |counter: &Counter| {
+            let info = &counter.info;
+            let mut of = |text: &str| pattern.score(Utf32Str::new(text, &mut scratch), &mut matcher);
+            // A match in the name beats one that needs the rest as well.
+            let wide = || {
+                format!(
+                    "{} {} {} {}",
+                    counter.id,
+                    info.category,
+                    info.name,
+                    info.symbol.as_deref().unwrap_or_default()
+                )
+            };
+            of(&info.name).map(|score| score + (1 << 16)).or_else(|| of(&wide()))
+        };
+        let mut matches: Vec<_> = target
+            .in_order()
+            .filter_map(|(series, counter, _)| Some((score(counter)?, series, &counter.info.category)))
+            .collect();
+        let mut groups: Vec<_> = matches.chunk_by_mut(|a, b| a.2 == b.2).collect();
+        groups.iter_mut().for_each(|group| group.sort_by_key(|(score, ..)| Reverse(*score)));
+        groups.sort_by_key(|group| Reverse(group[0].0));
+        let rows = groups.iter().flat_map(|group| {
+            [Row::Category(Arc::clone(group[0].2))]
+                .into_iter()
+                .chain(group.iter().map(|(_, series, _)| Row::Counter(*series)))
+        });
+        rows.collect()
+    }
+
+    pub fn step(&mut self, way: Move) {
+        let is_category = |index: &usize| matches!(self.rows[*index], Row::Category(_));
+        let index = self.cursor.index.min(self.rows.len());
+        match way {
+            Move::Left => self.cursor.index = (0..index).rfind(is_category).unwrap_or(index),
+            Move::Right => {
+                self.cursor.index = (index + 1..self.rows.len()).find(is_category).unwrap_or(index)
+            }
+            _ => self.cursor.step(way, self.rows.len()),
+        }
+    }
+
+    /// True if the click was on a mark, which asks for a toggle.
+    pub fn click(&mut self, x: usize, y: usize) -> bool {
+        y < self.list_height.min(self.rows.len()) && {
+            self.cursor.click(y, self.rows.len());
+            x < 4
+        }
+    }
+
+    fn entry<'t>(row: &Row, target: &'t Target) -> Option<(PickKey, Option<&'t Counter>)> {
+        match row {
+            Row::Category(_) => None,
+            Row::Unlisted(id) => Some((PickKey::Id(*id), None)),
+            Row::Counter(series) => target
+                .counters
+                .get(series.index())
+                .map(|counter| (PickKey::of(target, *series, counter), Some(counter))),
+        }
+    }
+
+    pub fn current<'t>(&self, target: &'t Target) -> Option<(PickKey, Option<&'t Counter>)> {
+        Self::entry(self.rows.get(self.cursor.index)?, target)
+    }
+
+    /// The counter under the cursor, or all of the category.
+    pub fn keys_at_cursor(&self, target: &Target) -> Vec<PickKey> {
+        let members = self.rows.iter().skip(self.cursor.index + 1).map_while(|row| Self::entry(row, target));
+        self.current(target).map_or_else(|| members.map(|(key, _)| key).collect(), |(key, _)| vec![key])
+    }
+
+    pub fn listed_keys(&self, target: &Target) -> Vec<PickKey> {
+        self.rows.iter().filter_map(|row| Self::entry(row, target)).map(|(key, _)| key).collect()
+    }
+}

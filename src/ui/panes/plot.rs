@@ -1,0 +1,149 @@
+//! Values as pictures: sparklines, charts and their time axis.
+
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::symbols::Marker;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+use ratatui::widgets::canvas::{self, Points};
+
+use super::Canvas;
+use crate::model::{Class, CounterInfo, Timestamp, units};
+use crate::store::{Column, Window};
+
+/// The width of a chart's labels, with the axis.
+pub const GUTTER: usize = 8;
+
+/// A charted value in a few characters, with the multiplier applied.
+pub fn reading(value: f64, info: &CounterInfo) -> String {
+    units::amount(value * info.multiplier) + if info.class == Class::Delta { "/s" } else { "" }
+}
+
+pub fn sparkline(values: &[Option<f64>], info: &CounterInfo) -> String {
+    let scaled = || values.iter().map(|value| value.map(|value| value * info.multiplier.signum()));
+    let floor = if info.class == Class::Absolute { f64::INFINITY } else { 0.0 };
+    let (low, high) = scaled()
+        .flatten()
+        .fold((floor, f64::NEG_INFINITY), |(low, high), value| (low.min(value), high.max(value)));
+    let level = |value: f64| {
+        if high > low {
+            ((value - low) / (high - low) * 7.0).ceil() as usize
+        } else if value == 0.0 {
+            0
+        } else {
+            3
+        }
+    };
+    scaled()
+        .map(|value| value.map_or(' ', |value| ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][level(value).min(7)]))
+        .collect()
+}
+
+/// How many columns of data a chart of this width has: two dots to a cell.
+pub fn columns(width: usize) -> usize {
+    2 * width.saturating_sub(GUTTER)
+}
+
+pub struct Chart<'a> {
+    pub columns: &'a [Option<Column>],
+    /// Otherwise the scale starts at the lowest value.
+    pub from_zero: bool,
+    pub label: &'a dyn Fn(f64) -> String,
+    pub style: Style,
+    /// A column to point at.
+    pub cursor: Option<usize>,
+}
+
+impl Chart<'_> {
+    /// Each column is drawn from its minimum to its maximum, so nothing falls between two of them.
+    pub fn draw(&self, canvas: &mut Canvas<'_>) {
+        let (theme, height) = (canvas.theme, canvas.height());
+        let start = if self.from_zero { (0.0, 0.0) } else { (f64::INFINITY, f64::NEG_INFINITY) };
+        let (low, high) = match self
+            .columns
+            .iter()
+            .flatten()
+            .fold(start, |(low, high), column| (column.min.min(low), column.max.max(high)))
+        {
+            (low, high) if low < high => (low, high),
+            (level, _) if level.is_finite() && level != 0.0 => (level.min(0.0) * 2.0, level.max(0.0) * 2.0),
+            _ => (0.0, 1.0),
+        };
+        for row in 0..height {
+            let value = [
+                (0, high),
+                (height - 1, low),
+                (if height >= 7 && height % 2 == 1 { height / 2 } else { 0 }, low.midpoint(high)),
+            ];
+            let label = value.into_iter().find(|(at, _)| *at == row).map(|(_, value)| (self.label)(value));
+            let tick = if label.is_some() { '┤' } else { '│' };
+            canvas.line(
+                row,
+                Span::styled(
+                    format!("{:>width$}{tick}", label.unwrap_or_default(), width = GUTTER - 1),
+                    theme.dim(),
+                ),
+            );
+        }
+        let area =
+            Rect { x: canvas.area.x + GUTTER as u16, width: (self.columns.len() / 2) as u16, ..canvas.area }
+                .intersection(canvas.area);
+        if area.is_empty() {
+            return;
+        }
+        let top = (4 * height - 1) as f64;
+        let dot = |value: f64| ((value - low) / (high - low) * top).round().clamp(0.0, top) as usize;
+        let (mut dots, mut before) = (Vec::new(), None);
+        for (x, column) in self.columns.iter().enumerate() {
+            let stretch = column.map(|column| (dot(column.min), dot(column.max)));
+            if let Some((bottom, peak)) = stretch {
+                // Reach towards the column before, so that the line is unbroken.
+                let (below, above) = before.unwrap_or((bottom, peak));
+                dots.extend(
+                    (bottom.min(above + 1)..=peak.max(below.saturating_sub(1))).map(|y| (x as f64, y as f64)),
+                );
+            }
+            before = stretch;
+        }
+        let points = Points { coords: &dots, color: self.style.fg.unwrap_or_default() };
+        let picture = canvas::Canvas::default()
+            .marker(Marker::Braille)
+            .x_bounds([0.0, (self.columns.len() - 1) as f64])
+            .y_bounds([0.0, top]);
+        picture.paint(|context| context.draw(&points)).render(area, canvas.buffer);
+        let x = self.cursor.map(|column| area.x + (column / 2) as u16);
+        for position in area.positions().filter(|position| Some(position.x) == x) {
+            match &mut canvas.buffer[position] {
+                cell if cell.symbol() == " " => cell.set_char('┊').set_style(theme.dim()),
+                cell => cell.set_style(Style::new().reversed()),
+            };
+        }
+    }
+}
+
+/// A moment in seconds from `origin`, with the digits that tell apart moments `resolution` ns apart.
+pub fn moment(time: Timestamp, origin: Timestamp, resolution: i64) -> String {
+    let decimals = 9_usize.saturating_sub(resolution.max(1).ilog10() as usize);
+    format!("{:.decimals$}s", time.since(origin) as f64 / 1e9)
+}
+
+/// Labels at round times, under a chart of this width.
+pub fn time_axis(window: Window, origin: Timestamp, width: usize) -> Line<'static> {
+    let cells = columns(width) / 2;
+    let least = window.nanos() / (cells / 14).max(2) as i64;
+    let mut steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| 10_i64.pow(power).saturating_mul(digit)));
+    let step = steps.find(|step| *step >= least).unwrap_or(i64::MAX);
+    let first = window.start.since(origin).saturating_add(step - 1).div_euclid(step);
+    let times = (first..)
+        .map(|nth| origin.plus(nth.saturating_mul(step)))
+        .take(cells)
+        .take_while(|time| *time <= window.end);
+    let mut text = " ".repeat(GUTTER);
+    for time in times {
+        let (at, label) = (GUTTER + window.column_of(time, cells), moment(time, origin, step));
+        if let Some(gap) = at.checked_sub(text.chars().count()).filter(|_| at + 1 + label.len() <= width) {
+            text = format!("{text}{}╰{label}", " ".repeat(gap));
+        }
+    }
+    Line::raw(text)
+}

@@ -1,0 +1,153 @@
+//! The one-line editor in the footer: what is being asked, its history, and its completion.
+
+use crossterm::event::Event;
+use tui_input::backend::crossterm::EventHandler;
+use tui_input::{Input, InputRequest};
+
+use super::VERBS;
+use super::choice::PickKey;
+use super::data::Query;
+use super::keymap::Way;
+use crate::model::Counter;
+use crate::script;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Question {
+    Period,
+    Event(PickKey),
+    Ids,
+    CounterFilter,
+    Query,
+    Command,
+}
+
+impl Question {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Period => "Period: ",
+            Self::Event(_) => "Event: ",
+            Self::Ids => "Counter ids: ",
+            Self::CounterFilter | Self::Query => "/",
+            Self::Command => ":",
+        }
+    }
+}
+
+pub struct Prompt {
+    pub question: Question,
+    pub input: Input,
+    /// The text is only the old value: typing replaces it, and editing keeps it.
+    pub is_suggestion: bool,
+    /// How far back in the history it is.
+    recalled: usize,
+    /// The line before the word being completed, the candidates, and the one that is filled in.
+    completion: Option<(String, Vec<String>, usize)>,
+}
+
+impl Prompt {
+    pub fn new(question: Question, text: String) -> Self {
+        Self {
+            question,
+            is_suggestion: !text.is_empty(),
+            input: Input::new(text),
+            recalled: 0,
+            completion: None,
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        self.input.value().trim()
+    }
+
+    pub fn edit(&mut self, event: &Event) {
+        let typed = match event {
+            Event::Paste(text) => text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect(),
+            _ => Vec::from_iter(match tui_input::backend::crossterm::to_input_request(event) {
+                Some(InputRequest::InsertChar(c)) => Some(c),
+                _ => None,
+            }),
+        };
+        self.completion = None;
+        if std::mem::take(&mut self.is_suggestion) && !typed.is_empty() {
+            self.input.reset();
+        }
+        if typed.is_empty() {
+            self.input.handle_event(event);
+        }
+        typed.into_iter().take(64 << 10).for_each(|c| _ = self.input.handle(InputRequest::InsertChar(c)));
+    }
+
+    pub fn recall(&mut self, way: Way, history: &[String]) {
+        self.recalled = if way == Way::Back {
+            history.len().min(self.recalled + 1)
+        } else {
+            self.recalled.saturating_sub(1)
+        };
+        self.input = Input::new(history.get(history.len() - self.recalled).cloned().unwrap_or_default());
+    }
+
+    /// Fills in the next command or counter name that starts with the last word.
+    pub fn complete(&mut self, way: Way, counters: &[Counter]) {
+        let (start, candidates, index) = match self.completion.take() {
+            Some((start, candidates, index)) => {
+                let index = way.cycle(index, candidates.len());
+                (start, candidates, index)
+            }
+            None => {
+                let line = self.input.value();
+                let open_quote = line.rfind('"').filter(|_| line.matches('"').count() % 2 == 1);
+                let (start, word) = line.split_at(
+                    open_quote.unwrap_or_else(|| line.rfind([' ', ',']).map_or(0, |space| space + 1)),
+                );
+                let names: Vec<String> = match start.trim().is_empty() {
+                    true => script::VERBS.iter().chain(&VERBS).map(|syntax| syntax.verb.into()).collect(),
+                    false => counters.iter().map(|counter| counter.info.name.clone()).collect(),
+                };
+                let word = word.trim_start_matches('"').to_lowercase();
+                let mut candidates: Vec<_> =
+                    names.into_iter().filter(|name| name.to_lowercase().starts_with(&word)).collect();
+                candidates.dedup();
+                (start.into(), candidates, 0)
+            }
+        };
+        let Some(name) = candidates.get(index) else { return };
+        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+        let word = if is_plain {
+            name.clone()
+        } else {
+            format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\""))
+        };
+        self.input = Input::new(format!("{start}{word}{}", if candidates.len() == 1 { " " } else { "" }));
+        self.completion = (candidates.len() > 1).then_some((start, candidates, index));
+    }
+
+    /// What could be typed here.
+    pub fn hint(&self) -> String {
+        if let Some((_, candidates, index)) = &self.completion {
+            return format!(
+                "Tab: {}",
+                candidates
+                    .iter()
+                    .cycle()
+                    .skip(index + 1)
+                    .take(8.min(candidates.len() - 1))
+                    .cloned()
+                    .collect::<Vec<_>>()
+                    .join("  ")
+            );
+        }
+        let verb = self.text().split_whitespace().next().unwrap_or_default();
+        let syntax = script::VERBS.iter().chain(&VERBS).find(|syntax| syntax.verb.eq_ignore_ascii_case(verb));
+        match (self.question, syntax) {
+            (Question::Period, _) => "10ms, 1.5s, 500us; Enter sends".into(),
+            (Question::Event(_), _) => "a number, such as 64 or 0x40".into(),
+            (Question::Ids, _) => "numbers, such as 0 4 12".into(),
+            (Question::CounterFilter, _) => "Enter keeps the filter, Esc clears it".into(),
+            (Question::Query, _) => Query::SYNTAX.into(),
+            (Question::Command, Some(syntax)) => {
+                format!("{} {}: {}", syntax.verb, syntax.arguments, syntax.meaning).replace(" :", ":")
+            }
+            (Question::Command, None) => "Tab completes, Up recalls".into(),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Colours by role, from the terminal's own palette, and the ASCII stand-in for every glyph.
+
+use ratatui::buffer::Buffer;
+use ratatui::style::{Color, Modifier, Style};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Theme {
+    pub colour: bool,
+    pub ascii: bool,
+}
+
+/// Yellow, white and black are missing: each vanishes on a light or a dark background.
+const SERIES: [Color; 4] = [Color::Cyan, Color::Green, Color::Magenta, Color::Blue];
+
+impl Theme {
+    pub fn from_environment(force_ascii: bool) -> Self {
+        let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        // With no locale at all, as in most containers, the terminal itself is nearly always UTF-8.
+        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(set);
+        let is_narrow = locale.is_some_and(|locale| !locale.to_lowercase().replace('-', "").contains("utf8"));
+        let is_basic =
+            set("TERM").is_some_and(|term| term == "linux" || term == "dumb" || term.starts_with("vt"));
+        Self { colour: set("NO_COLOR").is_none(), ascii: force_ascii || is_narrow || is_basic }
+    }
+
+    /// Without colour, no colour is set at all: crossterm would reset bold and reverse instead.
+    fn tint(self, colour: Color, instead: Modifier) -> Style {
+        if self.colour { Style::new().fg(colour) } else { Style::new().add_modifier(instead) }
+    }
+
+    pub fn dim(self) -> Style {
+        Style::new().dim()
+    }
+
+    pub fn strong(self) -> Style {
+        Style::new().bold()
+    }
+
+    pub fn accent(self) -> Style {
+        self.tint(Color::Cyan, Modifier::BOLD)
+    }
+
+    pub fn good(self) -> Style {
+        self.tint(Color::Green, Modifier::empty())
+    }
+
+    /// Something under way, or asked for and not yet so. Also what we send.
+    pub fn pending(self) -> Style {
+        self.tint(Color::Magenta, Modifier::empty())
+    }
+
+    pub fn bad(self) -> Style {
+        self.tint(Color::Red, Modifier::BOLD)
+    }
+
+    pub fn cursor(self, has_focus: bool) -> Style {
+        if has_focus { Style::new().reversed() } else { self.strong() }
+    }
+
+    pub fn series(self, nth: usize) -> Style {
+        self.tint(SERIES[nth % SERIES.len()], Modifier::empty())
+    }
+
+    pub fn header_bytes(self) -> Style {
+        self.tint(Color::Magenta, Modifier::BOLD)
+    }
+
+    /// Neighbouring fields differ.
+    pub fn field_bytes(self, nth: usize) -> Style {
+        match nth % 2 {
+            0 => self.tint(Color::Cyan, Modifier::UNDERLINED),
+            _ => self.tint(Color::Green, Modifier::empty()),
+        }
+    }
+
+    /// Panes draw in Unicode; this is the one place that knows what to do without it.
+    pub fn finish(self, buffer: &mut Buffer) {
+        for cell in buffer.content.iter_mut().filter(|cell| self.ascii && !cell.symbol().is_ascii()) {
+            let stand_in = cell.symbol().chars().next().map_or('?', stand_in);
+            cell.set_char(stand_in);
+        }
+    }
+}
+
+fn stand_in(glyph: char) -> char {
+    match glyph {
+        '─' | '▃' | '▄' => '-',
+        '│' | '┊' | '▏' | '┃' => '|',
+        '╭' | '╮' | '╰' | '╯' | '├' | '┤' | '┬' | '┴' => '+',
+        '←' => '<',
+        '→' | '▸' => '>',
+        '↑' | '▲' => '^',
+        '↓' | '▾' => 'v',
+        '·' | '▂' | '░' => '.',
+        '…' | '≈' => '~',
+        '●' => '*',
+        '×' => 'x',
+        '▁' => '_',
+        '▅' | '▆' => '=',
+        '▇' | '█'..='▎' => '#',
+        '⠀'..='⣿' => {
+            let dots = glyph as u32 & 0xff;
+            match (dots & 0x1b != 0, dots & 0xe4 != 0) {
+                (true, true) => '|',
+                (true, false) => '-',
+                (false, true) => '_',
+                (false, false) => ' ',
+            }
+        }
+        _ => '?',
+    }
+}

@@ -1,0 +1,241 @@
+//! The layout of every annotate message.
+
+use crate::model::{Class, Kind, Timestamp};
+use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
+
+pub(super) const TEXT: u8 = 0x01;
+const COLOURED_TEXT: u8 = 0x02;
+const CHANNEL_NAME: u8 = 0x03;
+const GROUP_NAME: u8 = 0x04;
+const IMAGE: u8 = 0x05;
+pub(super) const MARKER: u8 = 0x06;
+const COLOURED_MARKER: u8 = 0x07;
+pub(super) const DEFINITION: u8 = 0x08;
+pub(super) const VALUE: u8 = 0x09;
+pub(super) const ACTIVITY: u8 = 0x0a;
+const TRACK: u8 = 0x0b;
+const JOB: u8 = 0x0c;
+const VIEW_NAME: u8 = 0x0d;
+const JOB_START: u8 = 0x0e;
+const JOB_DEPENDENCIES: u8 = 0x0f;
+const JOB_STOP: u8 = 0x10;
+
+/// By type, from 1.
+const NAMES: [&str; 16] = [
+    "text",
+    "coloured text",
+    "channel name",
+    "group name",
+    "image",
+    "marker",
+    "coloured marker",
+    "counter definition",
+    "counter value",
+    "activity switch",
+    "job track",
+    "job",
+    "job view name",
+    "job start",
+    "job dependencies",
+    "job stop",
+];
+
+#[inline(always)]
+pub fn kind_of(code: u8) -> Kind {
+    Kind::numbered(code, NAMES.get(usize::from(code).wrapping_sub(1)).unwrap_or(&"unknown"))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Message<'a> {
+    /// A counter's value or, for an activity counter, its new state.
+    Value {
+        time: Timestamp,
+        core: i64,
+        key: i64,
+        value: i64,
+    },
+    Definition(Definition<'a>),
+    Text {
+        time: Timestamp,
+        channel: i64,
+        text: &'a [u8],
+    },
+    Marker {
+        time: Timestamp,
+        text: &'a [u8],
+    },
+    Image {
+        time: Timestamp,
+        caption: &'a [u8],
+    },
+    ChannelName {
+        channel: i64,
+        name: &'a [u8],
+    },
+    GroupName(&'a [u8]),
+    ViewName {
+        view: i64,
+        name: &'a [u8],
+    },
+    Track {
+        view: i64,
+        track: i64,
+        name: &'a [u8],
+    },
+    /// A whole job or, without a duration, the start of one.
+    Job(Job<'a>, Option<i64>),
+    JobDependencies {
+        job: i64,
+    },
+    JobStop {
+        view: i64,
+        job: i64,
+        time: Timestamp,
+    },
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Definition<'a> {
+    pub key: i64,
+    pub per_cpu: bool,
+    pub class: Class,
+    /// Values are multiplied by this before they are sent.
+    pub modifier: i64,
+    pub title: &'a [u8],
+    pub name: &'a [u8],
+    pub units: &'a [u8],
+    pub description: &'a [u8],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Job<'a> {
+    pub view: i64,
+    pub job: i64,
+    pub track: i64,
+    pub time: Timestamp,
+    pub text: &'a [u8],
+}
+
+#[inline(always)]
+pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
+    let code = r.envelope("length", |code| kind_of(code).name)?;
+    if code != VALUE && code != ACTIVITY {
+        return other(r, code);
+    }
+    let (time, core, key) = (time(r)?, r.packed("core")?, r.packed_as("key", Value::Counter)?);
+    let value = r.packed(if code == VALUE { "value" } else { "activity" })?;
+    if code == ACTIVITY {
+        r.packed("tid")?;
+    }
+    r.finish().map(|()| Message::Value { time, core, key, value })
+}
+
+#[inline(never)]
+fn other<'a, S: Sink>(r: &mut Reader<'a, S>, code: u8) -> Result<Message<'a>> {
+    let coloured_text = |r: &mut Reader<'a, S>, has_colour: bool| {
+        has_colour.then(|| colour(r)).transpose()?;
+        r.rest_text("text")
+    };
+    let message = match code {
+        TEXT | COLOURED_TEXT => Message::Text {
+            time: time(r)?,
+            channel: r.packed("channel")?,
+            text: coloured_text(r, code == COLOURED_TEXT)?,
+        },
+        MARKER | COLOURED_MARKER => {
+            Message::Marker { time: time(r)?, text: coloured_text(r, code == COLOURED_MARKER)? }
+        }
+        CHANNEL_NAME => {
+            let (_, channel, _) = (time(r)?, r.packed("channel")?, r.packed("group")?);
+            Message::ChannelName { channel, name: r.rest_text("name")? }
+        }
+        GROUP_NAME => {
+            time(r).and_then(|_| r.packed("group"))?;
+            Message::GroupName(r.rest_text("name")?)
+        }
+        IMAGE => {
+            let image = Message::Image { time: time(r)?, caption: r.cstr("caption")? };
+            r.rest("image");
+            image
+        }
+        DEFINITION => Message::Definition(definition(r)?),
+        TRACK => {
+            let (view, track, _) = (r.packed("view")?, r.packed("track")?, r.packed("parent")?);
+            Message::Track { view, track, name: r.rest_text("name")? }
+        }
+        VIEW_NAME => Message::ViewName { view: r.packed("view")?, name: r.rest_text("name")? },
+        JOB | JOB_START => {
+            let (view, job, track) = (r.packed("view")?, r.packed("job")?, r.packed("track")?);
+            let time = time(r)?;
+            let nanos = (code == JOB).then(|| r.packed_as("duration", Value::Nanos)).transpose()?;
+            colour(r)?;
+            nanos.map(|_| dependencies(r)).transpose()?;
+            Message::Job(Job { view, job, track, time, text: r.rest_text("text")? }, nanos)
+        }
+        JOB_DEPENDENCIES => {
+            let (_, job, _) = (r.packed("view")?, r.packed("job")?, time(r)?);
+            dependencies(r)?;
+            Message::JobDependencies { job }
+        }
+        JOB_STOP => Message::JobStop { view: r.packed("view")?, job: r.packed("job")?, time: time(r)? },
+        _ => {
+            r.rest("body");
+            Message::Unknown
+        }
+    };
+    r.finish().map(|()| message)
+}
+
+fn definition<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Definition<'a>> {
+    let (key, per_cpu) = (r.packed_as("key", Value::Counter)?, r.packed("per cpu")? != 0);
+    let start = r.position();
+    let class = match choice(r, "class", &["delta", "absolute", "activity", "incident"])? {
+        1 | 4 => Class::Delta,
+        2 => Class::Absolute,
+        3 => Class::Activity,
+        other => return Err(WireError::new(start, "class", Problem::Unknown(other))),
+    };
+    choice(r, "display", &["average", "accumulate", "hertz", "maximum", "minimum"])?;
+    let modifier = r.packed("modifier")?;
+    choice(r, "composition", &["stacked", "overlay", "log10"])?;
+    choice(r, "rendering", &["filled", "line", "bar"])?;
+    for flag in ["average selection", "average cores", "percentage"] {
+        r.packed(flag)?;
+    }
+    let activities = r.packed_count("activity count")?;
+    r.packed("cores")?;
+    colour(r)?;
+    for _ in 0..activities {
+        r.group("activity", |r| r.cstr("name").and_then(|_| colour(r)))?;
+    }
+    Ok(Definition {
+        key,
+        per_cpu,
+        class,
+        modifier,
+        title: r.cstr("title")?,
+        name: r.cstr("name")?,
+        units: r.cstr("units")?,
+        description: r.rest_text("description")?,
+    })
+}
+
+/// One of `names`, numbered from 1.
+fn choice<S: Sink>(r: &mut Reader<'_, S>, field: &'static str, names: &[&'static str]) -> Result<i64> {
+    r.packed_as(field, |n| Value::Named(n, names.get((n as usize).wrapping_sub(1)).unwrap_or(&"unknown")))
+}
+
+fn dependencies<S: Sink>(r: &mut Reader<'_, S>) -> Result<()> {
+    r.packed("primary dependency")?;
+    (0..r.packed_count("dependency count")?).try_for_each(|_| r.packed("dependency").map(drop))
+}
+
+#[inline(always)]
+fn time<S: Sink>(r: &mut Reader<'_, S>) -> Result<Timestamp> {
+    r.packed_as("time", Value::Time).map(Timestamp)
+}
+
+fn colour<S: Sink>(r: &mut Reader<'_, S>) -> Result<u32> {
+    r.u32_as("colour", |word| Value::Hex(word.swap_bytes().into()))
+}

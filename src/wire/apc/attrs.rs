@@ -1,0 +1,111 @@
+//! Perf attrs frames (11): what is needed to read perf data, and the processes behind it.
+
+use super::Visitor;
+use super::frame::string;
+use crate::model::Timestamp;
+use crate::wire::{Problem, Reader, Result, Sink, Value, WireError, packed};
+
+pub(super) const ATTRIBUTE: i64 = 1;
+pub(super) const KEYS: i64 = 2;
+pub(super) const FORMAT: i64 = 3;
+pub(super) const MAPS: i64 = 4;
+pub(super) const COMM: i64 = 5;
+pub(super) const OLD_KEYS: i64 = 6;
+
+/// By code, from 1.
+const NAMES: [&str; 15] = [
+    "attribute",
+    "keys",
+    "format",
+    "maps",
+    "comm",
+    "old keys",
+    "cpu online",
+    "cpu offline",
+    "kallsyms",
+    "counters",
+    "ftrace page header",
+    "ftrace event header",
+    "metric key",
+    "kernel build id",
+    "module build id",
+];
+
+/// The parts of a `perf_event_attr` that say how its samples are laid out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Attribute {
+    pub sample_type: u64,
+    pub read_format: u64,
+    /// Each thread then has running totals of its own.
+    pub inherit: bool,
+}
+
+pub(super) fn read<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
+    while !r.is_empty() {
+        let index = packed::decode(r.peek()).map_or(usize::MAX, |(code, _)| (code as usize).wrapping_sub(1));
+        r.group(NAMES.get(index).unwrap_or(&"unknown message"), |r| message(r, visitor))?;
+    }
+    Ok(())
+}
+
+fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
+    let numbers = |r: &mut Reader<'_, S>, names: &[&'static str]| {
+        names.iter().try_for_each(|name| r.packed(name).map(drop))
+    };
+    let key = |r: &mut Reader<'_, S>| r.packed_as("key", Value::Counter);
+    let start = r.position();
+    match r.packed("code")? {
+        ATTRIBUTE => {
+            let attribute = attribute(r)?;
+            visitor.attribute(key(r)?, attribute);
+        }
+        KEYS => {
+            for _ in 0..r.packed_count("count")? {
+                visitor.perf_id(r.packed("perf id")? as u64, key(r)?);
+            }
+        }
+        FORMAT | 9 | 11 | 12 => _ = r.cstr("text")?,
+        MAPS => _ = numbers(r, &["pid", "tid"]).and_then(|()| r.cstr("maps"))?,
+        COMM => {
+            numbers(r, &["pid", "tid"])?;
+            r.cstr("image").and_then(|_| r.cstr("name"))?;
+        }
+        OLD_KEYS => {
+            let keys = (0..r.packed_count("count")?).map(|_| key(r)).collect::<Result<Vec<_>>>()?;
+            let mut keys = keys.into_iter();
+            for _ in 0..r.u64("values")? {
+                let (_, id) = (r.u64("value")?, r.u64("perf id")?);
+                keys.next().into_iter().for_each(|key| visitor.perf_id(id, key));
+            }
+        }
+        7 | 8 => _ = r.packed_as("time", Value::Time).and_then(|_| r.packed("cpu"))?,
+        10 => {
+            let time = Timestamp(r.packed_as("time", Value::Time)?);
+            while let core @ 0.. = r.packed("core")? {
+                visitor.value(time, core, 0, key(r)?, r.packed("value")?);
+            }
+        }
+        13 => numbers(r, &["metric key", "event code", "event key", "role"])?,
+        code @ (14 | 15) => {
+            (code == 15).then(|| string(r, "module")).transpose()?;
+            r.packed_count("count").and_then(|len| r.bytes("build id", len))?;
+        }
+        code => return Err(WireError::new(start, "code", Problem::Unknown(code))),
+    }
+    Ok(())
+}
+
+fn attribute<S: Sink>(r: &mut Reader<'_, S>) -> Result<Attribute> {
+    let size = r.order().word_at(r.peek(), 4).unwrap_or(u32::MAX);
+    r.within("perf_event_attr", size as usize, |r| {
+        r.u32("type").and_then(|_| r.u32("size"))?;
+        r.u64_as("config", Value::Hex).and_then(|_| r.u64("sample period"))?;
+        let attribute = Attribute {
+            sample_type: r.u64_as("sample type", Value::Hex)?,
+            read_format: r.u64_as("read format", Value::Hex)?,
+            inherit: r.u64_as("flags", Value::Hex)? & 2 != 0,
+        };
+        r.rest("other fields");
+        Ok(attribute)
+    })
+}

@@ -1,0 +1,154 @@
+//! What one capture has said about its own frames, and their dissection by it.
+
+use super::{
+    Attribute, FrameType, PerfSample, PerfTables, Revision, Summary, Visitor, live, read_frame, xml,
+};
+use crate::append;
+use crate::model::text::clean;
+use crate::model::{Direction, Timestamp, units};
+use crate::wire::dissect::Mentions;
+use crate::wire::{ByteOrder, CounterNames, Dissector, Framing, Packet, Reader, Result, Sink, Told};
+
+#[derive(Clone, Debug)]
+pub struct Dialect {
+    /// Absent until a greeting, captured.xml or the shape of the summary tells.
+    pub revision: Option<Revision>,
+    /// Absent if the capture was made with the kernel module.
+    pub perf: Option<PerfTables>,
+    pub counters: CounterNames,
+}
+
+impl Default for Dialect {
+    fn default() -> Self {
+        Self { revision: None, perf: Some(PerfTables::default()), counters: CounterNames::default() }
+    }
+}
+
+impl Dialect {
+    /// The revision that a summary frame has the shape of, for a data file without its XML.
+    pub fn revision_shown_by(frame: &[u8]) -> Option<Revision> {
+        let reads_cleanly = |revision: &Revision| {
+            let r = &mut Reader::quiet(frame, ByteOrder::Little);
+            read_frame(r, *revision, None, &mut ()).is_ok()
+        };
+        match frame.split_first() {
+            Some((&code, [0, ..])) if FrameType(code) == FrameType::SUMMARY => Some(Revision::OLDEST),
+            Some((&code, [1, ..])) if FrameType(code) == FrameType::SUMMARY => {
+                [Revision::WRITTEN, Revision::NEWEST].into_iter().find(reads_cleanly)
+            }
+            _ => None,
+        }
+    }
+
+    /// Reads a packet. If it is not a frame, its type and body are returned instead.
+    #[inline(always)]
+    pub fn read<'a, S: Sink>(
+        &self,
+        packet: Packet<'a>,
+        sink: S,
+        visitor: &mut impl Visitor,
+    ) -> Result<Option<(u8, &'a [u8])>> {
+        let r = &mut Reader::new(packet.bytes, ByteOrder::Little, sink);
+        match packet.framing {
+            Framing::GatorGreeting => return Ok(Some((0, r.rest_text("greeting")?.trim_ascii_end()))),
+            Framing::ApcFile => _ = r.u32("length")?,
+            _ => {
+                let name = |code| match (packet.direction, code) {
+                    (Direction::In, live::FRAME) => "frame",
+                    _ => live::kind_of(packet.direction, code, None).name,
+                };
+                let code = r.envelope("length", name)?;
+                if (packet.direction, code) != (Direction::In, live::FRAME) {
+                    let body = if r.is_empty() { &[] } else { r.rest_text("body")? };
+                    return Ok(Some((code, body)));
+                }
+            }
+        }
+        let revision = self.revision.unwrap_or(Revision::NEWEST);
+        read_frame(r, revision, self.perf.as_ref(), visitor).map(|()| None)
+    }
+}
+
+impl Dissector for Dialect {
+    fn dissect(&self, packet: Packet<'_>, sink: &mut dyn Sink) -> Result<()> {
+        self.read(packet, sink, &mut ()).map(drop)
+    }
+
+    fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Told> {
+        let mut digest = Digest { names: &self.counters, out, perf_values: 0 };
+        let body = self.read(packet, (), &mut digest)?;
+        let perf_values = digest.perf_values;
+        match body {
+            Some((_, body)) => {
+                out.push_str(&xml::outline(body).unwrap_or_else(|| clean(body)));
+                return Ok(Told::All);
+            }
+            None if perf_values > 0 => out.push_str(&units::count(perf_values, "counter value")),
+            None if out.is_empty() => out.push_str(&units::count(packet.bytes.len(), "byte")),
+            None => out.truncate(out.trim_end_matches(", ").len()),
+        }
+        Ok(Told::Part)
+    }
+
+    fn mentions(&self, packet: Packet<'_>, is_wanted: &mut dyn FnMut(i64) -> bool) -> bool {
+        Mentions::any(is_wanted, |sink| self.read(packet, sink, &mut ()))
+    }
+
+    fn counter_name(&self, number: i64) -> Option<&str> {
+        self.counters.get(number)
+    }
+}
+
+/// Says in a line what a frame holds.
+struct Digest<'a> {
+    names: &'a CounterNames,
+    out: &'a mut String,
+    perf_values: u64,
+}
+
+impl Digest<'_> {
+    fn say(&mut self, part: std::fmt::Arguments<'_>) {
+        /// A frame can hold a megabyte of messages.
+        const ENOUGH: usize = 400;
+        if self.out.len() < ENOUGH {
+            append!(self.out, "{part}, ");
+        }
+    }
+}
+
+impl Visitor for Digest<'_> {
+    fn summary(&mut self, summary: &Summary<'_>) {
+        self.say(format_args!("uptime {}", units::time(summary.uptime_ns as f64)));
+    }
+
+    fn core_name(&mut self, core: i64, _: i64, name: &[u8]) {
+        self.say(format_args!("core {core} is {}", clean(name)));
+    }
+
+    fn value(&mut self, _: Timestamp, _: i64, _: i64, key: i64, value: i64) {
+        self.names.push_value(self.out, key, value);
+    }
+
+    fn external(&mut self, source: i64, bytes: Option<&[u8]>) {
+        match bytes {
+            Some(bytes) => self.say(format_args!("{} bytes from source {source}", bytes.len())),
+            None => self.say(format_args!("source {source} closed")),
+        }
+    }
+
+    fn attribute(&mut self, key: i64, _: Attribute) {
+        self.say(format_args!("attribute of key {key}"));
+    }
+
+    fn perf_id(&mut self, id: u64, key: i64) {
+        self.say(format_args!("id {id} is key {key}"));
+    }
+
+    fn perf_total(&mut self, _: &PerfSample, _: i64, _: u64, _: u64) {
+        self.perf_values += 1;
+    }
+
+    fn perf_period(&mut self, _: &PerfSample, _: i64, _: u64) {
+        self.perf_values += 1;
+    }
+}

@@ -1,0 +1,232 @@
+//! A frame's header, and the layouts of summary, counter and external frames.
+
+use super::{Attribute, PerfSample, PerfTables, Revision, attrs, perf};
+use crate::model::{Kind, Timestamp};
+use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
+
+/// Shows whether line endings were converted on the way.
+pub const CANARY: &[u8] = b"1\n2\r\n3\r4\n\r5";
+
+pub(super) const SUMMARY_MESSAGE: i64 = 1;
+pub(super) const CORE_NAME_MESSAGE: i64 = 3;
+pub(super) const TIME_KEY: i64 = 0;
+pub(super) const THREAD_KEY: i64 = 1;
+pub(super) const CORE_KEY: i64 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrameType(pub u8);
+
+impl FrameType {
+    pub const SUMMARY: Self = Self(1);
+    pub const COUNTER: Self = Self(4);
+    pub const BLOCK_COUNTER: Self = Self(5);
+    pub const EXTERNAL: Self = Self(10);
+    pub const PERF_ATTRS: Self = Self(11);
+    pub const PERF_DATA: Self = Self(12);
+
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            1 => "summary",
+            2 => "backtrace",
+            3 => "name",
+            4 => "counter",
+            5 => "block counter",
+            6 => "old annotate",
+            7 => "scheduler trace",
+            9 => "idle",
+            10 => "external",
+            11 => "perf attrs",
+            12 => "perf data",
+            13 => "activity",
+            14 => "perf aux",
+            15 => "perf sync",
+            _ => "unknown frame",
+        }
+    }
+
+    pub fn has_core(self, revision: Revision) -> bool {
+        revision <= Revision::OLDEST
+            || matches!(self.0, 2 | 3 | 5 | 7 | 11 | 14 | 15)
+            || self == Self::PERF_DATA && revision < Revision::CHUNKED_PERF
+    }
+}
+
+pub fn frame_kind(first_byte: Option<u8>) -> Kind {
+    first_byte.map_or(Kind::unnumbered("end of capture"), |code| Kind {
+        family: Some(super::live::FRAME),
+        id: Some(code.into()),
+        name: FrameType(code).name(),
+    })
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary<'a> {
+    pub wall_ns: i64,
+    pub uptime_ns: i64,
+    /// `CLOCK_MONOTONIC_RAW` when the capture began.
+    pub origin_ns: i64,
+    /// From [`Revision::FOUR_CLOCKS`] on.
+    pub monotonic_ns: Option<i64>,
+    pub attributes: Vec<(&'a [u8], &'a [u8])>,
+}
+
+/// Hears what a frame holds. `()` hears nothing.
+pub trait Visitor {
+    fn summary(&mut self, _summary: &Summary<'_>) {}
+    fn core_name(&mut self, _core: i64, _cpuid: i64, _name: &[u8]) {}
+    /// `time` counts from the start of the capture; `thread` is 0 for the whole system.
+    #[inline(always)]
+    fn value(&mut self, _time: Timestamp, _core: i64, _thread: i64, _key: i64, _value: i64) {}
+    /// Bytes from another program's connection, cut anywhere; `None` when it closed.
+    fn external(&mut self, _source: i64, _bytes: Option<&[u8]>) {}
+    fn attribute(&mut self, _key: i64, _attribute: Attribute) {}
+    fn perf_id(&mut self, _id: u64, _key: i64) {}
+    /// A counter's running total, from a sample's read block.
+    #[inline(always)]
+    fn perf_total(&mut self, _sample: &PerfSample, _key: i64, _id: u64, _total: u64) {}
+    /// A sample that has only its period to tell.
+    #[inline(always)]
+    fn perf_period(&mut self, _sample: &PerfSample, _key: i64, _period: u64) {}
+}
+
+impl Visitor for () {}
+
+/// Reads a frame from its type on. Without `perf`, type 11 is the kernel module's proc frame.
+#[inline(always)]
+pub fn read_frame<S: Sink>(
+    r: &mut Reader<'_, S>,
+    revision: Revision,
+    perf: Option<&PerfTables>,
+    visitor: &mut impl Visitor,
+) -> Result<()> {
+    if r.is_empty() {
+        return Ok(());
+    }
+    let name = |code: u8| Value::Named(code.into(), FrameType(code).name());
+    let frame = FrameType(r.u8_as("frame type", name)?);
+    let core = if frame.has_core(revision) { r.packed("core")? } else { 0 };
+    match (frame, perf) {
+        (FrameType::SUMMARY, _) => summary_frame(r, revision, visitor),
+        (FrameType::BLOCK_COUNTER, _) => block_counters(r, revision, core, visitor),
+        (FrameType::COUNTER, _) => counters(r, visitor),
+        (FrameType::EXTERNAL, _) => external(r, revision, visitor),
+        (FrameType::PERF_ATTRS, Some(_)) => attrs::read(r, visitor),
+        (FrameType::PERF_DATA, Some(tables)) => perf::read(r, revision, core, tables, visitor),
+        _ => {
+            r.rest("body");
+            Ok(())
+        }
+    }
+}
+
+/// A packed length, then that much text.
+pub(super) fn string<'a, S: Sink>(r: &mut Reader<'a, S>, name: &'static str) -> Result<&'a [u8]> {
+    let len = r.packed_count("string length")?;
+    r.text(name, len)
+}
+
+fn summary_frame<S: Sink>(
+    r: &mut Reader<'_, S>,
+    revision: Revision,
+    visitor: &mut impl Visitor,
+) -> Result<()> {
+    while !r.is_empty() {
+        let start = r.position();
+        match r.packed("message code")? {
+            SUMMARY_MESSAGE => visitor.summary(&r.group("summary", |r| summary(r, revision))?),
+            CORE_NAME_MESSAGE => r.group("core name", |r| {
+                let (core, cpuid) = (r.packed("core")?, r.packed_as("cpuid", |id| Value::Hex(id as u64))?);
+                string(r, "name").map(|name| visitor.core_name(core, cpuid, name))
+            })?,
+            code => return Err(WireError::new(start, "message code", Problem::Unknown(code))),
+        }
+    }
+    Ok(())
+}
+
+fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Summary<'a>> {
+    /// gatord sends a few dozen.
+    const MOST_ATTRIBUTES: usize = 256;
+    let start = r.position();
+    if string(r, "newline canary")? != CANARY {
+        let converted =
+            Problem::Invalid("is changed: line endings were converted, so copy the capture again as binary");
+        return Err(WireError::new(start, "newline canary", converted));
+    }
+    let mut clock = |name| r.packed_as(name, Value::Time);
+    let mut summary = Summary {
+        wall_ns: clock("wall clock")?,
+        uptime_ns: clock("uptime")?,
+        origin_ns: clock("origin")?,
+        monotonic_ns: (revision >= Revision::FOUR_CLOCKS).then(|| clock("monotonic clock")).transpose()?,
+        attributes: Vec::new(),
+    };
+    while let key @ [_, ..] = string(r, "key")? {
+        let value = string(r, "value")?;
+        if summary.attributes.len() < MOST_ATTRIBUTES {
+            summary.attributes.push((key, value));
+        }
+    }
+    Ok(summary)
+}
+
+#[inline(always)]
+fn block_counters<S: Sink>(
+    r: &mut Reader<'_, S>,
+    revision: Revision,
+    frame_core: i64,
+    visitor: &mut impl Visitor,
+) -> Result<()> {
+    let (mut time, mut thread, mut core) = (Timestamp(0), 0, frame_core);
+    let last_reserved = if revision > Revision::OLDEST { CORE_KEY } else { THREAD_KEY };
+    let show_key = |key| match key {
+        TIME_KEY => Value::Named(key, "time"),
+        THREAD_KEY => Value::Named(key, "thread"),
+        CORE_KEY if key == last_reserved => Value::Named(key, "core"),
+        _ => Value::Counter(key),
+    };
+    while !r.is_empty() {
+        r.group(
+            "pair",
+            #[inline(always)]
+            |r| {
+                match r.packed_as("key", show_key)? {
+                    TIME_KEY => {
+                        (time, thread, core) = (Timestamp(r.packed_as("time", Value::Time)?), 0, frame_core);
+                    }
+                    THREAD_KEY => thread = r.packed("thread")?,
+                    CORE_KEY if last_reserved == CORE_KEY => core = r.packed("core")?,
+                    key => visitor.value(time, core, thread, key, r.packed("value")?),
+                }
+                Ok(())
+            },
+        )?;
+    }
+    Ok(())
+}
+
+fn counters<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
+    while !r.is_empty() {
+        r.group("sample", |r| {
+            let (time, core) = (Timestamp(r.packed_as("time", Value::Time)?), r.packed("core")?);
+            let key = r.packed_as("key", Value::Counter)?;
+            r.packed("value").map(|value| visitor.value(time, core, 0, key, value))
+        })?;
+    }
+    Ok(())
+}
+
+fn external<S: Sink>(r: &mut Reader<'_, S>, revision: Revision, visitor: &mut impl Visitor) -> Result<()> {
+    while !r.is_empty() {
+        let source = r.packed("source")?;
+        if revision <= Revision::OLDEST {
+            let len = Some(r.u32("byte count")?).filter(|len| *len != u32::MAX);
+            visitor.external(source, len.map(|len| r.bytes("bytes", len as usize)).transpose()?);
+        } else if source < 0 {
+            visitor.external(r.packed("closed source")?, None);
+        } else {
+            visitor.external(source, Some(r.rest("bytes")));
+        }
+    }
+    Ok(())
+}

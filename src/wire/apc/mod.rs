@@ -1,0 +1,33 @@
+//! gator's APC frames, the live protocol that carries them, and the XML that names their keys.
+
+mod attrs;
+mod block;
+mod dialect;
+mod frame;
+pub mod live;
+mod perf;
+pub mod ring;
+pub mod xml;
+
+pub use attrs::Attribute;
+pub use block::Block;
+pub use dialect::Dialect;
+pub(super) use frame::frame_kind;
+pub use frame::{CANARY, FrameType, Summary, Visitor, read_frame};
+pub use perf::{PerfSample, PerfTables};
+
+/// gator's protocol number. It only grows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Revision(pub u32);
+
+impl Revision {
+    /// The last in which every frame has a core field and perf data is not packed.
+    pub const OLDEST: Self = Self(19);
+    /// Perf data comes in a chunk per CPU.
+    pub const CHUNKED_PERF: Self = Self(21);
+    /// What we write: the last before the summary changed.
+    pub const WRITTEN: Self = Self(900);
+    /// The summary has a fourth clock.
+    pub const FOUR_CLOCKS: Self = Self(910);
+    pub const NEWEST: Self = Self(950);
+}

@@ -1,0 +1,185 @@
+//! events.xml: the names, classes and units of everything that gatord knows how to count.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Available, Tag};
+use crate::model::{Class, CounterInfo, CounterSet, Interpolation};
+
+/// gatord 9.7's file has about a sixth of this.
+const MOST_EVENTS: usize = 100_000;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Events {
+    categories: Vec<Category>,
+    /// Where the event with each `counter` name is: its category and its place there.
+    named: FxHashMap<String, (usize, usize)>,
+    /// The category behind each counter set, and the set's title if it shares the category.
+    sets: FxHashMap<String, (usize, Option<String>)>,
+    count: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Category {
+    name: Arc<str>,
+    per_cpu: bool,
+    sets: Vec<String>,
+    option_sets: Vec<(String, Vec<(u32, String)>)>,
+    events: Vec<Event>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Event {
+    number: Option<u32>,
+    /// Worked out by a viewer; it never has values.
+    derived: bool,
+    info: CounterInfo,
+}
+
+/// Something that a target can really count.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Offer {
+    /// Has a `symbol` if it is a counter of its own, and a `set` if it needs a slot.
+    pub info: CounterInfo,
+    pub event: Option<u32>,
+}
+
+impl Events {
+    /// Roughly how many bytes it holds; 0 if there are no events.
+    pub fn weight(&self) -> usize {
+        self.count * 2 * size_of::<Event>()
+    }
+
+    pub(super) fn add(&mut self, tag: &Tag<'_>) {
+        if self.count >= MOST_EVENTS {
+            return;
+        }
+        self.count += 1;
+        if tag.name == "category" {
+            let name = tag.text("name").unwrap_or_default().into();
+            let per_cpu = tag.flag("per_cpu").unwrap_or(false);
+            self.categories.push(Category { name, per_cpu, ..Category::default() });
+        }
+        let Some(index) = self.categories.len().checked_sub(1) else { return };
+        let category = &mut self.categories[index];
+        let set = match (tag.name, tag.depth) {
+            ("category", _) => tag.text("counter_set").map(|name| (name, None)),
+            ("counter_set", 2) => tag.text("name").map(|name| (name, tag.text("title"))),
+            _ => None,
+        };
+        if let Some((name, title)) = set {
+            category.sets.push(name.clone());
+            self.sets.insert(name, (index, title));
+        }
+        match (tag.name, tag.depth) {
+            ("option_set", 2) => {
+                category.option_sets.push((tag.text("name").unwrap_or_default(), Vec::new()))
+            }
+            ("option", 3) => {
+                let option = tag.number("event_delta").zip(tag.text("name"));
+                category.option_sets.last_mut().into_iter().for_each(|(_, all)| all.extend(option.clone()));
+            }
+            ("event", 2) => {
+                let event = Event::from_tag(tag, category);
+                if let Some(symbol) = &event.info.symbol {
+                    self.named.insert(symbol.clone(), (index, category.events.len()));
+                }
+                let wanted = tag.get("option_set");
+                match category.option_sets.iter().find(|(name, _)| Some(name.as_str()) == wanted) {
+                    Some((_, options)) if !options.is_empty() => {
+                        self.count += options.len();
+                        category.events.extend(options.iter().map(|option| event.with_option(option)));
+                    }
+                    _ => category.events.push(event),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// What captured.xml's counter `symbol` counts. `Some(None)` is a counter that never has values.
+    pub fn describe(&self, symbol: &str, event: Option<u32>) -> Option<Option<CounterInfo>> {
+        if let Some((category, index)) = self.named.get(symbol) {
+            let event = self.categories[*category].events.get(*index)?;
+            return Some((!event.derived).then(|| event.info.clone()));
+        }
+        let (category, title) = self.sets.get(set_of(symbol))?;
+        let mut events = self.categories[*category].events.iter();
+        let found = events.find(|found| found.info.symbol.is_none() && found.number == event)?;
+        Some(Some(CounterInfo { symbol: Some(symbol.into()), ..found.in_set(title.as_deref()) }))
+    }
+
+    /// Every event that has values and that the target has a counter or a slot for.
+    pub fn offers<'a>(&'a self, available: &'a Available) -> impl Iterator<Item = Offer> + 'a {
+        self.categories.iter().flat_map(move |category| {
+            let events = || category.events.iter().filter(|event| !event.derived);
+            let has = |symbol: &String| available.names.contains(symbol);
+            let fixed = events().filter(move |event| event.info.symbol.as_ref().is_some_and(has));
+            let fixed = fixed.map(|event| Offer { info: event.info.clone(), event: event.number });
+            let sets = category.sets.iter().filter_map(|name| Some((name, available.slots.get(name)?)));
+            fixed.chain(sets.flat_map(move |(name, slots)| {
+                let set = CounterSet { name: name.as_str().into(), slots: slots.len() };
+                let title = self.sets.get(name).and_then(|(_, title)| title.as_deref());
+                events().filter(|event| event.info.symbol.is_none()).map(move |event| Offer {
+                    info: CounterInfo { set: Some(set.clone()), ..event.in_set(title) },
+                    event: event.number,
+                })
+            }))
+        })
+    }
+}
+
+/// A slot is named after its set, with a number.
+pub(super) fn set_of(slot: &str) -> &str {
+    slot.trim_end_matches(|c: char| c.is_ascii_digit())
+}
+
+impl Event {
+    fn from_tag(tag: &Tag<'_>, category: &Category) -> Self {
+        let name = match (tag.text("title"), tag.text("name")) {
+            (Some(title), Some(name)) if title != name => format!("{title}: {name}"),
+            (title, name) => title.or(name).or(tag.text("counter")).unwrap_or_default(),
+        };
+        let class = match tag.get("class") {
+            Some("absolute" | "constant") => Class::Absolute,
+            Some("activity") => Class::Activity,
+            _ => Class::Delta,
+        };
+        let factor = |name| tag.get(name)?.trim().parse().ok().filter(|factor: &f64| factor.is_normal());
+        // The old `modifier` divides: 5.19 says 10000 where later files say multiplier 0.0001.
+        let multiplier = factor("multiplier").or(factor("modifier").map(f64::recip)).unwrap_or(1.0);
+        Self {
+            number: tag.number("event"),
+            derived: tag.flag("derived").unwrap_or(false),
+            info: CounterInfo {
+                description: tag.text("description").unwrap_or_default(),
+                units: tag.text("units"),
+                class,
+                interpolation: Interpolation::Step,
+                // An activity's multiplier scales a viewer's percentages, not the state on the wire.
+                multiplier: if class == Class::Activity { 1.0 } else { multiplier },
+                symbol: tag.text("counter"),
+                per_core: tag.flag("per_cpu").unwrap_or(category.per_cpu),
+                ..CounterInfo::named(Arc::clone(&category.name), name)
+            },
+        }
+    }
+
+    fn with_option(&self, (delta, option): &(u32, String)) -> Self {
+        let mut event = self.clone();
+        event.number = self.number.map(|number| number.wrapping_add(*delta));
+        event.info.name = format!("{} ({option})", self.info.name);
+        event
+    }
+
+    /// Sets that share a category, such as a GPU's cores, are told apart by their titles.
+    fn in_set(&self, title: Option<&str>) -> CounterInfo {
+        let mut info = self.info.clone();
+        if let Some(title) = title {
+            let name = info.name.split_once(": ").map_or(info.name.as_str(), |(_, name)| name);
+            info.name = format!("{title}: {name}");
+        }
+        info
+    }
+}

@@ -1,0 +1,135 @@
+//! gatord's XML documents: what a target can count, what was chosen, and which key is which.
+
+mod events;
+mod session;
+pub mod write;
+
+pub use events::{Events, Offer};
+pub use session::{Available, Captured, Choice, Rate, Session};
+
+use std::borrow::Cow;
+
+use quick_xml::events::{BytesStart, Event};
+
+use crate::model::text::clean;
+use crate::model::units;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {why}")]
+pub struct XmlError {
+    pub line: usize,
+    why: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Document {
+    Events(Events),
+    Available(Available),
+    Captured(Captured),
+    Configurations(Vec<Choice>),
+    Session(Session),
+    /// A request for the document of this name.
+    Request(String),
+    Other,
+}
+
+impl Document {
+    /// Reads as much of a document as is whole, and says what stopped it.
+    pub fn parse(bytes: &[u8]) -> (Self, Result<(), XmlError>) {
+        let mut document = None;
+        let result = walk(bytes, |tag| match &mut document {
+            None => document = Some(Self::from_root(&tag)),
+            Some(Self::Events(events)) => events.add(&tag),
+            Some(Self::Available(available)) => available.add(&tag),
+            Some(Self::Captured(captured)) => captured.add(&tag),
+            Some(Self::Configurations(choices)) => choices.extend(Choice::from_tag(&tag)),
+            Some(_) => {}
+        });
+        (document.unwrap_or(Self::Other), result)
+    }
+
+    fn from_root(root: &Tag<'_>) -> Self {
+        match root.name {
+            "events" => Self::Events(Events::default()),
+            "counters" => Self::Available(Available::from_root(root)),
+            "captured" => Self::Captured(Captured::from_root(root)),
+            "configurations" => Self::Configurations(Vec::new()),
+            "session" => Self::Session(Session::from_root(root)),
+            "request" => Self::Request(root.text("type").unwrap_or_default()),
+            _ => Self::Other,
+        }
+    }
+}
+
+/// A document's root element and size, if `bytes` are one.
+pub(super) fn outline(bytes: &[u8]) -> Option<String> {
+    let mut root = None;
+    // Only the start is read, so the walk is expected to end in an error.
+    let _ = walk(&bytes[..bytes.len().min(1024)], |tag| {
+        root.get_or_insert_with(|| match tag.name {
+            "request" => tag.text("type").unwrap_or_default(),
+            name => format!("<{}>, {}", clean(name.as_bytes()), units::bytes(bytes.len() as u64)),
+        });
+    });
+    root
+}
+
+/// The start of an element.
+struct Tag<'a> {
+    name: &'a str,
+    /// 0 for the root.
+    depth: usize,
+    attributes: Vec<(&'a str, Cow<'a, str>)>,
+}
+
+impl Tag<'_> {
+    fn get(&self, name: &str) -> Option<&str> {
+        self.attributes.iter().find(|(key, _)| *key == name).map(|(_, value)| value.as_ref())
+    }
+
+    fn text(&self, name: &str) -> Option<String> {
+        self.get(name).filter(|value| !value.is_empty()).map(|value| clean(value.as_bytes()))
+    }
+
+    fn number<T: TryFrom<u64>>(&self, name: &str) -> Option<T> {
+        units::parse_number(self.get(name)?.trim())?.try_into().ok()
+    }
+
+    fn flag(&self, name: &str) -> Option<bool> {
+        self.get(name).map(|value| ["yes", "true"].iter().any(|on| value.eq_ignore_ascii_case(on)))
+    }
+}
+
+fn walk(bytes: &[u8], mut visit: impl FnMut(Tag<'_>)) -> Result<(), XmlError> {
+    let text = encoding_rs::UTF_8.decode(bytes).0;
+    let mut reader = quick_xml::Reader::from_str(&text);
+    let mut depth = 0;
+    let mut element = |start: &BytesStart<'_>, depth| {
+        let mut attributes = start.attributes();
+        let pairs = attributes.with_checks(false).map(|attribute| {
+            let attribute = attribute?;
+            Ok((attribute.key.0, attribute.normalized_value(quick_xml::XmlVersion::Implicit1_0)?))
+        });
+        let attributes = pairs.collect::<quick_xml::Result<_>>()?;
+        visit(Tag { name: start.name().0, depth, attributes });
+        Ok(())
+    };
+    let why = loop {
+        let step: quick_xml::Result<()> = match reader.read_event() {
+            Ok(Event::Start(start)) => element(&start, depth).map(|()| depth += 1),
+            Ok(Event::Empty(start)) => element(&start, depth),
+            Ok(Event::End(_)) => {
+                depth = depth.saturating_sub(1);
+                Ok(())
+            }
+            Ok(Event::Eof) if depth == 0 => return Ok(()),
+            Ok(Event::Eof) => break "the document ends inside an element".into(),
+            other => other.map(drop),
+        };
+        if let Err(error) = step {
+            break clean(error.to_string().as_bytes());
+        }
+    };
+    let read = &text.as_bytes()[..text.len().min(reader.buffer_position() as usize)];
+    Err(XmlError { line: 1 + memchr::memchr_iter(b'\n', read).count(), why })
+}

@@ -1,0 +1,145 @@
+//! The small documents: counters.xml, configuration.xml, session.xml and captured.xml.
+
+use std::time::Duration;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Tag;
+use super::events::set_of;
+use crate::model::units;
+use crate::wire::apc::Revision;
+
+/// Far above the 256 counters that gatord captures at once, and the few thousand it may list.
+const MOST_COUNTERS: usize = 65_536;
+
+/// counters.xml: the counters and slots that this target really has.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Available {
+    pub(super) names: FxHashSet<String>,
+    /// The slots of each counter set, in order.
+    pub slots: FxHashMap<String, Vec<String>>,
+    /// More than one counter may sample by event count.
+    pub many_counted: bool,
+}
+
+impl Available {
+    pub(super) fn from_root(root: &Tag<'_>) -> Self {
+        Self { many_counted: root.flag("supports-multiple-ebs").unwrap_or(false), ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, tag: &Tag<'_>) {
+        let Some(name) = tag.text("name").filter(|_| tag.name == "counter") else { return };
+        if self.names.len() < MOST_COUNTERS && self.names.insert(name.clone()) && set_of(&name) != name {
+            let slots = self.slots.entry(set_of(&name).into()).or_default();
+            let place = slots.partition_point(|slot| (slot.len(), slot) < (name.len(), &name));
+            slots.insert(place, name);
+        }
+    }
+}
+
+/// One counter of a configuration or a capture.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Choice {
+    pub symbol: String,
+    pub event: Option<u32>,
+    /// Take a sample every so many events.
+    pub count: Option<u64>,
+}
+
+impl Choice {
+    pub(super) fn from_tag(tag: &Tag<'_>) -> Option<Self> {
+        let symbol = tag.text("type").or_else(|| tag.text("counter"))?;
+        Some(Self { symbol, event: tag.number("event"), count: tag.number("count") })
+    }
+
+    /// The counter set, if this is a slot.
+    pub fn set(&self) -> &str {
+        set_of(&self.symbol)
+    }
+}
+
+/// The sample rates that gatord offers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rate {
+    Low,
+    Normal,
+    High,
+}
+
+impl Rate {
+    const ALL: [Self; 3] = [Self::Low, Self::Normal, Self::High];
+
+    pub fn name(self) -> &'static str {
+        ["low", "normal", "high"][self as usize]
+    }
+
+    pub fn hertz(self) -> u32 {
+        [101, 1009, 10007][self as usize]
+    }
+
+    pub fn period(self) -> Duration {
+        Duration::from_secs(1) / self.hertz()
+    }
+
+    /// The rate whose period is the fewest times longer or shorter.
+    pub fn nearest(period: Duration) -> Self {
+        let distance = |rate: &Self| period.div_duration_f64(rate.period()).ln().abs();
+        Self::ALL.into_iter().min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(Self::Low)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Session {
+    pub rate: Option<Rate>,
+    /// The period before it snapped to a rate. gatord ignores this attribute; recordings keep it.
+    pub asked: Option<Duration>,
+}
+
+impl Session {
+    pub(super) fn from_root(root: &Tag<'_>) -> Self {
+        Self {
+            rate: Rate::ALL.into_iter().find(|rate| root.get("sample_rate") == Some(rate.name())),
+            asked: root.get("asked_period").and_then(|period| units::parse_time(period).ok()),
+        }
+    }
+}
+
+/// captured.xml: what a capture holds, and under which keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Captured {
+    pub revision: Option<Revision>,
+    /// Made with perf, not with the kernel module.
+    pub perf: bool,
+    pub target: String,
+    pub cores: Option<u32>,
+    pub hertz: u32,
+    pub counters: Vec<(i64, Choice)>,
+    /// Keys of values that are sent once, with their names.
+    pub constants: Vec<(i64, String)>,
+}
+
+impl Captured {
+    pub(super) fn from_root(root: &Tag<'_>) -> Self {
+        let revision = root.number("protocol").map(Revision);
+        Self { revision, perf: root.get("type") == Some("Perf"), ..Self::default() }
+    }
+
+    pub(super) fn add(&mut self, tag: &Tag<'_>) {
+        let has_room = self.counters.len() + self.constants.len() < MOST_COUNTERS;
+        match (tag.name, tag.number("key")) {
+            ("target", _) => {
+                self.target = tag.text("name").unwrap_or_default();
+                self.cores = tag.number("cores");
+                self.hertz = tag.number("sample_rate").unwrap_or(0);
+            }
+            ("counter", Some(key)) if has_room && tag.get("class") == Some("constant") => {
+                let name = [tag.text("title"), tag.text("name")].into_iter().flatten();
+                self.constants.push((key, name.collect::<Vec<_>>().join(": ")));
+            }
+            ("counter", Some(key)) if has_room => {
+                self.counters.extend(Choice::from_tag(tag).map(|choice| (key, choice)));
+            }
+            _ => {}
+        }
+    }
+}

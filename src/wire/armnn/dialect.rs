@@ -1,0 +1,175 @@
+//! What one connection has said about its own packets, and their dissection by it.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::metadata::{self, Introduction};
+use super::timeline::{self, Guid, MESSAGE_NAMES, ThreadIdSize};
+use super::{HEADER_LEN, Header, Layout, Version, counters, directory, header};
+use crate::append;
+use crate::model::{text, units};
+use crate::wire::dissect::{CounterNames, Mentions, push_seconds};
+use crate::wire::{Dissector, Packet, Reader, Result, Sink, Told};
+
+/// A timeline label's text.
+pub type Label = Arc<str>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Dialect {
+    table: Vec<(Header, Version)>,
+    /// The table again, indexed for the per-packet path.
+    versions: [Option<Version>; Layout::ALL.len()],
+    pub thread_id: ThreadIdSize,
+    pub counters: CounterNames,
+    pub labels: FxHashMap<Guid, Label>,
+}
+
+impl Dialect {
+    pub fn declare(&mut self, table: &[(Header, Version)]) {
+        /// Arm NN lists 13.
+        const MOST_ROWS: usize = 256;
+        self.table = table[..table.len().min(MOST_ROWS)].to_vec();
+        for (header, version) in table {
+            if let Some(layout) = Layout::of(*header) {
+                self.versions[layout as usize] = Some(*version);
+            }
+        }
+    }
+
+    pub fn table(&self) -> &[(Header, Version)] {
+        &self.table
+    }
+
+    /// The version that the table gives any packet, known to us or not.
+    pub fn declared(&self, header: Header) -> Option<Version> {
+        let row = || self.table.iter().find(|(listed, _)| *listed == header).map(|(_, version)| *version);
+        Layout::of(header).map_or_else(row, |layout| self.version(layout))
+    }
+
+    #[inline(always)]
+    pub fn version(&self, layout: Layout) -> Option<Version> {
+        self.versions[layout as usize]
+    }
+
+    /// The decoder for a packet. One that the table leaves out is read as version 1.
+    #[inline(always)]
+    pub fn layout(&self, header: Header) -> Option<Layout> {
+        // Metadata carries its own version, and has to be read before there is a table.
+        Layout::of(header).filter(|layout| {
+            *layout == Layout::Metadata || self.version(*layout).is_none_or(|v| v.major() == 1)
+        })
+    }
+
+    /// Reads any packet and, given `out`, says what it means.
+    fn read<S: Sink>(&self, r: &mut Reader<'_, S>, mut out: Option<&mut String>) -> Result<Told> {
+        macro_rules! say {
+            ($($format:tt)*) => {
+                if let Some(out) = out.as_mut() {
+                    append!(out, $($format)*);
+                }
+            };
+        }
+        let header = header(r)?;
+        let Some(layout) = self.layout(header) else {
+            let body = r.rest("body");
+            say!("{}, {}", header.kind().code(), units::count(body.len(), "byte"));
+            if let Some(version) = Layout::of(header).and_then(|layout| self.version(layout)) {
+                say!(" of unknown version {version}");
+            }
+            return Ok(Told::All);
+        };
+        match layout {
+            Layout::Metadata if r.is_empty() && r.position() == HEADER_LEN => {}
+            Layout::Metadata => {
+                match metadata::read(r)? {
+                    Introduction::Known(m) => say!(
+                        "{}, pid {}, {}",
+                        text::clean(m.process_name),
+                        m.pid,
+                        text::clean(m.software_version)
+                    ),
+                    Introduction::UnknownVersion(version) => say!("unknown version {version}"),
+                }
+                return Ok(Told::Part);
+            }
+            Layout::Directory => {
+                let directory = directory::read(r)?;
+                let records = directory.categories.iter().flat_map(|category| &category.counters);
+                let counters: u64 = records.map(|c| u64::from(c.max_uid - c.uid) + 1).sum();
+                let categories = directory.categories.iter().map(|c| text::clean(c.name));
+                say!("{} in {}", units::count(counters, "counter"), units::list(categories));
+                return Ok(Told::Part);
+            }
+            Layout::Ack
+            | Layout::RequestDirectory
+            | Layout::ActivateTimeline
+            | Layout::DeactivateTimeline => r.finish()?,
+            Layout::PeriodicSelection => {
+                let selection = counters::periodic_selection(r)?;
+                say!("{selection}");
+            }
+            Layout::JobSelection => match counters::job_selection(r)? {
+                Some((object, uids)) => say!("job {object:#x}, counters {}", units::list(uids)),
+                None => say!("stop"),
+            },
+            Layout::PeriodicCapture | Layout::PreJobCapture | Layout::PostJobCapture => {
+                let (time, job) = counters::capture_head(r, layout != Layout::PeriodicCapture)?;
+                if let Some(job) = job {
+                    say!("job {job:#x}, ");
+                }
+                while let Some((uid, value)) = counters::capture_value(r)? {
+                    if let Some(out) = out.as_mut() {
+                        self.counters.push_value(out, uid.into(), value.into());
+                    }
+                }
+                if let Some(out) = out {
+                    out.push_str("at ");
+                    push_seconds(out, time.0);
+                }
+            }
+            Layout::TimelineDirectory => {
+                let directory = timeline::directory(r)?;
+                let messages = units::count(directory.declarations.len(), "message kind");
+                say!("stream version {}, {messages}", directory.stream_version);
+                return Ok(Told::Part);
+            }
+            Layout::TimelineMessages => {
+                let mut counts = [0; MESSAGE_NAMES.len()];
+                while !r.is_empty() {
+                    counts[timeline::message(r, self.thread_id)?.id() as usize] += 1;
+                }
+                say!("{}", units::count(counts.iter().sum::<usize>(), "message"));
+                for (count, name) in counts.iter().zip(MESSAGE_NAMES).filter(|(n, _)| **n > 0) {
+                    say!(", {name} x{count}");
+                }
+                return Ok(Told::Part);
+            }
+        }
+        Ok(Told::All)
+    }
+}
+
+impl Dissector for Dialect {
+    fn dissect(&self, packet: Packet<'_>, sink: &mut dyn Sink) -> Result<()> {
+        self.read(&mut Reader::new(packet.bytes, packet.framing.order(), sink), None).map(drop)
+    }
+
+    fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Told> {
+        self.read(&mut Reader::quiet(packet.bytes, packet.framing.order()), Some(out))
+    }
+
+    fn mentions(&self, packet: Packet<'_>, is_wanted: &mut dyn FnMut(i64) -> bool) -> bool {
+        Mentions::any(is_wanted, |sink| {
+            self.read(&mut Reader::new(packet.bytes, packet.framing.order(), sink), None)
+        })
+    }
+
+    fn counter_name(&self, number: i64) -> Option<&str> {
+        self.counters.get(number)
+    }
+
+    fn guid_label(&self, guid: u64) -> Option<&str> {
+        self.labels.get(&Guid(guid)).map(AsRef::as_ref)
+    }
+}

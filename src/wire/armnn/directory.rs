@@ -1,0 +1,170 @@
+//! The counter directory (0/2): devices, counter sets, categories and their counters.
+
+use super::swtrace;
+use crate::model::{Class, Interpolation};
+use crate::wire::reader::Pointer;
+use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Directory<'a> {
+    /// `size` is the number of cores.
+    pub devices: Vec<Group<'a>>,
+    /// `size` is the number of counters that can be on together.
+    pub sets: Vec<Group<'a>>,
+    pub categories: Vec<Category<'a>>,
+}
+
+/// A device or a counter set: their records are alike.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Group<'a> {
+    pub uid: u16,
+    pub size: u16,
+    pub name: &'a [u8],
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Category<'a> {
+    pub name: &'a [u8],
+    pub counters: Vec<Record<'a>>,
+}
+
+/// A counter. A per-core counter is one record that covers `uid..=max_uid`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record<'a> {
+    pub uid: u16,
+    pub max_uid: u16,
+    /// 0 for none.
+    pub device: u16,
+    /// 0 for none.
+    pub set: u16,
+    pub class: Class,
+    pub interpolation: Interpolation,
+    pub multiplier: f64,
+    pub name: &'a [u8],
+    pub description: &'a [u8],
+    pub units: Option<&'a [u8]>,
+}
+
+pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
+    let body = r.position();
+    let mut walk = Walk { allowance: r.peek().len().saturating_mul(Walk::SHARING) };
+    let mut table = |count, offset| Ok((r.halves(count, "reserved")?.0, r.pointer(offset)?));
+    let devices = table("device count", "device table offset")?;
+    let sets = table("counter set count", "counter set table offset")?;
+    let categories = table("category count", "category table offset")?;
+    Ok(Directory {
+        devices: walk.table(r, body, devices, "device", |walk, r| walk.group(r, "cores"))?,
+        sets: walk.table(r, body, sets, "counter set", |walk, r| walk.group(r, "count"))?,
+        categories: walk.table(r, body, categories, "category", Walk::category)?,
+    })
+}
+
+/// Pointers can make a small packet describe a huge directory, so following them is rationed.
+struct Walk {
+    allowance: usize,
+}
+
+impl Walk {
+    /// How many times its own size a directory may expand to, for encoders that share strings.
+    const SHARING: usize = 4;
+    /// What following any pointer costs, about the size of the smallest record.
+    const STEP: usize = 8;
+
+    fn spend(&mut self, bytes: usize, pointer: Pointer) -> Result<()> {
+        let overlap = Problem::Invalid("leads to bytes that too many other records share");
+        self.allowance = self.allowance.checked_sub(bytes).ok_or(pointer.error(overlap))?;
+        Ok(())
+    }
+
+    fn table<'a, S: Sink, T>(
+        &mut self,
+        r: &mut Reader<'a, S>,
+        base: usize,
+        (count, table): (u16, Pointer),
+        name: &'static str,
+        record: impl Fn(&mut Self, &mut Reader<'a, S>) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        if count == 0 {
+            return Ok(Vec::new());
+        }
+        r.follow(base, table, |r| {
+            let start = r.position();
+            let entry = |_| {
+                let pointer = r.pointer("record offset")?;
+                self.spend(Self::STEP, pointer)?;
+                r.follow(start, pointer, |r| r.group(name, |r| record(self, r)))
+            };
+            (0..count).map(entry).collect()
+        })
+    }
+
+    fn text<'a, S: Sink>(
+        &mut self,
+        r: &mut Reader<'a, S>,
+        record: usize,
+        pointer: Pointer,
+        name: &'static str,
+    ) -> Result<&'a [u8]> {
+        let text = r.follow(record, pointer, |r| swtrace(r, name))?;
+        self.spend(text.len() + Self::STEP, pointer)?;
+        Ok(text)
+    }
+
+    fn group<'a, S: Sink>(&mut self, r: &mut Reader<'a, S>, size: &'static str) -> Result<Group<'a>> {
+        let record = r.position();
+        let (uid, size) = r.halves("uid", size)?;
+        let name = r.pointer("name offset")?;
+        Ok(Group { uid, size, name: self.text(r, record, name, "name")? })
+    }
+
+    fn category<'a, S: Sink>(&mut self, r: &mut Reader<'a, S>) -> Result<Category<'a>> {
+        let record = r.position();
+        let table = (r.halves("counter count", "reserved")?.0, r.pointer("counter table offset")?);
+        let name = r.pointer("name offset")?;
+        Ok(Category {
+            name: self.text(r, record, name, "name")?,
+            counters: self.table(r, record, table, "counter", Self::counter)?,
+        })
+    }
+
+    fn counter<'a, S: Sink>(&mut self, r: &mut Reader<'a, S>) -> Result<Record<'a>> {
+        let record = r.position();
+        let bad = |at, field, problem| Err(WireError::new(record + at, field, problem));
+        let (max_uid, uid) = r.halves("max uid", "uid")?;
+        if max_uid < uid {
+            return bad(0, "max uid", Problem::OutOfRange(max_uid.into()));
+        }
+        let (device, set) = r.halves("device", "counter set")?;
+        let (class, interpolation) = r.halves("class", "interpolation")?;
+        let class = match class {
+            0 => Class::Delta,
+            1 => Class::Absolute,
+            other => return bad(8, "class", Problem::Unknown(other.into())),
+        };
+        let interpolation = match interpolation {
+            0 => Interpolation::Linear,
+            1 => Interpolation::Step,
+            other => return bad(8, "interpolation", Problem::Unknown(other.into())),
+        };
+        let multiplier = r.u64_as("multiplier", |bits| Value::Float(f64::from_bits(bits)))?;
+        let multiplier = f64::from_bits(multiplier);
+        if !multiplier.is_normal() {
+            return bad(12, "multiplier", Problem::Invalid("is zero or not a number"));
+        }
+        let name = r.pointer("name offset")?;
+        let description = r.pointer("description offset")?;
+        let units = r.pointer("units offset")?;
+        Ok(Record {
+            uid,
+            max_uid,
+            device,
+            set,
+            class,
+            interpolation,
+            multiplier,
+            name: self.text(r, record, name, "name")?,
+            description: self.text(r, record, description, "description")?,
+            units: (units.offset != 0).then(|| self.text(r, record, units, "units")).transpose()?,
+        })
+    }
+}

@@ -1,0 +1,187 @@
+//! The two words before every packet, and the packets they can name.
+
+use std::fmt;
+
+use crate::model::Kind;
+use crate::wire::{ByteOrder, Cut, FramingError, Reader, Result, Sink};
+
+pub const HEADER_LEN: usize = 8;
+pub const PIPE_MAGIC: u32 = 0x4549_5434;
+const TIMELINE_FAMILY: u8 = 1;
+const CAPTURE_FAMILY: u8 = 3;
+/// In the timeline family, this bit of the length word announces a sequence number.
+const SEQUENCED: u32 = 1 << 24;
+
+/// What word 0 says a packet is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Header {
+    pub family: u8,
+    pub id: u16,
+}
+
+impl Header {
+    pub const fn from_word(word: u32) -> Self {
+        Self { family: (word >> 26) as u8, id: (word >> 16 & 0x3ff) as u16 }
+    }
+
+    pub const fn word(self) -> u32 {
+        (self.family as u32 & 0x3f) << 26 | (self.id as u32 & 0x3ff) << 16
+    }
+
+    pub fn class(self) -> u16 {
+        self.id >> 3
+    }
+
+    pub fn packet_type(self) -> u16 {
+        self.id & 7
+    }
+
+    pub fn kind(self) -> Kind {
+        let name = Layout::of(self).map_or("unknown", Layout::name);
+        Kind { family: Some(self.family), id: Some(self.id), name }
+    }
+}
+
+macro_rules! layouts {
+    ($($layout:ident = $family:literal / $id:literal, $name:literal;)*) => {
+        /// The packets that we can read and write, at major version 1.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Layout { $($layout),* }
+
+        impl Layout {
+            /// In the order of Arm NN's own version table.
+            pub const ALL: [Self; 13] = [$(Self::$layout),*];
+
+            #[inline(always)]
+            pub fn of(header: Header) -> Option<Self> {
+                match (header.family, header.id) {
+                    $(($family, $id) => Some(Self::$layout),)*
+                    _ => None,
+                }
+            }
+
+            pub const fn header(self) -> Header {
+                match self { $(Self::$layout => Header { family: $family, id: $id }),* }
+            }
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$layout => $name),* }
+            }
+        }
+    };
+}
+
+layouts! {
+    Metadata = 0 / 0, "stream metadata";
+    Ack = 0 / 1, "connection ack";
+    Directory = 0 / 2, "counter directory";
+    RequestDirectory = 0 / 3, "request directory";
+    PeriodicSelection = 0 / 4, "periodic selection";
+    JobSelection = 0 / 5, "per-job selection";
+    ActivateTimeline = 0 / 6, "activate timeline";
+    DeactivateTimeline = 0 / 7, "deactivate timeline";
+    PeriodicCapture = 3 / 0, "periodic capture";
+    PreJobCapture = 3 / 8, "pre-job capture";
+    PostJobCapture = 3 / 9, "post-job capture";
+    TimelineDirectory = 1 / 0, "timeline directory";
+    TimelineMessages = 1 / 1, "timeline messages";
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Version(pub u32);
+
+impl Version {
+    pub const ONE: Self = Self::new(1, 0, 0);
+
+    pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
+        Self((major & 0x3ff) << 22 | (minor & 0x3ff) << 12 | patch & 0xfff)
+    }
+
+    pub fn major(self) -> u32 {
+        self.0 >> 22
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.major(), self.0 >> 12 & 0x3ff, self.0 & 0xfff)
+    }
+}
+
+/// Reads the header, leaving the reader at the body.
+#[inline(always)]
+pub fn header<S: Sink>(r: &mut Reader<'_, S>) -> Result<Header> {
+    r.group(
+        "header",
+        #[inline(always)]
+        |r| {
+            let header = Header::from_word(r.order().word_at(r.peek(), 0).unwrap_or(0));
+            let (family, id) = (("family", 31, 26), ("id", 25, 16));
+            let (class, packet_type) = (("class", 25, 19), ("type", 18, 16));
+            match header.family {
+                TIMELINE_FAMILY => {
+                    r.bits(
+                        "word 0",
+                        [family, id, class, packet_type, ("reserved", 15, 8), ("stream", 7, 0)],
+                    )?;
+                    let [sequenced, _] = r.bits("length", [("sequenced", 24, 24), ("length", 23, 0)])?;
+                    if sequenced == 1 {
+                        r.u32("sequence number")?;
+                    }
+                    return Ok(header);
+                }
+                CAPTURE_FAMILY => {
+                    r.bits("word 0", [family, id, class, packet_type, ("reserved", 15, 0)])?;
+                }
+                _ => {
+                    r.bits("word 0", [family, id, ("reserved", 15, 0)])?;
+                }
+            }
+            r.u32("length")?;
+            Ok(header)
+        },
+    )
+}
+
+/// The size of the packet that `bytes` start with, once its header is there.
+#[inline(always)]
+pub fn packet_len(bytes: &[u8], order: ByteOrder) -> Option<u64> {
+    let mut body = order.word_at(bytes, 4)?;
+    if body >> 24 == 1 && Header::from_word(order.word_at(bytes, 0)?).family == TIMELINE_FAMILY {
+        body = body - SEQUENCED + 4;
+    }
+    Some(u64::from(body) + HEADER_LEN as u64)
+}
+
+/// The byte order of a stream that starts with metadata.
+pub fn order_of(bytes: &[u8]) -> Option<ByteOrder> {
+    let is_metadata = |order: &ByteOrder| {
+        order.word_at(bytes, HEADER_LEN) == Some(PIPE_MAGIC)
+            && order.word_at(bytes, 0).map(Header::from_word) == Some(Layout::Metadata.header())
+    };
+    [ByteOrder::Little, ByteOrder::Big].into_iter().find(is_metadata)
+}
+
+/// Frames a stream that has not shown its magic: only an empty packet has no need of it.
+pub fn cut_start(bytes: &[u8]) -> Cut {
+    if bytes.len() < HEADER_LEN {
+        return Cut::Need(HEADER_LEN);
+    }
+    if bytes[..HEADER_LEN] == [0; HEADER_LEN] {
+        return Cut::Whole(HEADER_LEN);
+    }
+    match ByteOrder::Big.word_at(bytes, HEADER_LEN) {
+        Some(magic) if magic != PIPE_MAGIC && magic != PIPE_MAGIC.swap_bytes() => {
+            Cut::Lost(FramingError::BadMagic(magic))
+        }
+        Some(_) if order_of(bytes).is_none() => Cut::Lost(FramingError::BadStart("stream metadata")),
+        _ => Cut::Need(HEADER_LEN + 4),
+    }
+}
+
+pub fn kind_of(packet: &[u8], order: ByteOrder) -> Kind {
+    match order.word_at(packet, 0).unwrap_or(0) {
+        0 if packet.len() == HEADER_LEN => Kind::unnumbered("empty packet"),
+        word => Header::from_word(word).kind(),
+    }
+}

@@ -1,0 +1,30 @@
+//! The Arm NN profiling pipe.
+
+pub mod counters;
+mod dialect;
+pub mod directory;
+pub mod encode;
+mod header;
+pub mod metadata;
+pub mod timeline;
+
+pub use dialect::{Dialect, Label};
+pub use header::{HEADER_LEN, Header, Layout, PIPE_MAGIC, Version, header};
+pub(super) use header::{cut_start, kind_of, order_of, packet_len};
+
+use super::{Problem, Reader, Result, Sink, Value, WireError};
+
+/// A SWTrace string: a length that counts the NUL, the text, the NUL, then padding to a word.
+#[inline]
+fn swtrace<'a, S: Sink>(r: &mut Reader<'a, S>, name: &'static str) -> Result<&'a [u8]> {
+    let len = r.u32("string length")? as usize;
+    let start = r.position();
+    let padded = r.take(name, len.checked_next_multiple_of(4).unwrap_or(usize::MAX))?;
+    match padded[..len].split_last() {
+        Some((0, text)) => {
+            r.report(name, start, Value::Text(text));
+            Ok(text)
+        }
+        _ => Err(WireError::new(start, name, Problem::Unterminated)),
+    }
+}

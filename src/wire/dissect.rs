@@ -1,0 +1,250 @@
+//! Packets for people: a one-line meaning, and a tree of fields with their byte ranges.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::{Framing, Packet, Result, Sink, Value, WireError, armnn::Version};
+use crate::append;
+use crate::model::{text, units};
+
+/// The most fields listed for one packet. Arm NN's largest packets have under a thousand.
+const MAX_FIELDS: usize = 50_000;
+
+/// Reads one target's packets, with what its earlier packets taught: versions, names, sizes.
+pub trait Dissector: Send + Sync {
+    /// Reports each field to `sink`. Fields before an error are still reported.
+    fn dissect(&self, packet: Packet<'_>, sink: &mut dyn Sink) -> Result<()>;
+
+    /// Appends the packet's meaning, and says whether that tells all of it.
+    fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Told>;
+
+    /// Whether any field names a counter that `is_wanted`.
+    fn mentions(&self, packet: Packet<'_>, is_wanted: &mut dyn FnMut(i64) -> bool) -> bool;
+
+    fn counter_name(&self, number: i64) -> Option<&str>;
+
+    fn guid_label(&self, _guid: u64) -> Option<&str> {
+        None
+    }
+}
+
+/// The sink behind [`Dissector::mentions`]. As a type of its own, it costs nothing for other fields.
+pub(super) struct Mentions<'a> {
+    is_wanted: &'a mut dyn FnMut(i64) -> bool,
+    found: &'a mut bool,
+}
+
+impl Mentions<'_> {
+    /// A malformed packet still mentions what came before its fault.
+    #[inline(always)]
+    pub fn any<T>(
+        is_wanted: &mut dyn FnMut(i64) -> bool,
+        read: impl FnOnce(Mentions<'_>) -> Result<T>,
+    ) -> bool {
+        let mut found = false;
+        _ = read(Mentions { is_wanted, found: &mut found });
+        found
+    }
+}
+
+impl Sink for Mentions<'_> {
+    #[inline(always)]
+    fn field(&mut self, _: &'static str, _: Range<usize>, value: Value<'_>) {
+        if let Value::Counter(number) = value {
+            *self.found = *self.found || (self.is_wanted)(number);
+        }
+    }
+}
+
+/// How the description of a packet that cannot be read starts.
+pub const MALFORMED: &str = "malformed: ";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Told {
+    All,
+    /// The field tree has more.
+    Part,
+}
+
+/// Replaces `out` with one line that says what `packet` means, or why it cannot be read.
+pub fn describe(dissector: &dyn Dissector, packet: Packet<'_>, out: &mut String) -> Told {
+    out.clear();
+    if packet.framing == Framing::Raw {
+        out.push_str(&units::count(packet.bytes.len(), "byte"));
+        return Told::All;
+    }
+    dissector.summarise(packet, out).unwrap_or_else(|error| {
+        out.clear();
+        append!(out, "{MALFORMED}{error}");
+        Told::Part
+    })
+}
+
+/// The names of counters, by the numbers that the wire gives them.
+#[derive(Clone, Debug, Default)]
+pub struct CounterNames(FxHashMap<i64, Box<str>>);
+
+impl CounterNames {
+    /// A line lists no more values once it is this long. Arm NN's largest capture fits.
+    const LINE: usize = 64 << 10;
+
+    pub fn insert(&mut self, number: i64, name: &str) {
+        self.0.insert(number, name.into());
+    }
+
+    pub fn get(&self, number: i64) -> Option<&str> {
+        self.0.get(&number).map(AsRef::as_ref)
+    }
+
+    /// Appends `name=value, ` without the formatting machinery: this is most of an echo's work.
+    pub(super) fn push_value(&self, out: &mut String, number: i64, value: i64) {
+        if out.len() < Self::LINE {
+            let mut digits = itoa::Buffer::new();
+            out.push_str(self.get(number).unwrap_or_else(|| digits.format(number)));
+            out.push('=');
+            out.push_str(digits.format(value));
+            out.push_str(", ");
+        }
+    }
+}
+
+/// Appends a moment on the target's clock, as seconds with every digit.
+pub fn push_seconds(out: &mut String, nanos: i64) {
+    let mut digits = itoa::Buffer::new();
+    if nanos < 0 {
+        out.push('-');
+    }
+    out.push_str(digits.format(nanos.unsigned_abs() / 1_000_000_000));
+    out.push('.');
+    out.push_str(&digits.format(nanos.unsigned_abs() % 1_000_000_000 + 1_000_000_000)[1..]);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Field {
+    pub name: &'static str,
+    /// For a group, a digest of its fields.
+    pub value: String,
+    pub range: Range<usize>,
+    pub depth: usize,
+    pub is_group: bool,
+}
+
+/// Every field of one packet, each group before its members.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FieldTree {
+    pub fields: Vec<Field>,
+    /// How many fields did not fit.
+    pub omitted: usize,
+    pub error: Option<WireError>,
+}
+
+impl FieldTree {
+    pub fn of(dissector: &dyn Dissector, packet: Packet<'_>) -> Self {
+        let mut builder = Builder { dissector, tree: Self::default(), open: Vec::new() };
+        if packet.framing == Framing::Raw {
+            builder.field("raw bytes", 0..packet.bytes.len(), Value::Bytes(packet.bytes.len()));
+        } else {
+            builder.tree.error = dissector.dissect(packet, &mut builder).err();
+        }
+        builder.tree
+    }
+
+    /// The narrowest field that holds the byte at `offset`.
+    pub fn field_at(&self, offset: usize) -> Option<usize> {
+        let holders = self.fields.iter().enumerate();
+        let holders = holders.filter(|(_, field)| !field.is_group && field.range.contains(&offset));
+        holders.min_by_key(|(_, field)| field.range.len()).map(|(index, _)| index)
+    }
+}
+
+struct Builder<'d> {
+    dissector: &'d dyn Dissector,
+    tree: FieldTree,
+    /// The groups being filled; `None` for one that did not fit.
+    open: Vec<Option<usize>>,
+}
+
+impl Builder<'_> {
+    /// The longest digest of a group.
+    const DIGEST: usize = 200;
+
+    fn has_room(&mut self) -> bool {
+        let room = self.tree.fields.len() < MAX_FIELDS;
+        self.tree.omitted += usize::from(!room);
+        room
+    }
+
+    fn show(&self, value: Value<'_>) -> String {
+        let labelled = |number: String, label: Option<&str>| match label {
+            Some(label) => format!("{number} ({label})"),
+            None => number,
+        };
+        match value {
+            Value::Unsigned(number) => number.to_string(),
+            Value::Signed(number) => number.to_string(),
+            Value::Hex(number) => format!("{number:#x}"),
+            Value::Float(number) => format!("{number:?}"),
+            Value::Named(number, name) => labelled(number.to_string(), Some(name)),
+            Value::Bits(number, ..) => number.to_string(),
+            Value::Version(word) => Version(word).to_string(),
+            Value::Micros(micros) => units::period(Duration::from_micros(micros)),
+            Value::Nanos(nanos) => format!("{nanos} ns"),
+            Value::Time(nanos) => {
+                let mut seconds = String::new();
+                push_seconds(&mut seconds, nanos);
+                seconds + " s"
+            }
+            Value::Counter(number) => labelled(number.to_string(), self.dissector.counter_name(number)),
+            Value::Guid(guid) => labelled(format!("{guid:#x}"), self.dissector.guid_label(guid)),
+            Value::Text(bytes) => format!("\"{}\"", text::clean(bytes)),
+            Value::Bytes(len) => units::count(len, "byte"),
+        }
+    }
+
+    /// Stretches the innermost group over a member, and adds the member to its digest.
+    fn adopt(&mut self, range: &Range<usize>, digest: Option<(&str, &str)>) {
+        let Some(Some(group)) = self.open.last() else { return };
+        let group = &mut self.tree.fields[*group];
+        if group.range.is_empty() {
+            group.range = range.clone();
+        } else if !range.is_empty() {
+            group.range = group.range.start.min(range.start)..group.range.end.max(range.end);
+        }
+        if let Some((name, value)) = digest.filter(|_| group.value.len() < Self::DIGEST) {
+            let separator = if group.value.is_empty() { "" } else { ", " };
+            append!(group.value, "{separator}{name} {value}");
+        }
+    }
+}
+
+impl Sink for Builder<'_> {
+    fn field(&mut self, name: &'static str, range: Range<usize>, value: Value<'_>) {
+        if !self.has_room() {
+            return;
+        }
+        let mut shown = self.show(value);
+        // What only serves the layout would crowd out what the group says.
+        let dull = ["offset", "reserved", "padding", " length"].iter().any(|end| name.ends_with(end));
+        self.adopt(&range, (!dull).then_some((name, &shown)));
+        if let Value::Bits(_, high, low) = value {
+            append!(shown, "  [bits {high}..{low}]");
+        }
+        let depth = self.open.len();
+        self.tree.fields.push(Field { name, value: shown, range, depth, is_group: false });
+    }
+
+    fn open(&mut self, name: &'static str) {
+        let (index, depth) = (self.has_room().then_some(self.tree.fields.len()), self.open.len());
+        let group = Field { name, value: String::new(), range: 0..0, depth, is_group: true };
+        self.tree.fields.extend(index.map(|_| group));
+        self.open.push(index);
+    }
+
+    fn close(&mut self) {
+        if let Some(Some(group)) = self.open.pop() {
+            self.adopt(&self.tree.fields[group].range.clone(), None);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The fields that a layout reports as it reads, and who listens.
+
+use std::ops::Range;
+
+/// A field's value, with enough type to show it well.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value<'a> {
+    Unsigned(u64),
+    Signed(i64),
+    Hex(u64),
+    Float(f64),
+    /// A number with a meaning.
+    Named(i64, &'static str),
+    /// Some bits of a word: the value, then the highest and lowest bit.
+    Bits(u32, u8, u8),
+    Version(u32),
+    Micros(u64),
+    Nanos(i64),
+    /// A moment on the target's clock.
+    Time(i64),
+    /// The number by which the wire names a counter.
+    Counter(i64),
+    Guid(u64),
+    Text(&'a [u8]),
+    Bytes(usize),
+}
+
+/// Hears of each field as a layout reads it. `()` hears nothing and costs nothing.
+pub trait Sink {
+    fn field(&mut self, name: &'static str, range: Range<usize>, value: Value<'_>);
+    /// Fields up to the matching `close` belong together.
+    fn open(&mut self, _name: &'static str) {}
+    fn close(&mut self) {}
+}
+
+impl Sink for () {
+    #[inline(always)]
+    fn field(&mut self, _: &'static str, _: Range<usize>, _: Value<'_>) {}
+}
+
+impl Sink for &mut dyn Sink {
+    fn field(&mut self, name: &'static str, range: Range<usize>, value: Value<'_>) {
+        (**self).field(name, range, value);
+    }
+
+    fn open(&mut self, name: &'static str) {
+        (**self).open(name);
+    }
+
+    fn close(&mut self) {
+        (**self).close();
+    }
+}

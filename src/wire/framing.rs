@@ -1,0 +1,228 @@
+//! Cutting byte streams into packets, for every protocol.
+
+use super::{ByteOrder, annotate, apc, armnn, setup};
+use crate::model::{Arrival, Channel, ConnId, Direction, Kind, PacketNo};
+
+/// The largest packet accepted, header included.
+pub const MAX_PACKET: usize = 16 << 20;
+/// No protocol's greeting line comes near this.
+const MAX_LINE: usize = 64;
+
+/// How to find the end of the next packet. It is all the state that framing has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framing {
+    /// An Arm NN stream whose byte order is not known yet.
+    ArmnnStart,
+    ArmnnLittle,
+    ArmnnBig,
+    AnnotateGreeting,
+    Annotate,
+    SetupGreeting,
+    Setup,
+    GatorGreeting,
+    Gator,
+    ApcFile,
+    /// Bytes that are not packets: framing was lost, or the stream ended inside one.
+    Raw,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    /// The next packet has this many bytes, all present.
+    Whole(usize),
+    /// Nothing more can be said before this many bytes are present.
+    Need(usize),
+    Lost(FramingError),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FramingError {
+    #[error("bytes 8 to 11 are {0:08x}, not the pipe magic")]
+    BadMagic(u32),
+    #[error("the stream does not start with {0}")]
+    BadStart(&'static str),
+    #[error("a packet claims {0} bytes; the limit is 16 MiB")]
+    TooLong(u64),
+    #[error("a packet claims {0} bytes, less than its own header")]
+    TooShort(u32),
+}
+
+impl Framing {
+    pub const ALL: [Self; 11] = [
+        Self::ArmnnStart,
+        Self::ArmnnLittle,
+        Self::ArmnnBig,
+        Self::AnnotateGreeting,
+        Self::Annotate,
+        Self::SetupGreeting,
+        Self::Setup,
+        Self::GatorGreeting,
+        Self::Gator,
+        Self::ApcFile,
+        Self::Raw,
+    ];
+
+    pub fn at_start(channel: Channel, direction: Direction) -> Self {
+        match (channel, direction) {
+            (Channel::Armnn, Direction::In) => Self::ArmnnStart,
+            (Channel::Armnn, Direction::Out) => Self::ArmnnLittle,
+            (Channel::Annotate, Direction::In) => Self::AnnotateGreeting,
+            (Channel::DriverSetup, Direction::In) => Self::Setup,
+            (Channel::DriverSetup, Direction::Out) => Self::SetupGreeting,
+            (Channel::Gatord, _) => Self::GatorGreeting,
+            (Channel::ApcDocuments, _) => Self::Gator,
+            (Channel::ApcData, _) => Self::ApcFile,
+            (Channel::Annotate, Direction::Out) | (Channel::DriverKnock, _) => Self::Raw,
+        }
+    }
+
+    pub fn armnn(order: ByteOrder) -> Self {
+        match order {
+            ByteOrder::Little => Self::ArmnnLittle,
+            ByteOrder::Big => Self::ArmnnBig,
+        }
+    }
+
+    #[inline(always)]
+    pub fn order(self) -> ByteOrder {
+        if self == Self::ArmnnBig { ByteOrder::Big } else { ByteOrder::Little }
+    }
+
+    /// The framing of both directions, once `bytes` reveal the byte order.
+    pub fn revealed_by(self, bytes: &[u8]) -> Option<Self> {
+        (self == Self::ArmnnStart).then(|| armnn::order_of(bytes)).flatten().map(Self::armnn)
+    }
+
+    /// The framing that follows `packet`, which differs only after a greeting.
+    #[inline(always)]
+    #[must_use]
+    pub fn after(self, packet: &[u8]) -> Self {
+        match self {
+            Self::AnnotateGreeting => Self::Annotate,
+            Self::SetupGreeting => Self::Setup,
+            Self::GatorGreeting if !packet.starts_with(b"VERSION") => Self::Gator,
+            same => same,
+        }
+    }
+
+    #[inline(always)]
+    pub fn cut(self, bytes: &[u8]) -> Cut {
+        let word_at = |offset| ByteOrder::Little.word_at(bytes, offset);
+        let (header, total) = match self {
+            Self::ArmnnLittle | Self::ArmnnBig => (8, armnn::packet_len(bytes, self.order())),
+            Self::Annotate | Self::Gator => (5, word_at(1).map(|body| u64::from(body) + 5)),
+            Self::Setup => (5, word_at(1).map(u64::from)),
+            Self::ApcFile => (4, word_at(0).map(|body| u64::from(body) + 4)),
+            Self::ArmnnStart => return armnn::cut_start(bytes),
+            Self::AnnotateGreeting => return annotate::cut_greeting(bytes),
+            Self::SetupGreeting => return line(bytes, &[setup::GREETING], "ANNOTATE_SETUP 1"),
+            Self::GatorGreeting => {
+                return line(bytes, &[b"GATOR ", b"STREAMLINE", b"VERSION "], "gatord's greeting");
+            }
+            Self::Raw => return Cut::Whole(bytes.len()),
+        };
+        match total {
+            None => Cut::Need(header),
+            Some(total) if total > MAX_PACKET as u64 => Cut::Lost(FramingError::TooLong(total)),
+            Some(total) if total < header as u64 => Cut::Lost(FramingError::TooShort(total as u32)),
+            Some(total) if total as usize > bytes.len() => Cut::Need(total as usize),
+            Some(total) => Cut::Whole(total as usize),
+        }
+    }
+
+    /// The whole packets at the start of `bytes`.
+    #[inline(always)]
+    pub fn packets(self, mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+        std::iter::from_fn(
+            #[inline(always)]
+            move || match self.cut(bytes) {
+                Cut::Whole(len @ 1..) => bytes.split_off(..len),
+                _ => None,
+            },
+        )
+    }
+
+    /// A number that is equal for packets of one kind, and cheaper to get than the kind.
+    #[inline(always)]
+    pub fn tag(self, packet: &[u8]) -> u32 {
+        let byte = |offset| packet.get(offset).map_or(0x100, |byte| u32::from(*byte));
+        match self {
+            Self::ArmnnLittle | Self::ArmnnBig => match self.order().word_at(packet, 0) {
+                Some(0) if packet.len() == 8 => u32::MAX,
+                word => word.unwrap_or(0) >> 16,
+            },
+            Self::Gator if byte(0) == u32::from(apc::live::FRAME) => byte(5) << 8 | byte(0),
+            Self::Annotate | Self::Setup | Self::Gator => byte(0),
+            Self::ApcFile => byte(4),
+            _ => 0,
+        }
+    }
+}
+
+/// Whether `bytes`, however few, could be the start of something that begins with `prefix`.
+pub(super) fn may_start(bytes: &[u8], prefix: &[u8]) -> bool {
+    bytes.iter().zip(prefix).all(|(byte, wanted)| byte == wanted)
+}
+
+fn line(bytes: &[u8], starts: &[&[u8]], expected: &'static str) -> Cut {
+    let plausible = starts.iter().any(|start| may_start(bytes, start));
+    match memchr::memchr(b'\n', &bytes[..bytes.len().min(MAX_LINE)]) {
+        Some(end) if plausible => Cut::Whole(end + 1),
+        None if plausible && bytes.len() < MAX_LINE => Cut::Need(bytes.len() + 1),
+        _ => Cut::Lost(FramingError::BadStart(expected)),
+    }
+}
+
+/// One whole packet, with what is needed to read it.
+#[derive(Clone, Copy, Debug)]
+pub struct Packet<'a> {
+    pub framing: Framing,
+    pub direction: Direction,
+    pub bytes: &'a [u8],
+}
+
+impl Packet<'_> {
+    pub fn kind(&self) -> Kind {
+        let byte = |offset| self.bytes.get(offset).copied();
+        match self.framing {
+            Framing::ArmnnStart | Framing::ArmnnLittle | Framing::ArmnnBig => {
+                armnn::kind_of(self.bytes, self.framing.order())
+            }
+            Framing::AnnotateGreeting | Framing::SetupGreeting | Framing::GatorGreeting => {
+                Kind::unnumbered("greeting")
+            }
+            Framing::Annotate => annotate::kind_of(byte(0).unwrap_or(0)),
+            Framing::Setup => setup::kind_of(byte(0).unwrap_or(0)),
+            Framing::Gator => apc::live::kind_of(self.direction, byte(0).unwrap_or(0), byte(5)),
+            Framing::ApcFile => apc::frame_kind(byte(4)),
+            Framing::Raw => Kind::unnumbered("raw bytes"),
+        }
+    }
+}
+
+/// Whole packets that arrived together. It is the unit of storage and of recording.
+#[derive(Clone, Copy, Debug)]
+pub struct Run<'a> {
+    pub first: PacketNo,
+    pub count: u32,
+    pub at: Arrival,
+    pub conn: ConnId,
+    pub direction: Direction,
+    pub framing: Framing,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Run<'a> {
+    #[inline(always)]
+    pub fn packets(&self) -> impl Iterator<Item = (PacketNo, Packet<'a>)> + use<'a> {
+        let Self { first, bytes, framing, direction, .. } = *self;
+        let numbered = framing.packets(bytes).enumerate();
+        numbered
+            .map(move |(nth, bytes)| (PacketNo(first.0 + nth as u64), Packet { framing, direction, bytes }))
+    }
+
+    /// The number after the last packet's.
+    pub fn end(&self) -> PacketNo {
+        self.first.plus(self.count.into())
+    }
+}

@@ -1,0 +1,33 @@
+//! Byte order, for reading and for writing.
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ByteOrder {
+    #[default]
+    Little,
+    Big,
+}
+
+impl ByteOrder {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Little => "little-endian",
+            Self::Big => "big-endian",
+        }
+    }
+
+    /// Turns a number's little-endian bytes into this order, or back.
+    #[inline(always)]
+    pub fn arrange<const N: usize>(self, mut bytes: [u8; N]) -> [u8; N] {
+        if self == Self::Big {
+            bytes.reverse();
+        }
+        bytes
+    }
+
+    /// The word at `offset`, if `bytes` reaches that far.
+    #[inline(always)]
+    pub fn word_at(self, bytes: &[u8], offset: usize) -> Option<u32> {
+        let word = u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?);
+        Some(if self == Self::Big { word.swap_bytes() } else { word })
+    }
+}

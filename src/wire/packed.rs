@@ -1,0 +1,101 @@
+//! gator's packed integers: signed LEB128 of at most ten bytes.
+
+use super::Problem;
+
+pub const MAX_LEN: usize = 10;
+/// In each of eight bytes, the bit that says another follows.
+const CONTINUES: u64 = 0x8080_8080_8080_8080;
+
+/// The number at the start of `bytes`, and how many bytes it took.
+#[inline(always)]
+pub fn decode(bytes: &[u8]) -> Result<(i64, usize), Problem> {
+    let Some(word) = bytes.first_chunk().map(|word| u64::from_le_bytes(*word)) else {
+        return decode_bytewise(bytes);
+    };
+    if word & 0x80 == 0 {
+        return Ok((i64::from((word as i8) << 1 >> 1), 1));
+    }
+    // Up to eight bytes at once: find the last, then squeeze out the continuation bits.
+    let ends = !word & CONTINUES;
+    if ends == 0 {
+        return decode_bytewise(bytes);
+    }
+    let len = ends.trailing_zeros() / 8 + 1;
+    let pairs = (word & 0x007f_007f_007f_007f) | (word & 0x7f00_7f00_7f00_7f00) >> 1;
+    let quads = (pairs & 0x0000_3fff_0000_3fff) | (pairs & 0x3fff_0000_3fff_0000) >> 2;
+    let all = (quads & 0x0fff_ffff) | (quads & 0x0fff_ffff_0000_0000) >> 4;
+    let unused = 64 - 7 * len;
+    Ok(((all << unused) as i64 >> unused, len as usize))
+}
+
+fn decode_bytewise(bytes: &[u8]) -> Result<(i64, usize), Problem> {
+    let mut value = 0;
+    for (index, byte) in bytes.iter().take(MAX_LEN).enumerate() {
+        value |= i64::from(byte & 0x7f) << (7 * index);
+        if byte & 0x80 == 0 {
+            let unused = 64_usize.saturating_sub(7 * (index + 1));
+            return Ok((value << unused >> unused, index + 1));
+        }
+    }
+    Err(match bytes.len() {
+        left @ ..MAX_LEN => Problem::Short { need: left + 1, left },
+        _ => Problem::Invalid("is a packed integer of more than ten bytes"),
+    })
+}
+
+/// How many bytes the first `count` numbers take, found without decoding them.
+#[inline]
+pub fn span(bytes: &[u8], mut count: usize) -> Option<usize> {
+    let mut len = 0;
+    for word in bytes.as_chunks().0 {
+        let ends = (!u64::from_le_bytes(*word) & CONTINUES).count_ones() as usize;
+        if ends >= count {
+            break;
+        }
+        (len, count) = (len + 8, count - ends);
+    }
+    let mut ends = bytes[len..].iter().enumerate().filter(|(_, byte)| **byte < 0x80);
+    ends.nth(count.checked_sub(1)?).map(|(last, _)| len + last + 1)
+}
+
+/// Writes `value` at the start of `out`, and returns how many bytes it took.
+#[inline]
+pub fn encode_into(out: &mut [u8; MAX_LEN], mut value: i64) -> usize {
+    let bits = 65 - (value ^ value >> 63).leading_zeros() as usize;
+    let len = bits.div_ceil(7);
+    for byte in out.iter_mut() {
+        *byte = value as u8 | 0x80;
+        value >>= 7;
+    }
+    out[len - 1] &= 0x7f;
+    len
+}
+
+#[inline]
+pub fn encode(out: &mut Vec<u8>, value: i64) {
+    let mut bytes = [0; MAX_LEN];
+    let end = out.len() + encode_into(&mut bytes, value);
+    // A copy of fixed size is much cheaper than one of `len` bytes.
+    out.extend_from_slice(&bytes);
+    out.truncate(end);
+}
+
+pub fn encode_all(out: &mut Vec<u8>, values: impl IntoIterator<Item = i64>) {
+    values.into_iter().for_each(|value| encode(out, value));
+}
+
+/// Writes text that ends with a NUL.
+pub fn encode_cstr(out: &mut Vec<u8>, text: &[u8]) {
+    out.extend_from_slice(text);
+    out.push(0);
+}
+
+/// Writes a type byte, the body's length and the body: the envelope of gator's streams.
+#[inline]
+pub fn envelope(out: &mut Vec<u8>, kind: u8, body: impl FnOnce(&mut Vec<u8>)) {
+    out.extend([kind, 0, 0, 0, 0]);
+    let start = out.len();
+    body(out);
+    let len = (out.len() - start) as u32;
+    out[start - 4..start].copy_from_slice(&len.to_le_bytes());
+}

@@ -1,0 +1,280 @@
+//! The one checked cursor that every layout reads through.
+
+use super::{ByteOrder, Problem, Result, Sink, Value, WireError, packed};
+
+/// A position in a packet. Each read names its field and reports it to the sink.
+#[derive(Clone, Copy)]
+pub struct Reader<'a, S> {
+    packet: &'a [u8],
+    /// The unread part of the current region, which ends at `end`.
+    rest: &'a [u8],
+    end: usize,
+    order: ByteOrder,
+    sink: S,
+}
+
+macro_rules! fixed_width {
+    ($($plain:ident $shown:ident: $int:ty),*) => {$(
+        #[inline(always)]
+        pub fn $plain(&mut self, name: &'static str) -> Result<$int> {
+            self.$shown(name, |value| Value::Unsigned(value.into()))
+        }
+
+        #[inline(always)]
+        pub fn $shown(
+            &mut self,
+            name: &'static str,
+            show: impl FnOnce($int) -> Value<'static>,
+        ) -> Result<$int> {
+            let start = self.position();
+            let Some((bytes, rest)) = self.rest.split_first_chunk() else {
+                return Err(self.short(name, size_of::<$int>()));
+            };
+            let value = match self.order {
+                ByteOrder::Little => <$int>::from_le_bytes(*bytes),
+                ByteOrder::Big => <$int>::from_be_bytes(*bytes),
+            };
+            self.rest = rest;
+            self.report(name, start, show(value));
+            Ok(value)
+        }
+    )*};
+}
+
+impl<'a> Reader<'a, ()> {
+    /// A reader that only decodes.
+    #[inline(always)]
+    pub fn quiet(packet: &'a [u8], order: ByteOrder) -> Self {
+        Self::new(packet, order, ())
+    }
+}
+
+impl<'a, S: Sink> Reader<'a, S> {
+    #[inline(always)]
+    pub fn new(packet: &'a [u8], order: ByteOrder, sink: S) -> Self {
+        Self { packet, rest: packet, end: packet.len(), order, sink }
+    }
+
+    fixed_width!(u8 u8_as: u8, u16 u16_as: u16, u32 u32_as: u32, u64 u64_as: u64);
+
+    #[inline(always)]
+    pub fn position(&self) -> usize {
+        self.end - self.rest.len()
+    }
+
+    /// What has not been read yet.
+    #[inline(always)]
+    pub fn peek(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    pub fn order(&self) -> ByteOrder {
+        self.order
+    }
+
+    #[inline(always)]
+    fn short(&self, field: &'static str, need: usize) -> WireError {
+        WireError::new(self.position(), field, Problem::Short { need, left: self.rest.len() })
+    }
+
+    /// Reports what was read since `start` as a field.
+    #[inline(always)]
+    pub fn report(&mut self, name: &'static str, start: usize, value: Value<'_>) {
+        self.sink.field(name, start..self.position(), value);
+    }
+
+    /// Groups the fields that `read` reports under one name.
+    #[inline(always)]
+    pub fn group<T>(&mut self, name: &'static str, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.sink.open(name);
+        let result = read(self);
+        self.sink.close();
+        result
+    }
+
+    /// A word made of bit fields, each given as a name and its highest and lowest bit.
+    #[inline(always)]
+    pub fn bits<const N: usize>(
+        &mut self,
+        name: &'static str,
+        parts: [(&'static str, u8, u8); N],
+    ) -> Result<[u32; N]> {
+        let start = self.position();
+        let word = self.order.word_at(self.rest, 0).ok_or_else(|| self.short(name, 4))?;
+        self.rest = &self.rest[4..];
+        let mut values = [0; N];
+        for (value, (part, high, low)) in values.iter_mut().zip(parts) {
+            *value = word >> low & u32::MAX >> (31 - (high - low));
+            let (first, last) = match self.order {
+                ByteOrder::Little => (low / 8, high / 8),
+                ByteOrder::Big => (3 - high / 8, 3 - low / 8),
+            };
+            let range = start + usize::from(first)..start + usize::from(last) + 1;
+            self.sink.field(part, range, Value::Bits(*value, high, low));
+        }
+        Ok(values)
+    }
+
+    /// A word that holds two 16-bit numbers.
+    pub fn halves(&mut self, high: &'static str, low: &'static str) -> Result<(u16, u16)> {
+        let [high, low] = self.bits(high, [(high, 31, 16), (low, 15, 0)])?;
+        Ok((high as u16, low as u16))
+    }
+
+    /// The type byte and size word that gator's streams put before each message.
+    #[inline(always)]
+    pub fn envelope(&mut self, size: &'static str, name: impl Fn(u8) -> &'static str) -> Result<u8> {
+        self.group(
+            "header",
+            #[inline(always)]
+            |r| {
+                let code = r.u8_as("type", |code| Value::Named(code.into(), name(code)))?;
+                r.u32(size).map(|_| code)
+            },
+        )
+    }
+
+    #[inline(always)]
+    pub fn packed(&mut self, name: &'static str) -> Result<i64> {
+        self.packed_as(name, Value::Signed)
+    }
+
+    #[inline(always)]
+    pub fn packed_as(&mut self, name: &'static str, show: impl FnOnce(i64) -> Value<'static>) -> Result<i64> {
+        let start = self.position();
+        let (value, len) = packed::decode(self.rest).map_err(|why| WireError::new(start, name, why))?;
+        self.rest = &self.rest[len..];
+        self.report(name, start, show(value));
+        Ok(value)
+    }
+
+    /// Passes over `count` packed integers, as one field.
+    #[inline(always)]
+    pub fn skip_packed(&mut self, name: &'static str, count: usize) -> Result<()> {
+        if count > 0 {
+            let len = packed::span(self.rest, count).unwrap_or(self.rest.len() + 1);
+            self.bytes(name, len)?;
+        }
+        Ok(())
+    }
+
+    /// A packed number of items of at least one byte each, so no more than there are bytes left.
+    pub fn packed_count(&mut self, name: &'static str) -> Result<usize> {
+        let start = self.position();
+        let count = self.packed(name)?;
+        let fits = usize::try_from(count).ok().filter(|count| *count <= self.rest.len());
+        fits.ok_or(WireError::new(start, name, Problem::OutOfRange(count)))
+    }
+
+    /// Takes `len` bytes without reporting them.
+    #[inline(always)]
+    pub fn take(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
+        let (bytes, rest) = self.rest.split_at_checked(len).ok_or_else(|| self.short(name, len))?;
+        self.rest = rest;
+        Ok(bytes)
+    }
+
+    #[inline(always)]
+    pub fn bytes(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
+        let start = self.position();
+        let bytes = self.take(name, len)?;
+        self.report(name, start, Value::Bytes(len));
+        Ok(bytes)
+    }
+
+    pub fn text(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
+        let start = self.position();
+        let text = self.take(name, len)?;
+        self.report(name, start, Value::Text(text));
+        Ok(text)
+    }
+
+    /// Whatever is left, as opaque bytes.
+    #[inline(always)]
+    pub fn rest(&mut self, name: &'static str) -> &'a [u8] {
+        let start = self.position();
+        let bytes = std::mem::take(&mut self.rest);
+        if !bytes.is_empty() {
+            self.report(name, start, Value::Bytes(bytes.len()));
+        }
+        bytes
+    }
+
+    pub fn rest_text(&mut self, name: &'static str) -> Result<&'a [u8]> {
+        self.text(name, self.rest.len())
+    }
+
+    /// Text that ends with a NUL.
+    pub fn cstr(&mut self, name: &'static str) -> Result<&'a [u8]> {
+        let start = self.position();
+        let len = memchr::memchr(0, self.rest);
+        let len = len.ok_or(WireError::new(start, name, Problem::Unterminated))?;
+        let text = &self.take(name, len + 1)?[..len];
+        self.report(name, start, Value::Text(text));
+        Ok(text)
+    }
+
+    /// Reads at `offset` from `base`, where `pointer` said to look, and comes back.
+    pub fn follow<T>(
+        &mut self,
+        base: usize,
+        pointer: Pointer,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let target = base.saturating_add(pointer.offset as usize);
+        let out_of_range = Problem::OutOfRange(pointer.offset.into());
+        let there = self.packet.get(target..self.end);
+        let there = there.ok_or(pointer.error(out_of_range))?;
+        let here = std::mem::replace(&mut self.rest, there);
+        let result = read(self);
+        self.rest = here;
+        result
+    }
+
+    pub fn pointer(&mut self, name: &'static str) -> Result<Pointer> {
+        Ok(Pointer { name, at: self.position(), offset: self.u32(name)? })
+    }
+
+    /// Lets `read` see only the next `len` bytes, and moves past them.
+    #[inline(always)]
+    pub fn within<T>(
+        &mut self,
+        name: &'static str,
+        len: usize,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let inner = self.take(name, len)?;
+        let outer = (self.rest, self.end);
+        (self.end, self.rest) = (self.position(), inner);
+        let result = read(self);
+        (self.rest, self.end) = outer;
+        result
+    }
+
+    /// Fails if anything is left.
+    pub fn finish(&mut self) -> Result<()> {
+        match self.is_empty() {
+            true => Ok(()),
+            false => Err(WireError::new(self.position(), "data", Problem::Invalid("follows the last field"))),
+        }
+    }
+}
+
+/// An offset that has been read, with its place, so that a bad one can be blamed.
+#[derive(Clone, Copy, Debug)]
+pub struct Pointer {
+    name: &'static str,
+    at: usize,
+    pub offset: u32,
+}
+
+impl Pointer {
+    pub fn error(self, problem: Problem) -> WireError {
+        WireError::new(self.at, self.name, problem)
+    }
+}

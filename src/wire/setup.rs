@@ -1,0 +1,138 @@
+//! The setup socket of gator's external counter drivers: list, enable, start.
+
+use super::{Problem, Reader, Result, Sink, Value, WireError, packed};
+use crate::model::Kind;
+
+pub const GREETING: &[u8] = b"ANNOTATE_SETUP 1\n";
+const HEADER_LEN: u32 = 5;
+
+const ERROR: u8 = 0x80;
+const ACK: u8 = 0x81;
+const REQUEST: u8 = 0x82;
+const COUNTERS: u8 = 0x83;
+const ENABLE: u8 = 0x84;
+const START: u8 = 0x85;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Message<'a> {
+    Error(&'a [u8]),
+    Ack,
+    RequestCounters,
+    Counters(Vec<Offer<'a>>),
+    Enable(Vec<Enabled<'a>>),
+    Start { period_ns: i32, flush_ns: i32 },
+    Unknown(u8, &'a [u8]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Offer<'a> {
+    pub name: &'a [u8],
+    /// The units behind an activity counter, or -1.
+    pub cores: i32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Enabled<'a> {
+    pub name: &'a [u8],
+    /// -1 for a fixed counter.
+    pub event: i32,
+    pub key: i32,
+}
+
+pub(super) fn kind_of(code: u8) -> Kind {
+    let name = match code {
+        ERROR => "error",
+        ACK => "ack",
+        REQUEST => "request counters",
+        COUNTERS => "counters",
+        ENABLE => "enable counters",
+        START => "start",
+        _ => "unknown",
+    };
+    Kind::numbered(code, name)
+}
+
+pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
+    let message = match r.envelope("size", |code| kind_of(code).name)? {
+        ERROR => Message::Error(r.rest_text("text")?),
+        ACK => Message::Ack,
+        REQUEST => Message::RequestCounters,
+        COUNTERS => Message::Counters(list(r, |r, name| {
+            Ok(Offer { name, cores: narrow(r, "cores", Value::Signed)? })
+        })?),
+        ENABLE => Message::Enable(list(r, |r, name| {
+            let event = narrow(r, "event", Value::Signed)?;
+            Ok(Enabled { name, event, key: narrow(r, "key", Value::Counter)? })
+        })?),
+        START => Message::Start {
+            period_ns: narrow(r, "period", Value::Nanos)?,
+            flush_ns: narrow(r, "flush interval", Value::Nanos)?,
+        },
+        code => Message::Unknown(code, r.rest("body")),
+    };
+    r.finish().map(|()| message)
+}
+
+fn list<'a, S: Sink, T>(
+    r: &mut Reader<'a, S>,
+    entry: impl Fn(&mut Reader<'a, S>, &'a [u8]) -> Result<T>,
+) -> Result<Vec<T>> {
+    /// Far above the 77 counters of a real driver.
+    const MOST: usize = 8192;
+    let mut entries = Vec::new();
+    while !r.is_empty() {
+        let start = r.position();
+        let refuse = |why| Err(WireError::new(start, "name", Problem::Invalid(why)));
+        let counter = r.group("counter", |r| match r.cstr("name")? {
+            b"" => refuse("is empty"),
+            _ if entries.len() == MOST => refuse("is past the limit of 8192 counters"),
+            name => entry(r, name),
+        })?;
+        entries.push(counter);
+    }
+    Ok(entries)
+}
+
+fn narrow<S: Sink>(
+    r: &mut Reader<'_, S>,
+    name: &'static str,
+    show: fn(i64) -> Value<'static>,
+) -> Result<i32> {
+    let start = r.position();
+    let wide = r.packed_as(name, show)?;
+    wide.try_into().map_err(|_| WireError::new(start, name, Problem::OutOfRange(wide)))
+}
+
+impl Message<'_> {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut body = Vec::new();
+        let code = match self {
+            Self::Ack => ACK,
+            Self::RequestCounters => REQUEST,
+            Self::Error(text) => return Self::Unknown(ERROR, text).encode(),
+            Self::Counters(offers) => {
+                for offer in offers {
+                    packed::encode_cstr(&mut body, offer.name);
+                    packed::encode(&mut body, offer.cores.into());
+                }
+                COUNTERS
+            }
+            Self::Enable(counters) => {
+                for counter in counters {
+                    packed::encode_cstr(&mut body, counter.name);
+                    packed::encode_all(&mut body, [counter.event.into(), counter.key.into()]);
+                }
+                ENABLE
+            }
+            Self::Start { period_ns, flush_ns } => {
+                packed::encode_all(&mut body, [(*period_ns).into(), (*flush_ns).into()]);
+                START
+            }
+            Self::Unknown(code, bytes) => {
+                body.extend_from_slice(bytes);
+                *code
+            }
+        };
+        [&[code][..], &(body.len() as u32 + HEADER_LEN).to_le_bytes(), &body].concat()
+    }
+}

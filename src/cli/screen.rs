@@ -10,7 +10,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::args::ViewArgs;
 use crate::engine::Shared;
-use crate::service::Handle;
+use crate::service::{Handle, now};
 use crate::ui::{App, Console, Remote, Source, Theme};
 
 pub struct Screen {
@@ -27,7 +27,7 @@ impl Screen {
         );
         Self {
             remote: console.remote(),
-            thread: thread::spawn(move || console.run(App::new(engine, source, theme))),
+            thread: thread::spawn(move || console.run(App::new(engine, source, theme, now))),
         }
     }
 

@@ -72,8 +72,8 @@ pub fn exact(raw: i128, multiplier: f64) -> String {
 
 /// `raw` × `multiplier`. Dividing by 100 gives 0.57 where multiplying by 0.01 gives 0.5700000000000001.
 pub fn scale(raw: f64, multiplier: f64) -> f64 {
-    let divisor = multiplier.recip();
-    if divisor.abs() > 1.0 && divisor.fract() == 0.0 { raw / divisor } else { raw * multiplier }
+    let divisor = multiplier.recip().round();
+    if divisor.abs() > 1.0 && divisor.recip() == multiplier { raw / divisor } else { raw * multiplier }
 }
 
 pub fn bytes(count: u64) -> String {

@@ -16,7 +16,7 @@ use super::keymap::{Pane, Screen};
 use super::panes::{Charts, Inspector, Layers, Log, Picker};
 use super::prompt::Prompt;
 use crate::engine::Shared;
-use crate::model::{PacketNo, TargetId};
+use crate::model::{Arrival, PacketNo, TargetId};
 use crate::script::Pattern;
 
 /// Where the data comes from, as far as the screen needs to know.
@@ -77,6 +77,7 @@ pub struct App {
     pub(super) data: Data,
     pub(super) source: Source,
     pub(super) theme: Theme,
+    pub(super) clock: fn() -> Arrival,
     pub(super) screen: Screen,
     /// By screen.
     pub(super) focus: [Pane; Screen::ALL.len()],
@@ -104,7 +105,7 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(engine: Shared, source: Source, theme: Theme) -> Self {
+    pub fn new(engine: Shared, source: Source, theme: Theme, clock: fn() -> Arrival) -> Self {
         let data = Data::new(engine);
         // A file is read from its start; a live capture is followed.
         let mut packets = PacketCursor::default();
@@ -113,6 +114,7 @@ impl App {
             data,
             source,
             theme,
+            clock,
             screen: Screen::Console,
             focus: Screen::ALL.map(|screen| screen.panes()[0]),
             is_maximised: false,

@@ -14,7 +14,6 @@ use super::prompt::Question;
 use crate::export::Format;
 use crate::model::{Command, PacketNo, Refusal, units};
 use crate::script::{self, Script, Step, Syntax, SyntaxError};
-use crate::service::now;
 use crate::store::Topic;
 
 /// The commands that only the console has. The rest are [`script::VERBS`].
@@ -62,7 +61,7 @@ impl App {
 
     pub(super) fn send(&mut self, command: &Command) -> Result<(), Refusal> {
         self.effects.push(Effect::Look);
-        self.data.drive(|engine, target| engine.command(target, command, now()))
+        self.data.drive(|engine, target| engine.command(target, command, (self.clock)()))
     }
 
     pub(super) fn send_selection(&mut self) -> Result<(), Refusal> {
@@ -84,7 +83,7 @@ impl App {
     fn run_steps(&mut self, steps: Vec<Step>) -> Result<(), Refusal> {
         self.view().into_iter().for_each(|(view, _)| view.choice.sent());
         self.effects.push(Effect::Look);
-        self.data.drive(|engine, target| engine.run(target, steps, now()))
+        self.data.drive(|engine, target| engine.run(target, steps, (self.clock)()))
     }
 
     fn run_line(&mut self, line: &str) -> Outcome {
@@ -113,7 +112,9 @@ impl App {
                 let [path] = &Syntax::split(rest)?[..] else { return Err("expected source FILE".into()) };
                 let Script { steps, warnings } = Script::load(&expand_home(path))?;
                 self.data.drive(|engine, _| {
-                    warnings.into_iter().for_each(|warning| engine.note(now(), Topic::Warning, warning))
+                    warnings
+                        .into_iter()
+                        .for_each(|warning| engine.note((self.clock)(), Topic::Warning, warning))
                 });
                 self.run_steps(steps)?;
             }

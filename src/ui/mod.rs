@@ -21,5 +21,6 @@ pub use app::{App, Effect, Source};
 pub use commands::VERBS;
 pub use data::Query;
 pub use event_loop::{Console, Remote};
+pub use jobs::{Done, Job};
 pub use terminal::{release_terminal, restore_terminal};
 pub use theme::Theme;

@@ -95,9 +95,15 @@ impl Canvas<'_> {
     pub fn item<'l>(&mut self, row: usize, line: impl Into<Line<'l>>, is_current: bool) {
         self.line(row, line);
         if is_current {
-            let (area, style) = (self.rows(row..row + 1).area, self.theme.cursor(self.has_focus));
-            self.buffer.set_style(area, if self.has_focus { Style::reset().patch(style) } else { style });
+            self.highlight(row, self.width());
         }
+    }
+
+    /// Puts the cursor's bar over the start of a row.
+    pub fn highlight(&mut self, row: usize, width: usize) {
+        let (area, style) = (self.rows(row..row + 1).area, self.theme.cursor(self.has_focus));
+        let area = Rect { width: area.width.min(width as u16), ..area };
+        self.buffer.set_style(area, if self.has_focus { Style::reset().patch(style) } else { style });
     }
 
     pub fn wrapped<'l>(&mut self, text: impl Into<ratatui::text::Text<'l>>) {

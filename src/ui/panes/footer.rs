@@ -24,7 +24,7 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Option<Position> {
         (Overlay::Prompt(prompt), message) => return draw_prompt(&mut canvas, prompt, message),
         (_, Some(message)) => draw_message(&mut canvas, area.bottom(), message),
         (Overlay::Help(_), None) => {
-            canvas.line(0, Span::styled(" Up and Down scroll, Esc closes", theme.dim()))
+            canvas.line(0, Span::styled(" Up and Down scroll, Esc closes, q quits", theme.dim()))
         }
         (Overlay::None, None) => canvas.line(0, hints(app, area.width.into())),
     }

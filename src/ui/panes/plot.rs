@@ -1,7 +1,8 @@
 //! Values as pictures: sparklines, charts and their time axis.
 
+use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::Style;
+use ratatui::style::{Color, Style};
 use ratatui::symbols::Marker;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
@@ -55,7 +56,7 @@ pub struct Chart<'a> {
 }
 
 impl Chart<'_> {
-    /// Each column is drawn from its minimum to its maximum, so nothing falls between two of them.
+    /// A line through each column's mean, over a faint band from its minimum to its maximum.
     pub fn draw(&self, canvas: &mut Canvas<'_>) {
         let (theme, height) = (canvas.theme, canvas.height());
         let start = if self.from_zero { (0.0, 0.0) } else { (f64::INFINITY, f64::NEG_INFINITY) };
@@ -93,24 +94,31 @@ impl Chart<'_> {
         }
         let top = (4 * height - 1) as f64;
         let dot = |value: f64| ((value - low) / (high - low) * top).round().clamp(0.0, top) as usize;
-        let (mut dots, mut before) = (Vec::new(), None);
+        let (mut band, mut line, mut before) = (Vec::new(), Vec::new(), None);
         for (x, column) in self.columns.iter().enumerate() {
-            let stretch = column.map(|column| (dot(column.min), dot(column.max)));
-            if let Some((bottom, peak)) = stretch {
+            let mean = column.map(|column| dot(column.mean));
+            if let Some((column, mean)) = column.zip(mean) {
                 // Reach towards the column before, so that the line is unbroken.
-                let (below, above) = before.unwrap_or((bottom, peak));
-                dots.extend(
-                    (bottom.min(above + 1)..=peak.max(below.saturating_sub(1))).map(|y| (x as f64, y as f64)),
+                let from: usize = before.unwrap_or(mean);
+                line.extend(
+                    (mean.min(from + 1)..=mean.max(from.saturating_sub(1))).map(|y| (x as f64, y as f64)),
                 );
+                let (bottom, peak) = (dot(column.min), dot(column.max));
+                let is_drawn = |y: &usize| [bottom, peak].contains(y) || (x + y).is_multiple_of(2);
+                band.extend((bottom..=peak).filter(is_drawn).map(|y| (x as f64, y as f64)));
             }
-            before = stretch;
+            before = mean;
         }
-        let points = Points { coords: &dots, color: self.style.fg.unwrap_or_default() };
-        let picture = canvas::Canvas::default()
-            .marker(Marker::Braille)
-            .x_bounds([0.0, (self.columns.len() - 1) as f64])
-            .y_bounds([0.0, top]);
-        picture.paint(|context| context.draw(&points)).render(area, canvas.buffer);
+        for (dots, style) in [(band, self.style.dim()), (line, self.style.not_dim())] {
+            let mut layer = Buffer::empty(area);
+            let bounds = [0.0, (self.columns.len() - 1) as f64];
+            let picture =
+                canvas::Canvas::default().marker(Marker::Braille).x_bounds(bounds).y_bounds([0.0, top]);
+            picture.paint(|context| context.draw(&Points::new(&dots, Color::Reset))).render(area, &mut layer);
+            for position in area.positions().filter(|position| layer[*position].symbol() != " ") {
+                canvas.buffer[position].set_symbol(layer[position].symbol()).set_style(style);
+            }
+        }
         let x = self.cursor.map(|column| area.x + (column / 2) as u16);
         for position in area.positions().filter(|position| Some(position.x) == x) {
             match &mut canvas.buffer[position] {

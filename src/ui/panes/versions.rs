@@ -21,9 +21,9 @@ pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, target: &Target) {
     }
     let count = |row: &KindRow| row.count_in + row.count_out;
     let mut rows: Vec<_> = target.kinds.iter().collect();
-    // Where the table does not fit, the rows with traffic matter most.
+    // Where the table does not fit, the busiest rows matter most. Magnitudes keep them from jumping about.
     if rows.len() > inside.height() {
-        rows.sort_by_key(|row| count(row) == 0);
+        rows.sort_by_key(|row| std::cmp::Reverse(count(row).checked_ilog10()));
     }
     let widest = |width: &dyn Fn(&KindRow) -> usize| rows.iter().map(|row| width(row)).max().unwrap_or(0);
     let code = widest(&|row| row.kind.code().len());

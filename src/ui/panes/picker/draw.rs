@@ -41,7 +41,7 @@ impl Columns {
         let units = Some(1 + widest(&|counter| counter.info.units.as_deref().map_or(0, str::width)).min(11))
             .filter(|units| name + units + 12 <= room);
         let units = units.unwrap_or(0);
-        Self { id, name, units, spark: (room - name - units).saturating_sub(1).min(60) }
+        Self { id, name, units, spark: (room - name - units).saturating_sub(1) }
     }
 }
 
@@ -157,7 +157,13 @@ impl Picker {
                     counter_line(*series, columns, spark, choice, target, theme)
                 }
             };
-            canvas.item(nth, line, shown.start + nth == self.cursor.index);
+            // A reversed sparkline would read upside down, so the cursor's bar stops before it.
+            let has_spark = sparks.as_ref().is_some_and(|sparks| !sparks[nth].is_empty());
+            let bar = canvas.width().saturating_sub(if has_spark { columns.spark + 1 } else { 0 });
+            canvas.line(nth, line);
+            if shown.start + nth == self.cursor.index {
+                canvas.highlight(nth, bar);
+            }
         }
     }
 
@@ -181,6 +187,10 @@ impl Picker {
                     ));
                 }
                 if let Some((counter, stats)) = counter.zip(stats) {
+                    rule.extend([
+                        "─".into(),
+                        Span::styled(format!(" {} ", counter.label()), Style::new().not_dim()),
+                    ]);
                     canvas.line(1, facts(counter, stats));
                     canvas.line(2, Span::styled(&counter.info.description, theme.dim()));
                 }
@@ -212,7 +222,9 @@ fn counter_line(
         Some(core) => format!(" [{core}]"),
         None => String::new(),
     };
-    let name = fit(&info.name, columns.name.saturating_sub(suffix.len())).trim_end().to_owned() + &suffix;
+    // Without values, the name can have their room.
+    let width = columns.name + if stats.count == 0 { TOTAL + NOW + 2 } else { 0 };
+    let name = fit(&info.name, width.saturating_sub(suffix.len())).trim_end().to_owned() + &suffix;
     let estimate = if info.estimate { "≈" } else { "" };
     let total = (info.class == Class::Delta && stats.count > 0)
         .then(|| format!("{estimate}{}", units::amount(stats.sum as f64 * info.multiplier)));
@@ -225,8 +237,11 @@ fn counter_line(
     Line::from(vec![
         Span::styled(standing.mark(), style_of(standing, theme)),
         Span::styled(format!(" {:>width$} ", counter.id.0, width = columns.id), theme.dim()),
-        Span::raw(fit(&name, columns.name)),
-        Span::styled(values, if is_current { Style::new() } else { theme.dim() }),
+        Span::raw(fit(&name, width)),
+        Span::styled(
+            if stats.count == 0 { String::new() } else { values },
+            if is_current { Style::new() } else { theme.dim() },
+        ),
         Span::styled(
             fit(&format!(" {}", info.units.as_deref().unwrap_or_default()), columns.units),
             theme.dim(),

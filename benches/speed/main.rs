@@ -1,0 +1,50 @@
+//! Every feature through the interface that users call, each beside its baseline in the same run.
+//!
+//! `cargo bench` runs them all, and `cargo bench -- WORD` those whose group has that word.
+
+mod files;
+mod inputs;
+mod library;
+mod live;
+#[path = "../../tests/it/support/process.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod process;
+mod screen;
+mod soak;
+
+/// Each figure is the median of this many runs.
+const RUNS: usize = 3;
+
+fn median(mut measure: impl FnMut() -> f64) -> f64 {
+    let mut figures: Vec<_> = (0..RUNS).map(|_| measure()).collect();
+    figures.sort_by(f64::total_cmp);
+    figures[RUNS / 2]
+}
+
+/// A row of a Markdown table, as `docs/performance.md` has them.
+fn row(cells: &[&str]) {
+    println!("| {} |", cells.join(" | "));
+}
+
+fn heading(cells: &[&str]) {
+    println!();
+    row(cells);
+    row(&vec!["---"; cells.len()]);
+}
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let groups: [(&str, fn()); 8] = [
+        ("live", live::run),
+        ("screen", screen::run),
+        ("report", files::report),
+        ("export", files::export),
+        ("scaling", files::scaling),
+        ("open", screen::open),
+        ("library", library::run),
+        ("soak", soak::run),
+    ];
+    let chosen =
+        groups.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| name.contains(word)));
+    chosen.for_each(|(_, run)| run());
+}

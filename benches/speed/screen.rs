@@ -1,0 +1,95 @@
+//! How quickly the screen answers: under a flood, over a full history, and on a large file.
+
+use std::time::{Duration, Instant};
+
+use crate::inputs::{Input, Kind, MB};
+use crate::process::{BINARY, Piped, Terminal, status_of, unique_name};
+use crate::{heading, median, row};
+
+fn console(arguments: &[&str]) -> Terminal {
+    Terminal::run(&[&[BINARY], arguments].concat(), 120, 40)
+}
+
+/// Milliseconds from `keys` until the screen has `text`.
+fn paint_time(terminal: &mut Terminal, keys: &str, text: &str) -> f64 {
+    let start = Instant::now();
+    terminal.press(keys).shows(text);
+    start.elapsed().as_secs_f64() * 1e3
+}
+
+/// How often its threads have been run at all.
+fn wake_ups(pid: u32) -> u64 {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap();
+    let tids = threads.map(|thread| thread.unwrap().file_name().to_str().unwrap().parse().unwrap());
+    tids.map(|tid| status_of(tid, "voluntary_ctxt_switches") + status_of(tid, "nonvoluntary_ctxt_switches"))
+        .sum()
+}
+
+pub fn run() {
+    heading(&["What", "Measured"]);
+    let name = unique_name();
+    let mut terminal = console(&["-n", &name]);
+    terminal.shows("Listening");
+    let flood = Piped::start(&["target", "-n", &name, "--flood", "100000000000"]);
+    terminal.shows("evicted");
+    let screens = [("2", "╭ Charts"), ("4", "╭ Bytes"), ("1", "╭ Hex echo")];
+    let keys = screens.iter().cycle().take(600).map(|(key, text)| {
+        std::thread::sleep(Duration::from_millis(7));
+        paint_time(&mut terminal, key, text)
+    });
+    let mut times: Vec<_> = keys.collect();
+    times.sort_by(f64::total_cmp);
+    row(&[
+        "A key under a flood",
+        &format!("median {:.1} ms, 99th percentile {:.1} ms", times[300], times[594]),
+    ]);
+    drop(flood);
+    terminal.shows("closed");
+    row(&[
+        "Peak memory after that flood, at the default 256 MiB",
+        &format!("{} MiB", status_of(terminal.pid(), "VmHWM") / 1024),
+    ]);
+
+    terminal.press("4").shows("╭ Bytes");
+    for query in ["len>100", "counter:9", "counter:4", "dir:in needle"] {
+        let took = median(|| {
+            terminal.press("\x1b").until(|screen| !screen.contains(" match "));
+            paint_time(&mut terminal, &format!("/{query}\r"), " match ")
+        });
+        row(&[&format!("Filter `{query}` over the full history"), &format!("{took:.0} ms")]);
+    }
+    terminal.press("\x1b").until(|screen| !screen.contains(" match "));
+    for text in ["needle", "de ad be ef"] {
+        let took = median(|| {
+            paint_time(terminal.press("k").shows("? keys"), &format!("/{text}\r"), "no packet has")
+        });
+        row(&[&format!("Search for `{text}`, which is not there"), &format!("{took:.0} ms")]);
+    }
+    std::thread::sleep(Duration::from_millis(300));
+    let before = wake_ups(terminal.pid());
+    std::thread::sleep(Duration::from_secs(3));
+    row(&["Wake-ups in 3 idle seconds", &(wake_ups(terminal.pid()) - before).to_string()]);
+}
+
+pub fn open() {
+    heading(&["Input", "First screen", "All loaded", "Peak memory, MiB"]);
+    let inputs: [fn() -> Input; 4] = [
+        || Input::of(Kind::Counters(5), MB),
+        || Input::of(Kind::Counters(5), 1000 * MB).recorded(),
+        || Input::of(Kind::Counters(5), 2000 * MB),
+        || Input::of(Kind::Timeline(400), 1000 * MB),
+    ];
+    for input in inputs.map(std::sync::LazyLock::new) {
+        let (path, mut loaded, mut peak) = (input.path(), 0.0, 0);
+        let first = median(|| {
+            let start = Instant::now();
+            let mut terminal = console(&["open", path]);
+            let first =
+                paint_time(&mut terminal, "", "Inferences run").max(start.elapsed().as_secs_f64() * 1e3);
+            terminal.shows("closed");
+            (loaded, peak) = (start.elapsed().as_secs_f64(), status_of(terminal.pid(), "VmHWM") / 1024);
+            first
+        });
+        row(&[&input.name, &format!("{first:.0} ms"), &format!("{loaded:.2} s"), &peak.to_string()]);
+    }
+}

@@ -1,10 +1,8 @@
 //! Raw streams. Nothing says how two directions interleave, so each request goes just before its answer.
 
-use std::io::Read;
-
 use rustc_hash::FxHashSet;
 
-use super::{Halt, Out, for_each_block};
+use super::{Halt, Out, Source, for_each_block};
 use crate::engine::Record;
 use crate::model::{Arrival, Closer, ConnId, Connection, Direction};
 use crate::wire::apc::live;
@@ -20,7 +18,7 @@ fn data(direction: Direction, bytes: &[u8]) -> Record<'_> {
 /// `framing` is the one that an Arm NN stream's first bytes reveal.
 pub(super) fn replay(
     connection: &Connection,
-    replies: impl Read,
+    replies: impl Source,
     framing: Option<Framing>,
     requests: &[u8],
     out: &mut Out<'_>,

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::{Halt, Out, for_each_block};
+use super::{Halt, Out, Source, for_each_block};
 use crate::engine::Record;
 use crate::model::{Arrival, Channel, Closer, ConnId, Connection, Direction, FindingKind};
 use crate::wire::MAX_PACKET;
@@ -17,7 +17,7 @@ const DATA: ConnId = ConnId(1);
 pub(super) fn replay(
     name: &str,
     folder: Option<&Path>,
-    data: impl Read,
+    data: impl Source,
     out: &mut Out<'_>,
 ) -> Result<(), Halt> {
     let at = Arrival::UNKNOWN;

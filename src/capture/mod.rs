@@ -11,6 +11,7 @@ mod recorder;
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;
+use std::sync::mpsc;
 
 pub use folder::DATA_FILE;
 pub use history::replay_history;
@@ -25,7 +26,10 @@ use crate::engine::Record;
 pub type Receiver<'a> = &'a mut dyn FnMut(&Record<'_>) -> ControlFlow<()>;
 
 /// Large enough to make system calls rare, small enough to stay in cache.
-const READ_SIZE: usize = 128 << 10;
+const READ_SIZE: usize = 256 << 10;
+
+trait Source: Read + Send + 'static {}
+impl<R: Read + Send + 'static> Source for R {}
 
 /// Why a replay ended early.
 enum Halt {
@@ -55,15 +59,27 @@ fn replay(receiver: Receiver<'_>, produce: impl FnOnce(&mut Out<'_>) -> Result<(
     }
 }
 
+/// Reads ahead on another thread: copying a file out of the kernel costs half as much as decoding it.
 fn for_each_block(
-    mut source: impl Read,
+    mut source: impl Source,
     mut take: impl FnMut(&[u8]) -> Result<(), Halt>,
 ) -> Result<(), Halt> {
-    let mut buffer = vec![0; READ_SIZE];
-    loop {
-        match source.read(&mut buffer)? {
-            0 => return Ok(()),
-            len => take(&buffer[..len])?,
+    const AHEAD: usize = 8;
+    let ((filled, blocks), (emptied, spares)) = (mpsc::sync_channel(AHEAD), mpsc::channel::<Vec<u8>>());
+    std::thread::spawn(move || {
+        loop {
+            let mut buffer = spares.try_recv().unwrap_or_else(|_| vec![0; READ_SIZE]);
+            let outcome = source.read(&mut buffer);
+            if matches!(outcome, Ok(0)) || filled.send(outcome.map(|len| (buffer, len))).is_err() {
+                return;
+            }
         }
+    });
+    for block in blocks {
+        let (buffer, len) = block?;
+        take(&buffer[..len])?;
+        // The reader is gone once it has reached the end.
+        emptied.send(buffer).unwrap_or_default();
     }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! The recording format: pcapng with an interface per connection. `docs/recordings.md` describes it.
 
 use std::borrow::Cow;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::time::Duration;
 
 use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPacketOption};
@@ -16,7 +16,7 @@ use pcap_file::{DataLink, Endianness};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Halt, Out, for_each_block};
+use super::{Halt, Out, Source, for_each_block};
 use crate::engine::Record;
 use crate::model::{Arrival, Closer, ConnId, Connection, Direction, FindingKind, text};
 use crate::wire::ByteOrder;
@@ -161,7 +161,7 @@ impl<W: Write> Writer<W> {
     }
 }
 
-pub(super) fn replay(source: impl Read, out: &mut Out<'_>) -> Result<(), Halt> {
+pub(super) fn replay(source: impl Source, out: &mut Out<'_>) -> Result<(), Halt> {
     let (mut parser, mut buffer, mut offset) = (None::<PcapNgParser>, Vec::new(), 0);
     let mut replay = Replay::default();
     for_each_block(source, |bytes| {

@@ -51,6 +51,7 @@ impl Engine {
             journal: keeps_history.then_some(&mut self.store.journal),
             taps: &mut self.taps,
             depths,
+            columns: &mut self.columns,
             now: self.now,
             keep: Vec::new(),
         };
@@ -161,7 +162,9 @@ impl Engine {
         let mut splitter = std::mem::replace(slot, Splitter::new(Framing::Raw));
         let (framing, held) = (splitter.framing(), splitter.partial().len());
         splitter.feed(bytes, |piece| match piece {
-            Piece::Packets { framing, bytes, count } => self.take_run(conn, direction, framing, bytes, count),
+            Piece::Packets { framing, bytes, count, is_uniform } => {
+                self.take_run(self.next_run(conn, direction, framing, bytes, count), is_uniform);
+            }
             Piece::Lost(why) => {
                 let message = format_args!("framing is lost, so the rest is shown as raw bytes: {why}");
                 self.find_at_next_packet(conn, FindingKind::Malformed, message);
@@ -208,24 +211,27 @@ impl Engine {
         let partial = self.links.get_mut(&conn).map(|link| link.splitters[direction as usize].abandon());
         if let Some(bytes) = partial.filter(|bytes| !bytes.is_empty()) {
             self.partial -= bytes.len();
-            self.take_run(conn, direction, Framing::Raw, &bytes, 1);
+            self.take_run(self.next_run(conn, direction, Framing::Raw, &bytes, 1), true);
         }
     }
 
+    fn next_run<'a>(
+        &self,
+        conn: ConnId,
+        direction: Direction,
+        framing: Framing,
+        bytes: &'a [u8],
+        count: u32,
+    ) -> Run<'a> {
+        Run { first: self.store.packets.extent().end, count, at: self.now, conn, direction, framing, bytes }
+    }
+
     #[inline]
-    fn take_run(&mut self, conn: ConnId, direction: Direction, framing: Framing, bytes: &[u8], count: u32) {
+    fn take_run(&mut self, run: Run<'_>, is_uniform: bool) {
+        let Run { conn, direction, framing, bytes, count, .. } = run;
         let greeting = (framing == Framing::AnnotateGreeting).then_some(bytes);
         let known = self.links.get(&conn).and_then(|link| link.target);
         let Some(id) = known.or_else(|| self.join_by_greeting(conn, greeting)) else { return };
-        let run = Run {
-            first: self.store.packets.extent().end,
-            count,
-            at: self.now,
-            conn,
-            direction,
-            framing,
-            bytes,
-        };
         self.store.packets.push(id, &run);
         self.tell_taps(&Record::Data { conn, at: run.at, direction, bytes, packets: count });
         let Some(((), keep)) = self.with_books(id, |host, facts| host.observe(&run, facts)) else { return };
@@ -233,7 +239,7 @@ impl Engine {
         else {
             return;
         };
-        subject.target.count(&run);
+        subject.target.count(&run, is_uniform);
         if !keep.is_empty() {
             for (first, packet) in run.packets().filter(|(number, _)| keep.binary_search(number).is_ok()) {
                 subject.kept.push(id, &Run { first, count: 1, bytes: packet.bytes, ..run });

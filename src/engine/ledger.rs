@@ -3,7 +3,7 @@
 use super::Tap;
 use crate::host::Ledger;
 use crate::model::{Arrival, Fact, Listing, PacketNo, Sample, units};
-use crate::store::{Depths, Entry, Journal, Subject, Topic};
+use crate::store::{Columns, Depths, Entry, Journal, Subject, Topic};
 
 pub(super) struct Books<'a> {
     pub subject: &'a mut Subject,
@@ -11,6 +11,7 @@ pub(super) struct Books<'a> {
     pub journal: Option<&'a mut Journal>,
     pub taps: &'a mut [Box<dyn Tap>],
     pub depths: Depths,
+    pub columns: &'a mut Columns,
     pub now: Arrival,
     /// The packets that must outlive eviction, in order.
     pub keep: Vec<PacketNo>,
@@ -62,7 +63,7 @@ impl Books<'_> {
 
 impl Ledger for Books<'_> {
     fn samples(&mut self, samples: &[Sample]) {
-        self.subject.add_samples(samples, self.depths);
+        self.subject.add_samples(samples, self.depths, self.columns);
         self.taps.iter_mut().for_each(|tap| tap.samples(&self.subject.target, samples));
     }
 

@@ -23,7 +23,7 @@ use self::pilot::Pilot;
 use crate::host::{Action, Host};
 use crate::model::{Arrival, Closer, ConnId, Sample, TargetId};
 use crate::script::Step;
-use crate::store::{Entry, Retention, Store, Topic};
+use crate::store::{Columns, Entry, Retention, Store, Topic};
 use crate::wire::{Dissector, Framing, Splitter, annotate, apc, armnn};
 
 /// The engine as the service and the screen share it. Neither holds the lock across any I/O.
@@ -49,7 +49,9 @@ pub struct Engine {
     partial: usize,
     /// Bytes to go until memory is looked at again.
     until_upkeep: usize,
+    /// Scratch space.
     batch: Vec<Sample>,
+    columns: Columns,
 }
 
 struct Link {
@@ -91,6 +93,7 @@ impl Engine {
             partial: 0,
             until_upkeep: 0,
             batch: Vec::new(),
+            columns: Columns::default(),
         }
     }
 

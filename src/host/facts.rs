@@ -21,8 +21,8 @@ pub struct Facts<'a> {
 }
 
 impl<'a> Facts<'a> {
-    /// Small enough to stay in the first-level cache.
-    const BATCH: usize = 512;
+    /// Many rows even of 600 counters, and small enough to stay in the second-level cache.
+    const BATCH: usize = 8192;
 
     /// `batch` is scratch space, to be reused from call to call.
     pub fn new(ledger: &'a mut dyn Ledger, batch: &'a mut Vec<Sample>, now: Arrival) -> Self {
@@ -31,7 +31,12 @@ impl<'a> Facts<'a> {
 
     #[inline(always)]
     pub(super) fn sample(&mut self, series: SeriesId, time: Timestamp, raw: i64) {
-        self.batch.push(Sample { series, time, raw });
+        self.samples([Sample { series, time, raw }]);
+    }
+
+    #[inline(always)]
+    pub(super) fn samples(&mut self, samples: impl IntoIterator<Item = Sample>) {
+        self.batch.extend(samples);
         if self.batch.len() >= Self::BATCH {
             self.flush();
         }

@@ -57,7 +57,10 @@ impl Script {
         if Syntax::find(verb).is_none() {
             return Ok(Some(SyntaxError::at(verb, "not a command, so the line is skipped")));
         }
-        let words = Syntax::split(&line.trim_start()[verb.len()..])?;
+        let rest = line.trim_start()[verb.len()..].replace(char::is_whitespace, " ");
+        // A remark after a command may have an apostrophe. Where counters are named, it is a quote.
+        let names_counters = ["set", "job"].iter().any(|other| verb.eq_ignore_ascii_case(other));
+        let words = Syntax::split(&if names_counters { rest } else { rest.replace('\'', "\\'") })?;
         let (step, unused) = parse_words(verb, &words)?;
         self.steps.push(step);
         match unused.first() {

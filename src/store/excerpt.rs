@@ -1,7 +1,9 @@
 //! One window of a series in full detail, gathered by reading its packets again.
 
+use super::columns::Values;
+use super::history::Point;
 use super::{History, Stats, Window};
-use crate::model::{CounterInfo, Timestamp};
+use crate::model::{CounterInfo, Sample};
 
 /// Many points to each column of the widest chart.
 const DEPTH: usize = 1 << 14;
@@ -12,23 +14,33 @@ pub struct Excerpt {
     stats: Stats,
     pub history: History,
     /// The last sample before the window, which the first one inside is measured from.
-    before: Option<(Timestamp, i64)>,
+    before: Option<Sample>,
+    points: Vec<Point>,
     is_complete: bool,
 }
 
 impl Excerpt {
     pub fn new(window: Window, info: &CounterInfo) -> Self {
-        Self { window, stats: Stats::default(), history: History::of(info), before: None, is_complete: false }
+        Self {
+            window,
+            stats: Stats::default(),
+            history: History::of(info),
+            before: None,
+            points: Vec::new(),
+            is_complete: false,
+        }
     }
 
-    pub fn add(&mut self, time: Timestamp, raw: i64) {
-        if time < self.window.start {
-            self.before = Some((time, raw));
+    pub fn add(&mut self, sample: Sample) {
+        if sample.time < self.window.start {
+            self.before = Some(sample);
         } else if !self.is_complete {
-            for (time, raw) in self.before.take().into_iter().chain([(time, raw)]) {
-                self.stats.add_and_plot(time, raw, &mut self.history, DEPTH);
+            for sample in self.before.take().into_iter().chain([sample]) {
+                let values = Values::of(std::slice::from_ref(&sample));
+                self.stats.plot(values, &mut self.history, DEPTH, &mut self.points);
+                self.stats.add(values);
             }
-            self.is_complete = time > self.window.end;
+            self.is_complete = sample.time > self.window.end;
         }
     }
 

@@ -24,10 +24,10 @@ enum Shape {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Point {
-    time: i64,
+pub(super) struct Point {
+    pub time: i64,
     /// NaN for a gap.
-    value: f64,
+    pub value: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -104,9 +104,7 @@ impl Summary {
     #[inline(always)]
     fn merge(&mut self, other: &Self) {
         (self.start, self.end) = (self.start.min(other.start), other.end);
-        // No value here is NaN, and plain comparisons are much cheaper than `f64::min`.
-        self.min = if other.min < self.min { other.min } else { self.min };
-        self.max = if other.max > self.max { other.max } else { self.max };
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
         self.area += other.area;
         self.covered += other.covered;
     }
@@ -187,10 +185,10 @@ impl History {
         self.shape == Shape::Rate
     }
 
-    /// Nanoseconds from the newest point to `time`.
+    /// The time of the newest point.
     #[inline(always)]
-    pub(super) fn elapsed(&self, time: Timestamp) -> i64 {
-        time.0.saturating_sub(self.last.time)
+    pub(super) fn newest(&self) -> i64 {
+        self.last.time
     }
 
     pub(super) fn push_gap(&mut self, time: Timestamp, depth: usize) {
@@ -198,17 +196,38 @@ impl History {
         push_within(&mut self.points, self.last, depth, &mut self.has_evicted);
     }
 
-    /// A point from the past, as threads that report late give, is put at the newest time.
-    #[inline(always)]
     pub(super) fn push(&mut self, time: Timestamp, value: f64, depth: usize) {
-        let point = Point { time: time.0.max(self.last.time), value };
-        let summary = self.between(self.last, point);
-        self.first.open.merge(&summary);
-        self.last = point;
-        push_within(&mut self.points, point, depth, &mut self.has_evicted);
-        self.first.members += 1;
-        if self.first.members == FAN {
-            self.close_first(depth / LEVEL_SHARE);
+        self.extend(&[Point { time: time.0.max(self.last.time), value }], depth);
+    }
+
+    /// The points must be in order, and none a gap or older than the newest so far.
+    #[inline]
+    pub(super) fn extend(&mut self, mut points: &[Point], depth: usize) {
+        let kept = &points[points.len().saturating_sub(depth)..];
+        let excess = (self.points.len() + kept.len()).saturating_sub(depth);
+        self.has_evicted |= excess > 0 || kept.len() < points.len();
+        self.points.drain(..excess);
+        // Growing by powers of two ends exactly at the depth.
+        self.points.reserve_exact((self.points.len() + kept.len()).next_power_of_two() - self.points.len());
+        self.points.extend(kept);
+        while let Some(group @ [first, others @ ..]) =
+            points.split_off(..points.len().min((FAN - self.first.members).into()))
+        {
+            let (mut summary, mut last, is_rate) = (self.between(self.last, *first), *first, self.is_rate());
+            for point in others {
+                // No value here is NaN, and plain comparisons are much cheaper than `f64::min`.
+                summary.min = if point.value < summary.min { point.value } else { summary.min };
+                summary.max = if point.value > summary.max { point.value } else { summary.max };
+                summary.area += if is_rate { point.value } else { last.value }
+                    * point.time.wrapping_sub(last.time) as f64;
+                last = *point;
+            }
+            (summary.end, summary.covered) = (last.time, last.time.saturating_sub(summary.start) as f64);
+            self.first.open.merge(&summary);
+            (self.last, self.first.members) = (last, self.first.members + group.len() as u8);
+            if self.first.members == FAN {
+                self.close_first(depth / LEVEL_SHARE);
+            }
         }
     }
 

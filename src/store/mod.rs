@@ -1,5 +1,6 @@
 //! What was seen: packets, counter series, layer timings, findings and the log.
 
+mod columns;
 mod excerpt;
 mod history;
 mod journal;
@@ -12,6 +13,7 @@ mod timings;
 
 use std::collections::{BTreeMap, VecDeque};
 
+pub use columns::Columns;
 pub use excerpt::Excerpt;
 pub use history::{Column, History, Plot, Window};
 pub use journal::{Entry, Journal, Topic};
@@ -88,19 +90,15 @@ impl Subject {
         }
     }
 
-    #[inline]
-    pub fn add_samples(&mut self, samples: &[Sample], depths: Depths) {
-        let stats = &mut self.target.stats;
-        if depths.points == 0 {
-            return samples
-                .iter()
-                .for_each(|sample| stats[sample.series.index()].add(sample.time, sample.raw));
-        }
-        for sample in samples {
-            let (stats, history) =
-                (&mut stats[sample.series.index()], &mut self.histories[sample.series.index()]);
-            stats.add_and_plot(sample.time, sample.raw, history, depths.points);
-        }
+    pub fn add_samples(&mut self, samples: &[Sample], depths: Depths, columns: &mut Columns) {
+        let (stats, histories) = (&mut self.target.stats, &mut self.histories);
+        columns.split(samples, stats.len(), |series, column, points| {
+            let stats = &mut stats[series.index()];
+            if let Some(history) = histories.get_mut(series.index()) {
+                stats.plot(column, history, depths.points, points);
+            }
+            stats.add(column);
+        });
     }
 
     /// Takes in any fact but a finding.

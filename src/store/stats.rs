@@ -1,6 +1,7 @@
 //! A series' exact totals, which outlive any eviction, and its values as a chart shows them.
 
-use super::History;
+use super::columns::Values;
+use super::history::{History, Point};
 use crate::model::Timestamp;
 
 /// All values are raw, before the multiplier.
@@ -50,13 +51,16 @@ impl Stats {
     }
 
     #[inline(always)]
-    pub(super) fn add(&mut self, time: Timestamp, raw: i64) {
+    pub(super) fn add(&mut self, values: Values<'_>) {
         if self.restarted {
-            self.add_backlog(time, raw);
+            values.take(1).for_each(|(time, raw)| self.add_backlog(time, raw));
         }
-        self.count += 1;
-        self.sum += i128::from(raw);
-        (self.min, self.max, self.last) = (self.min.min(raw), self.max.max(raw), (time, raw));
+        let Self { mut count, mut sum, mut min, mut max, mut last, .. } = *self;
+        for (time, raw) in values {
+            (count, sum, min, max, last) =
+                (count + 1, sum + i128::from(raw), min.min(raw), max.max(raw), (time, raw));
+        }
+        (self.count, self.sum, self.min, self.max, self.last) = (count, sum, min, max, last);
     }
 
     #[cold]
@@ -69,23 +73,41 @@ impl Stats {
         self.restarted = false;
     }
 
+    /// Charts values that are about to be [added](Self::add). `points` is scratch space.
+    ///
+    /// A value from the past, as threads that report late give, is put at the newest time.
     #[inline(always)]
-    pub(super) fn add_and_plot(&mut self, time: Timestamp, raw: i64, history: &mut History, depth: usize) {
+    pub(super) fn plot(
+        &mut self,
+        mut values: Values<'_>,
+        history: &mut History,
+        depth: usize,
+        points: &mut Vec<Point>,
+    ) {
+        let is_rate = history.is_rate();
         if self.restarted {
             (self.shown, self.carried) = (f64::NAN, 0);
-            history.push_gap(time, depth);
+            values.take(1).for_each(|(time, _)| history.push_gap(time, depth));
+            is_rate.then(|| values.next());
         }
-        if !history.is_rate() {
-            self.shown = raw as f64;
-            history.push(time, self.shown, depth);
-        } else if !self.restarted {
-            self.carried = self.carried.saturating_add(raw);
-            if let span @ 1.. = history.elapsed(time) {
-                self.shown = std::mem::take(&mut self.carried) as f64 * 1e9 / span as f64;
-                history.push(time, self.shown, depth);
+        let (mut newest, mut carried, mut gathered) =
+            (history.newest(), self.carried, std::mem::take(points));
+        gathered.clear();
+        for (Timestamp(time), raw) in values {
+            if !is_rate {
+                newest = newest.max(time);
+                gathered.push(Point { time: newest, value: raw as f64 });
+            } else if time > newest {
+                let amount = std::mem::take(&mut carried).wrapping_add(raw);
+                let span = time.wrapping_sub(std::mem::replace(&mut newest, time));
+                gathered.push(Point { time, value: amount as f64 * 1e9 / span as f64 });
+            } else {
+                carried = carried.wrapping_add(raw);
             }
         }
-        self.add(time, raw);
+        (self.shown, self.carried) = (gathered.last().map_or(self.shown, |point| point.value), carried);
+        history.extend(&gathered, depth);
+        *points = gathered;
     }
 
     /// The latest level or, for a delta, rate per second. Known only where history is kept.

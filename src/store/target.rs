@@ -222,30 +222,38 @@ impl Target {
         self.findings.last()
     }
 
-    #[inline]
-    pub fn count(&mut self, run: &Run<'_>) {
+    /// Counts a run's packets by kind. `is_uniform` says that there is only one.
+    pub fn count(&mut self, run: &Run<'_>, is_uniform: bool) {
         let Run { framing, direction, .. } = *run;
         self.bytes += run.bytes.len() as u64;
         *pick(direction, &mut self.packets_in, &mut self.packets_out) += u64::from(run.count);
         // Packets come in streaks of one kind, which is then looked up only once.
-        let mut packets = framing.packets(run.bytes).peekable();
-        while let Some(bytes) = packets.next() {
+        let (mut streak, count) = (None, if is_uniform { run.count.into() } else { 1 });
+        for bytes in framing.packets(run.bytes).take(if is_uniform { 1 } else { usize::MAX }) {
             let tag = framing.tag(bytes);
-            let streak = 1 + std::iter::from_fn(|| packets.next_if(|next| framing.tag(next) == tag)).count();
-            let row = self.kind_row(Packet { framing, direction, bytes }.kind());
-            *pick(direction, &mut row.count_in, &mut row.count_out) += streak as u64;
+            let index = match streak {
+                Some((last, index)) if last == tag => index,
+                _ => self.kind_index(Packet { framing, direction, bytes }.kind()),
+            };
+            let row = &mut self.kinds[index];
+            *pick(direction, &mut row.count_in, &mut row.count_out) += count;
+            streak = Some((tag, index));
         }
     }
 
     fn kind_row(&mut self, kind: Kind) -> &mut KindRow {
+        let index = self.kind_index(kind);
+        &mut self.kinds[index]
+    }
+
+    fn kind_index(&mut self, kind: Kind) -> usize {
         let find = |rows: &[KindRow], kind| rows.iter().position(|row| row.kind == kind);
         let is_full = self.kinds.len() >= MAX_KINDS && find(&self.kinds, kind).is_none();
         let kind = if is_full { Kind::unnumbered("other packets") } else { kind };
-        let index = find(&self.kinds, kind).unwrap_or_else(|| {
+        find(&self.kinds, kind).unwrap_or_else(|| {
             self.kinds.push(KindRow { kind, version: None, count_in: 0, count_out: 0 });
             self.kinds.len() - 1
-        });
-        &mut self.kinds[index]
+        })
     }
 }
 

@@ -164,7 +164,7 @@ impl Tap for Collector {
         let excerpts = &mut self.found.lock().excerpts;
         for sample in samples {
             if let Some(Some(place)) = self.places.get(sample.series.index()) {
-                excerpts[*place].add(sample.time, sample.raw);
+                excerpts[*place].add(*sample);
             }
         }
     }

@@ -132,14 +132,8 @@ impl Framing {
 
     /// The whole packets at the start of `bytes`.
     #[inline(always)]
-    pub fn packets(self, mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-        std::iter::from_fn(
-            #[inline(always)]
-            move || match self.cut(bytes) {
-                Cut::Whole(len @ 1..) => bytes.split_off(..len),
-                _ => None,
-            },
-        )
+    pub fn packets(self, bytes: &[u8]) -> Packets<'_> {
+        Packets { framing: self, bytes, last: None }
     }
 
     /// A number that is equal for packets of one kind, and cheaper to get than the kind.
@@ -156,6 +150,50 @@ impl Framing {
             Self::ApcFile => byte(4),
             _ => 0,
         }
+    }
+}
+
+pub struct Packets<'a> {
+    framing: Framing,
+    bytes: &'a [u8],
+    /// The last packet's first eight bytes and its size, if those hold its whole header.
+    last: Option<([u8; 8], usize)>,
+}
+
+impl<'a> Iterator for Packets<'a> {
+    type Item = &'a [u8];
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        // A flood repeats one header, and guessing so spares waiting for each length in turn.
+        let start = self.bytes.first_chunk().copied();
+        if let Some((_, len)) = self.last.filter(|(last, _)| Some(*last) == start) {
+            return self.bytes.split_off(..len);
+        }
+        let Cut::Whole(len @ 1..) = self.framing.cut(self.bytes) else { return None };
+        if matches!(self.framing, Framing::ArmnnLittle | Framing::ArmnnBig) {
+            self.last = start.map(|start| (start, len));
+        }
+        self.bytes.split_off(..len)
+    }
+}
+
+/// A run's packets, each with its number.
+pub struct Numbered<'a> {
+    packets: Packets<'a>,
+    direction: Direction,
+    next: PacketNo,
+}
+
+impl<'a> Iterator for Numbered<'a> {
+    type Item = (PacketNo, Packet<'a>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let packet =
+            Packet { framing: self.packets.framing, direction: self.direction, bytes: self.packets.next()? };
+        self.next.0 += 1;
+        Some((PacketNo(self.next.0 - 1), packet))
     }
 }
 
@@ -214,11 +252,8 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     #[inline(always)]
-    pub fn packets(&self) -> impl Iterator<Item = (PacketNo, Packet<'a>)> + use<'a> {
-        let Self { first, bytes, framing, direction, .. } = *self;
-        let numbered = framing.packets(bytes).enumerate();
-        numbered
-            .map(move |(nth, bytes)| (PacketNo(first.0 + nth as u64), Packet { framing, direction, bytes }))
+    pub fn packets(&self) -> Numbered<'a> {
+        Numbered { packets: self.framing.packets(self.bytes), direction: self.direction, next: self.first }
     }
 
     /// The number after the last packet's.

@@ -1,5 +1,7 @@
 //! gator's packed integers: signed LEB128 of at most ten bytes.
 
+use std::ops::Range;
+
 use super::Problem;
 
 pub const MAX_LEN: usize = 10;
@@ -7,27 +9,37 @@ pub const MAX_LEN: usize = 10;
 const CONTINUES: u64 = 0x8080_8080_8080_8080;
 
 /// The number at the start of `bytes`, and how many bytes it took.
-#[inline(always)]
 pub fn decode(bytes: &[u8]) -> Result<(i64, usize), Problem> {
-    let Some(word) = bytes.first_chunk().map(|word| u64::from_le_bytes(*word)) else {
-        return decode_bytewise(bytes);
-    };
+    decode_within(bytes, 0..bytes.len())
+}
+
+/// As [`decode`] of `bytes[range]`. The bytes around it let a whole word be loaded even near its end.
+#[inline(always)]
+pub(super) fn decode_within(bytes: &[u8], range: Range<usize>) -> Result<(i64, usize), Problem> {
+    let from = range.start.min(bytes.len().wrapping_sub(8));
+    let word = bytes.get(from..).and_then(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word));
+    match word.map(|word| decode_word(word.wrapping_shr(8 * (range.start - from) as u32))) {
+        Some((value, len @ ..=8)) if len <= range.len() => Ok((value, len)),
+        _ => decode_bytewise(&bytes[range]),
+    }
+}
+
+/// Up to eight bytes at once: finds the last, then squeezes out the continuation bits.
+/// A longer number has length 9.
+#[inline(always)]
+fn decode_word(word: u64) -> (i64, usize) {
     if word & 0x80 == 0 {
-        return Ok((i64::from((word as i8) << 1 >> 1), 1));
+        return (i64::from((word as i8) << 1 >> 1), 1);
     }
-    // Up to eight bytes at once: find the last, then squeeze out the continuation bits.
-    let ends = !word & CONTINUES;
-    if ends == 0 {
-        return decode_bytewise(bytes);
-    }
-    let len = ends.trailing_zeros() / 8 + 1;
+    let len = (!word & CONTINUES).trailing_zeros() / 8 + 1;
     let pairs = (word & 0x007f_007f_007f_007f) | (word & 0x7f00_7f00_7f00_7f00) >> 1;
     let quads = (pairs & 0x0000_3fff_0000_3fff) | (pairs & 0x3fff_0000_3fff_0000) >> 2;
     let all = (quads & 0x0fff_ffff) | (quads & 0x0fff_ffff_0000_0000) >> 4;
     let unused = 64 - 7 * len;
-    Ok(((all << unused) as i64 >> unused, len as usize))
+    ((all << unused) as i64 >> unused, len as usize)
 }
 
+#[cold]
 fn decode_bytewise(bytes: &[u8]) -> Result<(i64, usize), Problem> {
     let mut value = 0;
     for (index, byte) in bytes.iter().take(MAX_LEN).enumerate() {

@@ -147,7 +147,8 @@ impl<'a, S: Sink> Reader<'a, S> {
     #[inline(always)]
     pub fn packed_as(&mut self, name: &'static str, show: impl FnOnce(i64) -> Value<'static>) -> Result<i64> {
         let start = self.position();
-        let (value, len) = packed::decode(self.rest).map_err(|why| WireError::new(start, name, why))?;
+        let (value, len) = packed::decode_within(self.packet, start..self.end)
+            .map_err(|why| WireError::new(start, name, why))?;
         self.rest = &self.rest[len..];
         self.report(name, start, show(value));
         Ok(value)

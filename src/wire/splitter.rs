@@ -8,8 +8,8 @@ const MAX_RUN: usize = 32 << 10;
 /// What a [`Splitter`] found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Piece<'a> {
-    /// `count` whole packets, back to back.
-    Packets { framing: Framing, bytes: &'a [u8], count: u32 },
+    /// `count` whole packets, back to back, which may be all of one kind.
+    Packets { framing: Framing, bytes: &'a [u8], count: u32, is_uniform: bool },
     /// From here on, everything comes as [`Framing::Raw`].
     Lost(FramingError),
 }
@@ -80,13 +80,16 @@ impl Splitter {
                 }
             };
             self.framing = framing.after(rest);
-            if self.framing == framing && framing != Framing::Raw {
+            let mut is_uniform = true;
+            if self.framing == framing && !matches!(framing, Framing::Raw | Framing::GatorGreeting) {
                 let window = &rest[..rest.len().min(MAX_RUN).max(len)];
-                while let Cut::Whole(next) = framing.cut(&window[len..]) {
-                    (len, count) = (len + next, count + 1);
+                let tag = framing.tag(&rest[..len]);
+                for packet in framing.packets(&window[len..]) {
+                    (len, count) = (len + packet.len(), count + 1);
+                    is_uniform &= framing.tag(packet) == tag;
                 }
             }
-            found(Piece::Packets { framing, bytes: &rest[..len], count });
+            found(Piece::Packets { framing, bytes: &rest[..len], count, is_uniform });
             start += len;
         }
         start

@@ -11,7 +11,7 @@ use crate::host::annotate::{Context, Streams};
 use crate::host::keys::Lane;
 use crate::host::roster::Roster;
 use crate::model::text::clean;
-use crate::model::{Direction, Fact, FindingKind, Timestamp, units};
+use crate::model::{Direction, Fact, FindingKind, SeriesId, Timestamp, units};
 use crate::wire::apc::{Attribute, Dialect, PerfSample, Summary, Visitor};
 use crate::wire::{Framing, Packet, Piece, Splitter, annotate};
 
@@ -25,7 +25,7 @@ const MAX_CORES: usize = 1024;
 #[derive(Default)]
 pub struct Values {
     clock: Clock,
-    totals: FxHashMap<(u64, u32), u64>,
+    totals: FxHashMap<(u64, u32), Total>,
     sources: FxHashMap<i64, Splitter>,
     partial: usize,
     streams: Streams,
@@ -48,7 +48,7 @@ struct Clock {
 
 impl Values {
     pub fn weight(&self) -> usize {
-        self.totals.len() * size_of::<((u64, u32), u64)>() + self.partial + self.streams.weight()
+        self.totals.len() * size_of::<((u64, u32), Total)>() + self.partial + self.streams.weight()
     }
 
     #[inline(always)]
@@ -115,15 +115,23 @@ pub struct Frame<'a, 'f> {
     facts: &'a mut Facts<'f>,
 }
 
-impl Frame<'_, '_> {
-    #[inline(always)]
-    fn perf_value(&mut self, sample: &PerfSample, key: i64, carrier: Carrier, increase: u64) {
-        let lane = Lane { core: sample.cpu as u32, thread: 0 };
-        let series = self.catalog.series(key, lane, carrier, self.facts);
-        if let Some(series) = series.filter(|_| self.catalog.is_counted(key)) {
-            self.facts.sample(series, sample.time.plus(self.values.clock.perf), increase as i64);
-        }
-    }
+/// One perf id's running total, and the series of the core that it was last seen on.
+struct Total {
+    value: u64,
+    cpu: i64,
+    series: Option<SeriesId>,
+}
+
+fn perf_series(
+    catalog: &mut Catalog,
+    key: i64,
+    cpu: i64,
+    carrier: Carrier,
+    facts: &mut Facts<'_>,
+) -> Option<SeriesId> {
+    catalog
+        .series(key, Lane { core: cpu as u32, thread: 0 }, carrier, facts)
+        .filter(|_| catalog.is_counted(key))
 }
 
 impl Visitor for Frame<'_, '_> {
@@ -225,13 +233,26 @@ impl Visitor for Frame<'_, '_> {
                 format_args!("a capture may have {MAX_TOTALS} running totals; more are skipped"),
             );
         }
-        let before = totals.insert((id, sample.thread), total).unwrap_or(0);
+        let mut series = || perf_series(self.catalog, key, sample.cpu, Carrier::PerfTotal, self.facts);
+        let known = totals.entry((id, sample.thread)).or_insert_with(|| Total {
+            value: 0,
+            cpu: sample.cpu,
+            series: series(),
+        });
+        if known.cpu != sample.cpu {
+            (known.cpu, known.series) = (sample.cpu, series());
+        }
         // A smaller total is a new thread with an old tid, counting from zero.
-        self.perf_value(sample, key, Carrier::PerfTotal, total.checked_sub(before).unwrap_or(total));
+        let increase = total.checked_sub(std::mem::replace(&mut known.value, total)).unwrap_or(total);
+        if let Some(series) = known.series {
+            self.facts.sample(series, sample.time.plus(self.values.clock.perf), increase as i64);
+        }
     }
 
     #[inline(always)]
     fn perf_period(&mut self, sample: &PerfSample, key: i64, period: u64) {
-        self.perf_value(sample, key, Carrier::PerfPeriod, period);
+        if let Some(series) = perf_series(self.catalog, key, sample.cpu, Carrier::PerfPeriod, self.facts) {
+            self.facts.sample(series, sample.time.plus(self.values.clock.perf), period as i64);
+        }
     }
 }

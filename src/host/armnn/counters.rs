@@ -10,8 +10,8 @@ use crate::host::keys::{Lane, Slots};
 use crate::host::roster::Roster;
 use crate::model::text::clean;
 use crate::model::{
-    Class, Counter, CounterId, CounterInfo, CounterSet, Fact, FindingKind, Selection, SeriesId, Timestamp,
-    units,
+    Class, Counter, CounterId, CounterInfo, CounterSet, Fact, FindingKind, Sample, Selection, SeriesId,
+    Timestamp, units,
 };
 use crate::wire::armnn::directory::{Directory, Group};
 use crate::wire::armnn::{Dialect, counters};
@@ -27,6 +27,8 @@ pub struct Counters {
     pub roster: Roster,
     slots: Slots,
     listed: bool,
+    /// The uids of the last capture.
+    last_series: Vec<(u16, SeriesId)>,
     sampled: FxHashSet<CounterId>,
     period: Duration,
     /// The longest ordinary spacing of captures; 0 while the period is not known.
@@ -150,13 +152,39 @@ impl Counters {
     #[inline(always)]
     pub fn capture(&mut self, r: &mut Reader<'_, ()>, facts: &mut Facts<'_>) -> Result<()> {
         let (time, _) = counters::capture_head(r, false)?;
-        let mut follows_on = None;
+        // Nearly always it has the uids of the capture before, whose series are known.
+        if let Some(values) = counters::capture_values(r)
+            && values.len() == self.last_series.len()
+            && values.clone().zip(&self.last_series).all(|((uid, _), (last, _))| uid == *last)
+            && let Some(&(_, first)) = self.last_series.first()
+        {
+            if !self.keeps_pace(first, time, facts) {
+                self.last_series.iter().for_each(|(_, series)| facts.tell(Fact::Restart(*series)));
+            }
+            let samples = values.zip(&self.last_series);
+            facts.samples(samples.map(|((_, raw), (_, series))| Sample {
+                series: *series,
+                time,
+                raw: raw.into(),
+            }));
+            return Ok(());
+        }
+        self.other_capture(*r, time, facts)
+    }
+
+    #[inline(never)]
+    fn other_capture(&mut self, mut r: Reader<'_, ()>, time: Timestamp, facts: &mut Facts<'_>) -> Result<()> {
+        let (r, mut follows_on) = (&mut r, None);
+        self.last_series.clear();
         while let Some((uid, raw)) = counters::capture_value(r)? {
             let Some(series) = self.series(uid).or_else(|| self.add_unlisted(uid, facts)) else { continue };
             if !*follows_on.get_or_insert_with(|| self.keeps_pace(series, time, facts)) {
                 facts.tell(Fact::Restart(series));
             }
             facts.sample(series, time, raw.into());
+            if self.last_series.len() < Roster::USUAL_LIMIT {
+                self.last_series.push((uid, series));
+            }
         }
         Ok(())
     }

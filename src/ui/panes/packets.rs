@@ -25,8 +25,11 @@ pub(super) fn notes(cursor: &PacketCursor, data: &Data, theme: Theme) -> [Span<'
         Some(_) => Span::styled("G follows", theme.pending()),
     };
     let filter = data.filter.as_ref().map(|filter| {
-        let is_partial = filter.unindexed(extent).iter().any(|gap| gap.end < extent.end)
-            || filter.count() == 0 && filter.is_indexing;
+        // While following, the newest few are always still to do; that is not worth a mark.
+        let is_partial = filter
+            .unindexed(extent)
+            .last()
+            .is_some_and(|oldest| oldest.start <= extent.first || oldest.end < extent.end);
         format!("{}: {}{} match", filter.query.text, filter.count(), if is_partial { "…" } else { "" })
     });
     let amount = format!("{} · {}", units::count(extent.end.0 - 1, "packet"), units::bytes(data.scene.bytes));

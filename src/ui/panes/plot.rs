@@ -105,7 +105,11 @@ impl Chart<'_> {
                 );
                 let (bottom, peak) = (dot(column.min), dot(column.max));
                 let is_drawn = |y: &usize| [bottom, peak].contains(y) || (x + y).is_multiple_of(2);
-                band.extend((bottom..=peak).filter(is_drawn).map(|y| (x as f64, y as f64)));
+                // A column that only holds a step between its neighbours is all in the line.
+                let next = self.columns.get(x + 1).copied().flatten().map_or(mean, |next| dot(next.mean));
+                if bottom < from.min(next).min(mean) || peak > from.max(next).max(mean) {
+                    band.extend((bottom..=peak).filter(is_drawn).map(|y| (x as f64, y as f64)));
+                }
             }
             before = mean;
         }

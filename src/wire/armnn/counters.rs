@@ -62,3 +62,16 @@ pub fn capture_value<S: Sink>(r: &mut Reader<'_, S>) -> Result<Option<(u16, u32)
         |r| Ok(Some((uid(r)?, r.u32("value")?))),
     )
 }
+
+/// The rest of a capture all at once, for the path that a flood takes. `None` if a pair is cut off.
+#[inline(always)]
+pub fn capture_values<'a>(
+    r: &Reader<'a, ()>,
+) -> Option<impl ExactSizeIterator<Item = (u16, u32)> + Clone + use<'a>> {
+    let ((pairs, []), order) = (r.peek().as_chunks::<6>(), r.order()) else { return None };
+    Some(
+        pairs.iter().map(move |pair| {
+            capture_value(&mut Reader::quiet(pair, order)).ok().flatten().unwrap_or_default()
+        }),
+    )
+}

@@ -27,7 +27,11 @@ impl Inspector {
         inside.scrollbar(&shown, visible.len());
         for (row, index) in visible[shown].iter().enumerate() {
             let line = match (tree.fields.get(*index), tree.error) {
-                (None, Some(error)) => Line::styled(format!("! {error}"), theme.bad()),
+                // It is the last line, so it may take the room below.
+                (None, Some(error)) => {
+                    inside.rows(row..usize::MAX).wrapped(Span::styled(format!("! {error}"), theme.bad()));
+                    Line::default()
+                }
                 (None, None) => {
                     Line::styled(format!("  and {} more", units::count(tree.omitted, "field")), theme.dim())
                 }

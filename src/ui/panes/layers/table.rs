@@ -129,7 +129,7 @@ impl Layers {
         let room = inside.width().saturating_sub(FIXED + backend + 2 + TIME * times.len());
         let name =
             rows.iter().map(|row| row.name.width()).max().unwrap_or(0).max(8).min(room.saturating_sub(3));
-        let bar_width = (room - name).min(40);
+        let bar_width = (room - name).min(90);
 
         let heading = |sort: Sort, text: String| {
             Span::styled(text, if sort == self.sort { theme.accent().bold() } else { theme.dim() })

@@ -95,10 +95,11 @@ impl Picker {
     pub fn draw(&mut self, canvas: &mut Canvas<'_>, choice: &Choice, target: &Target, data: &Data) {
         let theme = canvas.theme;
         let filter = if self.filter.is_empty() { String::new() } else { format!("/{}", self.filter) };
-        let mut inside = canvas.framed(
-            "Counters",
-            [Span::styled(filter, theme.accent()), Span::raw(period_note(choice, target))],
-        );
+        let mut period = period_note(choice, target);
+        if period.width() + filter.width() + 20 > canvas.width() {
+            period = period.replace("period ", "");
+        }
+        let mut inside = canvas.framed("Counters", [Span::styled(filter, theme.accent()), Span::raw(period)]);
         if self.rows.is_empty() {
             let has_status = !target.status.is_empty() && self.filter.is_empty();
             return inside.explain(if has_status { &target.status } else { why_empty(target, &self.filter) });

@@ -105,9 +105,17 @@ impl Events {
             return Some((!event.derived).then(|| event.info.clone()));
         }
         let (category, title) = self.sets.get(set_of(symbol))?;
-        let mut events = self.categories[*category].events.iter();
-        let found = events.find(|found| found.info.symbol.is_none() && found.number == event)?;
-        Some(Some(CounterInfo { symbol: Some(symbol.into()), ..found.in_set(title.as_deref()) }))
+        let category = &self.categories[*category];
+        let listed =
+            category.events.iter().find(|found| found.info.symbol.is_none() && found.number == event);
+        // A slot counts events even if the file has no name for this one.
+        let unlisted = || {
+            let name =
+                format!("{}: event {:#x}", title.as_deref().unwrap_or(&category.name), event.unwrap_or(0));
+            CounterInfo { per_core: category.per_cpu, ..CounterInfo::named(Arc::clone(&category.name), name) }
+        };
+        let info = listed.map_or_else(unlisted, |found| found.in_set(title.as_deref()));
+        Some(Some(CounterInfo { symbol: Some(symbol.into()), ..info }))
     }
 
     /// Every event that has values and that the target has a counter or a slot for.

@@ -54,7 +54,11 @@ pub fn run() {
     for query in ["len>100", "counter:9", "counter:4", "dir:in needle"] {
         let took = median(|| {
             terminal.press("\x1b").until(|screen| !screen.contains(" match "));
-            paint_time(&mut terminal, &format!("/{query}\r"), " match ")
+            let start = Instant::now();
+            terminal
+                .press(&format!("/{query}\r"))
+                .until(|screen| screen.contains(" match ") && !screen.contains("… match"));
+            start.elapsed().as_secs_f64() * 1e3
         });
         row(&[&format!("Filter `{query}` over the full history"), &format!("{took:.0} ms")]);
     }

@@ -104,6 +104,11 @@ impl Terminal {
         self.child.process_id().unwrap()
     }
 
+    /// Takes the keyboard away, for typing while [`inspect`](Self::inspect) stalls the screen.
+    pub fn take_keyboard(&mut self) -> Box<dyn Write + Send> {
+        std::mem::replace(&mut self.keys, Box::new(std::io::sink()))
+    }
+
     pub fn press(&mut self, keys: &str) -> &mut Self {
         self.keys.write_all(keys.as_bytes()).unwrap();
         self

@@ -1,0 +1,99 @@
+//! What the fuzzers and the property tests do with arbitrary bytes: everything that a user can.
+
+use std::io;
+
+use crossterm::event::{Event, KeyCode};
+use gatorscope::engine::{Engine, Live, Record};
+use gatorscope::export::{Reporter, Style};
+use gatorscope::model::{Arrival, Channel, Closer, ConnId, Connection, Direction};
+use gatorscope::script::{Step, parse_patterns};
+use gatorscope::store::Retention;
+use gatorscope::ui::{App, Effect, Source, Theme};
+use gatorscope::wire::{self, FieldTree};
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+
+pub fn engine(is_live: bool) -> Engine {
+    let opening = Step::Set {
+        period: std::time::Duration::from_millis(10),
+        counters: parse_patterns(&["all"]).unwrap(),
+    };
+    let live = is_live.then(|| Live { opening: Some(opening), ..Live::default() });
+    let mut engine = Engine::new(Retention::History { memory: 8 << 20, spill: None }, live);
+    engine.add_tap(Reporter::new(io::sink(), Style::Text));
+    engine.add_tap(Reporter::new(io::sink(), Style::Json));
+    engine
+}
+
+/// A peer sends `bytes` to a live host.
+pub fn stream(channel: Channel, bytes: &[u8]) {
+    let (mut engine, conn) = (engine(true), ConnId(0));
+    engine.apply(&Record::Open { conn, at: Arrival(1), connection: &Connection::new(channel, "peer") });
+    for (nth, piece) in (1..).zip(bytes.chunks(997)) {
+        engine.apply(&Record::data(conn, Arrival(nth * 700_000_000), Direction::In, piece));
+    }
+    engine.apply(&Record::Close { conn, at: engine.now(), by: Closer::Peer });
+    inspect(engine);
+}
+
+/// Reports on what an engine holds, dissects every packet, and looks at every screen.
+pub fn inspect(mut engine: Engine) {
+    engine.finish().unwrap();
+    let (mut next, mut summary) = (engine.store.packets.extent().first, String::new());
+    while let Some(chunk) = engine.store.packets.chunk(next).map(|handle| handle.load().unwrap()) {
+        for (target, run) in chunk.runs() {
+            let dissector = engine.dissector(target, run.framing);
+            for (_, packet) in run.packets() {
+                wire::describe(dissector.as_ref(), packet, &mut summary);
+                assert!(!summary.contains(char::is_control), "{summary:?}");
+                for field in FieldTree::of(dissector.as_ref(), packet).fields {
+                    assert!(
+                        field.range.end <= packet.bytes.len() && !field.value.contains(char::is_control),
+                        "{field:?}"
+                    );
+                }
+            }
+        }
+        next = chunk.numbers.end;
+    }
+    press(engine, "2+h3wh4G\tjj5", (64, 16));
+}
+
+/// Draws after each key, with every background job run to its end.
+pub fn press(engine: Engine, keys: &str, (width, height): (u16, u16)) {
+    let mut app = App::new(
+        engine.into_shared(),
+        Source::default(),
+        Theme { colour: true, ascii: false },
+        Arrival::default,
+    );
+    let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
+    for key in ['1'].into_iter().chain(keys.chars()) {
+        let mut effects = app.handle(&Event::Key(key_code(key).into()));
+        terminal.draw(|frame| app.draw(frame)).unwrap();
+        effects.extend(app.chores());
+        while let Some(effect) = effects.pop() {
+            match effect {
+                Effect::Start(job) if !job.is_writer() => effects.extend(app.finish_job(job.run())),
+                _ => {}
+            }
+        }
+        let cells = terminal.backend().buffer().content();
+        assert!(cells.iter().all(|cell| !cell.symbol().contains(char::is_control)));
+    }
+}
+
+pub fn key_code(key: char) -> KeyCode {
+    match key {
+        '\t' => KeyCode::Tab,
+        '\r' => KeyCode::Enter,
+        '\x1b' => KeyCode::Esc,
+        '\x08' => KeyCode::Backspace,
+        '↑' => KeyCode::Up,
+        '↓' => KeyCode::Down,
+        '⇞' => KeyCode::PageUp,
+        '⇟' => KeyCode::PageDown,
+        other if other.is_control() => KeyCode::Null,
+        other => KeyCode::Char(other),
+    }
+}

@@ -1,0 +1,144 @@
+//! The manual says what the product does. `UPDATE_DOCS=1 cargo test` rewrites its generated parts.
+
+use clap::{CommandFactory, Parser};
+use gatorscope::cli::Cli;
+use gatorscope::script::{self, Syntax};
+use gatorscope::ui::{self, keymap};
+
+use crate::support::{project, read, succeed};
+
+fn text(path: &str) -> String {
+    String::from_utf8(read(project(path))).unwrap()
+}
+
+fn pages() -> Vec<String> {
+    let docs = std::fs::read_dir(project("docs"))
+        .unwrap()
+        .map(|page| format!("docs/{}", page.unwrap().file_name().display()));
+    docs.chain(["README.md".into()]).collect()
+}
+
+fn check_generated(name: &str, table: &str) {
+    let (page, [start, end]) = (
+        text("docs/keys-and-commands.md"),
+        ["start", "end"].map(|edge| format!("<!-- {name}: {edge} -->\n")),
+    );
+    let (before, after) = (page.split_once(&start).unwrap().0, page.split_once(&end).unwrap().1);
+    let fresh = format!("{before}{start}{table}{end}{after}");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(project("docs/keys-and-commands.md"), &fresh).unwrap();
+    }
+    assert!(
+        text("docs/keys-and-commands.md") == fresh,
+        "the {name} are out of date; run UPDATE_DOCS=1 cargo test"
+    );
+}
+
+#[test]
+fn the_keys_and_commands_come_from_their_tables() {
+    let keys = keymap::SECTIONS.iter().flat_map(|section| {
+        section.bindings.iter().enumerate().map(|(nth, binding)| {
+            format!(
+                "| {} | `{}` | {} |\n",
+                if nth == 0 { section.title } else { "" },
+                binding.key_names().join("` `"),
+                binding.help
+            )
+        })
+    });
+    check_generated(
+        "keys",
+        &format!("| Where | Keys | What they do |\n|---|---|---|\n{}", keys.collect::<String>()),
+    );
+    for (name, verbs) in [("commands", &script::VERBS[..]), ("console commands", &ui::VERBS)] {
+        let row = |syntax: &Syntax| {
+            format!("| `{}` | {} |\n", format!("{} {}", syntax.verb, syntax.arguments).trim(), syntax.meaning)
+        };
+        check_generated(
+            name,
+            &format!("| Command | What it does |\n|---|---|\n{}", verbs.iter().map(row).collect::<String>()),
+        );
+    }
+}
+
+/// Parses each line that runs us, and returns how many there were.
+fn check_examples(text: &str) -> usize {
+    let lines = text.lines().map(|line| line.trim().replace("cargo run --release -- ", "gatorscope "));
+    let commands = lines.filter(|line| line.starts_with("gatorscope ")).map(|line| {
+        let words = shlex::split(line.split("  ").next().unwrap()).unwrap();
+        let words = words.iter().take_while(|word| !["|", ">", "&"].contains(&word.as_str()));
+        Cli::try_parse_from(words).unwrap_or_else(|why| panic!("{line}: {why}"))
+    });
+    commands.count()
+}
+
+#[test]
+fn every_example_in_the_manual_parses_and_every_link_leads_somewhere() {
+    let mut examples = 0;
+    for page in pages() {
+        let text = text(&page);
+        examples += text
+            .split("```sh\n")
+            .skip(1)
+            .map(|block| check_examples(block.split("```").next().unwrap()))
+            .sum::<usize>();
+        for link in text
+            .split("](")
+            .skip(1)
+            .map(|rest| rest.split([')', '#']).next().unwrap())
+            .filter(|link| !link.starts_with("http"))
+        {
+            assert!(
+                std::path::Path::new(&project(&page)).parent().unwrap().join(link).exists(),
+                "{page}: {link}"
+            );
+        }
+        assert!(
+            page == "README.md" || self::text("README.md").contains(&page),
+            "the README does not list {page}"
+        );
+    }
+    assert!(examples > 20, "{examples}");
+}
+
+#[test]
+fn every_help_has_an_example_that_parses() {
+    let cli = Cli::command();
+    for command in cli.get_subcommands().filter(|command| !command.is_hide_set()).chain([&cli]) {
+        let example =
+            command.get_after_help().unwrap_or_else(|| panic!("{}", command.get_name())).to_string();
+        assert!(check_examples(&example.replace("source <(", "").replace(')', "")) > 0, "{example}");
+    }
+    insta::assert_snapshot!(succeed(&["-h"]));
+}
+
+#[test]
+fn completions_and_the_manual_page_cover_the_subcommands() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(succeed(&["completions", shell]).contains("write-size"));
+    }
+    let page = succeed(&["manpage"]);
+    assert!(
+        page.contains(".TH gatorscope 1") && page.contains("GATORSCOPE EXPORT") && !page.contains("KEEP")
+    );
+}
+
+#[test]
+fn modules_import_only_from_those_before_them() {
+    fn sources(path: std::path::PathBuf) -> Vec<String> {
+        match std::fs::read_dir(&path) {
+            Ok(folder) => folder.flat_map(|entry| sources(entry.unwrap().path())).collect(),
+            Err(_) => vec![std::fs::read_to_string(path.with_extension("rs")).unwrap()],
+        }
+    }
+    let lib = text("src/lib.rs");
+    let layers: Vec<_> =
+        lib.lines().filter_map(|line| line.strip_prefix("pub mod ")?.strip_suffix(';')).collect();
+    for (nth, layer) in layers.iter().enumerate() {
+        let source = sources(project(&format!("src/{layer}")).into()).concat();
+        layers[nth + 1..]
+            .iter()
+            .for_each(|later| assert!(!source.contains(&format!("crate::{later}")), "{layer} uses {later}"));
+        assert_eq!(source.contains("tokio::"), *layer == "service");
+    }
+}

@@ -1,0 +1,103 @@
+//! The emulated Arm NN target behaves as the real one does.
+
+use std::time::Duration;
+
+use gatorscope::model::{CounterId, Selection, Timestamp};
+use gatorscope::target::armnn::{Emulator, Options, Registry, SelectionHolder, State};
+use gatorscope::wire::Framing;
+use gatorscope::wire::armnn::{Layout, Version};
+
+use crate::support::{dumps, packets, read};
+
+fn connected() -> Emulator {
+    let mut emulator = Options { counters: 5, ..Options::default() }.emulator(Vec::new());
+    emulator.connected().unwrap();
+    emulator
+}
+
+fn of_layout(bytes: &[u8], layout: Layout) -> Vec<&[u8]> {
+    Framing::ArmnnLittle
+        .packets(bytes)
+        .filter(|packet| packet[..4] == layout.header().word().to_le_bytes())
+        .collect()
+}
+
+#[test]
+fn only_the_references_transitions_are_legal() {
+    use State::{Active, NotConnected, Uninitialised, WaitingForAck};
+    let legal: [(State, &[State]); 4] = [
+        (Uninitialised, &[Uninitialised, NotConnected]),
+        (NotConnected, &[NotConnected, WaitingForAck]),
+        (WaitingForAck, &[WaitingForAck, Active, NotConnected]),
+        (Active, &[Active, NotConnected]),
+    ];
+    for (from, allowed) in legal {
+        for (to, _) in legal {
+            let mut state = from;
+            assert_eq!(state.go_to(to).is_ok(), allowed.contains(&to), "{from:?} to {to:?}");
+            assert_eq!(state, if allowed.contains(&to) { to } else { from });
+        }
+    }
+}
+
+#[test]
+fn handlers_differ_by_family_and_by_version() {
+    let [metadata, capture] = [Layout::Metadata, Layout::PeriodicCapture].map(Layout::header);
+    let second = Version::new(2, 0, 0);
+    let registry = Registry::from_iter([
+        (metadata, Version::ONE, 'a'),
+        (capture, Version::ONE, 'b'),
+        (capture, second, 'c'),
+    ]);
+    let found = [(metadata, Version::ONE), (capture, Version::ONE), (capture, second), (metadata, second)]
+        .map(|(h, v)| registry.get(h, v).copied());
+    assert_eq!(found, [Some('a'), Some('b'), Some('c'), None]);
+}
+
+#[test]
+fn a_selection_is_never_seen_half_set() {
+    let holder = SelectionHolder::default();
+    std::thread::scope(|threads| {
+        for writer in 1..4 {
+            let holder = holder.clone();
+            threads.spawn(move || {
+                (0..2000).for_each(|_| {
+                    holder.set(Selection::new(Duration::from_secs(writer), [CounterId(writer as i64).into()]))
+                })
+            });
+        }
+        for selection in std::iter::repeat_with(|| holder.get()).take(5000) {
+            assert_eq!(selection.ids().map(|id| id.0).sum::<i64>(), selection.period.as_secs() as i64);
+        }
+    });
+}
+
+#[test]
+fn metadata_is_repeated_each_second_until_the_ack() {
+    let mut emulator = connected();
+    emulator.receive(&packets::encoder().periodic_selection(10_000, &[4]).take()).unwrap();
+    (0..35).for_each(|tenth| emulator.poll(Timestamp(tenth * 100_000_000), |_| 0));
+    let waiting = emulator.take();
+    assert_eq!(
+        (of_layout(&waiting, Layout::Metadata).len(), Framing::ArmnnLittle.packets(&waiting).count()),
+        (4, 4)
+    );
+
+    emulator.receive(&packets::encoder().bare(Layout::Ack).take()).unwrap();
+    emulator.poll(Timestamp(9_000_000_000), |_| 0);
+    assert_eq!(
+        emulator.take(),
+        packets::of("counters-20.08")[1],
+        "only the stock directory, as Arm NN sends it"
+    );
+}
+
+#[test]
+fn odd_selections_get_the_echoes_that_arm_nn_gave() {
+    let ([real, requests], mut emulator) = (dumps("odd-selections-23.08").map(read), connected());
+    Framing::ArmnnLittle.packets(&requests).for_each(|packet| emulator.receive(packet).unwrap());
+    assert_eq!(
+        of_layout(&emulator.take(), Layout::PeriodicSelection),
+        of_layout(&real, Layout::PeriodicSelection)
+    );
+}

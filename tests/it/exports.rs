@@ -1,0 +1,159 @@
+//! Each export holds the capture's values, and leaves nothing half-written.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use gatorscope::wire::armnn::directory;
+use gatorscope::wire::{ByteOrder, Reader};
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::support::packets::{self, capture, encoder};
+use crate::support::*;
+
+fn rows(text: &str) -> Vec<csv::StringRecord> {
+    csv::Reader::from_reader(text.as_bytes()).records().map(Result::unwrap).collect()
+}
+
+/// A capture whose five counters have these names.
+fn named(scratch: &Scratch, names: [&str; 5]) -> String {
+    let real = packets::of("counters-20.08");
+    let mut directory = directory::read(&mut Reader::quiet(&real[1][8..], ByteOrder::Little)).unwrap();
+    directory.categories[0]
+        .counters
+        .iter_mut()
+        .zip(names)
+        .for_each(|(record, name)| record.name = name.as_bytes());
+    let start = encoder().metadata(&packets::metadata(b"=cmd|' /C calc'")).directory(&directory).take();
+    scratch.write("named", [start, capture(1, &[(0, 1), (1, 2), (2, 3), (3, 4), (4, 5)])].concat())
+}
+
+#[test]
+fn csv_has_a_row_for_each_sample_with_the_multiplier_applied() {
+    let text = succeed(&["export", &dumps("backend-counters-23.08")[0], "-o", "-"]);
+    assert!(text.starts_with(
+        "time_ns,target,process,id,category,counter,core,class,units,raw,value\n2983056342036,1,npu-demo,4,"
+    ));
+    let sum = |id: &str, column: usize| {
+        rows(&text)
+            .iter()
+            .filter(|row| &row[3] == id)
+            .map(|row| row[column].parse::<f64>().unwrap())
+            .sum::<f64>()
+    };
+    assert_eq!((rows(&text).len(), sum("6", 9), sum("11", 10)), (100, 31050.0, 70450.0 * 64.0));
+    assert!(text.ends_with(",9,NPU_Compute,Utilisation,,absolute,percent,5140,51.4\n"));
+}
+
+#[test]
+fn a_name_stays_text_in_a_spreadsheet() {
+    let scratch = Scratch::new();
+    let rows =
+        rows(&succeed(&["export", &named(&scratch, ["=1+1", "+x", "-x", "@x", "a,\"b\"\n"]), "-o", "-"]));
+    assert_eq!(
+        rows.iter().map(|row| &row[5]).collect::<Vec<_>>(),
+        ["'=1+1", "'+x", "'-x", "'@x", "a,\"b\"\\n"]
+    );
+    assert_eq!(&rows[0][2], "'=cmd|' /C calc'");
+}
+
+#[test]
+fn json_lines_hold_every_byte_of_both_directions() {
+    let (scratch, [target, host]) = (Scratch::new(), dumps("late-activate-20.08"));
+    succeed(&["export", &target, &host, "-o", &scratch.path("out.JSONL")]);
+    let lines = json_lines(&String::from_utf8(read(scratch.path("out.JSONL"))).unwrap());
+    for (direction, file) in [("in", target), ("out", host)] {
+        let hex: String = lines
+            .iter()
+            .filter(|line| line["direction"] == direction)
+            .map(|line| line["hex"].as_str().unwrap())
+            .collect();
+        assert_eq!(hex::decode(hex).unwrap(), read(file));
+    }
+    assert_eq!(
+        (&lines[1]["packet"], &lines[1]["kind"], &lines[1]["code"]),
+        (&2.into(), &"connection ack".into(), &"0/1".into())
+    );
+}
+
+/// What must survive a trip through an `.apc` folder, for each counter with values.
+pub fn values(connections: &[Value]) -> Vec<String> {
+    let counters = connections
+        .iter()
+        .flat_map(|connection| items(&connection["counters"]))
+        .filter(|counter| counter["samples"] != 0);
+    let line = |counter: &Value| {
+        let fields =
+            ["name", "core", "class", "units", "multiplier", "samples", "raw_sum", "raw_min", "raw_max"]
+                .map(|field| counter[field].to_string());
+        format!(
+            "{} over {}",
+            fields.join(" ").replace(" (estimate)", ""),
+            counter["last"][0].as_i64().unwrap() - counter["first"][0].as_i64().unwrap()
+        )
+    };
+    let mut lines: Vec<_> = counters.map(line).collect();
+    lines.sort();
+    assert!(!lines.is_empty());
+    lines
+}
+
+#[test]
+fn an_apc_folder_reads_back_to_the_same_values() {
+    let scratch = Scratch::new();
+    let long: Vec<_> = packets::hello()
+        .into_iter()
+        .chain((0..90_000).flat_map(|tick| capture(tick, &[(0, tick as u32), (4, u32::MAX)])))
+        .collect();
+    let inputs = [
+        dumps("backend-counters-23.08")[0].clone(),
+        data("gator/v5.annotate.bin"),
+        named(&scratch, ["<a href=\"x\">", "a: b", "&amp;", "'", "x: x"]),
+        scratch.write("long", long),
+    ];
+    for input in inputs {
+        succeed(&["export", &input, "-o", &scratch.path("out.apc"), "--force"]);
+        let back = report(&[scratch.path("out.apc")]);
+        assert_eq!((values(&back), finding_kinds(&back[0]).len()), (values(&report(&[&input])), 0));
+    }
+    assert!(
+        fail(
+            &["export", &data("gator/v5.annotate.bin"), "-o", &project("src"), "--format", "apc", "--force"],
+            1
+        )
+        .contains("not an .apc folder")
+    );
+}
+
+#[test]
+fn the_console_exports_what_the_command_does() {
+    let (scratch, [dump, _]) = (Scratch::new(), dumps("timeline-20.08"));
+    let mut console = Console::new(&load(&[&dump], HISTORY).into_shared(), 160, 24);
+    for extension in ["csv", "jsonl", "pftrace"] {
+        let [ours, theirs] = ["console", "command"].map(|name| scratch.path(&format!("{name}.{extension}")));
+        console.press(&format!(":export {ours}\r")).shows("wrote");
+        succeed(&["export", &dump, "-o", &theirs]);
+        assert!(read(&ours) == read(&theirs) && read(&ours).len() > 500);
+    }
+    assert!(fail(&["export", &dump, "-o", &scratch.path("out.xyz")], 2).contains("--format"));
+}
+
+#[test]
+fn a_failed_or_interrupted_export_leaves_nothing_behind() {
+    let scratch = Scratch::new();
+    assert!(
+        fail(&["export", &dumps("counters-20.08")[0], "-o", "/dev/full", "--format", "csv"], 1)
+            .contains("No space left")
+    );
+    for out in ["out.csv", "out.apc"] {
+        let arguments = ["export", "/dev/stdin", "-o", &scratch.path(out)];
+        let mut export =
+            Command::new(BINARY).args(arguments).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let (mut input, captures) = (export.stdin.take().unwrap(), capture(1, &[(4, 1)]).repeat(50_000));
+        input.write_all(&[packets::hello(), captures.clone()].concat()).unwrap();
+        assert_eq!(scratch.files().len(), 1, "a draft");
+        send_signal(export.id(), Signal::SIGINT);
+        while input.write_all(&captures).is_ok() {}
+        assert_eq!((export.wait().unwrap().code(), scratch.files().len()), (Some(1), 0));
+    }
+}

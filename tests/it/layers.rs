@@ -1,0 +1,212 @@
+//! Time goes to the right layer, or to none.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gatorscope::engine::Engine;
+use gatorscope::model::{Channel, NetworkId, Timestamp};
+use gatorscope::store::Retention;
+use gatorscope::target::armnn::{Options, Reporter};
+use gatorscope::target::flood::{self, Flood};
+use gatorscope::wire::Framing;
+use gatorscope::wire::armnn::Layout;
+use gatorscope::wire::armnn::timeline::{Guid, Link, Message, Relationship, ThreadIdSize};
+use proptest::prelude::*;
+
+use crate::support::packets::{self, encoder, hello};
+use crate::support::{Console, HISTORY, findings, only, receive, seeded};
+
+fn decode(packets: &[Vec<u8>]) -> Engine {
+    receive(Channel::Armnn, packets.iter().map(Vec::as_slice), HISTORY)
+}
+
+/// Each execution of a whole inference that was given a layer, by when it started.
+fn attributions(engine: &Engine) -> BTreeMap<Timestamp, String> {
+    let profile = &only(engine).profile;
+    let spans =
+        profile.recent().iter().flat_map(|inference| &inference.spans).filter(|span| span.layer.is_some());
+    spans.map(|span| (span.start, profile.layer_name(span.layer).into())).collect()
+}
+
+fn names(count: usize) -> Vec<String> {
+    (0..count).map(|layer| format!("layer_{layer}")).collect()
+}
+
+/// Layer k starts at `start` + 1000 k and takes k + 1 ns.
+fn times(start: i64, count: usize) -> Vec<(Timestamp, Timestamp)> {
+    (0..count as i64)
+        .map(|layer| (Timestamp(start + 1000 * layer), Timestamp(start + 1001 * layer + 1)))
+        .collect()
+}
+
+fn packets_of(messages: &[Message<'_>], size: usize) -> Vec<Vec<u8>> {
+    Framing::ArmnnLittle
+        .packets(&encoder().timeline_messages(messages, ThreadIdSize::Four, size).take())
+        .map(Vec::from)
+        .collect()
+}
+
+/// The structure that Arm NN sends after a late activation, made from the one it sends at load time.
+fn late(structure: &[Message<'_>], layers: u64) -> Vec<Vec<u8>> {
+    let mut messages = Vec::new();
+    for message in structure {
+        match *message {
+            Message::Event { .. } | Message::Relationship(Relationship { link: Link::Execution, .. }) => {}
+            Message::Relationship(claim)
+                if claim.link == Link::Retention && claim.tail.0 == claim.head.0 + layers =>
+            {
+                messages.extend((1..layers - 1).map(|workload| {
+                    Message::Relationship(Relationship { tail: Guid(layers + workload), ..claim })
+                }));
+            }
+            other => messages.push(other),
+        }
+    }
+    let links = messages
+        .iter_mut()
+        .filter_map(|message| if let Message::Relationship(link) = message { Some(link) } else { None });
+    links.zip(1 << 20..).for_each(|(link, guid)| link.guid = Guid(guid));
+    packets_of(&messages, 4096)
+}
+
+/// A late structure of which only some packets arrive, and then an inference. Returns the layers that were named.
+fn named_after_late_activation(layers: usize, arrives: impl Fn(usize) -> bool) -> BTreeSet<i64> {
+    let mut reporter = Reporter::new(names(layers), 1);
+    let structure =
+        late(&reporter.structure(), layers as u64).into_iter().enumerate().filter(|(nth, _)| arrives(*nth));
+    let mut stream = [
+        vec![hello()],
+        packets_of(&Reporter::well_known(), 4096),
+        structure.map(|(_, packet)| packet).collect(),
+    ]
+    .concat();
+    stream
+        .extend(reporter.inference(&times(0, layers)).iter().flat_map(|messages| packets_of(messages, 4096)));
+    let named = attributions(&decode(&stream));
+    named.iter().for_each(|(start, name)| assert_eq!(*name, format!("layer_{}", start.0 / 1000)));
+    named.keys().map(|start| start.0 / 1000).collect()
+}
+
+#[test]
+fn a_late_structure_names_every_layer_when_whole_and_the_first_ones_when_cut_short() {
+    assert_eq!(named_after_late_activation(60, |_| true), (0..60).collect());
+    assert_eq!(named_after_late_activation(60, |packet| packet < 15), (0..24).collect());
+    assert_eq!(named_after_late_activation(400, |packet| packet < 2), (0..2).collect());
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn a_late_structure_with_holes_never_names_a_wrong_layer(layers in 4_usize..50, lost: u32, mask: u32) {
+        let named = named_after_late_activation(layers, |packet| (lost & mask) >> (packet % 32) & 1 == 0);
+        prop_assert!(named.len() <= layers);
+    }
+
+    #[test]
+    fn lost_packets_of_real_captures_never_move_time_to_a_wrong_layer(
+        name in prop::sample::select(vec!["timeline-23.08", "late-activate-20.08", "late-activate-23.08"]),
+        lost in prop::collection::btree_set(4_usize..44, 1..8),
+    ) {
+        let all = packets::of(name);
+        let truth = attributions(&decode(&all));
+        let some: Vec<_> = all.into_iter().enumerate().filter(|(nth, _)| !lost.contains(nth)).map(|(_, packet)| packet).collect();
+        for (start, layer) in attributions(&decode(&some)) {
+            prop_assert_eq!(truth.get(&start), Some(&layer));
+        }
+    }
+}
+
+#[test]
+fn networks_whose_packets_interleave_keep_their_own_layers_of_the_same_name() {
+    // Another guid range is another network, with the same names.
+    let shifted = |messages: &[Message<'_>], by: u64| {
+        let shift = |guid: Guid| if guid.0 >> 63 == 0 { Guid(guid.0 + by) } else { guid };
+        let moved = messages.iter().map(|message| match *message {
+            Message::Entity(guid) => Message::Entity(shift(guid)),
+            Message::Event { time, thread, guid } => {
+                Message::Event { time, thread: thread + by, guid: shift(guid) }
+            }
+            Message::Relationship(r) => Message::Relationship(Relationship {
+                guid: shift(r.guid),
+                head: shift(r.head),
+                tail: shift(r.tail),
+                ..r
+            }),
+            other => other,
+        });
+        // One message a packet, so that the two threads take turns between any two.
+        packets_of(&moved.collect::<Vec<_>>(), 1)
+    };
+    let mut stream = [vec![hello()], packets_of(&Reporter::well_known(), 4096)].concat();
+    let runs = [0, 1 << 30].map(|by| {
+        let mut reporter = Reporter::new(names(5), 1);
+        stream.extend(shifted(&reporter.structure(), by));
+        (0..3)
+            .flat_map(|run| shifted(&reporter.inference(&times(run << 20, 5)).concat(), by))
+            .collect::<Vec<_>>()
+    });
+    stream.extend(runs[0].iter().zip(&runs[1]).flat_map(|(a, b)| [a.clone(), b.clone()]));
+    let engine = decode(&stream);
+    for network in [0, 1] {
+        let table = only(&engine).profile.table(NetworkId(network)).unwrap();
+        let rows: Vec<_> = table
+            .layers
+            .iter()
+            .map(|row| (row.name.to_string(), row.timing.runs, row.timing.total_ns))
+            .collect();
+        assert_eq!(
+            rows,
+            (0..5).map(|layer| (format!("layer_{layer}"), 3, 3 * (layer + 1))).collect::<Vec<_>>()
+        );
+        assert_eq!((table.inferences.runs, table.inferences.mean_ns), (3, 4005));
+    }
+}
+
+fn flood(inferences: u64) -> Vec<u8> {
+    let (mut bytes, options) = (Vec::new(), Options { timeline: true, ..Options::default() });
+    let flood = Flood { count: inferences, write_size: 1 << 20, layers: 4 };
+    flood::armnn_into(&mut bytes, &options, flood, || Ok(encoder().bare(Layout::Ack).take())).unwrap();
+    bytes
+}
+
+#[test]
+fn finished_inferences_are_folded_away() {
+    let (mut reporter, mut stream) = (Reporter::new(names(3), 1), vec![hello()]);
+    stream.extend(
+        [packets_of(&Reporter::well_known(), 4096), packets_of(&reporter.structure(), 4096)].concat(),
+    );
+    // More fresh input and output workloads than a connection may hold at once.
+    for run in 0..20_000 {
+        let mut times = times(run << 20, 3);
+        times[1].1 = times[1].0.plus(run % 1000 + 1);
+        stream.extend(packets_of(&reporter.inference(&times).concat(), 4096));
+    }
+    let engine = receive(Channel::Armnn, stream.iter().map(Vec::as_slice), Retention::Totals);
+    let (subject, table) = (only(&engine), only(&engine).profile.table(NetworkId(0)).unwrap());
+    assert_eq!((findings(subject).len(), table.layers.len(), table.layers[0].timing.runs), (0, 3, 20_000));
+    assert!(subject.weight() < 64 << 10, "{}", subject.weight());
+    let timing = table.layers[1].timing;
+    assert_eq!((timing.total_ns, timing.worst_ns), (20 * 500_500, 1000));
+    assert!(timing.median_ns.abs_diff(500) <= 5 && timing.p99_ns.abs_diff(990) <= 9, "{timing:?}");
+}
+
+#[test]
+fn any_inference_can_be_shown_even_after_the_store_has_let_it_go() {
+    let engine = receive(
+        Channel::Armnn,
+        flood(1000).chunks(1 << 16),
+        Retention::History { memory: 3 << 20, spill: None },
+    );
+    let engine = engine.into_shared();
+    engine.lock().store.share_memory(0);
+    assert!(only(&engine.lock()).profile.recent()[0].number > 10);
+    let mut console = Console::new(&engine, 100, 30);
+    console
+        .press("3")
+        .shows("Inference 1000 ")
+        .press("h")
+        .shows("Inference 999 ")
+        .press(":inference 7\r")
+        .shows("Inference 7 ");
+    console.press("h").shows("Inference 6 ").press("w").shows("slowest").press("G").shows("Inference 1000 ");
+}

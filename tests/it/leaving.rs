@@ -1,0 +1,198 @@
+//! The real console in a pseudo-terminal: it never harms a target, and always gives the terminal back.
+
+use std::io::{Read, Write};
+
+use gatorscope::net::Address;
+use gatorscope::wire::armnn::Layout;
+use nix::sys::signal::Signal;
+use socket2::Socket;
+
+use crate::support::packets::{capture, encoder, hello};
+use crate::support::*;
+
+/// A console that has switched on the timeline and a counter of a target that the test plays.
+fn profiling() -> (Terminal, Socket, Address) {
+    let name = unique_name();
+    let mut terminal = Terminal::start(&["-n", &name, "--timeline", "--select", "4"]);
+    terminal.shows("m_EnableProfiling").shows("m_TimelineEnabled").shows("Start gatorscope first");
+    let address = Address::Padded(name);
+    let mut socket = address.connect().unwrap();
+    socket.write_all(&hello()).unwrap();
+    socket.read_exact(&mut [0; 8 + 8 + 14]).unwrap();
+    terminal.shows("Inferences run");
+    (terminal, socket, address)
+}
+
+#[track_caller]
+fn assert_restored(terminal: &mut Terminal) {
+    eventually("the screen is left", || {
+        terminal.inspect(|screen, _| (!screen.alternate_screen() && !screen.hide_cursor()).then_some(()))
+    });
+    terminal.inspect(|screen, _| {
+        assert!(screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None && !screen.bracketed_paste())
+    });
+    let flags = format!("{:?}", terminal.master.get_termios().unwrap().local_flags);
+    assert!(flags.contains("ICANON") && flags.contains("ISIG"), "{flags}");
+}
+
+/// What we switched on is undone, the connection still takes any amount, and the name is free.
+fn assert_unharmed(mut socket: Socket, address: &Address) {
+    let mut undone = [0; 16];
+    socket.read_exact(&mut undone).unwrap();
+    assert_eq!(undone[..], encoder().bare(Layout::DeactivateTimeline).bare(Layout::PeriodicSelection).take());
+    socket.write_all(&vec![0; 8 << 20]).unwrap();
+    socket.set_nonblocking(true).unwrap();
+    assert_eq!(socket.read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+    address.listen().unwrap();
+}
+
+#[test]
+fn every_way_of_leaving_keeps_the_connection_open_and_restores_the_terminal() {
+    for way in
+        [Ok("q"), Ok("\x03"), Ok(":\x03"), Err(Signal::SIGINT), Err(Signal::SIGTERM), Err(Signal::SIGHUP)]
+    {
+        let (mut terminal, socket, address) = profiling();
+        match way {
+            Ok(keys) => _ = terminal.press(keys),
+            Err(signal) => send_signal(terminal.pid(), signal),
+        }
+        assert_eq!(terminal.exit_code(), 0, "{way:?}");
+        assert_restored(terminal.shows("1 connection left with a background reader"));
+        assert_unharmed(socket, &address);
+    }
+}
+
+#[test]
+fn a_terminal_that_closes_without_a_signal_ends_it() {
+    let (name, pty) = (unique_name(), nix::pty::openpty(None, None).unwrap());
+    for end in [&pty.master, &pty.slave] {
+        nix::fcntl::fcntl(end, nix::fcntl::FcntlArg::F_SETFD(nix::fcntl::FdFlag::FD_CLOEXEC)).unwrap();
+    }
+    // With a session of its own and no controlling terminal, it cannot reach the tester's.
+    let mut command = std::process::Command::new("setsid");
+    command.args([BINARY, "-n", &name, "--timeline", "--select", "4"]).stdin(pty.slave.try_clone().unwrap());
+    let mut console = command.stdout(pty.slave.try_clone().unwrap()).stderr(pty.slave).spawn().unwrap();
+    await_listener(&name);
+    let address = Address::Padded(name);
+    let mut socket = address.connect().unwrap();
+    socket.write_all(&hello()).and_then(|()| socket.read_exact(&mut [0; 30])).unwrap();
+    drop(pty.master);
+    assert!(console.wait().unwrap().success());
+    assert_unharmed(socket, &address);
+}
+
+#[test]
+fn the_keeper_holds_only_the_connections_and_leaves_with_the_last() {
+    let name = unique_name();
+    let host = Piped::spawn(
+        std::process::Command::new(BINARY)
+            .args(["-n", &name])
+            .env("KEPT_FOR", &name)
+            .stdout(std::process::Stdio::piped()),
+    );
+    host.prints("Listening");
+    let mut sockets = vec![
+        Address::Padded(name.clone()).connect().unwrap(),
+        Address::Padded(name.clone()).connect().unwrap(),
+    ];
+    assert!(host.interrupt().errors.contains("2 connections left"));
+    let is_ours = |process: &std::path::PathBuf| {
+        std::fs::read(process.join("environ")).is_ok_and(|all| {
+            all.split(|byte| *byte == 0).any(|entry| entry == format!("KEPT_FOR={name}").as_bytes())
+        })
+    };
+    let keeper = eventually("it starts", || {
+        std::fs::read_dir("/proc").unwrap().map(|process| process.unwrap().path()).find(is_ours)
+    });
+    let open = || std::fs::read_dir(keeper.join("fd")).map_or(0, Iterator::count);
+    eventually("it has /dev/null and two sockets", || (open() == 5).then_some(()));
+    sockets.pop();
+    eventually("it lets one go", || (open() == 4).then_some(()));
+    sockets.pop();
+    eventually("it leaves", || (!is_ours(&keeper)).then_some(()));
+}
+
+#[test]
+fn reading_goes_on_while_the_view_is_frozen_and_while_the_terminal_is_stalled() {
+    let (mut terminal, mut socket, _) = profiling();
+    let mut send = |ticks: std::ops::Range<i64>| {
+        socket.write_all(&ticks.flat_map(|tick| capture(tick, &[(4, 1)])).collect::<Vec<_>>()).unwrap()
+    };
+    terminal.press("jjjjf").shows("frozen, 0 new");
+    send(0..50_000);
+    assert!(!terminal.until(|screen| screen.contains("frozen, 50000 new")).contains("total 50000"));
+    terminal.press("f").shows("total 50000 inferences");
+
+    let mut keys = terminal.take_keyboard();
+    terminal.inspect(|_, _| {
+        // Each redraw is a whole screen, which soon fills the pseudo-terminal.
+        for round in 0..200 {
+            keys.write_all(b"\x0c").unwrap();
+            send(50_000 + 1000 * round..51_000 + 1000 * round);
+        }
+    });
+    terminal.shows("total 250000 inferences");
+}
+
+#[test]
+fn ctrl_z_suspends_only_when_no_target_is_connected() {
+    let (mut terminal, socket, _) = profiling();
+    let is_stopped =
+        |pid: u32| std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("T (stopped)");
+    terminal.press("\x1a").shows("not suspended: a target is connected");
+    terminal.press("j").shows("? keys");
+    send_signal(terminal.pid(), Signal::SIGTSTP);
+    terminal.shows("not suspended");
+    drop(socket);
+    terminal.shows("closed").press("\x1a");
+    eventually("it stops", || is_stopped(terminal.pid()).then_some(()));
+    assert_restored(&mut terminal);
+    send_signal(terminal.pid(), Signal::SIGCONT);
+    assert_eq!(terminal.shows("Hex echo").press("q").exit_code(), 0);
+}
+
+#[test]
+fn a_programs_output_goes_to_the_log_and_the_program_ends_with_us() {
+    let script = r"trap '' TERM; printf '\033[2J\033[31mred\033[0m pid %s.\n' $$; echo to stderr >&2; while :; do sleep 1; done";
+    let mut terminal = Terminal::start(&["-n", &unique_name(), "--", "sh", "-c", script]);
+    let log = terminal
+        .shows("Listening")
+        .press("5")
+        .shows("output    to stderr")
+        .until(|screen| screen.contains("output    red pid "));
+    let pid = log.split_once("red pid ").unwrap().1.split_once('.').unwrap().0.to_owned();
+    assert_eq!(terminal.press("q").exit_code(), 0);
+    assert!(!std::path::Path::new(&format!("/proc/{pid}")).exists());
+}
+
+#[test]
+fn an_error_restores_the_terminal_before_it_is_printed() {
+    let mut terminal = Terminal::start(&["-n", &unique_name(), "--", "no-such-program"]);
+    assert_eq!(terminal.exit_code(), 1);
+    assert_restored(terminal.shows("cannot start no-such-program"));
+}
+
+#[test]
+fn the_demo_needs_nothing_else() {
+    let mut terminal = Terminal::start(&["--demo"]);
+    terminal
+        .shows("toy-network")
+        .shows("[x]  4 Inferences run")
+        .press("3")
+        .shows("conv_wide")
+        .shows("Inference ");
+    assert!(terminal.inspect(|screen, _| screen.mouse_protocol_mode() != vt100::MouseProtocolMode::None));
+    assert_eq!(terminal.press("q").exit_code(), 0);
+    assert_restored(&mut terminal);
+}
+
+#[test]
+fn no_colour_no_mouse_and_a_c_locale_are_respected() {
+    let mut terminal =
+        Terminal::run(&["env", "NO_COLOR=1", "LC_ALL=C", BINARY, "--demo", "--no-mouse"], 80, 24);
+    terminal.shows("[x]  4 Inferences run").press("2").shows("+ Charts").shows("total");
+    terminal.inspect(|screen, all| {
+        assert!(all.is_ascii() && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None);
+        assert!(memchr::memmem::find(all, b"[38;").is_none() && screen.cell(0, 1).unwrap().bold());
+    });
+}

@@ -1,0 +1,212 @@
+//! Recordings lose nothing, and open with the numbers that they had live.
+
+use std::io::Write;
+
+use gatorscope::engine::{Engine, Live};
+use gatorscope::net::Address;
+use gatorscope::store::Retention;
+use gatorscope::wire::armnn::Header;
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::support::packets::{self, capture, encoder, hello};
+use crate::support::*;
+
+fn recorded(scratch: &Scratch, capture: &str) -> String {
+    let ([target, host], path) = (dumps(capture), scratch.path(&format!("{capture}.pcapng")));
+    succeed(&["export", &target, &host, "-o", &path]);
+    path
+}
+
+#[test]
+fn a_recording_reports_what_the_live_run_did() {
+    let (name, scratch) = (unique_name(), Scratch::new());
+    let path = scratch.path("run.pcapng");
+    let host = Piped::start(&[
+        "-n",
+        &name,
+        "--json",
+        "-w",
+        &path,
+        "--timeline",
+        "--select",
+        "4,99",
+        "--period",
+        "1ms",
+    ]);
+    host.prints("Listening");
+    let large = encoder().raw(Header { family: 9, id: 9 }, &[7; 600_000]).take();
+    for bytes in
+        [[hello(), large, capture(1, &[(4, 1)])[..11].to_vec()].concat(), b"not a pipe at all".to_vec()]
+    {
+        Address::Padded(name.clone()).connect().unwrap().write_all(&bytes).unwrap();
+    }
+    succeed(&["target", "-n", &name, "--inferences", "3", "--big-endian"]);
+    let _staying = Piped::start(&["target", "-n", &name]);
+    host.until(|out| out.matches("period-raised").count() == 2);
+    let live = summaries(&host.interrupt().out);
+    assert_eq!((live.len(), &live[2]["inferences"]), (4, &3.into()));
+    assert_eq!(report(&[path]), live);
+}
+
+#[test]
+fn the_first_recording_format_still_opens() {
+    /// Later releases may add fields.
+    fn has(ours: &Value, then: &Value) -> bool {
+        match then {
+            Value::Object(fields) => {
+                fields.iter().all(|(name, value)| name == "message" || has(&ours[name], value))
+            }
+            Value::Array(all) => {
+                all.len() == items(ours).len()
+                    && all.iter().zip(items(ours)).all(|(then, ours)| has(ours, then))
+            }
+            _ => ours == then,
+        }
+    }
+    let (ours, then) = (Value::from(report(&[data("format-1.pcapng")])), json(data("format-1.json")));
+    assert!(has(&ours, &then) && then[0]["inferences"] == 10, "{ours}");
+}
+
+#[test]
+fn a_recording_is_on_disk_without_any_goodbye() {
+    let (name, scratch) = (unique_name(), Scratch::new());
+    let (path, bytes) = (scratch.path("killed.pcapng"), read(&dumps("counters-20.08")[0]));
+    let host = Piped::start(&["-n", &name, "-w", &path]);
+    host.prints("Listening");
+    let mut socket = Address::Padded(name).connect().unwrap();
+    socket.write_all(&bytes).unwrap();
+    eventually("the last packet is written", || {
+        memchr::memmem::find(&read(&path), &bytes[bytes.len() - 50..])
+    });
+    send_signal(host.child.id(), Signal::SIGKILL);
+    let connection = report(&[path]).remove(0);
+    assert_eq!(
+        (&counter(&connection, "Inferences run")["raw_sum"], finding_kinds(&connection).len()),
+        (&20.into(), 0)
+    );
+}
+
+#[test]
+fn a_cut_off_recording_opens_up_to_its_last_whole_packet_and_says_so() {
+    let scratch = Scratch::new();
+    let (whole, all) = (read(recorded(&scratch, "slow-reader-23.08")), packets::of("slow-reader-23.08"));
+    let hundredth = memchr::memmem::find(&whole, &all[100]).unwrap();
+    for (cut, packets) in
+        [(hundredth, 100), (hundredth + 21, 100), (hundredth + 22, 101), (whole.len() - 1, all.len())]
+    {
+        let connection = report(&[scratch.write("cut", &whole[..cut])]).remove(0);
+        let captures = counter(&connection, "Inferences run")["samples"].as_u64().unwrap();
+        assert!(
+            captures + 3 == packets as u64 && finding_kinds(&connection).contains(&"cut-off"),
+            "{cut}: {connection}"
+        );
+    }
+    let damaged = report(&[scratch.write("damaged", [&whole[..], &[0xff; 64]].concat())]).remove(0);
+    assert_eq!(
+        (finding_kinds(&damaged), &damaged["packets_in"]),
+        (vec!["gap", "malformed"], &all.len().into())
+    );
+}
+
+#[test]
+fn a_full_disk_stops_the_recording_and_nothing_else() {
+    let mut terminal = Terminal::start(&["--demo", "-w", "/dev/full"]);
+    terminal.shows("rec failed").shows("No space left").shows("[x]  4 Inferences run");
+    assert_eq!(terminal.press("q").exit_code(), 1);
+    terminal.shows("the recording is incomplete");
+}
+
+#[test]
+fn nothing_is_replaced_without_force() {
+    let (scratch, [dump, _]) = (Scratch::new(), dumps("counters-20.08"));
+    let path = scratch.write("precious.pcapng", "mine");
+    for arguments in [&["-n", &unique_name(), "-w", &path, "--", "true"][..], &["export", &dump, "-o", &path]]
+    {
+        assert!(fail(arguments, 1).contains("--force"));
+    }
+    let mut console = Console::new(&load(&[&dump], HISTORY).into_shared(), 200, 24);
+    console.press(&format!(":save {path}\r")).shows("exists already");
+    assert_eq!(read(&path), b"mine");
+    console.press(&format!(":save {path} --force\r")).shows("wrote");
+    assert_eq!(report(&[&path]), report(&[&dump]));
+    assert!(fail(&["export", &path, "-o", &path, "--force"], 2).contains("is the input"));
+}
+
+#[test]
+fn a_save_after_eviction_can_still_be_decoded_and_says_what_is_missing() {
+    let (scratch, real) = (Scratch::new(), packets::of("late-activate-20.08"));
+    let mut rig = Rig::new(Live::default());
+    rig.engine =
+        Engine::new(Retention::History { memory: 1 << 20, spill: None }, Some(Live::default())).into_shared();
+    let conn =
+        rig.connect(&[&real[..6].concat()[..], &encoder().periodic_selection(10_000, &[4]).take()].concat());
+    (0..100).for_each(|block| {
+        rig.feed(
+            conn,
+            &(0..1000).flat_map(|tick| capture(10 * (1000 * block + tick), &[(4, 1)])).collect::<Vec<_>>(),
+        )
+    });
+    rig.feed(conn, &real[6..12].concat());
+    let path = scratch.path("saved.pcapng");
+    Console::new(&rig.engine, 200, 24).press(&format!(":save {path}\r")).shows("evicted before are missing");
+
+    let saved = report(&[&path]).remove(0);
+    assert_eq!(
+        (&saved["process"], &saved["layers"][0]["name"], &saved["inferences"]),
+        (&"armnn-app".into(), &"conv_wide".into(), &2.into())
+    );
+    let inferences = counter(&saved, "Inferences run");
+    assert!(
+        (1..100_000).contains(&inferences["samples"].as_u64().unwrap()) && inferences["rate_per_s"] == 100.0
+    );
+    assert_eq!(finding_kinds(&saved), ["missing"]);
+    let reopened = load(&[&path], HISTORY);
+    assert_eq!(
+        reopened.store.packets.extent().end,
+        rig.engine.lock().store.packets.extent().end,
+        "packets keep their numbers"
+    );
+    Console::new(&reopened.into_shared(), 100, 40)
+        .press("4jjjjjjjj")
+        .shows("periodic capture")
+        .press(":20\r")
+        .shows("missing from this recording");
+}
+
+#[test]
+fn files_are_told_by_content_and_others_get_the_list_of_what_is_accepted() {
+    let scratch = Scratch::new();
+    let misnamed = scratch.write("notes.txt", read(recorded(&scratch, "timeline-20.08")));
+    assert_eq!(report(&[&misnamed])[0]["inferences"], 10);
+    let foreign = hex::decode("0a0d0d0a1c0000004d3c2b1a01000000ffffffffffffffff1c000000").unwrap();
+    let others = [
+        scratch.write("a.pcapng", foreign),
+        scratch.write("empty", ""),
+        project("README.md"),
+        project("src"),
+        BINARY.into(),
+        dumps("counters-20.08")[1].clone(),
+    ];
+    others.iter().for_each(|path| {
+        assert!(fail(&["report", path], 1).contains("gatorscope opens its own pcapng recordings"), "{path}")
+    });
+    let mut newer = read(&misnamed);
+    let version = memchr::memmem::find(&newer, b"format 1").unwrap() + 7;
+    newer[version] = b'2';
+    assert!(fail(&["open", &scratch.write("newer", newer)], 1).contains("format 2"));
+}
+
+#[test]
+fn open_shows_a_recording_in_the_console() {
+    let mut terminal = Terminal::start(&["open", &data("format-1.pcapng")]);
+    terminal
+        .shows("closed")
+        .press("jjjj")
+        .shows("total 10 inferences")
+        .press("3")
+        .shows("blur")
+        .press("t")
+        .shows("this is a recording");
+    assert_eq!(terminal.press("q").exit_code(), 0);
+}

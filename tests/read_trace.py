@@ -1,0 +1,42 @@
+"""Reads a trace with Perfetto's own schema, checks its structure, and prints what it holds as JSON."""
+
+import collections
+import json
+import sys
+
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+
+trace = Trace()
+with open(sys.argv[1], "rb") as file:
+    trace.ParseFromString(file.read())
+size = trace.ByteSize()
+trace.DiscardUnknownFields()
+assert trace.ByteSize() == size, "some fields are not in the schema"
+
+tracks, stacks = {}, collections.defaultdict(list)
+found = {"processes": {}, "counters": collections.Counter(), "slices": {}, "instants": []}
+for packet in trace.packet:
+    assert packet.trusted_packet_sequence_id
+    if packet.HasField("track_descriptor"):
+        track = packet.track_descriptor
+        assert track.uuid not in tracks and (not track.parent_uuid or track.parent_uuid in tracks)
+        tracks[track.uuid] = track
+        if track.HasField("process"):
+            found["processes"][track.process.process_name] = track.process.pid
+        continue
+    event = packet.track_event
+    track, stack = tracks[event.track_uuid], stacks[event.track_uuid]
+    assert track.HasField("counter") == (event.type == TrackEvent.TYPE_COUNTER)
+    if event.type == TrackEvent.TYPE_COUNTER:
+        found["counters"][track.name] += getattr(event, event.WhichOneof("counter_value_field"))
+    elif event.type == TrackEvent.TYPE_INSTANT:
+        found["instants"].append(event.name)
+    elif event.type == TrackEvent.TYPE_SLICE_BEGIN:
+        assert not stack or packet.timestamp >= stack[-1][1]
+        stack.append((event.name, packet.timestamp))
+    else:
+        totals = found["slices"].setdefault("/".join(name for name, _ in stack), [0, 0])
+        totals[0] += 1
+        totals[1] += packet.timestamp - stack.pop()[1]
+assert not any(stacks.values()), "a slice never ends"
+print(json.dumps(found))

@@ -45,7 +45,8 @@ impl Engine {
         id: TargetId,
         act: impl FnOnce(&mut dyn Host, &mut Facts<'_>) -> T,
     ) -> Option<(T, Vec<PacketNo>)> {
-        let (depths, keeps_history) = (self.store.depths(), self.store.memory().is_some());
+        let (depths, keeps_history) =
+            (self.store.depths(self.now < self.flooded_until), self.store.memory().is_some());
         let mut books = Books {
             subject: self.store.subjects.get_mut(&id)?,
             journal: keeps_history.then_some(&mut self.store.journal),

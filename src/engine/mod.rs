@@ -20,8 +20,8 @@ pub use record::Record;
 pub use tap::Tap;
 
 use self::pilot::Pilot;
-use crate::host::{Action, Host};
-use crate::model::{Arrival, Closer, ConnId, Sample, TargetId};
+use crate::host::{Action, Batch, Host};
+use crate::model::{Arrival, Closer, ConnId, TargetId};
 use crate::script::Step;
 use crate::store::{Columns, Entry, Retention, Store, Topic};
 use crate::wire::{Dissector, Framing, Splitter, annotate, apc, armnn};
@@ -49,8 +49,11 @@ pub struct Engine {
     partial: usize,
     /// Bytes to go until memory is looked at again.
     until_upkeep: usize,
+    last_upkeep: Arrival,
+    /// Until then, data is coming too fast for charts to keep each point.
+    flooded_until: Arrival,
     /// Scratch space.
-    batch: Vec<Sample>,
+    batch: Batch,
     columns: Columns,
 }
 
@@ -92,7 +95,9 @@ impl Engine {
             now: Arrival::UNKNOWN,
             partial: 0,
             until_upkeep: 0,
-            batch: Vec::new(),
+            last_upkeep: Arrival::UNKNOWN,
+            flooded_until: Arrival::UNKNOWN,
+            batch: Batch::default(),
             columns: Columns::default(),
         }
     }

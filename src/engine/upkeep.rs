@@ -1,7 +1,9 @@
 //! Keeping memory within bounds, however long it runs and however many targets come and go.
 
+use std::time::Duration;
+
 use super::{Engine, Record};
-use crate::model::TargetId;
+use crate::model::{Arrival, TargetId};
 
 const MAX_CLOSED_TARGETS: usize = 1024;
 /// The least that closed targets may hold between them; with history, it is an eighth of `--memory`.
@@ -10,6 +12,11 @@ const MAX_CLOSED_CONNECTIONS: usize = 8192;
 /// Memory is looked at after this many bytes, or this much bookkeeping for a connection.
 const INTERVAL: usize = 1 << 20;
 const CONNECTION_COST: usize = INTERVAL / 32;
+
+/// An interval in less than this is 40 MB/s, at which a chart's points are overwritten before they are seen.
+const FLOOD_INTERVAL: Duration = Duration::from_millis(25);
+/// Beyond this, a file is read as a flood.
+const LARGE_FILE: u64 = 32 << 20;
 
 impl Engine {
     #[inline]
@@ -52,6 +59,14 @@ impl Engine {
         self.store.share_memory(state);
         // This pass visits every series, so with many of them it runs less often.
         self.until_upkeep = INTERVAL.max(64 * series);
+        let flood_time = FLOOD_INTERVAL * (self.until_upkeep / INTERVAL) as u32;
+        if !self.is_live() && self.store.packets.bytes > LARGE_FILE {
+            self.flooded_until = Arrival(u64::MAX);
+        } else if self.is_live()
+            && self.now.since(std::mem::replace(&mut self.last_upkeep, self.now)) < flood_time
+        {
+            self.flooded_until = self.now.plus(flood_time);
+        }
     }
 
     fn retire(&mut self, id: TargetId) {

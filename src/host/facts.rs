@@ -14,32 +14,52 @@ pub trait Ledger {
 /// Batches samples on their way to a [`Ledger`], so that the per-sample path makes no calls.
 pub struct Facts<'a> {
     ledger: &'a mut dyn Ledger,
-    batch: &'a mut Vec<Sample>,
+    batch: &'a mut [Sample],
+    len: usize,
     /// The packet being read, which findings are linked to.
     pub packet: Option<PacketNo>,
     pub now: Arrival,
 }
 
-impl<'a> Facts<'a> {
-    /// Many rows even of 600 counters, and small enough to stay in the second-level cache.
-    const BATCH: usize = 8192;
+/// Scratch space for [`Facts`], to be reused from call to call.
+pub struct Batch(Box<[Sample]>);
 
-    /// `batch` is scratch space, to be reused from call to call.
-    pub fn new(ledger: &'a mut dyn Ledger, batch: &'a mut Vec<Sample>, now: Arrival) -> Self {
-        Self { ledger, batch, packet: None, now }
+impl Batch {
+    /// Many rows even of 600 counters, and small enough to stay in the second-level cache.
+    const LEN: usize = 8192;
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self(vec![Sample::default(); Self::LEN].into())
+    }
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(ledger: &'a mut dyn Ledger, batch: &'a mut Batch, now: Arrival) -> Self {
+        Self { ledger, batch: &mut batch.0, len: 0, packet: None, now }
     }
 
     #[inline(always)]
     pub(super) fn sample(&mut self, series: SeriesId, time: Timestamp, raw: i64) {
-        self.samples([Sample { series, time, raw }]);
+        self.try_samples(1, |room| {
+            room[0] = Sample { series, time, raw };
+            true
+        });
     }
 
+    /// Lets `fill` write `count` samples in place, and keeps them if it returns true.
     #[inline(always)]
-    pub(super) fn samples(&mut self, samples: impl IntoIterator<Item = Sample>) {
-        self.batch.extend(samples);
-        if self.batch.len() >= Self::BATCH {
+    pub(super) fn try_samples(&mut self, count: usize, fill: impl FnOnce(&mut [Sample]) -> bool) -> bool {
+        if self.len + count > self.batch.len() {
             self.flush();
         }
+        let end = self.len + count;
+        let is_filled = self.batch.get_mut(self.len..end).is_some_and(fill);
+        if is_filled {
+            self.len = end;
+        }
+        is_filled
     }
 
     pub fn tell(&mut self, fact: Fact<'_>) {
@@ -72,9 +92,8 @@ impl<'a> Facts<'a> {
 
     #[inline(never)]
     fn flush(&mut self) {
-        if !self.batch.is_empty() {
-            self.ledger.samples(self.batch);
-            self.batch.clear();
+        if self.len > 0 {
+            self.ledger.samples(&self.batch[..std::mem::take(&mut self.len)]);
         }
     }
 }

@@ -13,7 +13,7 @@ mod roster;
 
 use std::sync::Arc;
 
-pub use facts::{Facts, Ledger};
+pub use facts::{Batch, Facts, Ledger};
 
 use crate::model::{Abilities, Arrival, Channel, Command, ConnId, Protocol, Refusal, Selection};
 use crate::wire::{Dissector, Run};

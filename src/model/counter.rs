@@ -121,7 +121,7 @@ impl Counter {
 }
 
 /// One value, before the multiplier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sample {
     pub series: SeriesId,
     pub time: Timestamp,

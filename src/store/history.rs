@@ -231,6 +231,32 @@ impl History {
         }
     }
 
+    /// Takes `count` values that add up to `sum` as one stretch, which ends at `last`.
+    #[inline]
+    pub(super) fn skim(
+        &mut self,
+        last: Point,
+        (min, max): (f64, f64),
+        (sum, count): (f64, usize),
+        depth: usize,
+    ) {
+        /// How many skimmed values weigh as much as one point.
+        const WEIGHT: usize = 32;
+        if min > max {
+            return;
+        }
+        let covered = last.time.saturating_sub(self.last.time) as f64;
+        let area = if self.is_rate() { sum * 1e9 } else { sum / count as f64 * covered };
+        self.first.open.merge(&Summary { start: self.last.time, end: last.time, min, max, area, covered });
+        // The points must be the newest values, without a break.
+        self.points.clear();
+        (self.last, self.has_evicted) = (last, true);
+        self.first.members += count.div_ceil(WEIGHT).min((FAN - self.first.members).into()) as u8;
+        if self.first.members == FAN {
+            self.close_first(depth / LEVEL_SHARE);
+        }
+    }
+
     #[inline(always)]
     fn between(&self, before: Point, point: Point) -> Summary {
         let is_joined = before.time != i64::MIN && (self.is_rate() || !before.value.is_nan());
@@ -267,9 +293,18 @@ impl History {
         }
     }
 
-    /// The last `count` values up to `end`, oldest first; `None` for a gap.
+    /// The last `count` values up to `end`, oldest first; `None` for a gap. After a flood, the last peaks.
     pub fn recent(&self, count: usize, end: Timestamp) -> Vec<Option<f64>> {
-        let end = self.points.partition_point(|point| point.time <= end.0);
+        let (end, until) = (self.points.partition_point(|point| point.time <= end.0), end);
+        if end == 0 {
+            let end = self.first.closed.partition_point(|summary| summary.end <= until.0);
+            return self
+                .first
+                .closed
+                .range(end.saturating_sub(count)..end)
+                .map(|summary| Some(summary.max))
+                .collect();
+        }
         let points = self.points.range(end.saturating_sub(count)..end);
         points.map(|point| Some(point.value).filter(|value| !value.is_nan())).collect()
     }

@@ -77,6 +77,8 @@ pub struct Store {
 pub struct Depths {
     points: usize,
     spans: usize,
+    /// Keep only summaries. Zooming in reads the packets again.
+    is_flooded: bool,
 }
 
 impl Subject {
@@ -94,8 +96,12 @@ impl Subject {
         let (stats, histories) = (&mut self.target.stats, &mut self.histories);
         columns.split(samples, stats.len(), |series, column, points| {
             let stats = &mut stats[series.index()];
-            if let Some(history) = histories.get_mut(series.index()) {
-                stats.plot(column, history, depths.points, points);
+            match histories.get_mut(series.index()) {
+                Some(history) if depths.is_flooded && stats.is_running() => {
+                    return stats.add_and_skim(column, history, depths.points);
+                }
+                Some(history) => stats.plot(column, history, depths.points, points),
+                None => {}
             }
             stats.add(column);
         });
@@ -155,8 +161,8 @@ impl Store {
         self.memory
     }
 
-    pub fn depths(&self) -> Depths {
-        self.depths
+    pub fn depths(&self, is_flooded: bool) -> Depths {
+        Depths { is_flooded, ..self.depths }
     }
 
     pub fn target(&self, id: TargetId) -> Option<&Target> {
@@ -179,6 +185,7 @@ impl Store {
         let depths = Depths {
             points: History::depth_within(memory / 4 / charted.sum::<usize>().max(8)),
             spans: Profile::spans_within(memory / 16 / profiles.max(1)),
+            is_flooded: false,
         };
         if depths.points < self.depths.points || depths.spans < self.depths.spans {
             for subject in self.subjects.values_mut() {

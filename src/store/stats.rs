@@ -50,17 +50,55 @@ impl Stats {
         self.restarted = true;
     }
 
+    pub(super) fn is_running(&self) -> bool {
+        !self.restarted
+    }
+
     #[inline(always)]
     pub(super) fn add(&mut self, values: Values<'_>) {
         if self.restarted {
             values.take(1).for_each(|(time, raw)| self.add_backlog(time, raw));
         }
+        self.fold(values, |_, _| {});
+    }
+
+    #[inline(always)]
+    fn fold(&mut self, values: Values<'_>, mut also: impl FnMut(Timestamp, i64)) {
         let Self { mut count, mut sum, mut min, mut max, mut last, .. } = *self;
         for (time, raw) in values {
             (count, sum, min, max, last) =
                 (count + 1, sum + i128::from(raw), min.min(raw), max.max(raw), (time, raw));
+            also(time, raw);
         }
         (self.count, self.sum, self.min, self.max, self.last) = (count, sum, min, max, last);
+    }
+
+    /// Adds values to a running series, and charts them as one stretch instead of as points.
+    #[inline(never)]
+    pub(super) fn add_and_skim(&mut self, values: Values<'_>, history: &mut History, depth: usize) {
+        let (count, sum, mut newest) = (self.count, self.sum, history.newest());
+        let (mut low, mut high, mut shown, mut carried) =
+            (f64::INFINITY, f64::NEG_INFINITY, self.shown, self.carried);
+        // No value here is NaN, and plain comparisons are much cheaper than `f64::min`.
+        let mut show = |value: f64| {
+            (low, high, shown) =
+                (if value < low { value } else { low }, if value > high { value } else { high }, value)
+        };
+        if history.is_rate() {
+            self.fold(values, |time, raw| {
+                rate(time, raw, &mut newest, &mut carried).into_iter().for_each(&mut show)
+            });
+        } else {
+            self.fold(values, |_, raw| show(raw as f64));
+            newest = newest.max(self.last.0.0);
+        }
+        // One column's sum fits in 64 bits for all but absurd values, and converts much faster so.
+        let (count, sum) = (
+            (self.count - count) as usize,
+            i64::try_from(self.sum - sum).map_or_else(|_| (self.sum - sum) as f64, |sum| sum as f64),
+        );
+        (self.shown, self.carried) = (shown, carried);
+        history.skim(Point { time: newest, value: shown }, (low, high), (sum, count), depth);
     }
 
     #[cold]
@@ -76,7 +114,7 @@ impl Stats {
     /// Charts values that are about to be [added](Self::add). `points` is scratch space.
     ///
     /// A value from the past, as threads that report late give, is put at the newest time.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn plot(
         &mut self,
         mut values: Values<'_>,
@@ -93,17 +131,10 @@ impl Stats {
         let (mut newest, mut carried, mut gathered) =
             (history.newest(), self.carried, std::mem::take(points));
         gathered.clear();
-        for (Timestamp(time), raw) in values {
-            if !is_rate {
-                newest = newest.max(time);
-                gathered.push(Point { time: newest, value: raw as f64 });
-            } else if time > newest {
-                let amount = std::mem::take(&mut carried).wrapping_add(raw);
-                let span = time.wrapping_sub(std::mem::replace(&mut newest, time));
-                gathered.push(Point { time, value: amount as f64 * 1e9 / span as f64 });
-            } else {
-                carried = carried.wrapping_add(raw);
-            }
+        for (time, raw) in values {
+            let value = if is_rate { rate(time, raw, &mut newest, &mut carried) } else { Some(raw as f64) };
+            newest = newest.max(time.0);
+            gathered.extend(value.map(|value| Point { time: newest, value }));
         }
         (self.shown, self.carried) = (gathered.last().map_or(self.shown, |point| point.value), carried);
         history.extend(&gathered, depth);
@@ -124,4 +155,13 @@ impl Stats {
         let nanos = self.last.0.since(self.first.0).saturating_sub(self.unrated_ns);
         (nanos > 0).then(|| (self.sum - self.unrated_sum) as f64 * 1e9 / nanos as f64)
     }
+}
+
+/// A delta per second since `newest`. One that is no later is carried over to the next.
+#[inline(always)]
+fn rate(Timestamp(time): Timestamp, raw: i64, newest: &mut i64, carried: &mut i64) -> Option<f64> {
+    *carried = carried.wrapping_add(raw);
+    (time > *newest).then(|| {
+        std::mem::take(carried) as f64 * 1e9 / time.wrapping_sub(std::mem::replace(newest, time)) as f64
+    })
 }

@@ -3,7 +3,6 @@
 use super::{ByteOrder, Problem, Result, Sink, Value, WireError, packed};
 
 /// A position in a packet. Each read names its field and reports it to the sink.
-#[derive(Clone, Copy)]
 pub struct Reader<'a, S> {
     packet: &'a [u8],
     /// The unread part of the current region, which ends at `end`.

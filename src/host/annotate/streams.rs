@@ -8,8 +8,8 @@ use crate::host::Facts;
 use crate::host::keys::{Keys, Lane};
 use crate::host::roster::Roster;
 use crate::model::text::clean;
-use crate::model::{CounterInfo, Fact, FindingKind, Interpolation, PacketNo};
-use crate::wire::annotate::{self, Definition, Greeting, Message};
+use crate::model::{CounterInfo, Direction, Fact, FindingKind, Interpolation, PacketNo};
+use crate::wire::annotate::{self, Definition, Greeting, Message, Reading};
 use crate::wire::{ByteOrder, Framing, Packet, Reader, Run};
 
 const MAX_PROCESSES: usize = 1024;
@@ -49,47 +49,37 @@ impl Streams {
 
     /// Reads a run that came on a socket. Returns the keys that it defined, with their names.
     pub fn observe(&mut self, source: i64, run: &Run<'_>, context: Context<'_, '_>) -> Vec<(i64, String)> {
-        self.read(source, run.framing, run.packets().map(|(number, packet)| (Some(number), packet)), context)
+        self.read(source, run.framing, run.bytes, Some(run.first), context)
     }
 
-    /// Reads packets of one framing, each with the number that findings should be linked to.
-    #[inline(always)]
-    pub fn read<'p>(
+    /// Reads whole packets. Without the number of the `first`, they are inside the current packet.
+    pub fn read(
         &mut self,
         source: i64,
         framing: Framing,
-        mut packets: impl Iterator<Item = (Option<PacketNo>, Packet<'p>)>,
+        bytes: &[u8],
+        first: Option<PacketNo>,
         context: Context<'_, '_>,
     ) -> Vec<(i64, String)> {
         let Context { roster, global_keys, shift_ns, facts } = context;
-        let mut defined = Vec::new();
-        if let Some((number, packet)) =
-            (framing == Framing::AnnotateGreeting).then(|| packets.next()).flatten()
-        {
-            facts.packet = number;
-            self.greet(source, packet, facts);
+        let (mut defined, packet) = (Vec::new(), |bytes| Packet { framing, direction: Direction::In, bytes });
+        if framing == Framing::AnnotateGreeting {
+            facts.packet = first.or(facts.packet);
+            self.greet(source, packet(bytes), facts);
         }
         let Some(who) = self.greeting(source).filter(|_| framing == Framing::Annotate) else {
             return defined;
         };
         let Some(process) = self.processes.get_mut(&who.pid) else { return defined };
         let keys = if who.global_keys { global_keys } else { &mut process.keys };
-        for (number, packet) in packets {
-            facts.packet = number;
-            match annotate::read(&mut Reader::quiet(packet.bytes, ByteOrder::Little)) {
-                Ok(Message::Value { time, core, key, value }) => {
-                    let lane = Lane { core: core as u32, thread: 0 };
-                    let time = time.plus(shift_ns);
-                    match keys.series(key, lane) {
-                        Some(series) => facts.sample(series, time, value),
-                        None => process.strays.take(
-                            Stray { key, lane, time, value },
-                            who.global_keys,
-                            keys,
-                            roster,
-                            facts,
-                        ),
-                    }
+        let (mut packets, mut nth) = (bytes, 0);
+        while let Some((values, other)) = take_values(&mut packets, keys, shift_ns, facts) {
+            facts.packet = first.map(|first| first.plus(nth + values)).or(facts.packet);
+            nth += values + 1;
+            match annotate::read(&mut Reader::quiet(other, ByteOrder::Little)) {
+                Ok(Message::Value(Reading { time, core, key, value })) => {
+                    let stray = Stray { key, lane: lane(core), time: time.plus(shift_ns), value };
+                    process.strays.take(stray, who.global_keys, keys, roster, facts);
                 }
                 Ok(Message::Definition(definition)) => {
                     let info = describe(&definition);
@@ -100,8 +90,8 @@ impl Streams {
                         facts.tell(Fact::Keep);
                     }
                 }
-                Ok(other) => process.marks.read(other, who.tid, shift_ns, facts),
-                Err(error) => facts.malformed(packet, error),
+                Ok(message) => process.marks.read(message, who.tid, shift_ns, facts),
+                Err(error) => facts.malformed(packet(other), error),
             }
         }
         defined
@@ -137,6 +127,33 @@ impl Streams {
         let mut sources = Vec::from_iter(self.greetings.keys().copied());
         sources.sort_unstable();
         sources.into_iter().for_each(|source| self.close(source, roster, facts));
+    }
+}
+
+#[inline(always)]
+fn lane(core: i64) -> Lane {
+    Lane { core: core as u32, thread: 0 }
+}
+
+/// Takes values of known series up to the first packet that is anything else. Returns how many, and that packet.
+#[inline(never)]
+fn take_values<'p>(
+    packets: &mut &'p [u8],
+    keys: &Keys,
+    shift_ns: i64,
+    facts: &mut Facts<'_>,
+) -> Option<(u64, &'p [u8])> {
+    let (mut rest, mut taken) = (Framing::Annotate.packets(packets), 0);
+    loop {
+        let bytes = rest.next()?;
+        let Some((reading, series)) = annotate::read_value(bytes)
+            .and_then(|value| Some((value, keys.series(value.key, lane(value.core))?)))
+        else {
+            *packets = rest.rest();
+            return Some((taken, bytes));
+        };
+        facts.sample(series, reading.time.plus(shift_ns), reading.value);
+        taken += 1;
     }
 }
 

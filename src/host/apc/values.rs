@@ -11,9 +11,9 @@ use crate::host::annotate::{Context, Streams};
 use crate::host::keys::Lane;
 use crate::host::roster::Roster;
 use crate::model::text::clean;
-use crate::model::{Direction, Fact, FindingKind, SeriesId, Timestamp, units};
+use crate::model::{Fact, FindingKind, SeriesId, Timestamp, units};
 use crate::wire::apc::{Attribute, Dialect, PerfSample, Summary, Visitor};
-use crate::wire::{Framing, Packet, Piece, Splitter, annotate};
+use crate::wire::{Framing, Piece, Splitter, annotate};
 
 const MAX_SOURCES: usize = 1024;
 /// What the unfinished annotate messages of all sources may hold between them.
@@ -184,19 +184,17 @@ impl Visitor for Frame<'_, '_> {
             );
         }
         let splitter = sources.entry(source).or_insert_with(|| Splitter::new(Framing::AnnotateGreeting));
-        let (number, before) = (facts.packet, splitter.partial().len());
+        let before = splitter.partial().len();
         let is_annotate =
             splitter.framing() == Framing::Annotate || bytes.starts_with(annotate::GREETING_START);
         splitter.feed(bytes, |piece| match piece {
             Piece::Packets { framing, bytes, .. } => {
-                let packets = framing
-                    .packets(bytes)
-                    .map(|bytes| (number, Packet { framing, direction: Direction::In, bytes }));
                 let Catalog { roster, keys: global_keys, .. } = catalog;
                 streams.read(
                     source,
                     framing,
-                    packets,
+                    bytes,
+                    None,
                     Context { roster, global_keys, shift_ns: clock.annotate, facts },
                 );
             }

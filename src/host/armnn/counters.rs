@@ -149,32 +149,47 @@ impl Counters {
         self.roster.restart_all(facts);
     }
 
+    /// Takes a capture that has the uids of the one before and comes on time, as nearly all do.
+    /// False leaves any other untouched, for [`capture`](Self::capture).
     #[inline(always)]
-    pub fn capture(&mut self, r: &mut Reader<'_, ()>, facts: &mut Facts<'_>) -> Result<()> {
-        let (time, _) = counters::capture_head(r, false)?;
-        // Nearly always it has the uids of the capture before, whose series are known.
-        if let Some(values) = counters::capture_values(r)
-            && values.len() == self.last_series.len()
-            && values.clone().zip(&self.last_series).all(|((uid, _), (last, _))| uid == *last)
-            && let Some(&(_, first)) = self.last_series.first()
-        {
-            if !self.keeps_pace(first, time, facts) {
-                self.last_series.iter().for_each(|(_, series)| facts.tell(Fact::Restart(*series)));
-            }
-            let samples = values.zip(&self.last_series);
-            facts.samples(samples.map(|((_, raw), (_, series))| Sample {
-                series: *series,
-                time,
-                raw: raw.into(),
-            }));
-            return Ok(());
+    pub fn routine_capture(&mut self, mut r: Reader<'_, ()>, facts: &mut Facts<'_>) -> bool {
+        let (Ok((time, _)), Some((_, first))) =
+            (counters::capture_head(&mut r, false), self.last_series.first())
+        else {
+            return false;
+        };
+        let pace = &mut self.paces[first.index()];
+        let longest = if self.longest_ns > 0 { self.longest_ns } else { i64::MAX };
+        let is_on_time = pace.epoch == self.epoch
+            && pace.captures_in_epoch > 2
+            && pace.last.is_some_and(|last| (0..=longest).contains(&time.since(last)));
+        let Some(values) = counters::capture_values(&r)
+            .filter(|values| is_on_time && values.len() == self.last_series.len())
+        else {
+            return false;
+        };
+        let is_taken = facts.try_samples(
+            self.last_series.len(),
+            #[inline(always)]
+            |room| {
+                let mut differences = 0;
+                for ((sample, (uid, raw)), (last_uid, series)) in
+                    room.iter_mut().zip(values).zip(&self.last_series)
+                {
+                    (*sample, differences) =
+                        (Sample { series: *series, time, raw: raw.into() }, differences | uid ^ last_uid);
+                }
+                differences == 0
+            },
+        );
+        if is_taken {
+            pace.last = Some(time);
         }
-        self.other_capture(*r, time, facts)
+        is_taken
     }
 
-    #[inline(never)]
-    fn other_capture(&mut self, mut r: Reader<'_, ()>, time: Timestamp, facts: &mut Facts<'_>) -> Result<()> {
-        let (r, mut follows_on) = (&mut r, None);
+    pub fn capture(&mut self, r: &mut Reader<'_, ()>, facts: &mut Facts<'_>) -> Result<()> {
+        let ((time, _), mut follows_on) = (counters::capture_head(r, false)?, None);
         self.last_series.clear();
         while let Some((uid, raw)) = counters::capture_value(r)? {
             let Some(series) = self.series(uid).or_else(|| self.add_unlisted(uid, facts)) else { continue };

@@ -35,6 +35,8 @@ pub struct Armnn {
     acked: bool,
     /// What we last asked of the timeline, if anything.
     timeline_asked: Option<bool>,
+    /// That of the last capture that there was nothing wrong with.
+    routine_header: Option<[u8; HEADER_LEN]>,
     counters: Counters,
     exchange: Exchange,
     timeline: Timeline,
@@ -46,7 +48,7 @@ impl Armnn {
         Self { welcome, ..Self::default() }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn read(&mut self, packet: Packet<'_>, facts: &mut Facts<'_>) -> any::Result<()> {
         let r = &mut Reader::quiet(packet.bytes, self.order);
         let header = wire::header(r)?;
@@ -54,11 +56,15 @@ impl Armnn {
         let is_listed = layout.is_some_and(|layout| self.dialect.version(layout).is_some());
         if !is_listed || self.max_data_length.is_some_and(|most| packet.bytes.len() > most) {
             self.check(header, packet, facts);
+        } else if (layout, packet.direction, r.position())
+            == (Some(Layout::PeriodicCapture), Direction::In, HEADER_LEN)
+        {
+            self.routine_header = packet.bytes.first_chunk().copied();
         }
         match (layout, packet.direction) {
             (Some(Layout::PeriodicCapture), Direction::In) => self.counters.capture(r, facts),
-            (Some(layout), Direction::In) => self.read_from_target(layout, *r, facts),
-            (Some(layout), Direction::Out) => self.read_from_host(layout, *r, facts),
+            (Some(layout), Direction::In) => self.read_from_target(layout, r, facts),
+            (Some(layout), Direction::Out) => self.read_from_host(layout, r, facts),
             (None, _) => Ok(()),
         }
     }
@@ -94,14 +100,12 @@ impl Armnn {
         }
     }
 
-    #[inline(never)]
     fn read_from_target(
         &mut self,
         layout: Layout,
-        mut r: Reader<'_, ()>,
+        r: &mut Reader<'_, ()>,
         facts: &mut Facts<'_>,
     ) -> any::Result<()> {
-        let r = &mut r;
         match layout {
             Layout::Metadata if r.is_empty() && self.phase == Phase::Connected => {
                 facts.find(
@@ -143,11 +147,10 @@ impl Armnn {
         Ok(())
     }
 
-    #[inline(never)]
     fn read_from_host(
         &mut self,
         layout: Layout,
-        mut r: Reader<'_, ()>,
+        r: &mut Reader<'_, ()>,
         facts: &mut Facts<'_>,
     ) -> any::Result<()> {
         match layout {
@@ -158,7 +161,7 @@ impl Armnn {
             }
             Layout::RequestDirectory => self.exchange.expect_directory(facts),
             Layout::PeriodicSelection => {
-                let selection = wire::counters::periodic_selection(&mut r)?;
+                let selection = wire::counters::periodic_selection(r)?;
                 facts.tell(Fact::Asked(&selection));
                 self.exchange.expect_echo(selection, facts);
             }
@@ -243,6 +246,13 @@ impl Host for Armnn {
             self.order = run.framing.order();
         }
         for (number, packet) in run.packets() {
+            if let Some((header, body)) = packet.bytes.split_first_chunk()
+                && self.routine_header == Some(*header)
+                && run.direction == Direction::In
+                && self.counters.routine_capture(Reader::quiet(body, self.order), facts)
+            {
+                continue;
+            }
             facts.packet = Some(number);
             if let Err(error) = self.read(packet, facts) {
                 facts.malformed(packet, error);

@@ -185,7 +185,8 @@ impl Charts {
         };
         let blank = || Plot { columns: vec![None; columns], is_coarse: false };
         let mut plots: Vec<_> = charted.iter().map(|series| plot(series).unwrap_or_else(blank)).collect();
-        if self.end.is_none() || !plots.iter().any(|plot| plot.is_coarse) {
+        let is_moving = self.end.is_none() && data.frozen.is_none() && target.phase != Phase::Closed;
+        if is_moving || !plots.iter().any(|plot| plot.is_coarse) {
             return plots;
         }
         let counters =

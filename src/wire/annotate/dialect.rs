@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Message;
+use super::{Message, Reading};
 use crate::append;
 use crate::model::text::clean;
 use crate::model::units;
@@ -61,7 +61,7 @@ impl Dissector for Dialect {
 impl Dialect {
     fn summarise_message(&self, message: Message<'_>, out: &mut String) -> Told {
         match message {
-            Message::Value { time, core, key, value } => {
+            Message::Value(Reading { time, core, key, value }) => {
                 self.counters.push_value(out, key, value);
                 if core != 0 {
                     append!(out, "core {core}, ");

@@ -1,7 +1,7 @@
 //! The layout of every annotate message.
 
 use crate::model::{Class, Kind, Timestamp};
-use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
+use crate::wire::{ByteOrder, Problem, Reader, Result, Sink, Value, WireError};
 
 pub(super) const TEXT: u8 = 0x01;
 const COLOURED_TEXT: u8 = 0x02;
@@ -47,13 +47,7 @@ pub fn kind_of(code: u8) -> Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Message<'a> {
-    /// A counter's value or, for an activity counter, its new state.
-    Value {
-        time: Timestamp,
-        core: i64,
-        key: i64,
-        value: i64,
-    },
+    Value(Reading),
     Definition(Definition<'a>),
     Text {
         time: Timestamp,
@@ -117,27 +111,41 @@ pub struct Job<'a> {
     pub text: &'a [u8],
 }
 
+/// A counter's value or, for an activity counter, its new state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reading {
+    pub time: Timestamp,
+    pub core: i64,
+    pub key: i64,
+    pub value: i64,
+}
+
+/// Reads a message if it is a whole value, as nearly all are, without the cost of [`read`]'s others.
 #[inline(always)]
-pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
-    let code = r.envelope("length", |code| kind_of(code).name)?;
-    if code != VALUE && code != ACTIVITY {
-        return other(r, code);
-    }
+pub fn read_value(packet: &[u8]) -> Option<Reading> {
+    let r = &mut Reader::quiet(packet, ByteOrder::Little);
+    let code = r.envelope("length", |_| "").ok().filter(|code| [VALUE, ACTIVITY].contains(code))?;
+    reading(r, code).ok().filter(|_| r.is_empty())
+}
+
+#[inline(always)]
+fn reading<S: Sink>(r: &mut Reader<'_, S>, code: u8) -> Result<Reading> {
     let (time, core, key) = (time(r)?, r.packed("core")?, r.packed_as("key", Value::Counter)?);
     let value = r.packed(if code == VALUE { "value" } else { "activity" })?;
     if code == ACTIVITY {
         r.packed("tid")?;
     }
-    r.finish().map(|()| Message::Value { time, core, key, value })
+    Ok(Reading { time, core, key, value })
 }
 
-#[inline(never)]
-fn other<'a, S: Sink>(r: &mut Reader<'a, S>, code: u8) -> Result<Message<'a>> {
+pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
+    let code = r.envelope("length", |code| kind_of(code).name)?;
     let coloured_text = |r: &mut Reader<'a, S>, has_colour: bool| {
         has_colour.then(|| colour(r)).transpose()?;
         r.rest_text("text")
     };
     let message = match code {
+        VALUE | ACTIVITY => Message::Value(reading(r, code)?),
         TEXT | COLOURED_TEXT => Message::Text {
             time: time(r)?,
             channel: r.packed("channel")?,

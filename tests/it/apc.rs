@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
+use gatorscope::wire::apc::{Block, FrameType, Summary};
+use gatorscope::wire::packed;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -170,4 +172,31 @@ fn captures_survive_our_own_folders_and_recordings() {
         }
         exercise::inspect(load(&[shared(&name)], HISTORY));
     }
+}
+
+/// As gatord 7.8 lays out a system-wide capture: an identifier, a thread and a time, and nothing to count.
+#[test]
+fn a_bare_perf_sample_stands_for_its_attributes_period() {
+    let frame =
+        |kind: FrameType, body: &[u8]| [&(1 + body.len() as u32).to_le_bytes(), &[kind.0][..], body].concat();
+    let attribute =
+        |flags: u64| [96 << 32, 0, 16, 0x1_0006, 0, flags, 0, 0, 0, 0, 0, 0].map(u64::to_le_bytes);
+    let (by_count, by_frequency) = (attribute(0).concat(), attribute(1 << 10).concat());
+    let mut attrs = Block::default();
+    attrs.attribute(&by_count, 44).attribute(&by_frequency, 46).keys(&[(374, 44), (375, 46)]);
+    let mut samples = Vec::new();
+    for (id, time) in [(374, 10), (375, 20), (374, 30), (374, 40)] {
+        packed::encode_all(&mut samples, [32 << 48 | 9, id, 72, time]);
+    }
+    let file = [
+        frame(FrameType::SUMMARY, Block::default().summary(&Summary::default()).bytes()),
+        frame(FrameType::PERF_ATTRS, &[&[0], attrs.bytes()].concat()),
+        frame(FrameType::PERF_DATA, &[&[0][..], &(samples.len() as u32).to_le_bytes(), &samples].concat()),
+    ];
+    let ours = report(&[Scratch::new().write("data", file.concat())]).remove(0);
+    let [counted] = items(&ours["counters"]) else { panic!("{}", ours["counters"]) };
+    assert_eq!(
+        [&counted["id"], &counted["raw_sum"], &counted["estimate"]],
+        [&json!(44), &json!(48), &json!(true)]
+    );
 }

@@ -31,6 +31,10 @@ const NAMES: [&str; 15] = [
     "module build id",
 ];
 
+/// Bits of an attribute's flags.
+const INHERIT: u64 = 1 << 1;
+const BY_FREQUENCY: u64 = 1 << 10;
+
 /// The parts of a `perf_event_attr` that say how its samples are laid out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attribute {
@@ -38,6 +42,8 @@ pub struct Attribute {
     pub read_format: u64,
     /// Each thread then has running totals of its own.
     pub inherit: bool,
+    /// The events between samples, unless the kernel varies that to keep a frequency.
+    pub fixed_period: Option<u64>,
 }
 
 pub(super) fn read<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
@@ -99,12 +105,12 @@ fn attribute<S: Sink>(r: &mut Reader<'_, S>) -> Result<Attribute> {
     let size = r.order().word_at(r.peek(), 4).unwrap_or(u32::MAX);
     r.within("perf_event_attr", size as usize, |r| {
         r.u32("type").and_then(|_| r.u32("size"))?;
-        r.u64_as("config", Value::Hex).and_then(|_| r.u64("sample period"))?;
-        let attribute = Attribute {
-            sample_type: r.u64_as("sample type", Value::Hex)?,
-            read_format: r.u64_as("read format", Value::Hex)?,
-            inherit: r.u64_as("flags", Value::Hex)? & 2 != 0,
-        };
+        let period = r.u64_as("config", Value::Hex).and_then(|_| r.u64("sample period"))?;
+        let sample_type = r.u64_as("sample type", Value::Hex)?;
+        let read_format = r.u64_as("read format", Value::Hex)?;
+        let flags = r.u64_as("flags", Value::Hex)?;
+        let fixed_period = Some(period).filter(|period| *period > 0 && flags & BY_FREQUENCY == 0);
+        let attribute = Attribute { sample_type, read_format, inherit: flags & INHERIT != 0, fixed_period };
         r.rest("other fields");
         Ok(attribute)
     })

@@ -176,7 +176,8 @@ impl<S: Sink> Record<'_, '_, S> {
         let own_id = self.word_if(has, sample::ID, "id")?.or(identifier);
         self.word_if(has, sample::STREAM_ID, "stream id")?;
         self.word_if(has, sample::CPU, "cpu")?;
-        let period = self.word_if(has, sample::PERIOD, "period")?;
+        // A system-wide capture of gatord 7.8 has only the attribute's period.
+        let period = self.word_if(has, sample::PERIOD, "period")?.or(attribute.fixed_period);
         let thread = if attribute.inherit { thread } else { 0 };
         let sample = PerfSample { time: Timestamp(time as i64), cpu, thread };
         if has & sample::READ != 0 {

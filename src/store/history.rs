@@ -191,6 +191,26 @@ impl History {
         self.last.time
     }
 
+    /// The newest level, or the rate of the last half second: at a short period, one sample's is often 0.
+    pub(super) fn reading(&self) -> f64 {
+        const STEADY_NS: i64 = 500_000_000;
+        const MOST_POINTS: usize = 64;
+        let (mut area, mut after) = (0.0, self.last);
+        for before in self.points.iter().rev().skip(1).take(MOST_POINTS) {
+            if !self.is_rate()
+                || after.value.is_nan()
+                || self.last.time.saturating_sub(after.time) >= STEADY_NS
+            {
+                break;
+            }
+            (area, after) = (area + after.value * after.time.saturating_sub(before.time) as f64, *before);
+        }
+        match self.last.time.saturating_sub(after.time) {
+            0 => self.last.value,
+            nanos => area / nanos as f64,
+        }
+    }
+
     pub(super) fn push_gap(&mut self, time: Timestamp, depth: usize) {
         self.last = Point { time: time.0.max(self.last.time), value: f64::NAN };
         push_within(&mut self.points, self.last, depth, &mut self.has_evicted);

@@ -92,11 +92,7 @@ impl Stats {
             self.fold(values, |_, raw| show(raw as f64));
             newest = newest.max(self.last.0.0);
         }
-        // One column's sum fits in 64 bits for all but absurd values, and converts much faster so.
-        let (count, sum) = (
-            (self.count - count) as usize,
-            i64::try_from(self.sum - sum).map_or_else(|_| (self.sum - sum) as f64, |sum| sum as f64),
-        );
+        let (count, sum) = ((self.count - count) as usize, to_float(self.sum - sum));
         (self.shown, self.carried) = (shown, carried);
         history.skim(Point { time: newest, value: shown }, (low, high), (sum, count), depth);
     }
@@ -136,12 +132,12 @@ impl Stats {
             newest = newest.max(time.0);
             gathered.extend(value.map(|value| Point { time: newest, value }));
         }
-        (self.shown, self.carried) = (gathered.last().map_or(self.shown, |point| point.value), carried);
         history.extend(&gathered, depth);
+        (self.shown, self.carried) = (gathered.last().map_or(self.shown, |_| history.reading()), carried);
         *points = gathered;
     }
 
-    /// The latest level or, for a delta, rate per second. Known only where history is kept.
+    /// The latest level or, for a delta, recent rate per second. Known only where history is kept.
     pub fn shown(&self) -> Option<f64> {
         Some(self.shown).filter(|shown| !shown.is_nan())
     }
@@ -155,6 +151,13 @@ impl Stats {
         let nanos = self.last.0.since(self.first.0).saturating_sub(self.unrated_ns);
         (nanos > 0).then(|| (self.sum - self.unrated_sum) as f64 * 1e9 / nanos as f64)
     }
+}
+
+/// In two halves, which the processor converts itself; `as f64` is a slow library call.
+#[inline(always)]
+fn to_float(sum: i128) -> f64 {
+    let low = sum as i64;
+    ((sum - i128::from(low)) >> 64) as i64 as f64 * 2_f64.powi(64) + low as f64
 }
 
 /// A delta per second since `newest`. One that is no later is carried over to the next.

@@ -80,3 +80,19 @@ fn zooming_into_the_past_reads_the_samples_again() {
     // Thirteen halvings leave 73 ms, whose middle is in the period that the fourth delta covers.
     Console::new(&engine.into_shared(), 80, 24).press("2+++++++++++++gl").shows("Inferences run  400/s");
 }
+
+#[test]
+fn the_latest_rate_is_steady_when_most_samples_are_empty() {
+    let engine = sampled((0..203).map(|tick| capture(10 * tick, &[(4, u32::from(tick % 5 == 0))])), HISTORY);
+    assert_eq!(only(&engine).target.stats[4].shown(), Some(20.0));
+}
+
+#[test]
+fn a_flood_keeps_its_spikes_and_its_mean() {
+    let value = |tick| if tick == 250_000 { 1000 } else { 1 };
+    let engine = sampled((0..300_000).map(|tick| capture(10 * tick, &[(4, value(tick))])), HISTORY);
+    let window = Window { start: Timestamp(2_499_900_000_000), end: Timestamp(2_500_100_000_000) };
+    assert!(only(&engine).histories[4].plot(window, 100).is_coarse, "only summaries were kept");
+    let columns: Vec<_> = plot(&engine, (10, 2_999_990), 50).into_iter().map(Option::unwrap).collect();
+    assert_eq!((columns[41].max, columns[30].max, columns[30].mean.round()), (100_000.0, 100.0, 100.0));
+}

@@ -76,6 +76,7 @@ const TIMES: [Sort; 4] = [Sort::Mean, Sort::Median, Sort::P99, Sort::Worst];
 /// Runs, total and the share's number; and each of the four times.
 const FIXED: usize = 7 + 8 + 7;
 const TIME: usize = 8;
+const WIDE_BAR: usize = 36;
 
 fn why_empty(target: &Target) -> &'static str {
     match (target.abilities.timeline && target.phase != Phase::Closed, target.timeline) {
@@ -129,7 +130,9 @@ impl Layers {
         let room = inside.width().saturating_sub(FIXED + backend + 2 + TIME * times.len());
         let name =
             rows.iter().map(|row| row.name.width()).max().unwrap_or(0).max(8).min(room.saturating_sub(3));
-        let bar_width = (room - name).min(90);
+        // A wide screen spaces the times out, and keeps them near enough to the names to read across.
+        let time_width = TIME + ((room - name).saturating_sub(WIDE_BAR) / (times.len() + 1)).min(3);
+        let bar_width = (room - name - (time_width - TIME) * (times.len() + 1)).min(WIDE_BAR);
 
         let heading = |sort: Sort, text: String| {
             Span::styled(text, if sort == self.sort { theme.accent().bold() } else { theme.dim() })
@@ -153,10 +156,10 @@ impl Layers {
             heading(Sort::Name, fit(&word(Sort::Name), name) + " "),
             heading(Sort::Backend, fit(&word(Sort::Backend), backend)),
             heading(Sort::Runs, format!("{:>7}", word(Sort::Runs))),
-            heading(Sort::Total, format!("{:>8}", word(Sort::Total))),
+            heading(Sort::Total, format!("{:>time_width$}", word(Sort::Total))),
             Span::styled(format!("{:>7} {:bar_width$}", "share", ""), theme.dim()),
         ];
-        headings.extend(times.iter().map(|sort| heading(*sort, format!("{:>TIME$}", word(*sort)))));
+        headings.extend(times.iter().map(|sort| heading(*sort, format!("{:>time_width$}", word(*sort)))));
         inside.line(0, headings);
 
         let shown = self.rows.window(rows.len(), inside.height().saturating_sub(1));
@@ -164,7 +167,7 @@ impl Layers {
         for (nth, row) in rows[shown.clone()].iter().enumerate() {
             let time = |sort: Sort| {
                 format!(
-                    "{:>TIME$}",
+                    "{:>time_width$}",
                     sort.number(row)
                         .filter(|_| row.timing.runs > 0)
                         .map_or("-".into(), |ns| units::time(ns as f64))

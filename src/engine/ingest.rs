@@ -161,9 +161,11 @@ impl Engine {
     pub(super) fn feed(&mut self, conn: ConnId, direction: Direction, bytes: &[u8]) -> Option<TargetId> {
         let slot = &mut self.links.get_mut(&conn)?.splitters[direction as usize];
         let mut splitter = std::mem::replace(slot, Splitter::new(Framing::Raw));
-        let (framing, held) = (splitter.framing(), splitter.partial().len());
+        let (was_undecided, held) = (splitter.framing() == Framing::ArmnnStart, splitter.partial().len());
+        let mut is_big_endian = false;
         splitter.feed(bytes, |piece| match piece {
             Piece::Packets { framing, bytes, count, is_uniform } => {
+                is_big_endian |= framing == Framing::ArmnnBig;
                 self.take_run(self.next_run(conn, direction, framing, bytes, count), is_uniform);
             }
             Piece::Lost(why) => {
@@ -174,7 +176,7 @@ impl Engine {
         self.partial = self.partial - held + splitter.partial().len();
         let link = self.links.get_mut(&conn)?;
         // The target's byte order holds for what we send too.
-        if framing == Framing::ArmnnStart && splitter.framing() == Framing::ArmnnBig {
+        if was_undecided && (is_big_endian || splitter.framing() == Framing::ArmnnBig) {
             self.partial -= link.splitters[Direction::Out as usize].partial().len();
             link.splitters[Direction::Out as usize] = Splitter::new(Framing::ArmnnBig);
         }

@@ -235,3 +235,17 @@ fn without_the_ack_a_script_decides_when_to_send_it() {
     );
     assert_eq!(rig.findings(), ["no-echo", "unlisted-packet"]);
 }
+
+#[test]
+fn a_target_is_acknowledged_once_whatever_versions_it_declares() {
+    for major in [0, 1, 2] {
+        let mut metadata = packets::metadata(b"odd");
+        metadata.packet_versions.iter_mut().for_each(|(_, version)| *version = Version::new(major, 0, 1));
+        let mut rig = Rig::new(Live::default());
+        rig.connect(&encoder().metadata(&metadata).take());
+        assert_eq!(
+            (rig.writes(), rig.target().phase),
+            (vec![encoder().bare(Layout::Ack).take()], Phase::Active)
+        );
+    }
+}

@@ -31,7 +31,8 @@ pub struct Armnn {
     phase: Phase,
     /// Absent until readable metadata has come.
     max_data_length: Option<usize>,
-    /// Whether any acknowledgement has gone out.
+    /// Whether our own acknowledgement is still to come, and whether any has gone out.
+    will_ack: bool,
     acked: bool,
     /// What we last asked of the timeline, if anything.
     timeline_asked: Option<bool>,
@@ -45,7 +46,7 @@ pub struct Armnn {
 
 impl Armnn {
     pub fn new(welcome: Welcome) -> Self {
-        Self { welcome, ..Self::default() }
+        Self { welcome, will_ack: !welcome.hold_ack, ..Self::default() }
     }
 
     #[inline(never)]

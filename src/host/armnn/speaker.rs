@@ -99,7 +99,8 @@ impl Speaker for Armnn {
     }
 
     fn poll(&mut self, _: &mut Facts<'_>) -> Option<Action> {
-        let owes_ack = self.phase != Phase::Connected && !self.acked && !self.welcome.hold_ack;
+        // Once only, whatever the target's table makes of the packet when it is read back.
+        let owes_ack = self.phase != Phase::Connected && std::mem::take(&mut self.will_ack);
         let bytes = if owes_ack { self.encode(&Command::Ack).ok() } else { self.outbox.pop_front() };
         bytes.map(|bytes| Action::Send(self.conn, bytes))
     }

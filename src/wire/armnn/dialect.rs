@@ -55,9 +55,10 @@ impl Dialect {
     /// The decoder for a packet. One that the table leaves out is read as version 1.
     #[inline(always)]
     pub fn layout(&self, header: Header) -> Option<Layout> {
-        // Metadata carries its own version, and has to be read before there is a table.
+        // Metadata carries its own version, and the acknowledgement is sent whatever the table says.
         Layout::of(header).filter(|layout| {
-            *layout == Layout::Metadata || self.version(*layout).is_none_or(|v| v.major() == 1)
+            matches!(layout, Layout::Metadata | Layout::Ack)
+                || self.version(*layout).is_none_or(|v| v.major() == 1)
         })
     }
 

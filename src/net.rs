@@ -97,8 +97,17 @@ impl Address {
         for address in (host.as_str(), *port).to_socket_addrs()? {
             outcome = outcome.or_else(|_| std::net::TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
         }
-        outcome.and_then(|stream| stream.set_nodelay(true).map(|()| stream.into()))
+        outcome.map(Socket::from).and_then(|socket| tune_tcp(&socket).map(|()| socket))
     }
+}
+
+/// Small packets go at once, and a board that has lost power is given up after about a minute.
+pub fn tune_tcp(socket: &Socket) -> io::Result<()> {
+    let probes = socket2::TcpKeepalive::new()
+        .with_time(Duration::from_secs(30))
+        .with_interval(Duration::from_secs(5))
+        .with_retries(6);
+    socket.set_tcp_nodelay(true).and_then(|()| socket.set_tcp_keepalive(&probes))
 }
 
 /// The two sockets that Arm's annotate library dials.

@@ -75,6 +75,9 @@ impl Input {
             None if head.starts_with(annotate::GREETING_START) => dump(Channel::Annotate),
             None if head.starts_with(apc::live::SERVER_GREETING_START) => dump(Channel::Gatord),
             None if looks_like_frames(&head) => Format::ApcData(None),
+            None if host_dump.is_some() => {
+                return Err(unknown("is not a target's stream, which comes before the host's"));
+            }
             None => return Err(unknown("is not a capture")),
         };
         if let Some(host) = host_dump {

@@ -17,7 +17,7 @@ pub use folder::DATA_FILE;
 pub use history::replay_history;
 pub use input::{Input, OpenError};
 pub use outlet::{Inlet, Outlet, Priority};
-pub use output::{Draft, OutputError, create_new};
+pub use output::{Draft, OutputError, create_new, is_special};
 pub use recorder::{Recorder, Recording};
 
 use crate::engine::Record;

@@ -1,6 +1,6 @@
 //! Where results go. Nothing is replaced unasked, and nothing half-written is left behind.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
@@ -30,14 +30,31 @@ impl OutputError {
 }
 
 /// A device or a pipe holds nothing that writing to it would destroy.
-fn is_special(path: &Path) -> bool {
+pub fn is_special(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
-/// Opens a file that is to be readable while it grows.
+/// Opens a file that is to be readable while it grows. Its lock keeps others from replacing it.
 pub fn create_new(path: &Path, force: bool) -> Result<File, OutputError> {
-    let file = if force || is_special(path) { File::create(path) } else { File::create_new(path) };
-    file.map_err(|why| OutputError::new(path, why))
+    let open = || {
+        if is_special(path) {
+            return File::create(path);
+        }
+        check_replaceable(path, force)?;
+        let file = if force { File::create(path) } else { File::create_new(path) }?;
+        // A file system without locks is no reason not to record.
+        file.try_lock().unwrap_or_default();
+        Ok(file)
+    };
+    open().map_err(|why| OutputError::new(path, why))
+}
+
+fn check_replaceable(path: &Path, force: bool) -> io::Result<()> {
+    match File::open(path).map(|file| file.try_lock_shared()) {
+        Ok(Err(TryLockError::WouldBlock)) => Err(io::Error::other("a capture is being recorded to it")),
+        _ if !force && path.symlink_metadata().is_ok() => Err(io::ErrorKind::AlreadyExists.into()),
+        _ => Ok(()),
+    }
 }
 
 /// An output under a temporary name. Dropped before [`publish`](Self::publish), it is gone.
@@ -80,9 +97,7 @@ impl Draft {
     }
 
     fn beside(path: &Path, force: bool, mode: u32) -> io::Result<(Builder<'static, 'static>, &Path)> {
-        if !force && path.symlink_metadata().is_ok() {
-            return Err(io::ErrorKind::AlreadyExists.into());
-        }
+        check_replaceable(path, force)?;
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         folder.metadata()?;
         let mut builder = Builder::new();

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use super::{Inlet, Outlet, Priority, pcapng};
 use crate::engine::{Record, Tap};
-use crate::model::Arrival;
+use crate::model::{Arrival, ConnId, Direction};
 
 /// Several seconds of the heaviest real traffic.
 const QUEUE: usize = 32 << 20;
@@ -23,6 +25,8 @@ pub struct Recorder {
     dropped: Arc<AtomicU64>,
     trouble: Trouble,
     last: Arrival,
+    /// How many more runs belong to each connection's opening.
+    openings: FxHashMap<ConnId, u8>,
 }
 
 pub struct Recording {
@@ -51,6 +55,7 @@ impl Recording {
             dropped: Arc::clone(&dropped),
             trouble,
             last: Arrival::UNKNOWN,
+            openings: FxHashMap::default(),
         };
         recorder.offer(Priority::Event);
         Ok((recorder, Self { outlet, dropped }))
@@ -74,6 +79,23 @@ impl Recorder {
         is_taken
     }
 
+    /// What later packets cannot be read without goes before the bulk.
+    fn priority(&mut self, record: &Record<'_>) -> Priority {
+        /// Enough for a greeting or metadata, the directories and a network's structure.
+        const OPENING_RUNS: u8 = 16;
+        match *record {
+            Record::Data { direction: Direction::Out, .. } => return Priority::Event,
+            Record::Data { conn, .. } => {
+                let left = self.openings.get_mut(&conn).filter(|left| **left > 0);
+                return left.map(|left| *left -= 1).map_or(Priority::Bulk, |()| Priority::Event);
+            }
+            Record::Open { conn, .. } => self.openings.insert(conn, OPENING_RUNS),
+            Record::Close { conn, .. } => self.openings.remove(&conn),
+            _ => None,
+        };
+        Priority::Vital
+    }
+
     fn write(&mut self, record: &Record<'_>) {
         // Our blocks are valid and go to memory, so only a bug could fail here.
         if let Err(why) = self.writer.write(record) {
@@ -88,11 +110,8 @@ impl Tap for Recorder {
             self.write(&Record::Missing { at: self.last, packets: self.unsaid });
         }
         self.write(record);
-        // Without its opening, no later block of any connection could be read.
-        let (packets, priority) = match record {
-            Record::Data { packets, .. } => (u64::from(*packets), Priority::Bulk),
-            _ => (0, Priority::Vital),
-        };
+        let packets = if let Record::Data { packets, .. } = record { u64::from(*packets) } else { 0 };
+        let priority = self.priority(record);
         if self.offer(priority) {
             (self.unsaid, self.last) = (0, record.at().unwrap_or(self.last));
         } else {

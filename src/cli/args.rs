@@ -313,3 +313,15 @@ pub fn manual(out: &mut impl Write) -> io::Result<()> {
     }
     page.render_extra_section(out)
 }
+
+/// A path alone is a capture or a program that lacks the word before it.
+pub fn with_tip(mut error: clap::Error) -> clap::Error {
+    use clap::error::{ContextKind, ContextValue};
+    let stray = error.get(ContextKind::InvalidArg).or(error.get(ContextKind::InvalidSubcommand));
+    if let Some(path) = stray.map(ToString::to_string).filter(|word| std::path::Path::new(word).exists()) {
+        let tip =
+            format!("'gatorscope open {path}' shows a capture, and 'gatorscope -- {path}' runs a program");
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
+}

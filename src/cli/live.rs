@@ -1,5 +1,6 @@
 //! A live capture, from checking its options to the exit status.
 
+use std::fs::File;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
@@ -14,7 +15,7 @@ use super::plain::Lines;
 use super::screen::{self, Screen};
 use super::sources::LiveSource;
 use super::{Failure, Outcome, remark};
-use crate::capture::{Recording, create_new};
+use crate::capture::{Recording, create_new, is_special};
 use crate::engine::{Engine, Live};
 use crate::model::units;
 use crate::script::{self, Script, Step};
@@ -30,9 +31,17 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
         .flat_map(|script| &script.warnings)
         .for_each(|warning| remark(format_args!("warning: {warning}")));
     let is_plain = args.view.is_plain() || script.is_some();
+    // Opening a pipe waits for its reader, so it comes while a signal can still end us.
+    let pipe = args.write.as_deref().filter(|path| is_special(path));
+    let pipe = pipe.map(|path| create_new(path, false)).transpose()?;
     // Before anything can connect, so that no signal finds a target unprotected.
     let (service, handle) = Service::new()?;
     let LiveSource { listeners, dial, welcome, program, label, waiting, demo } = source()?;
+
+    // Before the recording is created, so that a slip of the hand replaces nothing.
+    if let Some(name) = program.first().filter(|name| which::which(name).is_err()) {
+        return Err(Failure::Failed(format!("cannot start {}: there is no such program", name.display())));
+    }
 
     let selected = match &demo {
         Some((_, usual)) if args.select.is_empty() && script.is_none() => script::parse_patterns(&[usual])?,
@@ -46,7 +55,7 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
         Retention::History { memory: args.view.memory, spill: None }
     };
     let mut engine = Engine::new(retention, Some(live));
-    let recording = start_recording(args, &mut engine, &handle)?;
+    let recording = start_recording(args, pipe, &mut engine, &handle)?;
     let lines = is_plain.then(|| Lines::attach(&args.view, &mut engine, Some(handle.clone()))).transpose()?;
     engine.note(now(), Topic::Note, waiting.first().cloned().unwrap_or_default());
     let engine = engine.into_shared();
@@ -104,6 +113,7 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
 /// Also returns the flag that is raised if the recording fails.
 fn start_recording(
     args: &LiveArgs,
+    pipe: Option<File>,
     engine: &mut Engine,
     handle: &Handle,
 ) -> Result<Option<(Recording, Arc<AtomicBool>)>, Failure> {
@@ -115,7 +125,8 @@ fn start_recording(
     }
     let (has_failed, handle) = (Arc::new(AtomicBool::new(false)), handle.clone());
     let flag = Arc::clone(&has_failed);
-    let (recorder, recording) = Recording::start(create_new(path, args.force)?, move |trouble| {
+    let file = pipe.map_or_else(|| create_new(path, args.force), Ok)?;
+    let (recorder, recording) = Recording::start(file, move |trouble| {
         flag.store(true, Ordering::Relaxed);
         handle.warn(trouble);
     })?;
@@ -154,6 +165,9 @@ fn farewell(outcome: service::Outcome) -> Outcome {
     }
     match (outcome.failure, outcome.ending) {
         (Some(why), _) => Err(Failure::Failed(why)),
+        (None, Ending::Crashed) => {
+            Err(Failure::Failed("the capture ended with the crash reported above".into()))
+        }
         // As a shell reports it.
         (None, Ending::ProgramExited(status)) => Ok(ExitCode::from(
             status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,

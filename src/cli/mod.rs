@@ -45,7 +45,7 @@ fn unless_pipe_closed(outcome: io::Result<()>) -> io::Result<()> {
 }
 
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| args::with_tip(error).exit());
     let print = |write: &dyn Fn(&mut Vec<u8>) -> io::Result<()>| -> Outcome {
         let mut text = Vec::new();
         unless_pipe_closed(write(&mut text).and_then(|()| io::stdout().write_all(&text)))?;

@@ -131,7 +131,12 @@ impl Engine {
                 self.join(conn, Protocol::Driver, Some(Affinity::Driver))
             }
             greeting => {
-                self.join(conn, Protocol::Annotate, greeting.map(|greeting| Affinity::Process(greeting.pid)))
+                let peer = self.store.connections.get(&conn)?.connection.credentials.map(|peer| peer.pid);
+                self.join(
+                    conn,
+                    Protocol::Annotate,
+                    greeting.map(|greeting| Affinity::Process(greeting.pid, peer)),
+                )
             }
         }
     }
@@ -243,14 +248,21 @@ impl Engine {
             return;
         };
         subject.target.count(&run, is_uniform);
+        let mut is_kept = true;
         if !keep.is_empty() {
             for (first, packet) in run.packets().filter(|(number, _)| keep.binary_search(number).is_ok()) {
-                subject.kept.push(id, &Run { first, count: 1, bytes: packet.bytes, ..run });
+                is_kept &= subject.kept.push(id, &Run { first, count: 1, bytes: packet.bytes, ..run });
             }
         }
         if !self.taps.is_empty() {
             let dissector = session.host.dissector();
             self.taps.iter_mut().for_each(|tap| tap.packets(&subject.target, &run, dissector.as_ref()));
+        }
+        if !is_kept {
+            let message = format_args!(
+                "a target may have 8 MiB of descriptions kept; what is saved after more are evicted may lack names"
+            );
+            self.find(id, Some(run.first), FindingKind::Limit, message);
         }
     }
 

@@ -63,14 +63,14 @@ impl Engine {
     }
 
     fn reachable(&self) -> Vec<TargetId> {
-        let sessions = self.sessions.iter().filter(|(_, session)| session.standing || session.open_links > 0);
+        let sessions = self.sessions.iter().filter(|(_, session)| session.is_reachable());
         sessions.map(|(id, _)| *id).collect()
     }
 
     fn speaker(&mut self, id: TargetId) -> Result<&mut dyn Speaker, Refusal> {
         self.live.as_ref().ok_or(Refusal::Recording)?;
         match self.sessions.get_mut(&id).ok_or(Refusal::NoTarget)? {
-            session if session.standing || session.open_links > 0 => {
+            session if session.is_reachable() => {
                 session.host.speaker().ok_or(Refusal::Unsupported("commands: it only reports"))
             }
             _ => Err(Refusal::Closed),
@@ -138,9 +138,7 @@ impl Engine {
     pub(super) fn pump(&mut self, id: TargetId) {
         while self.speaker(id).is_ok() && (self.speak(id) || self.steer(id)) {}
         let is_live = self.is_live();
-        let Some(session) =
-            self.sessions.get_mut(&id).filter(|session| session.standing || session.open_links > 0)
-        else {
+        let Some(session) = self.sessions.get_mut(&id).filter(|session| session.is_reachable()) else {
             return;
         };
         let redial = session.host.speaker().filter(|_| is_live).and_then(|speaker| speaker.wake_at());

@@ -72,11 +72,18 @@ struct Session {
     standing: bool,
 }
 
+impl Session {
+    fn is_reachable(&self) -> bool {
+        self.standing || self.open_links > 0
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Affinity {
     Driver,
     Gator,
-    Process(u32),
+    /// The pid that it gives, and the kernel's: in a container the first is the same on every run.
+    Process(u32, Option<i32>),
 }
 
 impl Engine {

@@ -38,7 +38,7 @@ impl Engine {
         let mut retiring = Vec::new();
         for ((id, session), subject) in self.sessions.iter().rev().zip(self.store.subjects.values().rev()) {
             let weight = session.host.weight() + subject.weight();
-            if !session.standing && session.open_links == 0 {
+            if !session.is_reachable() {
                 (closed, closed_state) = (closed + 1, closed_state + weight);
                 if closed > 1 && (closed > MAX_CLOSED_TARGETS || closed_state > allowance) {
                     retiring.push(*id);

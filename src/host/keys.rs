@@ -37,6 +37,11 @@ impl Slots {
         }
     }
 
+    fn remove(&mut self, key: i64, lane: Lane) {
+        self.sparse.remove(&(key, lane));
+        Self::dense_index(key, lane).and_then(|index| self.dense.get_mut(index)?.take());
+    }
+
     pub fn insert(&mut self, key: i64, lane: Lane, series: SeriesId) {
         match Self::dense_index(key, lane) {
             Some(index) => {
@@ -92,7 +97,9 @@ impl Keys {
 
     /// Makes `key` stand for a counter that is in the roster already.
     pub fn bind(&mut self, key: i64, first_row: SeriesId, roster: &Roster) {
-        self.first_rows.insert(key, first_row);
+        // Values that came before this opened rows of their own, which must get no more.
+        let before = self.first_rows.insert(key, first_row).and_then(|row| self.lanes.get(&row));
+        before.iter().flat_map(|lanes| &lanes.rows).for_each(|(lane, _)| self.slots.remove(key, *lane));
         let info = Arc::clone(&roster.get(first_row).info);
         for (lane, series) in &self.lanes.entry(first_row).or_insert(Lanes { info, rows: Vec::new() }).rows {
             self.slots.insert(key, *lane, *series);

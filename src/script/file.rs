@@ -21,6 +21,8 @@ pub enum LoadError {
     Unreadable { path: PathBuf, why: io::Error },
     #[error("{} is larger than 16 MiB, the limit for a command file", .0.display())]
     TooLarge(PathBuf),
+    #[error("{} is not text in UTF-8, or in UTF-16 with a byte order mark", .0.display())]
+    NotText(PathBuf),
     #[error("{}:{line}: {why}", path.display())]
     Syntax { path: PathBuf, line: usize, why: SyntaxError },
 }
@@ -31,7 +33,10 @@ impl Script {
         match File::open(path).and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes)) {
             Err(why) => Err(LoadError::Unreadable { path: path.into(), why }),
             Ok(size) if size as u64 > MAX_SIZE => Err(LoadError::TooLarge(path.into())),
-            Ok(_) => Self::parse(path, &encoding_rs::UTF_8.decode(&bytes).0),
+            Ok(_) => match encoding_rs::UTF_8.decode(&bytes).0 {
+                text if text.contains('\0') => Err(LoadError::NotText(path.into())),
+                text => Self::parse(path, &text),
+            },
         }
     }
 

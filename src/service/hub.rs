@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::MutexGuard;
 use socket2::Socket;
 use tokio::sync::Notify;
+use tokio::task::JoinHandle;
 
 use super::connection::{Conn, Read};
 use super::{Notice, now};
@@ -33,8 +34,19 @@ pub(super) struct Hub {
     wake: Cell<Option<Arrival>>,
     progress: RefCell<Progress>,
     changed: Notify,
+    pub crashed: Notify,
     refused: Cell<u64>,
     notify: Box<dyn Fn(Notice)>,
+}
+
+struct Alarm(Rc<Hub>);
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.crashed.notify_one();
+        }
+    }
 }
 
 impl Hub {
@@ -48,6 +60,7 @@ impl Hub {
             wake: Cell::new(None),
             progress: RefCell::new(Progress::Steady),
             changed: Notify::new(),
+            crashed: Notify::new(),
             refused: Cell::new(0),
             notify,
         })
@@ -55,6 +68,19 @@ impl Hub {
 
     pub fn notify(&self, notice: Notice) {
         (self.notify)(notice);
+    }
+
+    /// Starts a task. The runtime would swallow its panic, and leave a socket unread.
+    pub fn spawn(self: &Rc<Self>, task: impl Future<Output = ()> + 'static) -> JoinHandle<()> {
+        let alarm = Alarm(Rc::clone(self));
+        tokio::task::spawn_local(async move {
+            let _alarm = alarm;
+            task.await;
+        })
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.conns.borrow().len() >= MAX_CONNECTIONS
     }
 
     pub fn is_idle(&self) -> bool {
@@ -86,7 +112,7 @@ impl Hub {
             Action::Close(conn) => {
                 self.conns.borrow_mut().remove(&conn).into_iter().for_each(|conn| conn.close())
             }
-            Action::Dial(_) => _ = tokio::task::spawn_local(Rc::clone(self).dial()),
+            Action::Dial(_) => _ = self.spawn(Rc::clone(self).dial()),
         }
     }
 
@@ -117,10 +143,6 @@ impl Hub {
 
     pub fn adopt(self: &Rc<Self>, socket: Socket, mut connection: Connection) -> std::io::Result<()> {
         use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
-        if self.conns.borrow().len() >= MAX_CONNECTIONS {
-            self.refuse();
-            return Ok(());
-        }
         // TCP has no credentials, and gives pid 0 and uid -1 instead of an error.
         let peer = getsockopt(&socket, PeerCredentials).ok().filter(|peer| peer.uid() != u32::MAX);
         connection.credentials =
@@ -131,7 +153,7 @@ impl Hub {
         self.with_engine(|engine| {
             engine.apply(&Record::Open { conn: id, at: now(), connection: &connection })
         });
-        tokio::task::spawn_local(conn.serve(Rc::clone(self)));
+        self.spawn(conn.serve(Rc::clone(self)));
         Ok(())
     }
 

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use socket2::Socket;
 use tokio::io::unix::AsyncFd;
-use tokio::task::{JoinHandle, spawn_local};
+use tokio::task::JoinHandle;
 
 use super::connection::watch;
 use super::hub::{Hub, MAX_CONNECTIONS};
 use crate::model::{Channel, Connection, text};
-use crate::net::Address;
+use crate::net::{self, Address};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -67,7 +67,7 @@ impl Listener {
             parents: Cell::new(0),
             hub: Rc::clone(hub),
         });
-        Ok(Serving { task: spawn_local(Rc::clone(&accepter).serve()), accepter })
+        Ok(Serving { task: hub.spawn(Rc::clone(&accepter).serve()), accepter })
     }
 }
 
@@ -99,8 +99,12 @@ impl Accepter {
     fn accept(self: &Rc<Self>) -> io::Result<()> {
         let (socket, peer) = self.socket.get_ref().accept()?;
         let Role::Carries(channel) = self.role else { return self.keep_parent(socket) };
+        if self.hub.is_full() {
+            self.hub.refuse();
+            return Ok(());
+        }
         let address = match peer.as_socket() {
-            Some(peer) => socket.set_tcp_nodelay(true).map(|()| format!("tcp {peer}"))?,
+            Some(peer) => net::tune_tcp(&socket).map(|()| format!("tcp {peer}"))?,
             None => self.address.to_string(),
         };
         self.hub.adopt(socket, Connection::new(channel, address))
@@ -115,7 +119,7 @@ impl Accepter {
         let mut stream = tokio::net::UnixStream::from_std(std::os::fd::OwnedFd::from(socket).into())?;
         let accepter = Rc::clone(self);
         self.parents.set(self.parents.get() + 1);
-        spawn_local(async move {
+        self.hub.spawn(async move {
             if tokio::io::AsyncWriteExt::write_all(&mut stream, &[0]).await.is_ok() {
                 tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.unwrap_or_default();
             }

@@ -98,6 +98,8 @@ pub enum Ending {
     Signalled,
     ProgramExited(ExitStatus),
     TargetIsOver,
+    /// A task panicked, which has been reported.
+    Crashed,
 }
 
 #[derive(Debug)]
@@ -211,6 +213,7 @@ async fn serve(
                     program.iter().for_each(Running::resume);
                 }
             },
+            () = hub.crashed.notified() => return Ending::Crashed,
             status = Running::exit_of(program) => {
                 if is_unattended {
                     return Ending::ProgramExited(status);

@@ -66,7 +66,7 @@ impl Program {
                 fcntl(&pty.master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
                 command.stdin(Stdio::null()).stdout(pty.slave.try_clone()?).stderr(pty.slave);
                 keeper::in_new_session(&mut command);
-                tokio::task::spawn_local(log_lines(watch(File::from(pty.master))?, Rc::clone(hub)));
+                hub.spawn(log_lines(watch(File::from(pty.master))?, Rc::clone(hub)));
             }
             ProgramOutput::OurErrors => _ = command.stdout(io::stderr().as_fd().try_clone_to_owned()?),
             ProgramOutput::Ours => {}

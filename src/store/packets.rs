@@ -11,10 +11,8 @@ use crate::wire::{Framing, Packet, Run};
 
 const CHUNK: usize = 256 << 10;
 const RUN_HEADER: usize = 32;
-/// What one target may keep past eviction. gatord's events file alone is 3 MB.
-const MAX_KEPT: usize = 8 << 20;
 
-fn append(bytes: &mut Vec<u8>, target: TargetId, run: &Run<'_>) {
+pub(super) fn append(bytes: &mut Vec<u8>, target: TargetId, run: &Run<'_>) {
     let words = [
         run.first.0,
         run.at.0,
@@ -28,7 +26,7 @@ fn append(bytes: &mut Vec<u8>, target: TargetId, run: &Run<'_>) {
     bytes.extend_from_slice(run.bytes);
 }
 
-fn runs(mut bytes: &[u8]) -> impl Iterator<Item = (TargetId, Run<'_>)> {
+pub(super) fn runs(mut bytes: &[u8]) -> impl Iterator<Item = (TargetId, Run<'_>)> {
     std::iter::from_fn(move || {
         let (header, _) = bytes.split_off(..RUN_HEADER)?.as_chunks();
         let [first, at, ids, shape] = std::array::from_fn(|word| u64::from_ne_bytes(header[word]));
@@ -250,27 +248,5 @@ impl PacketLog {
                 (self.tail_first..self.extent.end, !self.tail.is_empty() && number < self.extent.end);
             has_it.then(|| ChunkHandle { numbers, place: Place::Memory(Arc::new(self.tail.clone())) })
         })
-    }
-}
-
-/// The packets that a target's later packets cannot be decoded without.
-#[derive(Clone, Debug, Default)]
-pub struct KeptRuns {
-    bytes: Arc<Vec<u8>>,
-}
-
-impl KeptRuns {
-    pub fn push(&mut self, target: TargetId, run: &Run<'_>) {
-        if self.bytes.len() + run.bytes.len() <= MAX_KEPT {
-            append(Arc::make_mut(&mut self.bytes), target, run);
-        }
-    }
-
-    pub fn runs(&self) -> impl Iterator<Item = Run<'_>> {
-        runs(&self.bytes).map(|(_, run)| run)
-    }
-
-    pub(super) fn weight(&self) -> usize {
-        self.bytes.capacity()
     }
 }

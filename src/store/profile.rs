@@ -83,7 +83,7 @@ impl NetworkTable {
 const OVERHEAD: usize = 2 * size_of::<Inference>() / size_of::<Span>();
 
 impl Profile {
-    pub const UNATTRIBUTED: &str = "(unattributed)";
+    const UNATTRIBUTED: &str = "(unattributed)";
 
     pub(super) fn spans_within(bytes: usize) -> usize {
         (bytes / size_of::<Span>()).max(1)

@@ -81,7 +81,11 @@ impl Choice {
             let wanted = new.filter(|(_, counter, _)| charted.iter().any(|pattern| pattern.matches(counter)));
             return self.picks.extend(wanted.map(|(series, ..)| (PickKey::Series(series), None)));
         }
-        let is_news = std::mem::replace(&mut self.seen_selections, target.selections) != target.selections;
+        let seen = std::mem::replace(&mut self.seen_selections, target.selections);
+        // Where stopping is a hang-up, what was last asked for is the selection before it.
+        let has_stopped =
+            target.answered && target.granted.as_ref().is_some_and(|granted| granted.period.is_zero());
+        let is_news = seen != target.selections && (seen == 0 || !has_stopped);
         if let Some(asked) =
             target.asked.as_ref().filter(|asked| is_news && !self.is_edited && asked.is_sampling())
         {

@@ -70,7 +70,8 @@ impl App {
             Done::Found(found) => match (self.searching.take(), found) {
                 (None, _) => {}
                 (_, None) => self.complain(format!(
-                    "no packet has {}",
+                    "no packet {}has {}",
+                    if self.data.filter.is_some() { "within the filter " } else { "" },
                     self.search.as_ref().map_or("", |query| &query.text)
                 )),
                 (_, Some(number)) if self.screen == Screen::Console => {

@@ -97,7 +97,12 @@ impl App {
             "" => {}
             "q" | "quit" => self.effects.push(Effect::Quit),
             "help" => self.update(Action::Help)?,
-            "filter" => self.set_filter(rest)?,
+            "filter" => {
+                self.set_filter(rest)?;
+                if self.screen != Screen::Console {
+                    self.go_to(Screen::Traffic, Pane::Packets);
+                }
+            }
             "find" => self.find(rest)?,
             "goto" => self.open_packet(PacketNo(number(rest)?))?,
             _ if number(line).is_ok() => self.open_packet(PacketNo(number(line)?))?,
@@ -139,7 +144,7 @@ impl App {
     }
 
     fn write(&mut self, words: &[String], mut format: Option<Format>) -> Outcome {
-        let (mut words, mut path, mut force) = (words.iter(), None, false);
+        let (mut words, mut path, mut force, is_save) = (words.iter(), None, false, format.is_some());
         while let Some(word) = words.next() {
             match word.as_str() {
                 "--force" => force = true,
@@ -152,6 +157,9 @@ impl App {
             }
         }
         let path = path.ok_or("expected a file name")?;
+        if is_save && Format::of(&path).is_ok_and(|format| format != Format::Pcapng) {
+            return Err("save writes a .pcapng recording; export writes the other formats".into());
+        }
         let format = format.map_or_else(|| Format::of(&path), Ok)?;
         self.writing += 1;
         self.effects.push(Effect::Start(Job::new(&self.data.engine, Task::Write { path, format, force }).0));

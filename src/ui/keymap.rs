@@ -238,7 +238,7 @@ pub const SECTIONS: [Section; 9] = [
         [(Ctrl 'l') => A::Redraw] "" "redraw";
         [(Ctrl 'z') => A::Suspend] "" "suspend, unless a target is connected";
         ['?' => A::Help] "keys" "these keys";
-        ['q' => A::Quit, (Ctrl 'c') => A::Quit] "quit" "quit; applications carry on";
+        ['q' => A::Quit, (Ctrl 'c') => A::Quit] "quit" "quit; only a program that gatorscope started ends too";
     },
 ];
 

@@ -179,3 +179,28 @@ fn the_real_binary_wakes_the_parent_socket_and_takes_a_real_stream() {
 fn the_demo_has_counters_and_marks() {
     Terminal::start(&["annotate", "--demo"]).shows("Toy: Inferences").press("5").shows("markers: batch 1");
 }
+
+#[test]
+fn a_job_that_never_stops_is_still_shown() {
+    let (mut rig, mut job) = (Rig::new(Live::default()), Vec::new());
+    packed::envelope(&mut job, 0x0e, |body| {
+        // View, job, track, start and colour.
+        packed::encode_all(body, [1, 7, 2, 1000]);
+        body.extend(b"\x1b\0\0\0upload");
+    });
+    let conn = rig.open(Channel::Annotate);
+    rig.feed(conn, &[greeting(1, 1), job].concat());
+    rig.hang_up(conn);
+    Console::new(&rig.engine, 120, 24).press("5").shows("upload (never finished)");
+}
+
+#[test]
+fn long_names_give_way_to_whole_values_at_80_columns() {
+    let long = definition("a name that is far too long for the pane");
+    let engine = receive(
+        Channel::Annotate,
+        [&greeting(1, 1)[..], &long, &value(0, 0, 1), &value(1000, 0, 283)],
+        HISTORY,
+    );
+    Console::new(&engine.into_shared(), 80, 24).shows("284    283/s");
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gatorscope::model::Command;
 use gatorscope::script::{Script, Step, parse_patterns};
 
-use crate::support::{Scratch, fail, project, unique_name};
+use crate::support::{Scratch, data, fail, project, unique_name};
 
 const CLEAN: &str = "LIST\nSET 10000 0 4\nWAIT 2000000\nENABLE\nDISABLE\n";
 
@@ -84,4 +84,13 @@ fn the_example_files_are_clean() {
         .collect();
     assert_eq!(scripts.len(), 4);
     assert!(scripts.iter().all(|script| script.warnings.is_empty() && !script.steps.is_empty()));
+}
+
+#[test]
+fn a_file_that_is_not_text_is_refused() {
+    let scratch = Scratch::new();
+    let unmarked: Vec<_> = "LIST\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for path in [data("format-1.pcapng"), scratch.write("utf-16.txt", unmarked)] {
+        assert!(fail(&["-n", &unique_name(), "-f", &path], 2).contains("is not text"));
+    }
 }

@@ -243,3 +243,28 @@ fn the_real_binary_finds_a_late_driver_and_its_restart_and_records_both() {
 fn the_demo_is_sampled_from_the_start() {
     Terminal::start(&["driver", "--demo"]).shows("receiving").press("2").shows("ARM_Mali-4xx_VP_0_cnt0");
 }
+
+#[test]
+fn values_from_before_we_enabled_anything_do_not_capture_the_key() {
+    let (mut rig, conn) = asking("*Total_alloc_pages");
+    let (data, mut stale, mut fresh) = (rig.open(Channel::Annotate), Vec::new(), Vec::new());
+    encode::greeting(&mut stale, Greeting { version: 3, tid: 1, pid: 1, global_keys: true });
+    (0..200).for_each(|key| encode::value(&mut stale, Timestamp(1), 0, key, 5));
+    rig.feed(data, &stale);
+    let [enable, _] = start(&rig, conn);
+    let Message::Enable(counters) = decode(&enable) else { panic!() };
+    encode::value(&mut fresh, Timestamp(2), 0, counters[0].key.into(), 77);
+    rig.feed(data, &fresh);
+    let target = rig.target();
+    let (.., stats) =
+        target.series().find(|(_, counter, _)| counter.label().ends_with("alloc_pages")).unwrap();
+    assert_eq!((stats.count, stats.sum), (1, 77));
+}
+
+#[test]
+fn unpicking_everything_stops_and_leaves_nothing_picked() {
+    let (rig, conn) = asking("*VP_0_cnt0");
+    start(&rig, conn);
+    let mut console = Console::new(&rig.engine, 120, 30);
+    console.press("/VP_0_cnt0\r").shows("[=]").press(" ").shows("[-]").press("\r").shows("[ ]").lacks("[+]");
+}

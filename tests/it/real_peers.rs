@@ -152,7 +152,8 @@ fn tshark_opens_recordings_without_complaint() {
         );
         assert_eq!(hex::decode(data.replace('\n', "")).unwrap(), read(file));
     }
-    for file in [scratch.path("run.pcapng"), data("format-1.pcapng")] {
+    let sections = scratch.write("sections.pcapng", crate::recordings::of_many_connections());
+    for file in [scratch.path("run.pcapng"), data("format-1.pcapng"), sections] {
         assert_eq!(tshark(&file, "-Y _ws.malformed||_ws.expert"), "");
     }
 }

@@ -2,7 +2,9 @@
 
 use std::io::Write;
 
-use gatorscope::engine::{Engine, Live};
+use gatorscope::capture::pcapng;
+use gatorscope::engine::{Engine, Live, Record};
+use gatorscope::model::{Arrival, Channel, Closer, ConnId, Connection, Direction};
 use gatorscope::net::Address;
 use gatorscope::store::Retention;
 use gatorscope::wire::armnn::Header;
@@ -209,4 +211,52 @@ fn open_shows_a_recording_in_the_console() {
         .press("t")
         .shows("this is a recording");
     assert_eq!(terminal.press("q").exit_code(), 0);
+}
+
+#[test]
+fn a_running_recording_is_not_replaced_even_by_force() {
+    let (scratch, name, [dump, _]) = (Scratch::new(), unique_name(), dumps("counters-20.08"));
+    let path = scratch.path("live.pcapng");
+    let host = Piped::start(&["-n", &name, "-w", &path]);
+    host.prints("Listening");
+    let second = ["-n", &unique_name(), "-w", &path, "--force"];
+    for arguments in [&second[..], &["export", &dump, "-o", &path, "--force"]] {
+        assert!(fail(arguments, 1).contains("being recorded"));
+    }
+    let mut console = Console::new(&load(&[&dump], HISTORY).into_shared(), 200, 24);
+    console.press(&format!(":save {path} --force\r")).shows("being recorded");
+    console.press(&format!(":save {}\r", scratch.path("table.csv"))).shows("export writes the other formats");
+    host.interrupt();
+    succeed(&["export", &dump, "-o", &path, "--force"]);
+}
+
+#[test]
+fn a_mistyped_program_leaves_the_old_recording() {
+    let scratch = Scratch::new();
+    let path = scratch.write("old.pcapng", "mine");
+    let arguments = ["-n", &unique_name(), "-w", &path, "--force", "--", "./no-such-program"];
+    assert!(fail(&arguments, 1).contains("cannot start ./no-such-program"));
+    assert_eq!(read(&path), b"mine");
+    assert!(fail(&[&path], 2).contains(&format!("gatorscope open {path}")));
+}
+
+pub fn of_many_connections() -> Vec<u8> {
+    let (mut writer, at, hello) = (pcapng::Writer::new(Vec::new()).unwrap(), Arrival(1), hello());
+    for conn in (0..1100).map(ConnId) {
+        let connection = &Connection::new(Channel::Armnn, "@test");
+        let bytes = [hello.clone(), capture(1, &[(4, conn.0)])].concat();
+        writer.write(&Record::Open { conn, at, connection }).unwrap();
+        writer.write(&Record::data(conn, at, Direction::In, &bytes)).unwrap();
+        writer.write(&Record::Close { conn, at, by: Closer::Peer }).unwrap();
+    }
+    std::mem::take(writer.get_mut())
+}
+
+#[test]
+fn many_connections_are_recorded_in_sections_and_all_come_back() {
+    let bytes = of_many_connections();
+    assert_eq!(memchr::memmem::find_iter(&bytes, b"gatorscope recording format").count(), 2);
+    let targets = report(&[Scratch::new().write("many.pcapng", bytes)]);
+    let totals = targets.iter().map(|target| counter(target, "Inferences run")["raw_sum"].as_u64().unwrap());
+    assert_eq!(totals.collect::<Vec<_>>(), Vec::from_iter(0..1100));
 }

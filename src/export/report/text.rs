@@ -66,11 +66,10 @@ fn results(subject: &Subject, with_unsampled: bool) -> String {
     });
     let levels = of_class(false).map(|(_, counter, stats)| {
         let exact = |raw: i64| units::exact(raw.into(), counter.info.multiplier);
-        counter_row(
-            counter,
-            stats,
-            [exact(stats.last.1), exact(stats.min), scaled(counter, stats.mean()), exact(stats.max)],
-        )
+        // A large mean is written out like its neighbours.
+        let whole = stats.mean().filter(|mean| mean.abs() >= 1e3).map(|mean| exact(mean.round() as i64));
+        let mean = whole.unwrap_or_else(|| scaled(counter, stats.mean()));
+        counter_row(counter, stats, [exact(stats.last.1), exact(stats.min), mean, exact(stats.max)])
     });
     let findings = target.findings.iter().map(|finding| {
         let packet = finding.packet.map(|packet| format!("#{packet}")).unwrap_or_default();

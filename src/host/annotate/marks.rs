@@ -61,19 +61,31 @@ impl Marks {
                     text: clean(job.text),
                 };
                 if nanos.is_none() && has_room(self.unfinished.len(), facts) {
-                    self.unfinished.insert((job.view, job.job), mark);
+                    self.unfinished
+                        .insert((job.view, job.job), Mark { time: mark.time.plus(shift_ns), ..mark });
                     return;
                 }
                 Some(mark)
             }
             Message::JobStop { view, job, time } => {
                 let started = self.unfinished.remove(&(view, job));
-                started.map(|mark| Mark { nanos: Some(time.since(mark.time).max(0) as u64), ..mark })
+                let took = |mark: &Mark| time.plus(shift_ns).since(mark.time).max(0) as u64;
+                let finished = started.map(|mark| Mark { nanos: Some(took(&mark)), ..mark });
+                return finished.iter().for_each(|mark| facts.tell(Fact::Mark(mark)));
             }
             _ => None,
         };
         if let Some(mark) = mark {
             facts.tell(Fact::Mark(&Mark { time: mark.time.plus(shift_ns), ..mark }));
+        }
+    }
+
+    /// Jobs that were never stopped show as instants.
+    pub fn give_up(&mut self, facts: &mut Facts<'_>) {
+        let mut jobs = Vec::from_iter(self.unfinished.drain());
+        jobs.sort_by_key(|(job, mark)| (mark.time, *job));
+        for (_, mark) in jobs {
+            facts.tell(Fact::Mark(&Mark { text: format!("{} (never finished)", mark.text), ..mark }));
         }
     }
 

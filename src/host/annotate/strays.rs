@@ -5,8 +5,7 @@ use crate::host::keys::{Keys, Lane};
 use crate::host::roster::Roster;
 use crate::model::{FindingKind, Timestamp};
 
-/// A definition that has not come within this many values, or this long, is not coming.
-const MOST_HELD: usize = 1 << 16;
+/// A definition that has not come within this long is not coming.
 const LONGEST_NS: i64 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
@@ -23,21 +22,25 @@ pub struct Strays {
 }
 
 impl Strays {
-    /// Takes a value that has no series yet. Global keys are never defined by the stream.
+    pub fn weight(&self) -> usize {
+        self.held.capacity() * size_of::<Stray>()
+    }
+
+    /// Takes a value that has no series yet. At most `room` are held.
     #[cold]
     pub fn take(
         &mut self,
         stray: Stray,
-        is_global: bool,
+        room: usize,
         keys: &mut Keys,
         roster: &mut Roster,
         facts: &mut Facts<'_>,
     ) {
-        if is_global || keys.info(stray.key).is_some() {
+        if keys.info(stray.key).is_some() {
             return stray.deliver(keys, roster, facts);
         }
         self.held.push(stray);
-        if self.held.len() >= MOST_HELD || stray.time.since(self.held[0].time) > LONGEST_NS {
+        if self.held.len() > room || stray.time.since(self.held[0].time) > LONGEST_NS {
             self.give_up(keys, roster, facts);
         }
     }

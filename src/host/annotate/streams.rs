@@ -13,6 +13,8 @@ use crate::wire::annotate::{self, Definition, Greeting, Message, Reading};
 use crate::wire::{ByteOrder, Framing, Packet, Reader, Run};
 
 const MAX_PROCESSES: usize = 1024;
+/// How many values may wait for their definitions, shared between the processes.
+const MOST_STRAYS: usize = 1 << 16;
 
 /// What the streams share with the rest of their target.
 pub struct Context<'a, 'f> {
@@ -44,7 +46,7 @@ impl Streams {
     }
 
     pub fn weight(&self) -> usize {
-        self.processes.values().map(|process| process.marks.weight()).sum()
+        self.processes.values().map(|process| process.marks.weight() + process.strays.weight()).sum()
     }
 
     /// Reads a run that came on a socket. Returns the keys that it defined, with their names.
@@ -70,6 +72,8 @@ impl Streams {
         let Some(who) = self.greeting(source).filter(|_| framing == Framing::Annotate) else {
             return defined;
         };
+        // Global keys are never defined by the stream, so their values are not held back.
+        let room = if who.global_keys { 0 } else { MOST_STRAYS / self.processes.len().max(1) };
         let Some(process) = self.processes.get_mut(&who.pid) else { return defined };
         let keys = if who.global_keys { global_keys } else { &mut process.keys };
         let (mut packets, mut nth) = (bytes, 0);
@@ -79,7 +83,7 @@ impl Streams {
             match annotate::read(&mut Reader::quiet(other, ByteOrder::Little)) {
                 Ok(Message::Value(Reading { time, core, key, value })) => {
                     let stray = Stray { key, lane: lane(core), time: time.plus(shift_ns), value };
-                    process.strays.take(stray, who.global_keys, keys, roster, facts);
+                    process.strays.take(stray, room, keys, roster, facts);
                 }
                 Ok(Message::Definition(definition)) => {
                     let info = describe(&definition);
@@ -102,9 +106,13 @@ impl Streams {
             Ok(greeting) => greeting,
             Err(error) => return facts.malformed(packet, error),
         };
+        if self.processes.len() >= MAX_PROCESSES {
+            self.processes.retain(|_, process| process.open_streams > 0);
+        }
         if self.processes.len() >= MAX_PROCESSES && !self.processes.contains_key(&greeting.pid) {
-            let message =
-                format_args!("a capture may have {MAX_PROCESSES} annotated programs; more are ignored");
+            let message = format_args!(
+                "a capture may have {MAX_PROCESSES} annotated programs at once; more are ignored"
+            );
             return facts.find(FindingKind::Limit, message);
         }
         self.processes.entry(greeting.pid).or_default().open_streams += 1;
@@ -120,6 +128,7 @@ impl Streams {
         process.open_streams -= 1;
         if process.open_streams == 0 {
             process.strays.give_up(&mut process.keys, roster, facts);
+            process.marks.give_up(facts);
         }
     }
 

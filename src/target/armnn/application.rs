@@ -150,8 +150,11 @@ pub fn run(socket: &Socket, options: &Options) -> io::Result<u64> {
         threads.spawn(|| {
             let mut packets = Packets::new(socket, Framing::armnn(options.order));
             while let Ok(Some((_, packet))) = packets.next() {
-                // A command that cannot be read is skipped, as one that is not known is.
-                emulator.lock().receive(&packet).unwrap_or_default();
+                // What came in one write takes effect together. A command that cannot be read is skipped.
+                let mut emulator = emulator.lock();
+                for packet in [packet].into_iter().chain(packets.ready.drain(..).map(|(_, packet)| packet)) {
+                    emulator.receive(&packet).unwrap_or_default();
+                }
                 heard.notify_one();
             }
             emulator.lock().disconnected().expect("any state may lead to NotConnected");

@@ -248,7 +248,7 @@ fn counter_line(
             theme.dim(),
         ),
         Span::styled(
-            format!(" {}", sparkline(spark, info)),
+            if columns.spark == 0 { String::new() } else { format!(" {}", sparkline(spark, info)) },
             if is_current { theme.accent() } else { theme.dim() },
         ),
     ])

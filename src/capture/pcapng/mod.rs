@@ -1,0 +1,44 @@
+//! The recording format: pcapng with an interface per connection. `docs/recordings.md` describes it.
+
+mod read;
+mod write;
+
+use pcap_file::pcapng::PcapNgParser;
+use pcap_file::pcapng::blocks::opt_common::CommonOption;
+use pcap_file::pcapng::blocks::section_header::SectionHeaderOption;
+use serde::{Deserialize, Serialize};
+
+pub(super) use read::replay;
+pub use write::Writer;
+
+use crate::model::{Arrival, Closer, Connection};
+
+/// Every later release must go on reading each of these.
+pub const FORMAT: u32 = 1;
+const FORMAT_COMMENT: &str = "gatorscope recording format ";
+const MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
+/// Wireshark's exported-PDU tags: use the dissector named `data`, then no more tags.
+const PDU_TAGS: &[u8] = b"\0\x0c\0\x04data\0\0\0\0";
+const INBOUND: u32 = 1;
+const OUTBOUND: u32 = 2;
+const CLOSERS: [(Closer, &str); 2] = [(Closer::Peer, "closed by the peer"), (Closer::Us, "closed by us")];
+
+/// An interface's description, as JSON.
+#[derive(Serialize, Deserialize)]
+struct Description {
+    #[serde(flatten)]
+    connection: Connection,
+    opened_ns: Arrival,
+}
+
+/// `None` if `head` is not pcapng, and `Some(None)` if it is someone else's.
+pub(super) fn format_of(head: &[u8]) -> Option<Option<u32>> {
+    let version = |option: &SectionHeaderOption<'_>| match option {
+        SectionHeaderOption::Common(CommonOption::Comment(comment)) => {
+            comment.strip_prefix(FORMAT_COMMENT)?.parse().ok()
+        }
+        _ => None,
+    };
+    head.starts_with(&MAGIC)
+        .then(|| PcapNgParser::new(head).ok()?.1.section().options.iter().find_map(version))
+}

@@ -1,0 +1,143 @@
+//! Blocks into records, as far as the file is whole.
+
+use std::time::Duration;
+
+use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketOption;
+use pcap_file::pcapng::blocks::interface_description::InterfaceDescriptionOption;
+use pcap_file::pcapng::blocks::interface_statistics::InterfaceStatisticsOption;
+use pcap_file::pcapng::blocks::opt_common::CommonOption;
+use pcap_file::pcapng::{Block, PcapNgParseError, PcapNgParser};
+
+use crate::capture::{Halt, Out, Source, for_each_block};
+use crate::engine::Record;
+use crate::model::{Arrival, ConnId, Direction, FindingKind, text};
+use crate::wire::ByteOrder;
+
+use super::{CLOSERS, Description, OUTBOUND, PDU_TAGS};
+
+const MAX_BLOCK: usize = 1 << 20;
+
+pub(in crate::capture) fn replay(source: impl Source, out: &mut Out<'_>) -> Result<(), Halt> {
+    let (mut parser, mut buffer, mut offset) = (None::<PcapNgParser>, Vec::new(), 0);
+    let mut replay = Replay::default();
+    for_each_block(source, |bytes| {
+        buffer.extend_from_slice(bytes);
+        let mut rest = buffer.as_slice();
+        let stop = loop {
+            let step = match &mut parser {
+                None => PcapNgParser::new(rest).map(|(after, new)| (after, parser.replace(new).and(None))),
+                Some(parser) => parser.next_block(rest).map(|(after, block)| (after, Some(block))),
+            };
+            match step {
+                Ok((after, block)) => {
+                    block.map_or(Ok(()), |block| replay.block(&block, out))?;
+                    rest = after;
+                }
+                Err(error) => break error,
+            }
+        };
+        let used = buffer.len() - rest.len();
+        offset += used;
+        buffer.drain(..used);
+        if matches!(stop, PcapNgParseError::IncompleteBuffer(..)) && buffer.len() < MAX_BLOCK {
+            return Ok(());
+        }
+        let message = format!("the recording is damaged at byte {offset}, and is read only up to there");
+        out.give(Record::Flaw { kind: FindingKind::Malformed, message: &message }).and(Err(Halt::Asked))
+    })?;
+    if !buffer.is_empty() {
+        replay.salvage(&buffer, out)?;
+        let message = format!(
+            "the recording is cut off at byte {}; it is read up to its last whole packet",
+            offset + buffer.len()
+        );
+        out.give(Record::Flaw { kind: FindingKind::CutOff, message: &message })?;
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Replay {
+    /// Each interface is a connection. Those of earlier sections, in files joined with `cat`, come first.
+    opened: u32,
+    earlier: u32,
+    last: Arrival,
+}
+
+impl Replay {
+    fn place(&mut self, interface: u32, time: Duration) -> (ConnId, Arrival) {
+        self.last = Arrival::UNKNOWN.plus(time);
+        (ConnId(self.earlier.wrapping_add(interface)), self.last)
+    }
+
+    fn block(&mut self, block: &Block<'_>, out: &mut Out<'_>) -> Result<(), Halt> {
+        match block {
+            Block::SectionHeader(_) => self.earlier = self.opened,
+            Block::InterfaceDescription(interface) => {
+                let conn = ConnId(self.opened);
+                self.opened += 1;
+                let description = interface.options.iter().find_map(|option| match option {
+                    InterfaceDescriptionOption::IfDescription(json) => {
+                        serde_json::from_str::<Description>(json).ok()
+                    }
+                    _ => None,
+                });
+                let Some(Description { mut connection, opened_ns: at }) = description else {
+                    let message =
+                        format!("interface {conn} does not say what it carries, so its packets are skipped");
+                    return out.give(Record::Flaw { kind: FindingKind::Malformed, message: &message });
+                };
+                connection.address = text::clean(connection.address.as_bytes());
+                out.give(Record::Open { conn, at, connection: &connection })?;
+            }
+            Block::EnhancedPacket(packet) => {
+                let (conn, at) = self.place(packet.interface_id, packet.timestamp);
+                let is_out = |option: &_| matches!(option, EnhancedPacketOption::Flags(flags) if flags & 3 == OUTBOUND);
+                let direction =
+                    if packet.options.iter().any(is_out) { Direction::Out } else { Direction::In };
+                out.give(Record::data(
+                    conn,
+                    at,
+                    direction,
+                    packet.data.get(PDU_TAGS.len()..).unwrap_or_default(),
+                ))?;
+            }
+            Block::InterfaceStatistics(statistics) => {
+                let (conn, at) = self.place(statistics.interface_id, statistics.timestamp);
+                for option in &statistics.options {
+                    match option {
+                        InterfaceStatisticsOption::IsbOsDrop(packets) => {
+                            out.give(Record::Missing { at, packets: *packets })?
+                        }
+                        InterfaceStatisticsOption::Common(CommonOption::Comment(comment)) => {
+                            let closer = CLOSERS.iter().find(|(_, words)| words == comment);
+                            closer.map_or(Ok(()), |(by, _)| out.give(Record::Close { conn, at, by: *by }))?;
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Takes what it can from a packet block whose end is cut off. Its direction went with the
+    /// end, but only a target sends so much at once.
+    fn salvage(&self, block: &[u8], out: &mut Out<'_>) -> Result<(), Halt> {
+        const ENHANCED_PACKET: u32 = 6;
+        const DATA_AT: usize = 28;
+        let word = |offset| ByteOrder::Little.word_at(block, offset);
+        let (Some(ENHANCED_PACKET), Some(interface), Some(len @ 256..)) = (word(0), word(8), word(20)) else {
+            return Ok(());
+        };
+        let payload =
+            block.get(DATA_AT + PDU_TAGS.len()..block.len().min(DATA_AT.saturating_add(len as usize)));
+        out.give(Record::data(
+            ConnId(self.earlier.wrapping_add(interface)),
+            self.last,
+            Direction::In,
+            payload.unwrap_or_default(),
+        ))
+    }
+}

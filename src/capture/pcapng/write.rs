@@ -1,0 +1,138 @@
+//! Records into blocks.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::time::Duration;
+
+use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPacketOption};
+use pcap_file::pcapng::blocks::interface_description::{
+    InterfaceDescriptionBlock, InterfaceDescriptionOption, InterfaceTsResolution,
+};
+use pcap_file::pcapng::blocks::interface_statistics::{InterfaceStatisticsBlock, InterfaceStatisticsOption};
+use pcap_file::pcapng::blocks::opt_common::CommonOption;
+use pcap_file::pcapng::blocks::section_header::{SectionHeaderBlock, SectionHeaderOption};
+use pcap_file::pcapng::{PcapNgWriteError, PcapNgWriter};
+use pcap_file::{DataLink, Endianness};
+use rustc_hash::FxHashMap;
+
+use crate::engine::Record;
+use crate::model::{Arrival, ConnId, Direction};
+
+use super::{CLOSERS, Description, FORMAT, FORMAT_COMMENT, INBOUND, OUTBOUND, PDU_TAGS};
+
+/// tshark refuses a block of over 256 KiB.
+const MAX_PAYLOAD: usize = 128 << 10;
+/// Writers and readers remember a section's interfaces, so after this many a new one starts.
+const SECTION_INTERFACES: usize = 1024;
+
+pub struct Writer<W: Write> {
+    file: PcapNgWriter<W>,
+    interfaces: FxHashMap<ConnId, u32>,
+    /// Packets missed before there was an interface to say so on.
+    missing: u64,
+    payload: Vec<u8>,
+}
+
+fn io_error(error: PcapNgWriteError) -> io::Error {
+    match error {
+        PcapNgWriteError::Io(error) => error,
+        other => io::Error::other(other),
+    }
+}
+
+fn section() -> SectionHeaderBlock<'static> {
+    let options = vec![
+        SectionHeaderOption::UserApplication(concat!("gatorscope ", env!("CARGO_PKG_VERSION")).into()),
+        SectionHeaderOption::Common(CommonOption::Comment(format!("{FORMAT_COMMENT}{FORMAT}").into())),
+    ];
+    SectionHeaderBlock { endianness: Endianness::Little, options, ..SectionHeaderBlock::default() }
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(out: W) -> io::Result<Self> {
+        let file = PcapNgWriter::with_section_header(out, section()).map_err(io_error)?;
+        Ok(Self { file, interfaces: FxHashMap::default(), missing: 0, payload: Vec::new() })
+    }
+
+    pub fn get_mut(&mut self) -> &mut W {
+        self.file.get_mut()
+    }
+
+    pub fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+        match *record {
+            Record::Open { conn, at, connection } => {
+                if self.interfaces.is_empty() && self.file.interfaces().len() >= SECTION_INTERFACES {
+                    self.file.write_pcapng_block(section()).map_err(io_error)?;
+                }
+                let description =
+                    serde_json::to_string(&Description { connection: connection.clone(), opened_ns: at })?;
+                let options = vec![
+                    InterfaceDescriptionOption::IfName(connection.address.as_str().into()),
+                    InterfaceDescriptionOption::IfDescription(description.into()),
+                    InterfaceDescriptionOption::IfTsResol(
+                        InterfaceTsResolution::new(false, 9).map_err(io::Error::other)?,
+                    ),
+                ];
+                self.interfaces.insert(conn, self.file.interfaces().len() as u32);
+                let interface = InterfaceDescriptionBlock {
+                    linktype: DataLink::WIRESHARK_UPPER_PDU,
+                    snaplen: 0,
+                    options,
+                };
+                self.file.write_pcapng_block(interface).map_err(io_error)?;
+                self.write(&Record::Missing { at, packets: 0 })
+            }
+            Record::Data { conn, at, direction, bytes, .. } => {
+                let Some(&interface_id) = self.interfaces.get(&conn) else { return Ok(()) };
+                for part in bytes.chunks(MAX_PAYLOAD) {
+                    self.payload.clear();
+                    self.payload.extend_from_slice(PDU_TAGS);
+                    self.payload.extend_from_slice(part);
+                    let block = EnhancedPacketBlock {
+                        interface_id,
+                        timestamp: Duration::from_nanos(at.0),
+                        original_len: self.payload.len() as u32,
+                        data: Cow::Borrowed(&self.payload),
+                        options: vec![EnhancedPacketOption::Flags(if direction == Direction::In {
+                            INBOUND
+                        } else {
+                            OUTBOUND
+                        })],
+                    };
+                    self.file.write_pcapng_block(block).map_err(io_error)?;
+                }
+                Ok(())
+            }
+            Record::Close { conn, at, by } => {
+                let comment =
+                    InterfaceStatisticsOption::Common(CommonOption::Comment(CLOSERS[by as usize].1.into()));
+                self.interfaces
+                    .remove(&conn)
+                    .map_or(Ok(()), |interface| self.statistics(interface, at, comment))
+            }
+            Record::Missing { at, packets } => {
+                self.missing = self.missing.saturating_add(packets);
+                if self.missing == 0 || self.file.interfaces().is_empty() {
+                    return Ok(());
+                }
+                let dropped = InterfaceStatisticsOption::IsbOsDrop(std::mem::take(&mut self.missing));
+                self.statistics(0, at, dropped)
+            }
+            Record::Flaw { .. } => Ok(()),
+        }
+    }
+
+    fn statistics(
+        &mut self,
+        interface_id: u32,
+        at: Arrival,
+        option: InterfaceStatisticsOption<'_>,
+    ) -> io::Result<()> {
+        let block = InterfaceStatisticsBlock {
+            interface_id,
+            timestamp: Duration::from_nanos(at.0),
+            options: vec![option],
+        };
+        self.file.write_pcapng_block(block).map(drop).map_err(io_error)
+    }
+}

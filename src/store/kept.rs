@@ -1,0 +1,40 @@
+//! What outlives eviction, so that the rest can still be decoded.
+
+use std::sync::Arc;
+
+use super::packets::{append, runs};
+use crate::model::TargetId;
+use crate::wire::Run;
+
+/// What one target may keep past eviction. gatord's events file alone is 3 MB.
+const MAX_KEPT: usize = 8 << 20;
+/// Only documents are this large, and one that comes again says nothing new.
+const DOCUMENT: usize = 64 << 10;
+
+/// The packets that a target's later packets cannot be decoded without.
+#[derive(Clone, Debug, Default)]
+pub struct KeptRuns {
+    bytes: Arc<Vec<u8>>,
+}
+
+impl KeptRuns {
+    /// False if there was no room.
+    pub fn push(&mut self, target: TargetId, run: &Run<'_>) -> bool {
+        if run.bytes.len() >= DOCUMENT && self.runs().any(|kept| kept.bytes == run.bytes) {
+            return true;
+        }
+        let has_room = self.bytes.len() + run.bytes.len() <= MAX_KEPT;
+        if has_room {
+            append(Arc::make_mut(&mut self.bytes), target, run);
+        }
+        has_room
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = Run<'_>> {
+        runs(&self.bytes).map(|(_, run)| run)
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.bytes.capacity()
+    }
+}

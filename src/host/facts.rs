@@ -26,7 +26,7 @@ pub struct Batch(Box<[Sample]>);
 
 impl Batch {
     /// Many rows even of 600 counters, and small enough to stay in the second-level cache.
-    const LEN: usize = 8192;
+    const LEN: usize = 16384;
 }
 
 impl Default for Batch {

@@ -160,13 +160,6 @@ pub struct Packets<'a> {
     last: Option<([u8; 8], usize)>,
 }
 
-impl<'a> Packets<'a> {
-    /// What has not been taken yet.
-    pub fn rest(&self) -> &'a [u8] {
-        self.bytes
-    }
-}
-
 impl<'a> Iterator for Packets<'a> {
     type Item = &'a [u8];
 

@@ -57,7 +57,7 @@ pub fn inspect(mut engine: Engine) {
         next = chunk.numbers.end;
     }
     // Drawing costs far more than decoding, so a fuzzer does it for only some inputs.
-    if option_env!("CARGO_PKG_NAME") == Some("gatorscope") || engine.store.packets.bytes.is_multiple_of(16) {
+    if cfg!(test) || engine.store.packets.bytes.is_multiple_of(16) {
         press(engine, "2+h3wh4G\tjj5", (64, 16));
     }
 }

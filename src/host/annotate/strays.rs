@@ -26,8 +26,7 @@ impl Strays {
         self.held.capacity() * size_of::<Stray>()
     }
 
-    /// Takes a value that has no series yet. At most `room` are held.
-    #[cold]
+    /// Passes a value on or, if it has no series yet, holds it. At most `room` are held.
     pub fn take(
         &mut self,
         stray: Stray,
@@ -36,6 +35,9 @@ impl Strays {
         roster: &mut Roster,
         facts: &mut Facts<'_>,
     ) {
+        if let Some(series) = keys.series(stray.key, stray.lane) {
+            return facts.sample(series, stray.time, stray.value);
+        }
         if keys.info(stray.key).is_some() {
             return stray.deliver(keys, roster, facts);
         }

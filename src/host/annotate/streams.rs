@@ -152,18 +152,16 @@ fn take_values<'p>(
     shift_ns: i64,
     facts: &mut Facts<'_>,
 ) -> Option<(u64, &'p [u8])> {
-    let (mut rest, mut taken) = (Framing::Annotate.packets(packets), 0);
-    loop {
-        let bytes = rest.next()?;
-        let Some((reading, series)) = annotate::read_value(bytes)
-            .and_then(|value| Some((value, keys.series(value.key, lane(value.core))?)))
-        else {
-            *packets = rest.rest();
-            return Some((taken, bytes));
-        };
+    let (mut rest, mut taken) = (*packets, 0);
+    while let Some((reading, after)) = annotate::split_value(rest)
+        && let Some(series) = keys.series(reading.key, lane(reading.core))
+    {
         facts.sample(series, reading.time.plus(shift_ns), reading.value);
-        taken += 1;
+        (rest, taken) = (after, taken + 1);
     }
+    let other = Framing::Annotate.packets(rest).next()?;
+    *packets = &rest[other.len()..];
+    Some((taken, other))
 }
 
 fn describe(definition: &Definition<'_>) -> CounterInfo {

@@ -1,7 +1,7 @@
 //! The layout of every annotate message.
 
 use crate::model::{Class, Kind, Timestamp};
-use crate::wire::{ByteOrder, Problem, Reader, Result, Sink, Value, WireError};
+use crate::wire::{Problem, Reader, Result, Sink, Value, WireError, packed};
 
 pub(super) const TEXT: u8 = 0x01;
 const COLOURED_TEXT: u8 = 0x02;
@@ -120,12 +120,14 @@ pub struct Reading {
     pub value: i64,
 }
 
-/// Reads a message if it is a whole value, as nearly all are, without the cost of [`read`]'s others.
+/// Takes the first of some whole messages if it is an ordinary value, as nearly all are.
+/// It declines near their end, and whenever anything is unusual; [`read`] takes those.
 #[inline(always)]
-pub fn read_value(packet: &[u8]) -> Option<Reading> {
-    let r = &mut Reader::quiet(packet, ByteOrder::Little);
-    let code = r.envelope("length", |_| "").ok().filter(|code| [VALUE, ACTIVITY].contains(code))?;
-    reading(r, code).ok().filter(|_| r.is_empty())
+pub fn split_value(packets: &[u8]) -> Option<(Reading, &[u8])> {
+    let [VALUE, len, 0, 0, 0, body @ ..] = packets else { return None };
+    let ([time, core, key, value], used) = packed::decode_several(body)?;
+    let rest = body.get(usize::from(*len)..).filter(|_| used == usize::from(*len))?;
+    Some((Reading { time: Timestamp(time), core, key, value }, rest))
 }
 
 #[inline(always)]

@@ -6,7 +6,7 @@ mod message;
 
 pub use dialect::Dialect;
 pub(super) use message::kind_of;
-pub use message::{Definition, Job, Message, Reading, read, read_value};
+pub use message::{Definition, Job, Message, Reading, read, split_value};
 
 use super::framing::may_start;
 use super::{Cut, FramingError, Problem, Reader, Result, Sink, WireError};

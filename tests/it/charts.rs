@@ -78,7 +78,9 @@ fn zooming_into_the_past_reads_the_samples_again() {
             .is_coarse
     );
     // Thirteen halvings leave 73 ms, whose middle is in the period that the fourth delta covers.
-    Console::new(&engine.into_shared(), 80, 24).press("2+++++++++++++gl").shows("Inferences run  400/s");
+    Console::new(&engine.into_shared(), 80, 24)
+        .press("2+++++++++++++gl")
+        .shows("Inferences run  400 inferences/s");
 }
 
 #[test]

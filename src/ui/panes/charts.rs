@@ -4,7 +4,7 @@ use ratatui::text::{Line, Span};
 
 use super::Canvas;
 use super::plot::{self, Chart, GUTTER, reading};
-use crate::model::{Class, Counter, Phase, SeriesId, Timestamp, units};
+use crate::model::{Class, Counter, CounterInfo, Phase, SeriesId, Timestamp, units};
 use crate::store::{Column, Excerpt, Plot, Stats, Target, Window};
 use crate::ui::Theme;
 use crate::ui::choice::Choice;
@@ -207,6 +207,15 @@ impl Charts {
     }
 }
 
+/// As [`reading`], with the units in their place: `21.2 ms/s`, `10.9 MB`.
+fn with_units(value: f64, info: &CounterInfo) -> String {
+    let Some(unit) = info.units.as_deref() else { return reading(value, info) };
+    let amount = units::amount(value * info.multiplier);
+    let number = amount.trim_end_matches(|c: char| c.is_alphabetic() && ["B", "Hz"].contains(&unit));
+    let per = if info.class == Class::Delta { "/s" } else { "" };
+    format!("{number} {}{unit}{per}", &amount[number.len()..])
+}
+
 fn title(
     counter: &Counter,
     stats: &Stats,
@@ -219,10 +228,10 @@ fn title(
         columns.iter().flatten().map(|c| (c.min, c.max)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }) {
         Some(Some((min, max))) if reading(min, info) != reading(max, info) => {
-            format!("{} to {}", reading(min, info), reading(max, info))
+            format!("{} to {}", units::amount(min * info.multiplier), with_units(max, info))
         }
-        Some(value) => value.map_or("no value here".into(), |(_, max)| reading(max, info)),
-        None => stats.shown().map(|value| reading(value, info)).unwrap_or_default(),
+        Some(value) => value.map_or("no value here".into(), |(_, max)| with_units(max, info)),
+        None => stats.shown().map(|value| with_units(value, info)).unwrap_or_default(),
     };
     let unit = info.units.as_deref().unwrap_or_default();
     let summary = match info.class {
@@ -234,12 +243,7 @@ fn title(
                 mean.unwrap_or_default()
             )
         }
-        _ => format!(
-            "{} · min {} · max {}",
-            format!(" {unit}").trim_end(),
-            reading(stats.min as f64, info),
-            reading(stats.max as f64, info)
-        ),
+        _ => format!(" · min {} · max {}", reading(stats.min as f64, info), reading(stats.max as f64, info)),
     };
     Line::from(vec![
         Span::styled(format!("{}  ", counter.label()), style.bold()),

@@ -40,7 +40,7 @@ impl Screen {
         self.remote.close();
         match self.thread.join().unwrap_or_else(|_| Err(io::Error::other("the console has crashed"))) {
             Err(why) if was_signalled || why.raw_os_error() == Some(Errno::EIO as i32) => Ok(()),
-            other => other,
+            other => other.map_err(|why| io::Error::other(format!("cannot use the terminal: {why}"))),
         }
     }
 }

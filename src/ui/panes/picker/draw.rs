@@ -280,8 +280,8 @@ fn facts(counter: &Counter, stats: &Stats) -> String {
 fn enter_line(choice: &Choice, target: &Target, data: &Data, theme: Theme) -> Line<'static> {
     let selection = choice.selection();
     if !target.abilities.select || target.phase == Phase::Closed {
-        let picked = if choice.is_empty() { "all with values are" } else { "only the picked are" };
-        return Line::styled(format!("Screen 2 charts them: {picked} shown"), theme.dim());
+        let which = if choice.is_empty() { "all, until some are picked" } else { "the picked ones" };
+        return Line::styled(format!("Screen 2 charts {which}"), theme.dim());
     }
     if !selection.is_sampling() && !target.granted.as_ref().is_some_and(Selection::is_sampling) {
         return Line::styled("Space picks a counter, then Enter sends", theme.dim());

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use gatorscope::capture::pcapng;
+use gatorscope::capture::{Recording, pcapng};
 use gatorscope::engine::{Engine, Live, Record};
 use gatorscope::model::{Arrival, Channel, Closer, ConnId, Connection, Direction};
 use gatorscope::net::Address;
@@ -259,4 +259,28 @@ fn many_connections_are_recorded_in_sections_and_all_come_back() {
     let targets = report(&[Scratch::new().write("many.pcapng", bytes)]);
     let totals = targets.iter().map(|target| counter(target, "Inferences run")["raw_sum"].as_u64().unwrap());
     assert_eq!(totals.collect::<Vec<_>>(), Vec::from_iter(0..1100));
+}
+
+#[test]
+fn a_stalled_disk_loses_bulk_but_not_what_introduces_a_target() {
+    let (mut disk, pipe) = std::io::pipe().unwrap();
+    let (recorder, recording) = Recording::start(pipe, drop).unwrap();
+    let mut rig = Rig::new(Live::default());
+    rig.engine.lock().add_tap(recorder);
+    let flooding = rig.connect(&hello());
+    // Ever smaller, so that no room at all is left for bulk.
+    for size in [100_000, 1000, 10] {
+        let packet = encoder().raw(Header { family: 9, id: 9 }, &vec![7; size]).take();
+        (0..320).for_each(|_| rig.feed(flooding, &packet));
+    }
+    rig.connect(&encoder().metadata(&packets::metadata(b"latecomer")).take());
+    rig.engine.lock().finish().unwrap();
+    let scratch = Scratch::new();
+    let mut file = std::fs::File::create(scratch.path("run.pcapng")).unwrap();
+    let drain = std::thread::spawn(move || std::io::copy(&mut disk, &mut file).unwrap());
+    assert!(recording.finish().unwrap_err().to_string().contains("too slow"));
+    drain.join().unwrap();
+    let targets = report(&[scratch.path("run.pcapng")]);
+    assert!(finding_kinds(&targets[0]).contains(&"missing"));
+    assert_eq!(targets[1]["process"], "latecomer");
 }

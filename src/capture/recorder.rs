@@ -84,16 +84,19 @@ impl Recorder {
         /// Enough for a greeting or metadata, the directories and a network's structure.
         const OPENING_RUNS: u8 = 16;
         match *record {
-            Record::Data { direction: Direction::Out, .. } => return Priority::Event,
-            Record::Data { conn, .. } => {
-                let left = self.openings.get_mut(&conn).filter(|left| **left > 0);
-                return left.map(|left| *left -= 1).map_or(Priority::Bulk, |()| Priority::Event);
+            Record::Open { conn, .. } => _ = self.openings.insert(conn, OPENING_RUNS),
+            Record::Close { conn, .. } => _ = self.openings.remove(&conn),
+            _ => {}
+        }
+        let Record::Data { conn, direction, .. } = *record else { return Priority::Vital };
+        match self.openings.get_mut(&conn) {
+            _ if direction == Direction::Out => Priority::Event,
+            Some(left @ 1..) => {
+                *left -= 1;
+                Priority::Event
             }
-            Record::Open { conn, .. } => self.openings.insert(conn, OPENING_RUNS),
-            Record::Close { conn, .. } => self.openings.remove(&conn),
-            _ => None,
-        };
-        Priority::Vital
+            _ => Priority::Bulk,
+        }
     }
 
     fn write(&mut self, record: &Record<'_>) {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::host::Facts;
 use crate::model::text::{MAX_TEXT, clean};
-use crate::model::{Fact, FindingKind, Mark};
+use crate::model::{Fact, FindingKind, Mark, Timestamp};
 use crate::wire::annotate::Message;
 
 /// The most names, and the most unfinished jobs, that one process may have.
@@ -33,8 +33,9 @@ impl Marks {
 
     #[inline(never)]
     pub fn read(&mut self, message: Message<'_>, tid: u32, shift_ns: i64, facts: &mut Facts<'_>) {
-        let instant =
-            |time, track: Arc<str>, text| Some(Mark { time, nanos: None, track, text: clean(text) });
+        let instant = |time: Timestamp, track: Arc<str>, text| {
+            Some(Mark { time: time.plus(shift_ns), nanos: None, track, text: clean(text) })
+        };
         let mark = match message {
             Message::ChannelName { channel, name } => {
                 return self.name(Named::Channel { tid, channel }, name, facts);
@@ -55,28 +56,26 @@ impl Marks {
                     self.called(Named::Track { view: job.view, track: job.track }, "track", job.track);
                 let nanos = nanos.map(|nanos| nanos.max(0) as u64);
                 let mark = Mark {
-                    time: job.time,
+                    time: job.time.plus(shift_ns),
                     nanos,
                     track: format!("{view} / {track}").into(),
                     text: clean(job.text),
                 };
                 if nanos.is_none() && has_room(self.unfinished.len(), facts) {
-                    self.unfinished
-                        .insert((job.view, job.job), Mark { time: mark.time.plus(shift_ns), ..mark });
+                    self.unfinished.insert((job.view, job.job), mark);
                     return;
                 }
                 Some(mark)
             }
             Message::JobStop { view, job, time } => {
                 let started = self.unfinished.remove(&(view, job));
-                let took = |mark: &Mark| time.plus(shift_ns).since(mark.time).max(0) as u64;
-                let finished = started.map(|mark| Mark { nanos: Some(took(&mark)), ..mark });
-                return finished.iter().for_each(|mark| facts.tell(Fact::Mark(mark)));
+                let end = time.plus(shift_ns);
+                started.map(|mark| Mark { nanos: Some(end.since(mark.time).max(0) as u64), ..mark })
             }
             _ => None,
         };
         if let Some(mark) = mark {
-            facts.tell(Fact::Mark(&Mark { time: mark.time.plus(shift_ns), ..mark }));
+            facts.tell(Fact::Mark(&mark));
         }
     }
 

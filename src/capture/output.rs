@@ -50,8 +50,9 @@ pub fn create_new(path: &Path, force: bool) -> Result<File, OutputError> {
 }
 
 fn check_replaceable(path: &Path, force: bool) -> io::Result<()> {
-    match File::open(path).map(|file| file.try_lock_shared()) {
-        Ok(Err(TryLockError::WouldBlock)) => Err(io::Error::other("a capture is being recorded to it")),
+    // Opening a pipe would wait for a writer.
+    match path.is_file().then(|| File::open(path).map(|file| file.try_lock_shared())) {
+        Some(Ok(Err(TryLockError::WouldBlock))) => Err(io::Error::other("a capture is being recorded to it")),
         _ if !force && path.symlink_metadata().is_ok() => Err(io::ErrorKind::AlreadyExists.into()),
         _ => Ok(()),
     }

@@ -40,7 +40,10 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
 
     // Before the recording is created, so that a slip of the hand replaces nothing.
     if let Some(name) = program.first().filter(|name| which::which(name).is_err()) {
-        return Err(Failure::Failed(format!("cannot start {}: there is no such program", name.display())));
+        return Err(Failure::Failed(format!(
+            "cannot start {}: it is not found, or is not executable",
+            name.display()
+        )));
     }
 
     let selected = match &demo {

@@ -78,7 +78,7 @@ impl Engine {
         kind: FindingKind,
         message: fmt::Arguments<'_>,
     ) {
-        self.with_host(id, |_, facts| facts.find_at(packet, kind, u32::MAX, message));
+        self.with_host(id, |_, facts| facts.report_at(packet, kind, u32::MAX, message));
     }
 
     pub(super) fn add_target(
@@ -334,9 +334,7 @@ impl Engine {
         }
         for id in touched {
             // Each flaw is news, however many of its kind there were.
-            self.with_host(id, |_, facts| {
-                facts.find_at(None, kind, message.len() as u32, format_args!("{message}"))
-            });
+            self.with_host(id, |_, facts| facts.report_at(None, kind, message, format_args!("{message}")));
         }
         None
     }

@@ -1,8 +1,9 @@
 //! Where a host puts what it learns.
 
 use std::fmt;
+use std::hash::Hash;
 
-use crate::model::{Arrival, Fact, FindingKind, PacketNo, Report, Sample, SeriesId, Timestamp};
+use crate::model::{Arrival, Cause, Fact, FindingKind, PacketNo, Report, Sample, SeriesId, Timestamp};
 use crate::wire::{Packet, WireError};
 
 /// Takes facts in the order in which they were learned.
@@ -69,25 +70,44 @@ impl<'a> Facts<'a> {
 
     #[cold]
     pub fn find(&mut self, kind: FindingKind, message: fmt::Arguments<'_>) {
-        self.find_at(self.packet, kind, 0, message);
+        self.report(kind, (), message);
     }
 
-    /// Findings of one kind are repeats of each other only if their `subject` is the same too.
+    /// Reports a finding in the packet being read. See [`Cause::of`] for `cause`.
     #[cold]
-    pub fn find_at(
+    pub fn report(&mut self, kind: FindingKind, cause: impl Hash, message: fmt::Arguments<'_>) {
+        self.report_at(self.packet, kind, cause, message);
+    }
+
+    #[cold]
+    pub fn report_at(
         &mut self,
         packet: Option<PacketNo>,
         kind: FindingKind,
-        subject: u32,
+        cause: impl Hash,
         message: fmt::Arguments<'_>,
     ) {
-        self.tell(Fact::Finding(Report { kind, subject, packet, message }));
+        let cause = Cause::of(cause);
+        self.tell(Fact::Finding(Report { kind, cause, packet, message, is_running_total: false }));
+    }
+
+    /// As [`report_at`](Self::report_at), for a message that sums up all occurrences so far.
+    #[cold]
+    pub fn report_total(
+        &mut self,
+        packet: Option<PacketNo>,
+        kind: FindingKind,
+        cause: impl Hash,
+        message: fmt::Arguments<'_>,
+    ) {
+        let cause = Cause::of(cause);
+        self.tell(Fact::Finding(Report { kind, cause, packet, message, is_running_total: true }));
     }
 
     #[cold]
     pub(super) fn malformed(&mut self, packet: Packet<'_>, error: WireError) {
-        let (name, subject) = (packet.kind().name, packet.framing.tag(packet.bytes));
-        self.find_at(self.packet, FindingKind::Malformed, subject, format_args!("{name}: {error}"));
+        let (name, tag) = (packet.kind().name, packet.framing.tag(packet.bytes));
+        self.report(FindingKind::Malformed, tag, format_args!("{name}: {error}"));
     }
 
     #[inline(never)]

@@ -1,6 +1,9 @@
 //! The things that can be wrong with a conversation.
 
 use std::fmt;
+use std::hash::{BuildHasher, Hash};
+
+use rustc_hash::FxBuildHasher;
 
 use super::PacketNo;
 
@@ -55,12 +58,24 @@ impl FindingKind {
     }
 }
 
+/// What tells findings of one kind apart. Those with the same cause are repeats, and are only counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cause(u64);
+
+impl Cause {
+    /// `what` names the check and the thing that it is about, as in `("dropped", uid)`.
+    pub fn of(what: impl Hash) -> Self {
+        Self(FxBuildHasher.hash_one(what))
+    }
+}
+
 /// One occurrence of a finding. The message is formatted only if it is not a repeat.
 #[derive(Clone, Copy, Debug)]
 pub struct Report<'a> {
     pub kind: FindingKind,
-    /// Tells apart findings of one kind, such as two sorts of malformed packet.
-    pub subject: u32,
+    pub cause: Cause,
     pub packet: Option<PacketNo>,
     pub message: fmt::Arguments<'a>,
+    /// The message sums up every occurrence so far, so it replaces the one before.
+    pub is_running_total: bool,
 }

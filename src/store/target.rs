@@ -6,14 +6,14 @@ use rustc_hash::FxHashMap;
 
 use super::{Stats, Window};
 use crate::model::{
-    Abilities, Connection, Counter, CounterId, Direction, Fact, FindingKind, Identity, Kind, Listing,
+    Abilities, Cause, Connection, Counter, CounterId, Direction, Fact, FindingKind, Identity, Kind, Listing,
     PacketNo, Phase, Protocol, Report, Selection, SeriesId, TargetId,
 };
 use crate::wire::{Packet, Run};
 
 /// Past these, further sorts are counted together.
 const MAX_KINDS: usize = 320;
-const MAX_FINDINGS_OF_A_KIND: usize = 8;
+const MAX_FINDINGS_OF_A_KIND: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -61,7 +61,7 @@ pub struct KindRow {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub kind: FindingKind,
-    subject: u32,
+    cause: Cause,
     /// Where it first happened, and what was said then.
     pub packet: Option<PacketNo>,
     pub message: String,
@@ -210,15 +210,34 @@ impl Target {
 
     /// Counts a finding, and returns it unless it is a repeat.
     pub fn add_finding(&mut self, report: &Report<'_>) -> Option<&Finding> {
-        let alike = self.findings.iter_mut().filter(|finding| finding.kind == report.kind).enumerate();
-        let mut repeats =
-            alike.filter(|(nth, old)| old.subject == report.subject || nth + 1 == MAX_FINDINGS_OF_A_KIND);
-        if let Some((_, repeated)) = repeats.next() {
-            repeated.count += 1;
+        let Report { kind, mut cause, packet, message, is_running_total } = *report;
+        let (mut alike, mut repeated) = (0, None);
+        for (index, old) in self.findings.iter().enumerate().filter(|(_, old)| old.kind == kind) {
+            alike += 1;
+            if old.cause == cause || alike > MAX_FINDINGS_OF_A_KIND {
+                repeated = Some(index);
+                break;
+            }
+        }
+
+        if let Some(index) = repeated {
+            let old = &mut self.findings[index];
+            old.count += 1;
+            if is_running_total && old.cause == cause {
+                old.message = message.to_string();
+            }
             return None;
         }
-        let Report { kind, subject, packet, message } = *report;
-        self.findings.push(Finding { kind, subject, packet, message: message.to_string(), count: 1 });
+
+        let message = if alike < MAX_FINDINGS_OF_A_KIND {
+            message.to_string()
+        } else {
+            cause = Cause::of("the rest");
+            format!(
+                "past {MAX_FINDINGS_OF_A_KIND} findings of this kind, the rest are only counted. The first: {message}"
+            )
+        };
+        self.findings.push(Finding { kind, cause, packet, message, count: 1 });
         self.findings.last()
     }
 

@@ -93,7 +93,7 @@ impl Conversation {
                 let verb = if code == live::NAK { "refused" } else { "gave up" };
                 let words = format!("gatord {verb}: \"{}\"", clean(body.trim_ascii_end()));
                 if !(body.starts_with(BUSY) && self.may_be_restarting(facts.now)) {
-                    facts.find_at(
+                    facts.report_at(
                         facts.packet,
                         FindingKind::PeerError,
                         body.len() as u32,

@@ -43,7 +43,7 @@ impl Exchange {
         for (request, _) in std::mem::take(&mut self.selections) {
             let message =
                 format_args!("a selection sent before the acknowledgement is forgotten by the target");
-            facts.find_at(request.packet, FindingKind::NoEcho, 1, message);
+            facts.report_at(request.packet, FindingKind::NoEcho, 1, message);
         }
         if !self.listed {
             self.expect_directory(facts);
@@ -101,7 +101,7 @@ impl Exchange {
             let message = format_args!(
                 "no counter directory came (Arm NN sends none over 4096 bytes); counters can still be picked by id"
             );
-            facts.find_at(request.packet, FindingKind::NoDirectory, 0, message);
+            facts.report_at(request.packet, FindingKind::NoDirectory, 0, message);
             if !self.listed {
                 facts.tell(Fact::Listed(Listing::Overdue));
             }
@@ -114,7 +114,7 @@ impl Exchange {
     fn give_up_selection(&mut self, facts: &mut Facts<'_>) {
         if let Some((request, selection)) = self.selections.pop_front() {
             let message = format_args!("the target did not answer the selection ({selection})");
-            facts.find_at(request.packet, FindingKind::NoEcho, 0, message);
+            facts.report_at(request.packet, FindingKind::NoEcho, 0, message);
         }
     }
 

@@ -185,7 +185,7 @@ fn duration(
     let (start, end) = (start?.time, end?);
     let nanos = u64::try_from(end.since(start)).ok();
     if nanos.is_none() {
-        facts.find_at(
+        facts.report_at(
             facts.packet,
             FindingKind::TimeBackwards,
             1,

@@ -76,7 +76,7 @@ impl Armnn {
         let (kind, len) = (packet.kind(), packet.bytes.len());
         let (name, code) = (kind.name, format_args!("{}/{}", header.family, header.id));
         let mut find = |kind, message: std::fmt::Arguments<'_>| {
-            facts.find_at(facts.packet, kind, header.word(), message)
+            facts.report_at(facts.packet, kind, header.word(), message)
         };
         let Some(most) = self.max_data_length.filter(|_| kind.id.is_some()) else { return };
         match self.dialect.declared(header) {

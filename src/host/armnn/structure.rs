@@ -267,7 +267,7 @@ impl Structure {
 fn below(limit: usize, count: usize, what: &str, facts: &mut Facts<'_>) -> Option<usize> {
     if count >= limit {
         let message = format_args!("a connection may have {limit} {what}; more are not tracked");
-        facts.find_at(facts.packet, FindingKind::Limit, limit as u32, message);
+        facts.report_at(facts.packet, FindingKind::Limit, limit as u32, message);
     }
     (count < limit).then_some(count)
 }

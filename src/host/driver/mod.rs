@@ -198,7 +198,7 @@ impl Host for Driver {
         let Some(setup) = self.setup.take_if(|setup| setup.conn == conn) else { return };
         if let Some(awaited) = setup.awaited.front() {
             let message = format_args!("the setup connection closed before the driver had answered");
-            facts.find_at(awaited.packet, FindingKind::NoEcho, 0, message);
+            facts.report_at(awaited.packet, FindingKind::NoEcho, 0, message);
         }
         // The protocol has no stop message: closing is how sampling ends.
         if std::mem::take(&mut self.sampling) {
@@ -215,7 +215,7 @@ impl Host for Driver {
     fn tick(&mut self, facts: &mut Facts<'_>) {
         let Some(setup) = &mut self.setup else { return };
         if let Some(awaited) = setup.awaited.front().filter(|awaited| awaited.due <= facts.now) {
-            facts.find_at(
+            facts.report_at(
                 awaited.packet,
                 FindingKind::Timeout,
                 0,

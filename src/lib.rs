@@ -2,6 +2,9 @@
 //!
 //! Each module imports only from those listed before it; `docs/architecture.md` has the tour.
 
+#[path = "preload/contract.rs"]
+pub mod preload;
+
 pub mod model;
 
 pub mod wire;

@@ -8,14 +8,16 @@ use std::time::Duration;
 
 use socket2::{Domain, SockAddr, Socket, Type};
 
-pub const ARMNN_NAME: &str = "gatord_namespace";
+pub use crate::preload::ARMNN_NAME;
+
 pub const ANNOTATE_NAME: &str = "streamline-annotate";
 pub const DRIVER_NAME: &str = "mali-utgard";
 pub const GATORD_PORT: u16 = 8080;
 /// `sun_path` less its leading NUL.
 pub const MAX_NAME: usize = 107;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const BACKLOG: i32 = 4096;
+/// How many callers may wait to be accepted.
+pub const BACKLOG: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -62,33 +64,40 @@ impl Address {
     pub fn sun_path(&self) -> Option<Vec<u8>> {
         match self {
             Self::Padded(name) => {
-                Some([b"\0", name.as_bytes(), &[0; MAX_NAME][name.len().min(MAX_NAME)..]].concat())
+                let mut path = [b"\0", name.as_bytes()].concat();
+                path.resize(1 + MAX_NAME, 0);
+                Some(path)
             }
             Self::Exact(name) => Some([b"\0", name.as_bytes()].concat()),
             Self::Tcp(..) => None,
         }
     }
 
-    fn unix(&self) -> io::Result<(Socket, SockAddr)> {
+    fn unix(&self, kind: Type) -> io::Result<(Socket, SockAddr)> {
         let path = self.sun_path().unwrap_or_default();
-        Ok((
-            Socket::new(Domain::UNIX, Type::STREAM, None)?,
-            SockAddr::unix(std::ffi::OsStr::from_bytes(&path))?,
-        ))
+        Ok((Socket::new(Domain::UNIX, kind, None)?, SockAddr::unix(std::ffi::OsStr::from_bytes(&path))?))
     }
 
     pub fn listen(&self) -> io::Result<Socket> {
         let socket = match self {
             Self::Tcp(host, port) => TcpListener::bind((host.as_str(), *port))?.into(),
-            _ => self.unix().and_then(|(socket, address)| socket.bind(&address).map(|()| socket))?,
+            _ => self
+                .unix(Type::STREAM)
+                .and_then(|(socket, address)| socket.bind(&address).map(|()| socket))?,
         };
-        Socket::listen(&socket, BACKLOG).map(|()| socket)
+        Socket::listen(&socket, BACKLOG as i32).map(|()| socket)
+    }
+
+    /// Binds an abstract name for datagrams.
+    pub fn receive_datagrams(&self) -> io::Result<Socket> {
+        let (socket, address) = self.unix(Type::DGRAM)?;
+        socket.bind(&address).map(|()| socket)
     }
 
     /// Blocks for a few seconds at most, apart from looking up a name.
     pub fn connect(&self) -> io::Result<Socket> {
         let Self::Tcp(host, port) = self else {
-            let (socket, address) = self.unix()?;
+            let (socket, address) = self.unix(Type::STREAM)?;
             // A listener whose backlog is full would otherwise hold us for ever.
             socket.set_write_timeout(Some(CONNECT_TIMEOUT))?;
             return socket.connect(&address).and_then(|()| socket.set_write_timeout(None)).map(|()| socket);

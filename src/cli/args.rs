@@ -15,7 +15,7 @@ use crate::service::keeper;
 
 /// A terminal console for Arm's profiling protocols.
 ///
-/// Without a subcommand it plays gatord for Arm NN applications. Start it before them.
+/// Without a subcommand it plays gatord for Arm NN applications: the one after --, or any that start later.
 #[derive(Debug, Parser)]
 #[command(
     version,
@@ -35,6 +35,12 @@ pub struct Cli {
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Subcommand {
+    /// Become a program, with Arm NN's profiling switched on, for a console or a gatord that runs elsewhere
+    #[command(after_help = "Example:\n  gatorscope exec --timeline -- ./app")]
+    Exec(ExecArgs),
+    /// On a board or a phone, carry Arm NN's connections to a console's --tcp
+    #[command(after_help = "Example:\n  gatorscope relay localhost:4242")]
+    Relay(RelayArgs),
     /// Show a recording, a raw dump or an .apc folder in the console
     #[command(after_help = "Example:\n  gatorscope open run.pcapng")]
     Open(OpenArgs),
@@ -72,27 +78,51 @@ pub enum Subcommand {
 pub struct ArmnnArgs {
     #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
     pub namespace: Option<String>,
-    /// Also listen on TCP, for adb reverse or ssh; on loopback unless ADDR is given
+    /// Also listen on TCP, for a relay; on loopback unless ADDR is given
     #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address)]
     pub tcp: Option<Address>,
-    /// Ask for layer timings with the acknowledgement
+    /// Switch layer timings on from the start
     #[arg(long)]
     pub timeline: bool,
     /// Hold the acknowledgement back until the ACK command
     #[arg(long)]
     pub no_ack: bool,
+    /// Start the program without the library that switches its profiling on
+    #[arg(long)]
+    pub no_preload: bool,
     #[command(flatten)]
     pub live: LiveArgs,
-    /// A program to start once listening; it is ended when we quit
+    /// A program to profile, which needs no change; it is ended when we quit
     #[arg(last = true)]
     pub program: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct ExecArgs {
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
+    pub namespace: Option<String>,
+    /// Switch layer timings on from the start
+    #[arg(long)]
+    pub timeline: bool,
+    /// The program, and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub program: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct RelayArgs {
+    /// Where the console listens
+    #[arg(value_name = "HOST:PORT", value_parser = listen_address)]
+    pub console: Address,
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
+    pub namespace: Option<String>,
 }
 
 #[derive(Debug, Args)]
 pub struct AnnotateArgs {
     #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Listen on NAME and NAME-parent", net::ANNOTATE_NAME))]
     pub namespace: Option<String>,
-    /// Also take annotate streams on TCP; on loopback unless ADDR is given
+    /// Also listen on TCP, with the parent socket on the port below; Arm's library dials 8083
     #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address)]
     pub tcp: Option<Address>,
     #[command(flatten)]

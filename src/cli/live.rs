@@ -8,20 +8,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use nix::sys::signal::{SigHandler, Signal, raise, signal};
+use nix::sys::signal::{Signal, raise};
 
 use super::args::LiveArgs;
 use super::plain::Lines;
 use super::screen::{self, Screen};
-use super::sources::LiveSource;
+use super::sources::{Launch, LiveSource};
 use super::{Failure, Outcome, remark};
 use crate::capture::{Recording, create_new, is_special};
 use crate::engine::{Engine, Live};
-use crate::model::units;
+use crate::model::{Phase, units};
 use crate::script::{self, Script, Step};
-use crate::service::{self, Ending, Handle, Notice, Plan, Program, ProgramOutput, Service, now};
+use crate::service::{self, Ending, Handle, Leaving, Notice, Plan, Program, ProgramOutput, Service, now};
 use crate::store::{Retention, Topic};
-use crate::ui::Source;
+use crate::ui::{Remote, Source};
 
 pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>) -> Outcome {
     let script =
@@ -36,10 +36,12 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
     let pipe = pipe.map(|path| create_new(path, false)).transpose()?;
     // Before anything can connect, so that no signal finds a target unprotected.
     let (service, handle) = Service::new()?;
-    let LiveSource { listeners, dial, welcome, program, label, waiting, demo } = source()?;
+    let LiveSource { listeners, dial, welcome, program, armnn_name, label, waiting, demo } = source()?;
 
     // Before the recording is created, so that a slip of the hand replaces nothing.
-    if let Some(name) = program.first().filter(|name| which::which(name).is_err()) {
+    if let Some(name) =
+        program.as_ref().map(|program| &program.name).filter(|name| which::which(name).is_err())
+    {
         return Err(Failure::Failed(format!(
             "cannot start {}: it is not found, or is not executable",
             name.display()
@@ -68,10 +70,12 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
         (true, false) => ProgramOutput::Ours,
         (true, true) => ProgramOutput::OurErrors,
     };
-    let program = program.split_first().map(|(name, arguments)| Program {
-        name: name.clone(),
-        arguments: arguments.into(),
+    let program = program.map(|Launch { name, arguments, speaks, preload }| Program {
+        name,
+        arguments,
         output,
+        speaks,
+        preload,
     });
     let has_failed = recording.as_ref().map(|(_, has_failed)| Arc::clone(has_failed));
     let shown = Source {
@@ -90,24 +94,26 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
         });
     }
     let remote = screen.as_ref().map(Screen::remote);
+    let on_leaving = Some(explain_leaving(remote.clone()));
     let served = service.run(
         Arc::clone(&engine),
-        Plan { listeners, dial, program, is_unattended: is_plain },
-        move |notice| match &remote {
-            Some(remote) => remote.notify(notice),
-            None if notice == Notice::Suspend => raise(Signal::SIGSTOP).unwrap_or_default(),
-            None => {}
+        Plan { listeners, dial, program, armnn_name, is_unattended: is_plain, on_leaving },
+        move |notice| match (&remote, notice) {
+            (Some(remote), _) => remote.notify(notice),
+            (None, Notice::Suspend) => raise(Signal::SIGSTOP).unwrap_or_default(),
+            (None, Notice::Changed) => {}
         },
     );
 
     let is_hurried = served.as_ref().is_ok_and(|outcome| outcome.ending == Ending::Signalled);
+    let sleep = longest_sleep(&engine.lock());
     let finished = engine.lock().finish();
     let recorded = recording.map_or(Ok(()), |(recording, _)| recording.finish());
     let recorded = recorded.map_err(|why| Failure::Failed(format!("the recording is incomplete: {why}")));
     hurry(is_hurried);
     let shown = screen.map_or(Ok(()), |screen| screen.close(is_hurried));
     let printed = lines.map_or(Ok(()), |lines| lines.close(is_hurried));
-    let status = farewell(served?)?;
+    let status = farewell(served?, sleep)?;
     recorded?;
     finished.and(shown).and(printed)?;
     Ok(status)
@@ -141,40 +147,62 @@ fn start_recording(
 /// After a signal that must not; otherwise we wait, and the next signal ends it.
 pub fn hurry(is_hurried: bool) {
     const LAST_WORDS: Duration = Duration::from_millis(700);
-    for ending in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].into_iter().filter(|_| !is_hurried) {
-        // SAFETY: the default disposition runs no code of ours.
-        _ = unsafe { signal(ending, SigHandler::SigDfl) };
+    if !is_hurried {
+        return service::allow_termination();
     }
-    if is_hurried {
-        std::thread::spawn(|| {
-            std::thread::sleep(LAST_WORDS);
-            crate::ui::release_terminal();
-            std::process::exit(1);
-        });
-    }
+    std::thread::spawn(|| {
+        std::thread::sleep(LAST_WORDS);
+        crate::ui::release_terminal();
+        std::process::exit(1);
+    });
 }
 
-fn farewell(outcome: service::Outcome) -> Outcome {
-    let why_not = |why: io::Error| {
+fn explain_leaving(screen: Option<Remote>) -> Box<dyn Fn(Leaving)> {
+    Box::new(move |leaving| match (leaving, &screen) {
+        (Leaving::Begun, Some(screen)) => screen.close(),
+        (Leaving::Begun, None) => {}
+        // On a thread of its own, because the service must not wait for a stalled terminal.
+        (Leaving::Waiting(what), _) => _ = std::thread::spawn(move || remark(what)),
+    })
+}
+
+/// How long a target that is still running may yet be held up by a period that we set.
+fn longest_sleep(engine: &Engine) -> Option<Duration> {
+    let running = engine.store.targets().filter(|target| target.phase != Phase::Closed);
+    running
+        .map(|target| target.asleep_until.since(now()))
+        .max()
+        .filter(|sleep| *sleep > Duration::from_secs(1))
+}
+
+/// Says what became of the connections that were still open.
+pub fn report_kept(kept: io::Result<usize>, sleep: Option<Duration>) -> Result<(), Failure> {
+    let kept = kept.map_err(|why| {
         Failure::Failed(format!(
             "could not keep the applications' connections open, which may end them: {why}"
         ))
-    };
-    if let kept @ 1.. = outcome.kept.map_err(why_not)? {
-        remark(format_args!(
-            "{} left with a background reader, so that no application is harmed",
-            units::count(kept, "connection")
-        ));
-    }
-    match (outcome.failure, outcome.ending) {
-        (Some(why), _) => Err(Failure::Failed(why)),
-        (None, Ending::Crashed) => {
-            Err(Failure::Failed("the capture ended with the crash reported above".into()))
-        }
-        // As a shell reports it.
-        (None, Ending::ProgramExited(status)) => Ok(ExitCode::from(
-            status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
+    })?;
+    let left = format!("{} left with a background reader", units::count(kept, "connection"));
+    match (kept, sleep) {
+        (0, _) => {}
+        (_, None) => remark(format_args!("{left}, so that no application is harmed")),
+        (_, Some(sleep)) => remark(format_args!(
+            "{left}. Arm NN sleeps out its period, so an application may be unable to exit for up to {} more",
+            units::period(Duration::from_secs(sleep.as_secs() + 1))
         )),
-        (None, _) => Ok(ExitCode::SUCCESS),
     }
+    Ok(())
+}
+
+fn farewell(outcome: service::Outcome, sleep: Option<Duration>) -> Outcome {
+    report_kept(outcome.kept, sleep)?;
+    if let Some(why) = outcome.failure {
+        return Err(Failure::Failed(why));
+    }
+    if outcome.ending == Ending::Crashed {
+        return Err(Failure::Failed("the capture ended with the crash reported above".into()));
+    }
+    let Some(status) = outcome.status else { return Ok(ExitCode::SUCCESS) };
+    // As a shell reports it.
+    Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
 }

@@ -2,9 +2,11 @@
 
 mod args;
 mod emulate;
+mod exec;
 mod files;
 mod live;
 mod plain;
+mod relay;
 mod screen;
 mod sources;
 
@@ -53,6 +55,8 @@ pub fn run() -> ExitCode {
     };
     let outcome = match cli.subcommand {
         None => live::run(&cli.armnn.live, || sources::armnn(&cli.armnn)),
+        Some(Subcommand::Exec(args)) => exec::run(&args),
+        Some(Subcommand::Relay(args)) => relay::run(&args),
         Some(Subcommand::Annotate(args)) => live::run(&args.live, || sources::annotate(&args)),
         Some(Subcommand::Driver(args)) => live::run(&args.live, || sources::driver(&args)),
         Some(Subcommand::Connect(args)) => live::run(&args.live, || sources::gatord(&args)),

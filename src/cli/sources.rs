@@ -6,19 +6,36 @@ use std::io;
 use super::Failure;
 use super::args::{AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs};
 use crate::host::Welcome;
-use crate::model::{Channel, Connection};
+use crate::model::{Channel, Connection, Protocol};
 use crate::net::{self, Address, AnnotateSockets, DriverSockets};
-use crate::service::{Listener, Role, listen};
+use crate::service::{Listener, Preload, Role, listen};
 use crate::target;
 
 type Demo = Box<dyn FnOnce() -> io::Result<()> + Send>;
+
+/// The program after `--`.
+pub struct Launch {
+    pub name: OsString,
+    pub arguments: Vec<OsString>,
+    pub speaks: Protocol,
+    pub preload: Option<Preload>,
+}
+
+impl Launch {
+    fn of(words: &[OsString], speaks: Protocol) -> Option<Self> {
+        let (name, arguments) = words.split_first()?;
+        Some(Self { name: name.clone(), arguments: arguments.into(), speaks, preload: None })
+    }
+}
 
 #[derive(Default)]
 pub struct LiveSource {
     pub listeners: Vec<Listener>,
     pub dial: Option<(Connection, Address)>,
     pub welcome: Welcome,
-    pub program: Vec<OsString>,
+    pub program: Option<Launch>,
+    /// The name that Arm NN dials, if this source is for Arm NN.
+    pub armnn_name: Option<String>,
     pub label: String,
     /// The first line is also what plain mode starts with.
     pub waiting: Vec<String>,
@@ -46,34 +63,49 @@ fn lines(first: String, rest: &str) -> Vec<String> {
 }
 
 pub fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
-    let address = Address::Padded(name(args.namespace.as_ref(), args.live.demo, net::ARMNN_NAME));
+    let name = name(args.namespace.as_ref(), args.live.demo, net::ARMNN_NAME);
+    let address = Address::Padded(name.clone());
+    let mut program = Launch::of(&args.program, Protocol::Armnn);
+    if let Some(program) = &mut program
+        && !args.no_preload
+    {
+        program.preload = Some(Preload::install(&name, args.timeline)?);
+    }
     let listeners =
         bind([address.clone()].into_iter().chain(args.tcp.clone()), Role::Carries(Channel::Armnn))?;
-    let waiting = lines(
-        format!("Listening for Arm NN applications on {}", addresses(&listeners)),
-        "
-Start gatorscope first: Arm NN connects once, as its runtime is created,
-and never tries again. In the application, switch profiling on:
+    let advice = match &program {
+        Some(_) => {
+            "
+The program has been started. It connects as it creates its Arm NN runtime.
 
-    armnn::IRuntime::CreationOptions options;
-    options.m_ProfilingOptions.m_EnableProfiling = true;
-    options.m_ProfilingOptions.m_TimelineEnabled = true;  // for layers
+Screen 5 has its output."
+        }
+        None => {
+            "
+Arm NN connects once, as its runtime is created, so start the application
+now. In another terminal, this profiles it without any change:
 
-Then start it, or let us start it:
+    gatorscope exec --timeline -- ./your-application
 
-    gatorscope -- ./your-application
+An application that sets m_EnableProfiling itself needs no help.
+Next time, one command does both:
+
+    gatorscope --timeline -- ./your-application
 
 To look around without one:
 
-    gatorscope --demo",
-    );
+    gatorscope --demo"
+        }
+    };
+    let waiting = lines(format!("Listening for Arm NN applications on {}", addresses(&listeners)), advice);
     let (label, options) =
         (address.to_string(), target::armnn::Options { timeline: true, ..Default::default() });
     let demo: Demo = Box::new(move || target::armnn::run(&address.connect()?, &options).map(drop));
     Ok(LiveSource {
         listeners,
         welcome: Welcome { hold_ack: args.no_ack, timeline: args.timeline },
-        program: args.program.clone(),
+        program,
+        armnn_name: Some(name),
         label,
         waiting,
         demo: args.live.demo.then_some((demo, "Inferences run,Latency,Confidence,CPU time,Resident memory")),
@@ -90,6 +122,10 @@ fn annotate_listeners(
         bind([sockets.data.clone()].into_iter().chain(tcp), Role::Carries(Channel::Annotate))?;
     let names = addresses(&listeners);
     listeners.extend(bind([sockets.parent.clone()], Role::AnnotateParent)?);
+    // Arm's TCP build of the library dials 8082 before it will use 8083.
+    if let Some(Listener { address: Address::Tcp(host, port), .. }) = listeners.get(1) {
+        listeners.extend(bind([Address::Tcp(host.clone(), port - 1)], Role::AnnotateParent)?);
+    }
     Ok((listeners, names))
 }
 
@@ -115,7 +151,7 @@ To look around without one:
         Box::new(move || sockets.data.connect().map(|data| target::annotate::run(data, None)).map(drop));
     Ok(LiveSource {
         listeners,
-        program: args.program.clone(),
+        program: Launch::of(&args.program, Protocol::Annotate),
         label,
         waiting,
         demo: args.live.demo.then_some((demo, "")),
@@ -133,7 +169,7 @@ pub fn driver(args: &DriverArgs) -> Result<LiveSource, Failure> {
     Ok(LiveSource {
         listeners,
         dial: Some((Connection::new(Channel::DriverSetup, &label), setup)),
-        program: args.program.clone(),
+        program: Launch::of(&args.program, Protocol::Driver),
         waiting: vec![format!("Dialling the counter driver at {label}")],
         label,
         demo: demo.map(|demo| (demo, "all")),

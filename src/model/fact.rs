@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Counter, Inference, LayerId, LayerInfo, Mark, NetworkId, Report, Selection, SeriesId};
+use super::{Arrival, Counter, Inference, LayerId, LayerInfo, Mark, NetworkId, Report, Selection, SeriesId};
 
 /// Who a target says it is. All text is clean.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -98,6 +98,8 @@ pub enum Fact<'a> {
     Granted(&'a Selection),
     /// The next sample does not follow on from the last: a delta is then a backlog.
     Restart(SeriesId),
+    /// Until then the target may be sleeping out a period, and can neither exit nor take a command.
+    AsleepUntil(Arrival),
     Timeline(bool),
     Network(NetworkId, &'a str),
     Layer(LayerId, &'a LayerInfo),

@@ -11,16 +11,13 @@ use tokio::io::Ready;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::Notify;
 
-use super::hub::Hub;
-use super::now;
-use crate::engine::Record;
-use crate::model::{Channel, ConnId, Connection, Direction};
+use crate::model::{Channel, ConnId, Connection};
 
 /// After this much from one connection, the others get their turn.
 const TURN: usize = 256 << 10;
 
 pub(super) struct Conn {
-    id: ConnId,
+    pub id: ConnId,
     pub socket: AsyncFd<Socket>,
     /// Closing it can kill the application at the other end.
     pub is_fragile: bool,
@@ -82,27 +79,21 @@ impl Conn {
         self.changed.notify_one();
     }
 
-    pub fn read(&self, hub: &Rc<Hub>) -> Read {
-        let mut buffer = hub.buffer.borrow_mut();
-        match self.socket.get_ref().read(&mut buffer) {
+    pub fn read(&self, buffer: &mut [u8]) -> Read {
+        match self.socket.get_ref().read(buffer) {
             _ if self.is_closed.get() => Read::End,
             Err(why) if why.kind() == io::ErrorKind::WouldBlock => Read::Nothing,
-            Ok(len @ 1..) => {
-                hub.with_engine(|engine| {
-                    engine.apply(&Record::data(self.id, now(), Direction::In, &buffer[..len]))
-                });
-                Read::Some(len)
-            }
+            Ok(len @ 1..) => Read::Some(len),
             // A target that exits with a command unread resets the connection; that is an ordinary end.
             Ok(0) | Err(_) => {
                 self.is_closed.set(true);
-                hub.closed_by_peer(self.id);
                 Read::End
             }
         }
     }
 
-    pub async fn serve(self: Rc<Self>, hub: Rc<Hub>) {
+    /// Calls `read` whenever there may be something to read, and sends what waits, until it is closed.
+    pub async fn serve(&self, read: impl Fn() -> Read) {
         let mut this_turn = 0;
         while !self.is_closed.get() {
             let has_unsent = !self.unsent.borrow().is_empty();
@@ -113,7 +104,7 @@ impl Conn {
                         ready.clear_ready_matching(Ready::WRITABLE);
                     }
                 }
-                Ok(mut ready) = self.socket.readable() => match self.read(&hub) {
+                Ok(mut ready) = self.socket.readable() => match read() {
                     Read::Some(len) => this_turn += len,
                     Read::Nothing => ready.clear_ready_matching(Ready::READABLE),
                     Read::End => {}

@@ -1,7 +1,8 @@
-//! What the service's tasks share: the engine, the open connections, and the timer.
+//! Between the sockets and the engine: bytes go in as records, and actions come out as writes.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -14,20 +15,23 @@ use super::connection::{Conn, Read};
 use super::{Notice, now};
 use crate::engine::{Engine, Record, Shared};
 use crate::host::{Action, Progress};
-use crate::model::{Arrival, Closer, ConnId, Connection, Credentials};
+use crate::model::{Arrival, Closer, ConnId, Connection, Credentials, Direction};
 use crate::net::Address;
 use crate::store::Topic;
 
+/// Past this many, a caller waits until another has left.
 pub const MAX_CONNECTIONS: usize = 1024;
 /// One buffer serves every connection, so a thousand of them cost no more than one.
 const BUFFER: usize = 128 << 10;
 /// How long leaving goes on reading from targets that never pause.
 const LAST_READS: Duration = Duration::from_millis(150);
 
-pub(super) struct Hub {
+pub(super) struct Dispatcher {
     engine: Shared,
-    pub conns: RefCell<BTreeMap<ConnId, Rc<Conn>>>,
-    pub buffer: RefCell<Vec<u8>>,
+    conns: RefCell<BTreeMap<ConnId, Rc<Conn>>>,
+    /// How many connections' tasks still hold their sockets.
+    serving: Cell<usize>,
+    buffer: RefCell<Vec<u8>>,
     next_conn: Cell<u32>,
     dial: Option<(Connection, Address)>,
     /// The engine's next wake and progress as last seen; `changed` fires when either moves.
@@ -35,11 +39,10 @@ pub(super) struct Hub {
     progress: RefCell<Progress>,
     changed: Notify,
     pub crashed: Notify,
-    refused: Cell<u64>,
     notify: Box<dyn Fn(Notice)>,
 }
 
-struct Alarm(Rc<Hub>);
+struct Alarm(Rc<Dispatcher>);
 
 impl Drop for Alarm {
     fn drop(&mut self) {
@@ -49,11 +52,21 @@ impl Drop for Alarm {
     }
 }
 
-impl Hub {
+/// Takes one off a count when its task ends, even by a panic.
+struct Counted<'a>(&'a Cell<usize>);
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.set(self.0.get() - 1);
+    }
+}
+
+impl Dispatcher {
     pub fn new(engine: Shared, dial: Option<(Connection, Address)>, notify: Box<dyn Fn(Notice)>) -> Rc<Self> {
         Rc::new(Self {
             engine,
             conns: RefCell::default(),
+            serving: Cell::new(0),
             buffer: RefCell::new(vec![0; BUFFER]),
             next_conn: Cell::new(0),
             dial,
@@ -61,7 +74,6 @@ impl Hub {
             progress: RefCell::new(Progress::Steady),
             changed: Notify::new(),
             crashed: Notify::new(),
-            refused: Cell::new(0),
             notify,
         })
     }
@@ -96,7 +108,9 @@ impl Hub {
             (engine.next_wake(), self.dial.as_ref().map_or(Progress::Steady, |_| engine.progress()));
         // Under a flood we would take the lock again before a waiting screen had woken up.
         MutexGuard::unlock_fair(engine);
-        actions.into_iter().for_each(|action| self.perform(action));
+        for action in actions {
+            self.perform(action);
+        }
         if (self.wake.replace(wake) != wake) | (self.progress.replace(progress.clone()) != progress) {
             self.changed.notify_one();
         }
@@ -106,11 +120,15 @@ impl Hub {
 
     fn perform(self: &Rc<Self>, action: Action) {
         match action {
-            Action::Send(conn, bytes) => {
-                self.conns.borrow().get(&conn).into_iter().for_each(|conn| conn.send(&bytes))
+            Action::Send(id, bytes) => {
+                if let Some(conn) = self.conns.borrow().get(&id) {
+                    conn.send(&bytes);
+                }
             }
-            Action::Close(conn) => {
-                self.conns.borrow_mut().remove(&conn).into_iter().for_each(|conn| conn.close())
+            Action::Close(id) => {
+                if let Some(conn) = self.conns.borrow_mut().remove(&id) {
+                    conn.close();
+                }
             }
             Action::Dial(_) => _ = self.spawn(Rc::clone(self).dial()),
         }
@@ -153,26 +171,54 @@ impl Hub {
         self.with_engine(|engine| {
             engine.apply(&Record::Open { conn: id, at: now(), connection: &connection })
         });
-        self.spawn(conn.serve(Rc::clone(self)));
+        let dispatcher = Rc::clone(self);
+        self.serving.set(self.serving.get() + 1);
+        self.spawn(async move {
+            let _counted = Counted(&dispatcher.serving);
+            conn.serve(|| dispatcher.read(&conn)).await;
+        });
         Ok(())
     }
 
-    /// Repeats are counted, and said ever more rarely.
-    pub fn refuse(self: &Rc<Self>) {
-        self.refused.set(self.refused.get() + 1);
-        if self.refused.get().is_power_of_two() {
-            let text = format!(
-                "a connection was refused: the limit is {MAX_CONNECTIONS} at once ({} refused so far)",
-                self.refused.get()
-            );
-            self.with_engine(|engine| engine.note(now(), Topic::Warning, text));
-        }
+    /// Adds a line of our own to the log.
+    pub fn note(self: &Rc<Self>, topic: Topic, text: impl Into<String>) {
+        self.with_engine(|engine| engine.note(now(), topic, text));
     }
 
-    pub fn closed_by_peer(self: &Rc<Self>, conn: ConnId) {
-        let was_open = self.conns.borrow_mut().remove(&conn).is_some();
-        if was_open {
-            self.with_engine(|engine| engine.apply(&Record::Close { conn, at: now(), by: Closer::Peer }));
+    fn read(self: &Rc<Self>, conn: &Conn) -> Read {
+        let mut buffer = self.buffer.borrow_mut();
+        let read = conn.read(&mut buffer);
+        match read {
+            Read::Some(len) => {
+                self.with_engine(|engine| {
+                    engine.apply(&Record::data(conn.id, now(), Direction::In, &buffer[..len]))
+                });
+            }
+            Read::End if self.conns.borrow_mut().remove(&conn.id).is_some() => {
+                self.with_engine(|engine| {
+                    engine.apply(&Record::Close { conn: conn.id, at: now(), by: Closer::Peer })
+                });
+            }
+            Read::End | Read::Nothing => {}
+        }
+        read
+    }
+
+    /// Gives `take` the sockets whose closing could kill an application, and lets every connection go.
+    pub fn release<T>(&self, take: impl FnOnce(&[BorrowedFd<'_>]) -> T) -> T {
+        let conns = self.conns.take();
+        let fragile = conns.values().filter(|conn| conn.is_fragile);
+        let taken = take(&fragile.map(|conn| conn.socket.as_fd()).collect::<Vec<_>>());
+        for conn in conns.values() {
+            conn.close();
+        }
+        taken
+    }
+
+    /// Waits until the descriptors of the [released](Self::release) connections are free.
+    pub async fn until_released(&self) {
+        while self.serving.get() > 0 {
+            tokio::task::yield_now().await;
         }
     }
 
@@ -181,7 +227,7 @@ impl Hub {
         let (start, mut unread) = (Instant::now(), Vec::from_iter(self.conns.borrow().values().cloned()));
         // Each gets its socket buffer's worth, however long the others take.
         for round in 0.. {
-            unread.retain(|conn| matches!(conn.read(self), Read::Some(_)));
+            unread.retain(|conn| matches!(self.read(conn), Read::Some(_)));
             if unread.is_empty() || round >= 1 && start.elapsed() > LAST_READS {
                 break;
             }

@@ -5,52 +5,55 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-use std::rc::Rc;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use socket2::Socket;
 
-use super::hub::Hub;
+use super::descriptors::SpareDescriptors;
+use super::signals;
+use crate::net;
 
 /// The hidden subcommand that runs [`keep`].
 pub const SUBCOMMAND: &str = "keep-connections";
 
-pub(super) struct Guard(pub Rc<Hub>);
-
-impl Guard {
-    /// Returns how many connections the keeper now holds.
-    pub fn hand_over(&self) -> io::Result<usize> {
-        let mut conns = self
-            .0
-            .conns
-            .try_borrow_mut()
-            .map_err(io::Error::other)
-            .map(|mut conns| std::mem::take(&mut *conns))?;
-        conns.retain(|_, conn| conn.is_fragile);
-        if conns.is_empty() {
-            return Ok(0);
-        }
-        // This name still works after an upgrade has replaced our file.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0(env!("CARGO_PKG_NAME")).arg(SUBCOMMAND).current_dir("/");
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        for conn in conns.values() {
-            fcntl(conn.socket.get_ref(), FcntlArg::F_SETFD(FdFlag::empty()))?;
-            command.arg(conn.socket.as_raw_fd().to_string());
-        }
-        in_new_session(&mut command).spawn().map(|_| conns.len())
+/// Starts a keeper for these sockets, and returns how many there are.
+pub(super) fn hand_over(sockets: &[BorrowedFd<'_>]) -> io::Result<usize> {
+    if sockets.is_empty() {
+        return Ok(0);
     }
+    // This name still works after an upgrade has replaced our file.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0(env!("CARGO_PKG_NAME")).arg(SUBCOMMAND).current_dir("/");
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    for socket in sockets {
+        fcntl(socket, FcntlArg::F_SETFD(FdFlag::empty()))?;
+        command.arg(socket.as_raw_fd().to_string());
+    }
+    in_new_session(signals::unblock_in_child(&mut command)).spawn()?;
+    Ok(sockets.len())
 }
 
-impl Drop for Guard {
-    fn drop(&mut self) {
-        // After an orderly end there is nothing left; in a panic there is nobody to tell.
-        self.hand_over().unwrap_or_default();
+/// Hands over those who have dialled and were never accepted, as many at a time as there are
+/// descriptors for. Closing the listener would reset them.
+pub(super) fn hand_over_waiting(listener: &Socket) -> io::Result<usize> {
+    const BATCH: usize = 1024;
+    let mut count = 0;
+    // More than the listener's backlog, in case callers keep coming over TCP.
+    while count <= 2 * net::BACKLOG {
+        let spare = SpareDescriptors::take();
+        let waiting: Vec<_> = (0..BATCH).map_while(|_| listener.accept().ok()).collect();
+        drop(spare);
+        match hand_over(&waiting.iter().map(|(socket, _)| socket.as_fd()).collect::<Vec<_>>())? {
+            0 => break,
+            more => count += more,
+        }
     }
+    Ok(count)
 }
 
 /// Cuts a child off from our terminal, and from the signals sent to our process group.

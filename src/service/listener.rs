@@ -2,18 +2,22 @@
 
 use std::cell::Cell;
 use std::fs;
-use std::io;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::time::Duration;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use socket2::Socket;
+use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::task::JoinHandle;
 
 use super::connection::watch;
-use super::hub::{Hub, MAX_CONNECTIONS};
+use super::dispatcher::{Dispatcher, MAX_CONNECTIONS};
 use crate::model::{Channel, Connection, text};
 use crate::net::{self, Address};
+use crate::store::Topic;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -46,7 +50,7 @@ struct Accepter {
     socket: AsyncFd<Socket>,
     role: Role,
     parents: Cell<usize>,
-    hub: Rc<Hub>,
+    dispatcher: Rc<Dispatcher>,
 }
 
 impl Listener {
@@ -57,7 +61,7 @@ impl Listener {
         Ok(Self { address: bound.map_or(address, Address::from), socket, role })
     }
 
-    pub(super) fn serve(self, hub: &Rc<Hub>) -> io::Result<Serving> {
+    pub(super) fn serve(self, dispatcher: &Rc<Dispatcher>) -> io::Result<Serving> {
         let Self { address, socket, role } = self;
         socket.set_nonblocking(true)?;
         let accepter = Rc::new(Accepter {
@@ -65,63 +69,101 @@ impl Listener {
             socket: watch(socket)?,
             role,
             parents: Cell::new(0),
-            hub: Rc::clone(hub),
+            dispatcher: Rc::clone(dispatcher),
         });
-        Ok(Serving { task: hub.spawn(Rc::clone(&accepter).serve()), accepter })
+        Ok(Serving { task: dispatcher.spawn(Rc::clone(&accepter).serve()), accepter })
     }
 }
 
 impl Serving {
-    /// Those that have dialled but not been accepted would be reset, so they are accepted first.
-    pub async fn close(self) {
+    /// Stops accepting, so that descriptors which are freed stay free.
+    pub async fn pause(&mut self) {
         self.task.abort();
-        self.task.await.unwrap_or_default();
-        // On a Unix socket this turns new callers away, and leaves the waiting ones.
-        if self.accepter.address.sun_path().is_some() {
-            self.accepter.socket.get_ref().shutdown(std::net::Shutdown::Read).unwrap_or_default();
+        (&mut self.task).await.unwrap_or_default();
+    }
+
+    /// Accepts those who have dialled, as far as there is room.
+    pub fn accept_waiting(&self) {
+        for _ in 0..MAX_CONNECTIONS {
+            if self.accepter.accept().is_err() {
+                return;
+            }
         }
-        (0..MAX_CONNECTIONS).try_for_each(|_| self.accepter.accept()).unwrap_or_default();
+    }
+
+    /// On a Unix socket this turns new callers away, and leaves the waiting ones.
+    pub fn refuse_more(&self) {
+        if self.accepter.address.sun_path().is_some() {
+            self.socket().shutdown(std::net::Shutdown::Read).unwrap_or_default();
+        }
+    }
+
+    pub fn socket(&self) -> &Socket {
+        self.accepter.socket.get_ref()
+    }
+
+    /// Whether resetting a caller can kill it.
+    pub fn is_fragile(&self) -> bool {
+        self.accepter.role == Role::Carries(Channel::Armnn)
     }
 }
 
 impl Accepter {
     async fn serve(self: Rc<Self>) {
+        let mut has_warned = false;
         while let Ok(mut ready) = self.socket.readable().await {
             match ready.try_io(|_| self.accept()) {
-                // Out of descriptors, most likely: some will be free soon.
-                Ok(Err(_)) => tokio::time::sleep(Duration::from_millis(50)).await,
                 Ok(Ok(())) => tokio::task::yield_now().await,
-                Err(_would_block) => {}
+                // A caller that is left waiting carries on after three seconds; closing would abort it.
+                Ok(Err(why)) if self.has_caller() => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        let warning = format!("a connection has to wait until another closes: {why}");
+                        self.dispatcher.note(Topic::Warning, warning);
+                    }
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                }
+                Ok(Err(_)) | Err(_) => {
+                    has_warned = false;
+                    ready.clear_ready();
+                }
             }
         }
     }
 
+    fn has_caller(&self) -> bool {
+        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+    }
+
     fn accept(self: &Rc<Self>) -> io::Result<()> {
-        let (socket, peer) = self.socket.get_ref().accept()?;
-        let Role::Carries(channel) = self.role else { return self.keep_parent(socket) };
-        if self.hub.is_full() {
-            self.hub.refuse();
-            return Ok(());
+        let is_full = match self.role {
+            Role::Carries(_) => self.dispatcher.is_full(),
+            Role::AnnotateParent => self.parents.get() >= MAX_CONNECTIONS,
+        };
+        if is_full {
+            return Err(io::Error::other(format!("the limit is {MAX_CONNECTIONS} at once")));
         }
+
+        let (socket, peer) = self.socket.get_ref().accept()?;
         let address = match peer.as_socket() {
             Some(peer) => net::tune_tcp(&socket).map(|()| format!("tcp {peer}"))?,
             None => self.address.to_string(),
         };
-        self.hub.adopt(socket, Connection::new(channel, address))
+        match self.role {
+            Role::Carries(channel) => self.dispatcher.adopt(socket, Connection::new(channel, address)),
+            Role::AnnotateParent => self.hold_parent(socket),
+        }
     }
 
-    fn keep_parent(self: &Rc<Self>, socket: Socket) -> io::Result<()> {
-        if self.parents.get() >= MAX_CONNECTIONS {
-            self.hub.refuse();
-            return Ok(());
-        }
+    fn hold_parent(self: &Rc<Self>, socket: Socket) -> io::Result<()> {
         socket.set_nonblocking(true)?;
-        let mut stream = tokio::net::UnixStream::from_std(std::os::fd::OwnedFd::from(socket).into())?;
-        let accepter = Rc::clone(self);
+        socket.send(&[0])?;
+        let (socket, accepter) = (watch(socket)?, Rc::clone(self));
         self.parents.set(self.parents.get() + 1);
-        self.hub.spawn(async move {
-            if tokio::io::AsyncWriteExt::write_all(&mut stream, &[0]).await.is_ok() {
-                tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.unwrap_or_default();
+        self.dispatcher.spawn(async move {
+            while let Ok(1..) =
+                socket.async_io(Interest::READABLE, |mut socket| socket.read(&mut [0; 256])).await
+            {
+                tokio::task::yield_now().await;
             }
             accepter.parents.set(accepter.parents.get() - 1);
         });
@@ -129,6 +171,7 @@ impl Accepter {
     }
 }
 
+/// Listens, or says who has the address.
 pub fn listen(address: &Address) -> Result<Socket, ListenError> {
     address.listen().map_err(|why| match (why.kind(), address.sun_path()) {
         (io::ErrorKind::AddrInUse, path) => ListenError::Taken {
@@ -141,6 +184,11 @@ pub fn listen(address: &Address) -> Result<Socket, ListenError> {
         },
         _ => ListenError::Other { address: address.clone(), why },
     })
+}
+
+/// Whether something has this address. Dialling it to find out would show there as a target.
+pub fn is_listening(address: &Address) -> bool {
+    address.listen().is_err_and(|why| why.kind() == io::ErrorKind::AddrInUse)
 }
 
 /// Asks `/proc`, because dialling the holder to learn its pid would show up there as a target.

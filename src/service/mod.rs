@@ -4,37 +4,39 @@
 
 mod clock;
 mod connection;
-mod hub;
+mod descendants;
+mod descriptors;
+mod diagnosis;
+mod dispatcher;
 pub mod keeper;
 mod listener;
+mod preload;
 mod program;
+mod program_output;
+mod relay;
+mod session;
 mod signals;
+mod verdicts;
 
 use std::io;
 use std::process::ExitStatus;
-use std::rc::Rc;
-use std::time::Duration;
 
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::mpsc;
-use tokio::time::timeout;
 
 pub use clock::now;
-pub use hub::MAX_CONNECTIONS;
-pub use listener::{ListenError, Listener, Role, listen};
+pub use dispatcher::MAX_CONNECTIONS;
+pub use listener::{ListenError, Listener, Role, is_listening, listen};
+pub use preload::{InstallError, Preload};
 pub use program::{Program, ProgramOutput};
+pub use signals::allow_termination;
 
-use self::hub::Hub;
-use self::program::Running;
-use self::signals::{Signal, Signals};
+use self::descriptors::FileLimit;
+use self::dispatcher::Dispatcher;
+use self::session::Session;
+use self::signals::Signals;
 use crate::engine::Shared;
-use crate::host::Progress;
 use crate::model::Connection;
 use crate::net::Address;
-use crate::store::Topic;
-
-/// How long leaving waits for a gatord to stop and take its configuration back.
-const TIDY_UP: Duration = Duration::from_secs(15);
 
 /// What the service is to do.
 #[derive(Default)]
@@ -43,8 +45,12 @@ pub struct Plan {
     /// The one target that we dial, and where.
     pub dial: Option<(Connection, Address)>,
     pub program: Option<Program>,
+    /// The name that Arm NN dials, beside which the preloaded library reports.
+    pub armnn_name: Option<String>,
     /// End when the program does, or when the dialled target is over. A screen stays instead.
     pub is_unattended: bool,
+    /// Hears how leaving is getting on. It must not block.
+    pub on_leaving: Option<Box<dyn Fn(Leaving)>>,
 }
 
 #[derive(Debug)]
@@ -92,11 +98,20 @@ pub enum Notice {
     Suspend,
 }
 
+/// How leaving is getting on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leaving {
+    /// The service has stopped serving.
+    Begun,
+    /// It is taking long enough to need these words of explanation.
+    Waiting(&'static str),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Asked,
     Signalled,
-    ProgramExited(ExitStatus),
+    ProgramExited,
     TargetIsOver,
     /// A task panicked, which has been reported.
     Crashed,
@@ -105,6 +120,8 @@ pub enum Ending {
 #[derive(Debug)]
 pub struct Outcome {
     pub ending: Ending,
+    /// The program's status, where that is to be ours.
+    pub status: Option<ExitStatus>,
     /// How many connections were left with the keeper, or why they could not be.
     pub kept: io::Result<usize>,
     /// Why the dialled target could not be used, or not be tidied up.
@@ -122,24 +139,20 @@ pub enum ServiceError {
 pub struct Service {
     runtime: tokio::runtime::Runtime,
     signals: Signals,
+    file_limit: FileLimit,
     requests: mpsc::UnboundedReceiver<Request>,
 }
 
 impl Service {
     /// From here on, a signal waits for [`run`](Self::run) instead of ending the process.
+    /// No other thread may have started yet.
     pub fn new() -> Result<(Self, Handle), ServiceError> {
         // The usual soft limit is exactly the number of connections that we allow.
-        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).map_err(io::Error::from)?;
-        setrlimit(
-            Resource::RLIMIT_NOFILE,
-            soft.max(hard.min(4 * MAX_CONNECTIONS as nix::sys::resource::rlim_t)),
-            hard,
-        )
-        .map_err(io::Error::from)?;
+        let file_limit = FileLimit::raise(4 * MAX_CONNECTIONS)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let signals = runtime.block_on(async { Signals::new() })?;
         let (handle, requests) = mpsc::unbounded_channel();
-        Ok((Self { runtime, signals, requests }, Handle(handle)))
+        Ok((Self { runtime, signals, file_limit, requests }, Handle(handle)))
     }
 
     /// Serves until something ends it, and then leaves without harming any target.
@@ -149,81 +162,25 @@ impl Service {
         plan: Plan,
         notify: impl Fn(Notice) + 'static,
     ) -> Result<Outcome, ServiceError> {
-        let Self { runtime, mut signals, mut requests } = self;
-        let Plan { listeners, dial, program, is_unattended } = plan;
+        let Self { runtime, signals, file_limit, mut requests } = self;
         let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
-            let hub = Hub::new(engine, dial.clone(), Box::new(notify));
-            // Even a panic must not close the targets' connections.
-            let guard = keeper::Guard(Rc::clone(&hub));
-            let listeners =
-                listeners.into_iter().map(|listener| listener.serve(&hub)).collect::<io::Result<Vec<_>>>()?;
-            let mut program = program.map(|program| program.start(&hub)).transpose()?;
-            dial.into_iter()
-                .for_each(|(connection, _)| hub.with_engine(|engine| engine.stand(connection, now())));
-
-            let ending = serve(&hub, &mut signals, &mut requests, &mut program, is_unattended).await;
-            let failure = |hub: &Rc<Hub>| match hub.with_engine(|engine| engine.progress()) {
-                Progress::Failed(why) => Some(why),
-                Progress::Busy => Some(
-                    "gatord did not finish in time; its configuration.xml may still hold our counters".into(),
-                ),
-                Progress::Steady | Progress::Ended => None,
-            };
-            let fatal = failure(&hub).filter(|_| ending == Ending::TargetIsOver);
-            hub.with_engine(|engine| engine.leave(now()));
-            if let Some(program) = program {
-                program.end().await;
-            }
-            tokio::select! {
-                _ = timeout(TIDY_UP, hub.until(|progress| *progress != Progress::Busy)) => {}
-                () = signals.until_termination() => {}
-            }
-            for listener in listeners {
-                listener.close().await;
-            }
-            hub.read_what_is_left();
-            Ok(Outcome { ending, failure: fatal.or(failure(&hub)), kept: guard.hand_over() })
+            let dispatcher = Dispatcher::new(engine, plan.dial.clone(), Box::new(notify));
+            let mut session = Session::start(dispatcher, signals, plan, file_limit)?;
+            let (ending, request) = session.serve(&mut requests).await;
+            Ok(session.leave(ending, request).await)
         });
         // A dial that is stuck in a name lookup must not hold up our exit.
         runtime.shutdown_background();
         outcome
     }
-}
 
-async fn serve(
-    hub: &Rc<Hub>,
-    signals: &mut Signals,
-    requests: &mut mpsc::UnboundedReceiver<Request>,
-    program: &mut Option<Running>,
-    is_unattended: bool,
-) -> Ending {
-    let note = |topic, text: String| hub.with_engine(|engine| engine.note(now(), topic, text));
-    loop {
-        tokio::select! {
-            Some(request) = requests.recv() => match request {
-                Request::Look => hub.with_engine(|_| {}),
-                Request::Warn(text) => note(Topic::Warning, text),
-                Request::Quit(ending) => return ending,
-            },
-            signal = signals.next() => match signal {
-                Signal::Terminate => return Ending::Signalled,
-                Signal::Suspend if hub.is_idle() => hub.notify(Notice::Suspend),
-                Signal::Suspend => {
-                    note(Topic::Warning, NO_SUSPEND.into());
-                    program.iter().for_each(Running::resume);
-                }
-            },
-            () = hub.crashed.notified() => return Ending::Crashed,
-            status = Running::exit_of(program) => {
-                if is_unattended {
-                    return Ending::ProgramExited(status);
-                }
-                note(if status.success() { Topic::Note } else { Topic::Warning }, format!("the program has ended ({status})"));
-            }
-            () = hub.until(|progress| is_unattended && matches!(progress, Progress::Ended | Progress::Failed(_))) => {
-                return Ending::TargetIsOver;
-            }
-        }
+    /// Carries each application's connection to a console until a signal comes, and returns how many
+    /// were then left with the keeper. `log` is given a line for each thing that happens.
+    pub fn relay(self, listener: socket2::Socket, console: Address, log: fn(&str)) -> io::Result<usize> {
+        let kept = tokio::task::LocalSet::new()
+            .block_on(&self.runtime, relay::run(listener, console, &self.signals, log));
+        self.runtime.shutdown_background();
+        kept
     }
 }
 

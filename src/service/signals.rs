@@ -1,47 +1,126 @@
-//! The signals that would end or stop us, and so cut a target off.
+//! The signals that would end or stop us, and so cut a target off. They are blocked and read instead.
 
 use std::io;
+use std::mem::MaybeUninit;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
-use tokio::signal::unix::{self, SignalKind};
+use nix::libc;
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use tokio::io::unix::AsyncFd;
 
-pub(super) enum Signal {
-    Terminate,
+use super::connection::watch;
+
+/// Those that are harmless, that job control needs, or that report a crash of our own.
+const LEFT_ALONE: [Signal; 13] = [
+    Signal::SIGCONT,
+    Signal::SIGURG,
+    Signal::SIGWINCH,
+    Signal::SIGPIPE,
+    Signal::SIGTTIN,
+    Signal::SIGTTOU,
+    Signal::SIGABRT,
+    Signal::SIGBUS,
+    Signal::SIGFPE,
+    Signal::SIGILL,
+    Signal::SIGSEGV,
+    Signal::SIGSYS,
+    Signal::SIGTRAP,
+];
+
+/// What a signal asks of us.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum SignalEvent {
+    Terminate(Termination),
     Suspend,
+    ChildChanged,
 }
 
-pub(super) struct Signals {
-    terminate: [unix::Signal; 4],
-    suspend: unix::Signal,
+/// A signal whose default is to end the process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Termination {
+    /// The signal that passes the request on to a program.
+    pub signal: Signal,
+    /// It came from the keyboard, so the terminal's whole foreground group has had it.
+    pub is_typed: bool,
 }
+
+impl Termination {
+    /// The request to end that we make ourselves.
+    pub const PLAIN: Self = Self { signal: Signal::SIGTERM, is_typed: false };
+
+    /// Whether it means "now" when it comes a second time. A closing terminal can hang up often.
+    pub fn insists(self) -> bool {
+        self.signal != Signal::SIGHUP
+    }
+}
+
+pub(super) struct Signals(AsyncFd<SignalFd>);
 
 impl Signals {
+    /// Must come before any other thread starts, since threads inherit the mask.
     pub fn new() -> io::Result<Self> {
-        let terminate = [
-            unix::signal(SignalKind::interrupt())?,
-            unix::signal(SignalKind::terminate())?,
-            unix::signal(SignalKind::hangup())?,
-            unix::signal(SignalKind::quit())?,
-        ];
-        Ok(Self { terminate, suspend: unix::signal(SignalKind::from_raw(nix::sys::signal::SIGTSTP as i32))? })
+        let mut caught = SigSet::all();
+        for signal in LEFT_ALONE {
+            caught.remove(signal);
+        }
+        caught.thread_block()?;
+        // While it is ignored, the kernel discards a child's exit status.
+        // SAFETY: the default disposition runs no code of ours.
+        unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
+        let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
+        watch(SignalFd::with_flags(&caught, flags)?).map(Self)
     }
 
-    pub async fn next(&mut self) -> Signal {
-        let [interrupt, terminate, hangup, quit] = &mut self.terminate;
-        tokio::select! {
-            _ = interrupt.recv() => Signal::Terminate,
-            _ = terminate.recv() => Signal::Terminate,
-            _ = hangup.recv() => Signal::Terminate,
-            _ = quit.recv() => Signal::Terminate,
-            _ = self.suspend.recv() => Signal::Suspend,
+    pub async fn next(&self) -> SignalEvent {
+        loop {
+            let Ok(mut ready) = self.0.readable().await else { return std::future::pending().await };
+            let Ok(Some(info)) = self.0.get_ref().read_signal() else {
+                ready.clear_ready();
+                continue;
+            };
+
+            let number = info.ssi_signo as i32;
+            let signal = match Signal::try_from(number) {
+                // As under nohup.
+                _ if is_ignored(number) => continue,
+                // The write that caused it fails, and says so.
+                Ok(Signal::SIGXFSZ) => continue,
+                Ok(Signal::SIGCHLD) => return SignalEvent::ChildChanged,
+                Ok(Signal::SIGTSTP) => return SignalEvent::Suspend,
+                Ok(usual @ (Signal::SIGINT | Signal::SIGHUP | Signal::SIGQUIT)) => usual,
+                _ => Signal::SIGTERM,
+            };
+            let is_typed =
+                info.ssi_code == libc::SI_KERNEL && [libc::SIGINT, libc::SIGQUIT].contains(&number);
+            return SignalEvent::Terminate(Termination { signal, is_typed });
         }
     }
 
-    /// The user insists. A hang-up does not count: a closing terminal can send several.
-    pub async fn until_termination(&mut self) {
-        let [interrupt, terminate, ..] = &mut self.terminate;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
+    /// Waits until the user insists on leaving.
+    pub async fn until_insisted(&self) {
+        while !matches!(self.next().await, SignalEvent::Terminate(request) if request.insists()) {}
     }
+}
+
+fn is_ignored(number: i32) -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action it only reports the old one, and all zeros are a valid action.
+    unsafe {
+        libc::sigaction(number, std::ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Lets the next SIGINT, SIGTERM or hang-up end us, once nothing is left that it could harm.
+pub fn allow_termination() {
+    let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
+    signals.thread_unblock().expect("the set is valid");
+}
+
+/// A child must not inherit our mask.
+pub(super) fn unblock_in_child(command: &mut Command) -> &mut Command {
+    // SAFETY: setting the mask is async-signal-safe, and the closure touches no shared memory.
+    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) }
 }

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Stats, Window};
 use crate::model::{
-    Abilities, Cause, Connection, Counter, CounterId, Direction, Fact, FindingKind, Identity, Kind, Listing,
-    PacketNo, Phase, Protocol, Report, Selection, SeriesId, TargetId,
+    Abilities, Arrival, Cause, Connection, Counter, CounterId, Direction, Fact, FindingKind, Identity, Kind,
+    Listing, PacketNo, Phase, Protocol, Report, Selection, SeriesId, TargetId,
 };
 use crate::wire::{Packet, Run};
 
@@ -43,6 +43,8 @@ pub struct Target {
     /// Goes up whenever a selection is asked or granted.
     pub selections: u64,
     pub inferences: u64,
+    /// Until then it may be sleeping out a period, and cannot exit.
+    pub asleep_until: Arrival,
     /// The times of the first and the last mark.
     marked: Option<Window>,
     pub findings: Vec<Finding>,
@@ -92,6 +94,7 @@ impl Target {
             answered: true,
             selections: 0,
             inferences: 0,
+            asleep_until: Arrival::UNKNOWN,
             marked: None,
             findings: Vec::new(),
         }
@@ -198,6 +201,7 @@ impl Target {
                 self.stats.iter_mut().for_each(|stats| stats.count_at_grant = stats.count);
             }
             Fact::Restart(series) => self.stats[series.index()].restart(),
+            Fact::AsleepUntil(time) => self.asleep_until = time,
             Fact::Timeline(on) => self.timeline = on,
             Fact::Inference(inference) => self.inferences += u64::from(inference.whole.is_some()),
             Fact::Mark(mark) => {

@@ -7,12 +7,10 @@ use crate::host::{Action, Facts, Speaker};
 use crate::model::{Abilities, Command, CounterId, Phase, RawPacket, Refusal, Selection};
 use crate::wire::armnn::counters::capture_len;
 use crate::wire::armnn::encode::Encoder;
-use crate::wire::armnn::{Header, Layout};
+use crate::wire::armnn::{Header, Layout, MAX_WRITE};
 
 /// Arm NN's buffer size, for a target whose metadata could not be read.
 const USUAL_MAX_DATA: usize = 4096;
-/// The kernel may split a larger write, and half a packet aborts Arm NN 20.08.
-const MAX_WRITE: usize = 32 << 10;
 
 impl Armnn {
     fn encode(&self, command: &Command) -> Result<Vec<u8>, Refusal> {

@@ -14,6 +14,9 @@ pub(super) use header::{cut_start, kind_of, order_of, packet_len};
 
 use super::{Problem, Reader, Result, Sink, Value, WireError};
 
+/// The most to send to a target at once. The kernel may split more, and half a packet aborts Arm NN 20.08.
+pub const MAX_WRITE: usize = 32 << 10;
+
 /// A SWTrace string: a length that counts the NUL, the text, the NUL, then padding to a word.
 #[inline]
 fn swtrace<'a, S: Sink>(r: &mut Reader<'a, S>, name: &'static str) -> Result<&'a [u8]> {

@@ -1,0 +1,26 @@
+//! `gatorscope exec`: become the program, with the preloaded library.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use super::args::ExecArgs;
+use super::{Failure, Outcome, remark};
+use crate::net::{self, Address};
+use crate::service::{Preload, is_listening};
+
+pub fn run(args: &ExecArgs) -> Outcome {
+    let (program, arguments) = args.program.split_first().expect("clap requires a program");
+    let name = args.namespace.as_deref().unwrap_or(net::ARMNN_NAME);
+    let mut command = Command::new(program);
+    Preload::install(name, args.timeline)?.apply(command.args(arguments));
+
+    let address = Address::Padded(name.into());
+    if !is_listening(&address) {
+        remark(format_args!(
+            "nothing listens on {address}; unless a console or a gatord does by the time that the program \
+             creates its runtime, it runs unprofiled"
+        ));
+    }
+    let why = command.exec();
+    Err(Failure::Failed(format!("cannot start {}: {why}", program.display())))
+}

@@ -1,0 +1,57 @@
+//! What to tell the user when a launched program has ended and its profile is missing or cut short.
+
+use std::process::ExitStatus;
+
+use super::{Preload, Program};
+use crate::model::Protocol;
+use crate::preload::Verdict;
+use crate::store::Store;
+
+/// `verdicts` are those that the preloaded library has sent.
+pub(super) fn of(
+    program: &Program,
+    status: ExitStatus,
+    verdicts: &[Verdict],
+    store: &Store,
+) -> Option<String> {
+    let has_connected = store.retired > 0 || store.targets().any(|target| target.packets_in > 0);
+    if !has_connected {
+        let why = reasons(program.speaks, program.preload.as_ref(), verdicts);
+        return Some(format!("the program ended without connecting. {why}"));
+    }
+
+    let had_timeline = store.targets().any(|target| target.protocol == Protocol::Armnn && target.timeline);
+    if status.success() || !had_timeline || verdicts.contains(&Verdict::Profiled) {
+        return None;
+    }
+    let remedy = match program.preload {
+        Some(_) => "The library could not mend this Arm NN, so try without the timeline",
+        None => "Leave out --no-preload",
+    };
+    Some(format!(
+        "the program failed with the timeline on and without the preloaded library. Arm NN has only 15 buffers \
+         for the timeline, and fails a load or an inference with \"No free buffers left\" when they run out. {remedy}"
+    ))
+}
+
+fn reasons(protocol: Protocol, preload: Option<&Preload>, verdicts: &[Verdict]) -> &'static str {
+    match (protocol, preload, verdicts) {
+        (Protocol::Annotate, ..) => {
+            "It may not be linked with streamline_annotate.c, never call ANNOTATE_SETUP, or run in another \
+             network namespace"
+        }
+        (Protocol::Driver | Protocol::Apc, ..) => {
+            "It may not be a counter driver, use another socket name, or run in another network namespace"
+        }
+        (Protocol::Armnn, None, []) => {
+            "With --no-preload it must set m_EnableProfiling itself, and it dials only @gatord_namespace, in its \
+             own network namespace"
+        }
+        (Protocol::Armnn, Some(_), []) => {
+            "It may have created no Arm NN runtime, have Arm NN linked in statically, have lost LD_PRELOAD on the \
+             way (sudo, env -i), or run in another network namespace"
+        }
+        (Protocol::Armnn, _, [Verdict::Profiled]) => "Profiling was switched on, but Arm NN sent nothing",
+        (Protocol::Armnn, ..) => "The warning above says why",
+    }
+}

@@ -1,0 +1,39 @@
+//! A launched program's output, as lines of the log.
+
+use std::fs::File;
+use std::io::Read;
+use std::rc::Rc;
+
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use super::dispatcher::Dispatcher;
+use super::now;
+use crate::model::text::{self, MAX_TEXT};
+use crate::store::Topic;
+
+/// Logs what the program writes to its pseudo-terminal.
+pub(super) async fn log_lines(pty: AsyncFd<File>, dispatcher: Rc<Dispatcher>) {
+    let (mut buffer, mut unfinished) = ([0; 4096], Vec::new());
+    loop {
+        // The end of a pseudo-terminal is an error, not a read of nothing.
+        let len = pty.async_io(Interest::READABLE, |mut pty| pty.read(&mut buffer)).await.unwrap_or(0);
+        unfinished.extend_from_slice(&buffer[..len]);
+        let whole = memchr::memrchr2(b'\n', b'\r', &unfinished).map_or(0, |last| last + 1);
+        let whole =
+            if len == 0 || unfinished.len() - whole > 4 * MAX_TEXT { unfinished.len() } else { whole };
+        dispatcher.with_engine(|engine| {
+            for line in
+                unfinished[..whole].split(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_empty())
+            {
+                let line = strip_ansi_escapes::strip_str(String::from_utf8_lossy(line).replace('\t', "    "));
+                engine.note(now(), Topic::Output, text::clean(line.as_bytes()));
+            }
+        });
+        unfinished.drain(..whole);
+        if len == 0 {
+            return;
+        }
+        tokio::task::yield_now().await;
+    }
+}

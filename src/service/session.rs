@@ -1,0 +1,222 @@
+//! One run of the service: starting, serving until something ends it, and leaving without harm.
+
+use std::io;
+use std::process::ExitStatus;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{sleep, timeout};
+
+use super::descriptors::{FileLimit, SpareDescriptors};
+use super::dispatcher::Dispatcher;
+use super::listener::Serving;
+use super::program::Running;
+use super::signals::{SignalEvent, Signals, Termination};
+use super::verdicts::Verdicts;
+use super::{
+    Ending, Leaving, NO_SUSPEND, Notice, Outcome, Plan, Request, ServiceError, diagnosis, keeper, now,
+};
+use crate::host::Progress;
+use crate::store::Topic;
+
+/// How long leaving waits for a gatord to stop and take its configuration back.
+const TIDY_UP: Duration = Duration::from_secs(15);
+/// A wait that is longer than this is explained.
+const NOTICEABLE: Duration = Duration::from_millis(400);
+
+/// However it is dropped, even in a panic, the applications' connections go to the keeper.
+pub(super) struct Session {
+    dispatcher: Rc<Dispatcher>,
+    signals: Signals,
+    listeners: Vec<Serving>,
+    verdicts: Option<Rc<Verdicts>>,
+    program: Option<Running>,
+    is_unattended: bool,
+    on_leaving: Box<dyn Fn(Leaving)>,
+    spare: Option<SpareDescriptors>,
+}
+
+impl Session {
+    pub fn start(
+        dispatcher: Rc<Dispatcher>,
+        signals: Signals,
+        plan: Plan,
+        file_limit: FileLimit,
+    ) -> Result<Self, ServiceError> {
+        let Plan { listeners, dial, program, armnn_name, is_unattended, on_leaving } = plan;
+        let listeners = listeners.into_iter().map(|listener| listener.serve(&dispatcher));
+        let mut session = Self {
+            listeners: listeners.collect::<io::Result<_>>()?,
+            verdicts: None,
+            program: None,
+            dispatcher,
+            signals,
+            is_unattended,
+            on_leaving: on_leaving.unwrap_or(Box::new(|_| {})),
+            spare: None,
+        };
+
+        if let Some(name) = armnn_name {
+            session.verdicts = Some(Verdicts::listen(&name, &session.dispatcher)?);
+        }
+        if let Some(program) = program {
+            session.program = Some(program.start(&session.dispatcher, file_limit)?);
+        }
+        if let Some((connection, _)) = dial {
+            session.dispatcher.with_engine(|engine| engine.stand(connection, now()));
+        }
+        session.spare = Some(SpareDescriptors::take());
+        Ok(session)
+    }
+
+    /// Returns why it stopped, and the signal if that is why.
+    pub async fn serve(
+        &mut self,
+        requests: &mut UnboundedReceiver<Request>,
+    ) -> (Ending, Option<Termination>) {
+        let (dispatcher, is_unattended) = (Rc::clone(&self.dispatcher), self.is_unattended);
+        let is_over =
+            |progress: &Progress| is_unattended && matches!(progress, Progress::Ended | Progress::Failed(_));
+        loop {
+            tokio::select! {
+                Some(request) = requests.recv() => match request {
+                    Request::Look => dispatcher.with_engine(|_| {}),
+                    Request::Warn(text) => dispatcher.note(Topic::Warning, text),
+                    Request::Quit(ending) => return (ending, None),
+                },
+                event = self.signals.next() => match event {
+                    SignalEvent::Terminate(request) => return (Ending::Signalled, Some(request)),
+                    SignalEvent::Suspend => self.suspend(),
+                    SignalEvent::ChildChanged => {
+                        if let Some(status) = self.program.as_mut().and_then(Running::reap) {
+                            self.report_exit(status);
+                            if is_unattended {
+                                return (Ending::ProgramExited, None);
+                            }
+                        }
+                    }
+                },
+                () = dispatcher.crashed.notified() => return (Ending::Crashed, None),
+                () = dispatcher.until(is_over) => return (Ending::TargetIsOver, None),
+            }
+        }
+    }
+
+    fn suspend(&self) {
+        if self.dispatcher.is_idle() {
+            return self.dispatcher.notify(Notice::Suspend);
+        }
+        self.dispatcher.note(Topic::Warning, NO_SUSPEND);
+        if let Some(program) = &self.program {
+            program.resume();
+        }
+    }
+
+    fn report_exit(&self, status: ExitStatus) {
+        let Some(running) = &self.program else { return };
+        for listener in &self.listeners {
+            listener.accept_waiting();
+        }
+        self.dispatcher.read_what_is_left();
+
+        if !self.is_unattended {
+            let topic = if status.success() { Topic::Note } else { Topic::Warning };
+            self.dispatcher.note(topic, format!("the program has ended ({status})"));
+        }
+        let verdicts = self.verdicts.as_ref().map(|verdicts| verdicts.heard()).unwrap_or_default();
+        let warning = self
+            .dispatcher
+            .with_engine(|engine| diagnosis::of(&running.program, status, &verdicts, &engine.store));
+        if let Some(warning) = warning {
+            self.dispatcher.note(Topic::Warning, warning);
+        }
+    }
+
+    /// Ends the program, undoes what we switched on, and hands the connections to the keeper.
+    pub async fn leave(mut self, ending: Ending, request: Option<Termination>) -> Outcome {
+        (self.on_leaving)(Leaving::Begun);
+        let fatal = if ending == Ending::TargetIsOver { self.failure() } else { None };
+        for listener in &mut self.listeners {
+            listener.pause().await;
+        }
+        self.spare = None;
+
+        // What a program leaves running when it ends by itself is its own affair.
+        if ending != Ending::ProgramExited {
+            self.end_program(request).await;
+        }
+        let has_programs_status =
+            self.is_unattended && (ending == Ending::ProgramExited || request.is_some());
+        let status =
+            if has_programs_status { self.program.as_ref().and_then(|program| program.status) } else { None };
+
+        self.dispatcher.with_engine(|engine| engine.leave(now()));
+        let waiting =
+            "waiting up to 15 s for gatord to stop and take its configuration back; Ctrl-C leaves now";
+        tokio::select! {
+            _ = timeout(TIDY_UP, self.dispatcher.until(|progress| *progress != Progress::Busy)) => {}
+            () = self.signals.until_insisted() => {}
+            () = explain(&self.on_leaving, waiting) => {}
+        }
+
+        let kept = self.hand_over().await;
+        Outcome { ending, status, failure: fatal.or(self.failure()), kept }
+    }
+
+    async fn end_program(&mut self, request: Option<Termination>) {
+        let Some(program) = &mut self.program else { return };
+        let request = match request {
+            Some(request) if self.is_unattended => request,
+            _ => Termination::PLAIN,
+        };
+        tokio::select! {
+            () = program.end(request, &self.signals) => {}
+            () = self.dispatcher.until(|_| false) => {}
+            () = explain(&self.on_leaving, "waiting for the program to end; Ctrl-C now kills it") => {}
+        }
+    }
+
+    async fn hand_over(&mut self) -> io::Result<usize> {
+        let spare = SpareDescriptors::take();
+        for listener in &self.listeners {
+            listener.refuse_more();
+            listener.accept_waiting();
+        }
+        self.dispatcher.read_what_is_left();
+        drop(spare);
+        let mut kept = self.dispatcher.release(keeper::hand_over)?;
+
+        self.dispatcher.until_released().await;
+        for listener in self.listeners.iter().filter(|listener| listener.is_fragile()) {
+            kept += keeper::hand_over_waiting(listener.socket())?;
+        }
+        Ok(kept)
+    }
+
+    /// Why the target that we dial cannot be used, or was not tidied up.
+    fn failure(&self) -> Option<String> {
+        match self.dispatcher.with_engine(|engine| engine.progress()) {
+            Progress::Failed(why) => Some(why),
+            Progress::Busy => Some(
+                "gatord did not finish in time; its configuration.xml may still hold our counters".into(),
+            ),
+            Progress::Steady | Progress::Ended => None,
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.spare = None;
+        // After an orderly end there is nothing left; in a panic there is nobody to tell.
+        self.dispatcher.release(keeper::hand_over).unwrap_or_default();
+    }
+}
+
+/// Says what we are waiting for once that is noticeable, and never returns.
+async fn explain(on_leaving: &dyn Fn(Leaving), what: &'static str) {
+    sleep(NOTICEABLE).await;
+    on_leaving(Leaving::Waiting(what));
+    std::future::pending().await
+}

@@ -51,6 +51,7 @@ impl Books<'_> {
             Fact::Status(status) if !status.is_empty() && *status != target.status => {
                 (Topic::Note, (*status).into())
             }
+            Fact::Warning(text) => (Topic::Warning, (*text).into()),
             Fact::Mark(mark) => {
                 let took = mark.nanos.map(|nanos| format!(" ({})", units::time(nanos as f64)));
                 (Topic::Mark, format!("{}: {}{}", mark.track, mark.text, took.unwrap_or_default()))

@@ -132,11 +132,11 @@ impl Trace {
     fn slice(
         &mut self,
         track: u64,
-        name: &str,
+        name: &[&str],
         (start, nanos): (Timestamp, u64),
         inside: impl FnOnce(&mut Self),
     ) {
-        self.write(start, track, schema::SLICE_BEGIN, |event| event.name.push_str(name));
+        self.write(start, track, schema::SLICE_BEGIN, |event| event.name.extend(name.iter().copied()));
         inside(self);
         self.write(start.plus(nanos as i64), track, schema::SLICE_END, |_| {});
     }
@@ -180,14 +180,16 @@ impl Perfetto {
         let track = self.slice_track(&subject.target, SliceTrack::Thread(inference.thread));
         let layers = |trace: &mut Trace| {
             for span in &inference.spans {
-                trace.slice(track, subject.profile.layer_name(span.layer), (span.start, span.nanos), |_| {});
+                let profile = &subject.profile;
+                let name = [profile.layer_name(span.layer), profile.measure(span.layer).suffix()];
+                trace.slice(track, &name, (span.start, span.nanos), |_| {});
             }
         };
         match inference.whole {
             // One name for all, so that Perfetto can add them up.
             Some(whole) => self.trace.slice(
                 track,
-                &format!("inference of {}", subject.profile.network_name(inference.network)),
+                &["inference of ", subject.profile.network_name(inference.network)],
                 whole,
                 layers,
             ),
@@ -227,7 +229,7 @@ impl Tap for Perfetto {
             Fact::Mark(mark) => {
                 let track = self.slice_track(&subject.target, SliceTrack::Named(Arc::clone(&mark.track)));
                 match mark.nanos {
-                    Some(nanos) => self.trace.slice(track, &mark.text, (mark.time, nanos), |_| {}),
+                    Some(nanos) => self.trace.slice(track, &[&mark.text], (mark.time, nanos), |_| {}),
                     None => self
                         .trace
                         .write(mark.time, track, schema::INSTANT, |event| event.name.push_str(&mark.text)),

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::hash::Hash;
 
-use crate::model::{Arrival, Cause, Fact, FindingKind, PacketNo, Report, Sample, SeriesId, Timestamp};
+use crate::model::{
+    Arrival, Cause, Fact, FindingKind, NetworkId, PacketNo, Report, Sample, SeriesId, Timestamp,
+};
 use crate::wire::{Packet, WireError};
 
 /// Takes facts in the order in which they were learned.
@@ -88,7 +90,14 @@ impl<'a> Facts<'a> {
         message: fmt::Arguments<'_>,
     ) {
         let cause = Cause::of(cause);
-        self.tell(Fact::Finding(Report { kind, cause, packet, message, is_running_total: false }));
+        self.tell(Fact::Finding(Report {
+            kind,
+            cause,
+            network: None,
+            packet,
+            message,
+            is_running_total: false,
+        }));
     }
 
     /// As [`report_at`](Self::report_at), for a message that sums up all occurrences so far.
@@ -101,7 +110,21 @@ impl<'a> Facts<'a> {
         message: fmt::Arguments<'_>,
     ) {
         let cause = Cause::of(cause);
-        self.tell(Fact::Finding(Report { kind, cause, packet, message, is_running_total: true }));
+        self.tell(Fact::Finding(Report {
+            kind,
+            cause,
+            network: None,
+            packet,
+            message,
+            is_running_total: true,
+        }));
+    }
+
+    /// Reports a finding about one network's numbers, with a message that sums up all occurrences so far.
+    #[cold]
+    pub fn report_on_network(&mut self, network: NetworkId, kind: FindingKind, message: fmt::Arguments<'_>) {
+        let (cause, network, packet) = (Cause::of(network), Some(network), self.packet);
+        self.tell(Fact::Finding(Report { kind, cause, network, packet, message, is_running_total: true }));
     }
 
     #[cold]

@@ -92,6 +92,18 @@ pub struct Abilities {
     /// Counters can be selected by number without a directory.
     pub select_by_id: bool,
     pub timeline: bool,
+    /// Nothing wakes it between two samples, not even its own exit.
+    pub sleeps_out_period: bool,
+}
+
+impl Abilities {
+    /// What sampling at this period will cost the application, if that is worth saying.
+    pub fn cost_of(self, period: Duration) -> Option<String> {
+        (self.sleeps_out_period && period > Duration::from_secs(1)).then(|| {
+            let period = units::period(period);
+            format!("Arm NN cannot be woken between samples, so its exit, or a new period, may take {period}")
+        })
+    }
 }
 
 /// Why a command was not sent.

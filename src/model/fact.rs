@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Arrival, Counter, Inference, LayerId, LayerInfo, Mark, NetworkId, Report, Selection, SeriesId};
+use super::{
+    Arrival, Counter, Inference, LayerId, LayerInfo, Mark, Measure, NetworkId, Report, Selection, SeriesId,
+};
 
 /// Who a target says it is. All text is clean.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -103,10 +105,12 @@ pub enum Fact<'a> {
     Timeline(bool),
     Network(NetworkId, &'a str),
     Layer(LayerId, &'a LayerInfo),
-    Backend(LayerId, &'a Arc<str>),
+    Backend(LayerId, &'a Arc<str>, Measure),
     Inference(&'a Inference),
     Mark(&'a Mark),
     Finding(Report<'a>),
+    /// Something that the user should know of what is about to be sent.
+    Warning(&'a str),
     /// Later packets cannot be decoded without this one, so it must outlive eviction.
     Keep,
 }

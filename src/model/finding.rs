@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::FxBuildHasher;
 
-use super::PacketNo;
+use super::{NetworkId, PacketNo};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FindingKind {
@@ -28,12 +28,39 @@ pub enum FindingKind {
     Limit,
     /// A recording lacks some packets, or a folder some files.
     Missing,
+    /// Workloads ran whose layers were never described.
+    UnnamedWorkloads,
+    /// An inference has no run of some layers.
+    MissingRuns,
+    /// The application dropped packets, and with them inferences or their ends.
+    LostPackets,
+    /// A network was described as it loaded, and never ran.
+    NeverRan,
+    /// A GPU's layers are timed only as they are enqueued.
+    EnqueueTimes,
+    /// A backend's captures do not say when they were taken.
+    NoTimestamps,
 }
 
 impl FindingKind {
     /// Whether some of what the peer sent is absent from totals and exports.
     pub fn loses_data(self) -> bool {
-        matches!(self, Self::Malformed | Self::CutOff | Self::Limit | Self::Missing | Self::UnknownVersion)
+        matches!(
+            self,
+            Self::Malformed
+                | Self::CutOff
+                | Self::Limit
+                | Self::Missing
+                | Self::UnknownVersion
+                | Self::UnnamedWorkloads
+                | Self::MissingRuns
+                | Self::LostPackets
+        )
+    }
+
+    /// Whether numbers would be misread without it, so that it must go wherever they go.
+    pub fn qualifies_numbers(self) -> bool {
+        self.loses_data() || matches!(self, Self::NeverRan | Self::EnqueueTimes | Self::NoTimestamps)
     }
 
     pub fn name(self) -> &'static str {
@@ -54,6 +81,12 @@ impl FindingKind {
             Self::Timeout => "timeout",
             Self::Limit => "limit",
             Self::Missing => "missing",
+            Self::UnnamedWorkloads => "unnamed-workloads",
+            Self::MissingRuns => "missing-runs",
+            Self::LostPackets => "lost-packets",
+            Self::NeverRan => "never-ran",
+            Self::EnqueueTimes => "enqueue-times",
+            Self::NoTimestamps => "no-timestamps",
         }
     }
 }
@@ -74,6 +107,8 @@ impl Cause {
 pub struct Report<'a> {
     pub kind: FindingKind,
     pub cause: Cause,
+    /// The network whose numbers it is about, if it is about one.
+    pub network: Option<NetworkId>,
     pub packet: Option<PacketNo>,
     pub message: fmt::Arguments<'a>,
     /// The message sums up every occurrence so far, so it replaces the one before.

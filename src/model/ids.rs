@@ -73,6 +73,20 @@ impl SeriesId {
     }
 }
 
+impl NetworkId {
+    /// Its place in a list of the target's networks.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl LayerId {
+    /// Its place in a list of the target's layers.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 impl Timestamp {
     /// Nanoseconds from `earlier` to this; negative if time ran backwards.
     pub fn since(self, earlier: Self) -> i64 {

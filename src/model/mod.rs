@@ -16,4 +16,4 @@ pub use counter::{Class, Counter, CounterInfo, CounterSet, Interpolation, Sample
 pub use fact::{DeclaredKind, Fact, Identity, Kind, Listing, Phase};
 pub use finding::{Cause, FindingKind, Report};
 pub use ids::{Arrival, ConnId, CounterId, LayerId, NetworkId, PacketNo, SeriesId, TargetId, Timestamp};
-pub use timeline::{Inference, LayerInfo, Mark, Span};
+pub use timeline::{Inference, LayerInfo, Mark, Measure, Span};

@@ -2,18 +2,46 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
+
 use super::{LayerId, NetworkId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LayerInfo {
     pub network: NetworkId,
     pub name: Arc<str>,
+    /// False for a workload whose layer is not known, which is named by its position.
+    pub is_named: bool,
+}
+
+/// What a layer's time is the time of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Measure {
+    /// Its own work.
+    #[default]
+    Work,
+    /// Handing its kernels to a GPU, which runs them later.
+    Enqueue,
+    /// Mostly waiting for a GPU to finish the layers before it.
+    Wait,
+}
+
+impl Measure {
+    /// What to put after the layer's name, so that its time is not misread.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Work => "",
+            Self::Enqueue => " (enqueue)",
+            Self::Wait => " (waits for GPU)",
+        }
+    }
 }
 
 /// One execution of one workload.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Span {
-    /// Absent when the stream does not say whose workload this is.
+    /// Absent when the stream says neither whose workload this is nor where it stood.
     pub layer: Option<LayerId>,
     pub start: Timestamp,
     pub nanos: u64,

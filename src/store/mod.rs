@@ -119,7 +119,7 @@ impl Subject {
             },
             Fact::Network(_, name) => self.profile.add_network(name),
             Fact::Layer(_, layer) => self.profile.add_layer(layer),
-            Fact::Backend(layer, backend) => self.profile.set_backend(*layer, backend),
+            Fact::Backend(layer, backend, measure) => self.profile.set_backend(*layer, backend, *measure),
             Fact::Inference(inference) => self.profile.add_inference(inference, depths),
             Fact::Mark(mark) if keeps_history => {
                 self.marks.drain(..(self.marks.len() + 1).saturating_sub(MAX_MARKS));

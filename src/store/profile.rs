@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::timings::{Timing, Timings};
 use super::{Depths, History, Window};
-use crate::model::{Inference, LayerId, LayerInfo, NetworkId, Span, units};
+use crate::model::{Inference, LayerId, LayerInfo, Measure, NetworkId, Span, units};
 
 #[derive(Debug, Default)]
 pub struct Profile {
@@ -34,7 +34,9 @@ struct Network {
 #[derive(Debug)]
 struct Layer {
     name: Arc<str>,
+    is_named: bool,
     backend: Option<Arc<str>>,
+    measure: Measure,
     timings: Timings,
 }
 
@@ -55,10 +57,20 @@ pub struct LayerRow {
     /// Absent for the time that could not be attributed.
     pub id: Option<LayerId>,
     pub name: Arc<str>,
+    /// False for a workload that goes by its position, and for the time that has no row.
+    pub is_named: bool,
     pub backend: Option<Arc<str>>,
+    pub measure: Measure,
     pub timing: Timing,
-    /// Of the time of all the network's layers, from 0 to 1.
+    /// Of the time of the network's layers, from 0 to 1. Waiting for a GPU has none.
     pub share: f64,
+}
+
+impl LayerRow {
+    /// What "slowest first" sorts a time by. Waiting for a GPU is other layers' time, so it comes last.
+    pub fn rank(&self, nanos: u64) -> std::cmp::Reverse<(bool, u64)> {
+        std::cmp::Reverse((self.measure != Measure::Wait, nanos))
+    }
 }
 
 impl NetworkTable {
@@ -109,11 +121,19 @@ impl Profile {
 
     pub(super) fn add_layer(&mut self, layer: &LayerInfo) {
         self.networks[layer.network.0 as usize].layers.push(LayerId(self.layers.len() as u32));
-        self.layers.push(Layer { name: Arc::clone(&layer.name), backend: None, timings: Timings::default() });
+        let (name, is_named) = (Arc::clone(&layer.name), layer.is_named);
+        self.layers.push(Layer {
+            name,
+            is_named,
+            backend: None,
+            measure: Measure::Work,
+            timings: Timings::default(),
+        });
     }
 
-    pub(super) fn set_backend(&mut self, layer: LayerId, backend: &Arc<str>) {
-        self.layers[layer.0 as usize].backend = Some(Arc::clone(backend));
+    pub(super) fn set_backend(&mut self, layer: LayerId, backend: &Arc<str>, measure: Measure) {
+        let layer = &mut self.layers[layer.index()];
+        (layer.backend, layer.measure) = (Some(Arc::clone(backend)), measure);
     }
 
     pub(super) fn add_inference(&mut self, inference: &Inference, depths: Depths) {
@@ -125,7 +145,7 @@ impl Profile {
             }
         }
         let Some((start, nanos)) = inference.whole else {
-            network.incomplete += u64::from(inference.number > 0);
+            network.incomplete += 1;
             return;
         };
         network.inferences.add(nanos);
@@ -164,6 +184,11 @@ impl Profile {
             .map_or(Self::UNATTRIBUTED, |layer| &layer.name)
     }
 
+    /// What a layer's time is the time of.
+    pub fn measure(&self, layer: Option<LayerId>) -> Measure {
+        layer.and_then(|layer| self.layers.get(layer.index())).map_or(Measure::Work, |layer| layer.measure)
+    }
+
     pub fn network_name(&self, network: NetworkId) -> &str {
         self.networks.get(network.0 as usize).map_or("", |network| &network.name)
     }
@@ -190,7 +215,9 @@ impl Profile {
         let row = |id: Option<LayerId>, backend, timings: &Timings| LayerRow {
             id,
             name: self.layer_name(id).into(),
+            is_named: id.is_some_and(|id| self.layers[id.index()].is_named),
             backend,
+            measure: self.measure(id),
             timing: timings.summary(),
             share: 0.0,
         };
@@ -198,8 +225,12 @@ impl Profile {
         let mut layers: Vec<_> =
             named.map(|(id, layer)| row(Some(id), layer.backend.clone(), &layer.timings)).collect();
         layers.extend(Some(row(None, None, &network.unattributed)).filter(|row| row.timing.runs > 0));
-        let total: f64 = layers.iter().map(|row| row.timing.total_ns as f64).sum();
-        layers.iter_mut().for_each(|row| row.share = row.timing.total_ns as f64 / total.max(1.0));
+        let own_time =
+            |row: &LayerRow| if row.measure == Measure::Wait { 0.0 } else { row.timing.total_ns as f64 };
+        let total: f64 = layers.iter().map(own_time).sum();
+        for row in &mut layers {
+            row.share = own_time(row) / total.max(1.0);
+        }
         let Network { incomplete, window, numbers, .. } = *network;
         Some(NetworkTable {
             id,

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{Stats, Window};
 use crate::model::{
     Abilities, Arrival, Cause, Connection, Counter, CounterId, Direction, Fact, FindingKind, Identity, Kind,
-    Listing, PacketNo, Phase, Protocol, Report, Selection, SeriesId, TargetId,
+    Listing, NetworkId, PacketNo, Phase, Protocol, Report, Selection, SeriesId, TargetId,
 };
 use crate::wire::{Packet, Run};
 
@@ -64,6 +64,8 @@ pub struct KindRow {
 pub struct Finding {
     pub kind: FindingKind,
     cause: Cause,
+    /// The network whose numbers it is about, if it is about one.
+    pub network: Option<NetworkId>,
     /// Where it first happened, and what was said then.
     pub packet: Option<PacketNo>,
     pub message: String,
@@ -208,13 +210,26 @@ impl Target {
                 let moment = Window { start: mark.time, end: mark.time };
                 self.marked = Some(self.marked.map_or(moment, |marked| marked.union(moment)));
             }
-            Fact::Network(..) | Fact::Layer(..) | Fact::Backend(..) | Fact::Finding(_) | Fact::Keep => {}
+            Fact::Network(..)
+            | Fact::Layer(..)
+            | Fact::Backend(..)
+            | Fact::Finding(_)
+            | Fact::Warning(_)
+            | Fact::Keep => {}
         }
+    }
+
+    /// The findings that a network's numbers must not be read without.
+    pub fn caveats(&self, network: NetworkId) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(move |finding| match finding.network {
+            Some(about) => about == network,
+            None => finding.kind.loses_data(),
+        })
     }
 
     /// Counts a finding, and returns it unless it is a repeat.
     pub fn add_finding(&mut self, report: &Report<'_>) -> Option<&Finding> {
-        let Report { kind, mut cause, packet, message, is_running_total } = *report;
+        let Report { kind, mut cause, mut network, packet, message, is_running_total } = *report;
         let (mut alike, mut repeated) = (0, None);
         for (index, old) in self.findings.iter().enumerate().filter(|(_, old)| old.kind == kind) {
             alike += 1;
@@ -236,12 +251,12 @@ impl Target {
         let message = if alike < MAX_FINDINGS_OF_A_KIND {
             message.to_string()
         } else {
-            cause = Cause::of("the rest");
+            (cause, network) = (Cause::of("the rest"), None);
             format!(
                 "past {MAX_FINDINGS_OF_A_KIND} findings of this kind, the rest are only counted. The first: {message}"
             )
         };
-        self.findings.push(Finding { kind, cause, packet, message, count: 1 });
+        self.findings.push(Finding { kind, cause, network, packet, message, count: 1 });
         self.findings.last()
     }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::model::{
-    Class, CounterId, CounterInfo, Credentials, PacketNo, Protocol, Selection, TargetId, Timestamp, units,
+    Class, CounterId, CounterInfo, Credentials, Measure, PacketNo, Protocol, Selection, TargetId, Timestamp,
+    units,
 };
 use crate::store::{Subject, Target, Timing};
 
@@ -96,8 +97,10 @@ struct Network {
 #[derive(Serialize)]
 struct Layer {
     name: Arc<str>,
+    named: bool,
     network: String,
     backend: Option<Arc<str>>,
+    measures: Measure,
     #[serde(flatten)]
     timing: Timing,
     share: f64,
@@ -106,6 +109,8 @@ struct Layer {
 #[derive(Serialize)]
 struct Finding<'a> {
     kind: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    network: Option<&'a str>,
     packet: Option<PacketNo>,
     message: &'a str,
     count: u64,
@@ -114,18 +119,14 @@ struct Finding<'a> {
 impl<'a> Connection<'a> {
     pub fn of(subject: &'a Subject) -> Self {
         let target = &subject.target;
-        let (mut networks, mut layers, mut unattributed_ns) = (Vec::new(), Vec::new(), 0_u64);
+        let (mut networks, mut rows, mut unattributed_ns) = (Vec::new(), Vec::new(), 0_u64);
         for table in subject.profile.tables() {
             for row in table.layers {
-                match row.id {
-                    Some(_) => layers.push(Layer {
-                        name: row.name,
-                        network: table.name.clone(),
-                        backend: row.backend,
-                        timing: row.timing,
-                        share: row.share,
-                    }),
-                    None => unattributed_ns = unattributed_ns.saturating_add(row.timing.total_ns),
+                if !row.is_named {
+                    unattributed_ns = unattributed_ns.saturating_add(row.timing.total_ns);
+                }
+                if row.id.is_some() {
+                    rows.push((row, table.name.clone()));
                 }
             }
             networks.push(Network {
@@ -134,9 +135,19 @@ impl<'a> Connection<'a> {
                 incomplete: table.incomplete,
             });
         }
-        layers.sort_by_key(|layer| std::cmp::Reverse(layer.timing.total_ns));
+        rows.sort_by_key(|(row, _)| row.rank(row.timing.total_ns));
+        let layers = rows.into_iter().map(|(row, network)| Layer {
+            name: row.name,
+            named: row.is_named,
+            network,
+            backend: row.backend,
+            measures: row.measure,
+            timing: row.timing,
+            share: row.share,
+        });
         let findings = target.findings.iter().map(|f| Finding {
             kind: f.kind.name(),
+            network: f.network.map(|network| subject.profile.network_name(network)),
             packet: f.packet,
             message: &f.message,
             count: f.count,
@@ -151,7 +162,7 @@ impl<'a> Connection<'a> {
             counters: counter_rows(target, true),
             inferences: target.inferences,
             networks,
-            layers,
+            layers: layers.collect(),
             unattributed_ns,
             findings: findings.collect(),
         }

@@ -1,8 +1,8 @@
 //! The report as aligned text.
 
-use comfy_table::{CellAlignment, Table, presets};
+use comfy_table::{CellAlignment, ColumnConstraint, Table, Width, presets};
 
-use crate::model::{Class, Counter, units};
+use crate::model::{Class, Counter, Measure, units};
 use crate::store::{NetworkTable, Stats, Subject, Target};
 
 pub fn indent(text: &str, by: usize) -> String {
@@ -11,6 +11,15 @@ pub fn indent(text: &str, by: usize) -> String {
 
 /// A heading that starts with `>` is of a column of numbers. No rows give no table.
 fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    layout(headings, rows, None)
+}
+
+/// As [`table`], where the last column holds sentences.
+fn wrapped_table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    layout(headings, rows, Some(80))
+}
+
+fn layout(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>, last_width: Option<u16>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).add_rows(rows);
     if table.is_empty() {
@@ -26,6 +35,9 @@ fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Stri
         } else {
             CellAlignment::Left
         });
+    }
+    if let Some((column, width)) = table.column_iter_mut().last().zip(last_width) {
+        column.set_constraint(ColumnConstraint::UpperBoundary(Width::Fixed(width)));
     }
     table.trim_fmt() + "\n"
 }
@@ -78,7 +90,7 @@ fn results(subject: &Subject, with_unsampled: bool) -> String {
     let networks: String = subject
         .profile
         .tables()
-        .map(|network| section(&network.headline(), &layer_table(&network)))
+        .map(|network| section(&network.headline(), &(caveats(target, &network) + &layer_table(&network))))
         .collect();
     section("Counters", &table(&[">id", "name", ">samples", ">total", ">per second", "units"], deltas))
         + &section(
@@ -86,7 +98,7 @@ fn results(subject: &Subject, with_unsampled: bool) -> String {
             &table(&[">id", "name", ">samples", ">last", ">min", ">mean", ">max", "units"], levels),
         )
         + &networks
-        + &section("Findings", &table(&["kind", ">times", "first at", "what"], findings))
+        + &section("Findings", &wrapped_table(&["kind", ">times", "first at", "what"], findings))
 }
 
 fn scaled(counter: &Counter, raw: Option<f64>) -> String {
@@ -100,15 +112,21 @@ fn counter_row<const N: usize>(counter: &Counter, stats: &Stats, values: [String
     start.into_iter().chain(values).chain([counter.info.units.clone().unwrap_or_default()]).collect()
 }
 
+/// What a network's numbers must not be read without.
+fn caveats(target: &Target, network: &NetworkTable) -> String {
+    wrapped_table(&[], target.caveats(network.id).map(|finding| vec!["!".into(), finding.message.clone()]))
+}
+
 fn layer_table(network: &NetworkTable) -> String {
     let mut layers: Vec<_> = network.layers.iter().collect();
-    layers.sort_by_key(|layer| std::cmp::Reverse(layer.timing.total_ns));
+    layers.sort_by_key(|layer| layer.rank(layer.timing.total_ns));
     let rows = layers.into_iter().map(|layer| {
         let t = layer.timing;
         let [total, mean, median, p99, worst] =
             [t.total_ns, t.mean_ns, t.median_ns, t.p99_ns, t.worst_ns].map(|ns| units::time(ns as f64));
-        let (backend, share) =
-            (layer.backend.as_deref().unwrap_or("-").into(), format!("{:.1}%", 100.0 * layer.share));
+        let backend = format!("{}{}", layer.backend.as_deref().unwrap_or("-"), layer.measure.suffix());
+        let share =
+            if layer.measure == Measure::Wait { "-".into() } else { format!("{:.1}%", 100.0 * layer.share) };
         vec![layer.name.to_string(), backend, t.runs.to_string(), total, share, mean, median, p99, worst]
     });
     table(&["layer", "backend", ">runs", ">total", ">share", ">mean", ">median", ">p99", ">worst"], rows)

@@ -39,6 +39,8 @@ pub struct Counters {
     paces: Vec<Pace>,
     /// Goes up whenever the spacing of captures may change.
     epoch: u32,
+    /// The period before this one, which captures that were under way may still be stamped with.
+    period_before: Duration,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -77,7 +79,7 @@ impl Counters {
                 for uid in record.uid..=record.max_uid {
                     if !seen.insert(uid) {
                         let message = format_args!("counter directory: uid {uid} is given to two counters");
-                        facts.find(FindingKind::Malformed, message);
+                        facts.report(FindingKind::Malformed, ("uid twice", uid), message);
                         break;
                     }
                     let core = info.per_core.then(|| u32::from(uid - record.uid));
@@ -112,8 +114,9 @@ impl Counters {
             return None;
         }
         if self.listed {
-            facts.find(
+            facts.report(
                 FindingKind::UnknownCounter,
+                uid,
                 format_args!("counter {uid} is sampled, but is not in the directory"),
             );
         }
@@ -138,7 +141,7 @@ impl Counters {
                 None => {}
             }
         }
-        self.period = echo.period;
+        self.period_before = std::mem::replace(&mut self.period, echo.period);
         self.longest_before_ns = self.longest_ns;
         self.longest_ns = if echo.is_sampling() { (2 * echo.period + JITTER).as_nanos() as i64 } else { 0 };
         self.epoch = self.epoch.wrapping_add(1);
@@ -189,10 +192,20 @@ impl Counters {
     }
 
     pub fn capture(&mut self, r: &mut Reader<'_, ()>, facts: &mut Facts<'_>) -> Result<()> {
-        let ((time, _), mut follows_on) = (counters::capture_head(r, false)?, None);
+        let ((mut time, _), mut follows_on) = (counters::capture_head(r, false)?, None);
+        let time_before = self.last_series.first().and_then(|(_, series)| self.paces[series.index()].last);
+        let is_unstamped = [self.period, self.period_before]
+            .iter()
+            .any(|period| !period.is_zero() && period.as_micros() == time.0 as u128);
         self.last_series.clear();
         while let Some((uid, raw)) = counters::capture_value(r)? {
             let Some(series) = self.series(uid).or_else(|| self.add_unlisted(uid, facts)) else { continue };
+            if is_unstamped && uid >= STOCK_COUNTERS {
+                if follows_on.is_none() {
+                    time = self.borrow_time(series, time_before, facts);
+                }
+                self.correct_class(series, facts);
+            }
             if !*follows_on.get_or_insert_with(|| self.keeps_pace(series, time, facts)) {
                 facts.tell(Fact::Restart(series));
             }
@@ -202,6 +215,40 @@ impl Counters {
             }
         }
         Ok(())
+    }
+
+    /// The time for a capture of the Ethos-N backend, which writes the period where its timestamp belongs.
+    /// It is that of the capture just before or, if there has been none since its own last, a period on.
+    #[cold]
+    fn borrow_time(
+        &self,
+        first: SeriesId,
+        time_before: Option<Timestamp>,
+        facts: &mut Facts<'_>,
+    ) -> Timestamp {
+        let message = format_args!(
+            "a backend stamps its captures with the period instead of the time, as Ethos-N's does, so they take the \
+             time of the captures around them. Its counts of live objects are read as levels"
+        );
+        facts.report(FindingKind::NoTimestamps, (), message);
+        match (self.paces[first.index()].last, time_before) {
+            (None, before) => before.unwrap_or_default(),
+            (Some(own), Some(before)) if before > own => before,
+            (Some(own), _) => own
+                .plus(if self.period.is_zero() { self.period_before } else { self.period }.as_nanos() as i64),
+        }
+    }
+
+    /// That backend also declares its counts of live buffers and inferences as deltas.
+    fn correct_class(&mut self, series: SeriesId, facts: &mut Facts<'_>) {
+        let counter = self.roster.get(series);
+        let name = &counter.info.name;
+        if counter.info.class == Class::Delta
+            && (name.contains("NumLive") || name.split(' ').any(|word| word.eq_ignore_ascii_case("live")))
+        {
+            let info = Arc::new(CounterInfo { class: Class::Absolute, ..CounterInfo::clone(&counter.info) });
+            self.roster.replace(series, Counter { info, ..counter.clone() }, facts);
+        }
     }
 
     /// Whether a capture at `time` follows the last one that began with the same series.
@@ -223,13 +270,13 @@ impl Counters {
         if spacing < 0 {
             let message =
                 format_args!("a capture is {} earlier than the one before it", Lazy(-(spacing as f64)));
-            facts.find(FindingKind::TimeBackwards, message);
+            facts.report(FindingKind::TimeBackwards, "capture", message);
         } else if self.longest_ns > 0 && !is_settling {
             let (gap, period) = (Lazy(spacing as f64), Lazy(self.period.as_nanos() as f64));
             let message = format_args!(
                 "no samples for {gap} at a period of {period}: packets were lost, or the target stalled"
             );
-            facts.find(FindingKind::Gap, message);
+            facts.report(FindingKind::Gap, (), message);
         } else {
             return true;
         }

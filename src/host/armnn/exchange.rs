@@ -10,7 +10,7 @@ use crate::model::{Arrival, Fact, FindingKind, Listing, PacketNo, Selection, uni
 
 /// How long an answer may take. Arm NN needs a millisecond or so.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// Beyond this many unanswered selections, the oldest is given up.
+/// Beyond this many unanswered selections, the oldest is forgotten.
 const MOST_UNANSWERED: usize = 1024;
 
 #[derive(Clone, Copy)]
@@ -19,20 +19,35 @@ struct Request {
     due: Arrival,
 }
 
+/// What we have asked of a target and not yet heard back on.
 #[derive(Default)]
 pub struct Exchange {
     directory: Option<Request>,
+    /// The directory that is awaited was asked for, and is not just the one after the acknowledgement.
+    is_directory_asked: bool,
     listed: bool,
     selections: VecDeque<(Request, Selection)>,
+    /// Those that were reported as unanswered. A target that was only stalled still answers them.
+    overdue: VecDeque<Selection>,
+    /// When to stop waiting for the timeline directory that shows a new activation to have been read.
+    activation_due: Option<Arrival>,
     /// The period of the last selection that we sent, if it samples.
     sampling: Option<Duration>,
-    /// After a stop the target reads nothing until its old period has run out.
+    /// A new selection takes effect only when the old period has run out.
+    asleep_until: Arrival,
+    /// After a stop the target reads nothing until then, either.
     deaf_until: Arrival,
 }
 
 impl Exchange {
     pub fn is_sampling(&self) -> bool {
         self.sampling.is_some()
+    }
+
+    /// Whether a command has yet to be answered. Each answer takes one of the target's few buffers,
+    /// and its sampler aborts the application on finding none.
+    pub fn is_waiting(&self) -> bool {
+        !self.selections.is_empty() || self.is_directory_asked || self.activation_due.is_some()
     }
 
     fn request(&self, facts: &Facts<'_>) -> Request {
@@ -43,19 +58,30 @@ impl Exchange {
         for (request, _) in std::mem::take(&mut self.selections) {
             let message =
                 format_args!("a selection sent before the acknowledgement is forgotten by the target");
-            facts.report_at(request.packet, FindingKind::NoEcho, 1, message);
+            facts.report_at(request.packet, FindingKind::NoEcho, "before the ack", message);
         }
+        self.overdue.clear();
+        (self.is_directory_asked, self.activation_due) = (false, None);
         if !self.listed {
-            self.expect_directory(facts);
+            self.directory = self.directory.or(Some(self.request(facts)));
         }
     }
 
     pub fn expect_directory(&mut self, facts: &Facts<'_>) {
         self.directory = self.directory.or(Some(self.request(facts)));
+        self.is_directory_asked = true;
     }
 
     pub fn directory_came(&mut self) {
-        (self.directory, self.listed) = (None, true);
+        (self.directory, self.is_directory_asked, self.listed) = (None, false, true);
+    }
+
+    pub fn expect_timeline_directory(&mut self, facts: &Facts<'_>) {
+        self.activation_due = Some(self.request(facts).due);
+    }
+
+    pub fn timeline_directory_came(&mut self) {
+        self.activation_due = None;
     }
 
     pub fn expect_echo(&mut self, selection: Selection, facts: &mut Facts<'_>) {
@@ -65,8 +91,12 @@ impl Exchange {
         let request = self.request(facts);
         let before =
             std::mem::replace(&mut self.sampling, selection.is_sampling().then_some(selection.period));
-        if let (Some(period), None) = (before, self.sampling) {
-            self.deaf_until = facts.now.max(self.deaf_until).plus(period);
+        if let Some(period) = before {
+            self.asleep_until = self.asleep_until.max(facts.now.max(self.deaf_until).plus(period));
+            facts.tell(Fact::AsleepUntil(self.asleep_until));
+            if self.sampling.is_none() {
+                self.deaf_until = self.asleep_until;
+            }
         }
         self.selections.push_back((request, selection));
     }
@@ -74,26 +104,44 @@ impl Exchange {
     pub fn echo_came(&mut self, echo: &Selection, facts: &mut Facts<'_>) {
         facts.tell(Fact::Granted(echo));
         facts.tell(Fact::Keep);
-        let Some((_, asked)) = self.selections.pop_front() else { return };
+        let Some(asked) = self.take_request(echo) else { return };
+        if let Some((_, newer)) = self.selections.back() {
+            facts.tell(Fact::Asked(newer));
+        }
+
         if echo.period > asked.period {
+            let periods = (asked.period, echo.period);
             let (asked, granted) = (units::period(asked.period), units::period(echo.period));
-            facts.find(
-                FindingKind::PeriodRaised,
-                format_args!("asked for a period of {asked}, granted {granted}"),
-            );
+            let message = format_args!("asked for a period of {asked}, granted {granted}");
+            facts.report(FindingKind::PeriodRaised, periods, message);
         }
         let granted: FxHashSet<_> = echo.ids().collect();
         let dropped = units::list(asked.ids().filter(|id| !granted.contains(id)));
         if !dropped.is_empty() {
             let message =
                 format_args!("the target left counter {dropped} out of the selection; it has no such uid");
-            facts.find(FindingKind::CountersDropped, message);
+            facts.report(FindingKind::CountersDropped, &dropped, message);
         }
+    }
+
+    /// Answers come in order, so an echo is the oldest request's, unless a later one fits it better.
+    fn take_request(&mut self, echo: &Selection) -> Option<Selection> {
+        let granted: FxHashSet<_> = echo.ids().collect();
+        let misfit = |asked: &Selection| {
+            let kept = asked.ids().filter(|id| granted.contains(id)).count();
+            let is_impossible = kept < granted.len() || echo.period < asked.period;
+            (is_impossible, kept < asked.picks.len() || echo.period != asked.period)
+        };
+        let candidates = self.overdue.iter().chain(self.selections.front().map(|(_, selection)| selection));
+        let (best, _) = candidates.enumerate().min_by_key(|(_, asked)| misfit(asked))?;
+
+        self.overdue.drain(..best);
+        self.overdue.pop_front().or_else(|| self.selections.pop_front().map(|(_, selection)| selection))
     }
 
     pub fn deadline(&self) -> Option<Arrival> {
         let oldest = self.selections.front().map(|(request, _)| request);
-        self.directory.iter().chain(oldest).map(|request| request.due).min()
+        self.directory.iter().chain(oldest).map(|request| request.due).chain(self.activation_due).min()
     }
 
     pub fn expire(&mut self, now: Arrival, facts: &mut Facts<'_>) {
@@ -101,25 +149,34 @@ impl Exchange {
             let message = format_args!(
                 "no counter directory came (Arm NN sends none over 4096 bytes); counters can still be picked by id"
             );
-            facts.report_at(request.packet, FindingKind::NoDirectory, 0, message);
+            facts.report_at(request.packet, FindingKind::NoDirectory, (), message);
+            self.is_directory_asked = false;
             if !self.listed {
                 facts.tell(Fact::Listed(Listing::Overdue));
             }
         }
+        self.activation_due.take_if(|due| *due <= now);
         while self.selections.front().is_some_and(|(request, _)| request.due <= now) {
             self.give_up_selection(facts);
         }
     }
 
     fn give_up_selection(&mut self, facts: &mut Facts<'_>) {
-        if let Some((request, selection)) = self.selections.pop_front() {
-            let message = format_args!("the target did not answer the selection ({selection})");
-            facts.report_at(request.packet, FindingKind::NoEcho, 0, message);
+        /// A stalled target's socket may hold more, but matching an echo must stay cheap.
+        const MOST_OVERDUE: usize = 64;
+        let Some((request, selection)) = self.selections.pop_front() else { return };
+        let words = selection.to_string();
+        let message = format_args!("the target did not answer the selection ({words}) within 2 s");
+        facts.report_at(request.packet, FindingKind::NoEcho, &words, message);
+        if self.overdue.len() == MOST_OVERDUE {
+            self.overdue.pop_front();
         }
+        self.overdue.push_back(selection);
     }
 
     pub fn forget_requests(&mut self) {
-        self.directory = None;
+        (self.directory, self.is_directory_asked, self.activation_due) = (None, false, None);
         self.selections.clear();
+        self.overdue.clear();
     }
 }

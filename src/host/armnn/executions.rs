@@ -1,29 +1,60 @@
-//! Inferences and workload executions that are under way. Finished ones are reported and forgotten.
+//! Putting events together into inferences. Which layers ran in them is worked out afterwards.
 
 use rustc_hash::FxHashMap;
 
 use super::structure::Structure;
 use crate::host::Facts;
-use crate::model::{Fact, FindingKind, Inference, Span, Timestamp};
+use crate::model::{FindingKind, Timestamp};
 use crate::wire::armnn::timeline::Guid;
 
 /// More than run at once on any device: beyond these, the ends must have been lost.
-const MAX_INFERENCES: usize = 256;
+const MAX_INFERENCES: usize = 1024;
 const MAX_EXECUTIONS: usize = 16_384;
-const MAX_SPANS: usize = 1 << 17;
+const MAX_RUNS: usize = 1 << 20;
 
+/// When an event happened, and on which thread.
 #[derive(Clone, Copy, Debug)]
 pub struct Moment {
     pub time: Timestamp,
     pub thread: u64,
 }
 
-#[derive(Default)]
-struct Running {
-    number: u64,
-    network: Option<Guid>,
-    start: Option<Moment>,
-    spans: Vec<Span>,
+/// One finished execution of a workload.
+#[derive(Clone, Copy, Debug)]
+pub struct WorkloadRun {
+    pub workload: Option<Guid>,
+    pub start: Timestamp,
+    pub nanos: u64,
+}
+
+/// An inference as the wire has it.
+#[derive(Debug, Default)]
+pub struct RawInference {
+    pub guid: Guid,
+    /// From 1, in order of declaration; 0 if that was lost.
+    pub number: u64,
+    /// How many links the connection had sent before it.
+    pub links_before: u64,
+    pub network: Option<Guid>,
+    pub thread: u64,
+    pub start: Option<Timestamp>,
+    pub end: End,
+    pub runs: Vec<WorkloadRun>,
+    /// It touches a hole in the recording, so what it lacks is no fault of the target's.
+    pub is_excused: bool,
+}
+
+/// What has been heard of an inference's end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum End {
+    /// Nothing yet, or the stream stopped first.
+    #[default]
+    Unheard,
+    At(Timestamp),
+    /// It came before any workload had run, as `IRuntime::Execute` sends it.
+    Early(Timestamp),
+    /// Its thread has begun another without it.
+    Lost,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -33,42 +64,50 @@ struct Execution {
     start: Option<Moment>,
 }
 
+/// The inferences and workload executions that are under way.
 #[derive(Default)]
 pub struct Executions {
-    inferences: FxHashMap<Guid, Running>,
+    running: FxHashMap<Guid, RawInference>,
     /// One execution nearly always ends before the next is declared, so most never reach the map.
     latest: Option<(Guid, Execution)>,
     executions: FxHashMap<Guid, Execution>,
     declared: u64,
-    spans: usize,
-    /// The last finished inference's buffer, for the next to use.
-    spare: Vec<Span>,
+    /// Of all the running inferences.
+    runs: usize,
+    is_after_hole: bool,
+    /// For the caller to take.
+    pub finished: Vec<RawInference>,
+    /// A finished inference's buffer, for the next to use.
+    pub spare: Vec<WorkloadRun>,
 }
 
 impl Executions {
     pub fn weight(&self) -> usize {
-        self.spans * size_of::<Span>() + self.executions.len() * size_of::<(Guid, Execution)>()
+        self.runs * size_of::<WorkloadRun>() + self.executions.len() * size_of::<(Guid, Execution)>()
     }
 
-    pub fn declare_inference(&mut self, guid: Guid, structure: &mut Structure, facts: &mut Facts<'_>) {
-        if let Some(unfinished) = self.inferences.remove(&guid) {
-            self.report(unfinished, None, structure, facts);
-        } else if self.inferences.len() >= MAX_INFERENCES {
-            self.abandon_oldest(structure, facts);
-        }
+    pub fn declare_inference(&mut self, guid: Guid, links_before: u64, facts: &mut Facts<'_>) {
+        self.finish(guid);
+        self.make_room(facts);
         self.declared += 1;
-        let spans = std::mem::take(&mut self.spare);
-        self.inferences.insert(guid, Running { number: self.declared, spans, ..Running::default() });
+        self.is_after_hole = false;
+        let runs = std::mem::take(&mut self.spare);
+        self.running.insert(
+            guid,
+            RawInference { guid, number: self.declared, links_before, runs, ..RawInference::default() },
+        );
     }
 
     #[inline]
-    pub fn declare_execution(&mut self, guid: Guid) {
-        if let Some((guid, execution)) = self.latest.replace((guid, Execution::default())) {
-            if self.executions.len() >= MAX_EXECUTIONS {
-                self.executions.clear();
-            }
-            self.executions.insert(guid, execution);
+    pub fn declare_execution(&mut self, guid: Guid, facts: &mut Facts<'_>) {
+        let Some((guid, execution)) = self.latest.replace((guid, Execution::default())) else { return };
+        if self.executions.len() >= MAX_EXECUTIONS {
+            let message =
+                format_args!("{MAX_EXECUTIONS} workloads were running at once; their time is not counted");
+            facts.report(FindingKind::Limit, "executions", message);
+            self.executions.clear();
         }
+        self.executions.insert(guid, execution);
     }
 
     #[inline]
@@ -82,16 +121,18 @@ impl Executions {
     /// False if `child` is not an execution.
     #[inline]
     pub fn adopt(&mut self, inference: Guid, child: Guid) -> bool {
-        self.execution(child).map(|execution| execution.inference = Some(inference)).is_some()
+        let Some(execution) = self.execution(child) else { return false };
+        execution.inference = Some(inference);
+        true
     }
 
     /// Says which workload or network `guid` is an execution of.
     #[inline]
-    pub fn set_subject(&mut self, guid: Guid, subject: Guid) {
+    pub fn set_executed(&mut self, guid: Guid, executed: Guid) {
         if let Some(execution) = self.execution(guid) {
-            execution.workload = Some(subject);
-        } else if let Some(inference) = self.inferences.get_mut(&guid) {
-            inference.network = Some(subject);
+            execution.workload = Some(executed);
+        } else if let Some(inference) = self.running.get_mut(&guid) {
+            inference.network = Some(executed);
         }
     }
 
@@ -102,16 +143,39 @@ impl Executions {
             execution.start = Some(moment);
             return true;
         }
-        self.inferences.get_mut(&guid).map(|inference| inference.start = Some(moment)).is_some()
+        let Some(inference) = self.running.get_mut(&guid) else { return false };
+        (inference.start, inference.thread) = (Some(moment.time), moment.thread);
+
+        // A thread runs a network once at a time, so whatever it began before is over.
+        let network = inference.network;
+        let earlier = self.running.values_mut().find(|other| {
+            other.guid != guid
+                && other.thread == moment.thread
+                && (other.network == network || other.number == 0)
+        });
+        if let Some(earlier) = earlier {
+            if earlier.end == End::Unheard {
+                earlier.end = End::Lost;
+            }
+            let guid = earlier.guid;
+            self.finish(guid);
+        }
+        true
     }
 
     #[inline]
-    pub fn end(&mut self, guid: Guid, end: Timestamp, structure: &mut Structure, facts: &mut Facts<'_>) {
+    pub fn end(&mut self, guid: Guid, end: Timestamp, structure: &Structure, facts: &mut Facts<'_>) {
         let latest = self.latest.take_if(|(latest, _)| *latest == guid).map(|(_, execution)| execution);
         if let Some(execution) = latest.or_else(|| self.executions.remove(&guid)) {
-            self.end_execution(execution, end, structure, facts);
-        } else if let Some(inference) = self.inferences.remove(&guid) {
-            self.report(inference, Some(end), structure, facts);
+            return self.end_execution(execution, end, structure, facts);
+        }
+        match self.running.get_mut(&guid) {
+            Some(inference) if inference.runs.is_empty() => inference.end = End::Early(end),
+            Some(inference) => {
+                inference.end = End::At(end);
+                self.finish(guid);
+            }
+            None => {}
         }
     }
 
@@ -120,77 +184,81 @@ impl Executions {
         &mut self,
         execution: Execution,
         end: Timestamp,
-        structure: &mut Structure,
+        structure: &Structure,
         facts: &mut Facts<'_>,
     ) {
-        let Some((start, nanos)) = duration(execution.start, Some(end), facts) else { return };
-        let layer = execution.workload.and_then(|workload| structure.ran(workload, facts));
-        let span = Span { layer, start, nanos };
-        self.spans += 1;
-        match execution.inference.and_then(|guid| self.inferences.get_mut(&guid)) {
-            Some(inference) => inference.spans.push(span),
-            None => {
-                let network = layer.and_then(|layer| structure.network_of(layer));
-                let orphan = Running { number: 0, network, start: execution.start, spans: vec![span] };
-                self.report(orphan, None, structure, facts);
-            }
-        }
-        if self.spans > MAX_SPANS {
-            self.abandon_oldest(structure, facts);
-        }
-    }
-
-    fn abandon_oldest(&mut self, structure: &mut Structure, facts: &mut Facts<'_>) {
-        let oldest = self.inferences.iter().min_by_key(|(_, running)| running.number).map(|(guid, _)| *guid);
-        if let Some(unfinished) = oldest.and_then(|guid| self.inferences.remove(&guid)) {
-            self.report(unfinished, None, structure, facts);
-        }
-    }
-
-    /// Reports the layers that finished in inferences that never will.
-    pub fn abandon_all(&mut self, structure: &mut Structure, facts: &mut Facts<'_>) {
-        while !self.inferences.is_empty() {
-            self.abandon_oldest(structure, facts);
-        }
-    }
-
-    fn report(
-        &mut self,
-        running: Running,
-        end: Option<Timestamp>,
-        structure: &mut Structure,
-        facts: &mut Facts<'_>,
-    ) {
-        self.spans -= running.spans.len();
-        let Some(network) = structure.network(running.network, facts) else { return };
-        let inference = Inference {
-            number: running.number,
-            network,
-            thread: running.start.map_or(0, |start| start.thread),
-            whole: duration(running.start, end, facts),
-            spans: running.spans,
+        let Execution { inference, workload, start: Some(start) } = execution else { return };
+        let Some(nanos) = duration(start.time, end, facts) else { return };
+        let guid = inference.unwrap_or(Guid(u64::MAX));
+        let inference = match self.running.get_mut(&guid) {
+            Some(inference) => inference,
+            None => self.begin_without_start(guid, start.thread, facts),
         };
-        facts.tell(Fact::Inference(&inference));
-        self.spare = inference.spans;
-        self.spare.clear();
+        inference.runs.push(WorkloadRun { workload, start: start.time, nanos });
+
+        let is_over = matches!(inference.end, End::Early(_))
+            && workload.is_some_and(|workload| structure.runs_last(inference.network, workload));
+        self.runs += 1;
+        if is_over {
+            self.finish(guid);
+        } else if self.runs > MAX_RUNS {
+            self.make_room(facts);
+        }
+    }
+
+    #[cold]
+    fn begin_without_start(&mut self, guid: Guid, thread: u64, facts: &mut Facts<'_>) -> &mut RawInference {
+        self.make_room(facts);
+        let inference =
+            RawInference { guid, thread, is_excused: self.is_after_hole, ..RawInference::default() };
+        self.running.entry(guid).or_insert(inference)
+    }
+
+    fn make_room(&mut self, facts: &mut Facts<'_>) {
+        if self.running.len() < MAX_INFERENCES && self.runs <= MAX_RUNS {
+            return;
+        }
+        let message = format_args!(
+            "{MAX_INFERENCES} inferences, or {MAX_RUNS} workloads of theirs, were under way; the oldest counts as incomplete"
+        );
+        facts.report(FindingKind::Limit, "inferences", message);
+        if let Some(oldest) = self.running.values().min_by_key(|inference| inference.number) {
+            self.finish(oldest.guid);
+        }
+    }
+
+    fn finish(&mut self, guid: Guid) {
+        if let Some(inference) = self.running.remove(&guid) {
+            self.runs -= inference.runs.len();
+            self.finished.push(inference);
+        }
+    }
+
+    /// No more will be heard of the inferences that are under way.
+    pub fn finish_all(&mut self) {
+        let mut all: Vec<_> = self.running.drain().map(|(_, inference)| inference).collect();
+        all.sort_unstable_by_key(|inference| (inference.number, inference.guid));
+        self.finished.append(&mut all);
+        self.runs = 0;
+    }
+
+    /// The recording lacks packets here.
+    pub fn interrupt(&mut self) {
+        for inference in self.running.values_mut() {
+            inference.is_excused = true;
+        }
+        self.finish_all();
+        self.is_after_hole = true;
     }
 }
 
+/// Absent, with a finding, if it would be negative.
 #[inline]
-fn duration(
-    start: Option<Moment>,
-    end: Option<Timestamp>,
-    facts: &mut Facts<'_>,
-) -> Option<(Timestamp, u64)> {
-    let (start, end) = (start?.time, end?);
+pub fn duration(start: Timestamp, end: Timestamp, facts: &mut Facts<'_>) -> Option<u64> {
     let nanos = u64::try_from(end.since(start)).ok();
     if nanos.is_none() {
-        facts.report_at(
-            facts.packet,
-            FindingKind::TimeBackwards,
-            1,
-            format_args!("an execution ends before it starts, so it is not counted"),
-        );
+        let message = format_args!("an execution ends before it starts, so it is not counted");
+        facts.report(FindingKind::TimeBackwards, "execution", message);
     }
-    Some((start, nanos?))
+    nanos
 }

@@ -1,8 +1,11 @@
 //! gatord's part in the Arm NN pipe.
 
+mod attribution;
 mod counters;
 mod exchange;
 mod executions;
+mod holes;
+mod pairing;
 mod speaker;
 mod structure;
 mod timeline;
@@ -12,6 +15,7 @@ use std::sync::Arc;
 
 use self::counters::Counters;
 use self::exchange::Exchange;
+use self::speaker::Outgoing;
 use self::timeline::Timeline;
 use super::{Facts, Host, Speaker, Welcome};
 use crate::model::text::clean;
@@ -41,7 +45,7 @@ pub struct Armnn {
     counters: Counters,
     exchange: Exchange,
     timeline: Timeline,
-    outbox: VecDeque<Vec<u8>>,
+    outbox: VecDeque<Outgoing>,
 }
 
 impl Armnn {
@@ -109,8 +113,9 @@ impl Armnn {
     ) -> any::Result<()> {
         match layout {
             Layout::Metadata if r.is_empty() && self.phase == Phase::Connected => {
-                facts.find(
+                facts.report(
                     FindingKind::Malformed,
+                    "empty metadata",
                     format_args!("an empty packet came where stream metadata should"),
                 );
             }
@@ -135,13 +140,16 @@ impl Armnn {
             }
             Layout::TimelineDirectory => {
                 Arc::make_mut(&mut self.dialect).thread_id = wire::timeline::directory(r)?.thread_id;
+                self.exchange.timeline_directory_came();
                 facts.tell(Fact::Keep);
             }
             Layout::TimelineMessages => {
-                if self.timeline.is_untouched() && self.timeline_asked.is_none() {
+                let was_touched = self.timeline.is_touched();
+                let read = self.timeline.read(r, &mut self.dialect, facts);
+                if !was_touched && self.timeline.is_touched() && self.timeline_asked.is_none() {
                     facts.tell(Fact::Timeline(true));
                 }
-                self.timeline.read(r, &mut self.dialect, facts)?;
+                read?;
             }
             _ => {}
         }
@@ -167,7 +175,12 @@ impl Armnn {
                 self.exchange.expect_echo(selection, facts);
             }
             Layout::ActivateTimeline | Layout::DeactivateTimeline => {
+                // Otherwise the application may have had it on already, and then says nothing.
+                if layout == Layout::ActivateTimeline && self.timeline_asked == Some(false) {
+                    self.exchange.expect_timeline_directory(facts);
+                }
                 self.timeline_asked = Some(layout == Layout::ActivateTimeline);
+                self.timeline.switched();
                 facts.tell(Fact::Timeline(layout == Layout::ActivateTimeline));
             }
             _ => return Ok(()),
@@ -210,7 +223,7 @@ impl Armnn {
             Introduction::UnknownVersion(version) => {
                 let message =
                     format_args!("the stream metadata is version {version}; only 1.x can be decoded");
-                facts.find(FindingKind::UnknownVersion, message);
+                facts.report(FindingKind::UnknownVersion, "metadata", message);
             }
         }
         Ok(())
@@ -270,16 +283,18 @@ impl Host for Armnn {
     }
 
     fn deadline(&self) -> Option<Arrival> {
-        self.exchange.deadline()
+        self.exchange.deadline().into_iter().chain(self.timeline.deadline()).min()
     }
 
     fn tick(&mut self, facts: &mut Facts<'_>) {
         self.exchange.expire(facts.now, facts);
+        self.timeline.tick(facts);
     }
 
     fn interrupted(&mut self, facts: &mut Facts<'_>) {
         self.exchange.forget_requests();
         self.counters.interrupt(facts);
+        self.timeline.interrupt(facts);
     }
 
     fn dissector(&self) -> Arc<dyn Dissector> {

@@ -3,14 +3,23 @@
 use std::time::Duration;
 
 use super::Armnn;
-use crate::host::{Action, Facts, Speaker};
-use crate::model::{Abilities, Command, CounterId, Phase, RawPacket, Refusal, Selection};
+use crate::host::{Action, Facts, Progress, Speaker};
+use crate::model::{Abilities, Command, CounterId, Fact, Phase, RawPacket, Refusal, Selection};
 use crate::wire::armnn::counters::capture_len;
 use crate::wire::armnn::encode::Encoder;
 use crate::wire::armnn::{Header, Layout, MAX_WRITE};
 
 /// Arm NN's buffer size, for a target whose metadata could not be read.
 const USUAL_MAX_DATA: usize = 4096;
+
+/// A packet that waits for its turn.
+pub struct Outgoing {
+    bytes: Vec<u8>,
+    /// What the user should know before it goes.
+    warning: Option<String>,
+    /// It does not wait for the answer to the one before.
+    is_urgent: bool,
+}
 
 impl Armnn {
     fn encode(&self, command: &Command) -> Result<Vec<u8>, Refusal> {
@@ -81,14 +90,20 @@ fn micros(period: Duration) -> Result<u32, Refusal> {
 
 impl Speaker for Armnn {
     fn abilities(&self) -> Abilities {
-        Abilities { select: true, select_by_id: true, timeline: true }
+        Abilities { select: true, select_by_id: true, timeline: true, sleeps_out_period: true }
     }
 
     fn command(&mut self, command: &Command) -> Result<(), Refusal> {
         if self.phase == Phase::Connected {
             return Err(Refusal::NotReady);
         }
-        self.outbox.push_back(self.encode(command)?);
+        let warning = match command {
+            Command::Select(selection) if selection.is_sampling() => {
+                self.abilities().cost_of(selection.period)
+            }
+            _ => None,
+        };
+        self.outbox.push_back(Outgoing { bytes: self.encode(command)?, warning, is_urgent: false });
         Ok(())
     }
 
@@ -96,17 +111,31 @@ impl Speaker for Armnn {
         self.encode(&Command::Select(selection.clone()))
     }
 
-    fn poll(&mut self, _: &mut Facts<'_>) -> Option<Action> {
+    fn poll(&mut self, facts: &mut Facts<'_>) -> Option<Action> {
         // Once only, whatever the target's table makes of the packet when it is read back.
-        let owes_ack = self.phase != Phase::Connected && std::mem::take(&mut self.will_ack);
-        let bytes = if owes_ack { self.encode(&Command::Ack).ok() } else { self.outbox.pop_front() };
-        bytes.map(|bytes| Action::Send(self.conn, bytes))
+        if self.phase != Phase::Connected && std::mem::take(&mut self.will_ack) {
+            return Some(Action::Send(self.conn, self.encode(&Command::Ack).ok()?));
+        }
+        // Before the acknowledgement nothing is answered.
+        let must_wait = self.acked && self.exchange.is_waiting();
+        let outgoing = self.outbox.pop_front_if(|outgoing| outgoing.is_urgent || !must_wait)?;
+        if let Some(warning) = &outgoing.warning {
+            facts.tell(Fact::Warning(warning));
+        }
+        Some(Action::Send(self.conn, outgoing.bytes))
     }
 
     fn leave(&mut self) {
+        self.outbox.clear();
         let timeline = (self.timeline_asked == Some(true)).then_some(Command::Timeline(false));
-        let undo = timeline.into_iter().chain(self.exchange.is_sampling().then(Command::stop));
-        let packets: Vec<_> = undo.filter_map(|command| self.encode(&command).ok()).collect();
-        self.outbox.extend(packets);
+        for command in timeline.into_iter().chain(self.exchange.is_sampling().then(Command::stop)) {
+            if let Ok(bytes) = self.encode(&command) {
+                self.outbox.push_back(Outgoing { bytes, warning: None, is_urgent: true });
+            }
+        }
+    }
+
+    fn progress(&self) -> Progress {
+        if self.outbox.is_empty() { Progress::Steady } else { Progress::Busy }
     }
 }

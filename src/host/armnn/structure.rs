@@ -1,273 +1,449 @@
-//! Which layer each workload belongs to.
+//! The networks, their layers, and which layer each workload belongs to.
 //!
-//! At load time each layer claims its own workload. After a late activation each layer claims
-//! *every* workload of its network. Both lists are in execution order, so the k-th of these greedy
-//! layers owns the k-th workload, but only as far as no packet was lost on the way.
+//! A layer is the pair of a network and a guid, since networks that were optimised from one graph
+//! share their layers' guids. Inputs and outputs get a new workload in every inference.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::pairing::Pairing;
 use crate::host::Facts;
-use crate::model::{Fact, FindingKind, LayerId, LayerInfo, NetworkId};
-use crate::wire::armnn::timeline::Guid;
+use crate::model::{Fact, FindingKind, LayerId, LayerInfo, Measure, NetworkId};
+use crate::wire::armnn::timeline::{Guid, Relationship};
 
-const MAX_NETWORKS: usize = 1024;
-const MAX_LAYERS: usize = 8192;
-const MAX_WORKLOADS: usize = 4 * MAX_LAYERS;
-/// Inputs and outputs get a new workload in every inference. This many of the newest are kept.
-const RECENT_WORKLOADS: usize = 1024;
-/// How many of a layer's claims are remembered in case it turns out to be greedy.
-const REMEMBERED_CLAIMS: usize = 512;
+const MAX_NETWORKS: usize = 16_384;
+const MAX_LAYERS: usize = 131_072;
+/// Workloads that are not known to last are forgotten once this many newer ones have come.
+const RECENT_WORKLOADS: usize = 65_536;
+/// A layer's name comes just before its link to its network. An NPU names many other things.
+const RECENT_NAMES: usize = 1024;
 
+/// What the timeline has said of a connection's networks.
 #[derive(Default)]
 pub struct Structure {
-    network_ids: FxHashMap<Option<Guid>, NetworkId>,
     networks: Vec<Network>,
-    layer_indexes: FxHashMap<Guid, usize>,
+    network_ids: FxHashMap<Option<Guid>, NetworkId>,
+    /// By id, with the rows of workloads that have no layer.
     layers: Vec<Layer>,
-    /// The network of each announced layer.
-    announced: Vec<NetworkId>,
+    /// The layer that was last described with each guid.
+    latest: FxHashMap<Guid, LayerId>,
     workloads: FxHashMap<Guid, Workload>,
-    recent: VecDeque<Guid>,
-    /// The network whose structure came last, and its layer that is still being described.
-    declaring: Option<NetworkId>,
-    current: Option<usize>,
-    changed: bool,
+    recent_workloads: VecDeque<Guid>,
+    recent_names: VecDeque<(Guid, Arc<str>)>,
+    last_typed_as_layer: Option<Guid>,
+    last_described: Option<NetworkId>,
+    has_changed: bool,
 }
 
-#[derive(Default)]
-struct Network {
-    guid: Option<Guid>,
-    /// Goes up each time the network is declared.
-    generation: u32,
-    /// This declaration came with a start event, so it was made at load time.
-    timely: bool,
-    greedy: Vec<usize>,
-    /// The workloads that greedy layers claim, and how many claims they made between them.
-    pool: Vec<Guid>,
-    pool_claims: usize,
-    /// How many pairs had arrived when a packet was first missed.
-    trusted: Option<usize>,
+/// One loaded network.
+pub struct Network {
+    /// Absent for the one that stands for all that are unknown, or past the limit.
+    pub guid: Option<Guid>,
+    pub name: String,
+    pub description: Description,
+    /// Goes up each time that it is described anew.
+    pub edition: u32,
+    /// The layers that run in every inference; and of those, the ones that are not constants.
+    pub inner_layers: Vec<LayerId>,
+    pub computing_layers: Vec<LayerId>,
+    layers: FxHashMap<Guid, LayerId>,
+    /// The layer that is being described.
+    current: Option<LayerId>,
 }
 
-#[derive(Default)]
-struct Layer {
-    /// Given once the layer has both a name and a network.
-    id: Option<LayerId>,
-    name: Option<Arc<str>>,
-    network: Option<NetworkId>,
-    claims: Vec<Guid>,
-    is_greedy: bool,
-    has_backend: bool,
+/// How a network was last described.
+pub enum Description {
+    Absent,
+    /// Each layer claims its own workload.
+    AtLoad {
+        last_workload: Option<Guid>,
+    },
+    /// Its workloads are older than `since`, the guid that the description began with.
+    Late {
+        since: Guid,
+        pairing: Pairing,
+    },
+}
+
+/// One row of a network's table.
+pub struct Layer {
+    pub name: Arc<str>,
+    network: NetworkId,
+    /// One of the layers that feed it.
+    producer: Option<LayerId>,
+    has_consumer: bool,
+    has_workload: bool,
+    /// Absent until it has run.
+    measure: Option<Measure>,
 }
 
 #[derive(Default)]
 struct Workload {
-    claimer: Option<usize>,
-    generation: u32,
-    /// The owner that an earlier declaration established; a late one cannot improve on it.
-    settled: Option<usize>,
-    pooled: Option<(NetworkId, usize)>,
+    claimer: Claimer,
+    /// Found when it first runs.
+    layer: Option<LayerId>,
     backend: Option<Arc<str>>,
-    has_run: bool,
-    /// Not one of the workloads that live for a single inference.
-    lasting: bool,
+    /// Not one of those that live for a single inference.
+    is_lasting: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Claimer {
+    #[default]
+    Nobody,
+    /// The layer claimed it as it was being described.
+    Own(Guid),
+    /// An input or output, most likely.
+    Later(Guid),
+    Several,
 }
 
 impl Network {
-    fn owner(&self, place: usize) -> Option<usize> {
-        let is_whole = self.greedy.len() == self.pool.len() && self.pool_claims == self.pool.len().pow(2);
-        let is_safe = is_whole || self.trusted.is_none_or(|trusted| place < trusted);
-        self.greedy.get(place).copied().filter(|_| is_safe)
+    pub fn layer_count(&self) -> usize {
+        self.layers.len()
+    }
+
+    fn pairing(&self) -> Option<&Pairing> {
+        match &self.description {
+            Description::Late { pairing, .. } => Some(pairing),
+            Description::Absent | Description::AtLoad { .. } => None,
+        }
+    }
+}
+
+impl Layer {
+    fn is_inner(&self) -> bool {
+        self.has_workload && self.has_consumer
     }
 }
 
 impl Structure {
     pub fn weight(&self) -> usize {
-        256 * self.layers.len() + self.workloads.len() * size_of::<(Guid, Workload)>()
+        let pairings: usize = self.networks.iter().filter_map(Network::pairing).map(Pairing::weight).sum();
+        256 * (self.layers.len() + self.networks.len())
+            + self.workloads.len() * size_of::<(Guid, Workload)>()
+            + pairings
     }
 
     /// Whether anything has come since the last call that later packets depend on.
     pub fn take_changed(&mut self) -> bool {
-        std::mem::take(&mut self.changed)
+        std::mem::take(&mut self.has_changed)
     }
 
-    /// A network's id, even if it was never declared or its guid was lost.
-    pub fn network(&mut self, guid: Option<Guid>, facts: &mut Facts<'_>) -> Option<NetworkId> {
+    pub fn network(&self, id: NetworkId) -> &Network {
+        &self.networks[id.index()]
+    }
+
+    pub fn networks(&self) -> impl Iterator<Item = (NetworkId, &Network)> {
+        (0..).map(NetworkId).zip(&self.networks)
+    }
+
+    pub fn layer(&self, id: LayerId) -> &Layer {
+        &self.layers[id.index()]
+    }
+
+    /// A network's id, even if it was never described or its guid was lost.
+    pub fn network_id(&mut self, guid: Option<Guid>, facts: &mut Facts<'_>) -> NetworkId {
         if let Some(id) = self.network_ids.get(&guid) {
-            return Some(*id);
+            return *id;
         }
-        let id = NetworkId(below(MAX_NETWORKS, self.networks.len(), "networks", facts)? as u32);
-        self.networks.push(Network { guid, trusted: Some(0), ..Network::default() });
-        self.network_ids.insert(guid, id);
+        if guid.is_some() && self.networks.len() >= MAX_NETWORKS {
+            let message =
+                format_args!("a connection may have {MAX_NETWORKS} networks; more are added up as one");
+            facts.report(FindingKind::Limit, "networks", message);
+            return self.network_id(None, facts);
+        }
+
+        let id = NetworkId(self.networks.len() as u32);
         let name = guid.map_or("unknown network".into(), |guid| format!("network {:#x}", guid.0));
         facts.tell(Fact::Network(id, &name));
-        Some(id)
+        self.network_ids.insert(guid, id);
+        self.networks.push(Network {
+            guid,
+            name,
+            description: Description::Absent,
+            edition: 0,
+            inner_layers: Vec::new(),
+            computing_layers: Vec::new(),
+            layers: FxHashMap::default(),
+            current: None,
+        });
+        id
     }
 
-    pub fn network_of(&self, layer: LayerId) -> Option<Guid> {
-        self.networks[self.announced[layer.0 as usize].0 as usize].guid
-    }
-
-    pub fn declare_network(&mut self, guid: Guid, facts: &mut Facts<'_>) {
-        let Some(id) = self.network(Some(guid), facts) else { return };
-        let network = &mut self.networks[id.0 as usize];
-        let fresh = Network {
-            guid: Some(guid),
-            generation: network.generation.wrapping_add(1),
-            ..Network::default()
-        };
-        let old = std::mem::replace(network, fresh);
-        for (place, guid) in old.pool.iter().enumerate() {
-            if let Some(workload) = self.workloads.get_mut(guid) {
-                (workload.claimer, workload.pooled) = (old.owner(place), None);
-            }
+    /// The link that gives a network its type, with which each description of it begins.
+    pub fn declare_network(&mut self, link: Relationship, facts: &mut Facts<'_>) {
+        let id = self.network_id(Some(link.head), facts);
+        let network = &mut self.networks[id.index()];
+        if network.guid.is_some() {
+            network.description = Description::Late { since: link.guid, pairing: Pairing::default() };
+            network.edition = network.edition.wrapping_add(1);
+            network.current = None;
+            (self.last_described, self.has_changed) = (Some(id), true);
         }
-        old.greedy.iter().for_each(|layer| self.layers[*layer].is_greedy = false);
-        (self.declaring, self.current, self.changed) = (Some(id), None, true);
     }
 
-    pub fn started(&mut self, network: Guid) {
-        if let Some(id) = self.network_ids.get(&Some(network)) {
-            self.networks[id.0 as usize].timely = true;
+    /// Only a network that is described as it loads has a start event.
+    pub fn started(&mut self, guid: Guid) {
+        if let Some(id) = self.network_ids.get(&Some(guid)) {
+            self.networks[id.index()].description = Description::AtLoad { last_workload: None };
         }
     }
 
     /// Packets may have been lost just now.
     #[inline]
-    pub fn interrupted(&mut self) {
-        if let Some(id) = self.declaring.take() {
-            let network = &mut self.networks[id.0 as usize];
-            network.trusted.get_or_insert(network.greedy.len().min(network.pool.len()));
-        }
-    }
-
-    /// Only layers have names, so a name is also what declares one.
-    pub fn name(&mut self, guid: Guid, name: &Arc<str>, facts: &mut Facts<'_>) {
-        if let Some(index) = self.layer(guid, facts) {
-            self.layers[index].name = Some(Arc::clone(name));
-            self.announce(index, facts);
-        }
-    }
-
-    fn layer(&mut self, guid: Guid, facts: &mut Facts<'_>) -> Option<usize> {
-        self.changed = true;
-        if let Some(index) = self.layer_indexes.get(&guid) {
-            return Some(*index);
-        }
-        let index = below(MAX_LAYERS, self.layers.len(), "layers", facts)?;
-        self.layers.push(Layer::default());
-        self.layer_indexes.insert(guid, index);
-        Some(index)
-    }
-
-    fn announce(&mut self, index: usize, facts: &mut Facts<'_>) {
-        if let Layer { id: id @ None, name: Some(name), network: Some(network), .. } = &mut self.layers[index]
+    pub fn interrupt(&mut self) {
+        if let Some(id) = self.last_described.take()
+            && let Description::Late { pairing, .. } = &mut self.networks[id.index()].description
         {
-            let info = LayerInfo { network: *network, name: Arc::clone(name) };
-            facts.tell(Fact::Layer(*id.insert(LayerId(self.announced.len() as u32)), &info));
-            self.announced.push(*network);
+            pairing.interrupt();
         }
     }
 
-    pub fn set_backend(&mut self, guid: Guid, backend: &Arc<str>, facts: &mut Facts<'_>) {
-        if let Some(workload) = self.workload(guid, facts) {
-            workload.backend = Some(Arc::clone(backend));
+    pub fn set_name(&mut self, entity: Guid, name: &Arc<str>) {
+        if self.recent_names.len() == RECENT_NAMES {
+            self.recent_names.pop_back();
         }
+        self.recent_names.push_front((entity, Arc::clone(name)));
     }
 
-    fn workload(&mut self, guid: Guid, facts: &mut Facts<'_>) -> Option<&mut Workload> {
+    pub fn declare_layer(&mut self, entity: Guid) {
+        self.last_typed_as_layer = Some(entity);
+    }
+
+    pub fn set_backend(&mut self, workload: Guid, backend: &Arc<str>) {
+        self.workload(workload).backend = Some(Arc::clone(backend));
+    }
+
+    fn workload(&mut self, guid: Guid) -> &mut Workload {
         if !self.workloads.contains_key(&guid) {
-            below(MAX_WORKLOADS, self.workloads.len(), "workloads", facts)?;
-            self.recent.push_back(guid);
-            let oldest = (self.recent.len() > RECENT_WORKLOADS).then(|| self.recent.pop_front()).flatten();
-            if let Some(oldest) = oldest.filter(|old| self.workloads.get(old).is_some_and(|old| !old.lasting))
+            if self.recent_workloads.len() == RECENT_WORKLOADS
+                && let Some(oldest) = self.recent_workloads.pop_front()
+                && self.workloads.get(&oldest).is_some_and(|oldest| !oldest.is_lasting)
             {
                 self.workloads.remove(&oldest);
             }
+            self.recent_workloads.push_back(guid);
         }
-        Some(self.workloads.entry(guid).or_default())
+        self.workloads.entry(guid).or_default()
     }
 
     /// A `child` link: from a network to a layer, or from a layer to a workload.
-    pub fn adopt(&mut self, parent: Guid, child: Guid, facts: &mut Facts<'_>) {
-        if let Some(layer) = self.layer_indexes.get(&parent) {
-            self.claim(*layer, child, facts);
-        } else if self.layer_indexes.contains_key(&child) || self.network_ids.contains_key(&Some(parent)) {
-            let Some(index) = self.layer(child, facts) else { return };
-            let network = self.network(Some(parent), facts);
-            let layer = &mut self.layers[index];
-            layer.network = layer.network.or(network);
-            layer.claims.clear();
-            self.current = Some(index);
-            self.announce(index, facts);
+    pub fn adopt(&mut self, link: Relationship, facts: &mut Facts<'_>) {
+        let Relationship { head: parent, tail: child, .. } = link;
+        if let Some(layer) = self.latest.get(&parent) {
+            self.claim(*layer, parent, child);
+        } else if self.network_ids.contains_key(&Some(parent)) || self.last_typed_as_layer == Some(child) {
+            self.describe_layer(link, facts);
+        } else if self.workloads.contains_key(&child) {
+            // The layer may yet be described.
+            self.claim_later(parent, child);
         }
     }
 
-    fn claim(&mut self, index: usize, guid: Guid, facts: &mut Facts<'_>) {
-        self.current = self.current.filter(|current| *current == index);
-        let Some(id) = self.layers[index].network else { return };
-        let Network { generation, timely, .. } = self.networks[id.0 as usize];
-        let is_first = self.layers[index].claims.is_empty();
-        let Some(workload) = self.workload(guid, facts) else { return };
-        if std::mem::replace(&mut workload.generation, generation) != generation {
-            workload.settled = workload.settled.or(workload.claimer.take());
+    fn describe_layer(&mut self, link: Relationship, facts: &mut Facts<'_>) {
+        let id = self.network_id(Some(link.head), facts);
+        let network = &mut self.networks[id.index()];
+        if network.guid.is_none() {
+            return;
         }
-        workload.lasting |= is_first;
-        let rival = Some(*workload.claimer.get_or_insert(index)).filter(|claimer| *claimer != index);
-        let claims_many = !timely && !is_first && self.current.is_some();
-        if rival.is_some() || claims_many || self.layers[index].is_greedy {
-            rival.into_iter().chain([index]).for_each(|layer| self.make_greedy(id, layer));
-            self.pool(id, guid);
-        } else if self.layers[index].claims.len() < REMEMBERED_CLAIMS {
-            self.layers[index].claims.push(guid);
+        if matches!(network.description, Description::Absent) {
+            network.description = Description::Late { since: link.guid, pairing: Pairing::headless() };
         }
-        self.changed |= self.current.is_some();
-    }
 
-    fn make_greedy(&mut self, id: NetworkId, index: usize) {
-        let layer = &mut self.layers[index];
-        if layer.network == Some(id) && !std::mem::replace(&mut layer.is_greedy, true) {
-            self.networks[id.0 as usize].greedy.push(index);
-            std::mem::take(&mut layer.claims).into_iter().for_each(|guid| self.pool(id, guid));
-        }
-    }
-
-    fn pool(&mut self, id: NetworkId, guid: Guid) {
-        let network = &mut self.networks[id.0 as usize];
-        network.pool_claims += 1;
-        self.changed = true;
-        if let Some(workload @ Workload { pooled: None, .. }) = self.workloads.get_mut(&guid) {
-            (workload.pooled, workload.lasting) = (Some((id, network.pool.len())), true);
-            network.pool.push(guid);
-        }
-    }
-
-    /// Notes that a workload has run, and returns its layer if that is certain.
-    #[inline]
-    pub fn ran(&mut self, guid: Guid, facts: &mut Facts<'_>) -> Option<LayerId> {
-        let workload = self.workloads.get_mut(&guid)?;
-        workload.lasting |= std::mem::replace(&mut workload.has_run, true);
-        let owner = workload.settled.or_else(|| match workload.pooled {
-            Some((network, place)) => self.networks[network.0 as usize].owner(place),
-            None => workload.claimer,
+        let layer = network.layers.get(&link.tail).copied().or_else(|| {
+            let (_, name) = self.recent_names.iter().find(|(entity, _)| *entity == link.tail)?;
+            self.add_row(LayerInfo { network: id, name: Arc::clone(name), is_named: true }, facts)
         });
-        let layer = &mut self.layers[owner?];
-        if let (false, Some(id), Some(backend)) = (layer.has_backend, layer.id, &workload.backend) {
-            layer.has_backend = true;
-            facts.tell(Fact::Backend(id, backend));
+        let network = &mut self.networks[id.index()];
+        network.current = layer;
+        if let Some(layer) = layer {
+            network.layers.insert(link.tail, layer);
+            self.latest.insert(link.tail, layer);
+        } else if let Description::Late { pairing, .. } = &mut network.description {
+            pairing.interrupt();
         }
-        layer.id
+        self.has_changed = true;
     }
-}
 
-/// `count`, unless it has reached `limit`.
-fn below(limit: usize, count: usize, what: &str, facts: &mut Facts<'_>) -> Option<usize> {
-    if count >= limit {
-        let message = format_args!("a connection may have {limit} {what}; more are not tracked");
-        facts.report_at(facts.packet, FindingKind::Limit, limit as u32, message);
+    /// Adds a row to a network's table, unless there are too many.
+    pub fn add_row(&mut self, info: LayerInfo, facts: &mut Facts<'_>) -> Option<LayerId> {
+        if self.layers.len() >= MAX_LAYERS {
+            let message =
+                format_args!("a connection may have {MAX_LAYERS} layers; the time of more is unattributed");
+            facts.report(FindingKind::Limit, "layers", message);
+            return None;
+        }
+        let id = LayerId(self.layers.len() as u32);
+        facts.tell(Fact::Layer(id, &info));
+        let LayerInfo { network, name, .. } = info;
+        self.layers.push(Layer {
+            name,
+            network,
+            producer: None,
+            has_consumer: false,
+            has_workload: false,
+            measure: None,
+        });
+        Some(id)
     }
-    (count < limit).then_some(count)
+
+    /// A `connection` link, which comes as the consumer is described.
+    pub fn connect(&mut self, producer: Guid, consumer: Guid) {
+        let Some(&consumer) = self.latest.get(&consumer) else { return };
+        let network = &mut self.networks[self.layers[consumer.index()].network.index()];
+        let Some(&id) = network.layers.get(&producer) else { return };
+        self.layers[consumer.index()].producer.get_or_insert(id);
+
+        let producer = &mut self.layers[id.index()];
+        if !std::mem::replace(&mut producer.has_consumer, true) && producer.has_workload {
+            network.inner_layers.push(id);
+            network.computing_layers.extend(producer.producer.and(Some(id)));
+        }
+        self.has_changed = true;
+    }
+
+    fn claim(&mut self, id: LayerId, layer_guid: Guid, workload: Guid) {
+        let layer = &mut self.layers[id.index()];
+        let network = &mut self.networks[layer.network.index()];
+        if network.current != Some(id) {
+            return self.claim_later(layer_guid, workload);
+        }
+
+        let claimer = match &mut network.description {
+            Description::Late { since, pairing } if workload < *since => {
+                let is_over =
+                    pairing.last_pair().is_some_and(|(last, _)| last != id) && !pairing.has(workload);
+                if is_over || pairing.weight() > MAX_LAYERS * size_of::<(Guid, usize)>() {
+                    return self.claim_later(layer_guid, workload);
+                }
+                pairing.claim(id, workload);
+                None
+            }
+            _ if layer.has_workload => return self.claim_later(layer_guid, workload),
+            Description::AtLoad { last_workload } => {
+                *last_workload = Some(workload);
+                Some(Claimer::Own(layer_guid))
+            }
+            Description::Late { .. } | Description::Absent => Some(Claimer::Own(layer_guid)),
+        };
+        layer.has_workload = true;
+        self.has_changed = true;
+
+        let has_room = self.workloads.len() < RECENT_WORKLOADS + 2 * MAX_LAYERS;
+        let workload = self.workload(workload);
+        workload.is_lasting |= has_room;
+        workload.claimer = claimer.unwrap_or(workload.claimer);
+    }
+
+    fn claim_later(&mut self, layer: Guid, workload: Guid) {
+        let claimer = &mut self.workload(workload).claimer;
+        *claimer = match *claimer {
+            Claimer::Nobody => Claimer::Later(layer),
+            Claimer::Later(other) if other != layer => Claimer::Several,
+            settled => settled,
+        };
+    }
+
+    /// The network that a workload belongs to, for an inference that does not say.
+    pub fn network_of(&self, workload: Guid) -> Option<NetworkId> {
+        let workload = self.workloads.get(&workload)?;
+        let layer = match workload.claimer {
+            Claimer::Own(layer) | Claimer::Later(layer) => {
+                workload.layer.or(self.latest.get(&layer).copied())
+            }
+            Claimer::Nobody | Claimer::Several => workload.layer,
+        };
+        Some(self.layer(layer?).network)
+    }
+
+    /// Whether nothing runs after this workload in an asynchronous inference. False if that is not known.
+    pub fn runs_last(&self, network: Option<Guid>, workload: Guid) -> bool {
+        let Some(network) = self.network_ids.get(&network).map(|id| self.network(*id)) else { return false };
+        let last = match &network.description {
+            Description::Absent => None,
+            Description::AtLoad { last_workload } => *last_workload,
+            Description::Late { pairing, .. } => pairing.last_pair().map(|(_, workload)| workload),
+        };
+        // A description that is cut short ends in a layer that feeds nothing.
+        last == Some(workload)
+            && self.owner(network, workload).is_some_and(|layer| self.layer(layer).has_consumer)
+    }
+
+    /// A workload's layer, if that is certain.
+    pub fn owner(&self, network: &Network, guid: Guid) -> Option<LayerId> {
+        let workload = self.workloads.get(&guid)?;
+        let by_guid = |layer| network.layers.get(&layer).copied();
+        match (workload.layer, workload.claimer, network.pairing()) {
+            (Some(layer), ..) => Some(layer),
+            (_, Claimer::Own(layer), _) => by_guid(layer),
+            (_, _, Some(pairing)) if pairing.has(guid) => pairing.owner(guid),
+            (_, Claimer::Later(layer), _) => by_guid(layer).filter(|layer| !self.layer(*layer).is_inner()),
+            (_, Claimer::Nobody | Claimer::Several, _) => None,
+        }
+    }
+
+    /// As [`owner`](Self::owner), and notes that the workload has run.
+    #[inline]
+    pub fn ran(&mut self, network: NetworkId, guid: Guid, facts: &mut Facts<'_>) -> Option<LayerId> {
+        self.workloads.get(&guid)?.layer.or_else(|| self.ran_first(network, guid, facts))
+    }
+
+    fn ran_first(&mut self, network: NetworkId, guid: Guid, facts: &mut Facts<'_>) -> Option<LayerId> {
+        let id = self.owner(self.network(network), guid)?;
+        let layer = self.layer(id);
+        let is_edge = layer.producer.is_none() || !layer.has_consumer;
+        if layer.measure.is_none() {
+            let is_after_gpu =
+                layer.producer.is_some_and(|before| self.layer(before).measure == Some(Measure::Enqueue));
+            self.tell_backend(id, guid, is_after_gpu, !layer.has_consumer, facts);
+        }
+
+        let workload = self.workloads.get_mut(&guid)?;
+        workload.layer = Some(id);
+        if is_edge && !workload.is_lasting {
+            self.workloads.remove(&guid);
+        }
+        Some(id)
+    }
+
+    /// Says where a row's workload runs, and what its times therefore measure.
+    pub fn tell_backend(
+        &mut self,
+        row: LayerId,
+        workload: Guid,
+        is_after_gpu: bool,
+        is_output: bool,
+        facts: &mut Facts<'_>,
+    ) {
+        let Some(backend) = self.workloads.get(&workload).and_then(|workload| workload.backend.as_ref())
+        else {
+            return;
+        };
+        let is_on_gpu = backend.starts_with("Gpu");
+        let measure = match (is_after_gpu, is_on_gpu) {
+            (true, false) => Measure::Wait,
+            (true, true) if is_output => Measure::Wait,
+            (_, true) => Measure::Enqueue,
+            (false, false) => Measure::Work,
+        };
+        let layer = &mut self.layers[row.index()];
+        layer.measure = Some(measure);
+        facts.tell(Fact::Backend(row, backend, measure));
+
+        if measure == Measure::Enqueue {
+            let message = format_args!(
+                "on {backend} a layer's time is only that of enqueueing its kernels. The GPU's own time lands on the \
+                 step that waits for it, which is not ranked. Arm NN's own profiler (ExecuteNetwork -e) times the kernels"
+            );
+            facts.report_on_network(layer.network, FindingKind::EnqueueTimes, message);
+        }
+    }
+
+    /// Whether a row's work is only enqueued for a GPU.
+    pub fn is_enqueued(&self, row: LayerId) -> bool {
+        self.layer(row).measure == Some(Measure::Enqueue)
+    }
 }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::attribution::Attribution;
 use super::executions::{Executions, Moment};
 use super::structure::Structure;
 use crate::host::Facts;
-use crate::model::{Fact, text};
+use crate::model::{Arrival, Fact, FindingKind, text};
+use crate::preload::DROPPED_LABEL;
 use crate::wire::armnn::Dialect;
 use crate::wire::armnn::timeline::{self, Guid, Link, Message, Relationship};
 use crate::wire::{Reader, Result};
@@ -27,7 +29,9 @@ enum Word {
     BackendId,
     Child,
     ExecutionOf,
+    Connection,
     Network,
+    Layer,
     Inference,
     WorkloadExecution,
     Start,
@@ -42,6 +46,8 @@ impl Word {
             b"backendId" => Self::BackendId,
             b"child" => Self::Child,
             b"execution_of" => Self::ExecutionOf,
+            b"connection" => Self::Connection,
+            b"layer" => Self::Layer,
             b"network" => Self::Network,
             b"inference" => Self::Inference,
             b"workload_execution" => Self::WorkloadExecution,
@@ -52,6 +58,7 @@ impl Word {
     }
 }
 
+/// One connection's timeline.
 #[derive(Default)]
 pub struct Timeline {
     words: FxHashMap<Guid, Word>,
@@ -60,23 +67,50 @@ pub struct Timeline {
     last_event: Option<(Guid, Moment)>,
     events: FxHashMap<Guid, Moment>,
     last_relationship: Option<Guid>,
+    links: u64,
     structure: Structure,
     executions: Executions,
+    attribution: Attribution,
     /// This packet taught something that later ones depend on.
     keep: bool,
 }
 
 impl Timeline {
-    pub fn is_untouched(&self) -> bool {
-        self.label_bytes == 0 && self.last_relationship.is_none()
+    /// Whether the target has said anything on its timeline.
+    pub fn is_touched(&self) -> bool {
+        self.label_bytes > 0 || self.links > 0
     }
 
     pub fn weight(&self) -> usize {
-        self.label_bytes + self.structure.weight() + self.executions.weight()
+        self.label_bytes + self.structure.weight() + self.executions.weight() + self.attribution.weight()
     }
 
+    /// When [`tick`](Self::tick) has something to do.
+    pub fn deadline(&self) -> Option<Arrival> {
+        self.attribution.deadline()
+    }
+
+    pub fn tick(&mut self, facts: &mut Facts<'_>) {
+        self.report_finished(false, facts);
+    }
+
+    /// We have switched the timeline on or off.
+    pub fn switched(&mut self) {
+        self.attribution.holes.pause();
+    }
+
+    /// The recording lacks packets here.
+    pub fn interrupt(&mut self, facts: &mut Facts<'_>) {
+        self.executions.interrupt();
+        self.report_finished(true, facts);
+        self.attribution.holes.interrupt();
+    }
+
+    /// The connection is over.
     pub fn finish(&mut self, facts: &mut Facts<'_>) {
-        self.executions.abandon_all(&mut self.structure, facts);
+        self.executions.finish_all();
+        self.report_finished(true, facts);
+        self.attribution.holes.finish(&self.structure, facts);
     }
 
     pub fn read(
@@ -86,10 +120,24 @@ impl Timeline {
         facts: &mut Facts<'_>,
     ) -> Result<()> {
         let result = self.read_messages(r, dialect, facts);
-        if std::mem::take(&mut self.keep) | self.structure.take_changed() {
+        let is_description = self.structure.take_changed();
+        if is_description {
+            self.attribution.keep_waiting();
+        }
+        if std::mem::take(&mut self.keep) || is_description {
             facts.tell(Fact::Keep);
         }
+        self.report_finished(false, facts);
         result
+    }
+
+    fn report_finished(&mut self, is_final: bool, facts: &mut Facts<'_>) {
+        for inference in self.executions.finished.drain(..) {
+            self.attribution.push(inference);
+        }
+        if let Some(spare) = self.attribution.release(is_final, &mut self.structure, facts) {
+            self.executions.spare = spare;
+        }
     }
 
     fn read_messages(
@@ -102,15 +150,25 @@ impl Timeline {
         while !r.is_empty() {
             match timeline::message(r, dialect.thread_id)? {
                 Message::Entity(_) => {}
-                Message::Label { guid, text } => self.label(guid, text, dialect),
+                Message::Label { text: DROPPED_LABEL, .. } => {
+                    let message = format_args!(
+                        "the host read nothing for 3 s, so the preloaded library dropped packets from here until it did"
+                    );
+                    facts.report(FindingKind::LostPackets, "library", message);
+                }
+                Message::Label { guid, text } => self.label(guid, text, dialect, facts),
                 Message::EventClass { guid, name } => {
                     if let Some(text) = dialect.labels.get(&name).cloned() {
-                        self.label(guid, text.as_bytes(), dialect);
+                        self.label(guid, text.as_bytes(), dialect, facts);
                     }
                 }
                 Message::Event { time, thread, guid } => {
                     if let Some((guid, moment)) = self.last_event.replace((guid, Moment { time, thread })) {
                         if self.events.len() >= MAX_PENDING {
+                            let message = format_args!(
+                                "{MAX_PENDING} events were waiting for their links, and are not counted"
+                            );
+                            facts.report(FindingKind::Limit, "events", message);
                             self.events.clear();
                         }
                         self.events.insert(guid, moment);
@@ -119,9 +177,10 @@ impl Timeline {
                 Message::Relationship(link) => {
                     // Guids are handed out in order, so a jump between packets means one was lost.
                     if before.take().is_some_and(|before| before.0.wrapping_add(1) != link.guid.0) {
-                        self.structure.interrupted();
+                        self.structure.interrupt();
                     }
                     self.last_relationship = Some(link.guid);
+                    self.links += 1;
                     self.relate(link, dialect, facts);
                 }
             }
@@ -129,7 +188,7 @@ impl Timeline {
         Ok(())
     }
 
-    fn label(&mut self, guid: Guid, text: &[u8], dialect: &mut Arc<Dialect>) {
+    fn label(&mut self, guid: Guid, text: &[u8], dialect: &mut Arc<Dialect>, facts: &mut Facts<'_>) {
         if dialect.labels.get(&guid).is_some_and(|known| known.as_bytes() == text) {
             return;
         }
@@ -140,9 +199,16 @@ impl Timeline {
         }
         let clean = text::clean(text);
         self.label_bytes += clean.len() + LABEL_OVERHEAD;
-        self.keep |= labels.insert(guid, clean.into()).is_none();
-        if let Some(word) = Word::of(text).filter(|_| self.words.len() < MAX_PENDING) {
+        labels.insert(guid, clean.into());
+
+        let Some(word) = Word::of(text) else { return };
+        if self.words.len() < MAX_PENDING {
             self.words.insert(guid, word);
+            self.keep = true;
+        } else {
+            let message =
+                format_args!("{MAX_PENDING} labels have a meaning on this timeline; more are ignored");
+            facts.report(FindingKind::Limit, "labels", message);
         }
     }
 
@@ -153,25 +219,25 @@ impl Timeline {
         let (structure, executions) = (&mut self.structure, &mut self.executions);
         match (link.link, attribute) {
             (Link::Label, Word::Type) => match self.words.get(&tail) {
-                Some(Word::WorkloadExecution) => executions.declare_execution(head),
-                Some(Word::Inference) => executions.declare_inference(head, structure, facts),
-                Some(Word::Network) => structure.declare_network(head, facts),
+                Some(Word::WorkloadExecution) => executions.declare_execution(head, facts),
+                Some(Word::Inference) => executions.declare_inference(head, self.links, facts),
+                Some(Word::Network) => structure.declare_network(link, facts),
+                Some(Word::Layer) => structure.declare_layer(head),
                 _ => {}
             },
             (Link::Label, Word::Name) => {
-                dialect.labels.get(&tail).into_iter().for_each(|name| structure.name(head, name, facts));
+                if let Some(name) = dialect.labels.get(&tail) {
+                    structure.set_name(head, name);
+                }
             }
             (Link::Label, Word::BackendId) => {
-                dialect
-                    .labels
-                    .get(&tail)
-                    .into_iter()
-                    .for_each(|name| structure.set_backend(head, name, facts));
+                if let Some(backend) = dialect.labels.get(&tail) {
+                    structure.set_backend(head, backend);
+                }
             }
-            (Link::Retention, Word::Child) if !executions.adopt(head, tail) => {
-                structure.adopt(head, tail, facts)
-            }
-            (Link::Retention, Word::ExecutionOf) => executions.set_subject(tail, head),
+            (Link::Retention, Word::Child) if !executions.adopt(head, tail) => structure.adopt(link, facts),
+            (Link::Retention, Word::Connection) => structure.connect(head, tail),
+            (Link::Retention, Word::ExecutionOf) => executions.set_executed(tail, head),
             (Link::Execution, word @ (Word::Start | Word::End)) => {
                 let latest = self.last_event.take_if(|(guid, _)| *guid == tail).map(|(_, moment)| moment);
                 let Some(moment) = latest.or_else(|| self.events.remove(&tail)) else { return };

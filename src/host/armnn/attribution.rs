@@ -1,0 +1,186 @@
+//! From finished inferences to facts: each workload's time goes to its layer, or to a row of its own.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::executions::{End, RawInference, WorkloadRun, duration};
+use super::holes::Holes;
+use super::structure::{Description, Structure};
+use crate::host::Facts;
+use crate::model::{Arrival, Fact, Inference, LayerId, LayerInfo, NetworkId, Span};
+use crate::wire::armnn::timeline::Guid;
+
+/// A late description comes while inferences run. They wait for it until it has paused this long.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// Or until they hold this many runs between them.
+const MAX_HELD_RUNS: usize = 1 << 20;
+
+/// Turns inferences into facts, in the order in which they finished.
+#[derive(Default)]
+pub struct Attribution {
+    held: VecDeque<RawInference>,
+    held_runs: usize,
+    /// How many runs of the first that is held are known to have a layer.
+    checked: usize,
+    due: Option<Arrival>,
+    /// The descriptions that are not worth waiting for any longer.
+    given_up: FxHashMap<NetworkId, u32>,
+    unnamed: FxHashMap<NetworkId, UnnamedRows>,
+    pub holes: Holes,
+    spans: Vec<Span>,
+}
+
+/// The rows of one network's workloads that have no layer.
+#[derive(Default)]
+struct UnnamedRows {
+    by_workload: FxHashMap<Guid, LayerId>,
+    /// By position and count, with the inference that the row was made in. A workload that is
+    /// newer than that is an input's or an output's, made afresh for each inference.
+    by_place: FxHashMap<(usize, usize), (LayerId, Guid)>,
+}
+
+impl Attribution {
+    pub fn weight(&self) -> usize {
+        self.held_runs * size_of::<WorkloadRun>()
+    }
+
+    /// When [`release`](Self::release) should stop waiting.
+    pub fn deadline(&self) -> Option<Arrival> {
+        self.due
+    }
+
+    pub fn push(&mut self, inference: RawInference) {
+        self.held_runs += inference.runs.len() + 1;
+        self.held.push_back(inference);
+    }
+
+    /// More of a description has come.
+    pub fn keep_waiting(&mut self) {
+        self.due = None;
+    }
+
+    /// Reports the inferences that have nothing more to wait for or, if `is_final`, all.
+    /// Returns the buffer of the last.
+    pub fn release(
+        &mut self,
+        is_final: bool,
+        structure: &mut Structure,
+        facts: &mut Facts<'_>,
+    ) -> Option<Vec<WorkloadRun>> {
+        let mut spare = None;
+        while let Some(mut inference) = self.held.pop_front() {
+            let network = network_of(&inference, structure, facts);
+            if self.awaits_names(&inference, network, structure) {
+                let is_overdue =
+                    facts.now.is_known() && facts.now >= *self.due.get_or_insert(facts.now.plus(PATIENCE));
+                if !is_final && !is_overdue && self.held_runs <= MAX_HELD_RUNS {
+                    self.held.push_front(inference);
+                    break;
+                }
+                self.given_up.insert(network, structure.network(network).edition);
+            }
+
+            self.held_runs -= inference.runs.len() + 1;
+            (self.checked, self.due) = (0, None);
+            self.report(&inference, network, structure, facts);
+            inference.runs.clear();
+            spare = Some(inference.runs);
+        }
+        spare
+    }
+
+    fn awaits_names(&mut self, inference: &RawInference, id: NetworkId, structure: &Structure) -> bool {
+        let network = structure.network(id);
+        if matches!(network.description, Description::AtLoad { .. })
+            || network.guid.is_none()
+            || self.given_up.get(&id) == Some(&network.edition)
+        {
+            return false;
+        }
+        let is_known =
+            |run: &&WorkloadRun| run.workload.is_none_or(|guid| structure.owner(network, guid).is_some());
+        self.checked += inference.runs[self.checked..].iter().take_while(is_known).count();
+        self.checked < inference.runs.len()
+    }
+
+    fn report(
+        &mut self,
+        raw: &RawInference,
+        network: NetworkId,
+        structure: &mut Structure,
+        facts: &mut Facts<'_>,
+    ) {
+        let mut spans = std::mem::take(&mut self.spans);
+        for (position, run) in raw.runs.iter().enumerate() {
+            let layer = match run.workload.map(|workload| (workload, structure.ran(network, workload, facts)))
+            {
+                Some((_, Some(layer))) => Some(layer),
+                Some((workload, None)) => {
+                    let before = spans.last().and_then(|span: &Span| span.layer);
+                    self.unnamed_row(raw, (position, workload), before, network, structure, facts)
+                }
+                None => None,
+            };
+            spans.push(Span { layer, start: run.start, nanos: run.nanos });
+        }
+
+        let has_all_layers = self.holes.check(raw, network, &spans, structure, facts);
+        let end = match raw.end {
+            End::At(end) => Some(end),
+            // Without its last workloads it would seem shorter than it was.
+            End::Early(end) if has_all_layers => {
+                raw.runs.iter().map(|run| run.start.plus(run.nanos as i64)).chain([end]).max()
+            }
+            End::Early(_) | End::Unheard | End::Lost => None,
+        };
+        let whole = raw.start.zip(end).and_then(|(start, end)| Some((start, duration(start, end, facts)?)));
+        let inference = Inference { number: raw.number, network, thread: raw.thread, whole, spans };
+        facts.tell(Fact::Inference(&inference));
+        self.spans = inference.spans;
+        self.spans.clear();
+    }
+
+    /// Absent if the workload's position is not known either.
+    fn unnamed_row(
+        &mut self,
+        inference: &RawInference,
+        (position, workload): (usize, Guid),
+        before: Option<LayerId>,
+        network: NetworkId,
+        structure: &mut Structure,
+        facts: &mut Facts<'_>,
+    ) -> Option<LayerId> {
+        structure.network(network).guid?;
+        let rows = self.unnamed.entry(network).or_default();
+        if let Some(row) = rows.by_workload.get(&workload) {
+            return Some(*row);
+        }
+        inference.start?;
+        let count = inference.runs.len();
+        if let Some((row, made_in)) = rows.by_place.get(&(position, count))
+            && workload > *made_in
+        {
+            return Some(*row);
+        }
+
+        let name = format!("workload {} of {count}", position + 1).into();
+        let row = structure.add_row(LayerInfo { network, name, is_named: false }, facts)?;
+        rows.by_workload.insert(workload, row);
+        rows.by_place.insert((position, count), (row, inference.guid));
+        let is_after_gpu = before.is_some_and(|before| structure.is_enqueued(before));
+        structure.tell_backend(row, workload, is_after_gpu, position + 1 == count, facts);
+        Holes::report_unnamed(rows.by_workload.len(), network, structure, facts);
+        Some(row)
+    }
+}
+
+fn network_of(inference: &RawInference, structure: &mut Structure, facts: &mut Facts<'_>) -> NetworkId {
+    if inference.network.is_none()
+        && let Some(network) = inference.runs.iter().find_map(|run| structure.network_of(run.workload?))
+    {
+        return network;
+    }
+    structure.network_id(inference.network, facts)
+}

@@ -1,0 +1,100 @@
+//! Which layer owns which workload, in a network that was described after it had loaded.
+//!
+//! In such a description every layer claims *every* workload. Both come in execution order, so the
+//! k-th layer that claims owns the k-th workload, but only as far as no packet was lost on the way.
+
+use rustc_hash::FxHashMap;
+
+use crate::model::LayerId;
+use crate::wire::armnn::timeline::Guid;
+
+/// The claims of one description.
+#[derive(Debug, Default)]
+pub struct Pairing {
+    claimers: Vec<LayerId>,
+    places: FxHashMap<Guid, usize>,
+    last_workload: Option<Guid>,
+    claims: usize,
+    /// How many pairs had arrived when a packet may first have been lost.
+    trusted: Option<usize>,
+}
+
+impl Pairing {
+    /// For a description whose start was lost.
+    pub fn headless() -> Self {
+        Self { trusted: Some(0), ..Self::default() }
+    }
+
+    pub fn claim(&mut self, layer: LayerId, workload: Guid) {
+        if self.claimers.last() != Some(&layer) {
+            self.claimers.push(layer);
+        }
+        let next = self.places.len();
+        self.places.entry(workload).or_insert(next);
+        self.last_workload = Some(workload);
+        self.claims += 1;
+    }
+
+    /// Packets may have been lost just now.
+    pub fn interrupt(&mut self) {
+        self.trusted.get_or_insert(self.claimers.len().min(self.places.len()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.claims == 0
+    }
+
+    pub fn has(&self, workload: Guid) -> bool {
+        self.places.contains_key(&workload)
+    }
+
+    /// The last layer with its workload, if every layer so far has claimed every workload.
+    pub fn last_pair(&self) -> Option<(LayerId, Guid)> {
+        let count = self.claimers.len();
+        let is_whole = self.places.len() == count && self.claims == count * count;
+        let has_head = self.trusted != Some(0) || count > 1;
+        if is_whole && has_head { self.claimers.last().copied().zip(self.last_workload) } else { None }
+    }
+
+    /// Absent unless it is certain.
+    pub fn owner(&self, workload: Guid) -> Option<LayerId> {
+        let place = *self.places.get(&workload)?;
+        let is_certain = self.trusted.is_none_or(|trusted| place < trusted) || self.last_pair().is_some();
+        if is_certain { self.claimers.get(place).copied() } else { None }
+    }
+
+    pub fn weight(&self) -> usize {
+        self.places.len() * size_of::<(Guid, usize)>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each of four layers claims workloads 10 to 13, less the claims in `lost`.
+    fn owners(lost: std::ops::Range<u32>, is_suspect: bool) -> [Option<u32>; 4] {
+        let mut pairing = Pairing::default();
+        for claim in 0..16 {
+            if claim == lost.start && is_suspect {
+                pairing.interrupt();
+            }
+            if !lost.contains(&claim) {
+                pairing.claim(LayerId(claim / 4), Guid((10 + claim % 4).into()));
+            }
+        }
+        [10, 11, 12, 13].map(|workload| pairing.owner(Guid(workload)).map(|layer| layer.0))
+    }
+
+    #[test]
+    fn a_whole_description_pairs_all_even_after_a_false_alarm() {
+        assert_eq!(owners(0..0, false), [0, 1, 2, 3].map(Some));
+        assert_eq!(owners(5..5, true), [0, 1, 2, 3].map(Some));
+    }
+
+    #[test]
+    fn no_layer_after_a_loss_is_paired() {
+        assert_eq!(owners(4..8, true), [Some(0), None, None, None]);
+        assert_eq!(owners(9..16, true), [Some(0), Some(1), Some(2), None]);
+    }
+}

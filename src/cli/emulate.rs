@@ -10,7 +10,7 @@ use crate::net::{self, Address, AnnotateSockets, DriverSockets};
 use crate::service::listen;
 use crate::target::armnn::Options;
 use crate::target::flood::{self, Flood, Sent};
-use crate::target::{annotate, armnn, driver, gatord};
+use crate::target::{annotate, armnn, discard_pending, driver, gatord, hang_up};
 use crate::wire::ByteOrder;
 
 /// As many as Arm NN's runtime has.
@@ -40,11 +40,14 @@ pub fn run(args: &TargetArgs) -> Outcome {
         gatord::serve(&listener, &gatord::default_configuration()).map(|()| String::new())
     } else if args.annotate {
         let sockets = AnnotateSockets::named(name(net::ANNOTATE_NAME));
-        let (_parent, data) = (dial(&sockets.parent)?, dial(&sockets.data)?);
-        match flood {
+        let (parent, data) = (dial(&sockets.parent)?, dial(&sockets.data)?);
+        let line = match flood {
             Some(flood) => flood::annotate(&data, counters, flood).map(|sent| totals(&sent, start)),
             None => Ok(ran(annotate::run(&data, args.inferences))),
-        }
+        };
+        hang_up(&data);
+        discard_pending(&parent);
+        line
     } else {
         let socket =
             dial(&args.tcp.clone().unwrap_or_else(|| Address::Padded(name(net::ARMNN_NAME).into())))?;
@@ -53,7 +56,11 @@ pub fn run(args: &TargetArgs) -> Outcome {
         let options =
             Options { process, order, counters, timeline: args.timeline, inferences: args.inferences };
         match flood {
-            Some(flood) => flood::armnn(&socket, &options, flood).map(|sent| totals(&sent, start)),
+            Some(flood) => {
+                let line = flood::armnn(&socket, &options, flood).map(|sent| totals(&sent, start));
+                hang_up(&socket);
+                line
+            }
             None => armnn::run(&socket, &options).map(ran),
         }
     };

@@ -9,6 +9,7 @@ mod toy;
 mod usage;
 
 use std::io::{self, Read};
+use std::net::Shutdown;
 use std::time::Duration;
 
 use nix::time::{ClockId, clock_gettime};
@@ -17,11 +18,36 @@ use socket2::Socket;
 use crate::model::Timestamp;
 use crate::wire::{Framing, Piece, Splitter};
 
+/// How long a silent host gets to close a connection that we have ended.
+const LINGER: Duration = Duration::from_secs(5);
+
 /// The clock that gator's annotations and Arm NN 20.08 use.
 fn now() -> Timestamp {
     Timestamp(
         clock_gettime(ClockId::CLOCK_MONOTONIC_RAW).map_or(0, |time| Duration::from(time).as_nanos() as i64),
     )
+}
+
+/// Ends our side of a stream, and reads what the host sends until it closes too.
+///
+/// Closing with its requests unread would reset the connection, and lose it what it has yet to read.
+pub fn hang_up(socket: &Socket) {
+    // An error means that the host has gone already.
+    if socket.shutdown(Shutdown::Write).and_then(|()| socket.set_read_timeout(Some(LINGER))).is_ok() {
+        discard_input(socket);
+    }
+}
+
+/// Reads what has come on a connection that the host will not close, so that closing does not reset it.
+pub fn discard_pending(socket: &Socket) {
+    if socket.set_nonblocking(true).is_ok() {
+        discard_input(socket);
+    }
+}
+
+/// Reads until the stream ends, fails or has no more for now.
+fn discard_input(mut socket: &Socket) {
+    _ = io::copy(&mut socket, &mut io::sink());
 }
 
 /// Reads a peer's packets one at a time, blocking.

@@ -11,7 +11,7 @@ use super::{Emulator, Profile, State};
 use crate::model::{Class, Interpolation, Timestamp};
 use crate::target::toy::Toy;
 use crate::target::usage::{Meter, Usage};
-use crate::target::{Packets, now};
+use crate::target::{LINGER, Packets, now};
 use crate::wire::armnn::directory::{Category, Directory, Record};
 use crate::wire::{ByteOrder, Framing};
 
@@ -161,6 +161,10 @@ pub fn run(socket: &Socket, options: &Options) -> io::Result<u64> {
             heard.notify_one();
         });
         let outcome = work(socket, options, &emulator, &heard);
+        // As `hang_up` does, but the other thread is the one that reads.
+        socket.shutdown(Shutdown::Write).unwrap_or_default();
+        let is_open = |emulator: &mut Emulator| emulator.state() != State::NotConnected;
+        heard.wait_while_for(&mut emulator.lock(), is_open, LINGER);
         socket.shutdown(Shutdown::Both).unwrap_or_default();
         outcome
     })

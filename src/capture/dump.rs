@@ -34,8 +34,16 @@ pub(super) fn replay(
         for_each_block(replies, |bytes| {
             let mut outcome = Ok(());
             splitter.feed(bytes, |piece| {
-                if let (Piece::Packets { framing, bytes, .. }, Ok(())) = (piece, &outcome) {
-                    outcome = requests.weave(framing, bytes, out);
+                if outcome.is_ok() {
+                    outcome = match piece {
+                        Piece::Packets { framing, bytes, .. } => requests.weave(framing, bytes, out),
+                        // The header of an oversized frame is enough to find its request by.
+                        Piece::Skipped { bytes, start: Some(_) } => requests
+                            .give_request_for(Framing::Gator, bytes, out)
+                            .and_then(|()| out.give(data(Direction::In, bytes))),
+                        Piece::Skipped { bytes, start: None } => out.give(data(Direction::In, bytes)),
+                        Piece::Lost(_) => Ok(()),
+                    };
                 }
             });
             outcome
@@ -73,6 +81,12 @@ impl Requests<'_> {
             offset += reply.len();
         }
         out.give(data(Direction::In, &replies[given..]))
+    }
+
+    /// Gives the requests up to the one behind `reply`, if there is one.
+    fn give_request_for(&mut self, framing: Framing, reply: &[u8], out: &mut Out<'_>) -> Result<(), Halt> {
+        let len = self.through_request_for(framing, reply).unwrap_or(0);
+        out.give(data(Direction::Out, self.bytes.split_off(..len).unwrap_or_default()))
     }
 
     /// How many bytes to give so that the request behind `reply` is given; `None` if none is left.

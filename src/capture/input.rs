@@ -8,10 +8,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{DATA_FILE, Receiver, dump, folder, pcapng};
 use crate::model::{Channel, Connection, text};
-use crate::wire::{Cut, Framing, MAX_PACKET, annotate, apc};
+use crate::wire::{Cut, Framing, FramingError, MAX_PACKET, annotate, apc};
 
 /// How much of a file is looked at to tell what it is.
 const HEAD: u64 = 64 << 10;
+/// gatord writes none larger.
+const LARGEST_FRAME: u64 = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -122,7 +124,9 @@ fn looks_like_frames(head: &[u8]) -> bool {
         [FrameType::SUMMARY, FrameType::PERF_ATTRS, FrameType::EXTERNAL].contains(&FrameType(*code))
     }) && (!whole.is_empty() || head.len() as u64 == HEAD)
         && whole.iter().all(|frame| frame.len() > 4 && is_known(frame))
-        && (whole.len() > 1 || is_known(next) && !matches!(Framing::ApcFile.cut(next), Cut::Lost(_)))
+        && (whole.len() > 1
+            || is_known(next)
+                && !matches!(Framing::ApcFile.cut(next), Cut::Lost(FramingError::TooLong(len)) if len > LARGEST_FRAME))
 }
 
 struct Counted<R> {

@@ -1,6 +1,7 @@
 //! Taking in records: routing connections to targets, and runs of packets to their hosts.
 
 use std::fmt;
+use std::hash::Hash;
 
 use super::ledger::Books;
 use super::pilot::Pilot;
@@ -11,7 +12,7 @@ use crate::model::{
     units,
 };
 use crate::store::{Entry, Life, Subject, Target, Topic};
-use crate::wire::{ByteOrder, Cut, Framing, Piece, Reader, Run, Splitter, annotate};
+use crate::wire::{ByteOrder, Framing, Oversized, Piece, Reader, Run, Splitter, annotate};
 
 /// What the unfinished packets of all connections may hold: two of the largest size, and a bit.
 const MAX_PARTIAL: usize = 34 << 20;
@@ -76,9 +77,10 @@ impl Engine {
         id: TargetId,
         packet: Option<PacketNo>,
         kind: FindingKind,
+        cause: impl Hash,
         message: fmt::Arguments<'_>,
     ) {
-        self.with_host(id, |_, facts| facts.report_at(packet, kind, u32::MAX, message));
+        self.with_host(id, |_, facts| facts.report_at(packet, kind, cause, message));
     }
 
     pub(super) fn add_target(
@@ -93,11 +95,13 @@ impl Engine {
             host::for_protocol(protocol, self.live.as_ref().map(|live| live.welcome).unwrap_or_default());
         let abilities = host.speaker().filter(|_| self.live.is_some()).map(|speaker| speaker.abilities());
         let pilot = self.live.as_ref().filter(|_| abilities.is_some()).map(Pilot::new).unwrap_or_default();
+        if let Some(affinity) = affinity {
+            self.shared.insert((connection.recording, affinity), id);
+        }
         self.store
             .subjects
             .insert(id, Subject::new(Target::new(id, protocol, connection, abilities.unwrap_or_default())));
-        self.sessions.insert(id, Session { host, pilot, open_links: 0, standing: false });
-        self.shared.extend(affinity.map(|affinity| (affinity, id)));
+        self.sessions.insert(id, Session { host, pilot, open_links: 0, standing: false, missing: 0 });
         id
     }
 
@@ -124,14 +128,17 @@ impl Engine {
 
     /// An annotate connection belongs to its process or, if it uses our keys, to our driver.
     fn join_by_greeting(&mut self, conn: ConnId, first_packet: Option<&[u8]>) -> Option<TargetId> {
+        let Connection { credentials, recording, .. } = self.store.connections.get(&conn)?.connection;
         match first_packet
             .and_then(|bytes| annotate::greeting(&mut Reader::quiet(bytes, ByteOrder::Little)).ok())
         {
-            Some(greeting) if greeting.global_keys && self.shared.contains_key(&Affinity::Driver) => {
+            Some(greeting)
+                if greeting.global_keys && self.shared.contains_key(&(recording, Affinity::Driver)) =>
+            {
                 self.join(conn, Protocol::Driver, Some(Affinity::Driver))
             }
             greeting => {
-                let peer = self.store.connections.get(&conn)?.connection.credentials.map(|peer| peer.pid);
+                let peer = credentials.map(|peer| peer.pid);
                 self.join(
                     conn,
                     Protocol::Annotate,
@@ -143,7 +150,7 @@ impl Engine {
 
     fn join(&mut self, conn: ConnId, protocol: Protocol, affinity: Option<Affinity>) -> Option<TargetId> {
         let connection = self.store.connections.get(&conn)?.connection.clone();
-        let known = affinity.and_then(|affinity| self.shared.get(&affinity)).copied();
+        let known = affinity.and_then(|affinity| self.shared.get(&(connection.recording, affinity))).copied();
         let id = known.unwrap_or_else(|| self.add_target(protocol, connection.clone(), affinity));
         self.store.connections.get_mut(&conn)?.target = Some(id);
         self.links.get_mut(&conn)?.target = Some(id);
@@ -173,9 +180,12 @@ impl Engine {
                 is_big_endian |= framing == Framing::ArmnnBig;
                 self.take_run(self.next_run(conn, direction, framing, bytes, count), is_uniform);
             }
+            Piece::Skipped { bytes, start } => {
+                self.take_skipped(self.next_run(conn, direction, Framing::Raw, bytes, 1), start);
+            }
             Piece::Lost(why) => {
                 let message = format_args!("framing is lost, so the rest is shown as raw bytes: {why}");
-                self.find_at_next_packet(conn, FindingKind::Malformed, message);
+                self.find_at_next_packet(conn, FindingKind::Malformed, ("framing", why), message);
             }
         });
         self.partial = self.partial - held + splitter.partial().len();
@@ -193,11 +203,17 @@ impl Engine {
         target
     }
 
-    fn find_at_next_packet(&mut self, conn: ConnId, kind: FindingKind, message: fmt::Arguments<'_>) {
+    fn find_at_next_packet(
+        &mut self,
+        conn: ConnId,
+        kind: FindingKind,
+        cause: impl Hash,
+        message: fmt::Arguments<'_>,
+    ) {
         if let Some(id) =
             self.links.get(&conn).and_then(|link| link.target).or_else(|| self.join_by_greeting(conn, None))
         {
-            self.find(id, Some(self.store.packets.extent().end), kind, message);
+            self.find(id, Some(self.store.packets.extent().end), kind, cause, message);
         }
     }
 
@@ -210,7 +226,7 @@ impl Engine {
             let message = format_args!(
                 "unfinished packets exceed 34 MiB, so this one of {size} bytes and the rest are shown as raw bytes"
             );
-            self.find_at_next_packet(conn, FindingKind::Limit, message);
+            self.find_at_next_packet(conn, FindingKind::Limit, "unfinished packets", message);
             self.flush_partial(conn, direction);
         }
     }
@@ -236,13 +252,43 @@ impl Engine {
 
     #[inline]
     fn take_run(&mut self, run: Run<'_>, is_uniform: bool) {
+        self.store_run(run, is_uniform, |host, facts| host.observe(&run, facts));
+    }
+
+    /// A part of a packet that is too large to read. It is stored and recorded, but no host sees it.
+    #[cold]
+    fn take_skipped(&mut self, run: Run<'_>, start: Option<Oversized>) {
+        self.store_run(run, true, |host, facts| {
+            let Some(Oversized { kind, len, interrupts }) = start else { return };
+            facts.packet = Some(run.first);
+            // Without its header, a replay would take the other parts for packets.
+            facts.tell(Fact::Keep);
+            if interrupts {
+                host.interrupted(facts);
+            }
+            let (name, size) = (kind.name, units::bytes(len));
+            let message = format_args!(
+                "{name}: {size} is over the limit of 16 MiB, so it is shown as raw bytes; what follows is read"
+            );
+            facts.report(FindingKind::Limit, ("packet size", name), message);
+        });
+    }
+
+    /// Stores a run and passes it to the taps, with what `read` learns from it.
+    #[inline]
+    fn store_run(
+        &mut self,
+        run: Run<'_>,
+        is_uniform: bool,
+        read: impl FnOnce(&mut dyn Host, &mut Facts<'_>),
+    ) {
         let Run { conn, direction, framing, bytes, count, .. } = run;
         let greeting = (framing == Framing::AnnotateGreeting).then_some(bytes);
         let known = self.links.get(&conn).and_then(|link| link.target);
         let Some(id) = known.or_else(|| self.join_by_greeting(conn, greeting)) else { return };
         self.store.packets.push(id, &run);
         self.tell_taps(&Record::Data { conn, at: run.at, direction, bytes, packets: count });
-        let Some(((), keep)) = self.with_books(id, |host, facts| host.observe(&run, facts)) else { return };
+        let Some(((), keep)) = self.with_books(id, read) else { return };
         let (Some(subject), Some(session)) = (self.store.subjects.get_mut(&id), self.sessions.get(&id))
         else {
             return;
@@ -262,20 +308,22 @@ impl Engine {
             let message = format_args!(
                 "a target may have 8 MiB of descriptions kept; what is saved after more are evicted may lack names"
             );
-            self.find(id, Some(run.first), FindingKind::Limit, message);
+            self.find(id, Some(run.first), FindingKind::Limit, "kept descriptions", message);
         }
     }
 
     pub(super) fn close(&mut self, conn: ConnId, by: Closer) -> Option<TargetId> {
         for direction in [Direction::In, Direction::Out] {
             let splitter = &self.links.get(&conn)?.splitters[direction as usize];
-            let have = splitter.partial().len();
-            if let (1.., Closer::Peer, Cut::Need(need)) =
-                (have, by, splitter.framing().cut(splitter.partial()))
-            {
+            if let (Closer::Peer, Some((have, need))) = (by, splitter.shortfall()) {
                 let message =
                     format_args!("the stream ends inside a packet, after {have} of at least {need} bytes");
-                self.find_at_next_packet(conn, FindingKind::CutOff, message);
+                self.find_at_next_packet(
+                    conn,
+                    FindingKind::CutOff,
+                    ("stream", conn, direction as u8),
+                    message,
+                );
             }
             self.flush_partial(conn, direction);
         }
@@ -309,14 +357,25 @@ impl Engine {
         self.store
             .packets
             .skip(packets.min(1 << 48).min((1_u64 << 62).saturating_sub(self.store.packets.extent().end.0)));
-        let open: Vec<_> =
-            self.sessions.iter().filter(|(_, session)| session.open_links > 0).map(|(id, _)| *id).collect();
-        for id in open {
-            self.with_host(id, |host, facts| host.interrupted(facts));
-            let message = format_args!(
-                "packets are missing from this recording (first {packets} of them), so totals cover only the rest"
-            );
-            self.find(id, Some(self.store.packets.extent().end), FindingKind::Missing, message);
+        for link in self.links.values_mut() {
+            link.splitters[Direction::In as usize].miss(packets);
+        }
+
+        let mut totals = Vec::new();
+        for (id, session) in &mut self.sessions {
+            if session.open_links > 0 {
+                session.missing = session.missing.saturating_add(packets);
+                totals.push((*id, session.missing));
+            }
+        }
+        let next = Some(self.store.packets.extent().end);
+        for (id, total) in totals {
+            self.with_host(id, |host, facts| {
+                host.interrupted(facts);
+                let lacks = units::count(total, "packet");
+                let message = format_args!("this recording lacks {lacks}, so totals cover only the rest");
+                facts.report_total(next, FindingKind::Missing, "packets", message);
+            });
         }
         None
     }

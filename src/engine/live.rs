@@ -106,14 +106,20 @@ impl Engine {
     }
 
     fn standing(&self) -> Vec<TargetId> {
-        let shared = [Affinity::Driver, Affinity::Gator].map(|affinity| self.shared.get(&affinity).copied());
+        let shared =
+            [Affinity::Driver, Affinity::Gator].map(|affinity| self.shared.get(&(0, affinity)).copied());
         shared.into_iter().flatten().collect()
     }
 
     /// How the target that we dial is getting on.
     pub fn progress(&mut self) -> Progress {
-        let id = self.standing().first().copied();
-        id.and_then(|id| self.speaker(id).ok()).map_or(Progress::Steady, |speaker| speaker.progress())
+        let Some(&id) = self.standing().first() else { return Progress::Steady };
+        let progress = self.speaker(id).map_or(Progress::Steady, |speaker| speaker.progress());
+        let refused = self.sessions.get(&id).and_then(|session| session.pilot.refused.as_ref());
+        match (progress, refused) {
+            (Progress::Steady, Some(refusal)) => Progress::Failed(format!("cannot select: {refusal}")),
+            (progress, _) => progress,
+        }
     }
 
     /// Starts to undo whatever we switched on, and switches nothing more on.
@@ -184,6 +190,8 @@ impl Engine {
         if let Some(Step::Wait(time)) = step {
             session.pilot.resume_at = Some(self.now.plus(time));
         }
+        // No other target will come for what the command line or the script asks of one that we dial.
+        let is_needed = session.standing && !is_choice && matches!(step, Some(Step::Set { .. }));
         let command = step.map_or(Ok(None), |step| step.command(&target.counters));
         let sent = command.and_then(|command| {
             command.map(|command| self.speaker(id)?.command(&command).map(|()| command)).transpose()
@@ -191,7 +199,12 @@ impl Engine {
         match sent {
             Ok(Some(command)) if is_choice => self.remember(id, &command),
             Ok(_) => {}
-            Err(refusal) => self.log_for(id, Topic::Warning, format!("not sent: {refusal}")),
+            Err(refusal) => {
+                self.log_for(id, Topic::Warning, format!("not sent: {refusal}"));
+                if is_needed && let Some(session) = self.sessions.get_mut(&id) {
+                    session.pilot.abort(refusal);
+                }
+            }
         }
         true
     }
@@ -200,9 +213,18 @@ impl Engine {
         let (Command::Select(selection), Some(target)) = (command, self.store.target(id)) else { return };
         self.sessions.entry(id).and_modify(|session| session.pilot.skip_opening());
         self.remembered.remove(target.name());
-        if selection.is_sampling() && self.remembered.len() < MAX_REMEMBERED {
+        if !selection.is_sampling() {
+            return;
+        }
+
+        if self.remembered.len() < MAX_REMEMBERED {
             let counters = Pattern::remember(selection, &target.counters);
             self.remembered.insert(target.name().into(), Step::Set { period: selection.period, counters });
+        } else {
+            let text = format!(
+                "{MAX_REMEMBERED} selections are remembered already, so a restart will not get this one"
+            );
+            self.log_for(id, Topic::Warning, text);
         }
     }
 }

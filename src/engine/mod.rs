@@ -35,8 +35,8 @@ pub struct Engine {
     live: Option<Live>,
     links: FxHashMap<ConnId, Link>,
     sessions: BTreeMap<TargetId, Session>,
-    /// The targets that several connections share.
-    shared: FxHashMap<Affinity, TargetId>,
+    /// The targets that several connections share, by their recording. A live capture is recording 0.
+    shared: FxHashMap<(u32, Affinity), TargetId>,
     last_target: TargetId,
     taps: Vec<Box<dyn Tap>>,
     actions: VecDeque<Action>,
@@ -70,6 +70,8 @@ struct Session {
     open_links: usize,
     /// We dial it, so it outlives its connections.
     standing: bool,
+    /// The packets that a recording lacks from while it was connected.
+    missing: u64,
 }
 
 impl Session {

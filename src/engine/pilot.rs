@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Live;
-use crate::model::{Arrival, Listing, Phase};
+use crate::model::{Arrival, Listing, Phase, Refusal};
 use crate::script::Step;
 use crate::store::Target;
 
@@ -22,6 +22,8 @@ pub(super) struct Pilot {
     queue: VecDeque<Step>,
     pub resume_at: Option<Arrival>,
     grace_until: Option<Arrival>,
+    /// Why the first selection, or one in the script, could not be made.
+    pub refused: Option<Refusal>,
 }
 
 pub(super) enum Next {
@@ -42,6 +44,11 @@ impl Pilot {
     /// The user has chosen for themselves.
     pub fn skip_opening(&mut self) {
         self.opening = false;
+    }
+
+    /// Drops the rest of the script, which would run without the selection that it expects.
+    pub fn abort(&mut self, refusal: Refusal) {
+        (self.script, self.refused) = (None, Some(refusal));
     }
 
     /// When it can go on, if it is waiting only for time to pass.

@@ -68,10 +68,13 @@ pub struct Connection {
     /// A socket name, a TCP address or a file name.
     pub address: String,
     pub credentials: Option<Credentials>,
+    /// Which recording it is from, in a file of several joined with `cat`. Two never share a target.
+    #[serde(skip)]
+    pub recording: u32,
 }
 
 impl Connection {
     pub fn new(channel: Channel, address: impl Into<String>) -> Self {
-        Self { channel, address: address.into(), credentials: None }
+        Self { channel, address: address.into(), credentials: None, recording: 0 }
     }
 }

@@ -35,7 +35,7 @@ pub enum Cut {
     Lost(FramingError),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum FramingError {
     #[error("bytes 8 to 11 are {0:08x}, not the pipe magic")]
     BadMagic(u32),

@@ -22,4 +22,4 @@ pub use field::{Sink, Value};
 pub use framing::{Cut, Framing, FramingError, MAX_PACKET, Packet, Run};
 pub use order::ByteOrder;
 pub use reader::Reader;
-pub use splitter::{Piece, Splitter};
+pub use splitter::{Oversized, Piece, Splitter};

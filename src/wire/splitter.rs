@@ -1,17 +1,33 @@
 //! One direction of a stream: bytes in however they arrive, whole packets out.
 
-use super::{Cut, Framing, FramingError};
+use super::apc::{FrameType, live};
+use super::{Cut, Framing, FramingError, Packet};
+use crate::model::{Direction, Kind};
 
 /// Runs stay under this size, unless one packet is larger, so finding a packet in one is quick.
 const MAX_RUN: usize = 32 << 10;
+/// An oversized packet is passed on in parts of one size, so that any split numbers them alike.
+const PART: u64 = 64 << 10;
 
 /// What a [`Splitter`] found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Piece<'a> {
     /// `count` whole packets, back to back, which may be all of one kind.
     Packets { framing: Framing, bytes: &'a [u8], count: u32, is_uniform: bool },
+    /// A part of a packet that is too large to hold. The first has its header, and says what it is.
+    Skipped { bytes: &'a [u8], start: Option<Oversized> },
     /// From here on, everything comes as [`Framing::Raw`].
     Lost(FramingError),
+}
+
+/// One of gator's frames or annotate messages that is over [`MAX_PACKET`](super::MAX_PACKET).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Oversized {
+    pub kind: Kind,
+    /// With its header.
+    pub len: u64,
+    /// It may hold samples, so those after it do not follow on from those before.
+    pub interrupts: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -19,11 +35,14 @@ pub struct Splitter {
     framing: Framing,
     /// The start of a packet whose end has not arrived. Whole packets are never copied.
     partial: Vec<u8>,
+    /// The length of the last oversized packet, and how much of it has yet to be passed on.
+    oversized_len: u64,
+    to_skip: u64,
 }
 
 impl Splitter {
     pub fn new(framing: Framing) -> Self {
-        Self { framing, partial: Vec::new() }
+        Self { framing, partial: Vec::new(), oversized_len: 0, to_skip: 0 }
     }
 
     pub fn framing(&self) -> Framing {
@@ -35,9 +54,26 @@ impl Splitter {
         &self.partial
     }
 
+    /// If the stream is inside a packet: how many of its bytes have come, and the least that it has.
+    pub fn shortfall(&self) -> Option<(u64, u64)> {
+        let have = self.partial.len() as u64;
+        if self.to_skip > 0 {
+            return Some((self.oversized_len - self.to_skip + have, self.oversized_len));
+        }
+        match self.cut(&self.partial) {
+            Cut::Need(need) if have > 0 => Some((have, need as u64)),
+            _ => None,
+        }
+    }
+
+    /// A recording lacks this many packets here. Inside an oversized packet, those are its next parts.
+    pub fn miss(&mut self, packets: u64) {
+        self.to_skip = self.to_skip.saturating_sub(packets.saturating_mul(PART));
+    }
+
     /// Gives up on framing, and returns the unfinished packet.
     pub fn abandon(&mut self) -> Vec<u8> {
-        self.framing = Framing::Raw;
+        (self.framing, self.to_skip) = (Framing::Raw, 0);
         std::mem::take(&mut self.partial)
     }
 
@@ -45,7 +81,7 @@ impl Splitter {
     pub fn feed(&mut self, mut bytes: &[u8], mut found: impl FnMut(Piece<'_>)) {
         while !self.partial.is_empty() && !bytes.is_empty() {
             let mut partial = std::mem::take(&mut self.partial);
-            let need = match self.framing.cut(&partial) {
+            let need = match self.cut(&partial) {
                 Cut::Need(total) => total - partial.len(),
                 Cut::Whole(_) | Cut::Lost(_) => 0,
             };
@@ -62,6 +98,38 @@ impl Splitter {
         self.partial.extend_from_slice(&bytes[used..]);
     }
 
+    /// Where the next packet ends, or the next part of an oversized one.
+    #[inline]
+    fn cut(&self, bytes: &[u8]) -> Cut {
+        if self.to_skip > 0 {
+            let part = self.to_skip.min(PART) as usize;
+            return if bytes.len() < part { Cut::Need(part) } else { Cut::Whole(part) };
+        }
+        match (self.framing.cut(bytes), self.skippable_header(bytes)) {
+            (Cut::Lost(FramingError::TooLong(_)), Some(header)) if bytes.len() < header => Cut::Need(header),
+            (cut, _) => cut,
+        }
+    }
+
+    /// How many bytes tell a packet's length and kind, if it is of a sort that can really be oversized.
+    /// For any other, such a length means that framing is lost.
+    #[inline]
+    fn skippable_header(&self, bytes: &[u8]) -> Option<usize> {
+        match self.framing {
+            Framing::ApcFile | Framing::Annotate => Some(5),
+            Framing::Gator if bytes.first() == Some(&live::FRAME) => Some(6),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    fn start_skipping(&mut self, header: &[u8], len: u64) -> Oversized {
+        (self.oversized_len, self.to_skip) = (len, len - header.len() as u64);
+        let kind = Packet { framing: self.framing, direction: Direction::In, bytes: header }.kind();
+        let interrupts = self.framing != Framing::Annotate && header.last() != Some(&FrameType::PERF_ATTRS.0);
+        Oversized { kind, len, interrupts }
+    }
+
     /// Hands over the whole packets at the start of `bytes`, and returns their size.
     #[inline]
     fn scan(&mut self, bytes: &[u8], found: &mut impl FnMut(Piece<'_>)) -> usize {
@@ -70,12 +138,24 @@ impl Splitter {
             let rest = &bytes[start..];
             let framing = self.framing.revealed_by(rest).unwrap_or(self.framing);
             self.framing = framing;
-            let (mut len, mut count) = match framing.cut(rest) {
+            let (mut len, mut count) = match self.cut(rest) {
+                Cut::Whole(len) if self.to_skip > 0 => {
+                    found(Piece::Skipped { bytes: &rest[..len], start: None });
+                    self.to_skip -= len as u64;
+                    start += len;
+                    continue;
+                }
                 Cut::Whole(len) => (len, 1),
                 Cut::Need(_) => break,
                 Cut::Lost(error) => {
-                    self.framing = Framing::Raw;
-                    found(Piece::Lost(error));
+                    if let (FramingError::TooLong(len), Some(header)) = (error, self.skippable_header(rest)) {
+                        let bytes = &rest[..header];
+                        found(Piece::Skipped { bytes, start: Some(self.start_skipping(bytes, len)) });
+                        start += header;
+                    } else {
+                        self.framing = Framing::Raw;
+                        found(Piece::Lost(error));
+                    }
                     continue;
                 }
             };

@@ -19,6 +19,8 @@ const FORMAT_COMMENT: &str = "gatorscope recording format ";
 const MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
 /// Wireshark's exported-PDU tags: use the dissector named `data`, then no more tags.
 const PDU_TAGS: &[u8] = b"\0\x0c\0\x04data\0\0\0\0";
+/// Writers and readers remember a section's interfaces, so after this many a new one starts.
+const SECTION_INTERFACES: usize = 1024;
 const INBOUND: u32 = 1;
 const OUTBOUND: u32 = 2;
 const CLOSERS: [(Closer, &str); 2] = [(Closer::Peer, "closed by the peer"), (Closer::Us, "closed by us")];

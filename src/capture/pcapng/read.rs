@@ -1,5 +1,6 @@
 //! Blocks into records, as far as the file is whole.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketOption;
@@ -10,10 +11,10 @@ use pcap_file::pcapng::{Block, PcapNgParseError, PcapNgParser};
 
 use crate::capture::{Halt, Out, Source, for_each_block};
 use crate::engine::Record;
-use crate::model::{Arrival, ConnId, Direction, FindingKind, text};
+use crate::model::{Arrival, Closer, ConnId, Direction, FindingKind, text};
 use crate::wire::ByteOrder;
 
-use super::{CLOSERS, Description, OUTBOUND, PDU_TAGS};
+use super::{CLOSERS, Description, OUTBOUND, PDU_TAGS, SECTION_INTERFACES};
 
 const MAX_BLOCK: usize = 1 << 20;
 
@@ -62,6 +63,9 @@ struct Replay {
     opened: u32,
     earlier: u32,
     last: Arrival,
+    unclosed: BTreeSet<ConnId>,
+    /// The current recording, by the number of its first connection.
+    recording: u32,
 }
 
 impl Replay {
@@ -70,9 +74,24 @@ impl Replay {
         (ConnId(self.earlier.wrapping_add(interface)), self.last)
     }
 
+    /// A recording goes on in a new section only when one is full and has no connection open.
+    /// Any other section starts another recording.
+    fn start_section(&mut self, out: &mut Out<'_>) -> Result<(), Halt> {
+        let interfaces = self.opened - std::mem::replace(&mut self.earlier, self.opened);
+        if interfaces as usize >= SECTION_INTERFACES && self.unclosed.is_empty() {
+            return Ok(());
+        }
+
+        self.recording = self.opened;
+        for conn in std::mem::take(&mut self.unclosed) {
+            out.give(Record::Close { conn, at: self.last, by: Closer::Us })?;
+        }
+        Ok(())
+    }
+
     fn block(&mut self, block: &Block<'_>, out: &mut Out<'_>) -> Result<(), Halt> {
         match block {
-            Block::SectionHeader(_) => self.earlier = self.opened,
+            Block::SectionHeader(_) => self.start_section(out)?,
             Block::InterfaceDescription(interface) => {
                 let conn = ConnId(self.opened);
                 self.opened += 1;
@@ -88,6 +107,8 @@ impl Replay {
                     return out.give(Record::Flaw { kind: FindingKind::Malformed, message: &message });
                 };
                 connection.address = text::clean(connection.address.as_bytes());
+                connection.recording = self.recording;
+                self.unclosed.insert(conn);
                 out.give(Record::Open { conn, at, connection: &connection })?;
             }
             Block::EnhancedPacket(packet) => {
@@ -110,8 +131,10 @@ impl Replay {
                             out.give(Record::Missing { at, packets: *packets })?
                         }
                         InterfaceStatisticsOption::Common(CommonOption::Comment(comment)) => {
-                            let closer = CLOSERS.iter().find(|(_, words)| words == comment);
-                            closer.map_or(Ok(()), |(by, _)| out.give(Record::Close { conn, at, by: *by }))?;
+                            if let Some((by, _)) = CLOSERS.iter().find(|(_, words)| words == comment) {
+                                self.unclosed.remove(&conn);
+                                out.give(Record::Close { conn, at, by: *by })?;
+                            }
                         }
                         _ => {}
                     }

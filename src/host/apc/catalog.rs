@@ -37,7 +37,7 @@ pub struct Catalog {
     /// Offers by counter name, or by set name and event number.
     offered: FxHashMap<(String, Option<u32>), CounterId>,
     /// Whether captured.xml was there, and its keys that events.xml describes.
-    has_captured: bool,
+    pub has_captured: bool,
     described: FxHashSet<i64>,
     /// These get a row only if a value comes.
     constants: FxHashMap<i64, String>,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::catalog::Catalog;
-use self::conversation::Conversation;
+use self::conversation::{Conversation, Ending};
 use self::speaker::Plan;
 use self::values::Values;
 use super::{Facts, Host, Speaker};
@@ -193,6 +193,10 @@ impl Host for Apc {
         let Some(ending) = self.conversation.closed(conn, facts.now) else { return };
         if std::mem::take(&mut self.sampling) {
             facts.tell(Fact::Granted(&Selection::default()));
+        }
+        // A selection that waits for counters must learn that gatord has none to offer.
+        if ending == Ending::AsAsked && !self.catalog.is_offering() && !self.catalog.has_captured {
+            facts.tell(Fact::Listed(Listing::Complete));
         }
         facts.tell(Fact::Phase(Phase::Away));
         self.plan.disconnected(ending, self.conversation.may_be_restarting(facts.now), facts.now);

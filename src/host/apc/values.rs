@@ -13,7 +13,7 @@ use crate::host::roster::Roster;
 use crate::model::text::clean;
 use crate::model::{Fact, FindingKind, SeriesId, Timestamp, units};
 use crate::wire::apc::{Attribute, Dialect, PerfSample, Summary, Visitor};
-use crate::wire::{Framing, Piece, Splitter, annotate};
+use crate::wire::{Framing, Oversized, Piece, Splitter, annotate};
 
 const MAX_SOURCES: usize = 1024;
 /// What the unfinished annotate messages of all sources may hold between them.
@@ -198,6 +198,14 @@ impl Visitor for Frame<'_, '_> {
                     Context { roster, global_keys, shift_ns: clock.annotate, facts },
                 );
             }
+            Piece::Skipped { start: Some(Oversized { kind, len, .. }), .. } => {
+                let (name, size) = (kind.name, units::bytes(len));
+                let message = format_args!(
+                    "external source {source}: {name}: {size} is over the limit of 16 MiB, so it is skipped"
+                );
+                facts.report(FindingKind::Limit, ("message size", source, name), message);
+            }
+            Piece::Skipped { start: None, .. } => {}
             Piece::Lost(why) if is_annotate => {
                 facts.find(FindingKind::Malformed, format_args!("external source {source}: {why}"))
             }

@@ -18,18 +18,18 @@ use rustc_hash::FxHashMap;
 use crate::engine::Record;
 use crate::model::{Arrival, ConnId, Direction};
 
-use super::{CLOSERS, Description, FORMAT, FORMAT_COMMENT, INBOUND, OUTBOUND, PDU_TAGS};
+use super::{CLOSERS, Description, FORMAT, FORMAT_COMMENT, INBOUND, OUTBOUND, PDU_TAGS, SECTION_INTERFACES};
 
 /// tshark refuses a block of over 256 KiB.
 const MAX_PAYLOAD: usize = 128 << 10;
-/// Writers and readers remember a section's interfaces, so after this many a new one starts.
-const SECTION_INTERFACES: usize = 1024;
 
 pub struct Writer<W: Write> {
     file: PcapNgWriter<W>,
     interfaces: FxHashMap<ConnId, u32>,
     /// Packets missed before there was an interface to say so on.
     missing: u64,
+    /// Which of several joined recordings the section holds.
+    recording: u32,
     payload: Vec<u8>,
 }
 
@@ -51,7 +51,7 @@ fn section() -> SectionHeaderBlock<'static> {
 impl<W: Write> Writer<W> {
     pub fn new(out: W) -> io::Result<Self> {
         let file = PcapNgWriter::with_section_header(out, section()).map_err(io_error)?;
-        Ok(Self { file, interfaces: FxHashMap::default(), missing: 0, payload: Vec::new() })
+        Ok(Self { file, interfaces: FxHashMap::default(), missing: 0, recording: 0, payload: Vec::new() })
     }
 
     pub fn get_mut(&mut self) -> &mut W {
@@ -61,7 +61,11 @@ impl<W: Write> Writer<W> {
     pub fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
         match *record {
             Record::Open { conn, at, connection } => {
-                if self.interfaces.is_empty() && self.file.interfaces().len() >= SECTION_INTERFACES {
+                let is_joined =
+                    std::mem::replace(&mut self.recording, connection.recording) != connection.recording;
+                if self.interfaces.is_empty()
+                    && (is_joined || self.file.interfaces().len() >= SECTION_INTERFACES)
+                {
                     self.file.write_pcapng_block(section()).map_err(io_error)?;
                 }
                 let description =

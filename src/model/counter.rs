@@ -120,6 +120,28 @@ impl Counter {
     }
 }
 
+/// When a delta was being counted, for one whose samples come only as events happen, as perf's do.
+///
+/// A stretch without samples is then one in which little happened, so it belongs in the rate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Observation {
+    /// The count was zero at this time, so the next sample is no backlog.
+    Began(Timestamp, Spread),
+    /// The capture has come this far, though earlier samples may still arrive.
+    Reached(Timestamp),
+    /// Counting stopped at this time, or at the last sample if that is later.
+    Ended(Timestamp),
+}
+
+/// How far a sample's amount must be spread over time to give a rate that is true.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Spread {
+    /// A rate is over at least this long: a sample may tell of events from before the last one.
+    pub shortest_ns: u32,
+    /// It counts one core's nanoseconds, which cannot pass faster than time.
+    pub is_clock: bool,
+}
+
 /// One value, before the multiplier.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sample {

@@ -1,8 +1,14 @@
 //! A series' exact totals, which outlive any eviction, and its values as a chart shows them.
 
+mod observed;
+
+use self::observed::{Observed, Rates};
 use super::columns::Values;
-use super::history::{History, Point};
-use crate::model::Timestamp;
+use super::history::{History, Point, Window};
+use crate::model::{Observation, Timestamp};
+
+/// A series that is observed for this long after its last sample reads as 0.
+const QUIET_NS: i64 = 1_000_000_000;
 
 /// All values are raw, before the multiplier.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +28,8 @@ pub struct Stats {
     /// The backlogs, and the time before them, which say nothing of the rate.
     unrated_sum: i128,
     unrated_ns: i64,
+    /// Present if the samples' own times do not show how long it was counted.
+    observed: Option<Observed>,
     /// `count` when a selection was last granted.
     pub count_at_grant: u64,
 }
@@ -40,6 +48,7 @@ impl Default for Stats {
             first: (Timestamp(0), 0),
             unrated_sum: 0,
             unrated_ns: 0,
+            observed: None,
             count_at_grant: 0,
         }
     }
@@ -52,6 +61,55 @@ impl Stats {
 
     pub(super) fn is_running(&self) -> bool {
         !self.restarted
+    }
+
+    /// `history` is the series' chart, if it has one.
+    pub(super) fn observe(&mut self, observation: Observation, history: Option<&mut History>, depth: usize) {
+        let history = history.filter(|history| history.is_rate());
+        match (observation, &mut self.observed) {
+            (Observation::Began(time, spread), observed) => {
+                *observed = Some(Observed::begin(*observed, time, spread));
+                (self.restarted, self.shown, self.carried) = (true, f64::NAN, 0);
+                if let Some(history) = history {
+                    history.push_gap(time, depth);
+                }
+            }
+            (Observation::Reached(time), Some(observed)) if observed.is_open => observed.reach(time),
+            (Observation::Ended(time), Some(observed)) if observed.is_open => {
+                observed.reach(time.max(self.last.0));
+                observed.is_open = false;
+                if let Some(history) = history {
+                    let mut rates =
+                        Rates { spread: observed.spread, newest: history.newest(), carried: self.carried };
+                    let mut points = Vec::new();
+                    rates.finish(observed.until, |point| points.push(point));
+                    history.extend(&points, depth);
+                    (self.shown, self.carried) = (history.reading(), 0);
+                }
+            }
+            (Observation::Reached(_) | Observation::Ended(_), _) => {}
+        }
+    }
+
+    /// What works out the chart's rates, while the series is being observed.
+    #[inline(always)]
+    fn observed_rates(&self, history: &History) -> Option<Rates> {
+        match self.observed {
+            Some(Observed { spread, is_open: true, .. }) if history.is_rate() => {
+                Some(Rates { spread, newest: history.newest(), carried: self.carried })
+            }
+            _ => None,
+        }
+    }
+
+    /// How long after a sample its amount may be charted.
+    pub(super) fn spread_ns(&self) -> i64 {
+        self.observed.map_or(0, |observed| observed.spread.shortest_ns.into())
+    }
+
+    /// Whether the rate at `time` may depend on samples that have yet to come.
+    pub(super) fn owes_rate_at(&self, time: Timestamp) -> bool {
+        self.last.0 <= time.plus(self.spread_ns())
     }
 
     #[inline(always)]
@@ -76,7 +134,7 @@ impl Stats {
     /// Adds values to a running series, and charts them as one stretch instead of as points.
     #[inline(never)]
     pub(super) fn add_and_skim(&mut self, values: Values<'_>, history: &mut History, depth: usize) {
-        let (count, sum, mut newest) = (self.count, self.sum, history.newest());
+        let (count, mut sum, mut newest) = (self.count, self.sum, history.newest());
         let (mut low, mut high, mut shown, mut carried) =
             (f64::INFINITY, f64::NEG_INFINITY, self.shown, self.carried);
         // No value here is NaN, and plain comparisons are much cheaper than `f64::min`.
@@ -84,7 +142,12 @@ impl Stats {
             (low, high, shown) =
                 (if value < low { value } else { low }, if value > high { value } else { high }, value)
         };
-        if history.is_rate() {
+        if let Some(mut rates) = self.observed_rates(history) {
+            self.fold(values, |time, raw| rates.add(time, raw, |point| show(point.value)));
+            // The stretch has what was charted, which is not quite what was added.
+            sum += i128::from(rates.carried) - i128::from(carried);
+            (newest, carried) = (rates.newest, rates.carried);
+        } else if history.is_rate() {
             self.fold(values, |time, raw| {
                 rate(time, raw, &mut newest, &mut carried).into_iter().for_each(&mut show)
             });
@@ -118,6 +181,19 @@ impl Stats {
         depth: usize,
         points: &mut Vec<Point>,
     ) {
+        if let Some(mut rates) = self.observed_rates(history) {
+            points.clear();
+            for (time, raw) in values {
+                rates.add(time, raw, |point| points.push(point));
+            }
+            if !points.is_empty() {
+                history.extend(points, depth);
+                self.shown = history.reading();
+            }
+            self.carried = rates.carried;
+            return;
+        }
+
         let is_rate = history.is_rate();
         if self.restarted {
             (self.shown, self.carried) = (f64::NAN, 0);
@@ -139,7 +215,22 @@ impl Stats {
 
     /// The latest level or, for a delta, recent rate per second. Known only where history is kept.
     pub fn shown(&self) -> Option<f64> {
+        if self.observed.is_some_and(|observed| observed.until.since(self.last.0) > QUIET_NS) {
+            return Some(0.0);
+        }
         Some(self.shown).filter(|shown| !shown.is_nan())
+    }
+
+    /// The stretch of the target's clock that it tells of, once it has a sample.
+    pub fn window(&self) -> Option<Window> {
+        if self.count == 0 {
+            return None;
+        }
+        let sampled = Window { start: self.first.0, end: self.last.0.max(self.first.0) };
+        Some(match self.observed {
+            Some(observed) => sampled.union(Window { start: observed.start, end: observed.until }),
+            None => sampled,
+        })
     }
 
     pub fn mean(&self) -> Option<f64> {
@@ -148,6 +239,10 @@ impl Stats {
 
     /// A delta's mean rate per second, backlogs and gaps left out.
     pub fn mean_rate(&self) -> Option<f64> {
+        if let Some(mut observed) = self.observed {
+            observed.reach(self.last.0);
+            return (observed.nanos() > 0).then(|| self.sum as f64 * 1e9 / observed.nanos() as f64);
+        }
         let nanos = self.last.0.since(self.first.0).saturating_sub(self.unrated_ns);
         (nanos > 0).then(|| (self.sum - self.unrated_sum) as f64 * 1e9 / nanos as f64)
     }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Arrival, Counter, Inference, LayerId, LayerInfo, Mark, Measure, NetworkId, Report, Selection, SeriesId,
+    Arrival, Counter, Inference, LayerId, LayerInfo, Mark, Measure, NetworkId, Observation, Report,
+    Selection, SeriesId,
 };
 
 /// Who a target says it is. All text is clean.
@@ -102,6 +103,8 @@ pub enum Fact<'a> {
     Restart(SeriesId),
     /// Until then the target may be sleeping out a period, and can neither exit nor take a command.
     AsleepUntil(Arrival),
+    /// The time that a series' rate is over, where its samples do not show that.
+    Observed(SeriesId, Observation),
     Timeline(bool),
     Network(NetworkId, &'a str),
     Layer(LayerId, &'a LayerInfo),

@@ -117,6 +117,10 @@ impl Subject {
                 Some(history) => history.redefine(&counter.info),
                 None => self.histories.push(History::of(&counter.info)),
             },
+            Fact::Observed(series, observation) => {
+                let history = self.histories.get_mut(series.index());
+                self.target.stats[series.index()].observe(*observation, history, depths.points);
+            }
             Fact::Network(_, name) => self.profile.add_network(name),
             Fact::Layer(_, layer) => self.profile.add_layer(layer),
             Fact::Backend(layer, backend, measure) => self.profile.set_backend(*layer, backend, *measure),

@@ -153,10 +153,7 @@ impl Target {
 
     /// The stretch of the target's clock that its samples and marks cover.
     pub fn window(&self) -> Option<Window> {
-        let sampled = self.stats.iter().filter(|stats| stats.count > 0);
-        let windows =
-            sampled.map(|stats| Window { start: stats.first.0, end: stats.last.0.max(stats.first.0) });
-        windows.chain(self.marked).reduce(Window::union)
+        self.stats.iter().filter_map(Stats::window).chain(self.marked).reduce(Window::union)
     }
 
     pub(super) fn weight(&self) -> usize {
@@ -215,6 +212,7 @@ impl Target {
             | Fact::Backend(..)
             | Fact::Finding(_)
             | Fact::Warning(_)
+            | Fact::Observed(..)
             | Fact::Keep => {}
         }
     }

@@ -176,6 +176,11 @@ impl Tap for Collector {
                 self.places.resize(self.places.len().max(series.index() + 1), None);
                 self.places[series.index()] = wanted.iter().position(|(_, wanted)| wanted == *counter);
             }
+            (Fact::Observed(series, observation), _) => {
+                if let Some(Some(place)) = self.places.get(series.index()) {
+                    found.excerpts[*place].observe(*observation);
+                }
+            }
             (Fact::Restart(series), _) => self
                 .places
                 .get(series.index())

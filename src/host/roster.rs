@@ -51,7 +51,7 @@ impl Roster {
                 "a target may have {} counters with 8 MiB of text; more are ignored",
                 self.limit
             );
-            facts.find(FindingKind::Limit, message);
+            facts.report(FindingKind::Limit, "counters", message);
         }
         has_room
     }
@@ -69,10 +69,18 @@ impl Roster {
     pub fn replace(&mut self, series: SeriesId, counter: Counter, facts: &mut Facts<'_>) {
         let old = &mut self.counters[series.index()];
         let text = self.text - text_len(&old.info) + text_len(&counter.info);
-        if *old != counter && (text <= self.text || self.text < MAX_TEXT) {
+        if *old == counter {
+            return;
+        }
+
+        if text <= self.text || self.text < MAX_TEXT {
             self.text = text;
             facts.tell(Fact::Counter(series, &counter));
             *old = counter;
+        } else {
+            let message =
+                format_args!("a target's counters may have 8 MiB of text; longer descriptions are ignored");
+            facts.report(FindingKind::Limit, "counter text", message);
         }
     }
 

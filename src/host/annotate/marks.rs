@@ -61,7 +61,7 @@ impl Marks {
                     track: format!("{view} / {track}").into(),
                     text: clean(job.text),
                 };
-                if nanos.is_none() && has_room(self.unfinished.len(), facts) {
+                if nanos.is_none() && has_room(self.unfinished.len(), "unfinished jobs", facts) {
                     self.unfinished.insert((job.view, job.job), mark);
                     return;
                 }
@@ -89,7 +89,8 @@ impl Marks {
     }
 
     fn name(&mut self, what: Named, name: &[u8], facts: &mut Facts<'_>) {
-        if has_room(self.names.len(), facts) && self.names.insert(what, clean(name).into()).is_none() {
+        let is_welcome = self.names.contains_key(&what) || has_room(self.names.len(), "track names", facts);
+        if is_welcome && self.names.insert(what, clean(name).into()).is_none() {
             facts.tell(Fact::Keep);
         }
     }
@@ -99,12 +100,10 @@ impl Marks {
     }
 }
 
-fn has_room(count: usize, facts: &mut Facts<'_>) -> bool {
+fn has_room(count: usize, what: &str, facts: &mut Facts<'_>) -> bool {
     if count >= MOST {
-        let message = format_args!(
-            "a program may have {MOST} track names and {MOST} unfinished jobs; more are not tracked"
-        );
-        facts.find(FindingKind::Limit, message);
+        let message = format_args!("a program may have {MOST} {what}; more are not tracked");
+        facts.report(FindingKind::Limit, what, message);
     }
     count < MOST
 }

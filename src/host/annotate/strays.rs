@@ -61,8 +61,9 @@ impl Strays {
 impl Stray {
     fn deliver(self, keys: &mut Keys, roster: &mut Roster, facts: &mut Facts<'_>) {
         if keys.info(self.key).is_none() {
-            facts.find(
+            facts.report(
                 FindingKind::UnknownCounter,
+                ("undefined key", self.key),
                 format_args!("values came for key {}, which nothing has defined", self.key),
             );
         }

@@ -113,7 +113,7 @@ impl Streams {
             let message = format_args!(
                 "a capture may have {MAX_PROCESSES} annotated programs at once; more are ignored"
             );
-            return facts.find(FindingKind::Limit, message);
+            return facts.report(FindingKind::Limit, "annotated programs", message);
         }
         self.processes.entry(greeting.pid).or_default().open_streams += 1;
         self.greetings.insert(source, greeting);

@@ -93,10 +93,9 @@ impl Conversation {
                 let verb = if code == live::NAK { "refused" } else { "gave up" };
                 let words = format!("gatord {verb}: \"{}\"", clean(body.trim_ascii_end()));
                 if !(body.starts_with(BUSY) && self.may_be_restarting(facts.now)) {
-                    facts.report_at(
-                        facts.packet,
+                    facts.report(
                         FindingKind::PeerError,
-                        body.len() as u32,
+                        ("gatord said", code, body),
                         format_args!("{words}"),
                     );
                 }
@@ -127,7 +126,7 @@ impl Conversation {
     pub fn expire(&mut self, facts: &mut Facts<'_>) {
         if self.deadline().is_some_and(|due| due <= facts.now) {
             let why = "gatord did not answer within 10s";
-            facts.find(FindingKind::Timeout, format_args!("{why}"));
+            facts.report(FindingKind::Timeout, "gatord's answer", format_args!("{why}"));
             self.fail(why.into());
         }
     }

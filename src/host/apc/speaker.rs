@@ -147,9 +147,10 @@ impl Apc {
         ))?;
         // More than gatord has room for is a fatal error there.
         let most = match self.dialect.revision.map_or(0, |revision| revision.0) {
-            ..700 => 50,
-            700..950 => 100,
-            950.. => 256,
+            ..650 => 50,
+            650..920 => 100,
+            // From release 9.2.2; an earlier 9.2 refuses in its own words.
+            920.. => 256,
         };
         if choices.len() > most {
             return Err(Refusal::TooManyAtOnce { most, picked: choices.len() });

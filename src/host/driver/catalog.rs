@@ -27,8 +27,9 @@ impl Catalog {
         let mut seen = FxHashSet::default();
         for offer in offers {
             if !seen.insert(offer.name) {
-                facts.find(
+                facts.report(
                     FindingKind::Malformed,
+                    ("listed twice", offer.name),
                     format_args!("counters: \"{}\" is listed twice", clean(offer.name)),
                 );
             } else if let Some(series) = self.admit(offer.name, offer.cores, roster, facts) {
@@ -48,8 +49,9 @@ impl Catalog {
             return Some(*series);
         }
         if name.len() > MAX_TEXT {
-            facts.find(
+            facts.report(
                 FindingKind::Limit,
+                "counter name",
                 format_args!("a counter's name may have {MAX_TEXT} bytes; a longer one is ignored"),
             );
             return None;

@@ -24,6 +24,8 @@ use crate::wire::{ByteOrder, Dissector, Framing, Packet, Reader, Run};
 
 /// How long a driver may take to answer.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// We send one request at a time, but a recording may hold anything.
+const MAX_AWAITED: usize = 64;
 
 /// The dialogue on one setup connection: strictly a request, then its reply.
 #[derive(Default)]
@@ -53,6 +55,18 @@ enum Reply {
     AckOfStart(Selection),
     /// To a packet that the user made up.
     Any,
+}
+
+impl Reply {
+    /// The request that it answers, in words.
+    fn request(&self) -> &'static str {
+        match self {
+            Self::Counters => "the request for counters",
+            Self::AckOfEnable => "the enable",
+            Self::AckOfStart(_) => "the start",
+            Self::Any => "a request",
+        }
+    }
 }
 
 #[derive(Default)]
@@ -102,7 +116,11 @@ impl Driver {
             }
             _ => Reply::Any,
         };
-        setup.awaited.truncate(64);
+        if setup.awaited.len() >= MAX_AWAITED {
+            let message =
+                format_args!("{MAX_AWAITED} requests may await the driver's answer; more are not followed");
+            return facts.report(FindingKind::Limit, "awaited answers", message);
+        }
         setup.awaited.push_back(Awaited { reply, packet: facts.packet, due: facts.now.plus(PATIENCE) });
     }
 
@@ -139,14 +157,16 @@ impl Driver {
                 facts.tell(Fact::Granted(&selection));
             }
             (Some(Message::Error(text)), _) => {
-                facts.find(
+                facts.report(
                     FindingKind::PeerError,
+                    ("driver said", text),
                     format_args!("the driver answered with an error: \"{}\"", clean(text)),
                 );
             }
             (None, _) | (_, Some(Reply::Any)) => {}
-            (Some(_), _) => facts.find(
+            (Some(_), _) => facts.report(
                 FindingKind::Malformed,
+                ("reply not due", name),
                 format_args!("the driver sent \"{name}\", which is not the reply that was due"),
             ),
         }
@@ -197,8 +217,16 @@ impl Host for Driver {
         self.streams.close(conn.0.into(), &mut self.roster, facts);
         let Some(setup) = self.setup.take_if(|setup| setup.conn == conn) else { return };
         if let Some(awaited) = setup.awaited.front() {
-            let message = format_args!("the setup connection closed before the driver had answered");
-            facts.report_at(awaited.packet, FindingKind::NoEcho, 0, message);
+            let message = format_args!(
+                "the setup connection closed before the driver had answered {}",
+                awaited.reply.request()
+            );
+            facts.report_at(
+                awaited.packet,
+                FindingKind::NoEcho,
+                ("closed", awaited.reply.request()),
+                message,
+            );
         }
         // The protocol has no stop message: closing is how sampling ends.
         if std::mem::take(&mut self.sampling) {
@@ -218,8 +246,8 @@ impl Host for Driver {
             facts.report_at(
                 awaited.packet,
                 FindingKind::Timeout,
-                0,
-                format_args!("the driver did not answer within 2s"),
+                ("no answer", awaited.reply.request()),
+                format_args!("the driver did not answer {} within 2s", awaited.reply.request()),
             );
             setup.awaited.clear();
             setup.broken = true;

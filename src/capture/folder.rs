@@ -27,26 +27,18 @@ pub(super) fn replay(
         connection: &Connection::new(Channel::ApcDocuments, name),
     })?;
     out.give(Record::Open { conn: DATA, at, connection: &Connection::new(Channel::ApcData, name) })?;
-    for (file, loss) in
-        [("events.xml", "classes and units are unknown"), ("captured.xml", "keys stand in for names")]
-    {
-        match folder
-            .ok_or(io::ErrorKind::NotFound.into())
-            .and_then(|folder| read_document(&folder.join(file)))
-        {
+    // The host says what is lost without a document, so that a recording of this says it too.
+    for file in ["events.xml", "captured.xml"] {
+        let Some(folder) = folder else { break };
+        match read_document(&folder.join(file)) {
+            Ok(xml) if xml.is_empty() => {}
             Ok(xml) => {
                 out.give(Record::data(DOCUMENTS, at, Direction::In, &live::message(live::XML, &xml)))?
             }
+            Err(why) if why.kind() == io::ErrorKind::NotFound => {}
             Err(why) => {
-                let why = if why.kind() == io::ErrorKind::NotFound {
-                    "is missing".into()
-                } else {
-                    format!("cannot be read ({why})")
-                };
-                out.give(Record::Flaw {
-                    kind: FindingKind::Missing,
-                    message: &format!("{file} {why}, so {loss}"),
-                })?;
+                let message = &format!("{file} cannot be read: {why}");
+                out.give(Record::Flaw { kind: FindingKind::Missing, message })?;
             }
         }
     }

@@ -61,7 +61,7 @@ fn events() -> String {
             symbol: (!is_slot).then(|| MEMORY.into()),
             ..CounterInfo::named("Emulated board", format!("Process: {}", usage.name()))
         };
-        (info, is_slot.then_some(usage as u32))
+        (info, is_slot.then_some(usage as u64))
     });
     write::events(infos.iter().map(|(info, event)| (info, *event)))
 }
@@ -125,7 +125,7 @@ fn captured(counters: &[(i32, Choice, Usage)], rate: Rate) -> Captured {
         cores: Some(1),
         hertz: rate.hertz(),
         counters: counters.iter().map(|(key, choice, _)| ((*key).into(), choice.clone())).collect(),
-        constants: Vec::new(),
+        ..Captured::default()
     }
 }
 

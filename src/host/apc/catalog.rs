@@ -8,10 +8,11 @@ use crate::host::Facts;
 use crate::host::keys::{Keys, Lane};
 use crate::host::roster::Roster;
 use crate::model::{
-    Class, Counter, CounterId, CounterInfo, Fact, Listing, Pick, Refusal, Selection, SeriesId,
+    Class, Counter, CounterId, CounterInfo, Fact, FindingKind, Listing, Pick, Refusal, Selection, SeriesId,
 };
 use crate::wire::CounterNames;
-use crate::wire::apc::xml::{Available, Captured, Choice, Events, Rate};
+use crate::wire::apc::Note;
+use crate::wire::apc::xml::{Available, Captured, Choice, Description, Events, Rate};
 
 const MAX_COUNTERS: usize = 32_768;
 /// gatord numbers the keys of its own perf events down from the top.
@@ -33,12 +34,14 @@ pub struct Catalog {
     events: Events,
     available: Option<Available>,
     /// What the user can pick, by `CounterId`, with its event number.
-    offers: Vec<(SeriesId, Option<u32>)>,
+    offers: Vec<(SeriesId, Option<u64>)>,
     /// Offers by counter name, or by set name and event number.
-    offered: FxHashMap<(String, Option<u32>), CounterId>,
-    /// Whether captured.xml was there, and its keys that events.xml describes.
+    offered: FxHashMap<(String, Option<u64>), CounterId>,
     pub has_captured: bool,
+    /// The keys that events.xml describes.
     described: FxHashSet<i64>,
+    /// The key whose values are notes, in a folder that we wrote.
+    pub note_key: Option<i64>,
     /// These get a row only if a value comes.
     constants: FxHashMap<i64, String>,
 }
@@ -54,6 +57,7 @@ impl Default for Catalog {
             offered: FxHashMap::default(),
             has_captured: false,
             described: FxHashSet::default(),
+            note_key: None,
             constants: FxHashMap::default(),
         }
     }
@@ -62,6 +66,10 @@ impl Default for Catalog {
 impl Catalog {
     pub fn weight(&self) -> usize {
         self.roster.weight() + self.events.weight()
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.events.weight() > 0
     }
 
     pub fn is_offering(&self) -> bool {
@@ -79,7 +87,7 @@ impl Catalog {
     }
 
     fn offer(&mut self, facts: &mut Facts<'_>) {
-        let Some(available) = self.available.as_ref().filter(|_| self.events.weight() > 0) else { return };
+        let (Some(available), true) = (&self.available, self.has_events()) else { return };
         for offer in self.events.offers(available) {
             let name = match (&offer.info.symbol, &offer.info.set) {
                 (Some(symbol), _) => (symbol.clone(), None),
@@ -102,7 +110,7 @@ impl Catalog {
         fixed.or_else(|| self.offered.get(&(choice.set().into(), choice.event))).copied()
     }
 
-    fn offer_of(&self, id: CounterId) -> Option<(SeriesId, Option<u32>)> {
+    fn offer_of(&self, id: CounterId) -> Option<(SeriesId, Option<u64>)> {
         self.offers.get(usize::try_from(id.0).ok()?).copied()
     }
 
@@ -142,16 +150,17 @@ impl Catalog {
         self.has_captured = true;
         self.keys.unbind_all();
         self.described.clear();
+        self.note_key = None;
         self.roster.restart_all(facts);
         let mut picks = Vec::new();
         for (key, choice) in captured.counters.iter().filter(|(key, _)| *key != 0) {
+            if choice.symbol == Note::SYMBOL {
+                self.note_key = Some(*key);
+                names.insert(*key, Note::SYMBOL);
+                continue;
+            }
             let offered = self.id_of(choice).and_then(|id| self.offer_of(id)).map(|(series, _)| series);
-            let description = self.events.describe(&choice.symbol, choice.event);
-            self.described.extend(description.as_ref().map(|_| *key));
-            let info = description.unwrap_or_else(|| {
-                let (name, symbol) = (choice.symbol.clone(), Some(choice.symbol.clone()));
-                Some(CounterInfo { name, symbol, ..Keys::unnamed(*key) })
-            });
+            let info = self.describe(*key, choice, facts);
             let series = match (offered, info) {
                 (Some(series), _) => {
                     Some(series).inspect(|series| self.keys.bind(*key, *series, &self.roster))
@@ -166,9 +175,55 @@ impl Catalog {
                 picks.extend((offered.is_some() || !self.is_offering()).then(|| Pick::from(counter.id)));
             }
         }
-        captured.constants.iter().for_each(|(key, name)| names.insert(*key, name));
+        for (key, name) in &captured.constants {
+            names.insert(*key, name);
+        }
         self.constants = captured.constants.iter().cloned().collect();
         picks
+    }
+
+    /// What a capture's counter is; absent for one that never has values.
+    fn describe(&mut self, key: i64, choice: &Choice, facts: &mut Facts<'_>) -> Option<CounterInfo> {
+        let Some(description) = self.events.describe(&choice.symbol, choice.event) else {
+            let (name, symbol) = (choice.symbol.clone(), Some(choice.symbol.clone()));
+            return Some(CounterInfo { name, symbol, ..Keys::unnamed(key) });
+        };
+        self.described.insert(key);
+
+        match description {
+            Description::Counted(info, unreadable) => {
+                for attribute in unreadable {
+                    let name = &info.name;
+                    let message = format_args!(
+                        "events.xml: {attribute} of \"{name}\" cannot be read, so its values are shown as they came"
+                    );
+                    facts.report(FindingKind::Malformed, ("event", name, attribute), message);
+                }
+                Some(info)
+            }
+            Description::Derived => None,
+            Description::Metric(name) => {
+                let message = format_args!(
+                    "\"{name}\" has no values: it is a metric, and the formula that gives it is not in the capture"
+                );
+                facts.report(FindingKind::CountersDropped, ("metric", name), message);
+                None
+            }
+        }
+    }
+
+    /// Says so if the documents are there, and yet do not tell how to read the values of `key`.
+    fn report_undescribed(&self, key: i64, facts: &mut Facts<'_>) {
+        if !self.has_captured || self.described.contains(&key) || self.constants.contains_key(&key) {
+            return;
+        }
+        let lack = match self.keys.info(key).and_then(|info| info.symbol.as_ref()) {
+            Some(_) if !self.has_events() => return,
+            Some(symbol) => format!("events.xml does not describe {symbol}"),
+            None => format!("captured.xml does not name key {key}"),
+        };
+        let message = format_args!("{lack}, so its values are shown as they came");
+        facts.report(FindingKind::UnknownCounter, ("undescribed", key), message);
     }
 
     /// Whether perf's counts for `key` are the values of a counter that the user chose.
@@ -191,8 +246,9 @@ impl Catalog {
         self.keys.series(key, lane).or_else(|| self.open_lane(key, lane, carrier, facts))
     }
 
+    /// The series for a lane that has had no value yet.
     #[cold]
-    fn open_lane(
+    pub fn open_lane(
         &mut self,
         key: i64,
         lane: Lane,
@@ -202,6 +258,8 @@ impl Catalog {
         if carrier != Carrier::Plain && !self.is_counted(key) || !self.roster.has_room(facts) {
             return None;
         }
+        self.report_undescribed(key, facts);
+
         let mut info = self.keys.info(key).cloned().unwrap_or_else(|| Keys::unnamed(key));
         if let Some(name) = self.constants.get(&key) {
             info = CounterInfo {

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod conversation;
+mod observed;
 mod speaker;
 mod values;
 
@@ -17,8 +18,8 @@ use crate::model::text::clean;
 use crate::model::{
     Arrival, Channel, ConnId, Direction, Fact, FindingKind, Identity, Listing, Phase, Pick, Selection, units,
 };
-use crate::wire::apc::xml::{Captured, Document};
-use crate::wire::apc::{Dialect, Revision, live};
+use crate::wire::apc::xml::{Captured, Document, Omissions};
+use crate::wire::apc::{Dialect, FrameType, Revision, live};
 use crate::wire::{Dissector, Framing, Packet, Run};
 
 #[derive(Default)]
@@ -37,6 +38,7 @@ pub struct Apc {
     delivered: Option<Vec<Pick>>,
     asked: Option<Selection>,
     sampling: bool,
+    has_read_data_file: bool,
 }
 
 impl Apc {
@@ -55,6 +57,7 @@ impl Apc {
             Ok(None) if packet.bytes.len() == live::HEADER_LEN && packet.framing == Framing::Gator => {
                 self.conversation.capture_ended();
             }
+            Ok(None) if self.dialect.perf.is_none() => report_perf_data(packet, facts),
             Ok(None) => {}
         }
     }
@@ -85,14 +88,20 @@ impl Apc {
 
     fn read_document(&mut self, conn: ConnId, direction: Direction, text: &[u8], facts: &mut Facts<'_>) {
         let (document, outcome) = Document::parse(text);
+        let (name, omissions) = match &document {
+            Document::Events(events) => ("events.xml", Some(&events.omissions)),
+            Document::Captured(captured) => ("captured.xml", Some(&captured.omissions)),
+            Document::Available(available) => ("counters.xml", Some(&available.omissions)),
+            _ => ("an XML document", None),
+        };
         if let Err(error) = &outcome {
-            let name = match document {
-                Document::Events(_) => "events.xml",
-                Document::Captured(_) => "captured.xml",
-                _ => "an XML document",
-            };
-            facts.find(FindingKind::Malformed, format_args!("{name} is read only up to {error}"));
+            let message = format_args!("{name} is read only up to {error}");
+            facts.report(FindingKind::Malformed, ("document", name, error), message);
         }
+        if let Some(omissions) = omissions {
+            report_omissions(name, omissions, facts);
+        }
+
         match (document, direction) {
             (Document::Events(events), _) => self.catalog.set_events(events, facts),
             (Document::Available(available), _) => self.catalog.set_available(available, facts),
@@ -107,7 +116,9 @@ impl Apc {
                 let period = session.asked.or(session.rate.map(|rate| rate.period()));
                 self.asked =
                     period.zip(self.delivered.clone()).map(|(period, picks)| Selection::new(period, picks));
-                self.asked.iter().for_each(|asked| facts.tell(Fact::Asked(asked)));
+                if let Some(asked) = &self.asked {
+                    facts.tell(Fact::Asked(asked));
+                }
             }
             _ => {}
         }
@@ -121,13 +132,16 @@ impl Apc {
                 "protocol {} is outside 19 to 950; it is read as the nearest of those",
                 revision.0
             );
-            facts.find(FindingKind::UnknownVersion, message);
+            facts.report(FindingKind::UnknownVersion, ("protocol", revision.0), message);
         }
     }
 
     /// captured.xml starts a capture: it gives the keys that the frames will use.
     fn captured(&mut self, conn: ConnId, captured: &Captured, facts: &mut Facts<'_>) {
-        captured.revision.into_iter().for_each(|revision| self.set_revision(revision, facts));
+        if let Some(revision) = captured.revision {
+            self.set_revision(revision, facts);
+        }
+        self.values.stretch.set_sample_rate(captured.hertz);
         let dialect = Arc::make_mut(&mut self.dialect);
         dialect.perf = captured.perf.then(Default::default);
         let picks = self.catalog.bind(captured, &mut dialect.counters, facts);
@@ -153,7 +167,26 @@ impl Apc {
         let dropped = asked.ids().filter(|id| granted.ids().all(|granted| granted != *id));
         let names = units::list(dropped.filter_map(|id| Some(format!("\"{}\"", self.catalog.name_of(id)?))));
         if !names.is_empty() {
-            facts.find(FindingKind::CountersDropped, format_args!("gatord left out {names}"));
+            facts.report(
+                FindingKind::CountersDropped,
+                ("left out", &names),
+                format_args!("gatord left out {names}"),
+            );
+        }
+    }
+
+    /// A folder's documents come before its frames, so any that has not come by then is not there.
+    #[cold]
+    fn report_missing_documents(&self, facts: &mut Facts<'_>) {
+        let documents = [
+            (self.catalog.has_events(), "events.xml", "classes and units are unknown"),
+            (self.catalog.has_captured, "captured.xml", "keys stand in for names"),
+        ];
+        for (is_there, name, loss) in documents {
+            if !is_there {
+                let message = format_args!("{name} is missing or empty, so {loss}");
+                facts.report_at(None, FindingKind::Missing, ("document", name), message);
+            }
         }
     }
 
@@ -163,6 +196,25 @@ impl Apc {
             protocol.into_iter().chain(self.described.iter().cloned()).chain(self.values.properties());
         let process = if self.name.is_empty() { "gatord".into() } else { self.name.clone() };
         facts.tell(Fact::Identified(&Identity { process, pid: None, properties: properties.collect() }));
+    }
+}
+
+fn report_omissions(name: &str, omissions: &Omissions, facts: &mut Facts<'_>) {
+    for attribute in &omissions.unreadable {
+        let message = format_args!("{name}: {attribute} cannot be read, so it is ignored");
+        facts.report(FindingKind::Malformed, ("attribute", name, attribute), message);
+    }
+    if let Some(most) = omissions.limit {
+        let message = format_args!("{name} may have {most} entries; more are ignored");
+        facts.report(FindingKind::Limit, ("entries", name), message);
+    }
+}
+
+/// For a frame of a capture that is said to be the kernel module's, which has no perf data.
+fn report_perf_data(packet: Packet<'_>, facts: &mut Facts<'_>) {
+    if packet.kind().id == Some(FrameType::PERF_DATA.0.into()) {
+        let message = format_args!("perf data is skipped, since captured.xml does not say type=\"Perf\"");
+        facts.report(FindingKind::Malformed, "capture type", message);
     }
 }
 
@@ -182,10 +234,15 @@ impl Host for Apc {
                 clean(&run.bytes[..run.bytes.len().min(40)])
             ));
         }
+        if run.framing == Framing::ApcFile && !std::mem::replace(&mut self.has_read_data_file, true) {
+            self.report_missing_documents(facts);
+        }
+
         for (number, packet) in run.packets() {
             facts.packet = Some(number);
             self.read(run.conn, packet, facts);
         }
+        self.values.stretch.publish(facts);
     }
 
     fn closed(&mut self, conn: ConnId, facts: &mut Facts<'_>) {
@@ -211,8 +268,8 @@ impl Host for Apc {
     }
 
     fn interrupted(&mut self, facts: &mut Facts<'_>) {
+        self.values.interrupt(facts);
         self.catalog.roster.restart_all(facts);
-        self.values.interrupt();
     }
 
     fn dissector(&self) -> Arc<dyn Dissector> {

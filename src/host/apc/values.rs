@@ -6,13 +6,14 @@ use std::time::{Duration, UNIX_EPOCH};
 use rustc_hash::FxHashMap;
 
 use super::catalog::{Carrier, Catalog};
+use super::observed::Stretch;
 use crate::host::Facts;
 use crate::host::annotate::{Context, Streams};
 use crate::host::keys::Lane;
 use crate::host::roster::Roster;
 use crate::model::text::clean;
-use crate::model::{Fact, FindingKind, SeriesId, Timestamp, units};
-use crate::wire::apc::{Attribute, Dialect, PerfSample, Summary, Visitor};
+use crate::model::{Fact, FindingKind, Observation, SeriesId, Timestamp, units};
+use crate::wire::apc::{Attribute, Dialect, Note, PerfSample, PerfTables, Summary, Visitor};
 use crate::wire::{Framing, Oversized, Piece, Splitter, annotate};
 
 const MAX_SOURCES: usize = 1024;
@@ -25,7 +26,11 @@ const MAX_CORES: usize = 1024;
 #[derive(Default)]
 pub struct Values {
     clock: Clock,
+    pub stretch: Stretch,
     totals: FxHashMap<(u64, u32), Total>,
+    /// Packets are missing, so a total that is seen for the first time did not start from zero.
+    is_after_hole: bool,
+    lost_records: u64,
     sources: FxHashMap<i64, Splitter>,
     partial: usize,
     streams: Streams,
@@ -61,15 +66,22 @@ impl Values {
     }
 
     pub fn end_capture(&mut self, roster: &mut Roster, facts: &mut Facts<'_>) {
+        self.stretch.end(facts);
         self.totals.clear();
         self.sources.clear();
         self.streams.close_all(roster, facts);
         self.partial = 0;
     }
 
-    /// Sources are cut anywhere, but nearly always between messages, so they resume with the next frame.
-    pub fn interrupt(&mut self) {
-        self.sources.values_mut().for_each(|splitter| *splitter = Splitter::new(splitter.framing()));
+    pub fn interrupt(&mut self, facts: &mut Facts<'_>) {
+        self.stretch.end(facts);
+        self.totals.clear();
+        self.is_after_hole = true;
+
+        // Sources are cut anywhere, but nearly always between messages, so they resume with the next frame.
+        for splitter in self.sources.values_mut() {
+            *splitter = Splitter::new(splitter.framing());
+        }
         self.partial = 0;
     }
 
@@ -83,12 +95,22 @@ impl Values {
         facts.tell(Fact::Keep);
         let (attributes, ids) = (self.attributes.drain(..), self.ids.drain(..));
         if let Some(tables) = &mut dialect.perf {
-            attributes.for_each(|(key, attribute)| tables.add_attribute(key, attribute));
-            if !ids.into_iter().all(|(id, key)| tables.add_id(id, key)) {
-                facts.find(
-                    FindingKind::Limit,
-                    format_args!("a capture may have 262144 perf ids; samples of more are skipped"),
-                );
+            let mut report_limit = |what| {
+                let most = PerfTables::MOST;
+                let message = format_args!("a capture may have {most} {what}; samples of more are skipped");
+                facts.report(FindingKind::Limit, what, message);
+            };
+            for (key, attribute) in attributes {
+                if tables.add_attribute(key, attribute) {
+                    self.stretch.set_clock(key, attribute.is_clock);
+                } else {
+                    report_limit("perf attributes");
+                }
+            }
+            for (id, key) in ids {
+                if !tables.add_id(id, key) {
+                    report_limit("perf ids");
+                }
             }
         }
         std::mem::take(&mut self.described_target)
@@ -134,6 +156,27 @@ fn perf_series(
         .filter(|_| catalog.is_counted(key))
 }
 
+impl Frame<'_, '_> {
+    /// The first value of a series, or a note.
+    #[cold]
+    fn value_without_series(&mut self, time: Timestamp, lane: Lane, key: i64, value: i64) {
+        if self.catalog.note_key != Some(key) {
+            if let Some(series) = self.catalog.open_lane(key, lane, Carrier::Plain, self.facts) {
+                self.facts.sample(series, time, value);
+            }
+            return;
+        }
+
+        let (key, note) = Note::unpack(value);
+        let Some(series) = self.catalog.series(key, lane, Carrier::Plain, self.facts) else { return };
+        self.facts.tell(match note {
+            Note::Restart => Fact::Restart(series),
+            Note::Began(spread) => Fact::Observed(series, Observation::Began(time, spread)),
+            Note::Ended => Fact::Observed(series, Observation::Ended(time)),
+        });
+    }
+}
+
 impl Visitor for Frame<'_, '_> {
     fn summary(&mut self, summary: &Summary<'_>) {
         let Values { clock, described_target, .. } = self.values;
@@ -144,13 +187,22 @@ impl Visitor for Frame<'_, '_> {
         (clock.frames, clock.annotate) = (frames, frames.saturating_sub(origin));
         clock.perf = if is_raw { clock.annotate } else { frames.saturating_sub(summary.uptime_ns) };
         *described_target = true;
+        self.values.stretch.start(Timestamp(frames), self.facts);
+        self.values.totals.clear();
+        self.values.is_after_hole = false;
 
+        if summary.attributes.len() > Summary::MOST_ATTRIBUTES {
+            let most = Summary::MOST_ATTRIBUTES;
+            let message = format_args!("a summary may have {most} attributes; more are ignored");
+            self.facts.report(FindingKind::Limit, "summary attributes", message);
+        }
         let started = UNIX_EPOCH + Duration::from_nanos(summary.wall_ns.max(0) as u64);
         let clocks = [
             ("started".into(), humantime::format_rfc3339_seconds(started).to_string()),
             ("uptime".into(), units::time(summary.uptime_ns as f64)),
         ];
-        let attributes = summary.attributes.iter().filter(|(_, value)| !value.is_empty());
+        let attributes =
+            summary.attributes.iter().take(Summary::MOST_ATTRIBUTES).filter(|(_, value)| !value.is_empty());
         self.values.summary =
             clocks.into_iter().chain(attributes.map(|(key, value)| (clean(key), clean(value)))).collect();
     }
@@ -159,14 +211,20 @@ impl Visitor for Frame<'_, '_> {
         if self.values.cores.len() < MAX_CORES {
             self.values.cores.insert(core, format!("{} ({cpuid:#x})", clean(name)));
             self.values.described_target = true;
+        } else {
+            let message = format_args!("a capture may name {MAX_CORES} cores; more names are ignored");
+            self.facts.report(FindingKind::Limit, "core names", message);
         }
     }
 
     #[inline(always)]
     fn value(&mut self, time: Timestamp, core: i64, thread: i64, key: i64, value: i64) {
         let lane = Lane { core: core as u32, thread: thread as u32 };
-        if let Some(series) = self.catalog.series(key, lane, Carrier::Plain, self.facts) {
-            self.facts.sample(series, time.plus(self.values.clock.frames), value);
+        let time = time.plus(self.values.clock.frames);
+        self.values.stretch.reach(time);
+        match self.catalog.keys.series(key, lane) {
+            Some(series) => self.facts.sample(series, time, value),
+            None => self.value_without_series(time, lane, key, value),
         }
     }
 
@@ -178,8 +236,9 @@ impl Visitor for Frame<'_, '_> {
             return streams.close(source, &mut catalog.roster, facts);
         };
         if sources.len() >= MAX_SOURCES && !sources.contains_key(&source) {
-            return facts.find(
+            return facts.report(
                 FindingKind::Limit,
+                "external sources",
                 format_args!("a capture may have {MAX_SOURCES} external sources at once"),
             );
         }
@@ -206,17 +265,20 @@ impl Visitor for Frame<'_, '_> {
                 facts.report(FindingKind::Limit, ("message size", source, name), message);
             }
             Piece::Skipped { start: None, .. } => {}
-            Piece::Lost(why) if is_annotate => {
-                facts.find(FindingKind::Malformed, format_args!("external source {source}: {why}"))
-            }
+            Piece::Lost(why) if is_annotate => facts.report(
+                FindingKind::Malformed,
+                ("source framing", source),
+                format_args!("external source {source}: {why}"),
+            ),
             // Other sources, such as ftrace, stay opaque.
             Piece::Lost(_) => {}
         });
         *partial = *partial - before + splitter.partial().len();
         if *partial > MAX_PARTIAL {
             *partial -= splitter.abandon().len();
-            facts.find(
+            facts.report(
                 FindingKind::Limit,
+                ("unfinished messages", source),
                 format_args!("external source {source} is dropped: unfinished messages exceed 32 MiB"),
             );
         }
@@ -232,33 +294,57 @@ impl Visitor for Frame<'_, '_> {
 
     #[inline(always)]
     fn perf_total(&mut self, sample: &PerfSample, key: i64, id: u64, total: u64) {
-        let totals = &mut self.values.totals;
+        let Values { totals, stretch, clock, is_after_hole, .. } = self.values;
+        let time = sample.time.plus(clock.perf);
+        stretch.reach(time);
         if totals.len() >= MAX_TOTALS && !totals.contains_key(&(id, sample.thread)) {
-            return self.facts.find(
-                FindingKind::Limit,
-                format_args!("a capture may have {MAX_TOTALS} running totals; more are skipped"),
-            );
+            let message = format_args!("a capture may have {MAX_TOTALS} running totals; more are skipped");
+            return self.facts.report(FindingKind::Limit, "running totals", message);
         }
-        let mut series = || perf_series(self.catalog, key, sample.cpu, Carrier::PerfTotal, self.facts);
+
+        let mut series = || {
+            let series = perf_series(self.catalog, key, sample.cpu, Carrier::PerfTotal, self.facts)?;
+            stretch.include(series, key, time, sample.thread == 0, self.facts);
+            Some(series)
+        };
         let known = totals.entry((id, sample.thread)).or_insert_with(|| Total {
-            value: 0,
+            value: if *is_after_hole { total } else { 0 },
             cpu: sample.cpu,
             series: series(),
         });
         if known.cpu != sample.cpu {
             (known.cpu, known.series) = (sample.cpu, series());
         }
+
         // A smaller total is a new thread with an old tid, counting from zero.
         let increase = total.checked_sub(std::mem::replace(&mut known.value, total)).unwrap_or(total);
         if let Some(series) = known.series {
-            self.facts.sample(series, sample.time.plus(self.values.clock.perf), increase as i64);
+            self.facts.sample(series, time, increase as i64);
         }
     }
 
     #[inline(always)]
     fn perf_period(&mut self, sample: &PerfSample, key: i64, period: u64) {
+        let time = sample.time.plus(self.values.clock.perf);
+        self.values.stretch.reach(time);
         if let Some(series) = perf_series(self.catalog, key, sample.cpu, Carrier::PerfPeriod, self.facts) {
-            self.facts.sample(series, sample.time.plus(self.values.clock.perf), period as i64);
+            self.values.stretch.include(series, key, time, false, self.facts);
+            self.facts.sample(series, time, period as i64);
         }
+    }
+
+    #[cold]
+    fn perf_unknown(&mut self, id: u64) {
+        let message =
+            format_args!("samples of perf id {id} are skipped: nothing before them says what they count");
+        self.facts.report(FindingKind::UnknownCounter, ("perf id", id), message);
+    }
+
+    #[cold]
+    fn perf_lost(&mut self, records: u64) {
+        self.values.lost_records = self.values.lost_records.saturating_add(records);
+        let lost = units::count(self.values.lost_records, "perf record");
+        let message = format_args!("the target's kernel lost {lost}, so estimates are too low");
+        self.facts.report_total(self.facts.packet, FindingKind::Gap, "perf records", message);
     }
 }

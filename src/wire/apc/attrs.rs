@@ -35,6 +35,10 @@ const NAMES: [&str; 15] = [
 const INHERIT: u64 = 1 << 1;
 const BY_FREQUENCY: u64 = 1 << 10;
 
+/// The type of perf's software events, and the configs of its CPU clock and task clock.
+const SOFTWARE: u32 = 1;
+const CLOCKS: [u64; 2] = [0, 1];
+
 /// The parts of a `perf_event_attr` that say how its samples are laid out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attribute {
@@ -44,6 +48,8 @@ pub struct Attribute {
     pub inherit: bool,
     /// The events between samples, unless the kernel varies that to keep a frequency.
     pub fixed_period: Option<u64>,
+    /// It counts nanoseconds on a core.
+    pub is_clock: bool,
 }
 
 pub(super) fn read<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
@@ -104,13 +110,16 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
 fn attribute<S: Sink>(r: &mut Reader<'_, S>) -> Result<Attribute> {
     let size = r.order().word_at(r.peek(), 4).unwrap_or(u32::MAX);
     r.within("perf_event_attr", size as usize, |r| {
-        r.u32("type").and_then(|_| r.u32("size"))?;
-        let period = r.u64_as("config", Value::Hex).and_then(|_| r.u64("sample period"))?;
+        let kind = r.u32("type")?;
+        r.u32("size")?;
+        let is_clock = CLOCKS.contains(&r.u64_as("config", Value::Hex)?) && kind == SOFTWARE;
+        let period = r.u64("sample period")?;
         let sample_type = r.u64_as("sample type", Value::Hex)?;
         let read_format = r.u64_as("read format", Value::Hex)?;
         let flags = r.u64_as("flags", Value::Hex)?;
         let fixed_period = Some(period).filter(|period| *period > 0 && flags & BY_FREQUENCY == 0);
-        let attribute = Attribute { sample_type, read_format, inherit: flags & INHERIT != 0, fixed_period };
+        let attribute =
+            Attribute { sample_type, read_format, inherit: flags & INHERIT != 0, fixed_period, is_clock };
         r.rest("other fields");
         Ok(attribute)
     })

@@ -12,6 +12,8 @@ pub(super) const CORE_NAME_MESSAGE: i64 = 3;
 pub(super) const TIME_KEY: i64 = 0;
 pub(super) const THREAD_KEY: i64 = 1;
 pub(super) const CORE_KEY: i64 = 2;
+/// In place of an external source. Other negative ids are Arm NN applications.
+const CLOSED: i64 = -1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FrameType(pub u8);
@@ -70,6 +72,11 @@ pub struct Summary<'a> {
     pub attributes: Vec<(&'a [u8], &'a [u8])>,
 }
 
+impl Summary<'_> {
+    /// gatord sends a few dozen. One more than this is read, to show that there are too many.
+    pub const MOST_ATTRIBUTES: usize = 256;
+}
+
 /// Hears what a frame holds. `()` hears nothing.
 pub trait Visitor {
     fn summary(&mut self, _summary: &Summary<'_>) {}
@@ -87,6 +94,10 @@ pub trait Visitor {
     /// A sample that has only its period to tell.
     #[inline(always)]
     fn perf_period(&mut self, _sample: &PerfSample, _key: i64, _period: u64) {}
+    /// A sample that cannot be read, as nothing has said what its id is.
+    fn perf_unknown(&mut self, _id: u64) {}
+    /// The kernel had no room for this many records.
+    fn perf_lost(&mut self, _records: u64) {}
 }
 
 impl Visitor for () {}
@@ -145,8 +156,6 @@ fn summary_frame<S: Sink>(
 }
 
 fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Summary<'a>> {
-    /// gatord sends a few dozen.
-    const MOST_ATTRIBUTES: usize = 256;
     let start = r.position();
     if string(r, "newline canary")? != CANARY {
         let converted =
@@ -163,7 +172,7 @@ fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Sum
     };
     while let key @ [_, ..] = string(r, "key")? {
         let value = string(r, "value")?;
-        if summary.attributes.len() < MOST_ATTRIBUTES {
+        if summary.attributes.len() <= Summary::MOST_ATTRIBUTES {
             summary.attributes.push((key, value));
         }
     }
@@ -192,7 +201,8 @@ fn block_counters<S: Sink>(
             |r| {
                 match r.packed_as("key", show_key)? {
                     TIME_KEY => {
-                        (time, thread, core) = (Timestamp(r.packed_as("time", Value::Time)?), 0, frame_core);
+                        // The core holds: gatord names it only when it changes.
+                        (time, thread) = (Timestamp(r.packed_as("time", Value::Time)?), 0);
                     }
                     THREAD_KEY => thread = r.packed("thread")?,
                     CORE_KEY if last_reserved == CORE_KEY => core = r.packed("core")?,
@@ -222,7 +232,7 @@ fn external<S: Sink>(r: &mut Reader<'_, S>, revision: Revision, visitor: &mut im
         if revision <= Revision::OLDEST {
             let len = Some(r.u32("byte count")?).filter(|len| *len != u32::MAX);
             visitor.external(source, len.map(|len| r.bytes("bytes", len as usize)).transpose()?);
-        } else if source < 0 {
+        } else if source == CLOSED {
             visitor.external(r.packed("closed source")?, None);
         } else {
             visitor.external(source, Some(r.rest("bytes")));

@@ -5,6 +5,7 @@ mod block;
 mod dialect;
 mod frame;
 pub mod live;
+mod note;
 mod perf;
 pub mod ring;
 pub mod xml;
@@ -14,6 +15,7 @@ pub use block::Block;
 pub use dialect::Dialect;
 pub(super) use frame::frame_kind;
 pub use frame::{CANARY, FrameType, Summary, Visitor, read_frame};
+pub use note::Note;
 pub use perf::{PerfSample, PerfTables};
 
 /// gator's protocol number. It only grows.

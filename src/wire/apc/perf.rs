@@ -6,6 +6,7 @@ use super::{Attribute, Revision, Visitor};
 use crate::model::Timestamp;
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 
+const RECORD_LOST: u32 = 2;
 const RECORD_SAMPLE: u32 = 9;
 
 /// Bits of `sample_type`.
@@ -42,15 +43,18 @@ pub struct PerfTables {
 
 impl PerfTables {
     /// One id per counter, core and thread: far above what a real capture has.
-    const MOST: usize = 1 << 18;
+    pub const MOST: usize = 1 << 18;
 
-    pub fn add_attribute(&mut self, key: i64, attribute: Attribute) {
+    /// False past the limit on attributes.
+    pub fn add_attribute(&mut self, key: i64, attribute: Attribute) -> bool {
         if self.attributes.is_empty() && attribute.sample_type & sample::IDENTIFIER == 0 {
             self.unidentified = Some(attribute);
         }
-        if self.attributes.len() < Self::MOST {
+        let has_room = self.attributes.len() < Self::MOST;
+        if has_room {
             self.attributes.insert(key, attribute);
         }
+        has_room
     }
 
     /// False past the limit on ids.
@@ -148,6 +152,9 @@ impl<S: Sink> Record<'_, '_, S> {
         self.left = size / 8 - 1;
         if header as u32 == RECORD_SAMPLE {
             self.sample(cpu, tables, visitor)?;
+        } else if header as u32 == RECORD_LOST {
+            self.word_as("id", Value::Unsigned)?;
+            visitor.perf_lost(self.word_as("lost records", Value::Unsigned)?);
         }
         match self.packed {
             true => self.r.skip_packed("other words", self.left as usize),
@@ -163,6 +170,7 @@ impl<S: Sink> Record<'_, '_, S> {
                 let id = self.word_as("identifier", Value::Unsigned)?;
                 // gatord may send a thread's samples before its keys; they cannot be read.
                 let Some(attribute) = tables.key(id).and_then(|key| tables.attributes.get(&key)) else {
+                    visitor.perf_unknown(id);
                     return Ok(());
                 };
                 (Some(id), *attribute)

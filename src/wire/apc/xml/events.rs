@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Available, Tag};
+use super::{Available, Omissions, Tag};
 use crate::model::{Class, CounterInfo, CounterSet, Interpolation};
 
 /// gatord 9.7's file has about a sixth of this.
@@ -18,6 +18,8 @@ pub struct Events {
     /// The category behind each counter set, and the set's title if it shares the category.
     sets: FxHashMap<String, (usize, Option<String>)>,
     count: usize,
+    /// Other than what is wrong with single events, which matters only if a capture has them.
+    pub omissions: Omissions,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -25,16 +27,29 @@ struct Category {
     name: Arc<str>,
     per_cpu: bool,
     sets: Vec<String>,
-    option_sets: Vec<(String, Vec<(u32, String)>)>,
+    option_sets: Vec<(String, Vec<(u64, String)>)>,
     events: Vec<Event>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 struct Event {
-    number: Option<u32>,
-    /// Worked out by a viewer; it never has values.
+    number: Option<u64>,
+    /// A viewer works these out, so they never have values: a metric from private events of gatord's.
     derived: bool,
+    metric: bool,
     info: CounterInfo,
+    unreadable: Vec<String>,
+}
+
+/// What events.xml says of a counter in a capture.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Description<'a> {
+    /// With the attributes that could not be read, in words.
+    Counted(CounterInfo, &'a [String]),
+    /// A viewer works it out from the scheduler's trace.
+    Derived,
+    /// A viewer works it out by a formula that is not in the capture. This is its name.
+    Metric(&'a str),
 }
 
 /// Something that a target can really count.
@@ -42,7 +57,7 @@ struct Event {
 pub struct Offer {
     /// Has a `symbol` if it is a counter of its own, and a `set` if it needs a slot.
     pub info: CounterInfo,
-    pub event: Option<u32>,
+    pub event: Option<u64>,
 }
 
 impl Events {
@@ -53,6 +68,7 @@ impl Events {
 
     pub(super) fn add(&mut self, tag: &Tag<'_>) {
         if self.count >= MOST_EVENTS {
+            self.omissions.limit = Some(MOST_EVENTS);
             return;
         }
         self.count += 1;
@@ -96,13 +112,18 @@ impl Events {
             }
             _ => {}
         }
+        self.omissions.note(tag);
     }
 
-    /// What captured.xml's counter `symbol` counts. `Some(None)` is a counter that never has values.
-    pub fn describe(&self, symbol: &str, event: Option<u32>) -> Option<Option<CounterInfo>> {
+    /// What captured.xml's counter `symbol` counts, if this file says.
+    pub fn describe(&self, symbol: &str, event: Option<u64>) -> Option<Description<'_>> {
         if let Some((category, index)) = self.named.get(symbol) {
             let event = self.categories[*category].events.get(*index)?;
-            return Some((!event.derived).then(|| event.info.clone()));
+            return Some(match event {
+                Event { metric: true, .. } => Description::Metric(&event.info.name),
+                Event { derived: true, .. } => Description::Derived,
+                _ => Description::Counted(event.info.clone(), &event.unreadable),
+            });
         }
         let (category, title) = self.sets.get(set_of(symbol))?;
         let category = &self.categories[*category];
@@ -115,13 +136,14 @@ impl Events {
             CounterInfo { per_core: category.per_cpu, ..CounterInfo::named(Arc::clone(&category.name), name) }
         };
         let info = listed.map_or_else(unlisted, |found| found.in_set(title.as_deref()));
-        Some(Some(CounterInfo { symbol: Some(symbol.into()), ..info }))
+        let unreadable = listed.map_or(&[][..], |found| &found.unreadable);
+        Some(Description::Counted(CounterInfo { symbol: Some(symbol.into()), ..info }, unreadable))
     }
 
     /// Every event that has values and that the target has a counter or a slot for.
     pub fn offers<'a>(&'a self, available: &'a Available) -> impl Iterator<Item = Offer> + 'a {
         self.categories.iter().flat_map(move |category| {
-            let events = || category.events.iter().filter(|event| !event.derived);
+            let events = || category.events.iter().filter(|event| !event.derived && !event.metric);
             let has = |symbol: &String| available.names.contains(symbol);
             let fixed = events().filter(move |event| event.info.symbol.as_ref().is_some_and(has));
             let fixed = fixed.map(|event| Offer { info: event.info.clone(), event: event.number });
@@ -149,32 +171,47 @@ impl Event {
             (Some(title), Some(name)) if title != name => format!("{title}: {name}"),
             (title, name) => title.or(name).or(tag.text("counter")).unwrap_or_default(),
         };
-        let class = match tag.get("class") {
-            Some("absolute" | "constant") => Class::Absolute,
-            Some("activity") => Class::Activity,
-            _ => Class::Delta,
-        };
-        let factor = |name| tag.get(name)?.trim().parse().ok().filter(|factor: &f64| factor.is_normal());
+        let class = tag.parsed("class", |class| match class {
+            "delta" | "incident" => Some(Class::Delta),
+            "absolute" | "constant" => Some(Class::Absolute),
+            "activity" => Some(Class::Activity),
+            _ => None,
+        });
+        // A level claims nothing that may be untrue.
+        let class = class.map_or(Class::Delta, |class| class.unwrap_or(Class::Absolute));
+
+        let factor =
+            |name| tag.parsed(name, |text| text.parse().ok().filter(|factor: &f64| factor.is_normal()));
         // The old `modifier` divides: 5.19 says 10000 where later files say multiplier 0.0001.
-        let multiplier = factor("multiplier").or(factor("modifier").map(f64::recip)).unwrap_or(1.0);
+        let scale = factor("multiplier").or_else(|| Some(factor("modifier")?.map(f64::recip)));
+        let (multiplier, units) = match scale {
+            // An activity's multiplier scales a viewer's percentages, not the state on the wire.
+            _ if class == Class::Activity => (1.0, tag.text("units")),
+            None => (1.0, tag.text("units")),
+            Some(Some(multiplier)) => (multiplier, tag.text("units")),
+            // Without their multiplier, the values are not in those units.
+            Some(None) => (1.0, None),
+        };
+
         Self {
             number: tag.number("event"),
             derived: tag.flag("derived").unwrap_or(false),
+            metric: tag.flag("metric").unwrap_or(false),
             info: CounterInfo {
                 description: tag.text("description").unwrap_or_default(),
-                units: tag.text("units"),
+                units,
                 class,
                 interpolation: Interpolation::Step,
-                // An activity's multiplier scales a viewer's percentages, not the state on the wire.
-                multiplier: if class == Class::Activity { 1.0 } else { multiplier },
+                multiplier,
                 symbol: tag.text("counter"),
                 per_core: tag.flag("per_cpu").unwrap_or(category.per_cpu),
                 ..CounterInfo::named(Arc::clone(&category.name), name)
             },
+            unreadable: tag.unreadable.take(),
         }
     }
 
-    fn with_option(&self, (delta, option): &(u32, String)) -> Self {
+    fn with_option(&self, (delta, option): &(u64, String)) -> Self {
         let mut event = self.clone();
         event.number = self.number.map(|number| number.wrapping_add(*delta));
         event.info.name = format!("{} ({option})", self.info.name);

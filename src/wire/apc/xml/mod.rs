@@ -4,21 +4,41 @@ mod events;
 mod session;
 pub mod write;
 
-pub use events::{Events, Offer};
+pub use events::{Description, Events, Offer};
 pub use session::{Available, Captured, Choice, Rate, Session};
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 
 use quick_xml::events::{BytesStart, Event};
 
 use crate::model::text::clean;
 use crate::model::units;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("line {line}: {why}")]
 pub struct XmlError {
     pub line: usize,
     why: String,
+}
+
+/// What was left out of a document that is well formed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Omissions {
+    /// Each attribute whose value makes no sense, in words.
+    pub unreadable: Vec<String>,
+    /// The limit on its entries, if it has more.
+    pub limit: Option<usize>,
+}
+
+impl Omissions {
+    /// More than would be shown.
+    const MOST: usize = 64;
+
+    fn note(&mut self, tag: &Tag<'_>) {
+        self.unreadable.extend(tag.unreadable.take());
+        self.unreadable.truncate(Self::MOST);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,7 +65,10 @@ impl Document {
             Some(Self::Configurations(choices)) => choices.extend(Choice::from_tag(&tag)),
             Some(_) => {}
         });
-        (document.unwrap_or(Self::Other), result)
+        match (document, result) {
+            (None, Ok(())) => (Self::Other, Err(XmlError { line: 1, why: "it has no element".into() })),
+            (document, result) => (document.unwrap_or(Self::Other), result),
+        }
     }
 
     fn from_root(root: &Tag<'_>) -> Self {
@@ -74,29 +97,53 @@ pub(super) fn outline(bytes: &[u8]) -> Option<String> {
     root
 }
 
-/// The start of an element.
+/// The start of an element. Letter case means nothing in its names and keywords.
 struct Tag<'a> {
+    /// In lower case.
     name: &'a str,
     /// 0 for the root.
     depth: usize,
     attributes: Vec<(&'a str, Cow<'a, str>)>,
+    /// The attributes that were asked for and could not be read, in words.
+    unreadable: RefCell<Vec<String>>,
 }
 
 impl Tag<'_> {
     fn get(&self, name: &str) -> Option<&str> {
-        self.attributes.iter().find(|(key, _)| *key == name).map(|(_, value)| value.as_ref())
+        self.attributes
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.as_ref())
     }
 
     fn text(&self, name: &str) -> Option<String> {
         self.get(name).filter(|value| !value.is_empty()).map(|value| clean(value.as_bytes()))
     }
 
+    fn is(&self, name: &str, keyword: &str) -> bool {
+        self.get(name).is_some_and(|value| value.trim().eq_ignore_ascii_case(keyword))
+    }
+
+    /// Absent if the attribute is absent or blank, and `Some(None)` if `parse` cannot read it.
+    fn parsed<T>(&self, name: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<Option<T>> {
+        let value = self.get(name).map(str::trim).filter(|value| !value.is_empty())?;
+        let parsed = parse(&value.to_ascii_lowercase());
+        if parsed.is_none() {
+            self.unreadable.borrow_mut().push(format!("{name}=\"{}\"", clean(value.as_bytes())));
+        }
+        Some(parsed)
+    }
+
     fn number<T: TryFrom<u64>>(&self, name: &str) -> Option<T> {
-        units::parse_number(self.get(name)?.trim())?.try_into().ok()
+        self.parsed(name, |value| units::parse_number(value)?.try_into().ok())?
     }
 
     fn flag(&self, name: &str) -> Option<bool> {
-        self.get(name).map(|value| ["yes", "true"].iter().any(|on| value.eq_ignore_ascii_case(on)))
+        self.parsed(name, |value| match value {
+            "yes" | "true" | "1" => Some(true),
+            "no" | "false" | "0" => Some(false),
+            _ => None,
+        })?
     }
 }
 
@@ -111,7 +158,8 @@ fn walk(bytes: &[u8], mut visit: impl FnMut(Tag<'_>)) -> Result<(), XmlError> {
             Ok((attribute.key.0, attribute.normalized_value(quick_xml::XmlVersion::Implicit1_0)?))
         });
         let attributes = pairs.collect::<quick_xml::Result<_>>()?;
-        visit(Tag { name: start.name().0, depth, attributes });
+        let name = &start.name().0.to_ascii_lowercase();
+        visit(Tag { name, depth, attributes, unreadable: RefCell::default() });
         Ok(())
     };
     let why = loop {

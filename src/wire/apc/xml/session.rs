@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Tag;
 use super::events::set_of;
+use super::{Omissions, Tag};
 use crate::model::units;
 use crate::wire::apc::Revision;
 
@@ -20,6 +20,7 @@ pub struct Available {
     pub slots: FxHashMap<String, Vec<String>>,
     /// More than one counter may sample by event count.
     pub many_counted: bool,
+    pub omissions: Omissions,
 }
 
 impl Available {
@@ -29,7 +30,9 @@ impl Available {
 
     pub(super) fn add(&mut self, tag: &Tag<'_>) {
         let Some(name) = tag.text("name").filter(|_| tag.name == "counter") else { return };
-        if self.names.len() < MOST_COUNTERS && self.names.insert(name.clone()) && set_of(&name) != name {
+        if self.names.len() >= MOST_COUNTERS {
+            self.omissions.limit = Some(MOST_COUNTERS);
+        } else if self.names.insert(name.clone()) && set_of(&name) != name {
             let slots = self.slots.entry(set_of(&name).into()).or_default();
             let place = slots.partition_point(|slot| (slot.len(), slot) < (name.len(), &name));
             slots.insert(place, name);
@@ -41,7 +44,7 @@ impl Available {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Choice {
     pub symbol: String,
-    pub event: Option<u32>,
+    pub event: Option<u64>,
     /// Take a sample every so many events.
     pub count: Option<u64>,
 }
@@ -98,7 +101,7 @@ pub struct Session {
 impl Session {
     pub(super) fn from_root(root: &Tag<'_>) -> Self {
         Self {
-            rate: Rate::ALL.into_iter().find(|rate| root.get("sample_rate") == Some(rate.name())),
+            rate: Rate::ALL.into_iter().find(|rate| root.is("sample_rate", rate.name())),
             asked: root.get("asked_period").and_then(|period| units::parse_time(period).ok()),
         }
     }
@@ -116,12 +119,15 @@ pub struct Captured {
     pub counters: Vec<(i64, Choice)>,
     /// Keys of values that are sent once, with their names.
     pub constants: Vec<(i64, String)>,
+    pub omissions: Omissions,
 }
 
 impl Captured {
     pub(super) fn from_root(root: &Tag<'_>) -> Self {
         let revision = root.number("protocol").map(Revision);
-        Self { revision, perf: root.get("type") == Some("Perf"), ..Self::default() }
+        let mut captured = Self { revision, perf: root.is("type", "Perf"), ..Self::default() };
+        captured.omissions.note(root);
+        captured
     }
 
     pub(super) fn add(&mut self, tag: &Tag<'_>) {
@@ -132,14 +138,16 @@ impl Captured {
                 self.cores = tag.number("cores");
                 self.hertz = tag.number("sample_rate").unwrap_or(0);
             }
-            ("counter", Some(key)) if has_room && tag.get("class") == Some("constant") => {
+            ("counter", Some(_)) if !has_room => self.omissions.limit = Some(MOST_COUNTERS),
+            ("counter", Some(key)) if tag.is("class", "constant") => {
                 let name = [tag.text("title"), tag.text("name")].into_iter().flatten();
                 self.constants.push((key, name.collect::<Vec<_>>().join(": ")));
             }
-            ("counter", Some(key)) if has_room => {
+            ("counter", Some(key)) => {
                 self.counters.extend(Choice::from_tag(tag).map(|choice| (key, choice)));
             }
             _ => {}
         }
+        self.omissions.note(tag);
     }
 }

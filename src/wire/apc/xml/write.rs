@@ -117,7 +117,7 @@ pub fn captured(captured: &Captured) -> String {
 }
 
 /// Each counter comes with its event number if it belongs to a set. A category ends where the next starts.
-pub fn events<'a>(counters: impl IntoIterator<Item = (&'a CounterInfo, Option<u32>)>) -> String {
+pub fn events<'a>(counters: impl IntoIterator<Item = (&'a CounterInfo, Option<u64>)>) -> String {
     let mut xml = Writer::new();
     xml.start("events", &[]);
     let mut category = None;

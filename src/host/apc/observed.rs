@@ -1,0 +1,126 @@
+//! The time in which perf's counters were counting, which their rates are over.
+//!
+//! perf samples a counter when enough has happened, so its first and last samples say nothing of that.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+
+use crate::host::Facts;
+use crate::model::{Fact, Observation, SeriesId, Spread, Timestamp};
+
+/// An estimate, or one thread's total, can be a sample period late. Over ten, that matters little.
+const PERIODS_IN_A_RATE: u32 = 10;
+/// For a capture that has no sample rate, or does not state it.
+const USUAL_SHORTEST: Duration = Duration::from_millis(10);
+/// How far the capture moves on before each series is told again.
+const STEP_NS: i64 = 100_000_000;
+
+/// One unbroken stretch of a capture.
+pub struct Stretch {
+    /// Absent after a hole or without a summary, until a sample comes.
+    start: Option<Timestamp>,
+    /// The latest time in any frame, and the latest that the series were told.
+    latest: Timestamp,
+    told: Timestamp,
+    /// The series that have had a sample, in order and by their numbers.
+    series: Vec<Member>,
+    is_member: Vec<bool>,
+    shortest: Duration,
+    /// The keys that count nanoseconds.
+    clocks: FxHashSet<i64>,
+}
+
+struct Member {
+    series: SeriesId,
+    start: Timestamp,
+    /// A whole core's clock runs on unsampled while the core sleeps, so it is known only up to its last sample.
+    ends_at_last_sample: bool,
+}
+
+impl Default for Stretch {
+    fn default() -> Self {
+        Self {
+            start: None,
+            latest: Timestamp(i64::MIN),
+            told: Timestamp(i64::MIN),
+            series: Vec::new(),
+            is_member: Vec::new(),
+            shortest: USUAL_SHORTEST,
+            clocks: FxHashSet::default(),
+        }
+    }
+}
+
+impl Stretch {
+    pub fn set_sample_rate(&mut self, hertz: u32) {
+        self.shortest =
+            Duration::from_secs(PERIODS_IN_A_RATE.into()).checked_div(hertz).unwrap_or(USUAL_SHORTEST);
+    }
+
+    pub fn set_clock(&mut self, key: i64, is_clock: bool) {
+        if is_clock {
+            self.clocks.insert(key);
+        } else {
+            self.clocks.remove(&key);
+        }
+    }
+
+    /// A capture starts, with every count at zero.
+    pub fn start(&mut self, time: Timestamp, facts: &mut Facts<'_>) {
+        self.end(facts);
+        self.start = Some(time);
+    }
+
+    #[inline(always)]
+    pub fn reach(&mut self, time: Timestamp) {
+        self.latest = self.latest.max(time);
+    }
+
+    /// To be called before a sample of `series`. One that `is_exact` tells of all since the one before.
+    #[inline(always)]
+    pub fn include(
+        &mut self,
+        series: SeriesId,
+        key: i64,
+        time: Timestamp,
+        is_exact: bool,
+        facts: &mut Facts<'_>,
+    ) {
+        if self.is_member.get(series.index()) != Some(&true) {
+            self.begin(series, key, time, is_exact, facts);
+        }
+    }
+
+    #[cold]
+    fn begin(&mut self, series: SeriesId, key: i64, time: Timestamp, is_exact: bool, facts: &mut Facts<'_>) {
+        self.is_member.resize(self.is_member.len().max(series.index() + 1), false);
+        self.is_member[series.index()] = true;
+
+        let shortest_ns = if is_exact { 0 } else { self.shortest.as_nanos().try_into().unwrap_or(u32::MAX) };
+        let spread = Spread { shortest_ns, is_clock: self.clocks.contains(&key) };
+        // perf can start a little before the summary's origin.
+        let start = time.min(*self.start.get_or_insert(time));
+        self.series.push(Member { series, start, ends_at_last_sample: is_exact && spread.is_clock });
+        facts.tell(Fact::Observed(series, Observation::Began(start, spread)));
+    }
+
+    /// Tells the series how far the capture has come, so that the rate of a quiet one falls.
+    pub fn publish(&mut self, facts: &mut Facts<'_>) {
+        if self.latest.since(self.told) >= STEP_NS {
+            self.told = self.latest;
+            for member in self.series.iter().filter(|member| !member.ends_at_last_sample) {
+                facts.tell(Fact::Observed(member.series, Observation::Reached(self.latest)));
+            }
+        }
+    }
+
+    pub fn end(&mut self, facts: &mut Facts<'_>) {
+        for Member { series, start, ends_at_last_sample } in self.series.drain(..) {
+            let end = if ends_at_last_sample { start } else { self.latest };
+            facts.tell(Fact::Observed(series, Observation::Ended(end)));
+        }
+        self.is_member.clear();
+        (self.start, self.latest, self.told) = (None, Timestamp(i64::MIN), Timestamp(i64::MIN));
+    }
+}

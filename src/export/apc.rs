@@ -1,37 +1,43 @@
 //! Any source's counters as an `.apc` folder, written through the frame ring.
 
+mod frames;
+
 use std::fs::File;
 use std::io::{self, Write};
-use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use self::frames::{Entry, Frames};
 use super::sink::Sink;
 use crate::capture::{DATA_FILE, Draft};
 use crate::engine::{Record, Tap};
-use crate::model::{Arrival, CounterInfo, Sample, TargetId, Timestamp};
+use crate::model::{
+    Class, CounterInfo, Fact, Observation, PacketNo, Protocol, Sample, SeriesId, TargetId, Timestamp,
+};
 use crate::store::{Subject, Target};
-use crate::wire::apc::ring::{Config, Consumer, Destination, Producer, ring};
 use crate::wire::apc::xml::{Captured, Choice, Rate, write};
-use crate::wire::apc::{Block, FrameType, Revision, Summary};
+use crate::wire::apc::{Note, Revision};
 
-const RING: usize = 256 << 10;
 const FIRST_KEY: i32 = 4;
 
 pub(super) struct Folder {
-    data: Sink,
+    frames: Frames,
     /// events.xml, captured.xml and session.xml.
     documents: [File; 3],
-    counters: (Producer, Consumer),
-    block: Block,
-    started: Arrival,
-    /// The first sample's time, which the folder's times count from.
-    origin: Option<Timestamp>,
-    /// Each series' key; 0 until it has a sample.
-    keys: FxHashMap<TargetId, Vec<i32>>,
+    targets: FxHashMap<TargetId, Keyed>,
     next_key: i32,
+    /// Absent until there is a note to write.
+    note_key: Option<i32>,
     finished: Vec<Finished>,
     cores: u32,
+}
+
+/// A target that has had something written.
+struct Keyed {
+    /// Each series' key; 0 until it is first written.
+    keys: Vec<i32>,
+    /// Added to each of its times.
+    shift_ns: i64,
 }
 
 struct Finished {
@@ -41,58 +47,54 @@ struct Finished {
     counters: Vec<(i32, CounterInfo)>,
 }
 
-fn local_ring(frame: FrameType) -> (Producer, Consumer) {
-    let config = Config {
-        size: RING,
-        frame,
-        core: 0,
-        revision: Revision::WRITTEN,
-        destination: Destination::Local,
-        live_rate: Duration::ZERO,
-    };
-    ring(config).expect("the size is a power of two")
-}
-
 impl Folder {
     pub fn new(draft: &Draft) -> io::Result<Self> {
         Ok(Self {
-            data: Sink::new(draft.open(DATA_FILE)?),
+            frames: Frames::new(Sink::new(draft.open(DATA_FILE)?)),
             documents: [draft.open("events.xml")?, draft.open("captured.xml")?, draft.open("session.xml")?],
-            counters: local_ring(FrameType::BLOCK_COUNTER),
-            block: Block::default(),
-            started: Arrival::UNKNOWN,
-            origin: None,
-            keys: FxHashMap::default(),
+            targets: FxHashMap::default(),
             next_key: FIRST_KEY,
+            note_key: None,
             finished: Vec::new(),
             cores: 1,
         })
     }
 
-    /// The origin, with the summary written if this is its first use.
-    fn origin(&mut self, first: Timestamp) -> Timestamp {
-        *self.origin.get_or_insert_with(|| {
-            let attributes = vec![(&b"uname"[..], &b"exported by gatorscope"[..]), (b"nosync", b"")];
-            let summary = Summary {
-                wall_ns: self.started.0 as i64,
-                uptime_ns: first.0,
-                origin_ns: first.0,
-                monotonic_ns: None,
-                attributes,
-            };
-            let (mut producer, mut consumer) = local_ring(FrameType::SUMMARY);
-            producer.push(self.block.clear().summary(&summary));
-            producer.finish();
-            consumer.drain(&mut self.data.bytes);
-            first
-        })
+    /// Takes a target's keys out of the map. If it has none yet, its first value is at `time`.
+    fn take_keys(&mut self, target: &Target, time: Timestamp) -> Keyed {
+        let mut keyed = self.targets.remove(&target.id).unwrap_or_else(|| {
+            // A gator capture's times count from its start already, and stay as they are.
+            let start = if target.protocol == Protocol::Apc { time.min(Timestamp(0)) } else { time };
+            Keyed { keys: Vec::new(), shift_ns: self.frames.admit(start) }
+        });
+        keyed.keys.resize(target.counters.len(), 0);
+        keyed
     }
 
-    /// Makes room by writing out what the ring holds, so nothing is ever dropped.
-    fn drain(&mut self) {
-        self.counters.0.commit(Timestamp(0));
-        self.counters.1.drain(&mut self.data.bytes);
-        self.data.relieve();
+    fn new_key(&mut self) -> i32 {
+        self.next_key += 2;
+        self.next_key - 2
+    }
+
+    #[inline]
+    fn entry_of(&mut self, target: &Target, keyed: &mut Keyed, sample: Sample) -> Entry {
+        let core = target.counters[sample.series.index()].core.unwrap_or(0);
+        let key = &mut keyed.keys[sample.series.index()];
+        if *key == 0 {
+            *key = self.new_key();
+            self.cores = self.cores.max(core.saturating_add(1));
+        }
+        Entry { time: sample.time.plus(keyed.shift_ns), core, key: *key, value: sample.raw }
+    }
+
+    fn write_note(&mut self, target: &Target, series: SeriesId, time: Timestamp, note: Note) {
+        let mut keyed = self.take_keys(target, time);
+        let about = self.entry_of(target, &mut keyed, Sample { series, time, raw: 0 });
+        self.targets.insert(target.id, keyed);
+
+        let key = self.note_key.unwrap_or_else(|| self.new_key());
+        self.note_key = Some(key);
+        self.frames.push(Entry { key, value: note.pack(about.key), ..about });
     }
 
     fn documents(&self) -> [String; 3] {
@@ -110,7 +112,17 @@ impl Folder {
                 (i64::from(*key), CounterInfo { name, category, symbol: Some(symbol(key)), ..info.clone() })
             })
         });
-        let infos: Vec<_> = infos.collect();
+        let mut infos: Vec<_> = infos.collect();
+        if let Some(key) = self.note_key {
+            let notes = CounterInfo {
+                description: "Not a measurement: tells gatorscope which times each rate is over.".into(),
+                class: Class::Absolute,
+                symbol: Some(Note::SYMBOL.into()),
+                ..CounterInfo::named("gatorscope", "gatorscope: Notes")
+            };
+            infos.push((key.into(), notes));
+        }
+
         let captured = Captured {
             revision: Some(Revision::WRITTEN),
             perf: true,
@@ -127,7 +139,7 @@ impl Folder {
                     (*key, Choice { symbol: info.symbol.clone().unwrap_or_default(), ..Choice::default() })
                 })
                 .collect(),
-            constants: Vec::new(),
+            ..Captured::default()
         };
         [
             write::events(infos.iter().map(|(_, info)| (info, None))),
@@ -139,45 +151,39 @@ impl Folder {
 
 impl Tap for Folder {
     fn record(&mut self, record: &Record<'_>) {
-        if !self.started.is_known() {
-            self.started = record.at().unwrap_or_default();
+        if !self.frames.started.is_known() {
+            self.frames.started = record.at().unwrap_or_default();
         }
     }
 
     fn samples(&mut self, target: &Target, samples: &[Sample]) {
-        let mut keys = self.keys.remove(&target.id).unwrap_or_default();
-        keys.resize(target.counters.len(), 0);
-        for moment in samples.chunk_by(|a, b| a.time == b.time) {
-            let origin = self.origin(moment[0].time);
-            self.block.clear().time(Timestamp(moment[0].time.since(origin)));
-            let mut current_core = 0;
-            for sample in moment {
-                let (key, core) = (
-                    &mut keys[sample.series.index()],
-                    target.counters[sample.series.index()].core.unwrap_or(0),
-                );
-                if *key == 0 {
-                    *key = self.next_key;
-                    (self.next_key, self.cores) = (self.next_key + 2, self.cores.max(core.saturating_add(1)));
-                }
-                if std::mem::replace(&mut current_core, core) != core {
-                    self.block.core(core);
-                }
-                self.block.value(*key, sample.raw);
-            }
-            if !self.counters.0.has_room(&self.block) {
-                self.drain();
-            }
-            self.counters.0.push(&self.block);
-            if self.counters.0.check(Timestamp(0)) {
-                self.drain();
-            }
+        let Some(first) = samples.first() else { return };
+        let mut keyed = self.take_keys(target, first.time);
+        for sample in samples {
+            let entry = self.entry_of(target, &mut keyed, *sample);
+            self.frames.push(entry);
         }
-        self.keys.insert(target.id, keys);
+        self.targets.insert(target.id, keyed);
+    }
+
+    fn fact(&mut self, Subject { target, .. }: &Subject, _: Option<PacketNo>, fact: &Fact<'_>) {
+        match *fact {
+            // A series' first value is a backlog without being called one.
+            Fact::Restart(series) if target.stats[series.index()].count > 0 => {
+                self.write_note(target, series, target.stats[series.index()].last.0, Note::Restart);
+            }
+            Fact::Observed(series, Observation::Began(time, spread)) => {
+                self.write_note(target, series, time, Note::Began(spread));
+            }
+            Fact::Observed(series, Observation::Ended(time)) => {
+                self.write_note(target, series, time, Note::Ended)
+            }
+            _ => {}
+        }
     }
 
     fn retire(&mut self, Subject { target, .. }: &Subject) {
-        if let Some(keys) = self.keys.remove(&target.id) {
+        if let Some(Keyed { keys, .. }) = self.targets.remove(&target.id) {
             let sampled = keys.into_iter().zip(target.counters.iter()).filter(|(key, _)| *key != 0);
             let counters = sampled.map(|(key, counter)| (key, (*counter.info).clone())).collect();
             self.finished.push(Finished { id: target.id, name: target.name().into(), counters });
@@ -185,19 +191,14 @@ impl Tap for Folder {
     }
 
     fn is_done(&self) -> bool {
-        self.data.has_failed()
+        self.frames.has_failed()
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        self.origin(Timestamp(0));
-        self.drain();
-        if self.counters.0.dropped() > 0 {
-            return Err(io::Error::other("a block of samples is larger than the frame ring"));
+        self.frames.finish()?;
+        for (xml, file) in self.documents().iter().zip(&mut self.documents) {
+            file.write_all(xml.as_bytes())?;
         }
-        self.data.finish()?;
-        self.documents()
-            .iter()
-            .zip(&mut self.documents)
-            .try_for_each(|(xml, file)| file.write_all(xml.as_bytes()))
+        Ok(())
     }
 }

@@ -83,19 +83,19 @@ fn real_streams_give_their_expected_values() {
     }
 }
 
-fn greeting(pid: u32, tid: u32) -> Vec<u8> {
+pub fn greeting(pid: u32, tid: u32) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode::greeting(&mut bytes, Greeting { version: 5, tid, pid, global_keys: false });
     bytes
 }
 
-fn value(millis: i64, core: i64, value: i64) -> Vec<u8> {
+pub fn value(millis: i64, core: i64, value: i64) -> Vec<u8> {
     let mut bytes = Vec::new();
     encode::value(&mut bytes, Timestamp(millis * 1_000_000), core, 160, value);
     bytes
 }
 
-fn definition(name: &str) -> Vec<u8> {
+pub fn definition(name: &str) -> Vec<u8> {
     let mut bytes = Vec::new();
     let (title, name) = (b"Test", name.as_bytes());
     encode::definition(
@@ -203,4 +203,23 @@ fn long_names_give_way_to_whole_values_at_80_columns() {
         HISTORY,
     );
     Console::new(&engine.into_shared(), 80, 24).shows("284    283/s");
+}
+
+#[test]
+fn each_undefined_key_and_each_limit_is_named() {
+    let mut stream = greeting(1, 1);
+    for key in [99, 77] {
+        encode::value(&mut stream, Timestamp(0), 0, key, 1);
+    }
+    for number in 0..4097 {
+        // A view's name, and then the start of a job in it.
+        packed::envelope(&mut stream, 0x0d, |body| packed::encode(body, number));
+        packed::envelope(&mut stream, 0x0e, |body| packed::encode_all(body, [number, 0, 0, 0, 0, 0, 0, 0]));
+    }
+    let engine = receive(Channel::Annotate, [&stream[..]], HISTORY);
+    let found = &only(&engine).target.findings;
+    assert_eq!(found.len(), 4, "{found:?}");
+    for (finding, words) in found.iter().zip(["track names", "unfinished jobs", "key 99", "key 77"]) {
+        assert!(finding.message.contains(words), "{finding:?}");
+    }
 }

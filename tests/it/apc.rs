@@ -1,5 +1,11 @@
 //! Real gatord captures. They hold gator's XML, so they are not in this repository.
 
+mod documents;
+mod frames;
+mod joined;
+mod large;
+mod rates;
+
 use std::collections::BTreeMap;
 
 use gatorscope::wire::apc::{Block, FrameType, Summary};
@@ -155,7 +161,10 @@ fn a_damaged_folder_opens_as_far_as_it_is_whole() {
     let mut converted = data.clone();
     converted[memchr::memmem::find(&data, b"1\n2\r\n3").unwrap() + 3] = b'\n';
     assert_eq!(open("0000000000", converted), ("malformed".into(), 16));
-    assert_eq!(open("events.xml", file("events.xml")[..1500].to_vec()), ("malformed".into(), 16));
+    assert_eq!(
+        open("events.xml", file("events.xml")[..1500].to_vec()),
+        ("malformed unknown-counter unknown-counter".into(), 16)
+    );
     let windows =
         format!("\u{feff}{}", String::from_utf8(file("captured.xml")).unwrap().replace('\n', "\r\n"));
     assert_eq!(open("captured.xml", windows.into_bytes()), (String::new(), 16));
@@ -168,7 +177,13 @@ fn captures_survive_our_own_folders_and_recordings() {
         let (scratch, before) = (Scratch::new(), report(&[shared(&name)]));
         for out in ["out.apc", "out.pcapng"].map(|out| scratch.path(out)) {
             succeed(&["export", &shared(&name), "-o", &out]);
-            assert_eq!(crate::exports::values(&report(&[out])), crate::exports::values(&before), "{name}");
+            let (is_folder, after) = (out.ends_with(".apc"), report(&[out]));
+            assert_eq!(crate::exports::values(&after), crate::exports::values(&before), "{name}");
+            assert_eq!(rates::rates_and_times(&after), rates::rates_and_times(&before), "{name}");
+            assert!(
+                !is_folder || rates::sampled(&after).all(|row| row["first"][0].as_i64() >= Some(0)),
+                "{name}"
+            );
         }
         exercise::inspect(load(&[shared(&name)], HISTORY));
     }

@@ -268,3 +268,25 @@ fn unpicking_everything_stops_and_leaves_nothing_picked() {
     let mut console = Console::new(&rig.engine, 120, 30);
     console.press("/VP_0_cnt0\r").shows("[=]").press(" ").shows("[-]").press("\r").shows("[ ]").lacks("[+]");
 }
+
+#[test]
+fn different_faults_of_one_kind_are_all_told() {
+    let (rig, conn) = asking("");
+    rig.feed(
+        conn,
+        &Message::Counters([b"a", b"a", b"b", b"b"].map(|name| Offer { name, cores: -1 }).into()).encode(),
+    );
+    for reply in [Message::Ack, Message::Error(b"one"), Message::Error(b"two"), Message::Error(b"two")] {
+        rig.feed(conn, &reply.encode());
+    }
+    assert_eq!(rig.findings(), ["malformed", "malformed", "malformed", "peer-error", "peer-error"]);
+}
+
+#[test]
+fn plain_mode_ends_if_its_selection_matches_nothing() {
+    let name = unique_name();
+    let _driver = Piped::start(&["target", "--driver", "-n", &name]);
+    assert!(
+        fail(&["driver", "-n", &name, "--select", "nonesuch"], 1).contains("no counter matches \"nonesuch\"")
+    );
+}

@@ -1,13 +1,15 @@
-//! The emulated Arm NN target behaves as the real one does.
+//! The emulated Arm NN target behaves as the real one does, and no emulated target harms its host.
 
+use std::io::{Read, Write};
 use std::time::Duration;
 
 use gatorscope::model::{CounterId, Selection, Timestamp};
+use gatorscope::net::{Address, AnnotateSockets};
 use gatorscope::target::armnn::{Emulator, Options, Registry, SelectionHolder, State};
 use gatorscope::wire::Framing;
 use gatorscope::wire::armnn::{Layout, Version};
 
-use crate::support::{dumps, packets, read};
+use crate::support::{Piped, dumps, packets, read, unique_name};
 
 fn connected() -> Emulator {
     let mut emulator = Options { counters: 5, ..Options::default() }.emulator(Vec::new());
@@ -100,4 +102,42 @@ fn odd_selections_get_the_echoes_that_arm_nn_gave() {
         of_layout(&emulator.take(), Layout::PeriodicSelection),
         of_layout(&real, Layout::PeriodicSelection)
     );
+}
+
+#[test]
+fn a_target_reads_the_hosts_requests_before_it_closes() {
+    for kind in ["--flood 50000", "--flood 500 --timeline", "--inferences 2"] {
+        let name = unique_name();
+        let listener = Address::Padded(name.clone()).listen().unwrap();
+        let target =
+            Piped::start(&["target", "-n", &name].into_iter().chain(kind.split(' ')).collect::<Vec<_>>());
+        let (mut socket, _) = listener.accept().unwrap();
+        socket.write_all(&packets::encoder().bare(Layout::Ack).take()).unwrap();
+
+        // One request once the handshake is over, and one when the target has sent everything.
+        let request = packets::encoder().bare(Layout::DeactivateTimeline).take();
+        socket.read_exact(&mut [0; 600]).unwrap();
+        socket.write_all(&request).unwrap();
+        socket.read_to_end(&mut Vec::new()).expect(kind);
+        socket.write_all(&request).expect(kind);
+        drop(socket);
+        assert!(target.finish().status.success());
+    }
+}
+
+#[test]
+fn an_annotate_flood_reads_its_wake_up_before_it_closes() {
+    let name = unique_name();
+    let sockets = AnnotateSockets::named(&name);
+    let listeners = [&sockets.parent, &sockets.data].map(|address| address.listen().unwrap());
+    let target = Piped::start(&["target", "--annotate", "-n", &name, "--flood", "100000"]);
+    let [mut parent, mut data] = listeners.map(|listener| listener.accept().unwrap().0);
+    for socket in [&mut parent, &mut data] {
+        socket.write_all(&[0]).unwrap();
+    }
+
+    data.read_to_end(&mut Vec::new()).unwrap();
+    drop(data);
+    assert!(target.finish().status.success());
+    assert_eq!(parent.read(&mut [0]).unwrap(), 0, "it is closed, not reset");
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use gatorscope::engine::Live;
 use gatorscope::host::{Action, Progress};
-use gatorscope::model::{Channel, Command, Connection, RawPacket, Refusal};
+use gatorscope::model::{Channel, Command, ConnId, Connection, RawPacket, Refusal};
 use gatorscope::net::Address;
 use gatorscope::script::{Step, parse_patterns};
 use gatorscope::target::gatord::{self, Configuration};
 use gatorscope::wire::apc::live;
-use gatorscope::wire::apc::xml::{Document, Rate};
+use gatorscope::wire::apc::xml::{Document, Rate, write};
 use gatorscope::wire::{Framing, Piece, Splitter};
 
 use crate::support::*;
@@ -85,6 +85,90 @@ fn a_port_that_is_closed_or_is_something_else_is_an_error() {
 #[test]
 fn the_demo_is_sampled_from_the_start() {
     Terminal::start(&["connect", "--demo"]).shows("emulated board").shows("receiving");
+}
+
+#[test]
+fn plain_mode_ends_if_a_selection_is_refused_and_puts_the_configuration_back() {
+    let ((address, configuration), scratch) = (emulated(), Scratch::new());
+    let original = configuration.lock().clone();
+    let script = scratch.write("script", "SET 10ms *memory\nSET 10ms nonesuch\nWAIT 1000s\n");
+    let cases = [
+        (["--select", "nonesuch"], "no counter matches \"nonesuch\""),
+        (["--select", "all"], "allows 2 counters at once"),
+        (["-f", &script], "no counter matches \"nonesuch\""),
+    ];
+    for ([option, value], words) in cases {
+        assert!(fail(&["connect", &address, "--plain", option, value], 1).contains(words));
+        assert_eq!(*configuration.lock(), original);
+    }
+}
+
+#[test]
+fn the_console_stays_if_its_selection_is_refused() {
+    let (address, _) = emulated();
+    let mut terminal = Terminal::run(&[BINARY, "connect", &address, "--select", "nonesuch"], 120, 30);
+    assert_eq!(
+        terminal.shows("Process: Page faults").press("5").shows("no counter matches").press("q").exit_code(),
+        0
+    );
+}
+
+/// A host that has asked a gatord of this protocol for its counters, and has had these events for an answer.
+fn surveyed(protocol: u32, events: &str, select: &str) -> Rig {
+    let names: Vec<_> = (0..300).map(|nth| format!("c{nth}x")).collect();
+    let counters = write::available(names.iter().map(String::as_str));
+    let mut rig = dialled(select);
+    let conn = rig.open(Channel::Gatord);
+    rig.feed(conn, format!("GATOR {protocol}\n").as_bytes());
+    for document in [ORIGINAL, counters.as_bytes(), events.as_bytes()] {
+        rig.feed(conn, &live::message(live::XML, document));
+    }
+    rig.hang_up(conn);
+    rig
+}
+
+fn refusal_in(rig: &Rig) -> Option<String> {
+    match rig.engine.lock().progress() {
+        Progress::Failed(why) => Some(why),
+        _ => None,
+    }
+}
+
+#[test]
+fn a_gatord_with_no_events_does_not_leave_a_selection_waiting() {
+    let rig = surveyed(950, "", "all");
+    assert!(refusal_in(&rig).unwrap().contains("no counter matches"));
+    assert_eq!(rig.findings(), ["malformed"]);
+}
+
+#[test]
+fn as_many_counters_can_be_picked_as_each_gatord_takes() {
+    for (protocol, most) in [(640, 50), (650, 100), (910, 100), (930, 256), (950, 256)] {
+        let refusal = |count| {
+            let events: String = (0..count).map(|nth| format!("<event counter='c{nth}x'/>")).collect();
+            refusal_in(&surveyed(protocol, &format!("<events><category>{events}</category></events>"), "all"))
+        };
+        assert_eq!(refusal(most), None, "{protocol}");
+        assert!(refusal(most + 1).unwrap().contains(&format!("at most {most}")), "{protocol}");
+    }
+}
+
+#[test]
+fn a_metric_is_not_offered() {
+    let events =
+        "<events><category><event counter='c0x' metric='yes'/><event counter='c1x'/></category></events>";
+    let labels: Vec<_> = surveyed(950, events, "all").target().counters.iter().map(|c| c.label()).collect();
+    assert_eq!(labels, ["c1x"]);
+}
+
+#[test]
+fn refusals_of_one_length_are_both_told() {
+    let replies =
+        [b"GATOR 950\n".to_vec(), live::message(live::NAK, b"one"), live::message(live::NAK, b"two")];
+    assert_eq!(
+        findings(only(&receive(Channel::Gatord, [&replies.concat()[..]], HISTORY))),
+        ["peer-error"; 2]
+    );
 }
 
 fn messages(name: &str) -> Vec<Vec<u8>> {
@@ -194,7 +278,7 @@ fn a_dropped_counter_and_a_lost_connection_are_told() {
     let mut rig = dialled("Linux_net_rx,Linux_block_rq_rd");
     serve(&mut rig, "live-9.7.2-app");
     assert!(rig.target().findings[0].message.contains("gatord left out \"Disk I/O: Total Read\""));
-    rig.hang_up(gatorscope::model::ConnId(2));
+    rig.hang_up(ConnId(2));
     Console::new(&rig.engine, 200, 40).shows("the connection to gatord was lost. To try again").press("\r");
     assert_eq!(serve(&mut rig, "live-9.7.2-app").len(), 2);
 }

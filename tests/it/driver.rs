@@ -241,7 +241,7 @@ fn the_real_binary_finds_a_late_driver_and_its_restart_and_records_both() {
 
 #[test]
 fn the_demo_is_sampled_from_the_start() {
-    Terminal::start(&["driver", "--demo"]).shows("receiving").press("2").shows("ARM_Mali-4xx_VP_0_cnt0");
+    Terminal::start(&["driver", "--demo"]).shows("receiving").press("2").shows(" · mean ");
 }
 
 #[test]
@@ -267,6 +267,7 @@ fn unpicking_everything_stops_and_leaves_nothing_picked() {
     start(&rig, conn);
     let mut console = Console::new(&rig.engine, 120, 30);
     console.press("/VP_0_cnt0\r").shows("[=]").press(" ").shows("[-]").press("\r").shows("[ ]").lacks("[+]");
+    assert_eq!(rig.actions(), [Action::Close(conn), DIAL]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The emulated Arm NN target behaves as the real one does, and no emulated target harms its host.
 
 use std::io::{Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use gatorscope::model::{CounterId, Selection, Timestamp};
@@ -59,19 +60,27 @@ fn handlers_differ_by_family_and_by_version() {
 #[test]
 fn a_selection_is_never_seen_half_set() {
     let holder = SelectionHolder::default();
-    std::thread::scope(|threads| {
-        for writer in 1..4 {
-            let holder = holder.clone();
-            threads.spawn(move || {
-                (0..2000).for_each(|_| {
-                    holder.set(Selection::new(Duration::from_secs(writer), [CounterId(writer as i64).into()]))
-                })
-            });
+    let is_reading = AtomicBool::new(true);
+    let torn = std::thread::scope(|threads| {
+        threads.spawn(|| {
+            for number in (1..).take_while(|_| is_reading.load(Ordering::Relaxed)) {
+                holder.set(Selection::new(Duration::from_secs(number), [CounterId(number as i64).into()]));
+            }
+        });
+
+        // Counting changes, not reads, makes sure that the writer is at work meanwhile.
+        let (mut changes, mut torn, mut last) = (0, 0, holder.get());
+        while changes < 200 {
+            let selection = holder.get();
+            changes += u32::from(selection != last);
+            torn +=
+                u32::from(selection.ids().map(|id| id.0).sum::<i64>() != selection.period.as_secs() as i64);
+            last = selection;
         }
-        for selection in std::iter::repeat_with(|| holder.get()).take(5000) {
-            assert_eq!(selection.ids().map(|id| id.0).sum::<i64>(), selection.period.as_secs() as i64);
-        }
+        is_reading.store(false, Ordering::Relaxed);
+        torn
     });
+    assert_eq!(torn, 0);
 }
 
 #[test]

@@ -46,6 +46,9 @@ fn a_choice_is_applied_charted_changed_and_put_back() {
         .press("/resident\r \r")
         .shows("[x]  0 Process: Resident memory")
         .press("2")
+        // Only charts have these; the names are on the screen already.
+        .shows(" · mean ")
+        .shows(" · min ")
         .shows("Process: Context switches")
         .shows("Process: Resident memory");
     assert_eq!(terminal.press("q").exit_code(), 0);
@@ -77,7 +80,9 @@ fn a_port_that_is_closed_or_is_something_else_is_an_error() {
     let client = Piped::start(&["connect", &address]);
     let (mut socket, _) = listener.accept().unwrap();
     socket.write_all(b"SSH-2.0-OpenSSH\r\n").unwrap();
-    assert!(client.finish().errors.contains("not gatord's protocol: \"SSH-2.0"));
+    let finished = client.finish();
+    assert!(finished.errors.contains("not gatord's protocol: \"SSH-2.0"));
+    assert_eq!(finished.status.code(), Some(1));
     listener.shutdown(std::net::Shutdown::Both).unwrap();
     assert!(fail(&["connect", &address], 1).contains("Connection refused"));
 }

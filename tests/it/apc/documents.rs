@@ -96,6 +96,12 @@ fn an_unknown_class_is_a_finding_and_gives_no_total() {
 }
 
 #[test]
+fn the_old_modifier_divides() {
+    let ours = open(EVENTS.replace("multiplier", "modifier"), CAPTURED);
+    assert_eq!(reading(&ours), json!(["absolute", "B", 1024.0, null]));
+}
+
+#[test]
 fn perf_data_is_not_skipped_in_silence() {
     let ours = open(EVENTS, CAPTURED.replace("type=\"Perf\"", ""));
     assert!(matches!(messages(&ours)[..], [said] if said.starts_with("perf data is skipped")), "{ours}");

@@ -107,20 +107,16 @@ fn neither_the_time_nor_the_events_of_a_hole_are_in_a_rate() {
     assert_eq!(only(&unfinished(parts)).target.stats[0].mean_rate(), Some(2000.0));
 }
 
-/// Two threads take turns on a core for this long, and their samples come close together.
+/// Three threads take turns on a core for this long, and their samples come close together.
 fn busy_core(millis: i64) -> Vec<Vec<u8>> {
-    let turns = |start: i64| {
-        samples(
-            (start..start + 500).flat_map(|turn| [(1, 2000 * turn + 1840, MS), (2, 2000 * turn + 2000, MS)]),
-        )
-    };
-    let frames = (0..millis / 2).step_by(500).map(turns);
+    let turn = |turn: i64| [1, 2, 3].map(|tid| (tid, 3000 * turn + 2520 + 160 * tid, MS));
+    let frames = (0..millis / 3).step_by(500).map(|start| samples((start..start + 500).flat_map(turn)));
     [summary(), attrs(CLOCK, WITH_PERIOD)].into_iter().chain(frames).collect()
 }
 
 #[test]
 fn a_cores_clock_never_charts_faster_than_time() {
-    let engine = read_frames(&busy_core(1000));
+    let engine = read_frames(&busy_core(1500));
     let columns = chart(&engine, SeriesId(0), 100);
     assert_eq!((peak(&columns), only(&engine).target.stats[0].mean_rate()), (1e9, Some(1e9)));
     assert!(mean(&columns) > 0.99e9);
@@ -137,7 +133,7 @@ fn a_whole_cores_clock_is_not_taken_to_stop_at_its_last_sample() {
 
 #[test]
 fn a_cores_clock_never_charts_faster_than_time_in_a_large_file() {
-    let mut frames = busy_core(20_000);
+    let mut frames = busy_core(21_000);
     frames.splice(2..2, vec![frame(FrameType(7), &vec![0; 12 << 20]); 3]);
     let engine = receive(Channel::ApcData, frames.iter().map(Vec::as_slice), HISTORY);
     let columns = chart(&engine, SeriesId(0), 100);

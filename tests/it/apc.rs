@@ -130,11 +130,10 @@ fn a_data_file_alone_has_keys_for_names_and_the_same_values() {
             .as_array_mut()
             .unwrap()
             .retain(|row| wanted.contains_key(&row["id"].as_i64().unwrap()));
-        assert_eq!(
-            (totals(&found, &wanted), &finding_kinds(&ours)[..2]),
-            (wanted.clone(), &["missing"; 2][..]),
-            "{name}"
-        );
+        // Only captured.xml names a driver's keys.
+        let mut kinds = finding_kinds(&ours);
+        kinds.retain(|kind| *kind != "unknown-counter");
+        assert_eq!((totals(&found, &wanted), &kinds[..]), (wanted.clone(), &["missing"; 2][..]), "{name}");
         assert_eq!(counter(&ours, &format!("key {}", wanted.keys().next().unwrap()))["category"], "Unnamed");
     }
 }

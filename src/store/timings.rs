@@ -55,19 +55,21 @@ impl Timings {
     pub fn summary(&self) -> Timing {
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
-        let quantile = |share: f64| match &self.histogram {
-            Some(all) => all.median_equivalent(all.value_at_quantile(share)).min(self.worst),
-            None => sorted
-                .get(((share * sorted.len() as f64).ceil() as usize).wrapping_sub(1))
-                .copied()
-                .unwrap_or(0),
+        // From 1, shortest first.
+        let ranked = |rank: u64| match &self.histogram {
+            Some(all) => {
+                let share = (rank as f64 - 0.5) / self.runs as f64;
+                all.median_equivalent(all.value_at_quantile(share)).min(self.worst)
+            }
+            None => sorted.get((rank as usize).wrapping_sub(1)).copied().unwrap_or(0),
         };
+
         Timing {
             runs: self.runs,
             total_ns: self.total,
             mean_ns: self.total.checked_div(self.runs).unwrap_or(0),
-            median_ns: quantile(0.5),
-            p99_ns: quantile(0.99),
+            median_ns: ranked(self.runs.div_ceil(2)).midpoint(ranked(self.runs / 2 + 1)),
+            p99_ns: ranked(self.runs - self.runs / 100),
             worst_ns: self.worst,
         }
     }
@@ -78,4 +80,32 @@ fn record(histogram: &mut Histogram<u32>, nanos: u64) {
     /// About three days. It bounds how far the histogram grows.
     const LONGEST: u64 = 1 << 48;
     histogram.record(nanos.min(LONGEST)).expect("the histogram resizes itself up to 2^62");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn summary(durations: impl IntoIterator<Item = u64>) -> Timing {
+        let mut timings = Timings::default();
+        for nanos in durations {
+            timings.add(nanos);
+        }
+        timings.summary()
+    }
+
+    #[test]
+    fn the_median_of_an_even_count_is_between_the_middle_two() {
+        let medians = [&[][..], &[7], &[30, 10], &[1, 50, 2], &[40, 10, 900, 20]]
+            .map(|all| summary(all.to_vec()).median_ns);
+        assert_eq!(medians, [0, 7, 20, 2, 30]);
+
+        let beyond_exact = summary([1000, 3000].repeat(EXACT));
+        assert!(beyond_exact.median_ns.abs_diff(2000) <= 20, "{beyond_exact:?}");
+    }
+
+    #[test]
+    fn the_99th_percentile_is_the_nearest_rank() {
+        assert_eq!([1, 99, 100, 101, 200].map(|runs| summary(1..=runs).p99_ns), [1, 99, 99, 100, 198]);
+    }
 }

@@ -56,9 +56,9 @@ fn the_first_recording_format_still_opens() {
     /// Later releases may add fields.
     fn has(ours: &Value, then: &Value) -> bool {
         match then {
-            Value::Object(fields) => {
-                fields.iter().all(|(name, value)| name == "message" || has(&ours[name], value))
-            }
+            Value::Object(fields) => fields
+                .iter()
+                .all(|(name, value)| name == "message" || name == "median_ns" || has(&ours[name], value)),
             Value::Array(all) => {
                 all.len() == items(ours).len()
                     && all.iter().zip(items(ours)).all(|(then, ours)| has(ours, then))

@@ -1,7 +1,7 @@
 //! The one-line editor in the footer: what is being asked, its history, and its completion.
 
 use crossterm::event::Event;
-use tui_input::backend::crossterm::EventHandler;
+use tui_input::backend::crossterm::{EventHandler, to_input_request};
 use tui_input::{Input, InputRequest};
 
 use super::VERBS;
@@ -31,6 +31,14 @@ impl Question {
             Self::Command => ":",
         }
     }
+
+    /// How many characters an answer may have. The counter filter is matched anew after each.
+    fn room(self) -> usize {
+        match self {
+            Self::Period | Self::Event(_) | Self::CounterFilter => 256,
+            Self::Ids | Self::Query | Self::Command => 60_000,
+        }
+    }
 }
 
 pub struct Prompt {
@@ -38,6 +46,8 @@ pub struct Prompt {
     pub input: Input,
     /// The text is only the old value: typing replaces it, and editing keeps it.
     pub is_suggestion: bool,
+    /// The last thing typed or pasted did not fit.
+    has_overflowed: bool,
     /// How far back in the history it is.
     recalled: usize,
     /// The line before the word being completed, the candidates, and the one that is filled in.
@@ -50,6 +60,7 @@ impl Prompt {
             question,
             is_suggestion: !text.is_empty(),
             input: Input::new(text),
+            has_overflowed: false,
             recalled: 0,
             completion: None,
         }
@@ -59,22 +70,39 @@ impl Prompt {
         self.input.value().trim()
     }
 
+    /// Applies a key or a paste to the line.
     pub fn edit(&mut self, event: &Event) {
-        let typed = match event {
-            Event::Paste(text) => text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect(),
-            _ => Vec::from_iter(match tui_input::backend::crossterm::to_input_request(event) {
-                Some(InputRequest::InsertChar(c)) => Some(c),
-                _ => None,
-            }),
+        let typed: String = match (event, to_input_request(event)) {
+            (Event::Paste(text), _) => text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect(),
+            (_, Some(InputRequest::InsertChar(c))) => c.into(),
+            _ => String::new(),
         };
-        self.completion = None;
+        (self.completion, self.has_overflowed) = (None, false);
         if std::mem::take(&mut self.is_suggestion) && !typed.is_empty() {
             self.input.reset();
         }
+
         if typed.is_empty() {
             self.input.handle_event(event);
+        } else {
+            self.insert(&typed);
         }
-        typed.into_iter().take(64 << 10).for_each(|c| _ = self.input.handle(InputRequest::InsertChar(c)));
+    }
+
+    /// Inserts all of `text` or none: half a command may mean something else.
+    /// The editor's own way walks the whole line for each character, which takes seconds for a paste.
+    fn insert(&mut self, text: &str) {
+        let (cursor, held, added) =
+            (self.input.cursor(), self.input.value().chars().count(), text.chars().count());
+        if held + added > self.question.room() {
+            self.has_overflowed = true;
+            return;
+        }
+
+        let mut line = self.input.value().to_owned();
+        let after_cursor = line.chars().rev().take(held - cursor).map(char::len_utf8).sum::<usize>();
+        line.insert_str(line.len() - after_cursor, text);
+        self.input = std::mem::take(&mut self.input).with_value(line).with_cursor(cursor + added);
     }
 
     pub fn recall(&mut self, way: Way, history: &[String]) {
@@ -123,6 +151,9 @@ impl Prompt {
 
     /// What could be typed here.
     pub fn hint(&self) -> String {
+        if self.has_overflowed {
+            return format!("that does not fit: this line takes {} characters", self.question.room());
+        }
         if let Some((_, candidates, index)) = &self.completion {
             return format!(
                 "Tab: {}",

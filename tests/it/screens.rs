@@ -230,3 +230,14 @@ proptest! {
         exercise::press(engine, &keys, size);
     }
 }
+
+#[test]
+fn a_long_paste_goes_in_at_the_cursor_whole_or_not_at_all() {
+    let paste = |text: &str| format!("\x1b[200~{text}\x1b[201~");
+    let mut terminal = Terminal::start(&["open", &data("format-1.pcapng")]);
+    terminal.shows("closed").press(":goto 2é\x1b[D").press(&paste(&"9".repeat(100_000)));
+    terminal.shows("that does not fit").shows(":goto 2é");
+
+    terminal.press("\x1b[D").press(&paste(&format!("{}1", " \n".repeat(25_000))));
+    terminal.press("\x1b[F\x7f\r").shows("#12 ");
+}

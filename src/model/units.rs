@@ -61,13 +61,47 @@ pub fn amount(value: f64) -> String {
     }
 }
 
-/// `raw` × `multiplier` with every digit, for totals and exports.
+/// [`amount`] of `raw` × `multiplier`, even where that is beyond what an `f64` holds.
+pub fn scaled_amount(raw: f64, multiplier: f64) -> String {
+    match extreme_product(raw, multiplier, 1) {
+        Some((mantissa, exponent)) => format!("{mantissa}e{exponent}"),
+        None => amount(raw * multiplier),
+    }
+}
+
+/// `raw` × `multiplier` for totals and exports: with every digit, or to 15 figures and a power of ten
+/// where it would be mostly zeros.
 pub fn exact(raw: i128, multiplier: f64) -> String {
     let whole = (multiplier.fract() == 0.0 && multiplier.abs() < 1e18).then_some(multiplier as i128);
-    match whole.and_then(|whole| raw.checked_mul(whole)) {
-        Some(product) => itoa::Buffer::new().format(product).into(),
-        None => scale(raw as f64, multiplier).to_string(),
+    if let Some(product) = whole.and_then(|whole| raw.checked_mul(whole)) {
+        return itoa::Buffer::new().format(product).into();
     }
+    match extreme_product(raw as f64, multiplier, 14) {
+        Some((mantissa, exponent)) => {
+            format!("{}e{exponent}", mantissa.trim_end_matches('0').trim_end_matches('.'))
+        }
+        None => (scale(raw as f64, multiplier) + 0.0).to_string(),
+    }
+}
+
+/// A very large or very small product, as a mantissa with so many decimals and a power of ten.
+fn extreme_product(raw: f64, multiplier: f64, decimals: usize) -> Option<(String, i32)> {
+    if raw == 0.0 || multiplier == 0.0 || (1e-9..1e18).contains(&(raw * multiplier).abs()) {
+        return None;
+    }
+    // The powers of ten are added apart, so nothing overflows.
+    let split = |text: String| {
+        let (mantissa, exponent) = text.split_once('e')?;
+        Some((mantissa.to_owned(), exponent.parse::<i32>().ok()?))
+    };
+    let (factor, power) = split(format!("{multiplier:e}"))?;
+    let (mantissa, exponent) = split(format!("{:.decimals$e}", raw * factor.parse::<f64>().ok()?))?;
+    Some((mantissa, exponent + power))
+}
+
+/// The raw values that are lowest and highest once multiplied: a negative multiplier swaps them.
+pub fn extremes<T>(raw_min: T, raw_max: T, multiplier: f64) -> (T, T) {
+    if multiplier < 0.0 { (raw_max, raw_min) } else { (raw_min, raw_max) }
 }
 
 /// `raw` × `multiplier`. Dividing by 100 gives 0.57 where multiplying by 0.01 gives 0.5700000000000001.
@@ -153,5 +187,18 @@ mod tests {
     fn exact_values_keep_every_digit() {
         assert_eq!(exact(i128::from(i64::MAX), 64.0), "590295810358705651648");
         assert_eq!(exact(57, 0.01), "0.57");
+    }
+
+    #[test]
+    fn extreme_multipliers_give_short_numbers() {
+        let shown = [(u32::MAX, 1e308), (5, -1e-300), (3, 1e30), (0, -1e-300), (1, 1e-9)];
+        assert_eq!(
+            shown.map(|(raw, multiplier)| exact(raw.into(), multiplier)),
+            ["4.294967295e317", "-5e-300", "3e30", "0", "0.000000001"]
+        );
+        assert_eq!(
+            shown.map(|(raw, multiplier)| scaled_amount(raw.into(), multiplier)),
+            ["4.3e317", "-5.0e-300", "3.0e30", "0", "1.0e-9"]
+        );
     }
 }

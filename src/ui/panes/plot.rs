@@ -17,7 +17,7 @@ pub const GUTTER: usize = 8;
 
 /// A charted value in a few characters, with the multiplier applied.
 pub fn reading(value: f64, info: &CounterInfo) -> String {
-    units::amount(value * info.multiplier) + if info.class == Class::Delta { "/s" } else { "" }
+    units::scaled_amount(value, info.multiplier) + if info.class == Class::Delta { "/s" } else { "" }
 }
 
 pub fn sparkline(values: &[Option<f64>], info: &CounterInfo) -> String {

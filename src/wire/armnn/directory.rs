@@ -12,6 +12,18 @@ pub struct Directory<'a> {
     /// `size` is the number of counters that can be on together.
     pub sets: Vec<Group<'a>>,
     pub categories: Vec<Category<'a>>,
+    /// Each spoils one counter, which is listed all the same.
+    pub bad_fields: Vec<BadField>,
+}
+
+/// A field of a counter's record that holds no usable value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("counter {uid}: {error}, so {instead}")]
+pub struct BadField {
+    pub uid: u16,
+    pub error: WireError,
+    /// What its [`Record`] says in the field's place.
+    pub instead: &'static str,
 }
 
 /// A device or a counter set: their records are alike.
@@ -47,7 +59,7 @@ pub struct Record<'a> {
 
 pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
     let body = r.position();
-    let mut walk = Walk { allowance: r.peek().len().saturating_mul(Walk::SHARING) };
+    let mut walk = Walk { allowance: r.peek().len().saturating_mul(Walk::SHARING), bad_fields: Vec::new() };
     let mut table = |count, offset| Ok((r.halves(count, "reserved")?.0, r.pointer(offset)?));
     let devices = table("device count", "device table offset")?;
     let sets = table("counter set count", "counter set table offset")?;
@@ -56,12 +68,14 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
         devices: walk.table(r, body, devices, "device", |walk, r| walk.group(r, "cores"))?,
         sets: walk.table(r, body, sets, "counter set", |walk, r| walk.group(r, "count"))?,
         categories: walk.table(r, body, categories, "category", Walk::category)?,
+        bad_fields: walk.bad_fields,
     })
 }
 
 /// Pointers can make a small packet describe a huge directory, so following them is rationed.
 struct Walk {
     allowance: usize,
+    bad_fields: Vec<BadField>,
 }
 
 impl Walk {
@@ -129,28 +143,37 @@ impl Walk {
 
     fn counter<'a, S: Sink>(&mut self, r: &mut Reader<'a, S>) -> Result<Record<'a>> {
         let record = r.position();
-        let bad = |at, field, problem| Err(WireError::new(record + at, field, problem));
-        let (max_uid, uid) = r.halves("max uid", "uid")?;
+        let (mut max_uid, uid) = r.halves("max uid", "uid")?;
+        let mut bad = |at, field, problem, instead| {
+            self.bad_fields.push(BadField {
+                uid,
+                error: WireError::new(record + at, field, problem),
+                instead,
+            });
+        };
         if max_uid < uid {
-            return bad(0, "max uid", Problem::OutOfRange(max_uid.into()));
+            bad(0, "max uid", Problem::OutOfRange(max_uid.into()), "it is taken to have one core");
+            max_uid = uid;
         }
+
         let (device, set) = r.halves("device", "counter set")?;
         let (class, interpolation) = r.halves("class", "interpolation")?;
-        let class = match class {
-            0 => Class::Delta,
-            1 => Class::Absolute,
-            other => return bad(8, "class", Problem::Unknown(other.into())),
-        };
-        let interpolation = match interpolation {
-            0 => Interpolation::Linear,
-            1 => Interpolation::Step,
-            other => return bad(8, "interpolation", Problem::Unknown(other.into())),
-        };
-        let multiplier = r.u64_as("multiplier", |bits| Value::Float(f64::from_bits(bits)))?;
-        let multiplier = f64::from_bits(multiplier);
-        if !multiplier.is_normal() {
-            return bad(12, "multiplier", Problem::Invalid("is zero or not a number"));
+        if class > 1 {
+            bad(8, "class", Problem::Unknown(class.into()), "its values are shown as levels");
         }
+        if interpolation > 1 {
+            bad(8, "interpolation", Problem::Unknown(interpolation.into()), "it is charted in steps");
+        }
+        let class = if class == 0 { Class::Delta } else { Class::Absolute };
+        let interpolation = if interpolation == 0 { Interpolation::Linear } else { Interpolation::Step };
+
+        let mut multiplier =
+            f64::from_bits(r.u64_as("multiplier", |bits| Value::Float(f64::from_bits(bits)))?);
+        if !multiplier.is_normal() {
+            bad(12, "multiplier", Problem::Invalid("is zero or not a number"), "its values are shown raw");
+            multiplier = 1.0;
+        }
+
         let name = r.pointer("name offset")?;
         let description = r.pointer("description offset")?;
         let units = r.pointer("units offset")?;

@@ -4,6 +4,7 @@
 //! about the same however long the capture is.
 
 mod plot;
+mod strays;
 
 use std::collections::VecDeque;
 
@@ -58,6 +59,8 @@ pub struct History {
     shape: Shape,
     points: VecDeque<Point>,
     last: Point,
+    /// The time of the first point that there ever was.
+    oldest: Option<i64>,
     has_evicted: bool,
     /// The first level is inline, as every point touches it.
     first: Level,
@@ -125,7 +128,9 @@ impl History {
     pub(super) fn redefine(&mut self, info: &CounterInfo) {
         match Self::of(info) {
             fresh if fresh.is_rate() == self.is_rate() => self.shape = fresh.shape,
-            fresh => *self = Self { last: Point { value: f64::NAN, ..self.last }, ..fresh },
+            fresh => {
+                *self = Self { last: Point { value: f64::NAN, ..self.last }, oldest: self.oldest, ..fresh }
+            }
         }
     }
 
@@ -168,13 +173,28 @@ impl History {
         }
     }
 
+    /// The stretch of the target's clock that is charted.
+    pub fn window(&self) -> Option<Window> {
+        Some(Window { start: Timestamp(self.oldest?), end: Timestamp(self.last.time) })
+    }
+
     pub(super) fn push_gap(&mut self, time: Timestamp, depth: usize) {
-        self.last = Point { time: time.0.max(self.last.time), value: f64::NAN };
+        self.last = Point { time: self.place(time), value: f64::NAN };
         push_within(&mut self.points, self.last, depth, &mut self.has_evicted);
     }
 
     pub(super) fn push(&mut self, time: Timestamp, value: f64, depth: usize) {
-        self.extend(&[Point { time: time.0.max(self.last.time), value }], depth);
+        let time = self.place(time);
+        self.extend(&[Point { time, value }], depth);
+    }
+
+    /// Where a point of this time goes: one from the past is put at the newest time.
+    fn place(&mut self, time: Timestamp) -> i64 {
+        if time.0 < self.last.time {
+            self.take_back_strays(time);
+        }
+        self.oldest.get_or_insert(time.0);
+        time.0.max(self.last.time)
     }
 
     /// The points must be in order, and none a gap or older than the newest so far.

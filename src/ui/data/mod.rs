@@ -17,7 +17,7 @@ use self::detail::Details;
 use super::keymap::Way;
 use crate::engine::{Engine, Shared};
 use crate::model::{Arrival, NetworkId, PacketNo, Phase, TargetId};
-use crate::store::{Extent, NetworkTable, Store, Subject, Target};
+use crate::store::{Extent, History, NetworkTable, Store, Subject, Target, Window};
 
 /// A table of more layers than this is worked out only a few times a second.
 const CHEAP_TABLE: usize = 64;
@@ -29,6 +29,8 @@ pub struct Scene {
     pub target: Option<Target>,
     /// Its place among the targets, from 1, and how many there are.
     pub position: (usize, usize),
+    /// The stretch of its clock that there is something to chart in.
+    pub window: Option<Window>,
     pub extent: Extent,
     pub bytes: u64,
     pub journal: Range<u64>,
@@ -47,6 +49,7 @@ impl Scene {
                 store.targets().take_while(|target| Some(target.id) <= id).count(),
                 store.subjects.len(),
             ),
+            window: subject.and_then(charted_window),
             extent: store.packets.extent().clone(),
             bytes: store.packets.bytes,
             journal: store.journal.range(),
@@ -56,6 +59,12 @@ impl Scene {
             retired: store.retired,
         }
     }
+}
+
+/// Goes by the charts rather than by each series' first and last sample, either of which may be a stray.
+fn charted_window(subject: &Subject) -> Option<Window> {
+    let marks = subject.marks.iter().map(|mark| Window { start: mark.time, end: mark.time });
+    subject.histories.iter().filter_map(History::window).chain(marks).reduce(Window::union)
 }
 
 pub struct Data {
@@ -105,8 +114,9 @@ impl Data {
         if let Some(since) = &mut self.frozen {
             *since = store.packets.extent().end.0 - self.scene.extent.end.0;
             if self.current != self.scene.target.as_ref().map(|target| target.id) {
-                let Scene { target, position, networks, .. } = Scene::of(store, self.current);
+                let Scene { target, position, window, networks, .. } = Scene::of(store, self.current);
                 (self.scene.target, self.scene.position, self.scene.networks) = (target, position, networks);
+                self.scene.window = window;
             }
             return;
         }

@@ -1,0 +1,95 @@
+//! Taking back points that were stamped far ahead. Nothing can be charted before the newest point,
+//! so one such stray would leave no room for any value until the clock had caught up with it.
+
+use super::{FAN, History, Level, Point, Summary};
+use crate::model::Timestamp;
+
+impl History {
+    /// A point that is ahead by less is left: that is how threads that report late look.
+    pub(in crate::store) const STRAY_NS: i64 = 1_000_000_000;
+    /// More in a row are taken for the true time.
+    pub(in crate::store) const MAX_STRAYS: usize = 16;
+
+    /// If the newest points are strays, going by the next value's `time`, makes that the newest time.
+    #[cold]
+    pub(in crate::store) fn take_back_strays(&mut self, Timestamp(time): Timestamp) -> bool {
+        let sound = self.points.partition_point(|point| point.time <= time);
+        if !self.are_strays(sound, time) {
+            return false;
+        }
+
+        // A level is still a level at another time, but a rate came from the wrong one.
+        let is_rate = self.is_rate();
+        let wrong_rate = match self.points.get(sound) {
+            Some(first) if is_rate => first.value,
+            None if is_rate => self.last.value,
+            _ => f64::NAN,
+        };
+        let recent = self.points.range(sound.saturating_sub(FAN.into())..sound);
+        let lowest_sound = recent.map(|point| point.value).fold(f64::NAN, f64::min);
+        for point in self.points.range_mut(sound..) {
+            *point = Point { time, value: if is_rate { f64::NAN } else { point.value } };
+        }
+        self.last = Point { time, value: if is_rate { f64::NAN } else { self.last.value } };
+        self.oldest = self.oldest.map(|oldest| oldest.min(time));
+
+        for Level { closed, open, .. } in [&mut self.first].into_iter().chain(&mut self.coarser) {
+            let ahead = closed.iter_mut().rev().take_while(|summary| summary.end > time);
+            for summary in ahead.chain([open]) {
+                if summary.end > time {
+                    summary.end_at(time, is_rate);
+                    summary.replace_min(wrong_rate, lowest_sound);
+                }
+            }
+        }
+        true
+    }
+
+    /// Whether the points from `sound` on are out of line, rather than the value that comes at `time`.
+    fn are_strays(&self, sound: usize, time: i64) -> bool {
+        let first = self.points.get(sound).map_or(self.last.time, |point| point.time);
+        let (lead, spread) = (first.saturating_sub(time), self.last.time.saturating_sub(first));
+        if lead <= Self::STRAY_NS.max(spread) || self.points.len() - sound > Self::MAX_STRAYS {
+            return false;
+        }
+
+        let before = match sound.checked_sub(1) {
+            Some(index) => self.points[index].time,
+            // After a flood, only the summaries tell what came before.
+            None if self.has_evicted => {
+                let closed = self.first.closed.iter().rev().take(2);
+                let mut starts = [&self.first.open].into_iter().chain(closed).map(|summary| summary.start);
+                let Some(start) = starts.find(|start| *start <= time) else { return false };
+                start
+            }
+            // One time against another: giving way to the later value loses least.
+            None => return spread == 0,
+        };
+        time.saturating_sub(before) < lead
+    }
+}
+
+impl Summary {
+    fn end_at(&mut self, time: i64, is_rate: bool) {
+        (self.start, self.end) = (self.start.min(time), time);
+
+        // A rate's area is a count, which stays. A level keeps its mean.
+        let covered = self.covered.min(time.saturating_sub(self.start) as f64);
+        if !is_rate && covered < self.covered {
+            self.area *= covered / self.covered;
+        }
+        self.covered = covered;
+    }
+
+    /// The true minimum is lost by now. Without a `sound` one from nearby, the mean stands in.
+    fn replace_min(&mut self, wrong: f64, sound: f64) {
+        if self.min != wrong {
+            return;
+        }
+        let stand_in = if sound.is_nan() { self.area / self.covered } else { sound };
+        if self.max == wrong && stand_in.is_finite() {
+            self.max = stand_in;
+        }
+        self.min = self.max.min(stand_in);
+    }
+}

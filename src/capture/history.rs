@@ -4,13 +4,22 @@ use std::io;
 
 use super::{Halt, Out, Receiver};
 use crate::engine::{Record, Shared};
-use crate::model::{Arrival, ConnId, PacketNo};
+use crate::model::{Arrival, Closer, ConnId, FindingKind, PacketNo};
 use crate::store::{KeptRuns, Life};
 use crate::wire::Run;
 
-/// Plays back everything up to now. Where packets were evicted, only those that the rest
-/// depend on are left, between [`Record::Missing`]s. The engine is locked once a chunk, briefly.
-pub fn replay_history(engine: &Shared, receiver: Receiver<'_>) -> io::Result<()> {
+/// What was wrong with the file that the history was loaded from. Packets do not hold that.
+#[derive(Clone, Debug)]
+pub struct Flaw {
+    /// It was met just before this packet.
+    pub before: PacketNo,
+    pub kind: FindingKind,
+    pub message: String,
+}
+
+/// Plays back everything up to now, with `flaws` in their places. Where packets were evicted, only those
+/// that the rest depend on are left, between [`Record::Missing`]s. The engine is locked once a chunk, briefly.
+pub fn replay_history(engine: &Shared, flaws: &[Flaw], receiver: Receiver<'_>) -> io::Result<()> {
     let (end, lives) = {
         let store = &engine.lock().store;
         (store.packets.extent().end, store.connections.clone())
@@ -23,23 +32,17 @@ pub fn replay_history(engine: &Shared, receiver: Receiver<'_>) -> io::Result<()>
     });
     let mut moments: Vec<_> = moments.collect();
     moments.sort_unstable_by(|a, b| b.cmp(a));
-    let mut player = Player { lives: &lives, moments, next: PacketNo::FIRST, last: Arrival::UNKNOWN };
+    let mut player = Player { lives: &lives, moments, flaws, next: PacketNo::FIRST, last: Arrival::UNKNOWN };
     super::replay(receiver, |out| {
         let mut from = PacketNo::FIRST;
         while from < end {
-            let (handle, kept): (_, Vec<KeptRuns>) = {
+            let (handle, kept) = {
                 let store = &engine.lock().store;
-                let handle = store.packets.chunk(from);
-                let was_evicted = from < store.packets.extent().first;
-                (
-                    handle,
-                    store
-                        .subjects
-                        .values()
-                        .filter(|_| was_evicted)
-                        .map(|subject| subject.kept.clone())
-                        .collect(),
-                )
+                let mut kept = Vec::new();
+                if from < store.packets.extent().first {
+                    kept.extend(store.subjects.values().map(|subject| subject.kept.clone()));
+                }
+                (store.packets.chunk(from), kept)
             };
             let Some(chunk) = handle.map(|handle| handle.load()).transpose()? else { break };
             let evicted = from..chunk.numbers.start;
@@ -72,6 +75,8 @@ struct Player<'a> {
     lives: &'a std::collections::BTreeMap<ConnId, Life>,
     /// Latest first.
     moments: Vec<Moment>,
+    /// Those still to come, earliest first.
+    flaws: &'a [Flaw],
     next: PacketNo,
     last: Arrival,
 }
@@ -99,12 +104,31 @@ impl Player<'_> {
         {
             self.skip_to(number, out)?;
             self.last = at;
-            out.give(match &self.lives[&conn] {
-                Life { closed: Some((_, _, by)), .. } if is_close => Record::Close { conn, at, by: *by },
-                Life { connection, .. } => Record::Open { conn, at, connection },
-            })?;
+            let life = &self.lives[&conn];
+            match life.closed {
+                Some((_, _, by)) if is_close => {
+                    // A flaw touches the targets that are open, and we close those that a file leaves so.
+                    if by == Closer::Us {
+                        self.give_flaws(number, out)?;
+                    }
+                    out.give(Record::Close { conn, at, by })?;
+                }
+                _ => out.give(Record::Open { conn, at, connection: &life.connection })?,
+            }
         }
-        self.skip_to(number, out).inspect(|()| self.last = at)
+        self.skip_to(number, out)?;
+        self.last = at;
+        self.give_flaws(number, out)
+    }
+
+    fn give_flaws(&mut self, number: PacketNo, out: &mut Out<'_>) -> Result<(), Halt> {
+        while let [flaw, later @ ..] = self.flaws
+            && flaw.before <= number
+        {
+            out.give(Record::Flaw { kind: flaw.kind, message: &flaw.message })?;
+            self.flaws = later;
+        }
+        Ok(())
     }
 
     /// The hole is dated at its start, so that no answer seems overdue for having been in it.

@@ -1,5 +1,6 @@
 //! Captures in and out: recordings, raw dumps, `.apc` folders, and the history held in memory.
 
+mod draft;
 mod dump;
 mod folder;
 mod history;
@@ -13,11 +14,12 @@ use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::sync::mpsc;
 
+pub use draft::Draft;
 pub use folder::DATA_FILE;
-pub use history::replay_history;
+pub use history::{Flaw, replay_history};
 pub use input::{Input, OpenError};
 pub use outlet::{Inlet, Outlet, Priority};
-pub use output::{Draft, OutputError, create_new, is_special};
+pub use output::{Inputs, OutputError, create_new, is_special};
 pub use recorder::{Recorder, Recording};
 
 use crate::engine::Record;

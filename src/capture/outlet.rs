@@ -133,6 +133,18 @@ impl Outlet {
         state.is_finished.then(|| state.error.take().map_or(Ok(()), Err))
     }
 
+    /// As [`close`](Self::close), but `patience` starts afresh whenever something has been written.
+    pub fn close_unless_stalled(&self, patience: Duration) -> Option<io::Result<()>> {
+        let queued = || self.shared.state.lock().queued;
+        loop {
+            let before = queued();
+            let outcome = self.close(Some(patience));
+            if outcome.is_some() || queued() == before {
+                return outcome;
+            }
+        }
+    }
+
     /// Drops what is still queued, so that the closing bytes come next. Returns both.
     pub fn discard(&self) -> (VecDeque<Vec<u8>>, Vec<u8>) {
         let state = &mut *self.shared.state.lock();

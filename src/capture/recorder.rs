@@ -1,19 +1,21 @@
 //! Recording a live capture to a file.
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
 use super::{Inlet, Outlet, Priority, pcapng};
 use crate::engine::{Record, Tap};
-use crate::model::{Arrival, ConnId, Direction};
+use crate::model::{Arrival, ConnId, Direction, units};
 
 /// Several seconds of the heaviest real traffic.
 const QUEUE: usize = 32 << 20;
-/// How long our exit waits for a disk that has stalled.
+/// How long our exit waits for a disk that takes nothing.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The tap that feeds a [`Recording`].
@@ -29,25 +31,63 @@ pub struct Recorder {
     openings: FxHashMap<ConnId, u8>,
 }
 
+/// A recording under way. An old file keeps its content until the first connection is recorded,
+/// or until [`finish`](Self::finish).
 pub struct Recording {
     outlet: Outlet,
     dropped: Arc<AtomicU64>,
+    is_abandoned: Arc<AtomicBool>,
+}
+
+/// The file, as the writer's thread has it.
+struct Destination {
+    file: File,
+    /// Present while the file still has its old content.
+    held_header: Option<Vec<u8>>,
+    is_abandoned: Arc<AtomicBool>,
+}
+
+impl Destination {
+    fn replace_old_content(&mut self) -> io::Result<()> {
+        let Some(header) = self.held_header.take() else { return Ok(()) };
+        self.file.set_len(0)?;
+        self.file.write_all(&header)
+    }
+}
+
+impl Write for Destination {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.replace_old_content()?;
+        self.file.write(bytes)
+    }
+
+    /// The outlet flushes only when it is closed.
+    fn flush(&mut self) -> io::Result<()> {
+        if self.is_abandoned.load(Ordering::Relaxed) { Ok(()) } else { self.replace_old_content() }
+    }
 }
 
 /// Hears, on any thread, that the recording has stopped or has a hole.
 type Trouble = Arc<dyn Fn(String) + Send + Sync>;
 
 impl Recording {
+    /// Records to a file from [`create_new`](super::create_new), or to a pipe.
     pub fn start(
-        file: impl Write + Send + 'static,
+        file: impl Into<OwnedFd>,
         trouble: impl Fn(String) + Send + Sync + 'static,
     ) -> io::Result<(Recorder, Self)> {
+        let file = File::from(file.into());
+        let (metadata, mut writer) = (file.metadata()?, pcapng::Writer::new(Vec::new())?);
+        let has_old_content = metadata.is_file() && metadata.len() > 0;
+        let held_header = has_old_content.then(|| std::mem::take(writer.get_mut()));
+        let is_abandoned = Arc::<AtomicBool>::default();
+        let destination = Destination { file, held_header, is_abandoned: Arc::clone(&is_abandoned) };
+
         let trouble: Trouble = Arc::new(trouble);
         let stopped = Arc::clone(&trouble);
         let (inlet, outlet) =
-            Outlet::open(file, QUEUE, move |why| stopped(format!("the recording has stopped: {why}")));
+            Outlet::open(destination, QUEUE, move |why| stopped(format!("the recording has stopped: {why}")));
         let dropped = Arc::<AtomicU64>::default();
-        let writer = pcapng::Writer::new(Vec::new())?;
         let mut recorder = Recorder {
             writer,
             inlet,
@@ -58,12 +98,30 @@ impl Recording {
             openings: FxHashMap::default(),
         };
         recorder.offer(Priority::Event);
-        Ok((recorder, Self { outlet, dropped }))
+        Ok((recorder, Self { outlet, dropped, is_abandoned }))
     }
 
     /// Fails unless the file holds everything.
     pub fn finish(self) -> io::Result<()> {
-        self.outlet.close(Some(PATIENCE)).unwrap_or(Err(io::ErrorKind::TimedOut.into()))?;
+        self.finish_within(PATIENCE)
+    }
+
+    /// As [`finish`](Self::finish), for a run that never began: unless a connection was recorded
+    /// all the same, an old file stays as it was.
+    pub fn abandon(self) -> io::Result<()> {
+        self.is_abandoned.store(true, Ordering::Relaxed);
+        self.finish()
+    }
+
+    /// As [`finish`](Self::finish), but gives up once the file has taken nothing for `patience`.
+    /// A disk that is only slow is waited for.
+    pub fn finish_within(self, patience: Duration) -> io::Result<()> {
+        let Some(written) = self.outlet.close_unless_stalled(patience) else {
+            let why = format!("nothing could be written for {}", units::period(patience));
+            return Err(io::Error::new(io::ErrorKind::TimedOut, why));
+        };
+        written?;
+
         match self.dropped.load(Ordering::Relaxed) {
             0 => Ok(()),
             dropped => Err(io::Error::other(format!("the disk was too slow for {dropped} packets"))),

@@ -5,9 +5,10 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
+use nix::libc;
 use nix::sys::signal::{SigSet, Signal};
 use parking_lot::MutexGuard;
 
@@ -15,12 +16,13 @@ use super::args::{ExportArgs, InputArgs, OpenArgs, ReportArgs, ViewArgs};
 use super::plain::{Lines, stdout};
 use super::screen::{self, Screen};
 use super::{Failure, Outcome, live, remark, unless_pipe_closed};
-use crate::capture::{Input, OutputError};
-use crate::engine::{Engine, Shared};
-use crate::export::{Export, ExportError, Format, Reporter, Style};
+use crate::capture::{Flaw, Input, Inputs, OutputError, Receiver};
+use crate::engine::{Engine, Record, Shared};
+use crate::export::{Export, ExportError, Format, Reporter, Style, Written};
+use crate::model::FindingKind;
 use crate::service::{Ending, Notice, Plan, Service};
 use crate::store::{Retention, Spill, Topic};
-use crate::ui::{Remote, Source};
+use crate::ui::{Loaded, Remote, Source};
 
 /// A smaller file is read before a progress bar could be seen.
 const WORTH_A_BAR: u64 = 8 << 20;
@@ -29,33 +31,42 @@ fn input(args: &InputArgs) -> Result<Input, Failure> {
     Ok(Input::open(&args.file, args.host_dump.as_deref())?)
 }
 
+fn inputs(args: &InputArgs) -> Inputs {
+    Inputs::of([&args.file].into_iter().chain(&args.host_dump))
+}
+
 fn unreadable(args: &InputArgs, why: &io::Error) -> Failure {
     Failure::Failed(format!("cannot read {}: {why}", args.file.display()))
 }
 
-/// Returns what to call as the input is read. It draws only on a terminal, and clears itself.
-fn progress(input: &Input, is_wanted: bool) -> impl FnMut() + use<> {
-    let bar = (is_wanted && input.size > WORTH_A_BAR && io::stderr().is_terminal()).then(|| {
-        let style = ProgressStyle::with_template("{percent:>3}% [{wide_bar}] {bytes_per_sec}")
-            .expect("the template is valid");
-        ProgressBar::new(input.size)
-            .with_style(style.progress_chars("=> "))
-            .with_finish(ProgressFinish::AndClear)
+/// It draws only on a terminal.
+fn progress_bar(input: &Input, is_wanted: bool) -> ProgressBar {
+    if !is_wanted || input.size <= WORTH_A_BAR || !io::stderr().is_terminal() {
+        return ProgressBar::hidden();
+    }
+    let style = ProgressStyle::with_template("{percent:>3}% [{wide_bar}] {bytes_per_sec}")
+        .expect("the template is valid");
+    ProgressBar::new(input.size).with_style(style.progress_chars("=> "))
+}
+
+/// Plays the input, moving `bar` along and clearing it at the end.
+fn replay(input: Input, bar: &ProgressBar, receiver: Receiver<'_>) -> io::Result<()> {
+    let (read, is_shown) = (Arc::clone(&input.progress), !bar.is_hidden());
+    let replayed = input.replay(&mut |record| {
+        if is_shown {
+            bar.set_position(read.load(Ordering::Relaxed));
+        }
+        receiver(record)
     });
-    let read = Arc::clone(&input.progress);
-    move || bar.iter().for_each(|bar| bar.set_position(read.load(Ordering::Relaxed)))
+    bar.finish_and_clear();
+    replayed
 }
 
 pub fn report(args: &ReportArgs) -> Outcome {
     let (input, mut engine) = (input(&args.input)?, Engine::new(Retention::Totals, None));
     engine.add_tap(Reporter::new(stdout()?, if args.json { Style::Json } else { Style::Text }));
-    let mut tick = progress(&input, true);
-    let replayed = input.replay(&mut |record| {
-        tick();
-        engine.replay(record)
-    });
-    drop(tick);
-    replayed.map_err(|why| unreadable(&args.input, &why))?;
+    let bar = progress_bar(&input, true);
+    replay(input, &bar, &mut |record| engine.replay(record)).map_err(|why| unreadable(&args.input, &why))?;
     unless_pipe_closed(engine.finish())?;
     Ok(ExitCode::SUCCESS)
 }
@@ -67,25 +78,29 @@ pub fn export(args: &ExportArgs) -> Outcome {
     if to_stdout && io::stdout().is_terminal() && matches!(format, Format::Perfetto | Format::Pcapng) {
         return Err(Failure::Usage("that format is binary, so it is not written to a terminal".into()));
     }
-    if args
-        .output
-        .canonicalize()
-        .is_ok_and(|output| args.input.file.canonicalize().is_ok_and(|input| input.starts_with(output)))
-    {
-        return Err(Failure::Usage(format!("{} is the input, so it is not replaced", args.output.display())));
-    }
-    let export = Export::create(&args.output, format, args.force).map_err(|why| match why {
-        ExportError::FolderToStdout => usage(why),
-        other => other.into(),
-    })?;
-    let is_interrupted = if export.needs_cleanup() { catch_termination()? } else { Arc::default() };
-    let mut tick = progress(&input, !(to_stdout && io::stdout().is_terminal()));
-    let go_on = move || {
-        tick();
-        !is_interrupted.load(Ordering::Relaxed)
+    let export = match Export::create(&args.output, format, args.force, &inputs(&args.input)) {
+        Err(why @ (ExportError::FolderToStdout | ExportError::Output(OutputError::IsInput(_)))) => {
+            return Err(usage(why));
+        }
+        other => other?,
     };
-    match export.run(|receiver| input.replay(receiver), go_on) {
-        Ok(exported) => exported.flaws.iter().for_each(|flaw| remark(format_args!("warning: {flaw}"))),
+
+    let bar = progress_bar(&input, !(to_stdout && io::stdout().is_terminal()));
+    let is_decided = Arc::<AtomicBool>::default();
+    if !export.is_stream() {
+        end_on_signal(Arc::clone(&is_decided), bar.clone())?;
+    }
+    let written = export.run(|receiver| replay(input, &bar, receiver));
+    if is_decided.swap(true, Ordering::SeqCst) {
+        return Ok(ExitCode::FAILURE);
+    }
+
+    match written.and_then(Written::publish) {
+        Ok(exported) => {
+            for warning in exported.warnings {
+                remark(format_args!("warning: {warning}"));
+            }
+        }
         Err(ExportError::Output(OutputError::Unwritable { why, .. }))
             if why.kind() == io::ErrorKind::BrokenPipe => {}
         Err(why) => return Err(why.into()),
@@ -93,17 +108,30 @@ pub fn export(args: &ExportArgs) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Turns the first terminating signal into a flag, so that there is time to clean up. A second ends us.
-fn catch_termination() -> nix::Result<Arc<AtomicBool>> {
-    let (signals, caught) =
-        (SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]), Arc::<AtomicBool>::default());
+/// Lets a signal end an export at once, unless `is_decided` says that it is taking its name:
+/// a folder must not be left half replaced.
+fn end_on_signal(is_decided: Arc<AtomicBool>, bar: ProgressBar) -> nix::Result<()> {
+    let endings = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+    let signals: SigSet = endings.into_iter().filter(|signal| !is_ignored(*signal)).collect();
     signals.thread_block()?;
-    let flag = Arc::clone(&caught);
     std::thread::spawn(move || {
-        flag.store(signals.wait().is_ok(), Ordering::Relaxed);
-        signals.wait().map(|_| std::process::exit(1))
+        if signals.wait().is_ok() && !is_decided.swap(true, Ordering::SeqCst) {
+            bar.finish_and_clear();
+            remark("interrupted, so nothing was written");
+            std::process::exit(1);
+        }
     });
-    Ok(caught)
+    Ok(())
+}
+
+/// As SIGHUP is under `nohup`. Waiting for a signal would take it all the same.
+fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and without a new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal as i32, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 pub fn open(args: &OpenArgs) -> Outcome {
@@ -125,7 +153,11 @@ pub fn open(args: &OpenArgs) -> Outcome {
     let screen = Screen::start(&args.view, &engine, source, &handle);
     screen::watch_for_hang_up(handle);
     let (loader, remote) = (Arc::clone(&engine), screen.remote());
-    std::thread::spawn(move || load(input, &loader, &remote));
+    let inputs = inputs(&args.input);
+    std::thread::spawn(move || {
+        let flaws = load(input, &loader, &remote);
+        remote.loaded(Loaded { inputs, flaws });
+    });
     // The service has no sockets here, but it is what takes the signals.
     let remote = screen.remote();
     let outcome = service.run(engine, Plan::default(), move |notice| remote.notify(notice));
@@ -135,29 +167,40 @@ pub fn open(args: &OpenArgs) -> Outcome {
     Ok(outcome.map(|_| ExitCode::SUCCESS)?)
 }
 
-fn load(input: Input, engine: &Shared, remote: &Remote) {
-    let progress: Arc<AtomicU64> = Arc::clone(&input.progress);
-    let replayed = input.replay(&mut |record| {
+/// Reads the whole file into the engine, and returns what was wrong with it.
+fn load(input: Input, engine: &Shared, remote: &Remote) -> Vec<Flaw> {
+    /// A damaged file can have one for each block, and a target lists far fewer.
+    const MAX_FLAWS: usize = 1024;
+    let (progress, mut flaws) = (Arc::clone(&input.progress), Vec::new());
+    let mut apply = |record: &Record<'_>| {
         let mut engine = engine.lock();
+        if let Record::Flaw { kind, message } = *record
+            && flaws.len() < MAX_FLAWS
+        {
+            flaws.push(Flaw { before: engine.store.packets.extent().end, kind, message: message.into() });
+        }
         engine.apply(record);
         MutexGuard::unlock_fair(engine);
         remote.notify(Notice::Changed);
         ControlFlow::Continue(())
-    });
+    };
+    if let Err(why) = input.replay(&mut apply) {
+        let message = format!("the file could not be read to its end: {why}");
+        _ = apply(&Record::Flaw { kind: FindingKind::CutOff, message: &message });
+    }
+
     let mut engine = engine.lock();
-    let spilled = engine.store.packets.spill_error.take().map(|why| {
-        format!("the oldest packets could not be set aside on disk ({why}); TMPDIR or --memory can make room")
-    });
-    let warnings = replayed
-        .err()
-        .map(|why| format!("the file could not be read to its end: {why}"))
-        .into_iter()
-        .chain(spilled);
     let now = engine.now();
-    warnings.for_each(|warning| engine.note(now, Topic::Warning, warning));
+    if let Some(why) = engine.store.packets.spill_error.take() {
+        let warning = format!(
+            "the oldest packets could not be set aside on disk ({why}); TMPDIR or --memory can make room"
+        );
+        engine.note(now, Topic::Warning, warning);
+    }
     engine.close_all(now);
     progress.store(u64::MAX, Ordering::Relaxed);
     remote.notify(Notice::Changed);
+    flaws
 }
 
 /// A file's events and packets, as plain mode would have printed them.

@@ -1,6 +1,7 @@
 //! The same data without a screen: reports, plain mode's lines, and files for other tools.
 
 mod apc;
+mod contents;
 mod csv;
 mod lines;
 mod packets;
@@ -10,15 +11,18 @@ mod report;
 mod sink;
 
 use std::io;
-use std::ops::ControlFlow;
 use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 pub use lines::{Style, printable};
 pub use plain::Plain;
 pub use report::Reporter;
 
-use crate::capture::{Draft, OutputError, Receiver};
-use crate::engine::{Engine, Record};
+use self::contents::{Contents, Tally};
+use crate::capture::{Draft, Inputs, OutputError, Receiver};
+use crate::engine::Engine;
 use crate::store::Retention;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -47,8 +51,8 @@ pub enum ExportError {
     Output(#[from] OutputError),
     #[error("cannot read the capture: {0}")]
     Input(io::Error),
-    #[error("interrupted, so nothing was written")]
-    Interrupted,
+    #[error("nothing was written: {0}")]
+    NoRows(String),
 }
 
 impl Format {
@@ -70,25 +74,32 @@ impl Format {
 /// An export whose output is open, and that only waits for its records.
 pub struct Export {
     engine: Engine,
+    format: Format,
     draft: Draft,
+}
+
+/// An export that is whole, and that only waits for its name.
+#[must_use]
+pub struct Written {
+    draft: Draft,
+    exported: Exported,
 }
 
 /// What an export found in its input.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Exported {
     pub packets: u64,
-    /// Packets that the input says it lacks.
-    pub missing: u64,
-    /// What is wrong with the input, where that leaves the output short.
-    pub flaws: Vec<String>,
+    /// What the input lacks, and what else is wrong with it that leaves the output short.
+    pub warnings: Vec<String>,
 }
 
 impl Export {
-    pub fn create(path: &Path, format: Format, force: bool) -> Result<Self, ExportError> {
+    /// Opens the output, which must not be one of `inputs`.
+    pub fn create(path: &Path, format: Format, force: bool, inputs: &Inputs) -> Result<Self, ExportError> {
         let draft = match format {
             Format::Apc if path == Path::new("-") => return Err(ExportError::FolderToStdout),
-            Format::Apc => Draft::folder(path, force)?,
-            _ => Draft::file(path, force)?,
+            Format::Apc => Draft::folder(path, force, inputs)?,
+            _ => Draft::file(path, force, inputs)?,
         };
         let mut engine = Engine::new(Retention::Totals, None);
         let file = || draft.open("").map(sink::Sink::new);
@@ -100,41 +111,35 @@ impl Export {
             Format::Apc => apc::Folder::new(&draft).map(|tap| engine.add_tap(tap)),
         };
         attached.map_err(|why| draft.error(why))?;
-        Ok(Self { engine, draft })
+        Ok(Self { engine, format, draft })
     }
 
-    pub fn needs_cleanup(&self) -> bool {
-        self.draft.is_temporary()
+    /// Whether its reader gets it as it is written.
+    pub fn is_stream(&self) -> bool {
+        self.draft.is_stream()
     }
 
-    /// `replay` plays the capture; `go_on` is asked after each record.
-    pub fn run(
-        mut self,
-        replay: impl FnOnce(Receiver<'_>) -> io::Result<()>,
-        mut go_on: impl FnMut() -> bool,
-    ) -> Result<Exported, ExportError> {
-        let (mut missing, mut is_wanted) = (0, true);
-        let replayed = replay(&mut |record| {
-            if let Record::Missing { packets, .. } = record {
-                missing = packets.saturating_add(missing);
-            }
-            is_wanted = go_on();
-            if is_wanted { self.engine.replay(record) } else { ControlFlow::Break(()) }
-        });
-        replayed.map_err(ExportError::Input)?;
-        is_wanted.then_some(()).ok_or(ExportError::Interrupted)?;
-        self.engine.finish().map_err(|why| self.draft.error(why))?;
+    /// Writes what `replay` plays. It fails rather than give an output with nothing in it.
+    pub fn run(self, replay: impl FnOnce(Receiver<'_>) -> io::Result<()>) -> Result<Written, ExportError> {
+        let Self { mut engine, format, draft } = self;
+        let contents = Arc::new(Mutex::new(Contents::default()));
+        engine.add_tap(Tally::new(Arc::clone(&contents)));
+
+        replay(&mut |record| engine.replay(record)).map_err(ExportError::Input)?;
+        engine.close_all(engine.now());
+        // Before the taps finish, so that not even a header goes to a stream.
+        contents.lock().check_rows(format)?;
+        engine.finish().map_err(|why| draft.error(why))?;
+
+        let contents = contents.lock();
+        Ok(Written { draft, exported: Exported { packets: contents.packets, warnings: contents.warnings() } })
+    }
+}
+
+impl Written {
+    /// Gives the output its name, in place of any old one.
+    pub fn publish(self) -> Result<Exported, ExportError> {
         self.draft.publish()?;
-        let findings = self.engine.store.targets().flat_map(|target| &target.findings);
-        let flaws = findings
-            .filter(|finding| finding.kind.loses_data())
-            .map(|finding| finding.message.clone())
-            .take(10)
-            .collect();
-        Ok(Exported {
-            packets: (self.engine.store.packets.extent().end.0 - 1).saturating_sub(missing),
-            missing,
-            flaws,
-        })
+        Ok(self.exported)
     }
 }

@@ -8,6 +8,7 @@ use crate::model::{CounterInfo, Observation, Sample};
 /// Many points to each column of the widest chart.
 const DEPTH: usize = 1 << 14;
 
+/// The samples in a window, and one on each side of it.
 #[derive(Clone, Debug)]
 pub struct Excerpt {
     window: Window,
@@ -15,33 +16,49 @@ pub struct Excerpt {
     pub history: History,
     /// The last sample before the window, which the first one inside is measured from.
     before: Option<Sample>,
+    /// The first sample beyond the window, and how many in a row have been. It may yet prove a stray.
+    beyond: Option<(Sample, usize)>,
     points: Vec<Point>,
-    is_complete: bool,
 }
 
 impl Excerpt {
+    /// An empty excerpt of the counter that `info` describes.
     pub fn new(window: Window, info: &CounterInfo) -> Self {
         Self {
             window,
             stats: Stats::default(),
             history: History::of(info),
             before: None,
+            beyond: None,
             points: Vec::new(),
-            is_complete: false,
         }
     }
 
+    /// Takes the series' next sample, wherever it lies.
     pub fn add(&mut self, sample: Sample) {
-        if sample.time.plus(self.stats.spread_ns()) < self.window.start {
+        if self.is_complete() {
+            return;
+        }
+        // A sample's amount may be charted a little way from it.
+        let spread = self.stats.spread_ns();
+        if sample.time > self.window.end.plus(spread) {
+            self.beyond.get_or_insert((sample, 0)).1 += 1;
+            return;
+        }
+
+        // What the strays counted is left out, so there is no rate across them.
+        if self.beyond.take().is_some() {
+            self.restart();
+        }
+        if sample.time.plus(spread) < self.window.start {
             self.before = Some(sample);
-        } else if !self.is_complete {
-            self.plot(Some(sample));
-            self.is_complete = sample.time > self.window.end && !self.stats.owes_rate_at(self.window.end);
+        } else {
+            self.chart(Some(sample));
         }
     }
 
     /// Charts the sample before the window, if that has yet to be done, and then `next`.
-    fn plot(&mut self, next: Option<Sample>) {
+    fn chart(&mut self, next: Option<Sample>) {
         for sample in self.before.take().into_iter().chain(next) {
             let values = Values::of(std::slice::from_ref(&sample));
             self.stats.plot(values, &mut self.history, DEPTH, &mut self.points);
@@ -51,22 +68,32 @@ impl Excerpt {
 
     /// Takes what the host says of the time that the series' rate is over.
     pub fn observe(&mut self, observation: Observation) {
-        if self.is_complete {
+        if self.beyond.is_some() {
             return;
         }
         if let Observation::Ended(_) = observation {
-            self.plot(None);
+            self.chart(None);
         }
         self.stats.observe(observation, Some(&mut self.history), DEPTH);
     }
 
+    /// The next sample does not follow on from the last.
     pub fn restart(&mut self) {
-        self.before = None;
-        self.stats.restart();
+        if self.beyond.is_none() {
+            self.before = None;
+            self.stats.restart();
+        }
     }
 
-    /// A sample beyond the window has come.
+    /// The series has left the window for good.
     pub fn is_complete(&self) -> bool {
-        self.is_complete
+        self.beyond.is_some_and(|(_, count)| count > History::MAX_STRAYS)
+    }
+
+    /// No more samples will come, so the chart can be drawn up to the window's end.
+    pub fn finish(&mut self) {
+        if let Some((sample, _)) = self.beyond.take() {
+            self.chart(Some(sample));
+        }
     }
 }

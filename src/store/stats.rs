@@ -107,11 +107,6 @@ impl Stats {
         self.observed.map_or(0, |observed| observed.spread.shortest_ns.into())
     }
 
-    /// Whether the rate at `time` may depend on samples that have yet to come.
-    pub(super) fn owes_rate_at(&self, time: Timestamp) -> bool {
-        self.last.0 <= time.plus(self.spread_ns())
-    }
-
     #[inline(always)]
     pub(super) fn add(&mut self, values: Values<'_>) {
         if self.restarted {

@@ -1,7 +1,7 @@
 //! The console's state.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use ratatui::layout::Rect;
@@ -11,10 +11,11 @@ use super::Theme;
 use super::choice::Choice;
 use super::cursor::{Cursor, PacketCursor};
 use super::data::{Data, Query};
-use super::jobs::{Job, Recall, Ticket};
+use super::jobs::{Job, Loaded, Ticket};
 use super::keymap::{Pane, Screen};
 use super::panes::{Charts, Inspector, Layers, Log, Picker};
 use super::prompt::Prompt;
+use super::recall::Recall;
 use crate::engine::Shared;
 use crate::model::{Arrival, PacketNo, TargetId};
 use crate::script::Pattern;
@@ -96,6 +97,8 @@ pub struct App {
     pub(super) searching: Option<Ticket>,
     pub(super) recalling: Option<(Recall, Ticket)>,
     pub(super) writing: usize,
+    /// Empty while a file is loading.
+    pub(super) loaded: Arc<OnceLock<Loaded>>,
     /// The log has been looked through for warnings up to here.
     pub(super) warned: u64,
     /// Where the last frame put each pane's inside, and each tab.
@@ -131,6 +134,7 @@ impl App {
             searching: None,
             recalling: None,
             writing: 0,
+            loaded: Arc::new(Loaded::default().into()),
             warned: 0,
             areas: Vec::new(),
             tabs: Vec::new(),

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::app::{App, Effect};
-use super::jobs::{Done, Job, Recalled, Task};
+use super::jobs::{Done, Job, Task};
 use super::keymap::{Pane, Screen};
+use super::recall::Recalled;
 use crate::store::Topic;
 
 impl App {

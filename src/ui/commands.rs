@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use super::app::{App, Effect, Outcome};
 use super::choice::PickKey;
 use super::data::{Filter, Query};
-use super::jobs::{Job, Task};
+use super::jobs::{Job, Output, Task};
 use super::keymap::{Action, Pane, Screen, Way};
 use super::prompt::Question;
 use crate::export::Format;
@@ -161,8 +161,13 @@ impl App {
             return Err("save writes a .pcapng recording; export writes the other formats".into());
         }
         let format = format.map_or_else(|| Format::of(&path), Ok)?;
+
+        if self.loaded.get().is_none() {
+            self.say(format!("{} will be written once the file has loaded", path.display()));
+        }
+        let output = Output { path, format, force, loaded: Arc::clone(&self.loaded) };
         self.writing += 1;
-        self.effects.push(Effect::Start(Job::new(&self.data.engine, Task::Write { path, format, force }).0));
+        self.effects.push(Effect::Start(Job::new(&self.data.engine, Task::Write(output)).0));
         Ok(())
     }
 

@@ -1,9 +1,9 @@
 //! The console's own thread: keys paint at once, data at most 30 times a second, and idle not at all.
 
-use std::io;
-use std::sync::Arc;
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use nix::sys::signal::{Signal, raise};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 
-use super::jobs::Done;
+use super::jobs::{Done, Loaded};
 use super::terminal::{self, restore_terminal};
 use super::{App, Effect};
 use crate::service::{Handle, Notice};
@@ -32,6 +32,8 @@ pub struct Remote {
     events: Sender<Event>,
     /// A change has been announced and not yet drawn, so a flood announces nothing more.
     is_dirty: Arc<AtomicBool>,
+    /// Not an event: a write still waits for it after the console has been left.
+    loaded: Arc<OnceLock<Loaded>>,
 }
 
 impl Remote {
@@ -39,6 +41,11 @@ impl Remote {
         if notice != Notice::Changed || !self.is_dirty.swap(true, Ordering::SeqCst) {
             self.send(Event::Notice(notice));
         }
+    }
+
+    /// The file that was loading is all in, so saves and exports can go ahead.
+    pub fn loaded(&self, loaded: Loaded) {
+        self.loaded.get_or_init(|| loaded);
     }
 
     pub fn close(&self) {
@@ -71,7 +78,7 @@ impl Console {
     pub fn new(service: Handle, mouse: bool) -> Self {
         let (sender, events) = mpsc::channel();
         Self {
-            remote: Remote { events: sender, is_dirty: Arc::default() },
+            remote: Remote { events: sender, is_dirty: Arc::default(), loaded: Arc::default() },
             events,
             service,
             mouse,
@@ -84,6 +91,10 @@ impl Console {
     }
 
     pub fn run(mut self, mut app: App) -> io::Result<()> {
+        if app.source.loading.is_some() {
+            app.loaded = Arc::clone(&self.remote.loaded);
+        }
+
         terminal::take_over(self.mouse)?;
         // Dropping a terminal that has gone prints an error, and panics if it cannot.
         let mut screen =
@@ -99,8 +110,26 @@ impl Console {
         let outcome = self.serve(&mut app, &mut screen);
         self.service.quit();
         restore_terminal();
-        self.writers.drain(..).for_each(|writer| _ = writer.join());
+        self.finish_writes();
         outcome
+    }
+
+    /// Waits for saves and exports, and says on the standard error what the footer no longer can.
+    fn finish_writes(&mut self) {
+        // The terminal may have gone.
+        let remark = |text: &str| writeln!(io::stderr(), "gatorscope: {text}").unwrap_or_default();
+        if self.writers.iter().any(|writer| !writer.is_finished()) {
+            remark("still writing; Ctrl-C gives it up");
+        }
+        for writer in self.writers.drain(..) {
+            _ = writer.join();
+        }
+
+        for event in self.events.try_iter() {
+            if let Event::Done(Done::Wrote(Ok(text) | Err(text))) = event {
+                remark(&text);
+            }
+        }
     }
 
     fn serve(

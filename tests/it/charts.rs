@@ -1,12 +1,15 @@
 //! Series as the charts get them: rates, backlogs, spikes and eviction.
 
+use std::ops::Range;
+
 use gatorscope::engine::Engine;
 use gatorscope::model::{Channel, Timestamp};
 use gatorscope::store::{Column, Retention, Window};
+use gatorscope::wire::armnn::Header;
 use proptest::prelude::*;
 
 use crate::support::packets::{capture, encoder, hello};
-use crate::support::{Console, HISTORY, only, receive, seeded};
+use crate::support::{Console, HISTORY, data, load, only, receive, seeded};
 
 const SMALL: Retention = Retention::History { memory: 1 << 20, spill: None };
 
@@ -89,12 +92,99 @@ fn the_latest_rate_is_steady_when_most_samples_are_empty() {
     assert_eq!(only(&engine).target.stats[4].shown(), Some(20.0));
 }
 
+/// A file is a flood from 32 MiB on, so this puts more than that before the packets.
+fn flooded(packets: impl Iterator<Item = Vec<u8>>) -> Engine {
+    let padding = encoder().raw(Header { family: 9, id: 9 }, &[0; 1 << 20]).take();
+    let retention = Retention::History { memory: 256 << 20, spill: None };
+    sampled(std::iter::repeat_n(padding, 34).chain(packets), retention)
+}
+
 #[test]
 fn a_flood_keeps_its_spikes_and_its_mean() {
     let value = |tick| if tick == 250_000 { 1000 } else { 1 };
-    let engine = sampled((0..300_000).map(|tick| capture(10 * tick, &[(4, value(tick))])), HISTORY);
-    let window = Window { start: Timestamp(2_499_900_000_000), end: Timestamp(2_500_100_000_000) };
-    assert!(only(&engine).histories[4].plot(window, 100).is_coarse, "only summaries were kept");
+    let engine = flooded((0..300_000).map(|tick| capture(10 * tick, &[(4, value(tick))])));
+    let newest = Window { start: Timestamp(2_999_000_000_000), end: Timestamp(2_999_990_000_000) };
+    assert!(only(&engine).histories[4].plot(newest, 100).is_coarse, "not even the newest points were kept");
+
     let columns: Vec<_> = plot(&engine, (10, 2_999_990), 50).into_iter().map(Option::unwrap).collect();
     assert_eq!((columns[41].max, columns[30].max, columns[30].mean.round()), (100_000.0, 100.0, 100.0));
+}
+
+const HOUR: i64 = 3_600_000;
+
+/// A sample of a delta and of a level each 10 ms, which go from 1 to 3 halfway. Some are off by `error` ms.
+fn with_strays(count: i64, strays: Range<i64>, error: i64) -> impl Iterator<Item = Vec<u8>> {
+    (0..count).map(move |tick| {
+        let value = if tick < count / 2 { 1 } else { 3 };
+        capture(10 * tick + if strays.contains(&tick) { error } else { 0 }, &[(4, value), (9, value)])
+    })
+}
+
+#[test]
+fn a_few_wrong_timestamps_leave_the_rest_of_the_chart() {
+    let echo = encoder().periodic_selection(10_000, &[4, 9]).take();
+    let cases = [
+        (0..1, HOUR),
+        (100..101, HOUR),
+        (255..256, HOUR),
+        (256..257, HOUR),
+        (100..104, HOUR),
+        (100..101, -HOUR),
+    ];
+    for (strays, error) in cases {
+        // Whether the period is known, and whether the points are still there.
+        for (start, retention) in
+            [(vec![], HISTORY), (vec![], SMALL), (echo.clone(), HISTORY), (echo.clone(), SMALL)]
+        {
+            let engine =
+                sampled([start].into_iter().chain(with_strays(4000, strays.clone(), error)), retention);
+            let window = Window { start: Timestamp(0), end: Timestamp(39_990_000_000) };
+            for (series, unit) in [(4, 100.0), (5, 1.0)] {
+                let history = &only(&engine).histories[series];
+                let columns = history.plot(window, 10).columns;
+                let means: Vec<_> =
+                    columns.iter().map(|column| column.map(|c| (c.mean / unit).round())).collect();
+                assert_eq!(means, [[Some(1.0); 5], [Some(3.0); 5]].concat(), "{strays:?} off by {error}");
+                assert!(
+                    columns.iter().flatten().all(|column| error < 0 || column.min >= unit),
+                    "{strays:?}: {columns:?}"
+                );
+            }
+            Console::new(&engine.into_shared(), 100, 24)
+                .press("2")
+                .shows("40.0 s of 40.0 s")
+                .shows("300 inferences/s");
+        }
+    }
+}
+
+#[test]
+fn a_timestamp_an_hour_ahead_leaves_the_rest_of_a_flood() {
+    let engine = flooded(with_strays(100_000, 20_000..20_001, HOUR));
+    let columns = plot(&engine, (0, 999_990), 10);
+    assert_eq!([1, 2, 8].map(|nth| columns[nth].unwrap().mean.round()), [100.0, 100.0, 300.0]);
+}
+
+#[test]
+fn a_long_pause_is_not_taken_for_a_wrong_timestamp() {
+    let times = (0..100).map(|tick| 10 * tick).chain((0..100).map(|tick| HOUR + 10 * tick)).chain([2000]);
+    let engine = sampled(times.map(|time| capture(time, &[(4, 1)])), HISTORY);
+    assert!(plot(&engine, (HOUR + 20, HOUR + 980), 10).iter().all(|column| column.unwrap().max == 100.0));
+}
+
+#[test]
+fn zooming_in_reads_on_past_a_timestamp_an_hour_ahead() {
+    let packets =
+        (0..60_000).map(|tick| capture(10 * tick + if tick == 1 { HOUR } else { 0 }, &[(4, tick as u32)]));
+    let engine = sampled(packets, Retention::History { memory: 4 << 20, spill: None });
+    Console::new(&engine.into_shared(), 80, 24)
+        .press("2+++++++++++++gl")
+        .shows("Inferences run  400 inferences/s");
+}
+
+#[test]
+fn any_multiplier_gives_a_minimum_below_the_maximum_and_short_numbers() {
+    let mut console = Console::new(&load(&[data("cases/multipliers.bin")], HISTORY).into_shared(), 120, 50);
+    console.press("2").shows("min -4.29G · max -1").shows("min 1.0e308 · max 4.3e317").shows("4.3e317┤");
+    console.shows("min 1.0e-300 · max 4.3e-291").lacks("inf").press("0h").shows("m3  -4.29G to -");
 }

@@ -1,11 +1,9 @@
 //! Each export holds the capture's values, and leaves nothing half-written.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+mod replacing;
 
 use gatorscope::wire::armnn::directory;
 use gatorscope::wire::{ByteOrder, Reader};
-use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::support::packets::{self, capture, encoder};
@@ -139,21 +137,51 @@ fn the_console_exports_what_the_command_does() {
 }
 
 #[test]
-fn a_failed_or_interrupted_export_leaves_nothing_behind() {
-    let scratch = Scratch::new();
-    assert!(
-        fail(&["export", &dumps("counters-20.08")[0], "-o", "/dev/full", "--format", "csv"], 1)
-            .contains("No space left")
-    );
-    for out in ["out.csv", "out.apc"] {
-        let arguments = ["export", "/dev/stdin", "-o", &scratch.path(out)];
-        let mut export =
-            Command::new(BINARY).args(arguments).stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let (mut input, captures) = (export.stdin.take().unwrap(), capture(1, &[(4, 1)]).repeat(50_000));
-        input.write_all(&[packets::hello(), captures.clone()].concat()).unwrap();
-        assert_eq!(scratch.files().len(), 1, "a draft");
-        send_signal(export.id(), Signal::SIGINT);
-        while input.write_all(&captures).is_ok() {}
-        assert_eq!((export.wait().unwrap().code(), scratch.files().len()), (Some(1), 0));
+fn a_full_disk_fails_the_export() {
+    let errors = fail(&["export", &dumps("counters-20.08")[0], "-o", "/dev/full", "--format", "csv"], 1);
+    assert!(errors.contains("No space left"));
+}
+
+#[test]
+fn an_export_with_no_rows_fails_and_names_the_format_that_has_some() {
+    let (scratch, [timeline, _]) = (Scratch::new(), dumps("late-ack-20.08"));
+    let (old, bare) = (scratch.write("old.csv", "mine"), scratch.write("bare", packets::hello()));
+    let cases = [
+        (&timeline, "-", "no counter samples; export its 7 inferences as a Perfetto trace"),
+        (&timeline, &old, "--format perfetto"),
+        (&timeline, &scratch.path("new.apc"), "--format perfetto"),
+        (&bare, &scratch.path("new.pftrace"), "export its 2 packets as JSON lines"),
+    ];
+    for (input, out, advice) in cases {
+        let Finished { status, out, errors } = run(&["export", input, "-o", out, "--force"]);
+        assert!(status.code() == Some(1) && out.is_empty() && errors.contains(advice), "{errors}");
+    }
+
+    let mut console = Console::new(&load(&[&timeline], HISTORY).into_shared(), 200, 24);
+    console.press(&format!(":export {old} --force\r")).shows("--format perfetto");
+    assert_eq!((read(&old), scratch.files().len()), (b"mine".to_vec(), 2));
+}
+
+#[test]
+fn extreme_multipliers_give_short_numbers_in_reports_and_csv() {
+    let input = data("cases/multipliers.bin");
+    let text = succeed(&["report", &input]);
+    assert!(text.lines().all(|line| line.len() < 120), "{text}");
+
+    let rows = rows(&succeed(&["export", &input, "-o", "-"]));
+    assert_eq!([0, 2, 4].map(|uid| &rows[uid][10]), ["4.294967295e317", "-4294967295", "4.294967295e-291"]);
+}
+
+#[test]
+fn a_bad_field_in_the_directory_spoils_only_its_own_counter() {
+    let (scratch, whole) = (Scratch::new(), read(data("cases/multipliers.bin")));
+    let multiplier = memchr::memmem::find(&whole, &(-1_f64).to_le_bytes()).unwrap();
+    let not_a_number = packets::patched(&whole, multiplier + 4, 0x7ff8_0000);
+    let unknown_class = packets::patched(&whole, multiplier - 4, 7 << 16);
+
+    for (bytes, expected) in [(not_a_number, 1.0), (unknown_class, -1.0)] {
+        let connection = report(&[scratch.write("bad", bytes)]).remove(0);
+        let multipliers = ["m2", "m3", "m6"].map(|name| counter(&connection, name)["multiplier"].as_f64());
+        assert_eq!(multipliers, [expected, -1.0, 1e30].map(Some));
     }
 }

@@ -2,13 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gatorscope::engine::Engine;
-use gatorscope::model::{Channel, NetworkId, Timestamp};
+use gatorscope::engine::{Engine, Shared};
+use gatorscope::model::{Channel, NetworkId, PacketNo, Timestamp};
 use gatorscope::store::Retention;
-use gatorscope::target::armnn::{Options, Reporter};
-use gatorscope::target::flood::{self, Flood};
+use gatorscope::target::armnn::Reporter;
 use gatorscope::wire::Framing;
-use gatorscope::wire::armnn::Layout;
 use gatorscope::wire::armnn::timeline::{Guid, Link, Message, Relationship, ThreadIdSize};
 use proptest::prelude::*;
 
@@ -162,13 +160,6 @@ fn networks_whose_packets_interleave_keep_their_own_layers_of_the_same_name() {
     }
 }
 
-fn flood(inferences: u64) -> Vec<u8> {
-    let (mut bytes, options) = (Vec::new(), Options { timeline: true, ..Options::default() });
-    let flood = Flood { count: inferences, write_size: 1 << 20, layers: 4 };
-    flood::armnn_into(&mut bytes, &options, flood, || Ok(encoder().bare(Layout::Ack).take())).unwrap();
-    bytes
-}
-
 #[test]
 fn finished_inferences_are_folded_away() {
     let (mut reporter, mut stream) = (Reporter::new(names(3), 1), vec![hello()]);
@@ -190,23 +181,76 @@ fn finished_inferences_are_folded_away() {
     assert!(timing.median_ns.abs_diff(500) <= 5 && timing.p99_ns.abs_diff(990) <= 9, "{timing:?}");
 }
 
+/// 900 inferences of 12 layers. In the n-th, `layer_1` takes n ns. The 500th is the slowest.
+fn numbered_inferences(memory: usize, start_of: fn(i64) -> i64) -> Shared {
+    let (mut reporter, mut stream) = (Reporter::new(names(12), 1), vec![hello()]);
+    stream.extend(packets_of(&Reporter::well_known(), 4096));
+    stream.extend(packets_of(&reporter.structure(), 4096));
+    for number in 1..=900 {
+        let mut times = times(start_of(number), 12);
+        times[1].1 = times[1].0.plus(number);
+        times[11].1 = times[11].1.plus(if number == 500 { 5000 } else { 0 });
+        stream.extend(packets_of(&reporter.inference(&times).concat(), 4096));
+    }
+
+    let retention = Retention::History { memory, spill: None };
+    let mut engine = receive(Channel::Armnn, stream.iter().map(Vec::as_slice), retention);
+    engine.store.share_memory(0);
+    engine.into_shared()
+}
+
+/// The number in the waterfall's title, and the nanoseconds of its `layer_1`.
+fn waterfall(console: &mut Console) -> Option<(u64, u64)> {
+    let text = console.text();
+    let word_after = |text: &str, start| text.split_once(start)?.1.split_whitespace().next()?.parse().ok();
+    let title = text.find("Inference ")?;
+    let row = text[title..].lines().find(|line| line.contains("layer_1 ") && line.contains('·'))?;
+    Some((word_after(&text[title..], "Inference ")?, word_after(&row[row.rfind("layer_1 ")?..], "layer_1 ")?))
+}
+
 #[test]
 fn any_inference_can_be_shown_even_after_the_store_has_let_it_go() {
-    let engine = receive(
-        Channel::Armnn,
-        flood(1000).chunks(1 << 16),
-        Retention::History { memory: 3 << 20, spill: None },
-    );
-    let engine = engine.into_shared();
-    engine.lock().store.share_memory(0);
+    let engine = numbered_inferences(5 << 20, |number| number << 20);
     assert!(only(&engine.lock()).profile.recent()[0].number > 10);
-    let mut console = Console::new(&engine, 100, 30);
-    console
-        .press("3")
-        .shows("Inference 1000 ")
-        .press("h")
-        .shows("Inference 999 ")
-        .press(":inference 7\r")
-        .shows("Inference 7 ");
-    console.press("h").shows("Inference 6 ").press("w").shows("slowest").press("G").shows("Inference 1000 ");
+    assert_eq!(engine.lock().store.packets.extent().first, PacketNo::FIRST);
+
+    let mut console = Console::new(&engine, 100, 50);
+    let shown = ["3", "h", ":inference 7\r", "h", "w", "G"].map(|keys| waterfall(console.press(keys)));
+    assert_eq!(shown, [900, 899, 7, 6, 500, 900].map(|number| Some((number, number))));
+}
+
+#[test]
+fn after_eviction_an_inference_is_shown_under_its_own_number_or_not_at_all() {
+    let engine = numbered_inferences(3 << 20, |number| number << 20);
+    let oldest_whole = only(&engine.lock()).profile.recent()[0].number;
+    assert!(engine.lock().store.packets.extent().first > PacketNo::FIRST);
+
+    let mut console = Console::new(&engine, 100, 50);
+    let mut read_again = 0;
+    for number in (7..oldest_whole).step_by(37) {
+        match waterfall(console.press(&format!(":inference {number}\r"))) {
+            Some(shown) => {
+                assert_eq!(shown, (number, number));
+                read_again += 1;
+            }
+            None => {
+                assert_eq!(read_again, 0, "only the oldest are evicted");
+                console.shows("That inference has been evicted");
+            }
+        }
+    }
+    assert!(read_again > 1, "{read_again} up to {oldest_whole}");
+    assert_eq!(waterfall(console.press(":inference 7\r")), None);
+}
+
+#[test]
+fn an_inference_stamped_an_hour_ahead_leaves_the_latency_chart_as_it_was() {
+    let [sound, with_stray] =
+        [|number| number << 20, |number| (number << 20) + i64::from(number == 40) * 3_600_000_000_000].map(
+            |start_of: fn(i64) -> i64| {
+                let text = Console::new(&numbered_inferences(64 << 20, start_of), 100, 50).press("3").text();
+                text.split_once("Latency").unwrap().1.to_owned()
+            },
+        );
+    assert_eq!(sound, with_stray);
 }

@@ -1,8 +1,11 @@
 //! Recordings lose nothing, and open with the numbers that they had live.
 
-use std::io::Write;
+mod saving;
 
-use gatorscope::capture::{Recording, pcapng};
+use std::io::Write;
+use std::time::Duration;
+
+use gatorscope::capture::{Recording, create_new, pcapng};
 use gatorscope::engine::{Engine, Live, Record};
 use gatorscope::model::{Arrival, Channel, Closer, ConnId, Connection, Direction};
 use gatorscope::net::Address;
@@ -53,7 +56,7 @@ fn a_recording_reports_what_the_live_run_did() {
 
 #[test]
 fn the_first_recording_format_still_opens() {
-    /// Later releases may add fields.
+    /// Later releases may add fields. That release took the lower middle value for an even count's median.
     fn has(ours: &Value, then: &Value) -> bool {
         match then {
             Value::Object(fields) => fields
@@ -151,7 +154,9 @@ fn a_save_after_eviction_can_still_be_decoded_and_says_what_is_missing() {
     });
     rig.feed(conn, &real[6..12].concat());
     let path = scratch.path("saved.pcapng");
-    Console::new(&rig.engine, 200, 24).press(&format!(":save {path}\r")).shows("evicted before are missing");
+    Console::new(&rig.engine, 200, 24)
+        .press(&format!(":save {path}\r"))
+        .shows("were evicted or never recorded");
 
     let saved = report(&[&path]).remove(0);
     assert_eq!(
@@ -283,4 +288,47 @@ fn a_stalled_disk_loses_bulk_but_not_what_introduces_a_target() {
     let targets = report(&[scratch.path("run.pcapng")]);
     assert!(finding_kinds(&targets[0]).contains(&"missing"));
     assert_eq!(targets[1]["process"], "latecomer");
+}
+
+#[test]
+fn an_old_recording_stays_until_there_is_a_new_one() {
+    let scratch = Scratch::new();
+    let (old, path) = ("mine".repeat(10_000), scratch.path("old.pcapng"));
+    let start = || {
+        scratch.write("old.pcapng", &old);
+        let (recorder, recording) = Recording::start(create_new(path.as_ref(), true).unwrap(), drop).unwrap();
+        let rig = Rig::new(Live::default());
+        rig.engine.lock().add_tap(recorder);
+        (rig, recording)
+    };
+    let unlocked = || eventually("it is let go", || std::fs::File::open(&path).unwrap().try_lock().ok());
+
+    let (rig, recording) = start();
+    rig.engine.lock().finish().unwrap();
+    recording.abandon().unwrap();
+    assert!(read(&path) == old.as_bytes());
+    unlocked();
+
+    start().1.finish().unwrap();
+    assert!(succeed(&["report", &path]).starts_with("No target"), "a run with no connection is recorded too");
+    unlocked();
+
+    let (mut rig, recording) = start();
+    rig.connect(&hello());
+    eventually("it is on disk", || memchr::memmem::find(&read(&path), b"Inferences run"));
+    recording.abandon().unwrap();
+    let connection = report(&[&path]).remove(0);
+    assert_eq!((&connection["packets_in"], finding_kinds(&connection).len()), (&2.into(), 0));
+}
+
+#[test]
+fn the_wait_for_a_stalled_disk_can_be_cut_short() {
+    let (_never_read, pipe) = std::io::pipe().unwrap();
+    let (recorder, recording) = Recording::start(pipe, drop).unwrap();
+    let mut rig = Rig::new(Live::default());
+    rig.engine.lock().add_tap(recorder);
+    rig.connect(&[hello(), capture(1, &[(4, 1)]).repeat(100_000)].concat());
+
+    let why = recording.finish_within(Duration::from_millis(20)).unwrap_err();
+    assert_eq!(why.to_string(), "nothing could be written for 20ms");
 }

@@ -22,7 +22,10 @@ use super::{CLOSERS, Description, FORMAT, FORMAT_COMMENT, INBOUND, OUTBOUND, PDU
 
 /// tshark refuses a block of over 256 KiB.
 const MAX_PAYLOAD: usize = 128 << 10;
+/// A file can have any number of flaws before its first usable interface.
+const MAX_HELD_FLAWS: usize = 32;
 
+/// Writes a recording, a record at a time.
 pub struct Writer<W: Write> {
     file: PcapNgWriter<W>,
     interfaces: FxHashMap<ConnId, u32>,
@@ -30,6 +33,10 @@ pub struct Writer<W: Write> {
     missing: u64,
     /// Which of several joined recordings the section holds.
     recording: u32,
+    /// The same for the comments that state flaws.
+    flaws: Vec<String>,
+    /// The latest time so far, as a flaw has none of its own.
+    last: Arrival,
     payload: Vec<u8>,
 }
 
@@ -51,7 +58,15 @@ fn section() -> SectionHeaderBlock<'static> {
 impl<W: Write> Writer<W> {
     pub fn new(out: W) -> io::Result<Self> {
         let file = PcapNgWriter::with_section_header(out, section()).map_err(io_error)?;
-        Ok(Self { file, interfaces: FxHashMap::default(), missing: 0, recording: 0, payload: Vec::new() })
+        Ok(Self {
+            file,
+            interfaces: FxHashMap::default(),
+            missing: 0,
+            recording: 0,
+            flaws: Vec::new(),
+            last: Arrival::UNKNOWN,
+            payload: Vec::new(),
+        })
     }
 
     pub fn get_mut(&mut self) -> &mut W {
@@ -59,6 +74,7 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
+        self.last = record.at().unwrap_or(self.last);
         match *record {
             Record::Open { conn, at, connection } => {
                 let is_joined =
@@ -84,7 +100,7 @@ impl<W: Write> Writer<W> {
                     options,
                 };
                 self.file.write_pcapng_block(interface).map_err(io_error)?;
-                self.write(&Record::Missing { at, packets: 0 })
+                self.state_losses(at)
             }
             Record::Data { conn, at, direction, bytes, .. } => {
                 let Some(&interface_id) = self.interfaces.get(&conn) else { return Ok(()) };
@@ -116,14 +132,30 @@ impl<W: Write> Writer<W> {
             }
             Record::Missing { at, packets } => {
                 self.missing = self.missing.saturating_add(packets);
-                if self.missing == 0 || self.file.interfaces().is_empty() {
-                    return Ok(());
-                }
-                let dropped = InterfaceStatisticsOption::IsbOsDrop(std::mem::take(&mut self.missing));
-                self.statistics(0, at, dropped)
+                self.state_losses(at)
             }
-            Record::Flaw { .. } => Ok(()),
+            Record::Flaw { kind, message } => {
+                if self.flaws.len() < MAX_HELD_FLAWS {
+                    self.flaws.push(format!("flaw {}: {message}", kind.name()));
+                }
+                self.state_losses(self.last)
+            }
         }
+    }
+
+    /// Writes the holes and flaws so far, if there is an interface to say them on.
+    fn state_losses(&mut self, at: Arrival) -> io::Result<()> {
+        if self.file.interfaces().is_empty() {
+            return Ok(());
+        }
+        if self.missing > 0 {
+            let dropped = InterfaceStatisticsOption::IsbOsDrop(std::mem::take(&mut self.missing));
+            self.statistics(0, at, dropped)?;
+        }
+        for flaw in std::mem::take(&mut self.flaws) {
+            self.statistics(0, at, InterfaceStatisticsOption::Common(CommonOption::Comment(flaw.into())))?;
+        }
+        Ok(())
     }
 
     fn statistics(

@@ -10,8 +10,8 @@ use crate::ui::Theme;
 use crate::ui::choice::Choice;
 use crate::ui::cursor::Cursor;
 use crate::ui::data::Data;
-use crate::ui::jobs::{Recall, Recalled};
 use crate::ui::keymap::{Action, Move, Way};
+use crate::ui::recall::{Recall, Recalled};
 
 /// A live chart shows everything until there is more than this.
 const LIVE_SPAN_NS: i64 = 60_000_000_000;
@@ -43,8 +43,7 @@ impl Charts {
     }
 
     pub fn update(&mut self, action: Action, data: &Data) {
-        let (Some(whole), Some((_, cells, count))) = (data.target().and_then(Target::window), self.drawn)
-        else {
+        let (Some(whole), Some((_, cells, count))) = (data.scene.window, self.drawn) else {
             return;
         };
         let window = self.window(whole, data.is_live);
@@ -99,7 +98,7 @@ impl Charts {
     pub fn draw(&mut self, canvas: &mut Canvas<'_>, choice: &Choice, target: &Target, data: &Data) {
         let (theme, charted) = (canvas.theme, choice.charted(target));
         self.wanted = None;
-        let Some(whole) = target.window().filter(|_| !charted.is_empty()) else {
+        let (Some(whole), false) = (data.scene.window, charted.is_empty()) else {
             let asking = "No values to chart yet. On screen 1, pick counters with Space and send the selection with Enter.";
             return canvas.framed("Charts", []).explain(if target.abilities.select {
                 asking
@@ -152,16 +151,17 @@ impl Charts {
             let at_cursor = cursor
                 .map(|column| &plot.columns[(column & !1).min(columns)..(column / 2 * 2 + 2).min(columns)]);
             inside.line(rows.start, title(counter, stats, at_cursor, style, theme));
+            // Only the labels get the multiplier's size, with which a value might overflow.
+            let (sign, size) = (counter.info.multiplier.signum(), counter.info.multiplier.abs());
             let scale = |column: &Column| {
-                let [a, b, mean] =
-                    [column.min, column.max, column.mean].map(|value| value * counter.info.multiplier);
+                let [a, b, mean] = [column.min, column.max, column.mean].map(|value| value * sign);
                 Column { min: a.min(b), max: a.max(b), mean }
             };
             let columns: Vec<_> = plot.columns.iter().map(|column| column.as_ref().map(scale)).collect();
             let chart = Chart {
                 columns: &columns,
                 from_zero: counter.info.class != Class::Absolute,
-                label: &units::amount,
+                label: &|value| units::scaled_amount(value, size),
                 style,
                 cursor,
             };
@@ -210,7 +210,7 @@ impl Charts {
 /// As [`reading`], with the units in their place: `21.2 ms/s`, `10.9 MB`.
 fn with_units(value: f64, info: &CounterInfo) -> String {
     let Some(unit) = info.units.as_deref() else { return reading(value, info) };
-    let amount = units::amount(value * info.multiplier);
+    let amount = units::scaled_amount(value, info.multiplier);
     let number = amount.trim_end_matches(|c: char| c.is_alphabetic() && ["B", "Hz"].contains(&unit));
     let per = if info.class == Class::Delta { "/s" } else { "" };
     format!("{number} {}{unit}{per}", &amount[number.len()..])
@@ -228,7 +228,8 @@ fn title(
         columns.iter().flatten().map(|c| (c.min, c.max)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }) {
         Some(Some((min, max))) if reading(min, info) != reading(max, info) => {
-            format!("{} to {}", units::amount(min * info.multiplier), with_units(max, info))
+            let (low, high) = units::extremes(min, max, info.multiplier);
+            format!("{} to {}", units::scaled_amount(low, info.multiplier), with_units(high, info))
         }
         Some(value) => value.map_or("no value here".into(), |(_, max)| with_units(max, info)),
         None => stats.shown().map(|value| with_units(value, info)).unwrap_or_default(),
@@ -243,7 +244,10 @@ fn title(
                 mean.unwrap_or_default()
             )
         }
-        _ => format!(" · min {} · max {}", reading(stats.min as f64, info), reading(stats.max as f64, info)),
+        _ => {
+            let (low, high) = units::extremes(stats.min, stats.max, info.multiplier);
+            format!(" · min {} · max {}", reading(low as f64, info), reading(high as f64, info))
+        }
     };
     Line::from(vec![
         Span::styled(format!("{}  ", counter.label()), style.bold()),

@@ -10,8 +10,8 @@ use crate::model::{Inference, NetworkId};
 use crate::store::NetworkTable;
 use crate::ui::cursor::Cursor;
 use crate::ui::data::Data;
-use crate::ui::jobs::Recall;
 use crate::ui::keymap::{Action, Move, Pane, Way};
+use crate::ui::recall::Recall;
 
 #[derive(Debug, Default)]
 pub struct Layers {

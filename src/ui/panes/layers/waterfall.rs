@@ -5,13 +5,13 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Layers;
 use crate::model::{Inference, NetworkId, units};
-use crate::store::NetworkTable;
+use crate::store::{NetworkTable, Plot, Window};
 use crate::ui::data::Data;
-use crate::ui::jobs::{Recall, Recalled};
 use crate::ui::keymap::Way;
 use crate::ui::panes::Canvas;
 use crate::ui::panes::canvas::{bar, fit};
 use crate::ui::panes::plot::{self, Chart};
+use crate::ui::recall::{Recall, Recalled};
 
 /// The network's inference at `number` or, failing that, the nearest on that side; if `all` reaches so far.
 fn nearest<'a>(
@@ -67,7 +67,9 @@ impl Layers {
         let theme = canvas.theme;
         self.wanted = None;
         let table = self.table(data);
-        table.iter().for_each(|table| self.look_up(table, data));
+        if let Some(table) = &table {
+            self.look_up(table, data);
+        }
         let Some((inference, (start, nanos))) =
             self.shown.as_ref().and_then(|shown| Some((shown, shown.whole?)))
         else {
@@ -133,9 +135,14 @@ impl Layers {
         let mut inside =
             canvas.framed("Latency", [time("median", timing.median_ns), time("p99", timing.p99_ns)]);
         let (columns, height) = (plot::columns(inside.width()), inside.height().saturating_sub(1));
-        let plot = data
-            .inspect(|subject| Some(subject.profile.latency(table.id)?.plot(window, columns)))
-            .unwrap_or_default();
+        let charted = data.inspect(|subject| {
+            let latency = subject.profile.latency(table.id)?;
+            // The table's window also covers an inference that was stamped far ahead.
+            let end = window.end.min(latency.window()?.end.plus(timing.worst_ns as i64));
+            let window = Window { end, ..window };
+            Some((window, latency.plot(window, columns)))
+        });
+        let (window, plot) = charted.unwrap_or((window, Plot::default()));
         let cursor = self
             .inference
             .and(self.shown.as_ref())

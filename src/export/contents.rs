@@ -1,0 +1,154 @@
+//! What an export's input holds and lacks, so that an empty or short output can say why.
+
+use std::io;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{ExportError, Format};
+use crate::engine::{Record, Tap};
+use crate::model::{Cause, Fact, FindingKind, PacketNo, Report, Sample, TargetId, units};
+use crate::store::{Subject, Target};
+
+/// More are left to the report.
+const MAX_LOSSES: usize = 10;
+
+/// What has gone by so far. It outlives the targets, which the engine may drop on the way.
+#[derive(Debug, Default)]
+pub(super) struct Contents {
+    pub packets: u64,
+    missing: u64,
+    samples: u64,
+    inferences: u64,
+    marks: u64,
+    losses: Vec<Loss>,
+    has_more_losses: bool,
+}
+
+/// Something wrong with the input that leaves the output short.
+#[derive(Debug)]
+struct Loss {
+    /// Absent for a flaw of the file.
+    finding: Option<(TargetId, FindingKind, Cause)>,
+    message: String,
+}
+
+impl Contents {
+    /// Fails if `format` holds nothing of what there is, and names one that would.
+    pub fn check_rows(&self, format: Format) -> Result<(), ExportError> {
+        let (rows, wanted) = match format {
+            Format::Csv | Format::Apc => (self.samples, "counter samples"),
+            Format::Perfetto => (self.samples + self.inferences + self.marks, "samples, inferences or marks"),
+            Format::Jsonl | Format::Pcapng => (self.packets, "packets"),
+        };
+        if rows > 0 {
+            return Ok(());
+        }
+
+        const TRACE: &str = "a Perfetto trace (.pftrace, or --format perfetto)";
+        const LINES: &str = "JSON lines (.jsonl, or --format jsonl)";
+        let others = [
+            (self.inferences, "inference", TRACE),
+            (self.marks, "mark", TRACE),
+            (self.packets, "packet", LINES),
+        ];
+        let mut why = format!("the capture has no {wanted}");
+        if let Some((count, noun, format)) = others.into_iter().find(|(count, ..)| *count > 0) {
+            why += &format!("; export its {} as {format}", units::count(count, noun));
+        }
+        for warning in self.warnings() {
+            why += &format!("; {warning}");
+        }
+        Err(ExportError::NoRows(why))
+    }
+
+    /// Each way in which the output is short.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.missing > 0 {
+            let all = units::count(self.packets.saturating_add(self.missing), "packet");
+            warnings.push(format!("missing: {} of {all} were evicted or never recorded", self.missing));
+        }
+        warnings.extend(self.losses.iter().map(|loss| loss.message.clone()));
+        if self.has_more_losses {
+            warnings.push("more is wrong with the capture; its report lists everything".into());
+        }
+        warnings
+    }
+
+    fn add_finding(&mut self, target: TargetId, report: &Report<'_>) {
+        let finding = Some((target, report.kind, report.cause));
+        match self.losses.iter_mut().find(|loss| loss.finding == finding) {
+            Some(loss) if report.is_running_total => loss.message = report.message.to_string(),
+            Some(_) => {}
+            None => self.add_loss(Loss { finding, message: report.message.to_string() }),
+        }
+    }
+
+    fn add_loss(&mut self, loss: Loss) {
+        if self.losses.iter().any(|known| known.message == loss.message) {
+            return;
+        }
+        if self.losses.len() < MAX_LOSSES {
+            self.losses.push(loss);
+        } else {
+            self.has_more_losses = true;
+        }
+    }
+}
+
+/// The tap that fills in [`Contents`].
+pub(super) struct Tally {
+    contents: Arc<Mutex<Contents>>,
+    /// Each open target reports a hole, which is counted here once for all.
+    is_at_hole: bool,
+}
+
+impl Tally {
+    pub fn new(contents: Arc<Mutex<Contents>>) -> Self {
+        Self { contents, is_at_hole: false }
+    }
+}
+
+impl Tap for Tally {
+    fn record(&mut self, record: &Record<'_>) {
+        let contents = &mut *self.contents.lock();
+        match *record {
+            Record::Data { packets, .. } => contents.packets += u64::from(packets),
+            Record::Missing { packets, .. } => {
+                contents.missing = contents.missing.saturating_add(packets);
+                self.is_at_hole = true;
+            }
+            Record::Flaw { message, .. } => {
+                contents.add_loss(Loss { finding: None, message: message.into() })
+            }
+            Record::Open { .. } | Record::Close { .. } => {}
+        }
+    }
+
+    fn samples(&mut self, _: &Target, samples: &[Sample]) {
+        self.contents.lock().samples += samples.len() as u64;
+    }
+
+    fn fact(&mut self, subject: &Subject, _: Option<PacketNo>, fact: &Fact<'_>) {
+        match fact {
+            Fact::Inference(inference) if inference.whole.is_some() || !inference.spans.is_empty() => {
+                self.contents.lock().inferences += 1;
+            }
+            Fact::Mark(_) => self.contents.lock().marks += 1,
+            Fact::Finding(report) if self.is_at_hole && report.kind == FindingKind::Missing => {}
+            Fact::Finding(report) if report.kind.loses_data() => {
+                self.contents.lock().add_finding(subject.target.id, report);
+            }
+            _ => {}
+        }
+    }
+
+    fn flush(&mut self) {
+        self.is_at_hole = false;
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,197 @@
+//! Inferences read again, under the numbers that they had the first time.
+//!
+//! A replay counts from 1 and cannot count what was evicted. From the last eviction on, though, it
+//! is behind by a constant, which the newest inference gives: the store still knows its number.
+
+use std::collections::VecDeque;
+use std::io;
+use std::ops::ControlFlow;
+use std::sync::mpsc;
+
+use rustc_hash::FxHashMap;
+
+use super::Replay;
+use crate::engine::{Record, Tap};
+use crate::model::{Fact, Inference, NetworkId, PacketNo, Timestamp};
+use crate::store::Subject;
+
+/// How many inferences are fetched on each side of the wanted one.
+const NEIGHBOURS: usize = 64;
+
+/// The whole inferences of `network` around `number`, as far as their packets are still there.
+pub(super) fn read(replay: &Replay<'_>, network: NetworkId, number: u64) -> io::Result<Vec<Inference>> {
+    let (mut found, met_eviction) = before_eviction(replay, network, number)?;
+    if met_eviction && found.iter().all(|inference| inference.number < number) {
+        found = after_eviction(replay, network, number)?;
+    }
+    found.sort_by_key(|inference| inference.number);
+    Ok(found)
+}
+
+/// Up to the first eviction, the replay's numbers are right. Also says whether it came to one.
+fn before_eviction(
+    replay: &Replay<'_>,
+    network: NetworkId,
+    number: u64,
+) -> io::Result<(Vec<Inference>, bool)> {
+    let (mut found, mut later, mut met_eviction) = (VecDeque::new(), 0, false);
+    for_each(replay, |event| {
+        match event {
+            Event::Eviction => met_eviction = true,
+            Event::Finished(_, inference) if inference.network == network => {
+                if found.len() > 2 * NEIGHBOURS {
+                    found.pop_front();
+                }
+                later += usize::from(inference.number > number);
+                found.push_back(inference);
+            }
+            Event::Finished(..) => {}
+        }
+        stop_if(met_eviction || later >= NEIGHBOURS)
+    })?;
+    Ok((found.into(), met_eviction))
+}
+
+fn after_eviction(replay: &Replay<'_>, network: NetworkId, number: u64) -> io::Result<Vec<Inference>> {
+    let mut numbered = number_survivors(replay)?;
+    numbered.retain(|survivor| survivor.network == network);
+    numbered.sort_by_key(|survivor| survivor.number);
+    let place = numbered.partition_point(|survivor| survivor.number < number);
+    let near = numbered.iter().skip(place.saturating_sub(NEIGHBOURS)).take(2 * NEIGHBOURS + 1);
+    let mut wanted: FxHashMap<_, _> = near.map(|survivor| (survivor.identity, survivor.number)).collect();
+
+    // More may have been evicted by now, so this replay's numbers can differ yet again.
+    let mut found = Vec::new();
+    for_each(replay, |event| {
+        if let Event::Finished(packet, inference) = event
+            && let Some(number) = wanted.remove(&(packet, Outline::of(&inference)))
+        {
+            found.push(Inference { number, network, ..inference });
+        }
+        stop_if(wanted.is_empty())
+    })?;
+    Ok(found)
+}
+
+/// An inference whose packets all came after the last eviction.
+struct Survivor {
+    number: u64,
+    network: NetworkId,
+    identity: (PacketNo, Outline),
+}
+
+/// What an inference is known by when its number cannot be trusted.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Outline {
+    whole: Option<(Timestamp, u64)>,
+    thread: u64,
+}
+
+impl Outline {
+    fn of(inference: &Inference) -> Self {
+        Self { whole: inference.whole, thread: inference.thread }
+    }
+}
+
+/// The survivors with the store's numbers; none if even the newest inference is evicted.
+fn number_survivors(replay: &Replay<'_>) -> io::Result<Vec<Survivor>> {
+    let newest = {
+        let subjects = &replay.engine.lock().store.subjects;
+        let newest = subjects.get(&replay.target).and_then(|subject| subject.profile.recent().back());
+        newest.map(|newest| (newest.number, Outline::of(newest)))
+    };
+    let Some((newest_number, newest)) = newest else { return Ok(Vec::new()) };
+
+    let (mut survivors, mut first_end) = (Vec::new(), None);
+    for_each(replay, |event| {
+        match event {
+            Event::Eviction => {
+                survivors.clear();
+                first_end = None;
+            }
+            Event::Finished(packet, inference) => {
+                // Until one has ended, an inference may have begun in a packet that was kept from before.
+                if let Some((start, nanos)) = inference.whole
+                    && start >= *first_end.get_or_insert(start.plus(nanos.max(1) as i64))
+                {
+                    let Inference { number, network, .. } = inference;
+                    survivors.push(Survivor { number, network, identity: (packet, Outline::of(&inference)) });
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    })?;
+
+    let replayed = survivors.iter().rfind(|survivor| survivor.identity.1 == newest);
+    let Some(evicted) = replayed.and_then(|replayed| newest_number.checked_sub(replayed.number)) else {
+        return Ok(Vec::new());
+    };
+    for survivor in &mut survivors {
+        survivor.number += evicted;
+    }
+    Ok(survivors)
+}
+
+enum Event {
+    /// Packets that the store had read are missing here.
+    Eviction,
+    /// A whole inference, with the first packet of the run that ended it. Its network is the store's.
+    Finished(PacketNo, Inference),
+}
+
+fn for_each(replay: &Replay<'_>, mut take: impl FnMut(Event) -> ControlFlow<()>) -> io::Result<()> {
+    let unmatched = {
+        let subjects = &replay.engine.lock().store.subjects;
+        let Some(Subject { profile, .. }) = subjects.get(&replay.target) else { return Ok(()) };
+        let ids = (0..profile.network_count() as u32).map(NetworkId);
+        ids.map(|id| (id, profile.network_name(id).to_owned())).collect()
+    };
+    let (sender, finished) = mpsc::channel();
+
+    replay.run(Collector { unmatched, networks: FxHashMap::default(), sender }, |record, packet| {
+        if matches!(record, Record::Missing { .. })
+            && packet < replay.engine.lock().store.packets.extent().first
+        {
+            return take(Event::Eviction);
+        }
+        for inference in finished.try_iter() {
+            take(Event::Finished(packet, inference))?;
+        }
+        ControlFlow::Continue(())
+    })
+}
+
+fn stop_if(is_done: bool) -> ControlFlow<()> {
+    if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+}
+
+struct Collector {
+    /// The store's networks, with their names, that the replay has not come to.
+    unmatched: Vec<(NetworkId, String)>,
+    /// The store's id for each of the replay's. The remains of an evicted inference can add a network.
+    networks: FxHashMap<NetworkId, NetworkId>,
+    sender: mpsc::Sender<Inference>,
+}
+
+impl Tap for Collector {
+    fn fact(&mut self, _: &Subject, _: Option<PacketNo>, fact: &Fact<'_>) {
+        match *fact {
+            Fact::Network(id, name) => {
+                if let Some(place) = self.unmatched.iter().position(|(_, known)| known == name) {
+                    self.networks.insert(id, self.unmatched.remove(place).0);
+                }
+            }
+            Fact::Inference(inference) if inference.whole.is_some() => {
+                if let Some(&network) = self.networks.get(&inference.network) {
+                    let inference = Inference { network, ..inference.clone() };
+                    self.sender.send(inference).expect("the receiver outlives the replay");
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Ok(())
+    }
+}

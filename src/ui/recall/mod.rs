@@ -1,0 +1,97 @@
+//! Detail that the store has summarised away, had by reading a target's packets again.
+
+mod inferences;
+mod samples;
+
+use std::io;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::capture::replay_history;
+use crate::engine::{Engine, Record, Shared, Tap};
+use crate::model::{ConnId, Counter, Inference, NetworkId, PacketNo, SeriesId, TargetId};
+use crate::store::{Excerpt, Retention, Window};
+
+/// A request to read something again.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Recall {
+    pub target: TargetId,
+    pub what: Recalled,
+}
+
+/// What to read again.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Recalled {
+    Samples(Window, Vec<(SeriesId, Counter)>),
+    /// The inferences of a network around this number.
+    Inferences(NetworkId, u64),
+}
+
+/// What could be read again.
+#[derive(Debug, Default)]
+pub struct Recollection {
+    /// In the order of the series that were asked for.
+    pub excerpts: Vec<Excerpt>,
+    /// In order of number, which is the one that each had in the store.
+    pub inferences: Vec<Inference>,
+}
+
+impl Recall {
+    /// Reads what is asked for, unless `cancel` is raised first.
+    pub fn run(&self, engine: &Shared, cancel: &AtomicBool) -> io::Result<Recollection> {
+        let replay = Replay { engine, target: self.target, cancel };
+        let mut found = Recollection::default();
+        match &self.what {
+            Recalled::Samples(window, counters) => {
+                found.excerpts = samples::read(&replay, *window, counters)?
+            }
+            Recalled::Inferences(network, number) => {
+                found.inferences = inferences::read(&replay, *network, *number)?;
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// One target's part of the history.
+struct Replay<'a> {
+    engine: &'a Shared,
+    target: TargetId,
+    cancel: &'a AtomicBool,
+}
+
+impl Replay<'_> {
+    /// Plays it to `tap`. `after` gets each record that was played, and the number of its first packet.
+    fn run(
+        &self,
+        tap: impl Tap + 'static,
+        mut after: impl FnMut(&Record<'_>, PacketNo) -> ControlFlow<()>,
+    ) -> io::Result<()> {
+        let conns: Vec<ConnId> = {
+            let lives = &self.engine.lock().store.connections;
+            lives.iter().filter(|(_, life)| life.target == Some(self.target)).map(|(conn, _)| *conn).collect()
+        };
+        let mut replayer = Engine::new(Retention::Totals, None);
+        replayer.add_tap(tap);
+
+        let mut next = PacketNo::FIRST;
+        replay_history(self.engine, &[], &mut |record| {
+            if self.cancel.load(Ordering::Relaxed) {
+                return ControlFlow::Break(());
+            }
+            let (conn, packets) = match *record {
+                Record::Data { conn, packets, .. } => (Some(conn), packets.into()),
+                Record::Open { conn, .. } | Record::Close { conn, .. } => (Some(conn), 0),
+                Record::Missing { packets, .. } => (None, packets),
+                Record::Flaw { .. } => (None, 0),
+            };
+            let first = next;
+            next = next.plus(packets);
+            if conn.is_some_and(|conn| conns.binary_search(&conn).is_err()) {
+                return ControlFlow::Continue(());
+            }
+            replayer.replay(record)?;
+            after(record, first)
+        })
+    }
+}

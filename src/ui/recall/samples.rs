@@ -1,0 +1,77 @@
+//! A window of some series, read again.
+
+use std::io;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Replay;
+use crate::engine::Tap;
+use crate::model::{Counter, Fact, PacketNo, Sample, SeriesId};
+use crate::store::{Excerpt, Subject, Target, Window};
+
+/// An excerpt for each of `wanted`.
+pub(super) fn read(
+    replay: &Replay<'_>,
+    window: Window,
+    wanted: &[(SeriesId, Counter)],
+) -> io::Result<Vec<Excerpt>> {
+    let wanted: Vec<_> = wanted.iter().map(|(_, counter)| counter.clone()).collect();
+    let excerpts = wanted.iter().map(|counter| Excerpt::new(window, &counter.info)).collect();
+    let excerpts = Arc::new(Mutex::new(excerpts));
+    let collector = Collector { wanted, places: Vec::new(), excerpts: Arc::clone(&excerpts) };
+    replay.run(collector, |_, _| ControlFlow::Continue(()))?;
+
+    let mut excerpts: Vec<_> = std::mem::take(&mut excerpts.lock());
+    for excerpt in &mut excerpts {
+        excerpt.finish();
+    }
+    Ok(excerpts)
+}
+
+struct Collector {
+    wanted: Vec<Counter>,
+    /// By the replay's own series, which may be numbered otherwise: which excerpt it feeds.
+    places: Vec<Option<usize>>,
+    excerpts: Arc<Mutex<Vec<Excerpt>>>,
+}
+
+impl Tap for Collector {
+    fn samples(&mut self, _: &Target, samples: &[Sample]) {
+        let excerpts = &mut self.excerpts.lock();
+        for sample in samples {
+            if let Some(Some(place)) = self.places.get(sample.series.index()) {
+                excerpts[*place].add(*sample);
+            }
+        }
+    }
+
+    fn fact(&mut self, _: &Subject, _: Option<PacketNo>, fact: &Fact<'_>) {
+        match fact {
+            Fact::Counter(series, counter) => {
+                self.places.resize(self.places.len().max(series.index() + 1), None);
+                self.places[series.index()] = self.wanted.iter().position(|wanted| wanted == *counter);
+            }
+            Fact::Restart(series) => {
+                if let Some(Some(place)) = self.places.get(series.index()) {
+                    self.excerpts.lock()[*place].restart();
+                }
+            }
+            Fact::Observed(series, observation) => {
+                if let Some(Some(place)) = self.places.get(series.index()) {
+                    self.excerpts.lock()[*place].observe(*observation);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.excerpts.lock().iter().all(Excerpt::is_complete)
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, raise};
@@ -15,7 +17,7 @@ use super::plain::Lines;
 use super::screen::{self, Screen};
 use super::sources::{Launch, LiveSource};
 use super::{Failure, Outcome, remark};
-use crate::capture::{Recording, create_new, is_special};
+use crate::capture::{Inputs, Recording, create_new, is_special};
 use crate::engine::{Engine, Live};
 use crate::model::{Phase, units};
 use crate::script::{self, Script, Step};
@@ -39,13 +41,15 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
     let LiveSource { listeners, dial, welcome, program, armnn_name, label, waiting, demo } = source()?;
 
     // Before the recording is created, so that a slip of the hand replaces nothing.
-    if let Some(name) =
-        program.as_ref().map(|program| &program.name).filter(|name| which::which(name).is_err())
-    {
-        return Err(Failure::Failed(format!(
-            "cannot start {}: it is not found, or is not executable",
-            name.display()
-        )));
+    let mut inputs = Vec::from_iter(args.file.clone());
+    if let Some(Launch { name, .. }) = &program {
+        let not_found = |_| {
+            Failure::Failed(format!("cannot start {}: it is not found, or is not executable", name.display()))
+        };
+        inputs.push(which::which(name).map_err(not_found)?);
+    }
+    if let Some(path) = &args.write {
+        Inputs::of(&inputs).check(path)?;
     }
 
     let selected = match &demo {
@@ -60,6 +64,7 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
         Retention::History { memory: args.view.memory, spill: None }
     };
     let mut engine = Engine::new(retention, Some(live));
+    let new_recording = args.write.as_deref().filter(|path| path.symlink_metadata().is_err());
     let recording = start_recording(args, pipe, &mut engine, &handle)?;
     let lines = is_plain.then(|| Lines::attach(&args.view, &mut engine, Some(handle.clone()))).transpose()?;
     engine.note(now(), Topic::Note, waiting.first().cloned().unwrap_or_default());
@@ -108,7 +113,17 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
     let is_hurried = served.as_ref().is_ok_and(|outcome| outcome.ending == Ending::Signalled);
     let sleep = longest_sleep(&engine.lock());
     let finished = engine.lock().finish();
-    let recorded = recording.map_or(Ok(()), |(recording, _)| recording.finish());
+    if !is_hurried {
+        service::allow_termination();
+    }
+    let recorded = match recording {
+        None => Ok(()),
+        Some((recording, _)) if served.is_err() => abandon(recording, new_recording),
+        Some((recording, _)) if is_hurried => recording.finish_within(Duration::from_secs(1)),
+        Some((recording, _)) => {
+            explain_if_slow("waiting for the recording's disk; Ctrl-C gives up", || recording.finish())
+        }
+    };
     let recorded = recorded.map_err(|why| Failure::Failed(format!("the recording is incomplete: {why}")));
     hurry(is_hurried);
     let shown = screen.map_or(Ok(()), |screen| screen.close(is_hurried));
@@ -141,6 +156,22 @@ fn start_recording(
     })?;
     engine.add_tap(recorder);
     Ok(Some((recording, has_failed)))
+}
+
+/// A run that never began leaves an old file as it was, and no new one.
+fn abandon(recording: Recording, new_file: Option<&Path>) -> io::Result<()> {
+    recording.abandon()?;
+    new_file.map_or(Ok(()), std::fs::remove_file)
+}
+
+fn explain_if_slow<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
+    let (_working, done) = mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        if done.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
+            remark(what);
+        }
+    });
+    work()
 }
 
 /// The targets and the recording are safe now, so only a stalled terminal or pipe can keep us.

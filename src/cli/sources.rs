@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::io;
 
-use super::Failure;
 use super::args::{AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs};
+use super::{Failure, remark};
 use crate::host::Welcome;
 use crate::model::{Channel, Connection, Protocol};
 use crate::net::{self, Address, AnnotateSockets, DriverSockets};
@@ -124,7 +124,13 @@ fn annotate_listeners(
     listeners.extend(bind([sockets.parent.clone()], Role::AnnotateParent)?);
     // Arm's TCP build of the library dials 8082 before it will use 8083.
     if let Some(Listener { address: Address::Tcp(host, port), .. }) = listeners.get(1) {
-        listeners.extend(bind([Address::Tcp(host.clone(), port - 1)], Role::AnnotateParent)?);
+        match Listener::bind(Address::Tcp(host.clone(), port - 1), Role::AnnotateParent) {
+            Ok(parent) => listeners.push(parent),
+            // A forwarded stream needs only the data port.
+            Err(why) => {
+                remark(format_args!("warning: the library's TCP build will not find its parent: {why}"))
+            }
+        }
     }
     Ok((listeners, names))
 }

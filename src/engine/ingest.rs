@@ -306,7 +306,7 @@ impl Engine {
         }
         if !is_kept {
             let message = format_args!(
-                "a target may have 8 MiB of descriptions kept; what is saved after more are evicted may lack names"
+                "a target may have 64 MiB of descriptions kept; what is saved after more are evicted may lack names"
             );
             self.find(id, Some(run.first), FindingKind::Limit, "kept descriptions", message);
         }

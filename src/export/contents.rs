@@ -137,7 +137,7 @@ impl Tap for Tally {
             }
             Fact::Mark(_) => self.contents.lock().marks += 1,
             Fact::Finding(report) if self.is_at_hole && report.kind == FindingKind::Missing => {}
-            Fact::Finding(report) if report.kind.loses_data() => {
+            Fact::Finding(report) if report.kind.qualifies_numbers() => {
                 self.contents.lock().add_finding(subject.target.id, report);
             }
             _ => {}

@@ -70,11 +70,6 @@ impl<'a> Facts<'a> {
         self.ledger.fact(self.packet, &fact);
     }
 
-    #[cold]
-    pub fn find(&mut self, kind: FindingKind, message: fmt::Arguments<'_>) {
-        self.report(kind, (), message);
-    }
-
     /// Reports a finding in the packet being read. See [`Cause::of`] for `cause`.
     #[cold]
     pub fn report(&mut self, kind: FindingKind, cause: impl Hash, message: fmt::Arguments<'_>) {

@@ -101,7 +101,7 @@ impl Abilities {
     pub fn cost_of(self, period: Duration) -> Option<String> {
         (self.sleeps_out_period && period > Duration::from_secs(1)).then(|| {
             let period = units::period(period);
-            format!("Arm NN cannot be woken between samples, so its exit, or a new period, may take {period}")
+            format!("Arm NN sleeps out each period: its exit, or a new period, may take {period}")
         })
     }
 }

@@ -182,7 +182,7 @@ fn send_label(writer: Object, guid: u64, label: &CppString, hidden: impl Fn(Obje
     }
     // SAFETY: the name says that this is libstdc++'s string, which starts with these two fields.
     let text = unsafe { slice::from_raw_parts(label.text, label.len) };
-    match labels::respell(text, &mut [0; labels::MAX_LABEL]) {
+    match labels::respell(text, &mut [0; labels::MAX_LABEL + 1]) {
         Some(text) => {
             let (text, len) = (text.as_ptr(), text.len());
             hidden(writer, guid, &CppString { text, len, capacity: [len, 0] });

@@ -6,8 +6,8 @@ use super::packets::{append, runs};
 use crate::model::TargetId;
 use crate::wire::Run;
 
-/// What one target may keep past eviction. gatord's events file alone is 3 MB.
-const MAX_KEPT: usize = 8 << 20;
+/// What one target may keep past eviction. A late description of 387 layers is 23 MB.
+const MAX_KEPT: usize = 64 << 20;
 /// Only documents are this large, and one that comes again says nothing new.
 const DOCUMENT: usize = 64 << 10;
 

@@ -134,6 +134,14 @@ impl Subject {
         self.target.apply(fact);
     }
 
+    /// The stretch of the target's clock that its charts and marks cover, without stray timestamps.
+    pub fn window(&self) -> Option<Window> {
+        let marks = self.marks.iter().map(|mark| Window { start: mark.time, end: mark.time });
+        let observed =
+            self.target.stats.iter().filter(|stats| stats.count > 0).filter_map(Stats::observed_window);
+        self.histories.iter().filter_map(History::window).chain(marks).chain(observed).reduce(Window::union)
+    }
+
     /// Roughly the bytes that it holds, other than its chart history.
     pub fn weight(&self) -> usize {
         let marks: usize = self.marks.iter().map(|mark| size_of::<Mark>() + mark.text.len()).sum();

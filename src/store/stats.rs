@@ -129,6 +129,13 @@ impl Stats {
     /// Adds values to a running series, and charts them as one stretch instead of as points.
     #[inline(never)]
     pub(super) fn add_and_skim(&mut self, values: Values<'_>, history: &mut History, depth: usize) {
+        if let Some((time, _)) = values.take(1).next()
+            && time.0 < history.newest().saturating_sub(History::STRAY_NS)
+            && history.take_back_strays(time)
+        {
+            self.carried = 0;
+        }
+
         let (count, mut sum, mut newest) = (self.count, self.sum, history.newest());
         let (mut low, mut high, mut shown, mut carried) =
             (f64::INFINITY, f64::NEG_INFINITY, self.shown, self.carried);
@@ -199,6 +206,16 @@ impl Stats {
             (history.newest(), self.carried, std::mem::take(points));
         gathered.clear();
         for (time, raw) in values {
+            if time.0 < newest.saturating_sub(History::STRAY_NS) {
+                history.extend(&gathered, depth);
+                gathered.clear();
+                if history.take_back_strays(time) {
+                    (newest, carried) = (time.0, 0);
+                    if is_rate {
+                        continue;
+                    }
+                }
+            }
             let value = if is_rate { rate(time, raw, &mut newest, &mut carried) } else { Some(raw as f64) };
             newest = newest.max(time.0);
             gathered.extend(value.map(|value| Point { time: newest, value }));
@@ -216,16 +233,9 @@ impl Stats {
         Some(self.shown).filter(|shown| !shown.is_nan())
     }
 
-    /// The stretch of the target's clock that it tells of, once it has a sample.
-    pub fn window(&self) -> Option<Window> {
-        if self.count == 0 {
-            return None;
-        }
-        let sampled = Window { start: self.first.0, end: self.last.0.max(self.first.0) };
-        Some(match self.observed {
-            Some(observed) => sampled.union(Window { start: observed.start, end: observed.until }),
-            None => sampled,
-        })
+    /// The stretch of the target's clock over which it was counted, where its samples do not show that.
+    pub fn observed_window(&self) -> Option<Window> {
+        self.observed.map(|observed| Window { start: observed.start, end: observed.until })
     }
 
     pub fn mean(&self) -> Option<f64> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Stats, Window};
+use super::Stats;
 use crate::model::{
     Abilities, Arrival, Cause, Connection, Counter, CounterId, Direction, Fact, FindingKind, Identity, Kind,
     Listing, NetworkId, PacketNo, Phase, Protocol, Report, Selection, SeriesId, TargetId,
@@ -45,8 +45,6 @@ pub struct Target {
     pub inferences: u64,
     /// Until then it may be sleeping out a period, and cannot exit.
     pub asleep_until: Arrival,
-    /// The times of the first and the last mark.
-    marked: Option<Window>,
     pub findings: Vec<Finding>,
 }
 
@@ -97,7 +95,6 @@ impl Target {
             selections: 0,
             inferences: 0,
             asleep_until: Arrival::UNKNOWN,
-            marked: None,
             findings: Vec::new(),
         }
     }
@@ -151,11 +148,6 @@ impl Target {
         ])
     }
 
-    /// The stretch of the target's clock that its samples and marks cover.
-    pub fn window(&self) -> Option<Window> {
-        self.stats.iter().filter_map(Stats::window).chain(self.marked).reduce(Window::union)
-    }
-
     pub(super) fn weight(&self) -> usize {
         let findings: usize = self.findings.iter().map(|finding| finding.message.len()).sum();
         let picks: usize =
@@ -203,11 +195,8 @@ impl Target {
             Fact::AsleepUntil(time) => self.asleep_until = time,
             Fact::Timeline(on) => self.timeline = on,
             Fact::Inference(inference) => self.inferences += u64::from(inference.whole.is_some()),
-            Fact::Mark(mark) => {
-                let moment = Window { start: mark.time, end: mark.time };
-                self.marked = Some(self.marked.map_or(moment, |marked| marked.union(moment)));
-            }
-            Fact::Network(..)
+            Fact::Mark(_)
+            | Fact::Network(..)
             | Fact::Layer(..)
             | Fact::Backend(..)
             | Fact::Finding(_)

@@ -82,7 +82,9 @@ impl App {
             }
             Screen::Charts => vec![(Pane::Charts, body)],
             Screen::Layers => {
-                let Some(rows) = self.view().and_then(|(view, data)| view.layers.row_count(data)) else {
+                let Some(rows) = self.view().and_then(|(view, data)| {
+                    view.layers.line_count(body.width.saturating_sub(2).into(), data)
+                }) else {
                     return (vec![(Pane::Layers, body)], None);
                 };
                 let [table, below] =

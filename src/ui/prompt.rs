@@ -1,5 +1,7 @@
 //! The one-line editor in the footer: what is being asked, its history, and its completion.
 
+use std::time::Duration;
+
 use crossterm::event::Event;
 use tui_input::backend::crossterm::{EventHandler, to_input_request};
 use tui_input::{Input, InputRequest};
@@ -8,7 +10,7 @@ use super::VERBS;
 use super::choice::PickKey;
 use super::data::Query;
 use super::keymap::Way;
-use crate::model::Counter;
+use crate::model::{Counter, units};
 use crate::script;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -147,6 +149,17 @@ impl Prompt {
         };
         self.input = Input::new(format!("{start}{word}{}", if candidates.len() == 1 { " " } else { "" }));
         self.completion = (candidates.len() > 1).then_some((start, candidates, index));
+    }
+
+    /// The period that Enter would send, as far as it is typed.
+    pub fn period(&self) -> Option<Duration> {
+        let mut words = self.text().split_whitespace();
+        let text = match self.question {
+            Question::Period => self.text(),
+            Question::Command if words.next()?.eq_ignore_ascii_case("set") => words.next()?,
+            _ => return None,
+        };
+        units::parse_time(text).ok()
     }
 
     /// What could be typed here.

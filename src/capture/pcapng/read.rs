@@ -135,6 +135,9 @@ impl Replay {
                                 self.unclosed.remove(&conn);
                                 out.give(Record::Close { conn, at, by: *by })?;
                             }
+                            if let Some((kind, message)) = flaw_in(comment) {
+                                out.give(Record::Flaw { kind, message: &message })?;
+                            }
                         }
                         _ => {}
                     }
@@ -163,4 +166,12 @@ impl Replay {
             payload.unwrap_or_default(),
         ))
     }
+}
+
+/// Reads `flaw KIND: MESSAGE`. A kind that we do not know still says that something is wrong.
+fn flaw_in(comment: &str) -> Option<(FindingKind, String)> {
+    let (name, message) = comment.strip_prefix("flaw ")?.split_once(": ")?;
+    let kinds = [FindingKind::Missing, FindingKind::CutOff, FindingKind::Limit];
+    let kind = kinds.into_iter().find(|kind| kind.name() == name).unwrap_or(FindingKind::Malformed);
+    Some((kind, text::clean(message.as_bytes())))
 }

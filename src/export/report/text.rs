@@ -1,9 +1,12 @@
 //! The report as aligned text.
 
-use comfy_table::{CellAlignment, ColumnConstraint, Table, Width, presets};
+use comfy_table::{CellAlignment, Table, presets};
 
 use crate::model::{Class, Counter, Measure, units};
 use crate::store::{NetworkTable, Stats, Subject, Target};
+
+/// Where a finding's words wrap, beside its kind, count and packet.
+const SENTENCE_WIDTH: usize = 80;
 
 pub fn indent(text: &str, by: usize) -> String {
     text.lines().map(|line| format!("{:by$}{line}\n", "")).collect()
@@ -11,15 +14,6 @@ pub fn indent(text: &str, by: usize) -> String {
 
 /// A heading that starts with `>` is of a column of numbers. No rows give no table.
 fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    layout(headings, rows, None)
-}
-
-/// As [`table`], where the last column holds sentences.
-fn wrapped_table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    layout(headings, rows, Some(80))
-}
-
-fn layout(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>, last_width: Option<u16>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).add_rows(rows);
     if table.is_empty() {
@@ -35,9 +29,6 @@ fn layout(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>, last_w
         } else {
             CellAlignment::Left
         });
-    }
-    if let Some((column, width)) = table.column_iter_mut().last().zip(last_width) {
-        column.set_constraint(ColumnConstraint::UpperBoundary(Width::Fixed(width)));
     }
     table.trim_fmt() + "\n"
 }
@@ -81,11 +72,17 @@ fn results(subject: &Subject, with_unsampled: bool) -> String {
         // A large mean is written out like its neighbours.
         let whole = stats.mean().filter(|mean| mean.abs() >= 1e3).map(|mean| exact(mean.round() as i64));
         let mean = whole.unwrap_or_else(|| scaled(counter, stats.mean()));
-        counter_row(counter, stats, [exact(stats.last.1), exact(stats.min), mean, exact(stats.max)])
+        let (low, high) = units::extremes(stats.min, stats.max, counter.info.multiplier);
+        counter_row(counter, stats, [exact(stats.last.1), exact(low), mean, exact(high)])
     });
     let findings = target.findings.iter().map(|finding| {
         let packet = finding.packet.map(|packet| format!("#{packet}")).unwrap_or_default();
-        vec![finding.kind.name().into(), finding.count.to_string(), packet, finding.message.clone()]
+        vec![
+            finding.kind.name().into(),
+            finding.count.to_string(),
+            packet,
+            textwrap::fill(&finding.message, SENTENCE_WIDTH),
+        ]
     });
     let networks: String = subject
         .profile
@@ -98,11 +95,11 @@ fn results(subject: &Subject, with_unsampled: bool) -> String {
             &table(&[">id", "name", ">samples", ">last", ">min", ">mean", ">max", "units"], levels),
         )
         + &networks
-        + &section("Findings", &wrapped_table(&["kind", ">times", "first at", "what"], findings))
+        + &section("Findings", &table(&["kind", ">times", "first at", "what"], findings))
 }
 
 fn scaled(counter: &Counter, raw: Option<f64>) -> String {
-    raw.map_or("-".into(), |raw| units::amount(raw * counter.info.multiplier))
+    raw.map_or("-".into(), |raw| units::scaled_amount(raw, counter.info.multiplier))
 }
 
 fn counter_row<const N: usize>(counter: &Counter, stats: &Stats, values: [String; N]) -> Vec<String> {
@@ -114,7 +111,8 @@ fn counter_row<const N: usize>(counter: &Counter, stats: &Stats, values: [String
 
 /// What a network's numbers must not be read without.
 fn caveats(target: &Target, network: &NetworkTable) -> String {
-    wrapped_table(&[], target.caveats(network.id).map(|finding| vec!["!".into(), finding.message.clone()]))
+    let options = textwrap::Options::new(SENTENCE_WIDTH + 30).initial_indent("! ").subsequent_indent("  ");
+    target.caveats(network.id).map(|finding| textwrap::fill(&finding.message, &options) + "\n").collect()
 }
 
 fn layer_table(network: &NetworkTable) -> String {
@@ -151,7 +149,7 @@ pub fn packet_table(target: &Target, with_counts: bool) -> String {
 pub fn directory(target: &Target) -> String {
     let rows = target.in_order().map(|(_, counter, _)| {
         let info = &counter.info;
-        let multiplier = (info.multiplier != 1.0).then(|| format!("x{}", info.multiplier));
+        let multiplier = (info.multiplier != 1.0).then(|| format!("x{}", units::exact(1, info.multiplier)));
         let set = info.set.as_ref().map(|set| format!("set {} of {}", set.name, set.slots));
         let notes = [info.units.clone(), multiplier, set, info.symbol.clone()]
             .into_iter()

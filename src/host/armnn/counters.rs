@@ -54,6 +54,13 @@ impl Counters {
     pub fn list(&mut self, directory: &Directory<'_>, dialect: &mut Dialect, facts: &mut Facts<'_>) {
         self.listed = true;
         facts.tell(Fact::Keep);
+        for bad in &directory.bad_fields {
+            facts.report(
+                FindingKind::Malformed,
+                (bad.uid, bad.error.field),
+                format_args!("counter directory: {bad}"),
+            );
+        }
         let by_uid = |groups: &[Group<'_>]| -> FxHashMap<u16, (Arc<str>, u16)> {
             let groups = groups.iter().filter(|group| group.uid != 0).take(1024);
             groups.map(|group| (group.uid, (clean(group.name).into(), group.size))).collect()

@@ -17,7 +17,7 @@ use self::detail::Details;
 use super::keymap::Way;
 use crate::engine::{Engine, Shared};
 use crate::model::{Arrival, NetworkId, PacketNo, Phase, TargetId};
-use crate::store::{Extent, History, NetworkTable, Store, Subject, Target, Window};
+use crate::store::{Extent, NetworkTable, Store, Subject, Target, Window};
 
 /// A table of more layers than this is worked out only a few times a second.
 const CHEAP_TABLE: usize = 64;
@@ -49,7 +49,7 @@ impl Scene {
                 store.targets().take_while(|target| Some(target.id) <= id).count(),
                 store.subjects.len(),
             ),
-            window: subject.and_then(charted_window),
+            window: subject.and_then(Subject::window),
             extent: store.packets.extent().clone(),
             bytes: store.packets.bytes,
             journal: store.journal.range(),
@@ -59,12 +59,6 @@ impl Scene {
             retired: store.retired,
         }
     }
-}
-
-/// Goes by the charts rather than by each series' first and last sample, either of which may be a stray.
-fn charted_window(subject: &Subject) -> Option<Window> {
-    let marks = subject.marks.iter().map(|mark| Window { start: mark.time, end: mark.time });
-    subject.histories.iter().filter_map(History::window).chain(marks).reduce(Window::union)
 }
 
 pub struct Data {

@@ -21,7 +21,14 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Option<Position> {
     let searching = app.searching.as_ref().map(|_| Span::styled("searching… Esc cancels", theme.pending()));
     let mut canvas = Canvas { buffer, area, theme, has_focus: false };
     match (&app.overlay, message.or(searching)) {
-        (Overlay::Prompt(prompt), message) => return draw_prompt(&mut canvas, prompt, message),
+        (Overlay::Prompt(prompt), message) => {
+            let cost = prompt.period().and_then(|period| app.data.target()?.abilities.cost_of(period));
+            return draw_prompt(
+                &mut canvas,
+                prompt,
+                message.or(cost.map(|cost| Span::styled(cost, theme.pending()))),
+            );
+        }
         (_, Some(message)) => draw_message(&mut canvas, area.bottom(), message),
         (Overlay::Help(_), None) => {
             canvas.line(0, Span::styled(" Up and Down scroll, Esc closes, q quits", theme.dim()))

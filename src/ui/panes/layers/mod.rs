@@ -46,14 +46,16 @@ impl Layers {
         data.table(self.network(data)?)
     }
 
-    pub fn row_count(&mut self, data: &Data) -> Option<usize> {
+    /// How many lines the table would like at this width.
+    pub fn line_count(&mut self, width: usize, data: &Data) -> Option<usize> {
         // Networks that take turns would make the screen flicker between them.
         if self.network.is_none()
             && self.shown.as_ref().zip(self.network(data)).is_some_and(|(shown, now)| shown.network > now)
         {
             self.network = self.shown.as_ref().map(|shown| shown.network);
         }
-        self.table(data).map(|table| table.layers.len())
+        let table = self.table(data)?;
+        Some(table.layers.len() + table::caveat_lines(data.target()?, table.id, width).len())
     }
 
     pub fn show_inference(&mut self, number: u64, data: &Data) -> Result<(), String> {

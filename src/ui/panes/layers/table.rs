@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::Layers;
-use crate::model::{Phase, units};
+use crate::model::{Measure, NetworkId, Phase, units};
 use crate::store::{LayerRow, Target};
 use crate::ui::data::Data;
 use crate::ui::panes::Canvas;
@@ -67,7 +67,8 @@ impl Sort {
         match self {
             Self::Name => a.name.cmp(&b.name),
             Self::Backend => a.backend.cmp(&b.backend),
-            _ => self.number(b).cmp(&self.number(a)),
+            Self::Order | Self::Runs => self.number(b).cmp(&self.number(a)),
+            _ => a.rank(self.number(a).unwrap_or(0)).cmp(&b.rank(self.number(b).unwrap_or(0))),
         }
     }
 }
@@ -83,14 +84,24 @@ fn why_empty(target: &Target) -> &'static str {
         (true, true) => "The timeline is on. Waiting for the application to load or run a network.",
         (true, false) => {
             "No timeline yet. Press t to switch it on.\n\n\
-             For a network of more than about 20 layers, start with `gatorscope --timeline`, or set m_TimelineEnabled \
-             in the application: Arm NN names every layer only if the timeline is on before the network loads."
+             That is safe, and names every layer, in an application that gatorscope or `gatorscope exec` started. In any \
+             other, Arm NN names only the first 20 layers or so, and can run out of buffers and throw."
         }
         (false, _) => {
             "This target has sent no layer timings.\n\n\
              An Arm NN application sends them under `gatorscope --timeline`, or with m_TimelineEnabled in its profiling options."
         }
     }
+}
+
+/// What a network's numbers must not be read without, wrapped to go under them.
+pub fn caveat_lines(target: &Target, network: NetworkId, width: usize) -> Vec<String> {
+    let options = textwrap::Options::new(width).initial_indent("! ").subsequent_indent("  ");
+    target
+        .caveats(network)
+        .flat_map(|finding| textwrap::wrap(&finding.message, &options))
+        .map(Into::into)
+        .collect()
 }
 
 impl Layers {
@@ -102,7 +113,7 @@ impl Layers {
         let place =
             (data.scene.networks > 1).then(|| format!(" ({}/{})", table.id.0 + 1, data.scene.networks));
         let incomplete = (table.incomplete > 0).then(|| format!("{} incomplete", table.incomplete));
-        let unnamed = table.layers.iter().all(|row| row.id.is_none())
+        let unnamed = table.layers.iter().any(|row| !row.is_named)
             && target.abilities.timeline
             && target.phase != Phase::Closed;
         let notes = [
@@ -112,7 +123,13 @@ impl Layers {
             Span::styled(if unnamed { "t twice fetches the names" } else { "" }, theme.pending()),
             Span::styled(if self.sort == Sort::Order { "in network order" } else { "" }, theme.accent()),
         ];
-        let mut inside = canvas.framed("Layers", notes);
+        let mut pane = canvas.framed("Layers", notes);
+        let caveats = caveat_lines(target, table.id, pane.width());
+        let height = pane.height() - caveats.len().min(pane.height() / 2);
+        for (nth, line) in caveats.into_iter().enumerate() {
+            pane.line(height + nth, Span::styled(line, theme.bad()));
+        }
+        let mut inside = pane.rows(0..height);
         let mut rows: Vec<_> = table.layers.iter().collect();
         rows.sort_by(|a, b| self.sort.compare(a, b));
         if self.is_reversed {
@@ -126,10 +143,12 @@ impl Layers {
             .max()
             .unwrap_or(0)
             .clamp(7, 10);
-        let times = &TIMES[..(inside.width().saturating_sub(FIXED + backend + 16) / TIME).min(TIMES.len())];
+        let widest = rows.iter().map(|row| row.name.width()).max().unwrap_or(0).max(8);
+        let least = widest.clamp(11, 20) + 5;
+        let times =
+            &TIMES[..(inside.width().saturating_sub(FIXED + backend + least) / TIME).min(TIMES.len())];
         let room = inside.width().saturating_sub(FIXED + backend + 2 + TIME * times.len());
-        let name =
-            rows.iter().map(|row| row.name.width()).max().unwrap_or(0).max(8).min(room.saturating_sub(3));
+        let name = widest.min(room.saturating_sub(3));
         // A wide screen spaces the times out, and keeps them near enough to the names to read across.
         let time_width = TIME + ((room - name).saturating_sub(WIDE_BAR) / (times.len() + 1)).min(3);
         let bar_width = (room - name - (time_width - TIME) * (times.len() + 1)).min(WIDE_BAR);
@@ -173,17 +192,21 @@ impl Layers {
                         .map_or("-".into(), |ns| units::time(ns as f64))
                 )
             };
+            let share = if row.measure == Measure::Wait {
+                "waits".into()
+            } else {
+                format!("{:.1}%", 100.0 * row.share)
+            };
             let mut line = Line::from(vec![
                 Span::styled(
                     fit(&row.name, name) + " ",
-                    if row.id.is_some() { Style::new() } else { theme.pending() },
+                    if row.is_named { Style::new() } else { theme.pending() },
                 ),
                 Span::styled(fit(row.backend.as_deref().unwrap_or("-"), backend), theme.dim()),
                 Span::raw(format!(
-                    "{:>7}{}{:>6.1}% ",
+                    "{:>7}{}{share:>7} ",
                     units::amount(row.timing.runs as f64),
-                    time(Sort::Total),
-                    100.0 * row.share
+                    time(Sort::Total)
                 )),
                 Span::styled(fit(&bar(row.share, bar_width), bar_width), theme.accent()),
             ]);

@@ -4,7 +4,7 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::Layers;
-use crate::model::{Inference, NetworkId, units};
+use crate::model::{Inference, Measure, NetworkId, units};
 use crate::store::{NetworkTable, Plot, Window};
 use crate::ui::data::Data;
 use crate::ui::keymap::Way;
@@ -80,8 +80,11 @@ impl Layers {
             });
         };
         let is_slowest = table.as_ref().is_some_and(|table| table.inferences.worst_ns == nanos);
+        let is_enqueued =
+            table.iter().flat_map(|table| &table.layers).any(|row| row.measure == Measure::Enqueue);
         let notes = [
             Span::raw(units::time(nanos as f64)),
+            Span::styled(if is_enqueued { "enqueue times" } else { "" }, theme.bad()),
             Span::styled(if is_slowest { "slowest" } else { "" }, theme.bad()),
             Span::styled(if self.inference.is_some() { "G newest" } else { "newest" }, theme.dim()),
         ];
@@ -93,7 +96,12 @@ impl Layers {
             Some(
                 spans
                     .iter()
-                    .map(|span| subject.profile.layer_name(span.layer).to_owned())
+                    .map(|span| {
+                        match (subject.profile.measure(span.layer), subject.profile.layer_name(span.layer)) {
+                            (Measure::Wait, name) => format!("wait: {name}"),
+                            (Measure::Work | Measure::Enqueue, name) => name.to_owned(),
+                        }
+                    })
                     .collect::<Vec<_>>(),
             )
         });

@@ -175,7 +175,13 @@ impl Picker {
             _ => None,
         };
         let mut rule = Line::styled("─", theme.dim());
+        let selection = choice.selection();
+        let is_unsent = selection.is_sampling() && target.asked.as_ref() != Some(&selection);
+        let cost = if is_unsent { target.abilities.cost_of(selection.period) } else { None };
         match self.current(target) {
+            _ if cost.is_some() => {
+                canvas.rows(1..DETAILS - 1).wrapped(Span::styled(cost.unwrap_or_default(), theme.pending()))
+            }
             _ if !target.status.is_empty() => {
                 canvas.rows(1..DETAILS).wrapped(Span::styled(&target.status, theme.pending()))
             }
@@ -228,7 +234,7 @@ fn counter_line(
     let name = fit(&info.name, width.saturating_sub(suffix.len())).trim_end().to_owned() + &suffix;
     let estimate = if info.estimate { "≈" } else { "" };
     let total = (info.class == Class::Delta && stats.count > 0)
-        .then(|| format!("{estimate}{}", units::amount(stats.sum as f64 * info.multiplier)));
+        .then(|| format!("{estimate}{}", units::scaled_amount(stats.sum as f64, info.multiplier)));
     let is_current = standing == Standing::Receiving || matches!(key, PickKey::Series(_));
     let values = format!(
         " {:>TOTAL$} {:>NOW$}",
@@ -269,7 +275,7 @@ fn facts(counter: &Counter, stats: &Stats) -> String {
         Some(info.class.name().into()),
         info.takes_event.then(|| "e sets its event".into()),
         info.set.as_ref().map(|set| format!("{} at once in {}", set.slots, set.name)),
-        (info.multiplier != 1.0).then(|| format!("×{}", info.multiplier)),
+        (info.multiplier != 1.0).then(|| format!("×{}", units::exact(1, info.multiplier))),
         info.device.as_ref().map(|device| format!("on {device}")),
         (stats.count > 0).then(|| units::count(stats.count, "sample")),
         info.symbol.clone(),

@@ -1,11 +1,11 @@
-// The smallest Arm NN application that gatorscope can profile. The tests run it too.
+// A small Arm NN application, with profiling off as in one that ships. The tests run it too.
 //
 //   sudo apt install g++ libarmnn-dev libarmnn-cpuref-backend22
 //   g++ -std=c++17 -O1 examples/armnn_app.cpp -o armnn-example -larmnn -pthread
 //   gatorscope --timeline -- ./armnn-example
 //
-// Options: --inferences N (200), --pause-ms N (50), --dump FILE (Arm NN's own copy of what it
-// sends), and --wait (stay until the standard input ends).
+// Options: --inferences N (200), --pause-ms N (50), --profiling (switch it on without gatorscope's
+// help), --dump FILE (Arm NN's own copy of what it sends), and --wait (stay until the input ends).
 #include <armnn/ArmNN.hpp>
 
 #include <chrono>
@@ -49,9 +49,7 @@ armnn::INetworkPtr BuildNetwork(const armnn::TensorInfo& image) {
 }  // namespace
 
 int main(int argc, char** argv) {
-    // This is all that profiling needs.
     armnn::IRuntime::CreationOptions options;
-    options.m_ProfilingOptions.m_EnableProfiling = true;
 
     int inferences = 200, pauseMs = 50;
     bool wait = false;
@@ -61,6 +59,7 @@ int main(int argc, char** argv) {
         if (flag == "--inferences" && hasValue) inferences = std::stoi(argv[++i]);
         else if (flag == "--pause-ms" && hasValue) pauseMs = std::stoi(argv[++i]);
         else if (flag == "--dump" && hasValue) options.m_ProfilingOptions.m_OutgoingCaptureFile = argv[++i];
+        else if (flag == "--profiling") options.m_ProfilingOptions.m_EnableProfiling = true;
         else if (flag == "--wait") wait = true;
         else return std::cerr << "unknown option " << flag << '\n', 2;
     }

@@ -7,7 +7,7 @@ use gatorscope::wire::{Framing, Reader};
 use serde_json::{Value, json};
 
 use crate::support::{
-    HISTORY, captures, data, dumps, finding_kinds, items, json, load, only, read, report, succeed,
+    HISTORY, captures, data, dumps, finding_kinds, items, json, known_name, load, only, read, report, succeed,
 };
 
 fn expected(name: &str) -> Value {
@@ -92,9 +92,14 @@ fn reports_have_the_layer_times() {
     each_report(|name, ours, expected| {
         let timeline = &expected["timeline"];
         assert_eq!(ours["inferences"].as_u64(), timeline["inference_count"].as_u64().or(Some(0)), "{name}");
-        assert_eq!(ours["layers"][0]["name"], timeline["slowest_layer"], "{name}");
+        let named: Vec<_> = items(&ours["layers"]).iter().filter(|layer| layer["named"] == true).collect();
+        assert_eq!(
+            named.first().map(|layer| &layer["name"]).unwrap_or_default(),
+            &timeline["slowest_layer"],
+            "{name}"
+        );
         let mut totals = serde_json::Map::new();
-        for layer in items(&ours["layers"]) {
+        for layer in named {
             let total = totals.entry(layer["name"].as_str().unwrap()).or_insert(0.into());
             *total = (total.as_u64().unwrap() + layer["total_ns"].as_u64().unwrap()).into();
             assert_eq!(layer["backend"], timeline["backends"][0]);
@@ -105,10 +110,11 @@ fn reports_have_the_layer_times() {
 }
 
 #[test]
-fn only_the_two_unhealthy_captures_have_findings() {
+fn only_the_unhealthy_captures_have_findings() {
     each_report(|name, ours, _| {
         let wanted: &[&str] = match name {
             "slow-reader-23.08" => &["gap"],
+            "late-ack-20.08" => &["unnamed-workloads"],
             "odd-selections-23.08" => &["period-raised", "counters-dropped", "unlisted-packet"],
             _ => &[],
         };
@@ -129,10 +135,8 @@ fn each_inference_has_its_own_time_and_layers() {
         let profile = &only(&engine).profile;
         let durations = profile.recent().iter().map(|inference| inference.whole.unwrap().1);
         assert_eq!(Value::from_iter(durations), expected["inference_durations_ns"], "{name}");
-        let first = profile.recent()[0]
-            .spans
-            .iter()
-            .map(|span| json!([span.layer.map(|_| profile.layer_name(span.layer)), span.nanos]));
+        let first =
+            profile.recent()[0].spans.iter().map(|span| json!([known_name(profile, span), span.nanos]));
         assert_eq!(Value::from_iter(first), expected["first_inference"]["layers"], "{name}");
         assert_eq!(
             profile.network_name(NetworkId(0)),

@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use gatorscope::engine::Live;
 use gatorscope::host::Welcome;
-use gatorscope::model::{Channel, Command, CounterId, Listing, Phase, Refusal, Selection};
+use gatorscope::model::{Channel, Command, CounterId, Listing, Phase, Refusal, Selection, Timestamp};
 use gatorscope::script::Script;
-use gatorscope::target::armnn::Options;
+use gatorscope::target::armnn::{Options, Reporter};
+use gatorscope::wire::armnn::timeline::{Guid, Link, Message, Relationship, ThreadIdSize};
 use gatorscope::wire::armnn::{Header, Layout, Version, directory};
 use gatorscope::wire::{ByteOrder, Reader};
 
 use crate::support::packets::{self, capture, encoder, hello};
-use crate::support::{Rig, dumps, read};
+use crate::support::{Console, Rig, dumps, read};
 
 fn select(millis: u64, ids: impl IntoIterator<Item = i64>) -> Command {
     Command::Select(Selection::new(
@@ -93,6 +94,7 @@ fn a_selection_that_would_abort_the_application_is_refused() {
         Err(Refusal::TooMany { picked: 681, bytes: 4102, limit: 4096 })
     );
     rig.command(&select(10, 0..680)).unwrap();
+    rig.feed(CONN, &selection(10_000, &Vec::from_iter(0..680)));
     rig.command(&select(10, [4, 0, 4, 0])).unwrap();
     assert_eq!(rig.writes()[1..], [selection(10_000, &[4, 0])]);
 }
@@ -148,7 +150,8 @@ fn a_target_that_sleeps_out_its_old_period_is_not_overdue() {
     let rig = connected(&hello());
     rig.command(&select(10_000, [4])).unwrap();
     rig.command(&Command::stop()).unwrap();
-    rig.feed(CONN, &[selection(10_000_000, &[4]), selection(0, &[])].concat());
+    rig.feed(CONN, &selection(10_000_000, &[4]));
+    rig.feed(CONN, &selection(0, &[]));
     rig.command(&select(10, [4])).unwrap();
     rig.pass(9000);
     assert_eq!(rig.findings(), [""; 0]);
@@ -248,4 +251,107 @@ fn a_target_is_acknowledged_once_whatever_versions_it_declares() {
             (vec![encoder().bare(Layout::Ack).take()], Phase::Active)
         );
     }
+}
+
+fn messages(rig: &Rig) -> Vec<String> {
+    rig.target().findings.into_iter().map(|finding| finding.message).collect()
+}
+
+#[test]
+fn each_request_waits_for_the_answer_to_the_last() {
+    let mut rig = scripted(&"SET 10ms 4\nLIST\nDISABLE\nENABLE\n".repeat(100), Welcome::default());
+    rig.connect(&hello());
+    assert_eq!(rig.writes(), [bare(Layout::Ack), selection(10_000, &[4])]);
+    rig.feed(CONN, &selection(10_000, &[4]));
+    assert_eq!(rig.writes(), [bare(Layout::RequestDirectory)]);
+    rig.feed(CONN, &packets::of("counters-20.08")[1]);
+    assert_eq!(rig.writes(), [bare(Layout::DeactivateTimeline), bare(Layout::ActivateTimeline)]);
+    rig.feed(CONN, &packets::of("timeline-20.08")[2]);
+    assert_eq!(rig.writes(), [selection(10_000, &[4])]);
+    rig.pass(2001);
+    assert_eq!(
+        rig.writes(),
+        [bare(Layout::RequestDirectory)],
+        "an answer that never comes is not waited for"
+    );
+}
+
+#[test]
+fn an_echo_after_the_time_out_still_answers_its_own_request() {
+    let rig = connected(&hello());
+    rig.command(&select(50, [0])).unwrap();
+    rig.pass(2500);
+    rig.command(&select(10, [4])).unwrap();
+    rig.feed(CONN, &selection(50_000, &[0]));
+    assert!(!rig.target().answered);
+    rig.feed(CONN, &selection(10_000, &[4]));
+    rig.pass(2500);
+    assert_eq!((rig.findings(), rig.target().answered), (vec!["no-echo"], true));
+}
+
+#[test]
+fn a_request_that_was_never_answered_does_not_take_the_next_ones_echo() {
+    let rig = connected(&hello());
+    rig.command(&select(10, [0, 4])).unwrap();
+    rig.pass(2500);
+    rig.command(&select(10, [4])).unwrap();
+    rig.feed(CONN, &selection(10_000, &[4]));
+    rig.pass(2500);
+    assert_eq!(rig.findings(), ["no-echo"]);
+}
+
+#[test]
+fn each_dropped_counter_is_named() {
+    let rig = connected(&hello());
+    for uid in [99, 77, 99] {
+        rig.command(&select(10, [4, uid])).unwrap();
+        rig.feed(CONN, &selection(10_000, &[4]));
+    }
+    assert!(matches!(&messages(&rig)[..], [a, b] if a.contains("counter 99") && b.contains("counter 77")));
+}
+
+#[test]
+fn each_limit_of_the_timeline_says_what_it_drops() {
+    let well_known = Reporter::well_known();
+    let guid_of = |word: &str| {
+        let is_it = |message: &Message<'_>| match *message {
+            Message::Label { guid, text } if text == word.as_bytes() => Some(guid),
+            _ => None,
+        };
+        well_known.iter().find_map(is_it).unwrap()
+    };
+    let typed = |word| {
+        let (tail, attribute) = (guid_of(word), guid_of("type"));
+        move |head| {
+            Message::Relationship(Relationship { link: Link::Label, guid: head, head, tail, attribute })
+        }
+    };
+    let event = |guid| Message::Event { time: Timestamp(1), thread: 1, guid };
+    let label = |guid| Message::Label { guid, text: b"child" };
+    let floods: [(&dyn Fn(Guid) -> Message<'static>, &str); 4] = [
+        (&typed("workload_execution"), "workloads were running at once"),
+        (&typed("inference"), "the oldest counts as incomplete"),
+        (&event, "events were waiting for their links"),
+        (&label, "labels have a meaning"),
+    ];
+    for (message, words) in floods {
+        let all: Vec<_> = well_known.iter().copied().chain((0..17_000).map(Guid).map(message)).collect();
+        let rig = connected(
+            &[hello(), encoder().timeline_messages(&all, ThreadIdSize::Four, 4096).take()].concat(),
+        );
+        assert!(messages(&rig).iter().any(|message| message.contains(words)), "{words}");
+    }
+}
+
+#[test]
+fn a_long_period_is_priced_while_it_is_typed_and_before_enter_sends_it() {
+    let rig = connected(&hello());
+    let mut console = Console::new(&rig.engine, 80, 24);
+    console
+        .press("p1s")
+        .lacks("sleeps out")
+        .press("\x1bp60s")
+        .shows("its exit, or a new period, may take 60s");
+    console.press("\r").lacks("sleeps out").press(" ").shows("Arm NN sleeps out each period");
+    assert_eq!(rig.writes().len(), 0);
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use gatorscope::engine::Engine;
-use gatorscope::model::{Channel, Timestamp};
-use gatorscope::store::{Column, Retention, Window};
+use gatorscope::model::{Channel, Sample, SeriesId, Timestamp};
+use gatorscope::store::{Column, Columns, Retention, Window};
 use gatorscope::wire::armnn::Header;
 use proptest::prelude::*;
 
@@ -187,4 +187,23 @@ fn any_multiplier_gives_a_minimum_below_the_maximum_and_short_numbers() {
     let mut console = Console::new(&load(&[data("cases/multipliers.bin")], HISTORY).into_shared(), 120, 50);
     console.press("2").shows("min -4.29G · max -1").shows("min 1.0e308 · max 4.3e317").shows("4.3e317┤");
     console.shows("min 1.0e-300 · max 4.3e-291").lacks("inf").press("0h").shows("m3  -4.29G to -");
+}
+
+#[test]
+fn a_timestamp_an_hour_ahead_is_taken_back_though_no_host_noticed_it() {
+    for is_flooded in [false, true] {
+        let mut engine = sampled([], HISTORY);
+        let depths = engine.store.depths(is_flooded);
+        let subject = engine.store.subjects.values_mut().next().unwrap();
+        let sample = |tick: i64| {
+            let time = Timestamp(1_000_000 * (10 * tick + if tick == 109 { HOUR } else { 0 }));
+            Sample { series: SeriesId(4), time, raw: if tick < 2000 { 1 } else { 3 } }
+        };
+        for batch in (0..4000).map(sample).collect::<Vec<_>>().chunks(20) {
+            subject.add_samples(batch, depths, &mut Columns::default());
+        }
+
+        let columns = plot(&engine, (0, 39_990), 10);
+        assert_eq!([2, 8].map(|nth| columns[nth].unwrap().mean.round()), [100.0, 300.0], "{is_flooded}");
+    }
 }

@@ -97,8 +97,8 @@ fn any_splitting_or_joining_decodes_alike() {
 fn repeated_metadata_is_ordinary() {
     let summary = visit([&read(&dumps("late-ack-20.08")[0])[..]]);
     assert_eq!(
-        (&summary["inferences"], &summary["packets_out"], finding_kinds(&summary).len()),
-        (&7.into(), &1.into(), 0)
+        (&summary["inferences"], &summary["packets_out"], finding_kinds(&summary)),
+        (&7.into(), &1.into(), vec!["unnamed-workloads"])
     );
 }
 
@@ -330,14 +330,14 @@ fn the_largest_packet_is_read_and_many_unfinished_ones_are_bounded() {
 }
 
 #[test]
-fn the_1025th_connection_is_refused_at_once() {
+fn the_1025th_connection_waits_its_turn_and_is_never_closed() {
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, hard.min(8192), hard).unwrap();
     let server = Server::start(&[]);
     let mut sockets: Vec<_> = (0..1024).map(|_| server.send(&[])).collect();
-    assert_eq!(server.send(&[]).read(&mut [0]).unwrap(), 0);
-    server.process.prints("the limit is 1024 at once");
-    sockets.pop();
-    server.process.prints(r#""event":"closed""#);
-    assert_eq!(server.survives().len(), 1024);
+    let mut last = server.send(&hello());
+    server.process.prints("has to wait until another closes: the limit is 1024 at once");
+    sockets.truncate(1022);
+    last.read_exact(&mut [0; 8]).unwrap();
+    assert_eq!(server.survives().len(), 1025);
 }

@@ -166,7 +166,12 @@ fn an_export_with_no_rows_fails_and_names_the_format_that_has_some() {
 fn extreme_multipliers_give_short_numbers_in_reports_and_csv() {
     let input = data("cases/multipliers.bin");
     let text = succeed(&["report", &input]);
-    assert!(text.lines().all(|line| line.len() < 120), "{text}");
+    assert!(text.lines().all(|line| line.len() < 120) && !text.contains("inf"), "{text}");
+    let m3: Vec<_> = text.lines().find(|line| line.contains(" m3 ")).unwrap().split_whitespace().collect();
+    assert_eq!(m3[4..], ["-4294967295", "-1431655767", "-1"], "minimum, mean and maximum");
+    let plain = succeed(&["open", "--plain", &input]);
+    assert!(plain.contains("x1e308") && plain.lines().all(|line| line.len() < 120), "{plain}");
+    Console::new(&load(&[&input], HISTORY).into_shared(), 120, 30).shows("1.3e319").shows("×1e308");
 
     let rows = rows(&succeed(&["export", &input, "-o", "-"]));
     assert_eq!([0, 2, 4].map(|uid| &rows[uid][10]), ["4.294967295e317", "-4294967295", "4.294967295e-291"]);
@@ -183,5 +188,7 @@ fn a_bad_field_in_the_directory_spoils_only_its_own_counter() {
         let connection = report(&[scratch.write("bad", bytes)]).remove(0);
         let multipliers = ["m2", "m3", "m6"].map(|name| counter(&connection, name)["multiplier"].as_f64());
         assert_eq!(multipliers, [expected, -1.0, 1e30].map(Some));
+        assert_eq!(finding_kinds(&connection), ["malformed"]);
+        assert!(connection["findings"][0]["message"].as_str().unwrap().contains("counter 2: "));
     }
 }

@@ -11,7 +11,7 @@ use gatorscope::wire::armnn::timeline::{Guid, Link, Message, Relationship, Threa
 use proptest::prelude::*;
 
 use crate::support::packets::{self, encoder, hello};
-use crate::support::{Console, HISTORY, findings, only, receive, seeded};
+use crate::support::{Console, HISTORY, findings, known_name, only, receive, seeded};
 
 fn decode(packets: &[Vec<u8>]) -> Engine {
     receive(Channel::Armnn, packets.iter().map(Vec::as_slice), HISTORY)
@@ -20,9 +20,8 @@ fn decode(packets: &[Vec<u8>]) -> Engine {
 /// Each execution of a whole inference that was given a layer, by when it started.
 fn attributions(engine: &Engine) -> BTreeMap<Timestamp, String> {
     let profile = &only(engine).profile;
-    let spans =
-        profile.recent().iter().flat_map(|inference| &inference.spans).filter(|span| span.layer.is_some());
-    spans.map(|span| (span.start, profile.layer_name(span.layer).into())).collect()
+    let spans = profile.recent().iter().flat_map(|inference| &inference.spans);
+    spans.filter_map(|span| Some((span.start, known_name(profile, span)?.into()))).collect()
 }
 
 fn names(count: usize) -> Vec<String> {

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use gatorscope::net::Address;
 use gatorscope::wire::armnn::Layout;
-use nix::sys::signal::Signal;
+use nix::sys::signal::Signal::{self, *};
 use socket2::Socket;
 
 use crate::support::packets::{capture, encoder, hello};
@@ -14,7 +14,7 @@ use crate::support::*;
 fn profiling() -> (Terminal, Socket, Address) {
     let name = unique_name();
     let mut terminal = Terminal::start(&["-n", &name, "--timeline", "--select", "4"]);
-    terminal.shows("m_EnableProfiling").shows("m_TimelineEnabled").shows("Start gatorscope first");
+    terminal.shows("gatorscope exec").shows("m_EnableProfiling");
     let address = Address::Padded(name);
     let mut socket = address.connect().unwrap();
     socket.write_all(&hello()).unwrap();
@@ -48,9 +48,9 @@ fn assert_unharmed(mut socket: Socket, address: &Address) {
 
 #[test]
 fn every_way_of_leaving_keeps_the_connection_open_and_restores_the_terminal() {
-    for way in
-        [Ok("q"), Ok("\x03"), Ok(":\x03"), Err(Signal::SIGINT), Err(Signal::SIGTERM), Err(Signal::SIGHUP)]
-    {
+    let keys = ["q", "\x03", ":\x03"].map(Ok);
+    let signals = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGXCPU, SIGUSR1, SIGUSR2, SIGALRM, SIGPWR].map(Err);
+    for way in keys.into_iter().chain(signals) {
         let (mut terminal, socket, address) = profiling();
         match way {
             Ok(keys) => _ = terminal.press(keys),
@@ -167,9 +167,16 @@ fn a_programs_output_goes_to_the_log_and_the_program_ends_with_us() {
 
 #[test]
 fn an_error_restores_the_terminal_before_it_is_printed() {
-    let mut terminal = Terminal::start(&["-n", &unique_name(), "--", "no-such-program"]);
+    // It passes every check that comes before the screen starts.
+    let scratch = Scratch::new();
+    let program = scratch.script("program", "#!/no/such/interpreter");
+    let mut terminal = Terminal::start(&["-n", &unique_name(), "--", &program]);
     assert_eq!(terminal.exit_code(), 1);
-    assert_restored(terminal.shows("cannot start no-such-program"));
+    assert_restored(terminal.shows("cannot start"));
+    terminal.inspect(|_, all| {
+        let place = |text: &str| memchr::memmem::rfind(all, text.as_bytes()).unwrap();
+        assert!(place("\x1b[?1049h") < place("\x1b[?1049l") && place("\x1b[?1049l") < place("cannot start"));
+    });
 }
 
 #[test]
@@ -195,4 +202,92 @@ fn no_colour_no_mouse_and_a_c_locale_are_respected() {
         assert!(all.is_ascii() && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None);
         assert!(memchr::memmem::find(all, b"[38;").is_none() && screen.cell(0, 1).unwrap().bold());
     });
+}
+
+/// The console under a shell that has run `setup`, with a target whose handshake is done.
+fn under(setup: &str, options: &[&str]) -> (Piped, Socket, Address) {
+    let (name, script) = (unique_name(), format!("{setup}; exec \"$@\""));
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", &script, "sh", BINARY, "-n", &name, "--json"]).args(options);
+    let host = Piped::spawn(command.stdout(std::process::Stdio::piped()));
+    host.prints("Listening");
+    let address = Address::Padded(name);
+    let mut socket = address.connect().unwrap();
+    socket.write_all(&hello()).and_then(|()| socket.read_exact(&mut [0; 8])).unwrap();
+    (host, socket, address)
+}
+
+fn inferences_counted(finished: &Finished) -> u64 {
+    counter(&summaries(&finished.out)[0], "Inferences run")["raw_sum"].as_u64().unwrap()
+}
+
+#[test]
+fn a_signal_that_was_ignored_at_start_stays_ignored() {
+    let (host, mut socket, _) = under("trap '' HUP", &[]);
+    send_signal(host.child.id(), SIGHUP);
+    eventually("it is taken", || (status_of(host.child.id(), "ShdPnd") == 0).then_some(()));
+    socket.write_all(&capture(1, &[(4, 5), (77, 1)])).unwrap();
+    host.prints("counter 77 is sampled");
+    assert_eq!(inferences_counted(&host.interrupt()), 5);
+}
+
+#[test]
+fn a_file_size_limit_ends_the_recording_and_nothing_else() {
+    let scratch = Scratch::new();
+    let (host, mut socket, _) = under("ulimit -f 8", &["-w", &scratch.path("run.pcapng")]);
+    let captures: Vec<_> = (0..10_000).flat_map(|tick| capture(tick, &[(4, 1)])).collect();
+    socket.write_all(&captures).unwrap();
+    host.prints("the recording has stopped");
+    socket.write_all(&capture(10_000, &[(4, 1)])).unwrap();
+    let finished = host.interrupt();
+    assert_eq!((finished.status.code(), inferences_counted(&finished)), (Some(1), 10_001));
+}
+
+#[test]
+fn more_applications_than_descriptors_are_all_kept() {
+    let (host, first, address) = under("ulimit -n 32", &[]);
+    let mut sockets: Vec<_> = (0..60).map(|_| address.connect().unwrap()).chain([first]).collect();
+    host.prints("has to wait");
+    let finished = host.interrupt();
+    assert!(
+        finished.status.success() && finished.errors.contains("61 connections left"),
+        "{}",
+        finished.errors
+    );
+    for socket in &mut sockets {
+        socket.write_all(&vec![0; 1 << 20]).unwrap();
+    }
+}
+
+#[test]
+fn a_long_period_is_priced_before_it_is_sent_and_on_leaving() {
+    let (host, mut socket, _) = under(":", &["--select", "4", "--period", "60s", "-e"]);
+    socket.read_exact(&mut [0; 14]).unwrap();
+    let finished = host.interrupt();
+    let place = |text| finished.out.find(text).unwrap_or_else(|| panic!("no {text} in {}", finished.out));
+    assert!(place("its exit, or a new period, may take 60s") < place(r#""code":"0/4""#));
+    assert!(finished.errors.contains("may be unable to exit for up to"), "{}", finished.errors);
+    assert!(!finished.errors.contains("no application is harmed"));
+}
+
+#[test]
+fn a_stalled_recording_does_not_outlast_a_signal() {
+    let scratch = Scratch::new();
+    nix::unistd::mkfifo(scratch.path("pipe").as_str(), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let _unread = std::fs::File::options().read(true).write(true).open(scratch.path("pipe")).unwrap();
+    let (host, mut socket, _) = under(":", &["-w", &scratch.path("pipe")]);
+    socket.write_all(&(0..50_000).flat_map(|tick| capture(tick, &[(4, 1)])).collect::<Vec<_>>()).unwrap();
+    assert!(host.interrupt().errors.contains("nothing could be written for 1s"));
+}
+
+#[test]
+fn leaving_a_frozen_gatord_says_what_it_waits_for() {
+    let gatord = Piped::start(&["target", "--gatord", "--tcp", "0"]);
+    let address = gatord.complains("listening on ").split_whitespace().last().unwrap().to_owned();
+    let mut terminal = Terminal::start(&["connect", &address, "--select", "*switches"]);
+    terminal.shows("[x]");
+    send_signal(gatord.child.id(), SIGSTOP);
+    terminal.press("q").shows("waiting up to 15 s for gatord");
+    assert_restored(&mut terminal);
+    assert_eq!(terminal.press("\x03").exit_code(), 1);
 }

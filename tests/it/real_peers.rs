@@ -25,13 +25,6 @@ static EXAMPLE: LazyLock<String> = LazyLock::new(|| {
     path
 });
 
-#[track_caller]
-fn output(command: &mut Command) -> String {
-    let finished = command.output().unwrap();
-    assert!(finished.status.success(), "{}", String::from_utf8_lossy(&finished.stderr));
-    String::from_utf8(finished.stdout).unwrap()
-}
-
 /// Starts the example beside a console. It stays until its standard input is closed.
 fn start_beside(console: u32, arguments: &[&str]) -> Child {
     let mut command = Command::new("nsenter");
@@ -44,6 +37,7 @@ fn start_beside(console: u32, arguments: &[&str]) -> Child {
             &console.to_string(),
             &EXAMPLE,
             "--wait",
+            "--profiling",
         ])
         .args(arguments);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()

@@ -241,3 +241,9 @@ fn a_long_paste_goes_in_at_the_cursor_whole_or_not_at_all() {
     terminal.press("\x1b[D").press(&paste(&format!("{}1", " \n".repeat(25_000))));
     terminal.press("\x1b[F\x7f\r").shows("#12 ");
 }
+
+#[test]
+fn a_long_paste_that_comes_as_keys_is_read_to_its_end() {
+    let mut terminal = Terminal::start(&["open", &data("format-1.pcapng")]);
+    terminal.shows("closed").press(&format!(":goto{}12\r", " ".repeat(3000))).shows("#12 ");
+}

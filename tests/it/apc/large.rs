@@ -75,7 +75,7 @@ fn a_save_after_its_start_was_evicted_reads_on_after_it() {
     engine.apply(&Record::data(conn, at, Direction::In, &live_stream()));
 
     let mut replayed = Engine::new(Retention::Totals, None);
-    gatorscope::capture::replay_history(&engine.into_shared(), &mut |record| replayed.replay(record))
+    gatorscope::capture::replay_history(&engine.into_shared(), &[], &mut |record| replayed.replay(record))
         .unwrap();
     let subject = only(&replayed);
     assert_eq!((findings(subject), subject.target.stats[0].sum), (vec!["missing", "limit"], 7));

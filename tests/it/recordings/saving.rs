@@ -110,7 +110,8 @@ fn the_flaws_of_a_file_go_into_its_copies() {
             .shows(&format!("packets; {flaw}"));
 
         for copy in [&exported, &saved] {
-            assert!(String::from_utf8_lossy(&read(copy)).contains(&format!("flaw {kind}: {flaw}")));
+            let findings = |path: &str| report(&[path]).remove(0)["findings"].clone();
+            assert_eq!((findings(copy), &findings(copy)[0]["kind"]), (findings(&input), &kind.into()));
         }
     }
 }

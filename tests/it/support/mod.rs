@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod apps;
 mod console;
 #[path = "../../fuzz/exercise.rs"]
 pub mod exercise;
@@ -8,11 +9,12 @@ mod process;
 mod rig;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use gatorscope::capture::Input;
 use gatorscope::engine::{Engine, Record};
-use gatorscope::model::{Arrival, Channel, Closer, ConnId, Connection, Direction};
-use gatorscope::store::{Retention, Subject};
+use gatorscope::model::{Arrival, Channel, Closer, ConnId, Connection, Direction, Span};
+use gatorscope::store::{Profile, Retention, Subject};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
@@ -90,9 +92,24 @@ impl Scratch {
         self.path(name)
     }
 
+    /// An executable file. A shell writes it, so that no child of ours inherits it open for writing.
+    pub fn script(&self, name: &str, text: &str) -> String {
+        let write = r#"printf '%s\n' "$2" >"$1" && chmod +x "$1""#;
+        output(Command::new("sh").args(["-c", write, "sh", &self.path(name), text]));
+        self.path(name)
+    }
+
     pub fn files(&self) -> Vec<PathBuf> {
         std::fs::read_dir(self.0.path()).unwrap().map(|file| file.unwrap().file_name().into()).collect()
     }
+}
+
+/// What another program prints. It must succeed.
+#[track_caller]
+pub fn output(command: &mut Command) -> String {
+    let finished = command.output().unwrap();
+    assert!(finished.status.success(), "{command:?}: {}", String::from_utf8_lossy(&finished.stderr));
+    String::from_utf8(finished.stdout).unwrap()
 }
 
 pub fn run(arguments: &[&str]) -> Finished {
@@ -166,6 +183,11 @@ pub fn receive<'a>(
 pub fn only(engine: &Engine) -> &Subject {
     assert_eq!(engine.store.subjects.len(), 1);
     engine.store.subjects.values().next().unwrap()
+}
+
+/// Absent for a workload that goes by its position.
+pub fn known_name<'a>(profile: &'a Profile, span: &Span) -> Option<&'a str> {
+    Some(profile.layer_name(span.layer)).filter(|name| span.layer.is_some() && !name.starts_with("workload "))
 }
 
 pub fn findings(subject: &Subject) -> Vec<&'static str> {

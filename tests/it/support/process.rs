@@ -1,12 +1,13 @@
 //! The real binary, in a pseudo-terminal or on pipes. The benchmarks use this too.
 
 use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use nix::unistd::Pid;
 use parking_lot::{Condvar, Mutex};
 use portable_pty::{CommandBuilder, MasterPty, PtySize, native_pty_system};
@@ -166,7 +167,20 @@ impl Piped {
     }
 
     pub fn spawn(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        Self::with_input(command, Stdio::null())
+    }
+
+    pub fn with_input(command: &mut Command, input: Stdio) -> Self {
+        // Started in the background of a script, the tests ignore these, and the product would too.
+        let listen = || {
+            [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP].map(|ignored| {
+                // SAFETY: the default disposition runs no code of ours.
+                unsafe { signal(ignored, SigHandler::SigDfl) }
+            })
+        };
+        // SAFETY: `signal` is async-signal-safe, and the closure touches no shared memory.
+        unsafe { command.pre_exec(move || Ok(listen().into_iter().try_for_each(|old| old.map(drop))?)) };
+        let mut child = command.stdin(input).stderr(Stdio::piped()).spawn().unwrap();
         let out = child.stdout.take().map(|out| Watched::reading(out, Vec::new(), Vec::extend_from_slice));
         let errors = Watched::reading(child.stderr.take().unwrap(), Vec::new(), Vec::extend_from_slice);
         Self { child, out, errors }
@@ -181,6 +195,13 @@ impl Piped {
     pub fn prints(&self, text: &str) -> &Self {
         self.until(|out| out.contains(text));
         self
+    }
+
+    /// Waits for a whole line with `text` on its standard error, and returns all so far.
+    #[track_caller]
+    pub fn complains(&self, text: &str) -> String {
+        let is_there = |errors: &str| errors.split_once(text).is_some_and(|(_, rest)| rest.contains('\n'));
+        self.errors.until(|bytes| String::from_utf8_lossy(bytes).into(), is_there)
     }
 
     #[track_caller]

@@ -2,10 +2,13 @@
 //!
 //! `cargo bench` runs them all, and `cargo bench -- WORD` those whose group has that word.
 
+#[path = "../../tests/it/support/apps.rs"]
+mod apps;
 mod files;
 mod inputs;
 mod library;
 mod live;
+mod overhead;
 #[path = "../../tests/it/support/process.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod process;
@@ -34,7 +37,7 @@ fn heading(cells: &[&str]) {
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let groups: [(&str, fn()); 8] = [
+    let groups: [(&str, fn()); 9] = [
         ("live", live::run),
         ("screen", screen::run),
         ("report", files::report),
@@ -42,6 +45,7 @@ fn main() {
         ("scaling", files::scaling),
         ("open", screen::open),
         ("library", library::run),
+        ("overhead", overhead::run),
         ("soak", soak::run),
     ];
     let chosen =

@@ -1,0 +1,43 @@
+//! Real Arm NN applications and models, from `../shared`. The benchmarks use this too.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::Command;
+
+use parking_lot::Mutex;
+
+const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
+/// The first is the system's. `.ci/run` unpacks the second into `target`.
+pub const RELEASES: [&str; 2] = ["20.08", "23.08"];
+pub const TFLITE_APP: &str = "../shared/apps/tflite_app.cpp";
+pub const ARMNN_APP: &str = "../shared/apps/armnn_app.cpp";
+
+/// Compiles a program once for each release, and returns the words that start it.
+pub fn app(source: &str, release: &str) -> Vec<String> {
+    static BUILT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let stem = Path::new(source).file_stem().unwrap().display();
+    let path = format!("{}/{stem}-{release}", env!("CARGO_TARGET_TMPDIR"));
+    let newer = format!("{PROJECT}/target/armnn-23.08");
+
+    let mut built = BUILT.lock();
+    if built.insert(path.clone()) {
+        let mut compiler =
+            Command::new(if release == "20.08" { "g++".into() } else { format!("{newer}/cxx") });
+        compiler.args(["-std=c++17", "-O1", "-w", &format!("{PROJECT}/{source}"), "-o", &path]);
+        let compiled = compiler.args(["-larmnn", "-larmnnTfLiteParser", "-pthread"]).status();
+        assert!(
+            compiled.is_ok_and(|status| status.success()),
+            "{source} needs Arm NN {release}; see .ci/run"
+        );
+    }
+
+    if source == ARMNN_APP && release == "23.08" {
+        let backends = format!("{newer}/tree/usr/lib/{}-linux-gnu/armnn33", std::env::consts::ARCH);
+        return vec![path, "--backends".into(), backends];
+    }
+    vec![path]
+}
+
+pub fn model(name: &str) -> String {
+    format!("{PROJECT}/../shared/models/{name}.tflite")
+}

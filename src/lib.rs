@@ -23,7 +23,7 @@ pub mod export;
 
 pub mod net;
 
-pub mod target;
+pub mod emulator;
 
 pub mod service;
 

@@ -53,7 +53,9 @@ impl Address {
     /// Reads `HOST:PORT`, `[V6]:PORT`, or a host alone if there is a default port.
     pub fn parse_tcp(text: &str, default_port: Option<u16>) -> Option<Self> {
         let (host, port) = match text.rsplit_once(':') {
-            Some((host, port)) if !host.contains(':') || host.ends_with(']') => (host, port.parse().ok()?),
+            Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
+                (host, port.parse().ok()?)
+            }
             _ => (text, default_port?),
         };
         let host = host.trim_matches(['[', ']']);
@@ -75,7 +77,10 @@ impl Address {
 
     fn unix(&self, kind: Type) -> io::Result<(Socket, SockAddr)> {
         let path = self.sun_path().unwrap_or_default();
-        Ok((Socket::new(Domain::UNIX, kind, None)?, SockAddr::unix(std::ffi::OsStr::from_bytes(&path))?))
+        Ok((
+            Socket::new(Domain::UNIX, kind, None)?,
+            SockAddr::unix(std::ffi::OsStr::from_bytes(&path))?,
+        ))
     }
 
     pub fn listen(&self) -> io::Result<Socket> {
@@ -100,13 +105,19 @@ impl Address {
             let (socket, address) = self.unix(Type::STREAM)?;
             // A listener whose backlog is full would otherwise hold us for ever.
             socket.set_write_timeout(Some(CONNECT_TIMEOUT))?;
-            return socket.connect(&address).and_then(|()| socket.set_write_timeout(None)).map(|()| socket);
+            return socket
+                .connect(&address)
+                .and_then(|()| socket.set_write_timeout(None))
+                .map(|()| socket);
         };
         let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
         for address in (host.as_str(), *port).to_socket_addrs()? {
-            outcome = outcome.or_else(|_| std::net::TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+            outcome = outcome
+                .or_else(|_| std::net::TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
         }
-        outcome.map(Socket::from).and_then(|socket| tune_tcp(&socket).map(|()| socket))
+        outcome
+            .map(Socket::from)
+            .and_then(|socket| tune_tcp(&socket).map(|()| socket))
     }
 }
 
@@ -116,7 +127,9 @@ pub fn tune_tcp(socket: &Socket) -> io::Result<()> {
         .with_time(Duration::from_secs(30))
         .with_interval(Duration::from_secs(5))
         .with_retries(6);
-    socket.set_tcp_nodelay(true).and_then(|()| socket.set_tcp_keepalive(&probes))
+    socket
+        .set_tcp_nodelay(true)
+        .and_then(|()| socket.set_tcp_keepalive(&probes))
 }
 
 /// The two sockets that Arm's annotate library dials.
@@ -128,7 +141,10 @@ pub struct AnnotateSockets {
 
 impl AnnotateSockets {
     pub fn named(name: &str) -> Self {
-        Self { data: Address::Exact(name.into()), parent: Address::Exact(format!("{name}-parent")) }
+        Self {
+            data: Address::Exact(name.into()),
+            parent: Address::Exact(format!("{name}-parent")),
+        }
     }
 }
 
@@ -142,7 +158,11 @@ pub struct DriverSockets {
 
 impl DriverSockets {
     pub fn named(name: &str) -> Self {
-        let annotate = if name == DRIVER_NAME { ANNOTATE_NAME.into() } else { format!("{name}-annotate") };
+        let annotate = if name == DRIVER_NAME {
+            ANNOTATE_NAME.into()
+        } else {
+            format!("{name}-annotate")
+        };
         Self {
             setup: Address::Padded(format!("{name}-setup")),
             startup: Address::Padded(format!("{name}-startup")),

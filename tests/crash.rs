@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use gatorscope::engine::{Engine, Live, Record, Tap};
 use gatorscope::model::Channel;
 use gatorscope::net::Address;
-use gatorscope::service::{Ending, Listener, Plan, Role, Service};
+use gatorscope::service::{Ending, Listener, Role, Service, ServiceConfig};
 use gatorscope::store::Retention;
 
 struct Faulty;
@@ -27,8 +27,19 @@ fn a_panic_while_reading_ends_the_service() {
     let mut engine = Engine::new(Retention::Totals, Some(Live::default()));
     engine.add_tap(Faulty);
     let mut client = address.connect().unwrap();
-    client.write_all(b"anything at all, and enough of it").unwrap();
+    client
+        .write_all(b"anything at all, and enough of it")
+        .unwrap();
     let (service, _handle) = Service::new().unwrap();
-    let outcome = service.run(engine.into_shared(), Plan { listeners, ..Plan::default() }, |_| {}).unwrap();
+    let outcome = service
+        .run(
+            engine.into_shared(),
+            ServiceConfig {
+                listeners,
+                ..ServiceConfig::default()
+            },
+            |_| {},
+        )
+        .unwrap();
     assert_eq!(outcome.ending, Ending::Crashed);
 }

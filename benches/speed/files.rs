@@ -25,13 +25,20 @@ fn seconds(program: &str, arguments: &[&str]) -> f64 {
 
 /// The process's peak memory in MiB, as last seen before it exits.
 fn peak_memory(arguments: &[&str]) -> f64 {
-    let mut child =
-        Command::new(BINARY).args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut child = Command::new(BINARY)
+        .args(arguments)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let mut peak = 0.0;
     while child.try_wait().unwrap().is_none() {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        peak = line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(peak);
+        peak = line
+            .and_then(|line| line.split_whitespace().next()?.parse().ok())
+            .unwrap_or(peak);
         std::thread::sleep(Duration::from_millis(1));
     }
     peak / 1024.0
@@ -53,16 +60,27 @@ pub fn report() {
         || Input::of(Kind::PerfData, 200 * MB),
     ];
     for input in inputs.map(std::sync::LazyLock::new) {
-        let (md5, ours) = (seconds("md5sum", &[input.path()]), seconds(BINARY, &["report", input.path()]));
+        let (md5, ours) = (
+            seconds("md5sum", &[input.path()]),
+            seconds(BINARY, &["report", input.path()]),
+        );
         let rate = |seconds| format!("{:.0}", input.size as f64 / seconds / 1e6);
-        row(&[&input.name, &rate(md5), &rate(ours), &format!("{:.2}", md5 / ours)]);
+        row(&[
+            &input.name,
+            &rate(md5),
+            &rate(ours),
+            &format!("{:.2}", md5 / ours),
+        ]);
     }
 }
 
 pub fn export() {
     heading(&["Input", "Format", "Read, MB/s", "Written, MB/s"]);
     let cases = [
-        (Kind::Counters(5), &["csv", "jsonl", "perfetto", "pcapng", "apc"][..]),
+        (
+            Kind::Counters(5),
+            &["csv", "jsonl", "perfetto", "pcapng", "apc"][..],
+        ),
         (Kind::Counters(600), &["csv", "jsonl", "perfetto", "apc"]),
         (Kind::Timeline(8), &["jsonl", "perfetto"]),
         (Kind::PerfData, &["csv", "perfetto"]),
@@ -72,7 +90,9 @@ pub fn export() {
         for format in formats {
             let out = input.folder.path().join(format!("out.{format}"));
             let took = median(|| {
-                std::fs::remove_file(&out).or_else(|_| std::fs::remove_dir_all(&out)).unwrap_or_default();
+                std::fs::remove_file(&out)
+                    .or_else(|_| std::fs::remove_dir_all(&out))
+                    .unwrap_or_default();
                 let start = Instant::now();
                 assert!(
                     Command::new(BINARY)
@@ -85,7 +105,12 @@ pub fn export() {
                 );
                 start.elapsed().as_secs_f64()
             });
-            let written = out.join("0000000000").metadata().or(out.metadata()).unwrap().len();
+            let written = out
+                .join("0000000000")
+                .metadata()
+                .or(out.metadata())
+                .unwrap()
+                .len();
             let rate = |bytes: u64| format!("{:.0}", bytes as f64 / took / 1e6);
             row(&[&input.name, format, &rate(input.size), &rate(written)]);
         }
@@ -93,10 +118,18 @@ pub fn export() {
 }
 
 pub fn scaling() {
-    heading(&["Input", "Command", "Time for ten times as much", "Peak memory, MiB"]);
+    heading(&[
+        "Input",
+        "Command",
+        "Time for ten times as much",
+        "Peak memory, MiB",
+    ]);
     for kind in [Kind::Counters(5), Kind::Timeline(8), Kind::PerfData] {
         let inputs = [Input::of(kind, 40 * MB), Input::of(kind, 400 * MB)];
-        for command in [&["report"][..], &["export", "-o", "/dev/null", "--format", "perfetto"]] {
+        for command in [
+            &["report"][..],
+            &["export", "-o", "/dev/null", "--format", "perfetto"],
+        ] {
             let [small, large] = [&inputs[0], &inputs[1]].map(|input| {
                 let arguments = [command, &[input.path()]].concat();
                 (seconds(BINARY, &arguments), peak_memory(&arguments))

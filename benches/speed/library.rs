@@ -21,19 +21,29 @@ pub fn run() {
         "The frame ring, blocks of 8 values, drained",
         &format!("{:.0} million values/s", median(ring_rate) / 1e6),
     ]);
-    let info = |nth| CounterInfo {
+    let info = |nth| {
+        CounterInfo {
         description:
             "Counts one of the many things that a processor does, and is described at about the usual length."
                 .into(),
         symbol: Some(format!("Counter_{nth}_total")),
         ..CounterInfo::named(format!("Category {}", nth / 200), format!("Group {}: Event {nth}", nth / 10))
+    }
     };
     let infos: Vec<_> = (0..14_000).map(info).collect();
     let events = write::events(infos.iter().map(|info| (info, None)));
     let available = write::available(infos.iter().filter_map(|info| info.symbol.as_deref()));
-    let what =
-        format!("An events file of {:.1} MB into the picker, all 14,000 on offer", events.len() as f64 / 1e6);
-    row(&[&what, &format!("{:.0} ms", median(|| picker_time(&available, &events)) * 1e3)]);
+    let what = format!(
+        "An events file of {:.1} MB into the picker, all 14,000 on offer",
+        events.len() as f64 / 1e6
+    );
+    row(&[
+        &what,
+        &format!(
+            "{:.0} ms",
+            median(|| picker_time(&available, &events)) * 1e3
+        ),
+    ]);
 }
 
 fn ring_rate() -> f64 {
@@ -54,7 +64,10 @@ fn ring_rate() -> f64 {
         let time = Timestamp(tick * 99_930);
         block.clear().time(time);
         (2..10).for_each(|counter| {
-            _ = block.value(2 * counter, black_box((tick * 7919) >> ((tick + i64::from(counter)) % 32)))
+            _ = block.value(
+                2 * counter,
+                black_box((tick * 7919) >> ((tick + i64::from(counter)) % 32)),
+            )
         });
         assert!(producer.push(&block));
         if producer.check(time) {
@@ -74,17 +87,31 @@ fn picker_time(available: &str, events: &str) -> f64 {
     .concat();
     let mut screen = Terminal::new(TestBackend::new(120, 40)).unwrap();
     let start = Instant::now();
-    let mut engine = Engine::new(Retention::History { memory: 256 << 20, spill: None }, None);
+    let mut engine = Engine::new(
+        Retention::History {
+            memory: 256 << 20,
+            spill: None,
+        },
+        None,
+    );
     engine.apply(&Record::Open {
         conn: ConnId(0),
         at: Arrival::UNKNOWN,
         connection: &Connection::new(Channel::Gatord, "board"),
     });
-    engine.apply(&Record::data(ConnId(0), Arrival::UNKNOWN, Direction::In, &bytes));
+    engine.apply(&Record::data(
+        ConnId(0),
+        Arrival::UNKNOWN,
+        Direction::In,
+        &bytes,
+    ));
     let mut app = App::new(
         engine.into_shared(),
         Source::default(),
-        Theme { colour: true, ascii: false },
+        Theme {
+            colour: true,
+            ascii: false,
+        },
         Arrival::default,
     );
     screen.draw(|frame| app.draw(frame)).unwrap();

@@ -33,7 +33,11 @@ const PLAIN: Host = Host::Plain("--plain");
 const TCP_PORT: &str = "127.0.0.1:28471";
 
 pub fn run() {
-    let load = |name, arguments| Load { name, arguments, targets: 1 };
+    let load = |name, arguments| Load {
+        name,
+        arguments,
+        targets: 1,
+    };
     let five = load("5 counters, 4 KiB writes", "--flood 20000000");
     let cases = [
         (
@@ -48,22 +52,65 @@ pub fn run() {
                 Host::Recording,
             ][..],
         ),
-        (load("5 counters, 4 KiB writes", "--flood 4000000"), &[Host::Plain("-e"), Host::Plain("-e --json")]),
         (
-            load("5 counters, a packet a write", "--flood 1000000 --write-size 1"),
+            load("5 counters, 4 KiB writes", "--flood 4000000"),
+            &[Host::Plain("-e"), Host::Plain("-e --json")],
+        ),
+        (
+            load(
+                "5 counters, a packet a write",
+                "--flood 1000000 --write-size 1",
+            ),
             &[CONSOLE, PLAIN, Host::Recording],
         ),
-        (load("1 counter, 4 KiB writes", "--flood 30000000 --counters 1"), &[CONSOLE, PLAIN]),
-        (load("600 counters", "--flood 200000 --counters 600"), &[CONSOLE, PLAIN]),
-        (Load { targets: 200, ..load("200 targets, 5 counters", "--flood 200000") }, &[CONSOLE, PLAIN]),
-        (load("5 counters over TCP", "--flood 20000000 --tcp"), &[CONSOLE, PLAIN]),
-        (load("timeline, 8 layers", "--flood 300000 --timeline"), &[Host::Screen("3"), PLAIN]),
-        (load("timeline, 400 layers", "--flood 8000 --timeline --layers 400"), &[Host::Screen("3"), PLAIN]),
-        (load("annotate values", "--flood 50000000 --annotate"), &[CONSOLE, PLAIN]),
+        (
+            load("1 counter, 4 KiB writes", "--flood 30000000 --counters 1"),
+            &[CONSOLE, PLAIN],
+        ),
+        (
+            load("600 counters", "--flood 200000 --counters 600"),
+            &[CONSOLE, PLAIN],
+        ),
+        (
+            Load {
+                targets: 200,
+                ..load("200 targets, 5 counters", "--flood 200000")
+            },
+            &[CONSOLE, PLAIN],
+        ),
+        (
+            load("5 counters over TCP", "--flood 20000000 --tcp"),
+            &[CONSOLE, PLAIN],
+        ),
+        (
+            load("timeline, 8 layers", "--flood 300000 --timeline"),
+            &[Host::Screen("3"), PLAIN],
+        ),
+        (
+            load(
+                "timeline, 400 layers",
+                "--flood 8000 --timeline --layers 400",
+            ),
+            &[Host::Screen("3"), PLAIN],
+        ),
+        (
+            load("annotate values", "--flood 50000000 --annotate"),
+            &[CONSOLE, PLAIN],
+        ),
     ];
     let wanted = std::env::var("LOAD").unwrap_or_default();
-    heading(&["Load", "Host", "Baseline, MB/s", "Ours, MB/s", "Million packets/s", "Share of baseline"]);
-    for (load, hosts) in cases.into_iter().filter(|(load, _)| load.name.contains(&wanted)) {
+    heading(&[
+        "Load",
+        "Host",
+        "Baseline, MB/s",
+        "Ours, MB/s",
+        "Million packets/s",
+        "Share of baseline",
+    ]);
+    for (load, hosts) in cases
+        .into_iter()
+        .filter(|(load, _)| load.name.contains(&wanted))
+    {
         let baseline = median(|| discard(load));
         for host in hosts {
             let mut packet_size = 0.0;
@@ -82,7 +129,14 @@ pub fn run() {
                 format!("{:.0}", ours / 1e6),
                 format!("{:.2}", ours / packet_size / 1e6),
             ];
-            row(&[load.name, &name, &base, &rate, &packets, &format!("{:.0}%", 100.0 * ours / baseline)]);
+            row(&[
+                load.name,
+                &name,
+                &base,
+                &rate,
+                &packets,
+                &format!("{:.0}%", 100.0 * ours / baseline),
+            ]);
         }
     }
 }
@@ -98,17 +152,42 @@ impl Load {
 
     /// Returns bytes a second, and bytes a packet.
     fn send(self, name: &str) -> (f64, f64) {
-        let place = if self.is_tcp() { vec![TCP_PORT] } else { vec!["-n", name] };
-        let arguments: Vec<_> =
-            ["target"].into_iter().chain(self.arguments.split(' ')).chain(place).collect();
+        let place = if self.is_tcp() {
+            vec![TCP_PORT]
+        } else {
+            vec!["-n", name]
+        };
+        let arguments: Vec<_> = ["target"]
+            .into_iter()
+            .chain(self.arguments.split(' '))
+            .chain(place)
+            .collect();
         let start = Instant::now();
         let senders: Vec<_> = (0..self.targets)
-            .map(|_| Command::new(BINARY).args(&arguments).stdout(Stdio::piped()).spawn().unwrap())
+            .map(|_| {
+                Command::new(BINARY)
+                    .args(&arguments)
+                    .stdout(Stdio::piped())
+                    .spawn()
+                    .unwrap()
+            })
             .collect();
-        let outputs = senders.into_iter().map(|sender| sender.wait_with_output().unwrap().stdout);
-        let sent: Vec<serde_json::Value> = outputs.map(|out| serde_json::from_slice(&out).unwrap()).collect();
-        let total = |field: &str| sent.iter().map(|sent| sent[field].as_f64().unwrap()).sum::<f64>();
-        let seconds = if self.targets == 1 { total("seconds") } else { start.elapsed().as_secs_f64() };
+        let outputs = senders
+            .into_iter()
+            .map(|sender| sender.wait_with_output().unwrap().stdout);
+        let sent: Vec<serde_json::Value> = outputs
+            .map(|out| serde_json::from_slice(&out).unwrap())
+            .collect();
+        let total = |field: &str| {
+            sent.iter()
+                .map(|sent| sent[field].as_f64().unwrap())
+                .sum::<f64>()
+        };
+        let seconds = if self.targets == 1 {
+            total("seconds")
+        } else {
+            start.elapsed().as_secs_f64()
+        };
         (total("bytes") / seconds, total("bytes") / total("packets"))
     }
 }
@@ -127,7 +206,9 @@ fn discard(load: Load) -> f64 {
             for _ in 0..load.targets {
                 let (mut socket, _) = listener.accept().unwrap();
                 threads.spawn(move || {
-                    socket.write_all(&Encoder::default().bare(Layout::Ack).take()).unwrap();
+                    socket
+                        .write_all(&Encoder::default().bare(Layout::Ack).take())
+                        .unwrap();
                     let mut buffer = vec![0; 128 << 10];
                     while let Ok(1..) = socket.read(&mut buffer) {}
                 });
@@ -154,13 +235,26 @@ fn serve(load: Load, host: Host) -> (f64, f64) {
         std::thread::sleep(std::time::Duration::from_millis(50));
         let figures = load.send(&name);
         let finished = host.interrupt();
-        assert!(finished.status.success() && !finished.errors.contains("dropped"), "{}", finished.errors);
+        assert!(
+            finished.status.success() && !finished.errors.contains("dropped"),
+            "{}",
+            finished.errors
+        );
         return figures;
     }
-    arguments
-        .extend(["-w", recording.to_str().unwrap()].into_iter().filter(|_| matches!(host, Host::Recording)));
+    arguments.extend(
+        ["-w", recording.to_str().unwrap()]
+            .into_iter()
+            .filter(|_| matches!(host, Host::Recording)),
+    );
     let mut terminal = Terminal::run(&[&[BINARY], &arguments[..]].concat(), 120, 40);
-    terminal.shows("Listening").press(if let Host::Screen(key) = host { key } else { "1" });
+    terminal
+        .shows("Listening")
+        .press(if let Host::Screen(key) = host {
+            key
+        } else {
+            "1"
+        });
     let figures = load.send(&name);
     if terminal.press("q").exit_code() != 0 {
         println!("(the next row's recording was incomplete: the disk was too slow)");

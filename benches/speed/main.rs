@@ -36,7 +36,10 @@ fn heading(cells: &[&str]) {
 }
 
 fn main() {
-    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let wanted: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     let groups: [(&str, fn()); 9] = [
         ("live", live::run),
         ("screen", screen::run),
@@ -48,7 +51,8 @@ fn main() {
         ("overhead", overhead::run),
         ("soak", soak::run),
     ];
-    let chosen =
-        groups.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| name.contains(word)));
+    let chosen = groups
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| name.contains(word)));
     chosen.for_each(|(_, run)| run());
 }

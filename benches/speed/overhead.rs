@@ -16,13 +16,26 @@ pub fn run() {
     if !Path::new(&model).exists() {
         return println!("\nThe library's cost is left out: it needs the models in ../shared.");
     }
-    heading(&["Arm NN", "Alone, ms an inference", "With the library", "With `--timeline`"]);
+    heading(&[
+        "Arm NN",
+        "Alone, ms an inference",
+        "With the library",
+        "With `--timeline`",
+    ]);
     for release in RELEASES {
-        let program =
-            [app(TFLITE_APP, release), ["-n", INFERENCES, "--pause-ms", "0", &model].map(Into::into).into()]
-                .concat();
+        let program = [
+            app(TFLITE_APP, release),
+            ["-n", INFERENCES, "--pause-ms", "0", &model]
+                .map(Into::into)
+                .into(),
+        ]
+        .concat();
         let name = unique_name();
-        let hosts = [&["env"][..], &[BINARY, "-n", &name, "--"], &[BINARY, "-n", &name, "--timeline", "--"]];
+        let hosts = [
+            &["env"][..],
+            &[BINARY, "-n", &name, "--"],
+            &[BINARY, "-n", &name, "--timeline", "--"],
+        ];
         let mut best = [f64::INFINITY; 3];
         for _ in 0..ROUNDS {
             for (host, best) in hosts.iter().zip(&mut best) {
@@ -37,8 +50,22 @@ pub fn run() {
 
 /// By the application's own clock.
 fn mean_millis(host: &[&str], program: &[String]) -> f64 {
-    let finished = Command::new(host[0]).args(&host[1..]).args(program).output().unwrap();
+    let finished = Command::new(host[0])
+        .args(&host[1..])
+        .args(program)
+        .output()
+        .unwrap();
     let out = String::from_utf8(finished.stdout).unwrap();
-    assert!(finished.status.success() && (host.len() == 1 || out.contains("Inferences run")), "{out}");
-    out.split_once("0 threw, mean ").unwrap().1.split_once(' ').unwrap().0.parse().unwrap()
+    assert!(
+        finished.status.success() && (host.len() == 1 || out.contains("Inferences run")),
+        "{out}"
+    );
+    out.split_once("0 threw, mean ")
+        .unwrap()
+        .1
+        .split_once(' ')
+        .unwrap()
+        .0
+        .parse()
+        .unwrap()
 }

@@ -20,9 +20,19 @@ fn paint_time(terminal: &mut Terminal, keys: &str, text: &str) -> f64 {
 /// How often its threads have been run at all.
 fn wake_ups(pid: u32) -> u64 {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap();
-    let tids = threads.map(|thread| thread.unwrap().file_name().to_str().unwrap().parse().unwrap());
-    tids.map(|tid| status_of(tid, "voluntary_ctxt_switches") + status_of(tid, "nonvoluntary_ctxt_switches"))
-        .sum()
+    let tids = threads.map(|thread| {
+        thread
+            .unwrap()
+            .file_name()
+            .to_str()
+            .unwrap()
+            .parse()
+            .unwrap()
+    });
+    tids.map(|tid| {
+        status_of(tid, "voluntary_ctxt_switches") + status_of(tid, "nonvoluntary_ctxt_switches")
+    })
+    .sum()
 }
 
 pub fn run() {
@@ -41,7 +51,10 @@ pub fn run() {
     times.sort_by(f64::total_cmp);
     row(&[
         "A key under a flood",
-        &format!("median {:.1} ms, 99th percentile {:.1} ms", times[300], times[594]),
+        &format!(
+            "median {:.1} ms, 99th percentile {:.1} ms",
+            times[300], times[594]
+        ),
     ]);
     drop(flood);
     terminal.shows("closed");
@@ -53,26 +66,43 @@ pub fn run() {
     terminal.press("4").shows("╭ Bytes");
     for query in ["len>100", "counter:9", "counter:4", "dir:in needle"] {
         let took = median(|| {
-            terminal.press("\x1b").until(|screen| !screen.contains(" match "));
+            terminal
+                .press("\x1b")
+                .until(|screen| !screen.contains(" match "));
             let start = Instant::now();
             terminal
                 .press(&format!("/{query}\r"))
                 .until(|screen| screen.contains(" match ") && !screen.contains("… match"));
             start.elapsed().as_secs_f64() * 1e3
         });
-        row(&[&format!("Filter `{query}` over the full history"), &format!("{took:.0} ms")]);
+        row(&[
+            &format!("Filter `{query}` over the full history"),
+            &format!("{took:.0} ms"),
+        ]);
     }
-    terminal.press("\x1b").until(|screen| !screen.contains(" match "));
+    terminal
+        .press("\x1b")
+        .until(|screen| !screen.contains(" match "));
     for text in ["needle", "de ad be ef"] {
         let took = median(|| {
-            paint_time(terminal.press("k").shows("? keys"), &format!("/{text}\r"), "no packet has")
+            paint_time(
+                terminal.press("k").shows("? keys"),
+                &format!("/{text}\r"),
+                "no packet has",
+            )
         });
-        row(&[&format!("Search for `{text}`, which is not there"), &format!("{took:.0} ms")]);
+        row(&[
+            &format!("Search for `{text}`, which is not there"),
+            &format!("{took:.0} ms"),
+        ]);
     }
     std::thread::sleep(Duration::from_millis(300));
     let before = wake_ups(terminal.pid());
     std::thread::sleep(Duration::from_secs(3));
-    row(&["Wake-ups in 3 idle seconds", &(wake_ups(terminal.pid()) - before).to_string()]);
+    row(&[
+        "Wake-ups in 3 idle seconds",
+        &(wake_ups(terminal.pid()) - before).to_string(),
+    ]);
 }
 
 pub fn open() {
@@ -88,12 +118,20 @@ pub fn open() {
         let first = median(|| {
             let start = Instant::now();
             let mut terminal = console(&["open", path]);
-            let first =
-                paint_time(&mut terminal, "", "Inferences run").max(start.elapsed().as_secs_f64() * 1e3);
+            let first = paint_time(&mut terminal, "", "Inferences run")
+                .max(start.elapsed().as_secs_f64() * 1e3);
             terminal.shows("closed");
-            (loaded, peak) = (start.elapsed().as_secs_f64(), status_of(terminal.pid(), "VmHWM") / 1024);
+            (loaded, peak) = (
+                start.elapsed().as_secs_f64(),
+                status_of(terminal.pid(), "VmHWM") / 1024,
+            );
             first
         });
-        row(&[&input.name, &format!("{first:.0} ms"), &format!("{loaded:.2} s"), &peak.to_string()]);
+        row(&[
+            &input.name,
+            &format!("{first:.0} ms"),
+            &format!("{loaded:.2} s"),
+            &peak.to_string(),
+        ]);
     }
 }

@@ -15,7 +15,9 @@ const LOADS: [&str; 5] = [
 ];
 
 fn descriptors(pid: u32) -> usize {
-    std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()
+    std::fs::read_dir(format!("/proc/{pid}/fd"))
+        .unwrap()
+        .count()
 }
 
 fn keepers() -> usize {
@@ -23,7 +25,9 @@ fn keepers() -> usize {
         .unwrap()
         .flatten()
         .map(|process| std::fs::read(process.path().join("cmdline")).unwrap_or_default());
-    names.filter(|name| name.starts_with(b"gatorscope\0keep-connections")).count()
+    names
+        .filter(|name| name.starts_with(b"gatorscope\0keep-connections"))
+        .count()
 }
 
 /// Runs a client of each kind at once, and returns the sum of every value that they sent.
@@ -36,13 +40,18 @@ fn visit(name: &str) -> u64 {
                 .stdout(std::process::Stdio::piped()),
         )
     });
-    let sent = clients.map(|client| serde_json::from_str::<serde_json::Value>(&client.finish().out).unwrap());
-    sent.iter().flat_map(|sent| sent["sums"].as_array().unwrap()).map(|sum| sum.as_u64().unwrap()).sum()
+    let sent = clients
+        .map(|client| serde_json::from_str::<serde_json::Value>(&client.finish().out).unwrap());
+    sent.iter()
+        .flat_map(|sent| sent["sums"].as_array().unwrap())
+        .map(|sum| sum.as_u64().unwrap())
+        .sum()
 }
 
 pub fn run() {
-    let length =
-        Duration::from_secs(std::env::var("SOAK_SECONDS").map_or(60, |seconds| seconds.parse().unwrap()));
+    let length = Duration::from_secs(
+        std::env::var("SOAK_SECONDS").map_or(60, |seconds| seconds.parse().unwrap()),
+    );
     heading(&["After", "Clients", "Memory, MiB", "Descriptors", "Threads"]);
     let (name, plain_name, keepers_before) = (unique_name(), unique_name(), keepers());
     let mut terminal = Terminal::run(&[BINARY, "-n", &name, "--memory", "32MiB"], 120, 40);
@@ -54,7 +63,11 @@ pub fn run() {
         while start.elapsed() < length * quarter / 4 {
             terminal.press(["1", "2", "3", "4", "5"][rounds % 5]);
             visit(&name);
-            sent += if rounds % 4 == 0 { visit(&plain_name) } else { 0 };
+            sent += if rounds % 4 == 0 {
+                visit(&plain_name)
+            } else {
+                0
+            };
             rounds += 1;
         }
         std::thread::sleep(Duration::from_millis(200));
@@ -65,7 +78,13 @@ pub fn run() {
             status_of(pid, "Threads") as usize,
         ];
         let [clients, memory, descriptors, threads] = figures.map(|figure| figure.to_string());
-        row(&[&format!("{} s", start.elapsed().as_secs()), &clients, &memory, &descriptors, &threads]);
+        row(&[
+            &format!("{} s", start.elapsed().as_secs()),
+            &clients,
+            &memory,
+            &descriptors,
+            &threads,
+        ]);
     }
     let peak = status_of(pid, "VmHWM") / 1024;
     assert!(peak <= 32 + 64, "peak memory was {peak} MiB");
@@ -88,10 +107,17 @@ pub fn run() {
     assert_eq!(counted, sent);
 
     let staying = Piped::start(&["target", "-n", &name, "--name", "staying"]);
-    assert_eq!(terminal.press("1").shows("staying").press("q").exit_code(), 0);
-    eventually("the keeper starts", || (keepers() > keepers_before).then_some(()));
+    assert_eq!(
+        terminal.press("1").shows("staying").press("q").exit_code(),
+        0
+    );
+    eventually("the keeper starts", || {
+        (keepers() > keepers_before).then_some(())
+    });
     drop(staying);
-    eventually("the keeper leaves", || (keepers() == keepers_before).then_some(()));
+    eventually("the keeper leaves", || {
+        (keepers() == keepers_before).then_some(())
+    });
     println!(
         "\nPeak memory {peak} MiB. Plain mode's totals were exact, and the keeper left with its target."
     );

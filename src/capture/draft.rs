@@ -29,8 +29,14 @@ pub struct Draft {
 /// A `destination` has its symbolic links followed, so that they stay links.
 enum Place {
     Stream(File),
-    File { destination: PathBuf, file: File },
-    Folder { destination: PathBuf, files: RefCell<Vec<(&'static str, File)>> },
+    File {
+        destination: PathBuf,
+        file: File,
+    },
+    Folder {
+        destination: PathBuf,
+        files: RefCell<Vec<(&'static str, File)>>,
+    },
 }
 
 impl Draft {
@@ -52,7 +58,11 @@ impl Draft {
             let file = tempfile::tempfile_in(parent(&destination)).map_err(failed)?;
             Place::File { destination, file }
         };
-        Ok(Self { path: path.into(), force, place })
+        Ok(Self {
+            path: path.into(),
+            force,
+            place,
+        })
     }
 
     /// An `.apc` folder. In one that exists, only the capture's own files are replaced.
@@ -72,7 +82,14 @@ impl Draft {
             return Err(OutputError::NotOurs(path.into()));
         }
         check_capture_replaceable(&destination).map_err(|why| OutputError::new(path, why))?;
-        Ok(Self { path: path.into(), force, place: Place::Folder { destination, files: RefCell::default() } })
+        Ok(Self {
+            path: path.into(),
+            force,
+            place: Place::Folder {
+                destination,
+                files: RefCell::default(),
+            },
+        })
     }
 
     /// Whether its reader gets it as it is written.
@@ -86,7 +103,11 @@ impl Draft {
             Place::Stream(file) | Place::File { file, .. } => file.try_clone(),
             Place::Folder { destination, files } => {
                 // A file can be given a name only on the file system that it is on.
-                let folder = if destination.exists() { destination } else { parent(destination) };
+                let folder = if destination.exists() {
+                    destination
+                } else {
+                    parent(destination)
+                };
                 let file = tempfile::tempfile_in(folder)?;
                 files.borrow_mut().push((name, file.try_clone()?));
                 Ok(file)
@@ -104,7 +125,9 @@ impl Draft {
         let published = match &self.place {
             Place::Stream(_) => Ok(()),
             Place::File { destination, file } => publish_file(file, destination, self.force),
-            Place::Folder { destination, files } if self.force && destination.join(DATA_FILE).exists() => {
+            Place::Folder { destination, files }
+                if self.force && destination.join(DATA_FILE).exists() =>
+            {
                 publish_into(&files.borrow(), destination)
             }
             Place::Folder { destination, files } => publish_folder(&files.borrow(), destination),
@@ -117,11 +140,17 @@ fn publish_file(file: &File, destination: &Path, force: bool) -> io::Result<()> 
     // A recording may have been started there meanwhile.
     check_replaceable(destination, force)?;
     let staged = stage(file, destination)?;
-    Ok(if force { staged.persist(destination) } else { staged.persist_noclobber(destination) }?)
+    Ok(if force {
+        staged.persist(destination)
+    } else {
+        staged.persist_noclobber(destination)
+    }?)
 }
 
 fn publish_folder(files: &[(&str, File)], destination: &Path) -> io::Result<()> {
-    let mut folder = Builder::new().prefix(PREFIX).tempdir_in(parent(destination))?;
+    let mut folder = Builder::new()
+        .prefix(PREFIX)
+        .tempdir_in(parent(destination))?;
     publish_into(files, folder.path())?;
     fs::rename(folder.path(), destination)?;
     folder.disable_cleanup(true);
@@ -176,15 +205,24 @@ fn stage(mut file: &File, destination: &Path) -> io::Result<TempPath> {
 
     take_over(file)?;
     let descriptor = format!("/proc/self/fd/{}", file.as_raw_fd());
-    let link = |name: &Path| Ok(linkat(AT_FDCWD, &*descriptor, AT_FDCWD, name, AtFlags::AT_SYMLINK_FOLLOW)?);
+    let link = |name: &Path| {
+        Ok(linkat(
+            AT_FDCWD,
+            &*descriptor,
+            AT_FDCWD,
+            name,
+            AtFlags::AT_SYMLINK_FOLLOW,
+        )?)
+    };
     if let Ok(linked) = builder.make_in(parent(destination), link) {
         return Ok(linked.into_temp_path());
     }
 
     // NFS and FAT cannot name a file that has no name, so there it is copied.
     let mode = old.as_ref().map_or(0o666, MetadataExt::mode);
-    let mut copy: NamedTempFile =
-        builder.permissions(Permissions::from_mode(mode)).tempfile_in(parent(destination))?;
+    let mut copy: NamedTempFile = builder
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(parent(destination))?;
     take_over(copy.as_file())?;
     file.rewind()?;
     io::copy(&mut file, copy.as_file_mut())?;
@@ -197,7 +235,9 @@ fn follow_links(path: &Path) -> io::Result<PathBuf> {
     const MAX_LINKS: usize = 40;
     let mut path = path.to_owned();
     for _ in 0..MAX_LINKS {
-        let Ok(target) = path.read_link() else { return Ok(path) };
+        let Ok(target) = path.read_link() else {
+            return Ok(path);
+        };
         path = parent(&path).join(target.components().as_path());
     }
     Err(Errno::ELOOP.into())

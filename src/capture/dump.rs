@@ -23,25 +23,39 @@ pub(super) fn replay(
     requests: &[u8],
     out: &mut Out<'_>,
 ) -> Result<(), Halt> {
-    out.give(Record::Open { conn: CONN, at: Arrival::UNKNOWN, connection })?;
+    out.give(Record::Open {
+        conn: CONN,
+        at: Arrival::UNKNOWN,
+        connection,
+    })?;
     if requests.is_empty() {
         for_each_block(replies, |bytes| out.give(data(Direction::In, bytes)))?;
     } else {
         let start = |direction| framing.unwrap_or(Framing::at_start(connection.channel, direction));
-        let mut requests =
-            Requests { bytes: requests, framing: start(Direction::Out), unanswerable: FxHashSet::default() };
+        let mut requests = Requests {
+            bytes: requests,
+            framing: start(Direction::Out),
+            unanswerable: FxHashSet::default(),
+        };
         let mut splitter = Splitter::new(start(Direction::In));
         for_each_block(replies, |bytes| {
             let mut outcome = Ok(());
             splitter.feed(bytes, |piece| {
                 if outcome.is_ok() {
                     outcome = match piece {
-                        Piece::Packets { framing, bytes, .. } => requests.weave(framing, bytes, out),
+                        Piece::Packets { framing, bytes, .. } => {
+                            requests.weave(framing, bytes, out)
+                        }
                         // The header of an oversized frame is enough to find its request by.
-                        Piece::Skipped { bytes, start: Some(_) } => requests
+                        Piece::Skipped {
+                            bytes,
+                            start: Some(_),
+                        } => requests
                             .give_request_for(Framing::Gator, bytes, out)
                             .and_then(|()| out.give(data(Direction::In, bytes))),
-                        Piece::Skipped { bytes, start: None } => out.give(data(Direction::In, bytes)),
+                        Piece::Skipped { bytes, start: None } => {
+                            out.give(data(Direction::In, bytes))
+                        }
                         Piece::Lost(_) => Ok(()),
                     };
                 }
@@ -51,7 +65,11 @@ pub(super) fn replay(
         out.give(data(Direction::In, splitter.partial()))?;
         out.give(data(Direction::Out, requests.bytes))?;
     }
-    out.give(Record::Close { conn: CONN, at: Arrival::UNKNOWN, by: Closer::Peer })
+    out.give(Record::Close {
+        conn: CONN,
+        at: Arrival::UNKNOWN,
+        by: Closer::Peer,
+    })
 }
 
 /// The host's packets that have not had their turn.
@@ -72,7 +90,10 @@ impl Requests<'_> {
                     Some(0) => {}
                     Some(len) => {
                         out.give(data(Direction::In, &replies[given..offset]))?;
-                        out.give(data(Direction::Out, self.bytes.split_off(..len).unwrap_or_default()))?;
+                        out.give(data(
+                            Direction::Out,
+                            self.bytes.split_off(..len).unwrap_or_default(),
+                        ))?;
                         given = offset;
                     }
                     None => _ = self.unanswerable.insert(tag),
@@ -84,9 +105,17 @@ impl Requests<'_> {
     }
 
     /// Gives the requests up to the one behind `reply`, if there is one.
-    fn give_request_for(&mut self, framing: Framing, reply: &[u8], out: &mut Out<'_>) -> Result<(), Halt> {
+    fn give_request_for(
+        &mut self,
+        framing: Framing,
+        reply: &[u8],
+        out: &mut Out<'_>,
+    ) -> Result<(), Halt> {
         let len = self.through_request_for(framing, reply).unwrap_or(0);
-        out.give(data(Direction::Out, self.bytes.split_off(..len).unwrap_or_default()))
+        out.give(data(
+            Direction::Out,
+            self.bytes.split_off(..len).unwrap_or_default(),
+        ))
     }
 
     /// How many bytes to give so that the request behind `reply` is given; `None` if none is left.

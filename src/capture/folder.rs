@@ -26,29 +26,51 @@ pub(super) fn replay(
         at,
         connection: &Connection::new(Channel::ApcDocuments, name),
     })?;
-    out.give(Record::Open { conn: DATA, at, connection: &Connection::new(Channel::ApcData, name) })?;
+    out.give(Record::Open {
+        conn: DATA,
+        at,
+        connection: &Connection::new(Channel::ApcData, name),
+    })?;
     // The host says what is lost without a document, so that a recording of this says it too.
     for file in ["events.xml", "captured.xml"] {
         let Some(folder) = folder else { break };
         match read_document(&folder.join(file)) {
             Ok(xml) if xml.is_empty() => {}
-            Ok(xml) => {
-                out.give(Record::data(DOCUMENTS, at, Direction::In, &live::message(live::XML, &xml)))?
-            }
+            Ok(xml) => out.give(Record::data(
+                DOCUMENTS,
+                at,
+                Direction::In,
+                &live::message(live::XML, &xml),
+            ))?,
             Err(why) if why.kind() == io::ErrorKind::NotFound => {}
             Err(why) => {
                 let message = &format!("{file} cannot be read: {why}");
-                out.give(Record::Flaw { kind: FindingKind::Missing, message })?;
+                out.give(Record::Flaw {
+                    kind: FindingKind::Missing,
+                    message,
+                })?;
             }
         }
     }
-    for_each_block(data, |bytes| out.give(Record::data(DATA, at, Direction::In, bytes)))?;
-    [DATA, DOCUMENTS].into_iter().try_for_each(|conn| out.give(Record::Close { conn, at, by: Closer::Peer }))
+    for_each_block(data, |bytes| {
+        out.give(Record::data(DATA, at, Direction::In, bytes))
+    })?;
+    [DATA, DOCUMENTS].into_iter().try_for_each(|conn| {
+        out.give(Record::Close {
+            conn,
+            at,
+            by: Closer::Peer,
+        })
+    })
 }
 
 fn read_document(path: &Path) -> io::Result<Vec<u8>> {
     let (mut xml, limit) = (Vec::new(), MAX_PACKET - live::HEADER_LEN);
-    match File::open(path)?.take(limit as u64 + 1).read_to_end(&mut xml)? > limit {
+    match File::open(path)?
+        .take(limit as u64 + 1)
+        .read_to_end(&mut xml)?
+        > limit
+    {
         true => Err(io::Error::other("it is larger than 16 MiB")),
         false => Ok(xml),
     }

@@ -5,7 +5,7 @@ use std::io;
 use super::{Halt, Out, Receiver};
 use crate::engine::{Record, Shared};
 use crate::model::{Arrival, Closer, ConnId, FindingKind, PacketNo};
-use crate::store::{KeptRuns, Life};
+use crate::store::{PinnedPackets, StoredConnection};
 use crate::wire::Run;
 
 /// What was wrong with the file that the history was loaded from. Packets do not hold that.
@@ -20,34 +20,60 @@ pub struct Flaw {
 /// Plays back everything up to now, with `flaws` in their places. Where packets were evicted, only those
 /// that the rest depend on are left, between [`Record::Missing`]s. The engine is locked once a chunk, briefly.
 pub fn replay_history(engine: &Shared, flaws: &[Flaw], receiver: Receiver<'_>) -> io::Result<()> {
-    let (end, lives) = {
+    let (end, connections) = {
         let store = &engine.lock().store;
         (store.packets.extent().end, store.connections.clone())
     };
-    let moments = lives.iter().flat_map(|(conn, life)| {
-        let closing = life.closed.map(|(number, at, _)| Moment { number, at, conn: *conn, is_close: true });
-        [Moment { number: life.opened.0, at: life.opened.1, conn: *conn, is_close: false }]
-            .into_iter()
-            .chain(closing)
+    let moments = connections.iter().flat_map(|(conn, stored)| {
+        let closing = stored.closed.map(|(number, at, _)| Moment {
+            number,
+            at,
+            conn: *conn,
+            is_close: true,
+        });
+        [Moment {
+            number: stored.opened.0,
+            at: stored.opened.1,
+            conn: *conn,
+            is_close: false,
+        }]
+        .into_iter()
+        .chain(closing)
     });
     let mut moments: Vec<_> = moments.collect();
     moments.sort_unstable_by(|a, b| b.cmp(a));
-    let mut player = Player { lives: &lives, moments, flaws, next: PacketNo::FIRST, last: Arrival::UNKNOWN };
+    let mut player = Player {
+        connections: &connections,
+        moments,
+        flaws,
+        next: PacketNo::FIRST,
+        last: Arrival::UNKNOWN,
+    };
     super::replay(receiver, |out| {
         let mut from = PacketNo::FIRST;
         while from < end {
-            let (handle, kept) = {
+            let (handle, pinned) = {
                 let store = &engine.lock().store;
-                let mut kept = Vec::new();
+                let mut pinned = Vec::new();
                 if from < store.packets.extent().first {
-                    kept.extend(store.subjects.values().map(|subject| subject.kept.clone()));
+                    pinned.extend(
+                        store
+                            .by_target
+                            .values()
+                            .map(|target_data| target_data.pinned.clone()),
+                    );
                 }
-                (store.packets.chunk(from), kept)
+                (store.packets.chunk(from), pinned)
             };
-            let Some(chunk) = handle.map(|handle| handle.load()).transpose()? else { break };
+            let Some(chunk) = handle.map(|handle| handle.load()).transpose()? else {
+                break;
+            };
             let evicted = from..chunk.numbers.start;
-            let mut runs: Vec<_> =
-                kept.iter().flat_map(KeptRuns::runs).filter(|run| evicted.contains(&run.first)).collect();
+            let mut runs: Vec<_> = pinned
+                .iter()
+                .flat_map(PinnedPackets::runs)
+                .filter(|run| evicted.contains(&run.first))
+                .collect();
             runs.sort_unstable_by_key(|run| run.first);
             for run in runs
                 .into_iter()
@@ -72,7 +98,7 @@ struct Moment {
 }
 
 struct Player<'a> {
-    lives: &'a std::collections::BTreeMap<ConnId, Life>,
+    connections: &'a std::collections::BTreeMap<ConnId, StoredConnection>,
     /// Latest first.
     moments: Vec<Moment>,
     /// Those still to come, earliest first.
@@ -84,7 +110,7 @@ struct Player<'a> {
 impl Player<'_> {
     fn play(&mut self, run: &Run<'_>, out: &mut Out<'_>) -> Result<(), Halt> {
         // Without its connection a run cannot be decoded, so it counts as missing.
-        if !self.lives.contains_key(&run.conn) {
+        if !self.connections.contains_key(&run.conn) {
             return Ok(());
         }
         self.reach(run.first, run.at, out)?;
@@ -99,13 +125,17 @@ impl Player<'_> {
     }
 
     fn reach(&mut self, number: PacketNo, at: Arrival, out: &mut Out<'_>) -> Result<(), Halt> {
-        while let Some(Moment { number, at, conn, is_close }) =
-            self.moments.pop_if(|moment| moment.number <= number)
+        while let Some(Moment {
+            number,
+            at,
+            conn,
+            is_close,
+        }) = self.moments.pop_if(|moment| moment.number <= number)
         {
             self.skip_to(number, out)?;
             self.last = at;
-            let life = &self.lives[&conn];
-            match life.closed {
+            let stored = &self.connections[&conn];
+            match stored.closed {
                 Some((_, _, by)) if is_close => {
                     // A flaw touches the targets that are open, and we close those that a file leaves so.
                     if by == Closer::Us {
@@ -113,7 +143,11 @@ impl Player<'_> {
                     }
                     out.give(Record::Close { conn, at, by })?;
                 }
-                _ => out.give(Record::Open { conn, at, connection: &life.connection })?,
+                _ => out.give(Record::Open {
+                    conn,
+                    at,
+                    connection: &stored.connection,
+                })?,
             }
         }
         self.skip_to(number, out)?;
@@ -125,7 +159,10 @@ impl Player<'_> {
         while let [flaw, later @ ..] = self.flaws
             && flaw.before <= number
         {
-            out.give(Record::Flaw { kind: flaw.kind, message: &flaw.message })?;
+            out.give(Record::Flaw {
+                kind: flaw.kind,
+                message: &flaw.message,
+            })?;
             self.flaws = later;
         }
         Ok(())
@@ -134,7 +171,10 @@ impl Player<'_> {
     /// The hole is dated at its start, so that no answer seems overdue for having been in it.
     fn skip_to(&mut self, number: PacketNo, out: &mut Out<'_>) -> Result<(), Halt> {
         match std::mem::replace(&mut self.next, number) {
-            next if next < number => out.give(Record::Missing { at: self.last, packets: number.0 - next.0 }),
+            next if next < number => out.give(Record::Missing {
+                at: self.last,
+                packets: number.0 - next.0,
+            }),
             _ => Ok(()),
         }
     }

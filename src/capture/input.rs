@@ -52,14 +52,26 @@ pub struct Input {
 
 fn read_up_to(path: &Path, limit: u64) -> Result<(Vec<u8>, File), OpenError> {
     let mut head = Vec::new();
-    let read = File::open(path).and_then(|file| (&file).take(limit).read_to_end(&mut head).map(|_| file));
-    read.map(|file| (head, file)).map_err(|why| OpenError::Unreadable { path: path.into(), why })
+    let read =
+        File::open(path).and_then(|file| (&file).take(limit).read_to_end(&mut head).map(|_| file));
+    read.map(|file| (head, file))
+        .map_err(|why| OpenError::Unreadable {
+            path: path.into(),
+            why,
+        })
 }
 
 impl Input {
     pub fn open(path: &Path, host_dump: Option<&Path>) -> Result<Self, OpenError> {
-        let unknown = |what| OpenError::Unknown { path: path.into(), what };
-        let data = if path.is_dir() { path.join(DATA_FILE) } else { path.into() };
+        let unknown = |what| OpenError::Unknown {
+            path: path.into(),
+            what,
+        };
+        let data = if path.is_dir() {
+            path.join(DATA_FILE)
+        } else {
+            path.into()
+        };
         if path.is_dir() && !data.exists() {
             return Err(unknown("is a folder without a data file named 0000000000"));
         }
@@ -67,7 +79,10 @@ impl Input {
         let dump = |channel| Format::Dump(channel, Vec::new());
         let mut format = match pcapng::format_of(&head) {
             Some(Some(version)) if version > pcapng::FORMAT => {
-                return Err(OpenError::Newer { path: path.into(), version });
+                return Err(OpenError::Newer {
+                    path: path.into(),
+                    version,
+                });
             }
             Some(Some(_)) => Format::Recording,
             Some(None) => return Err(unknown("is a pcapng file, but not a whole one of ours")),
@@ -78,12 +93,19 @@ impl Input {
             None if head.starts_with(apc::live::SERVER_GREETING_START) => dump(Channel::Gatord),
             None if looks_like_frames(&head) => Format::ApcData(None),
             None if host_dump.is_some() => {
-                return Err(unknown("is not a target's stream, which comes before the host's"));
+                return Err(unknown(
+                    "is not a target's stream, which comes before the host's",
+                ));
             }
             None => return Err(unknown("is not a capture")),
         };
         if let Some(host) = host_dump {
-            let refuse = |why| Err(OpenError::HostDump { path: host.into(), why });
+            let refuse = |why| {
+                Err(OpenError::HostDump {
+                    path: host.into(),
+                    why,
+                })
+            };
             let Format::Dump(Channel::Armnn | Channel::Gatord, requests) = &mut format else {
                 return refuse("only Arm NN's and gatord's raw streams come as two files");
             };
@@ -95,21 +117,46 @@ impl Input {
                 return refuse("it starts with stream metadata, which only a target sends");
             }
         }
-        let name = text::clean(path.file_name().unwrap_or(path.as_os_str()).as_encoded_bytes());
+        let name = text::clean(
+            path.file_name()
+                .unwrap_or(path.as_os_str())
+                .as_encoded_bytes(),
+        );
         let size = rest.metadata().map_or(0, |metadata| metadata.len());
-        Ok(Self { name, size, progress: Arc::default(), format, head, rest })
+        Ok(Self {
+            name,
+            size,
+            progress: Arc::default(),
+            format,
+            head,
+            rest,
+        })
     }
 
     pub fn replay(self, receiver: Receiver<'_>) -> io::Result<()> {
-        let Self { name, progress, format, head, rest, .. } = self;
+        let Self {
+            name,
+            progress,
+            format,
+            head,
+            rest,
+            ..
+        } = self;
         let framing = Framing::ArmnnStart.revealed_by(&head);
-        let source = Counted { inner: Cursor::new(head).chain(rest), progress };
+        let source = Counted {
+            inner: Cursor::new(head).chain(rest),
+            progress,
+        };
         super::replay(receiver, |out| match format {
             Format::Recording => pcapng::replay(source, out),
             Format::ApcData(folder) => folder::replay(&name, folder.as_deref(), source, out),
-            Format::Dump(channel, requests) => {
-                dump::replay(&Connection::new(channel, name), source, framing, &requests, out)
-            }
+            Format::Dump(channel, requests) => dump::replay(
+                &Connection::new(channel, name),
+                source,
+                framing,
+                &requests,
+                out,
+            ),
         })
     }
 }
@@ -121,7 +168,12 @@ fn looks_like_frames(head: &[u8]) -> bool {
     let whole: Vec<_> = Framing::ApcFile.packets(head).take(4).collect();
     let next = &head[whole.iter().map(|frame| frame.len()).sum()..];
     head.get(4).is_some_and(|code| {
-        [FrameType::SUMMARY, FrameType::PERF_ATTRS, FrameType::EXTERNAL].contains(&FrameType(*code))
+        [
+            FrameType::SUMMARY,
+            FrameType::PERF_ATTRS,
+            FrameType::EXTERNAL,
+        ]
+        .contains(&FrameType(*code))
     }) && (!whole.is_empty() || head.len() as u64 == HEAD)
         && whole.iter().all(|frame| frame.len() > 4 && is_known(frame))
         && (whole.len() > 1
@@ -136,6 +188,8 @@ struct Counted<R> {
 
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.inner.read(buffer).inspect(|len| _ = self.progress.fetch_add(*len as u64, Ordering::Relaxed))
+        self.inner
+            .read(buffer)
+            .inspect(|len| _ = self.progress.fetch_add(*len as u64, Ordering::Relaxed))
     }
 }

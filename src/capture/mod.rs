@@ -5,10 +5,10 @@ mod dump;
 mod folder;
 mod history;
 mod input;
-mod outlet;
 mod output;
 pub mod pcapng;
 mod recorder;
+mod write_queue;
 
 use std::io::{self, Read};
 use std::ops::ControlFlow;
@@ -18,9 +18,9 @@ pub use draft::Draft;
 pub use folder::DATA_FILE;
 pub use history::{Flaw, replay_history};
 pub use input::{Input, OpenError};
-pub use outlet::{Inlet, Outlet, Priority};
 pub use output::{Inputs, OutputError, create_new, is_special};
 pub use recorder::{Recorder, Recording};
+pub use write_queue::{Priority, QueueWriter, WriteQueue};
 
 use crate::engine::Record;
 
@@ -50,11 +50,18 @@ struct Out<'a>(Receiver<'a>);
 
 impl Out<'_> {
     fn give(&mut self, record: Record<'_>) -> Result<(), Halt> {
-        if (self.0)(&record).is_break() { Err(Halt::Asked) } else { Ok(()) }
+        if (self.0)(&record).is_break() {
+            Err(Halt::Asked)
+        } else {
+            Ok(())
+        }
     }
 }
 
-fn replay(receiver: Receiver<'_>, produce: impl FnOnce(&mut Out<'_>) -> Result<(), Halt>) -> io::Result<()> {
+fn replay(
+    receiver: Receiver<'_>,
+    produce: impl FnOnce(&mut Out<'_>) -> Result<(), Halt>,
+) -> io::Result<()> {
     match produce(&mut Out(receiver)) {
         Ok(()) | Err(Halt::Asked) => Ok(()),
         Err(Halt::Failed(error)) => Err(error),
@@ -67,7 +74,8 @@ fn for_each_block(
     mut take: impl FnMut(&[u8]) -> Result<(), Halt>,
 ) -> Result<(), Halt> {
     const AHEAD: usize = 8;
-    let ((filled, blocks), (emptied, spares)) = (mpsc::sync_channel(AHEAD), mpsc::channel::<Vec<u8>>());
+    let ((filled, blocks), (emptied, spares)) =
+        (mpsc::sync_channel(AHEAD), mpsc::channel::<Vec<u8>>());
     std::thread::spawn(move || {
         loop {
             let mut buffer = spares.try_recv().unwrap_or_else(|_| vec![0; READ_SIZE]);

@@ -8,8 +8,13 @@ use std::path::{Path, PathBuf};
 use super::DATA_FILE;
 
 /// The files that make up an `.apc` capture. Whatever else its folder holds is the user's.
-pub(super) const APC_FILES: [&str; 5] =
-    [DATA_FILE, "captured.xml", "events.xml", "session.xml", "counters.xml"];
+pub(super) const APC_FILES: [&str; 5] = [
+    DATA_FILE,
+    "captured.xml",
+    "events.xml",
+    "session.xml",
+    "counters.xml",
+];
 
 /// Why an output was not written.
 #[derive(Debug, thiserror::Error)]
@@ -29,7 +34,10 @@ impl OutputError {
     pub fn new(path: &Path, why: io::Error) -> Self {
         match why.kind() {
             io::ErrorKind::AlreadyExists => Self::Exists(path.into()),
-            _ => Self::Unwritable { path: path.into(), why },
+            _ => Self::Unwritable {
+                path: path.into(),
+                why,
+            },
         }
     }
 }
@@ -71,7 +79,8 @@ impl Inputs {
 
 /// A device or a pipe holds nothing that writing to it would destroy.
 pub fn is_special(path: &Path) -> bool {
-    path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+    path.metadata()
+        .is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
 /// Opens the file for a [`Recording`](super::Recording), which is what empties an old one.
@@ -83,7 +92,12 @@ pub fn create_new(path: &Path, force: bool) -> Result<File, OutputError> {
         }
         check_replaceable(path, force)?;
 
-        let file = File::options().write(true).create(true).truncate(false).create_new(!force).open(path)?;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .create_new(!force)
+            .open(path)?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => Err(being_recorded()),
             // A file system without locks is no reason not to record.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::{Inlet, Outlet, Priority, pcapng};
+use super::{Priority, QueueWriter, WriteQueue, pcapng};
 use crate::engine::{Record, Tap};
 use crate::model::{Arrival, ConnId, Direction, units};
 
@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// The tap that feeds a [`Recording`].
 pub struct Recorder {
     writer: pcapng::Writer<Vec<u8>>,
-    inlet: Inlet,
+    queue: WriteQueue,
     /// Packets that the queue had no room for: since the last that it took, and in all.
     unsaid: u64,
     dropped: Arc<AtomicU64>,
@@ -34,7 +34,7 @@ pub struct Recorder {
 /// A recording under way. An old file keeps its content until the first connection is recorded,
 /// or until [`finish`](Self::finish).
 pub struct Recording {
-    outlet: Outlet,
+    queue_writer: QueueWriter,
     dropped: Arc<AtomicU64>,
     is_abandoned: Arc<AtomicBool>,
 }
@@ -49,7 +49,9 @@ struct Destination {
 
 impl Destination {
     fn replace_old_content(&mut self) -> io::Result<()> {
-        let Some(header) = self.held_header.take() else { return Ok(()) };
+        let Some(header) = self.held_header.take() else {
+            return Ok(());
+        };
         self.file.set_len(0)?;
         self.file.write_all(&header)
     }
@@ -63,7 +65,11 @@ impl Write for Destination {
 
     /// The outlet flushes only when it is closed.
     fn flush(&mut self) -> io::Result<()> {
-        if self.is_abandoned.load(Ordering::Relaxed) { Ok(()) } else { self.replace_old_content() }
+        if self.is_abandoned.load(Ordering::Relaxed) {
+            Ok(())
+        } else {
+            self.replace_old_content()
+        }
     }
 }
 
@@ -81,16 +87,21 @@ impl Recording {
         let has_old_content = metadata.is_file() && metadata.len() > 0;
         let held_header = has_old_content.then(|| std::mem::take(writer.get_mut()));
         let is_abandoned = Arc::<AtomicBool>::default();
-        let destination = Destination { file, held_header, is_abandoned: Arc::clone(&is_abandoned) };
+        let destination = Destination {
+            file,
+            held_header,
+            is_abandoned: Arc::clone(&is_abandoned),
+        };
 
         let trouble: Trouble = Arc::new(trouble);
         let stopped = Arc::clone(&trouble);
-        let (inlet, outlet) =
-            Outlet::open(destination, QUEUE, move |why| stopped(format!("the recording has stopped: {why}")));
+        let (queue, queue_writer) = QueueWriter::open(destination, QUEUE, move |why| {
+            stopped(format!("the recording has stopped: {why}"))
+        });
         let dropped = Arc::<AtomicU64>::default();
         let mut recorder = Recorder {
             writer,
-            inlet,
+            queue,
             unsaid: 0,
             dropped: Arc::clone(&dropped),
             trouble,
@@ -98,7 +109,14 @@ impl Recording {
             openings: FxHashMap::default(),
         };
         recorder.offer(Priority::Event);
-        Ok((recorder, Self { outlet, dropped, is_abandoned }))
+        Ok((
+            recorder,
+            Self {
+                queue_writer,
+                dropped,
+                is_abandoned,
+            },
+        ))
     }
 
     /// Fails unless the file holds everything.
@@ -116,7 +134,7 @@ impl Recording {
     /// As [`finish`](Self::finish), but gives up once the file has taken nothing for `patience`.
     /// A disk that is only slow is waited for.
     pub fn finish_within(self, patience: Duration) -> io::Result<()> {
-        let Some(written) = self.outlet.close_unless_stalled(patience) else {
+        let Some(written) = self.queue_writer.close_unless_stalled(patience) else {
             let why = format!("nothing could be written for {}", units::period(patience));
             return Err(io::Error::new(io::ErrorKind::TimedOut, why));
         };
@@ -124,14 +142,16 @@ impl Recording {
 
         match self.dropped.load(Ordering::Relaxed) {
             0 => Ok(()),
-            dropped => Err(io::Error::other(format!("the disk was too slow for {dropped} packets"))),
+            dropped => Err(io::Error::other(format!(
+                "the disk was too slow for {dropped} packets"
+            ))),
         }
     }
 }
 
 impl Recorder {
     fn offer(&mut self, priority: Priority) -> bool {
-        let is_taken = self.inlet.offer(self.writer.get_mut(), priority);
+        let is_taken = self.queue.offer(self.writer.get_mut(), priority);
         self.writer.get_mut().clear();
         self.writer.get_mut().shrink_to(1 << 20);
         is_taken
@@ -146,7 +166,12 @@ impl Recorder {
             Record::Close { conn, .. } => _ = self.openings.remove(&conn),
             _ => {}
         }
-        let Record::Data { conn, direction, .. } = *record else { return Priority::Vital };
+        let Record::Data {
+            conn, direction, ..
+        } = *record
+        else {
+            return Priority::Vital;
+        };
         match self.openings.get_mut(&conn) {
             _ if direction == Direction::Out => Priority::Event,
             Some(left @ 1..) => {
@@ -168,10 +193,17 @@ impl Recorder {
 impl Tap for Recorder {
     fn record(&mut self, record: &Record<'_>) {
         if self.unsaid > 0 {
-            self.write(&Record::Missing { at: self.last, packets: self.unsaid });
+            self.write(&Record::Missing {
+                at: self.last,
+                packets: self.unsaid,
+            });
         }
         self.write(record);
-        let packets = if let Record::Data { packets, .. } = record { u64::from(*packets) } else { 0 };
+        let packets = if let Record::Data { packets, .. } = record {
+            u64::from(*packets)
+        } else {
+            0
+        };
         let priority = self.priority(record);
         if self.offer(priority) {
             (self.unsaid, self.last) = (0, record.at().unwrap_or(self.last));

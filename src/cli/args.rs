@@ -68,7 +68,10 @@ pub enum Subcommand {
     #[command(after_help = "Example:\n  source <(gatorscope completions bash)")]
     Completions { shell: clap_complete::Shell },
     /// Print the manual page
-    #[command(visible_alias = "man", after_help = "Example:\n  gatorscope manpage | man -l -")]
+    #[command(
+        visible_alias = "man",
+        after_help = "Example:\n  gatorscope manpage | man -l -"
+    )]
     Manpage,
     #[command(name = keeper::SUBCOMMAND, hide = true)]
     Keep { sockets: Vec<i32> },
@@ -319,8 +322,13 @@ fn period(text: &str) -> Result<Duration, String> {
 }
 
 fn memory(text: &str) -> Result<usize, &'static str> {
-    let size = text.parse::<bytesize::ByteSize>().map_err(|_| "expected a size such as 64MiB or 1GB")?;
-    usize::try_from(size.0).ok().filter(|size| *size >= 1_000_000).ok_or("the least is 1MB")
+    let size = text
+        .parse::<bytesize::ByteSize>()
+        .map_err(|_| "expected a size such as 64MiB or 1GB")?;
+    usize::try_from(size.0)
+        .ok()
+        .filter(|size| *size >= 1_000_000)
+        .ok_or("the least is 1MB")
 }
 
 /// One manual page, with a section for each subcommand.
@@ -333,13 +341,22 @@ pub fn manual(out: &mut impl Write) -> io::Result<()> {
     page.render_synopsis_section(out)?;
     page.render_description_section(out)?;
     page.render_options_section(out)?;
-    for subcommand in command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set()) {
+    for subcommand in command
+        .get_subcommands()
+        .filter(|subcommand| !subcommand.is_hide_set())
+    {
         let (page, mut body) = (clap_mangen::Man::new(subcommand.clone()), Vec::new());
         page.render_description_section(&mut body)?;
         page.render_synopsis_section(&mut body)?;
         page.render_options_section(&mut body)?;
-        let body = String::from_utf8_lossy(&body).replace(".SH DESCRIPTION\n", "").replace(".SH", ".SS");
-        write!(out, ".SH \"GATORSCOPE {}\"\n{body}", subcommand.get_name().to_uppercase())?;
+        let body = String::from_utf8_lossy(&body)
+            .replace(".SH DESCRIPTION\n", "")
+            .replace(".SH", ".SS");
+        write!(
+            out,
+            ".SH \"GATORSCOPE {}\"\n{body}",
+            subcommand.get_name().to_uppercase()
+        )?;
     }
     page.render_extra_section(out)
 }
@@ -347,11 +364,20 @@ pub fn manual(out: &mut impl Write) -> io::Result<()> {
 /// A path alone is a capture or a program that lacks the word before it.
 pub fn with_tip(mut error: clap::Error) -> clap::Error {
     use clap::error::{ContextKind, ContextValue};
-    let stray = error.get(ContextKind::InvalidArg).or(error.get(ContextKind::InvalidSubcommand));
-    if let Some(path) = stray.map(ToString::to_string).filter(|word| std::path::Path::new(word).exists()) {
-        let tip =
-            format!("'gatorscope open {path}' shows a capture, and 'gatorscope -- {path}' runs a program");
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    let word = error
+        .get(ContextKind::InvalidArg)
+        .or(error.get(ContextKind::InvalidSubcommand));
+    if let Some(path) = word
+        .map(ToString::to_string)
+        .filter(|word| std::path::Path::new(word).exists())
+    {
+        let tip = format!(
+            "'gatorscope open {path}' shows a capture, and 'gatorscope -- {path}' runs a program"
+        );
+        error.insert(
+            ContextKind::Suggested,
+            ContextValue::StyledStrs(vec![tip.into()]),
+        );
     }
     error
 }

@@ -5,37 +5,55 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use super::args::TargetArgs;
-use super::{Failure, Outcome, remark, unless_pipe_closed};
+use super::{CommandResult, Failure, remark, unless_pipe_closed};
+use crate::emulator::armnn::Options;
+use crate::emulator::flood::{self, Flood, Sent};
+use crate::emulator::{annotate, armnn, discard_pending, driver, gatord, hang_up};
 use crate::net::{self, Address, AnnotateSockets, DriverSockets};
 use crate::service::listen;
-use crate::target::armnn::Options;
-use crate::target::flood::{self, Flood, Sent};
-use crate::target::{annotate, armnn, discard_pending, driver, gatord, hang_up};
 use crate::wire::ByteOrder;
 
 /// As many as Arm NN's runtime has.
 const FLOOD_COUNTERS: u16 = 5;
 
-pub fn run(args: &TargetArgs) -> Outcome {
+pub fn run(args: &TargetArgs) -> CommandResult {
     let name = |usual| args.namespace.as_deref().unwrap_or(usual);
-    let flood =
-        args.flood.map(|count| Flood { count, write_size: args.write_size, layers: args.layers.into() });
-    let counters = args.counters.unwrap_or(if flood.is_some() { FLOOD_COUNTERS } else { Options::MEASURED });
+    let flood = args.flood.map(|count| Flood {
+        count,
+        write_size: args.write_size,
+        layers: args.layers.into(),
+    });
+    let counters = args.counters.unwrap_or(if flood.is_some() {
+        FLOOD_COUNTERS
+    } else {
+        Options::MEASURED
+    });
     let dial = |address: &Address| {
-        address.connect().map_err(|why| Failure::Failed(format!("no host is listening on {address}: {why}")))
+        address
+            .connect()
+            .map_err(|why| Failure::Failed(format!("no host is listening on {address}: {why}")))
     };
     let start = Instant::now();
     let line = if args.driver {
         let sockets = DriverSockets::named(name(net::DRIVER_NAME));
         let listener = listen(&sockets.setup)?;
-        remark(format_args!("a counter driver is listening on {}", sockets.setup));
+        remark(format_args!(
+            "a counter driver is listening on {}",
+            sockets.setup
+        ));
         driver::serve(&listener, &sockets).map(|()| String::new())
     } else if args.gatord {
-        let address = args.tcp.clone().unwrap_or(Address::loopback(net::GATORD_PORT));
+        let address = args
+            .tcp
+            .clone()
+            .unwrap_or(Address::loopback(net::GATORD_PORT));
         let listener = listen(&address)?;
         remark(format_args!(
             "a gatord is listening on {}",
-            listener.local_addr()?.as_socket().map_or(address, Address::from)
+            listener
+                .local_addr()?
+                .as_socket()
+                .map_or(address, Address::from)
         ));
         gatord::serve(&listener, &gatord::default_configuration()).map(|()| String::new())
     } else if args.annotate {
@@ -49,12 +67,25 @@ pub fn run(args: &TargetArgs) -> Outcome {
         discard_pending(&parent);
         line
     } else {
-        let socket =
-            dial(&args.tcp.clone().unwrap_or_else(|| Address::Padded(name(net::ARMNN_NAME).into())))?;
-        let order = if args.big_endian { ByteOrder::Big } else { ByteOrder::Little };
+        let socket = dial(
+            &args
+                .tcp
+                .clone()
+                .unwrap_or_else(|| Address::Padded(name(net::ARMNN_NAME).into())),
+        )?;
+        let order = if args.big_endian {
+            ByteOrder::Big
+        } else {
+            ByteOrder::Little
+        };
         let process = args.name.clone().unwrap_or(Options::default().process);
-        let options =
-            Options { process, order, counters, timeline: args.timeline, inferences: args.inferences };
+        let options = Options {
+            process,
+            order,
+            counters,
+            timeline: args.timeline,
+            inferences: args.inferences,
+        };
         match flood {
             Some(flood) => {
                 let line = flood::armnn(&socket, &options, flood).map(|sent| totals(&sent, start));
@@ -64,7 +95,8 @@ pub fn run(args: &TargetArgs) -> Outcome {
             None => armnn::run(&socket, &options).map(ran),
         }
     };
-    let line = line.map_err(|why| Failure::Failed(format!("the connection to the host failed: {why}")))?;
+    let line =
+        line.map_err(|why| Failure::Failed(format!("the connection to the host failed: {why}")))?;
     unless_pipe_closed(writeln!(io::stdout(), "{line}"))?;
     Ok(ExitCode::SUCCESS)
 }

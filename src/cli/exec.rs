@@ -4,11 +4,11 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use super::args::ExecArgs;
-use super::{Failure, Outcome, remark};
+use super::{CommandResult, Failure, remark};
 use crate::net::{self, Address};
 use crate::service::{Preload, is_listening};
 
-pub fn run(args: &ExecArgs) -> Outcome {
+pub fn run(args: &ExecArgs) -> CommandResult {
     let (program, arguments) = args.program.split_first().expect("clap requires a program");
     let name = args.namespace.as_deref().unwrap_or(net::ARMNN_NAME);
     let mut command = Command::new(program);
@@ -22,5 +22,8 @@ pub fn run(args: &ExecArgs) -> Outcome {
         ));
     }
     let why = command.exec();
-    Err(Failure::Failed(format!("cannot start {}: {why}", program.display())))
+    Err(Failure::Failed(format!(
+        "cannot start {}: {why}",
+        program.display()
+    )))
 }

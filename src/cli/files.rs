@@ -15,12 +15,12 @@ use parking_lot::MutexGuard;
 use super::args::{ExportArgs, InputArgs, OpenArgs, ReportArgs, ViewArgs};
 use super::plain::{Lines, stdout};
 use super::screen::{self, Screen};
-use super::{Failure, Outcome, live, remark, unless_pipe_closed};
+use super::{CommandResult, Failure, live, remark, unless_pipe_closed};
 use crate::capture::{Flaw, Input, Inputs, OutputError, Receiver};
 use crate::engine::{Engine, Record, Shared};
 use crate::export::{Export, ExportError, Format, Reporter, Style, Written};
 use crate::model::FindingKind;
-use crate::service::{Ending, Notice, Plan, Service};
+use crate::service::{Ending, Notice, Service, ServiceConfig};
 use crate::store::{Retention, Spill, Topic};
 use crate::ui::{Loaded, Remote, Source};
 
@@ -62,21 +62,33 @@ fn replay(input: Input, bar: &ProgressBar, receiver: Receiver<'_>) -> io::Result
     replayed
 }
 
-pub fn report(args: &ReportArgs) -> Outcome {
+pub fn report(args: &ReportArgs) -> CommandResult {
     let (input, mut engine) = (input(&args.input)?, Engine::new(Retention::Totals, None));
-    engine.add_tap(Reporter::new(stdout()?, if args.json { Style::Json } else { Style::Text }));
+    engine.add_tap(Reporter::new(
+        stdout()?,
+        if args.json { Style::Json } else { Style::Text },
+    ));
     let bar = progress_bar(&input, true);
-    replay(input, &bar, &mut |record| engine.replay(record)).map_err(|why| unreadable(&args.input, &why))?;
+    replay(input, &bar, &mut |record| engine.replay(record))
+        .map_err(|why| unreadable(&args.input, &why))?;
     unless_pipe_closed(engine.finish())?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn export(args: &ExportArgs) -> Outcome {
+pub fn export(args: &ExportArgs) -> CommandResult {
     let usage = |why: ExportError| Failure::Usage(why.to_string());
-    let format = args.format.map_or_else(|| Format::of(&args.output), Ok).map_err(usage)?;
+    let format = args
+        .format
+        .map_or_else(|| Format::of(&args.output), Ok)
+        .map_err(usage)?;
     let (input, to_stdout) = (input(&args.input)?, args.output.as_os_str() == "-");
-    if to_stdout && io::stdout().is_terminal() && matches!(format, Format::Perfetto | Format::Pcapng) {
-        return Err(Failure::Usage("that format is binary, so it is not written to a terminal".into()));
+    if to_stdout
+        && io::stdout().is_terminal()
+        && matches!(format, Format::Perfetto | Format::Pcapng)
+    {
+        return Err(Failure::Usage(
+            "that format is binary, so it is not written to a terminal".into(),
+        ));
     }
     let export = match Export::create(&args.output, format, args.force, &inputs(&args.input)) {
         Err(why @ (ExportError::FolderToStdout | ExportError::Output(OutputError::IsInput(_)))) => {
@@ -112,7 +124,10 @@ pub fn export(args: &ExportArgs) -> Outcome {
 /// a folder must not be left half replaced.
 fn end_on_signal(is_decided: Arc<AtomicBool>, bar: ProgressBar) -> nix::Result<()> {
     let endings = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
-    let signals: SigSet = endings.into_iter().filter(|signal| !is_ignored(*signal)).collect();
+    let signals: SigSet = endings
+        .into_iter()
+        .filter(|signal| !is_ignored(*signal))
+        .collect();
     signals.thread_block()?;
     std::thread::spawn(move || {
         if signals.wait().is_ok() && !is_decided.swap(true, Ordering::SeqCst) {
@@ -134,15 +149,22 @@ fn is_ignored(signal: Signal) -> bool {
     }
 }
 
-pub fn open(args: &OpenArgs) -> Outcome {
+pub fn open(args: &OpenArgs) -> CommandResult {
     let input = input(&args.input)?;
     if args.view.is_plain() {
         return print(input, &args.input, &args.view);
     }
     // /tmp is often in memory, which is what the spill is meant to spare.
-    let spill = Spill::in_folder(std::env::var_os("TMPDIR").map_or("/var/tmp".into(), PathBuf::from));
-    let engine =
-        Engine::new(Retention::History { memory: args.view.memory, spill: Some(spill) }, None).into_shared();
+    let spill =
+        Spill::in_folder(std::env::var_os("TMPDIR").map_or("/var/tmp".into(), PathBuf::from));
+    let engine = Engine::new(
+        Retention::History {
+            memory: args.view.memory,
+            spill: Some(spill),
+        },
+        None,
+    )
+    .into_shared();
     let (service, handle) = Service::new()?;
     let source = Source {
         label: input.name.clone(),
@@ -160,10 +182,14 @@ pub fn open(args: &OpenArgs) -> Outcome {
     });
     // The service has no sockets here, but it is what takes the signals.
     let remote = screen.remote();
-    let outcome = service.run(engine, Plan::default(), move |notice| remote.notify(notice));
-    let is_hurried = outcome.as_ref().is_ok_and(|outcome| outcome.ending == Ending::Signalled);
-    live::hurry(is_hurried);
-    screen.close(is_hurried)?;
+    let outcome = service.run(engine, ServiceConfig::default(), move |notice| {
+        remote.notify(notice)
+    });
+    let was_signalled = outcome
+        .as_ref()
+        .is_ok_and(|outcome| outcome.ending == Ending::Signalled);
+    live::limit_exit_time(was_signalled);
+    screen.close(was_signalled)?;
     Ok(outcome.map(|_| ExitCode::SUCCESS)?)
 }
 
@@ -177,7 +203,11 @@ fn load(input: Input, engine: &Shared, remote: &Remote) -> Vec<Flaw> {
         if let Record::Flaw { kind, message } = *record
             && flaws.len() < MAX_FLAWS
         {
-            flaws.push(Flaw { before: engine.store.packets.extent().end, kind, message: message.into() });
+            flaws.push(Flaw {
+                before: engine.store.packets.extent().end,
+                kind,
+                message: message.into(),
+            });
         }
         engine.apply(record);
         MutexGuard::unlock_fair(engine);
@@ -186,7 +216,10 @@ fn load(input: Input, engine: &Shared, remote: &Remote) -> Vec<Flaw> {
     };
     if let Err(why) = input.replay(&mut apply) {
         let message = format!("the file could not be read to its end: {why}");
-        _ = apply(&Record::Flaw { kind: FindingKind::CutOff, message: &message });
+        _ = apply(&Record::Flaw {
+            kind: FindingKind::CutOff,
+            message: &message,
+        });
     }
 
     let mut engine = engine.lock();
@@ -204,10 +237,12 @@ fn load(input: Input, engine: &Shared, remote: &Remote) -> Vec<Flaw> {
 }
 
 /// A file's events and packets, as plain mode would have printed them.
-fn print(input: Input, args: &InputArgs, view: &ViewArgs) -> Outcome {
+fn print(input: Input, args: &InputArgs, view: &ViewArgs) -> CommandResult {
     let mut engine = Engine::new(Retention::Totals, None);
     let lines = Lines::attach(view, &mut engine, None)?;
-    input.replay(&mut |record| engine.replay(record)).map_err(|why| unreadable(args, &why))?;
+    input
+        .replay(&mut |record| engine.replay(record))
+        .map_err(|why| unreadable(args, &why))?;
     engine.finish().and(lines.close(false))?;
     Ok(ExitCode::SUCCESS)
 }

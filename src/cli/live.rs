@@ -16,18 +16,24 @@ use super::args::LiveArgs;
 use super::plain::Lines;
 use super::screen::{self, Screen};
 use super::sources::{Launch, LiveSource};
-use super::{Failure, Outcome, remark};
+use super::{CommandResult, Failure, remark};
 use crate::capture::{Inputs, Recording, create_new, is_special};
 use crate::engine::{Engine, Live};
 use crate::model::{Phase, units};
 use crate::script::{self, Script, Step};
-use crate::service::{self, Ending, Handle, Leaving, Notice, Plan, Program, ProgramOutput, Service, now};
+use crate::service::{
+    self, Ending, Handle, Leaving, Notice, Program, ProgramOutput, Service, ServiceConfig, now,
+};
 use crate::store::{Retention, Topic};
 use crate::ui::{Remote, Source};
 
-pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>) -> Outcome {
-    let script =
-        args.file.as_deref().map(Script::load).transpose().map_err(|why| Failure::Usage(why.to_string()))?;
+pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>) -> CommandResult {
+    let script = args
+        .file
+        .as_deref()
+        .map(Script::load)
+        .transpose()
+        .map_err(|why| Failure::Usage(why.to_string()))?;
     script
         .iter()
         .flat_map(|script| &script.warnings)
@@ -38,13 +44,25 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
     let pipe = pipe.map(|path| create_new(path, false)).transpose()?;
     // Before anything can connect, so that no signal finds a target unprotected.
     let (service, handle) = Service::new()?;
-    let LiveSource { listeners, dial, welcome, program, armnn_name, label, waiting, demo } = source()?;
+    let LiveSource {
+        listeners,
+        dial,
+        welcome,
+        program,
+        armnn_name,
+        label,
+        waiting,
+        demo,
+    } = source()?;
 
     // Before the recording is created, so that a slip of the hand replaces nothing.
     let mut inputs = Vec::from_iter(args.file.clone());
     if let Some(Launch { name, .. }) = &program {
         let not_found = |_| {
-            Failure::Failed(format!("cannot start {}: it is not found, or is not executable", name.display()))
+            Failure::Failed(format!(
+                "cannot start {}: it is not found, or is not executable",
+                name.display()
+            ))
         };
         inputs.push(which::which(name).map_err(not_found)?);
     }
@@ -53,21 +71,42 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
     }
 
     let selected = match &demo {
-        Some((_, usual)) if args.select.is_empty() && script.is_none() => script::parse_patterns(&[usual])?,
+        Some((_, usual)) if args.select.is_empty() && script.is_none() => {
+            script::parse_patterns(&[usual])?
+        }
         _ => args.select.clone(),
     };
-    let opening = (!selected.is_empty()).then_some(Step::Set { period: args.period, counters: selected });
-    let live = Live { welcome, opening, script: script.map(|script| script.steps.into()) };
+    let opening = (!selected.is_empty()).then_some(Step::Set {
+        period: args.period,
+        counters: selected,
+    });
+    let live = Live {
+        welcome,
+        opening,
+        script: script.map(|script| script.steps.into()),
+    };
     let retention = if is_plain {
         Retention::Totals
     } else {
-        Retention::History { memory: args.view.memory, spill: None }
+        Retention::History {
+            memory: args.view.memory,
+            spill: None,
+        }
     };
     let mut engine = Engine::new(retention, Some(live));
-    let new_recording = args.write.as_deref().filter(|path| path.symlink_metadata().is_err());
+    let new_recording = args
+        .write
+        .as_deref()
+        .filter(|path| path.symlink_metadata().is_err());
     let recording = start_recording(args, pipe, &mut engine, &handle)?;
-    let lines = is_plain.then(|| Lines::attach(&args.view, &mut engine, Some(handle.clone()))).transpose()?;
-    engine.note(now(), Topic::Note, waiting.first().cloned().unwrap_or_default());
+    let lines = is_plain
+        .then(|| Lines::attach(&args.view, &mut engine, Some(handle.clone())))
+        .transpose()?;
+    engine.note(
+        now(),
+        Topic::Note,
+        waiting.first().cloned().unwrap_or_default(),
+    );
     let engine = engine.into_shared();
 
     let output = match (is_plain, args.view.json) {
@@ -75,14 +114,23 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
         (true, false) => ProgramOutput::Ours,
         (true, true) => ProgramOutput::OurErrors,
     };
-    let program = program.map(|Launch { name, arguments, speaks, preload }| Program {
-        name,
-        arguments,
-        output,
-        speaks,
-        preload,
-    });
-    let has_failed = recording.as_ref().map(|(_, has_failed)| Arc::clone(has_failed));
+    let program = program.map(
+        |Launch {
+             name,
+             arguments,
+             speaks,
+             preload,
+         }| Program {
+            name,
+            arguments,
+            output,
+            speaks,
+            preload,
+        },
+    );
+    let has_failed = recording
+        .as_ref()
+        .map(|(_, has_failed)| Arc::clone(has_failed));
     let shown = Source {
         label,
         waiting,
@@ -102,7 +150,14 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
     let on_leaving = Some(explain_leaving(remote.clone()));
     let served = service.run(
         Arc::clone(&engine),
-        Plan { listeners, dial, program, armnn_name, is_unattended: is_plain, on_leaving },
+        ServiceConfig {
+            listeners,
+            dial,
+            program,
+            armnn_name,
+            is_unattended: is_plain,
+            on_leaving,
+        },
         move |notice| match (&remote, notice) {
             (Some(remote), _) => remote.notify(notice),
             (None, Notice::Suspend) => raise(Signal::SIGSTOP).unwrap_or_default(),
@@ -110,24 +165,29 @@ pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>
         },
     );
 
-    let is_hurried = served.as_ref().is_ok_and(|outcome| outcome.ending == Ending::Signalled);
+    let was_signalled = served
+        .as_ref()
+        .is_ok_and(|outcome| outcome.ending == Ending::Signalled);
     let sleep = longest_sleep(&engine.lock());
     let finished = engine.lock().finish();
-    if !is_hurried {
+    if !was_signalled {
         service::allow_termination();
     }
     let recorded = match recording {
         None => Ok(()),
         Some((recording, _)) if served.is_err() => abandon(recording, new_recording),
-        Some((recording, _)) if is_hurried => recording.finish_within(Duration::from_secs(1)),
+        Some((recording, _)) if was_signalled => recording.finish_within(Duration::from_secs(1)),
         Some((recording, _)) => {
-            explain_if_slow("waiting for the recording's disk; Ctrl-C gives up", || recording.finish())
+            explain_if_slow("waiting for the recording's disk; Ctrl-C gives up", || {
+                recording.finish()
+            })
         }
     };
-    let recorded = recorded.map_err(|why| Failure::Failed(format!("the recording is incomplete: {why}")));
-    hurry(is_hurried);
-    let shown = screen.map_or(Ok(()), |screen| screen.close(is_hurried));
-    let printed = lines.map_or(Ok(()), |lines| lines.close(is_hurried));
+    let recorded =
+        recorded.map_err(|why| Failure::Failed(format!("the recording is incomplete: {why}")));
+    limit_exit_time(was_signalled);
+    let shown = screen.map_or(Ok(()), |screen| screen.close(was_signalled));
+    let printed = lines.map_or(Ok(()), |lines| lines.close(was_signalled));
     let status = farewell(served?, sleep)?;
     recorded?;
     finished.and(shown).and(printed)?;
@@ -141,7 +201,9 @@ fn start_recording(
     engine: &mut Engine,
     handle: &Handle,
 ) -> Result<Option<(Recording, Arc<AtomicBool>)>, Failure> {
-    let Some(path) = &args.write else { return Ok(None) };
+    let Some(path) = &args.write else {
+        return Ok(None);
+    };
     if path.as_os_str() == "-" {
         return Err(Failure::Usage(
             "-w needs a file name; the standard output has the screen or the lines".into(),
@@ -176,9 +238,9 @@ fn explain_if_slow<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
 
 /// The targets and the recording are safe now, so only a stalled terminal or pipe can keep us.
 /// After a signal that must not; otherwise we wait, and the next signal ends it.
-pub fn hurry(is_hurried: bool) {
+pub fn limit_exit_time(was_signalled: bool) {
     const LAST_WORDS: Duration = Duration::from_millis(700);
-    if !is_hurried {
+    if !was_signalled {
         return service::allow_termination();
     }
     std::thread::spawn(|| {
@@ -199,7 +261,10 @@ fn explain_leaving(screen: Option<Remote>) -> Box<dyn Fn(Leaving)> {
 
 /// How long a target that is still running may yet be held up by a period that we set.
 fn longest_sleep(engine: &Engine) -> Option<Duration> {
-    let running = engine.store.targets().filter(|target| target.phase != Phase::Closed);
+    let running = engine
+        .store
+        .targets()
+        .filter(|target| target.phase != Phase::Closed);
     running
         .map(|target| target.asleep_until.since(now()))
         .max()
@@ -207,14 +272,20 @@ fn longest_sleep(engine: &Engine) -> Option<Duration> {
 }
 
 /// Says what became of the connections that were still open.
-pub fn report_kept(kept: io::Result<usize>, sleep: Option<Duration>) -> Result<(), Failure> {
-    let kept = kept.map_err(|why| {
+pub fn report_hand_over(
+    handed_over: io::Result<usize>,
+    sleep: Option<Duration>,
+) -> Result<(), Failure> {
+    let handed_over = handed_over.map_err(|why| {
         Failure::Failed(format!(
             "could not keep the applications' connections open, which may end them: {why}"
         ))
     })?;
-    let left = format!("{} left with a background reader", units::count(kept, "connection"));
-    match (kept, sleep) {
+    let left = format!(
+        "{} left with a background reader",
+        units::count(handed_over, "connection")
+    );
+    match (handed_over, sleep) {
         (0, _) => {}
         (_, None) => remark(format_args!("{left}, so that no application is harmed")),
         (_, Some(sleep)) => remark(format_args!(
@@ -225,15 +296,24 @@ pub fn report_kept(kept: io::Result<usize>, sleep: Option<Duration>) -> Result<(
     Ok(())
 }
 
-fn farewell(outcome: service::Outcome, sleep: Option<Duration>) -> Outcome {
-    report_kept(outcome.kept, sleep)?;
+fn farewell(outcome: service::Exit, sleep: Option<Duration>) -> CommandResult {
+    report_hand_over(outcome.handed_over, sleep)?;
     if let Some(why) = outcome.failure {
         return Err(Failure::Failed(why));
     }
     if outcome.ending == Ending::Crashed {
-        return Err(Failure::Failed("the capture ended with the crash reported above".into()));
+        return Err(Failure::Failed(
+            "the capture ended with the crash reported above".into(),
+        ));
     }
-    let Some(status) = outcome.status else { return Ok(ExitCode::SUCCESS) };
+    let Some(status) = outcome.status else {
+        return Ok(ExitCode::SUCCESS);
+    };
     // As a shell reports it.
-    Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+    Ok(ExitCode::from(
+        status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .unwrap_or(1) as u8,
+    ))
 }

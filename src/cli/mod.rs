@@ -34,7 +34,7 @@ impl<E: std::error::Error> From<E> for Failure {
     }
 }
 
-type Outcome = Result<ExitCode, Failure>;
+type CommandResult = Result<ExitCode, Failure>;
 
 /// A line on the standard error, which may have gone with the terminal.
 fn remark(text: impl std::fmt::Display) {
@@ -43,12 +43,18 @@ fn remark(text: impl std::fmt::Display) {
 
 /// A reader that has had enough is not an error.
 fn unless_pipe_closed(outcome: io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|why| if why.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(why) })
+    outcome.or_else(|why| {
+        if why.kind() == io::ErrorKind::BrokenPipe {
+            Ok(())
+        } else {
+            Err(why)
+        }
+    })
 }
 
 pub fn run() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| args::with_tip(error).exit());
-    let print = |write: &dyn Fn(&mut Vec<u8>) -> io::Result<()>| -> Outcome {
+    let print = |write: &dyn Fn(&mut Vec<u8>) -> io::Result<()>| -> CommandResult {
         let mut text = Vec::new();
         unless_pipe_closed(write(&mut text).and_then(|()| io::stdout().write_all(&text)))?;
         Ok(ExitCode::SUCCESS)
@@ -69,13 +75,17 @@ pub fn run() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), text);
             Ok(())
         }),
-        Some(Subcommand::Keep { sockets }) => {
-            keeper::keep(&sockets).map(|()| ExitCode::SUCCESS).map_err(Into::into)
-        }
+        Some(Subcommand::Keep { sockets }) => keeper::keep(&sockets)
+            .map(|()| ExitCode::SUCCESS)
+            .map_err(Into::into),
     };
     outcome.unwrap_or_else(|failure| {
         let (Failure::Usage(why) | Failure::Failed(why)) = &failure;
         remark(why);
-        ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
+        ExitCode::from(if matches!(failure, Failure::Usage(_)) {
+            2
+        } else {
+            1
+        })
     })
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::args::ViewArgs;
 use super::{remark, unless_pipe_closed};
-use crate::capture::Outlet;
+use crate::capture::QueueWriter;
 use crate::engine::Engine;
 use crate::export::{Plain, Style};
 use crate::service::Handle;
@@ -35,32 +35,54 @@ pub fn stdout() -> io::Result<File> {
 }
 
 pub struct Lines {
-    outlet: Outlet,
+    queue_writer: QueueWriter,
     dropped: Arc<AtomicU64>,
 }
 
 impl Lines {
-    pub fn attach(args: &ViewArgs, engine: &mut Engine, service: Option<Handle>) -> io::Result<Self> {
+    pub fn attach(
+        args: &ViewArgs,
+        engine: &mut Engine,
+        service: Option<Handle>,
+    ) -> io::Result<Self> {
         let dropped = Arc::<AtomicU64>::default();
-        let (inlet, outlet) =
-            Outlet::open(stdout()?, QUEUE, move |_| service.iter().for_each(Handle::hang_up));
+        let (queue, queue_writer) = QueueWriter::open(stdout()?, QUEUE, move |_| {
+            service.iter().for_each(Handle::hang_up)
+        });
         // A file can wait for a slow reader; a live target cannot.
-        let inlet = if engine.is_live() { inlet } else { inlet.patient() };
-        engine.add_tap(Plain::new(inlet, args.style(), args.echo, Arc::clone(&dropped)));
-        Ok(Self { outlet, dropped })
+        let queue = if engine.is_live() {
+            queue
+        } else {
+            queue.patient()
+        };
+        engine.add_tap(Plain::new(
+            queue,
+            args.style(),
+            args.echo,
+            Arc::clone(&dropped),
+        ));
+        Ok(Self {
+            queue_writer,
+            dropped,
+        })
     }
 
-    pub fn close(self, is_hurried: bool) -> io::Result<()> {
+    pub fn close(self, was_signalled: bool) -> io::Result<()> {
         let mut dropped = self.dropped.load(Ordering::Relaxed);
-        let written = self.outlet.close(is_hurried.then_some(PATIENCE)).unwrap_or_else(|| {
-            let (backlog, summary) = self.outlet.discard();
-            dropped +=
-                backlog.iter().map(|bytes| memchr::memchr_iter(b'\n', bytes).count() as u64).sum::<u64>();
-            self.outlet.close(Some(PATIENCE)).unwrap_or_else(|| {
-                remark("the standard output is not being read, so the summary comes here");
-                io::stderr().write_all(&summary)
-            })
-        });
+        let written = self
+            .queue_writer
+            .close(was_signalled.then_some(PATIENCE))
+            .unwrap_or_else(|| {
+                let (backlog, summary) = self.queue_writer.discard();
+                dropped += backlog
+                    .iter()
+                    .map(|bytes| memchr::memchr_iter(b'\n', bytes).count() as u64)
+                    .sum::<u64>();
+                self.queue_writer.close(Some(PATIENCE)).unwrap_or_else(|| {
+                    remark("the standard output is not being read, so the summary comes here");
+                    io::stderr().write_all(&summary)
+                })
+            });
         if dropped > 0 && written.is_ok() {
             remark(format_args!(
                 "{dropped} lines were dropped because the output was too slow; the totals are exact"

@@ -3,15 +3,21 @@
 use std::process::ExitCode;
 
 use super::args::RelayArgs;
-use super::{Outcome, live, remark};
+use super::{CommandResult, live, remark};
 use crate::net::{self, Address};
 use crate::service::{Service, listen};
 
-pub fn run(args: &RelayArgs) -> Outcome {
+pub fn run(args: &RelayArgs) -> CommandResult {
     let (service, _) = Service::new()?;
     let address = Address::Padded(args.namespace.as_deref().unwrap_or(net::ARMNN_NAME).into());
     let listener = listen(&address)?;
-    remark(format_args!("relaying Arm NN applications from {address} to {}", args.console));
-    live::report_kept(service.relay(listener, args.console.clone(), |line| remark(line)), None)?;
+    remark(format_args!(
+        "relaying Arm NN applications from {address} to {}",
+        args.console
+    ));
+    live::report_hand_over(
+        service.relay(listener, args.console.clone(), |line| remark(line)),
+        None,
+    )?;
     Ok(ExitCode::SUCCESS)
 }

@@ -38,9 +38,15 @@ impl Screen {
     /// After a hang-up, failing to draw is to be expected.
     pub fn close(self, was_signalled: bool) -> io::Result<()> {
         self.remote.close();
-        match self.thread.join().unwrap_or_else(|_| Err(io::Error::other("the console has crashed"))) {
+        match self
+            .thread
+            .join()
+            .unwrap_or_else(|_| Err(io::Error::other("the console has crashed")))
+        {
             Err(why) if was_signalled || why.raw_os_error() == Some(Errno::EIO as i32) => Ok(()),
-            other => other.map_err(|why| io::Error::other(format!("cannot use the terminal: {why}"))),
+            other => {
+                other.map_err(|why| io::Error::other(format!("cannot use the terminal: {why}")))
+            }
         }
     }
 }
@@ -50,8 +56,10 @@ impl Screen {
 pub fn watch_for_hang_up(handle: Handle) {
     thread::spawn(move || {
         let stdout = io::stdout();
-        while poll(&mut [PollFd::new(stdout.as_fd(), PollFlags::empty())], PollTimeout::NONE)
-            == Err(Errno::EINTR)
+        while poll(
+            &mut [PollFd::new(stdout.as_fd(), PollFlags::empty())],
+            PollTimeout::NONE,
+        ) == Err(Errno::EINTR)
         {}
         handle.hang_up();
     });

@@ -5,11 +5,11 @@ use std::io;
 
 use super::args::{AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs};
 use super::{Failure, remark};
+use crate::emulator;
 use crate::host::Welcome;
 use crate::model::{Channel, Connection, Protocol};
 use crate::net::{self, Address, AnnotateSockets, DriverSockets};
 use crate::service::{Listener, Preload, Role, listen};
-use crate::target;
 
 type Demo = Box<dyn FnOnce() -> io::Result<()> + Send>;
 
@@ -24,7 +24,12 @@ pub struct Launch {
 impl Launch {
     fn of(words: &[OsString], speaks: Protocol) -> Option<Self> {
         let (name, arguments) = words.split_first()?;
-        Some(Self { name: name.clone(), arguments: arguments.into(), speaks, preload: None })
+        Some(Self {
+            name: name.clone(),
+            arguments: arguments.into(),
+            speaks,
+            preload: None,
+        })
     }
 }
 
@@ -45,21 +50,38 @@ pub struct LiveSource {
 
 /// The name to use: the user's, or for a demo one that no real application will dial.
 fn name(given: Option<&String>, is_demo: bool, usual: &str) -> String {
-    given
-        .cloned()
-        .unwrap_or_else(|| if is_demo { format!("demo-{}", std::process::id()) } else { usual.into() })
+    given.cloned().unwrap_or_else(|| {
+        if is_demo {
+            format!("demo-{}", std::process::id())
+        } else {
+            usual.into()
+        }
+    })
 }
 
-fn bind(addresses: impl IntoIterator<Item = Address>, role: Role) -> Result<Vec<Listener>, Failure> {
-    Ok(addresses.into_iter().map(|address| Listener::bind(address, role)).collect::<Result<_, _>>()?)
+fn bind(
+    addresses: impl IntoIterator<Item = Address>,
+    role: Role,
+) -> Result<Vec<Listener>, Failure> {
+    Ok(addresses
+        .into_iter()
+        .map(|address| Listener::bind(address, role))
+        .collect::<Result<_, _>>()?)
 }
 
 fn addresses(listeners: &[Listener]) -> String {
-    listeners.iter().map(|listener| listener.address.to_string()).collect::<Vec<_>>().join(" and ")
+    listeners
+        .iter()
+        .map(|listener| listener.address.to_string())
+        .collect::<Vec<_>>()
+        .join(" and ")
 }
 
 fn lines(first: String, rest: &str) -> Vec<String> {
-    [first].into_iter().chain(rest.lines().map(Into::into)).collect()
+    [first]
+        .into_iter()
+        .chain(rest.lines().map(Into::into))
+        .collect()
 }
 
 pub fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
@@ -71,8 +93,10 @@ pub fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
     {
         program.preload = Some(Preload::install(&name, args.timeline)?);
     }
-    let listeners =
-        bind([address.clone()].into_iter().chain(args.tcp.clone()), Role::Carries(Channel::Armnn))?;
+    let listeners = bind(
+        [address.clone()].into_iter().chain(args.tcp.clone()),
+        Role::Carries(Channel::Armnn),
+    )?;
     let advice = match &program {
         Some(_) => {
             "
@@ -97,18 +121,36 @@ To look around without one:
     gatorscope --demo"
         }
     };
-    let waiting = lines(format!("Listening for Arm NN applications on {}", addresses(&listeners)), advice);
-    let (label, options) =
-        (address.to_string(), target::armnn::Options { timeline: true, ..Default::default() });
-    let demo: Demo = Box::new(move || target::armnn::run(&address.connect()?, &options).map(drop));
+    let waiting = lines(
+        format!(
+            "Listening for Arm NN applications on {}",
+            addresses(&listeners)
+        ),
+        advice,
+    );
+    let (label, options) = (
+        address.to_string(),
+        emulator::armnn::Options {
+            timeline: true,
+            ..Default::default()
+        },
+    );
+    let demo: Demo =
+        Box::new(move || emulator::armnn::run(&address.connect()?, &options).map(drop));
     Ok(LiveSource {
         listeners,
-        welcome: Welcome { hold_ack: args.no_ack, timeline: args.timeline },
+        welcome: Welcome {
+            hold_ack: args.no_ack,
+            timeline: args.timeline,
+        },
         program,
         armnn_name: Some(name),
         label,
         waiting,
-        demo: args.live.demo.then_some((demo, "Inferences run,Latency,Confidence,CPU time,Resident memory")),
+        demo: args.live.demo.then_some((
+            demo,
+            "Inferences run,Latency,Confidence,CPU time,Resident memory",
+        )),
         ..LiveSource::default()
     })
 }
@@ -118,25 +160,35 @@ fn annotate_listeners(
     sockets: &AnnotateSockets,
     tcp: Option<Address>,
 ) -> Result<(Vec<Listener>, String), Failure> {
-    let mut listeners =
-        bind([sockets.data.clone()].into_iter().chain(tcp), Role::Carries(Channel::Annotate))?;
+    let mut listeners = bind(
+        [sockets.data.clone()].into_iter().chain(tcp),
+        Role::Carries(Channel::Annotate),
+    )?;
     let names = addresses(&listeners);
     listeners.extend(bind([sockets.parent.clone()], Role::AnnotateParent)?);
     // Arm's TCP build of the library dials 8082 before it will use 8083.
-    if let Some(Listener { address: Address::Tcp(host, port), .. }) = listeners.get(1) {
+    if let Some(Listener {
+        address: Address::Tcp(host, port),
+        ..
+    }) = listeners.get(1)
+    {
         match Listener::bind(Address::Tcp(host.clone(), port - 1), Role::AnnotateParent) {
             Ok(parent) => listeners.push(parent),
             // A forwarded stream needs only the data port.
-            Err(why) => {
-                remark(format_args!("warning: the library's TCP build will not find its parent: {why}"))
-            }
+            Err(why) => remark(format_args!(
+                "warning: the library's TCP build will not find its parent: {why}"
+            )),
         }
     }
     Ok((listeners, names))
 }
 
 pub fn annotate(args: &AnnotateArgs) -> Result<LiveSource, Failure> {
-    let sockets = AnnotateSockets::named(&name(args.namespace.as_ref(), args.live.demo, net::ANNOTATE_NAME));
+    let sockets = AnnotateSockets::named(&name(
+        args.namespace.as_ref(),
+        args.live.demo,
+        net::ANNOTATE_NAME,
+    ));
     let (listeners, names) = annotate_listeners(&sockets, args.tcp.clone())?;
     let waiting = lines(
         format!("Listening for annotated programs on {names}"),
@@ -153,8 +205,13 @@ To look around without one:
     gatorscope annotate --demo",
     );
     let label = sockets.data.to_string();
-    let demo: Demo =
-        Box::new(move || sockets.data.connect().map(|data| target::annotate::run(data, None)).map(drop));
+    let demo: Demo = Box::new(move || {
+        sockets
+            .data
+            .connect()
+            .map(|data| emulator::annotate::run(data, None))
+            .map(drop)
+    });
     Ok(LiveSource {
         listeners,
         program: Launch::of(&args.program, Protocol::Annotate),
@@ -166,12 +223,20 @@ To look around without one:
 }
 
 pub fn driver(args: &DriverArgs) -> Result<LiveSource, Failure> {
-    let sockets = DriverSockets::named(&name(args.namespace.as_ref(), args.live.demo, net::DRIVER_NAME));
+    let sockets = DriverSockets::named(&name(
+        args.namespace.as_ref(),
+        args.live.demo,
+        net::DRIVER_NAME,
+    ));
     let (mut listeners, _) = annotate_listeners(&sockets.annotate, None)?;
-    listeners.extend(bind([sockets.startup.clone()], Role::Carries(Channel::DriverKnock))?);
+    listeners.extend(bind(
+        [sockets.startup.clone()],
+        Role::Carries(Channel::DriverKnock),
+    )?);
     let (label, setup) = (sockets.setup.to_string(), sockets.setup.clone());
     let demo = args.live.demo.then(|| listen(&setup)).transpose()?;
-    let demo = demo.map(|listener| -> Demo { Box::new(move || target::driver::serve(&listener, &sockets)) });
+    let demo = demo
+        .map(|listener| -> Demo { Box::new(move || emulator::driver::serve(&listener, &sockets)) });
     Ok(LiveSource {
         listeners,
         dial: Some((Connection::new(Channel::DriverSetup, &label), setup)),
@@ -187,10 +252,12 @@ pub fn gatord(args: &ConnectArgs) -> Result<LiveSource, Failure> {
     let (address, demo) = match args.address.clone() {
         Some(address) => (address, None),
         None => {
-            let Listener { address, socket, .. } =
-                Listener::bind(Address::loopback(0), Role::Carries(Channel::Gatord))?;
-            let demo: Demo =
-                Box::new(move || target::gatord::serve(&socket, &target::gatord::default_configuration()));
+            let Listener {
+                address, socket, ..
+            } = Listener::bind(Address::loopback(0), Role::Carries(Channel::Gatord))?;
+            let demo: Demo = Box::new(move || {
+                emulator::gatord::serve(&socket, &emulator::gatord::default_configuration())
+            });
             (address, Some((demo, "*CPU time,*memory,*switches")))
         }
     };

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::hash::Hash;
 
-use super::ledger::Books;
-use super::pilot::Pilot;
+use super::script_runner::ScriptRunner;
+use super::store_writer::StoreWriter;
 use super::{Affinity, Engine, Link, Record, Session};
 use crate::host::{self, Facts, Host};
 use crate::model::{
-    Channel, Closer, ConnId, Connection, Direction, Fact, FindingKind, PacketNo, Phase, Protocol, TargetId,
-    units,
+    Channel, Closer, ConnId, Connection, Direction, Fact, FindingKind, PacketNo, Phase, Protocol,
+    TargetId, units,
 };
-use crate::store::{Entry, Life, Subject, Target, Topic};
+use crate::store::{Entry, StoredConnection, Target, TargetData, Topic};
 use crate::wire::{ByteOrder, Framing, Oversized, Piece, Reader, Run, Splitter, annotate};
 
 /// What the unfinished packets of all connections may hold: two of the largest size, and a bit.
@@ -24,8 +24,15 @@ impl Engine {
             self.wake(at);
         }
         let touched = match *record {
-            Record::Open { conn, connection, .. } => self.open(record, conn, connection),
-            Record::Data { conn, direction, bytes, .. } => self.feed(conn, direction, bytes),
+            Record::Open {
+                conn, connection, ..
+            } => self.open(record, conn, connection),
+            Record::Data {
+                conn,
+                direction,
+                bytes,
+                ..
+            } => self.feed(conn, direction, bytes),
             Record::Close { conn, by, .. } => self.close(conn, by),
             Record::Missing { packets, .. } => self.skip(record, packets),
             Record::Flaw { kind, message } => self.flaw(kind, message),
@@ -46,22 +53,24 @@ impl Engine {
         id: TargetId,
         act: impl FnOnce(&mut dyn Host, &mut Facts<'_>) -> T,
     ) -> Option<(T, Vec<PacketNo>)> {
-        let (depths, keeps_history) =
-            (self.store.depths(self.now < self.flooded_until), self.store.memory().is_some());
-        let mut books = Books {
-            subject: self.store.subjects.get_mut(&id)?,
+        let (depths, keeps_history) = (
+            self.store.depths(self.now < self.flooded_until),
+            self.store.memory().is_some(),
+        );
+        let mut books = StoreWriter {
+            target_data: self.store.by_target.get_mut(&id)?,
             journal: keeps_history.then_some(&mut self.store.journal),
             taps: &mut self.taps,
             depths,
             columns: &mut self.columns,
             now: self.now,
-            keep: Vec::new(),
+            pinned: Vec::new(),
         };
         let outcome = act(
             self.sessions.get_mut(&id)?.host.as_mut(),
             &mut Facts::new(&mut books, &mut self.batch, self.now),
         );
-        Some((outcome, books.keep))
+        Some((outcome, books.pinned))
     }
 
     pub(super) fn with_host<T>(
@@ -91,29 +100,74 @@ impl Engine {
     ) -> TargetId {
         self.last_target.0 += 1;
         let id = self.last_target;
-        let mut host =
-            host::for_protocol(protocol, self.live.as_ref().map(|live| live.welcome).unwrap_or_default());
-        let abilities = host.speaker().filter(|_| self.live.is_some()).map(|speaker| speaker.abilities());
-        let pilot = self.live.as_ref().filter(|_| abilities.is_some()).map(Pilot::new).unwrap_or_default();
+        let mut host = host::for_protocol(
+            protocol,
+            self.live
+                .as_ref()
+                .map(|live| live.welcome)
+                .unwrap_or_default(),
+        );
+        let abilities = host
+            .controller()
+            .filter(|_| self.live.is_some())
+            .map(|controller| controller.abilities());
+        let script_runner = self
+            .live
+            .as_ref()
+            .filter(|_| abilities.is_some())
+            .map(ScriptRunner::new)
+            .unwrap_or_default();
         if let Some(affinity) = affinity {
             self.shared.insert((connection.recording, affinity), id);
         }
-        self.store
-            .subjects
-            .insert(id, Subject::new(Target::new(id, protocol, connection, abilities.unwrap_or_default())));
-        self.sessions.insert(id, Session { host, pilot, open_links: 0, standing: false, missing: 0 });
+        self.store.by_target.insert(
+            id,
+            TargetData::new(Target::new(
+                id,
+                protocol,
+                connection,
+                abilities.unwrap_or_default(),
+            )),
+        );
+        self.sessions.insert(
+            id,
+            Session {
+                host,
+                script_runner,
+                open_links: 0,
+                standing: false,
+                missing: 0,
+            },
+        );
         id
     }
 
-    fn open(&mut self, record: &Record<'_>, conn: ConnId, connection: &Connection) -> Option<TargetId> {
+    fn open(
+        &mut self,
+        record: &Record<'_>,
+        conn: ConnId,
+        connection: &Connection,
+    ) -> Option<TargetId> {
         self.tell_taps(record);
         let splitters = [Direction::In, Direction::Out]
             .map(|way| Splitter::new(Framing::at_start(connection.channel, way)));
-        self.links.insert(conn, Link { target: None, splitters });
+        self.links.insert(
+            conn,
+            Link {
+                target: None,
+                splitters,
+            },
+        );
         let opened = (self.store.packets.extent().end, self.now);
-        self.store
-            .connections
-            .insert(conn, Life { connection: connection.clone(), target: None, opened, closed: None });
+        self.store.connections.insert(
+            conn,
+            StoredConnection {
+                connection: connection.clone(),
+                target: None,
+                opened,
+                closed: None,
+            },
+        );
         match connection.channel {
             Channel::Armnn => self.join(conn, Protocol::Armnn, None),
             Channel::DriverSetup | Channel::DriverKnock => {
@@ -128,12 +182,17 @@ impl Engine {
 
     /// An annotate connection belongs to its process or, if it uses our keys, to our driver.
     fn join_by_greeting(&mut self, conn: ConnId, first_packet: Option<&[u8]>) -> Option<TargetId> {
-        let Connection { credentials, recording, .. } = self.store.connections.get(&conn)?.connection;
+        let Connection {
+            credentials,
+            recording,
+            ..
+        } = self.store.connections.get(&conn)?.connection;
         match first_packet
             .and_then(|bytes| annotate::greeting(&mut Reader::quiet(bytes, ByteOrder::Little)).ok())
         {
             Some(greeting)
-                if greeting.global_keys && self.shared.contains_key(&(recording, Affinity::Driver)) =>
+                if greeting.global_keys
+                    && self.shared.contains_key(&(recording, Affinity::Driver)) =>
             {
                 self.join(conn, Protocol::Driver, Some(Affinity::Driver))
             }
@@ -148,43 +207,83 @@ impl Engine {
         }
     }
 
-    fn join(&mut self, conn: ConnId, protocol: Protocol, affinity: Option<Affinity>) -> Option<TargetId> {
+    fn join(
+        &mut self,
+        conn: ConnId,
+        protocol: Protocol,
+        affinity: Option<Affinity>,
+    ) -> Option<TargetId> {
         let connection = self.store.connections.get(&conn)?.connection.clone();
-        let known = affinity.and_then(|affinity| self.shared.get(&(connection.recording, affinity))).copied();
+        let known = affinity
+            .and_then(|affinity| self.shared.get(&(connection.recording, affinity)))
+            .copied();
         let id = known.unwrap_or_else(|| self.add_target(protocol, connection.clone(), affinity));
         self.store.connections.get_mut(&conn)?.target = Some(id);
         self.links.get_mut(&conn)?.target = Some(id);
         let session = self.sessions.get_mut(&id)?;
         session.open_links += 1;
         if session.open_links == 1 {
-            let peer =
-                connection.credentials.map(|peer| format!(", from pid {} of uid {}", peer.pid, peer.uid));
-            self.log_for(id, Topic::Connected, format!("{}{}", connection.address, peer.unwrap_or_default()));
+            let peer = connection
+                .credentials
+                .map(|peer| format!(", from pid {} of uid {}", peer.pid, peer.uid));
+            self.log_for(
+                id,
+                Topic::Connected,
+                format!("{}{}", connection.address, peer.unwrap_or_default()),
+            );
         }
-        self.with_host(id, |host, facts| host.opened(conn, connection.channel, facts));
+        self.with_host(id, |host, facts| {
+            host.opened(conn, connection.channel, facts)
+        });
         Some(id)
     }
 
     pub(super) fn log_for(&mut self, target: TargetId, topic: Topic, text: String) {
-        self.log(Entry { at: self.now, target: Some(target), packet: None, topic, text });
+        self.log(Entry {
+            at: self.now,
+            target: Some(target),
+            packet: None,
+            topic,
+            text,
+        });
     }
 
     #[inline]
-    pub(super) fn feed(&mut self, conn: ConnId, direction: Direction, bytes: &[u8]) -> Option<TargetId> {
+    pub(super) fn feed(
+        &mut self,
+        conn: ConnId,
+        direction: Direction,
+        bytes: &[u8],
+    ) -> Option<TargetId> {
         let slot = &mut self.links.get_mut(&conn)?.splitters[direction as usize];
         let mut splitter = std::mem::replace(slot, Splitter::new(Framing::Raw));
-        let (was_undecided, held) = (splitter.framing() == Framing::ArmnnStart, splitter.partial().len());
+        let (was_undecided, held) = (
+            splitter.framing() == Framing::ArmnnStart,
+            splitter.partial().len(),
+        );
         let mut is_big_endian = false;
         splitter.feed(bytes, |piece| match piece {
-            Piece::Packets { framing, bytes, count, is_uniform } => {
+            Piece::Packets {
+                framing,
+                bytes,
+                count,
+                is_uniform,
+            } => {
                 is_big_endian |= framing == Framing::ArmnnBig;
-                self.take_run(self.next_run(conn, direction, framing, bytes, count), is_uniform);
+                self.take_run(
+                    self.next_run(conn, direction, framing, bytes, count),
+                    is_uniform,
+                );
             }
             Piece::Skipped { bytes, start } => {
-                self.take_skipped(self.next_run(conn, direction, Framing::Raw, bytes, 1), start);
+                self.take_skipped(
+                    self.next_run(conn, direction, Framing::Raw, bytes, 1),
+                    start,
+                );
             }
             Piece::Lost(why) => {
-                let message = format_args!("framing is lost, so the rest is shown as raw bytes: {why}");
+                let message =
+                    format_args!("framing is lost, so the rest is shown as raw bytes: {why}");
                 self.find_at_next_packet(conn, FindingKind::Malformed, ("framing", why), message);
             }
         });
@@ -210,10 +309,19 @@ impl Engine {
         cause: impl Hash,
         message: fmt::Arguments<'_>,
     ) {
-        if let Some(id) =
-            self.links.get(&conn).and_then(|link| link.target).or_else(|| self.join_by_greeting(conn, None))
+        if let Some(id) = self
+            .links
+            .get(&conn)
+            .and_then(|link| link.target)
+            .or_else(|| self.join_by_greeting(conn, None))
         {
-            self.find(id, Some(self.store.packets.extent().end), kind, cause, message);
+            self.find(
+                id,
+                Some(self.store.packets.extent().end),
+                kind,
+                cause,
+                message,
+            );
         }
     }
 
@@ -232,10 +340,16 @@ impl Engine {
     }
 
     fn flush_partial(&mut self, conn: ConnId, direction: Direction) {
-        let partial = self.links.get_mut(&conn).map(|link| link.splitters[direction as usize].abandon());
+        let partial = self
+            .links
+            .get_mut(&conn)
+            .map(|link| link.splitters[direction as usize].abandon());
         if let Some(bytes) = partial.filter(|bytes| !bytes.is_empty()) {
             self.partial -= bytes.len();
-            self.take_run(self.next_run(conn, direction, Framing::Raw, &bytes, 1), true);
+            self.take_run(
+                self.next_run(conn, direction, Framing::Raw, &bytes, 1),
+                true,
+            );
         }
     }
 
@@ -247,7 +361,15 @@ impl Engine {
         bytes: &'a [u8],
         count: u32,
     ) -> Run<'a> {
-        Run { first: self.store.packets.extent().end, count, at: self.now, conn, direction, framing, bytes }
+        Run {
+            first: self.store.packets.extent().end,
+            count,
+            at: self.now,
+            conn,
+            direction,
+            framing,
+            bytes,
+        }
     }
 
     #[inline]
@@ -262,7 +384,7 @@ impl Engine {
             let Some(Oversized { kind, len, interrupts }) = start else { return };
             facts.packet = Some(run.first);
             // Without its header, a replay would take the other parts for packets.
-            facts.tell(Fact::Keep);
+            facts.tell(Fact::Pin);
             if interrupts {
                 host.interrupted(facts);
             }
@@ -282,33 +404,70 @@ impl Engine {
         is_uniform: bool,
         read: impl FnOnce(&mut dyn Host, &mut Facts<'_>),
     ) {
-        let Run { conn, direction, framing, bytes, count, .. } = run;
+        let Run {
+            conn,
+            direction,
+            framing,
+            bytes,
+            count,
+            ..
+        } = run;
         let greeting = (framing == Framing::AnnotateGreeting).then_some(bytes);
         let known = self.links.get(&conn).and_then(|link| link.target);
-        let Some(id) = known.or_else(|| self.join_by_greeting(conn, greeting)) else { return };
+        let Some(id) = known.or_else(|| self.join_by_greeting(conn, greeting)) else {
+            return;
+        };
         self.store.packets.push(id, &run);
-        self.tell_taps(&Record::Data { conn, at: run.at, direction, bytes, packets: count });
-        let Some(((), keep)) = self.with_books(id, read) else { return };
-        let (Some(subject), Some(session)) = (self.store.subjects.get_mut(&id), self.sessions.get(&id))
+        self.tell_taps(&Record::Data {
+            conn,
+            at: run.at,
+            direction,
+            bytes,
+            packets: count,
+        });
+        let Some(((), pinned)) = self.with_books(id, read) else {
+            return;
+        };
+        let (Some(target_data), Some(session)) =
+            (self.store.by_target.get_mut(&id), self.sessions.get(&id))
         else {
             return;
         };
-        subject.target.count(&run, is_uniform);
-        let mut is_kept = true;
-        if !keep.is_empty() {
-            for (first, packet) in run.packets().filter(|(number, _)| keep.binary_search(number).is_ok()) {
-                is_kept &= subject.kept.push(id, &Run { first, count: 1, bytes: packet.bytes, ..run });
+        target_data.target.count(&run, is_uniform);
+        let mut is_pinned = true;
+        if !pinned.is_empty() {
+            for (first, packet) in run
+                .packets()
+                .filter(|(number, _)| pinned.binary_search(number).is_ok())
+            {
+                is_pinned &= target_data.pinned.push(
+                    id,
+                    &Run {
+                        first,
+                        count: 1,
+                        bytes: packet.bytes,
+                        ..run
+                    },
+                );
             }
         }
         if !self.taps.is_empty() {
             let dissector = session.host.dissector();
-            self.taps.iter_mut().for_each(|tap| tap.packets(&subject.target, &run, dissector.as_ref()));
+            self.taps
+                .iter_mut()
+                .for_each(|tap| tap.packets(&target_data.target, &run, dissector.as_ref()));
         }
-        if !is_kept {
+        if !is_pinned {
             let message = format_args!(
                 "a target may have 64 MiB of descriptions kept; what is saved after more are evicted may lack names"
             );
-            self.find(id, Some(run.first), FindingKind::Limit, "kept descriptions", message);
+            self.find(
+                id,
+                Some(run.first),
+                FindingKind::Limit,
+                "kept descriptions",
+                message,
+            );
         }
     }
 
@@ -316,8 +475,9 @@ impl Engine {
         for direction in [Direction::In, Direction::Out] {
             let splitter = &self.links.get(&conn)?.splitters[direction as usize];
             if let (Closer::Peer, Some((have, need))) = (by, splitter.shortfall()) {
-                let message =
-                    format_args!("the stream ends inside a packet, after {have} of at least {need} bytes");
+                let message = format_args!(
+                    "the stream ends inside a packet, after {have} of at least {need} bytes"
+                );
                 self.find_at_next_packet(
                     conn,
                     FindingKind::CutOff,
@@ -327,25 +487,43 @@ impl Engine {
             }
             self.flush_partial(conn, direction);
         }
-        self.tell_taps(&Record::Close { conn, at: self.now, by });
+        self.tell_taps(&Record::Close {
+            conn,
+            at: self.now,
+            by,
+        });
         let target = self.links.remove(&conn)?.target;
         let closed = Some((self.store.packets.extent().end, self.now, by));
-        self.store.connections.entry(conn).and_modify(|life| life.closed = closed);
+        self.store
+            .connections
+            .entry(conn)
+            .and_modify(|stored| stored.closed = closed);
         let id = target?;
         self.with_host(id, |host, facts| host.closed(conn, facts));
         let session = self.sessions.get_mut(&id)?;
         session.open_links -= 1;
         if session.open_links == 0 {
             if !session.standing {
-                session.pilot = Pilot::default();
+                session.script_runner = ScriptRunner::default();
                 self.with_host(id, |_, facts| facts.tell(Fact::Phase(Phase::Closed)));
             }
-            let Target { packets_in, packets_out, .. } = *self.store.target(id)?;
-            let who = if by == Closer::Peer { "by the target" } else { "by us" };
+            let Target {
+                packets_in,
+                packets_out,
+                ..
+            } = *self.store.target(id)?;
+            let who = if by == Closer::Peer {
+                "by the target"
+            } else {
+                "by us"
+            };
             self.log_for(
                 id,
                 Topic::Closed,
-                format!("{who}; {} in, {packets_out} out", units::count(packets_in, "packet")),
+                format!(
+                    "{who}; {} in, {packets_out} out",
+                    units::count(packets_in, "packet")
+                ),
             );
         }
         Some(id)
@@ -354,9 +532,11 @@ impl Engine {
     fn skip(&mut self, record: &Record<'_>, packets: u64) -> Option<TargetId> {
         self.tell_taps(record);
         // No capture comes near this, and it keeps packet numbers far from overflowing.
-        self.store
-            .packets
-            .skip(packets.min(1 << 48).min((1_u64 << 62).saturating_sub(self.store.packets.extent().end.0)));
+        self.store.packets.skip(
+            packets
+                .min(1 << 48)
+                .min((1_u64 << 62).saturating_sub(self.store.packets.extent().end.0)),
+        );
         for link in self.links.values_mut() {
             link.splitters[Direction::In as usize].miss(packets);
         }
@@ -373,7 +553,8 @@ impl Engine {
             self.with_host(id, |host, facts| {
                 host.interrupted(facts);
                 let lacks = units::count(total, "packet");
-                let message = format_args!("this recording lacks {lacks}, so totals cover only the rest");
+                let message =
+                    format_args!("this recording lacks {lacks}, so totals cover only the rest");
                 facts.report_total(next, FindingKind::Missing, "packets", message);
             });
         }
@@ -383,7 +564,10 @@ impl Engine {
     /// A flaw in the file touches every target that it leaves unfinished, or else the newest.
     fn flaw(&mut self, kind: FindingKind, message: &str) -> Option<TargetId> {
         self.tell_taps(&Record::Flaw { kind, message });
-        let open = self.sessions.iter().filter(|(_, session)| session.open_links > 0);
+        let open = self
+            .sessions
+            .iter()
+            .filter(|(_, session)| session.open_links > 0);
         let mut touched: Vec<_> = open.map(|(id, _)| *id).collect();
         if touched.is_empty() {
             touched.extend(self.sessions.keys().next_back());
@@ -393,7 +577,9 @@ impl Engine {
         }
         for id in touched {
             // Each flaw is news, however many of its kind there were.
-            self.with_host(id, |_, facts| facts.report_at(None, kind, message, format_args!("{message}")));
+            self.with_host(id, |_, facts| {
+                facts.report_at(None, kind, message, format_args!("{message}"))
+            });
         }
         None
     }

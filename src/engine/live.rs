@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::pilot::{Next, Pilot};
+use super::script_runner::{Next, ScriptRunner};
 use super::{Affinity, Engine};
-use crate::host::{Action, Progress, Speaker, Welcome};
+use crate::host::{Action, Controller, Progress, Welcome};
 use crate::model::{
-    Arrival, Channel, Closer, Command, Connection, Direction, Fact, Phase, Protocol, Refusal, Selection,
-    TargetId,
+    Arrival, Channel, Closer, Command, Connection, Direction, Fact, Phase, Protocol, Refusal,
+    Selection, TargetId,
 };
 use crate::script::{Pattern, Step};
 use crate::store::Topic;
@@ -31,12 +31,16 @@ impl Engine {
     }
 
     /// Adds the target at the far end of a channel that we dial.
-    pub fn stand(&mut self, connection: Connection, now: Arrival) {
+    pub fn add_dialled_target(&mut self, connection: Connection, now: Arrival) {
         let id = match connection.channel {
-            Channel::DriverSetup => self.add_target(Protocol::Driver, connection, Some(Affinity::Driver)),
+            Channel::DriverSetup => {
+                self.add_target(Protocol::Driver, connection, Some(Affinity::Driver))
+            }
             _ => self.add_target(Protocol::Apc, connection, Some(Affinity::Gator)),
         };
-        self.sessions.entry(id).and_modify(|session| session.standing = true);
+        self.sessions
+            .entry(id)
+            .and_modify(|session| session.standing = true);
         self.with_host(id, |_, facts| facts.tell(Fact::Phase(Phase::Away)));
         self.act(id, now);
     }
@@ -63,23 +67,32 @@ impl Engine {
     }
 
     fn reachable(&self) -> Vec<TargetId> {
-        let sessions = self.sessions.iter().filter(|(_, session)| session.is_reachable());
+        let sessions = self
+            .sessions
+            .iter()
+            .filter(|(_, session)| session.is_reachable());
         sessions.map(|(id, _)| *id).collect()
     }
 
-    fn speaker(&mut self, id: TargetId) -> Result<&mut dyn Speaker, Refusal> {
+    fn controller(&mut self, id: TargetId) -> Result<&mut dyn Controller, Refusal> {
         self.live.as_ref().ok_or(Refusal::Recording)?;
         match self.sessions.get_mut(&id).ok_or(Refusal::NoTarget)? {
-            session if session.is_reachable() => {
-                session.host.speaker().ok_or(Refusal::Unsupported("commands: it only reports"))
-            }
+            session if session.is_reachable() => session
+                .host
+                .controller()
+                .ok_or(Refusal::Unsupported("commands: it only reports")),
             _ => Err(Refusal::Closed),
         }
     }
 
     /// Does what the user asked for, now.
-    pub fn command(&mut self, id: TargetId, command: &Command, now: Arrival) -> Result<(), Refusal> {
-        self.speaker(id)?.command(command)?;
+    pub fn command(
+        &mut self,
+        id: TargetId,
+        command: &Command,
+        now: Arrival,
+    ) -> Result<(), Refusal> {
+        self.controller(id)?.command(command)?;
         self.remember(id, command);
         self.act(id, now);
         Ok(())
@@ -87,48 +100,68 @@ impl Engine {
 
     /// Runs steps after any that are still waiting. What is refused goes to the log.
     pub fn run(&mut self, id: TargetId, steps: Vec<Step>, now: Arrival) -> Result<(), Refusal> {
-        self.speaker(id)?;
-        self.sessions.entry(id).and_modify(|session| session.pilot.enqueue(steps));
+        self.controller(id)?;
+        self.sessions
+            .entry(id)
+            .and_modify(|session| session.script_runner.enqueue(steps));
         self.act(id, now);
         Ok(())
     }
 
     pub fn preview(&mut self, id: TargetId, selection: &Selection) -> Result<Vec<u8>, Refusal> {
-        self.speaker(id)?.preview(selection)
+        self.controller(id)?.preview(selection)
     }
 
     pub fn dial_failed(&mut self, why: &str, now: Arrival) {
         self.now = now;
         for id in self.standing() {
-            self.with_host(id, |host, facts| host.speaker().map(|speaker| speaker.dial_failed(why, facts)));
+            self.with_host(id, |host, facts| {
+                host.controller()
+                    .map(|controller| controller.dial_failed(why, facts))
+            });
             self.act(id, now);
         }
     }
 
     fn standing(&self) -> Vec<TargetId> {
-        let shared =
-            [Affinity::Driver, Affinity::Gator].map(|affinity| self.shared.get(&(0, affinity)).copied());
+        let shared = [Affinity::Driver, Affinity::Gator]
+            .map(|affinity| self.shared.get(&(0, affinity)).copied());
         shared.into_iter().flatten().collect()
     }
 
     /// How the target that we dial is getting on.
     pub fn progress(&mut self) -> Progress {
-        let Some(&id) = self.standing().first() else { return Progress::Steady };
-        let progress = self.speaker(id).map_or(Progress::Steady, |speaker| speaker.progress());
-        let refused = self.sessions.get(&id).and_then(|session| session.pilot.refused.as_ref());
+        let Some(&id) = self.standing().first() else {
+            return Progress::Steady;
+        };
+        let progress = self
+            .controller(id)
+            .map_or(Progress::Steady, |controller| controller.progress());
+        let refused = self
+            .sessions
+            .get(&id)
+            .and_then(|session| session.script_runner.refused.as_ref());
         match (progress, refused) {
-            (Progress::Steady, Some(refusal)) => Progress::Failed(format!("cannot select: {refusal}")),
+            (Progress::Steady, Some(refusal)) => {
+                Progress::Failed(format!("cannot select: {refusal}"))
+            }
             (progress, _) => progress,
         }
     }
 
     /// Starts to undo whatever we switched on, and switches nothing more on.
     pub fn leave(&mut self, now: Arrival) {
-        self.live.iter_mut().for_each(|live| *live = Live::default());
+        self.live
+            .iter_mut()
+            .for_each(|live| *live = Live::default());
         self.remembered.clear();
         for id in self.reachable() {
-            self.sessions.entry(id).and_modify(|session| session.pilot = Pilot::default());
-            self.speaker(id).into_iter().for_each(|speaker| speaker.leave());
+            self.sessions
+                .entry(id)
+                .and_modify(|session| session.script_runner = ScriptRunner::default());
+            self.controller(id)
+                .into_iter()
+                .for_each(|controller| controller.leave());
             self.act(id, now);
         }
     }
@@ -142,19 +175,33 @@ impl Engine {
     /// Lets a target's speaker and script go as far as they can, and notes when to come back.
     #[inline]
     pub(super) fn pump(&mut self, id: TargetId) {
-        while self.speaker(id).is_ok() && (self.speak(id) || self.steer(id)) {}
+        while self.controller(id).is_ok() && (self.speak(id) || self.steer(id)) {}
         let is_live = self.is_live();
-        let Some(session) = self.sessions.get_mut(&id).filter(|session| session.is_reachable()) else {
+        let Some(session) = self
+            .sessions
+            .get_mut(&id)
+            .filter(|session| session.is_reachable())
+        else {
             return;
         };
-        let redial = session.host.speaker().filter(|_| is_live).and_then(|speaker| speaker.wake_at());
-        let times = [self.next_wake, session.host.deadline(), redial, session.pilot.wake_at(self.now)];
+        let redial = session
+            .host
+            .controller()
+            .filter(|_| is_live)
+            .and_then(|controller| controller.wake_at());
+        let times = [
+            self.next_wake,
+            session.host.deadline(),
+            redial,
+            session.script_runner.wake_at(self.now),
+        ];
         self.next_wake = times.into_iter().flatten().min();
     }
 
     /// Does the speaker's next action. Our own packets take the same path as the target's.
     fn speak(&mut self, id: TargetId) -> bool {
-        let Some(Some(action)) = self.with_host(id, |host, facts| host.speaker()?.poll(facts)) else {
+        let Some(Some(action)) = self.with_host(id, |host, facts| host.controller()?.poll(facts))
+        else {
             return false;
         };
         match &action {
@@ -168,33 +215,44 @@ impl Engine {
 
     /// Takes the pilot's next step.
     fn steer(&mut self, id: TargetId) -> bool {
-        let is_busy = self.speaker(id).is_ok_and(|speaker| speaker.progress() == Progress::Busy);
+        let is_busy = self
+            .controller(id)
+            .is_ok_and(|controller| controller.progress() == Progress::Busy);
         let (Some(target), Some(session), false) =
             (self.store.target(id), self.sessions.get_mut(&id), is_busy)
         else {
             return false;
         };
-        let opening =
-            self.remembered.get(target.name()).or(self.live.as_ref().and_then(|live| live.opening.as_ref()));
-        let (step, is_choice) = match session.pilot.next(target, opening, self.now) {
+        let opening = self
+            .remembered
+            .get(target.name())
+            .or(self.live.as_ref().and_then(|live| live.opening.as_ref()));
+        let (step, is_choice) = match session.script_runner.next(target, opening, self.now) {
             None => return false,
             Some(Next::Opening) => (opening.cloned(), false),
-            Some(Next::Step(step)) => {
-                (Some(step), self.live.as_ref().is_some_and(|live| live.script.is_none()))
-            }
+            Some(Next::Step(step)) => (
+                Some(step),
+                self.live.as_ref().is_some_and(|live| live.script.is_none()),
+            ),
             Some(Next::EndOfScript) => (
-                target.asked.as_ref().filter(|asked| asked.is_sampling()).map(|_| Step::Do(Command::stop())),
+                target
+                    .asked
+                    .as_ref()
+                    .filter(|asked| asked.is_sampling())
+                    .map(|_| Step::Do(Command::stop())),
                 false,
             ),
         };
         if let Some(Step::Wait(time)) = step {
-            session.pilot.resume_at = Some(self.now.plus(time));
+            session.script_runner.resume_at = Some(self.now.plus(time));
         }
         // No other target will come for what the command line or the script asks of one that we dial.
         let is_needed = session.standing && !is_choice && matches!(step, Some(Step::Set { .. }));
         let command = step.map_or(Ok(None), |step| step.command(&target.counters));
         let sent = command.and_then(|command| {
-            command.map(|command| self.speaker(id)?.command(&command).map(|()| command)).transpose()
+            command
+                .map(|command| self.controller(id)?.command(&command).map(|()| command))
+                .transpose()
         });
         match sent {
             Ok(Some(command)) if is_choice => self.remember(id, &command),
@@ -202,7 +260,7 @@ impl Engine {
             Err(refusal) => {
                 self.log_for(id, Topic::Warning, format!("not sent: {refusal}"));
                 if is_needed && let Some(session) = self.sessions.get_mut(&id) {
-                    session.pilot.abort(refusal);
+                    session.script_runner.abort(refusal);
                 }
             }
         }
@@ -210,8 +268,12 @@ impl Engine {
     }
 
     fn remember(&mut self, id: TargetId, command: &Command) {
-        let (Command::Select(selection), Some(target)) = (command, self.store.target(id)) else { return };
-        self.sessions.entry(id).and_modify(|session| session.pilot.skip_opening());
+        let (Command::Select(selection), Some(target)) = (command, self.store.target(id)) else {
+            return;
+        };
+        self.sessions
+            .entry(id)
+            .and_modify(|session| session.script_runner.skip_opening());
         self.remembered.remove(target.name());
         if !selection.is_sampling() {
             return;
@@ -219,7 +281,13 @@ impl Engine {
 
         if self.remembered.len() < MAX_REMEMBERED {
             let counters = Pattern::remember(selection, &target.counters);
-            self.remembered.insert(target.name().into(), Step::Set { period: selection.period, counters });
+            self.remembered.insert(
+                target.name().into(),
+                Step::Set {
+                    period: selection.period,
+                    counters,
+                },
+            );
         } else {
             let text = format!(
                 "{MAX_REMEMBERED} selections are remembered already, so a restart will not get this one"

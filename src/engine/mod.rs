@@ -1,12 +1,12 @@
 //! Bytes to host to store: the one path for sockets, files and tests. It has no I/O and no clock.
 
 mod ingest;
-mod ledger;
 mod live;
-mod pilot;
+mod memory;
 mod record;
+mod script_runner;
+mod store_writer;
 mod tap;
-mod upkeep;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -19,7 +19,7 @@ pub use live::Live;
 pub use record::Record;
 pub use tap::Tap;
 
-use self::pilot::Pilot;
+use self::script_runner::ScriptRunner;
 use crate::host::{Action, Batch, Host};
 use crate::model::{Arrival, Closer, ConnId, TargetId};
 use crate::script::Step;
@@ -66,7 +66,7 @@ struct Link {
 
 struct Session {
     host: Box<dyn Host>,
-    pilot: Pilot,
+    script_runner: ScriptRunner,
     open_links: usize,
     /// We dial it, so it outlives its connections.
     standing: bool,
@@ -136,14 +136,22 @@ impl Engine {
 
     /// Adds a line of our own to the log.
     pub fn note(&mut self, at: Arrival, topic: Topic, text: impl Into<String>) {
-        self.log(Entry { at, target: None, packet: None, topic, text: text.into() });
+        self.log(Entry {
+            at,
+            target: None,
+            packet: None,
+            topic,
+            text: text.into(),
+        });
         self.taps.iter_mut().for_each(|tap| tap.flush());
     }
 
     fn log(&mut self, entry: Entry) {
         self.store.epoch.get_or_insert(entry.at);
         let target = entry.target.and_then(|id| self.store.target(id));
-        self.taps.iter_mut().for_each(|tap| tap.entry(target, &entry));
+        self.taps
+            .iter_mut()
+            .for_each(|tap| tap.entry(target, &entry));
         if self.store.memory().is_some() {
             self.store.journal.push(entry);
         }
@@ -167,14 +175,23 @@ impl Engine {
     pub fn close_all(&mut self, at: Arrival) {
         let mut open: Vec<_> = self.links.keys().copied().collect();
         open.sort_unstable();
-        open.into_iter().for_each(|conn| self.apply(&Record::Close { conn, at, by: Closer::Us }));
+        open.into_iter().for_each(|conn| {
+            self.apply(&Record::Close {
+                conn,
+                at,
+                by: Closer::Us,
+            })
+        });
     }
 
     /// Closes everything, gives each tap the final state of each target, and lets the taps go.
     pub fn finish(&mut self) -> io::Result<()> {
         self.close_all(self.now);
         let finished = self.taps.drain(..).map(|mut tap| {
-            self.store.subjects.values().for_each(|subject| tap.retire(subject));
+            self.store
+                .by_target
+                .values()
+                .for_each(|target_data| tap.retire(target_data));
             tap.finish()
         });
         // Every tap must finish, even after one has failed.

@@ -23,20 +23,20 @@ pub enum Record<'a> {
         by: Closer,
     },
     /// Packets that once were here and were not kept.
-    Missing {
-        at: Arrival,
-        packets: u64,
-    },
+    Missing { at: Arrival, packets: u64 },
     /// Something is wrong with the file that the records come from.
-    Flaw {
-        kind: FindingKind,
-        message: &'a str,
-    },
+    Flaw { kind: FindingKind, message: &'a str },
 }
 
 impl<'a> Record<'a> {
     pub fn data(conn: ConnId, at: Arrival, direction: Direction, bytes: &'a [u8]) -> Self {
-        Self::Data { conn, at, direction, bytes, packets: 0 }
+        Self::Data {
+            conn,
+            at,
+            direction,
+            bytes,
+            packets: 0,
+        }
     }
 
     pub fn at(&self) -> Option<Arrival> {

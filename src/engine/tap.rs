@@ -4,7 +4,7 @@ use std::io;
 
 use super::Record;
 use crate::model::{Fact, PacketNo, Sample};
-use crate::store::{Entry, Subject, Target};
+use crate::store::{Entry, Target, TargetData};
 use crate::wire::{Dissector, Run};
 
 /// Called on the ingest path. A tap on a live capture must hand its output to a queue, never wait.
@@ -16,8 +16,8 @@ pub trait Tap: Send {
 
     fn samples(&mut self, _target: &Target, _samples: &[Sample]) {}
 
-    /// A fact, after it has been applied to `subject`.
-    fn fact(&mut self, _subject: &Subject, _packet: Option<PacketNo>, _fact: &Fact<'_>) {}
+    /// A fact, after it has been applied to `target_data`.
+    fn fact(&mut self, _target_data: &TargetData, _packet: Option<PacketNo>, _fact: &Fact<'_>) {}
 
     fn entry(&mut self, _target: Option<&Target>, _entry: &Entry) {}
 
@@ -25,7 +25,7 @@ pub trait Tap: Send {
     fn flush(&mut self) {}
 
     /// A target's final state, once for each: when it is dropped to save memory, or at the end.
-    fn retire(&mut self, _subject: &Subject) {}
+    fn retire(&mut self, _target_data: &TargetData) {}
 
     /// It has failed, or has all it wants.
     fn is_done(&self) -> bool {

@@ -12,9 +12,10 @@ use super::sink::Sink;
 use crate::capture::{DATA_FILE, Draft};
 use crate::engine::{Record, Tap};
 use crate::model::{
-    Class, CounterInfo, Fact, Observation, PacketNo, Protocol, Sample, SeriesId, TargetId, Timestamp,
+    Class, CounterInfo, Fact, Observation, PacketNo, Protocol, Sample, SeriesId, TargetId,
+    Timestamp,
 };
-use crate::store::{Subject, Target};
+use crate::store::{Target, TargetData};
 use crate::wire::apc::xml::{Captured, Choice, Rate, write};
 use crate::wire::apc::{Note, Revision};
 
@@ -51,7 +52,11 @@ impl Folder {
     pub fn new(draft: &Draft) -> io::Result<Self> {
         Ok(Self {
             frames: Frames::new(Sink::new(draft.open(DATA_FILE)?)),
-            documents: [draft.open("events.xml")?, draft.open("captured.xml")?, draft.open("session.xml")?],
+            documents: [
+                draft.open("events.xml")?,
+                draft.open("captured.xml")?,
+                draft.open("session.xml")?,
+            ],
             targets: FxHashMap::default(),
             next_key: FIRST_KEY,
             note_key: None,
@@ -64,8 +69,15 @@ impl Folder {
     fn take_keys(&mut self, target: &Target, time: Timestamp) -> Keyed {
         let mut keyed = self.targets.remove(&target.id).unwrap_or_else(|| {
             // A gator capture's times count from its start already, and stay as they are.
-            let start = if target.protocol == Protocol::Apc { time.min(Timestamp(0)) } else { time };
-            Keyed { keys: Vec::new(), shift_ns: self.frames.admit(start) }
+            let start = if target.protocol == Protocol::Apc {
+                time.min(Timestamp(0))
+            } else {
+                time
+            };
+            Keyed {
+                keys: Vec::new(),
+                shift_ns: self.frames.admit(start),
+            }
         });
         keyed.keys.resize(target.counters.len(), 0);
         keyed
@@ -84,38 +96,67 @@ impl Folder {
             *key = self.new_key();
             self.cores = self.cores.max(core.saturating_add(1));
         }
-        Entry { time: sample.time.plus(keyed.shift_ns), core, key: *key, value: sample.raw }
+        Entry {
+            time: sample.time.plus(keyed.shift_ns),
+            core,
+            key: *key,
+            value: sample.raw,
+        }
     }
 
     fn write_note(&mut self, target: &Target, series: SeriesId, time: Timestamp, note: Note) {
         let mut keyed = self.take_keys(target, time);
-        let about = self.entry_of(target, &mut keyed, Sample { series, time, raw: 0 });
+        let about = self.entry_of(
+            target,
+            &mut keyed,
+            Sample {
+                series,
+                time,
+                raw: 0,
+            },
+        );
         self.targets.insert(target.id, keyed);
 
         let key = self.note_key.unwrap_or_else(|| self.new_key());
         self.note_key = Some(key);
-        self.frames.push(Entry { key, value: note.pack(about.key), ..about });
+        self.frames.push(Entry {
+            key,
+            value: note.pack(about.key),
+            ..about
+        });
     }
 
     fn documents(&self) -> [String; 3] {
         let is_single = self.finished.len() == 1;
         let symbol = |key| format!("gatorscope_{key}_value");
-        let infos = self.finished.iter().flat_map(|Finished { id, name, counters }| {
-            counters.iter().map(move |(key, info)| {
-                let category = if is_single {
-                    info.category.clone()
-                } else {
-                    format!("{name} [{id}] {}", info.category).into()
-                };
-                let estimate = if info.estimate { " (estimate)" } else { "" };
-                let name = format!("{}{estimate}", info.name);
-                (i64::from(*key), CounterInfo { name, category, symbol: Some(symbol(key)), ..info.clone() })
-            })
-        });
+        let infos = self
+            .finished
+            .iter()
+            .flat_map(|Finished { id, name, counters }| {
+                counters.iter().map(move |(key, info)| {
+                    let category = if is_single {
+                        info.category.clone()
+                    } else {
+                        format!("{name} [{id}] {}", info.category).into()
+                    };
+                    let estimate = if info.estimate { " (estimate)" } else { "" };
+                    let name = format!("{}{estimate}", info.name);
+                    (
+                        i64::from(*key),
+                        CounterInfo {
+                            name,
+                            category,
+                            symbol: Some(symbol(key)),
+                            ..info.clone()
+                        },
+                    )
+                })
+            });
         let mut infos: Vec<_> = infos.collect();
         if let Some(key) = self.note_key {
             let notes = CounterInfo {
-                description: "Not a measurement: tells gatorscope which times each rate is over.".into(),
+                description: "Not a measurement: tells gatorscope which times each rate is over."
+                    .into(),
                 class: Class::Absolute,
                 symbol: Some(Note::SYMBOL.into()),
                 ..CounterInfo::named("gatorscope", "gatorscope: Notes")
@@ -136,7 +177,13 @@ impl Folder {
             counters: infos
                 .iter()
                 .map(|(key, info)| {
-                    (*key, Choice { symbol: info.symbol.clone().unwrap_or_default(), ..Choice::default() })
+                    (
+                        *key,
+                        Choice {
+                            symbol: info.symbol.clone().unwrap_or_default(),
+                            ..Choice::default()
+                        },
+                    )
                 })
                 .collect(),
             ..Captured::default()
@@ -166,11 +213,21 @@ impl Tap for Folder {
         self.targets.insert(target.id, keyed);
     }
 
-    fn fact(&mut self, Subject { target, .. }: &Subject, _: Option<PacketNo>, fact: &Fact<'_>) {
+    fn fact(
+        &mut self,
+        TargetData { target, .. }: &TargetData,
+        _: Option<PacketNo>,
+        fact: &Fact<'_>,
+    ) {
         match *fact {
             // A series' first value is a backlog without being called one.
             Fact::Restart(series) if target.stats[series.index()].count > 0 => {
-                self.write_note(target, series, target.stats[series.index()].last.0, Note::Restart);
+                self.write_note(
+                    target,
+                    series,
+                    target.stats[series.index()].last.0,
+                    Note::Restart,
+                );
             }
             Fact::Observed(series, Observation::Began(time, spread)) => {
                 self.write_note(target, series, time, Note::Began(spread));
@@ -182,11 +239,20 @@ impl Tap for Folder {
         }
     }
 
-    fn retire(&mut self, Subject { target, .. }: &Subject) {
+    fn retire(&mut self, TargetData { target, .. }: &TargetData) {
         if let Some(Keyed { keys, .. }) = self.targets.remove(&target.id) {
-            let sampled = keys.into_iter().zip(target.counters.iter()).filter(|(key, _)| *key != 0);
-            let counters = sampled.map(|(key, counter)| (key, (*counter.info).clone())).collect();
-            self.finished.push(Finished { id: target.id, name: target.name().into(), counters });
+            let sampled = keys
+                .into_iter()
+                .zip(target.counters.iter())
+                .filter(|(key, _)| *key != 0);
+            let counters = sampled
+                .map(|(key, counter)| (key, (*counter.info).clone()))
+                .collect();
+            self.finished.push(Finished {
+                id: target.id,
+                name: target.name().into(),
+                counters,
+            });
         }
     }
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::{ExportError, Format};
 use crate::engine::{Record, Tap};
 use crate::model::{Cause, Fact, FindingKind, PacketNo, Report, Sample, TargetId, units};
-use crate::store::{Subject, Target};
+use crate::store::{Target, TargetData};
 
 /// More are left to the report.
 const MAX_LOSSES: usize = 10;
@@ -38,7 +38,10 @@ impl Contents {
     pub fn check_rows(&self, format: Format) -> Result<(), ExportError> {
         let (rows, wanted) = match format {
             Format::Csv | Format::Apc => (self.samples, "counter samples"),
-            Format::Perfetto => (self.samples + self.inferences + self.marks, "samples, inferences or marks"),
+            Format::Perfetto => (
+                self.samples + self.inferences + self.marks,
+                "samples, inferences or marks",
+            ),
             Format::Jsonl | Format::Pcapng => (self.packets, "packets"),
         };
         if rows > 0 {
@@ -67,7 +70,10 @@ impl Contents {
         let mut warnings = Vec::new();
         if self.missing > 0 {
             let all = units::count(self.packets.saturating_add(self.missing), "packet");
-            warnings.push(format!("missing: {} of {all} were evicted or never recorded", self.missing));
+            warnings.push(format!(
+                "missing: {} of {all} were evicted or never recorded",
+                self.missing
+            ));
         }
         warnings.extend(self.losses.iter().map(|loss| loss.message.clone()));
         if self.has_more_losses {
@@ -81,12 +87,19 @@ impl Contents {
         match self.losses.iter_mut().find(|loss| loss.finding == finding) {
             Some(loss) if report.is_running_total => loss.message = report.message.to_string(),
             Some(_) => {}
-            None => self.add_loss(Loss { finding, message: report.message.to_string() }),
+            None => self.add_loss(Loss {
+                finding,
+                message: report.message.to_string(),
+            }),
         }
     }
 
     fn add_loss(&mut self, loss: Loss) {
-        if self.losses.iter().any(|known| known.message == loss.message) {
+        if self
+            .losses
+            .iter()
+            .any(|known| known.message == loss.message)
+        {
             return;
         }
         if self.losses.len() < MAX_LOSSES {
@@ -106,7 +119,10 @@ pub(super) struct Tally {
 
 impl Tally {
     pub fn new(contents: Arc<Mutex<Contents>>) -> Self {
-        Self { contents, is_at_hole: false }
+        Self {
+            contents,
+            is_at_hole: false,
+        }
     }
 }
 
@@ -119,9 +135,10 @@ impl Tap for Tally {
                 contents.missing = contents.missing.saturating_add(packets);
                 self.is_at_hole = true;
             }
-            Record::Flaw { message, .. } => {
-                contents.add_loss(Loss { finding: None, message: message.into() })
-            }
+            Record::Flaw { message, .. } => contents.add_loss(Loss {
+                finding: None,
+                message: message.into(),
+            }),
             Record::Open { .. } | Record::Close { .. } => {}
         }
     }
@@ -130,15 +147,19 @@ impl Tap for Tally {
         self.contents.lock().samples += samples.len() as u64;
     }
 
-    fn fact(&mut self, subject: &Subject, _: Option<PacketNo>, fact: &Fact<'_>) {
+    fn fact(&mut self, target_data: &TargetData, _: Option<PacketNo>, fact: &Fact<'_>) {
         match fact {
-            Fact::Inference(inference) if inference.whole.is_some() || !inference.spans.is_empty() => {
+            Fact::Inference(inference)
+                if inference.whole.is_some() || !inference.spans.is_empty() =>
+            {
                 self.contents.lock().inferences += 1;
             }
             Fact::Mark(_) => self.contents.lock().marks += 1,
             Fact::Finding(report) if self.is_at_hole && report.kind == FindingKind::Missing => {}
             Fact::Finding(report) if report.kind.qualifies_numbers() => {
-                self.contents.lock().add_finding(subject.target.id, report);
+                self.contents
+                    .lock()
+                    .add_finding(target_data.target.id, report);
             }
             _ => {}
         }

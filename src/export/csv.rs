@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::sink::Sink;
 use crate::engine::Tap;
 use crate::model::{Counter, Fact, PacketNo, Sample, TargetId, units};
-use crate::store::{Subject, Target};
+use crate::store::{Target, TargetData};
 
 const HEADER: &str = "time_ns,target,process,id,category,counter,core,class,units,raw,value\n";
 
@@ -20,7 +20,10 @@ pub(super) struct Csv {
 impl Csv {
     pub fn new(mut sink: Sink) -> Self {
         sink.bytes.extend_from_slice(HEADER.as_bytes());
-        Self { sink, middles: FxHashMap::default() }
+        Self {
+            sink,
+            middles: FxHashMap::default(),
+        }
     }
 }
 
@@ -39,7 +42,10 @@ fn middle(target: &Target, counter: &Counter) -> Vec<u8> {
         counter.id.to_string(),
         inert(&info.category),
         inert(&info.name),
-        counter.core.map(|core| core.to_string()).unwrap_or_default(),
+        counter
+            .core
+            .map(|core| core.to_string())
+            .unwrap_or_default(),
         info.class.name().into(),
         inert(info.units.as_deref().unwrap_or_default()),
     ];
@@ -48,7 +54,9 @@ fn middle(target: &Target, counter: &Counter) -> Vec<u8> {
         .terminator(csv::Terminator::Any(b','))
         .buffer_capacity(256)
         .from_writer(&mut row);
-    writer.write_record(columns).expect("writing to memory cannot fail");
+    writer
+        .write_record(columns)
+        .expect("writing to memory cannot fail");
     drop(writer);
     row
 }
@@ -57,10 +65,16 @@ impl Tap for Csv {
     fn samples(&mut self, target: &Target, samples: &[Sample]) {
         let middles = self.middles.entry(target.id).or_default();
         middles.resize(target.counters.len(), Vec::new());
-        let (mut time, mut raw, out) = (itoa::Buffer::new(), itoa::Buffer::new(), &mut self.sink.bytes);
+        let (mut time, mut raw, out) = (
+            itoa::Buffer::new(),
+            itoa::Buffer::new(),
+            &mut self.sink.bytes,
+        );
         for sample in samples {
-            let (counter, columns) =
-                (&target.counters[sample.series.index()], &mut middles[sample.series.index()]);
+            let (counter, columns) = (
+                &target.counters[sample.series.index()],
+                &mut middles[sample.series.index()],
+            );
             if columns.is_empty() {
                 *columns = middle(target, counter);
             }
@@ -70,25 +84,28 @@ impl Tap for Csv {
             }
             match counter.info.multiplier {
                 1.0 => out.extend_from_slice(raw),
-                multiplier => out.extend_from_slice(units::exact(sample.raw.into(), multiplier).as_bytes()),
+                multiplier => {
+                    out.extend_from_slice(units::exact(sample.raw.into(), multiplier).as_bytes())
+                }
             }
             out.push(b'\n');
         }
         self.sink.relieve();
     }
 
-    fn fact(&mut self, subject: &Subject, _: Option<PacketNo>, fact: &Fact<'_>) {
-        match (fact, self.middles.get_mut(&subject.target.id)) {
-            (Fact::Counter(series, _), Some(middles)) => {
-                middles.get_mut(series.index()).into_iter().for_each(Vec::clear)
-            }
+    fn fact(&mut self, target_data: &TargetData, _: Option<PacketNo>, fact: &Fact<'_>) {
+        match (fact, self.middles.get_mut(&target_data.target.id)) {
+            (Fact::Counter(series, _), Some(middles)) => middles
+                .get_mut(series.index())
+                .into_iter()
+                .for_each(Vec::clear),
             (Fact::Identified(_), Some(middles)) => middles.clear(),
             _ => {}
         }
     }
 
-    fn retire(&mut self, subject: &Subject) {
-        self.middles.remove(&subject.target.id);
+    fn retire(&mut self, target_data: &TargetData) {
+        self.middles.remove(&target_data.target.id);
     }
 
     fn is_done(&self) -> bool {

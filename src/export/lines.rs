@@ -15,7 +15,11 @@ pub enum Style {
 
 /// A byte as the right-hand side of a hex dump shows it.
 pub const fn printable(byte: u8) -> u8 {
-    if byte.is_ascii_graphic() || byte == b' ' { byte } else { b'.' }
+    if byte.is_ascii_graphic() || byte == b' ' {
+        byte
+    } else {
+        b'.'
+    }
 }
 
 /// For each byte: its two hex digits, and its printable form.
@@ -42,12 +46,15 @@ impl Clock {
 
     /// Absent for a file that keeps no arrival times.
     pub fn seconds(&mut self, at: Arrival) -> Option<f64> {
-        at.is_known().then(|| at.since(*self.epoch.get_or_insert(at)).as_micros() as f64 / 1e6)
+        at.is_known()
+            .then(|| at.since(*self.epoch.get_or_insert(at)).as_micros() as f64 / 1e6)
     }
 
     /// The start of every line of text.
     pub fn prefix(&mut self, at: Arrival, target: Option<TargetId>) -> String {
-        let target = target.map(|target| format!("[{target}]")).unwrap_or_default();
+        let target = target
+            .map(|target| format!("[{target}]"))
+            .unwrap_or_default();
         format!("{:8.3} {target:<4}", self.seconds(at).unwrap_or(0.0))
     }
 }
@@ -76,12 +83,18 @@ impl PacketLines {
     pub fn start(&mut self, target: TargetId, run: &Run<'_>) {
         let prefix = match self.style {
             Style::Text => {
-                let arrow = if run.direction == Direction::In { "<-" } else { "->" };
+                let arrow = if run.direction == Direction::In {
+                    "<-"
+                } else {
+                    "->"
+                };
                 format!("{} {arrow} #", self.clock.prefix(run.at, Some(target)))
             }
             Style::Json => {
-                let (time, direction) =
-                    (serde_json::Value::from(self.clock.seconds(run.at)), run.direction.name());
+                let (time, direction) = (
+                    serde_json::Value::from(self.clock.seconds(run.at)),
+                    run.direction.name(),
+                );
                 format!(
                     r#"{{"event":"packet","time":{time},"target":{target},"direction":"{direction}","packet":"#
                 )
@@ -102,9 +115,12 @@ impl PacketLines {
         if self.kind.0.replace(kind) != Some(kind) {
             self.kind.1 = match self.style {
                 Style::Text => format!(" {}  ", kind.name).into_bytes(),
-                Style::Json => {
-                    format!(r#","kind":"{}","code":"{}","summary":"#, kind.name, kind.code()).into_bytes()
-                }
+                Style::Json => format!(
+                    r#","kind":"{}","code":"{}","summary":"#,
+                    kind.name,
+                    kind.code()
+                )
+                .into_bytes(),
             };
         }
         let told = wire::describe(dissector, packet, &mut self.summary);
@@ -126,12 +142,9 @@ impl PacketLines {
                 out.extend_from_slice(br#","length":"#);
                 out.extend_from_slice(itoa::Buffer::new().format(packet.bytes.len()).as_bytes());
                 out.extend_from_slice(br#","hex":""#);
-                out.extend(
-                    packet
-                        .bytes
-                        .iter()
-                        .flat_map(|byte| [GLYPHS[usize::from(*byte)][0], GLYPHS[usize::from(*byte)][1]]),
-                );
+                out.extend(packet.bytes.iter().flat_map(|byte| {
+                    [GLYPHS[usize::from(*byte)][0], GLYPHS[usize::from(*byte)][1]]
+                }));
                 out.extend_from_slice(b"\"}\n");
             }
         }
@@ -144,13 +157,17 @@ fn hex_dump(out: &mut Vec<u8>, bytes: &[u8]) {
     const TEXT_AT: usize = HEX_AT + 16 * 3 + 2;
     for (row, bytes) in bytes[..bytes.len().min(MAX_HEX)].chunks(16).enumerate() {
         let mut line = [b' '; TEXT_AT + 17];
-        for (place, digit) in
-            line[..HEX_AT - 2].iter_mut().rev().take(if row < 0x1000 { 4 } else { 5 }).enumerate()
+        for (place, digit) in line[..HEX_AT - 2]
+            .iter_mut()
+            .rev()
+            .take(if row < 0x1000 { 4 } else { 5 })
+            .enumerate()
         {
             *digit = DIGITS[(row * 16) >> (4 * place) & 15];
         }
         for (column, byte) in (0..16).zip(bytes) {
-            let ([high, low, text], at) = (GLYPHS[usize::from(*byte)], HEX_AT + 3 * column + column / 8);
+            let ([high, low, text], at) =
+                (GLYPHS[usize::from(*byte)], HEX_AT + 3 * column + column / 8);
             (line[at], line[at + 1], line[TEXT_AT + column]) = (high, low, text);
         }
         line[TEXT_AT + bytes.len()] = b'\n';
@@ -159,16 +176,22 @@ fn hex_dump(out: &mut Vec<u8>, bytes: &[u8]) {
         out.truncate(end);
     }
     if bytes.len() > MAX_HEX {
-        out.extend_from_slice(format!("        and {} more bytes\n", bytes.len() - MAX_HEX).as_bytes());
+        out.extend_from_slice(
+            format!("        and {} more bytes\n", bytes.len() - MAX_HEX).as_bytes(),
+        );
     }
 }
 
 /// A line for each field and each group, but not for what a group's own line already says.
 fn outline(out: &mut Vec<u8>, tree: &FieldTree) {
-    let shown =
-        tree.fields.iter().filter(|field| (field.is_group || field.depth == 0) && field.name != "header");
+    let shown = tree
+        .fields
+        .iter()
+        .filter(|field| (field.is_group || field.depth == 0) && field.name != "header");
     for field in shown {
         out.resize(out.len() + 8 + 2 * field.depth, b' ');
-        [field.name, ": ", &field.value, "\n"].iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+        [field.name, ": ", &field.value, "\n"]
+            .iter()
+            .for_each(|part| out.extend_from_slice(part.as_bytes()));
     }
 }

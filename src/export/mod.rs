@@ -58,7 +58,9 @@ pub enum ExportError {
 impl Format {
     /// The format that a name's extension stands for. The standard output takes CSV.
     pub fn of(path: &Path) -> Result<Self, ExportError> {
-        let extension = path.extension().map(|extension| extension.to_string_lossy().to_lowercase());
+        let extension = path
+            .extension()
+            .map(|extension| extension.to_string_lossy().to_lowercase());
         Ok(match extension.as_deref() {
             None if path == Path::new("-") => Self::Csv,
             Some("csv") => Self::Csv,
@@ -95,7 +97,12 @@ pub struct Exported {
 
 impl Export {
     /// Opens the output, which must not be one of `inputs`.
-    pub fn create(path: &Path, format: Format, force: bool, inputs: &Inputs) -> Result<Self, ExportError> {
+    pub fn create(
+        path: &Path,
+        format: Format,
+        force: bool,
+        inputs: &Inputs,
+    ) -> Result<Self, ExportError> {
         let draft = match format {
             Format::Apc if path == Path::new("-") => return Err(ExportError::FolderToStdout),
             Format::Apc => Draft::folder(path, force, inputs)?,
@@ -107,11 +114,17 @@ impl Export {
             Format::Csv => file().map(|sink| engine.add_tap(csv::Csv::new(sink))),
             Format::Jsonl => file().map(|sink| engine.add_tap(packets::JsonLines::new(sink))),
             Format::Perfetto => file().map(|sink| engine.add_tap(perfetto::Perfetto::new(sink))),
-            Format::Pcapng => file().and_then(packets::Pcapng::new).map(|tap| engine.add_tap(tap)),
+            Format::Pcapng => file()
+                .and_then(packets::Pcapng::new)
+                .map(|tap| engine.add_tap(tap)),
             Format::Apc => apc::Folder::new(&draft).map(|tap| engine.add_tap(tap)),
         };
         attached.map_err(|why| draft.error(why))?;
-        Ok(Self { engine, format, draft })
+        Ok(Self {
+            engine,
+            format,
+            draft,
+        })
     }
 
     /// Whether its reader gets it as it is written.
@@ -120,8 +133,15 @@ impl Export {
     }
 
     /// Writes what `replay` plays. It fails rather than give an output with nothing in it.
-    pub fn run(self, replay: impl FnOnce(Receiver<'_>) -> io::Result<()>) -> Result<Written, ExportError> {
-        let Self { mut engine, format, draft } = self;
+    pub fn run(
+        self,
+        replay: impl FnOnce(Receiver<'_>) -> io::Result<()>,
+    ) -> Result<Written, ExportError> {
+        let Self {
+            mut engine,
+            format,
+            draft,
+        } = self;
         let contents = Arc::new(Mutex::new(Contents::default()));
         engine.add_tap(Tally::new(Arc::clone(&contents)));
 
@@ -132,7 +152,13 @@ impl Export {
         engine.finish().map_err(|why| draft.error(why))?;
 
         let contents = contents.lock();
-        Ok(Written { draft, exported: Exported { packets: contents.packets, warnings: contents.warnings() } })
+        Ok(Written {
+            draft,
+            exported: Exported {
+                packets: contents.packets,
+                warnings: contents.warnings(),
+            },
+        })
     }
 }
 

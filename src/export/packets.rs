@@ -16,7 +16,10 @@ pub(super) struct JsonLines {
 
 impl JsonLines {
     pub fn new(sink: Sink) -> Self {
-        Self { sink, lines: PacketLines::new(Style::Json) }
+        Self {
+            sink,
+            lines: PacketLines::new(Style::Json),
+        }
     }
 }
 
@@ -28,7 +31,8 @@ impl Tap for JsonLines {
     fn packets(&mut self, target: &Target, run: &Run<'_>, dissector: &dyn Dissector) {
         self.lines.start(target.id, run);
         for (number, packet) in run.packets() {
-            self.lines.write(&mut self.sink.bytes, number, packet, dissector);
+            self.lines
+                .write(&mut self.sink.bytes, number, packet, dissector);
             self.sink.relieve();
         }
     }
@@ -50,7 +54,11 @@ pub(super) struct Pcapng {
 
 impl Pcapng {
     pub fn new(sink: Sink) -> io::Result<Self> {
-        Ok(Self { writer: pcapng::Writer::new(sink)?, outcome: Ok(()), has_failed: false })
+        Ok(Self {
+            writer: pcapng::Writer::new(sink)?,
+            outcome: Ok(()),
+            has_failed: false,
+        })
     }
 }
 

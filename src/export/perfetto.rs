@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::sink::Sink;
 use crate::engine::Tap;
 use crate::model::{Fact, Inference, PacketNo, Sample, TargetId, Timestamp, units};
-use crate::store::{Subject, Target};
+use crate::store::{Target, TargetData};
 
 /// The few fields of Perfetto's schema that we use.
 mod schema {
@@ -109,20 +109,36 @@ enum SliceTrack {
 impl Trace {
     fn declare(&mut self, track: TrackDescriptor) -> u64 {
         self.last_uuid += 1;
-        let track_descriptor = Some(Box::new(TrackDescriptor { uuid: self.last_uuid, ..track }));
-        let packet =
-            TracePacket { trusted_packet_sequence_id: 1, track_descriptor, ..TracePacket::default() };
+        let track_descriptor = Some(Box::new(TrackDescriptor {
+            uuid: self.last_uuid,
+            ..track
+        }));
+        let packet = TracePacket {
+            trusted_packet_sequence_id: 1,
+            track_descriptor,
+            ..TracePacket::default()
+        };
         prost::encoding::message::encode(schema::PACKET, &packet, &mut self.sink.bytes);
         self.last_uuid
     }
 
     #[inline]
-    fn write(&mut self, time: Timestamp, track: u64, kind: i32, fill: impl FnOnce(&mut TrackEvent)) {
+    fn write(
+        &mut self,
+        time: Timestamp,
+        track: u64,
+        kind: i32,
+        fill: impl FnOnce(&mut TrackEvent),
+    ) {
         // Perfetto has no negative times; a gator capture can start just before its origin.
         self.event.timestamp = Some(time.0.max(0) as u64);
         let event = self.event.track_event.get_or_insert_default();
-        (event.r#type, event.track_uuid, event.counter_value, event.double_counter_value) =
-            (kind, track, None, None);
+        (
+            event.r#type,
+            event.track_uuid,
+            event.counter_value,
+            event.double_counter_value,
+        ) = (kind, track, None, None);
         event.name.clear();
         fill(event);
         prost::encoding::message::encode(schema::PACKET, &self.event, &mut self.sink.bytes);
@@ -136,7 +152,9 @@ impl Trace {
         (start, nanos): (Timestamp, u64),
         inside: impl FnOnce(&mut Self),
     ) {
-        self.write(start, track, schema::SLICE_BEGIN, |event| event.name.extend(name.iter().copied()));
+        self.write(start, track, schema::SLICE_BEGIN, |event| {
+            event.name.extend(name.iter().copied())
+        });
         inside(self);
         self.write(start.plus(nanos as i64), track, schema::SLICE_END, |_| {});
     }
@@ -144,20 +162,39 @@ impl Trace {
 
 impl Perfetto {
     pub fn new(sink: Sink) -> Self {
-        let event = TracePacket { trusted_packet_sequence_id: 1, ..TracePacket::default() };
-        Self { trace: Trace { sink, last_uuid: 0, event }, targets: FxHashMap::default() }
+        let event = TracePacket {
+            trusted_packet_sequence_id: 1,
+            ..TracePacket::default()
+        };
+        Self {
+            trace: Trace {
+                sink,
+                last_uuid: 0,
+                event,
+            },
+            targets: FxHashMap::default(),
+        }
     }
 
     fn tracks(&mut self, target: &Target) -> (&mut Tracks, &mut Trace) {
         let tracks = self.targets.entry(target.id).or_insert_with(|| {
-            let pid = target.pid().and_then(|pid| i32::try_from(pid).ok()).filter(|pid| *pid > 0);
-            let process = pid.map(|pid| ProcessDescriptor { pid, process_name: target.name().into() });
+            let pid = target
+                .pid()
+                .and_then(|pid| i32::try_from(pid).ok())
+                .filter(|pid| *pid > 0);
+            let process = pid.map(|pid| ProcessDescriptor {
+                pid,
+                process_name: target.name().into(),
+            });
             let root = self.trace.declare(TrackDescriptor {
                 name: target.name().into(),
                 process,
                 ..TrackDescriptor::default()
             });
-            Tracks { root, ..Tracks::default() }
+            Tracks {
+                root,
+                ..Tracks::default()
+            }
         });
         (tracks, &mut self.trace)
     }
@@ -172,16 +209,23 @@ impl Perfetto {
                 SliceTrack::Thread(thread) => format!("inferences on thread {thread}"),
                 SliceTrack::Named(name) => name.to_string(),
             };
-            trace.declare(TrackDescriptor { name, parent_uuid: tracks.root, ..TrackDescriptor::default() })
+            trace.declare(TrackDescriptor {
+                name,
+                parent_uuid: tracks.root,
+                ..TrackDescriptor::default()
+            })
         })
     }
 
-    fn inference(&mut self, subject: &Subject, inference: &Inference) {
-        let track = self.slice_track(&subject.target, SliceTrack::Thread(inference.thread));
+    fn inference(&mut self, target_data: &TargetData, inference: &Inference) {
+        let track = self.slice_track(&target_data.target, SliceTrack::Thread(inference.thread));
         let layers = |trace: &mut Trace| {
             for span in &inference.spans {
-                let profile = &subject.profile;
-                let name = [profile.layer_name(span.layer), profile.measure(span.layer).suffix()];
+                let profile = &target_data.profile;
+                let name = [
+                    profile.layer_name(span.layer),
+                    profile.measure(span.layer).suffix(),
+                ];
                 trace.slice(track, &name, (span.start, span.nanos), |_| {});
             }
         };
@@ -189,7 +233,10 @@ impl Perfetto {
             // One name for all, so that Perfetto can add them up.
             Some(whole) => self.trace.slice(
                 track,
-                &["inference of ", subject.profile.network_name(inference.network)],
+                &[
+                    "inference of ",
+                    target_data.profile.network_name(inference.network),
+                ],
                 whole,
                 layers,
             ),
@@ -203,12 +250,20 @@ impl Tap for Perfetto {
         let (tracks, trace) = self.tracks(target);
         tracks.counters.resize(target.counters.len(), 0);
         for sample in samples {
-            let (counter, track) =
-                (&target.counters[sample.series.index()], &mut tracks.counters[sample.series.index()]);
+            let (counter, track) = (
+                &target.counters[sample.series.index()],
+                &mut tracks.counters[sample.series.index()],
+            );
             if *track == 0 {
-                let name = counter.label() + if counter.info.estimate { " (estimate)" } else { "" };
-                let counter =
-                    Some(CounterDescriptor { unit_name: counter.info.units.clone().unwrap_or_default() });
+                let name = counter.label()
+                    + if counter.info.estimate {
+                        " (estimate)"
+                    } else {
+                        ""
+                    };
+                let counter = Some(CounterDescriptor {
+                    unit_name: counter.info.units.clone().unwrap_or_default(),
+                });
                 *track = trace.declare(TrackDescriptor {
                     name,
                     parent_uuid: tracks.root,
@@ -216,31 +271,47 @@ impl Tap for Perfetto {
                     ..TrackDescriptor::default()
                 });
             }
-            trace.write(sample.time, *track, schema::COUNTER, |event| match counter.info.multiplier {
-                1.0 => event.counter_value = Some(sample.raw),
-                multiplier => event.double_counter_value = Some(units::scale(sample.raw as f64, multiplier)),
-            });
+            trace.write(
+                sample.time,
+                *track,
+                schema::COUNTER,
+                |event| match counter.info.multiplier {
+                    1.0 => event.counter_value = Some(sample.raw),
+                    multiplier => {
+                        event.double_counter_value =
+                            Some(units::scale(sample.raw as f64, multiplier))
+                    }
+                },
+            );
         }
     }
 
-    fn fact(&mut self, subject: &Subject, _: Option<PacketNo>, fact: &Fact<'_>) {
+    fn fact(&mut self, target_data: &TargetData, _: Option<PacketNo>, fact: &Fact<'_>) {
         match fact {
-            Fact::Inference(inference) => self.inference(subject, inference),
+            Fact::Inference(inference) => self.inference(target_data, inference),
             Fact::Mark(mark) => {
-                let track = self.slice_track(&subject.target, SliceTrack::Named(Arc::clone(&mark.track)));
+                let track = self.slice_track(
+                    &target_data.target,
+                    SliceTrack::Named(Arc::clone(&mark.track)),
+                );
                 match mark.nanos {
-                    Some(nanos) => self.trace.slice(track, &[&mark.text], (mark.time, nanos), |_| {}),
+                    Some(nanos) => {
+                        self.trace
+                            .slice(track, &[&mark.text], (mark.time, nanos), |_| {})
+                    }
                     None => self
                         .trace
-                        .write(mark.time, track, schema::INSTANT, |event| event.name.push_str(&mark.text)),
+                        .write(mark.time, track, schema::INSTANT, |event| {
+                            event.name.push_str(&mark.text)
+                        }),
                 }
             }
             _ => {}
         }
     }
 
-    fn retire(&mut self, subject: &Subject) {
-        self.targets.remove(&subject.target.id);
+    fn retire(&mut self, target_data: &TargetData) {
+        self.targets.remove(&target_data.target.id);
     }
 
     fn is_done(&self) -> bool {

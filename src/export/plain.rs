@@ -9,17 +9,17 @@ use serde::Serialize;
 
 use super::lines::{PacketLines, Style};
 use super::report::{data, text};
-use crate::capture::{Inlet, Priority};
+use crate::capture::{Priority, WriteQueue};
 use crate::engine::{Record, Tap};
 use crate::model::{PacketNo, TargetId};
-use crate::store::{Entry, Subject, Target, Topic};
+use crate::store::{Entry, Target, TargetData, Topic};
 use crate::wire::{Dissector, Run};
 
 /// Echo lines are queued in pieces of about this size.
 const PIECE: usize = 48 << 10;
 
 pub struct Plain {
-    inlet: Inlet,
+    queue: WriteQueue,
     style: Style,
     echo: bool,
     lines: PacketLines,
@@ -66,10 +66,10 @@ fn json_line(event: &impl Serialize) -> Vec<u8> {
 
 impl Plain {
     /// `dropped` counts the lines that the queue had no room for.
-    pub fn new(inlet: Inlet, style: Style, echo: bool, dropped: Arc<AtomicU64>) -> Self {
+    pub fn new(queue: WriteQueue, style: Style, echo: bool, dropped: Arc<AtomicU64>) -> Self {
         let lines = PacketLines::new(style);
         Self {
-            inlet,
+            queue,
             style,
             echo,
             lines,
@@ -88,19 +88,22 @@ impl Plain {
         let unsaid = self.dropped.load(Ordering::Relaxed) - self.admitted;
         let admission = match self.style {
             _ if unsaid == 0 => Vec::new(),
-            Style::Text => format!("({unsaid} lines dropped here: the output is too slow)\n").into_bytes(),
+            Style::Text => {
+                format!("({unsaid} lines dropped here: the output is too slow)\n").into_bytes()
+            }
             Style::Json => json_line(&serde_json::json!({ "event": "dropped", "lines": unsaid })),
         };
         let is_taken = match unsaid {
-            0 => self.inlet.offer(bytes, priority),
-            _ => self.inlet.offer(&[&admission, bytes].concat(), priority),
+            0 => self.queue.offer(bytes, priority),
+            _ => self.queue.offer(&[&admission, bytes].concat(), priority),
         };
         match is_taken {
             true => self.admitted += unsaid,
             false => {
-                _ = self
-                    .dropped
-                    .fetch_add(memchr::memchr_iter(b'\n', bytes).count() as u64, Ordering::Relaxed)
+                _ = self.dropped.fetch_add(
+                    memchr::memchr_iter(b'\n', bytes).count() as u64,
+                    Ordering::Relaxed,
+                )
             }
         }
     }
@@ -115,7 +118,9 @@ impl Plain {
 
     /// Lets out the events that came before packet `number`.
     fn release(&mut self, number: PacketNo) {
-        while let Some((_, priority, line)) = self.events.pop_front_if(|(packet, ..)| *packet < Some(number))
+        while let Some((_, priority, line)) = self
+            .events
+            .pop_front_if(|(packet, ..)| *packet < Some(number))
         {
             self.offer_bulk();
             self.offer(&line, priority);
@@ -126,9 +131,9 @@ impl Plain {
         let details = match (entry.topic, target) {
             (Topic::Finding(kind), _) => Details::Finding { kind: kind.name() },
             (Topic::Identified, Some(target)) => Details::Metadata(data::Introduction::of(target)),
-            (Topic::Listed, Some(target)) => {
-                Details::Directory { counters: data::counter_rows(target, false) }
-            }
+            (Topic::Listed, Some(target)) => Details::Directory {
+                counters: data::counter_rows(target, false),
+            },
             (Topic::Selection, Some(target)) => Details::Selection(data::Selections::of(target)),
             _ => Details::None {},
         };
@@ -183,7 +188,11 @@ impl Tap for Plain {
             Style::Text => self.text_event(target, entry),
             Style::Json => self.json_event(target, entry),
         };
-        let priority = if entry.topic == Topic::Mark { Priority::Bulk } else { Priority::Event };
+        let priority = if entry.topic == Topic::Mark {
+            Priority::Bulk
+        } else {
+            Priority::Event
+        };
         self.events.push_back((entry.packet, priority, line));
     }
 
@@ -194,11 +203,11 @@ impl Tap for Plain {
         self.offer(&summaries, Priority::Event);
     }
 
-    fn retire(&mut self, subject: &Subject) {
+    fn retire(&mut self, target_data: &TargetData) {
         self.summaries.extend(match self.style {
-            Style::Text => format!("\n{}", text::summary(subject)).into_bytes(),
+            Style::Text => format!("\n{}", text::summary(target_data)).into_bytes(),
             Style::Json => {
-                let details = data::Connection::of(subject);
+                let details = data::Connection::of(target_data);
                 json_line(&Event {
                     event: "summary",
                     time: None,
@@ -212,7 +221,7 @@ impl Tap for Plain {
     }
 
     fn is_done(&self) -> bool {
-        self.inlet.has_failed()
+        self.queue.has_failed()
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {

@@ -12,7 +12,11 @@ pub(super) struct Sink {
 
 impl Sink {
     pub fn new(out: impl Write + Send + 'static) -> Self {
-        Self { bytes: Vec::with_capacity(2 * BUFFER), out: Box::new(out), error: None }
+        Self {
+            bytes: Vec::with_capacity(2 * BUFFER),
+            out: Box::new(out),
+            error: None,
+        }
     }
 
     /// Writes the buffer out if it is full.

@@ -9,14 +9,14 @@ use crate::model::{
 use crate::wire::{Packet, WireError};
 
 /// Takes facts in the order in which they were learned.
-pub trait Ledger {
+pub trait FactSink {
     fn samples(&mut self, samples: &[Sample]);
     fn fact(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>);
 }
 
-/// Batches samples on their way to a [`Ledger`], so that the per-sample path makes no calls.
+/// Batches samples on their way to a [`FactSink`], so that the per-sample path makes no calls.
 pub struct Facts<'a> {
-    ledger: &'a mut dyn Ledger,
+    sink: &'a mut dyn FactSink,
     batch: &'a mut [Sample],
     len: usize,
     /// The packet being read, which findings are linked to.
@@ -39,8 +39,14 @@ impl Default for Batch {
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(ledger: &'a mut dyn Ledger, batch: &'a mut Batch, now: Arrival) -> Self {
-        Self { ledger, batch: &mut batch.0, len: 0, packet: None, now }
+    pub fn new(sink: &'a mut dyn FactSink, batch: &'a mut Batch, now: Arrival) -> Self {
+        Self {
+            sink,
+            batch: &mut batch.0,
+            len: 0,
+            packet: None,
+            now,
+        }
     }
 
     #[inline(always)]
@@ -53,7 +59,11 @@ impl<'a> Facts<'a> {
 
     /// Lets `fill` write `count` samples in place, and keeps them if it returns true.
     #[inline(always)]
-    pub(super) fn try_samples(&mut self, count: usize, fill: impl FnOnce(&mut [Sample]) -> bool) -> bool {
+    pub(super) fn try_samples(
+        &mut self,
+        count: usize,
+        fill: impl FnOnce(&mut [Sample]) -> bool,
+    ) -> bool {
         if self.len + count > self.batch.len() {
             self.flush();
         }
@@ -67,7 +77,7 @@ impl<'a> Facts<'a> {
 
     pub fn tell(&mut self, fact: Fact<'_>) {
         self.flush();
-        self.ledger.fact(self.packet, &fact);
+        self.sink.fact(self.packet, &fact);
     }
 
     /// Reports a finding in the packet being read. See [`Cause::of`] for `cause`.
@@ -117,9 +127,21 @@ impl<'a> Facts<'a> {
 
     /// Reports a finding about one network's numbers, with a message that sums up all occurrences so far.
     #[cold]
-    pub fn report_on_network(&mut self, network: NetworkId, kind: FindingKind, message: fmt::Arguments<'_>) {
+    pub fn report_on_network(
+        &mut self,
+        network: NetworkId,
+        kind: FindingKind,
+        message: fmt::Arguments<'_>,
+    ) {
         let (cause, network, packet) = (Cause::of(network), Some(network), self.packet);
-        self.tell(Fact::Finding(Report { kind, cause, network, packet, message, is_running_total: true }));
+        self.tell(Fact::Finding(Report {
+            kind,
+            cause,
+            network,
+            packet,
+            message,
+            is_running_total: true,
+        }));
     }
 
     #[cold]
@@ -131,7 +153,8 @@ impl<'a> Facts<'a> {
     #[inline(never)]
     fn flush(&mut self) {
         if self.len > 0 {
-            self.ledger.samples(&self.batch[..std::mem::take(&mut self.len)]);
+            self.sink
+                .samples(&self.batch[..std::mem::take(&mut self.len)]);
         }
     }
 }

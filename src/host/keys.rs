@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Facts;
-use super::roster::Roster;
+use super::series_table::SeriesTable;
 use crate::model::{Class, Counter, CounterId, CounterInfo, SeriesId};
 
 /// Which of a counter's series a value belongs to.
@@ -72,7 +72,8 @@ impl Keys {
     /// A counter that only its key is known of. A level claims nothing that may be untrue.
     pub fn unnamed(key: i64) -> CounterInfo {
         CounterInfo {
-            description: "Nothing says what this key counts, so its values are shown as they came.".into(),
+            description: "Nothing says what this key counts, so its values are shown as they came."
+                .into(),
             class: Class::Absolute,
             is_named: false,
             selectable: false,
@@ -96,12 +97,26 @@ impl Keys {
     }
 
     /// Makes `key` stand for a counter that is in the roster already.
-    pub fn bind(&mut self, key: i64, first_row: SeriesId, roster: &Roster) {
+    pub fn bind(&mut self, key: i64, first_row: SeriesId, series_table: &SeriesTable) {
         // Values that came before this opened rows of their own, which must get no more.
-        let before = self.first_rows.insert(key, first_row).and_then(|row| self.lanes.get(&row));
-        before.iter().flat_map(|lanes| &lanes.rows).for_each(|(lane, _)| self.slots.remove(key, *lane));
-        let info = Arc::clone(&roster.get(first_row).info);
-        for (lane, series) in &self.lanes.entry(first_row).or_insert(Lanes { info, rows: Vec::new() }).rows {
+        let before = self
+            .first_rows
+            .insert(key, first_row)
+            .and_then(|row| self.lanes.get(&row));
+        before
+            .iter()
+            .flat_map(|lanes| &lanes.rows)
+            .for_each(|(lane, _)| self.slots.remove(key, *lane));
+        let info = Arc::clone(&series_table.get(first_row).info);
+        for (lane, series) in &self
+            .lanes
+            .entry(first_row)
+            .or_insert(Lanes {
+                info,
+                rows: Vec::new(),
+            })
+            .rows
+        {
             self.slots.insert(key, *lane, *series);
         }
     }
@@ -111,22 +126,28 @@ impl Keys {
         &mut self,
         key: i64,
         info: CounterInfo,
-        roster: &mut Roster,
+        series_table: &mut SeriesTable,
         facts: &mut Facts<'_>,
     ) -> Option<SeriesId> {
         let Some(&first) = self.first_rows.get(&key) else {
-            let first = roster.add(Counter::new(CounterId(key), info), facts)?;
-            self.bind(key, first, roster);
+            let first = series_table.add(Counter::new(CounterId(key), info), facts)?;
+            self.bind(key, first, series_table);
             return Some(first);
         };
-        let lanes = self.lanes.get_mut(&first).filter(|lanes| *lanes.info != info);
+        let lanes = self
+            .lanes
+            .get_mut(&first)
+            .filter(|lanes| *lanes.info != info);
         if let Some(lanes) = lanes {
             lanes.info = Arc::new(info);
             let unclaimed = lanes.rows.is_empty().then_some((None, first));
-            for (lane, series) in
-                lanes.rows.iter().map(|(lane, series)| (Some(*lane), *series)).chain(unclaimed)
+            for (lane, series) in lanes
+                .rows
+                .iter()
+                .map(|(lane, series)| (Some(*lane), *series))
+                .chain(unclaimed)
             {
-                roster.replace(series, lanes.row(roster.get(first).id, lane), facts);
+                series_table.replace(series, lanes.row(series_table.get(first).id, lane), facts);
             }
         }
         Some(first)
@@ -138,21 +159,23 @@ impl Keys {
         &mut self,
         key: i64,
         lane: Lane,
-        roster: &mut Roster,
+        series_table: &mut SeriesTable,
         facts: &mut Facts<'_>,
     ) -> Option<SeriesId> {
         let first = match self.first_rows.get(&key) {
             Some(first) => *first,
-            None if roster.has_room(facts) => self.define(key, Self::unnamed(key), roster, facts)?,
+            None if series_table.has_room(facts) => {
+                self.define(key, Self::unnamed(key), series_table, facts)?
+            }
             None => return None,
         };
         let lanes = self.lanes.get_mut(&first)?;
-        let row = lanes.row(roster.get(first).id, Some(lane));
+        let row = lanes.row(series_table.get(first).id, Some(lane));
         let series = if lanes.rows.is_empty() {
-            roster.replace(first, row, facts);
+            series_table.replace(first, row, facts);
             first
         } else {
-            roster.add(row, facts)?
+            series_table.add(row, facts)?
         };
         lanes.rows.push((lane, series));
         self.slots.insert(key, lane, series);
@@ -162,11 +185,20 @@ impl Keys {
 
 impl Lanes {
     fn row(&self, id: CounterId, lane: Option<Lane>) -> Counter {
-        let core = lane.map(|lane| lane.core).filter(|core| self.info.per_core || *core != 0);
+        let core = lane
+            .map(|lane| lane.core)
+            .filter(|core| self.info.per_core || *core != 0);
         let info = match lane {
-            Some(Lane { thread: thread @ 1.., .. }) => {
+            Some(Lane {
+                thread: thread @ 1..,
+                ..
+            }) => {
                 let name = format!("{} (thread {thread})", self.info.name);
-                Arc::new(CounterInfo { name, selectable: false, ..(*self.info).clone() })
+                Arc::new(CounterInfo {
+                    name,
+                    selectable: false,
+                    ..(*self.info).clone()
+                })
             }
             _ => Arc::clone(&self.info),
         };

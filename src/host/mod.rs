@@ -1,7 +1,7 @@
 //! Our side of each conversation, as a state machine without sockets or a clock.
 //!
 //! A [`Host`] learns only by observing packets, its own included, so a recording gives the same
-//! facts as the live run did. Its [`Speaker`] half is used only when live.
+//! facts as the live run did. Its [`Controller`] half is used only when live.
 
 mod annotate;
 mod apc;
@@ -9,11 +9,11 @@ mod armnn;
 mod driver;
 mod facts;
 mod keys;
-mod roster;
+mod series_table;
 
 use std::sync::Arc;
 
-pub use facts::{Batch, Facts, Ledger};
+pub use facts::{Batch, FactSink, Facts};
 
 use crate::model::{Abilities, Arrival, Channel, Command, ConnId, Protocol, Refusal, Selection};
 use crate::wire::{Dissector, Run};
@@ -43,13 +43,13 @@ pub trait Host: Send {
     fn weight(&self) -> usize;
 
     /// Absent if the protocol has nothing to send.
-    fn speaker(&mut self) -> Option<&mut dyn Speaker> {
+    fn controller(&mut self) -> Option<&mut dyn Controller> {
         None
     }
 }
 
 /// Decides what to send. Commands go in, and [`poll`](Self::poll) gives out what they need done.
-pub trait Speaker {
+pub trait Controller {
     fn abilities(&self) -> Abilities;
 
     fn command(&mut self, command: &Command) -> Result<(), Refusal>;

@@ -30,7 +30,13 @@ impl Selection {
     /// A selection in which each counter stands once, where it first stood.
     pub fn new(period: Duration, picks: impl IntoIterator<Item = Pick>) -> Self {
         let mut seen = rustc_hash::FxHashSet::default();
-        Self { period, picks: picks.into_iter().filter(|pick| seen.insert(pick.id)).collect() }
+        Self {
+            period,
+            picks: picks
+                .into_iter()
+                .filter(|pick| seen.insert(pick.id))
+                .collect(),
+        }
     }
 
     pub fn is_sampling(&self) -> bool {
@@ -120,19 +126,35 @@ pub enum Refusal {
     #[error("this target has no {0}")]
     Unsupported(&'static str),
     #[error("the target wants version {version} of the {packet} packet; we speak 1.x")]
-    Version { packet: &'static str, version: String },
+    Version {
+        packet: &'static str,
+        version: String,
+    },
     #[error("no counter matches {0:?}")]
     NoMatch(String),
     #[error("counter {0} does not exist here")]
     NoSuchCounter(CounterId),
     #[error("set {name} allows {slots} counters at once, not {picked}")]
-    SetFull { name: String, slots: usize, picked: usize },
+    SetFull {
+        name: String,
+        slots: usize,
+        picked: usize,
+    },
     #[error("this target captures at most {most} counters at once, not {picked}")]
     TooManyAtOnce { most: usize, picked: usize },
-    #[error("{picked} counters make a {bytes}-byte capture; the target's max_data_length is {limit}")]
-    TooMany { picked: usize, bytes: usize, limit: usize },
+    #[error(
+        "{picked} counters make a {bytes}-byte capture; the target's max_data_length is {limit}"
+    )]
+    TooMany {
+        picked: usize,
+        bytes: usize,
+        limit: usize,
+    },
     #[error("the period must be from {} to {}", units::period(*.shortest), units::period(*.longest))]
-    Period { shortest: Duration, longest: Duration },
+    Period {
+        shortest: Duration,
+        longest: Duration,
+    },
     #[error("{0}")]
     Unsendable(&'static str),
 }

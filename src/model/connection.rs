@@ -75,6 +75,11 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(channel: Channel, address: impl Into<String>) -> Self {
-        Self { channel, address: address.into(), credentials: None, recording: 0 }
+        Self {
+            channel,
+            address: address.into(),
+            credentials: None,
+            recording: 0,
+        }
     }
 }

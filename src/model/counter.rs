@@ -108,7 +108,11 @@ pub struct Counter {
 
 impl Counter {
     pub fn new(id: CounterId, info: CounterInfo) -> Self {
-        Self { id, core: None, info: Arc::new(info) }
+        Self {
+            id,
+            core: None,
+            info: Arc::new(info),
+        }
     }
 
     /// The name, with the core if it has one.

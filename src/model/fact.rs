@@ -63,11 +63,19 @@ pub struct Kind {
 impl Kind {
     /// Something that has a name but no number, such as a greeting.
     pub const fn unnumbered(name: &'static str) -> Self {
-        Self { family: None, id: None, name }
+        Self {
+            family: None,
+            id: None,
+            name,
+        }
     }
 
     pub const fn numbered(id: u8, name: &'static str) -> Self {
-        Self { family: None, id: Some(id as u16), name }
+        Self {
+            family: None,
+            id: Some(id as u16),
+            name,
+        }
     }
 
     /// The number as users type it: `3/0`, `0x84`, or nothing.
@@ -115,5 +123,5 @@ pub enum Fact<'a> {
     /// Something that the user should know of what is about to be sent.
     Warning(&'a str),
     /// Later packets cannot be decoded without this one, so it must outlive eviction.
-    Keep,
+    Pin,
 }

@@ -60,7 +60,11 @@ impl FindingKind {
 
     /// Whether numbers would be misread without it, so that it must go wherever they go.
     pub fn qualifies_numbers(self) -> bool {
-        self.loses_data() || matches!(self, Self::NeverRan | Self::EnqueueTimes | Self::NoTimestamps)
+        self.loses_data()
+            || matches!(
+                self,
+                Self::NeverRan | Self::EnqueueTimes | Self::NoTimestamps
+            )
     }
 
     pub fn name(self) -> &'static str {

@@ -8,7 +8,7 @@ pub fn clean(bytes: &[u8]) -> String {
     let kept = &bytes[..bytes.len().min(MAX_TEXT)];
     let mut text = String::with_capacity(kept.len());
     for c in String::from_utf8_lossy(kept).chars() {
-        if steers(c) {
+        if controls_terminal(c) {
             text.extend(c.escape_default());
         } else {
             text.push(c);
@@ -21,7 +21,7 @@ pub fn clean(bytes: &[u8]) -> String {
 }
 
 /// Control characters, line separators, and the marks that reorder text.
-fn steers(c: char) -> bool {
+fn controls_terminal(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -41,7 +41,10 @@ mod tests {
 
     #[test]
     fn escapes_and_invalid_bytes_become_visible() {
-        assert_eq!(clean(b"a\x1b[2J\n\xff\xc2\x9b"), "a\\u{1b}[2J\\n\u{fffd}\\u{9b}");
+        assert_eq!(
+            clean(b"a\x1b[2J\n\xff\xc2\x9b"),
+            "a\\u{1b}[2J\\n\u{fffd}\\u{9b}"
+        );
         assert_eq!(clean("réseau \u{202e}".as_bytes()), "réseau \\u{202e}");
     }
 

@@ -6,7 +6,10 @@ use std::time::Duration;
 const TIME_UNITS: [(f64, &str); 4] = [(1e9, "s"), (1e6, "ms"), (1e3, "us"), (1.0, "ns")];
 
 fn time_unit(nanos: f64) -> (f64, &'static str) {
-    TIME_UNITS.into_iter().find(|(size, _)| nanos.abs() >= *size).unwrap_or((1.0, "ns"))
+    TIME_UNITS
+        .into_iter()
+        .find(|(size, _)| nanos.abs() >= *size)
+        .unwrap_or((1.0, "ns"))
 }
 
 /// A period, exactly and in a form that [`parse_time`] reads back: `10ms`, `1.5s`.
@@ -23,7 +26,9 @@ pub fn period(period: Duration) -> String {
 pub fn short_period(period: Duration) -> String {
     let nanos = period.as_nanos() as u64;
     let step = 10_u64.pow(nanos.max(1).ilog10().saturating_sub(2));
-    self::period(Duration::from_nanos(nanos.saturating_add(step / 2) / step * step))
+    self::period(Duration::from_nanos(
+        nanos.saturating_add(step / 2) / step * step,
+    ))
 }
 
 /// A measured time, to three figures: `20.4 ms`.
@@ -72,13 +77,17 @@ pub fn scaled_amount(raw: f64, multiplier: f64) -> String {
 /// `raw` × `multiplier` for totals and exports: with every digit, or to 15 figures and a power of ten
 /// where it would be mostly zeros.
 pub fn exact(raw: i128, multiplier: f64) -> String {
-    let whole = (multiplier.fract() == 0.0 && multiplier.abs() < 1e18).then_some(multiplier as i128);
+    let whole =
+        (multiplier.fract() == 0.0 && multiplier.abs() < 1e18).then_some(multiplier as i128);
     if let Some(product) = whole.and_then(|whole| raw.checked_mul(whole)) {
         return itoa::Buffer::new().format(product).into();
     }
     match extreme_product(raw as f64, multiplier, 14) {
         Some((mantissa, exponent)) => {
-            format!("{}e{exponent}", mantissa.trim_end_matches('0').trim_end_matches('.'))
+            format!(
+                "{}e{exponent}",
+                mantissa.trim_end_matches('0').trim_end_matches('.')
+            )
         }
         None => (scale(raw as f64, multiplier) + 0.0).to_string(),
     }
@@ -101,13 +110,21 @@ fn extreme_product(raw: f64, multiplier: f64, decimals: usize) -> Option<(String
 
 /// The raw values that are lowest and highest once multiplied: a negative multiplier swaps them.
 pub fn extremes<T>(raw_min: T, raw_max: T, multiplier: f64) -> (T, T) {
-    if multiplier < 0.0 { (raw_max, raw_min) } else { (raw_min, raw_max) }
+    if multiplier < 0.0 {
+        (raw_max, raw_min)
+    } else {
+        (raw_min, raw_max)
+    }
 }
 
 /// `raw` × `multiplier`. Dividing by 100 gives 0.57 where multiplying by 0.01 gives 0.5700000000000001.
 pub fn scale(raw: f64, multiplier: f64) -> f64 {
     let divisor = multiplier.recip().round();
-    if divisor.abs() > 1.0 && divisor.recip() == multiplier { raw / divisor } else { raw * multiplier }
+    if divisor.abs() > 1.0 && divisor.recip() == multiplier {
+        raw / divisor
+    } else {
+        raw * multiplier
+    }
 }
 
 pub fn bytes(count: u64) -> String {
@@ -123,7 +140,11 @@ pub fn count(count: impl TryInto<u64>, noun: &str) -> String {
 /// Items between spaces; past the first 32, only how many there are.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
-    let mut words: Vec<_> = items.by_ref().take(32).map(|item| item.to_string()).collect();
+    let mut words: Vec<_> = items
+        .by_ref()
+        .take(32)
+        .map(|item| item.to_string())
+        .collect();
     if let more @ 1.. = items.count() {
         words.push(format!("and {more} more"));
     }
@@ -153,13 +174,22 @@ pub fn parse_number(text: &str) -> Option<u64> {
 
 /// Bytes as spaced hex, which [`parse_hex`] reads back.
 pub fn hex_bytes(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| hex::encode([*byte])).collect::<Vec<_>>().join(" ")
+    bytes
+        .iter()
+        .map(|byte| hex::encode([*byte]))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Reads bytes written in hex, with or without spaces, colons or `0x`.
 pub fn parse_hex(text: &str) -> Option<Vec<u8>> {
     let words = text.split([' ', '\t', ':']);
-    hex::decode(words.map(|word| word.trim_start_matches("0x")).collect::<String>()).ok()
+    hex::decode(
+        words
+            .map(|word| word.trim_start_matches("0x"))
+            .collect::<String>(),
+    )
+    .ok()
 }
 
 #[cfg(test)]
@@ -179,8 +209,14 @@ mod tests {
     #[test]
     fn amounts_keep_three_figures() {
         let shown = [0.0, 19.84, 12345.0, 123_456.0, 999_999.0, -2.5e9, 0.0421].map(amount);
-        assert_eq!(shown, ["0", "19.8", "12345", "123k", "1.00M", "-2.50G", "0.042"]);
-        assert_eq!([999.0, 999_900.0, 20_362_502.0].map(time), ["999 ns", "1.00 ms", "20.4 ms"]);
+        assert_eq!(
+            shown,
+            ["0", "19.8", "12345", "123k", "1.00M", "-2.50G", "0.042"]
+        );
+        assert_eq!(
+            [999.0, 999_900.0, 20_362_502.0].map(time),
+            ["999 ns", "1.00 ms", "20.4 ms"]
+        );
     }
 
     #[test]
@@ -191,7 +227,13 @@ mod tests {
 
     #[test]
     fn extreme_multipliers_give_short_numbers() {
-        let shown = [(u32::MAX, 1e308), (5, -1e-300), (3, 1e30), (0, -1e-300), (1, 1e-9)];
+        let shown = [
+            (u32::MAX, 1e308),
+            (5, -1e-300),
+            (3, 1e30),
+            (0, -1e-300),
+            (1, 1e-9),
+        ];
         assert_eq!(
             shown.map(|(raw, multiplier)| exact(raw.into(), multiplier)),
             ["4.294967295e317", "-5e-300", "3e30", "0", "0.000000001"]

@@ -99,7 +99,12 @@ static COMMIT_WRITER: [Symbol; 2] = [
 
 fn create_runtime(options: Object, hidden: impl Fn(Object) -> Object) -> Object {
     // Arm NN's threads must not need the loader's lock later: the thread that awaits them may hold it.
-    for symbol in HIDDEN.iter().copied().chain(&RELEASE_BUFFER).chain(&COMMIT_WRITER) {
+    for symbol in HIDDEN
+        .iter()
+        .copied()
+        .chain(&RELEASE_BUFFER)
+        .chain(&COMMIT_WRITER)
+    {
         symbol.nearby();
     }
     // SAFETY: the argument is a reference to the options.
@@ -127,8 +132,17 @@ fn stop_commands(handler: Object, hidden: impl Fn(Object)) {
     socket::while_stopping(|| hidden(handler));
 }
 
-fn create_buffers(manager: Object, count: c_uint, size: c_uint, hidden: impl Fn(Object, c_uint, c_uint)) {
-    let least = if state() == State::Profiled { backlog::BUFFERS } else { 0 };
+fn create_buffers(
+    manager: Object,
+    count: c_uint,
+    size: c_uint,
+    hidden: impl Fn(Object, c_uint, c_uint),
+) {
+    let least = if state() == State::Profiled {
+        backlog::BUFFERS
+    } else {
+        0
+    };
     hidden(manager, count.max(least), size);
 }
 
@@ -176,7 +190,12 @@ fn delete_writer(writer: Object, hidden: impl Fn(Object)) {
     hidden(writer);
 }
 
-fn send_label(writer: Object, guid: u64, label: &CppString, hidden: impl Fn(Object, u64, &CppString)) {
+fn send_label(
+    writer: Object,
+    guid: u64,
+    label: &CppString,
+    hidden: impl Fn(Object, u64, &CppString),
+) {
     if state() == State::Untouched {
         return hidden(writer, guid, label);
     }
@@ -185,7 +204,15 @@ fn send_label(writer: Object, guid: u64, label: &CppString, hidden: impl Fn(Obje
     match labels::respell(text, &mut [0; labels::MAX_LABEL + 1]) {
         Some(text) => {
             let (text, len) = (text.as_ptr(), text.len());
-            hidden(writer, guid, &CppString { text, len, capacity: [len, 0] });
+            hidden(
+                writer,
+                guid,
+                &CppString {
+                    text,
+                    len,
+                    capacity: [len, 0],
+                },
+            );
         }
         None => hidden(writer, guid, label),
     }
@@ -217,7 +244,11 @@ fn write_packet(
     }
     // SAFETY: the caller asks for this many bytes to be read from there.
     let packet = unsafe { slice::from_raw_parts(bytes, len) };
-    if socket::send_packet(fd, packet) { len as isize } else { -1 }
+    if socket::send_packet(fd, packet) {
+        len as isize
+    } else {
+        -1
+    }
 }
 
 fn poll_for_command(
@@ -246,7 +277,11 @@ fn dial(
     let is_armnn = len == Address::LEN
         && state() == State::Profiled
         && Address::at(address) == Some(Address::new(&[ARMNN_NAME.as_bytes()]));
-    if is_armnn { hidden(fd, &runtime::host_address(), len) } else { hidden(fd, address, len) }
+    if is_armnn {
+        hidden(fd, &runtime::host_address(), len)
+    } else {
+        hidden(fd, address, len)
+    }
 }
 
 /// For a program whose `ASAN_OPTIONS` is set by a script between the console and it.

@@ -42,7 +42,10 @@ mod tests {
     fn only_what_arm_nn_would_refuse_is_respelled() {
         let room = &mut [0; MAX_LABEL + 1];
         assert_eq!(respell(b"Conv2D:0:2", room), None);
-        assert_eq!(respell("réseau".as_bytes(), room), Some(&br"r\u{e9}seau"[..]));
+        assert_eq!(
+            respell("réseau".as_bytes(), room),
+            Some(&br"r\u{e9}seau"[..])
+        );
         assert_eq!(respell(b"a\xffb", room), Some(&br"a\u{fffd}b"[..]));
         assert_eq!(respell(&[b'x'; 5000], room), Some(&[b'x'; MAX_LABEL][..]));
         assert_eq!(room[MAX_LABEL], 0);

@@ -41,8 +41,13 @@ pub struct Symbol {
 impl Symbol {
     /// `name` must end in a NUL.
     pub const fn new(name: &'static str) -> Self {
-        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!() };
-        Self { name, address: AtomicPtr::new(ptr::null_mut()) }
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else {
+            panic!()
+        };
+        Self {
+            name,
+            address: AtomicPtr::new(ptr::null_mut()),
+        }
     }
 
     /// Looks only where Arm NN has been found before.
@@ -51,7 +56,9 @@ impl Symbol {
             return Some(address);
         }
         let library = NonNull::new(LIBRARY.load(Ordering::Relaxed));
-        let address = self.within(RTLD_NEXT).or_else(|| self.within(library?.as_ptr()))?;
+        let address = self
+            .within(RTLD_NEXT)
+            .or_else(|| self.within(library?.as_ptr()))?;
         self.address.store(address.as_ptr(), Ordering::Relaxed);
         Some(address)
     }
@@ -74,7 +81,10 @@ impl Symbol {
         // The first object is the program, whose scope RTLD_NEXT has covered.
         for nth in 1.. {
             // The name is copied out, because opening a library inside the visitor can deadlock.
-            let mut request = NameRequest { skip: nth, name: [0; PATH_MAX] };
+            let mut request = NameRequest {
+                skip: nth,
+                name: [0; PATH_MAX],
+            };
             if dl_iterate_phdr(copy_name, &mut request) == 0 {
                 break;
             }
@@ -106,7 +116,12 @@ extern "C" fn copy_name(object: &Object, _: usize, request: &mut NameRequest) ->
     }
     // SAFETY: the loader gives each object a name.
     let name = unsafe { CStr::from_ptr(object.name) };
-    for (place, byte) in request.name.iter_mut().take(PATH_MAX - 1).zip(name.to_bytes()) {
+    for (place, byte) in request
+        .name
+        .iter_mut()
+        .take(PATH_MAX - 1)
+        .zip(name.to_bytes())
+    {
         *place = *byte;
     }
     1

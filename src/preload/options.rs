@@ -32,8 +32,13 @@ impl ProfilingOptions {
             let is_known = word(FORMAT_POINTER)? == (start.addr() + FORMAT_TEXT) as u64
                 && word(FORMAT_LENGTH)? == FORMAT.len() as u64 - 1
                 && bytes.ends_with(FORMAT)
-                && [ENABLE, TIMELINE, FILE_ONLY].iter().all(|flag| bytes.get(*flag) <= Some(&1));
-            is_known.then_some(Self { start, is_file_only: bytes[FILE_ONLY] == 1 })
+                && [ENABLE, TIMELINE, FILE_ONLY]
+                    .iter()
+                    .all(|flag| bytes.get(*flag) <= Some(&1));
+            is_known.then_some(Self {
+                start,
+                is_file_only: bytes[FILE_ONLY] == 1,
+            })
         })
     }
 
@@ -71,17 +76,32 @@ mod tests {
             let mut expected = options.clone();
             expected[offset..offset + 2].fill(1);
             // SAFETY: `options` is alive.
-            unsafe { ProfilingOptions::find(options.as_mut_ptr()).unwrap().switch_on(true) };
+            unsafe {
+                ProfilingOptions::find(options.as_mut_ptr())
+                    .unwrap()
+                    .switch_on(true)
+            };
             assert_eq!(options, expected);
         }
     }
 
     #[test]
     fn any_other_layout_is_not_recognised() {
-        for place in [ENABLE, TIMELINE, FILE_ONLY, FORMAT_POINTER, FORMAT_LENGTH, FORMAT_TEXT, LEN - 1] {
+        for place in [
+            ENABLE,
+            TIMELINE,
+            FILE_ONLY,
+            FORMAT_POINTER,
+            FORMAT_LENGTH,
+            FORMAT_TEXT,
+            LEN - 1,
+        ] {
             let mut options = options_at(56);
             options[56 + place] ^= 2;
-            assert!(ProfilingOptions::find(options.as_mut_ptr()).is_none(), "{place}");
+            assert!(
+                ProfilingOptions::find(options.as_mut_ptr()).is_none(),
+                "{place}"
+            );
         }
         assert!(ProfilingOptions::find(options_at(168).as_mut_ptr()).is_none());
     }

@@ -11,8 +11,10 @@ use crate::{backlog, socket};
 /// The process in which profiling was switched on; 0 if none.
 static PROFILED_PID: AtomicI32 = AtomicI32::new(0);
 
-static BUFFER_VTABLES: [Symbol; 2] =
-    [Symbol::new("_ZTVN5armnn9profiling13BufferManagerE\0"), Symbol::new("_ZTVN3arm4pipe13BufferManagerE\0")];
+static BUFFER_VTABLES: [Symbol; 2] = [
+    Symbol::new("_ZTVN5armnn9profiling13BufferManagerE\0"),
+    Symbol::new("_ZTVN3arm4pipe13BufferManagerE\0"),
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum State {
@@ -45,8 +47,9 @@ fn host_name() -> &'static [u8] {
 /// # Safety
 /// `creation_options` must point to a live `IRuntime::CreationOptions`, of any release.
 pub unsafe fn profile(creation_options: *mut u8) {
-    let tell =
-        |verdict: Verdict| Address::new(&[host_name(), VERDICT_SUFFIX.as_bytes()]).post(&[verdict as u8]);
+    let tell = |verdict: Verdict| {
+        Address::new(&[host_name(), VERDICT_SUFFIX.as_bytes()]).post(&[verdict as u8])
+    };
     let Some(options) = ProfilingOptions::find(creation_options) else {
         return tell(Verdict::UnknownOptions);
     };
@@ -67,7 +70,11 @@ pub unsafe fn profile(creation_options: *mut u8) {
     }
     // SAFETY: the caller keeps the options alive.
     unsafe { options.switch_on(sys::variable(TIMELINE_VARIABLE).is_some()) };
-    tell(if options.is_file_only { Verdict::FileOnly } else { Verdict::Profiled });
+    tell(if options.is_file_only {
+        Verdict::FileOnly
+    } else {
+        Verdict::Profiled
+    });
 }
 
 /// Whether `BufferManager`'s `Commit` and `MarkRead` lead here. With `-Bsymbolic` they do not.
@@ -75,10 +82,17 @@ fn buffers_call_us() -> bool {
     const SLOTS: usize = 11;
     const WORD: usize = size_of::<usize>();
     let vtable = BUFFER_VTABLES.iter().find_map(Symbol::nearby);
-    let Some(slots) = vtable.and_then(|vtable| sys::peek::<{ SLOTS * WORD }>(vtable.as_ptr().cast())) else {
+    let Some(slots) =
+        vtable.and_then(|vtable| sys::peek::<{ SLOTS * WORD }>(vtable.as_ptr().cast()))
+    else {
         return false;
     };
-    slots.as_chunks::<WORD>().0.iter().filter(|slot| lookup::is_ours(usize::from_ne_bytes(**slot))).count()
+    slots
+        .as_chunks::<WORD>()
+        .0
+        .iter()
+        .filter(|slot| lookup::is_ours(usize::from_ne_bytes(**slot)))
+        .count()
         == 2
 }
 

@@ -51,7 +51,11 @@ pub fn send_packet(fd: Fd, packet: &[u8]) -> bool {
 }
 
 fn has_room(fd: Fd, millis: c_int) -> bool {
-    let mut wait = [PollFd { fd, events: POLLOUT, returned: 0 }];
+    let mut wait = [PollFd {
+        fd,
+        events: POLLOUT,
+        returned: 0,
+    }];
     sys::poll(&mut wait, millis);
     wait[0].returned != 0
 }
@@ -59,8 +63,19 @@ fn has_room(fd: Fd, millis: c_int) -> bool {
 /// Whether a command has come. Arm NN 20.08 aborts on hearing of a closed socket or of a signal,
 /// so it hears only that time ran out.
 pub fn await_command(fd: Fd, millis: c_int) -> bool {
-    let stopping = PollFd { fd: Fd(STOPPING.load(Relaxed)), events: POLLIN, returned: 0 };
-    let mut waits = [PollFd { fd, events: POLLIN | POLLRDHUP, returned: 0 }, stopping];
+    let stopping = PollFd {
+        fd: Fd(STOPPING.load(Relaxed)),
+        events: POLLIN,
+        returned: 0,
+    };
+    let mut waits = [
+        PollFd {
+            fd,
+            events: POLLIN | POLLRDHUP,
+            returned: 0,
+        },
+        stopping,
+    ];
     sys::poll(&mut waits, millis);
     if waits[0].returned & !POLLIN != 0 {
         sys::poll(&mut [stopping], millis);
@@ -81,11 +96,21 @@ const DROPPED_LEN: usize = LABEL_AT + (DROPPED_LABEL.len() + 1).next_multiple_of
 
 /// Timeline messages (1/1) that declare one label, whose guid is all ones. Any host accepts that.
 const DROPPED_PACKET: [u8; DROPPED_LEN] = {
-    let words = [0x0401_0000, DROPPED_LEN as u32 - 8, 0, u32::MAX, u32::MAX, DROPPED_LABEL.len() as u32 + 1];
+    let words = [
+        0x0401_0000,
+        DROPPED_LEN as u32 - 8,
+        0,
+        u32::MAX,
+        u32::MAX,
+        DROPPED_LABEL.len() as u32 + 1,
+    ];
     let (mut packet, mut at) = ([0; DROPPED_LEN], 0);
     while at < LABEL_AT + DROPPED_LABEL.len() {
-        packet[at] =
-            if at < LABEL_AT { words[at / 4].to_le_bytes()[at % 4] } else { DROPPED_LABEL[at - LABEL_AT] };
+        packet[at] = if at < LABEL_AT {
+            words[at / 4].to_le_bytes()[at % 4]
+        } else {
+            DROPPED_LABEL[at - LABEL_AT]
+        };
         at += 1;
     }
     packet

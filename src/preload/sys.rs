@@ -63,7 +63,14 @@ unsafe extern "C" {
     fn read(fd: Fd, bytes: *mut c_void, len: usize) -> isize;
     fn write(fd: Fd, bytes: *const c_void, len: usize) -> isize;
     fn bind(fd: Fd, address: &Address, len: u32) -> c_int;
-    fn sendto(fd: Fd, bytes: *const u8, len: usize, flags: c_int, to: *const Address, to_len: u32) -> isize;
+    fn sendto(
+        fd: Fd,
+        bytes: *const u8,
+        len: usize,
+        flags: c_int,
+        to: *const Address,
+        to_len: u32,
+    ) -> isize;
     fn getsockopt(fd: Fd, level: c_int, name: c_int, value: &mut c_int, len: &mut u32) -> c_int;
     fn setsockopt(fd: Fd, level: c_int, name: c_int, value: &c_int, len: u32) -> c_int;
     #[link_name = "poll"]
@@ -89,13 +96,19 @@ impl Address {
         for (place, byte) in path.iter_mut().skip(1).zip(parts.iter().copied().flatten()) {
             *place = *byte;
         }
-        Self { family: AF_UNIX, path }
+        Self {
+            family: AF_UNIX,
+            path,
+        }
     }
 
     /// A copy of a caller's address, if it can be read.
     pub fn at(address: *const Self) -> Option<Self> {
         let [low, high, path @ ..] = peek::<{ size_of::<Self>() }>(address.cast())?;
-        Some(Self { family: u16::from_ne_bytes([low, high]), path })
+        Some(Self {
+            family: u16::from_ne_bytes([low, high]),
+            path,
+        })
     }
 
     /// Whether something listens here. Dialling it to find out would show there as a target.
@@ -109,7 +122,16 @@ impl Address {
     pub fn post(&self, bytes: &[u8]) {
         let sender = Owned(socket(AF_UNIX.into(), SOCK_DGRAM | CLOEXEC, 0));
         // SAFETY: each length is that of the thing before it.
-        unsafe { sendto(sender.0, bytes.as_ptr(), bytes.len(), MSG_DONTWAIT, self, Self::LEN) };
+        unsafe {
+            sendto(
+                sender.0,
+                bytes.as_ptr(),
+                bytes.len(),
+                MSG_DONTWAIT,
+                self,
+                Self::LEN,
+            )
+        };
     }
 }
 
@@ -148,8 +170,16 @@ pub fn peek<const LEN: usize>(address: *const u8) -> Option<[u8; LEN]> {
 /// Sends what there is room for, without SIGPIPE, and returns how much that was.
 pub fn send(fd: Fd, bytes: &[u8]) -> Result<usize, SendError> {
     // SAFETY: the length is that of the bytes, and there is no address.
-    let sent =
-        unsafe { sendto(fd, bytes.as_ptr(), bytes.len(), MSG_DONTWAIT | MSG_NOSIGNAL, ptr::null(), 0) };
+    let sent = unsafe {
+        sendto(
+            fd,
+            bytes.as_ptr(),
+            bytes.len(),
+            MSG_DONTWAIT | MSG_NOSIGNAL,
+            ptr::null(),
+            0,
+        )
+    };
     match usize::try_from(sent) {
         Ok(len) => Ok(len),
         Err(_) if errno() == EAGAIN => Err(SendError::Full),

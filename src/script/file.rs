@@ -24,14 +24,21 @@ pub enum LoadError {
     #[error("{} is not text in UTF-8, or in UTF-16 with a byte order mark", .0.display())]
     NotText(PathBuf),
     #[error("{}:{line}: {why}", path.display())]
-    Syntax { path: PathBuf, line: usize, why: SyntaxError },
+    Syntax {
+        path: PathBuf,
+        line: usize,
+        why: SyntaxError,
+    },
 }
 
 impl Script {
     pub fn load(path: &Path) -> Result<Self, LoadError> {
         let mut bytes = Vec::new();
         match File::open(path).and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes)) {
-            Err(why) => Err(LoadError::Unreadable { path: path.into(), why }),
+            Err(why) => Err(LoadError::Unreadable {
+                path: path.into(),
+                why,
+            }),
             Ok(size) if size as u64 > MAX_SIZE => Err(LoadError::TooLarge(path.into())),
             Ok(_) => match encoding_rs::UTF_8.decode(&bytes).0 {
                 text if text.contains('\0') => Err(LoadError::NotText(path.into())),
@@ -46,8 +53,16 @@ impl Script {
         for (line, text) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
             match script.add(text) {
                 Ok(None) => {}
-                Ok(Some(skipped)) => script.warnings.push(format!("{}:{line}: {skipped}", path.display())),
-                Err(why) => return Err(LoadError::Syntax { path: path.into(), line, why }),
+                Ok(Some(skipped)) => script
+                    .warnings
+                    .push(format!("{}:{line}: {skipped}", path.display())),
+                Err(why) => {
+                    return Err(LoadError::Syntax {
+                        path: path.into(),
+                        line,
+                        why,
+                    });
+                }
             }
         }
         Ok(script)
@@ -55,28 +70,43 @@ impl Script {
 
     /// Adds a line's step, and returns what was skipped.
     fn add(&mut self, line: &str) -> Result<Option<SyntaxError>, SyntaxError> {
-        let Some(verb) = line.split_whitespace().next().filter(|word| !word.starts_with('#')) else {
+        let Some(verb) = line
+            .split_whitespace()
+            .next()
+            .filter(|word| !word.starts_with('#'))
+        else {
             return Ok(None);
         };
         // GatordMock has no comments but lines it does not know, so its users write them that way.
         if Syntax::find(verb).is_none() {
-            return Ok(Some(SyntaxError::at(verb, "not a command, so the line is skipped")));
+            return Ok(Some(SyntaxError::at(
+                verb,
+                "not a command, so the line is skipped",
+            )));
         }
         let rest = line.trim_start()[verb.len()..].replace(char::is_whitespace, " ");
         // A remark after a command may have an apostrophe. Where counters are named, it is a quote.
-        let names_counters = ["set", "job"].iter().any(|other| verb.eq_ignore_ascii_case(other));
-        let words = Syntax::split(&if names_counters { rest } else { rest.replace('\'', "\\'") })?;
+        let names_counters = ["set", "job"]
+            .iter()
+            .any(|other| verb.eq_ignore_ascii_case(other));
+        let words = Syntax::split(&if names_counters {
+            rest
+        } else {
+            rest.replace('\'', "\\'")
+        })?;
         let (step, unused) = parse_words(verb, &words)?;
         self.steps.push(step);
         match unused.first() {
             None => Ok(None),
             // GatordMock ignores the rest of such a line too.
-            Some(word) if verb == verb.to_uppercase() => {
-                Ok(Some(SyntaxError::at(word, "ignored, with the rest of the line")))
-            }
-            Some(word) => {
-                Err(SyntaxError::at(word, format!("{verb} has no use for this; start a comment with #")))
-            }
+            Some(word) if verb == verb.to_uppercase() => Ok(Some(SyntaxError::at(
+                word,
+                "ignored, with the rest of the line",
+            ))),
+            Some(word) => Err(SyntaxError::at(
+                word,
+                format!("{verb} has no use for this; start a comment with #"),
+            )),
         }
     }
 }

@@ -42,12 +42,22 @@ impl Step {
     pub fn command(&self, counters: &[Counter]) -> Result<Option<Command>, Refusal> {
         Ok(match self {
             Self::Do(command) => Some(command.clone()),
-            Self::Set { period, counters: patterns } => {
-                Some(Command::Select(Selection::new(*period, resolve(patterns, counters)?)))
-            }
-            Self::SetForJob { object, counters: patterns } => {
+            Self::Set {
+                period,
+                counters: patterns,
+            } => Some(Command::Select(Selection::new(
+                *period,
+                resolve(patterns, counters)?,
+            ))),
+            Self::SetForJob {
+                object,
+                counters: patterns,
+            } => {
                 let selection = Selection::new(Duration::ZERO, resolve(patterns, counters)?);
-                Some(Command::SelectForJob { object: *object, counters: selection.ids().collect() })
+                Some(Command::SelectForJob {
+                    object: *object,
+                    counters: selection.ids().collect(),
+                })
             }
             Self::Wait(_) => None,
         })

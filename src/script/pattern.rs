@@ -27,11 +27,21 @@ enum What {
 
 impl Pattern {
     pub fn parse(word: &str) -> Result<Self, SyntaxError> {
-        let event = word.rsplit_once('=').and_then(|(name, event)| Some((name, units::parse_number(event)?)));
+        let event = word
+            .rsplit_once('=')
+            .and_then(|(name, event)| Some((name, units::parse_number(event)?)));
         let (name, event) = match event {
             Some((name, event)) => {
-                let event = u32::try_from(event).ok().filter(|event| i32::try_from(*event).is_ok());
-                (name, Some(event.ok_or(SyntaxError::at(word, "an event number is at most 0x7fffffff"))?))
+                let event = u32::try_from(event)
+                    .ok()
+                    .filter(|event| i32::try_from(*event).is_ok());
+                (
+                    name,
+                    Some(event.ok_or(SyntaxError::at(
+                        word,
+                        "an event number is at most 0x7fffffff",
+                    ))?),
+                )
             }
             None => (word, None),
         };
@@ -39,7 +49,9 @@ impl Pattern {
         let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
         let what = match units::parse_number(name).and_then(|id| u16::try_from(id).ok()) {
             Some(id) => What::Id(CounterId(id.into())),
-            None if is_number => return Err(SyntaxError::at(word, "a counter id is from 0 to 65535")),
+            None if is_number => {
+                return Err(SyntaxError::at(word, "a counter id is from 0 to 65535"));
+            }
             None if name.eq_ignore_ascii_case("all") => What::Name(WildMatch::new("*")),
             None => What::Name(WildMatch::new_case_insensitive(name)),
         };
@@ -48,15 +60,25 @@ impl Pattern {
 
     /// Patterns for the same counters in a later run, where their ids may differ.
     pub fn remember(selection: &Selection, counters: &[Counter]) -> Vec<Self> {
-        let named = counters.iter().filter(|counter| counter.info.selectable && counter.info.is_named);
+        let named = counters
+            .iter()
+            .filter(|counter| counter.info.selectable && counter.info.is_named);
         let by_id: FxHashMap<_, _> = named.map(|counter| (counter.id, counter)).collect();
         let what = |id| match by_id.get(&id) {
-            Some(counter) => {
-                What::Remembered { category: counter.info.category.to_string(), label: counter.label() }
-            }
+            Some(counter) => What::Remembered {
+                category: counter.info.category.to_string(),
+                label: counter.label(),
+            },
             None => What::Id(id),
         };
-        selection.picks.iter().map(|pick| Self { what: what(pick.id), event: pick.event }).collect()
+        selection
+            .picks
+            .iter()
+            .map(|pick| Self {
+                what: what(pick.id),
+                event: pick.event,
+            })
+            .collect()
     }
 
     pub fn id(&self) -> Option<CounterId> {
@@ -74,7 +96,9 @@ impl Pattern {
         let info = &counter.info;
         match &self.what {
             What::Id(id) => *id == counter.id,
-            What::Remembered { category, label } => **category == *info.category && *label == counter.label(),
+            What::Remembered { category, label } => {
+                **category == *info.category && *label == counter.label()
+            }
             What::Name(glob) => {
                 let symbol = info.symbol.as_deref().unwrap_or(&info.name);
                 let in_category = || glob.matches(&format!("{}/{}", info.category, info.name));
@@ -99,8 +123,14 @@ impl fmt::Display for Pattern {
 
 /// Reads patterns from words, each of which may be a comma-separated list.
 pub fn parse_patterns(words: &[impl AsRef<str>]) -> Result<Vec<Pattern>, SyntaxError> {
-    let items = words.iter().flat_map(|word| word.as_ref().split(',')).map(str::trim);
-    items.filter(|item| !item.is_empty()).map(Pattern::parse).collect()
+    let items = words
+        .iter()
+        .flat_map(|word| word.as_ref().split(','))
+        .map(str::trim);
+    items
+        .filter(|item| !item.is_empty())
+        .map(Pattern::parse)
+        .collect()
 }
 
 /// The counters that `patterns` name. An id stands for itself, since the target may know it.
@@ -108,11 +138,16 @@ pub fn resolve(patterns: &[Pattern], counters: &[Counter]) -> Result<Vec<Pick>, 
     let mut picks = Vec::new();
     for pattern in patterns {
         let before = picks.len();
-        let pick = |id| Pick { id, event: pattern.event };
+        let pick = |id| Pick {
+            id,
+            event: pattern.event,
+        };
         match pattern.id() {
             Some(id) => picks.push(pick(id)),
             None => {
-                let matching = counters.iter().filter(|c| c.info.selectable && pattern.matches(c));
+                let matching = counters
+                    .iter()
+                    .filter(|c| c.info.selectable && pattern.matches(c));
                 picks.extend(matching.map(|counter| pick(counter.id)));
             }
         }

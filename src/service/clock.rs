@@ -7,7 +7,14 @@ use crate::model::Arrival;
 
 static START: LazyLock<(Instant, Arrival)> = LazyLock::new(|| {
     // A board without a battery may think that it is 1970; 0 would mean "no time at all".
-    (Instant::now(), Arrival(1).plus(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()))
+    (
+        Instant::now(),
+        Arrival(1).plus(
+            SystemTime::now()
+                .duration_since(UNIX_EPOCH)
+                .unwrap_or_default(),
+        ),
+    )
 });
 
 pub fn now() -> Arrival {

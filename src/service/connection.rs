@@ -42,7 +42,9 @@ pub(super) fn watch<T: AsRawFd + Into<OwnedFd>>(owner: T) -> io::Result<AsyncFd<
 impl Conn {
     pub fn new(id: ConnId, socket: Socket, connection: &Connection) -> io::Result<Rc<Self>> {
         socket.set_nonblocking(true)?;
-        let is_ours = connection.credentials.is_some_and(|peer| peer.pid as u32 == std::process::id());
+        let is_ours = connection
+            .credentials
+            .is_some_and(|peer| peer.pid as u32 == std::process::id());
         Ok(Rc::new(Self {
             id,
             socket: watch(socket)?,

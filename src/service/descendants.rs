@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 pub(super) struct Process {
     pub pid: Pid,
     parent: Pid,
-    pub session: Pid,
+    pub server: Pid,
 }
 
 /// Absent for a zombie, which no signal can end.
@@ -18,12 +18,18 @@ fn parse(stat: &str) -> Option<Process> {
     // The name between the parentheses can hold anything.
     let (pid, _) = stat.split_once(' ')?;
     let (_, rest) = stat.rsplit_once(") ")?;
-    let [state, parent, _group, session, ..] = rest.split(' ').collect::<Vec<_>>()[..] else { return None };
+    let [state, parent, _group, server, ..] = rest.split(' ').collect::<Vec<_>>()[..] else {
+        return None;
+    };
     let id = |text: &str| text.parse().ok().map(Pid::from_raw);
     if state == "Z" {
         return None;
     }
-    Some(Process { pid: id(pid)?, parent: id(parent)?, session: id(session)? })
+    Some(Process {
+        pid: id(pid)?,
+        parent: id(parent)?,
+        server: id(server)?,
+    })
 }
 
 /// Our living descendants, less the `excluded` and theirs.
@@ -55,7 +61,10 @@ mod tests {
     #[test]
     fn a_name_cannot_pose_as_other_fields() {
         let process = parse("12 (a) Z 1 1 1 (b) S 7 12 5 0").unwrap();
-        assert_eq!([process.pid, process.parent, process.session].map(Pid::as_raw), [12, 7, 5]);
+        assert_eq!(
+            [process.pid, process.parent, process.server].map(Pid::as_raw),
+            [12, 7, 5]
+        );
         assert_eq!(parse("12 (a) Z 7 12 5 0"), None);
     }
 }

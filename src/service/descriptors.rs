@@ -18,14 +18,20 @@ impl FileLimit {
     /// Raises our own limit towards `wanted`, and returns the old one.
     pub fn raise(wanted: usize) -> io::Result<Self> {
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(wanted as rlim_t)), hard)?;
+        setrlimit(
+            Resource::RLIMIT_NOFILE,
+            soft.max(hard.min(wanted as rlim_t)),
+            hard,
+        )?;
         Ok(Self { soft, hard })
     }
 
     /// A program that uses `select` breaks under a higher limit.
     pub fn restore_in_child(self, command: &mut Command) {
         // SAFETY: setrlimit is a bare system call, and the closure touches no shared memory.
-        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::RLIMIT_NOFILE, self.soft, self.hard)?)) };
+        unsafe {
+            command.pre_exec(move || Ok(setrlimit(Resource::RLIMIT_NOFILE, self.soft, self.hard)?))
+        };
     }
 }
 
@@ -39,6 +45,10 @@ impl SpareDescriptors {
     const COUNT: usize = 5;
 
     pub fn take() -> Self {
-        Self { _files: (0..Self::COUNT).flat_map(|_| File::open("/dev/null")).collect() }
+        Self {
+            _files: (0..Self::COUNT)
+                .flat_map(|_| File::open("/dev/null"))
+                .collect(),
+        }
     }
 }

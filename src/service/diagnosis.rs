@@ -20,7 +20,9 @@ pub(super) fn of(
         return Some(format!("the program ended without connecting. {why}"));
     }
 
-    let had_timeline = store.targets().any(|target| target.protocol == Protocol::Armnn && target.timeline);
+    let had_timeline = store
+        .targets()
+        .any(|target| target.protocol == Protocol::Armnn && target.timeline);
     if status.success() || !had_timeline || verdicts.contains(&Verdict::Profiled) {
         return None;
     }
@@ -51,7 +53,9 @@ fn reasons(protocol: Protocol, preload: Option<&Preload>, verdicts: &[Verdict]) 
             "It may have created no Arm NN runtime, have Arm NN linked in statically, have lost LD_PRELOAD on the \
              way (sudo, env -i), or run in another network namespace"
         }
-        (Protocol::Armnn, _, [Verdict::Profiled]) => "Profiling was switched on, but Arm NN sent nothing",
+        (Protocol::Armnn, _, [Verdict::Profiled]) => {
+            "Profiling was switched on, but Arm NN sent nothing"
+        }
         (Protocol::Armnn, ..) => "The warning above says why",
     }
 }

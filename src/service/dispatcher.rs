@@ -62,7 +62,11 @@ impl Drop for Counted<'_> {
 }
 
 impl Dispatcher {
-    pub fn new(engine: Shared, dial: Option<(Connection, Address)>, notify: Box<dyn Fn(Notice)>) -> Rc<Self> {
+    pub fn new(
+        engine: Shared,
+        dial: Option<(Connection, Address)>,
+        notify: Box<dyn Fn(Notice)>,
+    ) -> Rc<Self> {
         Rc::new(Self {
             engine,
             conns: RefCell::default(),
@@ -104,14 +108,19 @@ impl Dispatcher {
         let mut engine = self.engine.lock();
         let outcome = act(&mut engine);
         let actions: Vec<_> = std::iter::from_fn(|| engine.next_action()).collect();
-        let (wake, progress) =
-            (engine.next_wake(), self.dial.as_ref().map_or(Progress::Steady, |_| engine.progress()));
+        let (wake, progress) = (
+            engine.next_wake(),
+            self.dial
+                .as_ref()
+                .map_or(Progress::Steady, |_| engine.progress()),
+        );
         // Under a flood we would take the lock again before a waiting screen had woken up.
         MutexGuard::unlock_fair(engine);
         for action in actions {
             self.perform(action);
         }
-        if (self.wake.replace(wake) != wake) | (self.progress.replace(progress.clone()) != progress) {
+        if (self.wake.replace(wake) != wake) | (self.progress.replace(progress.clone()) != progress)
+        {
             self.changed.notify_one();
         }
         self.notify(Notice::Changed);
@@ -135,13 +144,18 @@ impl Dispatcher {
     }
 
     async fn dial(self: Rc<Self>) {
-        let Some((connection, address)) = self.dial.clone() else { return };
+        let Some((connection, address)) = self.dial.clone() else {
+            return;
+        };
         let dialled = tokio::task::spawn_blocking(move || address.connect())
             .await
             .unwrap_or_else(|panic| Err(panic.into()));
         if let Err(why) = dialled.and_then(|socket| self.adopt(socket, connection.clone())) {
             self.with_engine(|engine| {
-                engine.dial_failed(&format!("cannot connect to {}: {why}", connection.address), now())
+                engine.dial_failed(
+                    &format!("cannot connect to {}: {why}", connection.address),
+                    now(),
+                )
             });
         }
     }
@@ -159,17 +173,30 @@ impl Dispatcher {
         }
     }
 
-    pub fn adopt(self: &Rc<Self>, socket: Socket, mut connection: Connection) -> std::io::Result<()> {
+    pub fn adopt(
+        self: &Rc<Self>,
+        socket: Socket,
+        mut connection: Connection,
+    ) -> std::io::Result<()> {
         use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
         // TCP has no credentials, and gives pid 0 and uid -1 instead of an error.
-        let peer = getsockopt(&socket, PeerCredentials).ok().filter(|peer| peer.uid() != u32::MAX);
-        connection.credentials =
-            peer.map(|peer| Credentials { pid: peer.pid(), uid: peer.uid(), gid: peer.gid() });
+        let peer = getsockopt(&socket, PeerCredentials)
+            .ok()
+            .filter(|peer| peer.uid() != u32::MAX);
+        connection.credentials = peer.map(|peer| Credentials {
+            pid: peer.pid(),
+            uid: peer.uid(),
+            gid: peer.gid(),
+        });
         let id = ConnId(self.next_conn.replace(self.next_conn.get().wrapping_add(1)));
         let conn = Conn::new(id, socket, &connection)?;
         self.conns.borrow_mut().insert(id, Rc::clone(&conn));
         self.with_engine(|engine| {
-            engine.apply(&Record::Open { conn: id, at: now(), connection: &connection })
+            engine.apply(&Record::Open {
+                conn: id,
+                at: now(),
+                connection: &connection,
+            })
         });
         let dispatcher = Rc::clone(self);
         self.serving.set(self.serving.get() + 1);
@@ -196,7 +223,11 @@ impl Dispatcher {
             }
             Read::End if self.conns.borrow_mut().remove(&conn.id).is_some() => {
                 self.with_engine(|engine| {
-                    engine.apply(&Record::Close { conn: conn.id, at: now(), by: Closer::Peer })
+                    engine.apply(&Record::Close {
+                        conn: conn.id,
+                        at: now(),
+                        by: Closer::Peer,
+                    })
                 });
             }
             Read::End | Read::Nothing => {}
@@ -224,7 +255,10 @@ impl Dispatcher {
 
     /// Takes in what has already been sent, so that the totals are whole.
     pub fn read_what_is_left(self: &Rc<Self>) {
-        let (start, mut unread) = (Instant::now(), Vec::from_iter(self.conns.borrow().values().cloned()));
+        let (start, mut unread) = (
+            Instant::now(),
+            Vec::from_iter(self.conns.borrow().values().cloned()),
+        );
         // Each gets its socket buffer's worth, however long the others take.
         for round in 0.. {
             unread.retain(|conn| matches!(self.read(conn), Read::Some(_)));

@@ -28,8 +28,14 @@ pub(super) fn hand_over(sockets: &[BorrowedFd<'_>]) -> io::Result<usize> {
     }
     // This name still works after an upgrade has replaced our file.
     let mut command = Command::new("/proc/self/exe");
-    command.arg0(env!("CARGO_PKG_NAME")).arg(SUBCOMMAND).current_dir("/");
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .arg0(env!("CARGO_PKG_NAME"))
+        .arg(SUBCOMMAND)
+        .current_dir("/");
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     for socket in sockets {
         fcntl(socket, FcntlArg::F_SETFD(FdFlag::empty()))?;
         command.arg(socket.as_raw_fd().to_string());
@@ -48,7 +54,12 @@ pub(super) fn hand_over_waiting(listener: &Socket) -> io::Result<usize> {
         let spare = SpareDescriptors::take();
         let waiting: Vec<_> = (0..BATCH).map_while(|_| listener.accept().ok()).collect();
         drop(spare);
-        match hand_over(&waiting.iter().map(|(socket, _)| socket.as_fd()).collect::<Vec<_>>())? {
+        match hand_over(
+            &waiting
+                .iter()
+                .map(|(socket, _)| socket.as_fd())
+                .collect::<Vec<_>>(),
+        )? {
             0 => break,
             more => count += more,
         }
@@ -69,22 +80,31 @@ pub fn keep(sockets: &[RawFd]) -> io::Result<()> {
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let listed: Vec<RawFd> = listed.collect();
     // The listing's own descriptor is closed by now.
-    let inherited =
-        listed.into_iter().filter(|fd| *fd > 2 && std::fs::read_link(format!("/proc/self/fd/{fd}")).is_ok());
+    let inherited = listed
+        .into_iter()
+        .filter(|fd| *fd > 2 && std::fs::read_link(format!("/proc/self/fd/{fd}")).is_ok());
     // SAFETY: each is open, is listed once, and was inherited, so nothing else here owns it.
-    let mut held: Vec<_> = inherited.map(|fd| unsafe { File::from_raw_fd(fd) }).collect();
+    let mut held: Vec<_> = inherited
+        .map(|fd| unsafe { File::from_raw_fd(fd) })
+        .collect();
     // Others are pipes that our parent's parent may be waiting on.
     held.retain(|file| sockets.contains(&file.as_raw_fd()));
     nix::sys::prctl::set_name(c"gatorscope-keep")?;
     let mut discarded = vec![0; 64 << 10];
     while !held.is_empty() {
-        let mut waits: Vec<_> =
-            held.iter().map(|socket| PollFd::new(socket.as_fd(), PollFlags::POLLIN)).collect();
+        let mut waits: Vec<_> = held
+            .iter()
+            .map(|socket| PollFd::new(socket.as_fd(), PollFlags::POLLIN))
+            .collect();
         match poll(&mut waits, PollTimeout::NONE) {
             Err(Errno::EINTR) => continue,
             other => other?,
         };
-        let mut ready = waits.iter().map(|wait| wait.any() != Some(false)).collect::<Vec<_>>().into_iter();
+        let mut ready = waits
+            .iter()
+            .map(|wait| wait.any() != Some(false))
+            .collect::<Vec<_>>()
+            .into_iter();
         held.retain_mut(|socket| {
             ready.next() == Some(false)
                 || socket

@@ -29,7 +29,11 @@ pub enum Role {
 #[derive(Debug, thiserror::Error)]
 pub enum ListenError {
     #[error("{address} is taken, {holder}. Stop that, or choose another {remedy}")]
-    Taken { address: Address, holder: String, remedy: &'static str },
+    Taken {
+        address: Address,
+        holder: String,
+        remedy: &'static str,
+    },
     #[error("cannot listen on {address}: {why}")]
     Other { address: Address, why: io::Error },
 }
@@ -58,11 +62,19 @@ impl Listener {
         let socket = listen(&address)?;
         // Port 0 asks the kernel for any.
         let bound = socket.local_addr().ok().and_then(|local| local.as_socket());
-        Ok(Self { address: bound.map_or(address, Address::from), socket, role })
+        Ok(Self {
+            address: bound.map_or(address, Address::from),
+            socket,
+            role,
+        })
     }
 
     pub(super) fn serve(self, dispatcher: &Rc<Dispatcher>) -> io::Result<Serving> {
-        let Self { address, socket, role } = self;
+        let Self {
+            address,
+            socket,
+            role,
+        } = self;
         socket.set_nonblocking(true)?;
         let accepter = Rc::new(Accepter {
             address,
@@ -71,7 +83,10 @@ impl Listener {
             parents: Cell::new(0),
             dispatcher: Rc::clone(dispatcher),
         });
-        Ok(Serving { task: dispatcher.spawn(Rc::clone(&accepter).serve()), accepter })
+        Ok(Serving {
+            task: dispatcher.spawn(Rc::clone(&accepter).serve()),
+            accepter,
+        })
     }
 }
 
@@ -94,7 +109,9 @@ impl Serving {
     /// On a Unix socket this turns new callers away, and leaves the waiting ones.
     pub fn refuse_more(&self) {
         if self.accepter.address.sun_path().is_some() {
-            self.socket().shutdown(std::net::Shutdown::Read).unwrap_or_default();
+            self.socket()
+                .shutdown(std::net::Shutdown::Read)
+                .unwrap_or_default();
         }
     }
 
@@ -117,7 +134,8 @@ impl Accepter {
                 // A caller that is left waiting carries on after three seconds; closing would abort it.
                 Ok(Err(why)) if self.has_caller() => {
                     if !std::mem::replace(&mut has_warned, true) {
-                        let warning = format!("a connection has to wait until another closes: {why}");
+                        let warning =
+                            format!("a connection has to wait until another closes: {why}");
                         self.dispatcher.note(Topic::Warning, warning);
                     }
                     tokio::time::sleep(Duration::from_millis(50)).await;
@@ -131,7 +149,10 @@ impl Accepter {
     }
 
     fn has_caller(&self) -> bool {
-        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+        poll(
+            &mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)],
+            PollTimeout::ZERO,
+        ) == Ok(1)
     }
 
     fn accept(self: &Rc<Self>) -> io::Result<()> {
@@ -140,7 +161,9 @@ impl Accepter {
             Role::AnnotateParent => self.parents.get() >= MAX_CONNECTIONS,
         };
         if is_full {
-            return Err(io::Error::other(format!("the limit is {MAX_CONNECTIONS} at once")));
+            return Err(io::Error::other(format!(
+                "the limit is {MAX_CONNECTIONS} at once"
+            )));
         }
 
         let (socket, peer) = self.socket.get_ref().accept()?;
@@ -149,7 +172,9 @@ impl Accepter {
             None => self.address.to_string(),
         };
         match self.role {
-            Role::Carries(channel) => self.dispatcher.adopt(socket, Connection::new(channel, address)),
+            Role::Carries(channel) => self
+                .dispatcher
+                .adopt(socket, Connection::new(channel, address)),
             Role::AnnotateParent => self.hold_parent(socket),
         }
     }
@@ -160,8 +185,9 @@ impl Accepter {
         let (socket, accepter) = (watch(socket)?, Rc::clone(self));
         self.parents.set(self.parents.get() + 1);
         self.dispatcher.spawn(async move {
-            while let Ok(1..) =
-                socket.async_io(Interest::READABLE, |mut socket| socket.read(&mut [0; 256])).await
+            while let Ok(1..) = socket
+                .async_io(Interest::READABLE, |mut socket| socket.read(&mut [0; 256]))
+                .await
             {
                 tokio::task::yield_now().await;
             }
@@ -173,22 +199,33 @@ impl Accepter {
 
 /// Listens, or says who has the address.
 pub fn listen(address: &Address) -> Result<Socket, ListenError> {
-    address.listen().map_err(|why| match (why.kind(), address.sun_path()) {
-        (io::ErrorKind::AddrInUse, path) => ListenError::Taken {
-            address: address.clone(),
-            holder: path
-                .as_deref()
-                .and_then(holder_of)
-                .unwrap_or("probably by gatord, GatordMock or another gatorscope".into()),
-            remedy: if path.is_some() { "name with -n" } else { "port" },
-        },
-        _ => ListenError::Other { address: address.clone(), why },
-    })
+    address
+        .listen()
+        .map_err(|why| match (why.kind(), address.sun_path()) {
+            (io::ErrorKind::AddrInUse, path) => ListenError::Taken {
+                address: address.clone(),
+                holder: path
+                    .as_deref()
+                    .and_then(holder_of)
+                    .unwrap_or("probably by gatord, GatordMock or another gatorscope".into()),
+                remedy: if path.is_some() {
+                    "name with -n"
+                } else {
+                    "port"
+                },
+            },
+            _ => ListenError::Other {
+                address: address.clone(),
+                why,
+            },
+        })
 }
 
 /// Whether something has this address. Dialling it to find out would show there as a target.
 pub fn is_listening(address: &Address) -> bool {
-    address.listen().is_err_and(|why| why.kind() == io::ErrorKind::AddrInUse)
+    address
+        .listen()
+        .is_err_and(|why| why.kind() == io::ErrorKind::AddrInUse)
 }
 
 /// Asks `/proc`, because dialling the holder to learn its pid would show up there as a target.
@@ -196,9 +233,13 @@ fn holder_of(sun_path: &[u8]) -> Option<String> {
     const LISTENING: &str = "00010000";
     let name = String::from_utf8_lossy(sun_path).replace('\0', "@");
     let table = String::from_utf8_lossy(&fs::read("/proc/net/unix").ok()?).into_owned();
-    let rows = table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let rows = table
+        .lines()
+        .map(|line| line.split_whitespace().collect::<Vec<_>>());
     let link = rows.into_iter().find_map(|row| match row[..] {
-        [_, _, _, LISTENING, _, _, inode, path] if path == name => Some(format!("socket:[{inode}]")),
+        [_, _, _, LISTENING, _, _, inode, path] if path == name => {
+            Some(format!("socket:[{inode}]"))
+        }
         _ => None,
     })?;
     fs::read_dir("/proc").ok()?.flatten().find_map(|process| {

@@ -14,7 +14,7 @@ mod preload;
 mod program;
 mod program_output;
 mod relay;
-mod session;
+mod server;
 mod signals;
 mod verdicts;
 
@@ -32,7 +32,7 @@ pub use signals::allow_termination;
 
 use self::descriptors::FileLimit;
 use self::dispatcher::Dispatcher;
-use self::session::Session;
+use self::server::Server;
 use self::signals::Signals;
 use crate::engine::Shared;
 use crate::model::Connection;
@@ -40,7 +40,7 @@ use crate::net::Address;
 
 /// What the service is to do.
 #[derive(Default)]
-pub struct Plan {
+pub struct ServiceConfig {
     pub listeners: Vec<Listener>,
     /// The one target that we dial, and where.
     pub dial: Option<(Connection, Address)>,
@@ -118,12 +118,12 @@ pub enum Ending {
 }
 
 #[derive(Debug)]
-pub struct Outcome {
+pub struct Exit {
     pub ending: Ending,
     /// The program's status, where that is to be ours.
     pub status: Option<ExitStatus>,
     /// How many connections were left with the keeper, or why they could not be.
-    pub kept: io::Result<usize>,
+    pub handed_over: io::Result<usize>,
     /// Why the dialled target could not be used, or not be tidied up.
     pub failure: Option<String>,
 }
@@ -149,25 +149,40 @@ impl Service {
     pub fn new() -> Result<(Self, Handle), ServiceError> {
         // The usual soft limit is exactly the number of connections that we allow.
         let file_limit = FileLimit::raise(4 * MAX_CONNECTIONS)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let signals = runtime.block_on(async { Signals::new() })?;
         let (handle, requests) = mpsc::unbounded_channel();
-        Ok((Self { runtime, signals, file_limit, requests }, Handle(handle)))
+        Ok((
+            Self {
+                runtime,
+                signals,
+                file_limit,
+                requests,
+            },
+            Handle(handle),
+        ))
     }
 
     /// Serves until something ends it, and then leaves without harming any target.
     pub fn run(
         self,
         engine: Shared,
-        plan: Plan,
+        config: ServiceConfig,
         notify: impl Fn(Notice) + 'static,
-    ) -> Result<Outcome, ServiceError> {
-        let Self { runtime, signals, file_limit, mut requests } = self;
+    ) -> Result<Exit, ServiceError> {
+        let Self {
+            runtime,
+            signals,
+            file_limit,
+            mut requests,
+        } = self;
         let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
-            let dispatcher = Dispatcher::new(engine, plan.dial.clone(), Box::new(notify));
-            let mut session = Session::start(dispatcher, signals, plan, file_limit)?;
-            let (ending, request) = session.serve(&mut requests).await;
-            Ok(session.leave(ending, request).await)
+            let dispatcher = Dispatcher::new(engine, config.dial.clone(), Box::new(notify));
+            let mut server = Server::start(dispatcher, signals, config, file_limit)?;
+            let (ending, request) = server.serve(&mut requests).await;
+            Ok(server.leave(ending, request).await)
         });
         // A dial that is stuck in a name lookup must not hold up our exit.
         runtime.shutdown_background();
@@ -176,12 +191,20 @@ impl Service {
 
     /// Carries each application's connection to a console until a signal comes, and returns how many
     /// were then left with the keeper. `log` is given a line for each thing that happens.
-    pub fn relay(self, listener: socket2::Socket, console: Address, log: fn(&str)) -> io::Result<usize> {
-        let kept = tokio::task::LocalSet::new()
-            .block_on(&self.runtime, relay::run(listener, console, &self.signals, log));
+    pub fn relay(
+        self,
+        listener: socket2::Socket,
+        console: Address,
+        log: fn(&str),
+    ) -> io::Result<usize> {
+        let handed_over = tokio::task::LocalSet::new().block_on(
+            &self.runtime,
+            relay::run(listener, console, &self.signals, log),
+        );
         self.runtime.shutdown_background();
-        kept
+        handed_over
     }
 }
 
-pub const NO_SUSPEND: &str = "not suspended: a target is connected, and loses data whenever we stop reading";
+pub const NO_SUSPEND: &str =
+    "not suspended: a target is connected, and loses data whenever we stop reading";

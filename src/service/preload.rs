@@ -46,24 +46,32 @@ impl Preload {
     /// Writes the library to the user's cache or, on a board without one, to the temporary folder.
     pub fn install(socket_name: &str, timeline: bool) -> Result<Self, InstallError> {
         let user = geteuid();
-        let cache = match env::var_os("XDG_CACHE_HOME").filter(|folder| Path::new(folder).is_absolute()) {
-            Some(folder) => folder.into(),
-            // Root's children often become other users, who cannot read root's home.
-            None if user.is_root() => PathBuf::from("/var/cache"),
-            None => env::home_dir().unwrap_or_default().join(".cache"),
-        };
+        let cache =
+            match env::var_os("XDG_CACHE_HOME").filter(|folder| Path::new(folder).is_absolute()) {
+                Some(folder) => folder.into(),
+                // Root's children often become other users, who cannot read root's home.
+                None if user.is_root() => PathBuf::from("/var/cache"),
+                None => env::home_dir().unwrap_or_default().join(".cache"),
+            };
         let folder = cache.join("gatorscope");
         let path = install_in(&folder).or_else(|why| {
             install_in(&env::temp_dir().join(format!("gatorscope-{user}")))
                 .or(Err(InstallError { folder, why }))
         })?;
-        Ok(Self { path, socket_name: socket_name.into(), timeline })
+        Ok(Self {
+            path,
+            socket_name: socket_name.into(),
+            timeline,
+        })
     }
 
     /// Adds the library to a command's environment, after any that the user preloads.
     pub fn apply(&self, command: &mut Command) {
         let name = |variable: &'static CStr| OsStr::from_bytes(variable.to_bytes());
-        command.env("LD_PRELOAD", preload_list(&env::var_os("LD_PRELOAD").unwrap_or_default(), &self.path));
+        command.env(
+            "LD_PRELOAD",
+            preload_list(&env::var_os("LD_PRELOAD").unwrap_or_default(), &self.path),
+        );
         command.env(name(SOCKET_VARIABLE), &self.socket_name);
         if self.timeline {
             command.env(name(TIMELINE_VARIABLE), "1");
@@ -82,10 +90,17 @@ impl Preload {
 /// The user's list and then ours. Another gatorscope's is left out, or the two would call each other.
 fn preload_list(users: &OsStr, ours: &Path) -> OsString {
     let is_gatorscopes = |entry: &OsStr| {
-        Path::new(entry).file_name().is_some_and(|name| name.as_bytes().starts_with(FILE_PREFIX.as_bytes()))
+        Path::new(entry)
+            .file_name()
+            .is_some_and(|name| name.as_bytes().starts_with(FILE_PREFIX.as_bytes()))
     };
-    let entries = users.as_bytes().split(|byte| SEPARATORS.contains(byte)).map(OsStr::from_bytes);
-    let mut list: Vec<_> = entries.filter(|entry| !entry.is_empty() && !is_gatorscopes(entry)).collect();
+    let entries = users
+        .as_bytes()
+        .split(|byte| SEPARATORS.contains(byte))
+        .map(OsStr::from_bytes);
+    let mut list: Vec<_> = entries
+        .filter(|entry| !entry.is_empty() && !is_gatorscopes(entry))
+        .collect();
     list.push(ours.as_os_str());
     list.join(OsStr::new(":"))
 }
@@ -93,9 +108,14 @@ fn preload_list(users: &OsStr, ours: &Path) -> OsString {
 fn install_in(folder: &Path) -> io::Result<PathBuf> {
     let is_unfit = |byte: &u8| SEPARATORS.contains(byte) || *byte == b'$';
     if !folder.is_absolute() || folder.as_os_str().as_bytes().iter().any(is_unfit) {
-        return Err(io::Error::other("LD_PRELOAD needs an absolute path without a space, colon or dollar"));
+        return Err(io::Error::other(
+            "LD_PRELOAD needs an absolute path without a space, colon or dollar",
+        ));
     }
-    DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o755)
+        .create(folder)?;
     let metadata = folder.symlink_metadata()?;
     if !metadata.is_dir() || metadata.uid() != geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
         return Err(io::Error::other("another user could change what is in it"));
@@ -105,11 +125,15 @@ fn install_in(folder: &Path) -> io::Result<PathBuf> {
     }
 
     // Named by its content, so that an upgrade does not change it under a program that is running.
-    let path = folder.join(format!("{FILE_PREFIX}{:016x}.so", rustc_hash::FxBuildHasher.hash_one(LIBRARY)));
+    let path = folder.join(format!(
+        "{FILE_PREFIX}{:016x}.so",
+        rustc_hash::FxBuildHasher.hash_one(LIBRARY)
+    ));
     if !fs::read(&path).is_ok_and(|bytes| bytes == LIBRARY) {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(LIBRARY)?;
-        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+        file.as_file()
+            .set_permissions(Permissions::from_mode(0o644))?;
         file.persist(&path)?;
     }
     Ok(path)
@@ -121,9 +145,13 @@ mod tests {
 
     #[test]
     fn the_users_libraries_stay_first_and_an_older_one_of_ours_goes() {
-        let list = |users: &str| preload_list(OsStr::new(users), Path::new("/c/libgatorscope-2.so"));
+        let list =
+            |users: &str| preload_list(OsStr::new(users), Path::new("/c/libgatorscope-2.so"));
         assert_eq!(list(""), "/c/libgatorscope-2.so");
-        assert_eq!(list("a.so /c/libgatorscope-1.so:/b.so"), "a.so:/b.so:/c/libgatorscope-2.so");
+        assert_eq!(
+            list("a.so /c/libgatorscope-1.so:/b.so"),
+            "a.so:/b.so:/c/libgatorscope-2.so"
+        );
     }
 
     #[test]

@@ -60,7 +60,7 @@ pub(super) struct Running {
     pub program: Program,
     pid: Pid,
     /// A descendant in any other session has made itself a daemon, and is left alone.
-    session: Pid,
+    server: Pid,
     /// Children that we had before, from a shell that replaced itself with us.
     strangers: Vec<Process>,
     /// It is in our process group, so what is typed at the terminal reaches it too.
@@ -75,7 +75,8 @@ impl Program {
         limit: FileLimit,
     ) -> Result<Running, ServiceError> {
         let name = self.name.display().to_string();
-        self.spawn(dispatcher, limit).map_err(|why| ServiceError::Program { name, why })
+        self.spawn(dispatcher, limit)
+            .map_err(|why| ServiceError::Program { name, why })
     }
 
     fn spawn(self, dispatcher: &Rc<Dispatcher>, limit: FileLimit) -> io::Result<Running> {
@@ -95,9 +96,15 @@ impl Program {
                 fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
             }
             fcntl(&pty.master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-            command.stdin(Stdio::null()).stdout(pty.slave.try_clone()?).stderr(pty.slave);
+            command
+                .stdin(Stdio::null())
+                .stdout(pty.slave.try_clone()?)
+                .stderr(pty.slave);
             keeper::in_new_session(&mut command);
-            dispatcher.spawn(log_lines(watch(File::from(pty.master))?, Rc::clone(dispatcher)));
+            dispatcher.spawn(log_lines(
+                watch(File::from(pty.master))?,
+                Rc::clone(dispatcher),
+            ));
         } else if !shares_terminal {
             command.process_group(0);
         }
@@ -109,8 +116,19 @@ impl Program {
         nix::sys::prctl::set_child_subreaper(true)?;
         let strangers = descendants::list(&[]);
         let pid = Pid::from_raw(command.spawn()?.id() as i32);
-        let session = if self.output == ProgramOutput::Log { pid } else { getsid(None)? };
-        Ok(Running { program: self, pid, session, strangers, shares_terminal, status: None })
+        let server = if self.output == ProgramOutput::Log {
+            pid
+        } else {
+            getsid(None)?
+        };
+        Ok(Running {
+            program: self,
+            pid,
+            server,
+            strangers,
+            shares_terminal,
+            status: None,
+        })
     }
 }
 
@@ -130,7 +148,7 @@ impl Running {
 
     fn members(&self) -> Vec<Pid> {
         let all = descendants::list(&self.strangers).into_iter();
-        all.filter(|process| process.session == self.session || process.pid == self.pid)
+        all.filter(|process| process.server == self.server || process.pid == self.pid)
             .map(|process| process.pid)
             .collect()
     }

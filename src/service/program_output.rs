@@ -17,16 +17,25 @@ pub(super) async fn log_lines(pty: AsyncFd<File>, dispatcher: Rc<Dispatcher>) {
     let (mut buffer, mut unfinished) = ([0; 4096], Vec::new());
     loop {
         // The end of a pseudo-terminal is an error, not a read of nothing.
-        let len = pty.async_io(Interest::READABLE, |mut pty| pty.read(&mut buffer)).await.unwrap_or(0);
+        let len = pty
+            .async_io(Interest::READABLE, |mut pty| pty.read(&mut buffer))
+            .await
+            .unwrap_or(0);
         unfinished.extend_from_slice(&buffer[..len]);
         let whole = memchr::memrchr2(b'\n', b'\r', &unfinished).map_or(0, |last| last + 1);
-        let whole =
-            if len == 0 || unfinished.len() - whole > 4 * MAX_TEXT { unfinished.len() } else { whole };
+        let whole = if len == 0 || unfinished.len() - whole > 4 * MAX_TEXT {
+            unfinished.len()
+        } else {
+            whole
+        };
         dispatcher.with_engine(|engine| {
-            for line in
-                unfinished[..whole].split(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_empty())
+            for line in unfinished[..whole]
+                .split(|byte| b"\r\n".contains(byte))
+                .filter(|line| !line.is_empty())
             {
-                let line = strip_ansi_escapes::strip_str(String::from_utf8_lossy(line).replace('\t', "    "));
+                let line = strip_ansi_escapes::strip_str(
+                    String::from_utf8_lossy(line).replace('\t', "    "),
+                );
                 engine.note(now(), Topic::Output, text::clean(line.as_bytes()));
             }
         });

@@ -64,10 +64,14 @@ pub(super) async fn run(
 
         number += 1;
         let application = Rc::new(Application::new(socket));
-        applications.borrow_mut().insert(number, Rc::clone(&application));
+        applications
+            .borrow_mut()
+            .insert(number, Rc::clone(&application));
         let (applications, console) = (Rc::clone(&applications), console.clone());
         tasks.spawn_local(async move {
-            application.serve(console, |line| log(&format!("[{number}] {line}"))).await;
+            application
+                .serve(console, |line| log(&format!("[{number}] {line}")))
+                .await;
             applications.borrow_mut().remove(&number);
         });
     }
@@ -78,13 +82,16 @@ pub(super) async fn run(
     for application in applications.values() {
         application.undo();
     }
-    let sockets: Vec<_> = applications.values().map(|application| application.socket.as_fd()).collect();
-    let kept = keeper::hand_over(&sockets)?;
+    let sockets: Vec<_> = applications
+        .values()
+        .map(|application| application.socket.as_fd())
+        .collect();
+    let handed_over = keeper::hand_over(&sockets)?;
     drop(applications);
 
     let listener = Socket::from(OwnedFd::from(listener.into_std()?));
     listener.shutdown(std::net::Shutdown::Read)?;
-    Ok(kept + keeper::hand_over_waiting(&listener)?)
+    Ok(handed_over + keeper::hand_over_waiting(&listener)?)
 }
 
 async fn dial(console: Address) -> io::Result<TcpStream> {
@@ -95,7 +102,12 @@ async fn dial(console: Address) -> io::Result<TcpStream> {
 
 impl Application {
     fn new(socket: UnixStream) -> Self {
-        Self { socket, order: Cell::default(), is_sampling: Cell::new(false), has_timeline: Cell::new(false) }
+        Self {
+            socket,
+            order: Cell::default(),
+            is_sampling: Cell::new(false),
+            has_timeline: Cell::new(false),
+        }
     }
 
     /// Returns when the application has gone.
@@ -103,12 +115,16 @@ impl Application {
         let carried = match dial(console.clone()).await {
             Ok(stream) => {
                 log(&format!("an application is connected to {console}"));
-                self.carry(stream).await.map_err(|why| format!("lost {console}: {why}"))
+                self.carry(stream)
+                    .await
+                    .map_err(|why| format!("lost {console}: {why}"))
             }
             Err(why) => Err(format!("cannot connect to {console}: {why}")),
         };
         if let Err(why) = carried {
-            log(&format!("{why}. The application carries on, and what it sends is discarded"));
+            log(&format!(
+                "{why}. The application carries on, and what it sends is discarded"
+            ));
             self.undo();
             let mut discarded = vec![0; 64 << 10];
             while self.read(&mut discarded).await > 0 {}
@@ -175,13 +191,21 @@ impl Application {
         const WITH_MAGIC: usize = 12;
         if start.len() < WITH_MAGIC {
             start.extend(bytes.iter().take(WITH_MAGIC));
-            self.order.set(Framing::ArmnnStart.revealed_by(start).map(Framing::order).unwrap_or_default());
+            self.order.set(
+                Framing::ArmnnStart
+                    .revealed_by(start)
+                    .map(Framing::order)
+                    .unwrap_or_default(),
+            );
         }
     }
 
     fn forward(&self, piece: Piece<'_>) {
-        let Piece::Packets { framing: framing @ (Framing::ArmnnLittle | Framing::ArmnnBig), bytes, .. } =
-            piece
+        let Piece::Packets {
+            framing: framing @ (Framing::ArmnnLittle | Framing::ArmnnBig),
+            bytes,
+            ..
+        } = piece
         else {
             return;
         };
@@ -192,7 +216,8 @@ impl Application {
                 Some(Layout::DeactivateTimeline) => self.has_timeline.set(false),
                 Some(Layout::PeriodicSelection) => {
                     let selection = armnn::counters::periodic_selection(r);
-                    self.is_sampling.set(selection.as_ref().is_ok_and(Selection::is_sampling));
+                    self.is_sampling
+                        .set(selection.as_ref().is_ok_and(Selection::is_sampling));
                 }
                 _ => {}
             }
@@ -216,7 +241,9 @@ impl Application {
     /// next, and the console then reports that it was not answered.
     fn write(&self, packets: &[u8]) {
         if (1..=armnn::MAX_WRITE).contains(&packets.len()) {
-            socket2::SockRef::from(&self.socket).send(packets).unwrap_or_default();
+            socket2::SockRef::from(&self.socket)
+                .send(packets)
+                .unwrap_or_default();
         }
     }
 }

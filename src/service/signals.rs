@@ -48,7 +48,10 @@ pub(super) struct Termination {
 
 impl Termination {
     /// The request to end that we make ourselves.
-    pub const PLAIN: Self = Self { signal: Signal::SIGTERM, is_typed: false };
+    pub const PLAIN: Self = Self {
+        signal: Signal::SIGTERM,
+        is_typed: false,
+    };
 
     /// Whether it means "now" when it comes a second time. A closing terminal can hang up often.
     pub fn insists(self) -> bool {
@@ -75,7 +78,9 @@ impl Signals {
 
     pub async fn next(&self) -> SignalEvent {
         loop {
-            let Ok(mut ready) = self.0.readable().await else { return std::future::pending().await };
+            let Ok(mut ready) = self.0.readable().await else {
+                return std::future::pending().await;
+            };
             let Ok(Some(info)) = self.0.get_ref().read_signal() else {
                 ready.clear_ready();
                 continue;

@@ -13,8 +13,12 @@ use crate::net::Address;
 use crate::preload::{VERDICT_SUFFIX, Verdict};
 use crate::store::Topic;
 
-const ALL: [Verdict; 4] =
-    [Verdict::Profiled, Verdict::FileOnly, Verdict::UnknownOptions, Verdict::UnknownBuffers];
+const ALL: [Verdict; 4] = [
+    Verdict::Profiled,
+    Verdict::FileOnly,
+    Verdict::UnknownOptions,
+    Verdict::UnknownBuffers,
+];
 
 /// The socket that takes the verdicts, and each sort that has come.
 pub(super) struct Verdicts {

@@ -50,7 +50,8 @@ impl Columns {
         while !samples.is_empty() {
             self.table += 1;
             let is_new = |sample: &&Sample| {
-                std::mem::replace(&mut self.seen_in[sample.series.index()], self.table) != self.table
+                std::mem::replace(&mut self.seen_in[sample.series.index()], self.table)
+                    != self.table
             };
             let width = samples.iter().take_while(is_new).count();
             let repeats = samples[width..]
@@ -61,7 +62,14 @@ impl Columns {
             let table;
             (table, samples) = samples.split_at(width + repeats);
             for first in 0..width {
-                take(table[first].series, Values { samples: &table[first..], width }, &mut self.points);
+                take(
+                    table[first].series,
+                    Values {
+                        samples: &table[first..],
+                        width,
+                    },
+                    &mut self.points,
+                );
             }
         }
     }

@@ -61,7 +61,8 @@ impl Excerpt {
     fn chart(&mut self, next: Option<Sample>) {
         for sample in self.before.take().into_iter().chain(next) {
             let values = Values::of(std::slice::from_ref(&sample));
-            self.stats.plot(values, &mut self.history, DEPTH, &mut self.points);
+            self.stats
+                .plot(values, &mut self.history, DEPTH, &mut self.points);
             self.stats.add(values);
         }
     }
@@ -74,7 +75,8 @@ impl Excerpt {
         if let Observation::Ended(_) = observation {
             self.chart(None);
         }
-        self.stats.observe(observation, Some(&mut self.history), DEPTH);
+        self.stats
+            .observe(observation, Some(&mut self.history), DEPTH);
     }
 
     /// The next sample does not follow on from the last.
@@ -87,7 +89,8 @@ impl Excerpt {
 
     /// The series has left the window for good.
     pub fn is_complete(&self) -> bool {
-        self.beyond.is_some_and(|(_, count)| count > History::MAX_STRAYS)
+        self.beyond
+            .is_some_and(|(_, count)| count > History::MAX_OUTLIERS)
     }
 
     /// No more samples will come, so the chart can be drawn up to the window's end.

@@ -74,8 +74,10 @@ impl Journal {
     }
 
     pub fn entries(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = &Entry> {
-        let index = |number: u64| (number.saturating_sub(self.evicted) as usize).min(self.entries.len());
-        self.entries.range(index(range.start)..index(range.end.max(range.start)))
+        let index =
+            |number: u64| (number.saturating_sub(self.evicted) as usize).min(self.entries.len());
+        self.entries
+            .range(index(range.start)..index(range.end.max(range.start)))
     }
 }
 
@@ -83,7 +85,9 @@ impl Entry {
     /// The text, with a finding's kind and packet.
     pub fn sentence(&self) -> String {
         match (self.topic, self.packet) {
-            (Topic::Finding(kind), Some(packet)) => format!("{}: {} (#{packet})", kind.name(), self.text),
+            (Topic::Finding(kind), Some(packet)) => {
+                format!("{}: {} (#{packet})", kind.name(), self.text)
+            }
             (Topic::Finding(kind), None) => format!("{}: {}", kind.name(), self.text),
             _ => self.text.clone(),
         }

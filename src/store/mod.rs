@@ -4,8 +4,8 @@ mod columns;
 mod excerpt;
 mod history;
 mod journal;
-mod kept;
 mod packets;
+mod pinned;
 mod profile;
 mod spill;
 mod stats;
@@ -18,8 +18,8 @@ pub use columns::Columns;
 pub use excerpt::Excerpt;
 pub use history::{Column, History, Plot, Window};
 pub use journal::{Entry, Journal, Topic};
-pub use kept::KeptRuns;
 pub use packets::{Chunk, ChunkHandle, Extent, PacketLog, Stored};
+pub use pinned::PinnedPackets;
 pub use profile::{LayerRow, NetworkTable, Profile};
 pub use spill::Spill;
 pub use stats::Stats;
@@ -42,18 +42,18 @@ pub enum Retention {
 
 /// A target with the bulky parts that a screen only looks into.
 #[derive(Debug)]
-pub struct Subject {
+pub struct TargetData {
     pub target: Target,
     /// By series; empty under [`Retention::Totals`].
     pub histories: Vec<History>,
     pub profile: Profile,
     pub marks: VecDeque<Mark>,
-    pub kept: KeptRuns,
+    pub pinned: PinnedPackets,
 }
 
 /// A connection's life, in the order of the packets around it.
 #[derive(Clone, Debug)]
-pub struct Life {
+pub struct StoredConnection {
     pub connection: Connection,
     pub target: Option<TargetId>,
     pub opened: (PacketNo, Arrival),
@@ -62,8 +62,8 @@ pub struct Life {
 
 #[derive(Debug)]
 pub struct Store {
-    pub subjects: BTreeMap<TargetId, Subject>,
-    pub connections: BTreeMap<ConnId, Life>,
+    pub by_target: BTreeMap<TargetId, TargetData>,
+    pub connections: BTreeMap<ConnId, StoredConnection>,
     pub packets: PacketLog,
     pub journal: Journal,
     /// When the first thing happened.
@@ -83,14 +83,14 @@ pub struct Depths {
     is_flooded: bool,
 }
 
-impl Subject {
+impl TargetData {
     pub fn new(target: Target) -> Self {
         Self {
             target,
             histories: Vec::new(),
             profile: Profile::default(),
             marks: VecDeque::new(),
-            kept: KeptRuns::default(),
+            pinned: PinnedPackets::default(),
         }
     }
 
@@ -113,20 +113,25 @@ impl Subject {
     pub fn apply(&mut self, fact: &Fact<'_>, depths: Depths) {
         let keeps_history = depths.points > 0;
         match fact {
-            Fact::Counter(series, counter) if keeps_history => match self.histories.get_mut(series.index()) {
-                Some(history) => history.redefine(&counter.info),
-                None => self.histories.push(History::of(&counter.info)),
-            },
+            Fact::Counter(series, counter) if keeps_history => {
+                match self.histories.get_mut(series.index()) {
+                    Some(history) => history.redefine(&counter.info),
+                    None => self.histories.push(History::of(&counter.info)),
+                }
+            }
             Fact::Observed(series, observation) => {
                 let history = self.histories.get_mut(series.index());
                 self.target.stats[series.index()].observe(*observation, history, depths.points);
             }
             Fact::Network(_, name) => self.profile.add_network(name),
             Fact::Layer(_, layer) => self.profile.add_layer(layer),
-            Fact::Backend(layer, backend, measure) => self.profile.set_backend(*layer, backend, *measure),
+            Fact::Backend(layer, backend, measure) => {
+                self.profile.set_backend(*layer, backend, *measure)
+            }
             Fact::Inference(inference) => self.profile.add_inference(inference, depths),
             Fact::Mark(mark) if keeps_history => {
-                self.marks.drain(..(self.marks.len() + 1).saturating_sub(MAX_MARKS));
+                self.marks
+                    .drain(..(self.marks.len() + 1).saturating_sub(MAX_MARKS));
                 self.marks.push_back((*mark).clone());
             }
             _ => {}
@@ -136,17 +141,33 @@ impl Subject {
 
     /// The stretch of the target's clock that its charts and marks cover, without stray timestamps.
     pub fn window(&self) -> Option<Window> {
-        let marks = self.marks.iter().map(|mark| Window { start: mark.time, end: mark.time });
-        let observed =
-            self.target.stats.iter().filter(|stats| stats.count > 0).filter_map(Stats::observed_window);
-        self.histories.iter().filter_map(History::window).chain(marks).chain(observed).reduce(Window::union)
+        let marks = self.marks.iter().map(|mark| Window {
+            start: mark.time,
+            end: mark.time,
+        });
+        let observed = self
+            .target
+            .stats
+            .iter()
+            .filter(|stats| stats.count > 0)
+            .filter_map(Stats::observed_window);
+        self.histories
+            .iter()
+            .filter_map(History::window)
+            .chain(marks)
+            .chain(observed)
+            .reduce(Window::union)
     }
 
     /// Roughly the bytes that it holds, other than its chart history.
     pub fn weight(&self) -> usize {
-        let marks: usize = self.marks.iter().map(|mark| size_of::<Mark>() + mark.text.len()).sum();
+        let marks: usize = self
+            .marks
+            .iter()
+            .map(|mark| size_of::<Mark>() + mark.text.len())
+            .sum();
         let histories = self.histories.len() * size_of::<History>();
-        self.target.weight() + self.profile.weight() + self.kept.weight() + marks + histories
+        self.target.weight() + self.profile.weight() + self.pinned.weight() + marks + histories
     }
 }
 
@@ -157,7 +178,7 @@ impl Store {
             Retention::History { memory, spill } => (Some(memory), spill),
         };
         let mut store = Self {
-            subjects: BTreeMap::new(),
+            by_target: BTreeMap::new(),
             connections: BTreeMap::new(),
             packets: PacketLog::new(spill),
             journal: Journal::default(),
@@ -176,39 +197,60 @@ impl Store {
     }
 
     pub fn depths(&self, is_flooded: bool) -> Depths {
-        Depths { is_flooded, ..self.depths }
+        Depths {
+            is_flooded,
+            ..self.depths
+        }
     }
 
     pub fn target(&self, id: TargetId) -> Option<&Target> {
-        self.subjects.get(&id).map(|subject| &subject.target)
+        self.by_target
+            .get(&id)
+            .map(|target_data| &target_data.target)
     }
 
     pub fn targets(&self) -> impl DoubleEndedIterator<Item = &Target> {
-        self.subjects.values().map(|subject| &subject.target)
+        self.by_target
+            .values()
+            .map(|target_data| &target_data.target)
     }
 
     /// Gives charts a quarter of the budget, recent inferences a sixteenth, and packets what
     /// those and `state` bytes of everything else leave.
     pub fn share_memory(&mut self, state: usize) {
         let Some(memory) = self.memory else { return };
-        let subjects = || self.subjects.values();
-        let charted = subjects().map(|s| {
-            s.target.stats.iter().filter(|stats| stats.count > 0).count() + s.profile.network_count()
+        let by_target = || self.by_target.values();
+        let charted = by_target().map(|s| {
+            s.target
+                .stats
+                .iter()
+                .filter(|stats| stats.count > 0)
+                .count()
+                + s.profile.network_count()
         });
-        let profiles = subjects().filter(|subject| subject.profile.network_count() > 0).count();
+        let profiles = by_target()
+            .filter(|target_data| target_data.profile.network_count() > 0)
+            .count();
         let depths = Depths {
             points: History::depth_within(memory / 4 / charted.sum::<usize>().max(8)),
             spans: Profile::spans_within(memory / 16 / profiles.max(1)),
             is_flooded: false,
         };
         if depths.points < self.depths.points || depths.spans < self.depths.spans {
-            for subject in self.subjects.values_mut() {
-                subject.histories.iter_mut().for_each(|history| history.shrink(depths.points));
-                subject.profile.shrink(depths);
+            for target_data in self.by_target.values_mut() {
+                target_data
+                    .histories
+                    .iter_mut()
+                    .for_each(|history| history.shrink(depths.points));
+                target_data.profile.shrink(depths);
             }
         }
         self.depths = depths;
         let inferences = if profiles > 0 { memory / 16 } else { 0 };
-        self.packets.set_budget((memory - memory / 4 - inferences).saturating_sub(state).max(memory / 16));
+        self.packets.set_budget(
+            (memory - memory / 4 - inferences)
+                .saturating_sub(state)
+                .max(memory / 16),
+        );
     }
 }

@@ -35,7 +35,11 @@ pub(super) fn runs(mut bytes: &[u8]) -> impl Iterator<Item = (TargetId, Run<'_>)
             count: shape as u32 >> 8,
             at: Arrival(at),
             conn: ConnId((ids >> 32) as u32),
-            direction: if shape & 1 == Direction::In as u64 { Direction::In } else { Direction::Out },
+            direction: if shape & 1 == Direction::In as u64 {
+                Direction::In
+            } else {
+                Direction::Out
+            },
             framing: Framing::ALL[usize::from(shape as u8 >> 1)],
             bytes: bytes.split_off(..(shape >> 32) as usize)?,
         };
@@ -66,8 +70,15 @@ impl Chunk {
 
     pub fn get(&self, number: PacketNo) -> Option<Stored<'_>> {
         let (target, run) = self.runs().find(|(_, run)| number < run.end())?;
-        let (number, packet) = run.packets().nth(number.0.checked_sub(run.first.0)? as usize)?;
-        Some(Stored { number, at: run.at, target, packet })
+        let (number, packet) = run
+            .packets()
+            .nth(number.0.checked_sub(run.first.0)? as usize)?;
+        Some(Stored {
+            number,
+            at: run.at,
+            target,
+            packet,
+        })
     }
 }
 
@@ -90,7 +101,10 @@ impl ChunkHandle {
             Place::Memory(bytes) => bytes,
             Place::Disk(spilled) => Arc::new(spilled.read()?),
         };
-        Ok(Chunk { numbers: self.numbers, bytes })
+        Ok(Chunk {
+            numbers: self.numbers,
+            bytes,
+        })
     }
 }
 
@@ -121,8 +135,11 @@ impl Extent {
     pub fn before(&self, number: PacketNo) -> Option<PacketNo> {
         let previous = |number: PacketNo| PacketNo(number.0.saturating_sub(1));
         let number = previous(number.min(self.end));
-        Some(self.hole(number).map_or(number, |hole| previous(hole.start)))
-            .filter(|number| *number >= self.first)
+        Some(
+            self.hole(number)
+                .map_or(number, |hole| previous(hole.start)),
+        )
+        .filter(|number| *number >= self.first)
     }
 }
 
@@ -147,7 +164,11 @@ pub struct PacketLog {
 impl PacketLog {
     pub(super) fn new(spill: Option<Spill>) -> Self {
         Self {
-            extent: Extent { first: PacketNo::FIRST, end: PacketNo::FIRST, holes: Arc::default() },
+            extent: Extent {
+                first: PacketNo::FIRST,
+                end: PacketNo::FIRST,
+                holes: Arc::default(),
+            },
             sealed: VecDeque::new(),
             on_disk: 0,
             tail: Vec::new(),
@@ -207,10 +228,15 @@ impl PacketLog {
         if !full.is_empty() {
             self.held += full.capacity();
             let numbers = std::mem::replace(&mut self.tail_first, self.extent.end)..self.extent.end;
-            self.sealed.push_back(ChunkHandle { numbers, place: Place::Memory(Arc::new(full)) });
+            self.sealed.push_back(ChunkHandle {
+                numbers,
+                place: Place::Memory(Arc::new(full)),
+            });
         }
         // Memory that has been touched before is several times faster to fill than fresh pages.
-        let recycled = self.evict().filter(|old| old.capacity() == CHUNK && room <= CHUNK);
+        let recycled = self
+            .evict()
+            .filter(|old| old.capacity() == CHUNK && room <= CHUNK);
         self.tail = recycled.unwrap_or_else(|| Vec::with_capacity(room.max(CHUNK)));
         self.tail.clear();
     }
@@ -220,7 +246,9 @@ impl PacketLog {
         let mut freed = None;
         while self.held > self.budget {
             let oldest = &mut self.sealed[self.on_disk];
-            let Place::Memory(bytes) = oldest.place.clone() else { break };
+            let Place::Memory(bytes) = oldest.place.clone() else {
+                break;
+            };
             self.held -= bytes.capacity();
             match self.spill.as_mut().map(|spill| spill.put(&bytes)) {
                 Some(Ok(spilled)) => {
@@ -242,11 +270,19 @@ impl PacketLog {
 
     /// The chunk that holds `number` or, if it was evicted, the oldest there is.
     pub fn chunk(&self, number: PacketNo) -> Option<ChunkHandle> {
-        let sealed = self.sealed.get(self.sealed.partition_point(|chunk| chunk.numbers.end <= number));
+        let sealed = self.sealed.get(
+            self.sealed
+                .partition_point(|chunk| chunk.numbers.end <= number),
+        );
         sealed.cloned().or_else(|| {
-            let (numbers, has_it) =
-                (self.tail_first..self.extent.end, !self.tail.is_empty() && number < self.extent.end);
-            has_it.then(|| ChunkHandle { numbers, place: Place::Memory(Arc::new(self.tail.clone())) })
+            let (numbers, has_it) = (
+                self.tail_first..self.extent.end,
+                !self.tail.is_empty() && number < self.extent.end,
+            );
+            has_it.then(|| ChunkHandle {
+                numbers,
+                place: Place::Memory(Arc::new(self.tail.clone())),
+            })
         })
     }
 }

@@ -76,11 +76,20 @@ impl LayerRow {
 impl NetworkTable {
     /// Its name, and how its inferences went.
     pub fn headline(&self) -> String {
-        let Timing { runs, mean_ns, median_ns, p99_ns, worst_ns, .. } = self.inferences;
+        let Timing {
+            runs,
+            mean_ns,
+            median_ns,
+            p99_ns,
+            worst_ns,
+            ..
+        } = self.inferences;
         let [mean, median, p99, worst] =
             [mean_ns, median_ns, p99_ns, worst_ns].map(|nanos| units::time(nanos as f64));
-        let times = (runs > 0).then(|| format!(", mean {mean}, median {median}, p99 {p99}, worst {worst}"));
-        let incomplete = (self.incomplete > 0).then(|| format!(" and {} incomplete", self.incomplete));
+        let times =
+            (runs > 0).then(|| format!(", mean {mean}, median {median}, p99 {p99}, worst {worst}"));
+        let incomplete =
+            (self.incomplete > 0).then(|| format!(" and {} incomplete", self.incomplete));
         format!(
             "{}: {}{}{}",
             self.name,
@@ -106,21 +115,34 @@ impl Profile {
     }
 
     pub(super) fn weight(&self) -> usize {
-        let layers =
-            self.layers.iter().map(|layer| size_of::<Layer>() + layer.name.len() + layer.timings.weight());
+        let layers = self
+            .layers
+            .iter()
+            .map(|layer| size_of::<Layer>() + layer.name.len() + layer.timings.weight());
         let networks = self.networks.iter().map(|network| {
-            let slowest = network.slowest.as_ref().map_or(0, |slowest| size_of_val(slowest.spans.as_slice()));
-            size_of::<Network>() + network.inferences.weight() + network.unattributed.weight() + slowest
+            let slowest = network
+                .slowest
+                .as_ref()
+                .map_or(0, |slowest| size_of_val(slowest.spans.as_slice()));
+            size_of::<Network>()
+                + network.inferences.weight()
+                + network.unattributed.weight()
+                + slowest
         });
         layers.chain(networks).sum()
     }
 
     pub(super) fn add_network(&mut self, name: &str) {
-        self.networks.push(Network { name: name.into(), ..Network::default() });
+        self.networks.push(Network {
+            name: name.into(),
+            ..Network::default()
+        });
     }
 
     pub(super) fn add_layer(&mut self, layer: &LayerInfo) {
-        self.networks[layer.network.0 as usize].layers.push(LayerId(self.layers.len() as u32));
+        self.networks[layer.network.0 as usize]
+            .layers
+            .push(LayerId(self.layers.len() as u32));
         let (name, is_named) = (Arc::clone(&layer.name), layer.is_named);
         self.layers.push(Layer {
             name,
@@ -149,33 +171,55 @@ impl Profile {
             return;
         };
         network.inferences.add(nanos);
-        let (number, during) = (inference.number, Window { start, end: start.plus(nanos as i64) });
-        network.window = Some(network.window.map_or(during, |window| window.union(during)));
-        network.numbers = Some(
-            network.numbers.map_or((number, number), |(first, last)| (first.min(number), last.max(number))),
+        let (number, during) = (
+            inference.number,
+            Window {
+                start,
+                end: start.plus(nanos as i64),
+            },
         );
-        if network.slowest.as_ref().and_then(|slowest| slowest.whole).is_none_or(|(_, worst)| nanos > worst) {
+        network.window = Some(network.window.map_or(during, |window| window.union(during)));
+        network.numbers = Some(network.numbers.map_or((number, number), |(first, last)| {
+            (first.min(number), last.max(number))
+        }));
+        if network
+            .slowest
+            .as_ref()
+            .and_then(|slowest| slowest.whole)
+            .is_none_or(|(_, worst)| nanos > worst)
+        {
             network.slowest = Some(inference.clone());
         }
         if depths.points > 0 {
             network.latency.push(start, nanos as f64, depths.points);
             self.recent_spans += inference.spans.len() + OVERHEAD;
-            let newer = self.recent.iter().rev().take_while(|other| other.number > number).count();
-            self.recent.insert(self.recent.len() - newer, inference.clone());
+            let newer = self
+                .recent
+                .iter()
+                .rev()
+                .take_while(|other| other.number > number)
+                .count();
+            self.recent
+                .insert(self.recent.len() - newer, inference.clone());
             self.evict(depths.spans);
         }
     }
 
     fn evict(&mut self, spans: usize) {
         while self.recent_spans > spans && self.recent.len() > 1 {
-            self.recent_spans -= self.recent.pop_front().map_or(0, |old| old.spans.len() + OVERHEAD);
+            self.recent_spans -= self
+                .recent
+                .pop_front()
+                .map_or(0, |old| old.spans.len() + OVERHEAD);
         }
     }
 
     pub(super) fn shrink(&mut self, depths: Depths) {
         self.evict(depths.spans);
         self.recent.shrink_to_fit();
-        self.networks.iter_mut().for_each(|network| network.latency.shrink(depths.points));
+        self.networks
+            .iter_mut()
+            .for_each(|network| network.latency.shrink(depths.points));
     }
 
     pub fn layer_name(&self, layer: Option<LayerId>) -> &str {
@@ -186,11 +230,15 @@ impl Profile {
 
     /// What a layer's time is the time of.
     pub fn measure(&self, layer: Option<LayerId>) -> Measure {
-        layer.and_then(|layer| self.layers.get(layer.index())).map_or(Measure::Work, |layer| layer.measure)
+        layer
+            .and_then(|layer| self.layers.get(layer.index()))
+            .map_or(Measure::Work, |layer| layer.measure)
     }
 
     pub fn network_name(&self, network: NetworkId) -> &str {
-        self.networks.get(network.0 as usize).map_or("", |network| &network.name)
+        self.networks
+            .get(network.0 as usize)
+            .map_or("", |network| &network.name)
     }
 
     pub fn latency(&self, network: NetworkId) -> Option<&History> {
@@ -221,17 +269,32 @@ impl Profile {
             timing: timings.summary(),
             share: 0.0,
         };
-        let named = network.layers.iter().map(|id| (*id, &self.layers[id.0 as usize]));
-        let mut layers: Vec<_> =
-            named.map(|(id, layer)| row(Some(id), layer.backend.clone(), &layer.timings)).collect();
-        layers.extend(Some(row(None, None, &network.unattributed)).filter(|row| row.timing.runs > 0));
-        let own_time =
-            |row: &LayerRow| if row.measure == Measure::Wait { 0.0 } else { row.timing.total_ns as f64 };
+        let named = network
+            .layers
+            .iter()
+            .map(|id| (*id, &self.layers[id.0 as usize]));
+        let mut layers: Vec<_> = named
+            .map(|(id, layer)| row(Some(id), layer.backend.clone(), &layer.timings))
+            .collect();
+        layers
+            .extend(Some(row(None, None, &network.unattributed)).filter(|row| row.timing.runs > 0));
+        let own_time = |row: &LayerRow| {
+            if row.measure == Measure::Wait {
+                0.0
+            } else {
+                row.timing.total_ns as f64
+            }
+        };
         let total: f64 = layers.iter().map(own_time).sum();
         for row in &mut layers {
             row.share = own_time(row) / total.max(1.0);
         }
-        let Network { incomplete, window, numbers, .. } = *network;
+        let Network {
+            incomplete,
+            window,
+            numbers,
+            ..
+        } = *network;
         Some(NetworkTable {
             id,
             name: network.name.clone(),

@@ -23,24 +23,36 @@ pub(super) struct Spilled {
 
 impl Spill {
     pub fn in_folder(folder: PathBuf) -> Self {
-        Self { folder, file: None, len: 0 }
+        Self {
+            folder,
+            file: None,
+            len: 0,
+        }
     }
 
     pub(super) fn put(&mut self, bytes: &[u8]) -> io::Result<Spilled> {
         let file = match &self.file {
             Some(file) => file,
-            None => self.file.insert(Arc::new(tempfile::tempfile_in(&self.folder)?)),
+            None => self
+                .file
+                .insert(Arc::new(tempfile::tempfile_in(&self.folder)?)),
         };
         let offset = self.len;
         file.write_all_at(bytes, offset)?;
         self.len += bytes.len() as u64;
-        Ok(Spilled { file: Arc::clone(file), offset, len: bytes.len() })
+        Ok(Spilled {
+            file: Arc::clone(file),
+            offset,
+            len: bytes.len(),
+        })
     }
 }
 
 impl Spilled {
     pub fn read(&self) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; self.len];
-        self.file.read_exact_at(&mut bytes, self.offset).map(|()| bytes)
+        self.file
+            .read_exact_at(&mut bytes, self.offset)
+            .map(|()| bytes)
     }
 }

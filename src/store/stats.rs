@@ -64,7 +64,12 @@ impl Stats {
     }
 
     /// `history` is the series' chart, if it has one.
-    pub(super) fn observe(&mut self, observation: Observation, history: Option<&mut History>, depth: usize) {
+    pub(super) fn observe(
+        &mut self,
+        observation: Observation,
+        history: Option<&mut History>,
+        depth: usize,
+    ) {
         let history = history.filter(|history| history.is_rate());
         match (observation, &mut self.observed) {
             (Observation::Began(time, spread), observed) => {
@@ -74,13 +79,18 @@ impl Stats {
                     history.push_gap(time, depth);
                 }
             }
-            (Observation::Reached(time), Some(observed)) if observed.is_open => observed.reach(time),
+            (Observation::Reached(time), Some(observed)) if observed.is_open => {
+                observed.reach(time)
+            }
             (Observation::Ended(time), Some(observed)) if observed.is_open => {
                 observed.reach(time.max(self.last.0));
                 observed.is_open = false;
                 if let Some(history) = history {
-                    let mut rates =
-                        Rates { spread: observed.spread, newest: history.newest(), carried: self.carried };
+                    let mut rates = Rates {
+                        spread: observed.spread,
+                        newest: history.newest(),
+                        carried: self.carried,
+                    };
                     let mut points = Vec::new();
                     rates.finish(observed.until, |point| points.push(point));
                     history.extend(&points, depth);
@@ -95,32 +105,53 @@ impl Stats {
     #[inline(always)]
     fn observed_rates(&self, history: &History) -> Option<Rates> {
         match self.observed {
-            Some(Observed { spread, is_open: true, .. }) if history.is_rate() => {
-                Some(Rates { spread, newest: history.newest(), carried: self.carried })
-            }
+            Some(Observed {
+                spread,
+                is_open: true,
+                ..
+            }) if history.is_rate() => Some(Rates {
+                spread,
+                newest: history.newest(),
+                carried: self.carried,
+            }),
             _ => None,
         }
     }
 
     /// How long after a sample its amount may be charted.
     pub(super) fn spread_ns(&self) -> i64 {
-        self.observed.map_or(0, |observed| observed.spread.shortest_ns.into())
+        self.observed
+            .map_or(0, |observed| observed.spread.shortest_ns.into())
     }
 
     #[inline(always)]
     pub(super) fn add(&mut self, values: Values<'_>) {
         if self.restarted {
-            values.take(1).for_each(|(time, raw)| self.add_backlog(time, raw));
+            values
+                .take(1)
+                .for_each(|(time, raw)| self.add_backlog(time, raw));
         }
         self.fold(values, |_, _| {});
     }
 
     #[inline(always)]
     fn fold(&mut self, values: Values<'_>, mut also: impl FnMut(Timestamp, i64)) {
-        let Self { mut count, mut sum, mut min, mut max, mut last, .. } = *self;
+        let Self {
+            mut count,
+            mut sum,
+            mut min,
+            mut max,
+            mut last,
+            ..
+        } = *self;
         for (time, raw) in values {
-            (count, sum, min, max, last) =
-                (count + 1, sum + i128::from(raw), min.min(raw), max.max(raw), (time, raw));
+            (count, sum, min, max, last) = (
+                count + 1,
+                sum + i128::from(raw),
+                min.min(raw),
+                max.max(raw),
+                (time, raw),
+            );
             also(time, raw);
         }
         (self.count, self.sum, self.min, self.max, self.last) = (count, sum, min, max, last);
@@ -130,8 +161,8 @@ impl Stats {
     #[inline(never)]
     pub(super) fn add_and_skim(&mut self, values: Values<'_>, history: &mut History, depth: usize) {
         if let Some((time, _)) = values.take(1).next()
-            && time.0 < history.newest().saturating_sub(History::STRAY_NS)
-            && history.take_back_strays(time)
+            && time.0 < history.newest().saturating_sub(History::OUTLIER_NS)
+            && history.remove_outliers(time)
         {
             self.carried = 0;
         }
@@ -141,17 +172,24 @@ impl Stats {
             (f64::INFINITY, f64::NEG_INFINITY, self.shown, self.carried);
         // No value here is NaN, and plain comparisons are much cheaper than `f64::min`.
         let mut show = |value: f64| {
-            (low, high, shown) =
-                (if value < low { value } else { low }, if value > high { value } else { high }, value)
+            (low, high, shown) = (
+                if value < low { value } else { low },
+                if value > high { value } else { high },
+                value,
+            )
         };
         if let Some(mut rates) = self.observed_rates(history) {
-            self.fold(values, |time, raw| rates.add(time, raw, |point| show(point.value)));
+            self.fold(values, |time, raw| {
+                rates.add(time, raw, |point| show(point.value))
+            });
             // The stretch has what was charted, which is not quite what was added.
             sum += i128::from(rates.carried) - i128::from(carried);
             (newest, carried) = (rates.newest, rates.carried);
         } else if history.is_rate() {
             self.fold(values, |time, raw| {
-                rate(time, raw, &mut newest, &mut carried).into_iter().for_each(&mut show)
+                rate(time, raw, &mut newest, &mut carried)
+                    .into_iter()
+                    .for_each(&mut show)
             });
         } else {
             self.fold(values, |_, raw| show(raw as f64));
@@ -159,7 +197,15 @@ impl Stats {
         }
         let (count, sum) = ((self.count - count) as usize, to_float(self.sum - sum));
         (self.shown, self.carried) = (shown, carried);
-        history.skim(Point { time: newest, value: shown }, (low, high), (sum, count), depth);
+        history.skim(
+            Point {
+                time: newest,
+                value: shown,
+            },
+            (low, high),
+            (sum, count),
+            depth,
+        );
     }
 
     #[cold]
@@ -199,35 +245,50 @@ impl Stats {
         let is_rate = history.is_rate();
         if self.restarted {
             (self.shown, self.carried) = (f64::NAN, 0);
-            values.take(1).for_each(|(time, _)| history.push_gap(time, depth));
+            values
+                .take(1)
+                .for_each(|(time, _)| history.push_gap(time, depth));
             is_rate.then(|| values.next());
         }
         let (mut newest, mut carried, mut gathered) =
             (history.newest(), self.carried, std::mem::take(points));
         gathered.clear();
         for (time, raw) in values {
-            if time.0 < newest.saturating_sub(History::STRAY_NS) {
+            if time.0 < newest.saturating_sub(History::OUTLIER_NS) {
                 history.extend(&gathered, depth);
                 gathered.clear();
-                if history.take_back_strays(time) {
+                if history.remove_outliers(time) {
                     (newest, carried) = (time.0, 0);
                     if is_rate {
                         continue;
                     }
                 }
             }
-            let value = if is_rate { rate(time, raw, &mut newest, &mut carried) } else { Some(raw as f64) };
+            let value = if is_rate {
+                rate(time, raw, &mut newest, &mut carried)
+            } else {
+                Some(raw as f64)
+            };
             newest = newest.max(time.0);
-            gathered.extend(value.map(|value| Point { time: newest, value }));
+            gathered.extend(value.map(|value| Point {
+                time: newest,
+                value,
+            }));
         }
         history.extend(&gathered, depth);
-        (self.shown, self.carried) = (gathered.last().map_or(self.shown, |_| history.reading()), carried);
+        (self.shown, self.carried) = (
+            gathered.last().map_or(self.shown, |_| history.reading()),
+            carried,
+        );
         *points = gathered;
     }
 
     /// The latest level or, for a delta, recent rate per second. Known only where history is kept.
     pub fn shown(&self) -> Option<f64> {
-        if self.observed.is_some_and(|observed| observed.until.since(self.last.0) > QUIET_NS) {
+        if self
+            .observed
+            .is_some_and(|observed| observed.until.since(self.last.0) > QUIET_NS)
+        {
             return Some(0.0);
         }
         Some(self.shown).filter(|shown| !shown.is_nan())
@@ -235,7 +296,10 @@ impl Stats {
 
     /// The stretch of the target's clock over which it was counted, where its samples do not show that.
     pub fn observed_window(&self) -> Option<Window> {
-        self.observed.map(|observed| Window { start: observed.start, end: observed.until })
+        self.observed.map(|observed| Window {
+            start: observed.start,
+            end: observed.until,
+        })
     }
 
     pub fn mean(&self) -> Option<f64> {
@@ -248,7 +312,11 @@ impl Stats {
             observed.reach(self.last.0);
             return (observed.nanos() > 0).then(|| self.sum as f64 * 1e9 / observed.nanos() as f64);
         }
-        let nanos = self.last.0.since(self.first.0).saturating_sub(self.unrated_ns);
+        let nanos = self
+            .last
+            .0
+            .since(self.first.0)
+            .saturating_sub(self.unrated_ns);
         (nanos > 0).then(|| (self.sum - self.unrated_sum) as f64 * 1e9 / nanos as f64)
     }
 }
@@ -265,6 +333,7 @@ fn to_float(sum: i128) -> f64 {
 fn rate(Timestamp(time): Timestamp, raw: i64, newest: &mut i64, carried: &mut i64) -> Option<f64> {
     *carried = carried.wrapping_add(raw);
     (time > *newest).then(|| {
-        std::mem::take(carried) as f64 * 1e9 / time.wrapping_sub(std::mem::replace(newest, time)) as f64
+        std::mem::take(carried) as f64 * 1e9
+            / time.wrapping_sub(std::mem::replace(newest, time)) as f64
     })
 }

@@ -6,8 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::Stats;
 use crate::model::{
-    Abilities, Arrival, Cause, Connection, Counter, CounterId, Direction, Fact, FindingKind, Identity, Kind,
-    Listing, NetworkId, PacketNo, Phase, Protocol, Report, Selection, SeriesId, TargetId,
+    Abilities, Arrival, Cause, Connection, Counter, CounterId, Direction, Fact, FindingKind,
+    Identity, Kind, Listing, NetworkId, PacketNo, Phase, Protocol, Report, Selection, SeriesId,
+    TargetId,
 };
 use crate::wire::{Packet, Run};
 
@@ -71,7 +72,12 @@ pub struct Finding {
 }
 
 impl Target {
-    pub fn new(id: TargetId, protocol: Protocol, connection: Connection, abilities: Abilities) -> Self {
+    pub fn new(
+        id: TargetId,
+        protocol: Protocol,
+        connection: Connection,
+        abilities: Abilities,
+    ) -> Self {
         Self {
             id,
             protocol,
@@ -101,8 +107,13 @@ impl Target {
 
     /// Its process name or, until it has given one, its address.
     pub fn name(&self) -> &str {
-        let process = self.identity.as_ref().map(|identity| identity.process.as_str());
-        process.filter(|process| !process.is_empty()).unwrap_or(&self.connection.address)
+        let process = self
+            .identity
+            .as_ref()
+            .map(|identity| identity.process.as_str());
+        process
+            .filter(|process| !process.is_empty())
+            .unwrap_or(&self.connection.address)
     }
 
     pub fn pid(&self) -> Option<u32> {
@@ -111,7 +122,10 @@ impl Target {
 
     /// The name with the pid, if there is one.
     pub fn title(&self) -> String {
-        self.pid().map_or_else(|| self.name().into(), |pid| format!("{} (pid {pid})", self.name()))
+        self.pid().map_or_else(
+            || self.name().into(),
+            |pid| format!("{} (pid {pid})", self.name()),
+        )
     }
 
     pub fn series(&self) -> impl Iterator<Item = (SeriesId, &Counter, &Stats)> {
@@ -131,27 +145,43 @@ impl Target {
                 .or_insert(rank);
         }
         let mut all: Vec<_> = self.series().collect();
-        all.sort_by_cached_key(|&(_, c, _)| (first_ids[&*c.info.category], &c.info.category, c.id, c.core));
+        all.sort_by_cached_key(|&(_, c, _)| {
+            (first_ids[&*c.info.category], &c.info.category, c.id, c.core)
+        });
         all.into_iter()
     }
 
     /// Every field of its introduction, and then what the kernel says of its connection.
     pub fn properties(&self) -> impl Iterator<Item = (String, String)> {
-        let stated = self.identity.iter().flat_map(|identity| identity.properties.iter().cloned());
-        let stated = stated.map(|(name, value)| (name, if value.is_empty() { "-".into() } else { value }));
+        let stated = self
+            .identity
+            .iter()
+            .flat_map(|identity| identity.properties.iter().cloned());
+        let stated =
+            stated.map(|(name, value)| (name, if value.is_empty() { "-".into() } else { value }));
         let peer = self
             .connection
             .credentials
             .map(|peer| format!("pid {} uid {} gid {}", peer.pid, peer.uid, peer.gid));
         stated.chain([
-            peer.map_or(("from".into(), self.connection.address.clone()), |peer| ("peer".into(), peer))
+            peer.map_or(("from".into(), self.connection.address.clone()), |peer| {
+                ("peer".into(), peer)
+            }),
         ])
     }
 
     pub(super) fn weight(&self) -> usize {
-        let findings: usize = self.findings.iter().map(|finding| finding.message.len()).sum();
-        let picks: usize =
-            self.asked.iter().chain(&self.granted).map(|s| size_of_val(s.picks.as_slice())).sum();
+        let findings: usize = self
+            .findings
+            .iter()
+            .map(|finding| finding.message.len())
+            .sum();
+        let picks: usize = self
+            .asked
+            .iter()
+            .chain(&self.granted)
+            .map(|s| size_of_val(s.picks.as_slice()))
+            .sum();
         size_of::<Self>()
             + self.stats.len() * (size_of::<Stats>() + size_of::<Counter>())
             + size_of_val(self.kinds.as_slice())
@@ -163,7 +193,9 @@ impl Target {
         match *fact {
             Fact::Declared(table) => {
                 let counted = std::mem::take(&mut self.kinds);
-                table.iter().for_each(|row| self.kind_row(row.kind).version = Some(row.version.clone()));
+                table
+                    .iter()
+                    .for_each(|row| self.kind_row(row.kind).version = Some(row.version.clone()));
                 for old in counted {
                     let row = self.kind_row(old.kind);
                     (row.count_in, row.count_out) = (old.count_in, old.count_out);
@@ -189,7 +221,9 @@ impl Target {
             Fact::Granted(selection) => {
                 (self.granted, self.answered) = (Some(selection.clone()), true);
                 self.selections += 1;
-                self.stats.iter_mut().for_each(|stats| stats.count_at_grant = stats.count);
+                self.stats
+                    .iter_mut()
+                    .for_each(|stats| stats.count_at_grant = stats.count);
             }
             Fact::Restart(series) => self.stats[series.index()].restart(),
             Fact::AsleepUntil(time) => self.asleep_until = time,
@@ -202,23 +236,37 @@ impl Target {
             | Fact::Finding(_)
             | Fact::Warning(_)
             | Fact::Observed(..)
-            | Fact::Keep => {}
+            | Fact::Pin => {}
         }
     }
 
     /// The findings that a network's numbers must not be read without.
     pub fn caveats(&self, network: NetworkId) -> impl Iterator<Item = &Finding> {
-        self.findings.iter().filter(move |finding| match finding.network {
-            Some(about) => about == network,
-            None => finding.kind.loses_data(),
-        })
+        self.findings
+            .iter()
+            .filter(move |finding| match finding.network {
+                Some(about) => about == network,
+                None => finding.kind.loses_data(),
+            })
     }
 
     /// Counts a finding, and returns it unless it is a repeat.
     pub fn add_finding(&mut self, report: &Report<'_>) -> Option<&Finding> {
-        let Report { kind, mut cause, mut network, packet, message, is_running_total } = *report;
+        let Report {
+            kind,
+            mut cause,
+            mut network,
+            packet,
+            message,
+            is_running_total,
+        } = *report;
         let (mut alike, mut repeated) = (0, None);
-        for (index, old) in self.findings.iter().enumerate().filter(|(_, old)| old.kind == kind) {
+        for (index, old) in self
+            .findings
+            .iter()
+            .enumerate()
+            .filter(|(_, old)| old.kind == kind)
+        {
             alike += 1;
             if old.cause == cause || alike > MAX_FINDINGS_OF_A_KIND {
                 repeated = Some(index);
@@ -243,22 +291,41 @@ impl Target {
                 "past {MAX_FINDINGS_OF_A_KIND} findings of this kind, the rest are only counted. The first: {message}"
             )
         };
-        self.findings.push(Finding { kind, cause, network, packet, message, count: 1 });
+        self.findings.push(Finding {
+            kind,
+            cause,
+            network,
+            packet,
+            message,
+            count: 1,
+        });
         self.findings.last()
     }
 
     /// Counts a run's packets by kind. `is_uniform` says that there is only one.
     pub fn count(&mut self, run: &Run<'_>, is_uniform: bool) {
-        let Run { framing, direction, .. } = *run;
+        let Run {
+            framing, direction, ..
+        } = *run;
         self.bytes += run.bytes.len() as u64;
         *pick(direction, &mut self.packets_in, &mut self.packets_out) += u64::from(run.count);
         // Packets come in streaks of one kind, which is then looked up only once.
         let (mut streak, count) = (None, if is_uniform { run.count.into() } else { 1 });
-        for bytes in framing.packets(run.bytes).take(if is_uniform { 1 } else { usize::MAX }) {
+        for bytes in framing
+            .packets(run.bytes)
+            .take(if is_uniform { 1 } else { usize::MAX })
+        {
             let tag = framing.tag(bytes);
             let index = match streak {
                 Some((last, index)) if last == tag => index,
-                _ => self.kind_index(Packet { framing, direction, bytes }.kind()),
+                _ => self.kind_index(
+                    Packet {
+                        framing,
+                        direction,
+                        bytes,
+                    }
+                    .kind(),
+                ),
             };
             let row = &mut self.kinds[index];
             *pick(direction, &mut row.count_in, &mut row.count_out) += count;
@@ -274,14 +341,27 @@ impl Target {
     fn kind_index(&mut self, kind: Kind) -> usize {
         let find = |rows: &[KindRow], kind| rows.iter().position(|row| row.kind == kind);
         let is_full = self.kinds.len() >= MAX_KINDS && find(&self.kinds, kind).is_none();
-        let kind = if is_full { Kind::unnumbered("other packets") } else { kind };
+        let kind = if is_full {
+            Kind::unnumbered("other packets")
+        } else {
+            kind
+        };
         find(&self.kinds, kind).unwrap_or_else(|| {
-            self.kinds.push(KindRow { kind, version: None, count_in: 0, count_out: 0 });
+            self.kinds.push(KindRow {
+                kind,
+                version: None,
+                count_in: 0,
+                count_out: 0,
+            });
             self.kinds.len() - 1
         })
     }
 }
 
 fn pick<T>(direction: Direction, inward: T, outward: T) -> T {
-    if direction == Direction::In { inward } else { outward }
+    if direction == Direction::In {
+        inward
+    } else {
+        outward
+    }
 }

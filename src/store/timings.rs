@@ -37,7 +37,8 @@ impl Timings {
             Some(histogram) => record(histogram, nanos),
             None if self.exact.len() < EXACT => self.exact.push(nanos),
             None => {
-                let mut histogram = Histogram::new(FIGURES).expect("hdrhistogram allows up to five figures");
+                let mut histogram =
+                    Histogram::new(FIGURES).expect("hdrhistogram allows up to five figures");
                 std::mem::take(&mut self.exact)
                     .into_iter()
                     .chain([nanos])
@@ -49,7 +50,10 @@ impl Timings {
 
     pub fn weight(&self) -> usize {
         size_of_val(self.exact.as_slice())
-            + self.histogram.as_ref().map_or(0, |all| 4 * all.distinct_values())
+            + self
+                .histogram
+                .as_ref()
+                .map_or(0, |all| 4 * all.distinct_values())
     }
 
     pub fn summary(&self) -> Timing {
@@ -59,9 +63,13 @@ impl Timings {
         let ranked = |rank: u64| match &self.histogram {
             Some(all) => {
                 let share = (rank as f64 - 0.5) / self.runs as f64;
-                all.median_equivalent(all.value_at_quantile(share)).min(self.worst)
+                all.median_equivalent(all.value_at_quantile(share))
+                    .min(self.worst)
             }
-            None => sorted.get((rank as usize).wrapping_sub(1)).copied().unwrap_or(0),
+            None => sorted
+                .get((rank as usize).wrapping_sub(1))
+                .copied()
+                .unwrap_or(0),
         };
 
         Timing {
@@ -79,7 +87,9 @@ impl Timings {
 fn record(histogram: &mut Histogram<u32>, nanos: u64) {
     /// About three days. It bounds how far the histogram grows.
     const LONGEST: u64 = 1 << 48;
-    histogram.record(nanos.min(LONGEST)).expect("the histogram resizes itself up to 2^62");
+    histogram
+        .record(nanos.min(LONGEST))
+        .expect("the histogram resizes itself up to 2^62");
 }
 
 #[cfg(test)]
@@ -101,11 +111,17 @@ mod tests {
         assert_eq!(medians, [0, 7, 20, 2, 30]);
 
         let beyond_exact = summary([1000, 3000].repeat(EXACT));
-        assert!(beyond_exact.median_ns.abs_diff(2000) <= 20, "{beyond_exact:?}");
+        assert!(
+            beyond_exact.median_ns.abs_diff(2000) <= 20,
+            "{beyond_exact:?}"
+        );
     }
 
     #[test]
     fn the_99th_percentile_is_the_nearest_rank() {
-        assert_eq!([1, 99, 100, 101, 200].map(|runs| summary(1..=runs).p99_ns), [1, 99, 99, 100, 198]);
+        assert_eq!(
+            [1, 99, 100, 101, 200].map(|runs| summary(1..=runs).p99_ns),
+            [1, 99, 99, 100, 198]
+        );
     }
 }

@@ -48,7 +48,7 @@ pub enum Effect {
 }
 
 /// An error goes to the footer.
-pub(super) type Outcome = Result<(), Box<dyn std::error::Error>>;
+pub(super) type ActionResult = Result<(), Box<dyn std::error::Error>>;
 
 #[derive(Default)]
 pub(super) enum Overlay {
@@ -168,11 +168,17 @@ impl App {
     }
 
     pub(super) fn say(&mut self, text: impl ToString) {
-        self.message = Some(Message { text: text.to_string(), is_error: false });
+        self.message = Some(Message {
+            text: text.to_string(),
+            is_error: false,
+        });
     }
 
     pub(super) fn complain(&mut self, why: impl ToString) {
-        self.message = Some(Message { text: why.to_string(), is_error: true });
+        self.message = Some(Message {
+            text: why.to_string(),
+            is_error: true,
+        });
     }
 
     /// The last frame was not quite up to date, so another is due even if nothing happens.

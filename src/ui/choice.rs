@@ -26,7 +26,7 @@ impl PickKey {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum PickState {
     Offered,
     Picked,
     /// Granted, but no longer picked.
@@ -38,7 +38,7 @@ pub enum Standing {
     Charted,
 }
 
-impl Standing {
+impl PickState {
     pub fn mark(self) -> &'static str {
         ["[ ]", "[+]", "[-]", "[~]", "[=]", "[x]", "[!]", "[x]"][self as usize]
     }
@@ -71,26 +71,48 @@ pub struct Choice {
 
 impl Choice {
     pub fn new(period: Duration) -> Self {
-        Self { picks: BTreeMap::new(), period, is_edited: false, seen_selections: 0, seen_series: 0 }
+        Self {
+            picks: BTreeMap::new(),
+            period,
+            is_edited: false,
+            seen_selections: 0,
+            seen_series: 0,
+        }
     }
 
     /// Follows what scripts and options have selected. `charted` is `--select`, for what cannot be asked for.
     pub fn follow(&mut self, target: &Target, charted: &[Pattern]) {
         if !target.abilities.select {
-            let new = target.series().skip(std::mem::replace(&mut self.seen_series, target.stats.len()));
-            let wanted = new.filter(|(_, counter, _)| charted.iter().any(|pattern| pattern.matches(counter)));
-            return self.picks.extend(wanted.map(|(series, ..)| (PickKey::Series(series), None)));
+            let new = target
+                .series()
+                .skip(std::mem::replace(&mut self.seen_series, target.stats.len()));
+            let wanted = new
+                .filter(|(_, counter, _)| charted.iter().any(|pattern| pattern.matches(counter)));
+            return self
+                .picks
+                .extend(wanted.map(|(series, ..)| (PickKey::Series(series), None)));
         }
         let seen = std::mem::replace(&mut self.seen_selections, target.selections);
         // Where stopping is a hang-up, what was last asked for is the selection before it.
-        let has_stopped =
-            target.answered && target.granted.as_ref().is_some_and(|granted| granted.period.is_zero());
+        let has_stopped = target.answered
+            && target
+                .granted
+                .as_ref()
+                .is_some_and(|granted| granted.period.is_zero());
         let is_news = seen != target.selections && (seen == 0 || !has_stopped);
-        if let Some(asked) =
-            target.asked.as_ref().filter(|asked| is_news && !self.is_edited && asked.is_sampling())
+        if let Some(asked) = target
+            .asked
+            .as_ref()
+            .filter(|asked| is_news && !self.is_edited && asked.is_sampling())
         {
-            self.picks.retain(|key, _| matches!(key, PickKey::Series(_)));
-            self.picks.extend(asked.picks.iter().map(|pick| (PickKey::Id(pick.id), pick.event)));
+            self.picks
+                .retain(|key, _| matches!(key, PickKey::Series(_)));
+            self.picks.extend(
+                asked
+                    .picks
+                    .iter()
+                    .map(|pick| (PickKey::Id(pick.id), pick.event)),
+            );
             self.period = asked.period;
         }
     }
@@ -117,14 +139,18 @@ impl Choice {
         if keys.iter().all(|key| self.has(*key)) {
             keys.iter().for_each(|key| _ = self.picks.remove(key));
         } else {
-            keys.iter().for_each(|key| _ = self.picks.entry(*key).or_default());
+            keys.iter()
+                .for_each(|key| _ = self.picks.entry(*key).or_default());
         }
         self.is_edited = true;
     }
 
     pub fn picks(&self) -> impl Iterator<Item = Pick> + '_ {
         self.picks.iter().filter_map(|(key, event)| match key {
-            PickKey::Id(id) => Some(Pick { id: *id, event: *event }),
+            PickKey::Id(id) => Some(Pick {
+                id: *id,
+                event: *event,
+            }),
             PickKey::Series(_) => None,
         })
     }
@@ -140,33 +166,52 @@ impl Choice {
         self.is_edited = false;
     }
 
-    pub fn standing(&self, target: &Target, key: PickKey, stats: Option<&Stats>) -> Standing {
+    pub fn state(&self, target: &Target, key: PickKey, stats: Option<&Stats>) -> PickState {
         let PickKey::Id(id) = key else {
-            return if self.has(key) { Standing::Charted } else { Standing::Offered };
+            return if self.has(key) {
+                PickState::Charted
+            } else {
+                PickState::Offered
+            };
         };
         let holds = |selection: &Option<Selection>| {
-            selection.as_ref().is_some_and(|s| !s.period.is_zero() && s.ids().any(|other| other == id))
+            selection
+                .as_ref()
+                .is_some_and(|s| !s.period.is_zero() && s.ids().any(|other| other == id))
         };
-        let was_stopped = target.granted.as_ref().is_some_and(|granted| granted.period.is_zero());
+        let was_stopped = target
+            .granted
+            .as_ref()
+            .is_some_and(|granted| granted.period.is_zero());
         match (self.has(key), holds(&target.asked), holds(&target.granted)) {
-            (false, _, false) => Standing::Offered,
-            (false, _, true) => Standing::Unpicked,
-            (true, true, _) if !target.answered => Standing::Sent,
+            (false, _, false) => PickState::Offered,
+            (false, _, true) => PickState::Unpicked,
+            (true, true, _) if !target.answered => PickState::Sent,
             (true, _, true) if stats.is_some_and(|stats| stats.count > stats.count_at_grant) => {
-                Standing::Receiving
+                PickState::Receiving
             }
-            (true, _, true) => Standing::Confirmed,
-            (true, true, false) if !was_stopped => Standing::Dropped,
-            (true, _, false) => Standing::Picked,
+            (true, _, true) => PickState::Confirmed,
+            (true, true, false) if !was_stopped => PickState::Dropped,
+            (true, _, false) => PickState::Picked,
         }
     }
 
     /// The series to chart: the picked ones that have values or, where nothing is picked, all that have.
     pub fn charted(&self, target: &Target) -> Vec<SeriesId> {
         let any_asked = self.picks().next().is_some();
-        let any_charted = self.picks.keys().next_back().is_some_and(|key| matches!(key, PickKey::Series(_)));
-        let is_charted =
-            |key| self.has(key) || !if matches!(key, PickKey::Id(_)) { any_asked } else { any_charted };
+        let any_charted = self
+            .picks
+            .keys()
+            .next_back()
+            .is_some_and(|key| matches!(key, PickKey::Series(_)));
+        let is_charted = |key| {
+            self.has(key)
+                || !if matches!(key, PickKey::Id(_)) {
+                    any_asked
+                } else {
+                    any_charted
+                }
+        };
         let sampled = target.series().filter(|(series, counter, stats)| {
             stats.count > 0 && is_charted(PickKey::of(target, *series, counter))
         });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use clap::ValueEnum;
 
-use super::app::{App, Effect, Outcome};
+use super::app::{ActionResult, App, Effect};
 use super::choice::PickKey;
 use super::data::{Filter, Query};
 use super::jobs::{Job, Output, Task};
@@ -19,8 +19,16 @@ use crate::store::Topic;
 /// The commands that only the console has. The rest are [`script::VERBS`].
 pub const VERBS: [Syntax; 8] = [
     Syntax::new("source", "FILE", "run a command file for this target"),
-    Syntax::new("save", "FILE [--force]", "save the capture so far as a recording"),
-    Syntax::new("export", "FILE [--format F] [--force]", "export it, in the format of the extension"),
+    Syntax::new(
+        "save",
+        "FILE [--force]",
+        "save the capture so far as a recording",
+    ),
+    Syntax::new(
+        "export",
+        "FILE [--format F] [--force]",
+        "export it, in the format of the extension",
+    ),
     Syntax::new("filter", "[QUERY]", "list only the packets that match"),
     Syntax::new("find", "QUERY", "go to the next packet that matches"),
     Syntax::new("goto", "PACKET", "go to a packet; a number alone does too"),
@@ -29,7 +37,7 @@ pub const VERBS: [Syntax; 8] = [
 ];
 
 impl App {
-    pub(super) fn answer(&mut self, question: Question, text: &str) -> Outcome {
+    pub(super) fn answer(&mut self, question: Question, text: &str) -> ActionResult {
         match question {
             Question::Command => self.run_line(text),
             Question::CounterFilter => Ok(()),
@@ -39,21 +47,33 @@ impl App {
             Question::Period => {
                 let period = Some(units::parse_time(text)?).filter(|period| !period.is_zero());
                 let (view, _) = self.view().ok_or(Refusal::NoTarget)?;
-                view.choice.period = period.ok_or("a period of 0 samples nothing; s stops sampling")?;
-                if view.choice.selection().is_sampling() { Ok(self.send_selection()?) } else { Ok(()) }
+                view.choice.period =
+                    period.ok_or("a period of 0 samples nothing; s stops sampling")?;
+                if view.choice.selection().is_sampling() {
+                    Ok(self.send_selection()?)
+                } else {
+                    Ok(())
+                }
             }
             Question::Event(key) => {
                 let event = units::parse_number(text)
                     .and_then(|event| i32::try_from(event).ok())
                     .ok_or("expected a number, such as 64 or 0x40")?;
-                self.view().ok_or(Refusal::NoTarget)?.0.choice.set(key, Some(event.unsigned_abs()));
+                self.view()
+                    .ok_or(Refusal::NoTarget)?
+                    .0
+                    .choice
+                    .set(key, Some(event.unsigned_abs()));
                 Ok(())
             }
             Question::Ids => {
                 let patterns = script::parse_patterns(&Syntax::split(text)?)?;
                 let (view, data) = self.view().ok_or(Refusal::NoTarget)?;
-                let picks = script::resolve(&patterns, &data.target().ok_or(Refusal::NoTarget)?.counters)?;
-                picks.into_iter().for_each(|pick| view.choice.set(PickKey::Id(pick.id), pick.event));
+                let picks =
+                    script::resolve(&patterns, &data.target().ok_or(Refusal::NoTarget)?.counters)?;
+                picks
+                    .into_iter()
+                    .for_each(|pick| view.choice.set(PickKey::Id(pick.id), pick.event));
                 Ok(())
             }
         }
@@ -61,7 +81,8 @@ impl App {
 
     pub(super) fn send(&mut self, command: &Command) -> Result<(), Refusal> {
         self.effects.push(Effect::Look);
-        self.data.drive(|engine, target| engine.command(target, command, (self.clock)()))
+        self.data
+            .drive(|engine, target| engine.command(target, command, (self.clock)()))
     }
 
     pub(super) fn send_selection(&mut self) -> Result<(), Refusal> {
@@ -73,22 +94,30 @@ impl App {
             .is_some_and(|granted| granted.is_sampling());
         if !selection.is_sampling() && !is_sampling {
             data.drive(|engine, target| engine.preview(target, &selection))?;
-            return Err(Refusal::Unsendable("nothing is picked: Space picks a counter, and a picks all"));
+            return Err(Refusal::Unsendable(
+                "nothing is picked: Space picks a counter, and a picks all",
+            ));
         }
         self.send(&Command::Select(selection))?;
-        self.view().into_iter().for_each(|(view, _)| view.choice.sent());
+        self.view()
+            .into_iter()
+            .for_each(|(view, _)| view.choice.sent());
         Ok(())
     }
 
     fn run_steps(&mut self, steps: Vec<Step>) -> Result<(), Refusal> {
-        self.view().into_iter().for_each(|(view, _)| view.choice.sent());
+        self.view()
+            .into_iter()
+            .for_each(|(view, _)| view.choice.sent());
         self.effects.push(Effect::Look);
-        self.data.drive(|engine, target| engine.run(target, steps, (self.clock)()))
+        self.data
+            .drive(|engine, target| engine.run(target, steps, (self.clock)()))
     }
 
-    fn run_line(&mut self, line: &str) -> Outcome {
-        let (verb, rest) =
-            line.split_once(char::is_whitespace).map_or((line, ""), |(verb, rest)| (verb, rest.trim()));
+    fn run_line(&mut self, line: &str) -> ActionResult {
+        let (verb, rest) = line
+            .split_once(char::is_whitespace)
+            .map_or((line, ""), |(verb, rest)| (verb, rest.trim()));
         let number = |text: &str| {
             units::parse_number(text.trim_start_matches('#'))
                 .ok_or(SyntaxError::at(text, "expected a number"))
@@ -114,7 +143,9 @@ impl App {
             "save" => self.write(&Syntax::split(rest)?, Some(Format::Pcapng))?,
             "export" => self.write(&Syntax::split(rest)?, None)?,
             "source" => {
-                let [path] = &Syntax::split(rest)?[..] else { return Err("expected source FILE".into()) };
+                let [path] = &Syntax::split(rest)?[..] else {
+                    return Err("expected source FILE".into());
+                };
                 let Script { steps, warnings } = Script::load(&expand_home(path))?;
                 self.data.drive(|engine, _| {
                     warnings
@@ -128,29 +159,35 @@ impl App {
                     return Err(SyntaxError::at(word, format!("{verb} has no use for this")).into());
                 }
                 // What is typed goes at once, even while a sourced file is waiting.
-                (step, []) => match step.command(&self.data.target().ok_or(Refusal::NoTarget)?.counters)? {
-                    Some(command) => {
-                        self.send(&command)?;
-                        self.view()
-                            .into_iter()
-                            .filter(|_| matches!(command, Command::Select(_)))
-                            .for_each(|(view, _)| view.choice.sent());
+                (step, []) => {
+                    match step.command(&self.data.target().ok_or(Refusal::NoTarget)?.counters)? {
+                        Some(command) => {
+                            self.send(&command)?;
+                            self.view()
+                                .into_iter()
+                                .filter(|_| matches!(command, Command::Select(_)))
+                                .for_each(|(view, _)| view.choice.sent());
+                        }
+                        None => self.run_steps(vec![step])?,
                     }
-                    None => self.run_steps(vec![step])?,
-                },
+                }
             },
         }
         Ok(())
     }
 
-    fn write(&mut self, words: &[String], mut format: Option<Format>) -> Outcome {
-        let (mut words, mut path, mut force, is_save) = (words.iter(), None, false, format.is_some());
+    fn write(&mut self, words: &[String], mut format: Option<Format>) -> ActionResult {
+        let (mut words, mut path, mut force, is_save) =
+            (words.iter(), None, false, format.is_some());
         while let Some(word) = words.next() {
             match word.as_str() {
                 "--force" => force = true,
                 "--format" if format.is_none() => {
-                    let known = words.next().and_then(|name| Format::from_str(name, true).ok());
-                    format = Some(known.ok_or("the formats are csv, jsonl, perfetto, pcapng and apc")?);
+                    let known = words
+                        .next()
+                        .and_then(|name| Format::from_str(name, true).ok());
+                    format =
+                        Some(known.ok_or("the formats are csv, jsonl, perfetto, pcapng and apc")?);
                 }
                 name if path.is_none() && !name.starts_with('-') => path = Some(expand_home(name)),
                 other => return Err(SyntaxError::at(other, "expected one file name").into()),
@@ -163,34 +200,68 @@ impl App {
         let format = format.map_or_else(|| Format::of(&path), Ok)?;
 
         if self.loaded.get().is_none() {
-            self.say(format!("{} will be written once the file has loaded", path.display()));
+            self.say(format!(
+                "{} will be written once the file has loaded",
+                path.display()
+            ));
         }
-        let output = Output { path, format, force, loaded: Arc::clone(&self.loaded) };
+        let output = Output {
+            path,
+            format,
+            force,
+            loaded: Arc::clone(&self.loaded),
+        };
         self.writing += 1;
-        self.effects.push(Effect::Start(Job::new(&self.data.engine, Task::Write(output)).0));
+        self.effects.push(Effect::Start(
+            Job::new(&self.data.engine, Task::Write(output)).0,
+        ));
         Ok(())
     }
 
-    fn set_filter(&mut self, text: &str) -> Outcome {
-        self.data.filter = (!text.is_empty()).then(|| Query::parse(text)).transpose()?.map(Filter::new);
+    fn set_filter(&mut self, text: &str) -> ActionResult {
+        self.data.filter = (!text.is_empty())
+            .then(|| Query::parse(text))
+            .transpose()?
+            .map(Filter::new);
         Ok(())
     }
 
-    fn find(&mut self, text: &str) -> Outcome {
+    fn find(&mut self, text: &str) -> ActionResult {
         self.search = Some(Arc::new(Query::parse(
-            Some(text).filter(|text| !text.is_empty()).ok_or("expected something to find")?,
+            Some(text)
+                .filter(|text| !text.is_empty())
+                .ok_or("expected something to find")?,
         )?));
         Ok(self.find_again(Way::Forth)?)
     }
 
     pub(super) fn find_again(&mut self, way: Way) -> Result<(), &'static str> {
-        let query = self.search.clone().ok_or("nothing to find yet: / searches")?;
-        let cursor = if self.screen == Screen::Console { &self.echo } else { &self.packets };
-        let from = cursor.current(&self.data.rows()).ok_or("there are no packets to search")?;
-        let filter = self.data.filter.as_ref().map(|filter| Arc::clone(&filter.query));
+        let query = self
+            .search
+            .clone()
+            .ok_or("nothing to find yet: / searches")?;
+        let cursor = if self.screen == Screen::Console {
+            &self.echo
+        } else {
+            &self.packets
+        };
+        let from = cursor
+            .current(&self.data.rows())
+            .ok_or("there are no packets to search")?;
+        let filter = self
+            .data
+            .filter
+            .as_ref()
+            .map(|filter| Arc::clone(&filter.query));
         let (job, ticket) = Job::new(
             &self.data.engine,
-            Task::Find { query, filter, from, end: self.data.scene.extent.end, way },
+            Task::Find {
+                query,
+                filter,
+                from,
+                end: self.data.scene.extent.end,
+                way,
+            },
         );
         self.searching = Some(ticket);
         self.effects.push(Effect::Start(job));
@@ -202,7 +273,10 @@ impl App {
         let extent = &self.data.scene.extent;
         match number {
             _ if number.0 == 0 || number >= extent.end => {
-                return Err(format!("there is no packet #{number}; the last is #{}", extent.end.0 - 1));
+                return Err(format!(
+                    "there is no packet #{number}; the last is #{}",
+                    extent.end.0 - 1
+                ));
             }
             _ if number < extent.first => {
                 return Err(format!(

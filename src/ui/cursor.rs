@@ -68,16 +68,22 @@ pub struct PacketCursor {
 impl PacketCursor {
     /// The packet that it is on or, if that is not listed, the nearest.
     pub fn current(&self, rows: &Rows<'_>) -> Option<PacketNo> {
-        self.at.and_then(|at| rows.at_or_after(at)).or_else(|| rows.last())
+        self.at
+            .and_then(|at| rows.at_or_after(at))
+            .or_else(|| rows.last())
     }
 
     pub fn step(&mut self, way: Move, rows: &Rows<'_>) {
         let page = self.lines.chunk_by(|a, b| a == b).count().max(1);
         let walk = |steps, next: &dyn Fn(PacketNo) -> Option<PacketNo>| {
-            std::iter::successors(self.current(rows), |number| next(*number)).take(steps + 1).last()
+            std::iter::successors(self.current(rows), |number| next(*number))
+                .take(steps + 1)
+                .last()
         };
-        let (back, forth) =
-            (|number| rows.before(number), |number: PacketNo| rows.at_or_after(number.plus(1)));
+        let (back, forth) = (
+            |number| rows.before(number),
+            |number: PacketNo| rows.at_or_after(number.plus(1)),
+        );
         self.at = match way {
             Move::Up => walk(1, &back),
             Move::PageUp => walk(page, &back),
@@ -119,11 +125,20 @@ impl PacketCursor {
             (numbers, lines.saturating_sub(height))
         };
         let current = self.current(rows);
-        let top = self.lines.first().and_then(|top| rows.at_or_after(*top)).min(current).or(current);
+        let top = self
+            .lines
+            .first()
+            .and_then(|top| rows.at_or_after(*top))
+            .min(current)
+            .or(current);
         let (numbers, skip) = match self.at.map(|_| down_from(top)) {
             Some((numbers, lines)) if lines < height => up_from(numbers.last().copied()),
             Some((numbers, lines))
-                if numbers.iter().rev().skip(usize::from(lines > height)).any(|n| Some(*n) == current) =>
+                if numbers
+                    .iter()
+                    .rev()
+                    .skip(usize::from(lines > height))
+                    .any(|n| Some(*n) == current) =>
             {
                 (numbers, 0)
             }

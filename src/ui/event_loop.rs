@@ -78,7 +78,11 @@ impl Console {
     pub fn new(service: Handle, mouse: bool) -> Self {
         let (sender, events) = mpsc::channel();
         Self {
-            remote: Remote { events: sender, is_dirty: Arc::default(), loaded: Arc::default() },
+            remote: Remote {
+                events: sender,
+                is_dirty: Arc::default(),
+                loaded: Arc::default(),
+            },
             events,
             service,
             mouse,
@@ -165,16 +169,17 @@ impl Console {
                     screen.draw(|frame| app.draw(frame))?;
                     drawn = Instant::now();
                     due = app.is_behind().then(|| drawn + 3 * FRAME);
-                    app.chores()
+                    app.start_background_work()
                 }
             };
             for effect in effects {
                 match effect {
                     Effect::Quit => return Ok(()),
                     Effect::Look => self.service.look(),
-                    Effect::Copy(text) => {
-                        crossterm::execute!(screen.backend_mut(), CopyToClipboard::to_clipboard_from(text))?
-                    }
+                    Effect::Copy(text) => crossterm::execute!(
+                        screen.backend_mut(),
+                        CopyToClipboard::to_clipboard_from(text)
+                    )?,
                     Effect::Redraw => screen.resize(screen.size()?.into())?,
                     Effect::Suspend => {
                         restore_terminal();

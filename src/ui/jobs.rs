@@ -30,8 +30,17 @@ pub struct Job {
 }
 
 pub enum Task {
-    Index { query: Arc<Query>, gaps: Vec<Range<PacketNo>> },
-    Find { query: Arc<Query>, filter: Option<Arc<Query>>, from: PacketNo, end: PacketNo, way: Way },
+    Index {
+        query: Arc<Query>,
+        gaps: Vec<Range<PacketNo>>,
+    },
+    Find {
+        query: Arc<Query>,
+        filter: Option<Arc<Query>>,
+        from: PacketNo,
+        end: PacketNo,
+        way: Way,
+    },
     Write(Output),
     Recall(Recall),
 }
@@ -63,7 +72,14 @@ pub enum Done {
 impl Job {
     pub(super) fn new(engine: &Shared, task: Task) -> (Self, Ticket) {
         let ticket = Ticket::default();
-        (Self { engine: Arc::clone(engine), task, cancel: Arc::clone(&ticket.0) }, ticket)
+        (
+            Self {
+                engine: Arc::clone(engine),
+                task,
+                cancel: Arc::clone(&ticket.0),
+            },
+            ticket,
+        )
     }
 
     pub fn is_writer(&self) -> bool {
@@ -71,7 +87,11 @@ impl Job {
     }
 
     pub fn run(self) -> Done {
-        let Self { engine, task, cancel } = self;
+        let Self {
+            engine,
+            task,
+            cancel,
+        } = self;
         let done = match task {
             Task::Index { query, gaps } => {
                 return Done::Indexed(Arc::clone(&query), data::index(&engine, &query, gaps));
@@ -79,15 +99,30 @@ impl Job {
             Task::Write(output) => {
                 return Done::Wrote(write(&engine, &output).map_err(|why| why.to_string()));
             }
-            Task::Find { query, filter, from, end, way } => {
-                Done::Found(data::find(&engine, &query, filter.as_deref(), (from, end), way, &cancel))
-            }
+            Task::Find {
+                query,
+                filter,
+                from,
+                end,
+                way,
+            } => Done::Found(data::find(
+                &engine,
+                &query,
+                filter.as_deref(),
+                (from, end),
+                way,
+                &cancel,
+            )),
             Task::Recall(recall) => {
                 let recollection = recall.run(&engine, &cancel).unwrap_or_default();
                 Done::Recalled(recall, recollection)
             }
         };
-        if cancel.load(Ordering::Relaxed) { Done::Cancelled } else { done }
+        if cancel.load(Ordering::Relaxed) {
+            Done::Cancelled
+        } else {
+            done
+        }
     }
 }
 
@@ -95,8 +130,14 @@ impl Job {
 fn write(engine: &Shared, output: &Output) -> Result<String, ExportError> {
     let Loaded { inputs, flaws } = output.loaded.wait();
     let export = Export::create(&output.path, output.format, output.force, inputs)?;
-    let exported = export.run(|receiver| replay_history(engine, flaws, receiver))?.publish()?;
+    let exported = export
+        .run(|receiver| replay_history(engine, flaws, receiver))?
+        .publish()?;
 
-    let wrote = format!("wrote {} from {}", output.path.display(), units::count(exported.packets, "packet"));
+    let wrote = format!(
+        "wrote {} from {}",
+        output.path.display(),
+        units::count(exported.packets, "packet")
+    );
     Ok([vec![wrote], exported.warnings].concat().join("; "))
 }

@@ -28,7 +28,13 @@ pub enum Pane {
 }
 
 impl Screen {
-    pub const ALL: [Self; 5] = [Self::Console, Self::Charts, Self::Layers, Self::Traffic, Self::Log];
+    pub const ALL: [Self; 5] = [
+        Self::Console,
+        Self::Charts,
+        Self::Layers,
+        Self::Traffic,
+        Self::Log,
+    ];
 
     pub fn name(self) -> &'static str {
         ["Console", "Charts", "Layers", "Traffic", "Log"][self as usize]
@@ -68,7 +74,13 @@ pub enum Way {
 impl Way {
     /// The neighbour of `index` among `len`, going round at the ends.
     pub fn cycle(self, index: usize, len: usize) -> usize {
-        (index + if self == Self::Forth { 1 } else { len.saturating_sub(1) }) % len.max(1)
+        (index
+            + if self == Self::Forth {
+                1
+            } else {
+                len.saturating_sub(1)
+            })
+            % len.max(1)
     }
 }
 
@@ -265,7 +277,12 @@ mod tests {
     fn no_key_has_two_meanings_in_one_pane() {
         for pane in Screen::ALL.iter().flat_map(|screen| screen.panes()) {
             for (key, bound) in bindings(*pane).flat_map(|binding| binding.keys) {
-                assert_eq!(action(*pane, *key), Some(*bound), "{} in {pane:?}", key.name());
+                assert_eq!(
+                    action(*pane, *key),
+                    Some(*bound),
+                    "{} in {pane:?}",
+                    key.name()
+                );
             }
         }
     }

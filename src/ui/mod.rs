@@ -1,8 +1,8 @@
 //! The console: an event becomes an action, `update` applies it, and a frame is drawn from the state.
 
 mod app;
+mod background;
 mod choice;
-mod chores;
 mod commands;
 mod cursor;
 mod data;

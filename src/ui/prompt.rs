@@ -75,7 +75,10 @@ impl Prompt {
     /// Applies a key or a paste to the line.
     pub fn edit(&mut self, event: &Event) {
         let typed: String = match (event, to_input_request(event)) {
-            (Event::Paste(text), _) => text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect(),
+            (Event::Paste(text), _) => text
+                .chars()
+                .map(|c| if c.is_control() { ' ' } else { c })
+                .collect(),
             (_, Some(InputRequest::InsertChar(c))) => c.into(),
             _ => String::new(),
         };
@@ -94,17 +97,27 @@ impl Prompt {
     /// Inserts all of `text` or none: half a command may mean something else.
     /// The editor's own way walks the whole line for each character, which takes seconds for a paste.
     fn insert(&mut self, text: &str) {
-        let (cursor, held, added) =
-            (self.input.cursor(), self.input.value().chars().count(), text.chars().count());
+        let (cursor, held, added) = (
+            self.input.cursor(),
+            self.input.value().chars().count(),
+            text.chars().count(),
+        );
         if held + added > self.question.room() {
             self.has_overflowed = true;
             return;
         }
 
         let mut line = self.input.value().to_owned();
-        let after_cursor = line.chars().rev().take(held - cursor).map(char::len_utf8).sum::<usize>();
+        let after_cursor = line
+            .chars()
+            .rev()
+            .take(held - cursor)
+            .map(char::len_utf8)
+            .sum::<usize>();
         line.insert_str(line.len() - after_cursor, text);
-        self.input = std::mem::take(&mut self.input).with_value(line).with_cursor(cursor + added);
+        self.input = std::mem::take(&mut self.input)
+            .with_value(line)
+            .with_cursor(cursor + added);
     }
 
     pub fn recall(&mut self, way: Way, history: &[String]) {
@@ -113,7 +126,12 @@ impl Prompt {
         } else {
             self.recalled.saturating_sub(1)
         };
-        self.input = Input::new(history.get(history.len() - self.recalled).cloned().unwrap_or_default());
+        self.input = Input::new(
+            history
+                .get(history.len() - self.recalled)
+                .cloned()
+                .unwrap_or_default(),
+        );
     }
 
     /// Fills in the next command or counter name that starts with the last word.
@@ -125,29 +143,48 @@ impl Prompt {
             }
             None => {
                 let line = self.input.value();
-                let open_quote = line.rfind('"').filter(|_| line.matches('"').count() % 2 == 1);
+                let open_quote = line
+                    .rfind('"')
+                    .filter(|_| line.matches('"').count() % 2 == 1);
                 let (start, word) = line.split_at(
-                    open_quote.unwrap_or_else(|| line.rfind([' ', ',']).map_or(0, |space| space + 1)),
+                    open_quote
+                        .unwrap_or_else(|| line.rfind([' ', ',']).map_or(0, |space| space + 1)),
                 );
                 let names: Vec<String> = match start.trim().is_empty() {
-                    true => script::VERBS.iter().chain(&VERBS).map(|syntax| syntax.verb.into()).collect(),
-                    false => counters.iter().map(|counter| counter.info.name.clone()).collect(),
+                    true => script::VERBS
+                        .iter()
+                        .chain(&VERBS)
+                        .map(|syntax| syntax.verb.into())
+                        .collect(),
+                    false => counters
+                        .iter()
+                        .map(|counter| counter.info.name.clone())
+                        .collect(),
                 };
                 let word = word.trim_start_matches('"').to_lowercase();
-                let mut candidates: Vec<_> =
-                    names.into_iter().filter(|name| name.to_lowercase().starts_with(&word)).collect();
+                let mut candidates: Vec<_> = names
+                    .into_iter()
+                    .filter(|name| name.to_lowercase().starts_with(&word))
+                    .collect();
                 candidates.dedup();
                 (start.into(), candidates, 0)
             }
         };
-        let Some(name) = candidates.get(index) else { return };
-        let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+        let Some(name) = candidates.get(index) else {
+            return;
+        };
+        let is_plain = name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_-.".contains(c));
         let word = if is_plain {
             name.clone()
         } else {
             format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\""))
         };
-        self.input = Input::new(format!("{start}{word}{}", if candidates.len() == 1 { " " } else { "" }));
+        self.input = Input::new(format!(
+            "{start}{word}{}",
+            if candidates.len() == 1 { " " } else { "" }
+        ));
         self.completion = (candidates.len() > 1).then_some((start, candidates, index));
     }
 
@@ -165,7 +202,10 @@ impl Prompt {
     /// What could be typed here.
     pub fn hint(&self) -> String {
         if self.has_overflowed {
-            return format!("that does not fit: this line takes {} characters", self.question.room());
+            return format!(
+                "that does not fit: this line takes {} characters",
+                self.question.room()
+            );
         }
         if let Some((_, candidates, index)) = &self.completion {
             return format!(
@@ -181,7 +221,10 @@ impl Prompt {
             );
         }
         let verb = self.text().split_whitespace().next().unwrap_or_default();
-        let syntax = script::VERBS.iter().chain(&VERBS).find(|syntax| syntax.verb.eq_ignore_ascii_case(verb));
+        let syntax = script::VERBS
+            .iter()
+            .chain(&VERBS)
+            .find(|syntax| syntax.verb.eq_ignore_ascii_case(verb));
         match (self.question, syntax) {
             (Question::Period, _) => "10ms, 1.5s, 500us; Enter sends".into(),
             (Question::Event(_), _) => "a number, such as 64 or 0x40".into(),
@@ -189,7 +232,8 @@ impl Prompt {
             (Question::CounterFilter, _) => "Enter keeps the filter, Esc clears it".into(),
             (Question::Query, _) => Query::SYNTAX.into(),
             (Question::Command, Some(syntax)) => {
-                format!("{} {}: {}", syntax.verb, syntax.arguments, syntax.meaning).replace(" :", ":")
+                format!("{} {}: {}", syntax.verb, syntax.arguments, syntax.meaning)
+                    .replace(" :", ":")
             }
             (Question::Command, None) => "Tab completes, Up recalls".into(),
         }

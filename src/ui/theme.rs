@@ -17,15 +17,23 @@ impl Theme {
         let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         // With no locale at all, as in most containers, the terminal itself is nearly always UTF-8.
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(set);
-        let is_narrow = locale.is_some_and(|locale| !locale.to_lowercase().replace('-', "").contains("utf8"));
-        let is_basic =
-            set("TERM").is_some_and(|term| term == "linux" || term == "dumb" || term.starts_with("vt"));
-        Self { colour: set("NO_COLOR").is_none(), ascii: force_ascii || is_narrow || is_basic }
+        let is_narrow =
+            locale.is_some_and(|locale| !locale.to_lowercase().replace('-', "").contains("utf8"));
+        let is_basic = set("TERM")
+            .is_some_and(|term| term == "linux" || term == "dumb" || term.starts_with("vt"));
+        Self {
+            colour: set("NO_COLOR").is_none(),
+            ascii: force_ascii || is_narrow || is_basic,
+        }
     }
 
     /// Without colour, no colour is set at all: crossterm would reset bold and reverse instead.
     fn tint(self, colour: Color, instead: Modifier) -> Style {
-        if self.colour { Style::new().fg(colour) } else { Style::new().add_modifier(instead) }
+        if self.colour {
+            Style::new().fg(colour)
+        } else {
+            Style::new().add_modifier(instead)
+        }
     }
 
     pub fn dim(self) -> Style {
@@ -54,7 +62,11 @@ impl Theme {
     }
 
     pub fn cursor(self, has_focus: bool) -> Style {
-        if has_focus { Style::new().reversed() } else { self.strong() }
+        if has_focus {
+            Style::new().reversed()
+        } else {
+            self.strong()
+        }
     }
 
     pub fn series(self, nth: usize) -> Style {
@@ -75,7 +87,11 @@ impl Theme {
 
     /// Panes draw in Unicode; this is the one place that knows what to do without it.
     pub fn finish(self, buffer: &mut Buffer) {
-        for cell in buffer.content.iter_mut().filter(|cell| self.ascii && !cell.symbol().is_ascii()) {
+        for cell in buffer
+            .content
+            .iter_mut()
+            .filter(|cell| self.ascii && !cell.symbol().is_ascii())
+        {
             let stand_in = cell.symbol().chars().next().map_or('?', stand_in);
             cell.set_char(stand_in);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
 
-use super::app::{App, Effect, Outcome, Overlay};
+use super::app::{ActionResult, App, Effect, Overlay};
 use super::choice::PickKey;
 use super::cursor::Cursor;
 use super::data::Detail;
@@ -26,7 +26,8 @@ impl App {
                 if key.modifiers.contains(KeyModifiers::ALT)
                     && !matches!(self.overlay, Overlay::Prompt(_)) =>
             {
-                self.press(Key::Plain(KeyCode::Esc), event).and_then(|()| self.press(Key::of(*key), event))
+                self.press(Key::Plain(KeyCode::Esc), event)
+                    .and_then(|()| self.press(Key::of(*key), event))
             }
             Event::Key(key) => self.press(Key::of(*key), event),
             Event::Paste(_) if matches!(self.overlay, Overlay::Prompt(_)) => {
@@ -39,7 +40,7 @@ impl App {
         std::mem::take(&mut self.effects)
     }
 
-    fn press(&mut self, key: Key, event: &Event) -> Outcome {
+    fn press(&mut self, key: Key, event: &Event) -> ActionResult {
         self.message = None;
         let action = keymap::action(self.pane(), key);
         match (std::mem::take(&mut self.overlay), action) {
@@ -55,9 +56,13 @@ impl App {
         }
     }
 
-    fn type_into(&mut self, mut prompt: Prompt, key: Key, event: &Event) -> Outcome {
+    fn type_into(&mut self, mut prompt: Prompt, key: Key, event: &Event) -> ActionResult {
         let (question, mut outcome) = (prompt.question, Ok(()));
-        let counters = self.data.target().map(|target| Arc::clone(&target.counters)).unwrap_or_default();
+        let counters = self
+            .data
+            .target()
+            .map(|target| Arc::clone(&target.counters))
+            .unwrap_or_default();
         match (key, question) {
             (Key::Ctrl('c'), _) => return self.update(Action::Quit),
             (Key::Plain(KeyCode::Esc), _) => {
@@ -84,11 +89,17 @@ impl App {
                 prompt.is_suggestion = true;
             }
             (Key::Plain(KeyCode::Up), Question::Command) => prompt.recall(Way::Back, &self.history),
-            (Key::Plain(KeyCode::Down), Question::Command) => prompt.recall(Way::Forth, &self.history),
+            (Key::Plain(KeyCode::Down), Question::Command) => {
+                prompt.recall(Way::Forth, &self.history)
+            }
             (Key::Plain(KeyCode::Tab), Question::Command) => prompt.complete(Way::Forth, &counters),
-            (Key::Plain(KeyCode::BackTab), Question::Command) => prompt.complete(Way::Back, &counters),
+            (Key::Plain(KeyCode::BackTab), Question::Command) => {
+                prompt.complete(Way::Back, &counters)
+            }
             (Key::Plain(KeyCode::Up), Question::CounterFilter) => self.step(Pane::Picker, Move::Up),
-            (Key::Plain(KeyCode::Down), Question::CounterFilter) => self.step(Pane::Picker, Move::Down),
+            (Key::Plain(KeyCode::Down), Question::CounterFilter) => {
+                self.step(Pane::Picker, Move::Down)
+            }
             _ => prompt.edit(event),
         }
         self.view()
@@ -103,7 +114,7 @@ impl App {
         self.overlay = Overlay::Prompt(Prompt::new(question, text));
     }
 
-    pub(super) fn update(&mut self, action: Action) -> Outcome {
+    pub(super) fn update(&mut self, action: Action) -> ActionResult {
         let pane = self.pane();
         match action {
             Action::Move(way) => self.step(pane, way),
@@ -112,7 +123,10 @@ impl App {
                 let panes = self.screen.panes();
                 self.go_to(
                     self.screen,
-                    panes[way.cycle(panes.iter().position(|other| *other == pane).unwrap_or(0), panes.len())],
+                    panes[way.cycle(
+                        panes.iter().position(|other| *other == pane).unwrap_or(0),
+                        panes.len(),
+                    )],
                 );
             }
             Action::Target(way) => self.data.switch(way),
@@ -121,24 +135,39 @@ impl App {
             Action::Stop => self.send(&Command::stop())?,
             Action::RequestDirectory => self.send(&Command::List)?,
             Action::Timeline => {
-                let on = !self
-                    .data
-                    .drive(|engine, id| engine.store.target(id).is_some_and(|target| target.timeline));
+                let on = !self.data.drive(|engine, id| {
+                    engine
+                        .store
+                        .target(id)
+                        .is_some_and(|target| target.timeline)
+                });
                 self.send(&Command::Timeline(on))?;
-                self.say(if on { "timeline on: screen 3 shows the layers" } else { "timeline off" });
+                self.say(if on {
+                    "timeline on: screen 3 shows the layers"
+                } else {
+                    "timeline off"
+                });
             }
             Action::Freeze => {
-                let network = self.view().and_then(|(view, data)| view.layers.network(data));
+                let network = self
+                    .view()
+                    .and_then(|(view, data)| view.layers.network(data));
                 self.data.toggle_freeze(network);
             }
             Action::Filter if pane != Pane::Picker => {
                 self.ask(
                     Question::Query,
-                    self.data.filter.as_ref().map(|filter| filter.query.text.clone()).unwrap_or_default(),
+                    self.data
+                        .filter
+                        .as_ref()
+                        .map(|filter| filter.query.text.clone())
+                        .unwrap_or_default(),
                 );
             }
             Action::FindAgain(way) => self.find_again(way)?,
-            Action::Pick if pane == Pane::Fields => self.inspect(|inspector, detail| inspector.fold(detail)),
+            Action::Pick if pane == Pane::Fields => {
+                self.inspect(|inspector, detail| inspector.fold(detail))
+            }
             Action::OpenPacket => self.open_selected(pane)?,
             Action::Copy => self.copy(pane)?,
             Action::Command => self.ask(Question::Command, String::new()),
@@ -147,9 +176,12 @@ impl App {
             Action::Redraw => self.effects.push(Effect::Redraw),
             Action::Suspend
                 if self.data.is_live
-                    && self
-                        .data
-                        .look(|store| store.connections.values().any(|life| life.closed.is_none())) =>
+                    && self.data.look(|store| {
+                        store
+                            .connections
+                            .values()
+                            .any(|stored| stored.closed.is_none())
+                    }) =>
             {
                 return Err(NO_SUSPEND.into());
             }
@@ -161,11 +193,17 @@ impl App {
     }
 
     /// The actions that need a target.
-    fn update_view(&mut self, action: Action) -> Outcome {
+    fn update_view(&mut self, action: Action) -> ActionResult {
         let is_live = self.data.is_live;
         let (view, data) = self.view().ok_or(Refusal::NoTarget)?;
         let target = data.target().ok_or(Refusal::NoTarget)?;
-        let unable = |what| if is_live { Refusal::Unsupported(what) } else { Refusal::Recording };
+        let unable = |what| {
+            if is_live {
+                Refusal::Unsupported(what)
+            } else {
+                Refusal::Recording
+            }
+        };
         let (question, text) = match action {
             Action::Filter => (Question::CounterFilter, view.picker.filter().into()),
             Action::EditPeriod if target.abilities.select => {
@@ -177,7 +215,10 @@ impl App {
             Action::EditEvent => match view.picker.current(target) {
                 Some((key @ PickKey::Id(_), Some(counter))) if counter.info.takes_event => (
                     Question::Event(key),
-                    view.choice.event(key).map(|event| format!("{event:#x}")).unwrap_or_default(),
+                    view.choice
+                        .event(key)
+                        .map(|event| format!("{event:#x}"))
+                        .unwrap_or_default(),
                 ),
                 _ => return Err("only a driver's slot counter takes an event number".into()),
             },
@@ -185,7 +226,9 @@ impl App {
                 match action {
                     Action::Pick => view.choice.toggle(&view.picker.keys_at_cursor(target)),
                     Action::PickAll => view.choice.toggle(&view.picker.listed_keys(target)),
-                    Action::Zoom(_) | Action::Pan(_) | Action::FitAll => view.charts.update(action, data),
+                    Action::Zoom(_) | Action::Pan(_) | Action::FitAll => {
+                        view.charts.update(action, data)
+                    }
                     _ => view.layers.update(action, data),
                 }
                 return Ok(());
@@ -213,7 +256,9 @@ impl App {
             Pane::Log => self.log.step(way, &self.data),
             Pane::Findings => self.findings.step(way, self.data.scene.findings),
             _ => {
-                let Some((view, data)) = self.view() else { return };
+                let Some((view, data)) = self.view() else {
+                    return;
+                };
                 match pane {
                     Pane::Picker => view.picker.step(way),
                     Pane::Target => view.properties.step(way, usize::MAX),
@@ -240,38 +285,50 @@ impl App {
         self.is_maximised &= has_undone;
     }
 
-    fn open_selected(&mut self, pane: Pane) -> Outcome {
+    fn open_selected(&mut self, pane: Pane) -> ActionResult {
         let (target, number) = match pane {
             Pane::Packets => return self.update(Action::Pane(Way::Forth)),
             Pane::Echo => (None, self.echo.current(&self.data.rows())),
-            Pane::Log => {
-                self.log.current(&self.data).map_or((None, None), |entry| (entry.target, entry.packet))
-            }
+            Pane::Log => self
+                .log
+                .current(&self.data)
+                .map_or((None, None), |entry| (entry.target, entry.packet)),
             _ => findings::at(&self.data, self.findings.index)
-                .map_or((None, None), |(target, finding)| (Some(target), finding.packet)),
+                .map_or((None, None), |(target, finding)| {
+                    (Some(target), finding.packet)
+                }),
         };
         self.open_packet(number.ok_or("there is no packet behind this line")?)?;
         target.into_iter().for_each(|target| self.data.show(target));
         Ok(())
     }
 
-    fn copy(&mut self, pane: Pane) -> Outcome {
+    fn copy(&mut self, pane: Pane) -> ActionResult {
         let bytes = match pane {
             Pane::Log | Pane::Findings => {
-                let finding =
-                    || findings::at(&self.data, self.findings.index).map(|(_, finding)| finding.message);
+                let finding = || {
+                    findings::at(&self.data, self.findings.index)
+                        .map(|(_, finding)| finding.message)
+                };
                 let line = if pane == Pane::Log {
                     self.log.current(&self.data).map(|entry| entry.sentence())
                 } else {
                     finding()
                 };
-                self.effects.push(Effect::Copy(line.ok_or("there is no line to copy")?));
+                self.effects
+                    .push(Effect::Copy(line.ok_or("there is no line to copy")?));
                 self.say("copied the line");
                 return Ok(());
             }
             Pane::Echo | Pane::Packets | Pane::Fields | Pane::Bytes => {
-                let cursor = if pane == Pane::Echo { &self.echo } else { &self.packets };
-                let detail = cursor.current(&self.data.rows()).and_then(|number| self.data.packet(number));
+                let cursor = if pane == Pane::Echo {
+                    &self.echo
+                } else {
+                    &self.packets
+                };
+                let detail = cursor
+                    .current(&self.data.rows())
+                    .and_then(|number| self.data.packet(number));
                 detail.ok_or("there is no packet to copy")?.bytes.clone()
             }
             _ => {
@@ -286,7 +343,10 @@ impl App {
             );
         }
         self.effects.push(Effect::Copy(units::hex_bytes(&bytes)));
-        self.say(format!("copied {} as hex", units::count(bytes.len(), "byte")));
+        self.say(format!(
+            "copied {} as hex",
+            units::count(bytes.len(), "byte")
+        ));
         Ok(())
     }
 }

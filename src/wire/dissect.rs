@@ -44,7 +44,10 @@ impl Mentions<'_> {
         read: impl FnOnce(Mentions<'_>) -> Result<T>,
     ) -> bool {
         let mut found = false;
-        _ = read(Mentions { is_wanted, found: &mut found });
+        _ = read(Mentions {
+            is_wanted,
+            found: &mut found,
+        });
         found
     }
 }
@@ -142,9 +145,17 @@ pub struct FieldTree {
 
 impl FieldTree {
     pub fn of(dissector: &dyn Dissector, packet: Packet<'_>) -> Self {
-        let mut builder = Builder { dissector, tree: Self::default(), open: Vec::new() };
+        let mut builder = Builder {
+            dissector,
+            tree: Self::default(),
+            open: Vec::new(),
+        };
         if packet.framing == Framing::Raw {
-            builder.field("raw bytes", 0..packet.bytes.len(), Value::Bytes(packet.bytes.len()));
+            builder.field(
+                "raw bytes",
+                0..packet.bytes.len(),
+                Value::Bytes(packet.bytes.len()),
+            );
         } else {
             builder.tree.error = dissector.dissect(packet, &mut builder).err();
         }
@@ -155,7 +166,9 @@ impl FieldTree {
     pub fn field_at(&self, offset: usize) -> Option<usize> {
         let holders = self.fields.iter().enumerate();
         let holders = holders.filter(|(_, field)| !field.is_group && field.range.contains(&offset));
-        holders.min_by_key(|(_, field)| field.range.len()).map(|(index, _)| index)
+        holders
+            .min_by_key(|(_, field)| field.range.len())
+            .map(|(index, _)| index)
     }
 }
 
@@ -196,7 +209,9 @@ impl Builder<'_> {
                 push_seconds(&mut seconds, nanos);
                 seconds + " s"
             }
-            Value::Counter(number) => labelled(number.to_string(), self.dissector.counter_name(number)),
+            Value::Counter(number) => {
+                labelled(number.to_string(), self.dissector.counter_name(number))
+            }
             Value::Guid(guid) => labelled(format!("{guid:#x}"), self.dissector.guid_label(guid)),
             Value::Text(bytes) => format!("\"{}\"", text::clean(bytes)),
             Value::Bytes(len) => units::count(len, "byte"),
@@ -205,7 +220,9 @@ impl Builder<'_> {
 
     /// Stretches the innermost group over a member, and adds the member to its digest.
     fn adopt(&mut self, range: &Range<usize>, digest: Option<(&str, &str)>) {
-        let Some(Some(group)) = self.open.last() else { return };
+        let Some(Some(group)) = self.open.last() else {
+            return;
+        };
         let group = &mut self.tree.fields[*group];
         if group.range.is_empty() {
             group.range = range.clone();
@@ -226,18 +243,35 @@ impl Sink for Builder<'_> {
         }
         let mut shown = self.show(value);
         // What only serves the layout would crowd out what the group says.
-        let dull = ["offset", "reserved", "padding", " length"].iter().any(|end| name.ends_with(end));
+        let dull = ["offset", "reserved", "padding", " length"]
+            .iter()
+            .any(|end| name.ends_with(end));
         self.adopt(&range, (!dull).then_some((name, &shown)));
         if let Value::Bits(_, high, low) = value {
             append!(shown, "  [bits {high}..{low}]");
         }
         let depth = self.open.len();
-        self.tree.fields.push(Field { name, value: shown, range, depth, is_group: false });
+        self.tree.fields.push(Field {
+            name,
+            value: shown,
+            range,
+            depth,
+            is_group: false,
+        });
     }
 
     fn open(&mut self, name: &'static str) {
-        let (index, depth) = (self.has_room().then_some(self.tree.fields.len()), self.open.len());
-        let group = Field { name, value: String::new(), range: 0..0, depth, is_group: true };
+        let (index, depth) = (
+            self.has_room().then_some(self.tree.fields.len()),
+            self.open.len(),
+        );
+        let group = Field {
+            name,
+            value: String::new(),
+            range: 0..0,
+            depth,
+            is_group: true,
+        };
         self.tree.fields.extend(index.map(|_| group));
         self.open.push(index);
     }

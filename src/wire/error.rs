@@ -12,7 +12,11 @@ pub struct WireError {
 impl WireError {
     #[inline(always)]
     pub fn new(offset: usize, field: &'static str, problem: Problem) -> Self {
-        Self { offset, field, problem }
+        Self {
+            offset,
+            field,
+            problem,
+        }
     }
 }
 

@@ -85,12 +85,19 @@ impl Framing {
 
     #[inline(always)]
     pub fn order(self) -> ByteOrder {
-        if self == Self::ArmnnBig { ByteOrder::Big } else { ByteOrder::Little }
+        if self == Self::ArmnnBig {
+            ByteOrder::Big
+        } else {
+            ByteOrder::Little
+        }
     }
 
     /// The framing of both directions, once `bytes` reveal the byte order.
     pub fn revealed_by(self, bytes: &[u8]) -> Option<Self> {
-        (self == Self::ArmnnStart).then(|| armnn::order_of(bytes)).flatten().map(Self::armnn)
+        (self == Self::ArmnnStart)
+            .then(|| armnn::order_of(bytes))
+            .flatten()
+            .map(Self::armnn)
     }
 
     /// The framing that follows `packet`, which differs only after a greeting.
@@ -117,7 +124,11 @@ impl Framing {
             Self::AnnotateGreeting => return annotate::cut_greeting(bytes),
             Self::SetupGreeting => return line(bytes, &[setup::GREETING], "ANNOTATE_SETUP 1"),
             Self::GatorGreeting => {
-                return line(bytes, &[b"GATOR ", b"STREAMLINE", b"VERSION "], "gatord's greeting");
+                return line(
+                    bytes,
+                    &[b"GATOR ", b"STREAMLINE", b"VERSION "],
+                    "gatord's greeting",
+                );
             }
             Self::Raw => return Cut::Whole(bytes.len()),
         };
@@ -133,7 +144,11 @@ impl Framing {
     /// The whole packets at the start of `bytes`.
     #[inline(always)]
     pub fn packets(self, bytes: &[u8]) -> Packets<'_> {
-        Packets { framing: self, bytes, last: None }
+        Packets {
+            framing: self,
+            bytes,
+            last: None,
+        }
     }
 
     /// A number that is equal for packets of one kind, and cheaper to get than the kind.
@@ -170,7 +185,9 @@ impl<'a> Iterator for Packets<'a> {
         if let Some((_, len)) = self.last.filter(|(last, _)| Some(*last) == start) {
             return self.bytes.split_off(..len);
         }
-        let Cut::Whole(len @ 1..) = self.framing.cut(self.bytes) else { return None };
+        let Cut::Whole(len @ 1..) = self.framing.cut(self.bytes) else {
+            return None;
+        };
         if matches!(self.framing, Framing::ArmnnLittle | Framing::ArmnnBig) {
             self.last = start.map(|start| (start, len));
         }
@@ -190,8 +207,11 @@ impl<'a> Iterator for Numbered<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let packet =
-            Packet { framing: self.packets.framing, direction: self.direction, bytes: self.packets.next()? };
+        let packet = Packet {
+            framing: self.packets.framing,
+            direction: self.direction,
+            bytes: self.packets.next()?,
+        };
         self.next.0 += 1;
         Some((PacketNo(self.next.0 - 1), packet))
     }
@@ -199,7 +219,10 @@ impl<'a> Iterator for Numbered<'a> {
 
 /// Whether `bytes`, however few, could be the start of something that begins with `prefix`.
 pub(super) fn may_start(bytes: &[u8], prefix: &[u8]) -> bool {
-    bytes.iter().zip(prefix).all(|(byte, wanted)| byte == wanted)
+    bytes
+        .iter()
+        .zip(prefix)
+        .all(|(byte, wanted)| byte == wanted)
 }
 
 fn line(bytes: &[u8], starts: &[&[u8]], expected: &'static str) -> Cut {
@@ -253,7 +276,11 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     #[inline(always)]
     pub fn packets(&self) -> Numbered<'a> {
-        Numbered { packets: self.framing.packets(self.bytes), direction: self.direction, next: self.first }
+        Numbered {
+            packets: self.framing.packets(self.bytes),
+            direction: self.direction,
+            next: self.first,
+        }
     }
 
     /// The number after the last packet's.

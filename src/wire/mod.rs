@@ -16,7 +16,9 @@ mod reader;
 pub mod setup;
 mod splitter;
 
-pub use dissect::{CounterNames, Dissector, Field, FieldTree, MALFORMED, Told, describe, push_seconds};
+pub use dissect::{
+    CounterNames, Dissector, Field, FieldTree, MALFORMED, Told, describe, push_seconds,
+};
 pub use error::{Problem, Result, WireError};
 pub use field::{Sink, Value};
 pub use framing::{Cut, Framing, FramingError, MAX_PACKET, Packet, Run};

@@ -28,6 +28,10 @@ impl ByteOrder {
     #[inline(always)]
     pub fn word_at(self, bytes: &[u8], offset: usize) -> Option<u32> {
         let word = u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?);
-        Some(if self == Self::Big { word.swap_bytes() } else { word })
+        Some(if self == Self::Big {
+            word.swap_bytes()
+        } else {
+            word
+        })
     }
 }

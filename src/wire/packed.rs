@@ -17,7 +17,10 @@ pub fn decode(bytes: &[u8]) -> Result<(i64, usize), Problem> {
 #[inline(always)]
 pub(super) fn decode_within(bytes: &[u8], range: Range<usize>) -> Result<(i64, usize), Problem> {
     let from = range.start.min(bytes.len().wrapping_sub(8));
-    let word = bytes.get(from..).and_then(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word));
+    let word = bytes
+        .get(from..)
+        .and_then(<[u8]>::first_chunk)
+        .map(|word| u64::from_le_bytes(*word));
     match word.map(|word| decode_word(word.wrapping_shr(8 * (range.start - from) as u32))) {
         Some((value, len @ ..=8)) if len <= range.len() => Ok((value, len)),
         _ => decode_bytewise(&bytes[range]),
@@ -29,7 +32,8 @@ pub(super) fn decode_within(bytes: &[u8], range: Range<usize>) -> Result<(i64, u
 pub fn decode_several<const N: usize>(bytes: &[u8]) -> Option<([i64; N], usize)> {
     let (bytes, mut values, mut used) = (bytes.get(..8 * N)?, [0; N], 0);
     for value in &mut values {
-        let (number, len @ ..=8) = decode_word(u64::from_le_bytes(*bytes[used..].first_chunk()?)) else {
+        let (number, len @ ..=8) = decode_word(u64::from_le_bytes(*bytes[used..].first_chunk()?))
+        else {
             return None;
         };
         (*value, used) = (number, used + len);
@@ -63,7 +67,10 @@ fn decode_bytewise(bytes: &[u8]) -> Result<(i64, usize), Problem> {
         }
     }
     Err(match bytes.len() {
-        left @ ..MAX_LEN => Problem::Short { need: left + 1, left },
+        left @ ..MAX_LEN => Problem::Short {
+            need: left + 1,
+            left,
+        },
         _ => Problem::Invalid("is a packed integer of more than ten bytes"),
     })
 }
@@ -79,8 +86,12 @@ pub fn span(bytes: &[u8], mut count: usize) -> Option<usize> {
         }
         (len, count) = (len + 8, count - ends);
     }
-    let mut ends = bytes[len..].iter().enumerate().filter(|(_, byte)| **byte < 0x80);
-    ends.nth(count.checked_sub(1)?).map(|(last, _)| len + last + 1)
+    let mut ends = bytes[len..]
+        .iter()
+        .enumerate()
+        .filter(|(_, byte)| **byte < 0x80);
+    ends.nth(count.checked_sub(1)?)
+        .map(|(last, _)| len + last + 1)
 }
 
 /// Writes `value` at the start of `out`, and returns how many bytes it took.

@@ -51,7 +51,13 @@ impl<'a> Reader<'a, ()> {
 impl<'a, S: Sink> Reader<'a, S> {
     #[inline(always)]
     pub fn new(packet: &'a [u8], order: ByteOrder, sink: S) -> Self {
-        Self { packet, rest: packet, end: packet.len(), order, sink }
+        Self {
+            packet,
+            rest: packet,
+            end: packet.len(),
+            order,
+            sink,
+        }
     }
 
     fixed_width!(u8 u8_as: u8, u16 u16_as: u16, u32 u32_as: u32, u64 u64_as: u64);
@@ -78,7 +84,14 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     #[inline(always)]
     fn short(&self, field: &'static str, need: usize) -> WireError {
-        WireError::new(self.position(), field, Problem::Short { need, left: self.rest.len() })
+        WireError::new(
+            self.position(),
+            field,
+            Problem::Short {
+                need,
+                left: self.rest.len(),
+            },
+        )
     }
 
     /// Reports what was read since `start` as a field.
@@ -89,7 +102,11 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     /// Groups the fields that `read` reports under one name.
     #[inline(always)]
-    pub fn group<T>(&mut self, name: &'static str, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn group<T>(
+        &mut self,
+        name: &'static str,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         self.sink.open(name);
         let result = read(self);
         self.sink.close();
@@ -104,7 +121,10 @@ impl<'a, S: Sink> Reader<'a, S> {
         parts: [(&'static str, u8, u8); N],
     ) -> Result<[u32; N]> {
         let start = self.position();
-        let word = self.order.word_at(self.rest, 0).ok_or_else(|| self.short(name, 4))?;
+        let word = self
+            .order
+            .word_at(self.rest, 0)
+            .ok_or_else(|| self.short(name, 4))?;
         self.rest = &self.rest[4..];
         let mut values = [0; N];
         for (value, (part, high, low)) in values.iter_mut().zip(parts) {
@@ -127,7 +147,11 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     /// The type byte and size word that gator's streams put before each message.
     #[inline(always)]
-    pub fn envelope(&mut self, size: &'static str, name: impl Fn(u8) -> &'static str) -> Result<u8> {
+    pub fn envelope(
+        &mut self,
+        size: &'static str,
+        name: impl Fn(u8) -> &'static str,
+    ) -> Result<u8> {
         self.group(
             "header",
             #[inline(always)]
@@ -144,7 +168,11 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     #[inline(always)]
-    pub fn packed_as(&mut self, name: &'static str, show: impl FnOnce(i64) -> Value<'static>) -> Result<i64> {
+    pub fn packed_as(
+        &mut self,
+        name: &'static str,
+        show: impl FnOnce(i64) -> Value<'static>,
+    ) -> Result<i64> {
         let start = self.position();
         let (value, len) = packed::decode_within(self.packet, start..self.end)
             .map_err(|why| WireError::new(start, name, why))?;
@@ -167,14 +195,19 @@ impl<'a, S: Sink> Reader<'a, S> {
     pub fn packed_count(&mut self, name: &'static str) -> Result<usize> {
         let start = self.position();
         let count = self.packed(name)?;
-        let fits = usize::try_from(count).ok().filter(|count| *count <= self.rest.len());
+        let fits = usize::try_from(count)
+            .ok()
+            .filter(|count| *count <= self.rest.len());
         fits.ok_or(WireError::new(start, name, Problem::OutOfRange(count)))
     }
 
     /// Takes `len` bytes without reporting them.
     #[inline(always)]
     pub fn take(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
-        let (bytes, rest) = self.rest.split_at_checked(len).ok_or_else(|| self.short(name, len))?;
+        let (bytes, rest) = self
+            .rest
+            .split_at_checked(len)
+            .ok_or_else(|| self.short(name, len))?;
         self.rest = rest;
         Ok(bytes)
     }
@@ -237,7 +270,11 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     pub fn pointer(&mut self, name: &'static str) -> Result<Pointer> {
-        Ok(Pointer { name, at: self.position(), offset: self.u32(name)? })
+        Ok(Pointer {
+            name,
+            at: self.position(),
+            offset: self.u32(name)?,
+        })
     }
 
     /// Lets `read` see only the next `len` bytes, and moves past them.
@@ -260,7 +297,11 @@ impl<'a, S: Sink> Reader<'a, S> {
     pub fn finish(&mut self) -> Result<()> {
         match self.is_empty() {
             true => Ok(()),
-            false => Err(WireError::new(self.position(), "data", Problem::Invalid("follows the last field"))),
+            false => Err(WireError::new(
+                self.position(),
+                "data",
+                Problem::Invalid("follows the last field"),
+            )),
         }
     }
 }

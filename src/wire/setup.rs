@@ -58,11 +58,18 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
         ACK => Message::Ack,
         REQUEST => Message::RequestCounters,
         COUNTERS => Message::Counters(list(r, |r, name| {
-            Ok(Offer { name, cores: narrow(r, "cores", Value::Signed)? })
+            Ok(Offer {
+                name,
+                cores: narrow(r, "cores", Value::Signed)?,
+            })
         })?),
         ENABLE => Message::Enable(list(r, |r, name| {
             let event = narrow(r, "event", Value::Signed)?;
-            Ok(Enabled { name, event, key: narrow(r, "key", Value::Counter)? })
+            Ok(Enabled {
+                name,
+                event,
+                key: narrow(r, "key", Value::Counter)?,
+            })
         })?),
         START => Message::Start {
             period_ns: narrow(r, "period", Value::Nanos)?,
@@ -100,7 +107,8 @@ fn narrow<S: Sink>(
 ) -> Result<i32> {
     let start = r.position();
     let wide = r.packed_as(name, show)?;
-    wide.try_into().map_err(|_| WireError::new(start, name, Problem::OutOfRange(wide)))
+    wide.try_into()
+        .map_err(|_| WireError::new(start, name, Problem::OutOfRange(wide)))
 }
 
 impl Message<'_> {
@@ -124,7 +132,10 @@ impl Message<'_> {
                 }
                 ENABLE
             }
-            Self::Start { period_ns, flush_ns } => {
+            Self::Start {
+                period_ns,
+                flush_ns,
+            } => {
                 packed::encode_all(&mut body, [(*period_ns).into(), (*flush_ns).into()]);
                 START
             }
@@ -133,6 +144,11 @@ impl Message<'_> {
                 *code
             }
         };
-        [&[code][..], &(body.len() as u32 + HEADER_LEN).to_le_bytes(), &body].concat()
+        [
+            &[code][..],
+            &(body.len() as u32 + HEADER_LEN).to_le_bytes(),
+            &body,
+        ]
+        .concat()
     }
 }

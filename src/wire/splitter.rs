@@ -13,9 +13,17 @@ const PART: u64 = 64 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Piece<'a> {
     /// `count` whole packets, back to back, which may be all of one kind.
-    Packets { framing: Framing, bytes: &'a [u8], count: u32, is_uniform: bool },
+    Packets {
+        framing: Framing,
+        bytes: &'a [u8],
+        count: u32,
+        is_uniform: bool,
+    },
     /// A part of a packet that is too large to hold. The first has its header, and says what it is.
-    Skipped { bytes: &'a [u8], start: Option<Oversized> },
+    Skipped {
+        bytes: &'a [u8],
+        start: Option<Oversized>,
+    },
     /// From here on, everything comes as [`Framing::Raw`].
     Lost(FramingError),
 }
@@ -42,7 +50,12 @@ pub struct Splitter {
 
 impl Splitter {
     pub fn new(framing: Framing) -> Self {
-        Self { framing, partial: Vec::new(), oversized_len: 0, to_skip: 0 }
+        Self {
+            framing,
+            partial: Vec::new(),
+            oversized_len: 0,
+            to_skip: 0,
+        }
     }
 
     pub fn framing(&self) -> Framing {
@@ -103,10 +116,16 @@ impl Splitter {
     fn cut(&self, bytes: &[u8]) -> Cut {
         if self.to_skip > 0 {
             let part = self.to_skip.min(PART) as usize;
-            return if bytes.len() < part { Cut::Need(part) } else { Cut::Whole(part) };
+            return if bytes.len() < part {
+                Cut::Need(part)
+            } else {
+                Cut::Whole(part)
+            };
         }
         match (self.framing.cut(bytes), self.skippable_header(bytes)) {
-            (Cut::Lost(FramingError::TooLong(_)), Some(header)) if bytes.len() < header => Cut::Need(header),
+            (Cut::Lost(FramingError::TooLong(_)), Some(header)) if bytes.len() < header => {
+                Cut::Need(header)
+            }
             (cut, _) => cut,
         }
     }
@@ -125,9 +144,19 @@ impl Splitter {
     #[cold]
     fn start_skipping(&mut self, header: &[u8], len: u64) -> Oversized {
         (self.oversized_len, self.to_skip) = (len, len - header.len() as u64);
-        let kind = Packet { framing: self.framing, direction: Direction::In, bytes: header }.kind();
-        let interrupts = self.framing != Framing::Annotate && header.last() != Some(&FrameType::PERF_ATTRS.0);
-        Oversized { kind, len, interrupts }
+        let kind = Packet {
+            framing: self.framing,
+            direction: Direction::In,
+            bytes: header,
+        }
+        .kind();
+        let interrupts =
+            self.framing != Framing::Annotate && header.last() != Some(&FrameType::PERF_ATTRS.0);
+        Oversized {
+            kind,
+            len,
+            interrupts,
+        }
     }
 
     /// Hands over the whole packets at the start of `bytes`, and returns their size.
@@ -140,7 +169,10 @@ impl Splitter {
             self.framing = framing;
             let (mut len, mut count) = match self.cut(rest) {
                 Cut::Whole(len) if self.to_skip > 0 => {
-                    found(Piece::Skipped { bytes: &rest[..len], start: None });
+                    found(Piece::Skipped {
+                        bytes: &rest[..len],
+                        start: None,
+                    });
                     self.to_skip -= len as u64;
                     start += len;
                     continue;
@@ -148,9 +180,14 @@ impl Splitter {
                 Cut::Whole(len) => (len, 1),
                 Cut::Need(_) => break,
                 Cut::Lost(error) => {
-                    if let (FramingError::TooLong(len), Some(header)) = (error, self.skippable_header(rest)) {
+                    if let (FramingError::TooLong(len), Some(header)) =
+                        (error, self.skippable_header(rest))
+                    {
                         let bytes = &rest[..header];
-                        found(Piece::Skipped { bytes, start: Some(self.start_skipping(bytes, len)) });
+                        found(Piece::Skipped {
+                            bytes,
+                            start: Some(self.start_skipping(bytes, len)),
+                        });
                         start += header;
                     } else {
                         self.framing = Framing::Raw;
@@ -161,7 +198,8 @@ impl Splitter {
             };
             self.framing = framing.after(rest);
             let mut is_uniform = true;
-            if self.framing == framing && !matches!(framing, Framing::Raw | Framing::GatorGreeting) {
+            if self.framing == framing && !matches!(framing, Framing::Raw | Framing::GatorGreeting)
+            {
                 let window = &rest[..rest.len().min(MAX_RUN).max(len)];
                 let tag = framing.tag(&rest[..len]);
                 for packet in framing.packets(&window[len..]) {
@@ -169,7 +207,12 @@ impl Splitter {
                     is_uniform &= framing.tag(packet) == tag;
                 }
             }
-            found(Piece::Packets { framing, bytes: &rest[..len], count, is_uniform });
+            found(Piece::Packets {
+                framing,
+                bytes: &rest[..len],
+                count,
+                is_uniform,
+            });
             start += len;
         }
         start

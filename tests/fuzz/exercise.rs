@@ -18,8 +18,17 @@ pub fn engine(is_live: bool) -> Engine {
         period: std::time::Duration::from_millis(10),
         counters: parse_patterns(&["all"]).unwrap(),
     };
-    let live = is_live.then(|| Live { opening: Some(opening), ..Live::default() });
-    let mut engine = Engine::new(Retention::History { memory: 8 << 20, spill: None }, live);
+    let live = is_live.then(|| Live {
+        opening: Some(opening),
+        ..Live::default()
+    });
+    let mut engine = Engine::new(
+        Retention::History {
+            memory: 8 << 20,
+            spill: None,
+        },
+        live,
+    );
     engine.add_tap(Reporter::new(io::sink(), Style::Text));
     engine.add_tap(Reporter::new(io::sink(), Style::Json));
     engine
@@ -28,11 +37,24 @@ pub fn engine(is_live: bool) -> Engine {
 /// A peer sends `bytes` to a live host.
 pub fn stream(channel: Channel, bytes: &[u8]) {
     let (mut engine, conn) = (engine(true), ConnId(0));
-    engine.apply(&Record::Open { conn, at: Arrival(1), connection: &Connection::new(channel, "peer") });
+    engine.apply(&Record::Open {
+        conn,
+        at: Arrival(1),
+        connection: &Connection::new(channel, "peer"),
+    });
     for (nth, piece) in (1..).zip(bytes.chunks(997)) {
-        engine.apply(&Record::data(conn, Arrival(nth * 700_000_000), Direction::In, piece));
+        engine.apply(&Record::data(
+            conn,
+            Arrival(nth * 700_000_000),
+            Direction::In,
+            piece,
+        ));
     }
-    engine.apply(&Record::Close { conn, at: engine.now(), by: Closer::Peer });
+    engine.apply(&Record::Close {
+        conn,
+        at: engine.now(),
+        by: Closer::Peer,
+    });
     inspect(engine);
 }
 
@@ -40,7 +62,12 @@ pub fn stream(channel: Channel, bytes: &[u8]) {
 pub fn inspect(mut engine: Engine) {
     engine.finish().unwrap();
     let (mut next, mut summary) = (engine.store.packets.extent().first, String::new());
-    while let Some(chunk) = engine.store.packets.chunk(next).map(|handle| handle.load().unwrap()) {
+    while let Some(chunk) = engine
+        .store
+        .packets
+        .chunk(next)
+        .map(|handle| handle.load().unwrap())
+    {
         for (target, run) in chunk.runs() {
             let dissector = engine.dissector(target, run.framing);
             for (_, packet) in run.packets() {
@@ -48,7 +75,8 @@ pub fn inspect(mut engine: Engine) {
                 assert!(!summary.contains(char::is_control), "{summary:?}");
                 for field in FieldTree::of(dissector.as_ref(), packet).fields {
                     assert!(
-                        field.range.end <= packet.bytes.len() && !field.value.contains(char::is_control),
+                        field.range.end <= packet.bytes.len()
+                            && !field.value.contains(char::is_control),
                         "{field:?}"
                     );
                 }
@@ -67,14 +95,17 @@ pub fn press(engine: Engine, keys: &str, (width, height): (u16, u16)) {
     let mut app = App::new(
         engine.into_shared(),
         Source::default(),
-        Theme { colour: true, ascii: false },
+        Theme {
+            colour: true,
+            ascii: false,
+        },
         Arrival::default,
     );
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
     for key in ['1'].into_iter().chain(keys.chars()) {
         let mut effects = app.handle(&Event::Key(key_code(key).into()));
         terminal.draw(|frame| app.draw(frame)).unwrap();
-        effects.extend(app.chores());
+        effects.extend(app.start_background_work());
         while let Some(effect) = effects.pop() {
             match effect {
                 Effect::Start(job) if !job.is_writer() => effects.extend(app.finish_job(job.run())),
@@ -82,7 +113,11 @@ pub fn press(engine: Engine, keys: &str, (width, height): (u16, u16)) {
             }
         }
         let cells = terminal.backend().buffer().content();
-        assert!(cells.iter().all(|cell| !cell.symbol().contains(char::is_control)));
+        assert!(
+            cells
+                .iter()
+                .all(|cell| !cell.symbol().contains(char::is_control))
+        );
     }
 }
 

@@ -35,12 +35,21 @@ fn packed_integers_have_the_references_bytes() {
     ];
     for (value, bytes) in vectors {
         assert_eq!(
-            (hex::encode(packed(value)), packed::decode(&hex::decode(bytes).unwrap())),
+            (
+                hex::encode(packed(value)),
+                packed::decode(&hex::decode(bytes).unwrap())
+            ),
             (bytes.into(), Ok((value, bytes.len() / 2)))
         );
     }
-    assert!(matches!(packed::decode(&[[0x80; 10], [0; 10]].concat()), Err(Problem::Invalid(_))));
-    assert!(matches!(packed::decode(&[0x80; 9]), Err(Problem::Short { .. })));
+    assert!(matches!(
+        packed::decode(&[[0x80; 10], [0; 10]].concat()),
+        Err(Problem::Invalid(_))
+    ));
+    assert!(matches!(
+        packed::decode(&[0x80; 9]),
+        Err(Problem::Short { .. })
+    ));
 }
 
 proptest! {
@@ -72,20 +81,38 @@ fn real_streams_give_their_expected_values() {
                 ("first", "first"),
                 ("last", "last"),
             ];
-            fields
-                .iter()
-                .for_each(|(field, theirs)| assert_eq!(ours[field], series[theirs], "{name} {field}"));
+            fields.iter().for_each(|(field, theirs)| {
+                assert_eq!(ours[field], series[theirs], "{name} {field}")
+            });
         }
-        let stated: u64 =
-            expected[&name]["messages"].as_object().unwrap().values().filter_map(Value::as_u64).sum();
-        assert_eq!((connection["packets_in"].as_u64(), finding_kinds(&connection).len()), (Some(stated), 0));
+        let stated: u64 = expected[&name]["messages"]
+            .as_object()
+            .unwrap()
+            .values()
+            .filter_map(Value::as_u64)
+            .sum();
+        assert_eq!(
+            (
+                connection["packets_in"].as_u64(),
+                finding_kinds(&connection).len()
+            ),
+            (Some(stated), 0)
+        );
         assert_eq!(counter(&connection, "Sensor: Offset")["multiplier"], 0.001);
     }
 }
 
 pub fn greeting(pid: u32, tid: u32) -> Vec<u8> {
     let mut bytes = Vec::new();
-    encode::greeting(&mut bytes, Greeting { version: 5, tid, pid, global_keys: false });
+    encode::greeting(
+        &mut bytes,
+        Greeting {
+            version: 5,
+            tid,
+            pid,
+            global_keys: false,
+        },
+    );
     bytes
 }
 
@@ -120,64 +147,147 @@ fn threads_share_their_processs_counters_even_if_a_value_overtakes_its_definitio
     let [worker, main, other] = [(); 3].map(|()| rig.open(Channel::Annotate));
     rig.feed(
         worker,
-        &[greeting(1, 2), value(1, 0, 5), vec![0x7e, 2, 0, 0, 0, 9, 9], value(2, 1, 7)].concat(),
+        &[
+            greeting(1, 2),
+            value(1, 0, 5),
+            vec![0x7e, 2, 0, 0, 0, 9, 9],
+            value(2, 1, 7),
+        ]
+        .concat(),
     );
-    rig.feed(other, &[greeting(9, 9), definition("other"), value(1, 0, 100)].concat());
-    rig.feed(main, &[greeting(1, 1), definition("shared"), value(3, 0, 1)].concat());
+    rig.feed(
+        other,
+        &[greeting(9, 9), definition("other"), value(1, 0, 100)].concat(),
+    );
+    rig.feed(
+        main,
+        &[greeting(1, 1), definition("shared"), value(3, 0, 1)].concat(),
+    );
     let engine = rig.engine.lock();
     let totals = engine.store.targets().map(|target| {
-        target.series().map(|(_, counter, stats)| (counter.label(), stats.sum)).collect::<Vec<_>>()
+        target
+            .series()
+            .map(|(_, counter, stats)| (counter.label(), stats.sum))
+            .collect::<Vec<_>>()
     });
     let expected = [
-        vec![("Test: shared [0]".into(), 6), ("Test: shared [1]".into(), 7)],
+        vec![
+            ("Test: shared [0]".into(), 6),
+            ("Test: shared [1]".into(), 7),
+        ],
         vec![("Test: other [0]".into(), 100)],
     ];
     assert_eq!(totals.collect::<Vec<_>>(), expected);
-    assert!(engine.store.targets().all(|target| target.findings.is_empty()));
+    assert!(
+        engine
+            .store
+            .targets()
+            .all(|target| target.findings.is_empty())
+    );
 }
 
 #[test]
 fn what_is_wrong_with_a_stream_is_a_finding_and_loses_no_value() {
     let undefined = receive(
         Channel::Annotate,
-        [&[greeting(1, 1), value(1, 0, 5), vec![9, 1, 0, 0, 0, 0x80], value(2, 0, 6)].concat()[..]],
+        [&[
+            greeting(1, 1),
+            value(1, 0, 5),
+            vec![9, 1, 0, 0, 0, 0x80],
+            value(2, 0, 6),
+        ]
+        .concat()[..]],
         HISTORY,
     );
     assert_eq!(
-        (findings(only(&undefined)), only(&undefined).target.stats[0].sum),
+        (
+            findings(only(&undefined)),
+            only(&undefined).target.stats[0].sum
+        ),
         (vec!["malformed", "unknown-counter"], 11)
     );
-    let old = receive(Channel::Annotate, [&b"ANNOTATE 2\nwhatever follows"[..]], HISTORY);
-    assert!(only(&old).target.findings[0].message.contains("ANNOTATE 3, 4 or 5"));
+    let old = receive(
+        Channel::Annotate,
+        [&b"ANNOTATE 2\nwhatever follows"[..]],
+        HISTORY,
+    );
+    assert!(
+        only(&old).target.findings[0]
+            .message
+            .contains("ANNOTATE 3, 4 or 5")
+    );
 }
 
 #[test]
 fn picking_chooses_what_is_charted_and_marks_show_on_the_charts_and_in_the_log() {
-    let mut console = Console::new(&load(&[data("gator/v5.annotate.bin")], HISTORY).into_shared(), 100, 30);
-    console.press("2").shows("Queue: Depth").shows("Frames: Drawn").shows("▲");
-    insta::assert_snapshot!(console.press("1j 2").lacks("Queue: Depth").text() + &console.press("5").text());
+    let mut console = Console::new(
+        &load(&[data("gator/v5.annotate.bin")], HISTORY).into_shared(),
+        100,
+        30,
+    );
+    console
+        .press("2")
+        .shows("Queue: Depth")
+        .shows("Frames: Drawn")
+        .shows("▲");
+    insta::assert_snapshot!(
+        console.press("1j 2").lacks("Queue: Depth").text() + &console.press("5").text()
+    );
 }
 
 #[test]
 fn the_real_binary_wakes_the_parent_socket_and_takes_a_real_stream() {
     let (name, scratch) = (unique_name(), Scratch::new());
-    let host = Piped::start(&["annotate", "-n", &name, "--json", "-w", &scratch.path("run.pcapng")]);
+    let host = Piped::start(&[
+        "annotate",
+        "-n",
+        &name,
+        "--json",
+        "-w",
+        &scratch.path("run.pcapng"),
+    ]);
     host.prints("Listening");
     let (sockets, mut wake) = (AnnotateSockets::named(&name), [1]);
-    sockets.parent.connect().unwrap().read_exact(&mut wake).unwrap();
-    sockets.data.connect().unwrap().write_all(&read(data("gator/v4.annotate.bin"))).unwrap();
-    let sent: Value =
-        serde_json::from_str(&succeed(&["target", "--annotate", "-n", &name, "--flood", "300000"])).unwrap();
+    sockets
+        .parent
+        .connect()
+        .unwrap()
+        .read_exact(&mut wake)
+        .unwrap();
+    sockets
+        .data
+        .connect()
+        .unwrap()
+        .write_all(&read(data("gator/v4.annotate.bin")))
+        .unwrap();
+    let sent: Value = serde_json::from_str(&succeed(&[
+        "target",
+        "--annotate",
+        "-n",
+        &name,
+        "--flood",
+        "300000",
+    ]))
+    .unwrap();
     host.until(|out| out.matches(r#""event":"closed""#).count() == 2);
     let live = summaries(&host.interrupt().out);
-    assert_eq!((wake, &counter(&live[0], "Frames: Drawn")["raw_sum"]), ([0], &136.into()));
-    assert_eq!(counter(&live[1], "Flood: Counter 3")["raw_sum"], sent["sums"][3]);
+    assert_eq!(
+        (wake, &counter(&live[0], "Frames: Drawn")["raw_sum"]),
+        ([0], &136.into())
+    );
+    assert_eq!(
+        counter(&live[1], "Flood: Counter 3")["raw_sum"],
+        sent["sums"][3]
+    );
     assert_eq!(report(&[scratch.path("run.pcapng")]), live);
 }
 
 #[test]
 fn the_demo_has_counters_and_marks() {
-    Terminal::start(&["annotate", "--demo"]).shows("Toy: Inferences").press("5").shows("markers: batch 1");
+    Terminal::start(&["annotate", "--demo"])
+        .shows("Toy: Inferences")
+        .press("5")
+        .shows("markers: batch 1");
 }
 
 #[test]
@@ -191,7 +301,9 @@ fn a_job_that_never_stops_is_still_shown() {
     let conn = rig.open(Channel::Annotate);
     rig.feed(conn, &[greeting(1, 1), job].concat());
     rig.hang_up(conn);
-    Console::new(&rig.engine, 120, 24).press("5").shows("upload (never finished)");
+    Console::new(&rig.engine, 120, 24)
+        .press("5")
+        .shows("upload (never finished)");
 }
 
 #[test]
@@ -199,7 +311,12 @@ fn long_names_give_way_to_whole_values_at_80_columns() {
     let long = definition("a name that is far too long for the pane");
     let engine = receive(
         Channel::Annotate,
-        [&greeting(1, 1)[..], &long, &value(0, 0, 1), &value(1000, 0, 283)],
+        [
+            &greeting(1, 1)[..],
+            &long,
+            &value(0, 0, 1),
+            &value(1000, 0, 283),
+        ],
         HISTORY,
     );
     Console::new(&engine.into_shared(), 80, 24).shows("284    283/s");
@@ -214,12 +331,17 @@ fn each_undefined_key_and_each_limit_is_named() {
     for number in 0..4097 {
         // A view's name, and then the start of a job in it.
         packed::envelope(&mut stream, 0x0d, |body| packed::encode(body, number));
-        packed::envelope(&mut stream, 0x0e, |body| packed::encode_all(body, [number, 0, 0, 0, 0, 0, 0, 0]));
+        packed::envelope(&mut stream, 0x0e, |body| {
+            packed::encode_all(body, [number, 0, 0, 0, 0, 0, 0, 0])
+        });
     }
     let engine = receive(Channel::Annotate, [&stream[..]], HISTORY);
     let found = &only(&engine).target.findings;
     assert_eq!(found.len(), 4, "{found:?}");
-    for (finding, words) in found.iter().zip(["track names", "unfinished jobs", "key 99", "key 77"]) {
+    for (finding, words) in found
+        .iter()
+        .zip(["track names", "unfinished jobs", "key 99", "key 77"])
+    {
         assert!(finding.message.contains(words), "{finding:?}");
     }
 }

@@ -7,7 +7,8 @@ use gatorscope::wire::{Framing, Reader};
 use serde_json::{Value, json};
 
 use crate::support::{
-    HISTORY, captures, data, dumps, finding_kinds, items, json, known_name, load, only, read, report, succeed,
+    HISTORY, captures, data, dumps, finding_kinds, items, json, known_name, load, only, read,
+    report, succeed,
 };
 
 fn expected(name: &str) -> Value {
@@ -16,7 +17,9 @@ fn expected(name: &str) -> Value {
 
 fn each_report(check: impl Fn(&str, &Value, &Value)) {
     for name in captures() {
-        let [connection] = &report(&dumps(&name))[..] else { panic!("{name}") };
+        let [connection] = &report(&dumps(&name))[..] else {
+            panic!("{name}")
+        };
         check(&name, connection, &expected(&name));
     }
 }
@@ -25,7 +28,11 @@ fn each_report(check: impl Fn(&str, &Value, &Value)) {
 fn reports_have_the_metadata_and_the_packet_counts() {
     each_report(|name, ours, expected| {
         let (metadata, stated) = (&ours["metadata"], &expected["metadata"]);
-        assert_eq!((&ours["process"], &ours["pid"]), (&stated["process_name"], &stated["pid"]), "{name}");
+        assert_eq!(
+            (&ours["process"], &ours["pid"]),
+            (&stated["process_name"], &stated["pid"]),
+            "{name}"
+        );
         for (ours, theirs) in [
             ("software", "info"),
             ("software_version", "software_version"),
@@ -35,7 +42,10 @@ fn reports_have_the_metadata_and_the_packet_counts() {
             assert_eq!(metadata[ours], stated[theirs], "{name}");
         }
         assert_eq!(metadata["max_data"], stated["max_data_length"].to_string());
-        assert_eq!(metadata["byte_order"], format!("{}-endian", expected["byte_order"].as_str().unwrap()));
+        assert_eq!(
+            metadata["byte_order"],
+            format!("{}-endian", expected["byte_order"].as_str().unwrap())
+        );
         let kinds = items(&ours["packet_kinds"]);
         let table = kinds
             .iter()
@@ -45,9 +55,22 @@ fn reports_have_the_metadata_and_the_packet_counts() {
         let counts = kinds
             .iter()
             .filter(|kind| kind["packets_in"] != 0)
-            .map(|kind| (kind["name"].as_str().unwrap().replace(' ', "_"), kind["packets_in"].clone()));
-        assert_eq!(Value::from_iter(counts), expected["packets_by_kind"], "{name}");
-        assert_eq!(ours["packets_out"], items(&expected["host_packets"]).len(), "{name}");
+            .map(|kind| {
+                (
+                    kind["name"].as_str().unwrap().replace(' ', "_"),
+                    kind["packets_in"].clone(),
+                )
+            });
+        assert_eq!(
+            Value::from_iter(counts),
+            expected["packets_by_kind"],
+            "{name}"
+        );
+        assert_eq!(
+            ours["packets_out"],
+            items(&expected["host_packets"]).len(),
+            "{name}"
+        );
     });
 }
 
@@ -56,20 +79,37 @@ fn reports_have_every_counter_and_its_values() {
     each_report(|name, ours, expected| {
         let (directory, mut rows) = (&expected["directory"], items(&ours["counters"]).iter());
         let group = |list: &str, uid: &Value| {
-            items(&directory[list]).iter().find(|group| group["uid"] == *uid).cloned().unwrap_or_default()
+            items(&directory[list])
+                .iter()
+                .find(|group| group["uid"] == *uid)
+                .cloned()
+                .unwrap_or_default()
         };
         for record in items(&directory["counters"]) {
             for uid in record["uid"].as_u64().unwrap()..=record["max_uid"].as_u64().unwrap() {
-                let (row, values) = (rows.next().unwrap(), &expected["raw_values_by_uid"][uid.to_string()]);
-                for field in
-                    ["name", "category", "description", "units", "class", "interpolation", "multiplier"]
-                {
+                let (row, values) = (
+                    rows.next().unwrap(),
+                    &expected["raw_values_by_uid"][uid.to_string()],
+                );
+                for field in [
+                    "name",
+                    "category",
+                    "description",
+                    "units",
+                    "class",
+                    "interpolation",
+                    "multiplier",
+                ] {
                     assert_eq!(row[field], record[field], "{name} {uid} {field}");
                 }
                 let set = group("counter_sets", &record["counter_set"]);
                 assert_eq!(
                     [&row["device"], &row["set"]["name"], &row["set"]["slots"]],
-                    [&group("devices", &record["device"])["name"], &set["name"], &set["count"]]
+                    [
+                        &group("devices", &record["device"])["name"],
+                        &set["name"],
+                        &set["count"]
+                    ]
                 );
                 assert_eq!(
                     (&row["id"], &row["first"][1], &row["last"][1]),
@@ -91,20 +131,39 @@ fn reports_have_every_counter_and_its_values() {
 fn reports_have_the_layer_times() {
     each_report(|name, ours, expected| {
         let timeline = &expected["timeline"];
-        assert_eq!(ours["inferences"].as_u64(), timeline["inference_count"].as_u64().or(Some(0)), "{name}");
-        let named: Vec<_> = items(&ours["layers"]).iter().filter(|layer| layer["named"] == true).collect();
         assert_eq!(
-            named.first().map(|layer| &layer["name"]).unwrap_or_default(),
+            ours["inferences"].as_u64(),
+            timeline["inference_count"].as_u64().or(Some(0)),
+            "{name}"
+        );
+        let named: Vec<_> = items(&ours["layers"])
+            .iter()
+            .filter(|layer| layer["named"] == true)
+            .collect();
+        assert_eq!(
+            named
+                .first()
+                .map(|layer| &layer["name"])
+                .unwrap_or_default(),
             &timeline["slowest_layer"],
             "{name}"
         );
         let mut totals = serde_json::Map::new();
         for layer in named {
-            let total = totals.entry(layer["name"].as_str().unwrap()).or_insert(0.into());
+            let total = totals
+                .entry(layer["name"].as_str().unwrap())
+                .or_insert(0.into());
             *total = (total.as_u64().unwrap() + layer["total_ns"].as_u64().unwrap()).into();
             assert_eq!(layer["backend"], timeline["backends"][0]);
         }
-        assert_eq!(totals, timeline["layer_total_ns"].as_object().cloned().unwrap_or_default(), "{name}");
+        assert_eq!(
+            totals,
+            timeline["layer_total_ns"]
+                .as_object()
+                .cloned()
+                .unwrap_or_default(),
+            "{name}"
+        );
         assert_eq!(ours["unattributed_ns"] != 0, name == "late-ack-20.08");
     });
 }
@@ -121,7 +180,10 @@ fn only_the_unhealthy_captures_have_findings() {
         assert_eq!(finding_kinds(ours), wanted, "{name}");
     });
     let findings = &report(&dumps("odd-selections-23.08"))[0]["findings"];
-    assert_eq!((&findings[0]["packet"], &findings[1]["count"]), (&json!(5), &json!(2)));
+    assert_eq!(
+        (&findings[0]["packet"], &findings[1]["count"]),
+        (&json!(5), &json!(2))
+    );
 }
 
 #[test]
@@ -133,14 +195,30 @@ fn each_inference_has_its_own_time_and_layers() {
     {
         let engine = load(&dumps(name), HISTORY);
         let profile = &only(&engine).profile;
-        let durations = profile.recent().iter().map(|inference| inference.whole.unwrap().1);
-        assert_eq!(Value::from_iter(durations), expected["inference_durations_ns"], "{name}");
-        let first =
-            profile.recent()[0].spans.iter().map(|span| json!([known_name(profile, span), span.nanos]));
-        assert_eq!(Value::from_iter(first), expected["first_inference"]["layers"], "{name}");
+        let durations = profile
+            .recent()
+            .iter()
+            .map(|inference| inference.whole.unwrap().1);
+        assert_eq!(
+            Value::from_iter(durations),
+            expected["inference_durations_ns"],
+            "{name}"
+        );
+        let first = profile.recent()[0]
+            .spans
+            .iter()
+            .map(|span| json!([known_name(profile, span), span.nanos]));
+        assert_eq!(
+            Value::from_iter(first),
+            expected["first_inference"]["layers"],
+            "{name}"
+        );
         assert_eq!(
             profile.network_name(NetworkId(0)),
-            format!("network {}", expected["first_inference"]["network"].as_str().unwrap())
+            format!(
+                "network {}",
+                expected["first_inference"]["network"].as_str().unwrap()
+            )
         );
     }
 }
@@ -172,7 +250,8 @@ fn echoes_declarations_and_messages_decode_as_expected() {
                 }
                 Layout::TimelineMessages => {
                     while !r.is_empty() {
-                        messages[timeline::message(r, ThreadIdSize::Four).unwrap().id() as usize] += 1;
+                        messages
+                            [timeline::message(r, ThreadIdSize::Four).unwrap().id() as usize] += 1;
                     }
                 }
                 _ => {}
@@ -180,7 +259,9 @@ fn echoes_declarations_and_messages_decode_as_expected() {
         }
         assert_eq!(Value::from(echoes), expected["selection_echoes"], "{name}");
         let wanted = MESSAGE_NAMES.map(|kind| {
-            expected["timeline"]["messages_by_type"][kind.replace(' ', "_")].as_u64().unwrap_or(0)
+            expected["timeline"]["messages_by_type"][kind.replace(' ', "_")]
+                .as_u64()
+                .unwrap_or(0)
         });
         assert_eq!(messages, wanted, "{name}");
     }
@@ -193,6 +274,12 @@ fn the_text_report_is_aligned() {
         succeed(&["report", &target, &host])
     };
     insta::assert_snapshot!(
-        ["backend-counters-23.08", "timeline-20.08", "odd-selections-23.08"].map(text).join("\n")
+        [
+            "backend-counters-23.08",
+            "timeline-20.08",
+            "odd-selections-23.08"
+        ]
+        .map(text)
+        .join("\n")
     );
 }

@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
+use gatorscope::emulator::armnn::{Options, Reporter};
 use gatorscope::engine::Live;
 use gatorscope::host::Welcome;
-use gatorscope::model::{Channel, Command, CounterId, Listing, Phase, Refusal, Selection, Timestamp};
+use gatorscope::model::{
+    Channel, Command, CounterId, Listing, Phase, Refusal, Selection, Timestamp,
+};
 use gatorscope::script::Script;
-use gatorscope::target::armnn::{Options, Reporter};
-use gatorscope::wire::armnn::timeline::{Guid, Link, Message, Relationship, ThreadIdSize};
+use gatorscope::wire::armnn::timeline::{Guid, LinkKind, Message, Relationship, ThreadIdSize};
 use gatorscope::wire::armnn::{Header, Layout, Version, directory};
 use gatorscope::wire::{ByteOrder, Reader};
 
@@ -52,10 +54,16 @@ const CONN: gatorscope::model::ConnId = gatorscope::model::ConnId(0);
 fn the_ack_waits_for_the_metadata_and_goes_once() {
     let (mut rig, metadata) = (Rig::new(Live::default()), &packets::of("counters-20.08")[0]);
     let conn = rig.connect(&metadata[..100]);
-    assert_eq!((rig.writes().len(), rig.command(&Command::List)), (0, Err(Refusal::NotReady)));
+    assert_eq!(
+        (rig.writes().len(), rig.command(&Command::List)),
+        (0, Err(Refusal::NotReady))
+    );
     rig.feed(conn, &[&metadata[100..], metadata].concat());
     rig.feed(conn, metadata);
-    assert_eq!((rig.writes(), rig.target().phase), (vec![bare(Layout::Ack)], Phase::Active));
+    assert_eq!(
+        (rig.writes(), rig.target().phase),
+        (vec![bare(Layout::Ack)], Phase::Active)
+    );
 }
 
 #[test]
@@ -63,19 +71,35 @@ fn a_big_endian_target_is_answered_in_its_own_order() {
     let mut rig = Rig::new(Live::default());
     rig.connect(&read(&dumps("synthetic-big-endian-timeline")[0])[..184]);
     rig.command(&select(100, [4])).unwrap();
-    assert_eq!(rig.writes().concat(), read(&dumps("synthetic-big-endian-timeline")[1]));
+    assert_eq!(
+        rig.writes().concat(),
+        read(&dumps("synthetic-big-endian-timeline")[1])
+    );
 }
 
 #[test]
 fn the_timeline_goes_on_with_the_ack_in_one_write_and_off_when_we_leave() {
-    let mut rig = Rig::new(Live { welcome: Welcome { timeline: true, hold_ack: false }, ..Live::default() });
+    let mut rig = Rig::new(Live {
+        welcome: Welcome {
+            timeline: true,
+            hold_ack: false,
+        },
+        ..Live::default()
+    });
     rig.connect(&hello());
-    assert_eq!(rig.writes(), [[bare(Layout::Ack), bare(Layout::ActivateTimeline)].concat()]);
+    assert_eq!(
+        rig.writes(),
+        [[bare(Layout::Ack), bare(Layout::ActivateTimeline)].concat()]
+    );
     rig.command(&select(10, [4])).unwrap();
     rig.engine.lock().leave(Rig::now());
     assert_eq!(
         rig.writes(),
-        [selection(10_000, &[4]), bare(Layout::DeactivateTimeline), bare(Layout::PeriodicSelection)]
+        [
+            selection(10_000, &[4]),
+            bare(Layout::DeactivateTimeline),
+            bare(Layout::PeriodicSelection)
+        ]
     );
 }
 
@@ -91,7 +115,11 @@ fn a_selection_that_would_abort_the_application_is_refused() {
     let rig = connected(&hello());
     assert_eq!(
         rig.command(&select(10, 0..681)),
-        Err(Refusal::TooMany { picked: 681, bytes: 4102, limit: 4096 })
+        Err(Refusal::TooMany {
+            picked: 681,
+            bytes: 4102,
+            limit: 4096
+        })
     );
     rig.command(&select(10, 0..680)).unwrap();
     rig.feed(CONN, &selection(10_000, &Vec::from_iter(0..680)));
@@ -102,7 +130,9 @@ fn a_selection_that_would_abort_the_application_is_refused() {
 #[test]
 fn a_full_set_is_refused_and_a_counters_cores_take_one_place() {
     let real = packets::of("backend-counters-23.08");
-    connected(&real[..2].concat()).command(&select(50, 4..=12)).unwrap();
+    connected(&real[..2].concat())
+        .command(&select(50, 4..=12))
+        .unwrap();
 
     let mut reader = Reader::quiet(&real[1][8..], ByteOrder::Little);
     let mut tight = directory::read(&mut reader).unwrap();
@@ -110,7 +140,11 @@ fn a_full_set_is_refused_and_a_counters_cores_take_one_place() {
     let rig = connected(&[real[0].clone(), encoder().directory(&tight).take()].concat());
     assert_eq!(
         rig.command(&select(50, [5, 6, 10])),
-        Err(Refusal::SetFull { name: "npu_pmu".into(), slots: 1, picked: 2 })
+        Err(Refusal::SetFull {
+            name: "npu_pmu".into(),
+            slots: 1,
+            picked: 2
+        })
     );
     rig.command(&select(50, 5..=9)).unwrap();
 }
@@ -128,9 +162,18 @@ fn a_restarted_application_gets_its_counters_back_by_name() {
         .for_each(|record| (record.uid, record.max_uid) = (record.uid + 10, record.uid + 10));
     rig.writes();
     rig.connect(&[real[0].clone(), encoder().directory(&renumbered).take()].concat());
-    assert_eq!(rig.writes(), [bare(Layout::Ack), selection(20_000, &[11, 14])]);
+    assert_eq!(
+        rig.writes(),
+        [bare(Layout::Ack), selection(20_000, &[11, 14])]
+    );
 
-    rig.connect(&[encoder().metadata(&packets::metadata(b"another")).take(), real[1].clone()].concat());
+    rig.connect(
+        &[
+            encoder().metadata(&packets::metadata(b"another")).take(),
+            real[1].clone(),
+        ]
+        .concat(),
+    );
     assert_eq!(rig.writes(), [bare(Layout::Ack)]);
 }
 
@@ -141,7 +184,10 @@ fn missing_answers_become_findings_once_they_are_overdue() {
     rig.pass(1900);
     assert_eq!(rig.findings(), [""; 0]);
     rig.pass(200);
-    assert_eq!((rig.findings(), rig.target().listing), (vec!["no-directory", "no-echo"], Listing::Overdue));
+    assert_eq!(
+        (rig.findings(), rig.target().listing),
+        (vec!["no-directory", "no-echo"], Listing::Overdue)
+    );
     assert_eq!(rig.engine.lock().next_wake(), None, "idle from here on");
 }
 
@@ -178,46 +224,93 @@ fn odd_captures_become_findings_and_repeats_are_counted() {
         .collect::<Vec<_>>();
     assert_eq!(
         findings,
-        [("gap", 7, 2), ("time-backwards", 9, 1), ("unknown-counter", 9, 1), ("oversized", 10, 1)]
+        [
+            ("gap", 7, 2),
+            ("time-backwards", 9, 1),
+            ("unknown-counter", 9, 1),
+            ("oversized", 10, 1)
+        ]
     );
 }
 
 #[test]
 fn decoders_follow_the_targets_version_table() {
     let mut metadata = packets::metadata(b"future");
-    metadata.packet_versions.retain(|(header, _)| *header != Layout::Directory.header());
+    metadata
+        .packet_versions
+        .retain(|(header, _)| *header != Layout::Directory.header());
     let mut declare = |layout: Layout, version| {
-        metadata.packet_versions.iter_mut().find(|(header, _)| *header == layout.header()).unwrap().1 =
-            version
+        metadata
+            .packet_versions
+            .iter_mut()
+            .find(|(header, _)| *header == layout.header())
+            .unwrap()
+            .1 = version
     };
     declare(Layout::PeriodicCapture, Version::new(2, 0, 0));
     declare(Layout::PeriodicSelection, Version::new(1, 7, 0));
     declare(Layout::ActivateTimeline, Version::new(3, 0, 0));
-    let start = encoder().metadata(&metadata).raw(Header { family: 9, id: 9 }, b"what").take();
+    let start = encoder()
+        .metadata(&metadata)
+        .raw(Header { family: 9, id: 9 }, b"what")
+        .take();
     let rig = connected(
-        &[start, packets::of("counters-20.08")[1].clone(), capture(1, &[(4, 1)]), selection(10_000, &[4])]
-            .concat(),
+        &[
+            start,
+            packets::of("counters-20.08")[1].clone(),
+            capture(1, &[(4, 1)]),
+            selection(10_000, &[4]),
+        ]
+        .concat(),
     );
     let target = rig.target();
-    assert_eq!(rig.findings(), ["unlisted-packet", "unlisted-packet", "unknown-version"]);
     assert_eq!(
-        (target.packets_in, target.counters.len(), target.stats[4].count, target.granted.is_some()),
+        rig.findings(),
+        ["unlisted-packet", "unlisted-packet", "unknown-version"]
+    );
+    assert_eq!(
+        (
+            target.packets_in,
+            target.counters.len(),
+            target.stats[4].count,
+            target.granted.is_some()
+        ),
         (5, 5, 0, true)
     );
-    assert!(matches!(rig.command(&Command::Timeline(true)), Err(Refusal::Version { .. })));
+    assert!(matches!(
+        rig.command(&Command::Timeline(true)),
+        Err(Refusal::Version { .. })
+    ));
 }
 
 #[test]
 fn a_script_runs_on_time_and_stops_sampling_at_its_end() {
-    let mut rig = scripted("SET 1ms \"inferences *\" 0\nWAIT 95000\nLIST", Welcome::default());
-    let (conn, mut emulator) = (rig.open(Channel::Armnn), Options::default().emulator(Vec::new()));
+    let mut rig = scripted(
+        "SET 1ms \"inferences *\" 0\nWAIT 95000\nLIST",
+        Welcome::default(),
+    );
+    let (conn, mut emulator) = (
+        rig.open(Channel::Armnn),
+        Options::default().emulator(Vec::new()),
+    );
     emulator.connected().unwrap();
     rig.converse(conn, &mut emulator, 300, |_, _| 3);
     let target = rig.target();
-    assert_eq!((target.stats[4].count, target.stats[0].sum, target.stats[1].count), (10, 30, 0));
+    assert_eq!(
+        (
+            target.stats[4].count,
+            target.stats[0].sum,
+            target.stats[1].count
+        ),
+        (10, 30, 0)
+    );
     assert_eq!(
         (target.granted, target.phase, rig.findings()),
-        (Some(Selection::default()), Phase::Active, vec!["period-raised"])
+        (
+            Some(Selection::default()),
+            Phase::Active,
+            vec!["period-raised"]
+        )
     );
 }
 
@@ -225,16 +318,27 @@ fn a_script_runs_on_time_and_stops_sampling_at_its_end() {
 fn without_the_ack_a_script_decides_when_to_send_it() {
     let mut rig = scripted(
         "SET 10ms 4\nWAIT 1s\nACK\nSEND 5/17 de ad\nJOB 0x10 4\nSET 0 0",
-        Welcome { hold_ack: true, timeline: false },
+        Welcome {
+            hold_ack: true,
+            timeline: false,
+        },
     );
     let conn = rig.connect(&packets::of("counters-20.08")[0]);
-    assert_eq!((rig.writes(), rig.target().phase), (vec![selection(10_000, &[4])], Phase::WaitingForAck));
+    assert_eq!(
+        (rig.writes(), rig.target().phase),
+        (vec![selection(10_000, &[4])], Phase::WaitingForAck)
+    );
     rig.pass(1000);
     rig.feed(conn, &packets::of("counters-20.08")[1]);
     let raw = hex::decode("0000111402000000dead").unwrap();
     assert_eq!(
         rig.writes(),
-        [bare(Layout::Ack), raw, encoder().job_selection(16, &[4]).take(), selection(0, &[0])]
+        [
+            bare(Layout::Ack),
+            raw,
+            encoder().job_selection(16, &[4]).take(),
+            selection(0, &[0])
+        ]
     );
     assert_eq!(rig.findings(), ["no-echo", "unlisted-packet"]);
 }
@@ -243,7 +347,10 @@ fn without_the_ack_a_script_decides_when_to_send_it() {
 fn a_target_is_acknowledged_once_whatever_versions_it_declares() {
     for major in [0, 1, 2] {
         let mut metadata = packets::metadata(b"odd");
-        metadata.packet_versions.iter_mut().for_each(|(_, version)| *version = Version::new(major, 0, 1));
+        metadata
+            .packet_versions
+            .iter_mut()
+            .for_each(|(_, version)| *version = Version::new(major, 0, 1));
         let mut rig = Rig::new(Live::default());
         rig.connect(&encoder().metadata(&metadata).take());
         assert_eq!(
@@ -254,18 +361,31 @@ fn a_target_is_acknowledged_once_whatever_versions_it_declares() {
 }
 
 fn messages(rig: &Rig) -> Vec<String> {
-    rig.target().findings.into_iter().map(|finding| finding.message).collect()
+    rig.target()
+        .findings
+        .into_iter()
+        .map(|finding| finding.message)
+        .collect()
 }
 
 #[test]
 fn each_request_waits_for_the_answer_to_the_last() {
-    let mut rig = scripted(&"SET 10ms 4\nLIST\nDISABLE\nENABLE\n".repeat(100), Welcome::default());
+    let mut rig = scripted(
+        &"SET 10ms 4\nLIST\nDISABLE\nENABLE\n".repeat(100),
+        Welcome::default(),
+    );
     rig.connect(&hello());
     assert_eq!(rig.writes(), [bare(Layout::Ack), selection(10_000, &[4])]);
     rig.feed(CONN, &selection(10_000, &[4]));
     assert_eq!(rig.writes(), [bare(Layout::RequestDirectory)]);
     rig.feed(CONN, &packets::of("counters-20.08")[1]);
-    assert_eq!(rig.writes(), [bare(Layout::DeactivateTimeline), bare(Layout::ActivateTimeline)]);
+    assert_eq!(
+        rig.writes(),
+        [
+            bare(Layout::DeactivateTimeline),
+            bare(Layout::ActivateTimeline)
+        ]
+    );
     rig.feed(CONN, &packets::of("timeline-20.08")[2]);
     assert_eq!(rig.writes(), [selection(10_000, &[4])]);
     rig.pass(2001);
@@ -286,7 +406,10 @@ fn an_echo_after_the_time_out_still_answers_its_own_request() {
     assert!(!rig.target().answered);
     rig.feed(CONN, &selection(10_000, &[4]));
     rig.pass(2500);
-    assert_eq!((rig.findings(), rig.target().answered), (vec!["no-echo"], true));
+    assert_eq!(
+        (rig.findings(), rig.target().answered),
+        (vec!["no-echo"], true)
+    );
 }
 
 #[test]
@@ -307,7 +430,9 @@ fn each_dropped_counter_is_named() {
         rig.command(&select(10, [4, uid])).unwrap();
         rig.feed(CONN, &selection(10_000, &[4]));
     }
-    assert!(matches!(&messages(&rig)[..], [a, b] if a.contains("counter 99") && b.contains("counter 77")));
+    assert!(
+        matches!(&messages(&rig)[..], [a, b] if a.contains("counter 99") && b.contains("counter 77"))
+    );
 }
 
 #[test]
@@ -323,23 +448,52 @@ fn each_limit_of_the_timeline_says_what_it_drops() {
     let typed = |word| {
         let (tail, attribute) = (guid_of(word), guid_of("type"));
         move |head| {
-            Message::Relationship(Relationship { link: Link::Label, guid: head, head, tail, attribute })
+            Message::Relationship(Relationship {
+                link: LinkKind::Label,
+                guid: head,
+                head,
+                tail,
+                attribute,
+            })
         }
     };
-    let event = |guid| Message::Event { time: Timestamp(1), thread: 1, guid };
-    let label = |guid| Message::Label { guid, text: b"child" };
+    let event = |guid| Message::Event {
+        time: Timestamp(1),
+        thread: 1,
+        guid,
+    };
+    let label = |guid| Message::Label {
+        guid,
+        text: b"child",
+    };
     let floods: [(&dyn Fn(Guid) -> Message<'static>, &str); 4] = [
-        (&typed("workload_execution"), "workloads were running at once"),
+        (
+            &typed("workload_execution"),
+            "workloads were running at once",
+        ),
         (&typed("inference"), "the oldest counts as incomplete"),
         (&event, "events were waiting for their links"),
         (&label, "labels have a meaning"),
     ];
     for (message, words) in floods {
-        let all: Vec<_> = well_known.iter().copied().chain((0..17_000).map(Guid).map(message)).collect();
+        let all: Vec<_> = well_known
+            .iter()
+            .copied()
+            .chain((0..17_000).map(Guid).map(message))
+            .collect();
         let rig = connected(
-            &[hello(), encoder().timeline_messages(&all, ThreadIdSize::Four, 4096).take()].concat(),
+            &[
+                hello(),
+                encoder()
+                    .timeline_messages(&all, ThreadIdSize::Four, 4096)
+                    .take(),
+            ]
+            .concat(),
         );
-        assert!(messages(&rig).iter().any(|message| message.contains(words)), "{words}");
+        assert!(
+            messages(&rig).iter().any(|message| message.contains(words)),
+            "{words}"
+        );
     }
 }
 
@@ -352,6 +506,10 @@ fn a_long_period_is_priced_while_it_is_typed_and_before_enter_sends_it() {
         .lacks("sleeps out")
         .press("\x1bp60s")
         .shows("its exit, or a new period, may take 60s");
-    console.press("\r").lacks("sleeps out").press(" ").shows("Arm NN sleeps out each period");
+    console
+        .press("\r")
+        .lacks("sleeps out")
+        .press(" ")
+        .shows("Arm NN sleeps out each period");
     assert_eq!(rig.writes().len(), 0);
 }

@@ -15,7 +15,8 @@ use socket2::Socket;
 
 use crate::support::packets::{self, capture, encoder, hello, patched, words};
 use crate::support::{
-    Piped, Scratch, Terminal, counter, dumps, finding_kinds, read, status_of, summaries, unique_name,
+    Piped, Scratch, Terminal, counter, dumps, finding_kinds, read, status_of, summaries,
+    unique_name,
 };
 
 const NASTY: &[u8] = b"a\x1b]0;pwned\x07\x1b[2J\n\xff\xc2\x9b";
@@ -30,7 +31,10 @@ impl Server {
         let name = unique_name();
         let process = Piped::start(&[&["-n", &name, "--json"], options].concat());
         process.prints("Listening");
-        Self { process, address: Address::Padded(name) }
+        Self {
+            process,
+            address: Address::Padded(name),
+        }
     }
 
     fn send(&self, bytes: &[u8]) -> Socket {
@@ -58,9 +62,16 @@ impl Server {
                 && !finished.out.contains("\\u001b")
         );
         let mut all = summaries(&finished.out);
-        let healthy = all.remove(all.iter().position(|summary| summary["process"] == "healthy").unwrap());
+        let healthy = all.remove(
+            all.iter()
+                .position(|summary| summary["process"] == "healthy")
+                .unwrap(),
+        );
         assert_eq!(
-            (&counter(&healthy, "Inferences run")["raw_sum"], finding_kinds(&healthy).len()),
+            (
+                &counter(&healthy, "Inferences run")["raw_sum"],
+                finding_kinds(&healthy).len()
+            ),
             (&42.into(), 0)
         );
         all
@@ -71,7 +82,9 @@ impl Server {
 fn visit<'a>(writes: impl IntoIterator<Item = &'a [u8]>) -> Value {
     let server = Server::start(&["-e"]);
     let mut socket = server.send(&[]);
-    writes.into_iter().for_each(|bytes| socket.write_all(bytes).unwrap());
+    writes
+        .into_iter()
+        .for_each(|bytes| socket.write_all(bytes).unwrap());
     drop(socket);
     server.process.prints(r#""event":"closed""#);
     server.survives().remove(0)
@@ -80,7 +93,10 @@ fn visit<'a>(writes: impl IntoIterator<Item = &'a [u8]>) -> Value {
 #[track_caller]
 fn counts(summary: &Value, inferences: u64, findings: &[&str]) {
     assert_eq!(
-        (counter(summary, "Inferences run")["raw_sum"].as_u64(), &finding_kinds(summary)[..]),
+        (
+            counter(summary, "Inferences run")["raw_sum"].as_u64(),
+            &finding_kinds(summary)[..]
+        ),
         (Some(inferences), findings)
     );
 }
@@ -97,24 +113,46 @@ fn any_splitting_or_joining_decodes_alike() {
 fn repeated_metadata_is_ordinary() {
     let summary = visit([&read(&dumps("late-ack-20.08")[0])[..]]);
     assert_eq!(
-        (&summary["inferences"], &summary["packets_out"], finding_kinds(&summary)),
+        (
+            &summary["inferences"],
+            &summary["packets_out"],
+            finding_kinds(&summary)
+        ),
         (&7.into(), &1.into(), vec!["unnamed-workloads"])
     );
 }
 
 #[test]
 fn big_endian_is_ordinary() {
-    counts(&visit(read(&dumps("synthetic-big-endian-backend-counters")[0]).chunks(5)), 11, &[]);
+    counts(
+        &visit(read(&dumps("synthetic-big-endian-backend-counters")[0]).chunks(5)),
+        11,
+        &[],
+    );
 }
 
 #[test]
 fn unknown_per_job_and_empty_packets_are_passed_over() {
-    let per_job = encoder().capture(Timestamp(1), Some((Layout::PreJobCapture, 1)), [(4, 100)]).take();
-    counts(&visit([&hello()[..], &per_job, &[0; 8], &capture(2, &[(4, 3)])]), 3, &[]);
+    let per_job = encoder()
+        .capture(Timestamp(1), Some((Layout::PreJobCapture, 1)), [(4, 100)])
+        .take();
+    counts(
+        &visit([&hello()[..], &per_job, &[0; 8], &capture(2, &[(4, 3)])]),
+        3,
+        &[],
+    );
     counts(
         &visit([
             &hello()[..],
-            &encoder().raw(Header { family: 63, id: 1023 }, NASTY).take(),
+            &encoder()
+                .raw(
+                    Header {
+                        family: 63,
+                        id: 1023,
+                    },
+                    NASTY,
+                )
+                .take(),
             &capture(2, &[(4, 3)]),
         ]),
         3,
@@ -127,13 +165,22 @@ fn timeline_messages_need_no_directory_first() {
     let mut all = packets::of("timeline-20.08");
     all[2..].rotate_left(1);
     let summary = visit(all.iter().map(Vec::as_slice));
-    assert_eq!((&summary["layers"][0]["total_ns"], finding_kinds(&summary).len()), (&203_625_029.into(), 0));
+    assert_eq!(
+        (
+            &summary["layers"][0]["total_ns"],
+            finding_kinds(&summary).len()
+        ),
+        (&203_625_029.into(), 0)
+    );
 }
 
 #[test]
 fn a_client_that_half_closes_still_gets_its_ack() {
     let server = Server::start(&[]);
-    let (mut socket, mut answer) = (server.send(&[hello(), capture(1, &[(4, 5)])].concat()), Vec::new());
+    let (mut socket, mut answer) = (
+        server.send(&[hello(), capture(1, &[(4, 5)])].concat()),
+        Vec::new(),
+    );
     socket.shutdown(Shutdown::Write).unwrap();
     socket.read_to_end(&mut answer).unwrap();
     assert_eq!(answer.len(), 8);
@@ -145,7 +192,10 @@ fn clients_that_are_silent_or_never_read_hold_nobody_up() {
     let scratch = Scratch::new();
     let server = Server::start(&[
         "-f",
-        &scratch.write("chatty", format!("SEND 0/5 {}\n", "00".repeat(30_000)).repeat(20)),
+        &scratch.write(
+            "chatty",
+            format!("SEND 0/5 {}\n", "00".repeat(30_000)).repeat(20),
+        ),
     ]);
     let (_silent, mut deaf) = (server.send(&[]), server.send(&hello()));
     (0..2000).for_each(|tick| deaf.write_all(&capture(tick, &[(4, 1)])).unwrap());
@@ -165,12 +215,17 @@ fn fifty_at_once_each_have_their_own_totals() {
     }
     let all = server.survives();
     assert_eq!(all.len(), 50);
-    (0..).zip(&all).for_each(|(nth, summary)| counts(summary, 20 * nth, &[]));
+    (0..)
+        .zip(&all)
+        .for_each(|(nth, summary)| counts(summary, 20 * nth, &[]));
 }
 
 #[test]
 fn more_reconnects_than_are_kept_still_all_get_a_summary() {
-    let (server, bytes) = (Server::start(&[]), [hello(), capture(1, &[(4, 1)])].concat());
+    let (server, bytes) = (
+        Server::start(&[]),
+        [hello(), capture(1, &[(4, 1)])].concat(),
+    );
     for _ in 0..1200 {
         server.send(&bytes).read_exact(&mut [0; 8]).unwrap();
     }
@@ -184,20 +239,30 @@ fn nasty() -> Vec<u8> {
     let real = packets::of("backend-counters-23.08");
     let mut reader = Reader::quiet(&real[1][8..], ByteOrder::Little);
     let mut directory = directory::read(&mut reader).unwrap();
-    directory.devices.iter_mut().chain(&mut directory.sets).for_each(|group| group.name = NASTY);
+    directory
+        .devices
+        .iter_mut()
+        .chain(&mut directory.sets)
+        .for_each(|group| group.name = NASTY);
     for category in &mut directory.categories {
         category.name = NASTY;
-        category
-            .counters
-            .iter_mut()
-            .for_each(|record| (record.name, record.description, record.units) = (NASTY, NASTY, Some(NASTY)));
+        category.counters.iter_mut().for_each(|record| {
+            (record.name, record.description, record.units) = (NASTY, NASTY, Some(NASTY))
+        });
     }
     let mut metadata = packets::metadata(NASTY);
-    (metadata.software_info, metadata.hardware_version, metadata.software_version) = (NASTY, NASTY, NASTY);
+    (
+        metadata.software_info,
+        metadata.hardware_version,
+        metadata.software_version,
+    ) = (NASTY, NASTY, NASTY);
     let mut timeline = packets::of("timeline-20.08")[2..].concat();
     let name = memchr::memmem::find(&timeline, b"conv_wide").unwrap();
     timeline[name..][..9].copy_from_slice(b"\x1b]0;pwn\x07\xff");
-    let label = Message::Label { guid: Guid(1 << 63), text: NASTY };
+    let label = Message::Label {
+        guid: Guid(1 << 63),
+        text: NASTY,
+    };
     [
         encoder()
             .metadata(&metadata)
@@ -270,10 +335,20 @@ fn noise(len: usize) -> Vec<u8> {
 
 /// 60,000 devices that are all one record, whose name has a million bytes.
 fn shared_strings() -> Vec<u8> {
-    let record = [words(&[1 << 16 | 1, 8, 1_000_000]), vec![b'x'; 999_999], vec![0]].concat();
+    let record = [
+        words(&[1 << 16 | 1, 8, 1_000_000]),
+        vec![b'x'; 999_999],
+        vec![0],
+    ]
+    .concat();
     raw(
         Layout::Directory,
-        &[words(&[60_000 << 16, 24, 0, 0, 0, 0]), words(&[240_000; 60_000]), record].concat(),
+        &[
+            words(&[60_000 << 16, 24, 0, 0, 0, 0]),
+            words(&[240_000; 60_000]),
+            record,
+        ]
+        .concat(),
     )
 }
 
@@ -320,13 +395,24 @@ fn a_connection_that_has_lost_its_framing_is_still_read() {
 
 #[test]
 fn the_largest_packet_is_read_and_many_unfinished_ones_are_bounded() {
-    let (server, largest) =
-        (Server::start(&[]), encoder().raw(Header { family: 9, id: 9 }, &vec![7; MAX_PACKET - 8]).take());
+    let (server, largest) = (
+        Server::start(&[]),
+        encoder()
+            .raw(Header { family: 9, id: 9 }, &vec![7; MAX_PACKET - 8])
+            .take(),
+    );
     let _whole = server.send(&[hello(), largest.clone(), capture(1, &[(4, 2)])].concat());
-    let _unfinished: Vec<_> = (0..12).map(|_| server.send(&after_hello(&largest[..15 << 20]))).collect();
+    let _unfinished: Vec<_> = (0..12)
+        .map(|_| server.send(&after_hello(&largest[..15 << 20])))
+        .collect();
     let all = server.survives();
     counts(&all[0], 2, &["unlisted-packet", "oversized"]);
-    assert_eq!(all.iter().filter(|summary| finding_kinds(summary) == ["limit"]).count(), 10);
+    assert_eq!(
+        all.iter()
+            .filter(|summary| finding_kinds(summary) == ["limit"])
+            .count(),
+        10
+    );
 }
 
 #[test]
@@ -336,7 +422,9 @@ fn the_1025th_connection_waits_its_turn_and_is_never_closed() {
     let server = Server::start(&[]);
     let mut sockets: Vec<_> = (0..1024).map(|_| server.send(&[])).collect();
     let mut last = server.send(&hello());
-    server.process.prints("has to wait until another closes: the limit is 1024 at once");
+    server
+        .process
+        .prints("has to wait until another closes: the limit is 1024 at once");
     sockets.truncate(1022);
     last.read_exact(&mut [0; 8]).unwrap();
     assert_eq!(server.survives().len(), 1025);

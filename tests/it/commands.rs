@@ -12,16 +12,37 @@ const CLEAN: &str = "LIST\nSET 10000 0 4\nWAIT 2000000\nENABLE\nDISABLE\n";
 
 #[test]
 fn gatordmocks_commands_mean_what_they_did() {
-    let set = Step::Set { period: Duration::from_millis(10), counters: parse_patterns(&["0", "4"]).unwrap() };
+    let set = Step::Set {
+        period: Duration::from_millis(10),
+        counters: parse_patterns(&["0", "4"]).unwrap(),
+    };
     let [on, off] = [true, false].map(|on| Step::Do(Command::Timeline(on)));
-    let steps = vec![Step::Do(Command::List), set, Step::Wait(Duration::from_secs(2)), on, off];
-    assert_eq!(Script::parse(Path::new("f"), CLEAN).unwrap(), Script { steps, warnings: Vec::new() });
+    let steps = vec![
+        Step::Do(Command::List),
+        set,
+        Step::Wait(Duration::from_secs(2)),
+        on,
+        off,
+    ];
+    assert_eq!(
+        Script::parse(Path::new("f"), CLEAN).unwrap(),
+        Script {
+            steps,
+            warnings: Vec::new()
+        }
+    );
 }
 
 #[test]
 fn a_file_as_people_save_it_reads_like_a_clean_one() {
-    let (scratch, clean) = (Scratch::new(), Script::parse(Path::new("f"), CLEAN).unwrap());
-    let utf16: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let (scratch, clean) = (
+        Scratch::new(),
+        Script::parse(Path::new("f"), CLEAN).unwrap(),
+    );
+    let utf16: Vec<u8> = format!("\u{feff}{CLEAN}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let variants = [
         CLEAN.replace('\n', "\r\n"),
         CLEAN.replace('\n', "\r"),
@@ -43,8 +64,11 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
 
 #[test]
 fn what_gatordmock_ignores_is_skipped_with_a_warning() {
-    let script =
-        Script::parse(Path::new("f"), "This isn't a command\nWAIT 1000 that's a millisecond\n").unwrap();
+    let script = Script::parse(
+        Path::new("f"),
+        "This isn't a command\nWAIT 1000 that's a millisecond\n",
+    )
+    .unwrap();
     assert_eq!(script.steps, [Step::Wait(Duration::from_millis(1))]);
     assert_eq!(
         script.warnings,
@@ -70,27 +94,39 @@ fn a_bad_file_is_refused_with_its_line_and_word_before_listening() {
     ];
     for (line, word) in cases {
         let path = scratch.write("bad.txt", format!("LIST\r\n\r\n{line}\r\n"));
-        assert!(fail(&["-n", &name, "-f", &path], 2).contains(&format!("{path}:3: \"{word}\"")), "{line}");
+        assert!(
+            fail(&["-n", &name, "-f", &path], 2).contains(&format!("{path}:3: \"{word}\"")),
+            "{line}"
+        );
     }
     assert!(fail(&["-n", &name, "-f", "no-such-file"], 2).contains("cannot read no-such-file"));
 }
 
 #[test]
 fn the_example_files_are_clean() {
-    let files = std::fs::read_dir(project("assets")).unwrap().map(|file| file.unwrap().path());
+    let files = std::fs::read_dir(project("assets"))
+        .unwrap()
+        .map(|file| file.unwrap().path());
     let scripts: Vec<_> = files
         .filter(|path| path.extension().is_some_and(|end| end == "txt"))
         .map(|path| Script::load(&path).unwrap())
         .collect();
     assert_eq!(scripts.len(), 4);
-    assert!(scripts.iter().all(|script| script.warnings.is_empty() && !script.steps.is_empty()));
+    assert!(
+        scripts
+            .iter()
+            .all(|script| script.warnings.is_empty() && !script.steps.is_empty())
+    );
 }
 
 #[test]
 fn a_file_that_is_not_text_is_refused() {
     let scratch = Scratch::new();
     let unmarked: Vec<_> = "LIST\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for path in [data("format-1.pcapng"), scratch.write("utf-16.txt", unmarked)] {
+    for path in [
+        data("format-1.pcapng"),
+        scratch.write("utf-16.txt", unmarked),
+    ] {
         assert!(fail(&["-n", &unique_name(), "-f", &path], 2).contains("is not text"));
     }
 }

@@ -23,7 +23,10 @@ fn check_generated(name: &str, table: &str) {
         text("docs/keys-and-commands.md"),
         ["start", "end"].map(|edge| format!("<!-- {name}: {edge} -->\n")),
     );
-    let (before, after) = (page.split_once(&start).unwrap().0, page.split_once(&end).unwrap().1);
+    let (before, after) = (
+        page.split_once(&start).unwrap().0,
+        page.split_once(&end).unwrap().1,
+    );
     let fresh = format!("{before}{start}{table}{end}{after}");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(project("docs/keys-and-commands.md"), &fresh).unwrap();
@@ -48,27 +51,47 @@ fn the_keys_and_commands_come_from_their_tables() {
     });
     check_generated(
         "keys",
-        &format!("| Where | Keys | What they do |\n|---|---|---|\n{}", keys.collect::<String>()),
+        &format!(
+            "| Where | Keys | What they do |\n|---|---|---|\n{}",
+            keys.collect::<String>()
+        ),
     );
-    for (name, verbs) in [("commands", &script::VERBS[..]), ("console commands", &ui::VERBS)] {
+    for (name, verbs) in [
+        ("commands", &script::VERBS[..]),
+        ("console commands", &ui::VERBS),
+    ] {
         let row = |syntax: &Syntax| {
-            format!("| `{}` | {} |\n", format!("{} {}", syntax.verb, syntax.arguments).trim(), syntax.meaning)
+            format!(
+                "| `{}` | {} |\n",
+                format!("{} {}", syntax.verb, syntax.arguments).trim(),
+                syntax.meaning
+            )
         };
         check_generated(
             name,
-            &format!("| Command | What it does |\n|---|---|\n{}", verbs.iter().map(row).collect::<String>()),
+            &format!(
+                "| Command | What it does |\n|---|---|\n{}",
+                verbs.iter().map(row).collect::<String>()
+            ),
         );
     }
 }
 
 /// Parses each line that runs us, and returns how many there were.
 fn check_examples(text: &str) -> usize {
-    let lines = text.lines().map(|line| line.trim().replace("cargo run --release -- ", "gatorscope "));
-    let commands = lines.filter(|line| line.starts_with("gatorscope ")).map(|line| {
-        let words = shlex::split(line.split("  ").next().unwrap()).unwrap();
-        let words = words.iter().take_while(|word| !["|", ">", "&"].contains(&word.as_str()));
-        Cli::try_parse_from(words).unwrap_or_else(|why| panic!("{line}: {why}"))
+    let lines = text.lines().map(|line| {
+        line.trim()
+            .replace("cargo run --release -- ", "gatorscope ")
     });
+    let commands = lines
+        .filter(|line| line.starts_with("gatorscope "))
+        .map(|line| {
+            let words = shlex::split(line.split("  ").next().unwrap()).unwrap();
+            let words = words
+                .iter()
+                .take_while(|word| !["|", ">", "&"].contains(&word.as_str()));
+            Cli::try_parse_from(words).unwrap_or_else(|why| panic!("{line}: {why}"))
+        });
     commands.count()
 }
 
@@ -89,7 +112,11 @@ fn every_example_in_the_manual_parses_and_every_link_leads_somewhere() {
             .filter(|link| !link.starts_with("http"))
         {
             assert!(
-                std::path::Path::new(&project(&page)).parent().unwrap().join(link).exists(),
+                std::path::Path::new(&project(&page))
+                    .parent()
+                    .unwrap()
+                    .join(link)
+                    .exists(),
                 "{page}: {link}"
             );
         }
@@ -104,10 +131,19 @@ fn every_example_in_the_manual_parses_and_every_link_leads_somewhere() {
 #[test]
 fn every_help_has_an_example_that_parses() {
     let cli = Cli::command();
-    for command in cli.get_subcommands().filter(|command| !command.is_hide_set()).chain([&cli]) {
-        let example =
-            command.get_after_help().unwrap_or_else(|| panic!("{}", command.get_name())).to_string();
-        assert!(check_examples(&example.replace("source <(", "").replace(')', "")) > 0, "{example}");
+    for command in cli
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+        .chain([&cli])
+    {
+        let example = command
+            .get_after_help()
+            .unwrap_or_else(|| panic!("{}", command.get_name()))
+            .to_string();
+        assert!(
+            check_examples(&example.replace("source <(", "").replace(')', "")) > 0,
+            "{example}"
+        );
     }
     insta::assert_snapshot!(succeed(&["-h"]));
 }
@@ -119,7 +155,9 @@ fn completions_and_the_manual_page_cover_the_subcommands() {
     }
     let page = succeed(&["manpage"]);
     assert!(
-        page.contains(".TH gatorscope 1") && page.contains("GATORSCOPE EXPORT") && !page.contains("KEEP")
+        page.contains(".TH gatorscope 1")
+            && page.contains("GATORSCOPE EXPORT")
+            && !page.contains("KEEP")
     );
 }
 
@@ -127,18 +165,25 @@ fn completions_and_the_manual_page_cover_the_subcommands() {
 fn modules_import_only_from_those_before_them() {
     fn sources(path: std::path::PathBuf) -> Vec<String> {
         match std::fs::read_dir(&path) {
-            Ok(folder) => folder.flat_map(|entry| sources(entry.unwrap().path())).collect(),
+            Ok(folder) => folder
+                .flat_map(|entry| sources(entry.unwrap().path()))
+                .collect(),
             Err(_) => vec![std::fs::read_to_string(path.with_extension("rs")).unwrap()],
         }
     }
     let lib = text("src/lib.rs");
-    let layers: Vec<_> =
-        lib.lines().filter_map(|line| line.strip_prefix("pub mod ")?.strip_suffix(';')).collect();
+    let layers: Vec<_> = lib
+        .lines()
+        .filter_map(|line| line.strip_prefix("pub mod ")?.strip_suffix(';'))
+        .collect();
     for (nth, layer) in layers.iter().enumerate() {
         let source = sources(project(&format!("src/{layer}")).into()).concat();
-        layers[nth + 1..]
-            .iter()
-            .for_each(|later| assert!(!source.contains(&format!("crate::{later}")), "{layer} uses {later}"));
+        layers[nth + 1..].iter().for_each(|later| {
+            assert!(
+                !source.contains(&format!("crate::{later}")),
+                "{layer} uses {later}"
+            )
+        });
         assert_eq!(source.contains("tokio::"), *layer == "service");
     }
 }

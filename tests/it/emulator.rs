@@ -4,16 +4,20 @@ use std::io::{Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use gatorscope::emulator::armnn::{Emulator, Options, Registry, SelectionHolder, State};
 use gatorscope::model::{CounterId, Selection, Timestamp};
 use gatorscope::net::{Address, AnnotateSockets};
-use gatorscope::target::armnn::{Emulator, Options, Registry, SelectionHolder, State};
 use gatorscope::wire::Framing;
 use gatorscope::wire::armnn::{Layout, Version};
 
 use crate::support::{Piped, dumps, packets, read, unique_name};
 
 fn connected() -> Emulator {
-    let mut emulator = Options { counters: 5, ..Options::default() }.emulator(Vec::new());
+    let mut emulator = Options {
+        counters: 5,
+        ..Options::default()
+    }
+    .emulator(Vec::new());
     emulator.connected().unwrap();
     emulator
 }
@@ -37,7 +41,11 @@ fn only_the_references_transitions_are_legal() {
     for (from, allowed) in legal {
         for (to, _) in legal {
             let mut state = from;
-            assert_eq!(state.go_to(to).is_ok(), allowed.contains(&to), "{from:?} to {to:?}");
+            assert_eq!(
+                state.go_to(to).is_ok(),
+                allowed.contains(&to),
+                "{from:?} to {to:?}"
+            );
             assert_eq!(state, if allowed.contains(&to) { to } else { from });
         }
     }
@@ -52,8 +60,13 @@ fn handlers_differ_by_family_and_by_version() {
         (capture, Version::ONE, 'b'),
         (capture, second, 'c'),
     ]);
-    let found = [(metadata, Version::ONE), (capture, Version::ONE), (capture, second), (metadata, second)]
-        .map(|(h, v)| registry.get(h, v).copied());
+    let found = [
+        (metadata, Version::ONE),
+        (capture, Version::ONE),
+        (capture, second),
+        (metadata, second),
+    ]
+    .map(|(h, v)| registry.get(h, v).copied());
     assert_eq!(found, [Some('a'), Some('b'), Some('c'), None]);
 }
 
@@ -64,7 +77,10 @@ fn a_selection_is_never_seen_half_set() {
     let torn = std::thread::scope(|threads| {
         threads.spawn(|| {
             for number in (1..).take_while(|_| is_reading.load(Ordering::Relaxed)) {
-                holder.set(Selection::new(Duration::from_secs(number), [CounterId(number as i64).into()]));
+                holder.set(Selection::new(
+                    Duration::from_secs(number),
+                    [CounterId(number as i64).into()],
+                ));
             }
         });
 
@@ -73,8 +89,9 @@ fn a_selection_is_never_seen_half_set() {
         while changes < 200 {
             let selection = holder.get();
             changes += u32::from(selection != last);
-            torn +=
-                u32::from(selection.ids().map(|id| id.0).sum::<i64>() != selection.period.as_secs() as i64);
+            torn += u32::from(
+                selection.ids().map(|id| id.0).sum::<i64>() != selection.period.as_secs() as i64,
+            );
             last = selection;
         }
         is_reading.store(false, Ordering::Relaxed);
@@ -86,15 +103,22 @@ fn a_selection_is_never_seen_half_set() {
 #[test]
 fn metadata_is_repeated_each_second_until_the_ack() {
     let mut emulator = connected();
-    emulator.receive(&packets::encoder().periodic_selection(10_000, &[4]).take()).unwrap();
+    emulator
+        .receive(&packets::encoder().periodic_selection(10_000, &[4]).take())
+        .unwrap();
     (0..35).for_each(|tenth| emulator.poll(Timestamp(tenth * 100_000_000), |_| 0));
     let waiting = emulator.take();
     assert_eq!(
-        (of_layout(&waiting, Layout::Metadata).len(), Framing::ArmnnLittle.packets(&waiting).count()),
+        (
+            of_layout(&waiting, Layout::Metadata).len(),
+            Framing::ArmnnLittle.packets(&waiting).count()
+        ),
         (4, 4)
     );
 
-    emulator.receive(&packets::encoder().bare(Layout::Ack).take()).unwrap();
+    emulator
+        .receive(&packets::encoder().bare(Layout::Ack).take())
+        .unwrap();
     emulator.poll(Timestamp(9_000_000_000), |_| 0);
     assert_eq!(
         emulator.take(),
@@ -106,7 +130,9 @@ fn metadata_is_repeated_each_second_until_the_ack() {
 #[test]
 fn odd_selections_get_the_echoes_that_arm_nn_gave() {
     let ([real, requests], mut emulator) = (dumps("odd-selections-23.08").map(read), connected());
-    Framing::ArmnnLittle.packets(&requests).for_each(|packet| emulator.receive(packet).unwrap());
+    Framing::ArmnnLittle
+        .packets(&requests)
+        .for_each(|packet| emulator.receive(packet).unwrap());
     assert_eq!(
         of_layout(&emulator.take(), Layout::PeriodicSelection),
         of_layout(&real, Layout::PeriodicSelection)
@@ -118,10 +144,16 @@ fn a_target_reads_the_hosts_requests_before_it_closes() {
     for kind in ["--flood 50000", "--flood 500 --timeline", "--inferences 2"] {
         let name = unique_name();
         let listener = Address::Padded(name.clone()).listen().unwrap();
-        let target =
-            Piped::start(&["target", "-n", &name].into_iter().chain(kind.split(' ')).collect::<Vec<_>>());
+        let target = Piped::start(
+            &["target", "-n", &name]
+                .into_iter()
+                .chain(kind.split(' '))
+                .collect::<Vec<_>>(),
+        );
         let (mut socket, _) = listener.accept().unwrap();
-        socket.write_all(&packets::encoder().bare(Layout::Ack).take()).unwrap();
+        socket
+            .write_all(&packets::encoder().bare(Layout::Ack).take())
+            .unwrap();
 
         // One request once the handshake is over, and one when the target has sent everything.
         let request = packets::encoder().bare(Layout::DeactivateTimeline).take();

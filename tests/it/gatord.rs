@@ -4,12 +4,12 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gatorscope::emulator::gatord::{self, Configuration};
 use gatorscope::engine::Live;
 use gatorscope::host::{Action, Progress};
 use gatorscope::model::{Channel, Command, ConnId, Connection, RawPacket, Refusal};
 use gatorscope::net::Address;
 use gatorscope::script::{Step, parse_patterns};
-use gatorscope::target::gatord::{self, Configuration};
 use gatorscope::wire::apc::live;
 use gatorscope::wire::apc::xml::{Document, Rate, write};
 use gatorscope::wire::{Framing, Piece, Splitter};
@@ -17,9 +17,19 @@ use gatorscope::wire::{Framing, Piece, Splitter};
 use crate::support::*;
 
 fn emulated() -> (String, Configuration) {
-    let (listener, configuration) = (Address::loopback(0).listen().unwrap(), gatord::default_configuration());
-    let (address, shared) =
-        (listener.local_addr().unwrap().as_socket().unwrap().to_string(), Arc::clone(&configuration));
+    let (listener, configuration) = (
+        Address::loopback(0).listen().unwrap(),
+        gatord::default_configuration(),
+    );
+    let (address, shared) = (
+        listener
+            .local_addr()
+            .unwrap()
+            .as_socket()
+            .unwrap()
+            .to_string(),
+        Arc::clone(&configuration),
+    );
     std::thread::spawn(move || gatord::serve(&listener, &shared));
     (address, configuration)
 }
@@ -35,13 +45,25 @@ fn periods_snap_to_the_nearest_rate() {
 fn a_choice_is_applied_charted_changed_and_put_back() {
     let ((address, configuration), scratch) = (emulated(), Scratch::new());
     let original = configuration.lock().clone();
-    let mut terminal =
-        Terminal::run(&[BINARY, "connect", &address, "-w", &scratch.path("run.pcapng")], 120, 30);
+    let mut terminal = Terminal::run(
+        &[
+            BINARY,
+            "connect",
+            &address,
+            "-w",
+            &scratch.path("run.pcapng"),
+        ],
+        120,
+        30,
+    );
     terminal
         .shows("Process: Page faults")
         .press("a")
         .shows("set Process_cnt allows 2 counters at once, not 3");
-    terminal.press("a/switches\r p20ms\r").shows("period 9.9ms (asked 20ms)").shows("receiving");
+    terminal
+        .press("a/switches\r p20ms\r")
+        .shows("period 9.9ms (asked 20ms)")
+        .shows("receiving");
     terminal
         .press("/resident\r \r")
         .shows("[x]  0 Process: Resident memory")
@@ -54,19 +76,28 @@ fn a_choice_is_applied_charted_changed_and_put_back() {
     assert_eq!(terminal.press("q").exit_code(), 0);
     assert_eq!(*configuration.lock(), original);
 
-    let [recorded] = &report(&[scratch.path("run.pcapng")])[..] else { panic!() };
+    let [recorded] = &report(&[scratch.path("run.pcapng")])[..] else {
+        panic!()
+    };
     assert!(
-        counter(recorded, "Process: Resident memory")["samples"] != 0 && finding_kinds(recorded).is_empty(),
+        counter(recorded, "Process: Resident memory")["samples"] != 0
+            && finding_kinds(recorded).is_empty(),
         "{recorded}"
     );
-    assert!(items(&recorded["packet_kinds"]).iter().all(|kind| kind["name"] != "exit"));
+    assert!(
+        items(&recorded["packet_kinds"])
+            .iter()
+            .all(|kind| kind["name"] != "exit")
+    );
 }
 
 #[test]
 fn a_busy_gatord_is_quoted_and_can_be_tried_again() {
     let (address, configuration) = emulated();
     let other_client = configuration.lock();
-    assert!(fail(&["connect", &address], 1).contains("gatord gave up: \"Session already in progress\""));
+    assert!(
+        fail(&["connect", &address], 1).contains("gatord gave up: \"Session already in progress\"")
+    );
     let mut terminal = Terminal::run(&[BINARY, "connect", &address], 200, 30);
     terminal.shows("Session already in progress\". To try again, press r");
     drop(other_client);
@@ -76,7 +107,12 @@ fn a_busy_gatord_is_quoted_and_can_be_tried_again() {
 #[test]
 fn a_port_that_is_closed_or_is_something_else_is_an_error() {
     let listener = Address::loopback(0).listen().unwrap();
-    let address = listener.local_addr().unwrap().as_socket().unwrap().to_string();
+    let address = listener
+        .local_addr()
+        .unwrap()
+        .as_socket()
+        .unwrap()
+        .to_string();
     let client = Piped::start(&["connect", &address]);
     let (mut socket, _) = listener.accept().unwrap();
     socket.write_all(b"SSH-2.0-OpenSSH\r\n").unwrap();
@@ -89,14 +125,19 @@ fn a_port_that_is_closed_or_is_something_else_is_an_error() {
 
 #[test]
 fn the_demo_is_sampled_from_the_start() {
-    Terminal::start(&["connect", "--demo"]).shows("emulated board").shows("receiving");
+    Terminal::start(&["connect", "--demo"])
+        .shows("emulated board")
+        .shows("receiving");
 }
 
 #[test]
 fn plain_mode_ends_if_a_selection_is_refused_and_puts_the_configuration_back() {
     let ((address, configuration), scratch) = (emulated(), Scratch::new());
     let original = configuration.lock().clone();
-    let script = scratch.write("script", "SET 10ms *memory\nSET 10ms nonesuch\nWAIT 1000s\n");
+    let script = scratch.write(
+        "script",
+        "SET 10ms *memory\nSET 10ms nonesuch\nWAIT 1000s\n",
+    );
     let cases = [
         (["--select", "nonesuch"], "no counter matches \"nonesuch\""),
         (["--select", "all"], "allows 2 counters at once"),
@@ -111,9 +152,18 @@ fn plain_mode_ends_if_a_selection_is_refused_and_puts_the_configuration_back() {
 #[test]
 fn the_console_stays_if_its_selection_is_refused() {
     let (address, _) = emulated();
-    let mut terminal = Terminal::run(&[BINARY, "connect", &address, "--select", "nonesuch"], 120, 30);
+    let mut terminal = Terminal::run(
+        &[BINARY, "connect", &address, "--select", "nonesuch"],
+        120,
+        30,
+    );
     assert_eq!(
-        terminal.shows("Process: Page faults").press("5").shows("no counter matches").press("q").exit_code(),
+        terminal
+            .shows("Process: Page faults")
+            .press("5")
+            .shows("no counter matches")
+            .press("q")
+            .exit_code(),
         0
     );
 }
@@ -150,28 +200,50 @@ fn a_gatord_with_no_events_does_not_leave_a_selection_waiting() {
 fn as_many_counters_can_be_picked_as_each_gatord_takes() {
     for (protocol, most) in [(640, 50), (650, 100), (910, 100), (930, 256), (950, 256)] {
         let refusal = |count| {
-            let events: String = (0..count).map(|nth| format!("<event counter='c{nth}x'/>")).collect();
-            refusal_in(&surveyed(protocol, &format!("<events><category>{events}</category></events>"), "all"))
+            let events: String = (0..count)
+                .map(|nth| format!("<event counter='c{nth}x'/>"))
+                .collect();
+            refusal_in(&surveyed(
+                protocol,
+                &format!("<events><category>{events}</category></events>"),
+                "all",
+            ))
         };
         assert_eq!(refusal(most), None, "{protocol}");
-        assert!(refusal(most + 1).unwrap().contains(&format!("at most {most}")), "{protocol}");
+        assert!(
+            refusal(most + 1)
+                .unwrap()
+                .contains(&format!("at most {most}")),
+            "{protocol}"
+        );
     }
 }
 
 #[test]
 fn a_metric_is_not_offered() {
-    let events =
-        "<events><category><event counter='c0x' metric='yes'/><event counter='c1x'/></category></events>";
-    let labels: Vec<_> = surveyed(950, events, "all").target().counters.iter().map(|c| c.label()).collect();
+    let events = "<events><category><event counter='c0x' metric='yes'/><event counter='c1x'/></category></events>";
+    let labels: Vec<_> = surveyed(950, events, "all")
+        .target()
+        .counters
+        .iter()
+        .map(|c| c.label())
+        .collect();
     assert_eq!(labels, ["c1x"]);
 }
 
 #[test]
 fn refusals_of_one_length_are_both_told() {
-    let replies =
-        [b"GATOR 950\n".to_vec(), live::message(live::NAK, b"one"), live::message(live::NAK, b"two")];
+    let replies = [
+        b"GATOR 950\n".to_vec(),
+        live::message(live::NAK, b"one"),
+        live::message(live::NAK, b"two"),
+    ];
     assert_eq!(
-        findings(only(&receive(Channel::Gatord, [&replies.concat()[..]], HISTORY))),
+        findings(only(&receive(
+            Channel::Gatord,
+            [&replies.concat()[..]],
+            HISTORY
+        ))),
         ["peer-error"; 2]
     );
 }
@@ -229,10 +301,17 @@ fn serve(rig: &mut Rig, recording: &str) -> Vec<Vec<u8>> {
 }
 
 fn dialled(select: &str) -> Rig {
-    let opening =
-        Step::Set { period: Duration::from_millis(10), counters: parse_patterns(&[select]).unwrap() };
-    let rig = Rig::new(Live { opening: Some(opening), ..Live::default() });
-    rig.engine.lock().stand(Connection::new(Channel::Gatord, "board:8080"), Rig::now());
+    let opening = Step::Set {
+        period: Duration::from_millis(10),
+        counters: parse_patterns(&[select]).unwrap(),
+    };
+    let rig = Rig::new(Live {
+        opening: Some(opening),
+        ..Live::default()
+    });
+    rig.engine
+        .lock()
+        .add_dialled_target(Connection::new(Channel::Gatord, "board:8080"), Rig::now());
     rig
 }
 
@@ -260,16 +339,26 @@ fn recorded_conversations_replay_to_their_values() {
         );
         assert!(
             rig.findings().is_empty()
-                && target.counters.iter().all(|counter| !counter.info.name.contains("CPU Activity")),
+                && target
+                    .counters
+                    .iter()
+                    .all(|counter| !counter.info.name.contains("CPU Activity")),
             "derived counters are not offered"
         );
         assert_eq!(
             configuration.contains(r#"counter="ARM_Mali-4xx_VP_0_cnt0" event="0x1""#),
             recording == "live-5.23"
         );
-        assert_eq!(configuration.contains("count="), recording == "live-9.7.2-app");
+        assert_eq!(
+            configuration.contains("count="),
+            recording == "live-9.7.2-app"
+        );
 
-        let exit = Command::Send(RawPacket { family: None, id: live::EXIT.into(), body: Vec::new() });
+        let exit = Command::Send(RawPacket {
+            family: None,
+            id: live::EXIT.into(),
+            body: Vec::new(),
+        });
         assert!(matches!(rig.command(&exit), Err(Refusal::Unsendable(_))));
         rig.engine.lock().leave(Rig::now());
         assert_eq!(serve(&mut rig, recording), [ORIGINAL]);
@@ -282,17 +371,28 @@ fn recorded_conversations_replay_to_their_values() {
 fn a_dropped_counter_and_a_lost_connection_are_told() {
     let mut rig = dialled("Linux_net_rx,Linux_block_rq_rd");
     serve(&mut rig, "live-9.7.2-app");
-    assert!(rig.target().findings[0].message.contains("gatord left out \"Disk I/O: Total Read\""));
+    assert!(
+        rig.target().findings[0]
+            .message
+            .contains("gatord left out \"Disk I/O: Total Read\"")
+    );
     rig.hang_up(ConnId(2));
-    Console::new(&rig.engine, 200, 40).shows("the connection to gatord was lost. To try again").press("\r");
+    Console::new(&rig.engine, 200, 40)
+        .shows("the connection to gatord was lost. To try again")
+        .press("\r");
     assert_eq!(serve(&mut rig, "live-9.7.2-app").len(), 2);
 }
 
 #[test]
 #[ignore = "needs the captures that hold gator's XML"]
 fn refusals_and_fatal_errors_are_in_gatords_own_words() {
-    let serde_json::Value::Object(all) = json(shared("expected.json")) else { panic!() };
-    for (name, expected) in all.iter().filter(|(_, expected)| expected.get("error").is_some()) {
+    let serde_json::Value::Object(all) = json(shared("expected.json")) else {
+        panic!()
+    };
+    for (name, expected) in all
+        .iter()
+        .filter(|(_, expected)| expected.get("error").is_some())
+    {
         let ours = report(&[shared(name), shared(&name.replace("from-", "to-"))]).remove(0);
         let words: Vec<_> = items(&expected["nak"])
             .iter()
@@ -301,7 +401,14 @@ fn refusals_and_fatal_errors_are_in_gatords_own_words() {
             .collect();
         let said: Vec<_> = items(&ours["findings"])
             .iter()
-            .map(|finding| finding["message"].as_str().unwrap().split_once(": ").unwrap().1)
+            .map(|finding| {
+                finding["message"]
+                    .as_str()
+                    .unwrap()
+                    .split_once(": ")
+                    .unwrap()
+                    .1
+            })
             .collect();
         assert_eq!(said, words, "{name}");
     }

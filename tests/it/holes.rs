@@ -1,9 +1,9 @@
 //! A timeline with a hole says so beside its numbers, and one that reads differently is read rightly.
 
+use gatorscope::emulator::armnn::Reporter;
 use gatorscope::model::{Channel, Class, Timestamp};
 use gatorscope::store::Retention;
-use gatorscope::target::armnn::Reporter;
-use gatorscope::wire::armnn::timeline::{Guid, Link, Message, Relationship, ThreadIdSize};
+use gatorscope::wire::armnn::timeline::{Guid, LinkKind, Message, Relationship, ThreadIdSize};
 use serde_json::{Value, json};
 
 use crate::support::packets::{encoder, hello};
@@ -41,14 +41,21 @@ fn healthy_models_give_no_finding() {
         ("back-to-back.pcapng", 15),
     ] {
         let connection = recorded(name);
-        let numbers = [&connection["inferences"], &connection["unattributed_ns"], &connection["findings"]];
+        let numbers = [
+            &connection["inferences"],
+            &connection["unattributed_ns"],
+            &connection["findings"],
+        ];
         assert_eq!(json!(numbers), json!([inferences, 0, []]), "{name}");
     }
 }
 
 #[test]
 fn an_asynchronous_inference_lasts_until_its_last_workload_ends() {
-    assert_eq!(recorded("async-kws-23.08.target.bin")["networks"][0]["mean_ns"], 28_522_441);
+    assert_eq!(
+        recorded("async-kws-23.08.target.bin")["networks"][0]["mean_ns"],
+        28_522_441
+    );
     // It is known to be over without waiting for the next, or for the end of the stream.
     let mut rig = Rig::new(Default::default());
     rig.connect(&read(path("async-kws-23.08.target.bin")));
@@ -58,7 +65,10 @@ fn an_asynchronous_inference_lasts_until_its_last_workload_ends() {
 #[test]
 fn one_that_lacks_its_last_workloads_has_no_time_and_a_finding() {
     let cut = recorded("async-cut-kws-23.08.target.bin");
-    assert_eq!((finding_kinds(&cut), &cut["networks"][0]["incomplete"]), (vec!["missing-runs"], &6.into()));
+    assert_eq!(
+        (finding_kinds(&cut), &cut["networks"][0]["incomplete"]),
+        (vec!["missing-runs"], &6.into())
+    );
     assert!(message(&cut).contains("asynchronous") && cut["inferences"] == 0);
 }
 
@@ -66,20 +76,36 @@ fn one_that_lacks_its_last_workloads_has_no_time_and_a_finding() {
 fn two_networks_from_one_graph_stay_apart() {
     let twice = recorded("twice.pcapng");
     assert_eq!(json!(of_each(&twice["networks"], "runs")), json!([3, 7]));
-    let mut runs: Vec<_> =
-        of_each(&twice["layers"], "runs").iter().map(|runs| runs.as_u64().unwrap()).collect();
+    let mut runs: Vec<_> = of_each(&twice["layers"], "runs")
+        .iter()
+        .map(|runs| runs.as_u64().unwrap())
+        .collect();
     runs.sort_unstable();
     assert_eq!(runs, [3, 3, 3, 7, 7, 7]);
 }
 
 #[test]
 fn a_workload_without_a_name_has_a_row_by_position() {
-    for (name, runs, unnamed) in [("late-kws-20.08.pcapng", 7, 8), ("lost-race-kws-20.08.pcapng", 1, 9)] {
+    for (name, runs, unnamed) in [
+        ("late-kws-20.08.pcapng", 7, 8),
+        ("lost-race-kws-20.08.pcapng", 1, 9),
+    ] {
         let late = recorded(name);
-        assert!(finding_kinds(&late) == ["unnamed-workloads"] && message(&late).contains("cut short"));
-        assert_eq!(json!(of_each(&late["layers"], "runs")), json!(vec![runs; 24]));
-        let rows: Vec<_> = items(&late["layers"]).iter().filter(|row| row["named"] == false).collect();
-        let total: u64 = rows.iter().map(|row| row["total_ns"].as_u64().unwrap()).sum();
+        assert!(
+            finding_kinds(&late) == ["unnamed-workloads"] && message(&late).contains("cut short")
+        );
+        assert_eq!(
+            json!(of_each(&late["layers"], "runs")),
+            json!(vec![runs; 24])
+        );
+        let rows: Vec<_> = items(&late["layers"])
+            .iter()
+            .filter(|row| row["named"] == false)
+            .collect();
+        let total: u64 = rows
+            .iter()
+            .map(|row| row["total_ns"].as_u64().unwrap())
+            .sum();
         assert_eq!(
             json!([rows.len(), rows[0]["name"], total]),
             json!([unnamed, "workload 18 of 24", late["unattributed_ns"]])
@@ -90,10 +116,14 @@ fn a_workload_without_a_name_has_a_row_by_position() {
 #[test]
 fn layers_without_runs_and_a_network_that_never_ran_are_named() {
     let lossy = recorded("lost-packets-23.08.pcapng");
-    assert!(finding_kinds(&lossy) == ["missing-runs"] && message(&lossy).starts_with("16 of the 387 layers"));
+    assert!(
+        finding_kinds(&lossy) == ["missing-runs"]
+            && message(&lossy).starts_with("16 of the 387 layers")
+    );
     let failed = recorded("failed-load-23.08.pcapng");
     assert!(
-        finding_kinds(&failed) == ["never-ran"] && message(&failed).contains("221 layers, and never ran")
+        finding_kinds(&failed) == ["never-ran"]
+            && message(&failed).contains("221 layers, and never ran")
     );
 }
 
@@ -102,31 +132,56 @@ fn a_hole_and_its_remedy_stand_beside_the_numbers() {
     let file = path("late-kws-20.08.pcapng");
     insta::assert_snapshot!(layers_screen(&file).text());
     let text = succeed(&["report", &file]);
-    let table = text.split_once("network 0x30: 7 inferences").unwrap().1.split_once("  layer  ").unwrap().0;
+    let table = text
+        .split_once("network 0x30: 7 inferences")
+        .unwrap()
+        .1
+        .split_once("  layer  ")
+        .unwrap()
+        .0;
     assert!(
-        table.contains("! network 0x30 has 8 workloads with no layer name") && table.contains("--timeline"),
+        table.contains("! network 0x30 has 8 workloads with no layer name")
+            && table.contains("--timeline"),
         "{table}"
     );
     let exported = run(&["export", &file, "-o", &Scratch::new().path("out.pftrace")]);
-    assert!(exported.errors.contains("8 workloads with no layer name"), "{}", exported.errors);
+    assert!(
+        exported.errors.contains("8 workloads with no layer name"),
+        "{}",
+        exported.errors
+    );
 }
 
 fn packet(messages: &[Message<'_>]) -> Vec<u8> {
-    encoder().timeline_messages(messages, ThreadIdSize::Four, 4096).take()
+    encoder()
+        .timeline_messages(messages, ThreadIdSize::Four, 4096)
+        .take()
 }
 
 /// Each layer takes 10 ns, but the last, which takes `last_ns`.
 fn inference(reporter: &mut Reporter, layers: i64, start: i64, last_ns: i64) -> Vec<Vec<u8>> {
     let times = (0..layers).map(|layer| {
         let begins = Timestamp(start + 10 * layer);
-        (begins, begins.plus(if layer == layers - 1 { last_ns } else { 10 }))
+        (
+            begins,
+            begins.plus(if layer == layers - 1 { last_ns } else { 10 }),
+        )
     });
-    reporter.inference(&times.collect::<Vec<_>>()).iter().map(|messages| packet(messages)).collect()
+    reporter
+        .inference(&times.collect::<Vec<_>>())
+        .iter()
+        .map(|messages| packet(messages))
+        .collect()
 }
 
 fn network(layers: &[&str]) -> (Reporter, Vec<u8>) {
     let mut reporter = Reporter::new(layers.iter().map(ToString::to_string).collect(), 1);
-    let opening = [hello(), packet(&Reporter::well_known()), packet(&reporter.structure())].concat();
+    let opening = [
+        hello(),
+        packet(&Reporter::well_known()),
+        packet(&reporter.structure()),
+    ]
+    .concat();
     (reporter, opening)
 }
 
@@ -141,7 +196,11 @@ fn inferences_of_which_nothing_came_are_counted() {
     }
     let lossy = &report(&[Scratch::new().write("lossy", stream)])[0];
     assert!(lossy["inferences"] == 16 && finding_kinds(lossy) == ["lost-packets"]);
-    assert!(message(lossy).starts_with("packets of 4 inferences of"), "{}", message(lossy));
+    assert!(
+        message(lossy).starts_with("packets of 4 inferences of"),
+        "{}",
+        message(lossy)
+    );
 }
 
 #[test]
@@ -149,13 +208,29 @@ fn a_late_description_names_the_inferences_that_ran_while_it_was_coming() {
     let packets = packets::of("late-activate-23.08");
     let decode = |packets: &[Vec<u8>]| {
         let engine = receive(Channel::Armnn, packets.iter().map(Vec::as_slice), HISTORY);
-        (only(&engine).profile.tables().collect::<Vec<_>>(), findings(only(&engine)))
+        (
+            only(&engine).profile.tables().collect::<Vec<_>>(),
+            findings(only(&engine)),
+        )
     };
     // The description is the run of full packets. Its second half goes after the first two inferences.
-    let middle = 2 + packets.iter().position(|packet| packet.len() > 4000).unwrap();
-    let end = middle + 1 + packets[middle..].iter().position(|packet| packet.len() <= 4000).unwrap();
-    let overtaken =
-        [&packets[..middle], &packets[end..end + 6], &packets[middle..end], &packets[end + 6..]].concat();
+    let middle = 2 + packets
+        .iter()
+        .position(|packet| packet.len() > 4000)
+        .unwrap();
+    let end = middle
+        + 1
+        + packets[middle..]
+            .iter()
+            .position(|packet| packet.len() <= 4000)
+            .unwrap();
+    let overtaken = [
+        &packets[..middle],
+        &packets[end..end + 6],
+        &packets[middle..end],
+        &packets[end + 6..],
+    ]
+    .concat();
     assert_eq!(decode(&overtaken), decode(&packets));
     assert!(decode(&packets).0[0].layers.iter().all(|row| row.is_named));
 }
@@ -171,8 +246,14 @@ fn gpu_times_are_called_enqueue_times_and_the_output_copy_is_not_ranked() {
 
     let gpu = &report(&[&file])[0];
     assert_eq!(finding_kinds(gpu), ["enqueue-times"]);
-    assert_eq!(json!(of_each(&gpu["layers"], "measures")), json!(["enqueue", "enqueue", "enqueue", "wait"]));
-    assert_eq!(json!([gpu["layers"][3]["name"], gpu["layers"][3]["share"]]), json!(["scores", 0.0]));
+    assert_eq!(
+        json!(of_each(&gpu["layers"], "measures")),
+        json!(["enqueue", "enqueue", "enqueue", "wait"])
+    );
+    assert_eq!(
+        json!([gpu["layers"][3]["name"], gpu["layers"][3]["share"]]),
+        json!(["scores", 0.0])
+    );
     assert!(succeed(&["report", &file]).contains("Gpu (waits for GPU)"));
     layers_screen(&file)
         .shows("only that of enqueueing")
@@ -187,22 +268,45 @@ fn gpu_times_are_called_enqueue_times_and_the_output_copy_is_not_ranked() {
 #[test]
 fn an_npus_counters_take_the_time_around_them_and_its_live_counts_are_levels() {
     let engine = load(&[data("cases/npu-counters.bin")], HISTORY);
-    let subject = only(&engine);
-    assert_eq!(findings(subject), ["no-timestamps"]);
-    let [stock, npu] = &subject.target.stats[..] else { panic!() };
-    assert_eq!((npu.first.0, npu.last.0, npu.count), (stock.first.0, stock.last.0, 300));
-    assert_eq!((subject.target.counters[1].info.class, npu.shown()), (Class::Absolute, Some(3.0)));
-    assert_eq!(subject.window().unwrap().nanos(), 2_990_000_000);
+    let target_data = only(&engine);
+    assert_eq!(findings(target_data), ["no-timestamps"]);
+    let [stock, npu] = &target_data.target.stats[..] else {
+        panic!()
+    };
+    assert_eq!(
+        (npu.first.0, npu.last.0, npu.count),
+        (stock.first.0, stock.last.0, 300)
+    );
+    assert_eq!(
+        (target_data.target.counters[1].info.class, npu.shown()),
+        (Class::Absolute, Some(3.0))
+    );
+    assert_eq!(target_data.window().unwrap().nanos(), 2_990_000_000);
 }
 
 #[test]
 fn an_npus_named_entities_are_not_layers() {
     let well_known = Reporter::well_known();
-    let Message::Label { guid: name, .. } = well_known[0] else { panic!() };
+    let Message::Label { guid: name, .. } = well_known[0] else {
+        panic!()
+    };
     let entities = (0..140_000).flat_map(|nth| {
         let (head, tail) = (Guid(1 << 32 | nth), Guid(1 << 62));
-        let link = Relationship { link: Link::Label, guid: head, head, tail, attribute: name };
-        [Message::Entity(head), Message::Label { guid: tail, text: b"Buffer" }, Message::Relationship(link)]
+        let link = Relationship {
+            link: LinkKind::Label,
+            guid: head,
+            head,
+            tail,
+            attribute: name,
+        };
+        [
+            Message::Entity(head),
+            Message::Label {
+                guid: tail,
+                text: b"Buffer",
+            },
+            Message::Relationship(link),
+        ]
     });
     let (mut reporter, opening) = network(&["in", "act", "out"]);
     let stream = [
@@ -212,10 +316,21 @@ fn an_npus_named_entities_are_not_layers() {
         opening[hello().len()..].into(),
     ];
     let stream = [stream.concat(), inference(&mut reporter, 3, 0, 10).concat()];
-    let engine = receive(Channel::Armnn, stream.iter().map(Vec::as_slice), Retention::Totals);
+    let engine = receive(
+        Channel::Armnn,
+        stream.iter().map(Vec::as_slice),
+        Retention::Totals,
+    );
     let table = only(&engine).profile.tables().next().unwrap();
-    let rows: Vec<_> = table.layers.iter().map(|row| (&*row.name, row.timing.runs)).collect();
-    assert_eq!((rows, findings(only(&engine)).len()), (vec![("in", 1), ("act", 1), ("out", 1)], 0));
+    let rows: Vec<_> = table
+        .layers
+        .iter()
+        .map(|row| (&*row.name, row.timing.runs))
+        .collect();
+    assert_eq!(
+        (rows, findings(only(&engine)).len()),
+        (vec![("in", 1), ("act", 1), ("out", 1)], 0)
+    );
 }
 
 #[test]
@@ -227,14 +342,28 @@ fn networks_past_the_limit_keep_their_time() {
     for network in 0..16_400 {
         let moved = run.iter().map(|message| match *message {
             Message::Relationship(link) if link.head == Guid(6) => {
-                Message::Relationship(Relationship { head: Guid(1000 + network), ..link })
+                Message::Relationship(Relationship {
+                    head: Guid(1000 + network),
+                    ..link
+                })
             }
             other => other,
         });
         stream.push(packet(&moved.collect::<Vec<_>>()));
     }
-    let engine = receive(Channel::Armnn, stream.iter().map(Vec::as_slice), Retention::Totals);
-    let total: u64 =
-        only(&engine).profile.tables().flat_map(|table| table.layers).map(|row| row.timing.total_ns).sum();
-    assert!(total == 16_400 * 30 && findings(only(&engine)).contains(&"limit"), "{total}");
+    let engine = receive(
+        Channel::Armnn,
+        stream.iter().map(Vec::as_slice),
+        Retention::Totals,
+    );
+    let total: u64 = only(&engine)
+        .profile
+        .tables()
+        .flat_map(|table| table.layers)
+        .map(|row| row.timing.total_ns)
+        .sum();
+    assert!(
+        total == 16_400 * 30 && findings(only(&engine)).contains(&"limit"),
+        "{total}"
+    );
 }

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gatorscope::emulator::armnn::Reporter;
 use gatorscope::engine::{Engine, Shared};
 use gatorscope::model::{Channel, NetworkId, PacketNo, Timestamp};
 use gatorscope::store::Retention;
-use gatorscope::target::armnn::Reporter;
 use gatorscope::wire::Framing;
-use gatorscope::wire::armnn::timeline::{Guid, Link, Message, Relationship, ThreadIdSize};
+use gatorscope::wire::armnn::timeline::{Guid, LinkKind, Message, Relationship, ThreadIdSize};
 use proptest::prelude::*;
 
 use crate::support::packets::{self, encoder, hello};
@@ -20,8 +20,13 @@ fn decode(packets: &[Vec<u8>]) -> Engine {
 /// Each execution of a whole inference that was given a layer, by when it started.
 fn attributions(engine: &Engine) -> BTreeMap<Timestamp, String> {
     let profile = &only(engine).profile;
-    let spans = profile.recent().iter().flat_map(|inference| &inference.spans);
-    spans.filter_map(|span| Some((span.start, known_name(profile, span)?.into()))).collect()
+    let spans = profile
+        .recent()
+        .iter()
+        .flat_map(|inference| &inference.spans);
+    spans
+        .filter_map(|span| Some((span.start, known_name(profile, span)?.into())))
+        .collect()
 }
 
 fn names(count: usize) -> Vec<String> {
@@ -31,13 +36,22 @@ fn names(count: usize) -> Vec<String> {
 /// Layer k starts at `start` + 1000 k and takes k + 1 ns.
 fn times(start: i64, count: usize) -> Vec<(Timestamp, Timestamp)> {
     (0..count as i64)
-        .map(|layer| (Timestamp(start + 1000 * layer), Timestamp(start + 1001 * layer + 1)))
+        .map(|layer| {
+            (
+                Timestamp(start + 1000 * layer),
+                Timestamp(start + 1001 * layer + 1),
+            )
+        })
         .collect()
 }
 
 fn packets_of(messages: &[Message<'_>], size: usize) -> Vec<Vec<u8>> {
     Framing::ArmnnLittle
-        .packets(&encoder().timeline_messages(messages, ThreadIdSize::Four, size).take())
+        .packets(
+            &encoder()
+                .timeline_messages(messages, ThreadIdSize::Four, size)
+                .take(),
+        )
         .map(Vec::from)
         .collect()
 }
@@ -47,47 +61,74 @@ fn late(structure: &[Message<'_>], layers: u64) -> Vec<Vec<u8>> {
     let mut messages = Vec::new();
     for message in structure {
         match *message {
-            Message::Event { .. } | Message::Relationship(Relationship { link: Link::Execution, .. }) => {}
+            Message::Event { .. }
+            | Message::Relationship(Relationship {
+                link: LinkKind::Execution,
+                ..
+            }) => {}
             Message::Relationship(claim)
-                if claim.link == Link::Retention && claim.tail.0 == claim.head.0 + layers =>
+                if claim.link == LinkKind::Retention && claim.tail.0 == claim.head.0 + layers =>
             {
                 messages.extend((1..layers - 1).map(|workload| {
-                    Message::Relationship(Relationship { tail: Guid(layers + workload), ..claim })
+                    Message::Relationship(Relationship {
+                        tail: Guid(layers + workload),
+                        ..claim
+                    })
                 }));
             }
             other => messages.push(other),
         }
     }
-    let links = messages
-        .iter_mut()
-        .filter_map(|message| if let Message::Relationship(link) = message { Some(link) } else { None });
-    links.zip(1 << 20..).for_each(|(link, guid)| link.guid = Guid(guid));
+    let links = messages.iter_mut().filter_map(|message| {
+        if let Message::Relationship(link) = message {
+            Some(link)
+        } else {
+            None
+        }
+    });
+    links
+        .zip(1 << 20..)
+        .for_each(|(link, guid)| link.guid = Guid(guid));
     packets_of(&messages, 4096)
 }
 
 /// A late structure of which only some packets arrive, and then an inference. Returns the layers that were named.
 fn named_after_late_activation(layers: usize, arrives: impl Fn(usize) -> bool) -> BTreeSet<i64> {
     let mut reporter = Reporter::new(names(layers), 1);
-    let structure =
-        late(&reporter.structure(), layers as u64).into_iter().enumerate().filter(|(nth, _)| arrives(*nth));
+    let structure = late(&reporter.structure(), layers as u64)
+        .into_iter()
+        .enumerate()
+        .filter(|(nth, _)| arrives(*nth));
     let mut stream = [
         vec![hello()],
         packets_of(&Reporter::well_known(), 4096),
         structure.map(|(_, packet)| packet).collect(),
     ]
     .concat();
-    stream
-        .extend(reporter.inference(&times(0, layers)).iter().flat_map(|messages| packets_of(messages, 4096)));
+    stream.extend(
+        reporter
+            .inference(&times(0, layers))
+            .iter()
+            .flat_map(|messages| packets_of(messages, 4096)),
+    );
     let named = attributions(&decode(&stream));
-    named.iter().for_each(|(start, name)| assert_eq!(*name, format!("layer_{}", start.0 / 1000)));
+    named
+        .iter()
+        .for_each(|(start, name)| assert_eq!(*name, format!("layer_{}", start.0 / 1000)));
     named.keys().map(|start| start.0 / 1000).collect()
 }
 
 #[test]
 fn a_late_structure_names_every_layer_when_whole_and_the_first_ones_when_cut_short() {
     assert_eq!(named_after_late_activation(60, |_| true), (0..60).collect());
-    assert_eq!(named_after_late_activation(60, |packet| packet < 15), (0..24).collect());
-    assert_eq!(named_after_late_activation(400, |packet| packet < 2), (0..2).collect());
+    assert_eq!(
+        named_after_late_activation(60, |packet| packet < 15),
+        (0..24).collect()
+    );
+    assert_eq!(
+        named_after_late_activation(400, |packet| packet < 2),
+        (0..2).collect()
+    );
 }
 
 proptest! {
@@ -117,12 +158,20 @@ proptest! {
 fn networks_whose_packets_interleave_keep_their_own_layers_of_the_same_name() {
     // Another guid range is another network, with the same names.
     let shifted = |messages: &[Message<'_>], by: u64| {
-        let shift = |guid: Guid| if guid.0 >> 63 == 0 { Guid(guid.0 + by) } else { guid };
+        let shift = |guid: Guid| {
+            if guid.0 >> 63 == 0 {
+                Guid(guid.0 + by)
+            } else {
+                guid
+            }
+        };
         let moved = messages.iter().map(|message| match *message {
             Message::Entity(guid) => Message::Entity(shift(guid)),
-            Message::Event { time, thread, guid } => {
-                Message::Event { time, thread: thread + by, guid: shift(guid) }
-            }
+            Message::Event { time, thread, guid } => Message::Event {
+                time,
+                thread: thread + by,
+                guid: shift(guid),
+            },
             Message::Relationship(r) => Message::Relationship(Relationship {
                 guid: shift(r.guid),
                 head: shift(r.head),
@@ -142,7 +191,12 @@ fn networks_whose_packets_interleave_keep_their_own_layers_of_the_same_name() {
             .flat_map(|run| shifted(&reporter.inference(&times(run << 20, 5)).concat(), by))
             .collect::<Vec<_>>()
     });
-    stream.extend(runs[0].iter().zip(&runs[1]).flat_map(|(a, b)| [a.clone(), b.clone()]));
+    stream.extend(
+        runs[0]
+            .iter()
+            .zip(&runs[1])
+            .flat_map(|(a, b)| [a.clone(), b.clone()]),
+    );
     let engine = decode(&stream);
     for network in [0, 1] {
         let table = only(&engine).profile.table(NetworkId(network)).unwrap();
@@ -153,7 +207,9 @@ fn networks_whose_packets_interleave_keep_their_own_layers_of_the_same_name() {
             .collect();
         assert_eq!(
             rows,
-            (0..5).map(|layer| (format!("layer_{layer}"), 3, 3 * (layer + 1))).collect::<Vec<_>>()
+            (0..5)
+                .map(|layer| (format!("layer_{layer}"), 3, 3 * (layer + 1)))
+                .collect::<Vec<_>>()
         );
         assert_eq!((table.inferences.runs, table.inferences.mean_ns), (3, 4005));
     }
@@ -163,7 +219,11 @@ fn networks_whose_packets_interleave_keep_their_own_layers_of_the_same_name() {
 fn finished_inferences_are_folded_away() {
     let (mut reporter, mut stream) = (Reporter::new(names(3), 1), vec![hello()]);
     stream.extend(
-        [packets_of(&Reporter::well_known(), 4096), packets_of(&reporter.structure(), 4096)].concat(),
+        [
+            packets_of(&Reporter::well_known(), 4096),
+            packets_of(&reporter.structure(), 4096),
+        ]
+        .concat(),
     );
     // More fresh input and output workloads than a connection may hold at once.
     for run in 0..20_000 {
@@ -171,13 +231,30 @@ fn finished_inferences_are_folded_away() {
         times[1].1 = times[1].0.plus(run % 1000 + 1);
         stream.extend(packets_of(&reporter.inference(&times).concat(), 4096));
     }
-    let engine = receive(Channel::Armnn, stream.iter().map(Vec::as_slice), Retention::Totals);
-    let (subject, table) = (only(&engine), only(&engine).profile.table(NetworkId(0)).unwrap());
-    assert_eq!((findings(subject).len(), table.layers.len(), table.layers[0].timing.runs), (0, 3, 20_000));
-    assert!(subject.weight() < 64 << 10, "{}", subject.weight());
+    let engine = receive(
+        Channel::Armnn,
+        stream.iter().map(Vec::as_slice),
+        Retention::Totals,
+    );
+    let (target_data, table) = (
+        only(&engine),
+        only(&engine).profile.table(NetworkId(0)).unwrap(),
+    );
+    assert_eq!(
+        (
+            findings(target_data).len(),
+            table.layers.len(),
+            table.layers[0].timing.runs
+        ),
+        (0, 3, 20_000)
+    );
+    assert!(target_data.weight() < 64 << 10, "{}", target_data.weight());
     let timing = table.layers[1].timing;
     assert_eq!((timing.total_ns, timing.worst_ns), (20 * 500_500, 1000));
-    assert!(timing.median_ns.abs_diff(500) <= 5 && timing.p99_ns.abs_diff(990) <= 9, "{timing:?}");
+    assert!(
+        timing.median_ns.abs_diff(500) <= 5 && timing.p99_ns.abs_diff(990) <= 9,
+        "{timing:?}"
+    );
 }
 
 /// 900 inferences of 12 layers. In the n-th, `layer_1` takes n ns. The 500th is the slowest.
@@ -192,7 +269,10 @@ fn numbered_inferences(memory: usize, start_of: fn(i64) -> i64) -> Shared {
         stream.extend(packets_of(&reporter.inference(&times).concat(), 4096));
     }
 
-    let retention = Retention::History { memory, spill: None };
+    let retention = Retention::History {
+        memory,
+        spill: None,
+    };
     let mut engine = receive(Channel::Armnn, stream.iter().map(Vec::as_slice), retention);
     engine.store.share_memory(0);
     engine.into_shared()
@@ -201,10 +281,22 @@ fn numbered_inferences(memory: usize, start_of: fn(i64) -> i64) -> Shared {
 /// The number in the waterfall's title, and the nanoseconds of its `layer_1`.
 fn waterfall(console: &mut Console) -> Option<(u64, u64)> {
     let text = console.text();
-    let word_after = |text: &str, start| text.split_once(start)?.1.split_whitespace().next()?.parse().ok();
+    let word_after = |text: &str, start| {
+        text.split_once(start)?
+            .1
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    };
     let title = text.find("Inference ")?;
-    let row = text[title..].lines().find(|line| line.contains("layer_1 ") && line.contains('·'))?;
-    Some((word_after(&text[title..], "Inference ")?, word_after(&row[row.rfind("layer_1 ")?..], "layer_1 ")?))
+    let row = text[title..]
+        .lines()
+        .find(|line| line.contains("layer_1 ") && line.contains('·'))?;
+    Some((
+        word_after(&text[title..], "Inference ")?,
+        word_after(&row[row.rfind("layer_1 ")?..], "layer_1 ")?,
+    ))
 }
 
 #[test]
@@ -214,8 +306,12 @@ fn any_inference_can_be_shown_even_after_the_store_has_let_it_go() {
     assert_eq!(engine.lock().store.packets.extent().first, PacketNo::FIRST);
 
     let mut console = Console::new(&engine, 100, 50);
-    let shown = ["3", "h", ":inference 7\r", "h", "w", "G"].map(|keys| waterfall(console.press(keys)));
-    assert_eq!(shown, [900, 899, 7, 6, 500, 900].map(|number| Some((number, number))));
+    let shown =
+        ["3", "h", ":inference 7\r", "h", "w", "G"].map(|keys| waterfall(console.press(keys)));
+    assert_eq!(
+        shown,
+        [900, 899, 7, 6, 500, 900].map(|number| Some((number, number)))
+    );
 }
 
 #[test]
@@ -244,12 +340,15 @@ fn after_eviction_an_inference_is_shown_under_its_own_number_or_not_at_all() {
 
 #[test]
 fn an_inference_stamped_an_hour_ahead_leaves_the_latency_chart_as_it_was() {
-    let [sound, with_stray] =
-        [|number| number << 20, |number| (number << 20) + i64::from(number == 40) * 3_600_000_000_000].map(
-            |start_of: fn(i64) -> i64| {
-                let text = Console::new(&numbered_inferences(64 << 20, start_of), 100, 50).press("3").text();
-                text.split_once("Latency").unwrap().1.to_owned()
-            },
-        );
-    assert_eq!(sound, with_stray);
+    let [sound, with_outlier] = [
+        |number| number << 20,
+        |number| (number << 20) + i64::from(number == 40) * 3_600_000_000_000,
+    ]
+    .map(|start_of: fn(i64) -> i64| {
+        let text = Console::new(&numbered_inferences(64 << 20, start_of), 100, 50)
+            .press("3")
+            .text();
+        text.split_once("Latency").unwrap().1.to_owned()
+    });
+    assert_eq!(sound, with_outlier);
 }

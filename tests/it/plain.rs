@@ -19,19 +19,31 @@ fn events_come_as_they_happen_and_a_summary_at_the_end() {
 fn the_echo_has_each_packet_decoded_and_in_hex_before_what_it_caused() {
     let [target, host] = dumps("odd-selections-23.08");
     insta::assert_snapshot!(
-        succeed(&["open", "-e", &target, &host]).lines().take(125).collect::<Vec<_>>().join("\n")
+        succeed(&["open", "-e", &target, &host])
+            .lines()
+            .take(125)
+            .collect::<Vec<_>>()
+            .join("\n")
     );
 }
 
 #[test]
 fn a_file_runs_for_each_target_and_leaves_the_connection_open() {
     let (name, scratch) = (unique_name(), Scratch::new());
-    let host =
-        Piped::start(&["-n", &name, "-f", &scratch.write("f", "a comment\nSET 10000 0 4\nWAIT 50000\n")]);
+    let host = Piped::start(&[
+        "-n",
+        &name,
+        "-f",
+        &scratch.write("f", "a comment\nSET 10000 0 4\nWAIT 50000\n"),
+    ]);
     host.prints("Listening");
     let mut targets = [0, 1].map(|_| Piped::start(&["target", "-n", &name]));
     host.until(|out| out.matches("sampling is off").count() == 2);
-    assert!(targets.iter_mut().all(|target| target.child.try_wait().unwrap().is_none()));
+    assert!(
+        targets
+            .iter_mut()
+            .all(|target| target.child.try_wait().unwrap().is_none())
+    );
     let finished = host.interrupt();
     assert!(finished.status.success() && finished.errors.contains("f:1: \"a\": not a command"));
     assert_eq!(
@@ -61,21 +73,42 @@ fn it_ends_with_its_program_and_with_its_status() {
         "-c",
         &target,
     ]);
-    let [summary] = &summaries(&finished.out)[..] else { panic!("{}", finished.out) };
+    let [summary] = &summaries(&finished.out)[..] else {
+        panic!("{}", finished.out)
+    };
     assert_eq!(
-        (finished.status.code(), &counter(summary, "Inferences run")["raw_sum"]),
+        (
+            finished.status.code(),
+            &counter(summary, "Inferences run")["raw_sum"]
+        ),
         (Some(7), &3.into())
     );
-    assert_eq!((items(&summary["layers"]).len(), finished.errors.trim()), (8, r#"{"inferences":3}"#));
-    assert_eq!(run(&["-n", &name, "--", "sh", "-c", "kill -9 $$"]).status.code(), Some(137));
-    assert!(fail(&["-n", &name, "--", "no-such-program"], 1).contains("cannot start no-such-program"));
+    assert_eq!(
+        (items(&summary["layers"]).len(), finished.errors.trim()),
+        (8, r#"{"inferences":3}"#)
+    );
+    assert_eq!(
+        run(&["-n", &name, "--", "sh", "-c", "kill -9 $$"])
+            .status
+            .code(),
+        Some(137)
+    );
+    assert!(
+        fail(&["-n", &name, "--", "no-such-program"], 1).contains("cannot start no-such-program")
+    );
 }
 
 #[test]
 fn a_target_comes_over_tcp_on_loopback() {
     let host = Piped::start(&["-n", &unique_name(), "--tcp", "0", "--json"]);
     let first = json_lines(&host.until(|out| out.ends_with('\n'))).remove(0);
-    let address = first["message"].as_str().unwrap().rsplit(' ').next().unwrap().to_owned();
+    let address = first["message"]
+        .as_str()
+        .unwrap()
+        .rsplit(' ')
+        .next()
+        .unwrap()
+        .to_owned();
     assert!(address.starts_with("127.0.0.1:"));
     let sent: Value = serde_json::from_str(&succeed(&[
         "target",
@@ -90,10 +123,17 @@ fn a_target_comes_over_tcp_on_loopback() {
     host.prints(r#""event":"closed""#);
     let summary = summaries(&host.interrupt().out).remove(0);
     assert_eq!(
-        Value::from_iter(items(&summary["counters"]).iter().map(|counter| counter["raw_sum"].clone())),
+        Value::from_iter(
+            items(&summary["counters"])
+                .iter()
+                .map(|counter| counter["raw_sum"].clone())
+        ),
         sent["sums"]
     );
-    assert_eq!((&summary["peer"], finding_kinds(&summary).len()), (&Value::Null, 0));
+    assert_eq!(
+        (&summary["peer"], finding_kinds(&summary).len()),
+        (&Value::Null, 0)
+    );
 }
 
 #[test]
@@ -106,22 +146,45 @@ fn a_slow_pipe_loses_lines_that_it_is_told_of_and_no_samples() {
         .spawn()
         .unwrap();
     await_listener(&name);
-    let sent: Value = serde_json::from_str(&succeed(&["target", "-n", &name, "--flood", "200000"])).unwrap();
-    let mut lines = BufReader::new(host.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let before: Vec<_> =
-        lines.by_ref().take_while(|line| !line.starts_with(r#"{"event":"closed""#)).collect();
+    let sent: Value =
+        serde_json::from_str(&succeed(&["target", "-n", &name, "--flood", "200000"])).unwrap();
+    let mut lines = BufReader::new(host.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
+    let before: Vec<_> = lines
+        .by_ref()
+        .take_while(|line| !line.starts_with(r#"{"event":"closed""#))
+        .collect();
     send_signal(host.id(), Signal::SIGINT);
-    let (summary, finished) =
-        (summaries(&lines.collect::<Vec<_>>().join("\n")).remove(0), host.wait_with_output().unwrap());
+    let (summary, finished) = (
+        summaries(&lines.collect::<Vec<_>>().join("\n")).remove(0),
+        host.wait_with_output().unwrap(),
+    );
     assert_eq!(
-        (&counter(&summary, "Inferences run")["raw_sum"], finished.status.code()),
+        (
+            &counter(&summary, "Inferences run")["raw_sum"],
+            finished.status.code()
+        ),
         (&sent["sums"][4], Some(0))
     );
-    let shown = before.iter().filter(|line| line.starts_with(r#"{"event":"packet""#)).count() as u64;
-    let admissions = before.iter().filter(|line| line.starts_with(r#"{"event":"dropped""#));
-    let dropped: u64 = admissions.map(|line| json_lines(line)[0]["lines"].as_u64().unwrap()).sum();
-    assert!(dropped > 0 && shown + dropped == 200_003, "{shown} shown, {dropped} dropped");
-    assert!(String::from_utf8_lossy(&finished.stderr).contains(&format!("{dropped} lines were dropped")));
+    let shown = before
+        .iter()
+        .filter(|line| line.starts_with(r#"{"event":"packet""#))
+        .count() as u64;
+    let admissions = before
+        .iter()
+        .filter(|line| line.starts_with(r#"{"event":"dropped""#));
+    let dropped: u64 = admissions
+        .map(|line| json_lines(line)[0]["lines"].as_u64().unwrap())
+        .sum();
+    assert!(
+        dropped > 0 && shown + dropped == 200_003,
+        "{shown} shown, {dropped} dropped"
+    );
+    assert!(
+        String::from_utf8_lossy(&finished.stderr)
+            .contains(&format!("{dropped} lines were dropped"))
+    );
 }
 
 #[test]
@@ -131,21 +194,31 @@ fn sigint_ends_it_even_if_its_output_is_never_read() {
     await_listener(&name);
     succeed(&["target", "-n", &name, "--flood", "5000"]);
     let finished = host.interrupt();
-    assert!(finished.status.success() && finished.errors.contains("5002 packets in"), "{}", finished.errors);
+    assert!(
+        finished.status.success() && finished.errors.contains("5002 packets in"),
+        "{}",
+        finished.errors
+    );
 }
 
 #[test]
 fn a_closed_pipe_ends_it_quietly() {
     let [dump, _] = dumps("late-activate-23.08");
-    for arguments in
-        [&["--demo"][..], &["open", "-e", &dump], &["export", &dump, "-o", "-", "--format", "jsonl"]]
-    {
+    for arguments in [
+        &["--demo"][..],
+        &["open", "-e", &dump],
+        &["export", &dump, "-o", "-", "--format", "jsonl"],
+    ] {
         let (mut reader, pipe) = std::io::pipe().unwrap();
         let process = Piped::spawn(Command::new(BINARY).args(arguments).stdout(pipe));
         reader.read_exact(&mut [0]).unwrap();
         drop(reader);
         let finished = process.finish();
-        assert_eq!((finished.status.code(), finished.errors.as_str()), (Some(0), ""), "{arguments:?}");
+        assert_eq!(
+            (finished.status.code(), finished.errors.as_str()),
+            (Some(0), ""),
+            "{arguments:?}"
+        );
     }
 }
 

@@ -14,10 +14,16 @@ fn outcome(command: &mut Command) -> (Option<i32>, String, String) {
 #[track_caller]
 fn unchanged(program: &[&str]) -> String {
     let name = unique_name();
-    let _console = gatorscope::net::Address::Padded(name.clone()).listen().unwrap();
+    let _console = gatorscope::net::Address::Padded(name.clone())
+        .listen()
+        .unwrap();
     let bare = outcome(Command::new(program[0]).args(&program[1..]));
     assert_eq!(
-        outcome(Command::new(BINARY).args(["exec", "--timeline", "-n", &name, "--"]).args(program)),
+        outcome(
+            Command::new(BINARY)
+                .args(["exec", "--timeline", "-n", &name, "--"])
+                .args(program)
+        ),
         bare
     );
     bare.1
@@ -25,7 +31,11 @@ fn unchanged(program: &[&str]) -> String {
 
 fn compile(scratch: &Scratch, source: &str, flags: &[&str]) -> String {
     let program = scratch.path("program");
-    output(Command::new("g++").args([&scratch.write("program.cpp", source), "-o", &program]).args(flags));
+    output(
+        Command::new("g++")
+            .args([&scratch.write("program.cpp", source), "-o", &program])
+            .args(flags),
+    );
     program
 }
 
@@ -34,21 +44,37 @@ fn a_shell_script_has_the_same_output_status_limits_and_descriptors() {
     let script = "echo out; echo errors >&2; ulimit -n; ls /proc/self/fd; grep -E 'SigBlk|SigIgn' /proc/self/status; exit 3";
     let bare = unchanged(&["sh", "-c", script]);
     let launched = run(&["-n", &unique_name(), "--json", "--", "sh", "-c", script]);
-    assert_eq!((launched.status.code(), launched.errors.replace("errors\n", "")), (Some(3), bare));
+    assert_eq!(
+        (
+            launched.status.code(),
+            launched.errors.replace("errors\n", "")
+        ),
+        (Some(3), bare)
+    );
 }
 
 #[test]
 fn the_library_comes_after_the_users_own_and_brings_no_other() {
     let libraries = |command: &mut Command| {
-        let maps = output(command.env("LD_PRELOAD", "libm.so.6").args(["cat", "/proc/self/maps"]));
-        let files = maps.lines().filter_map(|line| line.rsplit_once('/')).map(|(_, file)| file.to_owned());
+        let maps = output(
+            command
+                .env("LD_PRELOAD", "libm.so.6")
+                .args(["cat", "/proc/self/maps"]),
+        );
+        let files = maps
+            .lines()
+            .filter_map(|line| line.rsplit_once('/'))
+            .map(|(_, file)| file.to_owned());
         files.collect::<std::collections::BTreeSet<_>>()
     };
-    let (bare, preloaded) =
-        (libraries(&mut Command::new("env")), libraries(Command::new(BINARY).arg("exec")));
+    let (bare, preloaded) = (
+        libraries(&mut Command::new("env")),
+        libraries(Command::new(BINARY).arg("exec")),
+    );
     let added: Vec<_> = preloaded.difference(&bare).collect();
     assert!(
-        preloaded.contains("libm.so.6") && matches!(added[..], [ours] if ours.starts_with("libgatorscope-")),
+        preloaded.contains("libm.so.6")
+            && matches!(added[..], [ours] if ours.starts_with("libgatorscope-")),
         "{added:?}"
     );
 }
@@ -57,7 +83,12 @@ fn the_library_comes_after_the_users_own_and_brings_no_other() {
 fn no_preload_leaves_the_environment_alone() {
     let script = r#"echo "[$LD_PRELOAD$ASAN_OPTIONS$GATORSCOPE_SOCKET]""#;
     let launch = |options: &[&str]| {
-        run(&[&["-n", &unique_name(), "--json"], options, &["--", "sh", "-c", script]].concat())
+        run(&[
+            &["-n", &unique_name(), "--json"],
+            options,
+            &["--", "sh", "-c", script],
+        ]
+        .concat())
     };
     assert_eq!(launch(&["--no-preload"]).errors, "[]\n");
     assert!(launch(&[]).errors.contains("libgatorscope-"));
@@ -72,7 +103,9 @@ fn a_child_that_outlives_us_starts_programs_without_a_word_from_the_loader() {
     );
     succeed(&["-n", &unique_name(), "--", "sh", "-c", &script]);
     let late = eventually("it speaks", || {
-        std::fs::read_to_string(scratch.path("late")).ok().filter(|text| text.ends_with("alive\n"))
+        std::fs::read_to_string(scratch.path("late"))
+            .ok()
+            .filter(|text| text.ends_with("alive\n"))
     });
     assert_eq!(late, "alive\n");
 }
@@ -82,12 +115,28 @@ fn a_cache_that_cannot_hold_the_library_is_passed_over_or_named() {
     let scratch = Scratch::new();
     let with = |temporary: &str| {
         let mut command = Command::new(BINARY);
-        command.env("XDG_CACHE_HOME", scratch.path("my cache")).env("TMPDIR", temporary);
-        outcome(command.args(["-n", &unique_name(), "--json", "--", "printenv", "LD_PRELOAD"]))
+        command
+            .env("XDG_CACHE_HOME", scratch.path("my cache"))
+            .env("TMPDIR", temporary);
+        outcome(command.args([
+            "-n",
+            &unique_name(),
+            "--json",
+            "--",
+            "printenv",
+            "LD_PRELOAD",
+        ]))
     };
-    assert!(with(&scratch.path("")).2.starts_with(&scratch.path("gatorscope-")));
+    assert!(
+        with(&scratch.path(""))
+            .2
+            .starts_with(&scratch.path("gatorscope-"))
+    );
     let (status, _, errors) = with("/dev/null");
-    assert!(status == Some(1) && errors.contains("my cache") && errors.contains("--no-preload"), "{errors}");
+    assert!(
+        status == Some(1) && errors.contains("my cache") && errors.contains("--no-preload"),
+        "{errors}"
+    );
 }
 
 #[test]
@@ -99,12 +148,20 @@ socket.create_connection(server.getsockname())
 subprocess.run(['echo', 'child'], close_fds=True)";
     assert_eq!(unchanged(&["python3", "-c", python]), "child\n");
 
-    let (scratch, source) =
-        (Scratch::new(), "#include <cstdio>\nint main() { std::puts(\"hello\"); return 4; }");
-    assert_eq!(unchanged(&[&compile(&scratch, source, &["-static"])]), "hello\n");
+    let (scratch, source) = (
+        Scratch::new(),
+        "#include <cstdio>\nint main() { std::puts(\"hello\"); return 4; }",
+    );
+    assert_eq!(
+        unchanged(&[&compile(&scratch, source, &["-static"])]),
+        "hello\n"
+    );
     let sanitised = compile(&scratch, source, &["-fsanitize=address"]);
     assert_eq!(unchanged(&[&sanitised]), "hello\n");
-    assert_eq!(unchanged(&["env", "ASAN_OPTIONS=detect_leaks=0", &sanitised]), "hello\n");
+    assert_eq!(
+        unchanged(&["env", "ASAN_OPTIONS=detect_leaks=0", &sanitised]),
+        "hello\n"
+    );
 }
 
 #[test]
@@ -117,7 +174,9 @@ fn an_unknown_arm_nn_is_left_alone_and_its_exceptions_pass_through() {
     assert_eq!(unchanged(&[&program]), "caught no device; untouched\n");
     let out = succeed(&["-n", &unique_name(), "--timeline", "--", &program]);
     assert!(
-        out.contains("does not recognise (its options are laid out otherwise), so nothing in it was changed"),
+        out.contains(
+            "does not recognise (its options are laid out otherwise), so nothing in it was changed"
+        ),
         "{out}"
     );
 }

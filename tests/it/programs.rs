@@ -6,10 +6,12 @@ use nix::sys::signal::Signal;
 
 use crate::support::*;
 
-const SAVES: &str = "trap 'sleep 0.6; echo saved; exit 7' INT TERM; echo ready; while :; do sleep 0.05; done";
+const SAVES: &str =
+    "trap 'sleep 0.6; echo saved; exit 7' INT TERM; echo ready; while :; do sleep 0.05; done";
 
 fn plain_in_terminal(script: &str) -> Terminal {
-    let mut terminal = Terminal::start(&["-n", &unique_name(), "--plain", "--", "sh", "-c", script]);
+    let mut terminal =
+        Terminal::start(&["-n", &unique_name(), "--plain", "--", "sh", "-c", script]);
     terminal.shows("ready");
     terminal
 }
@@ -30,14 +32,19 @@ fn a_signal_to_us_alone_is_passed_on() {
         let host = Piped::start(&["-n", &unique_name(), "--", "sh", "-c", SAVES]);
         send_signal(host.prints("ready").child.id(), signal);
         let finished = host.finish();
-        assert!(finished.status.code() == Some(7) && finished.out.contains("saved"), "{signal}");
+        assert!(
+            finished.status.code() == Some(7) && finished.out.contains("saved"),
+            "{signal}"
+        );
     }
 }
 
 #[test]
 fn a_second_ctrl_c_kills_it() {
     let mut terminal = plain_in_terminal("trap '' INT TERM; echo ready; sleep 1000");
-    terminal.press("\x03").shows("waiting for the program to end; Ctrl-C now kills it");
+    terminal
+        .press("\x03")
+        .shows("waiting for the program to end; Ctrl-C now kills it");
     assert_eq!(terminal.press("\x03").exit_code(), 137);
 }
 
@@ -45,7 +52,13 @@ fn a_second_ctrl_c_kills_it() {
 fn a_shells_children_end_with_us_wherever_they_are_and_a_daemon_does_not() {
     let scratch = Scratch::new();
     let pid = |name| {
-        let text = || std::fs::read_to_string(scratch.path(name)).ok()?.trim().parse::<u32>().ok();
+        let text = || {
+            std::fs::read_to_string(scratch.path(name))
+                .ok()?
+                .trim()
+                .parse::<u32>()
+                .ok()
+        };
         eventually("it has started", text)
     };
     // The shell is gone first, one job has a group of its own, and neither heeds a hang-up.
@@ -56,7 +69,10 @@ fn a_shells_children_end_with_us_wherever_they_are_and_a_daemon_does_not() {
     );
     let mut terminal = Terminal::start(&["-n", &unique_name(), "--", "bash", "-c", &script]);
     let pids = ["job", "group", "daemon"].map(pid);
-    terminal.shows("Listening").press("5").shows("the program has ended");
+    terminal
+        .shows("Listening")
+        .press("5")
+        .shows("the program has ended");
     assert_eq!(terminal.press("q").exit_code(), 0);
     let is_alive = pids.map(|pid| Path::new(&format!("/proc/{pid}")).exists());
     send_signal(pids[2], Signal::SIGKILL);
@@ -66,9 +82,18 @@ fn a_shells_children_end_with_us_wherever_they_are_and_a_daemon_does_not() {
 #[test]
 fn a_background_job_that_ignores_ctrl_c_ends_after_its_shell() {
     let mut terminal = plain_in_terminal("sleep 1000 & echo ready $!.; wait");
-    let screen =
-        terminal.until(|screen| screen.split_once("ready ").is_some_and(|(_, rest)| rest.contains('.')));
-    let pid = screen.split_once("ready ").unwrap().1.split_once('.').unwrap().0;
+    let screen = terminal.until(|screen| {
+        screen
+            .split_once("ready ")
+            .is_some_and(|(_, rest)| rest.contains('.'))
+    });
+    let pid = screen
+        .split_once("ready ")
+        .unwrap()
+        .1
+        .split_once('.')
+        .unwrap()
+        .0;
     assert_eq!(terminal.press("\x03").exit_code(), 130);
     assert!(!Path::new(&format!("/proc/{pid}")).exists());
 }
@@ -82,7 +107,10 @@ fn a_program_that_never_connects_is_reported_with_the_likely_reasons() {
         (&["annotate", "-n", &name], "ANNOTATE_SETUP"),
     ] {
         let out = succeed(&[options, &["--", "true"]].concat());
-        assert!(out.contains("the program ended without connecting") && out.contains(reason), "{out}");
+        assert!(
+            out.contains("the program ended without connecting") && out.contains(reason),
+            "{out}"
+        );
     }
 }
 
@@ -91,7 +119,13 @@ fn a_failure_with_the_timeline_on_and_no_library_gets_a_line_about_the_buffers()
     let launch = |options: &[&str], status: u8| {
         let name = unique_name();
         let script = format!("{BINARY} target -n {name} --inferences 1; exit {status}");
-        run(&[&["-n", &name, "--no-preload"], options, &["--", "sh", "-c", &script]].concat()).out
+        run(&[
+            &["-n", &name, "--no-preload"],
+            options,
+            &["--", "sh", "-c", &script],
+        ]
+        .concat())
+        .out
     };
     assert!(launch(&["--timeline"], 1).contains("No free buffers left"));
     for out in [launch(&["--timeline"], 0), launch(&[], 1)] {
@@ -102,23 +136,58 @@ fn a_failure_with_the_timeline_on_and_no_library_gets_a_line_about_the_buffers()
 #[test]
 fn a_program_that_cannot_start_leaves_an_old_recording_and_no_new_one() {
     let scratch = Scratch::new();
-    let (program, old) =
-        (scratch.script("program", "#!/no/such/interpreter"), scratch.write("old", "precious"));
+    let (program, old) = (
+        scratch.script("program", "#!/no/such/interpreter"),
+        scratch.write("old", "precious"),
+    );
     for recording in [&old, &scratch.path("new")] {
         assert!(
-            fail(&["-n", &unique_name(), "-w", recording, "--force", "--", &program], 1)
-                .contains("cannot start")
+            fail(
+                &[
+                    "-n",
+                    &unique_name(),
+                    "-w",
+                    recording,
+                    "--force",
+                    "--",
+                    &program
+                ],
+                1
+            )
+            .contains("cannot start")
         );
     }
     assert_eq!((read(&old), scratch.files().len()), (b"precious".into(), 2));
-    fail(&["-n", &unique_name(), "-w", &program, "--force", "--", &program], 1);
+    fail(
+        &[
+            "-n",
+            &unique_name(),
+            "-w",
+            &program,
+            "--force",
+            "--",
+            &program,
+        ],
+        1,
+    );
     assert!(read(&program).starts_with(b"#!"));
 }
 
 #[test]
 fn exec_becomes_the_program_and_says_if_nothing_listens() {
-    let process = Piped::start(&["exec", "-n", &unique_name(), "--", "sh", "-c", "echo $$; exit 5"]);
+    let process = Piped::start(&[
+        "exec",
+        "-n",
+        &unique_name(),
+        "--",
+        "sh",
+        "-c",
+        "echo $$; exit 5",
+    ]);
     let (pid, finished) = (process.child.id(), process.finish());
-    assert_eq!((finished.status.code(), finished.out), (Some(5), format!("{pid}\n")));
+    assert_eq!(
+        (finished.status.code(), finished.out),
+        (Some(5), format!("{pid}\n"))
+    );
     assert!(finished.errors.contains("nothing listens on"));
 }

@@ -12,20 +12,41 @@ use crate::support::*;
 /// A real stream of each kind that is in the repository. The APC ones are our own exports of real values.
 fn streams() -> Vec<(Channel, Vec<u8>)> {
     let scratch = Scratch::new();
-    succeed(&["export", &data("gator/v5.annotate.bin"), "-o", &scratch.path("a.apc")]);
-    let [events, captured, frames] =
-        ["events.xml", "captured.xml", "0000000000"].map(|file| read(scratch.path(&format!("a.apc/{file}"))));
+    succeed(&[
+        "export",
+        &data("gator/v5.annotate.bin"),
+        "-o",
+        &scratch.path("a.apc"),
+    ]);
+    let [events, captured, frames] = ["events.xml", "captured.xml", "0000000000"]
+        .map(|file| read(scratch.path(&format!("a.apc/{file}"))));
     let message = |code, body: &[u8]| gatorscope::wire::apc::live::message(code, body);
-    let external = message(3, &[&[10, 0], &read(data("gator/v4.annotate.bin"))[..]].concat());
-    let live = [b"GATOR 900\n".to_vec(), message(1, &events), message(1, &captured), external].concat();
-    let setup = json_lines(&String::from_utf8(read(data("gator/utgard-5.23.setup.jsonl"))).unwrap());
+    let external = message(
+        3,
+        &[&[10, 0], &read(data("gator/v4.annotate.bin"))[..]].concat(),
+    );
+    let live = [
+        b"GATOR 900\n".to_vec(),
+        message(1, &events),
+        message(1, &captured),
+        external,
+    ]
+    .concat();
+    let setup =
+        json_lines(&String::from_utf8(read(data("gator/utgard-5.23.setup.jsonl"))).unwrap());
     let replies = setup
         .iter()
         .filter(|line| line["from"] == "driver")
         .flat_map(|line| hex::decode(line["hex"].as_str().unwrap()).unwrap());
-    let armnn = captures().into_iter().map(|name| (Channel::Armnn, read(&dumps(&name)[0])));
-    let annotate =
-        [3, 4, 5].map(|version| (Channel::Annotate, read(data(&format!("gator/v{version}.annotate.bin")))));
+    let armnn = captures()
+        .into_iter()
+        .map(|name| (Channel::Armnn, read(&dumps(&name)[0])));
+    let annotate = [3, 4, 5].map(|version| {
+        (
+            Channel::Annotate,
+            read(data(&format!("gator/v{version}.annotate.bin"))),
+        )
+    });
     armnn
         .chain(annotate)
         .chain([
@@ -39,8 +60,12 @@ fn streams() -> Vec<(Channel, Vec<u8>)> {
 static STREAMS: std::sync::LazyLock<Vec<(Channel, Vec<u8>)>> = std::sync::LazyLock::new(streams);
 
 fn digest(engine: &Engine) -> String {
-    let subject = only(engine);
-    format!("{:?} {:?}", subject.target, subject.profile.tables().collect::<Vec<_>>())
+    let target_data = only(engine);
+    format!(
+        "{:?} {:?}",
+        target_data.target,
+        target_data.profile.tables().collect::<Vec<_>>()
+    )
 }
 
 #[test]
@@ -56,7 +81,10 @@ fn every_stream_decodes_alike_a_byte_at_a_time() {
 fn damage() -> impl Strategy<Value = Vec<(prop::sample::Index, Vec<u8>)>> {
     let extreme = prop::sample::select(vec![0, 1, 0x7f, 0x80, 0xff]);
     prop::collection::vec(
-        (any::<prop::sample::Index>(), prop::collection::vec(prop_oneof![any::<u8>(), extreme], 1..10)),
+        (
+            any::<prop::sample::Index>(),
+            prop::collection::vec(prop_oneof![any::<u8>(), extreme], 1..10),
+        ),
         1..12,
     )
 }
@@ -65,7 +93,10 @@ fn damaged(bytes: &[u8], damage: Vec<(prop::sample::Index, Vec<u8>)>) -> Vec<u8>
     let mut bytes = bytes[..bytes.len().min(12_000)].to_vec();
     for (place, new) in damage {
         let start = place.index(bytes.len());
-        bytes[start..].iter_mut().zip(new).for_each(|(byte, new)| *byte = new);
+        bytes[start..]
+            .iter_mut()
+            .zip(new)
+            .for_each(|(byte, new)| *byte = new);
     }
     bytes
 }

@@ -14,7 +14,10 @@ use crate::support::*;
 const AWKWARD_APP: &str = "tests/programs/awkward_app.cpp";
 
 fn command(source: &str, release: &str, arguments: &str) -> Vec<String> {
-    app(source, release).into_iter().chain(arguments.split(' ').map(Into::into)).collect()
+    app(source, release)
+        .into_iter()
+        .chain(arguments.split(' ').map(Into::into))
+        .collect()
 }
 
 /// Two processes that use all the time they can get.
@@ -22,7 +25,12 @@ struct Load([Child; 2]);
 
 impl Load {
     fn start() -> Self {
-        Self([(); 2].map(|()| Command::new("sh").args(["-c", "while :; do :; done"]).spawn().unwrap()))
+        Self([(); 2].map(|()| {
+            Command::new("sh")
+                .args(["-c", "while :; do :; done"])
+                .spawn()
+                .unwrap()
+        }))
     }
 }
 
@@ -52,9 +60,14 @@ fn profile(options: &[&str], program: &[String]) -> Finished {
 
 #[track_caller]
 fn assert_no_holes(summary: &Value) {
-    assert_eq!((&summary["findings"], &summary["unattributed_ns"]), (&Value::Array(Vec::new()), &0.into()));
+    assert_eq!(
+        (&summary["findings"], &summary["unattributed_ns"]),
+        (&Value::Array(Vec::new()), &0.into())
+    );
     assert!(
-        items(&summary["networks"]).iter().all(|network| network["incomplete"] == 0),
+        items(&summary["networks"])
+            .iter()
+            .all(|network| network["incomplete"] == 0),
         "{}",
         summary["networks"]
     );
@@ -73,7 +86,9 @@ fn whole(program: &[String], inferences: u64) -> Value {
             finished.status,
             finished.errors
         );
-        last = summaries(&finished.out).pop().unwrap_or_else(|| panic!("{}", finished.out));
+        last = summaries(&finished.out)
+            .pop()
+            .unwrap_or_else(|| panic!("{}", finished.out));
         assert_eq!(last["inferences"], inferences, "run {run} of {program:?}");
         assert_no_holes(&last);
     }
@@ -81,24 +96,44 @@ fn whole(program: &[String], inferences: u64) -> Value {
 }
 
 fn layers_with_runs(summary: &Value, runs: u64) -> usize {
-    items(&summary["layers"]).iter().filter(|layer| layer["runs"] == runs).count()
+    items(&summary["layers"])
+        .iter()
+        .filter(|layer| layer["runs"] == runs)
+        .count()
 }
 
 #[test]
 #[ignore = "needs Arm NN and the shared models"]
 fn each_model_is_profiled_whole() {
     for release in RELEASES {
-        for (name, layers) in [("kws_ref_model", 43), ("pretrainedResnet", 44), ("vww_96_int8", 115)] {
-            let summary =
-                whole(&command(TFLITE_APP, release, &format!("-n 3 --pause-ms 0 {}", model(name))), 3);
-            let layers = if release == "23.08" { layers } else { items(&summary["layers"]).len() };
+        for (name, layers) in [
+            ("kws_ref_model", 43),
+            ("pretrainedResnet", 44),
+            ("vww_96_int8", 115),
+        ] {
+            let summary = whole(
+                &command(
+                    TFLITE_APP,
+                    release,
+                    &format!("-n 3 --pause-ms 0 {}", model(name)),
+                ),
+                3,
+            );
+            let layers = if release == "23.08" {
+                layers
+            } else {
+                items(&summary["layers"]).len()
+            };
             assert_eq!(layers_with_runs(&summary, 3), layers);
         }
     }
     let iris = command(
         TFLITE_APP,
         "23.08",
-        &format!("-n 2 --pause-ms 0 {}", project("target/iris_landmark.tflite")),
+        &format!(
+            "-n 2 --pause-ms 0 {}",
+            project("target/iris_landmark.tflite")
+        ),
     );
     assert_eq!(layers_with_runs(&whole(&iris, 2), 2), 387);
 }
@@ -106,7 +141,11 @@ fn each_model_is_profiled_whole() {
 #[test]
 #[ignore = "needs Arm NN and the shared models"]
 fn a_model_is_profiled_whole_from_python() {
-    let program = ["/usr/bin/python3".into(), project("tests/programs/run_model.py"), model("kws_ref_model")];
+    let program = [
+        "/usr/bin/python3".into(),
+        project("tests/programs/run_model.py"),
+        model("kws_ref_model"),
+    ];
     assert_eq!(layers_with_runs(&whole(&program, 5), 5), 24);
 }
 
@@ -115,7 +154,11 @@ fn a_model_is_profiled_whole_from_python() {
 fn tiny_inferences_back_to_back_and_many_loads_are_all_counted() {
     for release in RELEASES {
         whole(
-            &command(ARMNN_APP, release, "--no-profiling --net mlp --size 1 --pause-ms 0 --inferences 20000"),
+            &command(
+                ARMNN_APP,
+                release,
+                "--no-profiling --net mlp --size 1 --pause-ms 0 --inferences 20000",
+            ),
             20_000,
         );
         let loads = command(
@@ -131,18 +174,34 @@ fn tiny_inferences_back_to_back_and_many_loads_are_all_counted() {
 #[ignore = "needs Arm NN and the shared models"]
 fn asynchronous_inferences_and_two_threads_are_all_counted() {
     let kws = model("kws_ref_model");
-    let summary = whole(&command(TFLITE_APP, "23.08", &format!("--async -n 100 --pause-ms 0 {kws}")), 100);
-    let layers: u64 = items(&summary["layers"]).iter().map(|layer| layer["total_ns"].as_u64().unwrap()).sum();
+    let summary = whole(
+        &command(
+            TFLITE_APP,
+            "23.08",
+            &format!("--async -n 100 --pause-ms 0 {kws}"),
+        ),
+        100,
+    );
+    let layers: u64 = items(&summary["layers"])
+        .iter()
+        .map(|layer| layer["total_ns"].as_u64().unwrap())
+        .sum();
     assert!(summary["networks"][0]["total_ns"].as_u64() >= Some(layers));
 
     for release in RELEASES {
         let both = command(
             TFLITE_APP,
             release,
-            &format!("--threads -n 10 --pause-ms 0 {kws} {}", model("vww_96_int8")),
+            &format!(
+                "--threads -n 10 --pause-ms 0 {kws} {}",
+                model("vww_96_int8")
+            ),
         );
         let summary = whole(&both, 20);
-        assert_eq!(layers_with_runs(&summary, 10), items(&summary["layers"]).len());
+        assert_eq!(
+            layers_with_runs(&summary, 10),
+            items(&summary["layers"]).len()
+        );
     }
 }
 
@@ -160,16 +219,28 @@ fn t_after_a_large_network_has_loaded_gives_whole_inferences() {
         );
         let program = program.iter().map(String::as_str);
         let mut terminal = Terminal::start(
-            &["-n", &name, "-w", &recording, "--"].into_iter().chain(program).collect::<Vec<_>>(),
+            &["-n", &name, "-w", &recording, "--"]
+                .into_iter()
+                .chain(program)
+                .collect::<Vec<_>>(),
         );
-        terminal.shows("Hex echo").press("5").shows("inference ").press("t");
-        terminal.shows("the program has ended (exit status: 0)").shows("None: nothing on the wire");
+        terminal
+            .shows("Hex echo")
+            .press("5")
+            .shows("inference ")
+            .press("t");
+        terminal
+            .shows("the program has ended (exit status: 0)")
+            .shows("None: nothing on the wire");
         assert_eq!(terminal.press("q").exit_code(), 0);
 
         let summary = &report(&[recording])[0];
         assert_no_holes(summary);
         let inferences = summary["inferences"].as_u64().unwrap();
-        assert!(inferences > 0 && layers_with_runs(summary, inferences) >= 387, "{inferences}");
+        assert!(
+            inferences > 0 && layers_with_runs(summary, inferences) >= 387,
+            "{inferences}"
+        );
     }
 }
 
@@ -181,25 +252,28 @@ fn awkward_applications_are_unharmed_and_counted() {
             whole(&command(AWKWARD_APP, release, what), 3000);
         }
         let summary = whole(&command(AWKWARD_APP, release, "names"), 3000);
-        assert!(
-            items(&summary["layers"])
-                .iter()
-                .any(|layer| layer["name"].as_str().unwrap().starts_with(r"r\u{e9}seauxx"))
-        );
+        assert!(items(&summary["layers"]).iter().any(|layer| {
+            layer["name"]
+                .as_str()
+                .unwrap()
+                .starts_with(r"r\u{e9}seauxx")
+        }));
     }
 }
 
 #[test]
 #[ignore = "needs Arm NN and the shared models"]
 fn a_stopped_or_dead_host_neither_hangs_nor_kills_the_application() {
-    for (release, signal) in
-        RELEASES.into_iter().flat_map(|release| [(release, Signal::SIGSTOP), (release, Signal::SIGKILL)])
+    for (release, signal) in RELEASES
+        .into_iter()
+        .flat_map(|release| [(release, Signal::SIGSTOP), (release, Signal::SIGKILL)])
     {
         let name = unique_name();
         let host = Piped::start(&["-n", &name, "--json"]);
         host.prints("Listening");
         let mut exec = Command::new(BINARY);
-        exec.args(["exec", "--timeline", "-n", &name, "--"]).args(command(AWKWARD_APP, release, "wait"));
+        exec.args(["exec", "--timeline", "-n", &name, "--"])
+            .args(command(AWKWARD_APP, release, "wait"));
         let mut application = Piped::with_input(exec.stdout(Stdio::piped()), Stdio::piped());
         let mut keyboard = application.child.stdin.take().unwrap();
 
@@ -217,7 +291,8 @@ fn a_stopped_or_dead_host_neither_hangs_nor_kills_the_application() {
         );
 
         if signal == Signal::SIGSTOP {
-            host.prints("the preloaded library dropped packets").prints(r#""event":"closed""#);
+            host.prints("the preloaded library dropped packets")
+                .prints(r#""event":"closed""#);
         }
     }
 }
@@ -228,15 +303,30 @@ fn the_applications_own_capture_file_is_kept_and_without_a_host_nothing_is_switc
     for release in RELEASES {
         let scratch = Scratch::new();
         let dump = scratch.path("dump");
-        let program = command(TFLITE_APP, release, &format!("-n 2 --dump {dump} {}", model("kws_ref_model")));
-        assert!(profile(&["--timeline"], &program).out.contains("sets m_FileOnly"));
+        let program = command(
+            TFLITE_APP,
+            release,
+            &format!("-n 2 --dump {dump} {}", model("kws_ref_model")),
+        );
+        assert!(
+            profile(&["--timeline"], &program)
+                .out
+                .contains("sets m_FileOnly")
+        );
         assert_eq!(report(&[dump])[0]["inferences"], 2);
 
         // With profiling on and no host, Arm NN would wait for one and then log that it timed out.
         let mut alone = Command::new(BINARY);
         alone.args(["exec", "--timeline", "-n", &unique_name(), "--"]);
-        let out = output(alone.args(command(ARMNN_APP, release, "--no-profiling --log --inferences 1")));
-        assert!(!out.contains("Timed out") && out.contains("done: 1 inferences"), "{out}");
+        let out = output(alone.args(command(
+            ARMNN_APP,
+            release,
+            "--no-profiling --log --inferences 1",
+        )));
+        assert!(
+            !out.contains("Timed out") && out.contains("done: 1 inferences"),
+            "{out}"
+        );
     }
 }
 
@@ -246,7 +336,16 @@ fn hundreds_of_selections_do_not_abort_an_application_without_the_library() {
     let scratch = Scratch::new();
     let script = scratch.write("script", "SET 10ms all\nLIST\n".repeat(500));
     let mut isolated = Command::new("unshare");
-    isolated.args(["--map-root-user", "--net", BINARY, "--json", "--no-preload", "-f", &script, "--"]);
+    isolated.args([
+        "--map-root-user",
+        "--net",
+        BINARY,
+        "--json",
+        "--no-preload",
+        "-f",
+        &script,
+        "--",
+    ]);
     let out = output(isolated.args(command(ARMNN_APP, "20.08", "--inferences 60")));
     assert!(out.matches(r#""event":"selection""#).count() > 100);
     assert_eq!(finding_kinds(&summaries(&out)[0]), [""; 0]);

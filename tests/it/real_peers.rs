@@ -40,7 +40,11 @@ fn start_beside(console: u32, arguments: &[&str]) -> Child {
             "--profiling",
         ])
         .args(arguments);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 fn await_last_inference(application: &mut Child) {
@@ -58,15 +62,28 @@ fn await_last_inference(application: &mut Child) {
 #[ignore = "needs Arm NN"]
 fn keys_select_a_counter_whose_total_is_right_and_a_restart_gets_it_back() {
     let mut terminal = Terminal::run(&ISOLATED, 80, 24);
-    let mut application =
-        start_beside(terminal.shows("Listening").pid(), &["--inferences", "37", "--pause-ms", "20"]);
-    terminal.shows("armnn-example").shows(&format!("pid {}", application.id())).shows("Inferences run");
-    terminal.press("/infer\r p1ms\r").shows("10ms (asked 1ms)").shows("total 37 inferences");
+    let mut application = start_beside(
+        terminal.shows("Listening").pid(),
+        &["--inferences", "37", "--pause-ms", "20"],
+    );
+    terminal
+        .shows("armnn-example")
+        .shows(&format!("pid {}", application.id()))
+        .shows("Inferences run");
+    terminal
+        .press("/infer\r p1ms\r")
+        .shows("10ms (asked 1ms)")
+        .shows("total 37 inferences");
     assert!(application.wait().unwrap().success());
 
-    let mut restarted =
-        start_beside(terminal.shows("closed").pid(), &["--inferences", "12", "--pause-ms", "1"]);
-    terminal.shows("Target 2/2").press("G").shows("total 12 inferences");
+    let mut restarted = start_beside(
+        terminal.shows("closed").pid(),
+        &["--inferences", "12", "--pause-ms", "1"],
+    );
+    terminal
+        .shows("Target 2/2")
+        .press("G")
+        .shows("total 12 inferences");
     assert!(restarted.wait().unwrap().success());
 }
 
@@ -74,13 +91,27 @@ fn keys_select_a_counter_whose_total_is_right_and_a_restart_gets_it_back() {
 #[ignore = "needs Arm NN"]
 fn the_application_exits_0_when_the_console_quits_first() {
     let mut terminal = Terminal::run(
-        &[&ISOLATED[..], &["--timeline", "--select", "all", "--period", "10ms"]].concat(),
+        &[
+            &ISOLATED[..],
+            &["--timeline", "--select", "all", "--period", "10ms"],
+        ]
+        .concat(),
         80,
         24,
     );
-    let mut application =
-        start_beside(terminal.shows("Listening").pid(), &["--inferences", "300", "--pause-ms", "10"]);
-    assert_eq!(terminal.shows("receiving").press("3").shows("blur").press("q").exit_code(), 0);
+    let mut application = start_beside(
+        terminal.shows("Listening").pid(),
+        &["--inferences", "300", "--pause-ms", "10"],
+    );
+    assert_eq!(
+        terminal
+            .shows("receiving")
+            .press("3")
+            .shows("blur")
+            .press("q")
+            .exit_code(),
+        0
+    );
     await_last_inference(&mut application);
     assert_eq!(application.wait().unwrap().code(), Some(0));
 }
@@ -120,7 +151,10 @@ fn every_packet_of_a_busy_timeline_arrives_while_it_is_echoed_and_recorded() {
     assert!(hex::decode(received).unwrap() == read(&dump) && read(&dump).len() > 1_500_000);
     let summary = lines.last().unwrap();
     assert_eq!(
-        (&summary["layers"][0]["name"], &report(&[recording])[0]["layers"]),
+        (
+            &summary["layers"][0]["name"],
+            &report(&[recording])[0]["layers"]
+        ),
         (&"blur".into(), &summary["layers"])
     );
 }
@@ -129,15 +163,26 @@ fn every_packet_of_a_busy_timeline_arrives_while_it_is_echoed_and_recorded() {
 #[ignore = "needs tshark"]
 fn tshark_opens_recordings_without_complaint() {
     let scratch = Scratch::new();
-    let large =
-        packets::encoder().raw(gatorscope::wire::armnn::Header { family: 9, id: 9 }, &[7; 600_000]).take();
+    let large = packets::encoder()
+        .raw(
+            gatorscope::wire::armnn::Header { family: 9, id: 9 },
+            &[7; 600_000],
+        )
+        .take();
     let (target, host) = (
-        scratch.write("target", [read(&dumps("counters-20.08")[0]), large].concat()),
+        scratch.write(
+            "target",
+            [read(&dumps("counters-20.08")[0]), large].concat(),
+        ),
         &dumps("counters-20.08")[1],
     );
     succeed(&["export", &target, host, "-o", &scratch.path("run.pcapng")]);
     let tshark = |file: &str, arguments: &str| {
-        output(Command::new("tshark").args(["-r", file]).args(arguments.split(' ')))
+        output(
+            Command::new("tshark")
+                .args(["-r", file])
+                .args(arguments.split(' ')),
+        )
     };
     for (direction, file) in [(1, &target), (2, host)] {
         let data = tshark(
@@ -147,7 +192,11 @@ fn tshark_opens_recordings_without_complaint() {
         assert_eq!(hex::decode(data.replace('\n', "")).unwrap(), read(file));
     }
     let sections = scratch.write("sections.pcapng", crate::recordings::of_many_connections());
-    for file in [scratch.path("run.pcapng"), data("format-1.pcapng"), sections] {
+    for file in [
+        scratch.path("run.pcapng"),
+        data("format-1.pcapng"),
+        sections,
+    ] {
         assert_eq!(tshark(&file, "-Y _ws.malformed||_ws.expert"), "");
     }
 }
@@ -157,19 +206,32 @@ fn tshark_opens_recordings_without_complaint() {
 fn traces_follow_perfettos_published_schema() {
     let scratch = Scratch::new();
     let read_back = |input: &str| -> Value {
-        succeed(&["export", input, "-o", &scratch.path("out.pftrace"), "--force"]);
+        succeed(&[
+            "export",
+            input,
+            "-o",
+            &scratch.path("out.pftrace"),
+            "--force",
+        ]);
         let python = std::env::var("PERFETTO_PYTHON").unwrap_or("python3".into());
-        serde_json::from_str(&output(
-            Command::new(python).args([&project("tests/read_trace.py"), &scratch.path("out.pftrace")]),
-        ))
+        serde_json::from_str(&output(Command::new(python).args([
+            &project("tests/read_trace.py"),
+            &scratch.path("out.pftrace"),
+        ])))
         .unwrap()
     };
     let timeline = read_back(&dumps("timeline-20.08")[0]);
     assert_eq!(
-        (&timeline["processes"], &timeline["counters"]["Inferences run"]),
+        (
+            &timeline["processes"],
+            &timeline["counters"]["Inferences run"]
+        ),
         (&json!({"armnn-app": 31317}), &json!(10))
     );
-    assert_eq!(timeline["slices"]["inference of network 0x10/conv_wide"], json!([10, 203_625_029]));
+    assert_eq!(
+        timeline["slices"]["inference of network 0x10/conv_wide"],
+        json!([10, 203_625_029])
+    );
     assert_eq!(
         read_back(&dumps("backend-counters-23.08")[0])["counters"]["Bytes read"],
         json!(70450.0 * 64.0)
@@ -177,7 +239,10 @@ fn traces_follow_perfettos_published_schema() {
 
     let annotated = read_back(&data("gator/v5.annotate.bin"));
     assert_eq!(
-        (&annotated["counters"]["Frames: Drawn"], annotated["slices"].as_object().unwrap().len()),
+        (
+            &annotated["counters"]["Frames: Drawn"],
+            annotated["slices"].as_object().unwrap().len()
+        ),
         (&json!(136), 3)
     );
     assert_eq!(items(&annotated["instants"]).len(), 5);

@@ -40,11 +40,18 @@ fn a_recording_reports_what_the_live_run_did() {
         "1ms",
     ]);
     host.prints("Listening");
-    let large = encoder().raw(Header { family: 9, id: 9 }, &[7; 600_000]).take();
-    for bytes in
-        [[hello(), large, capture(1, &[(4, 1)])[..11].to_vec()].concat(), b"not a pipe at all".to_vec()]
-    {
-        Address::Padded(name.clone()).connect().unwrap().write_all(&bytes).unwrap();
+    let large = encoder()
+        .raw(Header { family: 9, id: 9 }, &[7; 600_000])
+        .take();
+    for bytes in [
+        [hello(), large, capture(1, &[(4, 1)])[..11].to_vec()].concat(),
+        b"not a pipe at all".to_vec(),
+    ] {
+        Address::Padded(name.clone())
+            .connect()
+            .unwrap()
+            .write_all(&bytes)
+            .unwrap();
     }
     succeed(&["target", "-n", &name, "--inferences", "3", "--big-endian"]);
     let _staying = Piped::start(&["target", "-n", &name]);
@@ -59,24 +66,33 @@ fn the_first_recording_format_still_opens() {
     /// Later releases may add fields. That release took the lower middle value for an even count's median.
     fn has(ours: &Value, then: &Value) -> bool {
         match then {
-            Value::Object(fields) => fields
-                .iter()
-                .all(|(name, value)| name == "message" || name == "median_ns" || has(&ours[name], value)),
+            Value::Object(fields) => fields.iter().all(|(name, value)| {
+                name == "message" || name == "median_ns" || has(&ours[name], value)
+            }),
             Value::Array(all) => {
                 all.len() == items(ours).len()
-                    && all.iter().zip(items(ours)).all(|(then, ours)| has(ours, then))
+                    && all
+                        .iter()
+                        .zip(items(ours))
+                        .all(|(then, ours)| has(ours, then))
             }
             _ => ours == then,
         }
     }
-    let (ours, then) = (Value::from(report(&[data("format-1.pcapng")])), json(data("format-1.json")));
+    let (ours, then) = (
+        Value::from(report(&[data("format-1.pcapng")])),
+        json(data("format-1.json")),
+    );
     assert!(has(&ours, &then) && then[0]["inferences"] == 10, "{ours}");
 }
 
 #[test]
 fn a_recording_is_on_disk_without_any_goodbye() {
     let (name, scratch) = (unique_name(), Scratch::new());
-    let (path, bytes) = (scratch.path("killed.pcapng"), read(&dumps("counters-20.08")[0]));
+    let (path, bytes) = (
+        scratch.path("killed.pcapng"),
+        read(&dumps("counters-20.08")[0]),
+    );
     let host = Piped::start(&["-n", &name, "-w", &path]);
     host.prints("Listening");
     let mut socket = Address::Padded(name).connect().unwrap();
@@ -87,7 +103,10 @@ fn a_recording_is_on_disk_without_any_goodbye() {
     send_signal(host.child.id(), Signal::SIGKILL);
     let connection = report(&[path]).remove(0);
     assert_eq!(
-        (&counter(&connection, "Inferences run")["raw_sum"], finding_kinds(&connection).len()),
+        (
+            &counter(&connection, "Inferences run")["raw_sum"],
+            finding_kinds(&connection).len()
+        ),
         (&20.into(), 0)
     );
 }
@@ -95,13 +114,21 @@ fn a_recording_is_on_disk_without_any_goodbye() {
 #[test]
 fn a_cut_off_recording_opens_up_to_its_last_whole_packet_and_says_so() {
     let scratch = Scratch::new();
-    let (whole, all) = (read(recorded(&scratch, "slow-reader-23.08")), packets::of("slow-reader-23.08"));
+    let (whole, all) = (
+        read(recorded(&scratch, "slow-reader-23.08")),
+        packets::of("slow-reader-23.08"),
+    );
     let hundredth = memchr::memmem::find(&whole, &all[100]).unwrap();
-    for (cut, packets) in
-        [(hundredth, 100), (hundredth + 21, 100), (hundredth + 22, 101), (whole.len() - 1, all.len())]
-    {
+    for (cut, packets) in [
+        (hundredth, 100),
+        (hundredth + 21, 100),
+        (hundredth + 22, 101),
+        (whole.len() - 1, all.len()),
+    ] {
         let connection = report(&[scratch.write("cut", &whole[..cut])]).remove(0);
-        let captures = counter(&connection, "Inferences run")["samples"].as_u64().unwrap();
+        let captures = counter(&connection, "Inferences run")["samples"]
+            .as_u64()
+            .unwrap();
         assert!(
             captures + 3 == packets as u64 && finding_kinds(&connection).contains(&"cut-off"),
             "{cut}: {connection}"
@@ -117,7 +144,10 @@ fn a_cut_off_recording_opens_up_to_its_last_whole_packet_and_says_so() {
 #[test]
 fn a_full_disk_stops_the_recording_and_nothing_else() {
     let mut terminal = Terminal::start(&["--demo", "-w", "/dev/full"]);
-    terminal.shows("rec failed").shows("No space left").shows("[x]  4 Inferences run");
+    terminal
+        .shows("rec failed")
+        .shows("No space left")
+        .shows("[x]  4 Inferences run");
     assert_eq!(terminal.press("q").exit_code(), 1);
     terminal.shows("the recording is incomplete");
 }
@@ -126,14 +156,20 @@ fn a_full_disk_stops_the_recording_and_nothing_else() {
 fn nothing_is_replaced_without_force() {
     let (scratch, [dump, _]) = (Scratch::new(), dumps("counters-20.08"));
     let path = scratch.write("precious.pcapng", "mine");
-    for arguments in [&["-n", &unique_name(), "-w", &path, "--", "true"][..], &["export", &dump, "-o", &path]]
-    {
+    for arguments in [
+        &["-n", &unique_name(), "-w", &path, "--", "true"][..],
+        &["export", &dump, "-o", &path],
+    ] {
         assert!(fail(arguments, 1).contains("--force"));
     }
     let mut console = Console::new(&load(&[&dump], HISTORY).into_shared(), 200, 24);
-    console.press(&format!(":save {path}\r")).shows("exists already");
+    console
+        .press(&format!(":save {path}\r"))
+        .shows("exists already");
     assert_eq!(read(&path), b"mine");
-    console.press(&format!(":save {path} --force\r")).shows("wrote");
+    console
+        .press(&format!(":save {path} --force\r"))
+        .shows("wrote");
     assert_eq!(report(&[&path]), report(&[&dump]));
     assert!(fail(&["export", &path, "-o", &path, "--force"], 2).contains("is the input"));
 }
@@ -142,14 +178,27 @@ fn nothing_is_replaced_without_force() {
 fn a_save_after_eviction_can_still_be_decoded_and_says_what_is_missing() {
     let (scratch, real) = (Scratch::new(), packets::of("late-activate-20.08"));
     let mut rig = Rig::new(Live::default());
-    rig.engine =
-        Engine::new(Retention::History { memory: 1 << 20, spill: None }, Some(Live::default())).into_shared();
-    let conn =
-        rig.connect(&[&real[..6].concat()[..], &encoder().periodic_selection(10_000, &[4]).take()].concat());
+    rig.engine = Engine::new(
+        Retention::History {
+            memory: 1 << 20,
+            spill: None,
+        },
+        Some(Live::default()),
+    )
+    .into_shared();
+    let conn = rig.connect(
+        &[
+            &real[..6].concat()[..],
+            &encoder().periodic_selection(10_000, &[4]).take(),
+        ]
+        .concat(),
+    );
     (0..100).for_each(|block| {
         rig.feed(
             conn,
-            &(0..1000).flat_map(|tick| capture(10 * (1000 * block + tick), &[(4, 1)])).collect::<Vec<_>>(),
+            &(0..1000)
+                .flat_map(|tick| capture(10 * (1000 * block + tick), &[(4, 1)]))
+                .collect::<Vec<_>>(),
         )
     });
     rig.feed(conn, &real[6..12].concat());
@@ -160,12 +209,17 @@ fn a_save_after_eviction_can_still_be_decoded_and_says_what_is_missing() {
 
     let saved = report(&[&path]).remove(0);
     assert_eq!(
-        (&saved["process"], &saved["layers"][0]["name"], &saved["inferences"]),
+        (
+            &saved["process"],
+            &saved["layers"][0]["name"],
+            &saved["inferences"]
+        ),
         (&"armnn-app".into(), &"conv_wide".into(), &2.into())
     );
     let inferences = counter(&saved, "Inferences run");
     assert!(
-        (1..100_000).contains(&inferences["samples"].as_u64().unwrap()) && inferences["rate_per_s"] == 100.0
+        (1..100_000).contains(&inferences["samples"].as_u64().unwrap())
+            && inferences["rate_per_s"] == 100.0
     );
     assert_eq!(finding_kinds(&saved), ["missing"]);
     let reopened = load(&[&path], HISTORY);
@@ -196,7 +250,10 @@ fn files_are_told_by_content_and_others_get_the_list_of_what_is_accepted() {
         dumps("counters-20.08")[1].clone(),
     ];
     others.iter().for_each(|path| {
-        assert!(fail(&["report", path], 1).contains("gatorscope opens its own pcapng recordings"), "{path}")
+        assert!(
+            fail(&["report", path], 1).contains("gatorscope opens its own pcapng recordings"),
+            "{path}"
+        )
     });
     let mut newer = read(&misnamed);
     let version = memchr::memmem::find(&newer, b"format 1").unwrap() + 7;
@@ -229,8 +286,12 @@ fn a_running_recording_is_not_replaced_even_by_force() {
         assert!(fail(arguments, 1).contains("being recorded"));
     }
     let mut console = Console::new(&load(&[&dump], HISTORY).into_shared(), 200, 24);
-    console.press(&format!(":save {path} --force\r")).shows("being recorded");
-    console.press(&format!(":save {}\r", scratch.path("table.csv"))).shows("export writes the other formats");
+    console
+        .press(&format!(":save {path} --force\r"))
+        .shows("being recorded");
+    console
+        .press(&format!(":save {}\r", scratch.path("table.csv")))
+        .shows("export writes the other formats");
     host.interrupt();
     succeed(&["export", &dump, "-o", &path, "--force"]);
 }
@@ -239,20 +300,46 @@ fn a_running_recording_is_not_replaced_even_by_force() {
 fn a_mistyped_program_leaves_the_old_recording() {
     let scratch = Scratch::new();
     let path = scratch.write("old.pcapng", "mine");
-    let arguments = ["-n", &unique_name(), "-w", &path, "--force", "--", "./no-such-program"];
+    let arguments = [
+        "-n",
+        &unique_name(),
+        "-w",
+        &path,
+        "--force",
+        "--",
+        "./no-such-program",
+    ];
     assert!(fail(&arguments, 1).contains("cannot start ./no-such-program"));
     assert_eq!(read(&path), b"mine");
     assert!(fail(&[&path], 2).contains(&format!("gatorscope open {path}")));
 }
 
 pub fn of_many_connections() -> Vec<u8> {
-    let (mut writer, at, hello) = (pcapng::Writer::new(Vec::new()).unwrap(), Arrival(1), hello());
+    let (mut writer, at, hello) = (
+        pcapng::Writer::new(Vec::new()).unwrap(),
+        Arrival(1),
+        hello(),
+    );
     for conn in (0..1100).map(ConnId) {
         let connection = &Connection::new(Channel::Armnn, "@test");
         let bytes = [hello.clone(), capture(1, &[(4, conn.0)])].concat();
-        writer.write(&Record::Open { conn, at, connection }).unwrap();
-        writer.write(&Record::data(conn, at, Direction::In, &bytes)).unwrap();
-        writer.write(&Record::Close { conn, at, by: Closer::Peer }).unwrap();
+        writer
+            .write(&Record::Open {
+                conn,
+                at,
+                connection,
+            })
+            .unwrap();
+        writer
+            .write(&Record::data(conn, at, Direction::In, &bytes))
+            .unwrap();
+        writer
+            .write(&Record::Close {
+                conn,
+                at,
+                by: Closer::Peer,
+            })
+            .unwrap();
     }
     std::mem::take(writer.get_mut())
 }
@@ -260,9 +347,16 @@ pub fn of_many_connections() -> Vec<u8> {
 #[test]
 fn many_connections_are_recorded_in_sections_and_all_come_back() {
     let bytes = of_many_connections();
-    assert_eq!(memchr::memmem::find_iter(&bytes, b"gatorscope recording format").count(), 2);
+    assert_eq!(
+        memchr::memmem::find_iter(&bytes, b"gatorscope recording format").count(),
+        2
+    );
     let targets = report(&[Scratch::new().write("many.pcapng", bytes)]);
-    let totals = targets.iter().map(|target| counter(target, "Inferences run")["raw_sum"].as_u64().unwrap());
+    let totals = targets.iter().map(|target| {
+        counter(target, "Inferences run")["raw_sum"]
+            .as_u64()
+            .unwrap()
+    });
     assert_eq!(totals.collect::<Vec<_>>(), Vec::from_iter(0..1100));
 }
 
@@ -275,7 +369,9 @@ fn a_stalled_disk_loses_bulk_but_not_what_introduces_a_target() {
     let flooding = rig.connect(&hello());
     // Ever smaller, so that no room at all is left for bulk.
     for size in [100_000, 1000, 10] {
-        let packet = encoder().raw(Header { family: 9, id: 9 }, &vec![7; size]).take();
+        let packet = encoder()
+            .raw(Header { family: 9, id: 9 }, &vec![7; size])
+            .take();
         (0..320).for_each(|_| rig.feed(flooding, &packet));
     }
     rig.connect(&encoder().metadata(&packets::metadata(b"latecomer")).take());
@@ -283,7 +379,13 @@ fn a_stalled_disk_loses_bulk_but_not_what_introduces_a_target() {
     let scratch = Scratch::new();
     let mut file = std::fs::File::create(scratch.path("run.pcapng")).unwrap();
     let drain = std::thread::spawn(move || std::io::copy(&mut disk, &mut file).unwrap());
-    assert!(recording.finish().unwrap_err().to_string().contains("too slow"));
+    assert!(
+        recording
+            .finish()
+            .unwrap_err()
+            .to_string()
+            .contains("too slow")
+    );
     drain.join().unwrap();
     let targets = report(&[scratch.path("run.pcapng")]);
     assert!(finding_kinds(&targets[0]).contains(&"missing"));
@@ -296,12 +398,17 @@ fn an_old_recording_stays_until_there_is_a_new_one() {
     let (old, path) = ("mine".repeat(10_000), scratch.path("old.pcapng"));
     let start = || {
         scratch.write("old.pcapng", &old);
-        let (recorder, recording) = Recording::start(create_new(path.as_ref(), true).unwrap(), drop).unwrap();
+        let (recorder, recording) =
+            Recording::start(create_new(path.as_ref(), true).unwrap(), drop).unwrap();
         let rig = Rig::new(Live::default());
         rig.engine.lock().add_tap(recorder);
         (rig, recording)
     };
-    let unlocked = || eventually("it is let go", || std::fs::File::open(&path).unwrap().try_lock().ok());
+    let unlocked = || {
+        eventually("it is let go", || {
+            std::fs::File::open(&path).unwrap().try_lock().ok()
+        })
+    };
 
     let (rig, recording) = start();
     rig.engine.lock().finish().unwrap();
@@ -310,15 +417,23 @@ fn an_old_recording_stays_until_there_is_a_new_one() {
     unlocked();
 
     start().1.finish().unwrap();
-    assert!(succeed(&["report", &path]).starts_with("No target"), "a run with no connection is recorded too");
+    assert!(
+        succeed(&["report", &path]).starts_with("No target"),
+        "a run with no connection is recorded too"
+    );
     unlocked();
 
     let (mut rig, recording) = start();
     rig.connect(&hello());
-    eventually("it is on disk", || memchr::memmem::find(&read(&path), b"Inferences run"));
+    eventually("it is on disk", || {
+        memchr::memmem::find(&read(&path), b"Inferences run")
+    });
     recording.abandon().unwrap();
     let connection = report(&[&path]).remove(0);
-    assert_eq!((&connection["packets_in"], finding_kinds(&connection).len()), (&2.into(), 0));
+    assert_eq!(
+        (&connection["packets_in"], finding_kinds(&connection).len()),
+        (&2.into(), 0)
+    );
 }
 
 #[test]
@@ -329,6 +444,8 @@ fn the_wait_for_a_stalled_disk_can_be_cut_short() {
     rig.engine.lock().add_tap(recorder);
     rig.connect(&[hello(), capture(1, &[(4, 1)]).repeat(100_000)].concat());
 
-    let why = recording.finish_within(Duration::from_millis(20)).unwrap_err();
+    let why = recording
+        .finish_within(Duration::from_millis(20))
+        .unwrap_err();
     assert_eq!(why.to_string(), "nothing could be written for 20ms");
 }

@@ -35,7 +35,11 @@ fn replay(name: &str) -> (Vec<u8>, Vec<u8>, u64) {
     let trace = json_lines(&String::from_utf8(read(data(&format!("gator/{name}.jsonl")))).unwrap());
     let argument = |op: &serde_json::Value, nth: usize| op["args"][nth].as_i64().unwrap();
     let [size, frame, core, local, rate] = std::array::from_fn(|nth| argument(&trace[0], nth));
-    let destination = if local == 1 { Destination::Local } else { Destination::Live };
+    let destination = if local == 1 {
+        Destination::Local
+    } else {
+        Destination::Live
+    };
     let settings = Config {
         frame: FrameType(frame as u8),
         core: core as i32,
@@ -43,8 +47,12 @@ fn replay(name: &str) -> (Vec<u8>, Vec<u8>, u64) {
         destination,
         ..config(size as usize, rate as u64)
     };
-    let ((mut producer, mut consumer), mut block, mut ours, mut theirs) =
-        (ring(settings).unwrap(), Block::default(), Vec::new(), String::new());
+    let ((mut producer, mut consumer), mut block, mut ours, mut theirs) = (
+        ring(settings).unwrap(),
+        Block::default(),
+        Vec::new(),
+        String::new(),
+    );
     for op in &trace[1..] {
         match op["op"].as_str().unwrap() {
             "time" => _ = block.time(Timestamp(argument(op, 0))),
@@ -64,7 +72,11 @@ fn replay(name: &str) -> (Vec<u8>, Vec<u8>, u64) {
                 }
             }
         }
-        theirs.extend(items(&op["out"]).iter().map(|piece| piece.as_str().unwrap()));
+        theirs.extend(
+            items(&op["out"])
+                .iter()
+                .map(|piece| piece.as_str().unwrap()),
+        );
     }
     (ours, hex::decode(theirs).unwrap(), producer.dropped())
 }
@@ -79,12 +91,22 @@ fn local_frames_equal_the_real_rings_through_a_wrap_an_overflow_and_recovery() {
 #[test]
 fn live_frames_equal_the_real_rings_but_for_its_empty_ones_and_its_torn_block() {
     let (ours, theirs, _) = replay("ring-live");
-    let frames =
-        |bytes| Framing::Gator.packets(bytes).filter(|frame: &&[u8]| frame.len() > 7).collect::<Vec<_>>();
+    let frames = |bytes| {
+        Framing::Gator
+            .packets(bytes)
+            .filter(|frame: &&[u8]| frame.len() > 7)
+            .collect::<Vec<_>>()
+    };
     let (our_frames, their_frames) = (frames(&ours), frames(&theirs));
-    assert_eq!((our_frames.len(), our_frames.concat()), (their_frames.len(), ours.clone()));
-    let differing: Vec<_> =
-        our_frames.iter().zip(&their_frames).filter(|(ours, theirs)| ours != theirs).collect();
+    assert_eq!(
+        (our_frames.len(), our_frames.concat()),
+        (their_frames.len(), ours.clone())
+    );
+    let differing: Vec<_> = our_frames
+        .iter()
+        .zip(&their_frames)
+        .filter(|(ours, theirs)| ours != theirs)
+        .collect();
     assert!(
         matches!(differing[..], [(ours, theirs)] if ours[5..].starts_with(&theirs[5..]) || theirs[5..].starts_with(&ours[5..])),
         "{differing:02x?}"
@@ -96,7 +118,11 @@ struct Heard(Vec<String>, Vec<(i64, i64)>);
 
 impl Visitor for Heard {
     fn summary(&mut self, summary: &Summary<'_>) {
-        self.0.push(format!("summary {} {}", summary.origin_ns, summary.attributes.len()));
+        self.0.push(format!(
+            "summary {} {}",
+            summary.origin_ns,
+            summary.attributes.len()
+        ));
     }
 
     fn core_name(&mut self, core: i64, _: i64, name: &[u8]) {
@@ -104,7 +130,8 @@ impl Visitor for Heard {
     }
 
     fn attribute(&mut self, key: i64, attribute: Attribute) {
-        self.0.push(format!("attribute {key} {}", attribute.sample_type));
+        self.0
+            .push(format!("attribute {key} {}", attribute.sample_type));
     }
 
     fn perf_id(&mut self, id: u64, key: i64) {
@@ -132,10 +159,16 @@ fn hear(bytes: &[u8]) -> Heard {
 
 #[test]
 fn every_message_reads_back() {
-    let attribute = [96_u64 << 32, 0, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0].map(u64::to_le_bytes).concat();
+    let attribute = [96_u64 << 32, 0, 0, 7, 0, 0, 0, 0, 0, 0, 0, 0]
+        .map(u64::to_le_bytes)
+        .concat();
     let (mut summary, mut attrs) = (Block::default(), Block::default());
     summary
-        .summary(&Summary { origin_ns: 5, attributes: vec![(b"uname", b"x")], ..Summary::default() })
+        .summary(&Summary {
+            origin_ns: 5,
+            attributes: vec![(b"uname", b"x")],
+            ..Summary::default()
+        })
         .core_name(1, 0xd03, &[b'x'; 300]);
     attrs
         .format(b"name: x")
@@ -144,8 +177,16 @@ fn every_message_reads_back() {
         .attribute(&attribute, 4)
         .keys(&[(1 << 40, 4)]);
     attrs.old_keys(&[6], &[1_u64, 0, 99].map(u64::to_le_bytes).concat());
-    let bytes = [(FrameType::SUMMARY, summary), (FrameType::PERF_ATTRS, attrs)].map(|(frame, block)| {
-        let (mut producer, mut consumer) = ring(Config { frame, ..config(1024, 0) }).unwrap();
+    let bytes = [
+        (FrameType::SUMMARY, summary),
+        (FrameType::PERF_ATTRS, attrs),
+    ]
+    .map(|(frame, block)| {
+        let (mut producer, mut consumer) = ring(Config {
+            frame,
+            ..config(1024, 0)
+        })
+        .unwrap();
         assert!(producer.push(&block) && !consumer.is_done());
         producer.finish();
         let bytes = drained(&mut consumer);
@@ -154,7 +195,13 @@ fn every_message_reads_back() {
     });
     assert_eq!(
         hear(&bytes.concat()).0,
-        ["summary 5 1", "core 1 300", "attribute 4 7", "id 1099511627776 4", "id 99 6"]
+        [
+            "summary 5 1",
+            "core 1 300",
+            "attribute 4 7",
+            "id 1099511627776 4",
+            "id 99 6"
+        ]
     );
 }
 
@@ -167,12 +214,24 @@ fn push(producer: &mut Producer, tick: i64, values: usize) -> bool {
 
 #[test]
 fn sizes_are_checked_and_small_rings_and_late_deadlines_recover() {
-    assert!([0, 32, 1000, 1 << 31].into_iter().all(|size| ring(config(size, 0)).is_err()));
+    assert!(
+        [0, 32, 1000, 1 << 31]
+            .into_iter()
+            .all(|size| ring(config(size, 0)).is_err())
+    );
     let (mut producer, mut consumer) = ring(config(1024, 1)).unwrap();
     assert!(push(&mut producer, 1, 1) && !push(&mut producer, 2, 600));
     // With a stalled consumer, the original's empty frames overwrite what is unread.
-    assert_eq!((0..5000).filter(|tick| producer.check(Timestamp(i64::MAX / 2 + tick))).count(), 1);
-    assert_eq!((hear(&drained(&mut consumer)).1, producer.dropped()), (vec![(1, 1)], 1));
+    assert_eq!(
+        (0..5000)
+            .filter(|tick| producer.check(Timestamp(i64::MAX / 2 + tick)))
+            .count(),
+        1
+    );
+    assert_eq!(
+        (hear(&drained(&mut consumer)).1, producer.dropped()),
+        (vec![(1, 1)], 1)
+    );
     assert!(push(&mut producer, 3, 1));
 }
 

@@ -17,11 +17,26 @@ fn traffic(name: &str) -> Console {
 #[test]
 fn a_field_lights_its_bytes_and_a_byte_names_its_field() {
     let mut console = traffic("counters-20.08");
-    let lit = console.press("\tjjj").shows("byte 16 of 184 ─ max_data_length").highlighted();
-    assert!(lit.iter().any(|line| line.contains("00 10 00 00....")), "{lit:?}");
-    let lit = console.press("\tjj").shows("byte 48 of 184 ─ string pool ▸ software info").highlighted();
-    assert!(lit.iter().any(|line| line.contains("72 6d 4e 4e 00")), "{lit:?}");
-    console.press("glll").shows("header ▸ family").shows("family  0  [bits 31..26]");
+    let lit = console
+        .press("\tjjj")
+        .shows("byte 16 of 184 ─ max_data_length")
+        .highlighted();
+    assert!(
+        lit.iter().any(|line| line.contains("00 10 00 00....")),
+        "{lit:?}"
+    );
+    let lit = console
+        .press("\tjj")
+        .shows("byte 48 of 184 ─ string pool ▸ software info")
+        .highlighted();
+    assert!(
+        lit.iter().any(|line| line.contains("72 6d 4e 4e 00")),
+        "{lit:?}"
+    );
+    console
+        .press("glll")
+        .shows("header ▸ family")
+        .shows("family  0  [bits 31..26]");
 }
 
 #[test]
@@ -32,8 +47,14 @@ fn every_byte_of_every_real_packet_is_in_a_field() {
         .chain([3, 4, 5].map(|n| vec![data(&format!("gator/v{n}.annotate.bin"))]));
     for files in files {
         let engine = load(&files, HISTORY);
-        for (target, run) in
-            engine.store.packets.chunk(gatorscope::model::PacketNo::FIRST).unwrap().load().unwrap().runs()
+        for (target, run) in engine
+            .store
+            .packets
+            .chunk(gatorscope::model::PacketNo::FIRST)
+            .unwrap()
+            .load()
+            .unwrap()
+            .runs()
         {
             for (number, packet) in run.packets() {
                 let (tree, mut covered) = (
@@ -56,7 +77,9 @@ fn every_byte_of_every_real_packet_is_in_a_field() {
 
 #[test]
 fn counter_names_and_guid_labels_are_resolved() {
-    traffic("counters-20.08").press(":goto 6\r").shows("uid 4 (Inferences run)");
+    traffic("counters-20.08")
+        .press(":goto 6\r")
+        .shows("uid 4 (Inferences run)");
     traffic("timeline-20.08")
         .press("/conv_wide\r")
         .shows("text  \"conv_wide\"")
@@ -66,13 +89,23 @@ fn counter_names_and_guid_labels_are_resolved() {
 
 #[test]
 fn a_malformed_packet_shows_what_did_parse_and_where_it_failed() {
-    let engine = receive(Channel::Armnn, [&packets::patched(&hello(), 36, 5000)[..]], HISTORY).into_shared();
+    let engine = receive(
+        Channel::Armnn,
+        [&packets::patched(&hello(), 36, 5000)[..]],
+        HISTORY,
+    )
+    .into_shared();
     let mut console = Console::new(&engine, 140, 40);
     console
         .press("5\t\r")
         .shows("software info  \"ArmNN\"")
         .shows("! process name offset at byte 36 is 5000");
-    assert!(console.highlighted().iter().any(|line| line.contains("88 13 00 00")));
+    assert!(
+        console
+            .highlighted()
+            .iter()
+            .any(|line| line.contains("88 13 00 00"))
+    );
 }
 
 #[test]
@@ -90,7 +123,9 @@ fn filters_count_the_right_packets_and_apply_to_the_echo() {
         ("target:2", 0),
     ];
     for (query, count) in cases {
-        console.press(&format!("/{query}\r")).shows(&format!("{query}: {count} match"));
+        console
+            .press(&format!("/{query}\r"))
+            .shows(&format!("{query}: {count} match"));
     }
     console
         .shows("No packet matches")
@@ -99,7 +134,9 @@ fn filters_count_the_right_packets_and_apply_to_the_echo() {
         .lacks("←")
         .press("\t\x1b")
         .shows("←");
-    console.press("/len>many\r").shows("expected a number of bytes");
+    console
+        .press("/len>many\r")
+        .shows("expected a number of bytes");
 }
 
 #[test]
@@ -117,7 +154,10 @@ fn search_finds_text_and_hex_in_turn_and_a_packet_can_be_copied() {
         .shows("#4 periodic selection")
         .press("y/nonesuch\r")
         .shows("no packet has nonesuch");
-    assert_eq!(console.copied, ["00 00 04 00 0e 00 00 00 a0 86 01 00 00 00 01 00 02 00 03 00 04 00"]);
+    assert_eq!(
+        console.copied,
+        ["00 00 04 00 0e 00 00 00 a0 86 01 00 00 00 01 00 02 00 03 00 04 00"]
+    );
     console.press(":9999\r").shows("there is no packet #9999");
 }
 
@@ -130,7 +170,11 @@ fn the_echo_follows_until_it_is_scrolled_back() {
     };
     let mut console = Console::new(&rig.engine, 100, 24);
     feed(0..50);
-    console.shows("following").shows("Inferences run=49").press("\tkkk").shows("Inferences run=46");
+    console
+        .shows("following")
+        .shows("Inferences run=49")
+        .press("\tkkk")
+        .shows("Inferences run=46");
     feed(50..100);
     console
         .shows("Inferences run=46")
@@ -150,9 +194,15 @@ fn all_of_a_file_is_reachable_even_when_it_is_larger_than_memory() {
         .flatten()
         .collect();
     let spill = Some(Spill::in_folder(std::env::temp_dir()));
-    let engine =
-        receive(Channel::Armnn, bytes.chunks(1 << 16), Retention::History { memory: 1 << 20, spill })
-            .into_shared();
+    let engine = receive(
+        Channel::Armnn,
+        bytes.chunks(1 << 16),
+        Retention::History {
+            memory: 1 << 20,
+            spill,
+        },
+    )
+    .into_shared();
     let mut console = Console::new(&engine, 140, 40);
     console
         .lacks("evicted")
@@ -160,5 +210,9 @@ fn all_of_a_file_is_reachable_even_when_it_is_larger_than_memory() {
         .shows("Inferences run=149999")
         .press("/01 ef cd ab\r")
         .shows("#3 periodic selection");
-    console.press(":70004\r").shows("Inferences run=70000").press("/len<20\r").shows("len<20: 1 match");
+    console
+        .press(":70004\r")
+        .shows("Inferences run=70000")
+        .press("/len<20\r")
+        .shows("len<20: 1 match");
 }

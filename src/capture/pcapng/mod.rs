@@ -23,7 +23,10 @@ const PDU_TAGS: &[u8] = b"\0\x0c\0\x04data\0\0\0\0";
 const SECTION_INTERFACES: usize = 1024;
 const INBOUND: u32 = 1;
 const OUTBOUND: u32 = 2;
-const CLOSERS: [(Closer, &str); 2] = [(Closer::Peer, "closed by the peer"), (Closer::Us, "closed by us")];
+const CLOSERS: [(Closer, &str); 2] = [
+    (Closer::Peer, "closed by the peer"),
+    (Closer::Us, "closed by us"),
+];
 
 /// An interface's description, as JSON.
 #[derive(Serialize, Deserialize)]
@@ -41,6 +44,13 @@ pub(super) fn format_of(head: &[u8]) -> Option<Option<u32>> {
         }
         _ => None,
     };
-    head.starts_with(&MAGIC)
-        .then(|| PcapNgParser::new(head).ok()?.1.section().options.iter().find_map(version))
+    head.starts_with(&MAGIC).then(|| {
+        PcapNgParser::new(head)
+            .ok()?
+            .1
+            .section()
+            .options
+            .iter()
+            .find_map(version)
+    })
 }

@@ -26,8 +26,11 @@ pub(in crate::capture) fn replay(source: impl Source, out: &mut Out<'_>) -> Resu
         let mut rest = buffer.as_slice();
         let stop = loop {
             let step = match &mut parser {
-                None => PcapNgParser::new(rest).map(|(after, new)| (after, parser.replace(new).and(None))),
-                Some(parser) => parser.next_block(rest).map(|(after, block)| (after, Some(block))),
+                None => PcapNgParser::new(rest)
+                    .map(|(after, new)| (after, parser.replace(new).and(None))),
+                Some(parser) => parser
+                    .next_block(rest)
+                    .map(|(after, block)| (after, Some(block))),
             };
             match step {
                 Ok((after, block)) => {
@@ -43,8 +46,13 @@ pub(in crate::capture) fn replay(source: impl Source, out: &mut Out<'_>) -> Resu
         if matches!(stop, PcapNgParseError::IncompleteBuffer(..)) && buffer.len() < MAX_BLOCK {
             return Ok(());
         }
-        let message = format!("the recording is damaged at byte {offset}, and is read only up to there");
-        out.give(Record::Flaw { kind: FindingKind::Malformed, message: &message }).and(Err(Halt::Asked))
+        let message =
+            format!("the recording is damaged at byte {offset}, and is read only up to there");
+        out.give(Record::Flaw {
+            kind: FindingKind::Malformed,
+            message: &message,
+        })
+        .and(Err(Halt::Asked))
     })?;
     if !buffer.is_empty() {
         replay.salvage(&buffer, out)?;
@@ -52,7 +60,10 @@ pub(in crate::capture) fn replay(source: impl Source, out: &mut Out<'_>) -> Resu
             "the recording is cut off at byte {}; it is read up to its last whole packet",
             offset + buffer.len()
         );
-        out.give(Record::Flaw { kind: FindingKind::CutOff, message: &message })?;
+        out.give(Record::Flaw {
+            kind: FindingKind::CutOff,
+            message: &message,
+        })?;
     }
     Ok(())
 }
@@ -84,7 +95,11 @@ impl Replay {
 
         self.recording = self.opened;
         for conn in std::mem::take(&mut self.unclosed) {
-            out.give(Record::Close { conn, at: self.last, by: Closer::Us })?;
+            out.give(Record::Close {
+                conn,
+                at: self.last,
+                by: Closer::Us,
+            })?;
         }
         Ok(())
     }
@@ -101,21 +116,36 @@ impl Replay {
                     }
                     _ => None,
                 });
-                let Some(Description { mut connection, opened_ns: at }) = description else {
-                    let message =
-                        format!("interface {conn} does not say what it carries, so its packets are skipped");
-                    return out.give(Record::Flaw { kind: FindingKind::Malformed, message: &message });
+                let Some(Description {
+                    mut connection,
+                    opened_ns: at,
+                }) = description
+                else {
+                    let message = format!(
+                        "interface {conn} does not say what it carries, so its packets are skipped"
+                    );
+                    return out.give(Record::Flaw {
+                        kind: FindingKind::Malformed,
+                        message: &message,
+                    });
                 };
                 connection.address = text::clean(connection.address.as_bytes());
                 connection.recording = self.recording;
                 self.unclosed.insert(conn);
-                out.give(Record::Open { conn, at, connection: &connection })?;
+                out.give(Record::Open {
+                    conn,
+                    at,
+                    connection: &connection,
+                })?;
             }
             Block::EnhancedPacket(packet) => {
                 let (conn, at) = self.place(packet.interface_id, packet.timestamp);
                 let is_out = |option: &_| matches!(option, EnhancedPacketOption::Flags(flags) if flags & 3 == OUTBOUND);
-                let direction =
-                    if packet.options.iter().any(is_out) { Direction::Out } else { Direction::In };
+                let direction = if packet.options.iter().any(is_out) {
+                    Direction::Out
+                } else {
+                    Direction::In
+                };
                 out.give(Record::data(
                     conn,
                     at,
@@ -128,15 +158,23 @@ impl Replay {
                 for option in &statistics.options {
                     match option {
                         InterfaceStatisticsOption::IsbOsDrop(packets) => {
-                            out.give(Record::Missing { at, packets: *packets })?
+                            out.give(Record::Missing {
+                                at,
+                                packets: *packets,
+                            })?
                         }
                         InterfaceStatisticsOption::Common(CommonOption::Comment(comment)) => {
-                            if let Some((by, _)) = CLOSERS.iter().find(|(_, words)| words == comment) {
+                            if let Some((by, _)) =
+                                CLOSERS.iter().find(|(_, words)| words == comment)
+                            {
                                 self.unclosed.remove(&conn);
                                 out.give(Record::Close { conn, at, by: *by })?;
                             }
                             if let Some((kind, message)) = flaw_in(comment) {
-                                out.give(Record::Flaw { kind, message: &message })?;
+                                out.give(Record::Flaw {
+                                    kind,
+                                    message: &message,
+                                })?;
                             }
                         }
                         _ => {}
@@ -154,11 +192,13 @@ impl Replay {
         const ENHANCED_PACKET: u32 = 6;
         const DATA_AT: usize = 28;
         let word = |offset| ByteOrder::Little.word_at(block, offset);
-        let (Some(ENHANCED_PACKET), Some(interface), Some(len @ 256..)) = (word(0), word(8), word(20)) else {
+        let (Some(ENHANCED_PACKET), Some(interface), Some(len @ 256..)) =
+            (word(0), word(8), word(20))
+        else {
             return Ok(());
         };
-        let payload =
-            block.get(DATA_AT + PDU_TAGS.len()..block.len().min(DATA_AT.saturating_add(len as usize)));
+        let payload = block
+            .get(DATA_AT + PDU_TAGS.len()..block.len().min(DATA_AT.saturating_add(len as usize)));
         out.give(Record::data(
             ConnId(self.earlier.wrapping_add(interface)),
             self.last,
@@ -171,7 +211,14 @@ impl Replay {
 /// Reads `flaw KIND: MESSAGE`. A kind that we do not know still says that something is wrong.
 fn flaw_in(comment: &str) -> Option<(FindingKind, String)> {
     let (name, message) = comment.strip_prefix("flaw ")?.split_once(": ")?;
-    let kinds = [FindingKind::Missing, FindingKind::CutOff, FindingKind::Limit];
-    let kind = kinds.into_iter().find(|kind| kind.name() == name).unwrap_or(FindingKind::Malformed);
+    let kinds = [
+        FindingKind::Missing,
+        FindingKind::CutOff,
+        FindingKind::Limit,
+    ];
+    let kind = kinds
+        .into_iter()
+        .find(|kind| kind.name() == name)
+        .unwrap_or(FindingKind::Malformed);
     Some((kind, text::clean(message.as_bytes())))
 }

@@ -8,7 +8,9 @@ use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPa
 use pcap_file::pcapng::blocks::interface_description::{
     InterfaceDescriptionBlock, InterfaceDescriptionOption, InterfaceTsResolution,
 };
-use pcap_file::pcapng::blocks::interface_statistics::{InterfaceStatisticsBlock, InterfaceStatisticsOption};
+use pcap_file::pcapng::blocks::interface_statistics::{
+    InterfaceStatisticsBlock, InterfaceStatisticsOption,
+};
 use pcap_file::pcapng::blocks::opt_common::CommonOption;
 use pcap_file::pcapng::blocks::section_header::{SectionHeaderBlock, SectionHeaderOption};
 use pcap_file::pcapng::{PcapNgWriteError, PcapNgWriter};
@@ -18,7 +20,9 @@ use rustc_hash::FxHashMap;
 use crate::engine::Record;
 use crate::model::{Arrival, ConnId, Direction};
 
-use super::{CLOSERS, Description, FORMAT, FORMAT_COMMENT, INBOUND, OUTBOUND, PDU_TAGS, SECTION_INTERFACES};
+use super::{
+    CLOSERS, Description, FORMAT, FORMAT_COMMENT, INBOUND, OUTBOUND, PDU_TAGS, SECTION_INTERFACES,
+};
 
 /// tshark refuses a block of over 256 KiB.
 const MAX_PAYLOAD: usize = 128 << 10;
@@ -49,10 +53,18 @@ fn io_error(error: PcapNgWriteError) -> io::Error {
 
 fn section() -> SectionHeaderBlock<'static> {
     let options = vec![
-        SectionHeaderOption::UserApplication(concat!("gatorscope ", env!("CARGO_PKG_VERSION")).into()),
-        SectionHeaderOption::Common(CommonOption::Comment(format!("{FORMAT_COMMENT}{FORMAT}").into())),
+        SectionHeaderOption::UserApplication(
+            concat!("gatorscope ", env!("CARGO_PKG_VERSION")).into(),
+        ),
+        SectionHeaderOption::Common(CommonOption::Comment(
+            format!("{FORMAT_COMMENT}{FORMAT}").into(),
+        )),
     ];
-    SectionHeaderBlock { endianness: Endianness::Little, options, ..SectionHeaderBlock::default() }
+    SectionHeaderBlock {
+        endianness: Endianness::Little,
+        options,
+        ..SectionHeaderBlock::default()
+    }
 }
 
 impl<W: Write> Writer<W> {
@@ -76,16 +88,22 @@ impl<W: Write> Writer<W> {
     pub fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
         self.last = record.at().unwrap_or(self.last);
         match *record {
-            Record::Open { conn, at, connection } => {
-                let is_joined =
-                    std::mem::replace(&mut self.recording, connection.recording) != connection.recording;
+            Record::Open {
+                conn,
+                at,
+                connection,
+            } => {
+                let is_joined = std::mem::replace(&mut self.recording, connection.recording)
+                    != connection.recording;
                 if self.interfaces.is_empty()
                     && (is_joined || self.file.interfaces().len() >= SECTION_INTERFACES)
                 {
                     self.file.write_pcapng_block(section()).map_err(io_error)?;
                 }
-                let description =
-                    serde_json::to_string(&Description { connection: connection.clone(), opened_ns: at })?;
+                let description = serde_json::to_string(&Description {
+                    connection: connection.clone(),
+                    opened_ns: at,
+                })?;
                 let options = vec![
                     InterfaceDescriptionOption::IfName(connection.address.as_str().into()),
                     InterfaceDescriptionOption::IfDescription(description.into()),
@@ -93,7 +111,8 @@ impl<W: Write> Writer<W> {
                         InterfaceTsResolution::new(false, 9).map_err(io::Error::other)?,
                     ),
                 ];
-                self.interfaces.insert(conn, self.file.interfaces().len() as u32);
+                self.interfaces
+                    .insert(conn, self.file.interfaces().len() as u32);
                 let interface = InterfaceDescriptionBlock {
                     linktype: DataLink::WIRESHARK_UPPER_PDU,
                     snaplen: 0,
@@ -102,8 +121,16 @@ impl<W: Write> Writer<W> {
                 self.file.write_pcapng_block(interface).map_err(io_error)?;
                 self.state_losses(at)
             }
-            Record::Data { conn, at, direction, bytes, .. } => {
-                let Some(&interface_id) = self.interfaces.get(&conn) else { return Ok(()) };
+            Record::Data {
+                conn,
+                at,
+                direction,
+                bytes,
+                ..
+            } => {
+                let Some(&interface_id) = self.interfaces.get(&conn) else {
+                    return Ok(());
+                };
                 for part in bytes.chunks(MAX_PAYLOAD) {
                     self.payload.clear();
                     self.payload.extend_from_slice(PDU_TAGS);
@@ -124,8 +151,9 @@ impl<W: Write> Writer<W> {
                 Ok(())
             }
             Record::Close { conn, at, by } => {
-                let comment =
-                    InterfaceStatisticsOption::Common(CommonOption::Comment(CLOSERS[by as usize].1.into()));
+                let comment = InterfaceStatisticsOption::Common(CommonOption::Comment(
+                    CLOSERS[by as usize].1.into(),
+                ));
                 self.interfaces
                     .remove(&conn)
                     .map_or(Ok(()), |interface| self.statistics(interface, at, comment))
@@ -153,7 +181,11 @@ impl<W: Write> Writer<W> {
             self.statistics(0, at, dropped)?;
         }
         for flaw in std::mem::take(&mut self.flaws) {
-            self.statistics(0, at, InterfaceStatisticsOption::Common(CommonOption::Comment(flaw.into())))?;
+            self.statistics(
+                0,
+                at,
+                InterfaceStatisticsOption::Common(CommonOption::Comment(flaw.into())),
+            )?;
         }
         Ok(())
     }
@@ -169,6 +201,9 @@ impl<W: Write> Writer<W> {
             timestamp: Duration::from_nanos(at.0),
             options: vec![option],
         };
-        self.file.write_pcapng_block(block).map(drop).map_err(io_error)
+        self.file
+            .write_pcapng_block(block)
+            .map(drop)
+            .map_err(io_error)
     }
 }

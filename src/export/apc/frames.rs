@@ -103,9 +103,16 @@ impl Frames {
     /// Writes the summary and the values that were held, unless that has been done.
     #[cold]
     fn fix_origin(&mut self) {
-        let Origin::Undecided(held, earliest) = &mut self.origin else { return };
+        let Origin::Undecided(held, earliest) = &mut self.origin else {
+            return;
+        };
         let held = std::mem::take(held);
-        let origin = held.iter().map(|entry| entry.time).chain(*earliest).min().unwrap_or_default();
+        let origin = held
+            .iter()
+            .map(|entry| entry.time)
+            .chain(*earliest)
+            .min()
+            .unwrap_or_default();
         self.origin = Origin::Fixed(origin);
 
         let summary = Summary {
@@ -126,7 +133,15 @@ impl Frames {
     }
 
     #[inline]
-    fn write(&mut self, Entry { time, core, key, value }: Entry) {
+    fn write(
+        &mut self,
+        Entry {
+            time,
+            core,
+            key,
+            value,
+        }: Entry,
+    ) {
         if self.time != Some(time) || self.block.bytes().len() >= LARGEST_BLOCK {
             self.end_block();
             self.block.time(time);

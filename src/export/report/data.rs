@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::model::{
-    Class, CounterId, CounterInfo, Credentials, Measure, PacketNo, Protocol, Selection, TargetId, Timestamp,
-    units,
+    Class, CounterId, CounterInfo, Credentials, Measure, PacketNo, Protocol, Selection, TargetId,
+    Timestamp, units,
 };
-use crate::store::{Subject, Target, Timing};
+use crate::store::{Target, TargetData, Timing};
 
 #[derive(Serialize)]
 pub struct Connection<'a> {
@@ -117,10 +117,10 @@ struct Finding<'a> {
 }
 
 impl<'a> Connection<'a> {
-    pub fn of(subject: &'a Subject) -> Self {
-        let target = &subject.target;
+    pub fn of(target_data: &'a TargetData) -> Self {
+        let target = &target_data.target;
         let (mut networks, mut rows, mut unattributed_ns) = (Vec::new(), Vec::new(), 0_u64);
-        for table in subject.profile.tables() {
+        for table in target_data.profile.tables() {
             for row in table.layers {
                 if !row.is_named {
                     unattributed_ns = unattributed_ns.saturating_add(row.timing.total_ns);
@@ -147,7 +147,9 @@ impl<'a> Connection<'a> {
         });
         let findings = target.findings.iter().map(|f| Finding {
             kind: f.kind.name(),
-            network: f.network.map(|network| subject.profile.network_name(network)),
+            network: f
+                .network
+                .map(|network| target_data.profile.network_name(network)),
             packet: f.packet,
             message: &f.message,
             count: f.count,
@@ -171,7 +173,10 @@ impl<'a> Connection<'a> {
 
 impl<'a> Introduction<'a> {
     pub fn of(target: &'a Target) -> Self {
-        let properties = target.identity.iter().flat_map(|identity| &identity.properties);
+        let properties = target
+            .identity
+            .iter()
+            .flat_map(|identity| &identity.properties);
         let kinds = target.kinds.iter().map(|row| PacketKind {
             name: row.kind.name,
             family: row.kind.family,
@@ -182,7 +187,10 @@ impl<'a> Introduction<'a> {
         });
         Self {
             protocol: target.protocol,
-            process: target.identity.as_ref().map(|identity| identity.process.as_str()),
+            process: target
+                .identity
+                .as_ref()
+                .map(|identity| identity.process.as_str()),
             pid: target.pid(),
             address: &target.connection.address,
             peer: target.connection.credentials,
@@ -196,9 +204,14 @@ impl<'a> Introduction<'a> {
 
 impl Selections {
     pub fn of(target: &Target) -> Self {
-        let selected =
-            |s: &Selection| Selected { period_ns: s.period.as_nanos() as u64, ids: s.ids().collect() };
-        Self { asked: target.asked.as_ref().map(selected), granted: target.granted.as_ref().map(selected) }
+        let selected = |s: &Selection| Selected {
+            period_ns: s.period.as_nanos() as u64,
+            ids: s.ids().collect(),
+        };
+        Self {
+            asked: target.asked.as_ref().map(selected),
+            granted: target.granted.as_ref().map(selected),
+        }
     }
 }
 
@@ -206,7 +219,8 @@ pub fn counter_rows(target: &Target, with_values: bool) -> Vec<CounterRow<'_>> {
     let rows = target.in_order().map(|(_, counter, stats)| {
         let (info, has_any) = (&counter.info, stats.count > 0);
         let scaled = |raw: Option<f64>, class| {
-            raw.filter(|_| info.class == class).map(|raw| units::scale(raw, info.multiplier))
+            raw.filter(|_| info.class == class)
+                .map(|raw| units::scale(raw, info.multiplier))
         };
         let values = with_values.then(|| Values {
             samples: stats.count,
@@ -219,7 +233,12 @@ pub fn counter_rows(target: &Target, with_values: bool) -> Vec<CounterRow<'_>> {
             rate_per_s: scaled(stats.mean_rate(), Class::Delta),
             mean: scaled(stats.mean(), Class::Absolute),
         });
-        CounterRow { id: counter.id, core: counter.core, info, values }
+        CounterRow {
+            id: counter.id,
+            core: counter.core,
+            info,
+            values,
+        }
     });
     rows.collect()
 }

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use super::Style;
 use super::sink::Sink;
 use crate::engine::Tap;
-use crate::store::{Entry, Subject, Target, Topic};
+use crate::store::{Entry, Target, TargetData, Topic};
 
 /// Writes each target as it is retired, so a file of many needs no more memory than a file of few.
 pub struct Reporter {
@@ -25,7 +25,12 @@ impl Reporter {
         if style == Style::Json {
             sink.bytes.extend_from_slice(b"{\"connections\": [");
         }
-        Self { sink, style, targets: 0, warnings: Vec::new() }
+        Self {
+            sink,
+            style,
+            targets: 0,
+            warnings: Vec::new(),
+        }
     }
 }
 
@@ -36,16 +41,21 @@ impl Tap for Reporter {
         }
     }
 
-    fn retire(&mut self, subject: &Subject) {
+    fn retire(&mut self, target_data: &TargetData) {
         let (separator, body) = match self.style {
-            Style::Text => ("\n", text::report(subject)),
+            Style::Text => ("\n", text::report(target_data)),
             Style::Json => (
                 ", ",
-                serde_json::to_string_pretty(&data::Connection::of(subject))
+                serde_json::to_string_pretty(&data::Connection::of(target_data))
                     .expect("reports have only string keys"),
             ),
         };
-        self.sink.bytes.extend(separator.bytes().filter(|_| self.targets > 0).chain(body.bytes()));
+        self.sink.bytes.extend(
+            separator
+                .bytes()
+                .filter(|_| self.targets > 0)
+                .chain(body.bytes()),
+        );
         self.sink.relieve();
         self.targets += 1;
     }
@@ -56,12 +66,17 @@ impl Tap for Reporter {
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
         match self.style {
-            Style::Json => {
-                writeln!(self.sink, "], \"warnings\": {}}}", serde_json::to_string(&self.warnings)?)?
-            }
+            Style::Json => writeln!(
+                self.sink,
+                "], \"warnings\": {}}}",
+                serde_json::to_string(&self.warnings)?
+            )?,
             Style::Text => {
-                self.warnings.extend((self.targets == 0).then(|| "No target is in this capture.".into()));
-                self.warnings.iter().try_for_each(|warning| writeln!(self.sink, "{warning}"))?;
+                self.warnings
+                    .extend((self.targets == 0).then(|| "No target is in this capture.".into()));
+                self.warnings
+                    .iter()
+                    .try_for_each(|warning| writeln!(self.sink, "{warning}"))?;
             }
         }
         self.sink.finish()

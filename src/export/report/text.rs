@@ -3,13 +3,15 @@
 use comfy_table::{CellAlignment, Table, presets};
 
 use crate::model::{Class, Counter, Measure, units};
-use crate::store::{NetworkTable, Stats, Subject, Target};
+use crate::store::{NetworkTable, Stats, Target, TargetData};
 
 /// Where a finding's words wrap, beside its kind, count and packet.
 const SENTENCE_WIDTH: usize = 80;
 
 pub fn indent(text: &str, by: usize) -> String {
-    text.lines().map(|line| format!("{:by$}{line}\n", "")).collect()
+    text.lines()
+        .map(|line| format!("{:by$}{line}\n", ""))
+        .collect()
 }
 
 /// A heading that starts with `>` is of a column of numbers. No rows give no table.
@@ -20,47 +22,69 @@ fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Stri
         return String::new();
     }
     if !headings.is_empty() {
-        table.set_header(headings.iter().map(|heading| heading.trim_start_matches('>')));
+        table.set_header(
+            headings
+                .iter()
+                .map(|heading| heading.trim_start_matches('>')),
+        );
     }
     for (index, column) in table.column_iter_mut().enumerate() {
-        let is_numeric = headings.get(index).is_some_and(|heading| heading.starts_with('>'));
-        column.set_padding((0, 2)).set_cell_alignment(if is_numeric {
-            CellAlignment::Right
-        } else {
-            CellAlignment::Left
-        });
+        let is_numeric = headings
+            .get(index)
+            .is_some_and(|heading| heading.starts_with('>'));
+        column
+            .set_padding((0, 2))
+            .set_cell_alignment(if is_numeric {
+                CellAlignment::Right
+            } else {
+                CellAlignment::Left
+            });
     }
     table.trim_fmt() + "\n"
 }
 
 fn section(title: &str, body: &str) -> String {
-    if body.is_empty() { String::new() } else { format!("\n{title}\n{}", indent(body, 2)) }
+    if body.is_empty() {
+        String::new()
+    } else {
+        format!("\n{title}\n{}", indent(body, 2))
+    }
 }
 
 fn heading(target: &Target) -> String {
-    let (packets, bytes) = (units::count(target.packets_in, "packet"), units::bytes(target.bytes));
-    format!("Target {}: {}; {packets} in, {} out, {bytes}\n", target.id, target.title(), target.packets_out)
+    let (packets, bytes) = (
+        units::count(target.packets_in, "packet"),
+        units::bytes(target.bytes),
+    );
+    format!(
+        "Target {}: {}; {packets} in, {} out, {bytes}\n",
+        target.id,
+        target.title(),
+        target.packets_out
+    )
 }
 
-pub fn report(subject: &Subject) -> String {
-    let target = &subject.target;
+pub fn report(target_data: &TargetData) -> String {
+    let target = &target_data.target;
     heading(target)
         + &section("Metadata", &properties(target))
         + &section("Packets", &packet_table(target, true))
-        + &results(subject, true)
+        + &results(target_data, true)
 }
 
 /// The report without what plain mode has printed already.
-pub fn summary(subject: &Subject) -> String {
-    heading(&subject.target) + &results(subject, false)
+pub fn summary(target_data: &TargetData) -> String {
+    heading(&target_data.target) + &results(target_data, false)
 }
 
-fn results(subject: &Subject, with_unsampled: bool) -> String {
-    let target = &subject.target;
+fn results(target_data: &TargetData, with_unsampled: bool) -> String {
+    let target = &target_data.target;
     // A gatord offers thousands of counters; listing the unused ones would bury the rest.
     let with_unsampled = with_unsampled && target.counters.len() <= 64;
     let of_class = |is_delta: bool| {
-        let shown = target.in_order().filter(move |(_, _, stats)| with_unsampled || stats.count > 0);
+        let shown = target
+            .in_order()
+            .filter(move |(_, _, stats)| with_unsampled || stats.count > 0);
         shown.filter(move |(_, counter, _)| (counter.info.class == Class::Delta) == is_delta)
     };
     let deltas = of_class(true).map(|(_, counter, stats)| {
@@ -70,13 +94,23 @@ fn results(subject: &Subject, with_unsampled: bool) -> String {
     let levels = of_class(false).map(|(_, counter, stats)| {
         let exact = |raw: i64| units::exact(raw.into(), counter.info.multiplier);
         // A large mean is written out like its neighbours.
-        let whole = stats.mean().filter(|mean| mean.abs() >= 1e3).map(|mean| exact(mean.round() as i64));
+        let whole = stats
+            .mean()
+            .filter(|mean| mean.abs() >= 1e3)
+            .map(|mean| exact(mean.round() as i64));
         let mean = whole.unwrap_or_else(|| scaled(counter, stats.mean()));
         let (low, high) = units::extremes(stats.min, stats.max, counter.info.multiplier);
-        counter_row(counter, stats, [exact(stats.last.1), exact(low), mean, exact(high)])
+        counter_row(
+            counter,
+            stats,
+            [exact(stats.last.1), exact(low), mean, exact(high)],
+        )
     });
     let findings = target.findings.iter().map(|finding| {
-        let packet = finding.packet.map(|packet| format!("#{packet}")).unwrap_or_default();
+        let packet = finding
+            .packet
+            .map(|packet| format!("#{packet}"))
+            .unwrap_or_default();
         vec![
             finding.kind.name().into(),
             finding.count.to_string(),
@@ -84,35 +118,72 @@ fn results(subject: &Subject, with_unsampled: bool) -> String {
             textwrap::fill(&finding.message, SENTENCE_WIDTH),
         ]
     });
-    let networks: String = subject
+    let networks: String = target_data
         .profile
         .tables()
-        .map(|network| section(&network.headline(), &(caveats(target, &network) + &layer_table(&network))))
+        .map(|network| {
+            section(
+                &network.headline(),
+                &(caveats(target, &network) + &layer_table(&network)),
+            )
+        })
         .collect();
-    section("Counters", &table(&[">id", "name", ">samples", ">total", ">per second", "units"], deltas))
+    section(
+        "Counters",
+        &table(
+            &[">id", "name", ">samples", ">total", ">per second", "units"],
+            deltas,
+        ),
+    ) + &section(
+        "Levels",
+        &table(
+            &[
+                ">id", "name", ">samples", ">last", ">min", ">mean", ">max", "units",
+            ],
+            levels,
+        ),
+    ) + &networks
         + &section(
-            "Levels",
-            &table(&[">id", "name", ">samples", ">last", ">min", ">mean", ">max", "units"], levels),
+            "Findings",
+            &table(&["kind", ">times", "first at", "what"], findings),
         )
-        + &networks
-        + &section("Findings", &table(&["kind", ">times", "first at", "what"], findings))
 }
 
 fn scaled(counter: &Counter, raw: Option<f64>) -> String {
-    raw.map_or("-".into(), |raw| units::scaled_amount(raw, counter.info.multiplier))
+    raw.map_or("-".into(), |raw| {
+        units::scaled_amount(raw, counter.info.multiplier)
+    })
 }
 
-fn counter_row<const N: usize>(counter: &Counter, stats: &Stats, values: [String; N]) -> Vec<String> {
-    let name = counter.label() + if counter.info.estimate { " (estimate)" } else { "" };
+fn counter_row<const N: usize>(
+    counter: &Counter,
+    stats: &Stats,
+    values: [String; N],
+) -> Vec<String> {
+    let name = counter.label()
+        + if counter.info.estimate {
+            " (estimate)"
+        } else {
+            ""
+        };
     let values = values.map(|value| if stats.count > 0 { value } else { "-".into() });
     let start = [counter.id.to_string(), name, stats.count.to_string()];
-    start.into_iter().chain(values).chain([counter.info.units.clone().unwrap_or_default()]).collect()
+    start
+        .into_iter()
+        .chain(values)
+        .chain([counter.info.units.clone().unwrap_or_default()])
+        .collect()
 }
 
 /// What a network's numbers must not be read without.
 fn caveats(target: &Target, network: &NetworkTable) -> String {
-    let options = textwrap::Options::new(SENTENCE_WIDTH + 30).initial_indent("! ").subsequent_indent("  ");
-    target.caveats(network.id).map(|finding| textwrap::fill(&finding.message, &options) + "\n").collect()
+    let options = textwrap::Options::new(SENTENCE_WIDTH + 30)
+        .initial_indent("! ")
+        .subsequent_indent("  ");
+    target
+        .caveats(network.id)
+        .map(|finding| textwrap::fill(&finding.message, &options) + "\n")
+        .collect()
 }
 
 fn layer_table(network: &NetworkTable) -> String {
@@ -121,36 +192,79 @@ fn layer_table(network: &NetworkTable) -> String {
     let rows = layers.into_iter().map(|layer| {
         let t = layer.timing;
         let [total, mean, median, p99, worst] =
-            [t.total_ns, t.mean_ns, t.median_ns, t.p99_ns, t.worst_ns].map(|ns| units::time(ns as f64));
-        let backend = format!("{}{}", layer.backend.as_deref().unwrap_or("-"), layer.measure.suffix());
-        let share =
-            if layer.measure == Measure::Wait { "-".into() } else { format!("{:.1}%", 100.0 * layer.share) };
-        vec![layer.name.to_string(), backend, t.runs.to_string(), total, share, mean, median, p99, worst]
+            [t.total_ns, t.mean_ns, t.median_ns, t.p99_ns, t.worst_ns]
+                .map(|ns| units::time(ns as f64));
+        let backend = format!(
+            "{}{}",
+            layer.backend.as_deref().unwrap_or("-"),
+            layer.measure.suffix()
+        );
+        let share = if layer.measure == Measure::Wait {
+            "-".into()
+        } else {
+            format!("{:.1}%", 100.0 * layer.share)
+        };
+        vec![
+            layer.name.to_string(),
+            backend,
+            t.runs.to_string(),
+            total,
+            share,
+            mean,
+            median,
+            p99,
+            worst,
+        ]
     });
-    table(&["layer", "backend", ">runs", ">total", ">share", ">mean", ">median", ">p99", ">worst"], rows)
+    table(
+        &[
+            "layer", "backend", ">runs", ">total", ">share", ">mean", ">median", ">p99", ">worst",
+        ],
+        rows,
+    )
 }
 
 pub fn properties(target: &Target) -> String {
-    table(&[], target.properties().map(|(name, value)| vec![name, value]))
+    table(
+        &[],
+        target.properties().map(|(name, value)| vec![name, value]),
+    )
 }
 
 pub fn packet_table(target: &Target, with_counts: bool) -> String {
-    let rows = target.kinds.iter().filter(|row| with_counts || row.version.is_some()).map(|row| {
-        let counts =
-            [row.count_in, row.count_out].map(|count| count.to_string()).into_iter().filter(|_| with_counts);
-        [row.kind.code(), row.kind.name.into(), row.version.clone().unwrap_or("-".into())]
+    let rows = target
+        .kinds
+        .iter()
+        .filter(|row| with_counts || row.version.is_some())
+        .map(|row| {
+            let counts = [row.count_in, row.count_out]
+                .map(|count| count.to_string())
+                .into_iter()
+                .filter(|_| with_counts);
+            [
+                row.kind.code(),
+                row.kind.name.into(),
+                row.version.clone().unwrap_or("-".into()),
+            ]
             .into_iter()
             .chain(counts)
             .collect()
-    });
-    table(&["code", "packet", "version", ">in", ">out"][..if with_counts { 5 } else { 3 }], rows)
+        });
+    table(
+        &["code", "packet", "version", ">in", ">out"][..if with_counts { 5 } else { 3 }],
+        rows,
+    )
 }
 
 pub fn directory(target: &Target) -> String {
     let rows = target.in_order().map(|(_, counter, _)| {
         let info = &counter.info;
-        let multiplier = (info.multiplier != 1.0).then(|| format!("x{}", units::exact(1, info.multiplier)));
-        let set = info.set.as_ref().map(|set| format!("set {} of {}", set.name, set.slots));
+        let multiplier =
+            (info.multiplier != 1.0).then(|| format!("x{}", units::exact(1, info.multiplier)));
+        let set = info
+            .set
+            .as_ref()
+            .map(|set| format!("set {} of {}", set.name, set.slots));
         let notes = [info.units.clone(), multiplier, set, info.symbol.clone()]
             .into_iter()
             .flatten()
@@ -163,5 +277,8 @@ pub fn directory(target: &Target) -> String {
             notes.join(", "),
         ]
     });
-    table(&[">id", "category", "name", "class", "units and notes"], rows)
+    table(
+        &[">id", "category", "name", "class", "units and notes"],
+        rows,
+    )
 }

@@ -34,7 +34,12 @@ impl Marks {
     #[inline(never)]
     pub fn read(&mut self, message: Message<'_>, tid: u32, shift_ns: i64, facts: &mut Facts<'_>) {
         let instant = |time: Timestamp, track: Arc<str>, text| {
-            Some(Mark { time: time.plus(shift_ns), nanos: None, track, text: clean(text) })
+            Some(Mark {
+                time: time.plus(shift_ns),
+                nanos: None,
+                track,
+                text: clean(text),
+            })
         };
         let mark = match message {
             Message::ChannelName { channel, name } => {
@@ -47,13 +52,25 @@ impl Marks {
             Message::Marker { time, text } => instant(time, "markers".into(), text),
             Message::Image { time, caption } => instant(time, "images".into(), caption),
             // Empty text only ends the text before it.
-            Message::Text { time, channel, text: text @ [_, ..] } => {
-                instant(time, self.called(Named::Channel { tid, channel }, "channel", channel), text)
-            }
+            Message::Text {
+                time,
+                channel,
+                text: text @ [_, ..],
+            } => instant(
+                time,
+                self.called(Named::Channel { tid, channel }, "channel", channel),
+                text,
+            ),
             Message::Job(job, nanos) => {
                 let view = self.called(Named::View(job.view), "view", job.view);
-                let track =
-                    self.called(Named::Track { view: job.view, track: job.track }, "track", job.track);
+                let track = self.called(
+                    Named::Track {
+                        view: job.view,
+                        track: job.track,
+                    },
+                    "track",
+                    job.track,
+                );
                 let nanos = nanos.map(|nanos| nanos.max(0) as u64);
                 let mark = Mark {
                     time: job.time.plus(shift_ns),
@@ -70,7 +87,10 @@ impl Marks {
             Message::JobStop { view, job, time } => {
                 let started = self.unfinished.remove(&(view, job));
                 let end = time.plus(shift_ns);
-                started.map(|mark| Mark { nanos: Some(end.since(mark.time).max(0) as u64), ..mark })
+                started.map(|mark| Mark {
+                    nanos: Some(end.since(mark.time).max(0) as u64),
+                    ..mark
+                })
             }
             _ => None,
         };
@@ -84,19 +104,26 @@ impl Marks {
         let mut jobs = Vec::from_iter(self.unfinished.drain());
         jobs.sort_by_key(|(job, mark)| (mark.time, *job));
         for (_, mark) in jobs {
-            facts.tell(Fact::Mark(&Mark { text: format!("{} (never finished)", mark.text), ..mark }));
+            facts.tell(Fact::Mark(&Mark {
+                text: format!("{} (never finished)", mark.text),
+                ..mark
+            }));
         }
     }
 
     fn name(&mut self, what: Named, name: &[u8], facts: &mut Facts<'_>) {
-        let is_welcome = self.names.contains_key(&what) || has_room(self.names.len(), "track names", facts);
+        let is_welcome =
+            self.names.contains_key(&what) || has_room(self.names.len(), "track names", facts);
         if is_welcome && self.names.insert(what, clean(name).into()).is_none() {
-            facts.tell(Fact::Keep);
+            facts.tell(Fact::Pin);
         }
     }
 
     fn called(&self, what: Named, kind: &str, number: i64) -> Arc<str> {
-        self.names.get(&what).cloned().unwrap_or_else(|| format!("{kind} {number}").into())
+        self.names
+            .get(&what)
+            .cloned()
+            .unwrap_or_else(|| format!("{kind} {number}").into())
     }
 }
 

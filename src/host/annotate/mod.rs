@@ -1,7 +1,7 @@
 //! A program that uses Arm's annotate library: a connection per thread, shown as one target.
 
+mod early_values;
 mod marks;
-mod strays;
 mod streams;
 
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub(super) use streams::{Context, Streams};
 
 use super::keys::Keys;
-use super::roster::Roster;
+use super::series_table::SeriesTable;
 use super::{Facts, Host};
 use crate::model::{ConnId, Fact, Identity, Listing, Phase};
 use crate::wire::annotate::{Dialect, Greeting};
@@ -18,7 +18,7 @@ use crate::wire::{Dissector, Framing, Run};
 #[derive(Default)]
 pub struct Annotate {
     streams: Streams,
-    roster: Roster,
+    series_table: SeriesTable,
     global_keys: Keys,
     dialect: Arc<Dialect>,
     threads: usize,
@@ -27,7 +27,11 @@ pub struct Annotate {
 impl Annotate {
     fn greeted(&mut self, greeting: Greeting, facts: &mut Facts<'_>) {
         self.threads += 1;
-        let keys = if greeting.global_keys { "global" } else { "private" };
+        let keys = if greeting.global_keys {
+            "global"
+        } else {
+            "private"
+        };
         let properties = [
             ("version", greeting.version.to_string()),
             ("keys", keys.into()),
@@ -48,25 +52,32 @@ impl Annotate {
 impl Host for Annotate {
     fn observe(&mut self, run: &Run<'_>, facts: &mut Facts<'_>) {
         let source = run.conn.0.into();
-        let context =
-            Context { roster: &mut self.roster, global_keys: &mut self.global_keys, shift_ns: 0, facts };
+        let context = Context {
+            series_table: &mut self.series_table,
+            global_keys: &mut self.global_keys,
+            shift_ns: 0,
+            facts,
+        };
         let defined = self.streams.observe(source, run, context);
         for (key, name) in defined {
             Arc::make_mut(&mut self.dialect).counters.insert(key, &name);
         }
-        if let Some(greeting) =
-            self.streams.greeting(source).filter(|_| run.framing == Framing::AnnotateGreeting)
+        if let Some(greeting) = self
+            .streams
+            .greeting(source)
+            .filter(|_| run.framing == Framing::AnnotateGreeting)
         {
             self.greeted(greeting, facts);
         }
     }
 
     fn closed(&mut self, conn: ConnId, facts: &mut Facts<'_>) {
-        self.streams.close(conn.0.into(), &mut self.roster, facts);
+        self.streams
+            .close(conn.0.into(), &mut self.series_table, facts);
     }
 
     fn interrupted(&mut self, facts: &mut Facts<'_>) {
-        self.roster.restart_all(facts);
+        self.series_table.restart_all(facts);
     }
 
     fn dissector(&self) -> Arc<dyn Dissector> {
@@ -74,6 +85,6 @@ impl Host for Annotate {
     }
 
     fn weight(&self) -> usize {
-        self.roster.weight() + self.streams.weight()
+        self.series_table.weight() + self.streams.weight()
     }
 }

@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
+use super::early_values::{EarlyValue, EarlyValues};
 use super::marks::Marks;
-use super::strays::{Stray, Strays};
 use crate::host::Facts;
 use crate::host::keys::{Keys, Lane};
-use crate::host::roster::Roster;
+use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
 use crate::model::{CounterInfo, Direction, Fact, FindingKind, Interpolation, PacketNo};
 use crate::wire::annotate::{self, Definition, Greeting, Message, Reading};
@@ -14,11 +14,11 @@ use crate::wire::{ByteOrder, Framing, Packet, Reader, Run};
 
 const MAX_PROCESSES: usize = 1024;
 /// How many values may wait for their definitions, shared between the processes.
-const MOST_STRAYS: usize = 1 << 16;
+const MOST_EARLY_VALUES: usize = 1 << 16;
 
 /// What the streams share with the rest of their target.
 pub struct Context<'a, 'f> {
-    pub roster: &'a mut Roster,
+    pub series_table: &'a mut SeriesTable,
     /// The console's keys, for streams that say they use them.
     pub global_keys: &'a mut Keys,
     /// Added to each time, to bring it onto the target's time base.
@@ -37,7 +37,7 @@ struct Process {
     keys: Keys,
     marks: Marks,
     open_streams: usize,
-    strays: Strays,
+    early_values: EarlyValues,
 }
 
 impl Streams {
@@ -46,11 +46,19 @@ impl Streams {
     }
 
     pub fn weight(&self) -> usize {
-        self.processes.values().map(|process| process.marks.weight() + process.strays.weight()).sum()
+        self.processes
+            .values()
+            .map(|process| process.marks.weight() + process.early_values.weight())
+            .sum()
     }
 
     /// Reads a run that came on a socket. Returns the keys that it defined, with their names.
-    pub fn observe(&mut self, source: i64, run: &Run<'_>, context: Context<'_, '_>) -> Vec<(i64, String)> {
+    pub fn observe(
+        &mut self,
+        source: i64,
+        run: &Run<'_>,
+        context: Context<'_, '_>,
+    ) -> Vec<(i64, String)> {
         self.read(source, run.framing, run.bytes, Some(run.first), context)
     }
 
@@ -63,35 +71,76 @@ impl Streams {
         first: Option<PacketNo>,
         context: Context<'_, '_>,
     ) -> Vec<(i64, String)> {
-        let Context { roster, global_keys, shift_ns, facts } = context;
-        let (mut defined, packet) = (Vec::new(), |bytes| Packet { framing, direction: Direction::In, bytes });
+        let Context {
+            series_table,
+            global_keys,
+            shift_ns,
+            facts,
+        } = context;
+        let (mut defined, packet) = (Vec::new(), |bytes| Packet {
+            framing,
+            direction: Direction::In,
+            bytes,
+        });
         if framing == Framing::AnnotateGreeting {
             facts.packet = first.or(facts.packet);
             self.greet(source, packet(bytes), facts);
         }
-        let Some(who) = self.greeting(source).filter(|_| framing == Framing::Annotate) else {
+        let Some(who) = self
+            .greeting(source)
+            .filter(|_| framing == Framing::Annotate)
+        else {
             return defined;
         };
         // Global keys are never defined by the stream, so their values are not held back.
-        let room = if who.global_keys { 0 } else { MOST_STRAYS / self.processes.len().max(1) };
-        let Some(process) = self.processes.get_mut(&who.pid) else { return defined };
-        let keys = if who.global_keys { global_keys } else { &mut process.keys };
+        let room = if who.global_keys {
+            0
+        } else {
+            MOST_EARLY_VALUES / self.processes.len().max(1)
+        };
+        let Some(process) = self.processes.get_mut(&who.pid) else {
+            return defined;
+        };
+        let keys = if who.global_keys {
+            global_keys
+        } else {
+            &mut process.keys
+        };
         let (mut packets, mut nth) = (bytes, 0);
         while let Some((values, other)) = take_values(&mut packets, keys, shift_ns, facts) {
             facts.packet = first.map(|first| first.plus(nth + values)).or(facts.packet);
             nth += values + 1;
             match annotate::read(&mut Reader::quiet(other, ByteOrder::Little)) {
-                Ok(Message::Value(Reading { time, core, key, value })) => {
-                    let stray = Stray { key, lane: lane(core), time: time.plus(shift_ns), value };
-                    process.strays.take(stray, room, keys, roster, facts);
+                Ok(Message::Value(Reading {
+                    time,
+                    core,
+                    key,
+                    value,
+                })) => {
+                    let early = EarlyValue {
+                        key,
+                        lane: lane(core),
+                        time: time.plus(shift_ns),
+                        value,
+                    };
+                    process
+                        .early_values
+                        .take(early, room, keys, series_table, facts);
                 }
                 Ok(Message::Definition(definition)) => {
                     let info = describe(&definition);
-                    let (is_news, name) = (keys.info(definition.key) != Some(&info), info.name.clone());
-                    if is_news && keys.define(definition.key, info, roster, facts).is_some() {
-                        process.strays.defined(definition.key, keys, roster, facts);
+                    let (is_news, name) =
+                        (keys.info(definition.key) != Some(&info), info.name.clone());
+                    if is_news
+                        && keys
+                            .define(definition.key, info, series_table, facts)
+                            .is_some()
+                    {
+                        process
+                            .early_values
+                            .defined(definition.key, keys, series_table, facts);
                         defined.push((definition.key, name));
-                        facts.tell(Fact::Keep);
+                        facts.tell(Fact::Pin);
                     }
                 }
                 Ok(message) => process.marks.read(message, who.tid, shift_ns, facts),
@@ -102,7 +151,8 @@ impl Streams {
     }
 
     fn greet(&mut self, source: i64, packet: Packet<'_>, facts: &mut Facts<'_>) {
-        let greeting = match annotate::greeting(&mut Reader::quiet(packet.bytes, ByteOrder::Little)) {
+        let greeting = match annotate::greeting(&mut Reader::quiet(packet.bytes, ByteOrder::Little))
+        {
             Ok(greeting) => greeting,
             Err(error) => return facts.malformed(packet, error),
         };
@@ -117,31 +167,39 @@ impl Streams {
         }
         self.processes.entry(greeting.pid).or_default().open_streams += 1;
         self.greetings.insert(source, greeting);
-        facts.tell(Fact::Keep);
+        facts.tell(Fact::Pin);
     }
 
-    pub fn close(&mut self, source: i64, roster: &mut Roster, facts: &mut Facts<'_>) {
+    pub fn close(&mut self, source: i64, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
         let greeting = self.greetings.remove(&source);
-        let Some(process) = greeting.and_then(|greeting| self.processes.get_mut(&greeting.pid)) else {
+        let Some(process) = greeting.and_then(|greeting| self.processes.get_mut(&greeting.pid))
+        else {
             return;
         };
         process.open_streams -= 1;
         if process.open_streams == 0 {
-            process.strays.give_up(&mut process.keys, roster, facts);
+            process
+                .early_values
+                .give_up(&mut process.keys, series_table, facts);
             process.marks.give_up(facts);
         }
     }
 
-    pub fn close_all(&mut self, roster: &mut Roster, facts: &mut Facts<'_>) {
+    pub fn close_all(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
         let mut sources = Vec::from_iter(self.greetings.keys().copied());
         sources.sort_unstable();
-        sources.into_iter().for_each(|source| self.close(source, roster, facts));
+        sources
+            .into_iter()
+            .for_each(|source| self.close(source, series_table, facts));
     }
 }
 
 #[inline(always)]
 fn lane(core: i64) -> Lane {
-    Lane { core: core as u32, thread: 0 }
+    Lane {
+        core: core as u32,
+        thread: 0,
+    }
 }
 
 /// Takes values of known series up to the first packet that is anything else. Returns how many, and that packet.

@@ -6,9 +6,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::host::Facts;
 use crate::host::keys::{Keys, Lane};
-use crate::host::roster::Roster;
+use crate::host::series_table::SeriesTable;
 use crate::model::{
-    Class, Counter, CounterId, CounterInfo, Fact, FindingKind, Listing, Pick, Refusal, Selection, SeriesId,
+    Class, Counter, CounterId, CounterInfo, Fact, FindingKind, Listing, Pick, Refusal, Selection,
+    SeriesId,
 };
 use crate::wire::CounterNames;
 use crate::wire::apc::Note;
@@ -29,7 +30,7 @@ pub enum Carrier {
 }
 
 pub struct Catalog {
-    pub roster: Roster,
+    pub series_table: SeriesTable,
     pub keys: Keys,
     events: Events,
     available: Option<Available>,
@@ -49,7 +50,7 @@ pub struct Catalog {
 impl Default for Catalog {
     fn default() -> Self {
         Self {
-            roster: Roster::with_limit(MAX_COUNTERS),
+            series_table: SeriesTable::with_limit(MAX_COUNTERS),
             keys: Keys::default(),
             events: Events::default(),
             available: None,
@@ -65,7 +66,7 @@ impl Default for Catalog {
 
 impl Catalog {
     pub fn weight(&self) -> usize {
-        self.roster.weight() + self.events.weight()
+        self.series_table.weight() + self.events.weight()
     }
 
     pub fn has_events(&self) -> bool {
@@ -87,17 +88,25 @@ impl Catalog {
     }
 
     fn offer(&mut self, facts: &mut Facts<'_>) {
-        let (Some(available), true) = (&self.available, self.has_events()) else { return };
+        let (Some(available), true) = (&self.available, self.has_events()) else {
+            return;
+        };
         for offer in self.events.offers(available) {
             let name = match (&offer.info.symbol, &offer.info.set) {
                 (Some(symbol), _) => (symbol.clone(), None),
-                (None, set) => {
-                    (set.as_ref().map(|set| set.name.to_string()).unwrap_or_default(), offer.event)
-                }
+                (None, set) => (
+                    set.as_ref()
+                        .map(|set| set.name.to_string())
+                        .unwrap_or_default(),
+                    offer.event,
+                ),
             };
             if !self.offered.contains_key(&name) {
                 let id = CounterId(self.offers.len() as i64);
-                let Some(series) = self.roster.add(Counter::new(id, offer.info), facts) else { break };
+                let Some(series) = self.series_table.add(Counter::new(id, offer.info), facts)
+                else {
+                    break;
+                };
                 self.offers.push((series, offer.event));
                 self.offered.insert(name, id);
             }
@@ -107,7 +116,9 @@ impl Catalog {
 
     fn id_of(&self, choice: &Choice) -> Option<CounterId> {
         let fixed = self.offered.get(&(choice.symbol.clone(), None));
-        fixed.or_else(|| self.offered.get(&(choice.set().into(), choice.event))).copied()
+        fixed
+            .or_else(|| self.offered.get(&(choice.set().into(), choice.event)))
+            .copied()
     }
 
     fn offer_of(&self, id: CounterId) -> Option<(SeriesId, Option<u64>)> {
@@ -115,11 +126,15 @@ impl Catalog {
     }
 
     pub fn name_of(&self, id: CounterId) -> Option<&str> {
-        Some(&self.roster.get(self.offer_of(id)?.0).info.name)
+        Some(&self.series_table.get(self.offer_of(id)?.0).info.name)
     }
 
     pub fn picks_of(&self, choices: &[Choice]) -> Vec<Pick> {
-        choices.iter().filter_map(|choice| self.id_of(choice)).map(Pick::from).collect()
+        choices
+            .iter()
+            .filter_map(|choice| self.id_of(choice))
+            .map(Pick::from)
+            .collect()
     }
 
     /// A configuration for the selection, in which each event of a set has a slot of its own.
@@ -128,15 +143,28 @@ impl Catalog {
         let mut free: FxHashMap<&str, _> = FxHashMap::default();
         let choice = |id| {
             let (series, event) = self.offer_of(id).ok_or(Refusal::NoSuchCounter(id))?;
-            let info = &self.roster.get(series).info;
-            let slot = info.set.as_ref().and_then(|set| available.slots.get_key_value(&*set.name));
-            let slot = slot.and_then(|(set, slots)| free.entry(set).or_insert_with(|| slots.iter()).next());
-            let symbol = info.symbol.as_ref().or(slot).ok_or(Refusal::NoSuchCounter(id))?.clone();
+            let info = &self.series_table.get(series).info;
+            let slot = info
+                .set
+                .as_ref()
+                .and_then(|set| available.slots.get_key_value(&*set.name));
+            let slot = slot
+                .and_then(|(set, slots)| free.entry(set).or_insert_with(|| slots.iter()).next());
+            let symbol = info
+                .symbol
+                .as_ref()
+                .or(slot)
+                .ok_or(Refusal::NoSuchCounter(id))?
+                .clone();
             let count = sample_every(&symbol, Rate::nearest(selection.period).period())
                 .filter(|_| available.many_counted);
-            Ok(Choice { symbol, event, count })
+            Ok(Choice {
+                symbol,
+                event,
+                count,
+            })
         };
-        self.roster.check_sets(selection)?;
+        self.series_table.check_sets(selection)?;
         selection.ids().map(choice).collect()
     }
 
@@ -151,7 +179,7 @@ impl Catalog {
         self.keys.unbind_all();
         self.described.clear();
         self.note_key = None;
-        self.roster.restart_all(facts);
+        self.series_table.restart_all(facts);
         let mut picks = Vec::new();
         for (key, choice) in captured.counters.iter().filter(|(key, _)| *key != 0) {
             if choice.symbol == Note::SYMBOL {
@@ -159,20 +187,31 @@ impl Catalog {
                 names.insert(*key, Note::SYMBOL);
                 continue;
             }
-            let offered = self.id_of(choice).and_then(|id| self.offer_of(id)).map(|(series, _)| series);
+            let offered = self
+                .id_of(choice)
+                .and_then(|id| self.offer_of(id))
+                .map(|(series, _)| series);
             let info = self.describe(*key, choice, facts);
             let series = match (offered, info) {
                 (Some(series), _) => {
-                    Some(series).inspect(|series| self.keys.bind(*key, *series, &self.roster))
+                    Some(series).inspect(|series| self.keys.bind(*key, *series, &self.series_table))
                 }
-                (None, Some(info)) => {
-                    self.keys.define(*key, CounterInfo { selectable: false, ..info }, &mut self.roster, facts)
-                }
+                (None, Some(info)) => self.keys.define(
+                    *key,
+                    CounterInfo {
+                        selectable: false,
+                        ..info
+                    },
+                    &mut self.series_table,
+                    facts,
+                ),
                 (None, None) => None,
             };
-            if let Some(counter) = series.map(|series| self.roster.get(series)) {
+            if let Some(counter) = series.map(|series| self.series_table.get(series)) {
                 names.insert(*key, &counter.info.name);
-                picks.extend((offered.is_some() || !self.is_offering()).then(|| Pick::from(counter.id)));
+                picks.extend(
+                    (offered.is_some() || !self.is_offering()).then(|| Pick::from(counter.id)),
+                );
             }
         }
         for (key, name) in &captured.constants {
@@ -183,10 +222,19 @@ impl Catalog {
     }
 
     /// What a capture's counter is; absent for one that never has values.
-    fn describe(&mut self, key: i64, choice: &Choice, facts: &mut Facts<'_>) -> Option<CounterInfo> {
+    fn describe(
+        &mut self,
+        key: i64,
+        choice: &Choice,
+        facts: &mut Facts<'_>,
+    ) -> Option<CounterInfo> {
         let Some(description) = self.events.describe(&choice.symbol, choice.event) else {
             let (name, symbol) = (choice.symbol.clone(), Some(choice.symbol.clone()));
-            return Some(CounterInfo { name, symbol, ..Keys::unnamed(key) });
+            return Some(CounterInfo {
+                name,
+                symbol,
+                ..Keys::unnamed(key)
+            });
         };
         self.described.insert(key);
 
@@ -214,7 +262,8 @@ impl Catalog {
 
     /// Says so if the documents are there, and yet do not tell how to read the values of `key`.
     fn report_undescribed(&self, key: i64, facts: &mut Facts<'_>) {
-        if !self.has_captured || self.described.contains(&key) || self.constants.contains_key(&key) {
+        if !self.has_captured || self.described.contains(&key) || self.constants.contains_key(&key)
+        {
             return;
         }
         let lack = match self.keys.info(key).and_then(|info| info.symbol.as_ref()) {
@@ -243,7 +292,9 @@ impl Catalog {
         carrier: Carrier,
         facts: &mut Facts<'_>,
     ) -> Option<SeriesId> {
-        self.keys.series(key, lane).or_else(|| self.open_lane(key, lane, carrier, facts))
+        self.keys
+            .series(key, lane)
+            .or_else(|| self.open_lane(key, lane, carrier, facts))
     }
 
     /// The series for a lane that has had no value yet.
@@ -255,12 +306,17 @@ impl Catalog {
         carrier: Carrier,
         facts: &mut Facts<'_>,
     ) -> Option<SeriesId> {
-        if carrier != Carrier::Plain && !self.is_counted(key) || !self.roster.has_room(facts) {
+        if carrier != Carrier::Plain && !self.is_counted(key) || !self.series_table.has_room(facts)
+        {
             return None;
         }
         self.report_undescribed(key, facts);
 
-        let mut info = self.keys.info(key).cloned().unwrap_or_else(|| Keys::unnamed(key));
+        let mut info = self
+            .keys
+            .info(key)
+            .cloned()
+            .unwrap_or_else(|| Keys::unnamed(key));
         if let Some(name) = self.constants.get(&key) {
             info = CounterInfo {
                 class: Class::Absolute,
@@ -268,10 +324,12 @@ impl Catalog {
                 ..CounterInfo::named("Constants", name)
             };
         } else if carrier != Carrier::Plain {
-            (info.class, info.per_core, info.estimate) = (Class::Delta, true, carrier == Carrier::PerfPeriod);
+            (info.class, info.per_core, info.estimate) =
+                (Class::Delta, true, carrier == Carrier::PerfPeriod);
         }
-        self.keys.define(key, info, &mut self.roster, facts);
-        self.keys.open_lane(key, lane, &mut self.roster, facts)
+        self.keys.define(key, info, &mut self.series_table, facts);
+        self.keys
+            .open_lane(key, lane, &mut self.series_table, facts)
     }
 }
 

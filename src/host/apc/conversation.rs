@@ -64,11 +64,21 @@ impl Conversation {
     }
 
     pub fn opened(&mut self, conn: ConnId, now: Arrival) {
-        self.link = Some(Link { conn, stage: Stage::Opened, due: now, asked_to_end: false, failure: None });
+        self.link = Some(Link {
+            conn,
+            stage: Stage::Opened,
+            due: now,
+            asked_to_end: false,
+            failure: None,
+        });
     }
 
     fn enter(&mut self, stage: Stage, now: Arrival) {
-        if let Some(link) = self.link.as_mut().filter(|link| link.stage != Stage::Failed) {
+        if let Some(link) = self
+            .link
+            .as_mut()
+            .filter(|link| link.stage != Stage::Failed)
+        {
             (link.stage, link.due) = (stage, now.plus(PATIENCE));
             link.asked_to_end |= stage == Stage::Ending;
         }
@@ -85,12 +95,20 @@ impl Conversation {
     pub fn heard(&mut self, direction: Direction, code: u8, body: &[u8], facts: &mut Facts<'_>) {
         let is_waiting = matches!(self.state(), Some((_, Stage::Waiting)));
         match (direction, code) {
-            (Direction::Out, live::REQUEST | live::DELIVER) => self.enter(Stage::Waiting, facts.now),
+            (Direction::Out, live::REQUEST | live::DELIVER) => {
+                self.enter(Stage::Waiting, facts.now)
+            }
             (Direction::Out, live::START) => self.enter(Stage::Capturing, facts.now),
             (Direction::Out, live::STOP | live::DISCONNECT) => self.enter(Stage::Ending, facts.now),
-            (Direction::In, live::XML | live::ACK) if is_waiting => self.enter(Stage::Ready, facts.now),
+            (Direction::In, live::XML | live::ACK) if is_waiting => {
+                self.enter(Stage::Ready, facts.now)
+            }
             (Direction::In, live::NAK | live::FATAL) => {
-                let verb = if code == live::NAK { "refused" } else { "gave up" };
+                let verb = if code == live::NAK {
+                    "refused"
+                } else {
+                    "gave up"
+                };
                 let words = format!("gatord {verb}: \"{}\"", clean(body.trim_ascii_end()));
                 if !(body.starts_with(BUSY) && self.may_be_restarting(facts.now)) {
                     facts.report(
@@ -126,7 +144,11 @@ impl Conversation {
     pub fn expire(&mut self, facts: &mut Facts<'_>) {
         if self.deadline().is_some_and(|due| due <= facts.now) {
             let why = "gatord did not answer within 10s";
-            facts.report(FindingKind::Timeout, "gatord's answer", format_args!("{why}"));
+            facts.report(
+                FindingKind::Timeout,
+                "gatord's answer",
+                format_args!("{why}"),
+            );
             self.fail(why.into());
         }
     }

@@ -1,22 +1,23 @@
 //! A gator capture: an `.apc` folder, or a live gatord over as many connections as it takes.
 
 mod catalog;
+mod controller;
 mod conversation;
 mod observed;
-mod speaker;
 mod values;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use self::catalog::Catalog;
+use self::controller::Plan;
 use self::conversation::{Conversation, Ending};
-use self::speaker::Plan;
 use self::values::Values;
-use super::{Facts, Host, Speaker};
+use super::{Controller, Facts, Host};
 use crate::model::text::clean;
 use crate::model::{
-    Arrival, Channel, ConnId, Direction, Fact, FindingKind, Identity, Listing, Phase, Pick, Selection, units,
+    Arrival, Channel, ConnId, Direction, Fact, FindingKind, Identity, Listing, Phase, Pick,
+    Selection, units,
 };
 use crate::wire::apc::xml::{Captured, Document, Omissions};
 use crate::wire::apc::{Dialect, FrameType, Revision, live};
@@ -45,16 +46,23 @@ impl Apc {
     #[inline(always)]
     fn read(&mut self, conn: ConnId, packet: Packet<'_>, facts: &mut Facts<'_>) {
         if self.dialect.revision.is_none() && packet.framing == Framing::ApcFile {
-            Arc::make_mut(&mut self.dialect).revision = Dialect::revision_shown_by(&packet.bytes[4..]);
+            Arc::make_mut(&mut self.dialect).revision =
+                Dialect::revision_shown_by(&packet.bytes[4..]);
         }
-        let outcome = self.dialect.read(packet, (), &mut self.values.visitor(&mut self.catalog, facts));
+        let outcome = self.dialect.read(
+            packet,
+            (),
+            &mut self.values.visitor(&mut self.catalog, facts),
+        );
         if self.values.has_news() && self.values.teach(Arc::make_mut(&mut self.dialect), facts) {
             self.identify(facts);
         }
         match outcome {
             Err(error) => facts.malformed(packet, error),
             Ok(Some((code, body))) => self.read_message(conn, packet, code, body, facts),
-            Ok(None) if packet.bytes.len() == live::HEADER_LEN && packet.framing == Framing::Gator => {
+            Ok(None)
+                if packet.bytes.len() == live::HEADER_LEN && packet.framing == Framing::Gator =>
+            {
                 self.conversation.capture_ended();
             }
             Ok(None) if self.dialect.perf.is_none() => report_perf_data(packet, facts),
@@ -72,7 +80,7 @@ impl Apc {
         body: &[u8],
         facts: &mut Facts<'_>,
     ) {
-        facts.tell(Fact::Keep);
+        facts.tell(Fact::Pin);
         if packet.framing == Framing::GatorGreeting {
             if let Some(revision) = live::revision(body) {
                 self.set_revision(revision, facts);
@@ -80,13 +88,22 @@ impl Apc {
             }
             return self.conversation.greeted(packet.direction, facts.now);
         }
-        if matches!((packet.direction, code), (Direction::In, live::XML) | (Direction::Out, live::DELIVER)) {
+        if matches!(
+            (packet.direction, code),
+            (Direction::In, live::XML) | (Direction::Out, live::DELIVER)
+        ) {
             self.read_document(conn, packet.direction, body, facts);
         }
         self.conversation.heard(packet.direction, code, body, facts);
     }
 
-    fn read_document(&mut self, conn: ConnId, direction: Direction, text: &[u8], facts: &mut Facts<'_>) {
+    fn read_document(
+        &mut self,
+        conn: ConnId,
+        direction: Direction,
+        text: &[u8],
+        facts: &mut Facts<'_>,
+    ) {
         let (document, outcome) = Document::parse(text);
         let (name, omissions) = match &document {
             Document::Events(events) => ("events.xml", Some(&events.omissions)),
@@ -114,8 +131,9 @@ impl Apc {
             }
             (Document::Session(session), Direction::Out) => {
                 let period = session.asked.or(session.rate.map(|rate| rate.period()));
-                self.asked =
-                    period.zip(self.delivered.clone()).map(|(period, picks)| Selection::new(period, picks));
+                self.asked = period
+                    .zip(self.delivered.clone())
+                    .map(|(period, picks)| Selection::new(period, picks));
                 if let Some(asked) = &self.asked {
                     facts.tell(Fact::Asked(asked));
                 }
@@ -132,7 +150,11 @@ impl Apc {
                 "protocol {} is outside 19 to 950; it is read as the nearest of those",
                 revision.0
             );
-            facts.report(FindingKind::UnknownVersion, ("protocol", revision.0), message);
+            facts.report(
+                FindingKind::UnknownVersion,
+                ("protocol", revision.0),
+                message,
+            );
         }
     }
 
@@ -146,16 +168,22 @@ impl Apc {
         dialect.perf = captured.perf.then(Default::default);
         let picks = self.catalog.bind(captured, &mut dialect.counters, facts);
         self.name.clone_from(&captured.target);
-        self.described = Vec::from_iter(captured.cores.map(|cores| ("cores".into(), cores.to_string())));
-        self.described.push(("sample rate".into(), format!("{} Hz", captured.hertz)));
+        self.described = Vec::from_iter(
+            captured
+                .cores
+                .map(|cores| ("cores".into(), cores.to_string())),
+        );
+        self.described
+            .push(("sample rate".into(), format!("{} Hz", captured.hertz)));
         self.identify(facts);
         if !self.catalog.is_offering() {
             facts.tell(Fact::Listed(Listing::Complete));
         }
         if self.conversation.is_on(conn) {
             // With no sample rate, gatord still reads its polled counters ten times a second.
-            let period =
-                Duration::from_secs(1).checked_div(captured.hertz).unwrap_or(Duration::from_millis(100));
+            let period = Duration::from_secs(1)
+                .checked_div(captured.hertz)
+                .unwrap_or(Duration::from_millis(100));
             self.grant(&Selection::new(period, picks), facts);
         }
     }
@@ -163,9 +191,15 @@ impl Apc {
     fn grant(&mut self, granted: &Selection, facts: &mut Facts<'_>) {
         self.sampling = true;
         facts.tell(Fact::Granted(granted));
-        let Some(asked) = self.asked.take() else { return };
-        let dropped = asked.ids().filter(|id| granted.ids().all(|granted| granted != *id));
-        let names = units::list(dropped.filter_map(|id| Some(format!("\"{}\"", self.catalog.name_of(id)?))));
+        let Some(asked) = self.asked.take() else {
+            return;
+        };
+        let dropped = asked
+            .ids()
+            .filter(|id| granted.ids().all(|granted| granted != *id));
+        let names = units::list(
+            dropped.filter_map(|id| Some(format!("\"{}\"", self.catalog.name_of(id)?))),
+        );
         if !names.is_empty() {
             facts.report(
                 FindingKind::CountersDropped,
@@ -179,8 +213,16 @@ impl Apc {
     #[cold]
     fn report_missing_documents(&self, facts: &mut Facts<'_>) {
         let documents = [
-            (self.catalog.has_events(), "events.xml", "classes and units are unknown"),
-            (self.catalog.has_captured, "captured.xml", "keys stand in for names"),
+            (
+                self.catalog.has_events(),
+                "events.xml",
+                "classes and units are unknown",
+            ),
+            (
+                self.catalog.has_captured,
+                "captured.xml",
+                "keys stand in for names",
+            ),
         ];
         for (is_there, name, loss) in documents {
             if !is_there {
@@ -191,18 +233,34 @@ impl Apc {
     }
 
     fn identify(&self, facts: &mut Facts<'_>) {
-        let protocol = self.stated.map(|revision| ("protocol".into(), revision.0.to_string()));
-        let properties =
-            protocol.into_iter().chain(self.described.iter().cloned()).chain(self.values.properties());
-        let process = if self.name.is_empty() { "gatord".into() } else { self.name.clone() };
-        facts.tell(Fact::Identified(&Identity { process, pid: None, properties: properties.collect() }));
+        let protocol = self
+            .stated
+            .map(|revision| ("protocol".into(), revision.0.to_string()));
+        let properties = protocol
+            .into_iter()
+            .chain(self.described.iter().cloned())
+            .chain(self.values.properties());
+        let process = if self.name.is_empty() {
+            "gatord".into()
+        } else {
+            self.name.clone()
+        };
+        facts.tell(Fact::Identified(&Identity {
+            process,
+            pid: None,
+            properties: properties.collect(),
+        }));
     }
 }
 
 fn report_omissions(name: &str, omissions: &Omissions, facts: &mut Facts<'_>) {
     for attribute in &omissions.unreadable {
         let message = format_args!("{name}: {attribute} cannot be read, so it is ignored");
-        facts.report(FindingKind::Malformed, ("attribute", name, attribute), message);
+        facts.report(
+            FindingKind::Malformed,
+            ("attribute", name, attribute),
+            message,
+        );
     }
     if let Some(most) = omissions.limit {
         let message = format_args!("{name} may have {most} entries; more are ignored");
@@ -213,7 +271,8 @@ fn report_omissions(name: &str, omissions: &Omissions, facts: &mut Facts<'_>) {
 /// For a frame of a capture that is said to be the kernel module's, which has no perf data.
 fn report_perf_data(packet: Packet<'_>, facts: &mut Facts<'_>) {
     if packet.kind().id == Some(FrameType::PERF_DATA.0.into()) {
-        let message = format_args!("perf data is skipped, since captured.xml does not say type=\"Perf\"");
+        let message =
+            format_args!("perf data is skipped, since captured.xml does not say type=\"Perf\"");
         facts.report(FindingKind::Malformed, "capture type", message);
     }
 }
@@ -234,7 +293,8 @@ impl Host for Apc {
                 clean(&run.bytes[..run.bytes.len().min(40)])
             ));
         }
-        if run.framing == Framing::ApcFile && !std::mem::replace(&mut self.has_read_data_file, true) {
+        if run.framing == Framing::ApcFile && !std::mem::replace(&mut self.has_read_data_file, true)
+        {
             self.report_missing_documents(facts);
         }
 
@@ -246,8 +306,11 @@ impl Host for Apc {
     }
 
     fn closed(&mut self, conn: ConnId, facts: &mut Facts<'_>) {
-        self.values.end_capture(&mut self.catalog.roster, facts);
-        let Some(ending) = self.conversation.closed(conn, facts.now) else { return };
+        self.values
+            .end_capture(&mut self.catalog.series_table, facts);
+        let Some(ending) = self.conversation.closed(conn, facts.now) else {
+            return;
+        };
         if std::mem::take(&mut self.sampling) {
             facts.tell(Fact::Granted(&Selection::default()));
         }
@@ -256,7 +319,11 @@ impl Host for Apc {
             facts.tell(Fact::Listed(Listing::Complete));
         }
         facts.tell(Fact::Phase(Phase::Away));
-        self.plan.disconnected(ending, self.conversation.may_be_restarting(facts.now), facts.now);
+        self.plan.disconnected(
+            ending,
+            self.conversation.may_be_restarting(facts.now),
+            facts.now,
+        );
     }
 
     fn deadline(&self) -> Option<Arrival> {
@@ -269,7 +336,7 @@ impl Host for Apc {
 
     fn interrupted(&mut self, facts: &mut Facts<'_>) {
         self.values.interrupt(facts);
-        self.catalog.roster.restart_all(facts);
+        self.catalog.series_table.restart_all(facts);
     }
 
     fn dissector(&self) -> Arc<dyn Dissector> {
@@ -280,7 +347,7 @@ impl Host for Apc {
         self.catalog.weight() + self.values.weight()
     }
 
-    fn speaker(&mut self) -> Option<&mut dyn Speaker> {
+    fn controller(&mut self) -> Option<&mut dyn Controller> {
         Some(self)
     }
 }

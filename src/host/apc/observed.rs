@@ -54,8 +54,9 @@ impl Default for Stretch {
 
 impl Stretch {
     pub fn set_sample_rate(&mut self, hertz: u32) {
-        self.shortest =
-            Duration::from_secs(PERIODS_IN_A_RATE.into()).checked_div(hertz).unwrap_or(USUAL_SHORTEST);
+        self.shortest = Duration::from_secs(PERIODS_IN_A_RATE.into())
+            .checked_div(hertz)
+            .unwrap_or(USUAL_SHORTEST);
     }
 
     pub fn set_clock(&mut self, key: i64, is_clock: bool) {
@@ -93,15 +94,34 @@ impl Stretch {
     }
 
     #[cold]
-    fn begin(&mut self, series: SeriesId, key: i64, time: Timestamp, is_exact: bool, facts: &mut Facts<'_>) {
-        self.is_member.resize(self.is_member.len().max(series.index() + 1), false);
+    fn begin(
+        &mut self,
+        series: SeriesId,
+        key: i64,
+        time: Timestamp,
+        is_exact: bool,
+        facts: &mut Facts<'_>,
+    ) {
+        self.is_member
+            .resize(self.is_member.len().max(series.index() + 1), false);
         self.is_member[series.index()] = true;
 
-        let shortest_ns = if is_exact { 0 } else { self.shortest.as_nanos().try_into().unwrap_or(u32::MAX) };
-        let spread = Spread { shortest_ns, is_clock: self.clocks.contains(&key) };
+        let shortest_ns = if is_exact {
+            0
+        } else {
+            self.shortest.as_nanos().try_into().unwrap_or(u32::MAX)
+        };
+        let spread = Spread {
+            shortest_ns,
+            is_clock: self.clocks.contains(&key),
+        };
         // perf can start a little before the summary's origin.
         let start = time.min(*self.start.get_or_insert(time));
-        self.series.push(Member { series, start, ends_at_last_sample: is_exact && spread.is_clock });
+        self.series.push(Member {
+            series,
+            start,
+            ends_at_last_sample: is_exact && spread.is_clock,
+        });
         facts.tell(Fact::Observed(series, Observation::Began(start, spread)));
     }
 
@@ -109,15 +129,31 @@ impl Stretch {
     pub fn publish(&mut self, facts: &mut Facts<'_>) {
         if self.latest.since(self.told) >= STEP_NS {
             self.told = self.latest;
-            for member in self.series.iter().filter(|member| !member.ends_at_last_sample) {
-                facts.tell(Fact::Observed(member.series, Observation::Reached(self.latest)));
+            for member in self
+                .series
+                .iter()
+                .filter(|member| !member.ends_at_last_sample)
+            {
+                facts.tell(Fact::Observed(
+                    member.series,
+                    Observation::Reached(self.latest),
+                ));
             }
         }
     }
 
     pub fn end(&mut self, facts: &mut Facts<'_>) {
-        for Member { series, start, ends_at_last_sample } in self.series.drain(..) {
-            let end = if ends_at_last_sample { start } else { self.latest };
+        for Member {
+            series,
+            start,
+            ends_at_last_sample,
+        } in self.series.drain(..)
+        {
+            let end = if ends_at_last_sample {
+                start
+            } else {
+                self.latest
+            };
             facts.tell(Fact::Observed(series, Observation::Ended(end)));
         }
         self.is_member.clear();

@@ -10,7 +10,7 @@ use super::observed::Stretch;
 use crate::host::Facts;
 use crate::host::annotate::{Context, Streams};
 use crate::host::keys::Lane;
-use crate::host::roster::Roster;
+use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
 use crate::model::{Fact, FindingKind, Observation, SeriesId, Timestamp, units};
 use crate::wire::apc::{Attribute, Dialect, Note, PerfSample, PerfTables, Summary, Visitor};
@@ -62,14 +62,18 @@ impl Values {
         catalog: &'a mut Catalog,
         facts: &'a mut Facts<'f>,
     ) -> Frame<'a, 'f> {
-        Frame { values: self, catalog, facts }
+        Frame {
+            values: self,
+            catalog,
+            facts,
+        }
     }
 
-    pub fn end_capture(&mut self, roster: &mut Roster, facts: &mut Facts<'_>) {
+    pub fn end_capture(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
         self.stretch.end(facts);
         self.totals.clear();
         self.sources.clear();
-        self.streams.close_all(roster, facts);
+        self.streams.close_all(series_table, facts);
         self.partial = 0;
     }
 
@@ -92,12 +96,13 @@ impl Values {
 
     /// Passes on what the last frame taught. True if it also described the target.
     pub fn teach(&mut self, dialect: &mut Dialect, facts: &mut Facts<'_>) -> bool {
-        facts.tell(Fact::Keep);
+        facts.tell(Fact::Pin);
         let (attributes, ids) = (self.attributes.drain(..), self.ids.drain(..));
         if let Some(tables) = &mut dialect.perf {
             let mut report_limit = |what| {
                 let most = PerfTables::MOST;
-                let message = format_args!("a capture may have {most} {what}; samples of more are skipped");
+                let message =
+                    format_args!("a capture may have {most} {what}; samples of more are skipped");
                 facts.report(FindingKind::Limit, what, message);
             };
             for (key, attribute) in attributes {
@@ -122,11 +127,18 @@ impl Values {
         let kinds = cores.chunk_by(|a, b| a.1 == b.1).map(|kind| {
             let (first, last) = (kind[0].0, kind[kind.len() - 1].0);
             (
-                if first == last { format!("core {first}") } else { format!("cores {first}-{last}") },
+                if first == last {
+                    format!("core {first}")
+                } else {
+                    format!("cores {first}-{last}")
+                },
                 kind[0].1.clone(),
             )
         });
-        kinds.collect::<Vec<_>>().into_iter().chain(self.summary.iter().cloned())
+        kinds
+            .collect::<Vec<_>>()
+            .into_iter()
+            .chain(self.summary.iter().cloned())
     }
 }
 
@@ -152,7 +164,15 @@ fn perf_series(
     facts: &mut Facts<'_>,
 ) -> Option<SeriesId> {
     catalog
-        .series(key, Lane { core: cpu as u32, thread: 0 }, carrier, facts)
+        .series(
+            key,
+            Lane {
+                core: cpu as u32,
+                thread: 0,
+            },
+            carrier,
+            facts,
+        )
         .filter(|_| catalog.is_counted(key))
 }
 
@@ -161,14 +181,19 @@ impl Frame<'_, '_> {
     #[cold]
     fn value_without_series(&mut self, time: Timestamp, lane: Lane, key: i64, value: i64) {
         if self.catalog.note_key != Some(key) {
-            if let Some(series) = self.catalog.open_lane(key, lane, Carrier::Plain, self.facts) {
+            if let Some(series) = self
+                .catalog
+                .open_lane(key, lane, Carrier::Plain, self.facts)
+            {
                 self.facts.sample(series, time, value);
             }
             return;
         }
 
         let (key, note) = Note::unpack(value);
-        let Some(series) = self.catalog.series(key, lane, Carrier::Plain, self.facts) else { return };
+        let Some(series) = self.catalog.series(key, lane, Carrier::Plain, self.facts) else {
+            return;
+        };
         self.facts.tell(match note {
             Note::Restart => Fact::Restart(series),
             Note::Began(spread) => Fact::Observed(series, Observation::Began(time, spread)),
@@ -179,13 +204,27 @@ impl Frame<'_, '_> {
 
 impl Visitor for Frame<'_, '_> {
     fn summary(&mut self, summary: &Summary<'_>) {
-        let Values { clock, described_target, .. } = self.values;
-        let frames = summary.uptime_ns.saturating_sub(*clock.first_uptime.get_or_insert(summary.uptime_ns));
+        let Values {
+            clock,
+            described_target,
+            ..
+        } = self.values;
+        let frames = summary
+            .uptime_ns
+            .saturating_sub(*clock.first_uptime.get_or_insert(summary.uptime_ns));
         // Without `nosync`, perf has a clock of its own, which the uptime comes closest to.
         let is_raw = summary.attributes.iter().any(|(key, _)| *key == b"nosync");
-        let origin = if summary.origin_ns == 0 { summary.uptime_ns } else { summary.origin_ns };
+        let origin = if summary.origin_ns == 0 {
+            summary.uptime_ns
+        } else {
+            summary.origin_ns
+        };
         (clock.frames, clock.annotate) = (frames, frames.saturating_sub(origin));
-        clock.perf = if is_raw { clock.annotate } else { frames.saturating_sub(summary.uptime_ns) };
+        clock.perf = if is_raw {
+            clock.annotate
+        } else {
+            frames.saturating_sub(summary.uptime_ns)
+        };
         *described_target = true;
         self.values.stretch.start(Timestamp(frames), self.facts);
         self.values.totals.clear();
@@ -194,32 +233,47 @@ impl Visitor for Frame<'_, '_> {
         if summary.attributes.len() > Summary::MOST_ATTRIBUTES {
             let most = Summary::MOST_ATTRIBUTES;
             let message = format_args!("a summary may have {most} attributes; more are ignored");
-            self.facts.report(FindingKind::Limit, "summary attributes", message);
+            self.facts
+                .report(FindingKind::Limit, "summary attributes", message);
         }
         let started = UNIX_EPOCH + Duration::from_nanos(summary.wall_ns.max(0) as u64);
         let clocks = [
-            ("started".into(), humantime::format_rfc3339_seconds(started).to_string()),
+            (
+                "started".into(),
+                humantime::format_rfc3339_seconds(started).to_string(),
+            ),
             ("uptime".into(), units::time(summary.uptime_ns as f64)),
         ];
-        let attributes =
-            summary.attributes.iter().take(Summary::MOST_ATTRIBUTES).filter(|(_, value)| !value.is_empty());
-        self.values.summary =
-            clocks.into_iter().chain(attributes.map(|(key, value)| (clean(key), clean(value)))).collect();
+        let attributes = summary
+            .attributes
+            .iter()
+            .take(Summary::MOST_ATTRIBUTES)
+            .filter(|(_, value)| !value.is_empty());
+        self.values.summary = clocks
+            .into_iter()
+            .chain(attributes.map(|(key, value)| (clean(key), clean(value))))
+            .collect();
     }
 
     fn core_name(&mut self, core: i64, cpuid: i64, name: &[u8]) {
         if self.values.cores.len() < MAX_CORES {
-            self.values.cores.insert(core, format!("{} ({cpuid:#x})", clean(name)));
+            self.values
+                .cores
+                .insert(core, format!("{} ({cpuid:#x})", clean(name)));
             self.values.described_target = true;
         } else {
-            let message = format_args!("a capture may name {MAX_CORES} cores; more names are ignored");
+            let message =
+                format_args!("a capture may name {MAX_CORES} cores; more names are ignored");
             self.facts.report(FindingKind::Limit, "core names", message);
         }
     }
 
     #[inline(always)]
     fn value(&mut self, time: Timestamp, core: i64, thread: i64, key: i64, value: i64) {
-        let lane = Lane { core: core as u32, thread: thread as u32 };
+        let lane = Lane {
+            core: core as u32,
+            thread: thread as u32,
+        };
         let time = time.plus(self.values.clock.frames);
         self.values.stretch.reach(time);
         match self.catalog.keys.series(key, lane) {
@@ -229,11 +283,19 @@ impl Visitor for Frame<'_, '_> {
     }
 
     fn external(&mut self, source: i64, bytes: Option<&[u8]>) {
-        let Values { sources, streams, clock, partial, .. } = self.values;
+        let Values {
+            sources,
+            streams,
+            clock,
+            partial,
+            ..
+        } = self.values;
         let Self { catalog, facts, .. } = self;
         let Some(bytes) = bytes else {
-            *partial -= sources.remove(&source).map_or(0, |splitter| splitter.partial().len());
-            return streams.close(source, &mut catalog.roster, facts);
+            *partial -= sources
+                .remove(&source)
+                .map_or(0, |splitter| splitter.partial().len());
+            return streams.close(source, &mut catalog.series_table, facts);
         };
         if sources.len() >= MAX_SOURCES && !sources.contains_key(&source) {
             return facts.report(
@@ -242,19 +304,21 @@ impl Visitor for Frame<'_, '_> {
                 format_args!("a capture may have {MAX_SOURCES} external sources at once"),
             );
         }
-        let splitter = sources.entry(source).or_insert_with(|| Splitter::new(Framing::AnnotateGreeting));
+        let splitter = sources
+            .entry(source)
+            .or_insert_with(|| Splitter::new(Framing::AnnotateGreeting));
         let before = splitter.partial().len();
         let is_annotate =
             splitter.framing() == Framing::Annotate || bytes.starts_with(annotate::GREETING_START);
         splitter.feed(bytes, |piece| match piece {
             Piece::Packets { framing, bytes, .. } => {
-                let Catalog { roster, keys: global_keys, .. } = catalog;
+                let Catalog { series_table, keys: global_keys, .. } = catalog;
                 streams.read(
                     source,
                     framing,
                     bytes,
                     None,
-                    Context { roster, global_keys, shift_ns: clock.annotate, facts },
+                    Context { series_table, global_keys, shift_ns: clock.annotate, facts },
                 );
             }
             Piece::Skipped { start: Some(Oversized { kind, len, .. }), .. } => {
@@ -279,7 +343,9 @@ impl Visitor for Frame<'_, '_> {
             facts.report(
                 FindingKind::Limit,
                 ("unfinished messages", source),
-                format_args!("external source {source} is dropped: unfinished messages exceed 32 MiB"),
+                format_args!(
+                    "external source {source} is dropped: unfinished messages exceed 32 MiB"
+                ),
             );
         }
     }
@@ -294,16 +360,31 @@ impl Visitor for Frame<'_, '_> {
 
     #[inline(always)]
     fn perf_total(&mut self, sample: &PerfSample, key: i64, id: u64, total: u64) {
-        let Values { totals, stretch, clock, is_after_hole, .. } = self.values;
+        let Values {
+            totals,
+            stretch,
+            clock,
+            is_after_hole,
+            ..
+        } = self.values;
         let time = sample.time.plus(clock.perf);
         stretch.reach(time);
         if totals.len() >= MAX_TOTALS && !totals.contains_key(&(id, sample.thread)) {
-            let message = format_args!("a capture may have {MAX_TOTALS} running totals; more are skipped");
-            return self.facts.report(FindingKind::Limit, "running totals", message);
+            let message =
+                format_args!("a capture may have {MAX_TOTALS} running totals; more are skipped");
+            return self
+                .facts
+                .report(FindingKind::Limit, "running totals", message);
         }
 
         let mut series = || {
-            let series = perf_series(self.catalog, key, sample.cpu, Carrier::PerfTotal, self.facts)?;
+            let series = perf_series(
+                self.catalog,
+                key,
+                sample.cpu,
+                Carrier::PerfTotal,
+                self.facts,
+            )?;
             stretch.include(series, key, time, sample.thread == 0, self.facts);
             Some(series)
         };
@@ -317,7 +398,9 @@ impl Visitor for Frame<'_, '_> {
         }
 
         // A smaller total is a new thread with an old tid, counting from zero.
-        let increase = total.checked_sub(std::mem::replace(&mut known.value, total)).unwrap_or(total);
+        let increase = total
+            .checked_sub(std::mem::replace(&mut known.value, total))
+            .unwrap_or(total);
         if let Some(series) = known.series {
             self.facts.sample(series, time, increase as i64);
         }
@@ -327,17 +410,27 @@ impl Visitor for Frame<'_, '_> {
     fn perf_period(&mut self, sample: &PerfSample, key: i64, period: u64) {
         let time = sample.time.plus(self.values.clock.perf);
         self.values.stretch.reach(time);
-        if let Some(series) = perf_series(self.catalog, key, sample.cpu, Carrier::PerfPeriod, self.facts) {
-            self.values.stretch.include(series, key, time, false, self.facts);
+        if let Some(series) = perf_series(
+            self.catalog,
+            key,
+            sample.cpu,
+            Carrier::PerfPeriod,
+            self.facts,
+        ) {
+            self.values
+                .stretch
+                .include(series, key, time, false, self.facts);
             self.facts.sample(series, time, period as i64);
         }
     }
 
     #[cold]
     fn perf_unknown(&mut self, id: u64) {
-        let message =
-            format_args!("samples of perf id {id} are skipped: nothing before them says what they count");
-        self.facts.report(FindingKind::UnknownCounter, ("perf id", id), message);
+        let message = format_args!(
+            "samples of perf id {id} are skipped: nothing before them says what they count"
+        );
+        self.facts
+            .report(FindingKind::UnknownCounter, ("perf id", id), message);
     }
 
     #[cold]
@@ -345,6 +438,7 @@ impl Visitor for Frame<'_, '_> {
         self.values.lost_records = self.values.lost_records.saturating_add(records);
         let lost = units::count(self.values.lost_records, "perf record");
         let message = format_args!("the target's kernel lost {lost}, so estimates are too low");
-        self.facts.report_total(self.facts.packet, FindingKind::Gap, "perf records", message);
+        self.facts
+            .report_total(self.facts.packet, FindingKind::Gap, "perf records", message);
     }
 }

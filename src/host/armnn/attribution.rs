@@ -73,13 +73,14 @@ impl Attribution {
         while let Some(mut inference) = self.held.pop_front() {
             let network = network_of(&inference, structure, facts);
             if self.awaits_names(&inference, network, structure) {
-                let is_overdue =
-                    facts.now.is_known() && facts.now >= *self.due.get_or_insert(facts.now.plus(PATIENCE));
+                let is_overdue = facts.now.is_known()
+                    && facts.now >= *self.due.get_or_insert(facts.now.plus(PATIENCE));
                 if !is_final && !is_overdue && self.held_runs <= MAX_HELD_RUNS {
                     self.held.push_front(inference);
                     break;
                 }
-                self.given_up.insert(network, structure.network(network).edition);
+                self.given_up
+                    .insert(network, structure.network(network).edition);
             }
 
             self.held_runs -= inference.runs.len() + 1;
@@ -91,7 +92,12 @@ impl Attribution {
         spare
     }
 
-    fn awaits_names(&mut self, inference: &RawInference, id: NetworkId, structure: &Structure) -> bool {
+    fn awaits_names(
+        &mut self,
+        inference: &RawInference,
+        id: NetworkId,
+        structure: &Structure,
+    ) -> bool {
         let network = structure.network(id);
         if matches!(network.description, Description::AtLoad { .. })
             || network.guid.is_none()
@@ -99,9 +105,14 @@ impl Attribution {
         {
             return false;
         }
-        let is_known =
-            |run: &&WorkloadRun| run.workload.is_none_or(|guid| structure.owner(network, guid).is_some());
-        self.checked += inference.runs[self.checked..].iter().take_while(is_known).count();
+        let is_known = |run: &&WorkloadRun| {
+            run.workload
+                .is_none_or(|guid| structure.owner(network, guid).is_some())
+        };
+        self.checked += inference.runs[self.checked..]
+            .iter()
+            .take_while(is_known)
+            .count();
         self.checked < inference.runs.len()
     }
 
@@ -114,7 +125,9 @@ impl Attribution {
     ) {
         let mut spans = std::mem::take(&mut self.spans);
         for (position, run) in raw.runs.iter().enumerate() {
-            let layer = match run.workload.map(|workload| (workload, structure.ran(network, workload, facts)))
+            let layer = match run
+                .workload
+                .map(|workload| (workload, structure.ran(network, workload, facts)))
             {
                 Some((_, Some(layer))) => Some(layer),
                 Some((workload, None)) => {
@@ -123,20 +136,36 @@ impl Attribution {
                 }
                 None => None,
             };
-            spans.push(Span { layer, start: run.start, nanos: run.nanos });
+            spans.push(Span {
+                layer,
+                start: run.start,
+                nanos: run.nanos,
+            });
         }
 
         let has_all_layers = self.holes.check(raw, network, &spans, structure, facts);
         let end = match raw.end {
             End::At(end) => Some(end),
             // Without its last workloads it would seem shorter than it was.
-            End::Early(end) if has_all_layers => {
-                raw.runs.iter().map(|run| run.start.plus(run.nanos as i64)).chain([end]).max()
-            }
+            End::Early(end) if has_all_layers => raw
+                .runs
+                .iter()
+                .map(|run| run.start.plus(run.nanos as i64))
+                .chain([end])
+                .max(),
             End::Early(_) | End::Unheard | End::Lost => None,
         };
-        let whole = raw.start.zip(end).and_then(|(start, end)| Some((start, duration(start, end, facts)?)));
-        let inference = Inference { number: raw.number, network, thread: raw.thread, whole, spans };
+        let whole = raw
+            .start
+            .zip(end)
+            .and_then(|(start, end)| Some((start, duration(start, end, facts)?)));
+        let inference = Inference {
+            number: raw.number,
+            network,
+            thread: raw.thread,
+            whole,
+            spans,
+        };
         facts.tell(Fact::Inference(&inference));
         self.spans = inference.spans;
         self.spans.clear();
@@ -166,9 +195,17 @@ impl Attribution {
         }
 
         let name = format!("workload {} of {count}", position + 1).into();
-        let row = structure.add_row(LayerInfo { network, name, is_named: false }, facts)?;
+        let row = structure.add_row(
+            LayerInfo {
+                network,
+                name,
+                is_named: false,
+            },
+            facts,
+        )?;
         rows.by_workload.insert(workload, row);
-        rows.by_place.insert((position, count), (row, inference.guid));
+        rows.by_place
+            .insert((position, count), (row, inference.guid));
         let is_after_gpu = before.is_some_and(|before| structure.is_enqueued(before));
         structure.tell_backend(row, workload, is_after_gpu, position + 1 == count, facts);
         Holes::report_unnamed(rows.by_workload.len(), network, structure, facts);
@@ -176,9 +213,16 @@ impl Attribution {
     }
 }
 
-fn network_of(inference: &RawInference, structure: &mut Structure, facts: &mut Facts<'_>) -> NetworkId {
+fn network_of(
+    inference: &RawInference,
+    structure: &mut Structure,
+    facts: &mut Facts<'_>,
+) -> NetworkId {
     if inference.network.is_none()
-        && let Some(network) = inference.runs.iter().find_map(|run| structure.network_of(run.workload?))
+        && let Some(network) = inference
+            .runs
+            .iter()
+            .find_map(|run| structure.network_of(run.workload?))
     {
         return network;
     }

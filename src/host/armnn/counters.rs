@@ -7,11 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::host::Facts;
 use crate::host::keys::{Lane, Slots};
-use crate::host::roster::Roster;
+use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
 use crate::model::{
-    Class, Counter, CounterId, CounterInfo, CounterSet, Fact, FindingKind, Sample, Selection, SeriesId,
-    Timestamp, units,
+    Class, Counter, CounterId, CounterInfo, CounterSet, Fact, FindingKind, Sample, Selection,
+    SeriesId, Timestamp, units,
 };
 use crate::wire::armnn::directory::{Directory, Group};
 use crate::wire::armnn::{Dialect, counters};
@@ -24,7 +24,7 @@ const JITTER: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub struct Counters {
-    pub roster: Roster,
+    pub series_table: SeriesTable,
     slots: Slots,
     listed: bool,
     /// The uids of the last capture.
@@ -51,9 +51,14 @@ struct Pace {
 }
 
 impl Counters {
-    pub fn list(&mut self, directory: &Directory<'_>, dialect: &mut Dialect, facts: &mut Facts<'_>) {
+    pub fn list(
+        &mut self,
+        directory: &Directory<'_>,
+        dialect: &mut Dialect,
+        facts: &mut Facts<'_>,
+    ) {
         self.listed = true;
-        facts.tell(Fact::Keep);
+        facts.tell(Fact::Pin);
         for bad in &directory.bad_fields {
             facts.report(
                 FindingKind::Malformed,
@@ -63,11 +68,17 @@ impl Counters {
         }
         let by_uid = |groups: &[Group<'_>]| -> FxHashMap<u16, (Arc<str>, u16)> {
             let groups = groups.iter().filter(|group| group.uid != 0).take(1024);
-            groups.map(|group| (group.uid, (clean(group.name).into(), group.size))).collect()
+            groups
+                .map(|group| (group.uid, (clean(group.name).into(), group.size)))
+                .collect()
         };
         let (devices, sets) = (by_uid(&directory.devices), by_uid(&directory.sets));
         let mut seen = FxHashSet::default();
-        for category in directory.categories.iter().filter(|category| !category.counters.is_empty()) {
+        for category in directory
+            .categories
+            .iter()
+            .filter(|category| !category.counters.is_empty())
+        {
             let name: Arc<str> = clean(category.name).into();
             for record in &category.counters {
                 let set = sets.get(&record.set).filter(|(_, slots)| *slots > 0);
@@ -77,23 +88,32 @@ impl Counters {
                     class: record.class,
                     interpolation: record.interpolation,
                     multiplier: record.multiplier,
-                    device: devices.get(&record.device).map(|(name, _)| Arc::clone(name)),
-                    set: set
-                        .map(|(name, slots)| CounterSet { name: Arc::clone(name), slots: (*slots).into() }),
+                    device: devices
+                        .get(&record.device)
+                        .map(|(name, _)| Arc::clone(name)),
+                    set: set.map(|(name, slots)| CounterSet {
+                        name: Arc::clone(name),
+                        slots: (*slots).into(),
+                    }),
                     per_core: record.max_uid > record.uid,
                     ..CounterInfo::named(Arc::clone(&name), clean(record.name))
                 });
                 for uid in record.uid..=record.max_uid {
                     if !seen.insert(uid) {
-                        let message = format_args!("counter directory: uid {uid} is given to two counters");
+                        let message =
+                            format_args!("counter directory: uid {uid} is given to two counters");
                         facts.report(FindingKind::Malformed, ("uid twice", uid), message);
                         break;
                     }
                     let core = info.per_core.then(|| u32::from(uid - record.uid));
-                    let counter = Counter { id: CounterId(uid.into()), core, info: Arc::clone(&info) };
+                    let counter = Counter {
+                        id: CounterId(uid.into()),
+                        core,
+                        info: Arc::clone(&info),
+                    };
                     dialect.counters.insert(uid.into(), &counter.label());
                     match self.series(uid) {
-                        Some(series) => self.roster.replace(series, counter, facts),
+                        Some(series) => self.series_table.replace(series, counter, facts),
                         None if self.add(uid, counter, facts).is_none() => return,
                         None => {}
                     }
@@ -108,7 +128,7 @@ impl Counters {
     }
 
     fn add(&mut self, uid: u16, counter: Counter, facts: &mut Facts<'_>) -> Option<SeriesId> {
-        let series = self.roster.add(counter, facts)?;
+        let series = self.series_table.add(counter, facts)?;
         self.slots.insert(uid.into(), Lane::default(), series);
         self.paces.push(Pace::default());
         Some(series)
@@ -117,7 +137,7 @@ impl Counters {
     /// A row for a uid that no directory has described.
     #[cold]
     fn add_unlisted(&mut self, uid: u16, facts: &mut Facts<'_>) -> Option<SeriesId> {
-        if !self.roster.has_room(facts) {
+        if !self.series_table.has_room(facts) {
             return None;
         }
         if self.listed {
@@ -130,7 +150,11 @@ impl Counters {
         let info = CounterInfo {
             description: "No directory describes this counter.".into(),
             is_named: false,
-            class: if uid < STOCK_COUNTERS { Class::Delta } else { Class::Absolute },
+            class: if uid < STOCK_COUNTERS {
+                Class::Delta
+            } else {
+                Class::Absolute
+            },
             ..CounterInfo::named("Not in the directory", format!("counter {uid}"))
         };
         self.add(uid, Counter::new(CounterId(uid.into()), info), facts)
@@ -139,7 +163,10 @@ impl Counters {
     pub fn grant(&mut self, echo: &Selection, facts: &mut Facts<'_>) {
         let now: FxHashSet<_> = echo.ids().filter(|_| echo.is_sampling()).collect();
         let before = std::mem::replace(&mut self.sampled, now);
-        for id in echo.ids().filter(|id| echo.is_sampling() && !before.contains(id)) {
+        for id in echo
+            .ids()
+            .filter(|id| echo.is_sampling() && !before.contains(id))
+        {
             let uid = id.0 as u16;
             // A counter keeps counting while unselected, so its next value is a backlog.
             match self.series(uid) {
@@ -150,29 +177,40 @@ impl Counters {
         }
         self.period_before = std::mem::replace(&mut self.period, echo.period);
         self.longest_before_ns = self.longest_ns;
-        self.longest_ns = if echo.is_sampling() { (2 * echo.period + JITTER).as_nanos() as i64 } else { 0 };
+        self.longest_ns = if echo.is_sampling() {
+            (2 * echo.period + JITTER).as_nanos() as i64
+        } else {
+            0
+        };
         self.epoch = self.epoch.wrapping_add(1);
     }
 
     pub fn interrupt(&mut self, facts: &mut Facts<'_>) {
         self.epoch = self.epoch.wrapping_add(1);
-        self.roster.restart_all(facts);
+        self.series_table.restart_all(facts);
     }
 
     /// Takes a capture that has the uids of the one before and comes on time, as nearly all do.
     /// False leaves any other untouched, for [`capture`](Self::capture).
     #[inline(always)]
     pub fn routine_capture(&mut self, mut r: Reader<'_, ()>, facts: &mut Facts<'_>) -> bool {
-        let (Ok((time, _)), Some((_, first))) =
-            (counters::capture_head(&mut r, false), self.last_series.first())
-        else {
+        let (Ok((time, _)), Some((_, first))) = (
+            counters::capture_head(&mut r, false),
+            self.last_series.first(),
+        ) else {
             return false;
         };
         let pace = &mut self.paces[first.index()];
-        let longest = if self.longest_ns > 0 { self.longest_ns } else { i64::MAX };
+        let longest = if self.longest_ns > 0 {
+            self.longest_ns
+        } else {
+            i64::MAX
+        };
         let is_on_time = pace.epoch == self.epoch
             && pace.captures_in_epoch > 2
-            && pace.last.is_some_and(|last| (0..=longest).contains(&time.since(last)));
+            && pace
+                .last
+                .is_some_and(|last| (0..=longest).contains(&time.since(last)));
         let Some(values) = counters::capture_values(&r)
             .filter(|values| is_on_time && values.len() == self.last_series.len())
         else {
@@ -186,8 +224,14 @@ impl Counters {
                 for ((sample, (uid, raw)), (last_uid, series)) in
                     room.iter_mut().zip(values).zip(&self.last_series)
                 {
-                    (*sample, differences) =
-                        (Sample { series: *series, time, raw: raw.into() }, differences | uid ^ last_uid);
+                    (*sample, differences) = (
+                        Sample {
+                            series: *series,
+                            time,
+                            raw: raw.into(),
+                        },
+                        differences | uid ^ last_uid,
+                    );
                 }
                 differences == 0
             },
@@ -200,13 +244,18 @@ impl Counters {
 
     pub fn capture(&mut self, r: &mut Reader<'_, ()>, facts: &mut Facts<'_>) -> Result<()> {
         let ((mut time, _), mut follows_on) = (counters::capture_head(r, false)?, None);
-        let time_before = self.last_series.first().and_then(|(_, series)| self.paces[series.index()].last);
+        let time_before = self
+            .last_series
+            .first()
+            .and_then(|(_, series)| self.paces[series.index()].last);
         let is_unstamped = [self.period, self.period_before]
             .iter()
             .any(|period| !period.is_zero() && period.as_micros() == time.0 as u128);
         self.last_series.clear();
         while let Some((uid, raw)) = counters::capture_value(r)? {
-            let Some(series) = self.series(uid).or_else(|| self.add_unlisted(uid, facts)) else { continue };
+            let Some(series) = self.series(uid).or_else(|| self.add_unlisted(uid, facts)) else {
+                continue;
+            };
             if is_unstamped && uid >= STOCK_COUNTERS {
                 if follows_on.is_none() {
                     time = self.borrow_time(series, time_before, facts);
@@ -217,7 +266,7 @@ impl Counters {
                 facts.tell(Fact::Restart(series));
             }
             facts.sample(series, time, raw.into());
-            if self.last_series.len() < Roster::USUAL_LIMIT {
+            if self.last_series.len() < SeriesTable::USUAL_LIMIT {
                 self.last_series.push((uid, series));
             }
         }
@@ -241,20 +290,39 @@ impl Counters {
         match (self.paces[first.index()].last, time_before) {
             (None, before) => before.unwrap_or_default(),
             (Some(own), Some(before)) if before > own => before,
-            (Some(own), _) => own
-                .plus(if self.period.is_zero() { self.period_before } else { self.period }.as_nanos() as i64),
+            (Some(own), _) => own.plus(
+                if self.period.is_zero() {
+                    self.period_before
+                } else {
+                    self.period
+                }
+                .as_nanos() as i64,
+            ),
         }
     }
 
     /// That backend also declares its counts of live buffers and inferences as deltas.
     fn correct_class(&mut self, series: SeriesId, facts: &mut Facts<'_>) {
-        let counter = self.roster.get(series);
+        let counter = self.series_table.get(series);
         let name = &counter.info.name;
         if counter.info.class == Class::Delta
-            && (name.contains("NumLive") || name.split(' ').any(|word| word.eq_ignore_ascii_case("live")))
+            && (name.contains("NumLive")
+                || name
+                    .split(' ')
+                    .any(|word| word.eq_ignore_ascii_case("live")))
         {
-            let info = Arc::new(CounterInfo { class: Class::Absolute, ..CounterInfo::clone(&counter.info) });
-            self.roster.replace(series, Counter { info, ..counter.clone() }, facts);
+            let info = Arc::new(CounterInfo {
+                class: Class::Absolute,
+                ..CounterInfo::clone(&counter.info)
+            });
+            self.series_table.replace(
+                series,
+                Counter {
+                    info,
+                    ..counter.clone()
+                },
+                facts,
+            );
         }
     }
 
@@ -275,8 +343,10 @@ impl Counters {
     fn excuse(&self, spacing: i64, captures: u8, facts: &mut Facts<'_>) -> bool {
         let is_settling = captures == 1 || captures == 2 && spacing <= self.longest_before_ns;
         if spacing < 0 {
-            let message =
-                format_args!("a capture is {} earlier than the one before it", Lazy(-(spacing as f64)));
+            let message = format_args!(
+                "a capture is {} earlier than the one before it",
+                Lazy(-(spacing as f64))
+            );
             facts.report(FindingKind::TimeBackwards, "capture", message);
         } else if self.longest_ns > 0 && !is_settling {
             let (gap, period) = (Lazy(spacing as f64), Lazy(self.period.as_nanos() as f64));

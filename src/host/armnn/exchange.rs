@@ -51,14 +51,23 @@ impl Exchange {
     }
 
     fn request(&self, facts: &Facts<'_>) -> Request {
-        Request { packet: facts.packet, due: facts.now.max(self.deaf_until).plus(PATIENCE) }
+        Request {
+            packet: facts.packet,
+            due: facts.now.max(self.deaf_until).plus(PATIENCE),
+        }
     }
 
     pub fn acked(&mut self, facts: &mut Facts<'_>) {
         for (request, _) in std::mem::take(&mut self.selections) {
-            let message =
-                format_args!("a selection sent before the acknowledgement is forgotten by the target");
-            facts.report_at(request.packet, FindingKind::NoEcho, "before the ack", message);
+            let message = format_args!(
+                "a selection sent before the acknowledgement is forgotten by the target"
+            );
+            facts.report_at(
+                request.packet,
+                FindingKind::NoEcho,
+                "before the ack",
+                message,
+            );
         }
         self.overdue.clear();
         (self.is_directory_asked, self.activation_due) = (false, None);
@@ -89,10 +98,14 @@ impl Exchange {
             self.give_up_selection(facts);
         }
         let request = self.request(facts);
-        let before =
-            std::mem::replace(&mut self.sampling, selection.is_sampling().then_some(selection.period));
+        let before = std::mem::replace(
+            &mut self.sampling,
+            selection.is_sampling().then_some(selection.period),
+        );
         if let Some(period) = before {
-            self.asleep_until = self.asleep_until.max(facts.now.max(self.deaf_until).plus(period));
+            self.asleep_until = self
+                .asleep_until
+                .max(facts.now.max(self.deaf_until).plus(period));
             facts.tell(Fact::AsleepUntil(self.asleep_until));
             if self.sampling.is_none() {
                 self.deaf_until = self.asleep_until;
@@ -103,8 +116,10 @@ impl Exchange {
 
     pub fn echo_came(&mut self, echo: &Selection, facts: &mut Facts<'_>) {
         facts.tell(Fact::Granted(echo));
-        facts.tell(Fact::Keep);
-        let Some(asked) = self.take_request(echo) else { return };
+        facts.tell(Fact::Pin);
+        let Some(asked) = self.take_request(echo) else {
+            return;
+        };
         if let Some((_, newer)) = self.selections.back() {
             facts.tell(Fact::Asked(newer));
         }
@@ -118,8 +133,9 @@ impl Exchange {
         let granted: FxHashSet<_> = echo.ids().collect();
         let dropped = units::list(asked.ids().filter(|id| !granted.contains(id)));
         if !dropped.is_empty() {
-            let message =
-                format_args!("the target left counter {dropped} out of the selection; it has no such uid");
+            let message = format_args!(
+                "the target left counter {dropped} out of the selection; it has no such uid"
+            );
             facts.report(FindingKind::CountersDropped, &dropped, message);
         }
     }
@@ -130,18 +146,33 @@ impl Exchange {
         let misfit = |asked: &Selection| {
             let kept = asked.ids().filter(|id| granted.contains(id)).count();
             let is_impossible = kept < granted.len() || echo.period < asked.period;
-            (is_impossible, kept < asked.picks.len() || echo.period != asked.period)
+            (
+                is_impossible,
+                kept < asked.picks.len() || echo.period != asked.period,
+            )
         };
-        let candidates = self.overdue.iter().chain(self.selections.front().map(|(_, selection)| selection));
-        let (best, _) = candidates.enumerate().min_by_key(|(_, asked)| misfit(asked))?;
+        let candidates = self
+            .overdue
+            .iter()
+            .chain(self.selections.front().map(|(_, selection)| selection));
+        let (best, _) = candidates
+            .enumerate()
+            .min_by_key(|(_, asked)| misfit(asked))?;
 
         self.overdue.drain(..best);
-        self.overdue.pop_front().or_else(|| self.selections.pop_front().map(|(_, selection)| selection))
+        self.overdue
+            .pop_front()
+            .or_else(|| self.selections.pop_front().map(|(_, selection)| selection))
     }
 
     pub fn deadline(&self) -> Option<Arrival> {
         let oldest = self.selections.front().map(|(request, _)| request);
-        self.directory.iter().chain(oldest).map(|request| request.due).chain(self.activation_due).min()
+        self.directory
+            .iter()
+            .chain(oldest)
+            .map(|request| request.due)
+            .chain(self.activation_due)
+            .min()
     }
 
     pub fn expire(&mut self, now: Arrival, facts: &mut Facts<'_>) {
@@ -156,7 +187,11 @@ impl Exchange {
             }
         }
         self.activation_due.take_if(|due| *due <= now);
-        while self.selections.front().is_some_and(|(request, _)| request.due <= now) {
+        while self
+            .selections
+            .front()
+            .is_some_and(|(request, _)| request.due <= now)
+        {
             self.give_up_selection(facts);
         }
     }
@@ -164,7 +199,9 @@ impl Exchange {
     fn give_up_selection(&mut self, facts: &mut Facts<'_>) {
         /// A stalled target's socket may hold more, but matching an echo must stay cheap.
         const MOST_OVERDUE: usize = 64;
-        let Some((request, selection)) = self.selections.pop_front() else { return };
+        let Some((request, selection)) = self.selections.pop_front() else {
+            return;
+        };
         let words = selection.to_string();
         let message = format_args!("the target did not answer the selection ({words}) within 2 s");
         facts.report_at(request.packet, FindingKind::NoEcho, &words, message);

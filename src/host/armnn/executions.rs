@@ -83,7 +83,8 @@ pub struct Executions {
 
 impl Executions {
     pub fn weight(&self) -> usize {
-        self.runs * size_of::<WorkloadRun>() + self.executions.len() * size_of::<(Guid, Execution)>()
+        self.runs * size_of::<WorkloadRun>()
+            + self.executions.len() * size_of::<(Guid, Execution)>()
     }
 
     pub fn declare_inference(&mut self, guid: Guid, links_before: u64, facts: &mut Facts<'_>) {
@@ -94,16 +95,25 @@ impl Executions {
         let runs = std::mem::take(&mut self.spare);
         self.running.insert(
             guid,
-            RawInference { guid, number: self.declared, links_before, runs, ..RawInference::default() },
+            RawInference {
+                guid,
+                number: self.declared,
+                links_before,
+                runs,
+                ..RawInference::default()
+            },
         );
     }
 
     #[inline]
     pub fn declare_execution(&mut self, guid: Guid, facts: &mut Facts<'_>) {
-        let Some((guid, execution)) = self.latest.replace((guid, Execution::default())) else { return };
+        let Some((guid, execution)) = self.latest.replace((guid, Execution::default())) else {
+            return;
+        };
         if self.executions.len() >= MAX_EXECUTIONS {
-            let message =
-                format_args!("{MAX_EXECUTIONS} workloads were running at once; their time is not counted");
+            let message = format_args!(
+                "{MAX_EXECUTIONS} workloads were running at once; their time is not counted"
+            );
             facts.report(FindingKind::Limit, "executions", message);
             self.executions.clear();
         }
@@ -121,7 +131,9 @@ impl Executions {
     /// False if `child` is not an execution.
     #[inline]
     pub fn adopt(&mut self, inference: Guid, child: Guid) -> bool {
-        let Some(execution) = self.execution(child) else { return false };
+        let Some(execution) = self.execution(child) else {
+            return false;
+        };
         execution.inference = Some(inference);
         true
     }
@@ -143,7 +155,9 @@ impl Executions {
             execution.start = Some(moment);
             return true;
         }
-        let Some(inference) = self.running.get_mut(&guid) else { return false };
+        let Some(inference) = self.running.get_mut(&guid) else {
+            return false;
+        };
         (inference.start, inference.thread) = (Some(moment.time), moment.thread);
 
         // A thread runs a network once at a time, so whatever it began before is over.
@@ -164,8 +178,17 @@ impl Executions {
     }
 
     #[inline]
-    pub fn end(&mut self, guid: Guid, end: Timestamp, structure: &Structure, facts: &mut Facts<'_>) {
-        let latest = self.latest.take_if(|(latest, _)| *latest == guid).map(|(_, execution)| execution);
+    pub fn end(
+        &mut self,
+        guid: Guid,
+        end: Timestamp,
+        structure: &Structure,
+        facts: &mut Facts<'_>,
+    ) {
+        let latest = self
+            .latest
+            .take_if(|(latest, _)| *latest == guid)
+            .map(|(_, execution)| execution);
         if let Some(execution) = latest.or_else(|| self.executions.remove(&guid)) {
             return self.end_execution(execution, end, structure, facts);
         }
@@ -187,14 +210,27 @@ impl Executions {
         structure: &Structure,
         facts: &mut Facts<'_>,
     ) {
-        let Execution { inference, workload, start: Some(start) } = execution else { return };
-        let Some(nanos) = duration(start.time, end, facts) else { return };
+        let Execution {
+            inference,
+            workload,
+            start: Some(start),
+        } = execution
+        else {
+            return;
+        };
+        let Some(nanos) = duration(start.time, end, facts) else {
+            return;
+        };
         let guid = inference.unwrap_or(Guid(u64::MAX));
         let inference = match self.running.get_mut(&guid) {
             Some(inference) => inference,
             None => self.begin_without_start(guid, start.thread, facts),
         };
-        inference.runs.push(WorkloadRun { workload, start: start.time, nanos });
+        inference.runs.push(WorkloadRun {
+            workload,
+            start: start.time,
+            nanos,
+        });
 
         let is_over = matches!(inference.end, End::Early(_))
             && workload.is_some_and(|workload| structure.runs_last(inference.network, workload));
@@ -207,10 +243,19 @@ impl Executions {
     }
 
     #[cold]
-    fn begin_without_start(&mut self, guid: Guid, thread: u64, facts: &mut Facts<'_>) -> &mut RawInference {
+    fn begin_without_start(
+        &mut self,
+        guid: Guid,
+        thread: u64,
+        facts: &mut Facts<'_>,
+    ) -> &mut RawInference {
         self.make_room(facts);
-        let inference =
-            RawInference { guid, thread, is_excused: self.is_after_hole, ..RawInference::default() };
+        let inference = RawInference {
+            guid,
+            thread,
+            is_excused: self.is_after_hole,
+            ..RawInference::default()
+        };
         self.running.entry(guid).or_insert(inference)
     }
 
@@ -222,7 +267,11 @@ impl Executions {
             "{MAX_INFERENCES} inferences, or {MAX_RUNS} workloads of theirs, were under way; the oldest counts as incomplete"
         );
         facts.report(FindingKind::Limit, "inferences", message);
-        if let Some(oldest) = self.running.values().min_by_key(|inference| inference.number) {
+        if let Some(oldest) = self
+            .running
+            .values()
+            .min_by_key(|inference| inference.number)
+        {
             self.finish(oldest.guid);
         }
     }
@@ -236,7 +285,11 @@ impl Executions {
 
     /// No more will be heard of the inferences that are under way.
     pub fn finish_all(&mut self) {
-        let mut all: Vec<_> = self.running.drain().map(|(_, inference)| inference).collect();
+        let mut all: Vec<_> = self
+            .running
+            .drain()
+            .map(|(_, inference)| inference)
+            .collect();
         all.sort_unstable_by_key(|inference| (inference.number, inference.guid));
         self.finished.append(&mut all);
         self.runs = 0;

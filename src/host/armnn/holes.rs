@@ -42,7 +42,8 @@ impl Holes {
         facts: &mut Facts<'_>,
     ) -> bool {
         let network = structure.network(id);
-        self.tallies.resize(self.tallies.len().max(id.index() + 1), Tally::default());
+        self.tallies
+            .resize(self.tallies.len().max(id.index() + 1), Tally::default());
         let tally = &mut self.tallies[id.index()];
         tally.has_run = true;
 
@@ -68,12 +69,16 @@ impl Holes {
         let looked_at = &expected[..expected.len().min(4 * spans.len() + 1024)];
         self.checks += 1;
         for layer in spans.iter().filter_map(|span| span.layer) {
-            self.seen_in.resize(self.seen_in.len().max(layer.index() + 1), 0);
+            self.seen_in
+                .resize(self.seen_in.len().max(layer.index() + 1), 0);
             self.seen_in[layer.index()] = self.checks;
         }
-        let mut missing =
-            looked_at.iter().filter(|layer| self.seen_in.get(layer.index()) != Some(&self.checks));
-        let Some(example) = missing.next() else { return true };
+        let mut missing = looked_at
+            .iter()
+            .filter(|layer| self.seen_in.get(layer.index()) != Some(&self.checks));
+        let Some(example) = missing.next() else {
+            return true;
+        };
         if inference.is_excused {
             return false;
         }
@@ -98,10 +103,17 @@ impl Holes {
     }
 
     /// `count` workloads of a network have rows by position.
-    pub fn report_unnamed(count: usize, id: NetworkId, structure: &Structure, facts: &mut Facts<'_>) {
+    pub fn report_unnamed(
+        count: usize,
+        id: NetworkId,
+        structure: &Structure,
+        facts: &mut Facts<'_>,
+    ) {
         let network = structure.network(id);
         let why = match &network.description {
-            Description::Absent => "the network loaded before the timeline was on, and was never described",
+            Description::Absent => {
+                "the network loaded before the timeline was on, and was never described"
+            }
             Description::Late { pairing, .. } if !pairing.is_empty() => {
                 "the network loaded before the timeline was on, and its late description was cut short"
             }
@@ -134,7 +146,10 @@ impl Holes {
             return;
         }
         for (id, network) in structure.networks() {
-            let has_run = self.tallies.get(id.index()).is_some_and(|tally| tally.has_run);
+            let has_run = self
+                .tallies
+                .get(id.index())
+                .is_some_and(|tally| tally.has_run);
             if !has_run && matches!(network.description, Description::AtLoad { .. }) {
                 let message = format_args!(
                     "{} was described, with {}, and never ran. If its load failed with \"No free buffers left\", {REMEDY}",
@@ -167,16 +182,32 @@ struct Beat {
 
 impl Cadence {
     fn skipped(&mut self, inference: &RawInference) -> u64 {
-        let RawInference { guid, links_before, network, thread, .. } = *inference;
-        let beat = inference.start.map(|_| Beat { guid, links_before, network, thread });
-        let (Some(last), Some(_)) = (std::mem::replace(&mut self.last, beat), beat) else { return 0 };
+        let RawInference {
+            guid,
+            links_before,
+            network,
+            thread,
+            ..
+        } = *inference;
+        let beat = inference.start.map(|_| Beat {
+            guid,
+            links_before,
+            network,
+            thread,
+        });
+        let (Some(last), Some(_)) = (std::mem::replace(&mut self.last, beat), beat) else {
+            return 0;
+        };
         self.has_other_threads |= last.thread != thread;
         if self.has_other_threads || last.network != network {
             self.usual = None;
             return 0;
         }
 
-        let step = (guid.0.wrapping_sub(last.guid.0), links_before.wrapping_sub(last.links_before));
+        let step = (
+            guid.0.wrapping_sub(last.guid.0),
+            links_before.wrapping_sub(last.links_before),
+        );
         match self.usual {
             Some(((stride @ 1.., links), true))
                 if guid > last.guid

@@ -1,23 +1,23 @@
 //! gatord's part in the Arm NN pipe.
 
 mod attribution;
+mod controller;
 mod counters;
 mod exchange;
 mod executions;
 mod holes;
 mod pairing;
-mod speaker;
 mod structure;
 mod timeline;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use self::controller::Outgoing;
 use self::counters::Counters;
 use self::exchange::Exchange;
-use self::speaker::Outgoing;
 use self::timeline::Timeline;
-use super::{Facts, Host, Speaker, Welcome};
+use super::{Controller, Facts, Host, Welcome};
 use crate::model::text::clean;
 use crate::model::{
     Arrival, Channel, ConnId, DeclaredKind, Direction, Fact, FindingKind, Identity, Listing, Phase,
@@ -50,7 +50,11 @@ pub struct Armnn {
 
 impl Armnn {
     pub fn new(welcome: Welcome) -> Self {
-        Self { welcome, will_ack: !welcome.hold_ack, ..Self::default() }
+        Self {
+            welcome,
+            will_ack: !welcome.hold_ack,
+            ..Self::default()
+        }
     }
 
     #[inline(never)]
@@ -59,7 +63,11 @@ impl Armnn {
         let header = wire::header(r)?;
         let layout = self.dialect.layout(header);
         let is_listed = layout.is_some_and(|layout| self.dialect.version(layout).is_some());
-        if !is_listed || self.max_data_length.is_some_and(|most| packet.bytes.len() > most) {
+        if !is_listed
+            || self
+                .max_data_length
+                .is_some_and(|most| packet.bytes.len() > most)
+        {
             self.check(header, packet, facts);
         } else if (layout, packet.direction, r.position())
             == (Some(Layout::PeriodicCapture), Direction::In, HEADER_LEN)
@@ -82,25 +90,34 @@ impl Armnn {
         let mut find = |kind, message: std::fmt::Arguments<'_>| {
             facts.report_at(facts.packet, kind, header.word(), message)
         };
-        let Some(most) = self.max_data_length.filter(|_| kind.id.is_some()) else { return };
+        let Some(most) = self.max_data_length.filter(|_| kind.id.is_some()) else {
+            return;
+        };
         match self.dialect.declared(header) {
             None if header == Layout::Metadata.header() => {}
             None => {
-                let sender = if packet.direction == Direction::In { "target" } else { "host" };
+                let sender = if packet.direction == Direction::In {
+                    "target"
+                } else {
+                    "host"
+                };
                 let message = format_args!(
                     "the {sender} sent {code} ({name}), which the target's version table does not list"
                 );
                 find(FindingKind::UnlistedPacket, message);
             }
             Some(version) if version.major() != 1 => {
-                let message = format_args!("{code} ({name}) is version {version}; only 1.x can be decoded");
+                let message =
+                    format_args!("{code} ({name}) is version {version}; only 1.x can be decoded");
                 find(FindingKind::UnknownVersion, message);
             }
             Some(_) => {}
         }
         if len - HEADER_LEN > most && packet.direction == Direction::In {
-            let message =
-                format_args!("{name} has {} bytes of data; max_data_length is {most}", len - HEADER_LEN);
+            let message = format_args!(
+                "{name} has {} bytes of data; max_data_length is {most}",
+                len - HEADER_LEN
+            );
             find(FindingKind::Oversized, message);
         }
     }
@@ -125,7 +142,8 @@ impl Armnn {
                 self.activate(facts);
                 let directory = wire::directory::read(r)?;
                 self.exchange.directory_came();
-                self.counters.list(&directory, Arc::make_mut(&mut self.dialect), facts);
+                self.counters
+                    .list(&directory, Arc::make_mut(&mut self.dialect), facts);
                 facts.tell(Fact::Listed(Listing::Complete));
             }
             Layout::PeriodicSelection => {
@@ -139,9 +157,10 @@ impl Armnn {
                 while wire::counters::capture_value(r)?.is_some() {}
             }
             Layout::TimelineDirectory => {
-                Arc::make_mut(&mut self.dialect).thread_id = wire::timeline::directory(r)?.thread_id;
+                Arc::make_mut(&mut self.dialect).thread_id =
+                    wire::timeline::directory(r)?.thread_id;
                 self.exchange.timeline_directory_came();
-                facts.tell(Fact::Keep);
+                facts.tell(Fact::Pin);
             }
             Layout::TimelineMessages => {
                 let was_touched = self.timeline.is_touched();
@@ -185,7 +204,7 @@ impl Armnn {
             }
             _ => return Ok(()),
         }
-        facts.tell(Fact::Keep);
+        facts.tell(Fact::Pin);
         Ok(())
     }
 
@@ -205,7 +224,7 @@ impl Armnn {
         if self.phase == Phase::Connected {
             self.phase = Phase::WaitingForAck;
             facts.tell(Fact::Phase(self.phase));
-            facts.tell(Fact::Keep);
+            facts.tell(Fact::Pin);
         }
         match introduction? {
             Introduction::Known(_) if self.max_data_length.is_some() => {}
@@ -213,16 +232,20 @@ impl Armnn {
                 self.max_data_length = Some(metadata.max_data_length as usize);
                 let dialect = Arc::make_mut(&mut self.dialect);
                 dialect.declare(&metadata.packet_versions);
-                let rows = dialect.table().iter().map(|(header, version)| DeclaredKind {
-                    kind: header.kind(),
-                    version: version.to_string(),
-                });
+                let rows = dialect
+                    .table()
+                    .iter()
+                    .map(|(header, version)| DeclaredKind {
+                        kind: header.kind(),
+                        version: version.to_string(),
+                    });
                 facts.tell(Fact::Declared(&rows.collect::<Vec<_>>()));
                 facts.tell(Fact::Identified(&identity(&metadata, self.order)));
             }
             Introduction::UnknownVersion(version) => {
-                let message =
-                    format_args!("the stream metadata is version {version}; only 1.x can be decoded");
+                let message = format_args!(
+                    "the stream metadata is version {version}; only 1.x can be decoded"
+                );
                 facts.report(FindingKind::UnknownVersion, "metadata", message);
             }
         }
@@ -263,7 +286,9 @@ impl Host for Armnn {
             if let Some((header, body)) = packet.bytes.split_first_chunk()
                 && self.routine_header == Some(*header)
                 && run.direction == Direction::In
-                && self.counters.routine_capture(Reader::quiet(body, self.order), facts)
+                && self
+                    .counters
+                    .routine_capture(Reader::quiet(body, self.order), facts)
             {
                 continue;
             }
@@ -283,7 +308,11 @@ impl Host for Armnn {
     }
 
     fn deadline(&self) -> Option<Arrival> {
-        self.exchange.deadline().into_iter().chain(self.timeline.deadline()).min()
+        self.exchange
+            .deadline()
+            .into_iter()
+            .chain(self.timeline.deadline())
+            .min()
     }
 
     fn tick(&mut self, facts: &mut Facts<'_>) {
@@ -302,10 +331,10 @@ impl Host for Armnn {
     }
 
     fn weight(&self) -> usize {
-        self.counters.roster.weight() + self.timeline.weight()
+        self.counters.series_table.weight() + self.timeline.weight()
     }
 
-    fn speaker(&mut self) -> Option<&mut dyn Speaker> {
+    fn controller(&mut self) -> Option<&mut dyn Controller> {
         Some(self)
     }
 }

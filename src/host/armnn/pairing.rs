@@ -22,7 +22,10 @@ pub struct Pairing {
 impl Pairing {
     /// For a description whose start was lost.
     pub fn headless() -> Self {
-        Self { trusted: Some(0), ..Self::default() }
+        Self {
+            trusted: Some(0),
+            ..Self::default()
+        }
     }
 
     pub fn claim(&mut self, layer: LayerId, workload: Guid) {
@@ -37,7 +40,8 @@ impl Pairing {
 
     /// Packets may have been lost just now.
     pub fn interrupt(&mut self) {
-        self.trusted.get_or_insert(self.claimers.len().min(self.places.len()));
+        self.trusted
+            .get_or_insert(self.claimers.len().min(self.places.len()));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -53,14 +57,23 @@ impl Pairing {
         let count = self.claimers.len();
         let is_whole = self.places.len() == count && self.claims == count * count;
         let has_head = self.trusted != Some(0) || count > 1;
-        if is_whole && has_head { self.claimers.last().copied().zip(self.last_workload) } else { None }
+        if is_whole && has_head {
+            self.claimers.last().copied().zip(self.last_workload)
+        } else {
+            None
+        }
     }
 
     /// Absent unless it is certain.
     pub fn owner(&self, workload: Guid) -> Option<LayerId> {
         let place = *self.places.get(&workload)?;
-        let is_certain = self.trusted.is_none_or(|trusted| place < trusted) || self.last_pair().is_some();
-        if is_certain { self.claimers.get(place).copied() } else { None }
+        let is_certain =
+            self.trusted.is_none_or(|trusted| place < trusted) || self.last_pair().is_some();
+        if is_certain {
+            self.claimers.get(place).copied()
+        } else {
+            None
+        }
     }
 
     pub fn weight(&self) -> usize {

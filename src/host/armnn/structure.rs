@@ -121,7 +121,12 @@ impl Layer {
 
 impl Structure {
     pub fn weight(&self) -> usize {
-        let pairings: usize = self.networks.iter().filter_map(Network::pairing).map(Pairing::weight).sum();
+        let pairings: usize = self
+            .networks
+            .iter()
+            .filter_map(Network::pairing)
+            .map(Pairing::weight)
+            .sum();
         256 * (self.layers.len() + self.networks.len())
             + self.workloads.len() * size_of::<(Guid, Workload)>()
             + pairings
@@ -150,14 +155,17 @@ impl Structure {
             return *id;
         }
         if guid.is_some() && self.networks.len() >= MAX_NETWORKS {
-            let message =
-                format_args!("a connection may have {MAX_NETWORKS} networks; more are added up as one");
+            let message = format_args!(
+                "a connection may have {MAX_NETWORKS} networks; more are added up as one"
+            );
             facts.report(FindingKind::Limit, "networks", message);
             return self.network_id(None, facts);
         }
 
         let id = NetworkId(self.networks.len() as u32);
-        let name = guid.map_or("unknown network".into(), |guid| format!("network {:#x}", guid.0));
+        let name = guid.map_or("unknown network".into(), |guid| {
+            format!("network {:#x}", guid.0)
+        });
         facts.tell(Fact::Network(id, &name));
         self.network_ids.insert(guid, id);
         self.networks.push(Network {
@@ -178,7 +186,10 @@ impl Structure {
         let id = self.network_id(Some(link.head), facts);
         let network = &mut self.networks[id.index()];
         if network.guid.is_some() {
-            network.description = Description::Late { since: link.guid, pairing: Pairing::default() };
+            network.description = Description::Late {
+                since: link.guid,
+                pairing: Pairing::default(),
+            };
             network.edition = network.edition.wrapping_add(1);
             network.current = None;
             (self.last_described, self.has_changed) = (Some(id), true);
@@ -188,7 +199,9 @@ impl Structure {
     /// Only a network that is described as it loads has a start event.
     pub fn started(&mut self, guid: Guid) {
         if let Some(id) = self.network_ids.get(&Some(guid)) {
-            self.networks[id.index()].description = Description::AtLoad { last_workload: None };
+            self.networks[id.index()].description = Description::AtLoad {
+                last_workload: None,
+            };
         }
     }
 
@@ -221,7 +234,10 @@ impl Structure {
         if !self.workloads.contains_key(&guid) {
             if self.recent_workloads.len() == RECENT_WORKLOADS
                 && let Some(oldest) = self.recent_workloads.pop_front()
-                && self.workloads.get(&oldest).is_some_and(|oldest| !oldest.is_lasting)
+                && self
+                    .workloads
+                    .get(&oldest)
+                    .is_some_and(|oldest| !oldest.is_lasting)
             {
                 self.workloads.remove(&oldest);
             }
@@ -232,10 +248,16 @@ impl Structure {
 
     /// A `child` link: from a network to a layer, or from a layer to a workload.
     pub fn adopt(&mut self, link: Relationship, facts: &mut Facts<'_>) {
-        let Relationship { head: parent, tail: child, .. } = link;
+        let Relationship {
+            head: parent,
+            tail: child,
+            ..
+        } = link;
         if let Some(layer) = self.latest.get(&parent) {
             self.claim(*layer, parent, child);
-        } else if self.network_ids.contains_key(&Some(parent)) || self.last_typed_as_layer == Some(child) {
+        } else if self.network_ids.contains_key(&Some(parent))
+            || self.last_typed_as_layer == Some(child)
+        {
             self.describe_layer(link, facts);
         } else if self.workloads.contains_key(&child) {
             // The layer may yet be described.
@@ -250,12 +272,25 @@ impl Structure {
             return;
         }
         if matches!(network.description, Description::Absent) {
-            network.description = Description::Late { since: link.guid, pairing: Pairing::headless() };
+            network.description = Description::Late {
+                since: link.guid,
+                pairing: Pairing::headless(),
+            };
         }
 
         let layer = network.layers.get(&link.tail).copied().or_else(|| {
-            let (_, name) = self.recent_names.iter().find(|(entity, _)| *entity == link.tail)?;
-            self.add_row(LayerInfo { network: id, name: Arc::clone(name), is_named: true }, facts)
+            let (_, name) = self
+                .recent_names
+                .iter()
+                .find(|(entity, _)| *entity == link.tail)?;
+            self.add_row(
+                LayerInfo {
+                    network: id,
+                    name: Arc::clone(name),
+                    is_named: true,
+                },
+                facts,
+            )
         });
         let network = &mut self.networks[id.index()];
         network.current = layer;
@@ -271,8 +306,9 @@ impl Structure {
     /// Adds a row to a network's table, unless there are too many.
     pub fn add_row(&mut self, info: LayerInfo, facts: &mut Facts<'_>) -> Option<LayerId> {
         if self.layers.len() >= MAX_LAYERS {
-            let message =
-                format_args!("a connection may have {MAX_LAYERS} layers; the time of more is unattributed");
+            let message = format_args!(
+                "a connection may have {MAX_LAYERS} layers; the time of more is unattributed"
+            );
             facts.report(FindingKind::Limit, "layers", message);
             return None;
         }
@@ -292,15 +328,21 @@ impl Structure {
 
     /// A `connection` link, which comes as the consumer is described.
     pub fn connect(&mut self, producer: Guid, consumer: Guid) {
-        let Some(&consumer) = self.latest.get(&consumer) else { return };
+        let Some(&consumer) = self.latest.get(&consumer) else {
+            return;
+        };
         let network = &mut self.networks[self.layers[consumer.index()].network.index()];
-        let Some(&id) = network.layers.get(&producer) else { return };
+        let Some(&id) = network.layers.get(&producer) else {
+            return;
+        };
         self.layers[consumer.index()].producer.get_or_insert(id);
 
         let producer = &mut self.layers[id.index()];
         if !std::mem::replace(&mut producer.has_consumer, true) && producer.has_workload {
             network.inner_layers.push(id);
-            network.computing_layers.extend(producer.producer.and(Some(id)));
+            network
+                .computing_layers
+                .extend(producer.producer.and(Some(id)));
         }
         self.has_changed = true;
     }
@@ -314,8 +356,8 @@ impl Structure {
 
         let claimer = match &mut network.description {
             Description::Late { since, pairing } if workload < *since => {
-                let is_over =
-                    pairing.last_pair().is_some_and(|(last, _)| last != id) && !pairing.has(workload);
+                let is_over = pairing.last_pair().is_some_and(|(last, _)| last != id)
+                    && !pairing.has(workload);
                 if is_over || pairing.weight() > MAX_LAYERS * size_of::<(Guid, usize)>() {
                     return self.claim_later(layer_guid, workload);
                 }
@@ -361,7 +403,9 @@ impl Structure {
 
     /// Whether nothing runs after this workload in an asynchronous inference. False if that is not known.
     pub fn runs_last(&self, network: Option<Guid>, workload: Guid) -> bool {
-        let Some(network) = self.network_ids.get(&network).map(|id| self.network(*id)) else { return false };
+        let Some(network) = self.network_ids.get(&network).map(|id| self.network(*id)) else {
+            return false;
+        };
         let last = match &network.description {
             Description::Absent => None,
             Description::AtLoad { last_workload } => *last_workload,
@@ -369,7 +413,9 @@ impl Structure {
         };
         // A description that is cut short ends in a layer that feeds nothing.
         last == Some(workload)
-            && self.owner(network, workload).is_some_and(|layer| self.layer(layer).has_consumer)
+            && self
+                .owner(network, workload)
+                .is_some_and(|layer| self.layer(layer).has_consumer)
     }
 
     /// A workload's layer, if that is certain.
@@ -380,24 +426,40 @@ impl Structure {
             (Some(layer), ..) => Some(layer),
             (_, Claimer::Own(layer), _) => by_guid(layer),
             (_, _, Some(pairing)) if pairing.has(guid) => pairing.owner(guid),
-            (_, Claimer::Later(layer), _) => by_guid(layer).filter(|layer| !self.layer(*layer).is_inner()),
+            (_, Claimer::Later(layer), _) => {
+                by_guid(layer).filter(|layer| !self.layer(*layer).is_inner())
+            }
             (_, Claimer::Nobody | Claimer::Several, _) => None,
         }
     }
 
     /// As [`owner`](Self::owner), and notes that the workload has run.
     #[inline]
-    pub fn ran(&mut self, network: NetworkId, guid: Guid, facts: &mut Facts<'_>) -> Option<LayerId> {
-        self.workloads.get(&guid)?.layer.or_else(|| self.ran_first(network, guid, facts))
+    pub fn ran(
+        &mut self,
+        network: NetworkId,
+        guid: Guid,
+        facts: &mut Facts<'_>,
+    ) -> Option<LayerId> {
+        self.workloads
+            .get(&guid)?
+            .layer
+            .or_else(|| self.ran_first(network, guid, facts))
     }
 
-    fn ran_first(&mut self, network: NetworkId, guid: Guid, facts: &mut Facts<'_>) -> Option<LayerId> {
+    fn ran_first(
+        &mut self,
+        network: NetworkId,
+        guid: Guid,
+        facts: &mut Facts<'_>,
+    ) -> Option<LayerId> {
         let id = self.owner(self.network(network), guid)?;
         let layer = self.layer(id);
         let is_edge = layer.producer.is_none() || !layer.has_consumer;
         if layer.measure.is_none() {
-            let is_after_gpu =
-                layer.producer.is_some_and(|before| self.layer(before).measure == Some(Measure::Enqueue));
+            let is_after_gpu = layer
+                .producer
+                .is_some_and(|before| self.layer(before).measure == Some(Measure::Enqueue));
             self.tell_backend(id, guid, is_after_gpu, !layer.has_consumer, facts);
         }
 
@@ -418,7 +480,10 @@ impl Structure {
         is_output: bool,
         facts: &mut Facts<'_>,
     ) {
-        let Some(backend) = self.workloads.get(&workload).and_then(|workload| workload.backend.as_ref())
+        let Some(backend) = self
+            .workloads
+            .get(&workload)
+            .and_then(|workload| workload.backend.as_ref())
         else {
             return;
         };

@@ -11,7 +11,7 @@ use crate::host::Facts;
 use crate::model::{Arrival, Fact, FindingKind, text};
 use crate::preload::DROPPED_LABEL;
 use crate::wire::armnn::Dialect;
-use crate::wire::armnn::timeline::{self, Guid, Link, Message, Relationship};
+use crate::wire::armnn::timeline::{self, Guid, LinkKind, Message, Relationship};
 use crate::wire::{Reader, Result};
 
 /// Past this, the labels that are only names are forgotten. Layers keep their own.
@@ -72,7 +72,7 @@ pub struct Timeline {
     executions: Executions,
     attribution: Attribution,
     /// This packet taught something that later ones depend on.
-    keep: bool,
+    must_pin: bool,
 }
 
 impl Timeline {
@@ -82,7 +82,10 @@ impl Timeline {
     }
 
     pub fn weight(&self) -> usize {
-        self.label_bytes + self.structure.weight() + self.executions.weight() + self.attribution.weight()
+        self.label_bytes
+            + self.structure.weight()
+            + self.executions.weight()
+            + self.attribution.weight()
     }
 
     /// When [`tick`](Self::tick) has something to do.
@@ -124,8 +127,8 @@ impl Timeline {
         if is_description {
             self.attribution.keep_waiting();
         }
-        if std::mem::take(&mut self.keep) || is_description {
-            facts.tell(Fact::Keep);
+        if std::mem::take(&mut self.must_pin) || is_description {
+            facts.tell(Fact::Pin);
         }
         self.report_finished(false, facts);
         result
@@ -135,7 +138,10 @@ impl Timeline {
         for inference in self.executions.finished.drain(..) {
             self.attribution.push(inference);
         }
-        if let Some(spare) = self.attribution.release(is_final, &mut self.structure, facts) {
+        if let Some(spare) = self
+            .attribution
+            .release(is_final, &mut self.structure, facts)
+        {
             self.executions.spare = spare;
         }
     }
@@ -150,7 +156,10 @@ impl Timeline {
         while !r.is_empty() {
             match timeline::message(r, dialect.thread_id)? {
                 Message::Entity(_) => {}
-                Message::Label { text: DROPPED_LABEL, .. } => {
+                Message::Label {
+                    text: DROPPED_LABEL,
+                    ..
+                } => {
                     let message = format_args!(
                         "the host read nothing for 3 s, so the preloaded library dropped packets from here until it did"
                     );
@@ -163,7 +172,9 @@ impl Timeline {
                     }
                 }
                 Message::Event { time, thread, guid } => {
-                    if let Some((guid, moment)) = self.last_event.replace((guid, Moment { time, thread })) {
+                    if let Some((guid, moment)) =
+                        self.last_event.replace((guid, Moment { time, thread }))
+                    {
                         if self.events.len() >= MAX_PENDING {
                             let message = format_args!(
                                 "{MAX_PENDING} events were waiting for their links, and are not counted"
@@ -176,7 +187,10 @@ impl Timeline {
                 }
                 Message::Relationship(link) => {
                     // Guids are handed out in order, so a jump between packets means one was lost.
-                    if before.take().is_some_and(|before| before.0.wrapping_add(1) != link.guid.0) {
+                    if before
+                        .take()
+                        .is_some_and(|before| before.0.wrapping_add(1) != link.guid.0)
+                    {
                         self.structure.interrupt();
                     }
                     self.last_relationship = Some(link.guid);
@@ -188,8 +202,18 @@ impl Timeline {
         Ok(())
     }
 
-    fn label(&mut self, guid: Guid, text: &[u8], dialect: &mut Arc<Dialect>, facts: &mut Facts<'_>) {
-        if dialect.labels.get(&guid).is_some_and(|known| known.as_bytes() == text) {
+    fn label(
+        &mut self,
+        guid: Guid,
+        text: &[u8],
+        dialect: &mut Arc<Dialect>,
+        facts: &mut Facts<'_>,
+    ) {
+        if dialect
+            .labels
+            .get(&guid)
+            .is_some_and(|known| known.as_bytes() == text)
+        {
             return;
         }
         let labels = &mut Arc::make_mut(dialect).labels;
@@ -204,10 +228,11 @@ impl Timeline {
         let Some(word) = Word::of(text) else { return };
         if self.words.len() < MAX_PENDING {
             self.words.insert(guid, word);
-            self.keep = true;
+            self.must_pin = true;
         } else {
-            let message =
-                format_args!("{MAX_PENDING} labels have a meaning on this timeline; more are ignored");
+            let message = format_args!(
+                "{MAX_PENDING} labels have a meaning on this timeline; more are ignored"
+            );
             facts.report(FindingKind::Limit, "labels", message);
         }
     }
@@ -215,32 +240,41 @@ impl Timeline {
     #[inline(always)]
     fn relate(&mut self, link: Relationship, dialect: &Dialect, facts: &mut Facts<'_>) {
         let Relationship { head, tail, .. } = link;
-        let Some(attribute) = self.words.get(&link.attribute) else { return };
+        let Some(attribute) = self.words.get(&link.attribute) else {
+            return;
+        };
         let (structure, executions) = (&mut self.structure, &mut self.executions);
         match (link.link, attribute) {
-            (Link::Label, Word::Type) => match self.words.get(&tail) {
+            (LinkKind::Label, Word::Type) => match self.words.get(&tail) {
                 Some(Word::WorkloadExecution) => executions.declare_execution(head, facts),
                 Some(Word::Inference) => executions.declare_inference(head, self.links, facts),
                 Some(Word::Network) => structure.declare_network(link, facts),
                 Some(Word::Layer) => structure.declare_layer(head),
                 _ => {}
             },
-            (Link::Label, Word::Name) => {
+            (LinkKind::Label, Word::Name) => {
                 if let Some(name) = dialect.labels.get(&tail) {
                     structure.set_name(head, name);
                 }
             }
-            (Link::Label, Word::BackendId) => {
+            (LinkKind::Label, Word::BackendId) => {
                 if let Some(backend) = dialect.labels.get(&tail) {
                     structure.set_backend(head, backend);
                 }
             }
-            (Link::Retention, Word::Child) if !executions.adopt(head, tail) => structure.adopt(link, facts),
-            (Link::Retention, Word::Connection) => structure.connect(head, tail),
-            (Link::Retention, Word::ExecutionOf) => executions.set_executed(tail, head),
-            (Link::Execution, word @ (Word::Start | Word::End)) => {
-                let latest = self.last_event.take_if(|(guid, _)| *guid == tail).map(|(_, moment)| moment);
-                let Some(moment) = latest.or_else(|| self.events.remove(&tail)) else { return };
+            (LinkKind::Retention, Word::Child) if !executions.adopt(head, tail) => {
+                structure.adopt(link, facts)
+            }
+            (LinkKind::Retention, Word::Connection) => structure.connect(head, tail),
+            (LinkKind::Retention, Word::ExecutionOf) => executions.set_executed(tail, head),
+            (LinkKind::Execution, word @ (Word::Start | Word::End)) => {
+                let latest = self
+                    .last_event
+                    .take_if(|(guid, _)| *guid == tail)
+                    .map(|(_, moment)| moment);
+                let Some(moment) = latest.or_else(|| self.events.remove(&tail)) else {
+                    return;
+                };
                 if *word == Word::End {
                     executions.end(head, moment.time, structure, facts);
                 } else if !executions.start(head, moment) {

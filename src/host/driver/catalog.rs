@@ -3,10 +3,11 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::host::Facts;
-use crate::host::roster::Roster;
+use crate::host::series_table::SeriesTable;
 use crate::model::text::{MAX_TEXT, clean};
 use crate::model::{
-    Class, Counter, CounterId, CounterInfo, FindingKind, Interpolation, Refusal, Selection, SeriesId,
+    Class, Counter, CounterId, CounterInfo, FindingKind, Interpolation, Refusal, Selection,
+    SeriesId,
 };
 use crate::wire::setup::{Enabled, Offer};
 
@@ -22,7 +23,12 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn list(&mut self, offers: &[Offer<'_>], roster: &mut Roster, facts: &mut Facts<'_>) {
+    pub fn list(
+        &mut self,
+        offers: &[Offer<'_>],
+        series_table: &mut SeriesTable,
+        facts: &mut Facts<'_>,
+    ) {
         self.listed.clear();
         let mut seen = FxHashSet::default();
         for offer in offers {
@@ -32,7 +38,7 @@ impl Catalog {
                     ("listed twice", offer.name),
                     format_args!("counters: \"{}\" is listed twice", clean(offer.name)),
                 );
-            } else if let Some(series) = self.admit(offer.name, offer.cores, roster, facts) {
+            } else if let Some(series) = self.admit(offer.name, offer.cores, series_table, facts) {
                 self.listed.push((offer.name.into(), series));
             }
         }
@@ -42,7 +48,7 @@ impl Catalog {
         &mut self,
         name: &[u8],
         cores: i32,
-        roster: &mut Roster,
+        series_table: &mut SeriesTable,
         facts: &mut Facts<'_>,
     ) -> Option<SeriesId> {
         if let Some(series) = self.known.get(name) {
@@ -57,20 +63,37 @@ impl Catalog {
             return None;
         }
         let key = CounterId(FIRST_KEY + 2 * self.known.len() as i64);
-        let series = roster.add(Counter::new(key, describe(clean(name), cores)), facts)?;
+        let series = series_table.add(Counter::new(key, describe(clean(name), cores)), facts)?;
         self.known.insert(name.into(), series);
         Some(series)
     }
 
     /// The picked counters as gatord would enable them: last first. Also the picks that are not listed.
-    pub fn enable_list(&self, selection: &Selection, roster: &Roster) -> (Vec<Enabled<'_>>, Option<Refusal>) {
-        let mut picks: FxHashMap<_, _> = selection.picks.iter().map(|pick| (pick.id, pick.event)).collect();
+    pub fn enable_list(
+        &self,
+        selection: &Selection,
+        series_table: &SeriesTable,
+    ) -> (Vec<Enabled<'_>>, Option<Refusal>) {
+        let mut picks: FxHashMap<_, _> = selection
+            .picks
+            .iter()
+            .map(|pick| (pick.id, pick.event))
+            .collect();
         let enabled = self.listed.iter().rev().filter_map(|(name, series)| {
-            let counter = roster.get(*series);
-            let event = picks.remove(&counter.id)?.or(counter.info.takes_event.then_some(0));
-            Some(Enabled { name, event: event.map_or(-1, |event| event as i32), key: counter.id.0 as i32 })
+            let counter = series_table.get(*series);
+            let event = picks
+                .remove(&counter.id)?
+                .or(counter.info.takes_event.then_some(0));
+            Some(Enabled {
+                name,
+                event: event.map_or(-1, |event| event as i32),
+                key: counter.id.0 as i32,
+            })
         });
-        (enabled.collect(), picks.into_keys().min().map(Refusal::NoSuchCounter))
+        (
+            enabled.collect(),
+            picks.into_keys().min().map(Refusal::NoSuchCounter),
+        )
     }
 }
 
@@ -79,10 +102,16 @@ fn describe(name: String, cores: i32) -> CounterInfo {
     let takes_event = stem.ends_with("_cnt") && stem.len() < name.len();
     // The Mali driver restarts these from zero each period; its others are levels.
     let (category, class, description) = match cores {
-        1.. => ("Activities", Class::Activity, "Which activity a unit is busy with; 0 is idle."),
-        _ if takes_event => {
-            ("Event slots", Class::Delta, "Counts the hardware event whose number it is given.")
-        }
+        1.. => (
+            "Activities",
+            Class::Activity,
+            "Which activity a unit is busy with; 0 is idle.",
+        ),
+        _ if takes_event => (
+            "Event slots",
+            Class::Delta,
+            "Counts the hardware event whose number it is given.",
+        ),
         _ if stem.ends_with("_SW_") || name.ends_with("_active") => {
             ("Counts", Class::Delta, "An amount per period.")
         }

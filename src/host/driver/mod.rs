@@ -1,22 +1,22 @@
 //! gatord's part towards an external counter driver: it is set up on one socket, and reports on another.
 
 mod catalog;
-mod speaker;
+mod controller;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use self::catalog::Catalog;
-use self::speaker::Plan;
+use self::controller::Plan;
 use super::annotate::{Context, Streams};
 use super::keys::Keys;
-use super::roster::Roster;
-use super::{Facts, Host, Speaker};
+use super::series_table::SeriesTable;
+use super::{Controller, Facts, Host};
 use crate::model::text::clean;
 use crate::model::{
-    Arrival, Channel, ConnId, Direction, Fact, FindingKind, Identity, Listing, PacketNo, Phase, Pick,
-    Selection,
+    Arrival, Channel, ConnId, Direction, Fact, FindingKind, Identity, Listing, PacketNo, Phase,
+    Pick, Selection,
 };
 use crate::wire::annotate::Dialect;
 use crate::wire::setup::{self, Enabled, Message};
@@ -74,7 +74,7 @@ pub struct Driver {
     setup: Option<Setup>,
     plan: Plan,
     catalog: Catalog,
-    roster: Roster,
+    series_table: SeriesTable,
     keys: Keys,
     streams: Streams,
     dialect: Arc<Dialect>,
@@ -83,7 +83,7 @@ pub struct Driver {
 
 impl Driver {
     fn read_setup(&mut self, packet: Packet<'_>, facts: &mut Facts<'_>) {
-        facts.tell(Fact::Keep);
+        facts.tell(Fact::Pin);
         let message = setup::read(&mut Reader::quiet(packet.bytes, ByteOrder::Little));
         let message = message.map_err(|error| facts.malformed(packet, error)).ok();
         match packet.direction {
@@ -109,28 +109,43 @@ impl Driver {
             }
             (Some(Message::Start { period_ns, .. }), _) => {
                 setup.armed = false;
-                let selection =
-                    Selection::new(Duration::from_nanos(period_ns.max(0) as u64), setup.enabled.clone());
+                let selection = Selection::new(
+                    Duration::from_nanos(period_ns.max(0) as u64),
+                    setup.enabled.clone(),
+                );
                 facts.tell(Fact::Asked(&selection));
                 Reply::AckOfStart(selection)
             }
             _ => Reply::Any,
         };
         if setup.awaited.len() >= MAX_AWAITED {
-            let message =
-                format_args!("{MAX_AWAITED} requests may await the driver's answer; more are not followed");
+            let message = format_args!(
+                "{MAX_AWAITED} requests may await the driver's answer; more are not followed"
+            );
             return facts.report(FindingKind::Limit, "awaited answers", message);
         }
-        setup.awaited.push_back(Awaited { reply, packet: facts.packet, due: facts.now.plus(PATIENCE) });
+        setup.awaited.push_back(Awaited {
+            reply,
+            packet: facts.packet,
+            due: facts.now.plus(PATIENCE),
+        });
     }
 
     /// From now on, values with these keys belong to these counters.
     fn enable(&mut self, counters: &[Enabled<'_>], facts: &mut Facts<'_>) -> Vec<Pick> {
         let pick = |counter: &Enabled<'_>| {
-            let series = self.catalog.admit(counter.name, -1, &mut self.roster, facts)?;
-            self.keys.bind(counter.key.into(), series, &self.roster);
-            Arc::make_mut(&mut self.dialect).counters.insert(counter.key.into(), &clean(counter.name));
-            Some(Pick { id: self.roster.get(series).id, event: counter.event.try_into().ok() })
+            let series = self
+                .catalog
+                .admit(counter.name, -1, &mut self.series_table, facts)?;
+            self.keys
+                .bind(counter.key.into(), series, &self.series_table);
+            Arc::make_mut(&mut self.dialect)
+                .counters
+                .insert(counter.key.into(), &clean(counter.name));
+            Some(Pick {
+                id: self.series_table.get(series).id,
+                event: counter.event.try_into().ok(),
+            })
         };
         counters.iter().rev().filter_map(pick).collect()
     }
@@ -140,7 +155,7 @@ impl Driver {
         let awaited = setup.awaited.pop_front().map(|awaited| awaited.reply);
         match (message, awaited) {
             (Some(Message::Counters(offers)), _) => {
-                self.catalog.list(&offers, &mut self.roster, facts);
+                self.catalog.list(&offers, &mut self.series_table, facts);
                 let properties = vec![("counters".into(), offers.len().to_string())];
                 facts.tell(Fact::Identified(&Identity {
                     process: "counter driver".into(),
@@ -153,7 +168,7 @@ impl Driver {
             (Some(Message::Ack), Some(Reply::AckOfEnable)) => setup.armed = true,
             (Some(Message::Ack), Some(Reply::AckOfStart(selection))) => {
                 self.sampling = true;
-                self.roster.restart_all(facts);
+                self.series_table.restart_all(facts);
                 facts.tell(Fact::Granted(&selection));
             }
             (Some(Message::Error(text)), _) => {
@@ -177,7 +192,10 @@ impl Host for Driver {
     fn opened(&mut self, conn: ConnId, channel: Channel, facts: &mut Facts<'_>) {
         match channel {
             Channel::DriverSetup => {
-                self.setup = Some(Setup { conn, ..Setup::default() });
+                self.setup = Some(Setup {
+                    conn,
+                    ..Setup::default()
+                });
                 self.plan.connected();
                 facts.tell(Fact::Phase(Phase::Active));
                 facts.tell(Fact::Status(""));
@@ -189,8 +207,12 @@ impl Host for Driver {
 
     fn observe(&mut self, run: &Run<'_>, facts: &mut Facts<'_>) {
         let Some(setup) = self.setup.as_mut().filter(|setup| setup.conn == run.conn) else {
-            let context =
-                Context { roster: &mut self.roster, global_keys: &mut self.keys, shift_ns: 0, facts };
+            let context = Context {
+                series_table: &mut self.series_table,
+                global_keys: &mut self.keys,
+                shift_ns: 0,
+                facts,
+            };
             self.streams.observe(run.conn.0.into(), run, context);
             return;
         };
@@ -198,7 +220,7 @@ impl Host for Driver {
             Framing::SetupGreeting => {
                 setup.greeted = true;
                 facts.packet = Some(run.first);
-                facts.tell(Fact::Keep);
+                facts.tell(Fact::Pin);
             }
             Framing::Setup => {
                 for (number, packet) in run.packets() {
@@ -214,8 +236,11 @@ impl Host for Driver {
     }
 
     fn closed(&mut self, conn: ConnId, facts: &mut Facts<'_>) {
-        self.streams.close(conn.0.into(), &mut self.roster, facts);
-        let Some(setup) = self.setup.take_if(|setup| setup.conn == conn) else { return };
+        self.streams
+            .close(conn.0.into(), &mut self.series_table, facts);
+        let Some(setup) = self.setup.take_if(|setup| setup.conn == conn) else {
+            return;
+        };
         if let Some(awaited) = setup.awaited.front() {
             let message = format_args!(
                 "the setup connection closed before the driver had answered {}",
@@ -237,17 +262,28 @@ impl Host for Driver {
     }
 
     fn deadline(&self) -> Option<Arrival> {
-        self.setup.as_ref()?.awaited.front().map(|awaited| awaited.due)
+        self.setup
+            .as_ref()?
+            .awaited
+            .front()
+            .map(|awaited| awaited.due)
     }
 
     fn tick(&mut self, facts: &mut Facts<'_>) {
         let Some(setup) = &mut self.setup else { return };
-        if let Some(awaited) = setup.awaited.front().filter(|awaited| awaited.due <= facts.now) {
+        if let Some(awaited) = setup
+            .awaited
+            .front()
+            .filter(|awaited| awaited.due <= facts.now)
+        {
             facts.report_at(
                 awaited.packet,
                 FindingKind::Timeout,
                 ("no answer", awaited.reply.request()),
-                format_args!("the driver did not answer {} within 2s", awaited.reply.request()),
+                format_args!(
+                    "the driver did not answer {} within 2s",
+                    awaited.reply.request()
+                ),
             );
             setup.awaited.clear();
             setup.broken = true;
@@ -255,7 +291,7 @@ impl Host for Driver {
     }
 
     fn interrupted(&mut self, facts: &mut Facts<'_>) {
-        self.roster.restart_all(facts);
+        self.series_table.restart_all(facts);
     }
 
     fn dissector(&self) -> Arc<dyn Dissector> {
@@ -263,10 +299,10 @@ impl Host for Driver {
     }
 
     fn weight(&self) -> usize {
-        self.roster.weight() + self.streams.weight()
+        self.series_table.weight() + self.streams.weight()
     }
 
-    fn speaker(&mut self) -> Option<&mut dyn Speaker> {
+    fn controller(&mut self) -> Option<&mut dyn Controller> {
         Some(self)
     }
 }

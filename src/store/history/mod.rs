@@ -3,8 +3,8 @@
 //! Each summary keeps its minimum and maximum, so a spike shows at any zoom, and a plot costs
 //! about the same however long the capture is.
 
+mod outliers;
 mod plot;
-mod strays;
 
 use std::collections::VecDeque;
 
@@ -69,7 +69,10 @@ pub struct History {
 
 impl Default for Point {
     fn default() -> Self {
-        Self { time: i64::MIN, value: f64::NAN }
+        Self {
+            time: i64::MIN,
+            value: f64::NAN,
+        }
     }
 }
 
@@ -121,7 +124,10 @@ impl History {
             (Class::Absolute, Interpolation::Linear) => Shape::Linear,
             _ => Shape::Step,
         };
-        Self { shape, ..Self::default() }
+        Self {
+            shape,
+            ..Self::default()
+        }
     }
 
     /// Rates and levels cannot share a chart, so a change between them starts it afresh.
@@ -129,7 +135,14 @@ impl History {
         match Self::of(info) {
             fresh if fresh.is_rate() == self.is_rate() => self.shape = fresh.shape,
             fresh => {
-                *self = Self { last: Point { value: f64::NAN, ..self.last }, oldest: self.oldest, ..fresh }
+                *self = Self {
+                    last: Point {
+                        value: f64::NAN,
+                        ..self.last
+                    },
+                    oldest: self.oldest,
+                    ..fresh
+                }
             }
         }
     }
@@ -165,7 +178,10 @@ impl History {
             {
                 break;
             }
-            (area, after) = (area + after.value * after.time.saturating_sub(before.time) as f64, *before);
+            (area, after) = (
+                area + after.value * after.time.saturating_sub(before.time) as f64,
+                *before,
+            );
         }
         match self.last.time.saturating_sub(after.time) {
             0 => self.last.value,
@@ -175,11 +191,17 @@ impl History {
 
     /// The stretch of the target's clock that is charted.
     pub fn window(&self) -> Option<Window> {
-        Some(Window { start: Timestamp(self.oldest?), end: Timestamp(self.last.time) })
+        Some(Window {
+            start: Timestamp(self.oldest?),
+            end: Timestamp(self.last.time),
+        })
     }
 
     pub(super) fn push_gap(&mut self, time: Timestamp, depth: usize) {
-        self.last = Point { time: self.place(time), value: f64::NAN };
+        self.last = Point {
+            time: self.place(time),
+            value: f64::NAN,
+        };
         push_within(&mut self.points, self.last, depth, &mut self.has_evicted);
     }
 
@@ -191,7 +213,7 @@ impl History {
     /// Where a point of this time goes: one from the past is put at the newest time.
     fn place(&mut self, time: Timestamp) -> i64 {
         if time.0 < self.last.time {
-            self.take_back_strays(time);
+            self.remove_outliers(time);
         }
         self.oldest.get_or_insert(time.0);
         time.0.max(self.last.time)
@@ -205,21 +227,33 @@ impl History {
         self.has_evicted |= excess > 0 || kept.len() < points.len();
         self.points.drain(..excess);
         // Growing by powers of two ends exactly at the depth.
-        self.points.reserve_exact((self.points.len() + kept.len()).next_power_of_two() - self.points.len());
+        self.points.reserve_exact(
+            (self.points.len() + kept.len()).next_power_of_two() - self.points.len(),
+        );
         self.points.extend(kept);
         while let Some(group @ [first, others @ ..]) =
             points.split_off(..points.len().min((FAN - self.first.members).into()))
         {
-            let (mut summary, mut last, is_rate) = (self.between(self.last, *first), *first, self.is_rate());
+            let (mut summary, mut last, is_rate) =
+                (self.between(self.last, *first), *first, self.is_rate());
             for point in others {
                 // No value here is NaN, and plain comparisons are much cheaper than `f64::min`.
-                summary.min = if point.value < summary.min { point.value } else { summary.min };
-                summary.max = if point.value > summary.max { point.value } else { summary.max };
+                summary.min = if point.value < summary.min {
+                    point.value
+                } else {
+                    summary.min
+                };
+                summary.max = if point.value > summary.max {
+                    point.value
+                } else {
+                    summary.max
+                };
                 summary.area += if is_rate { point.value } else { last.value }
                     * point.time.wrapping_sub(last.time) as f64;
                 last = *point;
             }
-            (summary.end, summary.covered) = (last.time, last.time.saturating_sub(summary.start) as f64);
+            (summary.end, summary.covered) =
+                (last.time, last.time.saturating_sub(summary.start) as f64);
             self.first.open.merge(&summary);
             (self.last, self.first.members) = (last, self.first.members + group.len() as u8);
             if self.first.members == FAN {
@@ -243,12 +277,25 @@ impl History {
             return;
         }
         let covered = last.time.saturating_sub(self.last.time) as f64;
-        let area = if self.is_rate() { sum * 1e9 } else { sum / count as f64 * covered };
-        self.first.open.merge(&Summary { start: self.last.time, end: last.time, min, max, area, covered });
+        let area = if self.is_rate() {
+            sum * 1e9
+        } else {
+            sum / count as f64 * covered
+        };
+        self.first.open.merge(&Summary {
+            start: self.last.time,
+            end: last.time,
+            min,
+            max,
+            area,
+            covered,
+        });
         // The points must be the newest values, without a break.
         self.points.clear();
         (self.last, self.has_evicted) = (last, true);
-        self.first.members += count.div_ceil(WEIGHT).min((FAN - self.first.members).into()) as u8;
+        self.first.members += count
+            .div_ceil(WEIGHT)
+            .min((FAN - self.first.members).into()) as u8;
         if self.first.members == FAN {
             self.close_first(depth / LEVEL_SHARE);
         }
@@ -258,9 +305,20 @@ impl History {
     fn between(&self, before: Point, point: Point) -> Summary {
         let is_joined = before.time != i64::MIN && (self.is_rate() || !before.value.is_nan());
         let start = if is_joined { before.time } else { point.time };
-        let held = if self.is_rate() || !is_joined { point.value } else { before.value };
+        let held = if self.is_rate() || !is_joined {
+            point.value
+        } else {
+            before.value
+        };
         let covered = point.time.saturating_sub(start) as f64;
-        Summary { start, end: point.time, min: point.value, max: point.value, area: held * covered, covered }
+        Summary {
+            start,
+            end: point.time,
+            min: point.value,
+            max: point.value,
+            area: held * covered,
+            covered,
+        }
     }
 
     #[inline(never)]
@@ -280,21 +338,35 @@ impl History {
             }
             summary = close(level);
         }
-        self.coarser.push(Level { open: summary, members: 1, ..Level::default() });
+        self.coarser.push(Level {
+            open: summary,
+            members: 1,
+            ..Level::default()
+        });
     }
 
     pub(super) fn shrink(&mut self, depth: usize) {
         shrink_to(&mut self.points, depth, &mut self.has_evicted);
         for level in [&mut self.first].into_iter().chain(&mut self.coarser) {
-            shrink_to(&mut level.closed, depth / LEVEL_SHARE, &mut level.has_evicted);
+            shrink_to(
+                &mut level.closed,
+                depth / LEVEL_SHARE,
+                &mut level.has_evicted,
+            );
         }
     }
 
     /// The last `count` values up to `end`, oldest first; `None` for a gap. After a flood, the last peaks.
     pub fn recent(&self, count: usize, end: Timestamp) -> Vec<Option<f64>> {
-        let (end, until) = (self.points.partition_point(|point| point.time <= end.0), end);
+        let (end, until) = (
+            self.points.partition_point(|point| point.time <= end.0),
+            end,
+        );
         if end == 0 {
-            let end = self.first.closed.partition_point(|summary| summary.end <= until.0);
+            let end = self
+                .first
+                .closed
+                .partition_point(|summary| summary.end <= until.0);
             return self
                 .first
                 .closed
@@ -303,6 +375,8 @@ impl History {
                 .collect();
         }
         let points = self.points.range(end.saturating_sub(count)..end);
-        points.map(|point| Some(point.value).filter(|value| !value.is_nan())).collect()
+        points
+            .map(|point| Some(point.value).filter(|value| !value.is_nan()))
+            .collect()
     }
 }

@@ -37,7 +37,8 @@ impl Window {
 
     /// Where a column starts.
     pub fn time_of(self, column: usize, columns: usize) -> Timestamp {
-        self.start.plus((i128::from(self.nanos()) * column as i128 / columns.max(1) as i128) as i64)
+        self.start
+            .plus((i128::from(self.nanos()) * column as i128 / columns.max(1) as i128) as i64)
     }
 
     pub fn contains(self, time: Timestamp) -> bool {
@@ -46,14 +47,21 @@ impl Window {
 
     #[must_use]
     pub fn union(self, other: Self) -> Self {
-        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+        Self {
+            start: self.start.min(other.start),
+            end: self.end.max(other.end),
+        }
     }
 }
 
 impl History {
     /// Paints the window from its newest end back, from the finest level that is there and cheap enough.
     pub fn plot(&self, window: Window, columns: usize) -> Plot {
-        let mut canvas = Canvas { window, sums: vec![Summary::default(); columns], is_coarse: false };
+        let mut canvas = Canvas {
+            window,
+            sums: vec![Summary::default(); columns],
+            is_coarse: false,
+        };
         let affordable = usize::from(FAN) * columns;
         let mut until = window.end.0.saturating_add(1);
         if columns > 0 && !self.paint_points(&mut canvas, affordable, &mut until) {
@@ -64,25 +72,44 @@ impl History {
             }
         }
         let column = |sum: &Summary| {
-            let mean = if sum.covered > 0.0 { sum.area / sum.covered } else { sum.min.midpoint(sum.max) };
+            let mean = if sum.covered > 0.0 {
+                sum.area / sum.covered
+            } else {
+                sum.min.midpoint(sum.max)
+            };
             (!sum.is_empty()).then(|| Column {
                 min: sum.min,
                 max: sum.max,
                 mean: mean.clamp(sum.min, sum.max),
             })
         };
-        Plot { columns: canvas.sums.iter().map(column).collect(), is_coarse: canvas.is_coarse }
+        Plot {
+            columns: canvas.sums.iter().map(column).collect(),
+            is_coarse: canvas.is_coarse,
+        }
     }
 
     /// True if that was all; otherwise `until` moves back to where the painting stopped.
     fn paint_points(&self, canvas: &mut Canvas, affordable: usize, until: &mut i64) -> bool {
-        let first = self.points.partition_point(|point| point.time < canvas.window.start.0);
-        let end = self.points.len().min(self.points.partition_point(|point| point.time < *until) + 1);
-        let from =
-            if end.saturating_sub(first) <= affordable { first } else { end - usize::from(FAN).min(end) };
+        let first = self
+            .points
+            .partition_point(|point| point.time < canvas.window.start.0);
+        let end = self
+            .points
+            .len()
+            .min(self.points.partition_point(|point| point.time < *until) + 1);
+        let from = if end.saturating_sub(first) <= affordable {
+            first
+        } else {
+            end - usize::from(FAN).min(end)
+        };
         for index in from..end {
-            let (before, point) =
-                (index.checked_sub(1).map_or_else(Point::default, |i| self.points[i]), self.points[index]);
+            let (before, point) = (
+                index
+                    .checked_sub(1)
+                    .map_or_else(Point::default, |i| self.points[i]),
+                self.points[index],
+            );
             if !point.value.is_nan() {
                 let stretch = self.between(before, point);
                 let values = match self.shape {
@@ -105,11 +132,24 @@ impl History {
 impl Level {
     /// As [`History::paint_points`].
     fn paint(&self, canvas: &mut Canvas, affordable: usize, until: &mut i64) -> bool {
-        let first = self.closed.partition_point(|summary| summary.end < canvas.window.start.0);
-        let end = self.closed.partition_point(|summary| summary.start <= *until).max(first);
-        let from = if end - first <= affordable { first } else { end - usize::from(FAN).min(end) };
+        let first = self
+            .closed
+            .partition_point(|summary| summary.end < canvas.window.start.0);
+        let end = self
+            .closed
+            .partition_point(|summary| summary.start <= *until)
+            .max(first);
+        let from = if end - first <= affordable {
+            first
+        } else {
+            end - usize::from(FAN).min(end)
+        };
         let limit = *until;
-        for summary in self.closed.range(from..end).chain([&self.open]).filter(|summary| !summary.is_empty())
+        for summary in self
+            .closed
+            .range(from..end)
+            .chain([&self.open])
+            .filter(|summary| !summary.is_empty())
         {
             canvas.block(summary, limit);
             *until = summary.start.min(*until);
@@ -130,34 +170,55 @@ impl Canvas {
         let (window, count) = (self.window, self.sums.len());
         let is_visible = start <= end && end >= window.start.0 && start <= window.end.0;
         let [first, last] = [start, end].map(|time| window.column_of(Timestamp(time), count));
-        (first..=last).filter(move |_| is_visible).map(move |column| {
-            let [left, right] = [column, column + 1].map(|edge| window.time_of(edge, count).0);
-            (column, start.clamp(left, right), end.clamp(left, right))
-        })
+        (first..=last)
+            .filter(move |_| is_visible)
+            .map(move |column| {
+                let [left, right] = [column, column + 1].map(|edge| window.time_of(edge, count).0);
+                (column, start.clamp(left, right), end.clamp(left, right))
+            })
     }
 
     fn line(&mut self, start: i64, end: i64, (from, to): (f64, f64)) {
         let at = |time: i64| {
-            from + (to - from) * (time.saturating_sub(start) as f64 / end.saturating_sub(start).max(1) as f64)
+            from + (to - from)
+                * (time.saturating_sub(start) as f64 / end.saturating_sub(start).max(1) as f64)
         };
         for (column, left, right) in self.columns(start, end) {
             let (a, b, covered) = (at(left), at(right), right.saturating_sub(left) as f64);
             let area = a.midpoint(b) * covered;
-            self.sums[column].merge(&Summary { start, end, min: a.min(b), max: a.max(b), area, covered });
+            self.sums[column].merge(&Summary {
+                start,
+                end,
+                min: a.min(b),
+                max: a.max(b),
+                area,
+                covered,
+            });
         }
     }
 
     fn block(&mut self, summary: &Summary, until: i64) {
         let (start, end) = (summary.start, summary.end.min(until));
-        let mean = if summary.covered > 0.0 { summary.area / summary.covered } else { summary.max };
+        let mean = if summary.covered > 0.0 {
+            summary.area / summary.covered
+        } else {
+            summary.max
+        };
         // A summary that is mostly a pause in sampling must not paint over the pause.
         let is_hollow = summary.covered < summary.end.saturating_sub(start) as f64 / 2.0;
-        let parts =
-            if is_hollow && start <= end { [(start, start), (end, end)] } else { [(start, end), (0, -1)] };
+        let parts = if is_hollow && start <= end {
+            [(start, start), (end, end)]
+        } else {
+            [(start, end), (0, -1)]
+        };
         for (start, end) in parts {
             for (nth, (column, left, right)) in self.columns(start, end).enumerate() {
                 let covered = right.saturating_sub(left) as f64;
-                self.sums[column].merge(&Summary { area: mean * covered, covered, ..*summary });
+                self.sums[column].merge(&Summary {
+                    area: mean * covered,
+                    covered,
+                    ..*summary
+                });
                 self.is_coarse |= nth > 3 || is_hollow;
             }
         }

@@ -19,8 +19,16 @@ pub(super) struct Observed {
 impl Observed {
     /// Opens a stretch, after those that `before` has.
     pub fn begin(before: Option<Self>, from: Timestamp, spread: Spread) -> Self {
-        let (start, earlier_ns) = before.map_or((from, 0), |before| (before.start.min(from), before.nanos()));
-        Self { start, earlier_ns, from, until: from, spread, is_open: true }
+        let (start, earlier_ns) =
+            before.map_or((from, 0), |before| (before.start.min(from), before.nanos()));
+        Self {
+            start,
+            earlier_ns,
+            from,
+            until: from,
+            spread,
+            is_open: true,
+        }
     }
 
     pub fn reach(&mut self, time: Timestamp) {
@@ -63,15 +71,29 @@ impl Rates {
     pub fn finish(&mut self, end: Timestamp, mut give: impl FnMut(Point)) {
         self.add(end, 0, &mut give);
         if self.carried != 0 {
-            give(self.close(self.newest.saturating_add(i64::from(self.spread.shortest_ns).max(1))));
+            give(
+                self.close(
+                    self.newest
+                        .saturating_add(i64::from(self.spread.shortest_ns).max(1)),
+                ),
+            );
         }
     }
 
     #[inline]
     fn close(&mut self, time: i64) -> Point {
-        let nanos = time.saturating_sub(std::mem::replace(&mut self.newest, time)).max(1);
-        let amount = if self.spread.is_clock { self.carried.min(nanos) } else { self.carried };
+        let nanos = time
+            .saturating_sub(std::mem::replace(&mut self.newest, time))
+            .max(1);
+        let amount = if self.spread.is_clock {
+            self.carried.min(nanos)
+        } else {
+            self.carried
+        };
         self.carried -= amount;
-        Point { time, value: amount as f64 * 1e9 / nanos as f64 }
+        Point {
+            time,
+            value: amount as f64 * 1e9 / nanos as f64,
+        }
     }
 }

@@ -25,7 +25,11 @@ pub struct Detail {
 
 impl Detail {
     fn packet(&self) -> Packet<'_> {
-        Packet { framing: self.framing, direction: self.direction, bytes: &self.bytes }
+        Packet {
+            framing: self.framing,
+            direction: self.direction,
+            bytes: &self.bytes,
+        }
     }
 
     pub fn kind(&self) -> Kind {
@@ -47,7 +51,8 @@ impl Detail {
     }
 
     pub fn tree(&self) -> &FieldTree {
-        self.tree.get_or_init(|| FieldTree::of(self.dissector.as_ref(), self.packet()))
+        self.tree
+            .get_or_init(|| FieldTree::of(self.dissector.as_ref(), self.packet()))
     }
 }
 
@@ -68,20 +73,35 @@ impl Details {
     }
 
     pub fn get(&mut self, engine: &Shared, number: PacketNo) -> Option<Rc<Detail>> {
-        let known = self.this_frame.get(&number).or_else(|| self.last_frame.get(&number)).cloned();
+        let known = self
+            .this_frame
+            .get(&number)
+            .or_else(|| self.last_frame.get(&number))
+            .cloned();
         let detail = known.or_else(|| self.read(engine, number))?;
         self.this_frame.insert(number, Rc::clone(&detail));
         Some(detail)
     }
 
     fn read(&mut self, engine: &Shared, number: PacketNo) -> Option<Rc<Detail>> {
-        if !self.chunk.as_ref().is_some_and(|chunk| chunk.numbers.contains(&number)) {
+        if !self
+            .chunk
+            .as_ref()
+            .is_some_and(|chunk| chunk.numbers.contains(&number))
+        {
             let handle = engine.lock().store.packets.chunk(number);
             self.chunk = handle?.load().ok();
         }
         let stored = self.chunk.as_ref()?.get(number)?;
-        let Packet { framing, direction, bytes } = stored.packet;
-        let sibling = self.this_frame.values().find(|other| other.target == stored.target);
+        let Packet {
+            framing,
+            direction,
+            bytes,
+        } = stored.packet;
+        let sibling = self
+            .this_frame
+            .values()
+            .find(|other| other.target == stored.target);
         let dissector = sibling.map_or_else(
             || engine.lock().dissector(stored.target, framing),
             |other| Arc::clone(&other.dissector),

@@ -26,12 +26,19 @@ pub struct Bitmap {
 impl Bitmap {
     fn of(query: &Query, engine: &Shared, chunk: &Chunk) -> Self {
         let numbers = chunk.numbers.clone();
-        let (mut words, mut count) = (vec![0; (numbers.end.0 - numbers.start.0).div_ceil(64) as usize], 0);
+        let (mut words, mut count) = (
+            vec![0; (numbers.end.0 - numbers.start.0).div_ceil(64) as usize],
+            0,
+        );
         query.scan(engine, chunk, |place| {
             words[place / 64] |= 1 << (place % 64);
             count += 1;
         });
-        Self { numbers, words, count }
+        Self {
+            numbers,
+            words,
+            count,
+        }
     }
 
     /// The matches within `range`, in order.
@@ -40,11 +47,15 @@ impl Bitmap {
             (number.clamp(self.numbers.start, self.numbers.end).0 - self.numbers.start.0) as usize
         };
         let places = place(range.start)..if self.count > 0 { place(range.end) } else { 0 };
-        let words = (places.start / 64..places.end.div_ceil(64)).filter(move |word| self.words[*word] != 0);
+        let words =
+            (places.start / 64..places.end.div_ceil(64)).filter(move |word| self.words[*word] != 0);
         let set = words.flat_map(move |word| {
-            (0..64).filter(move |bit| self.words[word] >> bit & 1 == 1).map(move |bit| 64 * word + bit)
+            (0..64)
+                .filter(move |bit| self.words[word] >> bit & 1 == 1)
+                .map(move |bit| 64 * word + bit)
         });
-        set.filter(move |place| places.contains(place)).map(|place| self.numbers.start.plus(place as u64))
+        set.filter(move |place| places.contains(place))
+            .map(|place| self.numbers.start.plus(place as u64))
     }
 }
 
@@ -57,11 +68,19 @@ pub struct Filter {
 
 impl Filter {
     pub fn new(query: Query) -> Self {
-        Self { query: Arc::new(query), bitmaps: BTreeMap::new(), is_indexing: false }
+        Self {
+            query: Arc::new(query),
+            bitmaps: BTreeMap::new(),
+            is_indexing: false,
+        }
     }
 
     pub fn add(&mut self, bitmaps: Vec<Bitmap>) {
-        self.bitmaps.extend(bitmaps.into_iter().map(|bitmap| (bitmap.numbers.start, bitmap)));
+        self.bitmaps.extend(
+            bitmaps
+                .into_iter()
+                .map(|bitmap| (bitmap.numbers.start, bitmap)),
+        );
     }
 
     pub fn forget_before(&mut self, first: PacketNo) {
@@ -83,7 +102,12 @@ impl Filter {
         let gaps = known.scan(extent.end, |until, known| {
             Some(known.end..std::mem::replace(until, known.start).min(extent.end))
         });
-        gaps.filter(|gap| extent.at_or_after(gap.start).is_some_and(|first| first < gap.end)).collect()
+        gaps.filter(|gap| {
+            extent
+                .at_or_after(gap.start)
+                .is_some_and(|first| first < gap.end)
+        })
+        .collect()
     }
 }
 
@@ -96,14 +120,23 @@ pub struct Rows<'a> {
 impl Rows<'_> {
     pub fn at_or_after(&self, number: PacketNo) -> Option<PacketNo> {
         let number = self.extent.at_or_after(number)?;
-        let Some(Filter { bitmaps, .. }) = self.filter else { return Some(number) };
-        let from = bitmaps.range(..=number).next_back().map_or(number, |(first, _)| *first);
-        bitmaps.range(from..).find_map(|(_, bitmap)| bitmap.within(number..self.extent.end).next())
+        let Some(Filter { bitmaps, .. }) = self.filter else {
+            return Some(number);
+        };
+        let from = bitmaps
+            .range(..=number)
+            .next_back()
+            .map_or(number, |(first, _)| *first);
+        bitmaps
+            .range(from..)
+            .find_map(|(_, bitmap)| bitmap.within(number..self.extent.end).next())
     }
 
     pub fn before(&self, number: PacketNo) -> Option<PacketNo> {
         let number = self.extent.before(number)?;
-        let Some(Filter { bitmaps, .. }) = self.filter else { return Some(number) };
+        let Some(Filter { bitmaps, .. }) = self.filter else {
+            return Some(number);
+        };
         bitmaps
             .range(..=number)
             .rev()
@@ -127,8 +160,11 @@ fn chunks(engine: &Shared, mut range: Range<PacketNo>, way: Way) -> impl Iterato
             };
             packets.chunk(next.filter(|next| range.contains(next))?)?
         };
-        range =
-            if way == Way::Forth { handle.numbers.end..range.end } else { range.start..handle.numbers.start };
+        range = if way == Way::Forth {
+            handle.numbers.end..range.end
+        } else {
+            range.start..handle.numbers.start
+        };
         handle.load().ok()
     })
 }
@@ -136,7 +172,10 @@ fn chunks(engine: &Shared, mut range: Range<PacketNo>, way: Way) -> impl Iterato
 /// Does one shift of work on `gaps`.
 pub fn index(engine: &Shared, query: &Query, gaps: Vec<Range<PacketNo>>) -> Vec<Bitmap> {
     let start = Instant::now();
-    let chunks = gaps.into_iter().flat_map(|gap| chunks(engine, gap, Way::Back)).enumerate();
+    let chunks = gaps
+        .into_iter()
+        .flat_map(|gap| chunks(engine, gap, Way::Back))
+        .enumerate();
     chunks
         .take_while(|(nth, _)| *nth == 0 || start.elapsed() < SHIFT)
         .map(|(_, chunk)| Bitmap::of(query, engine, &chunk))
@@ -157,17 +196,25 @@ pub fn find(
         Way::Back => [PacketNo::FIRST..from, from..end],
     };
     stretches.into_iter().find_map(|stretch| {
-        chunks(engine, stretch.clone(), way).take_while(|_| !cancel.load(Ordering::Relaxed)).find_map(
-            |chunk| {
+        chunks(engine, stretch.clone(), way)
+            .take_while(|_| !cancel.load(Ordering::Relaxed))
+            .find_map(|chunk| {
                 let mut hits = Bitmap::of(query, engine, &chunk);
-                if let Some(listed) =
-                    filter.filter(|_| hits.count > 0).map(|filter| Bitmap::of(filter, engine, &chunk))
+                if let Some(listed) = filter
+                    .filter(|_| hits.count > 0)
+                    .map(|filter| Bitmap::of(filter, engine, &chunk))
                 {
-                    hits.words.iter_mut().zip(listed.words).for_each(|(word, listed)| *word &= listed);
+                    hits.words
+                        .iter_mut()
+                        .zip(listed.words)
+                        .for_each(|(word, listed)| *word &= listed);
                 }
                 let mut hits = hits.within(stretch.clone());
-                if way == Way::Forth { hits.next() } else { hits.next_back() }
-            },
-        )
+                if way == Way::Forth {
+                    hits.next()
+                } else {
+                    hits.next_back()
+                }
+            })
     })
 }

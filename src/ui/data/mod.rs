@@ -17,7 +17,7 @@ use self::detail::Details;
 use super::keymap::Way;
 use crate::engine::{Engine, Shared};
 use crate::model::{Arrival, NetworkId, PacketNo, Phase, TargetId};
-use crate::store::{Extent, NetworkTable, Store, Subject, Target, Window};
+use crate::store::{Extent, NetworkTable, Store, Target, TargetData, Window};
 
 /// A table of more layers than this is worked out only a few times a second.
 const CHEAP_TABLE: usize = 64;
@@ -42,20 +42,23 @@ pub struct Scene {
 
 impl Scene {
     fn of(store: &Store, id: Option<TargetId>) -> Self {
-        let subject = id.and_then(|id| store.subjects.get(&id));
+        let target_data = id.and_then(|id| store.by_target.get(&id));
         Self {
-            target: subject.map(|subject| subject.target.clone()),
+            target: target_data.map(|target_data| target_data.target.clone()),
             position: (
-                store.targets().take_while(|target| Some(target.id) <= id).count(),
-                store.subjects.len(),
+                store
+                    .targets()
+                    .take_while(|target| Some(target.id) <= id)
+                    .count(),
+                store.by_target.len(),
             ),
-            window: subject.and_then(Subject::window),
+            window: target_data.and_then(TargetData::window),
             extent: store.packets.extent().clone(),
             bytes: store.packets.bytes,
             journal: store.journal.range(),
             epoch: store.epoch.unwrap_or_default(),
             findings: store.targets().map(|target| target.findings.len()).sum(),
-            networks: subject.map_or(0, |subject| subject.profile.network_count()),
+            networks: target_data.map_or(0, |target_data| target_data.profile.network_count()),
             retired: store.retired,
         }
     }
@@ -108,8 +111,15 @@ impl Data {
         if let Some(since) = &mut self.frozen {
             *since = store.packets.extent().end.0 - self.scene.extent.end.0;
             if self.current != self.scene.target.as_ref().map(|target| target.id) {
-                let Scene { target, position, window, networks, .. } = Scene::of(store, self.current);
-                (self.scene.target, self.scene.position, self.scene.networks) = (target, position, networks);
+                let Scene {
+                    target,
+                    position,
+                    window,
+                    networks,
+                    ..
+                } = Scene::of(store, self.current);
+                (self.scene.target, self.scene.position, self.scene.networks) =
+                    (target, position, networks);
                 self.scene.window = window;
             }
             return;
@@ -132,13 +142,20 @@ impl Data {
             (None, _) => store.targets().next().map(|target| target.id),
         };
         self.newest_seen = newcomer.map(|target| target.id).or(self.newest_seen);
-        let edition = |scene: &Scene| scene.target.as_ref().map(|target| (target.id, target.edition));
+        let edition = |scene: &Scene| {
+            scene
+                .target
+                .as_ref()
+                .map(|target| (target.id, target.edition))
+        };
         let old = std::mem::replace(&mut self.scene, Scene::of(store, self.current));
         if edition(&old) != edition(&self.scene) {
             // Packets are described with counter names, which have just changed.
             *self.details.get_mut() = Details::default();
         }
-        self.filter.iter_mut().for_each(|filter| filter.forget_before(self.scene.extent.first));
+        self.filter
+            .iter_mut()
+            .for_each(|filter| filter.forget_before(self.scene.extent.first));
     }
 
     pub fn show(&mut self, id: TargetId) {
@@ -147,9 +164,14 @@ impl Data {
     }
 
     pub fn switch(&mut self, way: Way) {
-        let ids: Vec<_> = self.engine.lock().store.subjects.keys().copied().collect();
-        let index = ids.iter().position(|id| Some(*id) == self.current).unwrap_or(0);
-        ids.get(way.cycle(index, ids.len())).into_iter().for_each(|id| self.show(*id));
+        let ids: Vec<_> = self.engine.lock().store.by_target.keys().copied().collect();
+        let index = ids
+            .iter()
+            .position(|id| Some(*id) == self.current)
+            .unwrap_or(0);
+        ids.get(way.cycle(index, ids.len()))
+            .into_iter()
+            .for_each(|id| self.show(*id));
     }
 
     /// Looks into the store, holding up the ingest meanwhile.
@@ -158,8 +180,8 @@ impl Data {
     }
 
     /// As [`look`](Self::look), at the current target.
-    pub fn inspect<T>(&self, look: impl FnOnce(&Subject) -> Option<T>) -> Option<T> {
-        self.look(|store| look(store.subjects.get(&self.target()?.id)?))
+    pub fn inspect<T>(&self, look: impl FnOnce(&TargetData) -> Option<T>) -> Option<T> {
+        self.look(|store| look(store.by_target.get(&self.target()?.id)?))
     }
 
     /// Uses the engine for the current target.
@@ -168,7 +190,10 @@ impl Data {
     }
 
     pub fn rows(&self) -> Rows<'_> {
-        Rows { extent: &self.scene.extent, filter: self.filter.as_ref() }
+        Rows {
+            extent: &self.scene.extent,
+            filter: self.filter.as_ref(),
+        }
     }
 
     /// Absent if it has been evicted since the scene was taken.
@@ -178,13 +203,18 @@ impl Data {
 
     /// Seconds since the first thing that happened; blank for a file without arrival times.
     pub fn seconds(&self, at: Arrival) -> String {
-        if at.is_known() { format!("{:.3}", at.since(self.scene.epoch).as_secs_f64()) } else { String::new() }
+        if at.is_known() {
+            format!("{:.3}", at.since(self.scene.epoch).as_secs_f64())
+        } else {
+            String::new()
+        }
     }
 
     pub fn table(&self, network: NetworkId) -> Option<Rc<NetworkTable>> {
         let (target, mut cached) = (self.target()?.id, self.table.borrow_mut());
-        if let Some((_, at, table)) =
-            cached.as_ref().filter(|(of, _, table)| (*of, table.id) == (target, network))
+        if let Some((_, at, table)) = cached
+            .as_ref()
+            .filter(|(of, _, table)| (*of, table.id) == (target, network))
         {
             let is_recent = table.layers.len() > CHEAP_TABLE && at.elapsed() < TABLE_INTERVAL;
             if self.frozen.is_some() || is_recent {
@@ -192,7 +222,7 @@ impl Data {
                 return Some(Rc::clone(table));
             }
         }
-        let table = Rc::new(self.inspect(|subject| subject.profile.table(network))?);
+        let table = Rc::new(self.inspect(|target_data| target_data.profile.table(network))?);
         *cached = Some((target, Instant::now(), Rc::clone(&table)));
         Some(table)
     }

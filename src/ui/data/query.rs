@@ -38,7 +38,9 @@ impl Query {
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
         let (mut terms, mut loose) = (Vec::new(), Vec::new());
         for word in Syntax::split(text).unwrap_or_else(|_| vec![text.into()]) {
-            let (body, holds) = word.strip_prefix('!').map_or((word.as_str(), true), |body| (body, false));
+            let (body, holds) = word
+                .strip_prefix('!')
+                .map_or((word.as_str(), true), |body| (body, false));
             match Term::parse(body)? {
                 Some(term) => terms.push((term, holds)),
                 None if !holds => terms.push((Term::contains(body)?, false)),
@@ -46,12 +48,21 @@ impl Query {
             }
         }
         if !loose.is_empty() || terms.is_empty() {
-            terms
-                .push((Term::contains(&if loose.is_empty() { text.into() } else { loose.join(" ") })?, true));
+            terms.push((
+                Term::contains(&if loose.is_empty() {
+                    text.into()
+                } else {
+                    loose.join(" ")
+                })?,
+                true,
+            ));
         }
         // The cheap ones first.
         terms.sort_by_key(|(term, _)| matches!(term, Term::Counter(_) | Term::Contains(..)));
-        Ok(Self { text: text.trim().into(), terms })
+        Ok(Self {
+            text: text.trim().into(),
+            terms,
+        })
     }
 
     /// It asks only for some text or bytes.
@@ -73,7 +84,9 @@ impl Query {
         // By term, for the current streak: the answer, if it is the same for every packet.
         let mut alike = Vec::new();
         for (target, run) in chunk.runs() {
-            let context = contexts.entry(target).or_insert_with(|| Context::of(engine, target, run.framing));
+            let context = contexts
+                .entry(target)
+                .or_insert_with(|| Context::of(engine, target, run.framing));
             let (mut streak, mut is_possible) = (None, false);
             context.in_run.clear();
             for (number, packet) in run.packets() {
@@ -87,13 +100,17 @@ impl Query {
                             .enumerate()
                             .map(|(nth, (term, _))| term.for_kind(nth, context, packet, run.bytes)),
                     );
-                    is_possible =
-                        self.terms.iter().zip(&alike).all(|((_, holds), alike)| *alike != Some(!holds));
+                    is_possible = self
+                        .terms
+                        .iter()
+                        .zip(&alike)
+                        .all(|((_, holds), alike)| *alike != Some(!holds));
                 }
                 let mut terms = self.terms.iter().enumerate();
                 if is_possible
                     && terms.all(|(nth, (term, holds))| {
-                        alike[nth].unwrap_or_else(|| term.for_packet(nth, context, packet)) == *holds
+                        alike[nth].unwrap_or_else(|| term.for_packet(nth, context, packet))
+                            == *holds
                     })
                 {
                     found((number.0 - chunk.numbers.start.0) as usize);
@@ -117,7 +134,11 @@ struct Context {
 impl Context {
     fn of(engine: &Shared, id: TargetId, framing: Framing) -> Self {
         let engine = engine.lock();
-        let name = engine.store.target(id).map(|target| target.name().to_lowercase()).unwrap_or_default();
+        let name = engine
+            .store
+            .target(id)
+            .map(|target| target.name().to_lowercase())
+            .unwrap_or_default();
         Self {
             id,
             name,
@@ -130,11 +151,18 @@ impl Context {
 
 impl Term {
     fn parse(word: &str) -> Result<Option<Self>, SyntaxError> {
-        let Some(at) = word.find([':', '=', '<', '>']) else { return Ok(None) };
+        let Some(at) = word.find([':', '=', '<', '>']) else {
+            return Ok(None);
+        };
         let (field, rest) = word.split_at(at);
         let (operator, value) =
             rest.split_at(rest.len() - rest.trim_start_matches([':', '=', '<', '>']).len());
-        let list = || value.split(',').map(|item| item.trim().to_lowercase().replace('_', " ")).collect();
+        let list = || {
+            value
+                .split(',')
+                .map(|item| item.trim().to_lowercase().replace('_', " "))
+                .collect()
+        };
         let bad = |why| SyntaxError::at(word, why);
         let term = match field.to_lowercase().as_str() {
             "target" => Self::Target(value.split(',').map(str::to_lowercase).collect()),
@@ -160,15 +188,28 @@ impl Term {
             }
             _ => return Ok(None),
         };
-        if value.is_empty() { Err(bad("expected a value")) } else { Ok(Some(term)) }
+        if value.is_empty() {
+            Err(bad("expected a value"))
+        } else {
+            Ok(Some(term))
+        }
     }
 
     fn contains(text: &str) -> Result<Self, SyntaxError> {
-        let escaped = |bytes: &[u8]| bytes.iter().map(|byte| format!("\\x{byte:02x}")).collect::<String>();
+        let escaped = |bytes: &[u8]| {
+            bytes
+                .iter()
+                .map(|byte| format!("\\x{byte:02x}"))
+                .collect::<String>()
+        };
         let as_hex = units::parse_hex(text)
             .filter(|bytes| !bytes.is_empty())
             .map(|bytes| format!("|{}", escaped(&bytes)));
-        let pattern = format!("(?i:{}){}", escaped(text.as_bytes()), as_hex.unwrap_or_default());
+        let pattern = format!(
+            "(?i:{}){}",
+            escaped(text.as_bytes()),
+            as_hex.unwrap_or_default()
+        );
         let regex = RegexBuilder::new(&pattern)
             .unicode(false)
             .build()
@@ -177,7 +218,13 @@ impl Term {
     }
 
     /// The answer for every packet of this one's kind in `run`, if they all have the same.
-    fn for_kind(&self, nth: usize, context: &mut Context, packet: Packet<'_>, run: &[u8]) -> Option<bool> {
+    fn for_kind(
+        &self,
+        nth: usize,
+        context: &mut Context,
+        packet: Packet<'_>,
+        run: &[u8],
+    ) -> Option<bool> {
         let kind = packet.kind();
         match self {
             Self::Direction(direction) => Some(packet.direction == *direction),
@@ -185,15 +232,18 @@ impl Term {
                 Ok(number) => context.id == TargetId(number),
                 Err(_) => context.name.contains(wanted),
             })),
-            Self::Kind(wanted) => {
-                Some(wanted.iter().any(|wanted| match wanted.starts_with(|c: char| c.is_ascii_digit()) {
+            Self::Kind(wanted) => Some(wanted.iter().any(|wanted| {
+                match wanted.starts_with(|c: char| c.is_ascii_digit()) {
                     true => kind.code() == *wanted,
                     false => kind.name.contains(wanted),
-                }))
-            }
+                }
+            })),
             Self::Contains(_, text) if kind.name.contains(text) => Some(true),
             Self::Contains(regex, _) => {
-                let is_in_run = *context.in_run.entry(nth).or_insert_with(|| regex.is_match(run));
+                let is_in_run = *context
+                    .in_run
+                    .entry(nth)
+                    .or_insert_with(|| regex.is_match(run));
                 (!is_in_run).then_some(false)
             }
             Self::Length(_) | Self::Counter(_) => None,
@@ -205,12 +255,15 @@ impl Term {
             Self::Length(range) => range.contains(&packet.bytes.len()),
             Self::Contains(regex, _) => regex.is_match(packet.bytes),
             Self::Counter(patterns) if packet.framing != Framing::Raw => {
-                let Context { dissector, wanted, .. } = context;
+                let Context {
+                    dissector, wanted, ..
+                } = context;
                 let mut is_wanted = |number| {
                     *wanted.entry((nth, number)).or_insert_with(|| {
                         let name = dissector.counter_name(number).unwrap_or_default();
                         patterns.iter().any(|pattern| {
-                            pattern.id().is_some_and(|id| id.0 == number) || pattern.matches_name(name)
+                            pattern.id().is_some_and(|id| id.0 == number)
+                                || pattern.matches_name(name)
                         })
                     })
                 };

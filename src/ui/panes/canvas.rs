@@ -29,8 +29,8 @@ pub fn fit(text: &str, width: usize) -> String {
 
 /// A bar of `share` of `width` cells, to an eighth of a cell. Anything at all shows.
 pub fn bar(share: f64, width: usize) -> String {
-    let eighths =
-        ((share.clamp(0.0, 1.0) * 8.0 * width as f64).round() as usize).max(usize::from(share > 0.0));
+    let eighths = ((share.clamp(0.0, 1.0) * 8.0 * width as f64).round() as usize)
+        .max(usize::from(share > 0.0));
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
@@ -44,9 +44,17 @@ impl Canvas<'_> {
     }
 
     /// Draws the border with its title and as many notes as fit, and returns the inside.
-    pub fn framed<'n>(&mut self, title: &str, notes: impl IntoIterator<Item = Span<'n>>) -> Canvas<'_> {
+    pub fn framed<'n>(
+        &mut self,
+        title: &str,
+        notes: impl IntoIterator<Item = Span<'n>>,
+    ) -> Canvas<'_> {
         let (theme, has_focus) = (self.theme, self.has_focus);
-        let border = if has_focus { theme.accent() } else { theme.dim() };
+        let border = if has_focus {
+            theme.accent()
+        } else {
+            theme.dim()
+        };
         Block::bordered()
             .border_type(BorderType::Rounded)
             .border_style(border)
@@ -64,22 +72,48 @@ impl Canvas<'_> {
             if note.width() <= room || room >= 16 {
                 line.extend([
                     Span::styled("─", border),
-                    Span::styled(format!(" {} ", fit(&note.content, note.width().min(room))), note.style),
+                    Span::styled(
+                        format!(" {} ", fit(&note.content, note.width().min(room))),
+                        note.style,
+                    ),
                 ]);
             }
         }
-        let top = self.area.inner(Margin::new(1, 0)).rows().next().unwrap_or_default();
-        self.buffer.set_style(Rect { width: top.width.min(line.width() as u16), ..top }, Style::reset());
+        let top = self
+            .area
+            .inner(Margin::new(1, 0))
+            .rows()
+            .next()
+            .unwrap_or_default();
+        self.buffer.set_style(
+            Rect {
+                width: top.width.min(line.width() as u16),
+                ..top
+            },
+            Style::reset(),
+        );
         line.render(top, self.buffer);
-        Canvas { area: self.area.inner(Margin::new(1, 1)), buffer: self.buffer, theme, has_focus }
+        Canvas {
+            area: self.area.inner(Margin::new(1, 1)),
+            buffer: self.buffer,
+            theme,
+            has_focus,
+        }
     }
 
     /// Some rows of it; fewer if it is too small.
     pub fn rows(&mut self, rows: Range<usize>) -> Canvas<'_> {
         let (start, end) = (rows.start.min(self.height()), rows.end.min(self.height()));
-        let area =
-            Rect { y: self.area.y + start as u16, height: end.saturating_sub(start) as u16, ..self.area };
-        Canvas { area, buffer: self.buffer, ..*self }
+        let area = Rect {
+            y: self.area.y + start as u16,
+            height: end.saturating_sub(start) as u16,
+            ..self.area
+        };
+        Canvas {
+            area,
+            buffer: self.buffer,
+            ..*self
+        }
     }
 
     pub fn line<'l>(&mut self, row: usize, line: impl Into<Line<'l>>) {
@@ -101,19 +135,39 @@ impl Canvas<'_> {
 
     /// Puts the cursor's bar over the start of a row.
     pub fn highlight(&mut self, row: usize, width: usize) {
-        let (area, style) = (self.rows(row..row + 1).area, self.theme.cursor(self.has_focus));
-        let area = Rect { width: area.width.min(width as u16), ..area };
-        self.buffer.set_style(area, if self.has_focus { Style::reset().patch(style) } else { style });
+        let (area, style) = (
+            self.rows(row..row + 1).area,
+            self.theme.cursor(self.has_focus),
+        );
+        let area = Rect {
+            width: area.width.min(width as u16),
+            ..area
+        };
+        self.buffer.set_style(
+            area,
+            if self.has_focus {
+                Style::reset().patch(style)
+            } else {
+                style
+            },
+        );
     }
 
     pub fn wrapped<'l>(&mut self, text: impl Into<ratatui::text::Text<'l>>) {
-        Paragraph::new(text).wrap(Wrap { trim: false }).render(self.area, self.buffer);
+        Paragraph::new(text)
+            .wrap(Wrap { trim: false })
+            .render(self.area, self.buffer);
     }
 
     /// What an empty pane is waiting for, and what to try.
     pub fn explain(&mut self, text: &str) {
         let margin = Margin::new(u16::from(self.width() > 20), u16::from(self.height() > 8));
-        Canvas { area: self.area.inner(margin), buffer: self.buffer, ..*self }.wrapped(text);
+        Canvas {
+            area: self.area.inner(margin),
+            buffer: self.buffer,
+            ..*self
+        }
+        .wrapped(text);
     }
 
     /// Marks the right border with where `shown` lies in `0..len`, if that is not all of it.
@@ -123,7 +177,10 @@ impl Canvas<'_> {
             let size = (shown.len() * height / len).max(1);
             let start = (shown.start * (height - size)).div_ceil(len - shown.len());
             for row in start..start + size {
-                if let Some(cell) = self.buffer.cell_mut((self.area.right(), self.area.y + row as u16)) {
+                if let Some(cell) = self
+                    .buffer
+                    .cell_mut((self.area.right(), self.area.y + row as u16))
+                {
                     cell.set_char('┃');
                 }
             }

@@ -37,9 +37,20 @@ pub struct Charts {
 impl Charts {
     fn window(&self, whole: Window, is_live: bool) -> Window {
         let usual = if is_live { LIVE_SPAN_NS } else { i64::MAX };
-        let span = self.span.unwrap_or(usual).min(whole.nanos()).max(SHORTEST_SPAN_NS);
-        let end = self.end.unwrap_or(whole.end).min(whole.end).max(whole.start.plus(span));
-        Window { start: end.plus(-span), end }
+        let span = self
+            .span
+            .unwrap_or(usual)
+            .min(whole.nanos())
+            .max(SHORTEST_SPAN_NS);
+        let end = self
+            .end
+            .unwrap_or(whole.end)
+            .min(whole.end)
+            .max(whole.start.plus(span));
+        Window {
+            start: end.plus(-span),
+            end,
+        }
     }
 
     pub fn update(&mut self, action: Action, data: &Data) {
@@ -50,9 +61,14 @@ impl Charts {
         let (span, sign) = (window.nanos(), |way| if way == Way::Forth { 1 } else { -1 });
         match action {
             Action::Zoom(way) => {
-                let new =
-                    if way == Way::Forth { span / 2 } else { span.saturating_mul(2) }.max(SHORTEST_SPAN_NS);
-                let middle = (self.end.is_some() || !data.is_live).then(|| window.start.plus(span / 2));
+                let new = if way == Way::Forth {
+                    span / 2
+                } else {
+                    span.saturating_mul(2)
+                }
+                .max(SHORTEST_SPAN_NS);
+                let middle =
+                    (self.end.is_some() || !data.is_live).then(|| window.start.plus(span / 2));
                 let keep_still = |pivot: Timestamp| {
                     pivot.plus((window.end.since(pivot) as f64 * new as f64 / span as f64) as i64)
                 };
@@ -69,14 +85,18 @@ impl Charts {
             }
             Action::Move(Move::End) => (self.end, self.cursor) = (None, None),
             Action::Move(way @ (Move::Left | Move::Right)) => {
-                let step = (span / cells.max(1) as i64).max(1) * if way == Move::Left { -1 } else { 1 };
+                let step =
+                    (span / cells.max(1) as i64).max(1) * if way == Move::Left { -1 } else { 1 };
                 let cursor = self
                     .cursor
                     .map_or(window.start.plus(span / 2), |cursor| cursor.plus(step))
                     .clamp(whole.start, whole.end);
                 // At an edge, the cursor pushes the window along.
-                (self.span, self.end, self.cursor) =
-                    (Some(span), Some(window.end.clamp(cursor, cursor.plus(span))), Some(cursor));
+                (self.span, self.end, self.cursor) = (
+                    Some(span),
+                    Some(window.end.clamp(cursor, cursor.plus(span))),
+                    Some(cursor),
+                );
             }
             Action::Move(way) => self.list.step(way, count),
             _ => {}
@@ -85,8 +105,11 @@ impl Charts {
 
     pub fn click(&mut self, x: usize) {
         if let Some(((window, cells, _), cell)) = self.drawn.zip(x.checked_sub(GUTTER)) {
-            (self.span, self.end, self.cursor) =
-                (Some(window.nanos()), Some(window.end), Some(window.time_of(2 * cell + 1, 2 * cells)));
+            (self.span, self.end, self.cursor) = (
+                Some(window.nanos()),
+                Some(window.end),
+                Some(window.time_of(2 * cell + 1, 2 * cells)),
+            );
         }
     }
 
@@ -100,20 +123,27 @@ impl Charts {
         self.wanted = None;
         let (Some(whole), false) = (data.scene.window, charted.is_empty()) else {
             let asking = "No values to chart yet. On screen 1, pick counters with Space and send the selection with Enter.";
-            return canvas.framed("Charts", []).explain(if target.abilities.select {
-                asking
-            } else {
-                "No counter of this target has values so far."
-            });
+            return canvas
+                .framed("Charts", [])
+                .explain(if target.abilities.select {
+                    asking
+                } else {
+                    "No counter of this target has values so far."
+                });
         };
         let window = self.window(whole, data.is_live);
-        let (width, height) = (canvas.width().saturating_sub(2), canvas.height().saturating_sub(2));
+        let (width, height) = (
+            canvas.width().saturating_sub(2),
+            canvas.height().saturating_sub(2),
+        );
         let columns = plot::columns(width);
         self.drawn = Some((window, columns / 2, charted.len()));
         let cursor = self.cursor.filter(|cursor| window.contains(*cursor));
         let marks = marks(window, columns / 2, cursor, data, theme);
         let room = height.saturating_sub(1 + marks.len());
-        let shown = self.list.scrolled(charted.len(), (room / LOWEST_CHART).max(1));
+        let shown = self
+            .list
+            .scrolled(charted.len(), (room / LOWEST_CHART).max(1));
 
         let place = match (cursor, self.end) {
             (Some(cursor), _) => Span::styled(
@@ -145,19 +175,36 @@ impl Charts {
         let plots = self.plots(&charted[shown.clone()], window, columns, target, data);
         let cursor = cursor.map(|cursor| window.column_of(cursor, columns));
         for (nth, (series, plot)) in charted[shown.clone()].iter().zip(plots).enumerate() {
-            let (counter, stats) = (&target.counters[series.index()], &target.stats[series.index()]);
-            let (style, rows) =
-                (theme.series(shown.start + nth), nth * room / shown.len()..(nth + 1) * room / shown.len());
-            let at_cursor = cursor
-                .map(|column| &plot.columns[(column & !1).min(columns)..(column / 2 * 2 + 2).min(columns)]);
+            let (counter, stats) = (
+                &target.counters[series.index()],
+                &target.stats[series.index()],
+            );
+            let (style, rows) = (
+                theme.series(shown.start + nth),
+                nth * room / shown.len()..(nth + 1) * room / shown.len(),
+            );
+            let at_cursor = cursor.map(|column| {
+                &plot.columns[(column & !1).min(columns)..(column / 2 * 2 + 2).min(columns)]
+            });
             inside.line(rows.start, title(counter, stats, at_cursor, style, theme));
             // Only the labels get the multiplier's size, with which a value might overflow.
-            let (sign, size) = (counter.info.multiplier.signum(), counter.info.multiplier.abs());
+            let (sign, size) = (
+                counter.info.multiplier.signum(),
+                counter.info.multiplier.abs(),
+            );
             let scale = |column: &Column| {
                 let [a, b, mean] = [column.min, column.max, column.mean].map(|value| value * sign);
-                Column { min: a.min(b), max: a.max(b), mean }
+                Column {
+                    min: a.min(b),
+                    max: a.max(b),
+                    mean,
+                }
             };
-            let columns: Vec<_> = plot.columns.iter().map(|column| column.as_ref().map(scale)).collect();
+            let columns: Vec<_> = plot
+                .columns
+                .iter()
+                .map(|column| column.as_ref().map(scale))
+                .collect();
             let chart = Chart {
                 columns: &columns,
                 from_zero: counter.info.class != Class::Absolute,
@@ -167,8 +214,14 @@ impl Charts {
             };
             chart.draw(&mut inside.rows(rows.start + 1..rows.end));
         }
-        inside.line(room, plot::time_axis(window, whole.start, width).style(theme.dim()));
-        marks.into_iter().enumerate().for_each(|(nth, line)| inside.line(room + 1 + nth, line));
+        inside.line(
+            room,
+            plot::time_axis(window, whole.start, width).style(theme.dim()),
+        );
+        marks
+            .into_iter()
+            .enumerate()
+            .for_each(|(nth, line)| inside.line(room + 1 + nth, line));
     }
 
     /// From the store's history or, where that has been summarised too far, from a second reading.
@@ -181,17 +234,31 @@ impl Charts {
         data: &Data,
     ) -> Vec<Plot> {
         let plot = |series: &SeriesId| {
-            data.inspect(|subject| Some(subject.histories[series.index()].plot(window, columns)))
+            data.inspect(|target_data| {
+                Some(target_data.histories[series.index()].plot(window, columns))
+            })
         };
-        let blank = || Plot { columns: vec![None; columns], is_coarse: false };
-        let mut plots: Vec<_> = charted.iter().map(|series| plot(series).unwrap_or_else(blank)).collect();
-        let is_moving = self.end.is_none() && data.frozen.is_none() && target.phase != Phase::Closed;
+        let blank = || Plot {
+            columns: vec![None; columns],
+            is_coarse: false,
+        };
+        let mut plots: Vec<_> = charted
+            .iter()
+            .map(|series| plot(series).unwrap_or_else(blank))
+            .collect();
+        let is_moving =
+            self.end.is_none() && data.frozen.is_none() && target.phase != Phase::Closed;
         if is_moving || !plots.iter().any(|plot| plot.is_coarse) {
             return plots;
         }
-        let counters =
-            charted.iter().map(|series| (*series, target.counters[series.index()].clone())).collect();
-        let wanted = Recall { target: target.id, what: Recalled::Samples(window, counters) };
+        let counters = charted
+            .iter()
+            .map(|series| (*series, target.counters[series.index()].clone()))
+            .collect();
+        let wanted = Recall {
+            target: target.id,
+            what: Recalled::Samples(window, counters),
+        };
         match &self.recalled {
             Some((recall, excerpts)) if *recall == wanted => {
                 for (plot, excerpt) in plots.iter_mut().zip(excerpts) {
@@ -209,9 +276,12 @@ impl Charts {
 
 /// As [`reading`], with the units in their place: `21.2 ms/s`, `10.9 MB`.
 fn with_units(value: f64, info: &CounterInfo) -> String {
-    let Some(unit) = info.units.as_deref() else { return reading(value, info) };
+    let Some(unit) = info.units.as_deref() else {
+        return reading(value, info);
+    };
     let amount = units::scaled_amount(value, info.multiplier);
-    let number = amount.trim_end_matches(|c: char| c.is_alphabetic() && ["B", "Hz"].contains(&unit));
+    let number =
+        amount.trim_end_matches(|c: char| c.is_alphabetic() && ["B", "Hz"].contains(&unit));
     let per = if info.class == Class::Delta { "/s" } else { "" };
     format!("{number} {}{unit}{per}", &amount[number.len()..])
 }
@@ -225,19 +295,32 @@ fn title(
 ) -> Line<'static> {
     let info = &counter.info;
     let value = match at_cursor.map(|columns| {
-        columns.iter().flatten().map(|c| (c.min, c.max)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+        columns
+            .iter()
+            .flatten()
+            .map(|c| (c.min, c.max))
+            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }) {
         Some(Some((min, max))) if reading(min, info) != reading(max, info) => {
             let (low, high) = units::extremes(min, max, info.multiplier);
-            format!("{} to {}", units::scaled_amount(low, info.multiplier), with_units(high, info))
+            format!(
+                "{} to {}",
+                units::scaled_amount(low, info.multiplier),
+                with_units(high, info)
+            )
         }
         Some(value) => value.map_or("no value here".into(), |(_, max)| with_units(max, info)),
-        None => stats.shown().map(|value| with_units(value, info)).unwrap_or_default(),
+        None => stats
+            .shown()
+            .map(|value| with_units(value, info))
+            .unwrap_or_default(),
     };
     let unit = info.units.as_deref().unwrap_or_default();
     let summary = match info.class {
         Class::Delta => {
-            let mean = stats.mean_rate().map(|rate| format!(" · mean {}", reading(rate, info)));
+            let mean = stats
+                .mean_rate()
+                .map(|rate| format!(" · mean {}", reading(rate, info)));
             format!(
                 " · total {}{}",
                 format!("{} {unit}", units::exact(stats.sum, info.multiplier)).trim_end(),
@@ -246,13 +329,27 @@ fn title(
         }
         _ => {
             let (low, high) = units::extremes(stats.min, stats.max, info.multiplier);
-            format!(" · min {} · max {}", reading(low as f64, info), reading(high as f64, info))
+            format!(
+                " · min {} · max {}",
+                reading(low as f64, info),
+                reading(high as f64, info)
+            )
         }
     };
     Line::from(vec![
         Span::styled(format!("{}  ", counter.label()), style.bold()),
-        Span::styled(value, if at_cursor.is_some() { theme.accent().bold() } else { theme.strong() }),
-        Span::styled(summary + if info.estimate { " · an estimate" } else { "" }, theme.dim()),
+        Span::styled(
+            value,
+            if at_cursor.is_some() {
+                theme.accent().bold()
+            } else {
+                theme.strong()
+            },
+        ),
+        Span::styled(
+            summary + if info.estimate { " · an estimate" } else { "" },
+            theme.dim(),
+        ),
     ])
 }
 
@@ -264,17 +361,28 @@ fn marks(
     data: &Data,
     theme: Theme,
 ) -> Vec<Line<'static>> {
-    let lines = data.inspect(|subject| {
-        let (mut row, inside) =
-            (vec![' '; cells], || subject.marks.iter().filter(|mark| window.contains(mark.time)));
-        inside().for_each(|mark| {
-            row.get_mut(window.column_of(mark.time, cells)).into_iter().for_each(|cell| *cell = '▲')
+    let lines = data.inspect(|target_data| {
+        let (mut row, inside) = (vec![' '; cells], || {
+            target_data
+                .marks
+                .iter()
+                .filter(|mark| window.contains(mark.time))
         });
-        let nearest =
-            inside().min_by_key(|mark| mark.time.since(cursor.unwrap_or(window.end)).unsigned_abs());
-        let words = nearest.map(|mark| format!("{}: {}", mark.track, mark.text)).unwrap_or_default();
-        (!subject.marks.is_empty()).then(|| {
-            [("marks", row.into_iter().collect()), (if cursor.is_some() { "nearest" } else { "last" }, words)]
+        inside().for_each(|mark| {
+            row.get_mut(window.column_of(mark.time, cells))
+                .into_iter()
+                .for_each(|cell| *cell = '▲')
+        });
+        let nearest = inside()
+            .min_by_key(|mark| mark.time.since(cursor.unwrap_or(window.end)).unsigned_abs());
+        let words = nearest
+            .map(|mark| format!("{}: {}", mark.track, mark.text))
+            .unwrap_or_default();
+        (!target_data.marks.is_empty()).then(|| {
+            [
+                ("marks", row.into_iter().collect()),
+                (if cursor.is_some() { "nearest" } else { "last" }, words),
+            ]
         })
     });
     let line = |(label, text): (&str, String)| {

@@ -15,9 +15,13 @@ const DETAIL: usize = 3;
 
 fn within(data: &Data, range: Range<usize>) -> Vec<(TargetId, Finding)> {
     data.look(|store| {
-        let all =
-            store.targets().flat_map(|target| target.findings.iter().map(|finding| (target.id, finding)));
-        all.skip(range.start).take(range.len()).map(|(target, finding)| (target, finding.clone())).collect()
+        let all = store
+            .targets()
+            .flat_map(|target| target.findings.iter().map(|finding| (target.id, finding)));
+        all.skip(range.start)
+            .take(range.len())
+            .map(|(target, finding)| (target, finding.clone()))
+            .collect()
     })
 }
 
@@ -26,7 +30,11 @@ pub fn at(data: &Data, index: usize) -> Option<(TargetId, Finding)> {
 }
 
 pub fn height(data: &Data) -> u16 {
-    if data.scene.findings == 0 { 3 } else { (data.scene.findings.min(999) + DETAIL + 2) as u16 }
+    if data.scene.findings == 0 {
+        3
+    } else {
+        (data.scene.findings.min(999) + DETAIL + 2) as u16
+    }
 }
 
 pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, data: &Data) {
@@ -44,7 +52,10 @@ pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, data: &Data) {
     let shown = cursor.window(len, height);
     inside.rows(0..height).scrollbar(&shown, len);
     for (index, (target, finding)) in shown.clone().zip(within(data, shown.clone())) {
-        let packet = finding.packet.map(|packet| format!("#{packet}")).unwrap_or_default();
+        let packet = finding
+            .packet
+            .map(|packet| format!("#{packet}"))
+            .unwrap_or_default();
         let repeats = if finding.count > 1 {
             format!("×{}", units::amount(finding.count as f64))
         } else {
@@ -58,7 +69,10 @@ pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, data: &Data) {
         ]);
         inside.item(index - shown.start, line, index == cursor.index);
         if index == cursor.index {
-            inside.line(height, Line::styled("─".repeat(inside.width()), theme.dim()));
+            inside.line(
+                height,
+                Line::styled("─".repeat(inside.width()), theme.dim()),
+            );
             inside.rows(height + 1..usize::MAX).wrapped(finding.message);
         }
     }

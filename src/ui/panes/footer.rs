@@ -16,13 +16,30 @@ use crate::ui::prompt::Prompt;
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Option<Position> {
     let theme = app.theme;
     let message = app.message.as_ref().map(|message| {
-        Span::styled(&message.text, if message.is_error { theme.bad() } else { theme.good() })
+        Span::styled(
+            &message.text,
+            if message.is_error {
+                theme.bad()
+            } else {
+                theme.good()
+            },
+        )
     });
-    let searching = app.searching.as_ref().map(|_| Span::styled("searching… Esc cancels", theme.pending()));
-    let mut canvas = Canvas { buffer, area, theme, has_focus: false };
+    let searching = app
+        .searching
+        .as_ref()
+        .map(|_| Span::styled("searching… Esc cancels", theme.pending()));
+    let mut canvas = Canvas {
+        buffer,
+        area,
+        theme,
+        has_focus: false,
+    };
     match (&app.overlay, message.or(searching)) {
         (Overlay::Prompt(prompt), message) => {
-            let cost = prompt.period().and_then(|period| app.data.target()?.abilities.cost_of(period));
+            let cost = prompt
+                .period()
+                .and_then(|period| app.data.target()?.abilities.cost_of(period));
             return draw_prompt(
                 &mut canvas,
                 prompt,
@@ -30,9 +47,10 @@ pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Option<Position> {
             );
         }
         (_, Some(message)) => draw_message(&mut canvas, area.bottom(), message),
-        (Overlay::Help(_), None) => {
-            canvas.line(0, Span::styled(" Up and Down scroll, Esc closes, q quits", theme.dim()))
-        }
+        (Overlay::Help(_), None) => canvas.line(
+            0,
+            Span::styled(" Up and Down scroll, Esc closes, q quits", theme.dim()),
+        ),
         (Overlay::None, None) => canvas.line(0, hints(app, area.width.into())),
     }
     None
@@ -44,23 +62,52 @@ fn draw_message(canvas: &mut Canvas<'_>, bottom: u16, message: Span<'_>) {
     let lines = if message.width() <= width.into() {
         1
     } else {
-        (message.width() * 9 / 8).div_ceil(width.max(1).into()).min(4) as u16
+        (message.width() * 9 / 8)
+            .div_ceil(width.max(1).into())
+            .min(4) as u16
     };
-    let area = Rect { y: bottom.saturating_sub(lines), height: lines.min(bottom), ..canvas.area };
+    let area = Rect {
+        y: bottom.saturating_sub(lines),
+        height: lines.min(bottom),
+        ..canvas.area
+    };
     Clear.render(area, canvas.buffer);
-    Canvas { area: Rect { x: area.x + area.width.min(1), width, ..area }, buffer: canvas.buffer, ..*canvas }
-        .wrapped(message);
+    Canvas {
+        area: Rect {
+            x: area.x + area.width.min(1),
+            width,
+            ..area
+        },
+        buffer: canvas.buffer,
+        ..*canvas
+    }
+    .wrapped(message);
 }
 
-fn draw_prompt(canvas: &mut Canvas<'_>, prompt: &Prompt, error: Option<Span<'_>>) -> Option<Position> {
+fn draw_prompt(
+    canvas: &mut Canvas<'_>,
+    prompt: &Prompt,
+    error: Option<Span<'_>>,
+) -> Option<Position> {
     let (theme, area) = (canvas.theme, canvas.area);
-    let label = Span::styled(format!(" {}", prompt.question.label()), theme.accent().bold());
+    let label = Span::styled(
+        format!(" {}", prompt.question.label()),
+        theme.accent().bold(),
+    );
     let value = Span::styled(
         prompt.input.value(),
-        if prompt.is_suggestion { Style::new().reversed() } else { Style::new() },
+        if prompt.is_suggestion {
+            Style::new().reversed()
+        } else {
+            Style::new()
+        },
     );
     let indent = (label.width() as u16).min(area.width);
-    let field = Rect { x: area.x + indent, width: area.width - indent, ..area };
+    let field = Rect {
+        x: area.x + indent,
+        width: area.width - indent,
+        ..area
+    };
     let hint = Line::styled(prompt.hint() + " ", theme.dim());
     match error {
         Some(error) => draw_message(canvas, area.y, error),
@@ -69,18 +116,32 @@ fn draw_prompt(canvas: &mut Canvas<'_>, prompt: &Prompt, error: Option<Span<'_>>
         }
         None => draw_message(canvas, area.y, Span::styled(prompt.hint(), theme.dim())),
     }
-    let scroll = prompt.input.visual_scroll(field.width.saturating_sub(1).into());
+    let scroll = prompt
+        .input
+        .visual_scroll(field.width.saturating_sub(1).into());
     label.render(area, canvas.buffer);
-    Paragraph::new(value).scroll((0, scroll as u16)).render(field, canvas.buffer);
-    (!field.is_empty())
-        .then(|| Position::new(field.x + prompt.input.visual_cursor().saturating_sub(scroll) as u16, field.y))
+    Paragraph::new(value)
+        .scroll((0, scroll as u16))
+        .render(field, canvas.buffer);
+    (!field.is_empty()).then(|| {
+        Position::new(
+            field.x + prompt.input.visual_cursor().saturating_sub(scroll) as u16,
+            field.y,
+        )
+    })
 }
 
 fn hints(app: &App, width: usize) -> Line<'static> {
-    let abilities = app.data.target().map(|target| target.abilities).unwrap_or_default();
+    let abilities = app
+        .data
+        .target()
+        .map(|target| target.abilities)
+        .unwrap_or_default();
     let is_useful = |binding: &&Binding| match binding.keys[0].1 {
         Action::Send | Action::EditPeriod => abilities.select && app.screen == Screen::Console,
-        Action::Timeline => abilities.timeline && matches!(app.screen, Screen::Console | Screen::Layers),
+        Action::Timeline => {
+            abilities.timeline && matches!(app.screen, Screen::Console | Screen::Layers)
+        }
         Action::Freeze => app.data.is_live && app.data.target().is_some(),
         Action::Network(_) => app.data.scene.networks > 1,
         Action::FindAgain(_) => app.search.is_some(),
@@ -88,7 +149,10 @@ fn hints(app: &App, width: usize) -> Line<'static> {
         _ => app.data.target().is_some(),
     };
     let hint = |binding: &Binding| {
-        let is_pair = binding.keys.get(1).is_some_and(|(_, action)| *action != binding.keys[0].1);
+        let is_pair = binding
+            .keys
+            .get(1)
+            .is_some_and(|(_, action)| *action != binding.keys[0].1);
         let keys = binding.key_names()[..if is_pair { 2 } else { 1 }].join(" ");
         [
             Span::styled(format!(" {keys}"), app.theme.accent().bold()),

@@ -16,21 +16,32 @@ const NAME: &str = " gatorscope ";
 /// Returns where each tab is.
 pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Vec<(Screen, Rect)> {
     let theme = app.theme;
-    let mut right = Line::from_iter(badges(app).into_iter().flat_map(|badge| [badge, " ".into()]));
+    let mut right = Line::from_iter(
+        badges(app)
+            .into_iter()
+            .flat_map(|badge| [badge, " ".into()]),
+    );
     let tab = |screen: Screen, is_short: bool| match (screen == app.screen, screen as usize + 1) {
-        (true, number) => {
-            Span::styled(format!(" {number} {} ", screen.name()), theme.accent().bold().reversed())
-        }
+        (true, number) => Span::styled(
+            format!(" {number} {} ", screen.name()),
+            theme.accent().bold().reversed(),
+        ),
         (false, number) if is_short => Span::raw(format!(" {number} ")),
         (false, number) => Span::raw(format!(" {number} {} ", screen.name())),
     };
     // What goes first when room is short: the source, our name, and then the other tabs' names.
     let mut room = usize::from(area.width).checked_sub(
-        right.width() + Screen::ALL.map(|screen| tab(screen, false).width()).iter().sum::<usize>(),
+        right.width()
+            + Screen::ALL
+                .map(|screen| tab(screen, false).width())
+                .iter()
+                .sum::<usize>(),
     );
     let is_short = room.is_none();
     let mut fits = |width: usize| {
-        room.and_then(|left| left.checked_sub(width)).inspect(|left| room = Some(*left)).is_some()
+        room.and_then(|left| left.checked_sub(width))
+            .inspect(|left| room = Some(*left))
+            .is_some()
     };
     let mut left = Line::from_iter(fits(NAME.len()).then(|| Span::styled(NAME, theme.strong())));
     let source = Span::styled(format!(" {} ", app.source.label), theme.dim());
@@ -56,19 +67,38 @@ fn badges(app: &App) -> Vec<Span<'static>> {
         .as_ref()
         .map(|(read, size)| (read.load(Ordering::Relaxed), *size))
         .filter(|(read, _)| *read != u64::MAX);
-    let recording = app.source.recording.as_ref().map(|has_failed| has_failed.load(Ordering::Relaxed));
+    let recording = app
+        .source
+        .recording
+        .as_ref()
+        .map(|has_failed| has_failed.load(Ordering::Relaxed));
     let badges = [
-        app.data.frozen.map(|since| (format!(" frozen, {since} new "), theme.pending().reversed())),
+        app.data
+            .frozen
+            .map(|since| (format!(" frozen, {since} new "), theme.pending().reversed())),
         loading.map(|(read, size)| match size {
             0 => (format!("loading {}", units::bytes(read)), theme.pending()),
-            size => (format!("loading {}%", read.min(size) * 100 / size), theme.pending()),
+            size => (
+                format!("loading {}%", read.min(size) * 100 / size),
+                theme.pending(),
+            ),
         }),
         (app.writing > 0).then(|| ("writing…".into(), theme.pending())),
         (scene.extent.first.0 > 1).then(|| {
-            (format!("{} evicted", units::amount((scene.extent.first.0 - 1) as f64)), theme.pending())
+            (
+                format!(
+                    "{} evicted",
+                    units::amount((scene.extent.first.0 - 1) as f64)
+                ),
+                theme.pending(),
+            )
         }),
-        (scene.findings > 0)
-            .then(|| (format!(" {} ", units::count(scene.findings, "finding")), theme.bad().reversed())),
+        (scene.findings > 0).then(|| {
+            (
+                format!(" {} ", units::count(scene.findings, "finding")),
+                theme.bad().reversed(),
+            )
+        }),
         recording.map(|has_failed| {
             if has_failed {
                 (" rec failed ".into(), theme.bad().reversed())
@@ -77,5 +107,9 @@ fn badges(app: &App) -> Vec<Span<'static>> {
             }
         }),
     ];
-    badges.into_iter().flatten().map(|(text, style)| Span::styled(text, style)).collect()
+    badges
+        .into_iter()
+        .flatten()
+        .map(|(text, style)| Span::styled(text, style))
+        .collect()
 }

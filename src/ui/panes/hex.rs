@@ -18,7 +18,10 @@ pub struct Grid {
 
 impl Default for Grid {
     fn default() -> Self {
-        Self { per_line: 16, digits: 4 }
+        Self {
+            per_line: 16,
+            digits: 4,
+        }
     }
 }
 
@@ -30,7 +33,12 @@ impl Grid {
             .into_iter()
             .filter(|per_line| *per_line <= most)
             .map(|per_line| Self { per_line, digits });
-        grids.find(|grid| grid.text_at() + grid.per_line <= width).unwrap_or(Self { per_line: 4, digits })
+        grids
+            .find(|grid| grid.text_at() + grid.per_line <= width)
+            .unwrap_or(Self {
+                per_line: 4,
+                digits,
+            })
     }
 
     fn hex_at(self, column: usize) -> usize {
@@ -43,8 +51,14 @@ impl Grid {
 
     /// Which byte of a line is at `x`, on either side.
     pub fn column_at(self, x: usize) -> usize {
-        let in_hex = || (0..self.per_line).rfind(|column| self.hex_at(*column) <= x).unwrap_or(0);
-        x.checked_sub(self.text_at()).unwrap_or_else(in_hex).min(self.per_line - 1)
+        let in_hex = || {
+            (0..self.per_line)
+                .rfind(|column| self.hex_at(*column) <= x)
+                .unwrap_or(0)
+        };
+        x.checked_sub(self.text_at())
+            .unwrap_or_else(in_hex)
+            .min(self.per_line - 1)
     }
 
     /// The given lines of a packet. `mark` may add to the style of any byte.
@@ -60,14 +74,28 @@ impl Grid {
         let styles = colours(detail, shown.clone(), theme);
         let line = |(nth, (bytes, styles)): (usize, (&[u8], &[Style]))| {
             let start = shown.start + nth * self.per_line;
-            let mut line =
-                Line::from(Span::styled(format!("{start:0digits$x}  ", digits = self.digits), theme.dim()));
-            let style = |column: usize| styles.get(column).map(|style| style.patch(mark(start + column)));
+            let mut line = Line::from(Span::styled(
+                format!("{start:0digits$x}  ", digits = self.digits),
+                theme.dim(),
+            ));
+            let style = |column: usize| {
+                styles
+                    .get(column)
+                    .map(|style| style.patch(mark(start + column)))
+            };
             for column in 0..self.per_line {
-                let digits = bytes.get(column).map_or("  ".into(), |byte| format!("{byte:02x}"));
-                let gap = if column % 8 == 7 || column + 1 == self.per_line { "  " } else { " " };
+                let digits = bytes
+                    .get(column)
+                    .map_or("  ".into(), |byte| format!("{byte:02x}"));
+                let gap = if column % 8 == 7 || column + 1 == self.per_line {
+                    "  "
+                } else {
+                    " "
+                };
                 // A field's highlight runs through the gaps inside it.
-                let joint = style(column).filter(|this| Some(*this) == style(column + 1)).unwrap_or_default();
+                let joint = style(column)
+                    .filter(|this| Some(*this) == style(column + 1))
+                    .unwrap_or_default();
                 line.extend([
                     Span::styled(digits, style(column).unwrap_or_default()),
                     Span::styled(gap, joint),
@@ -77,7 +105,12 @@ impl Grid {
                 let glyph = char::from(printable(*byte));
                 Span::styled(
                     glyph.to_string(),
-                    if glyph == '.' { theme.dim() } else { Style::new() }.patch(mark(start + column)),
+                    if glyph == '.' {
+                        theme.dim()
+                    } else {
+                        Style::new()
+                    }
+                    .patch(mark(start + column)),
                 )
             });
             line.extend(text);
@@ -95,14 +128,23 @@ impl Grid {
 fn colours(detail: &Detail, shown: Range<usize>, theme: Theme) -> Vec<Style> {
     let (tree, mut styles) = (detail.tree(), vec![theme.dim(); shown.len()]);
     let mut paint = |range: Range<usize>, style| {
-        let [start, end] =
-            [range.start, range.end].map(|offset| offset.clamp(shown.start, shown.end) - shown.start);
+        let [start, end] = [range.start, range.end]
+            .map(|offset| offset.clamp(shown.start, shown.end) - shown.start);
         styles[start..end.max(start)].fill(style);
     };
-    tree.error.into_iter().for_each(|error| paint(error.offset..detail.bytes.len(), theme.bad()));
-    let fields = tree.fields.iter().filter(|field| !field.is_group && !field.range.is_empty());
-    fields.enumerate().for_each(|(nth, field)| paint(field.range.clone(), theme.field_bytes(nth)));
+    tree.error
+        .into_iter()
+        .for_each(|error| paint(error.offset..detail.bytes.len(), theme.bad()));
+    let fields = tree
+        .fields
+        .iter()
+        .filter(|field| !field.is_group && !field.range.is_empty());
+    fields
+        .enumerate()
+        .for_each(|(nth, field)| paint(field.range.clone(), theme.field_bytes(nth)));
     let header = tree.fields.first().filter(|field| field.name == "header");
-    header.into_iter().for_each(|header| paint(header.range.clone(), theme.header_bytes()));
+    header
+        .into_iter()
+        .for_each(|header| paint(header.range.clone(), theme.header_bytes()));
     styles
 }

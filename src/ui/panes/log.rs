@@ -50,7 +50,11 @@ impl Log {
 
     pub fn current(&self, data: &Data) -> Option<Entry> {
         data.look(|store| {
-            store.journal.entries(self.cursor.index as u64..self.cursor.index as u64 + 1).next().cloned()
+            store
+                .journal
+                .entries(self.cursor.index as u64..self.cursor.index as u64 + 1)
+                .next()
+                .cloned()
         })
     }
 
@@ -58,7 +62,11 @@ impl Log {
         let (theme, scene, len) = (canvas.theme, &data.scene, self.settle(data));
         let lost = |count: u64, what| {
             Span::styled(
-                if count > 0 { format!("{} dropped", units::count(count, what)) } else { String::new() },
+                if count > 0 {
+                    format!("{} dropped", units::count(count, what))
+                } else {
+                    String::new()
+                },
                 theme.pending(),
             )
         };
@@ -69,18 +77,27 @@ impl Log {
         };
         let mut inside = canvas.framed(
             "Log",
-            [place, lost(scene.journal.start, "old line"), lost(scene.retired, "closed target")],
+            [
+                place,
+                lost(scene.journal.start, "old line"),
+                lost(scene.retired, "closed target"),
+            ],
         );
         if len == 0 {
-            return inside
-                .explain("Connections, selections and the output of `gatorscope -- PROGRAM` show here.");
+            return inside.explain(
+                "Connections, selections and the output of `gatorscope -- PROGRAM` show here.",
+            );
         }
         let shown = self.cursor.window(len, inside.height());
         let entries: Vec<_> = data.look(|store| {
             let first = store.journal.range().start.max(shown.start as u64);
-            (first as usize..).zip(store.journal.entries(first..shown.end as u64).cloned()).collect()
+            (first as usize..)
+                .zip(store.journal.entries(first..shown.end as u64).cloned())
+                .collect()
         });
-        let time = entries.last().map_or(0, |(_, entry)| data.seconds(entry.at).len());
+        let time = entries
+            .last()
+            .map_or(0, |(_, entry)| data.seconds(entry.at).len());
         for (number, entry) in entries {
             let style = match entry.topic {
                 Topic::Finding(_) | Topic::Warning => theme.bad(),
@@ -89,13 +106,30 @@ impl Log {
                 Topic::Closed => theme.pending(),
                 Topic::Output | Topic::Note => theme.dim(),
             };
-            let target = entry.target.map(|target| format!("[{target}]")).unwrap_or_default();
+            let target = entry
+                .target
+                .map(|target| format!("[{target}]"))
+                .unwrap_or_default();
             let line = Line::from(vec![
-                Span::styled(format!("{:>time$} {target:<4}", data.seconds(entry.at)), theme.dim()),
+                Span::styled(
+                    format!("{:>time$} {target:<4}", data.seconds(entry.at)),
+                    theme.dim(),
+                ),
                 Span::styled(format!("{:<10}", entry.topic.name()), style),
-                Span::styled(entry.sentence().chars().skip(self.shift).collect::<String>(), Style::new()),
+                Span::styled(
+                    entry
+                        .sentence()
+                        .chars()
+                        .skip(self.shift)
+                        .collect::<String>(),
+                    Style::new(),
+                ),
             ]);
-            inside.item(number - shown.start, line, self.is_held && number == self.cursor.index);
+            inside.item(
+                number - shown.start,
+                line,
+                self.is_held && number == self.cursor.index,
+            );
         }
     }
 }

@@ -30,10 +30,23 @@ pub(super) fn notes(cursor: &PacketCursor, data: &Data, theme: Theme) -> [Span<'
             .unindexed(extent)
             .last()
             .is_some_and(|oldest| oldest.start <= extent.first || oldest.end < extent.end);
-        format!("{}: {}{} match", filter.query.text, filter.count(), if is_partial { "…" } else { "" })
+        format!(
+            "{}: {}{} match",
+            filter.query.text,
+            filter.count(),
+            if is_partial { "…" } else { "" }
+        )
     });
-    let amount = format!("{} · {}", units::count(extent.end.0 - 1, "packet"), units::bytes(data.scene.bytes));
-    [place, Span::styled(filter.unwrap_or_default(), theme.accent()), Span::styled(amount, theme.dim())]
+    let amount = format!(
+        "{} · {}",
+        units::count(extent.end.0 - 1, "packet"),
+        units::bytes(data.scene.bytes)
+    );
+    [
+        place,
+        Span::styled(filter.unwrap_or_default(), theme.accent()),
+        Span::styled(amount, theme.dim()),
+    ]
 }
 
 pub(super) fn why_empty(data: &Data) -> &'static str {
@@ -57,7 +70,14 @@ pub(super) fn arrow(detail: &Detail, theme: Theme) -> Span<'static> {
 }
 
 pub(super) fn summary(detail: &Detail, theme: Theme) -> Span<'static> {
-    Span::styled(detail.summary().to_owned(), if detail.is_malformed() { theme.bad() } else { Style::new() })
+    Span::styled(
+        detail.summary().to_owned(),
+        if detail.is_malformed() {
+            theme.bad()
+        } else {
+            Style::new()
+        },
+    )
 }
 
 pub(super) fn evicted(number: PacketNo, theme: Theme) -> Line<'static> {
@@ -74,15 +94,31 @@ pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut PacketCursor, data: &Data) {
     }
     let details: Vec<_> = numbers.iter().map(|number| data.packet(*number)).collect();
     let widest = |text: &dyn Fn(&Detail) -> String| {
-        details.iter().flatten().map(|detail| text(detail).len()).max().unwrap_or(0)
+        details
+            .iter()
+            .flatten()
+            .map(|detail| text(detail).len())
+            .max()
+            .unwrap_or(0)
     };
-    let (number, len) =
-        (widest(&|d| d.number.to_string()).max(3), widest(&|d| d.bytes.len().to_string()).max(5));
+    let (number, len) = (
+        widest(&|d| d.number.to_string()).max(3),
+        widest(&|d| d.bytes.len().to_string()).max(5),
+    );
     // A column that would be empty, or the same in every row, is left out.
-    let optional =
-        |text: String, width: usize| if width > 0 { format!("{text:>width$} ") } else { String::new() };
-    let (time, target) = (widest(&|d| data.seconds(d.at)), if data.scene.position.1 > 1 { 6 } else { 0 });
-    let start = |a: String, b, c| format!("{a:>number$} {}{}", optional(b, time), optional(c, target));
+    let optional = |text: String, width: usize| {
+        if width > 0 {
+            format!("{text:>width$} ")
+        } else {
+            String::new()
+        }
+    };
+    let (time, target) = (
+        widest(&|d| data.seconds(d.at)),
+        if data.scene.position.1 > 1 { 6 } else { 0 },
+    );
+    let start =
+        |a: String, b, c| format!("{a:>number$} {}{}", optional(b, time), optional(c, target));
     let headings = format!(
         "{}  {} {:>len$} meaning",
         start("#".into(), "time".into(), "target".into()),
@@ -97,13 +133,21 @@ pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut PacketCursor, data: &Data) {
             |detail| {
                 Line::from(vec![
                     Span::styled(
-                        start(number.to_string(), data.seconds(detail.at), detail.target.to_string()),
+                        start(
+                            number.to_string(),
+                            data.seconds(detail.at),
+                            detail.target.to_string(),
+                        ),
                         theme.dim(),
                     ),
                     arrow(detail, theme),
                     Span::styled(
                         format!(" {}", fit(detail.kind().name, KIND_WIDTH)),
-                        if detail.direction == Direction::Out { theme.pending() } else { Style::new() },
+                        if detail.direction == Direction::Out {
+                            theme.pending()
+                        } else {
+                            Style::new()
+                        },
                     ),
                     Span::styled(format!(" {:>len$} ", detail.bytes.len()), theme.dim()),
                     summary(detail, theme),

@@ -11,11 +11,27 @@ use crate::ui::cursor::Cursor;
 
 pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, target: &Target) {
     let theme = canvas.theme;
-    let declared = target.kinds.iter().filter(|row| row.version.is_some()).count();
-    let note =
-        Span::styled(if declared > 0 { format!("{declared} listed") } else { String::new() }, theme.dim());
-    let mut inside = canvas
-        .framed(if declared > 0 || target.kinds.is_empty() { "Packet versions" } else { "Packets" }, [note]);
+    let declared = target
+        .kinds
+        .iter()
+        .filter(|row| row.version.is_some())
+        .count();
+    let note = Span::styled(
+        if declared > 0 {
+            format!("{declared} listed")
+        } else {
+            String::new()
+        },
+        theme.dim(),
+    );
+    let mut inside = canvas.framed(
+        if declared > 0 || target.kinds.is_empty() {
+            "Packet versions"
+        } else {
+            "Packets"
+        },
+        [note],
+    );
     if target.kinds.is_empty() {
         return inside.explain("Waiting for its first packet.");
     }
@@ -25,7 +41,8 @@ pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, target: &Target) {
     if rows.len() > inside.height() {
         rows.sort_by_key(|row| std::cmp::Reverse(count(row).checked_ilog10()));
     }
-    let widest = |width: &dyn Fn(&KindRow) -> usize| rows.iter().map(|row| width(row)).max().unwrap_or(0);
+    let widest =
+        |width: &dyn Fn(&KindRow) -> usize| rows.iter().map(|row| width(row)).max().unwrap_or(0);
     let code = widest(&|row| row.kind.code().len());
     let version = widest(&|row| row.version.as_ref().map_or(0, |version| version.len() + 1));
     let number = widest(&|row| units::amount(count(row) as f64).len()).max(3);
@@ -34,14 +51,22 @@ pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, target: &Target) {
     for (line, row) in rows[shown].iter().enumerate() {
         let is_usual = declared == 0
             || row.kind.id.is_none()
-            || row.version.as_ref().is_some_and(|version| version.starts_with("1."));
+            || row
+                .version
+                .as_ref()
+                .is_some_and(|version| version.starts_with("1."));
         let spans = vec![
             Span::styled(format!("{:code$} ", row.kind.code()), theme.dim()),
-            Span::raw(fit(row.kind.name, inside.width().saturating_sub(code + version + number + 2))),
+            Span::raw(fit(
+                row.kind.name,
+                inside.width().saturating_sub(code + version + number + 2),
+            )),
             Span::styled(
                 format!(
                     "{:>version$}",
-                    row.version.as_deref().unwrap_or(if declared > 0 { "-" } else { "" })
+                    row.version
+                        .as_deref()
+                        .unwrap_or(if declared > 0 { "-" } else { "" })
                 ),
                 theme.dim(),
             ),

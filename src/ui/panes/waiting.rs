@@ -8,17 +8,22 @@ use crate::ui::Source;
 
 pub fn draw(canvas: &mut Canvas<'_>, source: &Source) {
     let theme = canvas.theme;
-    let lines = source.waiting.iter().enumerate().map(|(nth, line)| match nth {
-        0 => Line::styled(line, theme.strong()),
-        _ if line.starts_with(' ') => Line::styled(line, theme.accent()),
-        _ => Line::raw(line),
-    });
+    let lines = source
+        .waiting
+        .iter()
+        .enumerate()
+        .map(|(nth, line)| match nth {
+            0 => Line::styled(line, theme.strong()),
+            _ if line.starts_with(' ') => Line::styled(line, theme.accent()),
+            _ => Line::raw(line),
+        });
     let text = Text::from_iter(lines);
     let mut inside = canvas.framed("Waiting", []);
     if text.width() <= inside.width() {
-        inside.area = inside
-            .area
-            .centered(Constraint::Length(text.width() as u16), Constraint::Length(text.height() as u16));
+        inside.area = inside.area.centered(
+            Constraint::Length(text.width() as u16),
+            Constraint::Length(text.height() as u16),
+        );
     }
     inside.wrapped(text);
 }

@@ -13,13 +13,17 @@ use rustc_hash::FxHashMap;
 use super::Replay;
 use crate::engine::{Record, Tap};
 use crate::model::{Fact, Inference, NetworkId, PacketNo, Timestamp};
-use crate::store::Subject;
+use crate::store::TargetData;
 
 /// How many inferences are fetched on each side of the wanted one.
 const NEIGHBOURS: usize = 64;
 
 /// The whole inferences of `network` around `number`, as far as their packets are still there.
-pub(super) fn read(replay: &Replay<'_>, network: NetworkId, number: u64) -> io::Result<Vec<Inference>> {
+pub(super) fn read(
+    replay: &Replay<'_>,
+    network: NetworkId,
+    number: u64,
+) -> io::Result<Vec<Inference>> {
     let (mut found, met_eviction) = before_eviction(replay, network, number)?;
     if met_eviction && found.iter().all(|inference| inference.number < number) {
         found = after_eviction(replay, network, number)?;
@@ -52,13 +56,22 @@ fn before_eviction(
     Ok((found.into(), met_eviction))
 }
 
-fn after_eviction(replay: &Replay<'_>, network: NetworkId, number: u64) -> io::Result<Vec<Inference>> {
+fn after_eviction(
+    replay: &Replay<'_>,
+    network: NetworkId,
+    number: u64,
+) -> io::Result<Vec<Inference>> {
     let mut numbered = number_survivors(replay)?;
     numbered.retain(|survivor| survivor.network == network);
     numbered.sort_by_key(|survivor| survivor.number);
     let place = numbered.partition_point(|survivor| survivor.number < number);
-    let near = numbered.iter().skip(place.saturating_sub(NEIGHBOURS)).take(2 * NEIGHBOURS + 1);
-    let mut wanted: FxHashMap<_, _> = near.map(|survivor| (survivor.identity, survivor.number)).collect();
+    let near = numbered
+        .iter()
+        .skip(place.saturating_sub(NEIGHBOURS))
+        .take(2 * NEIGHBOURS + 1);
+    let mut wanted: FxHashMap<_, _> = near
+        .map(|survivor| (survivor.identity, survivor.number))
+        .collect();
 
     // More may have been evicted by now, so this replay's numbers can differ yet again.
     let mut found = Vec::new();
@@ -66,7 +79,11 @@ fn after_eviction(replay: &Replay<'_>, network: NetworkId, number: u64) -> io::R
         if let Event::Finished(packet, inference) = event
             && let Some(number) = wanted.remove(&(packet, Outline::of(&inference)))
         {
-            found.push(Inference { number, network, ..inference });
+            found.push(Inference {
+                number,
+                network,
+                ..inference
+            });
         }
         stop_if(wanted.is_empty())
     })?;
@@ -89,18 +106,25 @@ struct Outline {
 
 impl Outline {
     fn of(inference: &Inference) -> Self {
-        Self { whole: inference.whole, thread: inference.thread }
+        Self {
+            whole: inference.whole,
+            thread: inference.thread,
+        }
     }
 }
 
 /// The survivors with the store's numbers; none if even the newest inference is evicted.
 fn number_survivors(replay: &Replay<'_>) -> io::Result<Vec<Survivor>> {
     let newest = {
-        let subjects = &replay.engine.lock().store.subjects;
-        let newest = subjects.get(&replay.target).and_then(|subject| subject.profile.recent().back());
+        let by_target = &replay.engine.lock().store.by_target;
+        let newest = by_target
+            .get(&replay.target)
+            .and_then(|target_data| target_data.profile.recent().back());
         newest.map(|newest| (newest.number, Outline::of(newest)))
     };
-    let Some((newest_number, newest)) = newest else { return Ok(Vec::new()) };
+    let Some((newest_number, newest)) = newest else {
+        return Ok(Vec::new());
+    };
 
     let (mut survivors, mut first_end) = (Vec::new(), None);
     for_each(replay, |event| {
@@ -114,16 +138,25 @@ fn number_survivors(replay: &Replay<'_>) -> io::Result<Vec<Survivor>> {
                 if let Some((start, nanos)) = inference.whole
                     && start >= *first_end.get_or_insert(start.plus(nanos.max(1) as i64))
                 {
-                    let Inference { number, network, .. } = inference;
-                    survivors.push(Survivor { number, network, identity: (packet, Outline::of(&inference)) });
+                    let Inference {
+                        number, network, ..
+                    } = inference;
+                    survivors.push(Survivor {
+                        number,
+                        network,
+                        identity: (packet, Outline::of(&inference)),
+                    });
                 }
             }
         }
         ControlFlow::Continue(())
     })?;
 
-    let replayed = survivors.iter().rfind(|survivor| survivor.identity.1 == newest);
-    let Some(evicted) = replayed.and_then(|replayed| newest_number.checked_sub(replayed.number)) else {
+    let replayed = survivors
+        .iter()
+        .rfind(|survivor| survivor.identity.1 == newest);
+    let Some(evicted) = replayed.and_then(|replayed| newest_number.checked_sub(replayed.number))
+    else {
         return Ok(Vec::new());
     };
     for survivor in &mut survivors {
@@ -141,28 +174,42 @@ enum Event {
 
 fn for_each(replay: &Replay<'_>, mut take: impl FnMut(Event) -> ControlFlow<()>) -> io::Result<()> {
     let unmatched = {
-        let subjects = &replay.engine.lock().store.subjects;
-        let Some(Subject { profile, .. }) = subjects.get(&replay.target) else { return Ok(()) };
+        let by_target = &replay.engine.lock().store.by_target;
+        let Some(TargetData { profile, .. }) = by_target.get(&replay.target) else {
+            return Ok(());
+        };
         let ids = (0..profile.network_count() as u32).map(NetworkId);
-        ids.map(|id| (id, profile.network_name(id).to_owned())).collect()
+        ids.map(|id| (id, profile.network_name(id).to_owned()))
+            .collect()
     };
     let (sender, finished) = mpsc::channel();
 
-    replay.run(Collector { unmatched, networks: FxHashMap::default(), sender }, |record, packet| {
-        if matches!(record, Record::Missing { .. })
-            && packet < replay.engine.lock().store.packets.extent().first
-        {
-            return take(Event::Eviction);
-        }
-        for inference in finished.try_iter() {
-            take(Event::Finished(packet, inference))?;
-        }
-        ControlFlow::Continue(())
-    })
+    replay.run(
+        Collector {
+            unmatched,
+            networks: FxHashMap::default(),
+            sender,
+        },
+        |record, packet| {
+            if matches!(record, Record::Missing { .. })
+                && packet < replay.engine.lock().store.packets.extent().first
+            {
+                return take(Event::Eviction);
+            }
+            for inference in finished.try_iter() {
+                take(Event::Finished(packet, inference))?;
+            }
+            ControlFlow::Continue(())
+        },
+    )
 }
 
 fn stop_if(is_done: bool) -> ControlFlow<()> {
-    if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    if is_done {
+        ControlFlow::Break(())
+    } else {
+        ControlFlow::Continue(())
+    }
 }
 
 struct Collector {
@@ -174,7 +221,7 @@ struct Collector {
 }
 
 impl Tap for Collector {
-    fn fact(&mut self, _: &Subject, _: Option<PacketNo>, fact: &Fact<'_>) {
+    fn fact(&mut self, _: &TargetData, _: Option<PacketNo>, fact: &Fact<'_>) {
         match *fact {
             Fact::Network(id, name) => {
                 if let Some(place) = self.unmatched.iter().position(|(_, known)| known == name) {
@@ -183,8 +230,13 @@ impl Tap for Collector {
             }
             Fact::Inference(inference) if inference.whole.is_some() => {
                 if let Some(&network) = self.networks.get(&inference.network) {
-                    let inference = Inference { network, ..inference.clone() };
-                    self.sender.send(inference).expect("the receiver outlives the replay");
+                    let inference = Inference {
+                        network,
+                        ..inference.clone()
+                    };
+                    self.sender
+                        .send(inference)
+                        .expect("the receiver outlives the replay");
                 }
             }
             _ => {}

@@ -39,7 +39,11 @@ pub struct Recollection {
 impl Recall {
     /// Reads what is asked for, unless `cancel` is raised first.
     pub fn run(&self, engine: &Shared, cancel: &AtomicBool) -> io::Result<Recollection> {
-        let replay = Replay { engine, target: self.target, cancel };
+        let replay = Replay {
+            engine,
+            target: self.target,
+            cancel,
+        };
         let mut found = Recollection::default();
         match &self.what {
             Recalled::Samples(window, counters) => {
@@ -68,8 +72,12 @@ impl Replay<'_> {
         mut after: impl FnMut(&Record<'_>, PacketNo) -> ControlFlow<()>,
     ) -> io::Result<()> {
         let conns: Vec<ConnId> = {
-            let lives = &self.engine.lock().store.connections;
-            lives.iter().filter(|(_, life)| life.target == Some(self.target)).map(|(conn, _)| *conn).collect()
+            let connections = &self.engine.lock().store.connections;
+            connections
+                .iter()
+                .filter(|(_, stored)| stored.target == Some(self.target))
+                .map(|(conn, _)| *conn)
+                .collect()
         };
         let mut replayer = Engine::new(Retention::Totals, None);
         replayer.add_tap(tap);

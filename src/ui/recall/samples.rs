@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::Replay;
 use crate::engine::Tap;
 use crate::model::{Counter, Fact, PacketNo, Sample, SeriesId};
-use crate::store::{Excerpt, Subject, Target, Window};
+use crate::store::{Excerpt, Target, TargetData, Window};
 
 /// An excerpt for each of `wanted`.
 pub(super) fn read(
@@ -18,9 +18,16 @@ pub(super) fn read(
     wanted: &[(SeriesId, Counter)],
 ) -> io::Result<Vec<Excerpt>> {
     let wanted: Vec<_> = wanted.iter().map(|(_, counter)| counter.clone()).collect();
-    let excerpts = wanted.iter().map(|counter| Excerpt::new(window, &counter.info)).collect();
+    let excerpts = wanted
+        .iter()
+        .map(|counter| Excerpt::new(window, &counter.info))
+        .collect();
     let excerpts = Arc::new(Mutex::new(excerpts));
-    let collector = Collector { wanted, places: Vec::new(), excerpts: Arc::clone(&excerpts) };
+    let collector = Collector {
+        wanted,
+        places: Vec::new(),
+        excerpts: Arc::clone(&excerpts),
+    };
     replay.run(collector, |_, _| ControlFlow::Continue(()))?;
 
     let mut excerpts: Vec<_> = std::mem::take(&mut excerpts.lock());
@@ -47,11 +54,13 @@ impl Tap for Collector {
         }
     }
 
-    fn fact(&mut self, _: &Subject, _: Option<PacketNo>, fact: &Fact<'_>) {
+    fn fact(&mut self, _: &TargetData, _: Option<PacketNo>, fact: &Fact<'_>) {
         match fact {
             Fact::Counter(series, counter) => {
-                self.places.resize(self.places.len().max(series.index() + 1), None);
-                self.places[series.index()] = self.wanted.iter().position(|wanted| wanted == *counter);
+                self.places
+                    .resize(self.places.len().max(series.index() + 1), None);
+                self.places[series.index()] =
+                    self.wanted.iter().position(|wanted| wanted == *counter);
             }
             Fact::Restart(series) => {
                 if let Some(Some(place)) = self.places.get(series.index()) {

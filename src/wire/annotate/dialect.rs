@@ -8,7 +8,8 @@ use crate::model::text::clean;
 use crate::model::units;
 use crate::wire::dissect::Mentions;
 use crate::wire::{
-    ByteOrder, CounterNames, Dissector, Framing, Packet, Reader, Result, Sink, Told, push_seconds, setup,
+    ByteOrder, CounterNames, Dissector, Framing, Packet, Reader, Result, Sink, Told, push_seconds,
+    setup,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -42,7 +43,13 @@ impl Dissector for Dialect {
             Framing::AnnotateGreeting => {
                 let g = super::greeting(r)?;
                 let keys = if g.global_keys { "our" } else { "its own" };
-                append!(out, "version {}, pid {}, tid {}, {keys} keys", g.version, g.pid, g.tid);
+                append!(
+                    out,
+                    "version {}, pid {}, tid {}, {keys} keys",
+                    g.version,
+                    g.pid,
+                    g.tid
+                );
                 Told::All
             }
             _ => self.summarise_message(super::read(r)?, out),
@@ -61,7 +68,12 @@ impl Dissector for Dialect {
 impl Dialect {
     fn summarise_message(&self, message: Message<'_>, out: &mut String) -> Told {
         match message {
-            Message::Value(Reading { time, core, key, value }) => {
+            Message::Value(Reading {
+                time,
+                core,
+                key,
+                value,
+            }) => {
                 self.counters.push_value(out, key, value);
                 if core != 0 {
                     append!(out, "core {core}, ");
@@ -71,7 +83,14 @@ impl Dialect {
                 return Told::All;
             }
             Message::Definition(d) => {
-                append!(out, "key {}, {}: {}, {}", d.key, clean(d.title), clean(d.name), d.class.name());
+                append!(
+                    out,
+                    "key {}, {}: {}, {}",
+                    d.key,
+                    clean(d.title),
+                    clean(d.name),
+                    d.class.name()
+                );
             }
             Message::Text { text, .. }
             | Message::Marker { text, .. }
@@ -81,7 +100,9 @@ impl Dialect {
             | Message::ViewName { name: text, .. }
             | Message::Track { name: text, .. } => append!(out, "\"{}\"", clean(text)),
             Message::Job(job, _) => append!(out, "job {}, \"{}\"", job.job, clean(job.text)),
-            Message::JobDependencies { job } | Message::JobStop { job, .. } => append!(out, "job {job}"),
+            Message::JobDependencies { job } | Message::JobStop { job, .. } => {
+                append!(out, "job {job}")
+            }
             Message::Unknown => out.push_str("skipped by its length"),
         }
         Told::Part
@@ -93,17 +114,26 @@ fn summarise_setup(message: &setup::Message<'_>, out: &mut String) -> Told {
         setup::Message::Ack | setup::Message::RequestCounters => {}
         setup::Message::Error(text) => append!(out, "\"{}\"", clean(text)),
         setup::Message::Unknown(_, body) => out.push_str(&units::count(body.len(), "byte")),
-        setup::Message::Start { period_ns, flush_ns } => {
+        setup::Message::Start {
+            period_ns,
+            flush_ns,
+        } => {
             let period = units::period(Duration::from_nanos(period_ns.unsigned_abs().into()));
             let sign = if *period_ns < 0 { "-" } else { "" };
-            append!(out, "every {sign}{period}, flush every {}", units::time((*flush_ns).into()));
+            append!(
+                out,
+                "every {sign}{period}, flush every {}",
+                units::time((*flush_ns).into())
+            );
         }
         setup::Message::Counters(offers) => {
             out.push_str(&units::count(offers.len(), "counter"));
             return Told::Part;
         }
         setup::Message::Enable(counters) => {
-            out.push_str(&units::list(counters.iter().map(|counter| clean(counter.name))));
+            out.push_str(&units::list(
+                counters.iter().map(|counter| clean(counter.name)),
+            ));
             return Told::Part;
         }
     }

@@ -14,11 +14,15 @@ pub fn greeting(out: &mut Vec<u8>, greeting: Greeting) {
 }
 
 pub fn value(out: &mut Vec<u8>, time: Timestamp, core: i64, key: i64, value: i64) {
-    envelope(out, VALUE, |out| encode_all(out, [time.0, core, key, value]));
+    envelope(out, VALUE, |out| {
+        encode_all(out, [time.0, core, key, value])
+    });
 }
 
 pub fn activity(out: &mut Vec<u8>, time: Timestamp, core: i64, key: i64, activity: i64) {
-    envelope(out, ACTIVITY, |out| encode_all(out, [time.0, core, key, activity, -1]));
+    envelope(out, ACTIVITY, |out| {
+        encode_all(out, [time.0, core, key, activity, -1])
+    });
 }
 
 pub fn marker(out: &mut Vec<u8>, time: Timestamp, text: &[u8]) {
@@ -45,7 +49,9 @@ pub fn definition(out: &mut Vec<u8>, d: &Definition<'_>) {
         encode_all(out, [d.key, d.per_cpu.into(), class, display, d.modifier]);
         // Stacked, filled, three flags off, no activities, no cores, automatic colour.
         out.extend([1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
-        [d.title, d.name, d.units].into_iter().for_each(|text| encode_cstr(out, text));
+        [d.title, d.name, d.units]
+            .into_iter()
+            .for_each(|text| encode_cstr(out, text));
         out.extend_from_slice(d.description);
     });
 }

@@ -42,7 +42,12 @@ const NAMES: [&str; 16] = [
 
 #[inline(always)]
 pub fn kind_of(code: u8) -> Kind {
-    Kind::numbered(code, NAMES.get(usize::from(code).wrapping_sub(1)).unwrap_or(&"unknown"))
+    Kind::numbered(
+        code,
+        NAMES
+            .get(usize::from(code).wrapping_sub(1))
+            .unwrap_or(&"unknown"),
+    )
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,20 +129,41 @@ pub struct Reading {
 /// It declines near their end, and whenever anything is unusual; [`read`] takes those.
 #[inline(always)]
 pub fn split_value(packets: &[u8]) -> Option<(Reading, &[u8])> {
-    let [VALUE, len, 0, 0, 0, body @ ..] = packets else { return None };
+    let [VALUE, len, 0, 0, 0, body @ ..] = packets else {
+        return None;
+    };
     let ([time, core, key, value], used) = packed::decode_several(body)?;
-    let rest = body.get(usize::from(*len)..).filter(|_| used == usize::from(*len))?;
-    Some((Reading { time: Timestamp(time), core, key, value }, rest))
+    let rest = body
+        .get(usize::from(*len)..)
+        .filter(|_| used == usize::from(*len))?;
+    Some((
+        Reading {
+            time: Timestamp(time),
+            core,
+            key,
+            value,
+        },
+        rest,
+    ))
 }
 
 #[inline(always)]
 fn reading<S: Sink>(r: &mut Reader<'_, S>, code: u8) -> Result<Reading> {
-    let (time, core, key) = (time(r)?, r.packed("core")?, r.packed_as("key", Value::Counter)?);
+    let (time, core, key) = (
+        time(r)?,
+        r.packed("core")?,
+        r.packed_as("key", Value::Counter)?,
+    );
     let value = r.packed(if code == VALUE { "value" } else { "activity" })?;
     if code == ACTIVITY {
         r.packed("tid")?;
     }
-    Ok(Reading { time, core, key, value })
+    Ok(Reading {
+        time,
+        core,
+        key,
+        value,
+    })
 }
 
 pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
@@ -153,42 +179,71 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
             channel: r.packed("channel")?,
             text: coloured_text(r, code == COLOURED_TEXT)?,
         },
-        MARKER | COLOURED_MARKER => {
-            Message::Marker { time: time(r)?, text: coloured_text(r, code == COLOURED_MARKER)? }
-        }
+        MARKER | COLOURED_MARKER => Message::Marker {
+            time: time(r)?,
+            text: coloured_text(r, code == COLOURED_MARKER)?,
+        },
         CHANNEL_NAME => {
             let (_, channel, _) = (time(r)?, r.packed("channel")?, r.packed("group")?);
-            Message::ChannelName { channel, name: r.rest_text("name")? }
+            Message::ChannelName {
+                channel,
+                name: r.rest_text("name")?,
+            }
         }
         GROUP_NAME => {
             time(r).and_then(|_| r.packed("group"))?;
             Message::GroupName(r.rest_text("name")?)
         }
         IMAGE => {
-            let image = Message::Image { time: time(r)?, caption: r.cstr("caption")? };
+            let image = Message::Image {
+                time: time(r)?,
+                caption: r.cstr("caption")?,
+            };
             r.rest("image");
             image
         }
         DEFINITION => Message::Definition(definition(r)?),
         TRACK => {
             let (view, track, _) = (r.packed("view")?, r.packed("track")?, r.packed("parent")?);
-            Message::Track { view, track, name: r.rest_text("name")? }
+            Message::Track {
+                view,
+                track,
+                name: r.rest_text("name")?,
+            }
         }
-        VIEW_NAME => Message::ViewName { view: r.packed("view")?, name: r.rest_text("name")? },
+        VIEW_NAME => Message::ViewName {
+            view: r.packed("view")?,
+            name: r.rest_text("name")?,
+        },
         JOB | JOB_START => {
             let (view, job, track) = (r.packed("view")?, r.packed("job")?, r.packed("track")?);
             let time = time(r)?;
-            let nanos = (code == JOB).then(|| r.packed_as("duration", Value::Nanos)).transpose()?;
+            let nanos = (code == JOB)
+                .then(|| r.packed_as("duration", Value::Nanos))
+                .transpose()?;
             colour(r)?;
             nanos.map(|_| dependencies(r)).transpose()?;
-            Message::Job(Job { view, job, track, time, text: r.rest_text("text")? }, nanos)
+            Message::Job(
+                Job {
+                    view,
+                    job,
+                    track,
+                    time,
+                    text: r.rest_text("text")?,
+                },
+                nanos,
+            )
         }
         JOB_DEPENDENCIES => {
             let (_, job, _) = (r.packed("view")?, r.packed("job")?, time(r)?);
             dependencies(r)?;
             Message::JobDependencies { job }
         }
-        JOB_STOP => Message::JobStop { view: r.packed("view")?, job: r.packed("job")?, time: time(r)? },
+        JOB_STOP => Message::JobStop {
+            view: r.packed("view")?,
+            job: r.packed("job")?,
+            time: time(r)?,
+        },
         _ => {
             r.rest("body");
             Message::Unknown
@@ -198,7 +253,10 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
 }
 
 fn definition<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Definition<'a>> {
-    let (key, per_cpu) = (r.packed_as("key", Value::Counter)?, r.packed("per cpu")? != 0);
+    let (key, per_cpu) = (
+        r.packed_as("key", Value::Counter)?,
+        r.packed("per cpu")? != 0,
+    );
     let start = r.position();
     let class = match choice(r, "class", &["delta", "absolute", "activity", "incident"])? {
         1 | 4 => Class::Delta,
@@ -206,7 +264,11 @@ fn definition<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Definition<'a>> {
         3 => Class::Activity,
         other => return Err(WireError::new(start, "class", Problem::Unknown(other))),
     };
-    choice(r, "display", &["average", "accumulate", "hertz", "maximum", "minimum"])?;
+    choice(
+        r,
+        "display",
+        &["average", "accumulate", "hertz", "maximum", "minimum"],
+    )?;
     let modifier = r.packed("modifier")?;
     choice(r, "composition", &["stacked", "overlay", "log10"])?;
     choice(r, "rendering", &["filled", "line", "bar"])?;
@@ -232,8 +294,19 @@ fn definition<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Definition<'a>> {
 }
 
 /// One of `names`, numbered from 1.
-fn choice<S: Sink>(r: &mut Reader<'_, S>, field: &'static str, names: &[&'static str]) -> Result<i64> {
-    r.packed_as(field, |n| Value::Named(n, names.get((n as usize).wrapping_sub(1)).unwrap_or(&"unknown")))
+fn choice<S: Sink>(
+    r: &mut Reader<'_, S>,
+    field: &'static str,
+    names: &[&'static str],
+) -> Result<i64> {
+    r.packed_as(field, |n| {
+        Value::Named(
+            n,
+            names
+                .get((n as usize).wrapping_sub(1))
+                .unwrap_or(&"unknown"),
+        )
+    })
 }
 
 fn dependencies<S: Sink>(r: &mut Reader<'_, S>) -> Result<()> {

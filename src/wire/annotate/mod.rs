@@ -26,7 +26,9 @@ pub struct Greeting {
 
 pub(super) fn cut_greeting(bytes: &[u8]) -> Cut {
     let version = bytes.get(GREETING_START.len()..).unwrap_or_default();
-    let known = [b"3\n", b"4\n", b"5\n"].iter().any(|known| may_start(version, *known));
+    let known = [b"3\n", b"4\n", b"5\n"]
+        .iter()
+        .any(|known| may_start(version, *known));
     match may_start(bytes, GREETING_START) && known {
         false => Cut::Lost(FramingError::BadStart("ANNOTATE 3, 4 or 5")),
         true if bytes.len() < GREETING_LEN => Cut::Need(GREETING_LEN),
@@ -36,7 +38,11 @@ pub(super) fn cut_greeting(bytes: &[u8]) -> Cut {
 
 pub fn greeting<S: Sink>(r: &mut Reader<'_, S>) -> Result<Greeting> {
     let [.., digit @ b'3'..=b'5', b'\n'] = *r.text("greeting", GREETING_START.len() + 2)? else {
-        return Err(WireError::new(0, "greeting", Problem::Invalid("is not ANNOTATE 3, 4 or 5")));
+        return Err(WireError::new(
+            0,
+            "greeting",
+            Problem::Invalid("is not ANNOTATE 3, 4 or 5"),
+        ));
     };
     Ok(Greeting {
         version: digit - b'0',

@@ -54,8 +54,11 @@ pub struct Attribute {
 
 pub(super) fn read<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
     while !r.is_empty() {
-        let index = packed::decode(r.peek()).map_or(usize::MAX, |(code, _)| (code as usize).wrapping_sub(1));
-        r.group(NAMES.get(index).unwrap_or(&"unknown message"), |r| message(r, visitor))?;
+        let index = packed::decode(r.peek())
+            .map_or(usize::MAX, |(code, _)| (code as usize).wrapping_sub(1));
+        r.group(NAMES.get(index).unwrap_or(&"unknown message"), |r| {
+            message(r, visitor)
+        })?;
     }
     Ok(())
 }
@@ -83,14 +86,22 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
             r.cstr("image").and_then(|_| r.cstr("name"))?;
         }
         OLD_KEYS => {
-            let keys = (0..r.packed_count("count")?).map(|_| key(r)).collect::<Result<Vec<_>>>()?;
+            let keys = (0..r.packed_count("count")?)
+                .map(|_| key(r))
+                .collect::<Result<Vec<_>>>()?;
             let mut keys = keys.into_iter();
             for _ in 0..r.u64("values")? {
                 let (_, id) = (r.u64("value")?, r.u64("perf id")?);
-                keys.next().into_iter().for_each(|key| visitor.perf_id(id, key));
+                keys.next()
+                    .into_iter()
+                    .for_each(|key| visitor.perf_id(id, key));
             }
         }
-        7 | 8 => _ = r.packed_as("time", Value::Time).and_then(|_| r.packed("cpu"))?,
+        7 | 8 => {
+            _ = r
+                .packed_as("time", Value::Time)
+                .and_then(|_| r.packed("cpu"))?
+        }
         10 => {
             let time = Timestamp(r.packed_as("time", Value::Time)?);
             while let core @ 0.. = r.packed("core")? {
@@ -100,7 +111,8 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
         13 => numbers(r, &["metric key", "event code", "event key", "role"])?,
         code @ (14 | 15) => {
             (code == 15).then(|| string(r, "module")).transpose()?;
-            r.packed_count("count").and_then(|len| r.bytes("build id", len))?;
+            r.packed_count("count")
+                .and_then(|len| r.bytes("build id", len))?;
         }
         code => return Err(WireError::new(start, "code", Problem::Unknown(code))),
     }
@@ -118,8 +130,13 @@ fn attribute<S: Sink>(r: &mut Reader<'_, S>) -> Result<Attribute> {
         let read_format = r.u64_as("read format", Value::Hex)?;
         let flags = r.u64_as("flags", Value::Hex)?;
         let fixed_period = Some(period).filter(|period| *period > 0 && flags & BY_FREQUENCY == 0);
-        let attribute =
-            Attribute { sample_type, read_format, inherit: flags & INHERIT != 0, fixed_period, is_clock };
+        let attribute = Attribute {
+            sample_type,
+            read_format,
+            inherit: flags & INHERIT != 0,
+            fixed_period,
+            is_clock,
+        };
         r.rest("other fields");
         Ok(attribute)
     })

@@ -24,7 +24,10 @@ impl Block {
     pub fn summary(&mut self, summary: &Summary<'_>) -> &mut Self {
         encode(&mut self.bytes, SUMMARY_MESSAGE);
         self.string(CANARY);
-        encode_all(&mut self.bytes, [summary.wall_ns, summary.uptime_ns, summary.origin_ns]);
+        encode_all(
+            &mut self.bytes,
+            [summary.wall_ns, summary.uptime_ns, summary.origin_ns],
+        );
         encode_all(&mut self.bytes, summary.monotonic_ns);
         for (key, value) in &summary.attributes {
             self.string(key).string(value);
@@ -33,7 +36,10 @@ impl Block {
     }
 
     pub fn core_name(&mut self, core: i32, cpuid: i32, name: &[u8]) -> &mut Self {
-        encode_all(&mut self.bytes, [CORE_NAME_MESSAGE, core.into(), cpuid.into()]);
+        encode_all(
+            &mut self.bytes,
+            [CORE_NAME_MESSAGE, core.into(), cpuid.into()],
+        );
         self.string(name)
     }
 
@@ -70,7 +76,10 @@ impl Block {
     /// Pairs of perf id and key.
     pub fn keys(&mut self, ids: &[(u64, i32)]) -> &mut Self {
         encode_all(&mut self.bytes, [attrs::KEYS, ids.len() as i64]);
-        encode_all(&mut self.bytes, ids.iter().flat_map(|(id, key)| [*id as i64, (*key).into()]));
+        encode_all(
+            &mut self.bytes,
+            ids.iter().flat_map(|(id, key)| [*id as i64, (*key).into()]),
+        );
         self
     }
 
@@ -96,7 +105,9 @@ impl Block {
 
     fn texts(&mut self, numbers: &[i64], texts: &[&[u8]]) -> &mut Self {
         encode_all(&mut self.bytes, numbers.iter().copied());
-        texts.iter().for_each(|text| encode_cstr(&mut self.bytes, text));
+        texts
+            .iter()
+            .for_each(|text| encode_cstr(&mut self.bytes, text));
         self
     }
 

@@ -7,7 +7,9 @@ use crate::append;
 use crate::model::text::clean;
 use crate::model::{Direction, Timestamp, units};
 use crate::wire::dissect::Mentions;
-use crate::wire::{ByteOrder, CounterNames, Dissector, Framing, Packet, Reader, Result, Sink, Told};
+use crate::wire::{
+    ByteOrder, CounterNames, Dissector, Framing, Packet, Reader, Result, Sink, Told,
+};
 
 #[derive(Clone, Debug)]
 pub struct Dialect {
@@ -20,7 +22,11 @@ pub struct Dialect {
 
 impl Default for Dialect {
     fn default() -> Self {
-        Self { revision: None, perf: Some(PerfTables::default()), counters: CounterNames::default() }
+        Self {
+            revision: None,
+            perf: Some(PerfTables::default()),
+            counters: CounterNames::default(),
+        }
     }
 }
 
@@ -32,9 +38,13 @@ impl Dialect {
             read_frame(r, *revision, None, &mut ()).is_ok()
         };
         match frame.split_first() {
-            Some((&code, [0, ..])) if FrameType(code) == FrameType::SUMMARY => Some(Revision::OLDEST),
+            Some((&code, [0, ..])) if FrameType(code) == FrameType::SUMMARY => {
+                Some(Revision::OLDEST)
+            }
             Some((&code, [1, ..])) if FrameType(code) == FrameType::SUMMARY => {
-                [Revision::WRITTEN, Revision::NEWEST].into_iter().find(reads_cleanly)
+                [Revision::WRITTEN, Revision::NEWEST]
+                    .into_iter()
+                    .find(reads_cleanly)
             }
             _ => None,
         }
@@ -50,7 +60,9 @@ impl Dialect {
     ) -> Result<Option<(u8, &'a [u8])>> {
         let r = &mut Reader::new(packet.bytes, ByteOrder::Little, sink);
         match packet.framing {
-            Framing::GatorGreeting => return Ok(Some((0, r.rest_text("greeting")?.trim_ascii_end()))),
+            Framing::GatorGreeting => {
+                return Ok(Some((0, r.rest_text("greeting")?.trim_ascii_end())));
+            }
             Framing::ApcFile => _ = r.u32("length")?,
             _ => {
                 let name = |code| match (packet.direction, code) {
@@ -59,7 +71,11 @@ impl Dialect {
                 };
                 let code = r.envelope("length", name)?;
                 if (packet.direction, code) != (Direction::In, live::FRAME) {
-                    let body = if r.is_empty() { &[] } else { r.rest_text("body")? };
+                    let body = if r.is_empty() {
+                        &[]
+                    } else {
+                        r.rest_text("body")?
+                    };
                     return Ok(Some((code, body)));
                 }
             }
@@ -75,7 +91,11 @@ impl Dissector for Dialect {
     }
 
     fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Told> {
-        let mut digest = Digest { names: &self.counters, out, perf_values: 0 };
+        let mut digest = Digest {
+            names: &self.counters,
+            out,
+            perf_values: 0,
+        };
         let body = self.read(packet, (), &mut digest)?;
         let perf_values = digest.perf_values;
         match body {
@@ -118,7 +138,10 @@ impl Digest<'_> {
 
 impl Visitor for Digest<'_> {
     fn summary(&mut self, summary: &Summary<'_>) {
-        self.say(format_args!("uptime {}", units::time(summary.uptime_ns as f64)));
+        self.say(format_args!(
+            "uptime {}",
+            units::time(summary.uptime_ns as f64)
+        ));
     }
 
     fn core_name(&mut self, core: i64, _: i64, name: &[u8]) {

@@ -115,7 +115,11 @@ pub fn read_frame<S: Sink>(
     }
     let name = |code: u8| Value::Named(code.into(), FrameType(code).name());
     let frame = FrameType(r.u8_as("frame type", name)?);
-    let core = if frame.has_core(revision) { r.packed("core")? } else { 0 };
+    let core = if frame.has_core(revision) {
+        r.packed("core")?
+    } else {
+        0
+    };
     match (frame, perf) {
         (FrameType::SUMMARY, _) => summary_frame(r, revision, visitor),
         (FrameType::BLOCK_COUNTER, _) => block_counters(r, revision, core, visitor),
@@ -146,10 +150,19 @@ fn summary_frame<S: Sink>(
         match r.packed("message code")? {
             SUMMARY_MESSAGE => visitor.summary(&r.group("summary", |r| summary(r, revision))?),
             CORE_NAME_MESSAGE => r.group("core name", |r| {
-                let (core, cpuid) = (r.packed("core")?, r.packed_as("cpuid", |id| Value::Hex(id as u64))?);
+                let (core, cpuid) = (
+                    r.packed("core")?,
+                    r.packed_as("cpuid", |id| Value::Hex(id as u64))?,
+                );
                 string(r, "name").map(|name| visitor.core_name(core, cpuid, name))
             })?,
-            code => return Err(WireError::new(start, "message code", Problem::Unknown(code))),
+            code => {
+                return Err(WireError::new(
+                    start,
+                    "message code",
+                    Problem::Unknown(code),
+                ));
+            }
         }
     }
     Ok(())
@@ -158,8 +171,9 @@ fn summary_frame<S: Sink>(
 fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Summary<'a>> {
     let start = r.position();
     if string(r, "newline canary")? != CANARY {
-        let converted =
-            Problem::Invalid("is changed: line endings were converted, so copy the capture again as binary");
+        let converted = Problem::Invalid(
+            "is changed: line endings were converted, so copy the capture again as binary",
+        );
         return Err(WireError::new(start, "newline canary", converted));
     }
     let mut clock = |name| r.packed_as(name, Value::Time);
@@ -167,7 +181,9 @@ fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Sum
         wall_ns: clock("wall clock")?,
         uptime_ns: clock("uptime")?,
         origin_ns: clock("origin")?,
-        monotonic_ns: (revision >= Revision::FOUR_CLOCKS).then(|| clock("monotonic clock")).transpose()?,
+        monotonic_ns: (revision >= Revision::FOUR_CLOCKS)
+            .then(|| clock("monotonic clock"))
+            .transpose()?,
         attributes: Vec::new(),
     };
     while let key @ [_, ..] = string(r, "key")? {
@@ -187,7 +203,11 @@ fn block_counters<S: Sink>(
     visitor: &mut impl Visitor,
 ) -> Result<()> {
     let (mut time, mut thread, mut core) = (Timestamp(0), 0, frame_core);
-    let last_reserved = if revision > Revision::OLDEST { CORE_KEY } else { THREAD_KEY };
+    let last_reserved = if revision > Revision::OLDEST {
+        CORE_KEY
+    } else {
+        THREAD_KEY
+    };
     let show_key = |key| match key {
         TIME_KEY => Value::Named(key, "time"),
         THREAD_KEY => Value::Named(key, "thread"),
@@ -218,20 +238,31 @@ fn block_counters<S: Sink>(
 fn counters<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
     while !r.is_empty() {
         r.group("sample", |r| {
-            let (time, core) = (Timestamp(r.packed_as("time", Value::Time)?), r.packed("core")?);
+            let (time, core) = (
+                Timestamp(r.packed_as("time", Value::Time)?),
+                r.packed("core")?,
+            );
             let key = r.packed_as("key", Value::Counter)?;
-            r.packed("value").map(|value| visitor.value(time, core, 0, key, value))
+            r.packed("value")
+                .map(|value| visitor.value(time, core, 0, key, value))
         })?;
     }
     Ok(())
 }
 
-fn external<S: Sink>(r: &mut Reader<'_, S>, revision: Revision, visitor: &mut impl Visitor) -> Result<()> {
+fn external<S: Sink>(
+    r: &mut Reader<'_, S>,
+    revision: Revision,
+    visitor: &mut impl Visitor,
+) -> Result<()> {
     while !r.is_empty() {
         let source = r.packed("source")?;
         if revision <= Revision::OLDEST {
             let len = Some(r.u32("byte count")?).filter(|len| *len != u32::MAX);
-            visitor.external(source, len.map(|len| r.bytes("bytes", len as usize)).transpose()?);
+            visitor.external(
+                source,
+                len.map(|len| r.bytes("bytes", len as usize)).transpose()?,
+            );
         } else if source == CLOSED {
             visitor.external(r.packed("closed source")?, None);
         } else {

@@ -56,5 +56,10 @@ pub fn message(code: u8, body: &[u8]) -> Vec<u8> {
 /// The protocol number in gatord's greeting.
 pub fn revision(greeting: &[u8]) -> Option<Revision> {
     let digits = greeting.strip_prefix(SERVER_GREETING_START)?;
-    str::from_utf8(digits).ok()?.trim().parse().ok().map(Revision)
+    str::from_utf8(digits)
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
+        .map(Revision)
 }

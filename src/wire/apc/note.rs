@@ -24,7 +24,10 @@ impl Note {
         let (sort, nanos) = match self {
             Self::Restart => (0, 0),
             Self::Ended => (1, 0),
-            Self::Began(Spread { shortest_ns, is_clock }) => (2 + i64::from(is_clock), shortest_ns),
+            Self::Began(Spread {
+                shortest_ns,
+                is_clock,
+            }) => (2 + i64::from(is_clock), shortest_ns),
         };
         i64::from(nanos) << 32 | i64::from(key) << 2 | sort
     }
@@ -34,7 +37,10 @@ impl Note {
         let note = match value & 3 {
             0 => Self::Restart,
             1 => Self::Ended,
-            sort => Self::Began(Spread { shortest_ns: (value >> 32) as u32, is_clock: sort == 3 }),
+            sort => Self::Began(Spread {
+                shortest_ns: (value >> 32) as u32,
+                is_clock: sort == 3,
+            }),
         };
         ((value as u32 >> 2).into(), note)
     }

@@ -123,11 +123,21 @@ struct Record<'r, 'a, S> {
 
 impl<S: Sink> Record<'_, '_, S> {
     #[inline(always)]
-    fn word_as(&mut self, name: &'static str, show: impl FnOnce(u64) -> Value<'static>) -> Result<u64> {
+    fn word_as(
+        &mut self,
+        name: &'static str,
+        show: impl FnOnce(u64) -> Value<'static>,
+    ) -> Result<u64> {
         let outside = Problem::Invalid("lies past the end of its record");
-        self.left = self.left.checked_sub(1).ok_or(WireError::new(self.r.position(), name, outside))?;
+        self.left =
+            self.left
+                .checked_sub(1)
+                .ok_or(WireError::new(self.r.position(), name, outside))?;
         match self.packed {
-            true => self.r.packed_as(name, |word| show(word as u64)).map(|word| word as u64),
+            true => self
+                .r
+                .packed_as(name, |word| show(word as u64))
+                .map(|word| word as u64),
             false => self.r.u64_as(name, show),
         }
     }
@@ -135,7 +145,11 @@ impl<S: Sink> Record<'_, '_, S> {
     /// The next word, if `mask` has `bit`.
     #[inline(always)]
     fn word_if(&mut self, mask: u64, bit: u64, name: &'static str) -> Result<Option<u64>> {
-        if mask & bit == 0 { Ok(None) } else { self.word_as(name, Value::Unsigned).map(Some) }
+        if mask & bit == 0 {
+            Ok(None)
+        } else {
+            self.word_as(name, Value::Unsigned).map(Some)
+        }
     }
 
     #[inline(always)]
@@ -143,11 +157,22 @@ impl<S: Sink> Record<'_, '_, S> {
         let start = self.r.position();
         let header = self.word_as("type", |header| {
             let kind = header as u32;
-            Value::Named(kind.into(), if kind == RECORD_SAMPLE { "sample" } else { "not a sample" })
+            Value::Named(
+                kind.into(),
+                if kind == RECORD_SAMPLE {
+                    "sample"
+                } else {
+                    "not a sample"
+                },
+            )
         })?;
         let size = header >> 48;
         if size == 0 || !size.is_multiple_of(8) {
-            return Err(WireError::new(start, "record size", Problem::OutOfRange(size as i64)));
+            return Err(WireError::new(
+                start,
+                "record size",
+                Problem::OutOfRange(size as i64),
+            ));
         }
         self.left = size / 8 - 1;
         if header as u32 == RECORD_SAMPLE {
@@ -158,7 +183,10 @@ impl<S: Sink> Record<'_, '_, S> {
         }
         match self.packed {
             true => self.r.skip_packed("other words", self.left as usize),
-            false => self.r.bytes("other words", 8 * self.left as usize).map(drop),
+            false => self
+                .r
+                .bytes("other words", 8 * self.left as usize)
+                .map(drop),
         }
     }
 
@@ -169,7 +197,8 @@ impl<S: Sink> Record<'_, '_, S> {
             None => {
                 let id = self.word_as("identifier", Value::Unsigned)?;
                 // gatord may send a thread's samples before its keys; they cannot be read.
-                let Some(attribute) = tables.key(id).and_then(|key| tables.attributes.get(&key)) else {
+                let Some(attribute) = tables.key(id).and_then(|key| tables.attributes.get(&key))
+                else {
                     visitor.perf_unknown(id);
                     return Ok(());
                 };
@@ -178,21 +207,32 @@ impl<S: Sink> Record<'_, '_, S> {
         };
         let has = attribute.sample_type;
         self.word_if(has, sample::IP, "ip")?;
-        let thread = self.word_if(has, sample::TID, "pid and tid")?.map_or(0, |ids| (ids >> 32) as u32);
-        let Some(time) = self.word_if(has, sample::TIME, "time")? else { return Ok(()) };
+        let thread = self
+            .word_if(has, sample::TID, "pid and tid")?
+            .map_or(0, |ids| (ids >> 32) as u32);
+        let Some(time) = self.word_if(has, sample::TIME, "time")? else {
+            return Ok(());
+        };
         self.word_if(has, sample::ADDR, "addr")?;
         let own_id = self.word_if(has, sample::ID, "id")?.or(identifier);
         self.word_if(has, sample::STREAM_ID, "stream id")?;
         self.word_if(has, sample::CPU, "cpu")?;
         // A system-wide capture of gatord 7.8 has only the attribute's period.
-        let period = self.word_if(has, sample::PERIOD, "period")?.or(attribute.fixed_period);
+        let period = self
+            .word_if(has, sample::PERIOD, "period")?
+            .or(attribute.fixed_period);
         let thread = if attribute.inherit { thread } else { 0 };
-        let sample = PerfSample { time: Timestamp(time as i64), cpu, thread };
+        let sample = PerfSample {
+            time: Timestamp(time as i64),
+            cpu,
+            thread,
+        };
         if has & sample::READ != 0 {
             return self.totals(attribute.read_format, own_id, &sample, tables, visitor);
         }
         if let Some((key, period)) = own_id.and_then(|id| tables.key(id)).zip(period) {
-            self.r.report("counter", self.r.position(), Value::Counter(key));
+            self.r
+                .report("counter", self.r.position(), Value::Counter(key));
             visitor.perf_period(&sample, key, period);
         }
         Ok(())
@@ -208,7 +248,11 @@ impl<S: Sink> Record<'_, '_, S> {
         visitor: &mut impl Visitor,
     ) -> Result<()> {
         let members = self.word_if(has, format::GROUP, "members")?;
-        let lone_total = if members.is_none() { Some(self.word_as("total", Value::Unsigned)?) } else { None };
+        let lone_total = if members.is_none() {
+            Some(self.word_as("total", Value::Unsigned)?)
+        } else {
+            None
+        };
         self.word_if(has, format::ENABLED, "time enabled")?;
         self.word_if(has, format::RUNNING, "time running")?;
         for member in 0..members.unwrap_or(1) {
@@ -218,9 +262,9 @@ impl<S: Sink> Record<'_, '_, S> {
             };
             let id = match has & format::ID {
                 0 => own_id.filter(|_| member == 0),
-                _ => {
-                    Some(self.word_as("of", |id| tables.key(id).map_or(Value::Unsigned(id), Value::Counter))?)
-                }
+                _ => Some(self.word_as("of", |id| {
+                    tables.key(id).map_or(Value::Unsigned(id), Value::Counter)
+                })?),
             };
             self.word_if(has, format::LOST, "lost")?;
             if let Some((id, key)) = id.and_then(|id| Some((id, tables.key(id)?))) {

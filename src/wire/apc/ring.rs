@@ -47,17 +47,25 @@ impl Shared {
     /// The one or two pieces of the ring that hold `range`.
     #[inline]
     fn pieces(&self, range: Range<u64>) -> [&[AtomicU8]; 2] {
-        let (start, len) =
-            (range.start as usize & (self.bytes.len() - 1), (range.end - range.start) as usize);
+        let (start, len) = (
+            range.start as usize & (self.bytes.len() - 1),
+            (range.end - range.start) as usize,
+        );
         let first = len.min(self.bytes.len() - start);
-        [&self.bytes[start..start + first], &self.bytes[..len - first]]
+        [
+            &self.bytes[start..start + first],
+            &self.bytes[..len - first],
+        ]
     }
 
     #[inline]
     fn store(&self, at: u64, bytes: &[u8]) {
         let [first, second] = self.pieces(at..at + bytes.len() as u64);
         for (cells, bytes) in [(first, bytes), (second, &bytes[first.len()..])] {
-            cells.iter().zip(bytes).for_each(|(cell, byte)| cell.store(*byte, Relaxed));
+            cells
+                .iter()
+                .zip(bytes)
+                .for_each(|(cell, byte)| cell.store(*byte, Relaxed));
         }
     }
 }
@@ -67,15 +75,24 @@ pub fn ring(config: Config) -> Result<(Producer, Consumer), BadSize> {
         return Err(BadSize(config.size));
     }
     let shared = Arc::new(Shared {
-        bytes: std::iter::repeat_with(AtomicU8::default).take(config.size).collect(),
+        bytes: std::iter::repeat_with(AtomicU8::default)
+            .take(config.size)
+            .collect(),
         read: AtomicU64::new(0),
         commit: AtomicU64::new(0),
         finished: AtomicBool::new(false),
     });
-    let mut header = Vec::from_iter((config.destination == Destination::Live).then_some(live::FRAME));
+    let mut header =
+        Vec::from_iter((config.destination == Destination::Live).then_some(live::FRAME));
     let length_at = header.len() as u64;
     header.extend([0, 0, 0, 0, config.frame.0]);
-    packed::encode_all(&mut header, config.frame.has_core(config.revision).then_some(config.core.into()));
+    packed::encode_all(
+        &mut header,
+        config
+            .frame
+            .has_core(config.revision)
+            .then_some(config.core.into()),
+    );
     let live_rate = i64::try_from(config.live_rate.as_nanos()).unwrap_or(i64::MAX);
     let producer = Producer {
         shared: Arc::clone(&shared),
@@ -110,8 +127,16 @@ impl Producer {
     #[inline]
     pub fn has_room(&self, block: &Block) -> bool {
         let size = self.shared.bytes.len();
-        let margin = if self.accepting { 200.min(size / 16) } else { 2000.min(size / 2) };
-        let header = if self.write == self.commit { self.header.len() } else { 0 };
+        let margin = if self.accepting {
+            200.min(size / 16)
+        } else {
+            2000.min(size / 2)
+        };
+        let header = if self.write == self.commit {
+            self.header.len()
+        } else {
+            0
+        };
         let used = (self.write - self.shared.read.load(Acquire)) as usize;
         used + header + block.bytes().len() + margin <= size
     }
@@ -151,7 +176,10 @@ impl Producer {
             return false;
         }
         let length_at = self.commit + self.length_at;
-        self.shared.store(length_at, &((self.write - length_at - 4) as u32).to_le_bytes());
+        self.shared.store(
+            length_at,
+            &((self.write - length_at - 4) as u32).to_le_bytes(),
+        );
         self.commit = self.write;
         self.shared.commit.store(self.commit, Release);
         true

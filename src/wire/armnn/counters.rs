@@ -18,7 +18,10 @@ pub fn periodic_selection<S: Sink>(r: &mut Reader<'_, S>) -> Result<Selection> {
     }
     let micros = r.u32_as("period", |micros| Value::Micros(micros.into()))?;
     let picks = uids(r)?.into_iter().map(Into::into).collect();
-    Ok(Selection { period: Duration::from_micros(micros.into()), picks })
+    Ok(Selection {
+        period: Duration::from_micros(micros.into()),
+        picks,
+    })
 }
 
 /// The job and its counters; `None` switches per-job sampling off.
@@ -44,9 +47,14 @@ fn uid<S: Sink>(r: &mut Reader<'_, S>) -> Result<u16> {
 
 /// What comes before a capture's values: its time and, if `per_job`, the job.
 #[inline(always)]
-pub fn capture_head<S: Sink>(r: &mut Reader<'_, S>, per_job: bool) -> Result<(Timestamp, Option<u64>)> {
+pub fn capture_head<S: Sink>(
+    r: &mut Reader<'_, S>,
+    per_job: bool,
+) -> Result<(Timestamp, Option<u64>)> {
     let time = r.u64_as("timestamp", |time| Value::Time(time as i64))?;
-    let job = per_job.then(|| r.u64_as("object id", Value::Hex)).transpose()?;
+    let job = per_job
+        .then(|| r.u64_as("object id", Value::Hex))
+        .transpose()?;
     Ok((Timestamp(time as i64), job))
 }
 
@@ -68,10 +76,13 @@ pub fn capture_value<S: Sink>(r: &mut Reader<'_, S>) -> Result<Option<(u16, u32)
 pub fn capture_values<'a>(
     r: &Reader<'a, ()>,
 ) -> Option<impl ExactSizeIterator<Item = (u16, u32)> + Clone + use<'a>> {
-    let ((pairs, []), order) = (r.peek().as_chunks::<6>(), r.order()) else { return None };
-    Some(
-        pairs.iter().map(move |pair| {
-            capture_value(&mut Reader::quiet(pair, order)).ok().flatten().unwrap_or_default()
-        }),
-    )
+    let ((pairs, []), order) = (r.peek().as_chunks::<6>(), r.order()) else {
+        return None;
+    };
+    Some(pairs.iter().map(move |pair| {
+        capture_value(&mut Reader::quiet(pair, order))
+            .ok()
+            .flatten()
+            .unwrap_or_default()
+    }))
 }

@@ -43,7 +43,12 @@ impl Dialect {
 
     /// The version that the table gives any packet, known to us or not.
     pub fn declared(&self, header: Header) -> Option<Version> {
-        let row = || self.table.iter().find(|(listed, _)| *listed == header).map(|(_, version)| *version);
+        let row = || {
+            self.table
+                .iter()
+                .find(|(listed, _)| *listed == header)
+                .map(|(_, version)| *version)
+        };
         Layout::of(header).map_or_else(row, |layout| self.version(layout))
     }
 
@@ -74,7 +79,11 @@ impl Dialect {
         let header = header(r)?;
         let Some(layout) = self.layout(header) else {
             let body = r.rest("body");
-            say!("{}, {}", header.kind().code(), units::count(body.len(), "byte"));
+            say!(
+                "{}, {}",
+                header.kind().code(),
+                units::count(body.len(), "byte")
+            );
             if let Some(version) = Layout::of(header).and_then(|layout| self.version(layout)) {
                 say!(" of unknown version {version}");
             }
@@ -96,10 +105,17 @@ impl Dialect {
             }
             Layout::Directory => {
                 let directory = directory::read(r)?;
-                let records = directory.categories.iter().flat_map(|category| &category.counters);
+                let records = directory
+                    .categories
+                    .iter()
+                    .flat_map(|category| &category.counters);
                 let counters: u64 = records.map(|c| u64::from(c.max_uid - c.uid) + 1).sum();
                 let categories = directory.categories.iter().map(|c| text::clean(c.name));
-                say!("{} in {}", units::count(counters, "counter"), units::list(categories));
+                say!(
+                    "{} in {}",
+                    units::count(counters, "counter"),
+                    units::list(categories)
+                );
                 return Ok(Told::Part);
             }
             Layout::Ack
@@ -153,16 +169,26 @@ impl Dialect {
 
 impl Dissector for Dialect {
     fn dissect(&self, packet: Packet<'_>, sink: &mut dyn Sink) -> Result<()> {
-        self.read(&mut Reader::new(packet.bytes, packet.framing.order(), sink), None).map(drop)
+        self.read(
+            &mut Reader::new(packet.bytes, packet.framing.order(), sink),
+            None,
+        )
+        .map(drop)
     }
 
     fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Told> {
-        self.read(&mut Reader::quiet(packet.bytes, packet.framing.order()), Some(out))
+        self.read(
+            &mut Reader::quiet(packet.bytes, packet.framing.order()),
+            Some(out),
+        )
     }
 
     fn mentions(&self, packet: Packet<'_>, is_wanted: &mut dyn FnMut(i64) -> bool) -> bool {
         Mentions::any(is_wanted, |sink| {
-            self.read(&mut Reader::new(packet.bytes, packet.framing.order(), sink), None)
+            self.read(
+                &mut Reader::new(packet.bytes, packet.framing.order(), sink),
+                None,
+            )
         })
     }
 

@@ -59,14 +59,19 @@ pub struct Record<'a> {
 
 pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
     let body = r.position();
-    let mut walk = Walk { allowance: r.peek().len().saturating_mul(Walk::SHARING), bad_fields: Vec::new() };
+    let mut walk = Walk {
+        allowance: r.peek().len().saturating_mul(Walk::SHARING),
+        bad_fields: Vec::new(),
+    };
     let mut table = |count, offset| Ok((r.halves(count, "reserved")?.0, r.pointer(offset)?));
     let devices = table("device count", "device table offset")?;
     let sets = table("counter set count", "counter set table offset")?;
     let categories = table("category count", "category table offset")?;
     Ok(Directory {
         devices: walk.table(r, body, devices, "device", |walk, r| walk.group(r, "cores"))?,
-        sets: walk.table(r, body, sets, "counter set", |walk, r| walk.group(r, "count"))?,
+        sets: walk.table(r, body, sets, "counter set", |walk, r| {
+            walk.group(r, "count")
+        })?,
         categories: walk.table(r, body, categories, "category", Walk::category)?,
         bad_fields: walk.bad_fields,
     })
@@ -86,7 +91,10 @@ impl Walk {
 
     fn spend(&mut self, bytes: usize, pointer: Pointer) -> Result<()> {
         let overlap = Problem::Invalid("leads to bytes that too many other records share");
-        self.allowance = self.allowance.checked_sub(bytes).ok_or(pointer.error(overlap))?;
+        self.allowance = self
+            .allowance
+            .checked_sub(bytes)
+            .ok_or(pointer.error(overlap))?;
         Ok(())
     }
 
@@ -124,16 +132,27 @@ impl Walk {
         Ok(text)
     }
 
-    fn group<'a, S: Sink>(&mut self, r: &mut Reader<'a, S>, size: &'static str) -> Result<Group<'a>> {
+    fn group<'a, S: Sink>(
+        &mut self,
+        r: &mut Reader<'a, S>,
+        size: &'static str,
+    ) -> Result<Group<'a>> {
         let record = r.position();
         let (uid, size) = r.halves("uid", size)?;
         let name = r.pointer("name offset")?;
-        Ok(Group { uid, size, name: self.text(r, record, name, "name")? })
+        Ok(Group {
+            uid,
+            size,
+            name: self.text(r, record, name, "name")?,
+        })
     }
 
     fn category<'a, S: Sink>(&mut self, r: &mut Reader<'a, S>) -> Result<Category<'a>> {
         let record = r.position();
-        let table = (r.halves("counter count", "reserved")?.0, r.pointer("counter table offset")?);
+        let table = (
+            r.halves("counter count", "reserved")?.0,
+            r.pointer("counter table offset")?,
+        );
         let name = r.pointer("name offset")?;
         Ok(Category {
             name: self.text(r, record, name, "name")?,
@@ -152,25 +171,53 @@ impl Walk {
             });
         };
         if max_uid < uid {
-            bad(0, "max uid", Problem::OutOfRange(max_uid.into()), "it is taken to have one core");
+            bad(
+                0,
+                "max uid",
+                Problem::OutOfRange(max_uid.into()),
+                "it is taken to have one core",
+            );
             max_uid = uid;
         }
 
         let (device, set) = r.halves("device", "counter set")?;
         let (class, interpolation) = r.halves("class", "interpolation")?;
         if class > 1 {
-            bad(8, "class", Problem::Unknown(class.into()), "its values are shown as levels");
+            bad(
+                8,
+                "class",
+                Problem::Unknown(class.into()),
+                "its values are shown as levels",
+            );
         }
         if interpolation > 1 {
-            bad(8, "interpolation", Problem::Unknown(interpolation.into()), "it is charted in steps");
+            bad(
+                8,
+                "interpolation",
+                Problem::Unknown(interpolation.into()),
+                "it is charted in steps",
+            );
         }
-        let class = if class == 0 { Class::Delta } else { Class::Absolute };
-        let interpolation = if interpolation == 0 { Interpolation::Linear } else { Interpolation::Step };
+        let class = if class == 0 {
+            Class::Delta
+        } else {
+            Class::Absolute
+        };
+        let interpolation = if interpolation == 0 {
+            Interpolation::Linear
+        } else {
+            Interpolation::Step
+        };
 
         let mut multiplier =
             f64::from_bits(r.u64_as("multiplier", |bits| Value::Float(f64::from_bits(bits)))?);
         if !multiplier.is_normal() {
-            bad(12, "multiplier", Problem::Invalid("is zero or not a number"), "its values are shown raw");
+            bad(
+                12,
+                "multiplier",
+                Problem::Invalid("is zero or not a number"),
+                "its values are shown raw",
+            );
             multiplier = 1.0;
         }
 
@@ -187,7 +234,9 @@ impl Walk {
             multiplier,
             name: self.text(r, record, name, "name")?,
             description: self.text(r, record, description, "description")?,
-            units: (units.offset != 0).then(|| self.text(r, record, units, "units")).transpose()?,
+            units: (units.offset != 0)
+                .then(|| self.text(r, record, units, "units"))
+                .transpose()?,
         })
     }
 }

@@ -29,7 +29,15 @@ const fn declare(id: u32, words: [&'static str; 4]) -> Declaration<'static> {
 pub const DECLARATIONS: [Declaration<'static>; 5] = [
     declare(0, ["declareLabel", "declare label", "ps", "guid,value"]),
     declare(1, ["declareEntity", "declare entity", "p", "guid"]),
-    declare(2, ["declareEventClass", "declare event class", "pp", "guid,nameGuid"]),
+    declare(
+        2,
+        [
+            "declareEventClass",
+            "declare event class",
+            "pp",
+            "guid,nameGuid",
+        ],
+    ),
     declare(
         3,
         [
@@ -39,12 +47,23 @@ pub const DECLARATIONS: [Declaration<'static>; 5] = [
             "relationshipType,relationshipGuid,headGuid,tailGuid,attributeGuid",
         ],
     ),
-    declare(4, ["declareEvent", "declare event", "@tp", "timestamp,threadId,eventGuid"]),
+    declare(
+        4,
+        [
+            "declareEvent",
+            "declare event",
+            "@tp",
+            "timestamp,threadId,eventGuid",
+        ],
+    ),
 ];
 
 impl Encoder {
     pub fn new(order: ByteOrder) -> Self {
-        Self { order, bytes: Vec::new() }
+        Self {
+            order,
+            bytes: Vec::new(),
+        }
     }
 
     /// Hands over what has been written, and starts afresh.
@@ -63,7 +82,12 @@ impl Encoder {
 
     pub fn metadata(&mut self, metadata: &Metadata<'_>) -> &mut Self {
         self.packet(Layout::Metadata.header(), |e| {
-            for word in [PIPE_MAGIC, metadata.version.0, metadata.max_data_length, metadata.pid] {
+            for word in [
+                PIPE_MAGIC,
+                metadata.version.0,
+                metadata.max_data_length,
+                metadata.pid,
+            ] {
                 e.u32(word);
             }
             let pool = [
@@ -93,7 +117,11 @@ impl Encoder {
     pub fn directory(&mut self, directory: &Directory<'_>) -> &mut Self {
         self.packet(Layout::Directory.header(), |e| {
             let body = e.bytes.len();
-            let counts = [directory.devices.len(), directory.sets.len(), directory.categories.len()];
+            let counts = [
+                directory.devices.len(),
+                directory.sets.len(),
+                directory.categories.len(),
+            ];
             let slots = counts.map(|count| {
                 e.halves(count as u16, 0);
                 (e.reserve(1), count)
@@ -129,19 +157,24 @@ impl Encoder {
         job: Option<(Layout, u64)>,
         values: impl IntoIterator<Item = (u16, u32)>,
     ) -> &mut Self {
-        self.packet(job.map_or(Layout::PeriodicCapture, |(layout, _)| layout).header(), |e| {
-            e.u64(time.0 as u64);
-            job.into_iter().for_each(|(_, object)| e.u64(object));
-            for (uid, value) in values {
-                e.u16(uid);
-                e.u32(value);
-            }
-        })
+        self.packet(
+            job.map_or(Layout::PeriodicCapture, |(layout, _)| layout)
+                .header(),
+            |e| {
+                e.u64(time.0 as u64);
+                job.into_iter().for_each(|(_, object)| e.u64(object));
+                for (uid, value) in values {
+                    e.u16(uid);
+                    e.u32(value);
+                }
+            },
+        )
     }
 
     pub fn timeline_directory(&mut self, directory: &timeline::Directory<'_>) -> &mut Self {
         self.packet(Layout::TimelineDirectory.header(), |e| {
-            e.bytes.extend([directory.stream_version, 8, directory.thread_id as u8]);
+            e.bytes
+                .extend([directory.stream_version, 8, directory.thread_id as u8]);
             e.u32(directory.declarations.len() as u32);
             for d in &directory.declarations {
                 e.u32(d.id);
@@ -191,7 +224,9 @@ impl Encoder {
             }
             Message::Relationship(r) => {
                 self.u32(r.link as u32);
-                [r.guid, r.head, r.tail, r.attribute].into_iter().for_each(|guid| self.u64(guid.0));
+                [r.guid, r.head, r.tail, r.attribute]
+                    .into_iter()
+                    .for_each(|guid| self.u64(guid.0));
             }
             Message::Event { time, thread, guid } => {
                 self.u64(time.0 as u64);
@@ -231,7 +266,9 @@ impl Encoder {
         );
         self.u64(counter.multiplier.to_bits());
         let slots = self.reserve(3);
-        let texts = [counter.name, counter.description].into_iter().chain(counter.units);
+        let texts = [counter.name, counter.description]
+            .into_iter()
+            .chain(counter.units);
         for (index, text) in texts.enumerate() {
             self.point_here(slots + 4 * index, record);
             self.swtrace(text);
@@ -263,7 +300,9 @@ impl Encoder {
 
     /// Fills a reserved word with the distance from `base` to the end.
     fn point_here(&mut self, slot: usize, base: usize) {
-        let word = self.order.arrange(((self.bytes.len() - base) as u32).to_le_bytes());
+        let word = self
+            .order
+            .arrange(((self.bytes.len() - base) as u32).to_le_bytes());
         self.bytes[slot..slot + 4].copy_from_slice(&word);
     }
 

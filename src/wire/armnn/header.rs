@@ -21,7 +21,10 @@ pub struct Header {
 
 impl Header {
     pub const fn from_word(word: u32) -> Self {
-        Self { family: (word >> 26) as u8, id: (word >> 16 & 0x3ff) as u16 }
+        Self {
+            family: (word >> 26) as u8,
+            id: (word >> 16 & 0x3ff) as u16,
+        }
     }
 
     pub const fn word(self) -> u32 {
@@ -38,7 +41,11 @@ impl Header {
 
     pub fn kind(self) -> Kind {
         let name = Layout::of(self).map_or("unknown", Layout::name);
-        Kind { family: Some(self.family), id: Some(self.id), name }
+        Kind {
+            family: Some(self.family),
+            id: Some(self.id),
+            name,
+        }
     }
 }
 
@@ -104,7 +111,13 @@ impl Version {
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.major(), self.0 >> 12 & 0x3ff, self.0 & 0xfff)
+        write!(
+            f,
+            "{}.{}.{}",
+            self.major(),
+            self.0 >> 12 & 0x3ff,
+            self.0 & 0xfff
+        )
     }
 }
 
@@ -122,16 +135,27 @@ pub fn header<S: Sink>(r: &mut Reader<'_, S>) -> Result<Header> {
                 TIMELINE_FAMILY => {
                     r.bits(
                         "word 0",
-                        [family, id, class, packet_type, ("reserved", 15, 8), ("stream", 7, 0)],
+                        [
+                            family,
+                            id,
+                            class,
+                            packet_type,
+                            ("reserved", 15, 8),
+                            ("stream", 7, 0),
+                        ],
                     )?;
-                    let [sequenced, _] = r.bits("length", [("sequenced", 24, 24), ("length", 23, 0)])?;
+                    let [sequenced, _] =
+                        r.bits("length", [("sequenced", 24, 24), ("length", 23, 0)])?;
                     if sequenced == 1 {
                         r.u32("sequence number")?;
                     }
                     return Ok(header);
                 }
                 CAPTURE_FAMILY => {
-                    r.bits("word 0", [family, id, class, packet_type, ("reserved", 15, 0)])?;
+                    r.bits(
+                        "word 0",
+                        [family, id, class, packet_type, ("reserved", 15, 0)],
+                    )?;
                 }
                 _ => {
                     r.bits("word 0", [family, id, ("reserved", 15, 0)])?;
@@ -159,7 +183,9 @@ pub fn order_of(bytes: &[u8]) -> Option<ByteOrder> {
         order.word_at(bytes, HEADER_LEN) == Some(PIPE_MAGIC)
             && order.word_at(bytes, 0).map(Header::from_word) == Some(Layout::Metadata.header())
     };
-    [ByteOrder::Little, ByteOrder::Big].into_iter().find(is_metadata)
+    [ByteOrder::Little, ByteOrder::Big]
+        .into_iter()
+        .find(is_metadata)
 }
 
 /// Frames a stream that has not shown its magic: only an empty packet has no need of it.
@@ -174,7 +200,9 @@ pub fn cut_start(bytes: &[u8]) -> Cut {
         Some(magic) if magic != PIPE_MAGIC && magic != PIPE_MAGIC.swap_bytes() => {
             Cut::Lost(FramingError::BadMagic(magic))
         }
-        Some(_) if order_of(bytes).is_none() => Cut::Lost(FramingError::BadStart("stream metadata")),
+        Some(_) if order_of(bytes).is_none() => {
+            Cut::Lost(FramingError::BadStart("stream metadata"))
+        }
         _ => Cut::Need(HEADER_LEN + 4),
     }
 }

@@ -42,7 +42,12 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Introduction<'a>> {
     let process = r.pointer("process name offset")?;
     let table = r.pointer("version table offset")?;
     r.u32("reserved")?;
-    let [software_info, hardware_version, software_version, process_name] = r.group("string pool", |r| {
+    let [
+        software_info,
+        hardware_version,
+        software_version,
+        process_name,
+    ] = r.group("string pool", |r| {
         let mut text = |at, name| optional(r, body, at, |r| r.cstr(name));
         Ok([
             text(info, "software info")?,
@@ -80,8 +85,14 @@ fn optional<'a, S: Sink, T: Default>(
 fn version_table<S: Sink>(r: &mut Reader<'_, S>) -> Result<Vec<(Header, Version)>> {
     let (count, _) = r.halves("count", "reserved")?;
     let entry = |r: &mut Reader<'_, S>| {
-        let [family, id, _] = r.bits("packet", [("family", 31, 26), ("id", 25, 16), ("reserved", 15, 0)])?;
-        let header = Header { family: family as u8, id: id as u16 };
+        let [family, id, _] = r.bits(
+            "packet",
+            [("family", 31, 26), ("id", 25, 16), ("reserved", 15, 0)],
+        )?;
+        let header = Header {
+            family: family as u8,
+            id: id as u16,
+        };
         Ok((header, Version(r.u32_as("version", Value::Version)?)))
     };
     (0..count).map(|_| r.group("entry", entry)).collect()

@@ -33,14 +33,14 @@ pub struct Declaration<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
+pub enum LinkKind {
     Retention,
     Execution,
     Data,
     Label,
 }
 
-impl Link {
+impl LinkKind {
     const ALL: [(Self, &str); 4] = [
         (Self::Retention, "retention"),
         (Self::Execution, "execution"),
@@ -51,7 +51,7 @@ impl Link {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Relationship {
-    pub link: Link,
+    pub link: LinkKind,
     pub guid: Guid,
     pub head: Guid,
     pub tail: Guid,
@@ -60,11 +60,21 @@ pub struct Relationship {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Message<'a> {
-    Label { guid: Guid, text: &'a [u8] },
+    Label {
+        guid: Guid,
+        text: &'a [u8],
+    },
     Entity(Guid),
-    EventClass { guid: Guid, name: Guid },
+    EventClass {
+        guid: Guid,
+        name: Guid,
+    },
     Relationship(Relationship),
-    Event { time: Timestamp, thread: u64, guid: Guid },
+    Event {
+        time: Timestamp,
+        thread: u64,
+        guid: Guid,
+    },
 }
 
 /// What each message is called, by id.
@@ -87,7 +97,8 @@ const MAX_DECLARATIONS: u32 = 1024;
 
 pub fn directory<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
     let start = r.position();
-    let out_of_range = |at, field, value| WireError::new(start + at, field, Problem::OutOfRange(value));
+    let out_of_range =
+        |at, field, value| WireError::new(start + at, field, Problem::OutOfRange(value));
     let stream_version = r.u8("stream version")?;
     let guid_size = r.u8("guid size")?;
     if guid_size != 8 {
@@ -111,13 +122,21 @@ pub fn directory<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
             argument_names: argument_names(r, is_last)?,
         })
     };
-    let declarations = (1..=count).map(|nth| r.group("declaration", |r| declaration(r, nth == count)));
-    Ok(Directory { stream_version, thread_id, declarations: declarations.collect::<Result<_>>()? })
+    let declarations =
+        (1..=count).map(|nth| r.group("declaration", |r| declaration(r, nth == count)));
+    Ok(Directory {
+        stream_version,
+        thread_id,
+        declarations: declarations.collect::<Result<_>>()?,
+    })
 }
 
 /// Arm NN sends its directory one word short, which cuts the end off the last string.
 fn argument_names<'a, S: Sink>(r: &mut Reader<'a, S>, is_last: bool) -> Result<&'a [u8]> {
-    let padded = r.order().word_at(r.peek(), 0).and_then(|len| len.checked_next_multiple_of(4));
+    let padded = r
+        .order()
+        .word_at(r.peek(), 0)
+        .and_then(|len| len.checked_next_multiple_of(4));
     if is_last && padded.is_some_and(|padded| padded as usize == r.peek().len()) {
         r.u32("string length")?;
         return r.rest_text("argument names");
@@ -136,9 +155,15 @@ pub fn message<'a, S: Sink>(r: &mut Reader<'a, S>, thread_id: ThreadIdSize) -> R
         #[inline(always)]
         |r| {
             Ok(match r.u32("id")? {
-                0 => Message::Label { guid: guid(r, "guid")?, text: swtrace(r, "text")? },
+                0 => Message::Label {
+                    guid: guid(r, "guid")?,
+                    text: swtrace(r, "text")?,
+                },
                 1 => Message::Entity(guid(r, "guid")?),
-                2 => Message::EventClass { guid: guid(r, "guid")?, name: guid(r, "name")? },
+                2 => Message::EventClass {
+                    guid: guid(r, "guid")?,
+                    name: guid(r, "name")?,
+                },
                 3 => Message::Relationship(relationship(r)?),
                 4 => Message::Event {
                     time: Timestamp(r.u64_as("timestamp", |time| Value::Time(time as i64))? as i64),
@@ -148,7 +173,13 @@ pub fn message<'a, S: Sink>(r: &mut Reader<'a, S>, thread_id: ThreadIdSize) -> R
                     },
                     guid: guid(r, "guid")?,
                 },
-                id => return Err(WireError::new(start, "message id", Problem::Unknown(id.into()))),
+                id => {
+                    return Err(WireError::new(
+                        start,
+                        "message id",
+                        Problem::Unknown(id.into()),
+                    ));
+                }
             })
         },
     )
@@ -157,9 +188,10 @@ pub fn message<'a, S: Sink>(r: &mut Reader<'a, S>, thread_id: ThreadIdSize) -> R
 #[inline(always)]
 fn relationship<S: Sink>(r: &mut Reader<'_, S>) -> Result<Relationship> {
     let start = r.position();
-    let known = |link: u32| Link::ALL.get(link as usize);
-    let link =
-        r.u32_as("link", |link| Value::Named(link.into(), known(link).map_or("unknown", |(_, name)| name)))?;
+    let known = |link: u32| LinkKind::ALL.get(link as usize);
+    let link = r.u32_as("link", |link| {
+        Value::Named(link.into(), known(link).map_or("unknown", |(_, name)| name))
+    })?;
     let unknown = || WireError::new(start, "link", Problem::Unknown(link.into()));
     Ok(Relationship {
         link: known(link).ok_or_else(unknown)?.0,

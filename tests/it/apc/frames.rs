@@ -17,7 +17,10 @@ pub fn frame(kind: FrameType, body: &[u8]) -> Vec<u8> {
 
 /// With all clocks at zero, so that perf's times are the capture's.
 pub fn summary() -> Vec<u8> {
-    frame(FrameType::SUMMARY, Block::default().summary(&Summary::default()).bytes())
+    frame(
+        FrameType::SUMMARY,
+        Block::default().summary(&Summary::default()).bytes(),
+    )
 }
 
 /// One value of key 4.
@@ -31,7 +34,10 @@ pub fn polled(millis: i64, value: i64) -> Vec<u8> {
 pub fn perf_data(words: impl IntoIterator<Item = i64>) -> Vec<u8> {
     let mut records = Vec::new();
     packed::encode_all(&mut records, words);
-    frame(FrameType::PERF_DATA, &[&[0][..], &(records.len() as u32).to_le_bytes(), &records].concat())
+    frame(
+        FrameType::PERF_DATA,
+        &[&[0][..], &(records.len() as u32).to_le_bytes(), &records].concat(),
+    )
 }
 
 pub fn read_frames(frames: &[Vec<u8>]) -> Engine {
@@ -39,23 +45,35 @@ pub fn read_frames(frames: &[Vec<u8>]) -> Engine {
 }
 
 pub fn messages(connection: &Value) -> Vec<&str> {
-    items(&connection["findings"]).iter().map(|finding| finding["message"].as_str().unwrap()).collect()
+    items(&connection["findings"])
+        .iter()
+        .map(|finding| finding["message"].as_str().unwrap())
+        .collect()
 }
 
 /// What is found in a data file, besides that its two documents are missing.
 fn found_in(frames: &[Vec<u8>]) -> Vec<String> {
     let engine = read_frames(frames);
-    only(&engine).target.findings[2..].iter().map(|finding| finding.message.clone()).collect()
+    only(&engine).target.findings[2..]
+        .iter()
+        .map(|finding| finding.message.clone())
+        .collect()
 }
 
 fn rows(connection: &Value, fields: [&str; 3]) -> Value {
-    items(&connection["counters"]).iter().map(|row| json!(fields.map(|field| &row[field]))).collect()
+    items(&connection["counters"])
+        .iter()
+        .map(|row| json!(fields.map(|field| &row[field])))
+        .collect()
 }
 
 #[test]
 fn a_core_holds_past_a_new_time() {
     let ours = report(&[data("cases/core-holds.apc")]).remove(0);
-    assert_eq!(rows(&ours, ["core", "samples", "raw_sum"]), json!([[3, 3, 33]]));
+    assert_eq!(
+        rows(&ours, ["core", "samples", "raw_sum"]),
+        json!([[3, 3, 33]])
+    );
 }
 
 #[test]
@@ -68,11 +86,24 @@ fn our_folders_say_when_values_return_to_core_0() {
     }
     let counters = frame(FrameType::BLOCK_COUNTER, &[&[0], block.bytes()].concat());
     let out = scratch.path("out.apc");
-    succeed(&["export", &scratch.write("data", [summary(), counters].concat()), "-o", &out]);
+    succeed(&[
+        "export",
+        &scratch.write("data", [summary(), counters].concat()),
+        "-o",
+        &out,
+    ]);
 
-    assert!(Framing::ApcFile.packets(&read(format!("{out}/0000000000"))).count() > 2);
+    assert!(
+        Framing::ApcFile
+            .packets(&read(format!("{out}/0000000000")))
+            .count()
+            > 2
+    );
     let back = report(&[out]).remove(0);
-    assert_eq!(rows(&back, ["core", "samples", "raw_sum"]), json!([[3, 79_996, 79_996], [null, 4, 4]]));
+    assert_eq!(
+        rows(&back, ["core", "samples", "raw_sum"]),
+        json!([[3, 79_996, 79_996], [null, 4, 4]])
+    );
 }
 
 #[test]
@@ -80,7 +111,10 @@ fn event_codes_have_64_bits() {
     let ours = report(&[data("cases/wide-event.apc")]).remove(0);
     assert_eq!(
         rows(&ours, ["name", "samples", "raw_sum"]),
-        json!([["Mesh: Misses (node 1)", 1, 7], ["Mesh: Misses (node 2)", 1, 8]])
+        json!([
+            ["Mesh: Misses (node 1)", 1, 7],
+            ["Mesh: Misses (node 2)", 1, 8]
+        ])
     );
 }
 
@@ -96,14 +130,27 @@ fn a_metric_says_why_it_has_no_values() {
 #[test]
 fn an_arm_nn_source_does_not_close_an_annotate_source() {
     let stream = read(data("gator/v5.annotate.bin"));
-    let external = |source: u8, bytes: &[u8]| frame(FrameType::EXTERNAL, &[&[source], bytes].concat());
+    let external =
+        |source: u8, bytes: &[u8]| frame(FrameType::EXTERNAL, &[&[source], bytes].concat());
     let samples = |between: Vec<u8>| {
-        let engine =
-            read_frames(&[summary(), external(5, &stream[..20]), between, external(5, &stream[20..])]);
-        only(&engine).target.stats.iter().map(|stats| stats.count).sum::<u64>()
+        let engine = read_frames(&[
+            summary(),
+            external(5, &stream[..20]),
+            between,
+            external(5, &stream[20..]),
+        ]);
+        only(&engine)
+            .target
+            .stats
+            .iter()
+            .map(|stats| stats.count)
+            .sum::<u64>()
     };
     // Sources -2 and -1, each followed by the number 5.
-    assert_eq!((samples(external(0x7e, &[5])), samples(external(0x7f, &[5]))), (samples(Vec::new()), 0));
+    assert_eq!(
+        (samples(external(0x7e, &[5])), samples(external(0x7f, &[5]))),
+        (samples(Vec::new()), 0)
+    );
     assert!(samples(Vec::new()) > 0);
 }
 
@@ -111,10 +158,20 @@ fn an_arm_nn_source_does_not_close_an_annotate_source() {
 fn records_that_are_lost_or_cannot_be_read_are_findings() {
     let lost = |records| [24 << 48 | 2, 1, records];
     let unknown = |id| [16 << 48 | 9, id];
-    let words = [&lost(5)[..], &unknown(77), &lost(7), &unknown(99), &unknown(77)].concat();
+    let words = [
+        &lost(5)[..],
+        &unknown(77),
+        &lost(7),
+        &unknown(99),
+        &unknown(77),
+    ]
+    .concat();
     let found = found_in(&[summary(), perf_data(words)]);
     assert_eq!(found.len(), 3);
-    for (message, words) in found.iter().zip(["lost 12 perf records", "perf id 77", "perf id 99"]) {
+    for (message, words) in found
+        .iter()
+        .zip(["lost 12 perf records", "perf id 77", "perf id 99"])
+    {
         assert!(message.contains(words), "{message}");
     }
 }
@@ -122,7 +179,10 @@ fn records_that_are_lost_or_cannot_be_read_are_findings() {
 #[test]
 fn each_limit_that_is_reached_has_a_finding_of_its_own() {
     let mut block = Block::default();
-    block.summary(&Summary { attributes: vec![(b"key", b"value"); 257], ..Summary::default() });
+    block.summary(&Summary {
+        attributes: vec![(b"key", b"value"); 257],
+        ..Summary::default()
+    });
     for core in 0..1025 {
         block.core_name(core, 0, b"core");
     }
@@ -135,7 +195,11 @@ fn each_limit_that_is_reached_has_a_finding_of_its_own() {
 
     let found = found_in(&frames);
     assert_eq!(found.len(), 3, "{found:?}");
-    for (message, words) in found.iter().zip(["256 attributes", "1024 cores", "1024 external sources"]) {
+    for (message, words) in
+        found
+            .iter()
+            .zip(["256 attributes", "1024 cores", "1024 external sources"])
+    {
         assert!(message.contains(words), "{message}");
     }
 }

@@ -2,8 +2,8 @@
 
 use gatorscope::engine::{Engine, Record};
 use gatorscope::model::{
-    Arrival, Channel, ConnId, Connection, CounterInfo, Direction, Observation, Sample, SeriesId, Spread,
-    Timestamp,
+    Arrival, Channel, ConnId, Connection, CounterInfo, Direction, Observation, Sample, SeriesId,
+    Spread, Timestamp,
 };
 use gatorscope::store::{Column, Excerpt, Window};
 use gatorscope::wire::apc::{Block, FrameType};
@@ -20,7 +20,21 @@ const WITH_TOTAL: u64 = 0x1_0016;
 
 /// Describes key 44, a software event that is counted for each thread.
 fn attrs(config: u64, sample_type: u64) -> Vec<u8> {
-    let attribute = [96 << 32 | 1, config, 0, sample_type, 0, 1 << 1, 0, 0, 0, 0, 0, 0].map(u64::to_le_bytes);
+    let attribute = [
+        96 << 32 | 1,
+        config,
+        0,
+        sample_type,
+        0,
+        1 << 1,
+        0,
+        0,
+        0,
+        0,
+        0,
+        0,
+    ]
+    .map(u64::to_le_bytes);
     let mut block = Block::default();
     block.attribute(&attribute.concat(), 44).keys(&[(7, 44)]);
     frame(FrameType::PERF_ATTRS, &[&[0], block.bytes()].concat())
@@ -29,20 +43,29 @@ fn attrs(config: u64, sample_type: u64) -> Vec<u8> {
 /// Each is a thread, a time in microseconds, and a period or total.
 fn samples(all: impl IntoIterator<Item = (i64, i64, i64)>) -> Vec<u8> {
     perf_data(
-        all.into_iter().flat_map(|(tid, micros, value)| [40 << 48 | 9, 7, tid << 32, micros * 1000, value]),
+        all.into_iter()
+            .flat_map(|(tid, micros, value)| [40 << 48 | 9, 7, tid << 32, micros * 1000, value]),
     )
 }
 
 /// 76 page faults in the first 3 ms of a capture of two seconds.
 fn burst() -> Vec<Vec<u8>> {
     let faults = samples([(1, 2000, 1), (1, 2010, 33), (1, 2300, 42)]);
-    vec![summary(), attrs(PAGE_FAULTS, WITH_PERIOD), faults, polled(2000, 0)]
+    vec![
+        summary(),
+        attrs(PAGE_FAULTS, WITH_PERIOD),
+        faults,
+        polled(2000, 0),
+    ]
 }
 
 fn chart(engine: &Engine, series: SeriesId, columns: usize) -> Vec<Column> {
-    let subject = only(engine);
-    let plot = subject.histories[series.index()].plot(subject.window().unwrap(), columns);
-    plot.columns.into_iter().map(|column| column.expect("the chart has no hole")).collect()
+    let target_data = only(engine);
+    let plot = target_data.histories[series.index()].plot(target_data.window().unwrap(), columns);
+    plot.columns
+        .into_iter()
+        .map(|column| column.expect("the chart has no hole"))
+        .collect()
 }
 
 fn peak(columns: &[Column]) -> f64 {
@@ -57,30 +80,58 @@ fn mean(columns: &[Column]) -> f64 {
 fn a_burst_is_rated_over_the_whole_capture_and_charted_where_it_happened() {
     let engine = read_frames(&burst());
     let stats = only(&engine).target.stats[0];
-    assert_eq!((stats.sum, stats.mean_rate(), stats.shown()), (76, Some(38.0), Some(0.0)));
+    assert_eq!(
+        (stats.sum, stats.mean_rate(), stats.shown()),
+        (76, Some(38.0), Some(0.0))
+    );
 
     let columns = chart(&engine, SeriesId(0), 200);
-    assert_eq!((columns[0].mean, mean(&columns), peak(&columns[2..])), (7600.0, 38.0, 0.0));
+    assert_eq!(
+        (columns[0].mean, mean(&columns), peak(&columns[2..])),
+        (7600.0, 38.0, 0.0)
+    );
 }
 
 #[test]
 fn an_excerpt_charts_a_burst_from_just_before_its_window() {
-    let window = Window { start: Timestamp(5 * MS), end: Timestamp(25 * MS) };
+    let window = Window {
+        start: Timestamp(5 * MS),
+        end: Timestamp(25 * MS),
+    };
     let mut excerpt = Excerpt::new(window, &CounterInfo::named("Test", "faults"));
-    excerpt.observe(Observation::Began(Timestamp(0), Spread { shortest_ns: 10_000_000, is_clock: false }));
+    excerpt.observe(Observation::Began(
+        Timestamp(0),
+        Spread {
+            shortest_ns: 10_000_000,
+            is_clock: false,
+        },
+    ));
     for (millis, raw) in [(2, 34), (3, 42)] {
-        excerpt.add(Sample { series: SeriesId(0), time: Timestamp(millis * MS), raw });
+        excerpt.add(Sample {
+            series: SeriesId(0),
+            time: Timestamp(millis * MS),
+            raw,
+        });
     }
     excerpt.observe(Observation::Ended(Timestamp(2000 * MS)));
 
-    let means = excerpt.history.plot(window, 4).columns.into_iter().map(|column| column.unwrap().mean);
+    let means = excerpt
+        .history
+        .plot(window, 4)
+        .columns
+        .into_iter()
+        .map(|column| column.unwrap().mean);
     assert_eq!(means.collect::<Vec<_>>(), [7600.0, 0.0, 0.0, 0.0]);
 }
 
 /// Feeds one connection, which stays open. `None` is a hole.
 fn unfinished(parts: impl IntoIterator<Item = Option<Vec<u8>>>) -> Engine {
     let (mut engine, conn, at) = (Engine::new(HISTORY, None), ConnId(0), Arrival::UNKNOWN);
-    engine.apply(&Record::Open { conn, at, connection: &Connection::new(Channel::ApcData, "peer") });
+    engine.apply(&Record::Open {
+        conn,
+        at,
+        connection: &Connection::new(Channel::ApcData, "peer"),
+    });
     for part in parts {
         match part {
             Some(bytes) => engine.apply(&Record::data(conn, at, Direction::In, &bytes)),
@@ -100,25 +151,42 @@ fn a_rate_falls_while_a_capture_goes_on_without_samples() {
 #[test]
 fn neither_the_time_nor_the_events_of_a_hole_are_in_a_rate() {
     // Two threads with 1000 events a second each.
-    let second =
-        |start: i64| samples((start..=start + 1000).flat_map(|ms| [(1, 1000 * ms, ms), (2, 1000 * ms, ms)]));
-    let parts =
-        [Some(summary()), Some(attrs(PAGE_FAULTS, WITH_TOTAL)), Some(second(0)), None, Some(second(9000))];
-    assert_eq!(only(&unfinished(parts)).target.stats[0].mean_rate(), Some(2000.0));
+    let second = |start: i64| {
+        samples((start..=start + 1000).flat_map(|ms| [(1, 1000 * ms, ms), (2, 1000 * ms, ms)]))
+    };
+    let parts = [
+        Some(summary()),
+        Some(attrs(PAGE_FAULTS, WITH_TOTAL)),
+        Some(second(0)),
+        None,
+        Some(second(9000)),
+    ];
+    assert_eq!(
+        only(&unfinished(parts)).target.stats[0].mean_rate(),
+        Some(2000.0)
+    );
 }
 
 /// Three threads take turns on a core for this long, and their samples come close together.
 fn busy_core(millis: i64) -> Vec<Vec<u8>> {
     let turn = |turn: i64| [1, 2, 3].map(|tid| (tid, 3000 * turn + 2520 + 160 * tid, MS));
-    let frames = (0..millis / 3).step_by(500).map(|start| samples((start..start + 500).flat_map(turn)));
-    [summary(), attrs(CLOCK, WITH_PERIOD)].into_iter().chain(frames).collect()
+    let frames = (0..millis / 3)
+        .step_by(500)
+        .map(|start| samples((start..start + 500).flat_map(turn)));
+    [summary(), attrs(CLOCK, WITH_PERIOD)]
+        .into_iter()
+        .chain(frames)
+        .collect()
 }
 
 #[test]
 fn a_cores_clock_never_charts_faster_than_time() {
     let engine = read_frames(&busy_core(1500));
     let columns = chart(&engine, SeriesId(0), 100);
-    assert_eq!((peak(&columns), only(&engine).target.stats[0].mean_rate()), (1e9, Some(1e9)));
+    assert_eq!(
+        (peak(&columns), only(&engine).target.stats[0].mean_rate()),
+        (1e9, Some(1e9))
+    );
     assert!(mean(&columns) > 0.99e9);
 }
 
@@ -137,8 +205,15 @@ fn a_cores_clock_never_charts_faster_than_time_in_a_large_file() {
     frames.splice(2..2, vec![frame(FrameType(7), &vec![0; 12 << 20]); 3]);
     let engine = receive(Channel::ApcData, frames.iter().map(Vec::as_slice), HISTORY);
     let columns = chart(&engine, SeriesId(0), 100);
-    assert!(only(&engine).histories[0].plot(only(&engine).window().unwrap(), 100).is_coarse);
-    assert!(peak(&columns) == 1e9 && mean(&columns) > 0.99e9, "{columns:?}");
+    assert!(
+        only(&engine).histories[0]
+            .plot(only(&engine).window().unwrap(), 100)
+            .is_coarse
+    );
+    assert!(
+        peak(&columns) == 1e9 && mean(&columns) > 0.99e9,
+        "{columns:?}"
+    );
 }
 
 #[test]
@@ -146,7 +221,10 @@ fn a_cores_clock_never_charts_faster_than_time_in_a_large_file() {
 fn a_real_programs_page_faults_and_clocks_have_possible_rates() {
     let engine = load(&[shared("../profiles/hot-7.8.0.apc")], HISTORY);
     let rates = |name: &str| {
-        let named = only(&engine).target.series().filter(|(_, counter, _)| counter.info.name.contains(name));
+        let named = only(&engine)
+            .target
+            .series()
+            .filter(|(_, counter, _)| counter.info.name.contains(name));
         named
             .map(|(series, _, stats)| (stats.mean_rate().unwrap(), chart(&engine, series, 100)))
             .collect::<Vec<_>>()
@@ -158,12 +236,18 @@ fn a_real_programs_page_faults_and_clocks_have_possible_rates() {
     let clocks = rates("Clock: ");
     assert_eq!(clocks.len(), 4);
     for (rate, columns) in clocks {
-        assert!(peak(&columns) <= 1e9 && (mean(&columns) / rate - 1.0).abs() < 0.02, "{rate} {columns:?}");
+        assert!(
+            peak(&columns) <= 1e9 && (mean(&columns) / rate - 1.0).abs() < 0.02,
+            "{rate} {columns:?}"
+        );
     }
 }
 
 pub fn sampled(connections: &[Value]) -> impl Iterator<Item = &Value> {
-    connections.iter().flat_map(|connection| items(&connection["counters"])).filter(|row| row["samples"] != 0)
+    connections
+        .iter()
+        .flat_map(|connection| items(&connection["counters"]))
+        .filter(|row| row["samples"] != 0)
 }
 
 /// Each sampled counter's rate, and its first and last time and value, in an order of their own.
@@ -171,7 +255,9 @@ pub fn sampled(connections: &[Value]) -> impl Iterator<Item = &Value> {
 /// Times count from the capture's start, or from a value that is earlier still.
 pub fn rates_and_times(connections: &[Value]) -> Vec<String> {
     let time = |sample: &Value| sample[0].as_i64().unwrap();
-    let origin = sampled(connections).map(|row| time(&row["first"])).fold(0, i64::min);
+    let origin = sampled(connections)
+        .map(|row| time(&row["first"]))
+        .fold(0, i64::min);
     let line = |row: &Value| {
         let [first, last] =
             ["first", "last"].map(|end| format!("[{},{}]", time(&row[end]) - origin, row[end][1]));
@@ -186,8 +272,10 @@ pub fn rates_and_times(connections: &[Value]) -> Vec<String> {
 fn round_trip(input: &[String]) -> [Vec<Value>; 2] {
     let scratch = Scratch::new();
     let out = scratch.path("out.apc");
-    let arguments: Vec<_> =
-        ["export", "-o", &out].into_iter().chain(input.iter().map(String::as_str)).collect();
+    let arguments: Vec<_> = ["export", "-o", &out]
+        .into_iter()
+        .chain(input.iter().map(String::as_str))
+        .collect();
     succeed(&arguments);
     [report(input), report(&[out])]
 }
@@ -195,14 +283,22 @@ fn round_trip(input: &[String]) -> [Vec<Value>; 2] {
 #[test]
 fn every_arm_nn_capture_keeps_its_rates_in_an_apc_folder() {
     let rates = |connections: Vec<Value>| {
-        let mut rates: Vec<_> = sampled(&connections).map(|row| row["rate_per_s"].to_string()).collect();
+        let mut rates: Vec<_> = sampled(&connections)
+            .map(|row| row["rate_per_s"].to_string())
+            .collect();
         rates.sort();
         rates
     };
-    for name in captures().into_iter().filter(|name| !rates(report(&dumps(name))).is_empty()) {
+    for name in captures()
+        .into_iter()
+        .filter(|name| !rates(report(&dumps(name))).is_empty())
+    {
         let [before, after] = round_trip(&dumps(&name)).map(rates);
         assert_eq!(after, before, "{name}");
-        assert!(name != "slow-reader-23.08" || after.iter().any(|rate| rate.starts_with("57.")), "{after:?}");
+        assert!(
+            name != "slow-reader-23.08" || after.iter().any(|rate| rate.starts_with("57.")),
+            "{after:?}"
+        );
     }
 }
 
@@ -214,13 +310,27 @@ fn perf_rates_and_a_captures_times_survive_an_apc_folder() {
     let [before, after] = round_trip(&[scratch.write("data", frames.concat())]);
     assert_eq!(rates_and_times(&after), rates_and_times(&before));
     let faults = counter(&after[0], "key 44 (estimate)");
-    assert_eq!((faults["rate_per_s"].as_f64(), faults["first"][0].as_i64()), (Some(38.0), Some(2 * MS)));
+    assert_eq!(
+        (faults["rate_per_s"].as_f64(), faults["first"][0].as_i64()),
+        (Some(38.0), Some(2 * MS))
+    );
 }
 
 #[test]
 fn a_folders_times_start_with_the_earliest_value_even_if_that_comes_late() {
     use crate::annotate::{definition, greeting, value};
-    let stream = [greeting(1, 1), definition("late"), value(900, 0, 1), value(500, 1, 1)].concat();
+    let stream = [
+        greeting(1, 1),
+        definition("late"),
+        value(900, 0, 1),
+        value(500, 1, 1),
+    ]
+    .concat();
     let [_, after] = round_trip(&[Scratch::new().write("stream", stream)]);
-    assert_eq!(sampled(&after).map(|row| &row["first"][0]).collect::<Vec<_>>(), [400 * MS, 0]);
+    assert_eq!(
+        sampled(&after)
+            .map(|row| &row["first"][0])
+            .collect::<Vec<_>>(),
+        [400 * MS, 0]
+    );
 }

@@ -14,7 +14,9 @@ const CAPTURE_FILES: [&str; 4] = ["0000000000", "captured.xml", "events.xml", "s
 
 fn names(folder: &str) -> Vec<String> {
     let entries = fs::read_dir(folder).unwrap();
-    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+    let mut names: Vec<_> = entries
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .collect();
     names.sort();
     names
 }
@@ -25,17 +27,28 @@ fn mode(path: &str) -> u32 {
 
 /// A folder with the values of `counters-20.08`.
 fn apc(scratch: &Scratch, name: &str) -> String {
-    succeed(&["export", &dumps("counters-20.08")[0], "-o", &scratch.path(name)]);
+    succeed(&[
+        "export",
+        &dumps("counters-20.08")[0],
+        "-o",
+        &scratch.path(name),
+    ]);
     scratch.path(name)
 }
 
 /// An export that has read and written much, and waits for more.
 fn export_under_way(mut command: Command, out: &str) -> (Child, ChildStdin) {
     command.args(["export", "/dev/stdin", "-o", out, "--force"]);
-    let mut export =
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut export = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let mut input = export.stdin.take().unwrap();
-    input.write_all(&[hello(), capture(1, &[(4, 1)]).repeat(200_000)].concat()).unwrap();
+    input
+        .write_all(&[hello(), capture(1, &[(4, 1)]).repeat(200_000)].concat())
+        .unwrap();
     (export, input)
 }
 
@@ -50,11 +63,24 @@ fn replacing_a_capture_touches_only_its_own_files() {
         scratch.write("run.apc/0000000000", "old");
         scratch.write("run.apc/counters.xml", "of the old capture");
         let arguments = ["export", &other, "-o", out, "--format", "apc", "--force"];
-        let finished = Piped::spawn(Command::new(BINARY).args(arguments).current_dir(&folder)).finish();
+        let finished =
+            Piped::spawn(Command::new(BINARY).args(arguments).current_dir(&folder)).finish();
 
         assert!(finished.status.success(), "{out}: {}", finished.errors);
-        assert_eq!(names(&folder), ["0000000000", "captured.xml", "events.xml", "notes.txt", "session.xml"]);
-        assert_eq!(super::values(&report(&[&folder])), super::values(&report(&[&other])));
+        assert_eq!(
+            names(&folder),
+            [
+                "0000000000",
+                "captured.xml",
+                "events.xml",
+                "notes.txt",
+                "session.xml"
+            ]
+        );
+        assert_eq!(
+            super::values(&report(&[&folder])),
+            super::values(&report(&[&other]))
+        );
         assert!(read(&notes) == b"mine" && fs::read_link(scratch.path("latest.apc")).is_ok());
     }
     assert!(fail(&["export", &other, "-o", &scratch.path("latest.apc/")], 1).contains("--force"));
@@ -64,12 +90,20 @@ fn replacing_a_capture_touches_only_its_own_files() {
 fn an_output_that_is_a_link_is_written_where_it_leads() {
     let (scratch, [dump, _]) = (Scratch::new(), dumps("counters-20.08"));
     scratch.write("old.csv", "old");
-    for (link, target) in [("a.csv", "old.csv"), ("b.csv", "new.csv"), ("c.apc", "new.apc")] {
+    for (link, target) in [
+        ("a.csv", "old.csv"),
+        ("b.csv", "new.csv"),
+        ("c.apc", "new.apc"),
+    ] {
         symlink(target, scratch.path(link)).unwrap();
         succeed(&["export", &dump, "-o", &scratch.path(link), "--force"]);
         assert!(fs::read_link(scratch.path(link)).is_ok(), "{link}");
     }
-    assert!(["old.csv", "new.csv"].iter().all(|name| read(scratch.path(name)).starts_with(b"time_ns,")));
+    assert!(
+        ["old.csv", "new.csv"]
+            .iter()
+            .all(|name| read(scratch.path(name)).starts_with(b"time_ns,"))
+    );
     assert_eq!(names(&scratch.path("new.apc")), CAPTURE_FILES);
 }
 
@@ -80,8 +114,14 @@ fn a_replaced_file_keeps_its_mode_and_a_new_one_has_the_usual() {
     let data = format!("{folder}/0000000000");
     succeed(&["export", &dump, "-o", &file]);
     fs::create_dir(scratch.path("usual")).unwrap();
-    let (usual_folder, usual_file) = (mode(&scratch.path("usual")), mode(&scratch.write("usual/file", "")));
-    assert_eq!([&folder, &data, &file].map(|path| mode(path)), [usual_folder, usual_file, usual_file]);
+    let (usual_folder, usual_file) = (
+        mode(&scratch.path("usual")),
+        mode(&scratch.write("usual/file", "")),
+    );
+    assert_eq!(
+        [&folder, &data, &file].map(|path| mode(path)),
+        [usual_folder, usual_file, usual_file]
+    );
 
     for (path, mode) in [(&folder, 0o700), (&data, 0o660), (&file, 0o600)] {
         fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
@@ -89,7 +129,10 @@ fn a_replaced_file_keeps_its_mode_and_a_new_one_has_the_usual() {
     for out in [&folder, &file] {
         succeed(&["export", &dump, "-o", out, "--force"]);
     }
-    assert_eq!([&folder, &data, &file].map(|path| mode(path)), [0o700, 0o660, 0o600]);
+    assert_eq!(
+        [&folder, &data, &file].map(|path| mode(path)),
+        [0o700, 0o660, 0o600]
+    );
 }
 
 #[test]
@@ -117,12 +160,24 @@ fn no_input_is_replaced_under_any_of_its_names() {
         (&[&data], &folder, "apc"),
     ];
     for (inputs, out, format) in cases {
-        let arguments = [&["export"], inputs, &["-o", out, "--format", format, "--force"]].concat();
-        assert!(fail(&arguments, 2).contains("is the input"), "{arguments:?}");
+        let arguments = [
+            &["export"],
+            inputs,
+            &["-o", out, "--format", format, "--force"],
+        ]
+        .concat();
+        assert!(
+            fail(&arguments, 2).contains("is the input"),
+            "{arguments:?}"
+        );
     }
     let appending = fs::File::options().append(true).open(&target).unwrap();
-    let finished =
-        Piped::spawn(Command::new(BINARY).args(["export", &target, "-o", "-"]).stdout(appending)).finish();
+    let finished = Piped::spawn(
+        Command::new(BINARY)
+            .args(["export", &target, "-o", "-"])
+            .stdout(appending),
+    )
+    .finish();
     assert!(finished.errors.contains("is the input"));
     assert!(contents() == before);
 
@@ -133,12 +188,18 @@ fn no_input_is_replaced_under_any_of_its_names() {
 fn the_console_does_not_replace_the_file_that_it_has_open() {
     let scratch = Scratch::new();
     let folder = apc(&scratch, "run.apc");
-    let contents = || CAPTURE_FILES.map(|name| fs::metadata(format!("{folder}/{name}")).unwrap().ino());
+    let contents =
+        || CAPTURE_FILES.map(|name| fs::metadata(format!("{folder}/{name}")).unwrap().ino());
     let before = contents();
 
     let mut terminal = Terminal::run(&[BINARY, "open", &folder], 200, 24);
-    terminal.shows("closed").press(&format!(":export {folder} --force\r")).shows("0000000000 is the input");
-    terminal.press(&format!(":save {folder}/events.xml --force\r")).shows("events.xml is the input");
+    terminal
+        .shows("closed")
+        .press(&format!(":export {folder} --force\r"))
+        .shows("0000000000 is the input");
+    terminal
+        .press(&format!(":save {folder}/events.xml --force\r"))
+        .shows("events.xml is the input");
     assert_eq!(contents(), before);
 }
 
@@ -146,16 +207,26 @@ fn the_console_does_not_replace_the_file_that_it_has_open() {
 fn however_an_export_is_ended_the_old_output_stays_and_nothing_else() {
     let scratch = Scratch::new();
     let (folder, file) = (apc(&scratch, "old.apc"), scratch.write("old.csv", "mine"));
-    let state =
-        || (names(&scratch.path("")), names(&folder), read(&file), read(format!("{folder}/0000000000")));
+    let state = || {
+        (
+            names(&scratch.path("")),
+            names(&folder),
+            read(&file),
+            read(format!("{folder}/0000000000")),
+        )
+    };
     let before = state();
 
     for out in ["old.csv", "old.apc", "new.csv", "new.apc"] {
         for (signal, status) in [(Signal::SIGINT, Some(1)), (Signal::SIGKILL, None)] {
-            let (mut export, _still_open) = export_under_way(Command::new(BINARY), &scratch.path(out));
+            let (mut export, _still_open) =
+                export_under_way(Command::new(BINARY), &scratch.path(out));
             send_signal(export.id(), signal);
             let ended = eventually("the export ends", || export.try_wait().unwrap());
-            assert!(ended.code() == status && state() == before, "{out} after {signal}");
+            assert!(
+                ended.code() == status && state() == before,
+                "{out} after {signal}"
+            );
         }
     }
 }
@@ -166,9 +237,14 @@ fn an_export_under_nohup_outlives_a_hang_up() {
     nohup.arg(BINARY);
     let (mut export, mut input) = export_under_way(nohup, &scratch.path("out.csv"));
     send_signal(export.id(), Signal::SIGHUP);
-    input.write_all(&capture(1, &[(4, 1)]).repeat(200_000)).unwrap();
+    input
+        .write_all(&capture(1, &[(4, 1)]).repeat(200_000))
+        .unwrap();
     drop(input);
 
     assert!(export.wait().unwrap().success());
-    assert_eq!(memchr::memchr_iter(b'\n', &read(scratch.path("out.csv"))).count(), 400_001);
+    assert_eq!(
+        memchr::memchr_iter(b'\n', &read(scratch.path("out.csv"))).count(),
+        400_001
+    );
 }

@@ -21,10 +21,22 @@ pub fn app(source: &str, release: &str) -> Vec<String> {
 
     let mut built = BUILT.lock();
     if built.insert(path.clone()) {
-        let mut compiler =
-            Command::new(if release == "20.08" { "g++".into() } else { format!("{newer}/cxx") });
-        compiler.args(["-std=c++17", "-O1", "-w", &format!("{PROJECT}/{source}"), "-o", &path]);
-        let compiled = compiler.args(["-larmnn", "-larmnnTfLiteParser", "-pthread"]).status();
+        let mut compiler = Command::new(if release == "20.08" {
+            "g++".into()
+        } else {
+            format!("{newer}/cxx")
+        });
+        compiler.args([
+            "-std=c++17",
+            "-O1",
+            "-w",
+            &format!("{PROJECT}/{source}"),
+            "-o",
+            &path,
+        ]);
+        let compiled = compiler
+            .args(["-larmnn", "-larmnnTfLiteParser", "-pthread"])
+            .status();
         assert!(
             compiled.is_ok_and(|status| status.success()),
             "{source} needs Arm NN {release}; see .ci/run"
@@ -32,7 +44,10 @@ pub fn app(source: &str, release: &str) -> Vec<String> {
     }
 
     if source == ARMNN_APP && release == "23.08" {
-        let backends = format!("{newer}/tree/usr/lib/{}-linux-gnu/armnn33", std::env::consts::ARCH);
+        let backends = format!(
+            "{newer}/tree/usr/lib/{}-linux-gnu/armnn33",
+            std::env::consts::ARCH
+        );
         return vec![path, "--backends".into(), backends];
     }
     vec![path]

@@ -21,17 +21,32 @@ pub struct Console {
 
 impl Console {
     pub fn new(engine: &Shared, width: u16, height: u16) -> Self {
-        Self::themed(engine, width, height, Theme { colour: true, ascii: false })
+        Self::themed(
+            engine,
+            width,
+            height,
+            Theme {
+                colour: true,
+                ascii: false,
+            },
+        )
     }
 
     pub fn themed(engine: &Shared, width: u16, height: u16, theme: Theme) -> Self {
-        let source =
-            Source { label: "@test".into(), period: Duration::from_millis(100), ..Source::default() };
+        let source = Source {
+            label: "@test".into(),
+            period: Duration::from_millis(100),
+            ..Source::default()
+        };
         let (app, terminal) = (
             App::new(Arc::clone(engine), source, theme, Rig::now),
             Terminal::new(TestBackend::new(width, height)).unwrap(),
         );
-        let mut console = Self { app, terminal, copied: Vec::new() };
+        let mut console = Self {
+            app,
+            terminal,
+            copied: Vec::new(),
+        };
         console.settle(Vec::new());
         console
     }
@@ -39,7 +54,7 @@ impl Console {
     fn settle(&mut self, mut effects: Vec<Effect>) {
         loop {
             self.terminal.draw(|frame| self.app.draw(frame)).unwrap();
-            effects.extend(self.app.chores());
+            effects.extend(self.app.start_background_work());
             if effects.is_empty() {
                 return;
             }
@@ -85,7 +100,10 @@ impl Console {
     }
 
     pub fn text(&mut self) -> String {
-        self.lines(|_| true).iter().map(|line| line.trim_end().to_owned() + "\n").collect()
+        self.lines(|_| true)
+            .iter()
+            .map(|line| line.trim_end().to_owned() + "\n")
+            .collect()
     }
 
     /// What is drawn in reverse, a line each.
@@ -98,9 +116,16 @@ impl Console {
 
     fn lines(&mut self, is_wanted: fn(Modifier) -> bool) -> Vec<String> {
         let buffer = self.buffer();
-        let rows = buffer.content().chunks(usize::from(buffer.area.width).max(1));
-        rows.map(|row| row.iter().filter(|cell| is_wanted(cell.modifier)).map(|cell| cell.symbol()).collect())
-            .collect()
+        let rows = buffer
+            .content()
+            .chunks(usize::from(buffer.area.width).max(1));
+        rows.map(|row| {
+            row.iter()
+                .filter(|cell| is_wanted(cell.modifier))
+                .map(|cell| cell.symbol())
+                .collect()
+        })
+        .collect()
     }
 
     #[track_caller]

@@ -14,7 +14,7 @@ use std::process::Command;
 use gatorscope::capture::Input;
 use gatorscope::engine::{Engine, Record};
 use gatorscope::model::{Arrival, Channel, Closer, ConnId, Connection, Direction, Span};
-use gatorscope::store::{Profile, Retention, Subject};
+use gatorscope::store::{Profile, Retention, TargetData};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 
@@ -22,7 +22,10 @@ pub use console::Console;
 pub use process::*;
 pub use rig::Rig;
 
-pub const HISTORY: Retention = Retention::History { memory: 64 << 20, spill: None };
+pub const HISTORY: Retention = Retention::History {
+    memory: 64 << 20,
+    spill: None,
+};
 
 pub fn project(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
@@ -60,8 +63,9 @@ pub fn captures() -> Vec<String> {
     let files = std::fs::read_dir(data("armnn"))
         .unwrap()
         .map(|file| file.unwrap().file_name().into_string().unwrap());
-    let mut names: Vec<_> =
-        files.filter_map(|file| file.strip_suffix(".target.bin").map(String::from)).collect();
+    let mut names: Vec<_> = files
+        .filter_map(|file| file.strip_suffix(".target.bin").map(String::from))
+        .collect();
     names.sort();
     assert_eq!(names.len(), 15);
     names
@@ -73,7 +77,12 @@ pub fn dumps(name: &str) -> [String; 2] {
 }
 
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(2019), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(2019),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 pub struct Scratch(tempfile::TempDir);
@@ -100,7 +109,10 @@ impl Scratch {
     }
 
     pub fn files(&self) -> Vec<PathBuf> {
-        std::fs::read_dir(self.0.path()).unwrap().map(|file| file.unwrap().file_name().into()).collect()
+        std::fs::read_dir(self.0.path())
+            .unwrap()
+            .map(|file| file.unwrap().file_name().into())
+            .collect()
     }
 }
 
@@ -108,7 +120,11 @@ impl Scratch {
 #[track_caller]
 pub fn output(command: &mut Command) -> String {
     let finished = command.output().unwrap();
-    assert!(finished.status.success(), "{command:?}: {}", String::from_utf8_lossy(&finished.stderr));
+    assert!(
+        finished.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&finished.stderr)
+    );
     String::from_utf8(finished.stdout).unwrap()
 }
 
@@ -119,21 +135,33 @@ pub fn run(arguments: &[&str]) -> Finished {
 #[track_caller]
 pub fn succeed(arguments: &[&str]) -> String {
     let finished = run(arguments);
-    assert!(finished.status.success(), "{arguments:?}: {}", finished.errors);
+    assert!(
+        finished.status.success(),
+        "{arguments:?}: {}",
+        finished.errors
+    );
     finished.out
 }
 
 #[track_caller]
 pub fn fail(arguments: &[&str], status: i32) -> String {
     let finished = run(arguments);
-    assert_eq!(finished.status.code(), Some(status), "{arguments:?}: {}", finished.errors);
+    assert_eq!(
+        finished.status.code(),
+        Some(status),
+        "{arguments:?}: {}",
+        finished.errors
+    );
     finished.errors
 }
 
 /// The connections of `report --json`.
 #[track_caller]
 pub fn report(files: &[impl AsRef<str>]) -> Vec<Value> {
-    let arguments: Vec<_> = ["report", "--json"].into_iter().chain(files.iter().map(AsRef::as_ref)).collect();
+    let arguments: Vec<_> = ["report", "--json"]
+        .into_iter()
+        .chain(files.iter().map(AsRef::as_ref))
+        .collect();
     items(&serde_json::from_str::<Value>(&succeed(&arguments)).unwrap()["connections"]).into()
 }
 
@@ -141,13 +169,20 @@ pub fn report(files: &[impl AsRef<str>]) -> Vec<Value> {
 pub fn summaries(out: &str) -> Vec<Value> {
     let mut events = json_lines(out);
     events.retain_mut(|event| {
-        event.as_object_mut().unwrap().shift_remove("event").is_some_and(|kind| kind == "summary")
+        event
+            .as_object_mut()
+            .unwrap()
+            .shift_remove("event")
+            .is_some_and(|kind| kind == "summary")
     });
     events
 }
 
 pub fn finding_kinds(connection: &Value) -> Vec<&str> {
-    items(&connection["findings"]).iter().map(|finding| finding["kind"].as_str().unwrap()).collect()
+    items(&connection["findings"])
+        .iter()
+        .map(|finding| finding["kind"].as_str().unwrap())
+        .collect()
 }
 
 #[track_caller]
@@ -174,22 +209,38 @@ pub fn receive<'a>(
     retention: Retention,
 ) -> Engine {
     let (mut engine, conn, at) = (Engine::new(retention, None), ConnId(0), Arrival::UNKNOWN);
-    engine.apply(&Record::Open { conn, at, connection: &Connection::new(channel, "peer") });
-    pieces.into_iter().for_each(|piece| engine.apply(&Record::data(conn, at, Direction::In, piece)));
-    engine.apply(&Record::Close { conn, at, by: Closer::Peer });
+    engine.apply(&Record::Open {
+        conn,
+        at,
+        connection: &Connection::new(channel, "peer"),
+    });
+    pieces
+        .into_iter()
+        .for_each(|piece| engine.apply(&Record::data(conn, at, Direction::In, piece)));
+    engine.apply(&Record::Close {
+        conn,
+        at,
+        by: Closer::Peer,
+    });
     engine
 }
 
-pub fn only(engine: &Engine) -> &Subject {
-    assert_eq!(engine.store.subjects.len(), 1);
-    engine.store.subjects.values().next().unwrap()
+pub fn only(engine: &Engine) -> &TargetData {
+    assert_eq!(engine.store.by_target.len(), 1);
+    engine.store.by_target.values().next().unwrap()
 }
 
 /// Absent for a workload that goes by its position.
 pub fn known_name<'a>(profile: &'a Profile, span: &Span) -> Option<&'a str> {
-    Some(profile.layer_name(span.layer)).filter(|name| span.layer.is_some() && !name.starts_with("workload "))
+    Some(profile.layer_name(span.layer))
+        .filter(|name| span.layer.is_some() && !name.starts_with("workload "))
 }
 
-pub fn findings(subject: &Subject) -> Vec<&'static str> {
-    subject.target.findings.iter().map(|finding| finding.kind.name()).collect()
+pub fn findings(target_data: &TargetData) -> Vec<&'static str> {
+    target_data
+        .target
+        .findings
+        .iter()
+        .map(|finding| finding.kind.name())
+        .collect()
 }

@@ -14,7 +14,10 @@ pub fn encoder() -> Encoder {
 
 /// The target's packets of a little-endian capture.
 pub fn of(capture: &str) -> Vec<Vec<u8>> {
-    Framing::ArmnnLittle.packets(&read(&dumps(capture)[0])).map(Vec::from).collect()
+    Framing::ArmnnLittle
+        .packets(&read(&dumps(capture)[0]))
+        .map(Vec::from)
+        .collect()
 }
 
 /// Real metadata, and then the stock directory.
@@ -31,12 +34,16 @@ pub fn metadata(process_name: &[u8]) -> Metadata<'_> {
         hardware_version: b"",
         software_version: b"1",
         process_name,
-        packet_versions: Layout::ALL.map(|layout| (layout.header(), Version::ONE)).into(),
+        packet_versions: Layout::ALL
+            .map(|layout| (layout.header(), Version::ONE))
+            .into(),
     }
 }
 
 pub fn capture(millis: i64, values: &[(u16, u32)]) -> Vec<u8> {
-    encoder().capture(Timestamp(millis * 1_000_000), None, values.iter().copied()).take()
+    encoder()
+        .capture(Timestamp(millis * 1_000_000), None, values.iter().copied())
+        .take()
 }
 
 pub fn words(words: &[u32]) -> Vec<u8> {

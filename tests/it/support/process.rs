@@ -19,7 +19,11 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// A socket name that no other test and no real application uses.
 pub fn unique_name() -> String {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
-    format!("gatorscope-test-{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
+    format!(
+        "gatorscope-test-{}-{}",
+        std::process::id(),
+        NEXT.fetch_add(1, Ordering::Relaxed)
+    )
 }
 
 #[track_caller]
@@ -37,7 +41,10 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
 /// A number from `/proc/PID/status`, such as `VmHWM` in KiB.
 pub fn status_of(pid: u32, field: &str) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
+        .unwrap();
     line.split_whitespace().next().unwrap().parse().unwrap()
 }
 
@@ -49,7 +56,11 @@ pub fn send_signal(pid: u32, signal: Signal) {
 struct Watched<T>(Mutex<T>, Condvar);
 
 impl<T: Send + 'static> Watched<T> {
-    fn reading(mut source: impl Read + Send + 'static, state: T, add: fn(&mut T, &[u8])) -> Arc<Self> {
+    fn reading(
+        mut source: impl Read + Send + 'static,
+        state: T,
+        add: fn(&mut T, &[u8]),
+    ) -> Arc<Self> {
         let watched = Arc::new(Self(Mutex::new(state), Condvar::new()));
         let shared = Arc::clone(&watched);
         std::thread::spawn(move || {
@@ -65,8 +76,14 @@ impl<T: Send + 'static> Watched<T> {
     #[track_caller]
     fn until(&self, text: impl Fn(&T) -> String, is_there: impl Fn(&str) -> bool) -> String {
         let mut state = self.0.lock();
-        let waited = self.1.wait_while_for(&mut state, |state| !is_there(&text(state)), PATIENCE);
-        assert!(!waited.timed_out(), "it never showed; there is:\n{}", text(&state));
+        let waited = self
+            .1
+            .wait_while_for(&mut state, |state| !is_there(&text(state)), PATIENCE);
+        assert!(
+            !waited.timed_out(),
+            "it never showed; there is:\n{}",
+            text(&state)
+        );
         text(&state)
     }
 }
@@ -85,20 +102,37 @@ impl Terminal {
     }
 
     pub fn run(command: &[&str], cols: u16, rows: u16) -> Self {
-        let pty = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+        let pty = native_pty_system()
+            .openpty(PtySize {
+                rows,
+                cols,
+                ..PtySize::default()
+            })
+            .unwrap();
         let mut command = CommandBuilder::from_argv(command.iter().map(Into::into).collect());
         command.cwd(env!("CARGO_MANIFEST_DIR"));
         command.env("TERM", "xterm-256color");
         command.env("LC_ALL", "C.UTF-8");
         command.env_remove("NO_COLOR");
         let child = pty.slave.spawn_command(command).unwrap();
-        let state = (vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0), Vec::new());
-        let output =
-            Watched::reading(pty.master.try_clone_reader().unwrap(), state, |(screen, all), bytes| {
+        let state = (
+            vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0),
+            Vec::new(),
+        );
+        let output = Watched::reading(
+            pty.master.try_clone_reader().unwrap(),
+            state,
+            |(screen, all), bytes| {
                 screen.process(bytes);
                 all.extend_from_slice(bytes);
-            });
-        Self { child, keys: pty.master.take_writer().unwrap(), master: pty.master, output }
+            },
+        );
+        Self {
+            child,
+            keys: pty.master.take_writer().unwrap(),
+            master: pty.master,
+            output,
+        }
     }
 
     pub fn pid(&self) -> u32 {
@@ -118,7 +152,8 @@ impl Terminal {
     #[track_caller]
     pub fn until(&self, is_there: impl Fn(&str) -> bool) -> String {
         let rows = |screen: &vt100::Screen| screen.rows(0, u16::MAX).collect::<Vec<_>>().join("\n");
-        self.output.until(|(parser, _)| rows(parser.screen()), is_there)
+        self.output
+            .until(|(parser, _)| rows(parser.screen()), is_there)
     }
 
     #[track_caller]
@@ -179,16 +214,28 @@ impl Piped {
             })
         };
         // SAFETY: `signal` is async-signal-safe, and the closure touches no shared memory.
-        unsafe { command.pre_exec(move || Ok(listen().into_iter().try_for_each(|old| old.map(drop))?)) };
+        unsafe {
+            command.pre_exec(move || Ok(listen().into_iter().try_for_each(|old| old.map(drop))?))
+        };
         let mut child = command.stdin(input).stderr(Stdio::piped()).spawn().unwrap();
-        let out = child.stdout.take().map(|out| Watched::reading(out, Vec::new(), Vec::extend_from_slice));
-        let errors = Watched::reading(child.stderr.take().unwrap(), Vec::new(), Vec::extend_from_slice);
+        let out = child
+            .stdout
+            .take()
+            .map(|out| Watched::reading(out, Vec::new(), Vec::extend_from_slice));
+        let errors = Watched::reading(
+            child.stderr.take().unwrap(),
+            Vec::new(),
+            Vec::extend_from_slice,
+        );
         Self { child, out, errors }
     }
 
     #[track_caller]
     pub fn until(&self, is_there: impl Fn(&str) -> bool) -> String {
-        self.out.as_ref().unwrap().until(|bytes| String::from_utf8_lossy(bytes).into(), is_there)
+        self.out
+            .as_ref()
+            .unwrap()
+            .until(|bytes| String::from_utf8_lossy(bytes).into(), is_there)
     }
 
     #[track_caller]
@@ -200,8 +247,13 @@ impl Piped {
     /// Waits for a whole line with `text` on its standard error, and returns all so far.
     #[track_caller]
     pub fn complains(&self, text: &str) -> String {
-        let is_there = |errors: &str| errors.split_once(text).is_some_and(|(_, rest)| rest.contains('\n'));
-        self.errors.until(|bytes| String::from_utf8_lossy(bytes).into(), is_there)
+        let is_there = |errors: &str| {
+            errors
+                .split_once(text)
+                .is_some_and(|(_, rest)| rest.contains('\n'))
+        };
+        self.errors
+            .until(|bytes| String::from_utf8_lossy(bytes).into(), is_there)
     }
 
     #[track_caller]
@@ -215,11 +267,19 @@ impl Piped {
     pub fn finish(mut self) -> Finished {
         let status = eventually("the process exits", || self.child.try_wait().unwrap());
         let [out, errors] = [self.out.as_ref(), Some(&self.errors)].map(|watched| {
-            let Some(watched) = watched else { return String::new() };
-            eventually("its output ends", || (Arc::strong_count(watched) == 1).then_some(()));
+            let Some(watched) = watched else {
+                return String::new();
+            };
+            eventually("its output ends", || {
+                (Arc::strong_count(watched) == 1).then_some(())
+            });
             String::from_utf8_lossy(&watched.0.lock()).into()
         });
-        Finished { status, out, errors }
+        Finished {
+            status,
+            out,
+            errors,
+        }
     }
 }
 
@@ -231,8 +291,11 @@ impl Drop for Piped {
 
 /// Waits until something listens on an abstract name, without connecting to it.
 pub fn await_listener(name: &str) {
-    let is_listed =
-        |line: &str| line.split_whitespace().nth(7).is_some_and(|path| path.trim_matches('@') == name);
+    let is_listed = |line: &str| {
+        line.split_whitespace()
+            .nth(7)
+            .is_some_and(|path| path.trim_matches('@') == name)
+    };
     eventually("it listens", || {
         String::from_utf8_lossy(&std::fs::read("/proc/net/unix").unwrap())
             .lines()

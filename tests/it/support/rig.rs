@@ -3,14 +3,14 @@
 use std::cell::Cell;
 use std::time::Duration;
 
+use gatorscope::emulator::armnn::Emulator;
 use gatorscope::engine::{Engine, Live, Record, Shared};
 use gatorscope::host::Action;
 use gatorscope::model::{
-    Arrival, Channel, Closer, Command, ConnId, Connection, Credentials, Direction, Refusal, TargetId,
-    Timestamp,
+    Arrival, Channel, Closer, Command, ConnId, Connection, Credentials, Direction, Refusal,
+    TargetId, Timestamp,
 };
 use gatorscope::store::Target;
-use gatorscope::target::armnn::Emulator;
 use gatorscope::wire::Framing;
 
 thread_local! {
@@ -25,7 +25,10 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(live: Live) -> Self {
-        Self { engine: Engine::new(super::HISTORY, Some(live)).into_shared(), next_conn: 0 }
+        Self {
+            engine: Engine::new(super::HISTORY, Some(live)).into_shared(),
+            next_conn: 0,
+        }
     }
 
     pub fn now() -> Arrival {
@@ -38,11 +41,24 @@ impl Rig {
     }
 
     pub fn open(&mut self, channel: Channel) -> ConnId {
-        let (conn, credentials) =
-            (ConnId(self.next_conn), Some(Credentials { pid: 4242, uid: 1000, gid: 1000 }));
+        let (conn, credentials) = (
+            ConnId(self.next_conn),
+            Some(Credentials {
+                pid: 4242,
+                uid: 1000,
+                gid: 1000,
+            }),
+        );
         self.next_conn += 1;
-        let connection = Connection { credentials, ..Connection::new(channel, "@test") };
-        self.engine.lock().apply(&Record::Open { conn, at: Self::now(), connection: &connection });
+        let connection = Connection {
+            credentials,
+            ..Connection::new(channel, "@test")
+        };
+        self.engine.lock().apply(&Record::Open {
+            conn,
+            at: Self::now(),
+            connection: &connection,
+        });
         conn
     }
 
@@ -54,11 +70,17 @@ impl Rig {
     }
 
     pub fn feed(&self, conn: ConnId, bytes: &[u8]) {
-        self.engine.lock().apply(&Record::data(conn, Self::now(), Direction::In, bytes));
+        self.engine
+            .lock()
+            .apply(&Record::data(conn, Self::now(), Direction::In, bytes));
     }
 
     pub fn hang_up(&self, conn: ConnId) {
-        self.engine.lock().apply(&Record::Close { conn, at: Self::now(), by: Closer::Peer });
+        self.engine.lock().apply(&Record::Close {
+            conn,
+            at: Self::now(),
+            by: Closer::Peer,
+        });
     }
 
     /// For the newest target.
@@ -75,17 +97,33 @@ impl Rig {
     pub fn writes(&self) -> Vec<Vec<u8>> {
         self.actions()
             .into_iter()
-            .filter_map(|action| if let Action::Send(_, bytes) = action { Some(bytes) } else { None })
+            .filter_map(|action| {
+                if let Action::Send(_, bytes) = action {
+                    Some(bytes)
+                } else {
+                    None
+                }
+            })
             .collect()
     }
 
     /// The newest.
     pub fn target(&self) -> Target {
-        self.engine.lock().store.targets().next_back().unwrap().clone()
+        self.engine
+            .lock()
+            .store
+            .targets()
+            .next_back()
+            .unwrap()
+            .clone()
     }
 
     pub fn findings(&self) -> Vec<&'static str> {
-        self.target().findings.iter().map(|finding| finding.kind.name()).collect()
+        self.target()
+            .findings
+            .iter()
+            .map(|finding| finding.kind.name())
+            .collect()
     }
 
     /// Lets an emulated target and the host talk for a while. `read` gives a counter's value at a time.
@@ -98,9 +136,13 @@ impl Rig {
     ) {
         for _ in 0..millis {
             for write in self.writes() {
-                Framing::ArmnnLittle.packets(&write).for_each(|packet| emulator.receive(packet).unwrap());
+                Framing::ArmnnLittle
+                    .packets(&write)
+                    .for_each(|packet| emulator.receive(packet).unwrap());
             }
-            emulator.poll(Timestamp(Self::now().0 as i64), |uid| read(uid, Self::now().0 / 1_000_000));
+            emulator.poll(Timestamp(Self::now().0 as i64), |uid| {
+                read(uid, Self::now().0 / 1_000_000)
+            });
             self.feed(conn, &emulator.take());
             self.pass(1);
         }

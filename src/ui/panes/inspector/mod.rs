@@ -33,7 +33,11 @@ impl Inspector {
     /// Starts afresh if `detail` is another packet than the last; on a malformed one, at its fault.
     pub fn follow(&mut self, detail: &Detail) {
         if self.packet != Some(detail.number) {
-            *self = Self { packet: Some(detail.number), grid: self.grid, ..Self::default() };
+            *self = Self {
+                packet: Some(detail.number),
+                grid: self.grid,
+                ..Self::default()
+            };
             if detail.tree().error.is_some() {
                 self.select(detail.tree().fields.len(), detail);
             }
@@ -61,7 +65,11 @@ impl Inspector {
         visible.retain(|index| {
             let depth = tree.fields[*index].depth;
             depth <= hidden_below && {
-                hidden_below = if self.is_folded(*index, tree) { depth } else { usize::MAX };
+                hidden_below = if self.is_folded(*index, tree) {
+                    depth
+                } else {
+                    usize::MAX
+                };
                 true
             }
         });
@@ -72,14 +80,22 @@ impl Inspector {
     /// The bytes of the selected field.
     fn lit(&self, detail: &Detail) -> Range<usize> {
         let tree = detail.tree();
-        let fault =
-            || tree.error.map_or(0..0, |error| error.offset..detail.bytes.len().min(error.offset + 4));
-        tree.fields.get(self.field).map_or_else(fault, |field| field.range.clone())
+        let fault = || {
+            tree.error.map_or(0..0, |error| {
+                error.offset..detail.bytes.len().min(error.offset + 4)
+            })
+        };
+        tree.fields
+            .get(self.field)
+            .map_or_else(fault, |field| field.range.clone())
     }
 
     fn select(&mut self, field: usize, detail: &Detail) {
         self.field = field;
-        self.byte = self.lit(detail).start.min(detail.bytes.len().saturating_sub(1));
+        self.byte = self
+            .lit(detail)
+            .start
+            .min(detail.bytes.len().saturating_sub(1));
     }
 
     fn toggle(&mut self, index: usize) {
@@ -89,7 +105,12 @@ impl Inspector {
     }
 
     pub fn fold(&mut self, detail: &Detail) {
-        if detail.tree().fields.get(self.field).is_some_and(|field| field.is_group) {
+        if detail
+            .tree()
+            .fields
+            .get(self.field)
+            .is_some_and(|field| field.is_group)
+        {
             self.toggle(self.field);
         }
     }
@@ -103,13 +124,19 @@ impl Inspector {
             .map(|_| self.is_folded(self.field, tree));
         match (way, is_folded) {
             (Move::Left, Some(false)) | (Move::Right, Some(true)) => self.toggle(self.field),
-            (Move::Left, _) => {
-                ancestors(tree, self.field).take(1).for_each(|parent| self.select(parent, detail))
-            }
+            (Move::Left, _) => ancestors(tree, self.field)
+                .take(1)
+                .for_each(|parent| self.select(parent, detail)),
             _ => {
                 self.rows.index = visible.partition_point(|index| *index < self.field);
-                self.rows.step(if way == Move::Right { Move::Down } else { way }, visible.len());
-                visible.get(self.rows.index).into_iter().for_each(|field| self.select(*field, detail));
+                self.rows.step(
+                    if way == Move::Right { Move::Down } else { way },
+                    visible.len(),
+                );
+                visible
+                    .get(self.rows.index)
+                    .into_iter()
+                    .for_each(|field| self.select(*field, detail));
             }
         }
     }
@@ -139,8 +166,12 @@ impl Inspector {
     }
 
     pub fn click_byte(&mut self, x: usize, y: usize, detail: &Detail) {
-        self.lines.click(y, detail.bytes.len().div_ceil(self.grid.per_line));
-        self.go_to_byte(self.lines.index * self.grid.per_line + self.grid.column_at(x), detail);
+        self.lines
+            .click(y, detail.bytes.len().div_ceil(self.grid.per_line));
+        self.go_to_byte(
+            self.lines.index * self.grid.per_line + self.grid.column_at(x),
+            detail,
+        );
     }
 
     /// Puts the cursor on a byte, and selects and uncovers its field.
@@ -148,8 +179,10 @@ impl Inspector {
         let tree = detail.tree();
         self.byte = byte.min(detail.bytes.len().saturating_sub(1));
         let is_faulty = tree.error.is_some_and(|error| self.byte >= error.offset);
-        self.field =
-            tree.field_at(self.byte).or(is_faulty.then_some(tree.fields.len())).unwrap_or(self.field);
+        self.field = tree
+            .field_at(self.byte)
+            .or(is_faulty.then_some(tree.fields.len()))
+            .unwrap_or(self.field);
         for parent in ancestors(tree, self.field) {
             if self.is_folded(parent, tree) {
                 self.toggle(parent);
@@ -162,7 +195,9 @@ impl Inspector {
 fn ancestors(tree: &FieldTree, index: usize) -> impl Iterator<Item = usize> {
     let parent = |index: &usize| {
         let depth = tree.fields.get(*index)?.depth.checked_sub(1)?;
-        tree.fields[..*index].iter().rposition(|field| field.depth == depth)
+        tree.fields[..*index]
+            .iter()
+            .rposition(|field| field.depth == depth)
     };
     std::iter::successors(parent(&index), parent)
 }

@@ -34,10 +34,21 @@ impl Layers {
     pub fn network(&self, data: &Data) -> Option<NetworkId> {
         let newest = (data.scene.networks as u32).checked_sub(1).map(NetworkId);
         let is_frozen = data.frozen.is_some();
-        let last_run =
-            || data.inspect(|subject| subject.profile.recent().back().map(|inference| inference.network));
+        let last_run = || {
+            data.inspect(|target_data| {
+                target_data
+                    .profile
+                    .recent()
+                    .back()
+                    .map(|inference| inference.network)
+            })
+        };
         self.network
-            .or(self.shown.as_ref().map(|shown| shown.network).filter(|_| is_frozen))
+            .or(self
+                .shown
+                .as_ref()
+                .map(|shown| shown.network)
+                .filter(|_| is_frozen))
             .or_else(last_run)
             .or(newest)
     }
@@ -50,7 +61,11 @@ impl Layers {
     pub fn line_count(&mut self, width: usize, data: &Data) -> Option<usize> {
         // Networks that take turns would make the screen flicker between them.
         if self.network.is_none()
-            && self.shown.as_ref().zip(self.network(data)).is_some_and(|(shown, now)| shown.network > now)
+            && self
+                .shown
+                .as_ref()
+                .zip(self.network(data))
+                .is_some_and(|(shown, now)| shown.network > now)
         {
             self.network = self.shown.as_ref().map(|shown| shown.network);
         }
@@ -59,10 +74,14 @@ impl Layers {
     }
 
     pub fn show_inference(&mut self, number: u64, data: &Data) -> Result<(), String> {
-        let (first, last) =
-            self.table(data).and_then(|table| table.numbers).ok_or("there are no inferences to show")?;
+        let (first, last) = self
+            .table(data)
+            .and_then(|table| table.numbers)
+            .ok_or("there are no inferences to show")?;
         if !(first..=last).contains(&number) {
-            return Err(format!("this network's inferences are numbered {first} to {last}"));
+            return Err(format!(
+                "this network's inferences are numbered {first} to {last}"
+            ));
         }
         self.pin(Some((number, Way::Forth)), data);
         Ok(())
@@ -73,16 +92,22 @@ impl Layers {
     }
 
     pub fn update(&mut self, action: Action, data: &Data) {
-        let Some(network) = self.network(data) else { return };
+        let Some(network) = self.network(data) else {
+            return;
+        };
         match action {
             Action::Sort => (self.sort, self.is_reversed) = (self.sort.next(), false),
             Action::Reverse => self.is_reversed ^= true,
             Action::Slowest => self.pin(
-                data.inspect(|subject| Some((subject.profile.slowest(network)?.number, Way::Forth))),
+                data.inspect(|target_data| {
+                    Some((target_data.profile.slowest(network)?.number, Way::Forth))
+                }),
                 data,
             ),
             Action::Network(way) => {
-                self.network = Some(NetworkId(way.cycle(network.0 as usize, data.scene.networks) as u32));
+                self.network = Some(NetworkId(
+                    way.cycle(network.0 as usize, data.scene.networks) as u32,
+                ));
                 (self.inference, self.shown) = (None, None);
             }
             _ => {}
@@ -90,11 +115,15 @@ impl Layers {
     }
 
     pub fn step(&mut self, pane: Pane, way: Move, data: &Data) {
-        let Some(table) = self.table(data) else { return };
+        let Some(table) = self.table(data) else {
+            return;
+        };
         let (first, last) = table.numbers.unwrap_or_default();
         let number = self.inference.map_or(last, |(number, _)| number);
         match (way, pane) {
-            (Move::Left, _) => self.pin(Some((number.saturating_sub(1).max(first), Way::Back)), data),
+            (Move::Left, _) => {
+                self.pin(Some((number.saturating_sub(1).max(first), Way::Back)), data)
+            }
             (Move::Right, _) if self.inference.is_some() => {
                 self.pin(Some(((number + 1).min(last), Way::Forth)), data)
             }
@@ -109,7 +138,10 @@ impl Layers {
     pub fn click(&mut self, pane: Pane, y: usize) {
         match pane {
             // Its first line is the column headings.
-            Pane::Layers => y.checked_sub(1).into_iter().for_each(|row| self.rows.click(row, usize::MAX)),
+            Pane::Layers => y
+                .checked_sub(1)
+                .into_iter()
+                .for_each(|row| self.rows.click(row, usize::MAX)),
             _ => self.spans.click(y, usize::MAX),
         }
     }

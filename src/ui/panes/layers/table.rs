@@ -44,7 +44,9 @@ impl Sort {
     }
 
     fn heading(self) -> &'static str {
-        ["total", "mean", "median", "p99", "worst", "order", "layer", "backend", "runs"][self as usize]
+        [
+            "total", "mean", "median", "p99", "worst", "order", "layer", "backend", "runs",
+        ][self as usize]
     }
 
     fn number(self, row: &LayerRow) -> Option<u64> {
@@ -68,7 +70,9 @@ impl Sort {
             Self::Name => a.name.cmp(&b.name),
             Self::Backend => a.backend.cmp(&b.backend),
             Self::Order | Self::Runs => self.number(b).cmp(&self.number(a)),
-            _ => a.rank(self.number(a).unwrap_or(0)).cmp(&b.rank(self.number(b).unwrap_or(0))),
+            _ => a
+                .rank(self.number(a).unwrap_or(0))
+                .cmp(&b.rank(self.number(b).unwrap_or(0))),
         }
     }
 }
@@ -80,7 +84,10 @@ const TIME: usize = 8;
 const WIDE_BAR: usize = 36;
 
 fn why_empty(target: &Target) -> &'static str {
-    match (target.abilities.timeline && target.phase != Phase::Closed, target.timeline) {
+    match (
+        target.abilities.timeline && target.phase != Phase::Closed,
+        target.timeline,
+    ) {
         (true, true) => "The timeline is on. Waiting for the application to load or run a network.",
         (true, false) => {
             "No timeline yet. Press t to switch it on.\n\n\
@@ -96,7 +103,9 @@ fn why_empty(target: &Target) -> &'static str {
 
 /// What a network's numbers must not be read without, wrapped to go under them.
 pub fn caveat_lines(target: &Target, network: NetworkId, width: usize) -> Vec<String> {
-    let options = textwrap::Options::new(width).initial_indent("! ").subsequent_indent("  ");
+    let options = textwrap::Options::new(width)
+        .initial_indent("! ")
+        .subsequent_indent("  ");
     target
         .caveats(network)
         .flat_map(|finding| textwrap::wrap(&finding.message, &options))
@@ -110,8 +119,8 @@ impl Layers {
         let Some(table) = self.table(data) else {
             return canvas.framed("Layers", []).explain(why_empty(target));
         };
-        let place =
-            (data.scene.networks > 1).then(|| format!(" ({}/{})", table.id.0 + 1, data.scene.networks));
+        let place = (data.scene.networks > 1)
+            .then(|| format!(" ({}/{})", table.id.0 + 1, data.scene.networks));
         let incomplete = (table.incomplete > 0).then(|| format!("{} incomplete", table.incomplete));
         let unnamed = table.layers.iter().any(|row| !row.is_named)
             && target.abilities.timeline
@@ -120,8 +129,22 @@ impl Layers {
             Span::raw(format!("{}{}", table.name, place.unwrap_or_default())),
             Span::raw(units::count(table.inferences.runs, "inference")),
             Span::styled(incomplete.unwrap_or_default(), theme.bad()),
-            Span::styled(if unnamed { "t twice fetches the names" } else { "" }, theme.pending()),
-            Span::styled(if self.sort == Sort::Order { "in network order" } else { "" }, theme.accent()),
+            Span::styled(
+                if unnamed {
+                    "t twice fetches the names"
+                } else {
+                    ""
+                },
+                theme.pending(),
+            ),
+            Span::styled(
+                if self.sort == Sort::Order {
+                    "in network order"
+                } else {
+                    ""
+                },
+                theme.accent(),
+            ),
         ];
         let mut pane = canvas.framed("Layers", notes);
         let caveats = caveat_lines(target, table.id, pane.width());
@@ -143,18 +166,32 @@ impl Layers {
             .max()
             .unwrap_or(0)
             .clamp(7, 10);
-        let widest = rows.iter().map(|row| row.name.width()).max().unwrap_or(0).max(8);
+        let widest = rows
+            .iter()
+            .map(|row| row.name.width())
+            .max()
+            .unwrap_or(0)
+            .max(8);
         let least = widest.clamp(11, 20) + 5;
-        let times =
-            &TIMES[..(inside.width().saturating_sub(FIXED + backend + least) / TIME).min(TIMES.len())];
-        let room = inside.width().saturating_sub(FIXED + backend + 2 + TIME * times.len());
+        let times = &TIMES
+            [..(inside.width().saturating_sub(FIXED + backend + least) / TIME).min(TIMES.len())];
+        let room = inside
+            .width()
+            .saturating_sub(FIXED + backend + 2 + TIME * times.len());
         let name = widest.min(room.saturating_sub(3));
         // A wide screen spaces the times out, and keeps them near enough to the names to read across.
         let time_width = TIME + ((room - name).saturating_sub(WIDE_BAR) / (times.len() + 1)).min(3);
         let bar_width = (room - name - (time_width - TIME) * (times.len() + 1)).min(WIDE_BAR);
 
         let heading = |sort: Sort, text: String| {
-            Span::styled(text, if sort == self.sort { theme.accent().bold() } else { theme.dim() })
+            Span::styled(
+                text,
+                if sort == self.sort {
+                    theme.accent().bold()
+                } else {
+                    theme.dim()
+                },
+            )
         };
         let is_descending =
             !matches!(self.sort, Sort::Order | Sort::Name | Sort::Backend) != self.is_reversed;
@@ -178,10 +215,16 @@ impl Layers {
             heading(Sort::Total, format!("{:>time_width$}", word(Sort::Total))),
             Span::styled(format!("{:>7} {:bar_width$}", "share", ""), theme.dim()),
         ];
-        headings.extend(times.iter().map(|sort| heading(*sort, format!("{:>time_width$}", word(*sort)))));
+        headings.extend(
+            times
+                .iter()
+                .map(|sort| heading(*sort, format!("{:>time_width$}", word(*sort)))),
+        );
         inside.line(0, headings);
 
-        let shown = self.rows.window(rows.len(), inside.height().saturating_sub(1));
+        let shown = self
+            .rows
+            .window(rows.len(), inside.height().saturating_sub(1));
         inside.rows(1..usize::MAX).scrollbar(&shown, rows.len());
         for (nth, row) in rows[shown.clone()].iter().enumerate() {
             let time = |sort: Sort| {
@@ -200,9 +243,16 @@ impl Layers {
             let mut line = Line::from(vec![
                 Span::styled(
                     fit(&row.name, name) + " ",
-                    if row.is_named { Style::new() } else { theme.pending() },
+                    if row.is_named {
+                        Style::new()
+                    } else {
+                        theme.pending()
+                    },
                 ),
-                Span::styled(fit(row.backend.as_deref().unwrap_or("-"), backend), theme.dim()),
+                Span::styled(
+                    fit(row.backend.as_deref().unwrap_or("-"), backend),
+                    theme.dim(),
+                ),
                 Span::raw(format!(
                     "{:>7}{}{share:>7} ",
                     units::amount(row.timing.runs as f64),

@@ -41,26 +41,46 @@ impl Picker {
 
     pub fn set_filter(&mut self, filter: &str) {
         if self.filter != filter {
-            (self.filter, self.made_from, self.is_refiltered) = (filter.into(), None, !filter.is_empty());
+            (self.filter, self.made_from, self.is_refiltered) =
+                (filter.into(), None, !filter.is_empty());
         }
     }
 
     /// Makes the rows anew if they are out of date, and keeps the cursor on its counter.
     pub fn follow(&mut self, target: &Target, choice: &Choice) {
-        let picked: Vec<_> =
-            choice.picks().map(|pick| pick.id).filter(|_| target.abilities.select_by_id).collect();
-        if self.made_from.as_ref().is_some_and(|(edition, ids)| *edition == target.edition && *ids == picked)
+        let picked: Vec<_> = choice
+            .picks()
+            .map(|pick| pick.id)
+            .filter(|_| target.abilities.select_by_id)
+            .collect();
+        if self
+            .made_from
+            .as_ref()
+            .is_some_and(|(edition, ids)| *edition == target.edition && *ids == picked)
         {
             return;
         }
-        let current =
-            self.rows.get(self.cursor.index).cloned().filter(|_| !std::mem::take(&mut self.is_refiltered));
+        let current = self
+            .rows
+            .get(self.cursor.index)
+            .cloned()
+            .filter(|_| !std::mem::take(&mut self.is_refiltered));
         self.rows = self.listed(target);
-        let unlisted = picked.iter().filter(|id| target.counters.iter().all(|counter| counter.id != **id));
+        let unlisted = picked
+            .iter()
+            .filter(|id| target.counters.iter().all(|counter| counter.id != **id));
         if let rows @ [_, ..] = &unlisted.map(|id| Row::Unlisted(*id)).collect::<Vec<_>>()[..] {
-            self.rows.extend([Row::Category("Picked by id".into())].into_iter().chain(rows.iter().cloned()));
+            self.rows.extend(
+                [Row::Category("Picked by id".into())]
+                    .into_iter()
+                    .chain(rows.iter().cloned()),
+            );
         }
-        self.cursor.index = self.rows.iter().position(|row| Some(row) == current.as_ref()).unwrap_or(1);
+        self.cursor.index = self
+            .rows
+            .iter()
+            .position(|row| Some(row) == current.as_ref())
+            .unwrap_or(1);
         self.made_from = Some((target.edition, picked));
     }
 
@@ -70,7 +90,8 @@ impl Picker {
         let (mut matcher, mut scratch) = (Matcher::new(Config::DEFAULT), Vec::new());
         let mut score = |counter: &Counter| {
             let info = &counter.info;
-            let mut of = |text: &str| pattern.score(Utf32Str::new(text, &mut scratch), &mut matcher);
+            let mut of =
+                |text: &str| pattern.score(Utf32Str::new(text, &mut scratch), &mut matcher);
             // A match in the name beats one that needs the rest as well.
             let wide = || {
                 format!(
@@ -81,14 +102,20 @@ impl Picker {
                     info.symbol.as_deref().unwrap_or_default()
                 )
             };
-            of(&info.name).map(|score| score + (1 << 16)).or_else(|| of(&wide()))
+            of(&info.name)
+                .map(|score| score + (1 << 16))
+                .or_else(|| of(&wide()))
         };
         let mut matches: Vec<_> = target
             .in_order()
-            .filter_map(|(series, counter, _)| Some((score(counter)?, series, &counter.info.category)))
+            .filter_map(|(series, counter, _)| {
+                Some((score(counter)?, series, &counter.info.category))
+            })
             .collect();
         let mut groups: Vec<_> = matches.chunk_by_mut(|a, b| a.2 == b.2).collect();
-        groups.iter_mut().for_each(|group| group.sort_by_key(|(score, ..)| Reverse(*score)));
+        groups
+            .iter_mut()
+            .for_each(|group| group.sort_by_key(|(score, ..)| Reverse(*score)));
         groups.sort_by_key(|group| Reverse(group[0].0));
         let rows = groups.iter().flat_map(|group| {
             [Row::Category(Arc::clone(group[0].2))]
@@ -104,7 +131,9 @@ impl Picker {
         match way {
             Move::Left => self.cursor.index = (0..index).rfind(is_category).unwrap_or(index),
             Move::Right => {
-                self.cursor.index = (index + 1..self.rows.len()).find(is_category).unwrap_or(index)
+                self.cursor.index = (index + 1..self.rows.len())
+                    .find(is_category)
+                    .unwrap_or(index)
             }
             _ => self.cursor.step(way, self.rows.len()),
         }
@@ -135,11 +164,22 @@ impl Picker {
 
     /// The counter under the cursor, or all of the category.
     pub fn keys_at_cursor(&self, target: &Target) -> Vec<PickKey> {
-        let members = self.rows.iter().skip(self.cursor.index + 1).map_while(|row| Self::entry(row, target));
-        self.current(target).map_or_else(|| members.map(|(key, _)| key).collect(), |(key, _)| vec![key])
+        let members = self
+            .rows
+            .iter()
+            .skip(self.cursor.index + 1)
+            .map_while(|row| Self::entry(row, target));
+        self.current(target).map_or_else(
+            || members.map(|(key, _)| key).collect(),
+            |(key, _)| vec![key],
+        )
     }
 
     pub fn listed_keys(&self, target: &Target) -> Vec<PickKey> {
-        self.rows.iter().filter_map(|row| Self::entry(row, target)).map(|(key, _)| key).collect()
+        self.rows
+            .iter()
+            .filter_map(|row| Self::entry(row, target))
+            .map(|(key, _)| key)
+            .collect()
     }
 }

@@ -75,9 +75,15 @@ impl Events {
         if tag.name == "category" {
             let name = tag.text("name").unwrap_or_default().into();
             let per_cpu = tag.flag("per_cpu").unwrap_or(false);
-            self.categories.push(Category { name, per_cpu, ..Category::default() });
+            self.categories.push(Category {
+                name,
+                per_cpu,
+                ..Category::default()
+            });
         }
-        let Some(index) = self.categories.len().checked_sub(1) else { return };
+        let Some(index) = self.categories.len().checked_sub(1) else {
+            return;
+        };
         let category = &mut self.categories[index];
         let set = match (tag.name, tag.depth) {
             ("category", _) => tag.text("counter_set").map(|name| (name, None)),
@@ -89,23 +95,34 @@ impl Events {
             self.sets.insert(name, (index, title));
         }
         match (tag.name, tag.depth) {
-            ("option_set", 2) => {
-                category.option_sets.push((tag.text("name").unwrap_or_default(), Vec::new()))
-            }
+            ("option_set", 2) => category
+                .option_sets
+                .push((tag.text("name").unwrap_or_default(), Vec::new())),
             ("option", 3) => {
                 let option = tag.number("event_delta").zip(tag.text("name"));
-                category.option_sets.last_mut().into_iter().for_each(|(_, all)| all.extend(option.clone()));
+                category
+                    .option_sets
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|(_, all)| all.extend(option.clone()));
             }
             ("event", 2) => {
                 let event = Event::from_tag(tag, category);
                 if let Some(symbol) = &event.info.symbol {
-                    self.named.insert(symbol.clone(), (index, category.events.len()));
+                    self.named
+                        .insert(symbol.clone(), (index, category.events.len()));
                 }
                 let wanted = tag.get("option_set");
-                match category.option_sets.iter().find(|(name, _)| Some(name.as_str()) == wanted) {
+                match category
+                    .option_sets
+                    .iter()
+                    .find(|(name, _)| Some(name.as_str()) == wanted)
+                {
                     Some((_, options)) if !options.is_empty() => {
                         self.count += options.len();
-                        category.events.extend(options.iter().map(|option| event.with_option(option)));
+                        category
+                            .events
+                            .extend(options.iter().map(|option| event.with_option(option)));
                     }
                     _ => category.events.push(event),
                 }
@@ -127,34 +144,67 @@ impl Events {
         }
         let (category, title) = self.sets.get(set_of(symbol))?;
         let category = &self.categories[*category];
-        let listed =
-            category.events.iter().find(|found| found.info.symbol.is_none() && found.number == event);
+        let listed = category
+            .events
+            .iter()
+            .find(|found| found.info.symbol.is_none() && found.number == event);
         // A slot counts events even if the file has no name for this one.
         let unlisted = || {
-            let name =
-                format!("{}: event {:#x}", title.as_deref().unwrap_or(&category.name), event.unwrap_or(0));
-            CounterInfo { per_core: category.per_cpu, ..CounterInfo::named(Arc::clone(&category.name), name) }
+            let name = format!(
+                "{}: event {:#x}",
+                title.as_deref().unwrap_or(&category.name),
+                event.unwrap_or(0)
+            );
+            CounterInfo {
+                per_core: category.per_cpu,
+                ..CounterInfo::named(Arc::clone(&category.name), name)
+            }
         };
         let info = listed.map_or_else(unlisted, |found| found.in_set(title.as_deref()));
         let unreadable = listed.map_or(&[][..], |found| &found.unreadable);
-        Some(Description::Counted(CounterInfo { symbol: Some(symbol.into()), ..info }, unreadable))
+        Some(Description::Counted(
+            CounterInfo {
+                symbol: Some(symbol.into()),
+                ..info
+            },
+            unreadable,
+        ))
     }
 
     /// Every event that has values and that the target has a counter or a slot for.
     pub fn offers<'a>(&'a self, available: &'a Available) -> impl Iterator<Item = Offer> + 'a {
         self.categories.iter().flat_map(move |category| {
-            let events = || category.events.iter().filter(|event| !event.derived && !event.metric);
+            let events = || {
+                category
+                    .events
+                    .iter()
+                    .filter(|event| !event.derived && !event.metric)
+            };
             let has = |symbol: &String| available.names.contains(symbol);
             let fixed = events().filter(move |event| event.info.symbol.as_ref().is_some_and(has));
-            let fixed = fixed.map(|event| Offer { info: event.info.clone(), event: event.number });
-            let sets = category.sets.iter().filter_map(|name| Some((name, available.slots.get(name)?)));
+            let fixed = fixed.map(|event| Offer {
+                info: event.info.clone(),
+                event: event.number,
+            });
+            let sets = category
+                .sets
+                .iter()
+                .filter_map(|name| Some((name, available.slots.get(name)?)));
             fixed.chain(sets.flat_map(move |(name, slots)| {
-                let set = CounterSet { name: name.as_str().into(), slots: slots.len() };
+                let set = CounterSet {
+                    name: name.as_str().into(),
+                    slots: slots.len(),
+                };
                 let title = self.sets.get(name).and_then(|(_, title)| title.as_deref());
-                events().filter(|event| event.info.symbol.is_none()).map(move |event| Offer {
-                    info: CounterInfo { set: Some(set.clone()), ..event.in_set(title) },
-                    event: event.number,
-                })
+                events()
+                    .filter(|event| event.info.symbol.is_none())
+                    .map(move |event| Offer {
+                        info: CounterInfo {
+                            set: Some(set.clone()),
+                            ..event.in_set(title)
+                        },
+                        event: event.number,
+                    })
             }))
         })
     }
@@ -180,8 +230,11 @@ impl Event {
         // A level claims nothing that may be untrue.
         let class = class.map_or(Class::Delta, |class| class.unwrap_or(Class::Absolute));
 
-        let factor =
-            |name| tag.parsed(name, |text| text.parse().ok().filter(|factor: &f64| factor.is_normal()));
+        let factor = |name| {
+            tag.parsed(name, |text| {
+                text.parse().ok().filter(|factor: &f64| factor.is_normal())
+            })
+        };
         // The old `modifier` divides: 5.19 says 10000 where later files say multiplier 0.0001.
         let scale = factor("multiplier").or_else(|| Some(factor("modifier")?.map(f64::recip)));
         let (multiplier, units) = match scale {
@@ -222,7 +275,10 @@ impl Event {
     fn in_set(&self, title: Option<&str>) -> CounterInfo {
         let mut info = self.info.clone();
         if let Some(title) = title {
-            let name = info.name.split_once(": ").map_or(info.name.as_str(), |(_, name)| name);
+            let name = info
+                .name
+                .split_once(": ")
+                .map_or(info.name.as_str(), |(_, name)| name);
             info.name = format!("{title}: {name}");
         }
         info

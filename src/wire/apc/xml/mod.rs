@@ -66,7 +66,13 @@ impl Document {
             Some(_) => {}
         });
         match (document, result) {
-            (None, Ok(())) => (Self::Other, Err(XmlError { line: 1, why: "it has no element".into() })),
+            (None, Ok(())) => (
+                Self::Other,
+                Err(XmlError {
+                    line: 1,
+                    why: "it has no element".into(),
+                }),
+            ),
             (document, result) => (document.unwrap_or(Self::Other), result),
         }
     }
@@ -91,7 +97,11 @@ pub(super) fn outline(bytes: &[u8]) -> Option<String> {
     let _ = walk(&bytes[..bytes.len().min(1024)], |tag| {
         root.get_or_insert_with(|| match tag.name {
             "request" => tag.text("type").unwrap_or_default(),
-            name => format!("<{}>, {}", clean(name.as_bytes()), units::bytes(bytes.len() as u64)),
+            name => format!(
+                "<{}>, {}",
+                clean(name.as_bytes()),
+                units::bytes(bytes.len() as u64)
+            ),
         });
     });
     root
@@ -117,19 +127,27 @@ impl Tag<'_> {
     }
 
     fn text(&self, name: &str) -> Option<String> {
-        self.get(name).filter(|value| !value.is_empty()).map(|value| clean(value.as_bytes()))
+        self.get(name)
+            .filter(|value| !value.is_empty())
+            .map(|value| clean(value.as_bytes()))
     }
 
     fn is(&self, name: &str, keyword: &str) -> bool {
-        self.get(name).is_some_and(|value| value.trim().eq_ignore_ascii_case(keyword))
+        self.get(name)
+            .is_some_and(|value| value.trim().eq_ignore_ascii_case(keyword))
     }
 
     /// Absent if the attribute is absent or blank, and `Some(None)` if `parse` cannot read it.
     fn parsed<T>(&self, name: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<Option<T>> {
-        let value = self.get(name).map(str::trim).filter(|value| !value.is_empty())?;
+        let value = self
+            .get(name)
+            .map(str::trim)
+            .filter(|value| !value.is_empty())?;
         let parsed = parse(&value.to_ascii_lowercase());
         if parsed.is_none() {
-            self.unreadable.borrow_mut().push(format!("{name}=\"{}\"", clean(value.as_bytes())));
+            self.unreadable
+                .borrow_mut()
+                .push(format!("{name}=\"{}\"", clean(value.as_bytes())));
         }
         Some(parsed)
     }
@@ -155,11 +173,19 @@ fn walk(bytes: &[u8], mut visit: impl FnMut(Tag<'_>)) -> Result<(), XmlError> {
         let mut attributes = start.attributes();
         let pairs = attributes.with_checks(false).map(|attribute| {
             let attribute = attribute?;
-            Ok((attribute.key.0, attribute.normalized_value(quick_xml::XmlVersion::Implicit1_0)?))
+            Ok((
+                attribute.key.0,
+                attribute.normalized_value(quick_xml::XmlVersion::Implicit1_0)?,
+            ))
         });
         let attributes = pairs.collect::<quick_xml::Result<_>>()?;
         let name = &start.name().0.to_ascii_lowercase();
-        visit(Tag { name, depth, attributes, unreadable: RefCell::default() });
+        visit(Tag {
+            name,
+            depth,
+            attributes,
+            unreadable: RefCell::default(),
+        });
         Ok(())
     };
     let why = loop {
@@ -179,5 +205,8 @@ fn walk(bytes: &[u8], mut visit: impl FnMut(Tag<'_>)) -> Result<(), XmlError> {
         }
     };
     let read = &text.as_bytes()[..text.len().min(reader.buffer_position() as usize)];
-    Err(XmlError { line: 1 + memchr::memchr_iter(b'\n', read).count(), why })
+    Err(XmlError {
+        line: 1 + memchr::memchr_iter(b'\n', read).count(),
+        why,
+    })
 }

@@ -25,11 +25,16 @@ pub struct Available {
 
 impl Available {
     pub(super) fn from_root(root: &Tag<'_>) -> Self {
-        Self { many_counted: root.flag("supports-multiple-ebs").unwrap_or(false), ..Self::default() }
+        Self {
+            many_counted: root.flag("supports-multiple-ebs").unwrap_or(false),
+            ..Self::default()
+        }
     }
 
     pub(super) fn add(&mut self, tag: &Tag<'_>) {
-        let Some(name) = tag.text("name").filter(|_| tag.name == "counter") else { return };
+        let Some(name) = tag.text("name").filter(|_| tag.name == "counter") else {
+            return;
+        };
         if self.names.len() >= MOST_COUNTERS {
             self.omissions.limit = Some(MOST_COUNTERS);
         } else if self.names.insert(name.clone()) && set_of(&name) != name {
@@ -52,7 +57,11 @@ pub struct Choice {
 impl Choice {
     pub(super) fn from_tag(tag: &Tag<'_>) -> Option<Self> {
         let symbol = tag.text("type").or_else(|| tag.text("counter"))?;
-        Some(Self { symbol, event: tag.number("event"), count: tag.number("count") })
+        Some(Self {
+            symbol,
+            event: tag.number("event"),
+            count: tag.number("count"),
+        })
     }
 
     /// The counter set, if this is a slot.
@@ -87,7 +96,10 @@ impl Rate {
     /// The rate whose period is the fewest times longer or shorter.
     pub fn nearest(period: Duration) -> Self {
         let distance = |rate: &Self| period.div_duration_f64(rate.period()).ln().abs();
-        Self::ALL.into_iter().min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(Self::Low)
+        Self::ALL
+            .into_iter()
+            .min_by(|a, b| distance(a).total_cmp(&distance(b)))
+            .unwrap_or(Self::Low)
     }
 }
 
@@ -101,8 +113,12 @@ pub struct Session {
 impl Session {
     pub(super) fn from_root(root: &Tag<'_>) -> Self {
         Self {
-            rate: Rate::ALL.into_iter().find(|rate| root.is("sample_rate", rate.name())),
-            asked: root.get("asked_period").and_then(|period| units::parse_time(period).ok()),
+            rate: Rate::ALL
+                .into_iter()
+                .find(|rate| root.is("sample_rate", rate.name())),
+            asked: root
+                .get("asked_period")
+                .and_then(|period| units::parse_time(period).ok()),
         }
     }
 }
@@ -125,7 +141,11 @@ pub struct Captured {
 impl Captured {
     pub(super) fn from_root(root: &Tag<'_>) -> Self {
         let revision = root.number("protocol").map(Revision);
-        let mut captured = Self { revision, perf: root.is("type", "Perf"), ..Self::default() };
+        let mut captured = Self {
+            revision,
+            perf: root.is("type", "Perf"),
+            ..Self::default()
+        };
         captured.omissions.note(root);
         captured
     }
@@ -141,10 +161,12 @@ impl Captured {
             ("counter", Some(_)) if !has_room => self.omissions.limit = Some(MOST_COUNTERS),
             ("counter", Some(key)) if tag.is("class", "constant") => {
                 let name = [tag.text("title"), tag.text("name")].into_iter().flatten();
-                self.constants.push((key, name.collect::<Vec<_>>().join(": ")));
+                self.constants
+                    .push((key, name.collect::<Vec<_>>().join(": ")));
             }
             ("counter", Some(key)) => {
-                self.counters.extend(Choice::from_tag(tag).map(|choice| (key, choice)));
+                self.counters
+                    .extend(Choice::from_tag(tag).map(|choice| (key, choice)));
             }
             _ => {}
         }

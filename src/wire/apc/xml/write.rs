@@ -21,13 +21,18 @@ struct Writer {
 
 impl Writer {
     fn new() -> Self {
-        Self { text: DECLARATION.into(), open: Vec::new() }
+        Self {
+            text: DECLARATION.into(),
+            open: Vec::new(),
+        }
     }
 
     fn tag(&mut self, name: &str, attributes: Attributes<'_>, end: &str) -> &mut Self {
         append!(self.text, "{}<{name}", "  ".repeat(self.open.len()));
         for (key, value) in attributes {
-            value.iter().for_each(|value| append!(self.text, " {key}=\"{}\"", escape(value)));
+            value
+                .iter()
+                .for_each(|value| append!(self.text, " {key}=\"{}\"", escape(value)));
         }
         append!(self.text, "{end}\n");
         self
@@ -63,14 +68,25 @@ fn hex(value: impl std::fmt::LowerHex) -> String {
 }
 
 pub fn request(document: &str) -> String {
-    Writer::new().empty("request", &[("type", is(document))]).finish()
+    Writer::new()
+        .empty("request", &[("type", is(document))])
+        .finish()
 }
 
 pub fn configurations(choices: &[Choice]) -> String {
     let mut xml = Writer::new();
     xml.start("configurations", &[("revision", is(3))]);
-    for Choice { symbol, event, count } in choices {
-        let attributes = [("counter", is(symbol)), ("event", event.map(hex)), ("count", count.and_then(is))];
+    for Choice {
+        symbol,
+        event,
+        count,
+    } in choices
+    {
+        let attributes = [
+            ("counter", is(symbol)),
+            ("event", event.map(hex)),
+            ("count", count.and_then(is)),
+        ];
         xml.empty("configuration", &attributes);
     }
     xml.finish()
@@ -103,15 +119,29 @@ pub fn captured(captured: &Captured) -> String {
     let mut xml = Writer::new();
     let protocol = captured.revision.and_then(|revision| is(revision.0));
     let kind = captured.perf.then(|| "Perf".into());
-    xml.start("captured", &[("version", is(1)), ("type", kind), ("protocol", protocol)]);
+    xml.start(
+        "captured",
+        &[("version", is(1)), ("type", kind), ("protocol", protocol)],
+    );
     let cores = captured.cores.and_then(is);
     xml.empty(
         "target",
-        &[("name", is(&captured.target)), ("sample_rate", is(captured.hertz)), ("cores", cores)],
+        &[
+            ("name", is(&captured.target)),
+            ("sample_rate", is(captured.hertz)),
+            ("cores", cores),
+        ],
     );
     xml.start("counters", &[]);
     for (key, Choice { symbol, event, .. }) in &captured.counters {
-        xml.empty("counter", &[("key", Some(hex(key))), ("type", is(symbol)), ("event", event.map(hex))]);
+        xml.empty(
+            "counter",
+            &[
+                ("key", Some(hex(key))),
+                ("type", is(symbol)),
+                ("event", event.map(hex)),
+            ],
+        );
     }
     xml.finish()
 }
@@ -123,17 +153,29 @@ pub fn events<'a>(counters: impl IntoIterator<Item = (&'a CounterInfo, Option<u6
     let mut category = None;
     for (info, event) in counters {
         if category != Some(&info.category) {
-            category.replace(&info.category).into_iter().for_each(|_| xml.end());
+            category
+                .replace(&info.category)
+                .into_iter()
+                .for_each(|_| xml.end());
             let set = info.set.as_ref().filter(|_| event.is_some());
             if let Some(set) = set {
-                xml.empty("counter_set", &[("name", is(&set.name)), ("count", is(set.slots))]);
+                xml.empty(
+                    "counter_set",
+                    &[("name", is(&set.name)), ("count", is(set.slots))],
+                );
             }
             xml.start(
                 "category",
-                &[("name", is(&info.category)), ("counter_set", set.and_then(|set| is(&set.name)))],
+                &[
+                    ("name", is(&info.category)),
+                    ("counter_set", set.and_then(|set| is(&set.name))),
+                ],
             );
         }
-        let split = info.name.split_once(": ").filter(|(title, name)| title != name && !name.is_empty());
+        let split = info
+            .name
+            .split_once(": ")
+            .filter(|(title, name)| title != name && !name.is_empty());
         let (title, name) = split.unwrap_or((&info.name, &info.name));
         xml.empty(
             "event",
@@ -144,7 +186,10 @@ pub fn events<'a>(counters: impl IntoIterator<Item = (&'a CounterInfo, Option<u6
                 ("name", is(name)),
                 ("class", is(info.class.name())),
                 ("units", info.units.clone()),
-                ("multiplier", (info.multiplier != 1.0).then(|| info.multiplier.to_string())),
+                (
+                    "multiplier",
+                    (info.multiplier != 1.0).then(|| info.multiplier.to_string()),
+                ),
                 ("per_cpu", info.per_core.then(|| "yes".into())),
                 ("description", is(&info.description)),
             ],

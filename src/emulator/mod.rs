@@ -24,7 +24,8 @@ const LINGER: Duration = Duration::from_secs(5);
 /// The clock that gator's annotations and Arm NN 20.08 use.
 fn now() -> Timestamp {
     Timestamp(
-        clock_gettime(ClockId::CLOCK_MONOTONIC_RAW).map_or(0, |time| Duration::from(time).as_nanos() as i64),
+        clock_gettime(ClockId::CLOCK_MONOTONIC_RAW)
+            .map_or(0, |time| Duration::from(time).as_nanos() as i64),
     )
 }
 
@@ -33,7 +34,11 @@ fn now() -> Timestamp {
 /// Closing with its requests unread would reset the connection, and lose it what it has yet to read.
 pub fn hang_up(socket: &Socket) {
     // An error means that the host has gone already.
-    if socket.shutdown(Shutdown::Write).and_then(|()| socket.set_read_timeout(Some(LINGER))).is_ok() {
+    if socket
+        .shutdown(Shutdown::Write)
+        .and_then(|()| socket.set_read_timeout(Some(LINGER)))
+        .is_ok()
+    {
         discard_input(socket);
     }
 }
@@ -59,20 +64,33 @@ struct Packets<'a> {
 
 impl<'a> Packets<'a> {
     fn new(socket: &'a Socket, framing: Framing) -> Self {
-        Self { socket, splitter: Splitter::new(framing), ready: Default::default() }
+        Self {
+            socket,
+            splitter: Splitter::new(framing),
+            ready: Default::default(),
+        }
     }
 
     /// `None` once the peer has closed, or has stopped making sense.
     fn next(&mut self) -> io::Result<Option<(Framing, Vec<u8>)>> {
         let mut buffer = [0; 4096];
         while self.ready.is_empty() {
-            let len @ 1.. = self.socket.read(&mut buffer)? else { return Ok(None) };
+            let len @ 1.. = self.socket.read(&mut buffer)? else {
+                return Ok(None);
+            };
             self.splitter.feed(&buffer[..len], |piece| {
                 if let Piece::Packets { framing, bytes, .. } = piece {
-                    self.ready.extend(framing.packets(bytes).map(|packet| (framing, packet.to_vec())));
+                    self.ready.extend(
+                        framing
+                            .packets(bytes)
+                            .map(|packet| (framing, packet.to_vec())),
+                    );
                 }
             });
         }
-        Ok(self.ready.pop_front().filter(|(framing, _)| *framing != Framing::Raw))
+        Ok(self
+            .ready
+            .pop_front()
+            .filter(|(framing, _)| *framing != Framing::Raw))
     }
 }

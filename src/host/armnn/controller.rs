@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Armnn;
-use crate::host::{Action, Facts, Progress, Speaker};
+use crate::host::{Action, Controller, Facts, Progress};
 use crate::model::{Abilities, Command, CounterId, Fact, Phase, RawPacket, Refusal, Selection};
 use crate::wire::armnn::counters::capture_len;
 use crate::wire::armnn::encode::Encoder;
@@ -38,18 +38,28 @@ impl Armnn {
             }
             Command::Select(selection) => {
                 self.spoken(Layout::PeriodicSelection)?;
-                self.counters.roster.check_sets(selection)?;
+                self.counters.series_table.check_sets(selection)?;
                 encoder.periodic_selection(micros(selection.period)?, &self.uids(selection.ids())?)
             }
             Command::SelectForJob { object, counters } => {
                 self.spoken(Layout::JobSelection)?;
                 encoder.job_selection(*object, &self.uids(counters.iter().copied())?)
             }
-            Command::Send(RawPacket { family: Some(family), id, body }) => {
-                encoder.raw(Header { family: *family, id: *id }, body)
-            }
+            Command::Send(RawPacket {
+                family: Some(family),
+                id,
+                body,
+            }) => encoder.raw(
+                Header {
+                    family: *family,
+                    id: *id,
+                },
+                body,
+            ),
             Command::Send(_) => {
-                return Err(Refusal::Unsendable("an Arm NN packet is named FAMILY/ID, as in 0/3"));
+                return Err(Refusal::Unsendable(
+                    "an Arm NN packet is named FAMILY/ID, as in 0/3",
+                ));
             }
         };
         match encoder.take() {
@@ -63,9 +73,10 @@ impl Armnn {
     /// The layout, unless the target's table asks for a version of it that we cannot write.
     fn spoken(&self, layout: Layout) -> Result<Layout, Refusal> {
         match self.dialect.version(layout) {
-            Some(version) if version.major() != 1 => {
-                Err(Refusal::Version { packet: layout.name(), version: version.to_string() })
-            }
+            Some(version) if version.major() != 1 => Err(Refusal::Version {
+                packet: layout.name(),
+                version: version.to_string(),
+            }),
             _ => Ok(layout),
         }
     }
@@ -74,23 +85,40 @@ impl Armnn {
     fn uids(&self, ids: impl Iterator<Item = CounterId>) -> Result<Vec<u16>, Refusal> {
         let uid = |id: CounterId| u16::try_from(id.0).map_err(|_| Refusal::NoSuchCounter(id));
         let uids = ids.map(uid).collect::<Result<Vec<_>, _>>()?;
-        let (bytes, limit) = (capture_len(uids.len()), self.max_data_length.unwrap_or(USUAL_MAX_DATA));
+        let (bytes, limit) = (
+            capture_len(uids.len()),
+            self.max_data_length.unwrap_or(USUAL_MAX_DATA),
+        );
         if bytes > limit {
-            return Err(Refusal::TooMany { picked: uids.len(), bytes, limit });
+            return Err(Refusal::TooMany {
+                picked: uids.len(),
+                bytes,
+                limit,
+            });
         }
         Ok(uids)
     }
 }
 
 fn micros(period: Duration) -> Result<u32, Refusal> {
-    let fits = u32::try_from(period.as_micros()).ok().filter(|micros| *micros > 0 || period.is_zero());
-    let (shortest, longest) = (Duration::from_micros(1), Duration::from_micros(u32::MAX.into()));
+    let fits = u32::try_from(period.as_micros())
+        .ok()
+        .filter(|micros| *micros > 0 || period.is_zero());
+    let (shortest, longest) = (
+        Duration::from_micros(1),
+        Duration::from_micros(u32::MAX.into()),
+    );
     fits.ok_or(Refusal::Period { shortest, longest })
 }
 
-impl Speaker for Armnn {
+impl Controller for Armnn {
     fn abilities(&self) -> Abilities {
-        Abilities { select: true, select_by_id: true, timeline: true, sleeps_out_period: true }
+        Abilities {
+            select: true,
+            select_by_id: true,
+            timeline: true,
+            sleeps_out_period: true,
+        }
     }
 
     fn command(&mut self, command: &Command) -> Result<(), Refusal> {
@@ -103,7 +131,11 @@ impl Speaker for Armnn {
             }
             _ => None,
         };
-        self.outbox.push_back(Outgoing { bytes: self.encode(command)?, warning, is_urgent: false });
+        self.outbox.push_back(Outgoing {
+            bytes: self.encode(command)?,
+            warning,
+            is_urgent: false,
+        });
         Ok(())
     }
 
@@ -118,7 +150,9 @@ impl Speaker for Armnn {
         }
         // Before the acknowledgement nothing is answered.
         let must_wait = self.acked && self.exchange.is_waiting();
-        let outgoing = self.outbox.pop_front_if(|outgoing| outgoing.is_urgent || !must_wait)?;
+        let outgoing = self
+            .outbox
+            .pop_front_if(|outgoing| outgoing.is_urgent || !must_wait)?;
         if let Some(warning) = &outgoing.warning {
             facts.tell(Fact::Warning(warning));
         }
@@ -128,14 +162,25 @@ impl Speaker for Armnn {
     fn leave(&mut self) {
         self.outbox.clear();
         let timeline = (self.timeline_asked == Some(true)).then_some(Command::Timeline(false));
-        for command in timeline.into_iter().chain(self.exchange.is_sampling().then(Command::stop)) {
+        for command in timeline
+            .into_iter()
+            .chain(self.exchange.is_sampling().then(Command::stop))
+        {
             if let Ok(bytes) = self.encode(&command) {
-                self.outbox.push_back(Outgoing { bytes, warning: None, is_urgent: true });
+                self.outbox.push_back(Outgoing {
+                    bytes,
+                    warning: None,
+                    is_urgent: true,
+                });
             }
         }
     }
 
     fn progress(&self) -> Progress {
-        if self.outbox.is_empty() { Progress::Steady } else { Progress::Busy }
+        if self.outbox.is_empty() {
+            Progress::Steady
+        } else {
+            Progress::Busy
+        }
     }
 }

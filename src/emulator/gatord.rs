@@ -27,7 +27,11 @@ pub type Configuration = Arc<Mutex<Vec<u8>>>;
 
 pub fn default_configuration() -> Configuration {
     Arc::new(Mutex::new(
-        write::configurations(&[Choice { symbol: MEMORY.into(), ..Choice::default() }]).into_bytes(),
+        write::configurations(&[Choice {
+            symbol: MEMORY.into(),
+            ..Choice::default()
+        }])
+        .into_bytes(),
     ))
 }
 
@@ -57,7 +61,10 @@ fn events() -> String {
             units: Some(usage.units().0.into()),
             multiplier: usage.units().1,
             class: usage.class(),
-            set: is_slot.then(|| CounterSet { name: SET.into(), slots: SLOTS.len() }),
+            set: is_slot.then(|| CounterSet {
+                name: SET.into(),
+                slots: SLOTS.len(),
+            }),
             symbol: (!is_slot).then(|| MEMORY.into()),
             ..CounterInfo::named("Emulated board", format!("Process: {}", usage.name()))
         };
@@ -68,10 +75,14 @@ fn events() -> String {
 
 /// The counters of a configuration that exist, with their keys. Others are dropped without a word.
 fn chosen(configuration: &[u8]) -> Vec<(i32, Choice, Usage)> {
-    let (Document::Configurations(choices), _) = Document::parse(configuration) else { return Vec::new() };
+    let (Document::Configurations(choices), _) = Document::parse(configuration) else {
+        return Vec::new();
+    };
     let usage = |choice: &Choice| match choice.symbol.as_str() {
         MEMORY => Some(Usage::ResidentKib),
-        slot => Usage::ALL.get(choice.event.filter(|_| SLOTS.contains(&slot))? as usize).copied(),
+        slot => Usage::ALL
+            .get(choice.event.filter(|_| SLOTS.contains(&slot))? as usize)
+            .copied(),
     };
     (4..)
         .step_by(2)
@@ -81,8 +92,11 @@ fn chosen(configuration: &[u8]) -> Vec<(i32, Choice, Usage)> {
 }
 
 fn converse(mut client: &Socket, configuration: &mut Vec<u8>) -> io::Result<()> {
-    let (mut packets, counters, mut rate) =
-        (Packets::new(client, Framing::GatorGreeting), chosen(configuration), Rate::Normal);
+    let (mut packets, counters, mut rate) = (
+        Packets::new(client, Framing::GatorGreeting),
+        chosen(configuration),
+        Rate::Normal,
+    );
     while let Some((framing, packet)) = packets.next()? {
         let (Framing::Gator, Some(([code, ..], body))) =
             (framing, packet.split_first_chunk::<{ live::HEADER_LEN }>())
@@ -124,7 +138,10 @@ fn captured(counters: &[(i32, Choice, Usage)], rate: Rate) -> Captured {
         target: "emulated board".into(),
         cores: Some(1),
         hertz: rate.hertz(),
-        counters: counters.iter().map(|(key, choice, _)| ((*key).into(), choice.clone())).collect(),
+        counters: counters
+            .iter()
+            .map(|(key, choice, _)| ((*key).into(), choice.clone()))
+            .collect(),
         ..Captured::default()
     }
 }
@@ -148,7 +165,12 @@ fn capture(
     counters: &[(i32, Choice, Usage)],
     rate: Rate,
 ) -> io::Result<()> {
-    let (origin, wall) = (now(), SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
+    let (origin, wall) = (
+        now(),
+        SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default(),
+    );
     let summary = Summary {
         wall_ns: wall.as_nanos() as i64,
         uptime_ns: origin.0,
@@ -157,7 +179,11 @@ fn capture(
         attributes: vec![(b"nosync", b"")],
     };
     let (mut producer, summary_frames) = live_ring(FrameType::SUMMARY, 1024);
-    producer.push(Block::default().summary(&summary).core_name(0, 0, std::env::consts::ARCH.as_bytes()));
+    producer.push(Block::default().summary(&summary).core_name(
+        0,
+        0,
+        std::env::consts::ARCH.as_bytes(),
+    ));
     producer.finish();
     let (mut producer, counter_frames) = live_ring(FrameType::BLOCK_COUNTER, 1 << 20);
     let ((running, stopped), (committed, commits)) = (mpsc::channel::<()>(), mpsc::channel());
@@ -167,7 +193,9 @@ fn capture(
             while stopped.recv_timeout(rate.period()) == Err(RecvTimeoutError::Timeout) {
                 let time = Timestamp(now().since(origin));
                 block.clear().time(time);
-                counters.iter().for_each(|(key, _, usage)| _ = block.value(*key, meter.read(*usage)));
+                counters
+                    .iter()
+                    .for_each(|(key, _, usage)| _ = block.value(*key, meter.read(*usage)));
                 producer.push(&block);
                 if producer.check(time) && committed.send(()).is_err() {
                     break;
@@ -188,8 +216,13 @@ fn capture(
             }
             client.write_all(&live::message(live::FRAME, &[]))
         });
-        while packets.next().is_ok_and(|packet| packet.is_some_and(|(_, packet)| packet[0] != live::STOP)) {}
+        while packets
+            .next()
+            .is_ok_and(|packet| packet.is_some_and(|(_, packet)| packet[0] != live::STOP))
+        {}
         drop(running);
-        sender.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        sender
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }

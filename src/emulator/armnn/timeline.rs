@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use crate::model::Timestamp;
-use crate::wire::armnn::timeline::{Guid, Link, Message, Relationship};
+use crate::wire::armnn::timeline::{Guid, LinkKind, Message, Relationship};
 
 const LABELS: [&str; 15] = [
     "name",
@@ -53,24 +53,38 @@ impl<'a> Batch<'a, '_> {
         Guid(*self.next_guid - 1)
     }
 
-    fn link(&mut self, link: Link, head: Guid, tail: Guid, attribute: Guid) {
+    fn link(&mut self, link: LinkKind, head: Guid, tail: Guid, attribute: Guid) {
         let guid = self.fresh();
-        self.messages.push(Message::Relationship(Relationship { link, guid, head, tail, attribute }));
+        self.messages.push(Message::Relationship(Relationship {
+            link,
+            guid,
+            head,
+            tail,
+            attribute,
+        }));
     }
 
     fn retain(&mut self, head: Guid, tail: Guid, attribute: &str) {
-        self.link(Link::Retention, head, tail, label_guid(attribute));
+        self.link(LinkKind::Retention, head, tail, label_guid(attribute));
     }
 
     fn label(&mut self, entity: Guid, attribute: &str, text: &'a str) {
-        self.messages.push(Message::Label { guid: label_guid(text), text: text.as_bytes() });
-        self.link(Link::Label, entity, label_guid(text), label_guid(attribute));
+        self.messages.push(Message::Label {
+            guid: label_guid(text),
+            text: text.as_bytes(),
+        });
+        self.link(
+            LinkKind::Label,
+            entity,
+            label_guid(text),
+            label_guid(attribute),
+        );
     }
 
     fn entity(&mut self, guid: Option<Guid>, kind: &str) -> Guid {
         let guid = guid.unwrap_or_else(|| self.fresh());
         self.messages.push(Message::Entity(guid));
-        self.link(Link::Label, guid, label_guid(kind), label_guid("type"));
+        self.link(LinkKind::Label, guid, label_guid(kind), label_guid("type"));
         guid
     }
 
@@ -83,28 +97,44 @@ impl<'a> Batch<'a, '_> {
 
     fn event(&mut self, entity: Guid, class: &str, time: Timestamp) {
         let guid = self.fresh();
-        self.messages.push(Message::Event { time, thread: self.thread, guid });
-        self.link(Link::Execution, entity, guid, class_guid(class));
+        self.messages.push(Message::Event {
+            time,
+            thread: self.thread,
+            guid,
+        });
+        self.link(LinkKind::Execution, entity, guid, class_guid(class));
     }
 }
 
 impl Reporter {
     /// Layers have the first guids, from 0, their workloads the next, and then comes the network.
     pub fn new(layers: Vec<String>, pid: u32) -> Self {
-        Self { next_guid: 2 * layers.len() as u64 + 1, layers, pid: (pid, pid.to_string()) }
+        Self {
+            next_guid: 2 * layers.len() as u64 + 1,
+            layers,
+            pid: (pid, pid.to_string()),
+        }
     }
 
     pub fn well_known() -> Vec<Message<'static>> {
-        let labels = LABELS.map(|text| Message::Label { guid: label_guid(text), text: text.as_bytes() });
-        let classes =
-            [START, END].map(|text| Message::EventClass { guid: class_guid(text), name: label_guid(text) });
+        let labels = LABELS.map(|text| Message::Label {
+            guid: label_guid(text),
+            text: text.as_bytes(),
+        });
+        let classes = [START, END].map(|text| Message::EventClass {
+            guid: class_guid(text),
+            name: label_guid(text),
+        });
         [&labels[..], &classes].concat()
     }
 
     pub fn structure(&mut self) -> Vec<Message<'_>> {
         let count = self.layers.len() as u64;
-        let mut batch =
-            Batch { messages: Vec::new(), next_guid: &mut self.next_guid, thread: self.pid.0.into() };
+        let mut batch = Batch {
+            messages: Vec::new(),
+            next_guid: &mut self.next_guid,
+            thread: self.pid.0.into(),
+        };
         let network = batch.entity(Some(Guid(2 * count)), "network");
         batch.event(network, START, Timestamp(0));
         batch.label(network, "processId", &self.pid.1);
@@ -128,8 +158,11 @@ impl Reporter {
         let (Some((start, _)), Some((_, end)), 2..) = (times.first(), times.last(), count) else {
             return Vec::new();
         };
-        let mut batch =
-            Batch { messages: Vec::new(), next_guid: &mut self.next_guid, thread: self.pid.0.into() };
+        let mut batch = Batch {
+            messages: Vec::new(),
+            next_guid: &mut self.next_guid,
+            thread: self.pid.0.into(),
+        };
         let mut packets = Vec::new();
         let [input, output] = [0, count - 1].map(|layer| {
             let workload = batch.workload(None, Guid(layer));
@@ -139,8 +172,10 @@ impl Reporter {
         let inference = batch.entity(None, "inference");
         batch.retain(Guid(2 * count), inference, "execution_of");
         batch.event(inference, START, *start);
-        let workloads =
-            [input].into_iter().chain((1..count - 1).map(|layer| Guid(count + layer))).chain([output]);
+        let workloads = [input]
+            .into_iter()
+            .chain((1..count - 1).map(|layer| Guid(count + layer)))
+            .chain([output]);
         for (workload, (start, end)) in workloads.zip(times) {
             let execution = batch.entity(None, "workload_execution");
             batch.retain(inference, execution, "child");

@@ -24,19 +24,31 @@ impl App {
             )
         });
         self.warned = end;
-        warning.into_iter().for_each(|warning| self.complain(warning));
+        warning
+            .into_iter()
+            .for_each(|warning| self.complain(warning));
         if self.views.len() > self.data.scene.position.1 + 64 {
-            self.data.look(|store| self.views.retain(|id, _| store.subjects.contains_key(id)));
+            self.data
+                .look(|store| self.views.retain(|id, _| store.by_target.contains_key(id)));
         }
     }
 
     /// Starts the background work that the last frame has shown the need for.
-    pub fn chores(&mut self) -> Vec<Effect> {
-        if let Some(filter) = self.data.filter.as_mut().filter(|filter| !filter.is_indexing) {
+    pub fn start_background_work(&mut self) -> Vec<Effect> {
+        if let Some(filter) = self
+            .data
+            .filter
+            .as_mut()
+            .filter(|filter| !filter.is_indexing)
+        {
             let gaps = filter.unindexed(&self.data.scene.extent);
             filter.is_indexing = !gaps.is_empty();
-            let task = filter.is_indexing.then(|| Task::Index { query: Arc::clone(&filter.query), gaps });
-            self.effects.extend(task.map(|task| Effect::Start(Job::new(&self.data.engine, task).0)));
+            let task = filter.is_indexing.then(|| Task::Index {
+                query: Arc::clone(&filter.query),
+                gaps,
+            });
+            self.effects
+                .extend(task.map(|task| Effect::Start(Job::new(&self.data.engine, task).0)));
         }
         let screen = self.screen;
         let wanted = self.view().and_then(|(view, _)| match screen {
@@ -58,21 +70,32 @@ impl App {
         match done {
             Done::Cancelled => {}
             Done::Indexed(query, bitmaps) => {
-                if let Some(filter) =
-                    self.data.filter.as_mut().filter(|filter| Arc::ptr_eq(&filter.query, &query))
+                if let Some(filter) = self
+                    .data
+                    .filter
+                    .as_mut()
+                    .filter(|filter| Arc::ptr_eq(&filter.query, &query))
                 {
                     // With nothing new, the rest of a frozen scene has been evicted: asking again would spin.
                     let has_more = bitmaps.len() > 1;
                     filter.is_indexing = bitmaps.is_empty() && self.data.frozen.is_some();
                     filter.add(bitmaps);
-                    return if has_more { self.chores() } else { Vec::new() };
+                    return if has_more {
+                        self.start_background_work()
+                    } else {
+                        Vec::new()
+                    };
                 }
             }
             Done::Found(found) => match (self.searching.take(), found) {
                 (None, _) => {}
                 (_, None) => self.complain(format!(
                     "no packet {}has {}",
-                    if self.data.filter.is_some() { "within the filter " } else { "" },
+                    if self.data.filter.is_some() {
+                        "within the filter "
+                    } else {
+                        ""
+                    },
                     self.search.as_ref().map_or("", |query| &query.text)
                 )),
                 (_, Some(number)) if self.screen == Screen::Console => {
@@ -99,13 +122,17 @@ impl App {
                     Err(why) => self.complain(why),
                 }
             }
-            Done::Recalled(recall, found) => match (self.views.get_mut(&recall.target), &recall.what) {
-                (Some(view), Recalled::Samples(..)) => view.charts.recalled = Some((recall, found.excerpts)),
-                (Some(view), Recalled::Inferences(..)) => {
-                    view.layers.recalled = Some((recall, found.inferences))
+            Done::Recalled(recall, found) => {
+                match (self.views.get_mut(&recall.target), &recall.what) {
+                    (Some(view), Recalled::Samples(..)) => {
+                        view.charts.recalled = Some((recall, found.excerpts))
+                    }
+                    (Some(view), Recalled::Inferences(..)) => {
+                        view.layers.recalled = Some((recall, found.inferences))
+                    }
+                    (None, _) => {}
                 }
-                (None, _) => {}
-            },
+            }
         }
         Vec::new()
     }

@@ -6,15 +6,15 @@ use crate::model::Timestamp;
 
 impl History {
     /// A point that is ahead by less is left: that is how threads that report late look.
-    pub(in crate::store) const STRAY_NS: i64 = 1_000_000_000;
+    pub(in crate::store) const OUTLIER_NS: i64 = 1_000_000_000;
     /// More in a row are taken for the true time.
-    pub(in crate::store) const MAX_STRAYS: usize = 16;
+    pub(in crate::store) const MAX_OUTLIERS: usize = 16;
 
     /// If the newest points are strays, going by the next value's `time`, makes that the newest time.
     #[cold]
-    pub(in crate::store) fn take_back_strays(&mut self, Timestamp(time): Timestamp) -> bool {
+    pub(in crate::store) fn remove_outliers(&mut self, Timestamp(time): Timestamp) -> bool {
         let sound = self.points.partition_point(|point| point.time <= time);
-        if !self.are_strays(sound, time) {
+        if !self.are_outliers(sound, time) {
             return false;
         }
 
@@ -28,13 +28,22 @@ impl History {
         let recent = self.points.range(sound.saturating_sub(FAN.into())..sound);
         let lowest_sound = recent.map(|point| point.value).fold(f64::NAN, f64::min);
         for point in self.points.range_mut(sound..) {
-            *point = Point { time, value: if is_rate { f64::NAN } else { point.value } };
+            *point = Point {
+                time,
+                value: if is_rate { f64::NAN } else { point.value },
+            };
         }
-        self.last = Point { time, value: if is_rate { f64::NAN } else { self.last.value } };
+        self.last = Point {
+            time,
+            value: if is_rate { f64::NAN } else { self.last.value },
+        };
         self.oldest = self.oldest.map(|oldest| oldest.min(time));
 
         for Level { closed, open, .. } in [&mut self.first].into_iter().chain(&mut self.coarser) {
-            let ahead = closed.iter_mut().rev().take_while(|summary| summary.end > time);
+            let ahead = closed
+                .iter_mut()
+                .rev()
+                .take_while(|summary| summary.end > time);
             for summary in ahead.chain([open]) {
                 if summary.end > time {
                     summary.end_at(time, is_rate);
@@ -46,10 +55,16 @@ impl History {
     }
 
     /// Whether the points from `sound` on are out of line, rather than the value that comes at `time`.
-    fn are_strays(&self, sound: usize, time: i64) -> bool {
-        let first = self.points.get(sound).map_or(self.last.time, |point| point.time);
-        let (lead, spread) = (first.saturating_sub(time), self.last.time.saturating_sub(first));
-        if lead <= Self::STRAY_NS.max(spread) || self.points.len() - sound > Self::MAX_STRAYS {
+    fn are_outliers(&self, sound: usize, time: i64) -> bool {
+        let first = self
+            .points
+            .get(sound)
+            .map_or(self.last.time, |point| point.time);
+        let (lead, spread) = (
+            first.saturating_sub(time),
+            self.last.time.saturating_sub(first),
+        );
+        if lead <= Self::OUTLIER_NS.max(spread) || self.points.len() - sound > Self::MAX_OUTLIERS {
             return false;
         }
 
@@ -58,8 +73,13 @@ impl History {
             // After a flood, only the summaries tell what came before.
             None if self.has_evicted => {
                 let closed = self.first.closed.iter().rev().take(2);
-                let mut starts = [&self.first.open].into_iter().chain(closed).map(|summary| summary.start);
-                let Some(start) = starts.find(|start| *start <= time) else { return false };
+                let mut starts = [&self.first.open]
+                    .into_iter()
+                    .chain(closed)
+                    .map(|summary| summary.start);
+                let Some(start) = starts.find(|start| *start <= time) else {
+                    return false;
+                };
                 start
             }
             // One time against another: giving way to the later value loses least.
@@ -86,7 +106,11 @@ impl Summary {
         if self.min != wrong {
             return;
         }
-        let stand_in = if sound.is_nan() { self.area / self.covered } else { sound };
+        let stand_in = if sound.is_nan() {
+            self.area / self.covered
+        } else {
+            sound
+        };
         if self.max == wrong && stand_in.is_finite() {
             self.max = stand_in;
         }

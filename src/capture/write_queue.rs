@@ -43,22 +43,25 @@ struct Shared {
 }
 
 /// The end that takes bytes.
-pub struct Inlet {
+pub struct WriteQueue {
     shared: Arc<Shared>,
     limit: usize,
     is_patient: bool,
 }
 
 /// The end that waits for them to be written.
-pub struct Outlet {
+pub struct QueueWriter {
     shared: Arc<Shared>,
 }
 
-impl Inlet {
+impl WriteQueue {
     /// Waits for room instead of refusing, for a source that loses nothing by waiting.
     #[must_use]
     pub fn patient(self) -> Self {
-        Self { is_patient: true, ..self }
+        Self {
+            is_patient: true,
+            ..self
+        }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -86,11 +89,16 @@ impl Inlet {
             return false;
         }
         state.queued += bytes.len();
-        match state.queue.back_mut().filter(|last| last.len() + bytes.len() <= last.capacity()) {
+        match state
+            .queue
+            .back_mut()
+            .filter(|last| last.len() + bytes.len() <= last.capacity())
+        {
             Some(last) => last.extend_from_slice(bytes),
             None => {
                 let spare = state.spare.pop_if(|spare| spare.capacity() >= bytes.len());
-                let mut buffer = spare.unwrap_or_else(|| Vec::with_capacity(bytes.len().max(BUFFER)));
+                let mut buffer =
+                    spare.unwrap_or_else(|| Vec::with_capacity(bytes.len().max(BUFFER)));
                 buffer.extend_from_slice(bytes);
                 state.queue.push_back(buffer);
                 self.shared.work.notify_one();
@@ -100,13 +108,13 @@ impl Inlet {
     }
 }
 
-impl Outlet {
+impl QueueWriter {
     /// `failed` hears of the first write error, on the writer's thread.
     pub fn open(
         out: impl Write + Send + 'static,
         limit: usize,
         failed: impl FnOnce(&io::Error) + Send + 'static,
-    ) -> (Inlet, Self) {
+    ) -> (WriteQueue, Self) {
         let shared = Arc::new(Shared::default());
         let writer = Arc::clone(&shared);
         std::thread::spawn(move || {
@@ -115,7 +123,14 @@ impl Outlet {
             (state.is_finished, state.error, state.queue) = (true, error, VecDeque::new());
             writer.written.notify_all();
         });
-        (Inlet { shared: Arc::clone(&shared), limit, is_patient: false }, Self { shared })
+        (
+            WriteQueue {
+                shared: Arc::clone(&shared),
+                limit,
+                is_patient: false,
+            },
+            Self { shared },
+        )
     }
 
     /// Waits for everything to be written; `None` if `patience` runs out first.
@@ -126,11 +141,17 @@ impl Outlet {
         let is_busy = |state: &mut State| !state.is_finished;
         match patience {
             Some(patience) => {
-                _ = self.shared.written.wait_while_until(&mut state, is_busy, Instant::now() + patience)
+                _ = self.shared.written.wait_while_until(
+                    &mut state,
+                    is_busy,
+                    Instant::now() + patience,
+                )
             }
             None => self.shared.written.wait_while(&mut state, is_busy),
         }
-        state.is_finished.then(|| state.error.take().map_or(Ok(()), Err))
+        state
+            .is_finished
+            .then(|| state.error.take().map_or(Ok(()), Err))
     }
 
     /// As [`close`](Self::close), but `patience` starts afresh whenever something has been written.
@@ -156,7 +177,9 @@ impl Shared {
     fn write_all(&self, mut out: impl Write) -> io::Result<()> {
         let mut state = self.state.lock();
         loop {
-            self.work.wait_while(&mut state, |state| state.queue.is_empty() && !state.is_closed);
+            self.work.wait_while(&mut state, |state| {
+                state.queue.is_empty() && !state.is_closed
+            });
             if state.queue.len() == 1 && !state.is_closed {
                 self.work.wait_for(&mut state, GATHER);
             }

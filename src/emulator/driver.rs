@@ -30,7 +30,11 @@ const COUNTERS: [(&str, i32, Source); 5] = [
     ("ARM_Mali-4xx_VP_0_cnt1", -1, Source::Slot),
     ("ARM_Mali-4xx_SW_0", -1, Source::Fixed(Usage::CpuMicros)),
     ("ARM_Mali-4xx_vertex", 1, Source::Activity),
-    ("ARM_Mali-4xx_Total_alloc_pages", -1, Source::Fixed(Usage::ResidentKib)),
+    (
+        "ARM_Mali-4xx_Total_alloc_pages",
+        -1,
+        Source::Fixed(Usage::ResidentKib),
+    ),
 ];
 const SLOT_EVENTS: [Usage; 3] = [Usage::ContextSwitches, Usage::PageFaults, Usage::CpuMicros];
 
@@ -56,18 +60,30 @@ fn converse(mut socket: &Socket, data: &Address) -> io::Result<()> {
         let reply = match setup::read(&mut Reader::quiet(&packet, ByteOrder::Little)) {
             _ if framing == Framing::SetupGreeting => continue,
             Ok(Message::RequestCounters) => Message::Counters(
-                COUNTERS.map(|(name, cores, _)| Offer { name: name.as_bytes(), cores }).into(),
+                COUNTERS
+                    .map(|(name, cores, _)| Offer {
+                        name: name.as_bytes(),
+                        cores,
+                    })
+                    .into(),
             ),
             Ok(Message::Enable(counters)) => {
                 let known = counters.iter().filter_map(|counter| {
-                    let (_, _, source) =
-                        COUNTERS.iter().find(|(name, ..)| name.as_bytes() == counter.name)?;
+                    let (_, _, source) = COUNTERS
+                        .iter()
+                        .find(|(name, ..)| name.as_bytes() == counter.name)?;
                     let usage = match source {
                         Source::Fixed(usage) => *usage,
-                        Source::Slot => SLOT_EVENTS[counter.event.max(0) as usize % SLOT_EVENTS.len()],
+                        Source::Slot => {
+                            SLOT_EVENTS[counter.event.max(0) as usize % SLOT_EVENTS.len()]
+                        }
                         Source::Activity => Usage::PageFaults,
                     };
-                    Some((counter.key.into(), usage, matches!(source, Source::Activity)))
+                    Some((
+                        counter.key.into(),
+                        usage,
+                        matches!(source, Source::Activity),
+                    ))
                 });
                 enabled = known.collect();
                 sampler.take();
@@ -78,7 +94,9 @@ fn converse(mut socket: &Socket, data: &Address) -> io::Result<()> {
                 let period = Duration::from_nanos(period_ns.max(0) as u64).max(SHORTEST_PERIOD);
                 let (enabled, data) = (enabled.clone(), data.clone());
                 std::thread::spawn(move || {
-                    sample(&data, &enabled, || stopped.recv_timeout(period) == Err(RecvTimeoutError::Timeout))
+                    sample(&data, &enabled, || {
+                        stopped.recv_timeout(period) == Err(RecvTimeoutError::Timeout)
+                    })
                 });
                 sampler.replace(running);
                 Message::Ack
@@ -93,22 +111,37 @@ fn converse(mut socket: &Socket, data: &Address) -> io::Result<()> {
 /// `wait` sleeps for a period, and says whether to go on.
 fn sample(data: &Address, enabled: &Enabled, wait: impl Fn() -> bool) -> io::Result<()> {
     let mut meters: Vec<Meter> = enabled.iter().map(|_| Meter::default()).collect();
-    meters.iter_mut().zip(enabled).for_each(|(meter, (_, usage, _))| _ = meter.read(*usage));
+    meters
+        .iter_mut()
+        .zip(enabled)
+        .for_each(|(meter, (_, usage, _))| _ = meter.read(*usage));
     let (mut socket, mut out, pid) = (None, Vec::new(), std::process::id());
     while wait() {
         // gatord opens its data socket only after the start, so it may take a few tries.
         if socket.is_none() {
             socket = data.connect().ok();
             out.clear();
-            encode::greeting(&mut out, Greeting { version: 3, tid: pid, pid, global_keys: true });
+            encode::greeting(
+                &mut out,
+                Greeting {
+                    version: 3,
+                    tid: pid,
+                    pid,
+                    global_keys: true,
+                },
+            );
         }
         for (meter, &(key, usage, is_activity)) in meters.iter_mut().zip(enabled) {
             match meter.read(usage) {
-                value if is_activity => encode::activity(&mut out, now(), 0, key, (value > 0).into()),
+                value if is_activity => {
+                    encode::activity(&mut out, now(), 0, key, (value > 0).into())
+                }
                 value => encode::value(&mut out, now(), 0, key, value),
             }
         }
-        socket.iter_mut().try_for_each(|socket| socket.write_all(&std::mem::take(&mut out)))?;
+        socket
+            .iter_mut()
+            .try_for_each(|socket| socket.write_all(&std::mem::take(&mut out)))?;
     }
     Ok(())
 }

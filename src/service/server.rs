@@ -15,7 +15,8 @@ use super::program::Running;
 use super::signals::{SignalEvent, Signals, Termination};
 use super::verdicts::Verdicts;
 use super::{
-    Ending, Leaving, NO_SUSPEND, Notice, Outcome, Plan, Request, ServiceError, diagnosis, keeper, now,
+    Ending, Exit, Leaving, NO_SUSPEND, Notice, Request, ServiceConfig, ServiceError, diagnosis,
+    keeper, now,
 };
 use crate::host::Progress;
 use crate::store::Topic;
@@ -26,7 +27,7 @@ const TIDY_UP: Duration = Duration::from_secs(15);
 const NOTICEABLE: Duration = Duration::from_millis(400);
 
 /// However it is dropped, even in a panic, the applications' connections go to the keeper.
-pub(super) struct Session {
+pub(super) struct Server {
     dispatcher: Rc<Dispatcher>,
     signals: Signals,
     listeners: Vec<Serving>,
@@ -37,16 +38,25 @@ pub(super) struct Session {
     spare: Option<SpareDescriptors>,
 }
 
-impl Session {
+impl Server {
     pub fn start(
         dispatcher: Rc<Dispatcher>,
         signals: Signals,
-        plan: Plan,
+        config: ServiceConfig,
         file_limit: FileLimit,
     ) -> Result<Self, ServiceError> {
-        let Plan { listeners, dial, program, armnn_name, is_unattended, on_leaving } = plan;
-        let listeners = listeners.into_iter().map(|listener| listener.serve(&dispatcher));
-        let mut session = Self {
+        let ServiceConfig {
+            listeners,
+            dial,
+            program,
+            armnn_name,
+            is_unattended,
+            on_leaving,
+        } = config;
+        let listeners = listeners
+            .into_iter()
+            .map(|listener| listener.serve(&dispatcher));
+        let mut server = Self {
             listeners: listeners.collect::<io::Result<_>>()?,
             verdicts: None,
             program: None,
@@ -58,16 +68,18 @@ impl Session {
         };
 
         if let Some(name) = armnn_name {
-            session.verdicts = Some(Verdicts::listen(&name, &session.dispatcher)?);
+            server.verdicts = Some(Verdicts::listen(&name, &server.dispatcher)?);
         }
         if let Some(program) = program {
-            session.program = Some(program.start(&session.dispatcher, file_limit)?);
+            server.program = Some(program.start(&server.dispatcher, file_limit)?);
         }
         if let Some((connection, _)) = dial {
-            session.dispatcher.with_engine(|engine| engine.stand(connection, now()));
+            server
+                .dispatcher
+                .with_engine(|engine| engine.add_dialled_target(connection, now()));
         }
-        session.spare = Some(SpareDescriptors::take());
-        Ok(session)
+        server.spare = Some(SpareDescriptors::take());
+        Ok(server)
     }
 
     /// Returns why it stopped, and the signal if that is why.
@@ -76,8 +88,9 @@ impl Session {
         requests: &mut UnboundedReceiver<Request>,
     ) -> (Ending, Option<Termination>) {
         let (dispatcher, is_unattended) = (Rc::clone(&self.dispatcher), self.is_unattended);
-        let is_over =
-            |progress: &Progress| is_unattended && matches!(progress, Progress::Ended | Progress::Failed(_));
+        let is_over = |progress: &Progress| {
+            is_unattended && matches!(progress, Progress::Ended | Progress::Failed(_))
+        };
         loop {
             tokio::select! {
                 Some(request) = requests.recv() => match request {
@@ -121,22 +134,35 @@ impl Session {
         self.dispatcher.read_what_is_left();
 
         if !self.is_unattended {
-            let topic = if status.success() { Topic::Note } else { Topic::Warning };
-            self.dispatcher.note(topic, format!("the program has ended ({status})"));
+            let topic = if status.success() {
+                Topic::Note
+            } else {
+                Topic::Warning
+            };
+            self.dispatcher
+                .note(topic, format!("the program has ended ({status})"));
         }
-        let verdicts = self.verdicts.as_ref().map(|verdicts| verdicts.heard()).unwrap_or_default();
-        let warning = self
-            .dispatcher
-            .with_engine(|engine| diagnosis::of(&running.program, status, &verdicts, &engine.store));
+        let verdicts = self
+            .verdicts
+            .as_ref()
+            .map(|verdicts| verdicts.heard())
+            .unwrap_or_default();
+        let warning = self.dispatcher.with_engine(|engine| {
+            diagnosis::of(&running.program, status, &verdicts, &engine.store)
+        });
         if let Some(warning) = warning {
             self.dispatcher.note(Topic::Warning, warning);
         }
     }
 
     /// Ends the program, undoes what we switched on, and hands the connections to the keeper.
-    pub async fn leave(mut self, ending: Ending, request: Option<Termination>) -> Outcome {
+    pub async fn leave(mut self, ending: Ending, request: Option<Termination>) -> Exit {
         (self.on_leaving)(Leaving::Begun);
-        let fatal = if ending == Ending::TargetIsOver { self.failure() } else { None };
+        let fatal = if ending == Ending::TargetIsOver {
+            self.failure()
+        } else {
+            None
+        };
         for listener in &mut self.listeners {
             listener.pause().await;
         }
@@ -148,24 +174,33 @@ impl Session {
         }
         let has_programs_status =
             self.is_unattended && (ending == Ending::ProgramExited || request.is_some());
-        let status =
-            if has_programs_status { self.program.as_ref().and_then(|program| program.status) } else { None };
+        let status = if has_programs_status {
+            self.program.as_ref().and_then(|program| program.status)
+        } else {
+            None
+        };
 
         self.dispatcher.with_engine(|engine| engine.leave(now()));
-        let waiting =
-            "waiting up to 15 s for gatord to stop and take its configuration back; Ctrl-C leaves now";
+        let waiting = "waiting up to 15 s for gatord to stop and take its configuration back; Ctrl-C leaves now";
         tokio::select! {
             _ = timeout(TIDY_UP, self.dispatcher.until(|progress| *progress != Progress::Busy)) => {}
             () = self.signals.until_insisted() => {}
             () = explain(&self.on_leaving, waiting) => {}
         }
 
-        let kept = self.hand_over().await;
-        Outcome { ending, status, failure: fatal.or(self.failure()), kept }
+        let handed_over = self.hand_over().await;
+        Exit {
+            ending,
+            status,
+            failure: fatal.or(self.failure()),
+            handed_over,
+        }
     }
 
     async fn end_program(&mut self, request: Option<Termination>) {
-        let Some(program) = &mut self.program else { return };
+        let Some(program) = &mut self.program else {
+            return;
+        };
         let request = match request {
             Some(request) if self.is_unattended => request,
             _ => Termination::PLAIN,
@@ -185,13 +220,17 @@ impl Session {
         }
         self.dispatcher.read_what_is_left();
         drop(spare);
-        let mut kept = self.dispatcher.release(keeper::hand_over)?;
+        let mut handed_over = self.dispatcher.release(keeper::hand_over)?;
 
         self.dispatcher.until_released().await;
-        for listener in self.listeners.iter().filter(|listener| listener.is_fragile()) {
-            kept += keeper::hand_over_waiting(listener.socket())?;
+        for listener in self
+            .listeners
+            .iter()
+            .filter(|listener| listener.is_fragile())
+        {
+            handed_over += keeper::hand_over_waiting(listener.socket())?;
         }
-        Ok(kept)
+        Ok(handed_over)
     }
 
     /// Why the target that we dial cannot be used, or was not tidied up.
@@ -199,18 +238,21 @@ impl Session {
         match self.dispatcher.with_engine(|engine| engine.progress()) {
             Progress::Failed(why) => Some(why),
             Progress::Busy => Some(
-                "gatord did not finish in time; its configuration.xml may still hold our counters".into(),
+                "gatord did not finish in time; its configuration.xml may still hold our counters"
+                    .into(),
             ),
             Progress::Steady | Progress::Ended => None,
         }
     }
 }
 
-impl Drop for Session {
+impl Drop for Server {
     fn drop(&mut self) {
         self.spare = None;
         // After an orderly end there is nothing left; in a panic there is nobody to tell.
-        self.dispatcher.release(keeper::hand_over).unwrap_or_default();
+        self.dispatcher
+            .release(keeper::hand_over)
+            .unwrap_or_default();
     }
 }
 

@@ -16,17 +16,49 @@ const FIRST_USAGE: i64 = 0xb0;
 /// Runs the toy network until the console leaves, or `inferences` times. Returns how often it ran.
 pub fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
     let (mut out, pid) = (Vec::new(), std::process::id());
-    encode::greeting(&mut out, Greeting { version: 5, tid: pid, pid, global_keys: false });
+    encode::greeting(
+        &mut out,
+        Greeting {
+            version: 5,
+            tid: pid,
+            pid,
+            global_keys: false,
+        },
+    );
     let mut define =
         |key, title: &str, name: &str, class, (units, modifier): (&str, i64), description: &str| {
-            let [title, name, units, description] = [title, name, units, description].map(str::as_bytes);
+            let [title, name, units, description] =
+                [title, name, units, description].map(str::as_bytes);
             encode::definition(
                 &mut out,
-                &Definition { key, per_cpu: false, class, modifier, title, name, units, description },
+                &Definition {
+                    key,
+                    per_cpu: false,
+                    class,
+                    modifier,
+                    title,
+                    name,
+                    units,
+                    description,
+                },
             );
         };
-    define(INFERENCES, "Toy", "Inferences", Class::Delta, ("", 1), "Runs of the toy network");
-    define(LATENCY, "Toy", "Latency", Class::Absolute, ("us", 1000), "How long the latest run took");
+    define(
+        INFERENCES,
+        "Toy",
+        "Inferences",
+        Class::Delta,
+        ("", 1),
+        "Runs of the toy network",
+    );
+    define(
+        LATENCY,
+        "Toy",
+        "Latency",
+        Class::Absolute,
+        ("us", 1000),
+        "How long the latest run took",
+    );
     for (key, usage) in (FIRST_USAGE..).zip(Usage::ALL) {
         let (units, multiplier) = usage.units();
         define(
@@ -46,10 +78,20 @@ pub fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
         encode::value(&mut out, end, 0, INFERENCES, 1);
         encode::value(&mut out, end, 0, LATENCY, took);
         for (key, usage) in (FIRST_USAGE..).zip(Usage::ALL) {
-            encode::value(&mut out, end, 0, key, meter.read(usage) * usage.units().1.max(1.0) as i64);
+            encode::value(
+                &mut out,
+                end,
+                0,
+                key,
+                meter.read(usage) * usage.units().1.max(1.0) as i64,
+            );
         }
         if ran % 50 == 0 {
-            encode::marker(&mut out, start, format!("batch {}", ran / 50 + 1).as_bytes());
+            encode::marker(
+                &mut out,
+                start,
+                format!("batch {}", ran / 50 + 1).as_bytes(),
+            );
         }
         if took > slowest {
             slowest = took;

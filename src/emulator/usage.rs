@@ -14,10 +14,20 @@ pub enum Usage {
 }
 
 impl Usage {
-    pub const ALL: [Self; 4] = [Self::CpuMicros, Self::ResidentKib, Self::PageFaults, Self::ContextSwitches];
+    pub const ALL: [Self; 4] = [
+        Self::CpuMicros,
+        Self::ResidentKib,
+        Self::PageFaults,
+        Self::ContextSwitches,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["CPU time", "Resident memory", "Page faults", "Context switches"][self as usize]
+        [
+            "CPU time",
+            "Resident memory",
+            "Page faults",
+            "Context switches",
+        ][self as usize]
     }
 
     pub fn description(self) -> &'static str {
@@ -31,16 +41,27 @@ impl Usage {
 
     /// The units, and what a raw value is multiplied by to be in them.
     pub fn units(self) -> (&'static str, f64) {
-        [("ms", 0.001), ("B", 1024.0), ("faults", 1.0), ("switches", 1.0)][self as usize]
+        [
+            ("ms", 0.001),
+            ("B", 1024.0),
+            ("faults", 1.0),
+            ("switches", 1.0),
+        ][self as usize]
     }
 
     pub fn class(self) -> Class {
-        if self == Self::ResidentKib { Class::Absolute } else { Class::Delta }
+        if self == Self::ResidentKib {
+            Class::Absolute
+        } else {
+            Class::Delta
+        }
     }
 
     /// A level, or a total since the process began. 0 if the system will not say.
     fn measure(self) -> i64 {
-        let Ok(usage) = getrusage(UsageWho::RUSAGE_SELF) else { return 0 };
+        let Ok(usage) = getrusage(UsageWho::RUSAGE_SELF) else {
+            return 0;
+        };
         match self {
             Self::CpuMicros => (usage.user_time() + usage.system_time()).num_microseconds(),
             Self::PageFaults => (usage.minor_page_faults() + usage.major_page_faults()) as _,
@@ -50,7 +71,8 @@ impl Usage {
             Self::ResidentKib => {
                 let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
                 let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-                line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(0)
+                line.and_then(|line| line.split_whitespace().next()?.parse().ok())
+                    .unwrap_or(0)
             }
         }
     }
@@ -66,6 +88,10 @@ impl Meter {
     pub fn read(&mut self, usage: Usage) -> i64 {
         let now = usage.measure();
         let before = std::mem::replace(&mut self.last[usage as usize], now);
-        if usage.class() == Class::Delta { now - before } else { now }
+        if usage.class() == Class::Delta {
+            now - before
+        } else {
+            now
+        }
     }
 }

@@ -14,10 +14,22 @@ type Layer = fn(&Toy, &[f32]) -> Vec<f32>;
 const LAYERS: [(&str, Layer); 8] = [
     ("image", |toy, _| toy.image()),
     ("conv_stem", |toy, x| toy.convolve(x, 3, 4)),
-    ("relu", |_, x| x.iter().map(|value| value.max(0.0)).collect()),
+    ("relu", |_, x| {
+        x.iter().map(|value| value.max(0.0)).collect()
+    }),
     ("conv_wide", |toy, x| toy.convolve(x, 5, 6)),
-    ("max_pool", |_, x| x.chunks(4).map(|four| four.iter().copied().fold(f32::MIN, f32::max)).collect()),
-    ("classifier", |toy, x| toy.weights.chunks(x.len()).take(CLASSES).map(|row| dot(row, x)).collect()),
+    ("max_pool", |_, x| {
+        x.chunks(4)
+            .map(|four| four.iter().copied().fold(f32::MIN, f32::max))
+            .collect()
+    }),
+    ("classifier", |toy, x| {
+        toy.weights
+            .chunks(x.len())
+            .take(CLASSES)
+            .map(|row| dot(row, x))
+            .collect()
+    }),
     ("softmax", |_, x| {
         let sum: f32 = x.iter().map(|value| value.exp()).sum();
         x.iter().map(|value| value.exp() / sum).collect()
@@ -31,7 +43,7 @@ pub struct Toy {
 }
 
 /// When each layer of one inference started and ended, and how sure the answer was.
-pub struct Outcome {
+pub struct Prediction {
     pub layers: Vec<(Timestamp, Timestamp)>,
     pub confidence: f32,
 }
@@ -42,7 +54,12 @@ fn dot(a: &[f32], b: &[f32]) -> f32 {
 
 impl Toy {
     pub fn new() -> Self {
-        Self { weights: (0..4096).map(|n| (n as f32 * 12.9898).sin() * 0.15).collect(), runs: 0 }
+        Self {
+            weights: (0..4096)
+                .map(|n| (n as f32 * 12.9898).sin() * 0.15)
+                .collect(),
+            runs: 0,
+        }
     }
 
     pub fn layer_names() -> Vec<String> {
@@ -53,7 +70,9 @@ impl Toy {
     fn image(&self) -> Vec<f32> {
         let phase = self.runs as f32 * 0.05;
         (0..SIDE * SIDE)
-            .map(|at| ((at % SIDE) as f32 * (1.0 + phase.sin()) + (at / SIDE) as f32 * 0.4 + phase).sin())
+            .map(|at| {
+                ((at % SIDE) as f32 * (1.0 + phase.sin()) + (at / SIDE) as f32 * 0.4 + phase).sin()
+            })
             .collect()
     }
 
@@ -73,7 +92,7 @@ impl Toy {
         output.collect()
     }
 
-    pub fn run(&mut self) -> Outcome {
+    pub fn run(&mut self) -> Prediction {
         self.runs = self.runs.wrapping_add(1);
         let mut tensor = Vec::new();
         let timed = LAYERS.iter().map(|(_, layer)| {
@@ -81,7 +100,10 @@ impl Toy {
             tensor = black_box(layer(self, &tensor));
             (start, now())
         });
-        Outcome { layers: timed.collect(), confidence: tensor.iter().copied().fold(0.0, f32::max) }
+        Prediction {
+            layers: timed.collect(),
+            confidence: tensor.iter().copied().fold(0.0, f32::max),
+        }
     }
 
     /// How long to rest before the next inference. It swells and ebbs, as a real load does.

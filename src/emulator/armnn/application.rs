@@ -8,20 +8,40 @@ use parking_lot::{Condvar, Mutex};
 use socket2::Socket;
 
 use super::{Emulator, Profile, State};
+use crate::emulator::toy::Toy;
+use crate::emulator::usage::{Meter, Usage};
+use crate::emulator::{LINGER, Packets, now};
 use crate::model::{Class, Interpolation, Timestamp};
-use crate::target::toy::Toy;
-use crate::target::usage::{Meter, Usage};
-use crate::target::{LINGER, Packets, now};
 use crate::wire::armnn::directory::{Category, Directory, Record};
 use crate::wire::{ByteOrder, Framing};
 
 /// The runtime's own counters, with the words that Arm NN puts on the wire.
 const STOCK: [(&str, &str, &str); 5] = [
-    ("Network loads", "networks", "The number of networks loaded at runtime"),
-    ("Network unloads", "networks", "The number of networks unloaded at runtime"),
-    ("Backends registered", "backends", "The number of registered backends"),
-    ("Backends unregistered", "backends", "The number of unregistered backends"),
-    ("Inferences run", "inferences", "The number of inferences run"),
+    (
+        "Network loads",
+        "networks",
+        "The number of networks loaded at runtime",
+    ),
+    (
+        "Network unloads",
+        "networks",
+        "The number of networks unloaded at runtime",
+    ),
+    (
+        "Backends registered",
+        "backends",
+        "The number of registered backends",
+    ),
+    (
+        "Backends unregistered",
+        "backends",
+        "The number of unregistered backends",
+    ),
+    (
+        "Inferences run",
+        "inferences",
+        "The number of inferences run",
+    ),
 ];
 const INFERENCES: u16 = 4;
 const LATENCY: u16 = 5;
@@ -44,7 +64,9 @@ impl Options {
 
     /// Builds the emulator, with a network of these layers.
     pub fn emulator(&self, layers: Vec<String>) -> Emulator {
-        let names: Vec<_> = (Self::MEASURED..self.counters).map(|uid| format!("Pattern {uid}")).collect();
+        let names: Vec<_> = (Self::MEASURED..self.counters)
+            .map(|uid| format!("Pattern {uid}"))
+            .collect();
         let directory = directory(self.counters, &names);
         Emulator::new(&Profile {
             process: &self.process,
@@ -71,32 +93,43 @@ impl Default for Options {
 
 fn directory(counters: u16, pattern_names: &[String]) -> Directory<'_> {
     let mut uids = 0..counters;
-    let mut category = |name: &'static str, counters: Vec<(_, &'static str, (&'static str, f64), Class)>| {
-        let records = counters.into_iter().zip(&mut uids).map(
-            |((name, description, (units, multiplier), class), uid)| Record {
-                uid,
-                max_uid: uid,
-                device: 0,
-                set: 0,
-                class,
-                interpolation: Interpolation::Linear,
-                multiplier,
-                name: str::as_bytes(name),
-                description: description.as_bytes(),
-                units: Some(units.as_bytes()).filter(|units| !units.is_empty()),
-            },
-        );
-        Category { name: name.as_bytes(), counters: records.collect() }
-    };
+    let mut category =
+        |name: &'static str, counters: Vec<(_, &'static str, (&'static str, f64), Class)>| {
+            let records = counters.into_iter().zip(&mut uids).map(
+                |((name, description, (units, multiplier), class), uid)| Record {
+                    uid,
+                    max_uid: uid,
+                    device: 0,
+                    set: 0,
+                    class,
+                    interpolation: Interpolation::Linear,
+                    multiplier,
+                    name: str::as_bytes(name),
+                    description: description.as_bytes(),
+                    units: Some(units.as_bytes()).filter(|units| !units.is_empty()),
+                },
+            );
+            Category {
+                name: name.as_bytes(),
+                counters: records.collect(),
+            }
+        };
     let categories = [
         category(
             "ArmNN_Runtime",
-            STOCK.map(|(name, units, about)| (name, about, (units, 1.0), Class::Delta)).into(),
+            STOCK
+                .map(|(name, units, about)| (name, about, (units, 1.0), Class::Delta))
+                .into(),
         ),
         category(
             "Toy_Network",
             vec![
-                ("Latency", "How long the latest inference took", ("us", 0.001), Class::Absolute),
+                (
+                    "Latency",
+                    "How long the latest inference took",
+                    ("us", 0.001),
+                    Class::Absolute,
+                ),
                 (
                     "Confidence",
                     "The highest score of the latest inference",
@@ -107,7 +140,16 @@ fn directory(counters: u16, pattern_names: &[String]) -> Directory<'_> {
         ),
         category(
             "Process",
-            Usage::ALL.map(|usage| (usage.name(), usage.description(), usage.units(), usage.class())).into(),
+            Usage::ALL
+                .map(|usage| {
+                    (
+                        usage.name(),
+                        usage.description(),
+                        usage.units(),
+                        usage.class(),
+                    )
+                })
+                .into(),
         ),
         category(
             "Test_Pattern",
@@ -118,7 +160,10 @@ fn directory(counters: u16, pattern_names: &[String]) -> Directory<'_> {
         ),
     ];
     Directory {
-        categories: categories.into_iter().filter(|category| !category.counters.is_empty()).collect(),
+        categories: categories
+            .into_iter()
+            .filter(|category| !category.counters.is_empty())
+            .collect(),
         ..Directory::default()
     }
 }
@@ -152,12 +197,18 @@ pub fn run(socket: &Socket, options: &Options) -> io::Result<u64> {
             while let Ok(Some((_, packet))) = packets.next() {
                 // What came in one write takes effect together. A command that cannot be read is skipped.
                 let mut emulator = emulator.lock();
-                for packet in [packet].into_iter().chain(packets.ready.drain(..).map(|(_, packet)| packet)) {
+                for packet in [packet]
+                    .into_iter()
+                    .chain(packets.ready.drain(..).map(|(_, packet)| packet))
+                {
                     emulator.receive(&packet).unwrap_or_default();
                 }
                 heard.notify_one();
             }
-            emulator.lock().disconnected().expect("any state may lead to NotConnected");
+            emulator
+                .lock()
+                .disconnected()
+                .expect("any state may lead to NotConnected");
             heard.notify_one();
         });
         let outcome = work(socket, options, &emulator, &heard);
@@ -177,7 +228,10 @@ fn work(
     heard: &Condvar,
 ) -> io::Result<u64> {
     // One network is loaded, on one backend.
-    let mut values = Values { held: [1, 0, 1, 0, 0, 0, 0], meter: Meter::default() };
+    let mut values = Values {
+        held: [1, 0, 1, 0, 0, 0, 0],
+        meter: Meter::default(),
+    };
     let (mut toy, mut ran, mut next_run) = (Toy::new(), 0, Timestamp(i64::MIN));
     let selection = emulator.lock().selection();
     let mut emulator = emulator.lock();
@@ -186,7 +240,11 @@ fn work(
         let is_working = emulator.state() == State::Active && !is_finished;
         if is_working && now() >= next_run {
             let outcome = toy.run();
-            let took: i64 = outcome.layers.iter().map(|(start, end)| end.since(*start)).sum();
+            let took: i64 = outcome
+                .layers
+                .iter()
+                .map(|(start, end)| end.since(*start))
+                .sum();
             values.held[usize::from(INFERENCES)] += 1;
             values.held[usize::from(LATENCY)] = took.try_into().unwrap_or(u32::MAX);
             values.held[usize::from(CONFIDENCE)] = (outcome.confidence * 1e4) as u32;
@@ -195,7 +253,12 @@ fn work(
         }
         emulator.poll(now(), |uid| values.read(uid));
         match socket.write_all(&emulator.take()) {
-            Err(why) if matches!(why.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) => {
+            Err(why)
+                if matches!(
+                    why.kind(),
+                    io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset
+                ) =>
+            {
                 break;
             }
             other => other?,
@@ -203,11 +266,18 @@ fn work(
         // Its last inferences are still owed to a host that is counting them.
         let owes_count = values.held[usize::from(INFERENCES)] > 0
             && selection.get().is_sampling()
-            && selection.get().ids().any(|id| id.0 == i64::from(INFERENCES));
+            && selection
+                .get()
+                .ids()
+                .any(|id| id.0 == i64::from(INFERENCES));
         if is_finished && !owes_count {
             break;
         }
-        let wake = emulator.due().into_iter().chain(is_working.then_some(next_run)).min();
+        let wake = emulator
+            .due()
+            .into_iter()
+            .chain(is_working.then_some(next_run))
+            .min();
         heard.wait_for(
             &mut emulator,
             Duration::from_nanos(wake.map_or(i64::MAX >> 8, |wake| wake.since(now()).max(0)) as u64),

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Driver;
-use crate::host::{Action, Facts, Progress, Speaker};
+use crate::host::{Action, Controller, Facts, Progress};
 use crate::model::{
     Abilities, Arrival, Channel, Command, ConnId, Fact, Phase, RawPacket, Refusal, Selection,
 };
@@ -41,7 +41,11 @@ impl Plan {
     }
 
     pub fn disconnected(&mut self, now: Arrival) {
-        self.redial_at = if self.reconnect { now } else { now.plus(REDIAL) };
+        self.redial_at = if self.reconnect {
+            now
+        } else {
+            now.plus(REDIAL)
+        };
         self.requests.clear();
     }
 
@@ -57,15 +61,25 @@ impl Plan {
 }
 
 fn start(selection: &Selection) -> Result<Vec<u8>, Refusal> {
-    let (shortest, longest) = (Duration::from_nanos(1), Duration::from_nanos(i32::MAX as u64));
-    let period_ns =
-        i32::try_from(selection.period.as_nanos()).map_err(|_| Refusal::Period { shortest, longest })?;
-    Ok(Message::Start { period_ns, flush_ns: FLUSH_NS }.encode())
+    let (shortest, longest) = (
+        Duration::from_nanos(1),
+        Duration::from_nanos(i32::MAX as u64),
+    );
+    let period_ns = i32::try_from(selection.period.as_nanos())
+        .map_err(|_| Refusal::Period { shortest, longest })?;
+    Ok(Message::Start {
+        period_ns,
+        flush_ns: FLUSH_NS,
+    }
+    .encode())
 }
 
-impl Speaker for Driver {
+impl Controller for Driver {
     fn abilities(&self) -> Abilities {
-        Abilities { select: true, ..Abilities::default() }
+        Abilities {
+            select: true,
+            ..Abilities::default()
+        }
     }
 
     fn command(&mut self, command: &Command) -> Result<(), Refusal> {
@@ -78,9 +92,15 @@ impl Speaker for Driver {
                 return Ok(());
             }
             Command::List => Message::RequestCounters,
-            Command::Send(RawPacket { family: None, id, body }) => Message::Unknown(*id as u8, body),
+            Command::Send(RawPacket {
+                family: None,
+                id,
+                body,
+            }) => Message::Unknown(*id as u8, body),
             Command::Send(_) => {
-                return Err(Refusal::Unsendable("a setup message has only a type, as in 0x82"));
+                return Err(Refusal::Unsendable(
+                    "a setup message has only a type, as in 0x82",
+                ));
             }
             Command::Ack => return Err(Refusal::Unsupported("handshake to acknowledge")),
             Command::Timeline(_) => return Err(Refusal::Unsupported("timeline")),
@@ -95,9 +115,11 @@ impl Speaker for Driver {
         if !selection.is_sampling() {
             return Ok(Vec::new());
         }
-        match self.catalog.enable_list(selection, &self.roster) {
+        match self.catalog.enable_list(selection, &self.series_table) {
             (_, Some(refusal)) => Err(refusal),
-            (counters, None) => Ok([Message::Enable(counters).encode(), start(selection)?].concat()),
+            (counters, None) => {
+                Ok([Message::Enable(counters).encode(), start(selection)?].concat())
+            }
         }
     }
 
@@ -120,7 +142,7 @@ impl Speaker for Driver {
             _ if !setup.awaited.is_empty() => return None,
             _ if !setup.asked_list => Message::RequestCounters.encode(),
             Some(wanted) if plan.listed && std::mem::take(&mut plan.owed) => {
-                Message::Enable(self.catalog.enable_list(wanted, &self.roster).0).encode()
+                Message::Enable(self.catalog.enable_list(wanted, &self.series_table).0).encode()
             }
             Some(wanted) if setup.armed => start(wanted).ok()?,
             _ => plan.requests.pop_front()?,
@@ -135,7 +157,9 @@ impl Speaker for Driver {
     fn dial_failed(&mut self, _: &str, facts: &mut Facts<'_>) {
         (self.plan.dialling, self.plan.redial_at) = (false, facts.now.plus(REDIAL));
         facts.tell(Fact::Phase(Phase::Away));
-        facts.tell(Fact::Status("No driver is listening yet. Waiting for one to start."));
+        facts.tell(Fact::Status(
+            "No driver is listening yet. Waiting for one to start.",
+        ));
     }
 
     fn leave(&mut self) {

@@ -21,7 +21,9 @@ impl State {
         use State::{Active, NotConnected, WaitingForAck};
         match (*self, to) {
             (from, to) if from == to => {}
-            (_, NotConnected) | (NotConnected, WaitingForAck) | (WaitingForAck, Active) => *self = to,
+            (_, NotConnected) | (NotConnected, WaitingForAck) | (WaitingForAck, Active) => {
+                *self = to
+            }
             (from, to) => return Err(IllegalTransition { from, to }),
         }
         Ok(())

@@ -51,10 +51,16 @@ impl Emulator {
     pub fn new(profile: &Profile<'_>) -> Self {
         let handlers: [(Layout, Handler); 5] = [
             (Layout::Ack, |emulator, _| emulator.on_ack()),
-            (Layout::RequestDirectory, |emulator, _| emulator.on_request()),
+            (Layout::RequestDirectory, |emulator, _| {
+                emulator.on_request()
+            }),
             (Layout::PeriodicSelection, Self::on_selection),
-            (Layout::ActivateTimeline, |emulator, _| emulator.on_timeline(true)),
-            (Layout::DeactivateTimeline, |emulator, _| emulator.on_timeline(false)),
+            (Layout::ActivateTimeline, |emulator, _| {
+                emulator.on_timeline(true)
+            }),
+            (Layout::DeactivateTimeline, |emulator, _| {
+                emulator.on_timeline(false)
+            }),
         ];
         let mut out = Encoder::new(profile.order);
         let directory = out.directory(&profile.directory).take();
@@ -67,10 +73,18 @@ impl Emulator {
             hardware_version: std::env::consts::ARCH.as_bytes(),
             software_version: env!("CARGO_PKG_VERSION").as_bytes(),
             process_name: profile.process.as_bytes(),
-            packet_versions: Layout::ALL.map(|layout| (layout.header(), Version::ONE)).into(),
+            packet_versions: Layout::ALL
+                .map(|layout| (layout.header(), Version::ONE))
+                .into(),
         };
-        let records = profile.directory.categories.iter().flat_map(|category| &category.counters);
-        let mut uids: Vec<_> = records.flat_map(|record| record.uid..=record.max_uid).collect();
+        let records = profile
+            .directory
+            .categories
+            .iter()
+            .flat_map(|category| &category.counters);
+        let mut uids: Vec<_> = records
+            .flat_map(|record| record.uid..=record.max_uid)
+            .collect();
         uids.sort_unstable();
         Self {
             state: State::Uninitialised,
@@ -101,7 +115,9 @@ impl Emulator {
 
     pub fn connected(&mut self) -> Result<(), IllegalTransition> {
         self.due = Some(Timestamp(i64::MIN));
-        self.state.go_to(State::NotConnected).and_then(|()| self.state.go_to(State::WaitingForAck))
+        self.state
+            .go_to(State::NotConnected)
+            .and_then(|()| self.state.go_to(State::WaitingForAck))
     }
 
     pub fn disconnected(&mut self) -> Result<(), IllegalTransition> {
@@ -137,7 +153,11 @@ impl Emulator {
             self.out.bytes.extend_from_slice(&self.metadata);
             self.due = Some(now.plus(METADATA_INTERVAL_NS));
         } else if selection.is_sampling() {
-            self.out.capture(now, None, selection.ids().map(|id| (id.0 as u16, read(id.0 as u16))));
+            self.out.capture(
+                now,
+                None,
+                selection.ids().map(|id| (id.0 as u16, read(id.0 as u16))),
+            );
             self.due = Some(now.plus(selection.period.as_nanos() as i64));
         }
     }
@@ -145,7 +165,10 @@ impl Emulator {
     /// Reports an inference, given when each layer started and ended, if the timeline is on.
     pub fn inference(&mut self, layers: &[(Timestamp, Timestamp)]) {
         if self.timeline {
-            self.reporter.inference(layers).iter().for_each(|messages| send(&mut self.out, messages));
+            self.reporter
+                .inference(layers)
+                .iter()
+                .for_each(|messages| send(&mut self.out, messages));
         }
     }
 
@@ -171,16 +194,24 @@ impl Emulator {
 
     fn on_selection(&mut self, r: &mut Reader<'_, ()>) -> wire::Result<()> {
         // Arm NN ignores an odd last byte, and takes a body without a whole period for a stop.
-        let usable = Some(r.peek().len() & !1).filter(|len| *len >= 4).unwrap_or(0);
+        let usable = Some(r.peek().len() & !1)
+            .filter(|len| *len >= 4)
+            .unwrap_or(0);
         let mut selection = r.within("body", usable, counters::periodic_selection)?;
-        selection.picks.retain(|pick| self.uids.binary_search(&(pick.id.0 as u16)).is_ok());
+        selection
+            .picks
+            .retain(|pick| self.uids.binary_search(&(pick.id.0 as u16)).is_ok());
         selection.picks.sort_unstable();
         if !selection.period.is_zero() {
             selection.period = selection.period.max(SHORTEST_PERIOD);
         }
         let uids: Vec<_> = selection.ids().map(|id| id.0 as u16).collect();
-        self.out.periodic_selection(selection.period.as_micros() as u32, &uids);
-        self.due = self.due.or(Some(Timestamp(i64::MIN))).filter(|_| selection.is_sampling());
+        self.out
+            .periodic_selection(selection.period.as_micros() as u32, &uids);
+        self.due = self
+            .due
+            .or(Some(Timestamp(i64::MIN)))
+            .filter(|_| selection.is_sampling());
         self.selection.set(selection);
         Ok(())
     }

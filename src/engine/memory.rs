@@ -27,17 +27,22 @@ impl Engine {
         };
         match self.until_upkeep.checked_sub(cost) {
             Some(left) => self.until_upkeep = left,
-            None => self.upkeep(),
+            None => self.share_memory(),
         }
     }
 
     #[cold]
-    fn upkeep(&mut self) {
+    fn share_memory(&mut self) {
         let allowance = MIN_CLOSED_STATE.max(self.store.memory().unwrap_or(0) / 8);
         let (mut state, mut closed_state, mut closed, mut series) = (0, 0, 0, 0);
         let mut retiring = Vec::new();
-        for ((id, session), subject) in self.sessions.iter().rev().zip(self.store.subjects.values().rev()) {
-            let weight = session.host.weight() + subject.weight();
+        for ((id, session), target_data) in self
+            .sessions
+            .iter()
+            .rev()
+            .zip(self.store.by_target.values().rev())
+        {
+            let weight = session.host.weight() + target_data.weight();
             if !session.is_reachable() {
                 (closed, closed_state) = (closed + 1, closed_state + weight);
                 if closed > 1 && (closed > MAX_CLOSED_TARGETS || closed_state > allowance) {
@@ -45,16 +50,18 @@ impl Engine {
                     continue;
                 }
             }
-            (state, series) = (state + weight, series + subject.target.stats.len() + 32);
+            (state, series) = (state + weight, series + target_data.target.stats.len() + 32);
         }
         retiring.into_iter().rev().for_each(|id| self.retire(id));
-        let mut excess =
-            (self.store.connections.len() - self.links.len()).saturating_sub(MAX_CLOSED_CONNECTIONS);
-        self.store.connections.retain(|_, life| {
-            let is_wanted =
-                life.target.is_some_and(|target| self.sessions.contains_key(&target)) && excess == 0;
-            excess = excess.saturating_sub(life.closed.is_some().into());
-            life.closed.is_none() || is_wanted
+        let mut excess = (self.store.connections.len() - self.links.len())
+            .saturating_sub(MAX_CLOSED_CONNECTIONS);
+        self.store.connections.retain(|_, stored| {
+            let is_wanted = stored
+                .target
+                .is_some_and(|target| self.sessions.contains_key(&target))
+                && excess == 0;
+            excess = excess.saturating_sub(stored.closed.is_some().into());
+            stored.closed.is_none() || is_wanted
         });
         self.store.share_memory(state);
         // This pass visits every series, so with many of them it runs less often.
@@ -63,7 +70,10 @@ impl Engine {
         if !self.is_live() && self.store.packets.bytes > LARGE_FILE {
             self.flooded_until = Arrival(u64::MAX);
         } else if self.is_live()
-            && self.now.since(std::mem::replace(&mut self.last_upkeep, self.now)) < flood_time
+            && self
+                .now
+                .since(std::mem::replace(&mut self.last_upkeep, self.now))
+                < flood_time
         {
             self.flooded_until = self.now.plus(flood_time);
         }
@@ -72,9 +82,11 @@ impl Engine {
     fn retire(&mut self, id: TargetId) {
         self.sessions.remove(&id);
         self.shared.retain(|_, target| *target != id);
-        if let Some(subject) = self.store.subjects.remove(&id) {
+        if let Some(target_data) = self.store.by_target.remove(&id) {
             self.store.retired += 1;
-            self.taps.iter_mut().for_each(|tap| tap.retire(&subject));
+            self.taps
+                .iter_mut()
+                .for_each(|tap| tap.retire(&target_data));
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::store::Target;
 const DIRECTORY_GRACE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub(super) struct Pilot {
+pub(super) struct ScriptRunner {
     /// The first selection has yet to be made.
     opening: bool,
     /// The `-f` script, shared by all targets, and how far this one has come.
@@ -32,9 +32,13 @@ pub(super) enum Next {
     EndOfScript,
 }
 
-impl Pilot {
+impl ScriptRunner {
     pub fn new(live: &Live) -> Self {
-        Self { opening: true, script: live.script.clone().map(|script| (script, 0)), ..Self::default() }
+        Self {
+            opening: true,
+            script: live.script.clone().map(|script| (script, 0)),
+            ..Self::default()
+        }
     }
 
     pub fn enqueue(&mut self, steps: Vec<Step>) {
@@ -53,7 +57,11 @@ impl Pilot {
 
     /// When it can go on, if it is waiting only for time to pass.
     pub fn wake_at(&self, now: Arrival) -> Option<Arrival> {
-        self.resume_at.into_iter().chain(self.grace_until).filter(|at| *at > now).min()
+        self.resume_at
+            .into_iter()
+            .chain(self.grace_until)
+            .filter(|at| *at > now)
+            .min()
     }
 
     /// `opening` is the selection that this target should start with.
@@ -62,7 +70,8 @@ impl Pilot {
             return None;
         }
         self.opening &= opening.is_some();
-        if let Some(step) = opening.filter(|_| self.opening && target.phase != Phase::WaitingForAck) {
+        if let Some(step) = opening.filter(|_| self.opening && target.phase != Phase::WaitingForAck)
+        {
             self.opening = !Self::is_ready(step, target, &mut self.grace_until, now);
             return (!self.opening).then_some(Next::Opening);
         }
@@ -85,7 +94,12 @@ impl Pilot {
     }
 
     /// Counters are picked once the directory is in, or is not going to be.
-    fn is_ready(step: &Step, target: &Target, grace_until: &mut Option<Arrival>, now: Arrival) -> bool {
+    fn is_ready(
+        step: &Step,
+        target: &Target,
+        grace_until: &mut Option<Arrival>,
+        now: Arrival,
+    ) -> bool {
         let picks = matches!(step, Step::Set { .. } | Step::SetForJob { .. });
         if !picks || target.listing != Listing::Awaited || target.phase == Phase::WaitingForAck {
             return true;

@@ -7,23 +7,23 @@ use crate::model::TargetId;
 use crate::wire::Run;
 
 /// What one target may keep past eviction. A late description of 387 layers is 23 MB.
-const MAX_KEPT: usize = 64 << 20;
+const MAX_PINNED: usize = 64 << 20;
 /// Only documents are this large, and one that comes again says nothing new.
 const DOCUMENT: usize = 64 << 10;
 
 /// The packets that a target's later packets cannot be decoded without.
 #[derive(Clone, Debug, Default)]
-pub struct KeptRuns {
+pub struct PinnedPackets {
     bytes: Arc<Vec<u8>>,
 }
 
-impl KeptRuns {
+impl PinnedPackets {
     /// False if there was no room.
     pub fn push(&mut self, target: TargetId, run: &Run<'_>) -> bool {
-        if run.bytes.len() >= DOCUMENT && self.runs().any(|kept| kept.bytes == run.bytes) {
+        if run.bytes.len() >= DOCUMENT && self.runs().any(|pinned| pinned.bytes == run.bytes) {
             return true;
         }
-        let has_room = self.bytes.len() + run.bytes.len() <= MAX_KEPT;
+        let has_room = self.bytes.len() + run.bytes.len() <= MAX_PINNED;
         if has_room {
             append(Arc::make_mut(&mut self.bytes), target, run);
         }

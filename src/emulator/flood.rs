@@ -50,7 +50,11 @@ struct Block {
 
 impl Block {
     fn of(framing: Framing, count: u64, mut item: impl FnMut(u64) -> Vec<u8>) -> Self {
-        let mut block = Self { bytes: Vec::new(), item_ends: Vec::new(), framing };
+        let mut block = Self {
+            bytes: Vec::new(),
+            item_ends: Vec::new(),
+            framing,
+        };
         while block.bytes.len() < BLOCK && (block.item_ends.len() as u64) < count {
             block.bytes.extend(item(block.item_ends.len() as u64));
             block.item_ends.push(block.bytes.len());
@@ -67,18 +71,28 @@ impl Block {
     ) -> io::Result<Sent> {
         let (mut sent, mut done, mut writes) = (Sent::default(), 0, (0, Vec::new(), 0));
         while done < flood.count {
-            let items = &self.item_ends[..(flood.count - done).min(self.item_ends.len() as u64) as usize];
+            let items =
+                &self.item_ends[..(flood.count - done).min(self.item_ends.len() as u64) as usize];
             let mut start = 0;
             for (item, end) in (done..).zip(items) {
-                stamp(&mut self.bytes[std::mem::replace(&mut start, *end)..*end], item);
+                stamp(
+                    &mut self.bytes[std::mem::replace(&mut start, *end)..*end],
+                    item,
+                );
             }
             if writes.0 != start {
                 let (ranges, packets) = self.cut(start, flood.write_size);
                 writes = (start, ranges, packets);
             }
-            writes.1.iter().try_for_each(|range| out.write_all(&self.bytes[range.clone()]))?;
-            (sent.packets, sent.bytes, done) =
-                (sent.packets + writes.2, sent.bytes + start as u64, done + items.len() as u64);
+            writes
+                .1
+                .iter()
+                .try_for_each(|range| out.write_all(&self.bytes[range.clone()]))?;
+            (sent.packets, sent.bytes, done) = (
+                sent.packets + writes.2,
+                sent.bytes + start as u64,
+                done + items.len() as u64,
+            );
         }
         Ok(sent)
     }
@@ -88,7 +102,10 @@ impl Block {
         let (mut writes, mut packets) = (Vec::<Range<usize>>::new(), 0);
         for packet in self.framing.packets(&self.bytes[..len]) {
             let end = writes.last().map_or(0, |last| last.end);
-            match writes.last_mut().filter(|last| last.len() + packet.len() <= write_size) {
+            match writes
+                .last_mut()
+                .filter(|last| last.len() + packet.len() <= write_size)
+            {
                 Some(last) => last.end += packet.len(),
                 None => writes.push(end..end + packet.len()),
             }
@@ -100,7 +117,9 @@ impl Block {
     /// The sum of `of` over `count` items, which repeat.
     fn sum(&self, count: u64, of: impl Fn(u64) -> u64) -> u64 {
         let len = (self.item_ends.len() as u64).max(1);
-        (0..len).map(|item| of(item) * (count / len + u64::from(item < count % len))).sum()
+        (0..len)
+            .map(|item| of(item) * (count / len + u64::from(item < count % len)))
+            .sum()
     }
 }
 
@@ -108,7 +127,10 @@ impl Block {
 pub fn armnn(mut socket: &socket2::Socket, options: &Options, flood: Flood) -> io::Result<Sent> {
     let mut requests = Packets::new(socket, Framing::armnn(options.order));
     armnn_into(&mut socket, options, flood, || {
-        requests.next()?.map(|(_, packet)| packet).ok_or(io::ErrorKind::UnexpectedEof.into())
+        requests
+            .next()?
+            .map(|(_, packet)| packet)
+            .ok_or(io::ErrorKind::UnexpectedEof.into())
     })
 }
 
@@ -119,8 +141,11 @@ pub fn armnn_into(
     flood: Flood,
     mut request: impl FnMut() -> io::Result<Vec<u8>>,
 ) -> io::Result<Sent> {
-    let mut emulator =
-        options.emulator((0..flood.layers.max(2)).map(|layer| format!("layer_{layer}")).collect());
+    let mut emulator = options.emulator(
+        (0..flood.layers.max(2))
+            .map(|layer| format!("layer_{layer}"))
+            .collect(),
+    );
     emulator.connected().map_err(io::Error::other)?;
     emulator.poll(START, |_| 0);
     out.write_all(&emulator.take())?;
@@ -144,14 +169,20 @@ pub fn armnn_into(
     }
     let values = |item| (0..options.counters).map(move |uid| (uid, value(item, uid.into())));
     let mut block = Block::of(framing, flood.count, |item| {
-        Encoder::new(options.order).capture(START, None, values(item)).take()
+        Encoder::new(options.order)
+            .capture(START, None, values(item))
+            .take()
     });
     let sent = block.send(out, flood, |capture, item| {
         let time = START.0.wrapping_add(item as i64 * SPACING_NS);
         capture[HEADER_LEN..][..8].copy_from_slice(&options.order.arrange(time.to_le_bytes()));
     })?;
-    let sums = (0..options.counters).map(|uid| block.sum(flood.count, |item| value(item, uid.into()).into()));
-    Ok(Sent { sums: sums.collect(), ..sent })
+    let sums = (0..options.counters)
+        .map(|uid| block.sum(flood.count, |item| value(item, uid.into()).into()));
+    Ok(Sent {
+        sums: sums.collect(),
+        ..sent
+    })
 }
 
 /// Plays one thread of an annotated program, whose counters take turns.
@@ -159,7 +190,15 @@ pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<
     let (pid, counters) = (std::process::id(), u64::from(counters.max(1)));
     let key = |item| 0xa0 + (item % counters) as i64;
     let mut start = Vec::new();
-    annotate::encode::greeting(&mut start, Greeting { version: 5, tid: pid, pid, global_keys: false });
+    annotate::encode::greeting(
+        &mut start,
+        Greeting {
+            version: 5,
+            tid: pid,
+            pid,
+            global_keys: false,
+        },
+    );
     for counter in 0..counters {
         let name = format!("Counter {counter}");
         let (class, title, name) = (Class::Delta, b"Flood", name.as_bytes());
@@ -194,8 +233,16 @@ pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<
         message[9..11].copy_from_slice(&[round as u8 | 0x80, (round >> 7) as u8 | 0x80]);
     })?;
     let sum = |counter| {
-        block
-            .sum(flood.count, |item| if item % counters == counter { value(item, counter).into() } else { 0 })
+        block.sum(flood.count, |item| {
+            if item % counters == counter {
+                value(item, counter).into()
+            } else {
+                0
+            }
+        })
     };
-    Ok(Sent { sums: (0..counters).map(sum).collect(), ..sent })
+    Ok(Sent {
+        sums: (0..counters).map(sum).collect(),
+        ..sent
+    })
 }

@@ -5,19 +5,21 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Facts;
-use crate::model::{Counter, CounterId, CounterInfo, Fact, FindingKind, Refusal, Selection, SeriesId};
+use crate::model::{
+    Counter, CounterId, CounterInfo, Fact, FindingKind, Refusal, Selection, SeriesId,
+};
 
 /// The most text that one target's counters may hold between them.
 const MAX_TEXT: usize = 8 << 20;
 
 #[derive(Debug)]
-pub struct Roster {
+pub struct SeriesTable {
     counters: Vec<Counter>,
     limit: usize,
     text: usize,
 }
 
-impl Default for Roster {
+impl Default for SeriesTable {
     fn default() -> Self {
         Self::with_limit(Self::USUAL_LIMIT)
     }
@@ -27,11 +29,15 @@ fn text_len(info: &CounterInfo) -> usize {
     info.name.len() + info.description.len() + info.units.as_ref().map_or(0, String::len)
 }
 
-impl Roster {
+impl SeriesTable {
     pub const USUAL_LIMIT: usize = 8192;
 
     pub fn with_limit(limit: usize) -> Self {
-        Self { counters: Vec::new(), limit, text: 0 }
+        Self {
+            counters: Vec::new(),
+            limit,
+            text: 0,
+        }
     }
 
     pub fn get(&self, series: SeriesId) -> &Counter {
@@ -78,15 +84,17 @@ impl Roster {
             facts.tell(Fact::Counter(series, &counter));
             *old = counter;
         } else {
-            let message =
-                format_args!("a target's counters may have 8 MiB of text; longer descriptions are ignored");
+            let message = format_args!(
+                "a target's counters may have 8 MiB of text; longer descriptions are ignored"
+            );
             facts.report(FindingKind::Limit, "counter text", message);
         }
     }
 
     /// Says that no series continues from its last sample.
     pub fn restart_all(&self, facts: &mut Facts<'_>) {
-        (0..self.counters.len() as u32).for_each(|series| facts.tell(Fact::Restart(SeriesId(series))));
+        (0..self.counters.len() as u32)
+            .for_each(|series| facts.tell(Fact::Restart(SeriesId(series))));
     }
 
     /// Refuses a selection that puts more counters in a set than it has room for.
@@ -94,17 +102,29 @@ impl Roster {
     pub fn check_sets(&self, selection: &Selection) -> Result<(), Refusal> {
         let ids: FxHashSet<CounterId> = selection.ids().collect();
         let mut members: FxHashMap<_, FxHashSet<_>> = FxHashMap::default();
-        let picked = || self.counters.iter().filter(|c| c.info.selectable && ids.contains(&c.id));
+        let picked = || {
+            self.counters
+                .iter()
+                .filter(|c| c.info.selectable && ids.contains(&c.id))
+        };
         for Counter { info, .. } in picked() {
             if let Some(set) = &info.set {
-                members.entry(&set.name).or_default().insert(Arc::as_ptr(info));
+                members
+                    .entry(&set.name)
+                    .or_default()
+                    .insert(Arc::as_ptr(info));
             }
         }
         let sets = picked().filter_map(|counter| counter.info.set.as_ref());
-        match sets.map(|set| (set, members[&set.name].len())).find(|(set, picked)| *picked > set.slots) {
-            Some((set, picked)) => {
-                Err(Refusal::SetFull { name: set.name.to_string(), slots: set.slots, picked })
-            }
+        match sets
+            .map(|set| (set, members[&set.name].len()))
+            .find(|(set, picked)| *picked > set.slots)
+        {
+            Some((set, picked)) => Err(Refusal::SetFull {
+                name: set.name.to_string(),
+                slots: set.slots,
+                picked,
+            }),
             None => Ok(()),
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Apc;
 use super::conversation::{Ending, Stage};
-use crate::host::{Action, Facts, Progress, Speaker};
+use crate::host::{Action, Controller, Facts, Progress};
 use crate::model::{Abilities, Arrival, Channel, Command, Fact, RawPacket, Refusal, Selection};
 use crate::wire::apc::live::{self, message};
 use crate::wire::apc::xml::write;
@@ -27,7 +27,13 @@ impl Errand {
         let request = |document| message(live::REQUEST, write::request(document).as_bytes());
         let bye = message(live::DISCONNECT, &[]);
         match self {
-            Self::Survey => [request("configuration"), request("counters"), request("events"), bye].into(),
+            Self::Survey => [
+                request("configuration"),
+                request("counters"),
+                request("events"),
+                bye,
+            ]
+            .into(),
             Self::Configure(xml) | Self::Restore(xml) => [message(live::DELIVER, xml), bye].into(),
             Self::Capture(period) => {
                 let session = message(live::DELIVER, write::session(*period).as_bytes());
@@ -86,8 +92,10 @@ impl Plan {
 
     pub fn connected(&mut self) {
         self.current = self.errands.pop_front();
-        self.commands =
-            self.current.as_ref().map_or_else(|| [message(live::DISCONNECT, &[])].into(), Errand::commands);
+        self.commands = self
+            .current
+            .as_ref()
+            .map_or_else(|| [message(live::DISCONNECT, &[])].into(), Errand::commands);
         (self.dialling, self.stop) = (false, false);
     }
 
@@ -111,9 +119,13 @@ impl Plan {
                     .as_ref()
                     .or(self.errands.front().filter(|_| self.dialling))
                     .is_some_and(is_restore);
-                self.errands.retain(|errand| is_restore(errand) && !failed_restore);
-                let left =
-                    if failed_restore { "; its configuration.xml still holds our counters" } else { "" };
+                self.errands
+                    .retain(|errand| is_restore(errand) && !failed_restore);
+                let left = if failed_restore {
+                    "; its configuration.xml still holds our counters"
+                } else {
+                    ""
+                };
                 self.outcome = Progress::Failed(format!("{why}{left}"));
             }
         }
@@ -128,7 +140,10 @@ impl Plan {
     }
 
     fn status(&self) -> String {
-        match (self.current.as_ref().or(self.errands.front()), &self.outcome) {
+        match (
+            self.current.as_ref().or(self.errands.front()),
+            &self.outcome,
+        ) {
             (Some(errand), _) => errand.status().into(),
             (None, Progress::Failed(why)) => {
                 format!("{why}. To try again, press r, or Enter to send the selection.")
@@ -153,15 +168,21 @@ impl Apc {
             920.. => 256,
         };
         if choices.len() > most {
-            return Err(Refusal::TooManyAtOnce { most, picked: choices.len() });
+            return Err(Refusal::TooManyAtOnce {
+                most,
+                picked: choices.len(),
+            });
         }
         Ok(write::configurations(&choices).into_bytes())
     }
 }
 
-impl Speaker for Apc {
+impl Controller for Apc {
     fn abilities(&self) -> Abilities {
-        Abilities { select: true, ..Abilities::default() }
+        Abilities {
+            select: true,
+            ..Abilities::default()
+        }
     }
 
     fn command(&mut self, command: &Command) -> Result<(), Refusal> {
@@ -169,18 +190,29 @@ impl Speaker for Apc {
         match command {
             Command::Select(selection) if selection.is_sampling() => {
                 let configuration = self.configuration(selection)?;
-                self.plan.change([Errand::Configure(configuration), Errand::Capture(selection.period)]);
+                self.plan.change([
+                    Errand::Configure(configuration),
+                    Errand::Capture(selection.period),
+                ]);
             }
             Command::Select(_) => self.plan.change([]),
             Command::List if is_capturing => {
-                return Err(Refusal::Unsendable("gatord lists its counters only between captures"));
+                return Err(Refusal::Unsendable(
+                    "gatord lists its counters only between captures",
+                ));
             }
             Command::List if self.plan.errands.contains(&Errand::Survey) => {}
             Command::List => self.plan.errands.push_front(Errand::Survey),
             Command::Send(RawPacket { id, .. }) if *id == u16::from(live::EXIT) => {
-                return Err(Refusal::Unsendable("that command ends the daemon, so it is never sent"));
+                return Err(Refusal::Unsendable(
+                    "that command ends the daemon, so it is never sent",
+                ));
             }
-            Command::Send(RawPacket { family: None, id, body }) if is_capturing => {
+            Command::Send(RawPacket {
+                family: None,
+                id,
+                body,
+            }) if is_capturing => {
                 self.plan.commands.push_back(message(*id as u8, body));
             }
             Command::Send(_) => {
@@ -225,7 +257,10 @@ impl Speaker for Apc {
             Stage::Ready => {
                 let is_restore = matches!(plan.current, Some(Errand::Restore(_)));
                 plan.replaced |= matches!(plan.current, Some(Errand::Configure(_))) && !plan.stop;
-                let command = plan.commands.pop_front().filter(|_| !plan.stop || is_restore);
+                let command = plan
+                    .commands
+                    .pop_front()
+                    .filter(|_| !plan.stop || is_restore);
                 if command.is_none() || plan.commands.is_empty() {
                     plan.replaced &= !is_restore;
                     plan.current = None;
@@ -243,7 +278,8 @@ impl Speaker for Apc {
 
     fn dial_failed(&mut self, why: &str, facts: &mut Facts<'_>) {
         let may_be_restarting = self.conversation.may_be_restarting(facts.now);
-        self.plan.disconnected(Ending::Failure(why.into()), may_be_restarting, facts.now);
+        self.plan
+            .disconnected(Ending::Failure(why.into()), may_be_restarting, facts.now);
     }
 
     fn leave(&mut self) {

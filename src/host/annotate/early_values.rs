@@ -1,0 +1,93 @@
+//! Values that come before their counter's definition, which travels on another thread's connection.
+
+use crate::host::Facts;
+use crate::host::keys::{Keys, Lane};
+use crate::host::series_table::SeriesTable;
+use crate::model::{FindingKind, Timestamp};
+
+/// A definition that has not come within this long is not coming.
+const LONGEST_NS: i64 = 1_000_000_000;
+
+#[derive(Clone, Copy)]
+pub struct EarlyValue {
+    pub key: i64,
+    pub lane: Lane,
+    pub time: Timestamp,
+    pub value: i64,
+}
+
+#[derive(Default)]
+pub struct EarlyValues {
+    held: Vec<EarlyValue>,
+}
+
+impl EarlyValues {
+    pub fn weight(&self) -> usize {
+        self.held.capacity() * size_of::<EarlyValue>()
+    }
+
+    /// Passes a value on or, if it has no series yet, holds it. At most `room` are held.
+    pub fn take(
+        &mut self,
+        early: EarlyValue,
+        room: usize,
+        keys: &mut Keys,
+        series_table: &mut SeriesTable,
+        facts: &mut Facts<'_>,
+    ) {
+        if let Some(series) = keys.series(early.key, early.lane) {
+            return facts.sample(series, early.time, early.value);
+        }
+        if keys.info(early.key).is_some() {
+            return early.deliver(keys, series_table, facts);
+        }
+        self.held.push(early);
+        if self.held.len() > room || early.time.since(self.held[0].time) > LONGEST_NS {
+            self.give_up(keys, series_table, facts);
+        }
+    }
+
+    pub fn defined(
+        &mut self,
+        key: i64,
+        keys: &mut Keys,
+        series_table: &mut SeriesTable,
+        facts: &mut Facts<'_>,
+    ) {
+        self.held
+            .extract_if(.., |early| early.key == key)
+            .for_each(|early| early.deliver(keys, series_table, facts));
+    }
+
+    pub fn give_up(
+        &mut self,
+        keys: &mut Keys,
+        series_table: &mut SeriesTable,
+        facts: &mut Facts<'_>,
+    ) {
+        std::mem::take(&mut self.held)
+            .into_iter()
+            .for_each(|early| early.deliver(keys, series_table, facts));
+    }
+}
+
+impl EarlyValue {
+    fn deliver(self, keys: &mut Keys, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
+        if keys.info(self.key).is_none() {
+            facts.report(
+                FindingKind::UnknownCounter,
+                ("undefined key", self.key),
+                format_args!(
+                    "values came for key {}, which nothing has defined",
+                    self.key
+                ),
+            );
+        }
+        let series = keys
+            .series(self.key, self.lane)
+            .or_else(|| keys.open_lane(self.key, self.lane, series_table, facts));
+        series
+            .into_iter()
+            .for_each(|series| facts.sample(series, self.time, self.value));
+    }
+}

@@ -2,6 +2,8 @@
 //!
 //! Each module imports only from those listed before it; `docs/architecture.md` has the tour.
 
+#![warn(unreachable_pub)]
+
 #[path = "preload/contract.rs"]
 pub mod preload;
 

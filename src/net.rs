@@ -8,16 +8,16 @@ use std::time::Duration;
 
 use socket2::{Domain, SockAddr, Socket, Type};
 
-pub use crate::preload::ARMNN_NAME;
+pub(crate) use crate::preload::ARMNN_NAME;
 
-pub const ANNOTATE_NAME: &str = "streamline-annotate";
-pub const DRIVER_NAME: &str = "mali-utgard";
-pub const GATORD_PORT: u16 = 8080;
+pub(crate) const ANNOTATE_NAME: &str = "streamline-annotate";
+pub(crate) const DRIVER_NAME: &str = "mali-utgard";
+pub(crate) const GATORD_PORT: u16 = 8080;
 /// `sun_path` less its leading NUL.
-pub const MAX_NAME: usize = 107;
+pub(crate) const MAX_NAME: usize = 107;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How many callers may wait to be accepted.
-pub const BACKLOG: usize = 4096;
+pub(crate) const BACKLOG: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
@@ -63,7 +63,7 @@ impl Address {
     }
 
     /// An abstract address as the kernel has it.
-    pub fn sun_path(&self) -> Option<Vec<u8>> {
+    pub(crate) fn sun_path(&self) -> Option<Vec<u8>> {
         match self {
             Self::Padded(name) => {
                 let mut path = [b"\0", name.as_bytes()].concat();
@@ -94,7 +94,7 @@ impl Address {
     }
 
     /// Binds an abstract name for datagrams.
-    pub fn receive_datagrams(&self) -> io::Result<Socket> {
+    pub(crate) fn receive_datagrams(&self) -> io::Result<Socket> {
         let (socket, address) = self.unix(Type::DGRAM)?;
         socket.bind(&address).map(|()| socket)
     }
@@ -122,7 +122,7 @@ impl Address {
 }
 
 /// Small packets go at once, and a board that has lost power is given up after about a minute.
-pub fn tune_tcp(socket: &Socket) -> io::Result<()> {
+pub(crate) fn tune_tcp(socket: &Socket) -> io::Result<()> {
     let probes = socket2::TcpKeepalive::new()
         .with_time(Duration::from_secs(30))
         .with_interval(Duration::from_secs(5))
@@ -150,14 +150,14 @@ impl AnnotateSockets {
 
 /// Everything between a counter driver and its console.
 #[derive(Clone, Debug)]
-pub struct DriverSockets {
-    pub setup: Address,
-    pub startup: Address,
-    pub annotate: AnnotateSockets,
+pub(crate) struct DriverSockets {
+    pub(crate) setup: Address,
+    pub(crate) startup: Address,
+    pub(crate) annotate: AnnotateSockets,
 }
 
 impl DriverSockets {
-    pub fn named(name: &str) -> Self {
+    pub(crate) fn named(name: &str) -> Self {
         let annotate = if name == DRIVER_NAME {
             ANNOTATE_NAME.into()
         } else {

@@ -19,7 +19,7 @@ use super::{DATA_FILE, Inputs, OutputError, is_special};
 const PREFIX: &str = ".gatorscope-";
 
 /// An output being written. Until [`publish`](Self::publish), what it will replace is untouched.
-pub struct Draft {
+pub(crate) struct Draft {
     /// As the user gave it.
     path: PathBuf,
     force: bool,
@@ -41,7 +41,7 @@ enum Place {
 
 impl Draft {
     /// A single file. `-` is the standard output.
-    pub fn file(path: &Path, force: bool, inputs: &Inputs) -> Result<Self, OutputError> {
+    pub(crate) fn file(path: &Path, force: bool, inputs: &Inputs) -> Result<Self, OutputError> {
         let failed = |why| OutputError::new(path, why);
         let place = if path == Path::new("-") {
             let out = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(failed)?);
@@ -66,7 +66,7 @@ impl Draft {
     }
 
     /// An `.apc` folder. In one that exists, only the capture's own files are replaced.
-    pub fn folder(path: &Path, force: bool, inputs: &Inputs) -> Result<Self, OutputError> {
+    pub(crate) fn folder(path: &Path, force: bool, inputs: &Inputs) -> Result<Self, OutputError> {
         // A trailing slash would hide that it is a link.
         let name = path.components().as_path();
         inputs.check(name)?;
@@ -93,12 +93,12 @@ impl Draft {
     }
 
     /// Whether its reader gets it as it is written.
-    pub fn is_stream(&self) -> bool {
+    pub(crate) fn is_stream(&self) -> bool {
         matches!(self.place, Place::Stream(_))
     }
 
     /// The file to write to or, in a folder, a new one of this name.
-    pub fn open(&self, name: &'static str) -> io::Result<File> {
+    pub(crate) fn open(&self, name: &'static str) -> io::Result<File> {
         match &self.place {
             Place::Stream(file) | Place::File { file, .. } => file.try_clone(),
             Place::Folder { destination, files } => {
@@ -116,12 +116,12 @@ impl Draft {
     }
 
     /// The error for a failed write to it.
-    pub fn error(&self, why: io::Error) -> OutputError {
+    pub(crate) fn error(&self, why: io::Error) -> OutputError {
         OutputError::new(&self.path, why)
     }
 
     /// Gives it its name.
-    pub fn publish(self) -> Result<(), OutputError> {
+    pub(crate) fn publish(self) -> Result<(), OutputError> {
         let published = match &self.place {
             Place::Stream(_) => Ok(()),
             Place::File { destination, file } => publish_file(file, destination, self.force),

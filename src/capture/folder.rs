@@ -10,7 +10,7 @@ use crate::model::{Arrival, Channel, Closer, ConnId, Connection, Direction, Find
 use crate::wire::MAX_PACKET;
 use crate::wire::apc::live;
 
-pub const DATA_FILE: &str = "0000000000";
+pub(crate) const DATA_FILE: &str = "0000000000";
 const DOCUMENTS: ConnId = ConnId(0);
 const DATA: ConnId = ConnId(1);
 

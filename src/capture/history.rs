@@ -12,9 +12,9 @@ use crate::wire::Run;
 #[derive(Clone, Debug)]
 pub struct Flaw {
     /// It was met just before this packet.
-    pub before: PacketNo,
-    pub kind: FindingKind,
-    pub message: String,
+    pub(crate) before: PacketNo,
+    pub(crate) kind: FindingKind,
+    pub(crate) message: String,
 }
 
 /// Plays back everything up to now, with `flaws` in their places. Where packets were evicted, only those

@@ -40,11 +40,11 @@ enum Format {
 }
 
 pub struct Input {
-    pub name: String,
+    pub(crate) name: String,
     /// 0 for a pipe.
-    pub size: u64,
+    pub(crate) size: u64,
     /// How much has been read so far.
-    pub progress: Arc<AtomicU64>,
+    pub(crate) progress: Arc<AtomicU64>,
     format: Format,
     head: Vec<u8>,
     rest: File,

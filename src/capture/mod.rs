@@ -14,18 +14,20 @@ use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::sync::mpsc;
 
-pub use draft::Draft;
-pub use folder::DATA_FILE;
-pub use history::{Flaw, replay_history};
-pub use input::{Input, OpenError};
-pub use output::{Inputs, OutputError, create_new, is_special};
-pub use recorder::{Recorder, Recording};
-pub use write_queue::{Priority, QueueWriter, WriteQueue};
+pub(crate) use draft::Draft;
+pub(crate) use folder::DATA_FILE;
+pub(crate) use history::Flaw;
+pub use history::replay_history;
+pub use input::Input;
+pub use output::create_new;
+pub(crate) use output::{Inputs, OutputError, is_special};
+pub use recorder::Recording;
+pub(crate) use write_queue::{Priority, QueueWriter, WriteQueue};
 
 use crate::engine::Record;
 
 /// Takes the records of a capture in order, and may call a halt.
-pub type Receiver<'a> = &'a mut dyn FnMut(&Record<'_>) -> ControlFlow<()>;
+pub(crate) type Receiver<'a> = &'a mut dyn FnMut(&Record<'_>) -> ControlFlow<()>;
 
 /// Large enough to make system calls rare, small enough to stay in cache.
 const READ_SIZE: usize = 256 << 10;

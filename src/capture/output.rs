@@ -31,7 +31,7 @@ pub enum OutputError {
 
 impl OutputError {
     /// The error for a failed call on `path`.
-    pub fn new(path: &Path, why: io::Error) -> Self {
+    pub(crate) fn new(path: &Path, why: io::Error) -> Self {
         match why.kind() {
             io::ErrorKind::AlreadyExists => Self::Exists(path.into()),
             _ => Self::Unwritable {
@@ -44,11 +44,11 @@ impl OutputError {
 
 /// The files that a run reads, and so must not write under any of their names.
 #[derive(Clone, Debug, Default)]
-pub struct Inputs(Vec<PathBuf>);
+pub(crate) struct Inputs(Vec<PathBuf>);
 
 impl Inputs {
     /// An `.apc` folder, or its data file, stands for all the files of that capture.
-    pub fn of(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+    pub(crate) fn of(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
         let mut files = Vec::new();
         for path in paths {
             let path = path.as_ref();
@@ -64,7 +64,7 @@ impl Inputs {
     }
 
     /// Fails if `output` is one of them, or a link of either kind to one.
-    pub fn check(&self, output: &Path) -> Result<(), OutputError> {
+    pub(crate) fn check(&self, output: &Path) -> Result<(), OutputError> {
         match output.metadata() {
             Ok(metadata) if self.contains(&metadata) => Err(OutputError::IsInput(output.into())),
             _ => Ok(()),
@@ -78,7 +78,7 @@ impl Inputs {
 }
 
 /// A device or a pipe holds nothing that writing to it would destroy.
-pub fn is_special(path: &Path) -> bool {
+pub(crate) fn is_special(path: &Path) -> bool {
     path.metadata()
         .is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }

@@ -12,7 +12,7 @@ const BUFFER: usize = 64 << 10;
 const GATHER: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Priority {
+pub(crate) enum Priority {
     /// Refused once the queue is seven eighths full.
     Bulk,
     /// Refused only when it is full.
@@ -43,33 +43,33 @@ struct Shared {
 }
 
 /// The end that takes bytes.
-pub struct WriteQueue {
+pub(crate) struct WriteQueue {
     shared: Arc<Shared>,
     limit: usize,
     is_patient: bool,
 }
 
 /// The end that waits for them to be written.
-pub struct QueueWriter {
+pub(crate) struct QueueWriter {
     shared: Arc<Shared>,
 }
 
 impl WriteQueue {
     /// Waits for room instead of refusing, for a source that loses nothing by waiting.
     #[must_use]
-    pub fn patient(self) -> Self {
+    pub(crate) fn patient(self) -> Self {
         Self {
             is_patient: true,
             ..self
         }
     }
 
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         self.shared.state.lock().error.is_some()
     }
 
     /// Queues all of `bytes` or none. After a write has failed, everything is taken and dropped.
-    pub fn offer(&self, bytes: &[u8], priority: Priority) -> bool {
+    pub(crate) fn offer(&self, bytes: &[u8], priority: Priority) -> bool {
         let mut state = self.shared.state.lock();
         self.shared.written.wait_while(&mut state, |state| {
             self.is_patient && state.queued > 16 * BUFFER && !state.is_finished
@@ -110,7 +110,7 @@ impl WriteQueue {
 
 impl QueueWriter {
     /// `failed` hears of the first write error, on the writer's thread.
-    pub fn open(
+    pub(crate) fn open(
         out: impl Write + Send + 'static,
         limit: usize,
         failed: impl FnOnce(&io::Error) + Send + 'static,
@@ -134,7 +134,7 @@ impl QueueWriter {
     }
 
     /// Waits for everything to be written; `None` if `patience` runs out first.
-    pub fn close(&self, patience: Option<Duration>) -> Option<io::Result<()>> {
+    pub(crate) fn close(&self, patience: Option<Duration>) -> Option<io::Result<()>> {
         let mut state = self.shared.state.lock();
         state.is_closed = true;
         self.shared.work.notify_one();
@@ -155,7 +155,7 @@ impl QueueWriter {
     }
 
     /// As [`close`](Self::close), but `patience` starts afresh whenever something has been written.
-    pub fn close_unless_stalled(&self, patience: Duration) -> Option<io::Result<()>> {
+    pub(crate) fn close_unless_stalled(&self, patience: Duration) -> Option<io::Result<()>> {
         let queued = || self.shared.state.lock().queued;
         loop {
             let before = queued();
@@ -167,7 +167,7 @@ impl QueueWriter {
     }
 
     /// Drops what is still queued, so that the closing bytes come next. Returns both.
-    pub fn discard(&self) -> (VecDeque<Vec<u8>>, Vec<u8>) {
+    pub(crate) fn discard(&self) -> (VecDeque<Vec<u8>>, Vec<u8>) {
         let state = &mut *self.shared.state.lock();
         (std::mem::take(&mut state.queue), state.closing.clone())
     }

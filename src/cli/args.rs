@@ -34,7 +34,7 @@ pub struct Cli {
 }
 
 #[derive(Debug, clap::Subcommand)]
-pub enum Subcommand {
+pub(crate) enum Subcommand {
     /// Become a program, with Arm NN's profiling switched on, for a console or a gatord that runs elsewhere
     #[command(after_help = "Example:\n  gatorscope exec --timeline -- ./app")]
     Exec(ExecArgs),
@@ -78,211 +78,211 @@ pub enum Subcommand {
 }
 
 #[derive(Debug, Args)]
-pub struct ArmnnArgs {
+pub(crate) struct ArmnnArgs {
     #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
-    pub namespace: Option<String>,
+    pub(crate) namespace: Option<String>,
     /// Also listen on TCP, for a relay; on loopback unless ADDR is given
     #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address)]
-    pub tcp: Option<Address>,
+    pub(crate) tcp: Option<Address>,
     /// Switch layer timings on from the start
     #[arg(long)]
-    pub timeline: bool,
+    pub(crate) timeline: bool,
     /// Hold the acknowledgement back until the ACK command
     #[arg(long)]
-    pub no_ack: bool,
+    pub(crate) no_ack: bool,
     /// Start the program without the library that switches its profiling on
     #[arg(long)]
-    pub no_preload: bool,
+    pub(crate) no_preload: bool,
     #[command(flatten)]
-    pub live: LiveArgs,
+    pub(crate) live: LiveArgs,
     /// A program to profile, which needs no change; it is ended when we quit
     #[arg(last = true)]
-    pub program: Vec<OsString>,
+    pub(crate) program: Vec<OsString>,
 }
 
 #[derive(Debug, Args)]
-pub struct ExecArgs {
+pub(crate) struct ExecArgs {
     #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
-    pub namespace: Option<String>,
+    pub(crate) namespace: Option<String>,
     /// Switch layer timings on from the start
     #[arg(long)]
-    pub timeline: bool,
+    pub(crate) timeline: bool,
     /// The program, and its arguments
     #[arg(required = true, trailing_var_arg = true)]
-    pub program: Vec<OsString>,
+    pub(crate) program: Vec<OsString>,
 }
 
 #[derive(Debug, Args)]
-pub struct RelayArgs {
+pub(crate) struct RelayArgs {
     /// Where the console listens
     #[arg(value_name = "HOST:PORT", value_parser = listen_address)]
-    pub console: Address,
+    pub(crate) console: Address,
     #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
-    pub namespace: Option<String>,
+    pub(crate) namespace: Option<String>,
 }
 
 #[derive(Debug, Args)]
-pub struct AnnotateArgs {
+pub(crate) struct AnnotateArgs {
     #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Listen on NAME and NAME-parent", net::ANNOTATE_NAME))]
-    pub namespace: Option<String>,
+    pub(crate) namespace: Option<String>,
     /// Also listen on TCP, with the parent socket on the port below; Arm's library dials 8083
     #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address)]
-    pub tcp: Option<Address>,
+    pub(crate) tcp: Option<Address>,
     #[command(flatten)]
-    pub live: LiveArgs,
+    pub(crate) live: LiveArgs,
     /// A program to start once listening; it is ended when we quit
     #[arg(last = true)]
-    pub program: Vec<OsString>,
+    pub(crate) program: Vec<OsString>,
 }
 
 #[derive(Debug, Args)]
-pub struct DriverArgs {
+pub(crate) struct DriverArgs {
     #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Dial NAME-setup, and listen on NAME-startup", net::DRIVER_NAME))]
-    pub namespace: Option<String>,
+    pub(crate) namespace: Option<String>,
     #[command(flatten)]
-    pub live: LiveArgs,
+    pub(crate) live: LiveArgs,
     /// A program to start once listening; it is ended when we quit
     #[arg(last = true)]
-    pub program: Vec<OsString>,
+    pub(crate) program: Vec<OsString>,
 }
 
 #[derive(Debug, Args)]
-pub struct ConnectArgs {
+pub(crate) struct ConnectArgs {
     /// Where gatord runs; the port is 8080 unless given
     #[arg(value_name = "HOST[:PORT]", value_parser = gatord_address, required_unless_present = "demo", conflicts_with = "demo")]
-    pub address: Option<Address>,
+    pub(crate) address: Option<Address>,
     #[command(flatten)]
-    pub live: LiveArgs,
+    pub(crate) live: LiveArgs,
 }
 
 #[derive(Debug, Args)]
-pub struct LiveArgs {
+pub(crate) struct LiveArgs {
     /// Run with a built-in target, on a private address
     #[arg(long)]
-    pub demo: bool,
+    pub(crate) demo: bool,
     /// Counters to select on connect: ids, names or globs, comma-separated, or "all"
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = pattern)]
-    pub select: Vec<Pattern>,
+    pub(crate) select: Vec<Pattern>,
     /// Time between samples, such as 10ms; a bare number is microseconds
     #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = period)]
-    pub period: Duration,
+    pub(crate) period: Duration,
     /// Record to a pcapng file
     #[arg(short, long, value_name = "FILE")]
-    pub write: Option<PathBuf>,
+    pub(crate) write: Option<PathBuf>,
     /// Replace an existing recording
     #[arg(long, requires = "write")]
-    pub force: bool,
+    pub(crate) force: bool,
     /// Run a command file for each target; implies --plain
     #[arg(short, long, value_name = "FILE")]
-    pub file: Option<PathBuf>,
+    pub(crate) file: Option<PathBuf>,
     #[command(flatten)]
-    pub view: ViewArgs,
+    pub(crate) view: ViewArgs,
 }
 
 #[derive(Debug, Args)]
-pub struct ViewArgs {
+pub(crate) struct ViewArgs {
     /// Print lines instead of showing a screen; the default when stdout is not a terminal
     #[arg(long)]
-    pub plain: bool,
+    pub(crate) plain: bool,
     /// Also print every packet, decoded and in hex; implies --plain
     #[arg(short, long)]
-    pub echo: bool,
+    pub(crate) echo: bool,
     /// Print JSON lines; implies --plain
     #[arg(long)]
-    pub json: bool,
+    pub(crate) json: bool,
     /// How much history the screen keeps
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = memory)]
-    pub memory: usize,
+    pub(crate) memory: usize,
     /// Leave the mouse to the terminal
     #[arg(long)]
-    pub no_mouse: bool,
+    pub(crate) no_mouse: bool,
     /// Draw with ASCII only; the default in a locale that is not UTF-8
     #[arg(long)]
-    pub ascii: bool,
+    pub(crate) ascii: bool,
 }
 
 #[derive(Debug, Args)]
-pub struct InputArgs {
+pub(crate) struct InputArgs {
     /// A recording, Arm NN's outgoing dump, an .apc folder, or a raw gatord or annotate stream
-    pub file: PathBuf,
+    pub(crate) file: PathBuf,
     /// The other direction of a raw dump
     #[arg(value_name = "HOST-DUMP")]
-    pub host_dump: Option<PathBuf>,
+    pub(crate) host_dump: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
-pub struct OpenArgs {
+pub(crate) struct OpenArgs {
     #[command(flatten)]
-    pub input: InputArgs,
+    pub(crate) input: InputArgs,
     #[command(flatten)]
-    pub view: ViewArgs,
+    pub(crate) view: ViewArgs,
 }
 
 #[derive(Debug, Args)]
-pub struct ReportArgs {
+pub(crate) struct ReportArgs {
     #[command(flatten)]
-    pub input: InputArgs,
+    pub(crate) input: InputArgs,
     /// Print JSON
     #[arg(long)]
-    pub json: bool,
+    pub(crate) json: bool,
 }
 
 #[derive(Debug, Args)]
-pub struct ExportArgs {
+pub(crate) struct ExportArgs {
     #[command(flatten)]
-    pub input: InputArgs,
+    pub(crate) input: InputArgs,
     /// Where to write; - is the standard output
     #[arg(short, long, value_name = "OUT")]
-    pub output: PathBuf,
+    pub(crate) output: PathBuf,
     /// The format, if OUT does not end in .csv, .jsonl, .pftrace, .pcapng or .apc
     #[arg(long, ignore_case = true)]
-    pub format: Option<Format>,
+    pub(crate) format: Option<Format>,
     /// Replace OUT if it exists
     #[arg(long)]
-    pub force: bool,
+    pub(crate) force: bool,
 }
 
 #[derive(Debug, Args)]
-pub struct TargetArgs {
+pub(crate) struct TargetArgs {
     /// Be an external counter driver instead
     #[arg(long, group = "peer", conflicts_with_all = ["tcp", "flood", "inferences", "counters"])]
-    pub driver: bool,
+    pub(crate) driver: bool,
     /// Be a program that uses the annotate library instead
     #[arg(long, group = "peer", conflicts_with = "tcp")]
-    pub annotate: bool,
+    pub(crate) annotate: bool,
     /// Be a gatord instead, listening on --tcp or on loopback port 8080
     #[arg(long, group = "peer", conflicts_with_all = ["namespace", "flood", "inferences", "counters"])]
-    pub gatord: bool,
+    pub(crate) gatord: bool,
     /// Abstract socket name, as for the host [default: the real peer's]
     #[arg(short, long, value_name = "NAME", value_parser = socket_name)]
-    pub namespace: Option<String>,
+    pub(crate) namespace: Option<String>,
     /// Use TCP; loopback unless ADDR is given
     #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address, conflicts_with = "namespace")]
-    pub tcp: Option<Address>,
+    pub(crate) tcp: Option<Address>,
     /// The process name to give
     #[arg(long, value_name = "NAME", conflicts_with = "peer")]
-    pub name: Option<String>,
+    pub(crate) name: Option<String>,
     /// Speak big-endian
     #[arg(long, conflicts_with = "peer")]
-    pub big_endian: bool,
+    pub(crate) big_endian: bool,
     /// How many counters to have; past 11 they are a test pattern [default: 11, or 5 in a flood]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=8192))]
-    pub counters: Option<u16>,
+    pub(crate) counters: Option<u16>,
     /// Send layer timings unasked, as m_TimelineEnabled does
     #[arg(long, conflicts_with = "peer")]
-    pub timeline: bool,
+    pub(crate) timeline: bool,
     /// Leave after this many inferences, instead of when the host does
     #[arg(long, value_name = "N")]
-    pub inferences: Option<u64>,
+    pub(crate) inferences: Option<u64>,
     /// Send N captures (with --timeline, inferences) as fast as the host reads, and print the totals
     #[arg(long, value_name = "N", conflicts_with = "inferences")]
-    pub flood: Option<u64>,
+    pub(crate) flood: Option<u64>,
     /// The most bytes in one write of a flood; 1 is a packet at a time, as Arm NN sends
     #[arg(long, value_name = "BYTES", default_value_t = 4096, requires = "flood")]
-    pub write_size: usize,
+    pub(crate) write_size: usize,
     /// The layers in each inference of a flood
     #[arg(long, value_name = "N", default_value_t = 8, requires = "flood", value_parser = value_parser!(u16).range(2..=8192))]
-    pub layers: u16,
+    pub(crate) layers: u16,
 }
 
 fn with_default(help: &str, default: &str) -> String {
@@ -332,7 +332,7 @@ fn memory(text: &str) -> Result<usize, &'static str> {
 }
 
 /// One manual page, with a section for each subcommand.
-pub fn manual(out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn manual(out: &mut impl Write) -> io::Result<()> {
     let mut command = Cli::command().disable_help_subcommand(true);
     command.build();
     let page = clap_mangen::Man::new(command.clone());
@@ -362,7 +362,7 @@ pub fn manual(out: &mut impl Write) -> io::Result<()> {
 }
 
 /// A path alone is a capture or a program that lacks the word before it.
-pub fn with_tip(mut error: clap::Error) -> clap::Error {
+pub(crate) fn with_tip(mut error: clap::Error) -> clap::Error {
     use clap::error::{ContextKind, ContextValue};
     let word = error
         .get(ContextKind::InvalidArg)

@@ -16,7 +16,7 @@ use crate::wire::ByteOrder;
 /// As many as Arm NN's runtime has.
 const FLOOD_COUNTERS: u16 = 5;
 
-pub fn run(args: &TargetArgs) -> CommandResult {
+pub(crate) fn run(args: &TargetArgs) -> CommandResult {
     let name = |usual| args.namespace.as_deref().unwrap_or(usual);
     let flood = args.flood.map(|count| Flood {
         count,

@@ -8,7 +8,7 @@ use super::{CommandResult, Failure, remark};
 use crate::net::{self, Address};
 use crate::service::{Preload, is_listening};
 
-pub fn run(args: &ExecArgs) -> CommandResult {
+pub(crate) fn run(args: &ExecArgs) -> CommandResult {
     let (program, arguments) = args.program.split_first().expect("clap requires a program");
     let name = args.namespace.as_deref().unwrap_or(net::ARMNN_NAME);
     let mut command = Command::new(program);

@@ -62,7 +62,7 @@ fn replay(input: Input, bar: &ProgressBar, receiver: Receiver<'_>) -> io::Result
     replayed
 }
 
-pub fn report(args: &ReportArgs) -> CommandResult {
+pub(crate) fn report(args: &ReportArgs) -> CommandResult {
     let (input, mut engine) = (input(&args.input)?, Engine::new(Retention::Totals, None));
     engine.add_tap(Reporter::new(
         stdout()?,
@@ -75,7 +75,7 @@ pub fn report(args: &ReportArgs) -> CommandResult {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn export(args: &ExportArgs) -> CommandResult {
+pub(crate) fn export(args: &ExportArgs) -> CommandResult {
     let usage = |why: ExportError| Failure::Usage(why.to_string());
     let format = args
         .format
@@ -149,7 +149,7 @@ fn is_ignored(signal: Signal) -> bool {
     }
 }
 
-pub fn open(args: &OpenArgs) -> CommandResult {
+pub(crate) fn open(args: &OpenArgs) -> CommandResult {
     let input = input(&args.input)?;
     if args.view.is_plain() {
         return print(input, &args.input, &args.view);

@@ -27,7 +27,10 @@ use crate::service::{
 use crate::store::{Retention, Topic};
 use crate::ui::{Remote, Source};
 
-pub fn run(args: &LiveArgs, source: impl FnOnce() -> Result<LiveSource, Failure>) -> CommandResult {
+pub(crate) fn run(
+    args: &LiveArgs,
+    source: impl FnOnce() -> Result<LiveSource, Failure>,
+) -> CommandResult {
     let script = args
         .file
         .as_deref()
@@ -238,7 +241,7 @@ fn explain_if_slow<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
 
 /// The targets and the recording are safe now, so only a stalled terminal or pipe can keep us.
 /// After a signal that must not; otherwise we wait, and the next signal ends it.
-pub fn limit_exit_time(was_signalled: bool) {
+pub(crate) fn limit_exit_time(was_signalled: bool) {
     const LAST_WORDS: Duration = Duration::from_millis(700);
     if !was_signalled {
         return service::allow_termination();
@@ -272,7 +275,7 @@ fn longest_sleep(engine: &Engine) -> Option<Duration> {
 }
 
 /// Says what became of the connections that were still open.
-pub fn report_hand_over(
+pub(crate) fn report_hand_over(
     handed_over: io::Result<usize>,
     sleep: Option<Duration>,
 ) -> Result<(), Failure> {

@@ -20,27 +20,27 @@ const QUEUE: usize = 56 << 20;
 const PATIENCE: Duration = Duration::from_millis(250);
 
 impl ViewArgs {
-    pub fn is_plain(&self) -> bool {
+    pub(crate) fn is_plain(&self) -> bool {
         self.plain || self.echo || self.json || !io::stdout().is_terminal()
     }
 
-    pub fn style(&self) -> Style {
+    pub(crate) fn style(&self) -> Style {
         if self.json { Style::Json } else { Style::Text }
     }
 }
 
 /// The standard output without its line buffer.
-pub fn stdout() -> io::Result<File> {
+pub(crate) fn stdout() -> io::Result<File> {
     io::stdout().as_fd().try_clone_to_owned().map(Into::into)
 }
 
-pub struct Lines {
+pub(crate) struct Lines {
     queue_writer: QueueWriter,
     dropped: Arc<AtomicU64>,
 }
 
 impl Lines {
-    pub fn attach(
+    pub(crate) fn attach(
         args: &ViewArgs,
         engine: &mut Engine,
         service: Option<Handle>,
@@ -67,7 +67,7 @@ impl Lines {
         })
     }
 
-    pub fn close(self, was_signalled: bool) -> io::Result<()> {
+    pub(crate) fn close(self, was_signalled: bool) -> io::Result<()> {
         let mut dropped = self.dropped.load(Ordering::Relaxed);
         let written = self
             .queue_writer

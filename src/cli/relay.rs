@@ -7,7 +7,7 @@ use super::{CommandResult, live, remark};
 use crate::net::{self, Address};
 use crate::service::{Service, listen};
 
-pub fn run(args: &RelayArgs) -> CommandResult {
+pub(crate) fn run(args: &RelayArgs) -> CommandResult {
     let (service, _) = Service::new()?;
     let address = Address::Padded(args.namespace.as_deref().unwrap_or(net::ARMNN_NAME).into());
     let listener = listen(&address)?;

@@ -13,13 +13,13 @@ use crate::engine::Shared;
 use crate::service::{Handle, now};
 use crate::ui::{App, Console, Remote, Source, Theme};
 
-pub struct Screen {
+pub(crate) struct Screen {
     remote: Remote,
     thread: JoinHandle<io::Result<()>>,
 }
 
 impl Screen {
-    pub fn start(args: &ViewArgs, engine: &Shared, source: Source, handle: &Handle) -> Self {
+    pub(crate) fn start(args: &ViewArgs, engine: &Shared, source: Source, handle: &Handle) -> Self {
         let (console, engine, theme) = (
             Console::new(handle.clone(), !args.no_mouse),
             Arc::clone(engine),
@@ -31,12 +31,12 @@ impl Screen {
         }
     }
 
-    pub fn remote(&self) -> Remote {
+    pub(crate) fn remote(&self) -> Remote {
         self.remote.clone()
     }
 
     /// After a hang-up, failing to draw is to be expected.
-    pub fn close(self, was_signalled: bool) -> io::Result<()> {
+    pub(crate) fn close(self, was_signalled: bool) -> io::Result<()> {
         self.remote.close();
         match self
             .thread
@@ -53,7 +53,7 @@ impl Screen {
 
 /// A terminal that is not our controlling one sends no SIGHUP when it closes, and crossterm then
 /// spins. A pipe's reader going away would otherwise be noticed only at the next line.
-pub fn watch_for_hang_up(handle: Handle) {
+pub(crate) fn watch_for_hang_up(handle: Handle) {
     thread::spawn(move || {
         let stdout = io::stdout();
         while poll(

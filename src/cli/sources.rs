@@ -14,11 +14,11 @@ use crate::service::{Listener, Preload, Role, listen};
 type Demo = Box<dyn FnOnce() -> io::Result<()> + Send>;
 
 /// The program after `--`.
-pub struct Launch {
-    pub name: OsString,
-    pub arguments: Vec<OsString>,
-    pub speaks: Protocol,
-    pub preload: Option<Preload>,
+pub(crate) struct Launch {
+    pub(crate) name: OsString,
+    pub(crate) arguments: Vec<OsString>,
+    pub(crate) speaks: Protocol,
+    pub(crate) preload: Option<Preload>,
 }
 
 impl Launch {
@@ -34,18 +34,18 @@ impl Launch {
 }
 
 #[derive(Default)]
-pub struct LiveSource {
-    pub listeners: Vec<Listener>,
-    pub dial: Option<(Connection, Address)>,
-    pub welcome: Welcome,
-    pub program: Option<Launch>,
+pub(crate) struct LiveSource {
+    pub(crate) listeners: Vec<Listener>,
+    pub(crate) dial: Option<(Connection, Address)>,
+    pub(crate) welcome: Welcome,
+    pub(crate) program: Option<Launch>,
     /// The name that Arm NN dials, if this source is for Arm NN.
-    pub armnn_name: Option<String>,
-    pub label: String,
+    pub(crate) armnn_name: Option<String>,
+    pub(crate) label: String,
     /// The first line is also what plain mode starts with.
-    pub waiting: Vec<String>,
+    pub(crate) waiting: Vec<String>,
     /// The built-in target, and what to select of it unless `--select` says.
-    pub demo: Option<(Demo, &'static str)>,
+    pub(crate) demo: Option<(Demo, &'static str)>,
 }
 
 /// The name to use: the user's, or for a demo one that no real application will dial.
@@ -84,7 +84,7 @@ fn lines(first: String, rest: &str) -> Vec<String> {
         .collect()
 }
 
-pub fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
+pub(crate) fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
     let name = name(args.namespace.as_ref(), args.live.demo, net::ARMNN_NAME);
     let address = Address::Padded(name.clone());
     let mut program = Launch::of(&args.program, Protocol::Armnn);
@@ -183,7 +183,7 @@ fn annotate_listeners(
     Ok((listeners, names))
 }
 
-pub fn annotate(args: &AnnotateArgs) -> Result<LiveSource, Failure> {
+pub(crate) fn annotate(args: &AnnotateArgs) -> Result<LiveSource, Failure> {
     let sockets = AnnotateSockets::named(&name(
         args.namespace.as_ref(),
         args.live.demo,
@@ -222,7 +222,7 @@ To look around without one:
     })
 }
 
-pub fn driver(args: &DriverArgs) -> Result<LiveSource, Failure> {
+pub(crate) fn driver(args: &DriverArgs) -> Result<LiveSource, Failure> {
     let sockets = DriverSockets::named(&name(
         args.namespace.as_ref(),
         args.live.demo,
@@ -248,7 +248,7 @@ pub fn driver(args: &DriverArgs) -> Result<LiveSource, Failure> {
     })
 }
 
-pub fn gatord(args: &ConnectArgs) -> Result<LiveSource, Failure> {
+pub(crate) fn gatord(args: &ConnectArgs) -> Result<LiveSource, Failure> {
     let (address, demo) = match args.address.clone() {
         Some(address) => (address, None),
         None => {

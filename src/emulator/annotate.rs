@@ -14,7 +14,7 @@ const LATENCY: i64 = 0xa1;
 const FIRST_USAGE: i64 = 0xb0;
 
 /// Runs the toy network until the console leaves, or `inferences` times. Returns how often it ran.
-pub fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
+pub(crate) fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
     let (mut out, pid) = (Vec::new(), std::process::id());
     encode::greeting(
         &mut out,

@@ -42,7 +42,7 @@ const SLOT_EVENTS: [Usage; 3] = [Usage::ContextSwitches, Usage::PageFaults, Usag
 type Enabled = Vec<(i64, Usage, bool)>;
 
 /// Knocks, and then serves one console after another.
-pub fn serve(listener: &Socket, sockets: &DriverSockets) -> io::Result<()> {
+pub(crate) fn serve(listener: &Socket, sockets: &DriverSockets) -> io::Result<()> {
     // With no console there yet, it will find us by dialling.
     _ = sockets.startup.connect();
     loop {

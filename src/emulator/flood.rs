@@ -30,10 +30,10 @@ pub struct Flood {
 /// What was sent after the handshake.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Sent {
-    pub packets: u64,
-    pub bytes: u64,
+    pub(crate) packets: u64,
+    pub(crate) bytes: u64,
     /// The sum of each counter's values.
-    pub sums: Vec<u64>,
+    pub(crate) sums: Vec<u64>,
 }
 
 /// A value that varies in size as real ones do.
@@ -124,7 +124,11 @@ impl Block {
 }
 
 /// Plays an Arm NN target: the handshake, and then captures of every counter, or inferences.
-pub fn armnn(mut socket: &socket2::Socket, options: &Options, flood: Flood) -> io::Result<Sent> {
+pub(crate) fn armnn(
+    mut socket: &socket2::Socket,
+    options: &Options,
+    flood: Flood,
+) -> io::Result<Sent> {
     let mut requests = Packets::new(socket, Framing::armnn(options.order));
     armnn_into(&mut socket, options, flood, || {
         requests

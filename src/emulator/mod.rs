@@ -1,8 +1,8 @@
 //! The other side of each protocol, emulated: for the demos, for tests, and for load.
 
-pub mod annotate;
+pub(crate) mod annotate;
 pub mod armnn;
-pub mod driver;
+pub(crate) mod driver;
 pub mod flood;
 pub mod gatord;
 mod toy;
@@ -32,7 +32,7 @@ fn now() -> Timestamp {
 /// Ends our side of a stream, and reads what the host sends until it closes too.
 ///
 /// Closing with its requests unread would reset the connection, and lose it what it has yet to read.
-pub fn hang_up(socket: &Socket) {
+pub(crate) fn hang_up(socket: &Socket) {
     // An error means that the host has gone already.
     if socket
         .shutdown(Shutdown::Write)
@@ -44,7 +44,7 @@ pub fn hang_up(socket: &Socket) {
 }
 
 /// Reads what has come on a connection that the host will not close, so that closing does not reset it.
-pub fn discard_pending(socket: &Socket) {
+pub(crate) fn discard_pending(socket: &Socket) {
     if socket.set_nonblocking(true).is_ok() {
         discard_input(socket);
     }

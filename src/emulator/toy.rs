@@ -37,15 +37,15 @@ const LAYERS: [(&str, Layer); 8] = [
     ("scores", |_, x| x.to_vec()),
 ];
 
-pub struct Toy {
+pub(crate) struct Toy {
     weights: Vec<f32>,
     runs: u32,
 }
 
 /// When each layer of one inference started and ended, and how sure the answer was.
-pub struct Prediction {
-    pub layers: Vec<(Timestamp, Timestamp)>,
-    pub confidence: f32,
+pub(crate) struct Prediction {
+    pub(crate) layers: Vec<(Timestamp, Timestamp)>,
+    pub(crate) confidence: f32,
 }
 
 fn dot(a: &[f32], b: &[f32]) -> f32 {
@@ -53,7 +53,7 @@ fn dot(a: &[f32], b: &[f32]) -> f32 {
 }
 
 impl Toy {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             weights: (0..4096)
                 .map(|n| (n as f32 * 12.9898).sin() * 0.15)
@@ -62,7 +62,7 @@ impl Toy {
         }
     }
 
-    pub fn layer_names() -> Vec<String> {
+    pub(crate) fn layer_names() -> Vec<String> {
         LAYERS.iter().map(|(name, _)| (*name).into()).collect()
     }
 
@@ -92,7 +92,7 @@ impl Toy {
         output.collect()
     }
 
-    pub fn run(&mut self) -> Prediction {
+    pub(crate) fn run(&mut self) -> Prediction {
         self.runs = self.runs.wrapping_add(1);
         let mut tensor = Vec::new();
         let timed = LAYERS.iter().map(|(_, layer)| {
@@ -107,7 +107,7 @@ impl Toy {
     }
 
     /// How long to rest before the next inference. It swells and ebbs, as a real load does.
-    pub fn pause_ns(&self) -> i64 {
+    pub(crate) fn pause_ns(&self) -> i64 {
         (90e6 + 55e6 * (self.runs as f32 * 0.07).sin()) as i64
     }
 }

@@ -6,7 +6,7 @@ use nix::sys::time::TimeValLike;
 use crate::model::Class;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Usage {
+pub(crate) enum Usage {
     CpuMicros,
     ResidentKib,
     PageFaults,
@@ -14,14 +14,14 @@ pub enum Usage {
 }
 
 impl Usage {
-    pub const ALL: [Self; 4] = [
+    pub(crate) const ALL: [Self; 4] = [
         Self::CpuMicros,
         Self::ResidentKib,
         Self::PageFaults,
         Self::ContextSwitches,
     ];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         [
             "CPU time",
             "Resident memory",
@@ -30,7 +30,7 @@ impl Usage {
         ][self as usize]
     }
 
-    pub fn description(self) -> &'static str {
+    pub(crate) fn description(self) -> &'static str {
         [
             "User and system time of the whole process",
             "Memory of the process that is in RAM",
@@ -40,7 +40,7 @@ impl Usage {
     }
 
     /// The units, and what a raw value is multiplied by to be in them.
-    pub fn units(self) -> (&'static str, f64) {
+    pub(crate) fn units(self) -> (&'static str, f64) {
         [
             ("ms", 0.001),
             ("B", 1024.0),
@@ -49,7 +49,7 @@ impl Usage {
         ][self as usize]
     }
 
-    pub fn class(self) -> Class {
+    pub(crate) fn class(self) -> Class {
         if self == Self::ResidentKib {
             Class::Absolute
         } else {
@@ -80,12 +80,12 @@ impl Usage {
 
 /// Reads usage as a counter does: a delta is the increase since it was last read.
 #[derive(Debug, Default)]
-pub struct Meter {
+pub(crate) struct Meter {
     last: [i64; Usage::ALL.len()],
 }
 
 impl Meter {
-    pub fn read(&mut self, usage: Usage) -> i64 {
+    pub(crate) fn read(&mut self, usage: Usage) -> i64 {
         let now = usage.measure();
         let before = std::mem::replace(&mut self.last[usage as usize], now);
         if usage.class() == Class::Delta {

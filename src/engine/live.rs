@@ -26,7 +26,7 @@ pub struct Live {
 }
 
 impl Engine {
-    pub fn is_live(&self) -> bool {
+    pub(crate) fn is_live(&self) -> bool {
         self.live.is_some()
     }
 
@@ -99,7 +99,12 @@ impl Engine {
     }
 
     /// Runs steps after any that are still waiting. What is refused goes to the log.
-    pub fn run(&mut self, id: TargetId, steps: Vec<Step>, now: Arrival) -> Result<(), Refusal> {
+    pub(crate) fn run(
+        &mut self,
+        id: TargetId,
+        steps: Vec<Step>,
+        now: Arrival,
+    ) -> Result<(), Refusal> {
         self.controller(id)?;
         self.sessions
             .entry(id)
@@ -108,7 +113,11 @@ impl Engine {
         Ok(())
     }
 
-    pub fn preview(&mut self, id: TargetId, selection: &Selection) -> Result<Vec<u8>, Refusal> {
+    pub(crate) fn preview(
+        &mut self,
+        id: TargetId,
+        selection: &Selection,
+    ) -> Result<Vec<u8>, Refusal> {
         self.controller(id)?.preview(selection)
     }
 

@@ -135,7 +135,7 @@ impl Engine {
     }
 
     /// Adds a line of our own to the log.
-    pub fn note(&mut self, at: Arrival, topic: Topic, text: impl Into<String>) {
+    pub(crate) fn note(&mut self, at: Arrival, topic: Topic, text: impl Into<String>) {
         self.log(Entry {
             at,
             target: None,
@@ -172,7 +172,7 @@ impl Engine {
     }
 
     /// Stops following every connection that is still open.
-    pub fn close_all(&mut self, at: Arrival) {
+    pub(crate) fn close_all(&mut self, at: Arrival) {
         let mut open: Vec<_> = self.links.keys().copied().collect();
         open.sort_unstable();
         open.into_iter().for_each(|conn| {

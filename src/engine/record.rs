@@ -39,7 +39,7 @@ impl<'a> Record<'a> {
         }
     }
 
-    pub fn at(&self) -> Option<Arrival> {
+    pub(crate) fn at(&self) -> Option<Arrival> {
         match *self {
             Self::Open { at, .. }
             | Self::Data { at, .. }

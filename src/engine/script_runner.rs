@@ -20,10 +20,10 @@ pub(super) struct ScriptRunner {
     script: Option<(Arc<[Step]>, usize)>,
     /// What the user has typed or sourced since.
     queue: VecDeque<Step>,
-    pub resume_at: Option<Arrival>,
+    pub(crate) resume_at: Option<Arrival>,
     grace_until: Option<Arrival>,
     /// Why the first selection, or one in the script, could not be made.
-    pub refused: Option<Refusal>,
+    pub(crate) refused: Option<Refusal>,
 }
 
 pub(super) enum Next {
@@ -33,7 +33,7 @@ pub(super) enum Next {
 }
 
 impl ScriptRunner {
-    pub fn new(live: &Live) -> Self {
+    pub(crate) fn new(live: &Live) -> Self {
         Self {
             opening: true,
             script: live.script.clone().map(|script| (script, 0)),
@@ -41,22 +41,22 @@ impl ScriptRunner {
         }
     }
 
-    pub fn enqueue(&mut self, steps: Vec<Step>) {
+    pub(crate) fn enqueue(&mut self, steps: Vec<Step>) {
         self.queue.extend(steps);
     }
 
     /// The user has chosen for themselves.
-    pub fn skip_opening(&mut self) {
+    pub(crate) fn skip_opening(&mut self) {
         self.opening = false;
     }
 
     /// Drops the rest of the script, which would run without the selection that it expects.
-    pub fn abort(&mut self, refusal: Refusal) {
+    pub(crate) fn abort(&mut self, refusal: Refusal) {
         (self.script, self.refused) = (None, Some(refusal));
     }
 
     /// When it can go on, if it is waiting only for time to pass.
-    pub fn wake_at(&self, now: Arrival) -> Option<Arrival> {
+    pub(crate) fn wake_at(&self, now: Arrival) -> Option<Arrival> {
         self.resume_at
             .into_iter()
             .chain(self.grace_until)
@@ -65,7 +65,12 @@ impl ScriptRunner {
     }
 
     /// `opening` is the selection that this target should start with.
-    pub fn next(&mut self, target: &Target, opening: Option<&Step>, now: Arrival) -> Option<Next> {
+    pub(crate) fn next(
+        &mut self,
+        target: &Target,
+        opening: Option<&Step>,
+        now: Arrival,
+    ) -> Option<Next> {
         if target.phase == Phase::Connected || self.resume_at.is_some_and(|at| now < at) {
             return None;
         }

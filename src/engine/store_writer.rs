@@ -6,15 +6,15 @@ use crate::model::{Arrival, Fact, Listing, PacketNo, Sample, units};
 use crate::store::{Columns, Depths, Entry, Journal, TargetData, Topic};
 
 pub(super) struct StoreWriter<'a> {
-    pub target_data: &'a mut TargetData,
+    pub(crate) target_data: &'a mut TargetData,
     /// Absent if no history is kept.
-    pub journal: Option<&'a mut Journal>,
-    pub taps: &'a mut [Box<dyn Tap>],
-    pub depths: Depths,
-    pub columns: &'a mut Columns,
-    pub now: Arrival,
+    pub(crate) journal: Option<&'a mut Journal>,
+    pub(crate) taps: &'a mut [Box<dyn Tap>],
+    pub(crate) depths: Depths,
+    pub(crate) columns: &'a mut Columns,
+    pub(crate) now: Arrival,
     /// The packets that must outlive eviction, in order.
-    pub pinned: Vec<PacketNo>,
+    pub(crate) pinned: Vec<PacketNo>,
 }
 
 impl StoreWriter<'_> {

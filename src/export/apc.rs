@@ -49,7 +49,7 @@ struct Finished {
 }
 
 impl Folder {
-    pub fn new(draft: &Draft) -> io::Result<Self> {
+    pub(crate) fn new(draft: &Draft) -> io::Result<Self> {
         Ok(Self {
             frames: Frames::new(Sink::new(draft.open(DATA_FILE)?)),
             documents: [

@@ -16,7 +16,7 @@ const MAX_LOSSES: usize = 10;
 /// What has gone by so far. It outlives the targets, which the engine may drop on the way.
 #[derive(Debug, Default)]
 pub(super) struct Contents {
-    pub packets: u64,
+    pub(crate) packets: u64,
     missing: u64,
     samples: u64,
     inferences: u64,
@@ -35,7 +35,7 @@ struct Loss {
 
 impl Contents {
     /// Fails if `format` holds nothing of what there is, and names one that would.
-    pub fn check_rows(&self, format: Format) -> Result<(), ExportError> {
+    pub(crate) fn check_rows(&self, format: Format) -> Result<(), ExportError> {
         let (rows, wanted) = match format {
             Format::Csv | Format::Apc => (self.samples, "counter samples"),
             Format::Perfetto => (
@@ -66,7 +66,7 @@ impl Contents {
     }
 
     /// Each way in which the output is short.
-    pub fn warnings(&self) -> Vec<String> {
+    pub(crate) fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if self.missing > 0 {
             let all = units::count(self.packets.saturating_add(self.missing), "packet");
@@ -118,7 +118,7 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn new(contents: Arc<Mutex<Contents>>) -> Self {
+    pub(crate) fn new(contents: Arc<Mutex<Contents>>) -> Self {
         Self {
             contents,
             is_at_hole: false,

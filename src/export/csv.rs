@@ -18,7 +18,7 @@ pub(super) struct Csv {
 }
 
 impl Csv {
-    pub fn new(mut sink: Sink) -> Self {
+    pub(crate) fn new(mut sink: Sink) -> Self {
         sink.bytes.extend_from_slice(HEADER.as_bytes());
         Self {
             sink,

@@ -14,7 +14,7 @@ pub enum Style {
 }
 
 /// A byte as the right-hand side of a hex dump shows it.
-pub const fn printable(byte: u8) -> u8 {
+pub(crate) const fn printable(byte: u8) -> u8 {
     if byte.is_ascii_graphic() || byte == b' ' {
         byte
     } else {
@@ -40,18 +40,18 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    pub fn saw(&mut self, at: Option<Arrival>) {
+    pub(crate) fn saw(&mut self, at: Option<Arrival>) {
         self.epoch = self.epoch.or(at);
     }
 
     /// Absent for a file that keeps no arrival times.
-    pub fn seconds(&mut self, at: Arrival) -> Option<f64> {
+    pub(crate) fn seconds(&mut self, at: Arrival) -> Option<f64> {
         at.is_known()
             .then(|| at.since(*self.epoch.get_or_insert(at)).as_micros() as f64 / 1e6)
     }
 
     /// The start of every line of text.
-    pub fn prefix(&mut self, at: Arrival, target: Option<TargetId>) -> String {
+    pub(crate) fn prefix(&mut self, at: Arrival, target: Option<TargetId>) -> String {
         let target = target
             .map(|target| format!("[{target}]"))
             .unwrap_or_default();
@@ -60,7 +60,7 @@ impl Clock {
 }
 
 pub(super) struct PacketLines {
-    pub clock: Clock,
+    pub(crate) clock: Clock,
     style: Style,
     /// What all lines of the current run start with.
     prefix: Vec<u8>,
@@ -70,7 +70,7 @@ pub(super) struct PacketLines {
 }
 
 impl PacketLines {
-    pub fn new(style: Style) -> Self {
+    pub(crate) fn new(style: Style) -> Self {
         Self {
             clock: Clock::default(),
             style,
@@ -80,7 +80,7 @@ impl PacketLines {
         }
     }
 
-    pub fn start(&mut self, target: TargetId, run: &Run<'_>) {
+    pub(crate) fn start(&mut self, target: TargetId, run: &Run<'_>) {
         let prefix = match self.style {
             Style::Text => {
                 let arrow = if run.direction == Direction::In {
@@ -104,7 +104,7 @@ impl PacketLines {
     }
 
     #[inline]
-    pub fn write(
+    pub(crate) fn write(
         &mut self,
         out: &mut Vec<u8>,
         number: PacketNo,

@@ -16,8 +16,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub use lines::{Style, printable};
-pub use plain::Plain;
+pub use lines::Style;
+pub(crate) use lines::printable;
+pub(crate) use plain::Plain;
 pub use report::Reporter;
 
 use self::contents::{Contents, Tally};
@@ -26,7 +27,7 @@ use crate::engine::Engine;
 use crate::store::Retention;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub(crate) enum Format {
     /// A row per sample
     Csv,
     /// A JSON line per packet
@@ -40,7 +41,7 @@ pub enum Format {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum ExportError {
+pub(crate) enum ExportError {
     #[error(
         "cannot tell a format from the name {0:?}: end it in .csv, .jsonl, .pftrace, .pcapng or .apc, or give --format"
     )]
@@ -57,7 +58,7 @@ pub enum ExportError {
 
 impl Format {
     /// The format that a name's extension stands for. The standard output takes CSV.
-    pub fn of(path: &Path) -> Result<Self, ExportError> {
+    pub(crate) fn of(path: &Path) -> Result<Self, ExportError> {
         let extension = path
             .extension()
             .map(|extension| extension.to_string_lossy().to_lowercase());
@@ -74,7 +75,7 @@ impl Format {
 }
 
 /// An export whose output is open, and that only waits for its records.
-pub struct Export {
+pub(crate) struct Export {
     engine: Engine,
     format: Format,
     draft: Draft,
@@ -82,22 +83,22 @@ pub struct Export {
 
 /// An export that is whole, and that only waits for its name.
 #[must_use]
-pub struct Written {
+pub(crate) struct Written {
     draft: Draft,
     exported: Exported,
 }
 
 /// What an export found in its input.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Exported {
-    pub packets: u64,
+pub(crate) struct Exported {
+    pub(crate) packets: u64,
     /// What the input lacks, and what else is wrong with it that leaves the output short.
-    pub warnings: Vec<String>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Export {
     /// Opens the output, which must not be one of `inputs`.
-    pub fn create(
+    pub(crate) fn create(
         path: &Path,
         format: Format,
         force: bool,
@@ -128,12 +129,12 @@ impl Export {
     }
 
     /// Whether its reader gets it as it is written.
-    pub fn is_stream(&self) -> bool {
+    pub(crate) fn is_stream(&self) -> bool {
         self.draft.is_stream()
     }
 
     /// Writes what `replay` plays. It fails rather than give an output with nothing in it.
-    pub fn run(
+    pub(crate) fn run(
         self,
         replay: impl FnOnce(Receiver<'_>) -> io::Result<()>,
     ) -> Result<Written, ExportError> {
@@ -164,7 +165,7 @@ impl Export {
 
 impl Written {
     /// Gives the output its name, in place of any old one.
-    pub fn publish(self) -> Result<Exported, ExportError> {
+    pub(crate) fn publish(self) -> Result<Exported, ExportError> {
         self.draft.publish()?;
         Ok(self.exported)
     }

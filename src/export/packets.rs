@@ -15,7 +15,7 @@ pub(super) struct JsonLines {
 }
 
 impl JsonLines {
-    pub fn new(sink: Sink) -> Self {
+    pub(crate) fn new(sink: Sink) -> Self {
         Self {
             sink,
             lines: PacketLines::new(Style::Json),
@@ -53,7 +53,7 @@ pub(super) struct Pcapng {
 }
 
 impl Pcapng {
-    pub fn new(sink: Sink) -> io::Result<Self> {
+    pub(crate) fn new(sink: Sink) -> io::Result<Self> {
         Ok(Self {
             writer: pcapng::Writer::new(sink)?,
             outcome: Ok(()),

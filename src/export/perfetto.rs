@@ -13,64 +13,64 @@ use crate::store::{Target, TargetData};
 /// The few fields of Perfetto's schema that we use.
 mod schema {
     /// The field of `Trace` that holds its packets.
-    pub const PACKET: u32 = 1;
-    pub const SLICE_BEGIN: i32 = 1;
-    pub const SLICE_END: i32 = 2;
-    pub const INSTANT: i32 = 3;
-    pub const COUNTER: i32 = 4;
+    pub(crate) const PACKET: u32 = 1;
+    pub(crate) const SLICE_BEGIN: i32 = 1;
+    pub(crate) const SLICE_END: i32 = 2;
+    pub(crate) const INSTANT: i32 = 3;
+    pub(crate) const COUNTER: i32 = 4;
 
     #[derive(prost::Message)]
-    pub struct TracePacket {
+    pub(crate) struct TracePacket {
         #[prost(uint64, optional, tag = "8")]
-        pub timestamp: Option<u64>,
+        pub(crate) timestamp: Option<u64>,
         #[prost(uint32, tag = "10")]
-        pub trusted_packet_sequence_id: u32,
+        pub(crate) trusted_packet_sequence_id: u32,
         #[prost(message, optional, tag = "11")]
-        pub track_event: Option<TrackEvent>,
+        pub(crate) track_event: Option<TrackEvent>,
         #[prost(message, optional, boxed, tag = "60")]
-        pub track_descriptor: Option<Box<TrackDescriptor>>,
+        pub(crate) track_descriptor: Option<Box<TrackDescriptor>>,
     }
 
     #[derive(prost::Message)]
-    pub struct TrackEvent {
+    pub(crate) struct TrackEvent {
         #[prost(int32, tag = "9")]
-        pub r#type: i32,
+        pub(crate) r#type: i32,
         #[prost(uint64, tag = "11")]
-        pub track_uuid: u64,
+        pub(crate) track_uuid: u64,
         #[prost(string, tag = "23")]
-        pub name: String,
+        pub(crate) name: String,
         #[prost(int64, optional, tag = "30")]
-        pub counter_value: Option<i64>,
+        pub(crate) counter_value: Option<i64>,
         #[prost(double, optional, tag = "44")]
-        pub double_counter_value: Option<f64>,
+        pub(crate) double_counter_value: Option<f64>,
     }
 
     #[derive(prost::Message)]
-    pub struct TrackDescriptor {
+    pub(crate) struct TrackDescriptor {
         #[prost(uint64, tag = "1")]
-        pub uuid: u64,
+        pub(crate) uuid: u64,
         #[prost(string, tag = "2")]
-        pub name: String,
+        pub(crate) name: String,
         #[prost(message, optional, tag = "3")]
-        pub process: Option<ProcessDescriptor>,
+        pub(crate) process: Option<ProcessDescriptor>,
         #[prost(uint64, tag = "5")]
-        pub parent_uuid: u64,
+        pub(crate) parent_uuid: u64,
         #[prost(message, optional, tag = "8")]
-        pub counter: Option<CounterDescriptor>,
+        pub(crate) counter: Option<CounterDescriptor>,
     }
 
     #[derive(prost::Message)]
-    pub struct ProcessDescriptor {
+    pub(crate) struct ProcessDescriptor {
         #[prost(int32, tag = "1")]
-        pub pid: i32,
+        pub(crate) pid: i32,
         #[prost(string, tag = "6")]
-        pub process_name: String,
+        pub(crate) process_name: String,
     }
 
     #[derive(prost::Message)]
-    pub struct CounterDescriptor {
+    pub(crate) struct CounterDescriptor {
         #[prost(string, tag = "6")]
-        pub unit_name: String,
+        pub(crate) unit_name: String,
     }
 }
 
@@ -161,7 +161,7 @@ impl Trace {
 }
 
 impl Perfetto {
-    pub fn new(sink: Sink) -> Self {
+    pub(crate) fn new(sink: Sink) -> Self {
         let event = TracePacket {
             trusted_packet_sequence_id: 1,
             ..TracePacket::default()

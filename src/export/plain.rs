@@ -18,7 +18,7 @@ use crate::wire::{Dissector, Run};
 /// Echo lines are queued in pieces of about this size.
 const PIECE: usize = 48 << 10;
 
-pub struct Plain {
+pub(crate) struct Plain {
     queue: WriteQueue,
     style: Style,
     echo: bool,
@@ -66,7 +66,12 @@ fn json_line(event: &impl Serialize) -> Vec<u8> {
 
 impl Plain {
     /// `dropped` counts the lines that the queue had no room for.
-    pub fn new(queue: WriteQueue, style: Style, echo: bool, dropped: Arc<AtomicU64>) -> Self {
+    pub(crate) fn new(
+        queue: WriteQueue,
+        style: Style,
+        echo: bool,
+        dropped: Arc<AtomicU64>,
+    ) -> Self {
         let lines = PacketLines::new(style);
         Self {
             queue,

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 const BUFFER: usize = 256 << 10;
 
 pub(super) struct Sink {
-    pub bytes: Vec<u8>,
+    pub(crate) bytes: Vec<u8>,
     out: Box<dyn Write + Send>,
     error: Option<io::Error>,
 }
 
 impl Sink {
-    pub fn new(out: impl Write + Send + 'static) -> Self {
+    pub(crate) fn new(out: impl Write + Send + 'static) -> Self {
         Self {
             bytes: Vec::with_capacity(2 * BUFFER),
             out: Box::new(out),
@@ -21,7 +21,7 @@ impl Sink {
 
     /// Writes the buffer out if it is full.
     #[inline]
-    pub fn relieve(&mut self) {
+    pub(crate) fn relieve(&mut self) {
         if self.bytes.len() >= BUFFER {
             self.write_out();
         }
@@ -34,11 +34,11 @@ impl Sink {
         self.bytes.clear();
     }
 
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         self.error.is_some()
     }
 
-    pub fn finish(&mut self) -> io::Result<()> {
+    pub(crate) fn finish(&mut self) -> io::Result<()> {
         self.write_out();
         self.error.take().map_or_else(|| self.out.flush(), Err)
     }

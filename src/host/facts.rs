@@ -9,23 +9,23 @@ use crate::model::{
 use crate::wire::{Packet, WireError};
 
 /// Takes facts in the order in which they were learned.
-pub trait FactSink {
+pub(crate) trait FactSink {
     fn samples(&mut self, samples: &[Sample]);
     fn fact(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>);
 }
 
 /// Batches samples on their way to a [`FactSink`], so that the per-sample path makes no calls.
-pub struct Facts<'a> {
+pub(crate) struct Facts<'a> {
     sink: &'a mut dyn FactSink,
     batch: &'a mut [Sample],
     len: usize,
     /// The packet being read, which findings are linked to.
-    pub packet: Option<PacketNo>,
-    pub now: Arrival,
+    pub(crate) packet: Option<PacketNo>,
+    pub(crate) now: Arrival,
 }
 
 /// Scratch space for [`Facts`], to be reused from call to call.
-pub struct Batch(Box<[Sample]>);
+pub(crate) struct Batch(Box<[Sample]>);
 
 impl Batch {
     /// Many rows even of 600 counters, and small enough to stay in the second-level cache.
@@ -39,7 +39,7 @@ impl Default for Batch {
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(sink: &'a mut dyn FactSink, batch: &'a mut Batch, now: Arrival) -> Self {
+    pub(crate) fn new(sink: &'a mut dyn FactSink, batch: &'a mut Batch, now: Arrival) -> Self {
         Self {
             sink,
             batch: &mut batch.0,
@@ -75,19 +75,24 @@ impl<'a> Facts<'a> {
         is_filled
     }
 
-    pub fn tell(&mut self, fact: Fact<'_>) {
+    pub(crate) fn tell(&mut self, fact: Fact<'_>) {
         self.flush();
         self.sink.fact(self.packet, &fact);
     }
 
     /// Reports a finding in the packet being read. See [`Cause::of`] for `cause`.
     #[cold]
-    pub fn report(&mut self, kind: FindingKind, cause: impl Hash, message: fmt::Arguments<'_>) {
+    pub(crate) fn report(
+        &mut self,
+        kind: FindingKind,
+        cause: impl Hash,
+        message: fmt::Arguments<'_>,
+    ) {
         self.report_at(self.packet, kind, cause, message);
     }
 
     #[cold]
-    pub fn report_at(
+    pub(crate) fn report_at(
         &mut self,
         packet: Option<PacketNo>,
         kind: FindingKind,
@@ -107,7 +112,7 @@ impl<'a> Facts<'a> {
 
     /// As [`report_at`](Self::report_at), for a message that sums up all occurrences so far.
     #[cold]
-    pub fn report_total(
+    pub(crate) fn report_total(
         &mut self,
         packet: Option<PacketNo>,
         kind: FindingKind,
@@ -127,7 +132,7 @@ impl<'a> Facts<'a> {
 
     /// Reports a finding about one network's numbers, with a message that sums up all occurrences so far.
     #[cold]
-    pub fn report_on_network(
+    pub(crate) fn report_on_network(
         &mut self,
         network: NetworkId,
         kind: FindingKind,

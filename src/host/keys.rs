@@ -10,15 +10,15 @@ use crate::model::{Class, Counter, CounterId, CounterInfo, SeriesId};
 
 /// Which of a counter's series a value belongs to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Lane {
-    pub core: u32,
+pub(crate) struct Lane {
+    pub(crate) core: u32,
     /// 0 for the whole system.
-    pub thread: u32,
+    pub(crate) thread: u32,
 }
 
 /// A number's series. Small numbers, which are nearly all, are found without hashing.
 #[derive(Debug, Default)]
-pub struct Slots {
+pub(crate) struct Slots {
     dense: Vec<Option<SeriesId>>,
     sparse: FxHashMap<(i64, Lane), SeriesId>,
 }
@@ -30,7 +30,7 @@ impl Slots {
     }
 
     #[inline(always)]
-    pub fn get(&self, key: i64, lane: Lane) -> Option<SeriesId> {
+    pub(crate) fn get(&self, key: i64, lane: Lane) -> Option<SeriesId> {
         match Self::dense_index(key, lane) {
             Some(index) => self.dense.get(index).copied().flatten(),
             None => self.sparse.get(&(key, lane)).copied(),
@@ -42,7 +42,7 @@ impl Slots {
         Self::dense_index(key, lane).and_then(|index| self.dense.get_mut(index)?.take());
     }
 
-    pub fn insert(&mut self, key: i64, lane: Lane, series: SeriesId) {
+    pub(crate) fn insert(&mut self, key: i64, lane: Lane, series: SeriesId) {
         match Self::dense_index(key, lane) {
             Some(index) => {
                 self.dense.resize(self.dense.len().max(index + 1), None);
@@ -55,7 +55,7 @@ impl Slots {
 
 /// One key space of gator's. A counter starts with one row, which its first lane takes over.
 #[derive(Debug, Default)]
-pub struct Keys {
+pub(crate) struct Keys {
     slots: Slots,
     first_rows: FxHashMap<i64, SeriesId>,
     /// By first row, so that a counter keeps its series when a new capture gives it a new key.
@@ -70,7 +70,7 @@ struct Lanes {
 
 impl Keys {
     /// A counter that only its key is known of. A level claims nothing that may be untrue.
-    pub fn unnamed(key: i64) -> CounterInfo {
+    pub(crate) fn unnamed(key: i64) -> CounterInfo {
         CounterInfo {
             description: "Nothing says what this key counts, so its values are shown as they came."
                 .into(),
@@ -82,22 +82,22 @@ impl Keys {
     }
 
     #[inline(always)]
-    pub fn series(&self, key: i64, lane: Lane) -> Option<SeriesId> {
+    pub(crate) fn series(&self, key: i64, lane: Lane) -> Option<SeriesId> {
         self.slots.get(key, lane)
     }
 
-    pub fn info(&self, key: i64) -> Option<&CounterInfo> {
+    pub(crate) fn info(&self, key: i64) -> Option<&CounterInfo> {
         Some(&self.lanes.get(self.first_rows.get(&key)?)?.info)
     }
 
     /// Forgets which key is which, as a new capture numbers them afresh.
-    pub fn unbind_all(&mut self) {
+    pub(crate) fn unbind_all(&mut self) {
         self.slots = Slots::default();
         self.first_rows.clear();
     }
 
     /// Makes `key` stand for a counter that is in the roster already.
-    pub fn bind(&mut self, key: i64, first_row: SeriesId, series_table: &SeriesTable) {
+    pub(crate) fn bind(&mut self, key: i64, first_row: SeriesId, series_table: &SeriesTable) {
         // Values that came before this opened rows of their own, which must get no more.
         let before = self
             .first_rows
@@ -122,7 +122,7 @@ impl Keys {
     }
 
     /// Describes `key`, anew if need be, and returns its first row.
-    pub fn define(
+    pub(crate) fn define(
         &mut self,
         key: i64,
         info: CounterInfo,
@@ -155,7 +155,7 @@ impl Keys {
 
     /// The series for a lane that has had no value yet. An unknown key is given a row too.
     #[cold]
-    pub fn open_lane(
+    pub(crate) fn open_lane(
         &mut self,
         key: i64,
         lane: Lane,

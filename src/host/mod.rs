@@ -13,13 +13,13 @@ mod series_table;
 
 use std::sync::Arc;
 
-pub use facts::{Batch, FactSink, Facts};
+pub(crate) use facts::{Batch, FactSink, Facts};
 
 use crate::model::{Abilities, Arrival, Channel, Command, ConnId, Protocol, Refusal, Selection};
 use crate::wire::{Dissector, Run};
 
 /// Follows one target over all its connections.
-pub trait Host: Send {
+pub(crate) trait Host: Send {
     fn opened(&mut self, _conn: ConnId, _channel: Channel, _facts: &mut Facts<'_>) {}
 
     fn observe(&mut self, run: &Run<'_>, facts: &mut Facts<'_>);
@@ -49,7 +49,7 @@ pub trait Host: Send {
 }
 
 /// Decides what to send. Commands go in, and [`poll`](Self::poll) gives out what they need done.
-pub trait Controller {
+pub(crate) trait Controller {
     fn abilities(&self) -> Abilities;
 
     fn command(&mut self, command: &Command) -> Result<(), Refusal>;
@@ -101,7 +101,7 @@ pub struct Welcome {
     pub timeline: bool,
 }
 
-pub fn for_protocol(protocol: Protocol, welcome: Welcome) -> Box<dyn Host> {
+pub(crate) fn for_protocol(protocol: Protocol, welcome: Welcome) -> Box<dyn Host> {
     match protocol {
         Protocol::Armnn => Box::new(armnn::Armnn::new(welcome)),
         Protocol::Annotate => Box::<annotate::Annotate>::default(),

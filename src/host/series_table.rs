@@ -13,7 +13,7 @@ use crate::model::{
 const MAX_TEXT: usize = 8 << 20;
 
 #[derive(Debug)]
-pub struct SeriesTable {
+pub(crate) struct SeriesTable {
     counters: Vec<Counter>,
     limit: usize,
     text: usize,
@@ -30,9 +30,9 @@ fn text_len(info: &CounterInfo) -> usize {
 }
 
 impl SeriesTable {
-    pub const USUAL_LIMIT: usize = 8192;
+    pub(crate) const USUAL_LIMIT: usize = 8192;
 
-    pub fn with_limit(limit: usize) -> Self {
+    pub(crate) fn with_limit(limit: usize) -> Self {
         Self {
             counters: Vec::new(),
             limit,
@@ -40,17 +40,17 @@ impl SeriesTable {
         }
     }
 
-    pub fn get(&self, series: SeriesId) -> &Counter {
+    pub(crate) fn get(&self, series: SeriesId) -> &Counter {
         &self.counters[series.index()]
     }
 
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         // The dissector has a second copy of the names.
         2 * self.text + self.counters.len() * (size_of::<Counter>() + size_of::<CounterInfo>())
     }
 
     /// False, with a finding, once the target has as many counters as it may.
-    pub fn has_room(&self, facts: &mut Facts<'_>) -> bool {
+    pub(crate) fn has_room(&self, facts: &mut Facts<'_>) -> bool {
         let has_room = self.counters.len() < self.limit && self.text < MAX_TEXT;
         if !has_room {
             let message = format_args!(
@@ -62,7 +62,7 @@ impl SeriesTable {
         has_room
     }
 
-    pub fn add(&mut self, counter: Counter, facts: &mut Facts<'_>) -> Option<SeriesId> {
+    pub(crate) fn add(&mut self, counter: Counter, facts: &mut Facts<'_>) -> Option<SeriesId> {
         self.has_room(facts).then(|| {
             let series = SeriesId(self.counters.len() as u32);
             self.text += text_len(&counter.info);
@@ -72,7 +72,7 @@ impl SeriesTable {
         })
     }
 
-    pub fn replace(&mut self, series: SeriesId, counter: Counter, facts: &mut Facts<'_>) {
+    pub(crate) fn replace(&mut self, series: SeriesId, counter: Counter, facts: &mut Facts<'_>) {
         let old = &mut self.counters[series.index()];
         let text = self.text - text_len(&old.info) + text_len(&counter.info);
         if *old == counter {
@@ -92,14 +92,14 @@ impl SeriesTable {
     }
 
     /// Says that no series continues from its last sample.
-    pub fn restart_all(&self, facts: &mut Facts<'_>) {
+    pub(crate) fn restart_all(&self, facts: &mut Facts<'_>) {
         (0..self.counters.len() as u32)
             .for_each(|series| facts.tell(Fact::Restart(SeriesId(series))));
     }
 
     /// Refuses a selection that puts more counters in a set than it has room for.
     /// The cores of one counter take one place between them.
-    pub fn check_sets(&self, selection: &Selection) -> Result<(), Refusal> {
+    pub(crate) fn check_sets(&self, selection: &Selection) -> Result<(), Refusal> {
         let ids: FxHashSet<CounterId> = selection.ids().collect();
         let mut members: FxHashMap<_, FxHashSet<_>> = FxHashMap::default();
         let picked = || {

@@ -8,9 +8,9 @@ use super::{CounterId, units};
 /// One counter in a selection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pick {
-    pub id: CounterId,
+    pub(crate) id: CounterId,
     /// The event that a slot counter should count.
-    pub event: Option<u32>,
+    pub(crate) event: Option<u32>,
 }
 
 impl From<CounterId> for Pick {
@@ -93,18 +93,18 @@ impl Command {
 
 /// What a target can be asked, so that no pane needs to know its protocol.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Abilities {
-    pub select: bool,
+pub(crate) struct Abilities {
+    pub(crate) select: bool,
     /// Counters can be selected by number without a directory.
-    pub select_by_id: bool,
-    pub timeline: bool,
+    pub(crate) select_by_id: bool,
+    pub(crate) timeline: bool,
     /// Nothing wakes it between two samples, not even its own exit.
-    pub sleeps_out_period: bool,
+    pub(crate) sleeps_out_period: bool,
 }
 
 impl Abilities {
     /// What sampling at this period will cost the application, if that is worth saying.
-    pub fn cost_of(self, period: Duration) -> Option<String> {
+    pub(crate) fn cost_of(self, period: Duration) -> Option<String> {
         (self.sleeps_out_period && period > Duration::from_secs(1)).then(|| {
             let period = units::period(period);
             format!("Arm NN sleeps out each period: its exit, or a new period, may take {period}")

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// The conversation a target holds with us.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Protocol {
+pub(crate) enum Protocol {
     Armnn,
     Annotate,
     Driver,
@@ -39,7 +39,7 @@ pub enum Direction {
 }
 
 impl Direction {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::In => "in",
             Self::Out => "out",

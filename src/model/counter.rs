@@ -20,7 +20,7 @@ pub enum Class {
 }
 
 impl Class {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Delta => "delta",
             Self::Absolute => "absolute",
@@ -40,8 +40,8 @@ pub enum Interpolation {
 /// A group of counters of which only some can be on together.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct CounterSet {
-    pub name: Arc<str>,
-    pub slots: usize,
+    pub(crate) name: Arc<str>,
+    pub(crate) slots: usize,
 }
 
 /// What a target says about a counter. All text is clean.
@@ -101,13 +101,13 @@ impl CounterInfo {
 /// A counter, or one core of a per-core counter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Counter {
-    pub id: CounterId,
-    pub core: Option<u32>,
+    pub(crate) id: CounterId,
+    pub(crate) core: Option<u32>,
     pub info: Arc<CounterInfo>,
 }
 
 impl Counter {
-    pub fn new(id: CounterId, info: CounterInfo) -> Self {
+    pub(crate) fn new(id: CounterId, info: CounterInfo) -> Self {
         Self {
             id,
             core: None,

@@ -10,10 +10,10 @@ use super::{
 /// Who a target says it is. All text is clean.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
-    pub process: String,
-    pub pid: Option<u32>,
+    pub(crate) process: String,
+    pub(crate) pid: Option<u32>,
     /// Every other field of its introduction, by the protocol's own names.
-    pub properties: Vec<(String, String)>,
+    pub(crate) properties: Vec<(String, String)>,
 }
 
 /// How far a target's handshake has come.
@@ -30,7 +30,7 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Connected => "connected",
             Self::WaitingForAck => "waiting for ack",
@@ -53,16 +53,16 @@ pub enum Listing {
 
 /// A sort of packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Kind {
+pub(crate) struct Kind {
     /// The outer number, for protocols that number packets at two levels.
-    pub family: Option<u8>,
-    pub id: Option<u16>,
-    pub name: &'static str,
+    pub(crate) family: Option<u8>,
+    pub(crate) id: Option<u16>,
+    pub(crate) name: &'static str,
 }
 
 impl Kind {
     /// Something that has a name but no number, such as a greeting.
-    pub const fn unnumbered(name: &'static str) -> Self {
+    pub(crate) const fn unnumbered(name: &'static str) -> Self {
         Self {
             family: None,
             id: None,
@@ -70,7 +70,7 @@ impl Kind {
         }
     }
 
-    pub const fn numbered(id: u8, name: &'static str) -> Self {
+    pub(crate) const fn numbered(id: u8, name: &'static str) -> Self {
         Self {
             family: None,
             id: Some(id as u16),
@@ -79,7 +79,7 @@ impl Kind {
     }
 
     /// The number as users type it: `3/0`, `0x84`, or nothing.
-    pub fn code(self) -> String {
+    pub(crate) fn code(self) -> String {
         match (self.family, self.id) {
             (Some(family), Some(id)) => format!("{family}/{id}"),
             (None, Some(id)) => format!("{id:#04x}"),
@@ -91,8 +91,8 @@ impl Kind {
 /// A row of a target's packet-version table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeclaredKind {
-    pub kind: Kind,
-    pub version: String,
+    pub(crate) kind: Kind,
+    pub(crate) version: String,
 }
 
 #[derive(Debug)]

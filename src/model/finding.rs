@@ -44,7 +44,7 @@ pub enum FindingKind {
 
 impl FindingKind {
     /// Whether some of what the peer sent is absent from totals and exports.
-    pub fn loses_data(self) -> bool {
+    pub(crate) fn loses_data(self) -> bool {
         matches!(
             self,
             Self::Malformed
@@ -59,7 +59,7 @@ impl FindingKind {
     }
 
     /// Whether numbers would be misread without it, so that it must go wherever they go.
-    pub fn qualifies_numbers(self) -> bool {
+    pub(crate) fn qualifies_numbers(self) -> bool {
         self.loses_data()
             || matches!(
                 self,
@@ -97,11 +97,11 @@ impl FindingKind {
 
 /// What tells findings of one kind apart. Those with the same cause are repeats, and are only counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cause(u64);
+pub(crate) struct Cause(u64);
 
 impl Cause {
     /// `what` names the check and the thing that it is about, as in `("dropped", uid)`.
-    pub fn of(what: impl Hash) -> Self {
+    pub(crate) fn of(what: impl Hash) -> Self {
         Self(FxBuildHasher.hash_one(what))
     }
 }
@@ -109,12 +109,12 @@ impl Cause {
 /// One occurrence of a finding. The message is formatted only if it is not a repeat.
 #[derive(Clone, Copy, Debug)]
 pub struct Report<'a> {
-    pub kind: FindingKind,
-    pub cause: Cause,
+    pub(crate) kind: FindingKind,
+    pub(crate) cause: Cause,
     /// The network whose numbers it is about, if it is about one.
-    pub network: Option<NetworkId>,
-    pub packet: Option<PacketNo>,
-    pub message: fmt::Arguments<'a>,
+    pub(crate) network: Option<NetworkId>,
+    pub(crate) packet: Option<PacketNo>,
+    pub(crate) message: fmt::Arguments<'a>,
     /// The message sums up every occurrence so far, so it replaces the one before.
-    pub is_running_total: bool,
+    pub(crate) is_running_total: bool,
 }

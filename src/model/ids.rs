@@ -62,7 +62,7 @@ impl PacketNo {
     pub const FIRST: Self = Self(1);
 
     #[must_use]
-    pub fn plus(self, packets: u64) -> Self {
+    pub(crate) fn plus(self, packets: u64) -> Self {
         Self(self.0.saturating_add(packets))
     }
 }
@@ -75,21 +75,21 @@ impl SeriesId {
 
 impl NetworkId {
     /// Its place in a list of the target's networks.
-    pub fn index(self) -> usize {
+    pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
 }
 
 impl LayerId {
     /// Its place in a list of the target's layers.
-    pub fn index(self) -> usize {
+    pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
 }
 
 impl Timestamp {
     /// Nanoseconds from `earlier` to this; negative if time ran backwards.
-    pub fn since(self, earlier: Self) -> i64 {
+    pub(crate) fn since(self, earlier: Self) -> i64 {
         self.0.saturating_sub(earlier.0)
     }
 
@@ -102,7 +102,7 @@ impl Timestamp {
 impl Arrival {
     pub const UNKNOWN: Self = Self(0);
 
-    pub fn is_known(self) -> bool {
+    pub(crate) fn is_known(self) -> bool {
         self != Self::UNKNOWN
     }
 
@@ -114,7 +114,7 @@ impl Arrival {
         )
     }
 
-    pub fn since(self, earlier: Self) -> Duration {
+    pub(crate) fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
 }

@@ -6,18 +6,20 @@ mod counter;
 mod fact;
 mod finding;
 mod ids;
-pub mod text;
+pub(crate) mod text;
 mod timeline;
-pub mod units;
+pub(crate) mod units;
 
-pub use command::{Abilities, Command, Pick, RawPacket, Refusal, Selection};
-pub use connection::{Channel, Closer, Connection, Credentials, Direction, Protocol};
-pub use counter::{
-    Class, Counter, CounterInfo, CounterSet, Interpolation, Observation, Sample, Spread,
-};
-pub use fact::{DeclaredKind, Fact, Identity, Kind, Listing, Phase};
-pub use finding::{Cause, FindingKind, Report};
-pub use ids::{
-    Arrival, ConnId, CounterId, LayerId, NetworkId, PacketNo, SeriesId, TargetId, Timestamp,
-};
-pub use timeline::{Inference, LayerInfo, Mark, Measure, Span};
+pub(crate) use command::{Abilities, Pick};
+pub use command::{Command, RawPacket, Refusal, Selection};
+pub(crate) use connection::Protocol;
+pub use connection::{Channel, Closer, Connection, Credentials, Direction};
+pub use counter::{Class, CounterInfo, Observation, Sample, Spread};
+pub(crate) use counter::{Counter, CounterSet, Interpolation};
+pub(crate) use fact::{DeclaredKind, Fact, Identity, Kind};
+pub use fact::{Listing, Phase};
+pub(crate) use finding::{Cause, FindingKind, Report};
+pub(crate) use ids::LayerId;
+pub use ids::{Arrival, ConnId, CounterId, NetworkId, PacketNo, SeriesId, TargetId, Timestamp};
+pub use timeline::Span;
+pub(crate) use timeline::{Inference, LayerInfo, Mark, Measure};

@@ -1,10 +1,10 @@
 //! A peer's bytes as text that is safe for any terminal or file.
 
 /// The most bytes of one string that are kept. The hex views still show all of it.
-pub const MAX_TEXT: usize = 1024;
+pub(crate) const MAX_TEXT: usize = 1024;
 
 /// Decodes `bytes` and spells out every character that could steer a terminal.
-pub fn clean(bytes: &[u8]) -> String {
+pub(crate) fn clean(bytes: &[u8]) -> String {
     let kept = &bytes[..bytes.len().min(MAX_TEXT)];
     let mut text = String::with_capacity(kept.len());
     for c in String::from_utf8_lossy(kept).chars() {

@@ -8,10 +8,10 @@ use super::{LayerId, NetworkId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LayerInfo {
-    pub network: NetworkId,
-    pub name: Arc<str>,
+    pub(crate) network: NetworkId,
+    pub(crate) name: Arc<str>,
     /// False for a workload whose layer is not known, which is named by its position.
-    pub is_named: bool,
+    pub(crate) is_named: bool,
 }
 
 /// What a layer's time is the time of.
@@ -29,7 +29,7 @@ pub enum Measure {
 
 impl Measure {
     /// What to put after the layer's name, so that its time is not misread.
-    pub fn suffix(self) -> &'static str {
+    pub(crate) fn suffix(self) -> &'static str {
         match self {
             Self::Work => "",
             Self::Enqueue => " (enqueue)",
@@ -52,8 +52,8 @@ pub struct Span {
 pub struct Inference {
     /// From 1, in the order in which the target's inferences began; 0 if its start was lost.
     pub number: u64,
-    pub network: NetworkId,
-    pub thread: u64,
+    pub(crate) network: NetworkId,
+    pub(crate) thread: u64,
     /// Start and duration; absent if either end was lost.
     pub whole: Option<(Timestamp, u64)>,
     pub spans: Vec<Span>,
@@ -62,9 +62,9 @@ pub struct Inference {
 /// A program's own note on its timeline: a marker, a text or a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mark {
-    pub time: Timestamp,
+    pub(crate) time: Timestamp,
     /// Absent for an instant.
-    pub nanos: Option<u64>,
-    pub track: Arc<str>,
-    pub text: String,
+    pub(crate) nanos: Option<u64>,
+    pub(crate) track: Arc<str>,
+    pub(crate) text: String,
 }

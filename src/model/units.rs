@@ -13,7 +13,7 @@ fn time_unit(nanos: f64) -> (f64, &'static str) {
 }
 
 /// A period, exactly and in a form that [`parse_time`] reads back: `10ms`, `1.5s`.
-pub fn period(period: Duration) -> String {
+pub(crate) fn period(period: Duration) -> String {
     if period.is_zero() {
         return "0".into();
     }
@@ -23,7 +23,7 @@ pub fn period(period: Duration) -> String {
 }
 
 /// A period to three figures, for where an odd one such as a 101st of a second would not fit.
-pub fn short_period(period: Duration) -> String {
+pub(crate) fn short_period(period: Duration) -> String {
     let nanos = period.as_nanos() as u64;
     let step = 10_u64.pow(nanos.max(1).ilog10().saturating_sub(2));
     self::period(Duration::from_nanos(
@@ -32,7 +32,7 @@ pub fn short_period(period: Duration) -> String {
 }
 
 /// A measured time, to three figures: `20.4 ms`.
-pub fn time(nanos: f64) -> String {
+pub(crate) fn time(nanos: f64) -> String {
     let (size, unit) = time_unit(nanos * 1.0005);
     let scaled = nanos / size;
     let decimals = if unit == "ns" { 0 } else { decimals(scaled) };
@@ -48,7 +48,7 @@ fn decimals(value: f64) -> usize {
 }
 
 /// An amount in at most about six characters: `19.8`, `12345`, `1.23M`.
-pub fn amount(value: f64) -> String {
+pub(crate) fn amount(value: f64) -> String {
     let size = value.abs();
     if size >= 1e18 || (size > 0.0 && size < 0.001) {
         return format!("{value:.1e}");
@@ -67,7 +67,7 @@ pub fn amount(value: f64) -> String {
 }
 
 /// [`amount`] of `raw` × `multiplier`, even where that is beyond what an `f64` holds.
-pub fn scaled_amount(raw: f64, multiplier: f64) -> String {
+pub(crate) fn scaled_amount(raw: f64, multiplier: f64) -> String {
     match extreme_product(raw, multiplier, 1) {
         Some((mantissa, exponent)) => format!("{mantissa}e{exponent}"),
         None => amount(raw * multiplier),
@@ -76,7 +76,7 @@ pub fn scaled_amount(raw: f64, multiplier: f64) -> String {
 
 /// `raw` × `multiplier` for totals and exports: with every digit, or to 15 figures and a power of ten
 /// where it would be mostly zeros.
-pub fn exact(raw: i128, multiplier: f64) -> String {
+pub(crate) fn exact(raw: i128, multiplier: f64) -> String {
     let whole =
         (multiplier.fract() == 0.0 && multiplier.abs() < 1e18).then_some(multiplier as i128);
     if let Some(product) = whole.and_then(|whole| raw.checked_mul(whole)) {
@@ -109,7 +109,7 @@ fn extreme_product(raw: f64, multiplier: f64, decimals: usize) -> Option<(String
 }
 
 /// The raw values that are lowest and highest once multiplied: a negative multiplier swaps them.
-pub fn extremes<T>(raw_min: T, raw_max: T, multiplier: f64) -> (T, T) {
+pub(crate) fn extremes<T>(raw_min: T, raw_max: T, multiplier: f64) -> (T, T) {
     if multiplier < 0.0 {
         (raw_max, raw_min)
     } else {
@@ -118,7 +118,7 @@ pub fn extremes<T>(raw_min: T, raw_max: T, multiplier: f64) -> (T, T) {
 }
 
 /// `raw` × `multiplier`. Dividing by 100 gives 0.57 where multiplying by 0.01 gives 0.5700000000000001.
-pub fn scale(raw: f64, multiplier: f64) -> f64 {
+pub(crate) fn scale(raw: f64, multiplier: f64) -> f64 {
     let divisor = multiplier.recip().round();
     if divisor.abs() > 1.0 && divisor.recip() == multiplier {
         raw / divisor
@@ -127,18 +127,18 @@ pub fn scale(raw: f64, multiplier: f64) -> f64 {
     }
 }
 
-pub fn bytes(count: u64) -> String {
+pub(crate) fn bytes(count: u64) -> String {
     bytesize::ByteSize(count).display().si().to_string()
 }
 
 /// `1 packet`, `2 packets`.
-pub fn count(count: impl TryInto<u64>, noun: &str) -> String {
+pub(crate) fn count(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or(u64::MAX);
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Items between spaces; past the first 32, only how many there are.
-pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+pub(crate) fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let mut words: Vec<_> = items
         .by_ref()
@@ -153,10 +153,10 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected a time such as 10ms, 1.5s or 500us (a bare number is microseconds)")]
-pub struct BadTime;
+pub(crate) struct BadTime;
 
 /// Reads a time with a unit; a bare number is microseconds, as on the wire.
-pub fn parse_time(text: &str) -> Result<Duration, BadTime> {
+pub(crate) fn parse_time(text: &str) -> Result<Duration, BadTime> {
     let text = text.trim();
     match text.parse() {
         Ok(micros) => Ok(Duration::from_micros(micros)),
@@ -165,7 +165,7 @@ pub fn parse_time(text: &str) -> Result<Duration, BadTime> {
 }
 
 /// Reads a decimal or `0x` number.
-pub fn parse_number(text: &str) -> Option<u64> {
+pub(crate) fn parse_number(text: &str) -> Option<u64> {
     match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
         None => text.parse().ok(),
@@ -173,7 +173,7 @@ pub fn parse_number(text: &str) -> Option<u64> {
 }
 
 /// Bytes as spaced hex, which [`parse_hex`] reads back.
-pub fn hex_bytes(bytes: &[u8]) -> String {
+pub(crate) fn hex_bytes(bytes: &[u8]) -> String {
     bytes
         .iter()
         .map(|byte| hex::encode([*byte]))
@@ -182,7 +182,7 @@ pub fn hex_bytes(bytes: &[u8]) -> String {
 }
 
 /// Reads bytes written in hex, with or without spaces, colons or `0x`.
-pub fn parse_hex(text: &str) -> Option<Vec<u8>> {
+pub(crate) fn parse_hex(text: &str) -> Option<Vec<u8>> {
     let words = text.split([' ', '\t', ':']);
     hex::decode(
         words

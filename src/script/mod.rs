@@ -6,9 +6,11 @@ mod pattern;
 
 use std::time::Duration;
 
-pub use file::{LoadError, Script};
-pub use parse::{Syntax, SyntaxError, VERBS, parse_words};
-pub use pattern::{Pattern, parse_patterns, resolve};
+pub use file::Script;
+pub use parse::{Syntax, VERBS};
+pub(crate) use parse::{SyntaxError, parse_words};
+pub use pattern::parse_patterns;
+pub(crate) use pattern::{Pattern, resolve};
 
 use crate::model::{Command, Counter, Refusal, Selection};
 
@@ -29,7 +31,7 @@ pub enum Step {
 
 impl Step {
     /// Whether the step names counters in a way that only a directory can make sense of.
-    pub fn needs_directory(&self) -> bool {
+    pub(crate) fn needs_directory(&self) -> bool {
         match self {
             Self::Set { counters, .. } | Self::SetForJob { counters, .. } => {
                 counters.iter().any(|pattern| pattern.id().is_none())
@@ -39,7 +41,7 @@ impl Step {
     }
 
     /// What the step asks of a target that has these counters; nothing for a wait.
-    pub fn command(&self, counters: &[Counter]) -> Result<Option<Command>, Refusal> {
+    pub(crate) fn command(&self, counters: &[Counter]) -> Result<Option<Command>, Refusal> {
         Ok(match self {
             Self::Do(command) => Some(command.clone()),
             Self::Set {

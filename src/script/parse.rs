@@ -14,7 +14,11 @@ pub struct Syntax {
 }
 
 impl Syntax {
-    pub const fn new(verb: &'static str, arguments: &'static str, meaning: &'static str) -> Self {
+    pub(crate) const fn new(
+        verb: &'static str,
+        arguments: &'static str,
+        meaning: &'static str,
+    ) -> Self {
         Self {
             verb,
             arguments,
@@ -51,7 +55,7 @@ pub struct SyntaxError {
 }
 
 impl SyntaxError {
-    pub fn at(word: &str, why: impl ToString) -> Self {
+    pub(crate) fn at(word: &str, why: impl ToString) -> Self {
         Self {
             word: text::clean(word.as_bytes()),
             why: why.to_string(),
@@ -60,20 +64,20 @@ impl SyntaxError {
 }
 
 impl Syntax {
-    pub fn find(word: &str) -> Option<&'static Self> {
+    pub(crate) fn find(word: &str) -> Option<&'static Self> {
         VERBS
             .iter()
             .find(|syntax| syntax.verb.eq_ignore_ascii_case(word))
     }
 
     /// Splits a line at white space, except within quotes, and drops a `#` comment.
-    pub fn split(line: &str) -> Result<Vec<String>, SyntaxError> {
+    pub(crate) fn split(line: &str) -> Result<Vec<String>, SyntaxError> {
         shlex::split(line).ok_or_else(|| SyntaxError::at(line.trim(), "a quote is not closed"))
     }
 }
 
 /// Reads a command from the start of `words`, and returns the words that it had no use for.
-pub fn parse_words<'w>(
+pub(crate) fn parse_words<'w>(
     verb: &str,
     words: &'w [String],
 ) -> Result<(Step, &'w [String]), SyntaxError> {

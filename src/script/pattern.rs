@@ -26,7 +26,7 @@ enum What {
 }
 
 impl Pattern {
-    pub fn parse(word: &str) -> Result<Self, SyntaxError> {
+    pub(crate) fn parse(word: &str) -> Result<Self, SyntaxError> {
         let event = word
             .rsplit_once('=')
             .and_then(|(name, event)| Some((name, units::parse_number(event)?)));
@@ -59,7 +59,7 @@ impl Pattern {
     }
 
     /// Patterns for the same counters in a later run, where their ids may differ.
-    pub fn remember(selection: &Selection, counters: &[Counter]) -> Vec<Self> {
+    pub(crate) fn remember(selection: &Selection, counters: &[Counter]) -> Vec<Self> {
         let named = counters
             .iter()
             .filter(|counter| counter.info.selectable && counter.info.is_named);
@@ -81,14 +81,14 @@ impl Pattern {
             .collect()
     }
 
-    pub fn id(&self) -> Option<CounterId> {
+    pub(crate) fn id(&self) -> Option<CounterId> {
         match self.what {
             What::Id(id) => Some(id),
             What::Name(_) | What::Remembered { .. } => None,
         }
     }
 
-    pub fn matches_name(&self, name: &str) -> bool {
+    pub(crate) fn matches_name(&self, name: &str) -> bool {
         matches!(&self.what, What::Name(glob) if glob.matches(name))
     }
 
@@ -134,7 +134,7 @@ pub fn parse_patterns(words: &[impl AsRef<str>]) -> Result<Vec<Pattern>, SyntaxE
 }
 
 /// The counters that `patterns` name. An id stands for itself, since the target may know it.
-pub fn resolve(patterns: &[Pattern], counters: &[Counter]) -> Result<Vec<Pick>, Refusal> {
+pub(crate) fn resolve(patterns: &[Pattern], counters: &[Counter]) -> Result<Vec<Pick>, Refusal> {
     let mut picks = Vec::new();
     for pattern in patterns {
         let before = picks.len();

@@ -17,6 +17,6 @@ static START: LazyLock<(Instant, Arrival)> = LazyLock::new(|| {
     )
 });
 
-pub fn now() -> Arrival {
+pub(crate) fn now() -> Arrival {
     START.1.plus(START.0.elapsed())
 }

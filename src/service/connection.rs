@@ -17,10 +17,10 @@ use crate::model::{Channel, ConnId, Connection};
 const TURN: usize = 256 << 10;
 
 pub(super) struct Conn {
-    pub id: ConnId,
-    pub socket: AsyncFd<Socket>,
+    pub(crate) id: ConnId,
+    pub(crate) socket: AsyncFd<Socket>,
     /// Closing it can kill the application at the other end.
-    pub is_fragile: bool,
+    pub(crate) is_fragile: bool,
     /// What the peer has had no room for yet.
     unsent: RefCell<VecDeque<Vec<u8>>>,
     is_closed: Cell<bool>,
@@ -40,7 +40,7 @@ pub(super) fn watch<T: AsRawFd + Into<OwnedFd>>(owner: T) -> io::Result<AsyncFd<
 }
 
 impl Conn {
-    pub fn new(id: ConnId, socket: Socket, connection: &Connection) -> io::Result<Rc<Self>> {
+    pub(crate) fn new(id: ConnId, socket: Socket, connection: &Connection) -> io::Result<Rc<Self>> {
         socket.set_nonblocking(true)?;
         let is_ours = connection
             .credentials
@@ -55,7 +55,7 @@ impl Conn {
         }))
     }
 
-    pub fn send(&self, packet: &[u8]) {
+    pub(crate) fn send(&self, packet: &[u8]) {
         self.unsent.borrow_mut().push_back(packet.into());
         if !self.flush() {
             self.changed.notify_one();
@@ -76,12 +76,12 @@ impl Conn {
         true
     }
 
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.is_closed.set(true);
         self.changed.notify_one();
     }
 
-    pub fn read(&self, buffer: &mut [u8]) -> Read {
+    pub(crate) fn read(&self, buffer: &mut [u8]) -> Read {
         match self.socket.get_ref().read(buffer) {
             _ if self.is_closed.get() => Read::End,
             Err(why) if why.kind() == io::ErrorKind::WouldBlock => Read::Nothing,
@@ -95,7 +95,7 @@ impl Conn {
     }
 
     /// Calls `read` whenever there may be something to read, and sends what waits, until it is closed.
-    pub async fn serve(&self, read: impl Fn() -> Read) {
+    pub(crate) async fn serve(&self, read: impl Fn() -> Read) {
         let mut this_turn = 0;
         while !self.is_closed.get() {
             let has_unsent = !self.unsent.borrow().is_empty();

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 /// A line of the process table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Process {
-    pub pid: Pid,
+    pub(crate) pid: Pid,
     parent: Pid,
-    pub server: Pid,
+    pub(crate) server: Pid,
 }
 
 /// Absent for a zombie, which no signal can end.

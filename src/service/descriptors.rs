@@ -16,7 +16,7 @@ pub(super) struct FileLimit {
 
 impl FileLimit {
     /// Raises our own limit towards `wanted`, and returns the old one.
-    pub fn raise(wanted: usize) -> io::Result<Self> {
+    pub(crate) fn raise(wanted: usize) -> io::Result<Self> {
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(
             Resource::RLIMIT_NOFILE,
@@ -27,7 +27,7 @@ impl FileLimit {
     }
 
     /// A program that uses `select` breaks under a higher limit.
-    pub fn restore_in_child(self, command: &mut Command) {
+    pub(crate) fn restore_in_child(self, command: &mut Command) {
         // SAFETY: setrlimit is a bare system call, and the closure touches no shared memory.
         unsafe {
             command.pre_exec(move || Ok(setrlimit(Resource::RLIMIT_NOFILE, self.soft, self.hard)?))
@@ -44,7 +44,7 @@ impl SpareDescriptors {
     /// Three standard streams, and the pipe that reports a failed start.
     const COUNT: usize = 5;
 
-    pub fn take() -> Self {
+    pub(crate) fn take() -> Self {
         Self {
             _files: (0..Self::COUNT)
                 .flat_map(|_| File::open("/dev/null"))

@@ -20,7 +20,7 @@ use crate::net::Address;
 use crate::store::Topic;
 
 /// Past this many, a caller waits until another has left.
-pub const MAX_CONNECTIONS: usize = 1024;
+pub(crate) const MAX_CONNECTIONS: usize = 1024;
 /// One buffer serves every connection, so a thousand of them cost no more than one.
 const BUFFER: usize = 128 << 10;
 /// How long leaving goes on reading from targets that never pause.
@@ -38,7 +38,7 @@ pub(super) struct Dispatcher {
     wake: Cell<Option<Arrival>>,
     progress: RefCell<Progress>,
     changed: Notify,
-    pub crashed: Notify,
+    pub(crate) crashed: Notify,
     notify: Box<dyn Fn(Notice)>,
 }
 
@@ -62,7 +62,7 @@ impl Drop for Counted<'_> {
 }
 
 impl Dispatcher {
-    pub fn new(
+    pub(crate) fn new(
         engine: Shared,
         dial: Option<(Connection, Address)>,
         notify: Box<dyn Fn(Notice)>,
@@ -82,12 +82,15 @@ impl Dispatcher {
         })
     }
 
-    pub fn notify(&self, notice: Notice) {
+    pub(crate) fn notify(&self, notice: Notice) {
         (self.notify)(notice);
     }
 
     /// Starts a task. The runtime would swallow its panic, and leave a socket unread.
-    pub fn spawn(self: &Rc<Self>, task: impl Future<Output = ()> + 'static) -> JoinHandle<()> {
+    pub(crate) fn spawn(
+        self: &Rc<Self>,
+        task: impl Future<Output = ()> + 'static,
+    ) -> JoinHandle<()> {
         let alarm = Alarm(Rc::clone(self));
         tokio::task::spawn_local(async move {
             let _alarm = alarm;
@@ -95,16 +98,16 @@ impl Dispatcher {
         })
     }
 
-    pub fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.conns.borrow().len() >= MAX_CONNECTIONS
     }
 
-    pub fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.conns.borrow().is_empty()
     }
 
     /// Uses the engine, and then does whatever it has come to want.
-    pub fn with_engine<T>(self: &Rc<Self>, act: impl FnOnce(&mut Engine) -> T) -> T {
+    pub(crate) fn with_engine<T>(self: &Rc<Self>, act: impl FnOnce(&mut Engine) -> T) -> T {
         let mut engine = self.engine.lock();
         let outcome = act(&mut engine);
         let actions: Vec<_> = std::iter::from_fn(|| engine.next_action()).collect();
@@ -161,7 +164,7 @@ impl Dispatcher {
     }
 
     /// Keeps the engine's timers going until its progress is as `wanted`.
-    pub async fn until(self: &Rc<Self>, wanted: impl Fn(&Progress) -> bool) {
+    pub(crate) async fn until(self: &Rc<Self>, wanted: impl Fn(&Progress) -> bool) {
         /// tokio's timers reach about two years.
         const LONGEST: Duration = Duration::from_secs(86_400);
         while !wanted(&self.progress.borrow()) {
@@ -173,7 +176,7 @@ impl Dispatcher {
         }
     }
 
-    pub fn adopt(
+    pub(crate) fn adopt(
         self: &Rc<Self>,
         socket: Socket,
         mut connection: Connection,
@@ -208,7 +211,7 @@ impl Dispatcher {
     }
 
     /// Adds a line of our own to the log.
-    pub fn note(self: &Rc<Self>, topic: Topic, text: impl Into<String>) {
+    pub(crate) fn note(self: &Rc<Self>, topic: Topic, text: impl Into<String>) {
         self.with_engine(|engine| engine.note(now(), topic, text));
     }
 
@@ -236,7 +239,7 @@ impl Dispatcher {
     }
 
     /// Gives `take` the sockets whose closing could kill an application, and lets every connection go.
-    pub fn release<T>(&self, take: impl FnOnce(&[BorrowedFd<'_>]) -> T) -> T {
+    pub(crate) fn release<T>(&self, take: impl FnOnce(&[BorrowedFd<'_>]) -> T) -> T {
         let conns = self.conns.take();
         let fragile = conns.values().filter(|conn| conn.is_fragile);
         let taken = take(&fragile.map(|conn| conn.socket.as_fd()).collect::<Vec<_>>());
@@ -247,14 +250,14 @@ impl Dispatcher {
     }
 
     /// Waits until the descriptors of the [released](Self::release) connections are free.
-    pub async fn until_released(&self) {
+    pub(crate) async fn until_released(&self) {
         while self.serving.get() > 0 {
             tokio::task::yield_now().await;
         }
     }
 
     /// Takes in what has already been sent, so that the totals are whole.
-    pub fn read_what_is_left(self: &Rc<Self>) {
+    pub(crate) fn read_what_is_left(self: &Rc<Self>) {
         let (start, mut unread) = (
             Instant::now(),
             Vec::from_iter(self.conns.borrow().values().cloned()),

@@ -19,7 +19,7 @@ use super::signals;
 use crate::net;
 
 /// The hidden subcommand that runs [`keep`].
-pub const SUBCOMMAND: &str = "keep-connections";
+pub(crate) const SUBCOMMAND: &str = "keep-connections";
 
 /// Starts a keeper for these sockets, and returns how many there are.
 pub(super) fn hand_over(sockets: &[BorrowedFd<'_>]) -> io::Result<usize> {
@@ -74,7 +74,7 @@ pub(super) fn in_new_session(command: &mut Command) -> &mut Command {
 }
 
 /// The keeper's whole life. It must be called before anything else in the process opens a file.
-pub fn keep(sockets: &[RawFd]) -> io::Result<()> {
+pub(crate) fn keep(sockets: &[RawFd]) -> io::Result<()> {
     let listed = std::fs::read_dir("/proc/self/fd")?
         .flatten()
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok());

@@ -39,8 +39,8 @@ pub enum ListenError {
 }
 
 pub struct Listener {
-    pub address: Address,
-    pub socket: Socket,
+    pub(crate) address: Address,
+    pub(crate) socket: Socket,
     role: Role,
 }
 
@@ -92,13 +92,13 @@ impl Listener {
 
 impl Serving {
     /// Stops accepting, so that descriptors which are freed stay free.
-    pub async fn pause(&mut self) {
+    pub(crate) async fn pause(&mut self) {
         self.task.abort();
         (&mut self.task).await.unwrap_or_default();
     }
 
     /// Accepts those who have dialled, as far as there is room.
-    pub fn accept_waiting(&self) {
+    pub(crate) fn accept_waiting(&self) {
         for _ in 0..MAX_CONNECTIONS {
             if self.accepter.accept().is_err() {
                 return;
@@ -107,7 +107,7 @@ impl Serving {
     }
 
     /// On a Unix socket this turns new callers away, and leaves the waiting ones.
-    pub fn refuse_more(&self) {
+    pub(crate) fn refuse_more(&self) {
         if self.accepter.address.sun_path().is_some() {
             self.socket()
                 .shutdown(std::net::Shutdown::Read)
@@ -115,12 +115,12 @@ impl Serving {
         }
     }
 
-    pub fn socket(&self) -> &Socket {
+    pub(crate) fn socket(&self) -> &Socket {
         self.accepter.socket.get_ref()
     }
 
     /// Whether resetting a caller can kill it.
-    pub fn is_fragile(&self) -> bool {
+    pub(crate) fn is_fragile(&self) -> bool {
         self.accepter.role == Role::Carries(Channel::Armnn)
     }
 }
@@ -198,7 +198,7 @@ impl Accepter {
 }
 
 /// Listens, or says who has the address.
-pub fn listen(address: &Address) -> Result<Socket, ListenError> {
+pub(crate) fn listen(address: &Address) -> Result<Socket, ListenError> {
     address
         .listen()
         .map_err(|why| match (why.kind(), address.sun_path()) {
@@ -222,7 +222,7 @@ pub fn listen(address: &Address) -> Result<Socket, ListenError> {
 }
 
 /// Whether something has this address. Dialling it to find out would show there as a target.
-pub fn is_listening(address: &Address) -> bool {
+pub(crate) fn is_listening(address: &Address) -> bool {
     address
         .listen()
         .is_err_and(|why| why.kind() == io::ErrorKind::AddrInUse)

@@ -8,7 +8,7 @@ mod descendants;
 mod descriptors;
 mod diagnosis;
 mod dispatcher;
-pub mod keeper;
+pub(crate) mod keeper;
 mod listener;
 mod preload;
 mod program;
@@ -23,12 +23,13 @@ use std::process::ExitStatus;
 
 use tokio::sync::mpsc;
 
-pub use clock::now;
-pub use dispatcher::MAX_CONNECTIONS;
-pub use listener::{ListenError, Listener, Role, is_listening, listen};
-pub use preload::{InstallError, Preload};
-pub use program::{Program, ProgramOutput};
-pub use signals::allow_termination;
+pub(crate) use clock::now;
+pub(crate) use dispatcher::MAX_CONNECTIONS;
+pub use listener::{Listener, Role};
+pub(crate) use listener::{is_listening, listen};
+pub(crate) use preload::Preload;
+pub(crate) use program::{Program, ProgramOutput};
+pub(crate) use signals::allow_termination;
 
 use self::descriptors::FileLimit;
 use self::dispatcher::Dispatcher;
@@ -66,21 +67,21 @@ pub struct Handle(mpsc::UnboundedSender<Request>);
 
 impl Handle {
     /// The engine was given a command, and may have something to send.
-    pub fn look(&self) {
+    pub(crate) fn look(&self) {
         self.ask(Request::Look);
     }
 
     /// Adds a warning to the log. Safe to call while the engine is locked.
-    pub fn warn(&self, text: String) {
+    pub(crate) fn warn(&self, text: String) {
         self.ask(Request::Warn(text));
     }
 
-    pub fn quit(&self) {
+    pub(crate) fn quit(&self) {
         self.ask(Request::Quit(Ending::Asked));
     }
 
     /// The terminal, or the pipe that we write to, has gone.
-    pub fn hang_up(&self) {
+    pub(crate) fn hang_up(&self) {
         self.ask(Request::Quit(Ending::Signalled));
     }
 
@@ -121,11 +122,11 @@ pub enum Ending {
 pub struct Exit {
     pub ending: Ending,
     /// The program's status, where that is to be ours.
-    pub status: Option<ExitStatus>,
+    pub(crate) status: Option<ExitStatus>,
     /// How many connections were left with the keeper, or why they could not be.
-    pub handed_over: io::Result<usize>,
+    pub(crate) handed_over: io::Result<usize>,
     /// Why the dialled target could not be used, or not be tidied up.
-    pub failure: Option<String>,
+    pub(crate) failure: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -191,7 +192,7 @@ impl Service {
 
     /// Carries each application's connection to a console until a signal comes, and returns how many
     /// were then left with the keeper. `log` is given a line for each thing that happens.
-    pub fn relay(
+    pub(crate) fn relay(
         self,
         listener: socket2::Socket,
         console: Address,
@@ -206,5 +207,5 @@ impl Service {
     }
 }
 
-pub const NO_SUSPEND: &str =
+pub(crate) const NO_SUSPEND: &str =
     "not suspended: a target is connected, and loses data whenever we stop reading";

@@ -25,7 +25,7 @@ const SEPARATORS: &[u8] = b" :";
 
 /// The installed library, and what it is to do.
 #[derive(Clone, Debug)]
-pub struct Preload {
+pub(crate) struct Preload {
     path: PathBuf,
     socket_name: String,
     timeline: bool,
@@ -37,14 +37,14 @@ pub struct Preload {
     "cannot put the preloaded library in {}: {why}. Set XDG_CACHE_HOME to a folder for it, or use --no-preload",
     folder.display()
 )]
-pub struct InstallError {
+pub(crate) struct InstallError {
     folder: PathBuf,
     why: io::Error,
 }
 
 impl Preload {
     /// Writes the library to the user's cache or, on a board without one, to the temporary folder.
-    pub fn install(socket_name: &str, timeline: bool) -> Result<Self, InstallError> {
+    pub(crate) fn install(socket_name: &str, timeline: bool) -> Result<Self, InstallError> {
         let user = geteuid();
         let cache =
             match env::var_os("XDG_CACHE_HOME").filter(|folder| Path::new(folder).is_absolute()) {
@@ -66,7 +66,7 @@ impl Preload {
     }
 
     /// Adds the library to a command's environment, after any that the user preloads.
-    pub fn apply(&self, command: &mut Command) {
+    pub(crate) fn apply(&self, command: &mut Command) {
         let name = |variable: &'static CStr| OsStr::from_bytes(variable.to_bytes());
         command.env(
             "LD_PRELOAD",

@@ -31,7 +31,7 @@ const SAME_REQUEST: Duration = Duration::from_millis(50);
 
 /// Where a program's output goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ProgramOutput {
+pub(crate) enum ProgramOutput {
     /// Into the log, so that it cannot write over the screen.
     Log,
     /// To our own standard output and error.
@@ -44,20 +44,20 @@ pub enum ProgramOutput {
 #[derive(Clone, Debug)]
 pub struct Program {
     /// A path, or a name to look for in `PATH`.
-    pub name: OsString,
+    pub(crate) name: OsString,
     /// Its arguments, without its name.
-    pub arguments: Vec<OsString>,
+    pub(crate) arguments: Vec<OsString>,
     /// Where its output goes.
-    pub output: ProgramOutput,
+    pub(crate) output: ProgramOutput,
     /// The protocol in which it is expected to connect.
-    pub speaks: Protocol,
+    pub(crate) speaks: Protocol,
     /// The library to load into it.
-    pub preload: Option<Preload>,
+    pub(crate) preload: Option<Preload>,
 }
 
 /// A program that was started. What it has started in turn may outlast its `status`.
 pub(super) struct Running {
-    pub program: Program,
+    pub(crate) program: Program,
     pid: Pid,
     /// A descendant in any other session has made itself a daemon, and is left alone.
     server: Pid,
@@ -65,7 +65,7 @@ pub(super) struct Running {
     strangers: Vec<Process>,
     /// It is in our process group, so what is typed at the terminal reaches it too.
     shares_terminal: bool,
-    pub status: Option<ExitStatus>,
+    pub(crate) status: Option<ExitStatus>,
 }
 
 impl Program {
@@ -134,7 +134,7 @@ impl Program {
 
 impl Running {
     /// Collects every child that has ended. Returns the program's status if it is among them.
-    pub fn reap(&mut self) -> Option<ExitStatus> {
+    pub(crate) fn reap(&mut self) -> Option<ExitStatus> {
         let (mut raw, mut ended) = (0, None);
         // SAFETY: it writes only to `raw`. nix's wrapper loses the status after a real-time signal.
         while let pid @ 1.. = unsafe { libc::waitpid(-1, &mut raw, libc::WNOHANG) } {
@@ -161,13 +161,13 @@ impl Running {
     }
 
     /// Ctrl-Z reaches it too, and no shell knows that it has stopped.
-    pub fn resume(&self) {
+    pub(crate) fn resume(&self) {
         self.signal(Signal::SIGCONT);
     }
 
     /// Asks it and its children to end, and waits. They are killed if the user insists, or after
     /// [`GRACE`]; but after SIGINT the program itself takes as long as it needs to save its work.
-    pub async fn end(&mut self, request: Termination, signals: &Signals) {
+    pub(crate) async fn end(&mut self, request: Termination, signals: &Signals) {
         if !(request.is_typed && self.shares_terminal) {
             self.signal(request.signal);
         }

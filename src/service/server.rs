@@ -39,7 +39,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub fn start(
+    pub(crate) fn start(
         dispatcher: Rc<Dispatcher>,
         signals: Signals,
         config: ServiceConfig,
@@ -83,7 +83,7 @@ impl Server {
     }
 
     /// Returns why it stopped, and the signal if that is why.
-    pub async fn serve(
+    pub(crate) async fn serve(
         &mut self,
         requests: &mut UnboundedReceiver<Request>,
     ) -> (Ending, Option<Termination>) {
@@ -156,7 +156,7 @@ impl Server {
     }
 
     /// Ends the program, undoes what we switched on, and hands the connections to the keeper.
-    pub async fn leave(mut self, ending: Ending, request: Option<Termination>) -> Exit {
+    pub(crate) async fn leave(mut self, ending: Ending, request: Option<Termination>) -> Exit {
         (self.on_leaving)(Leaving::Begun);
         let fatal = if ending == Ending::TargetIsOver {
             self.failure()

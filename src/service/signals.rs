@@ -41,20 +41,20 @@ pub(super) enum SignalEvent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Termination {
     /// The signal that passes the request on to a program.
-    pub signal: Signal,
+    pub(crate) signal: Signal,
     /// It came from the keyboard, so the terminal's whole foreground group has had it.
-    pub is_typed: bool,
+    pub(crate) is_typed: bool,
 }
 
 impl Termination {
     /// The request to end that we make ourselves.
-    pub const PLAIN: Self = Self {
+    pub(crate) const PLAIN: Self = Self {
         signal: Signal::SIGTERM,
         is_typed: false,
     };
 
     /// Whether it means "now" when it comes a second time. A closing terminal can hang up often.
-    pub fn insists(self) -> bool {
+    pub(crate) fn insists(self) -> bool {
         self.signal != Signal::SIGHUP
     }
 }
@@ -63,7 +63,7 @@ pub(super) struct Signals(AsyncFd<SignalFd>);
 
 impl Signals {
     /// Must come before any other thread starts, since threads inherit the mask.
-    pub fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         let mut caught = SigSet::all();
         for signal in LEFT_ALONE {
             caught.remove(signal);
@@ -76,7 +76,7 @@ impl Signals {
         watch(SignalFd::with_flags(&caught, flags)?).map(Self)
     }
 
-    pub async fn next(&self) -> SignalEvent {
+    pub(crate) async fn next(&self) -> SignalEvent {
         loop {
             let Ok(mut ready) = self.0.readable().await else {
                 return std::future::pending().await;
@@ -104,7 +104,7 @@ impl Signals {
     }
 
     /// Waits until the user insists on leaving.
-    pub async fn until_insisted(&self) {
+    pub(crate) async fn until_insisted(&self) {
         while !matches!(self.next().await, SignalEvent::Terminate(request) if request.insists()) {}
     }
 }
@@ -119,7 +119,7 @@ fn is_ignored(number: i32) -> bool {
 }
 
 /// Lets the next SIGINT, SIGTERM or hang-up end us, once nothing is left that it could harm.
-pub fn allow_termination() {
+pub(crate) fn allow_termination() {
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
     signals.thread_unblock().expect("the set is valid");
 }

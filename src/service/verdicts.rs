@@ -29,7 +29,7 @@ pub(super) struct Verdicts {
 
 impl Verdicts {
     /// `name` is the one that Arm NN dials.
-    pub fn listen(name: &str, dispatcher: &Rc<Dispatcher>) -> io::Result<Rc<Self>> {
+    pub(crate) fn listen(name: &str, dispatcher: &Rc<Dispatcher>) -> io::Result<Rc<Self>> {
         let socket = Address::Padded(format!("{name}{VERDICT_SUFFIX}")).receive_datagrams()?;
         socket.set_nonblocking(true)?;
         let verdicts = Rc::new(Self {
@@ -51,7 +51,7 @@ impl Verdicts {
     }
 
     /// Each sort that has come, up to now.
-    pub fn heard(&self) -> Vec<Verdict> {
+    pub(crate) fn heard(&self) -> Vec<Verdict> {
         /// As many as the kernel queues.
         const MOST_WAITING: usize = 512;
         for _ in 0..MOST_WAITING {

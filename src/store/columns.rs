@@ -22,7 +22,7 @@ pub(super) struct Values<'a> {
 }
 
 impl<'a> Values<'a> {
-    pub fn of(samples: &'a [Sample]) -> Self {
+    pub(crate) fn of(samples: &'a [Sample]) -> Self {
         Self { samples, width: 1 }
     }
 }

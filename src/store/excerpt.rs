@@ -80,7 +80,7 @@ impl Excerpt {
     }
 
     /// The next sample does not follow on from the last.
-    pub fn restart(&mut self) {
+    pub(crate) fn restart(&mut self) {
         if self.beyond.is_none() {
             self.before = None;
             self.stats.restart();
@@ -88,13 +88,13 @@ impl Excerpt {
     }
 
     /// The series has left the window for good.
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.beyond
             .is_some_and(|(_, count)| count > History::MAX_OUTLIERS)
     }
 
     /// No more samples will come, so the chart can be drawn up to the window's end.
-    pub fn finish(&mut self) {
+    pub(crate) fn finish(&mut self) {
         if let Some((sample, _)) = self.beyond.take() {
             self.chart(Some(sample));
         }

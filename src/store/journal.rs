@@ -9,7 +9,7 @@ const MAX_ENTRIES: usize = 10_000;
 const MAX_TEXT: usize = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Topic {
+pub(crate) enum Topic {
     Connected,
     Identified,
     Listed,
@@ -26,7 +26,7 @@ pub enum Topic {
 }
 
 impl Topic {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Connected => "connected",
             Self::Identified => "metadata",
@@ -44,22 +44,22 @@ impl Topic {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
-    pub at: Arrival,
-    pub target: Option<TargetId>,
-    pub packet: Option<PacketNo>,
-    pub topic: Topic,
-    pub text: String,
+    pub(crate) at: Arrival,
+    pub(crate) target: Option<TargetId>,
+    pub(crate) packet: Option<PacketNo>,
+    pub(crate) topic: Topic,
+    pub(crate) text: String,
 }
 
 #[derive(Debug, Default)]
-pub struct Journal {
+pub(crate) struct Journal {
     entries: VecDeque<Entry>,
     evicted: u64,
     text: usize,
 }
 
 impl Journal {
-    pub fn push(&mut self, entry: Entry) {
+    pub(crate) fn push(&mut self, entry: Entry) {
         self.text += entry.text.len();
         self.entries.push_back(entry);
         while self.entries.len() > MAX_ENTRIES || self.text > MAX_TEXT {
@@ -69,11 +69,11 @@ impl Journal {
     }
 
     /// The numbers of the entries that are still kept. An entry's number never changes.
-    pub fn range(&self) -> Range<u64> {
+    pub(crate) fn range(&self) -> Range<u64> {
         self.evicted..self.evicted + self.entries.len() as u64
     }
 
-    pub fn entries(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = &Entry> {
+    pub(crate) fn entries(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = &Entry> {
         let index =
             |number: u64| (number.saturating_sub(self.evicted) as usize).min(self.entries.len());
         self.entries
@@ -83,7 +83,7 @@ impl Journal {
 
 impl Entry {
     /// The text, with a finding's kind and packet.
-    pub fn sentence(&self) -> String {
+    pub(crate) fn sentence(&self) -> String {
         match (self.topic, self.packet) {
             (Topic::Finding(kind), Some(packet)) => {
                 format!("{}: {} (#{packet})", kind.name(), self.text)

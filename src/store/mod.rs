@@ -16,15 +16,18 @@ use std::collections::{BTreeMap, VecDeque};
 
 pub use columns::Columns;
 pub use excerpt::Excerpt;
-pub use history::{Column, History, Plot, Window};
-pub use journal::{Entry, Journal, Topic};
-pub use packets::{Chunk, ChunkHandle, Extent, PacketLog, Stored};
-pub use pinned::PinnedPackets;
-pub use profile::{LayerRow, NetworkTable, Profile};
+pub use history::{Column, Window};
+pub(crate) use history::{History, Plot};
+pub(crate) use journal::{Entry, Journal, Topic};
+pub(crate) use packets::{Chunk, Extent, PacketLog};
+pub(crate) use pinned::PinnedPackets;
+pub use profile::Profile;
+pub(crate) use profile::{LayerRow, NetworkTable};
 pub use spill::Spill;
-pub use stats::Stats;
-pub use target::{Finding, KindRow, Target};
-pub use timings::Timing;
+pub(crate) use stats::Stats;
+pub use target::Target;
+pub(crate) use target::{Finding, KindRow};
+pub(crate) use timings::Timing;
 
 use crate::model::{Arrival, Closer, ConnId, Connection, Fact, Mark, PacketNo, Sample, TargetId};
 
@@ -47,29 +50,29 @@ pub struct TargetData {
     /// By series; empty under [`Retention::Totals`].
     pub histories: Vec<History>,
     pub profile: Profile,
-    pub marks: VecDeque<Mark>,
-    pub pinned: PinnedPackets,
+    pub(crate) marks: VecDeque<Mark>,
+    pub(crate) pinned: PinnedPackets,
 }
 
 /// A connection's life, in the order of the packets around it.
 #[derive(Clone, Debug)]
-pub struct StoredConnection {
-    pub connection: Connection,
-    pub target: Option<TargetId>,
-    pub opened: (PacketNo, Arrival),
-    pub closed: Option<(PacketNo, Arrival, Closer)>,
+pub(crate) struct StoredConnection {
+    pub(crate) connection: Connection,
+    pub(crate) target: Option<TargetId>,
+    pub(crate) opened: (PacketNo, Arrival),
+    pub(crate) closed: Option<(PacketNo, Arrival, Closer)>,
 }
 
 #[derive(Debug)]
 pub struct Store {
     pub by_target: BTreeMap<TargetId, TargetData>,
-    pub connections: BTreeMap<ConnId, StoredConnection>,
+    pub(crate) connections: BTreeMap<ConnId, StoredConnection>,
     pub packets: PacketLog,
-    pub journal: Journal,
+    pub(crate) journal: Journal,
     /// When the first thing happened.
-    pub epoch: Option<Arrival>,
+    pub(crate) epoch: Option<Arrival>,
     /// How many closed targets were dropped to save memory.
-    pub retired: u64,
+    pub(crate) retired: u64,
     memory: Option<usize>,
     depths: Depths,
 }
@@ -84,7 +87,7 @@ pub struct Depths {
 }
 
 impl TargetData {
-    pub fn new(target: Target) -> Self {
+    pub(crate) fn new(target: Target) -> Self {
         Self {
             target,
             histories: Vec::new(),
@@ -110,7 +113,7 @@ impl TargetData {
     }
 
     /// Takes in any fact but a finding.
-    pub fn apply(&mut self, fact: &Fact<'_>, depths: Depths) {
+    pub(crate) fn apply(&mut self, fact: &Fact<'_>, depths: Depths) {
         let keeps_history = depths.points > 0;
         match fact {
             Fact::Counter(series, counter) if keeps_history => {
@@ -172,7 +175,7 @@ impl TargetData {
 }
 
 impl Store {
-    pub fn new(retention: Retention) -> Self {
+    pub(crate) fn new(retention: Retention) -> Self {
         let (memory, spill) = match retention {
             Retention::Totals => (None, None),
             Retention::History { memory, spill } => (Some(memory), spill),
@@ -192,7 +195,7 @@ impl Store {
     }
 
     /// The budget for history; absent if none is kept.
-    pub fn memory(&self) -> Option<usize> {
+    pub(crate) fn memory(&self) -> Option<usize> {
         self.memory
     }
 
@@ -203,7 +206,7 @@ impl Store {
         }
     }
 
-    pub fn target(&self, id: TargetId) -> Option<&Target> {
+    pub(crate) fn target(&self, id: TargetId) -> Option<&Target> {
         self.by_target
             .get(&id)
             .map(|target_data| &target_data.target)

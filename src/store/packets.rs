@@ -49,11 +49,10 @@ pub(super) fn runs(mut bytes: &[u8]) -> impl Iterator<Item = (TargetId, Run<'_>)
 
 /// A packet with its place in the capture.
 #[derive(Clone, Copy, Debug)]
-pub struct Stored<'a> {
-    pub number: PacketNo,
-    pub at: Arrival,
-    pub target: TargetId,
-    pub packet: Packet<'a>,
+pub(crate) struct Stored<'a> {
+    pub(crate) at: Arrival,
+    pub(crate) target: TargetId,
+    pub(crate) packet: Packet<'a>,
 }
 
 /// Runs with consecutive numbers, to be read without holding any lock.
@@ -68,13 +67,12 @@ impl Chunk {
         runs(&self.bytes)
     }
 
-    pub fn get(&self, number: PacketNo) -> Option<Stored<'_>> {
+    pub(crate) fn get(&self, number: PacketNo) -> Option<Stored<'_>> {
         let (target, run) = self.runs().find(|(_, run)| number < run.end())?;
-        let (number, packet) = run
+        let (_, packet) = run
             .packets()
             .nth(number.0.checked_sub(run.first.0)? as usize)?;
         Some(Stored {
-            number,
             at: run.at,
             target,
             packet,
@@ -85,7 +83,7 @@ impl Chunk {
 /// A chunk that may have to be read from disk first.
 #[derive(Clone, Debug)]
 pub struct ChunkHandle {
-    pub numbers: Range<PacketNo>,
+    pub(crate) numbers: Range<PacketNo>,
     place: Place,
 }
 
@@ -126,13 +124,13 @@ impl Extent {
     }
 
     /// The first packet at or after `number`.
-    pub fn at_or_after(&self, number: PacketNo) -> Option<PacketNo> {
+    pub(crate) fn at_or_after(&self, number: PacketNo) -> Option<PacketNo> {
         let number = number.max(self.first);
         Some(self.hole(number).map_or(number, |hole| hole.end)).filter(|number| *number < self.end)
     }
 
     /// The last packet before `number`.
-    pub fn before(&self, number: PacketNo) -> Option<PacketNo> {
+    pub(crate) fn before(&self, number: PacketNo) -> Option<PacketNo> {
         let previous = |number: PacketNo| PacketNo(number.0.saturating_sub(1));
         let number = previous(number.min(self.end));
         Some(
@@ -156,7 +154,7 @@ pub struct PacketLog {
     budget: usize,
     spill: Option<Spill>,
     /// Why evicted packets are no longer being spilled.
-    pub spill_error: Option<io::Error>,
+    pub(crate) spill_error: Option<io::Error>,
     /// Of every packet there ever was.
     pub bytes: u64,
 }
@@ -192,7 +190,7 @@ impl PacketLog {
 
     /// `run` must start at the extent's end.
     #[inline]
-    pub fn push(&mut self, target: TargetId, run: &Run<'_>) {
+    pub(crate) fn push(&mut self, target: TargetId, run: &Run<'_>) {
         if self.budget > 0 {
             let size = RUN_HEADER + run.bytes.len();
             if self.tail.len() + size > self.tail.capacity() {
@@ -205,7 +203,7 @@ impl PacketLog {
     }
 
     /// Leaves numbers free for packets that a recording does not have.
-    pub fn skip(&mut self, packets: u64) {
+    pub(crate) fn skip(&mut self, packets: u64) {
         // A chunk never spans a hole, so its numbers can be counted off.
         if !self.tail.is_empty() {
             self.seal(0);

@@ -13,13 +13,13 @@ const DOCUMENT: usize = 64 << 10;
 
 /// The packets that a target's later packets cannot be decoded without.
 #[derive(Clone, Debug, Default)]
-pub struct PinnedPackets {
+pub(crate) struct PinnedPackets {
     bytes: Arc<Vec<u8>>,
 }
 
 impl PinnedPackets {
     /// False if there was no room.
-    pub fn push(&mut self, target: TargetId, run: &Run<'_>) -> bool {
+    pub(crate) fn push(&mut self, target: TargetId, run: &Run<'_>) -> bool {
         if run.bytes.len() >= DOCUMENT && self.runs().any(|pinned| pinned.bytes == run.bytes) {
             return true;
         }
@@ -30,7 +30,7 @@ impl PinnedPackets {
         has_room
     }
 
-    pub fn runs(&self) -> impl Iterator<Item = Run<'_>> {
+    pub(crate) fn runs(&self) -> impl Iterator<Item = Run<'_>> {
         runs(&self.bytes).map(|(_, run)| run)
     }
 

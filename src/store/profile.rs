@@ -42,12 +42,12 @@ struct Layer {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NetworkTable {
-    pub id: NetworkId,
-    pub name: String,
+    pub(crate) id: NetworkId,
+    pub(crate) name: String,
     pub inferences: Timing,
-    pub incomplete: u64,
-    pub window: Option<Window>,
-    pub numbers: Option<(u64, u64)>,
+    pub(crate) incomplete: u64,
+    pub(crate) window: Option<Window>,
+    pub(crate) numbers: Option<(u64, u64)>,
     /// In the network's own order, then the unattributed time if there is any.
     pub layers: Vec<LayerRow>,
 }
@@ -55,27 +55,27 @@ pub struct NetworkTable {
 #[derive(Clone, Debug, PartialEq)]
 pub struct LayerRow {
     /// Absent for the time that could not be attributed.
-    pub id: Option<LayerId>,
+    pub(crate) id: Option<LayerId>,
     pub name: Arc<str>,
     /// False for a workload that goes by its position, and for the time that has no row.
     pub is_named: bool,
-    pub backend: Option<Arc<str>>,
-    pub measure: Measure,
+    pub(crate) backend: Option<Arc<str>>,
+    pub(crate) measure: Measure,
     pub timing: Timing,
     /// Of the time of the network's layers, from 0 to 1. Waiting for a GPU has none.
-    pub share: f64,
+    pub(crate) share: f64,
 }
 
 impl LayerRow {
     /// What "slowest first" sorts a time by. Waiting for a GPU is other layers' time, so it comes last.
-    pub fn rank(&self, nanos: u64) -> std::cmp::Reverse<(bool, u64)> {
+    pub(crate) fn rank(&self, nanos: u64) -> std::cmp::Reverse<(bool, u64)> {
         std::cmp::Reverse((self.measure != Measure::Wait, nanos))
     }
 }
 
 impl NetworkTable {
     /// Its name, and how its inferences went.
-    pub fn headline(&self) -> String {
+    pub(crate) fn headline(&self) -> String {
         let Timing {
             runs,
             mean_ns,
@@ -110,7 +110,7 @@ impl Profile {
         (bytes / size_of::<Span>()).max(1)
     }
 
-    pub fn network_count(&self) -> usize {
+    pub(crate) fn network_count(&self) -> usize {
         self.networks.len()
     }
 
@@ -229,7 +229,7 @@ impl Profile {
     }
 
     /// What a layer's time is the time of.
-    pub fn measure(&self, layer: Option<LayerId>) -> Measure {
+    pub(crate) fn measure(&self, layer: Option<LayerId>) -> Measure {
         layer
             .and_then(|layer| self.layers.get(layer.index()))
             .map_or(Measure::Work, |layer| layer.measure)
@@ -241,11 +241,11 @@ impl Profile {
             .map_or("", |network| &network.name)
     }
 
-    pub fn latency(&self, network: NetworkId) -> Option<&History> {
+    pub(crate) fn latency(&self, network: NetworkId) -> Option<&History> {
         Some(&self.networks.get(network.0 as usize)?.latency)
     }
 
-    pub fn slowest(&self, network: NetworkId) -> Option<&Inference> {
+    pub(crate) fn slowest(&self, network: NetworkId) -> Option<&Inference> {
         self.networks.get(network.0 as usize)?.slowest.as_ref()
     }
 

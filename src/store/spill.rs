@@ -49,7 +49,7 @@ impl Spill {
 }
 
 impl Spilled {
-    pub fn read(&self) -> io::Result<Vec<u8>> {
+    pub(crate) fn read(&self) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; self.len];
         self.file
             .read_exact_at(&mut bytes, self.offset)

@@ -15,8 +15,8 @@ const QUIET_NS: i64 = 1_000_000_000;
 pub struct Stats {
     pub count: u64,
     pub sum: i128,
-    pub min: i64,
-    pub max: i64,
+    pub(crate) min: i64,
+    pub(crate) max: i64,
     pub last: (Timestamp, i64),
     /// The next sample does not follow on from the last.
     restarted: bool,
@@ -31,7 +31,7 @@ pub struct Stats {
     /// Present if the samples' own times do not show how long it was counted.
     observed: Option<Observed>,
     /// `count` when a selection was last granted.
-    pub count_at_grant: u64,
+    pub(crate) count_at_grant: u64,
 }
 
 impl Default for Stats {
@@ -295,14 +295,14 @@ impl Stats {
     }
 
     /// The stretch of the target's clock over which it was counted, where its samples do not show that.
-    pub fn observed_window(&self) -> Option<Window> {
+    pub(crate) fn observed_window(&self) -> Option<Window> {
         self.observed.map(|observed| Window {
             start: observed.start,
             end: observed.until,
         })
     }
 
-    pub fn mean(&self) -> Option<f64> {
+    pub(crate) fn mean(&self) -> Option<f64> {
         (self.count > 0).then(|| self.sum as f64 / self.count as f64)
     }
 

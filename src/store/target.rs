@@ -19,44 +19,44 @@ const MAX_FINDINGS_OF_A_KIND: usize = 32;
 #[derive(Clone, Debug)]
 pub struct Target {
     pub id: TargetId,
-    pub protocol: Protocol,
+    pub(crate) protocol: Protocol,
     /// Its first connection.
-    pub connection: Connection,
-    pub identity: Option<Identity>,
+    pub(crate) connection: Connection,
+    pub(crate) identity: Option<Identity>,
     pub phase: Phase,
-    pub status: String,
-    pub abilities: Abilities,
+    pub(crate) status: String,
+    pub(crate) abilities: Abilities,
     pub listing: Listing,
     pub timeline: bool,
     pub packets_in: u64,
-    pub packets_out: u64,
-    pub bytes: u64,
-    pub kinds: Vec<KindRow>,
+    pub(crate) packets_out: u64,
+    pub(crate) bytes: u64,
+    pub(crate) kinds: Vec<KindRow>,
     /// By series, as `stats` is. A copy of the target shares it until it changes.
     pub counters: Arc<Vec<Counter>>,
     pub stats: Vec<Stats>,
     /// Goes up whenever `counters` changes.
-    pub edition: u64,
-    pub asked: Option<Selection>,
+    pub(crate) edition: u64,
+    pub(crate) asked: Option<Selection>,
     pub granted: Option<Selection>,
     /// Whether `granted` came after `asked`.
     pub answered: bool,
     /// Goes up whenever a selection is asked or granted.
-    pub selections: u64,
+    pub(crate) selections: u64,
     pub inferences: u64,
     /// Until then it may be sleeping out a period, and cannot exit.
-    pub asleep_until: Arrival,
+    pub(crate) asleep_until: Arrival,
     pub findings: Vec<Finding>,
 }
 
 /// A row of the packet table.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct KindRow {
-    pub kind: Kind,
+pub(crate) struct KindRow {
+    pub(crate) kind: Kind,
     /// Absent if the target's own table does not list it.
-    pub version: Option<String>,
-    pub count_in: u64,
-    pub count_out: u64,
+    pub(crate) version: Option<String>,
+    pub(crate) count_in: u64,
+    pub(crate) count_out: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +64,7 @@ pub struct Finding {
     pub kind: FindingKind,
     cause: Cause,
     /// The network whose numbers it is about, if it is about one.
-    pub network: Option<NetworkId>,
+    pub(crate) network: Option<NetworkId>,
     /// Where it first happened, and what was said then.
     pub packet: Option<PacketNo>,
     pub message: String,
@@ -72,7 +72,7 @@ pub struct Finding {
 }
 
 impl Target {
-    pub fn new(
+    pub(crate) fn new(
         id: TargetId,
         protocol: Protocol,
         connection: Connection,
@@ -106,7 +106,7 @@ impl Target {
     }
 
     /// Its process name or, until it has given one, its address.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         let process = self
             .identity
             .as_ref()
@@ -116,12 +116,12 @@ impl Target {
             .unwrap_or(&self.connection.address)
     }
 
-    pub fn pid(&self) -> Option<u32> {
+    pub(crate) fn pid(&self) -> Option<u32> {
         self.identity.as_ref()?.pid
     }
 
     /// The name with the pid, if there is one.
-    pub fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         self.pid().map_or_else(
             || self.name().into(),
             |pid| format!("{} (pid {pid})", self.name()),
@@ -135,7 +135,7 @@ impl Target {
     }
 
     /// The series by category, the one with the lowest id first, then by id and core.
-    pub fn in_order(&self) -> impl Iterator<Item = (SeriesId, &Counter, &Stats)> {
+    pub(crate) fn in_order(&self) -> impl Iterator<Item = (SeriesId, &Counter, &Stats)> {
         let mut first_ids: FxHashMap<&str, (bool, CounterId)> = FxHashMap::default();
         for counter in self.counters.iter() {
             let rank = (!counter.info.selectable, counter.id);
@@ -152,7 +152,7 @@ impl Target {
     }
 
     /// Every field of its introduction, and then what the kernel says of its connection.
-    pub fn properties(&self) -> impl Iterator<Item = (String, String)> {
+    pub(crate) fn properties(&self) -> impl Iterator<Item = (String, String)> {
         let stated = self
             .identity
             .iter()
@@ -241,7 +241,7 @@ impl Target {
     }
 
     /// The findings that a network's numbers must not be read without.
-    pub fn caveats(&self, network: NetworkId) -> impl Iterator<Item = &Finding> {
+    pub(crate) fn caveats(&self, network: NetworkId) -> impl Iterator<Item = &Finding> {
         self.findings
             .iter()
             .filter(move |finding| match finding.network {
@@ -251,7 +251,7 @@ impl Target {
     }
 
     /// Counts a finding, and returns it unless it is a repeat.
-    pub fn add_finding(&mut self, report: &Report<'_>) -> Option<&Finding> {
+    pub(crate) fn add_finding(&mut self, report: &Report<'_>) -> Option<&Finding> {
         let Report {
             kind,
             mut cause,
@@ -303,7 +303,7 @@ impl Target {
     }
 
     /// Counts a run's packets by kind. `is_uniform` says that there is only one.
-    pub fn count(&mut self, run: &Run<'_>, is_uniform: bool) {
+    pub(crate) fn count(&mut self, run: &Run<'_>, is_uniform: bool) {
         let Run {
             framing, direction, ..
         } = *run;

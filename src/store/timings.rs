@@ -29,7 +29,7 @@ pub struct Timing {
 
 impl Timings {
     #[inline]
-    pub fn add(&mut self, nanos: u64) {
+    pub(crate) fn add(&mut self, nanos: u64) {
         self.runs += 1;
         self.total = self.total.saturating_add(nanos);
         self.worst = self.worst.max(nanos);
@@ -48,7 +48,7 @@ impl Timings {
         }
     }
 
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         size_of_val(self.exact.as_slice())
             + self
                 .histogram
@@ -56,7 +56,7 @@ impl Timings {
                 .map_or(0, |all| 4 * all.distinct_values())
     }
 
-    pub fn summary(&self) -> Timing {
+    pub(crate) fn summary(&self) -> Timing {
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
         // From 1, shortest first.

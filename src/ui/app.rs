@@ -60,18 +60,18 @@ pub(super) enum Overlay {
 
 /// A line in the footer, until the next key.
 pub(super) struct Message {
-    pub text: String,
-    pub is_error: bool,
+    pub(crate) text: String,
+    pub(crate) is_error: bool,
 }
 
 /// What the console remembers of one target.
 pub(super) struct View {
-    pub choice: Choice,
-    pub picker: Picker,
-    pub charts: Charts,
-    pub layers: Layers,
-    pub properties: Cursor,
-    pub versions: Cursor,
+    pub(crate) choice: Choice,
+    pub(crate) picker: Picker,
+    pub(crate) charts: Charts,
+    pub(crate) layers: Layers,
+    pub(crate) properties: Cursor,
+    pub(crate) versions: Cursor,
 }
 
 pub struct App {
@@ -182,7 +182,7 @@ impl App {
     }
 
     /// The last frame was not quite up to date, so another is due even if nothing happens.
-    pub fn is_behind(&self) -> bool {
+    pub(crate) fn is_behind(&self) -> bool {
         self.data.is_behind.get()
     }
 }

@@ -8,7 +8,7 @@ use crate::script::Pattern;
 use crate::store::{Stats, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PickKey {
+pub(crate) enum PickKey {
     /// Something to ask the target for.
     Id(CounterId),
     /// Something that comes anyway: picking it only charts it.
@@ -16,7 +16,7 @@ pub enum PickKey {
 }
 
 impl PickKey {
-    pub fn of(target: &Target, series: SeriesId, counter: &Counter) -> Self {
+    pub(crate) fn of(target: &Target, series: SeriesId, counter: &Counter) -> Self {
         if target.abilities.select && counter.info.selectable {
             Self::Id(counter.id)
         } else {
@@ -26,7 +26,7 @@ impl PickKey {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PickState {
+pub(crate) enum PickState {
     Offered,
     Picked,
     /// Granted, but no longer picked.
@@ -39,11 +39,11 @@ pub enum PickState {
 }
 
 impl PickState {
-    pub fn mark(self) -> &'static str {
+    pub(crate) fn mark(self) -> &'static str {
         ["[ ]", "[+]", "[-]", "[~]", "[=]", "[x]", "[!]", "[x]"][self as usize]
     }
 
-    pub fn words(self) -> &'static str {
+    pub(crate) fn words(self) -> &'static str {
         [
             "offered",
             "picked, not sent yet",
@@ -58,10 +58,10 @@ impl PickState {
 }
 
 #[derive(Clone, Debug)]
-pub struct Choice {
+pub(crate) struct Choice {
     /// Each with its event number, if it was given one.
     picks: BTreeMap<PickKey, Option<u32>>,
-    pub period: Duration,
+    pub(crate) period: Duration,
     /// The user has changes that are not sent, which nothing may overwrite.
     is_edited: bool,
     seen_selections: u64,
@@ -70,7 +70,7 @@ pub struct Choice {
 }
 
 impl Choice {
-    pub fn new(period: Duration) -> Self {
+    pub(crate) fn new(period: Duration) -> Self {
         Self {
             picks: BTreeMap::new(),
             period,
@@ -81,7 +81,7 @@ impl Choice {
     }
 
     /// Follows what scripts and options have selected. `charted` is `--select`, for what cannot be asked for.
-    pub fn follow(&mut self, target: &Target, charted: &[Pattern]) {
+    pub(crate) fn follow(&mut self, target: &Target, charted: &[Pattern]) {
         if !target.abilities.select {
             let new = target
                 .series()
@@ -117,25 +117,25 @@ impl Choice {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.picks.is_empty()
     }
 
-    pub fn has(&self, key: PickKey) -> bool {
+    pub(crate) fn has(&self, key: PickKey) -> bool {
         self.picks.contains_key(&key)
     }
 
-    pub fn event(&self, key: PickKey) -> Option<u32> {
+    pub(crate) fn event(&self, key: PickKey) -> Option<u32> {
         self.picks.get(&key).copied().flatten()
     }
 
-    pub fn set(&mut self, key: PickKey, event: Option<u32>) {
+    pub(crate) fn set(&mut self, key: PickKey, event: Option<u32>) {
         self.picks.insert(key, event);
         self.is_edited = true;
     }
 
     /// Picks them all or, if they all are, none.
-    pub fn toggle(&mut self, keys: &[PickKey]) {
+    pub(crate) fn toggle(&mut self, keys: &[PickKey]) {
         if keys.iter().all(|key| self.has(*key)) {
             keys.iter().for_each(|key| _ = self.picks.remove(key));
         } else {
@@ -145,7 +145,7 @@ impl Choice {
         self.is_edited = true;
     }
 
-    pub fn picks(&self) -> impl Iterator<Item = Pick> + '_ {
+    pub(crate) fn picks(&self) -> impl Iterator<Item = Pick> + '_ {
         self.picks.iter().filter_map(|(key, event)| match key {
             PickKey::Id(id) => Some(Pick {
                 id: *id,
@@ -156,17 +156,17 @@ impl Choice {
     }
 
     /// What Enter sends. With nothing picked, that is a stop.
-    pub fn selection(&self) -> Selection {
+    pub(crate) fn selection(&self) -> Selection {
         Some(Selection::new(self.period, self.picks()))
             .filter(|selection| !selection.picks.is_empty())
             .unwrap_or_default()
     }
 
-    pub fn sent(&mut self) {
+    pub(crate) fn sent(&mut self) {
         self.is_edited = false;
     }
 
-    pub fn state(&self, target: &Target, key: PickKey, stats: Option<&Stats>) -> PickState {
+    pub(crate) fn state(&self, target: &Target, key: PickKey, stats: Option<&Stats>) -> PickState {
         let PickKey::Id(id) = key else {
             return if self.has(key) {
                 PickState::Charted
@@ -197,7 +197,7 @@ impl Choice {
     }
 
     /// The series to chart: the picked ones that have values or, where nothing is picked, all that have.
-    pub fn charted(&self, target: &Target) -> Vec<SeriesId> {
+    pub(crate) fn charted(&self, target: &Target) -> Vec<SeriesId> {
         let any_asked = self.picks().next().is_some();
         let any_charted = self
             .picks

@@ -7,14 +7,14 @@ use super::keymap::Move;
 use crate::model::PacketNo;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Cursor {
-    pub index: usize,
+pub(crate) struct Cursor {
+    pub(crate) index: usize,
     top: usize,
     page: usize,
 }
 
 impl Cursor {
-    pub fn step(&mut self, way: Move, len: usize) {
+    pub(crate) fn step(&mut self, way: Move, len: usize) {
         let page = self.page.max(1);
         let index = match way {
             Move::Up => self.index.saturating_sub(1),
@@ -29,7 +29,7 @@ impl Cursor {
     }
 
     /// Scrolls as little as keeps the cursor in sight, and returns the rows to draw.
-    pub fn window(&mut self, len: usize, height: usize) -> Range<usize> {
+    pub(crate) fn window(&mut self, len: usize, height: usize) -> Range<usize> {
         (self.page, self.index) = (height, self.index.min(len.saturating_sub(1)));
         self.top = self
             .top
@@ -40,40 +40,40 @@ impl Cursor {
     }
 
     /// For a pane that shows no cursor: it is the top row, so every step scrolls.
-    pub fn scrolled(&mut self, len: usize, height: usize) -> Range<usize> {
+    pub(crate) fn scrolled(&mut self, len: usize, height: usize) -> Range<usize> {
         (self.page, self.index) = (height, self.index.min(len.saturating_sub(height)));
         self.top = self.index;
         self.top..len.min(self.top + height)
     }
 
-    pub fn click(&mut self, row: usize, len: usize) {
+    pub(crate) fn click(&mut self, row: usize, len: usize) {
         self.index = (self.top + row).min(len.saturating_sub(1));
     }
 
     /// Brings the row above the cursor into sight too, such as its heading.
-    pub fn show_previous(&mut self) {
+    pub(crate) fn show_previous(&mut self) {
         self.top = self.top.min(self.index.saturating_sub(1));
     }
 }
 
 /// A cursor in the packets. It holds a number, so neither eviction nor a filter moves it unseen.
 #[derive(Clone, Debug, Default)]
-pub struct PacketCursor {
+pub(crate) struct PacketCursor {
     /// `None` follows the newest.
-    pub at: Option<PacketNo>,
+    pub(crate) at: Option<PacketNo>,
     /// The packet on each line of the last frame.
     lines: Vec<PacketNo>,
 }
 
 impl PacketCursor {
     /// The packet that it is on or, if that is not listed, the nearest.
-    pub fn current(&self, rows: &Rows<'_>) -> Option<PacketNo> {
+    pub(crate) fn current(&self, rows: &Rows<'_>) -> Option<PacketNo> {
         self.at
             .and_then(|at| rows.at_or_after(at))
             .or_else(|| rows.last())
     }
 
-    pub fn step(&mut self, way: Move, rows: &Rows<'_>) {
+    pub(crate) fn step(&mut self, way: Move, rows: &Rows<'_>) {
         let page = self.lines.chunk_by(|a, b| a == b).count().max(1);
         let walk = |steps, next: &dyn Fn(PacketNo) -> Option<PacketNo>| {
             std::iter::successors(self.current(rows), |number| next(*number))
@@ -95,13 +95,13 @@ impl PacketCursor {
         };
     }
 
-    pub fn click(&mut self, line: usize) {
+    pub(crate) fn click(&mut self, line: usize) {
         self.at = self.lines.get(line).copied().or(self.at);
     }
 
     /// The packets that fill `height` lines, given how many each takes, and how many lines of the
     /// first are scrolled off the top.
-    pub fn window(
+    pub(crate) fn window(
         &mut self,
         rows: &Rows<'_>,
         height: usize,

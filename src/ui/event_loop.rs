@@ -28,7 +28,7 @@ enum Event {
 
 /// How other threads reach the console.
 #[derive(Clone)]
-pub struct Remote {
+pub(crate) struct Remote {
     events: Sender<Event>,
     /// A change has been announced and not yet drawn, so a flood announces nothing more.
     is_dirty: Arc<AtomicBool>,
@@ -37,18 +37,18 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub fn notify(&self, notice: Notice) {
+    pub(crate) fn notify(&self, notice: Notice) {
         if notice != Notice::Changed || !self.is_dirty.swap(true, Ordering::SeqCst) {
             self.send(Event::Notice(notice));
         }
     }
 
     /// The file that was loading is all in, so saves and exports can go ahead.
-    pub fn loaded(&self, loaded: Loaded) {
+    pub(crate) fn loaded(&self, loaded: Loaded) {
         self.loaded.get_or_init(|| loaded);
     }
 
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.send(Event::Close);
     }
 
@@ -57,7 +57,7 @@ impl Remote {
     }
 }
 
-pub struct Console {
+pub(crate) struct Console {
     remote: Remote,
     events: Receiver<Event>,
     service: Handle,
@@ -75,7 +75,7 @@ impl Drop for Console {
 }
 
 impl Console {
-    pub fn new(service: Handle, mouse: bool) -> Self {
+    pub(crate) fn new(service: Handle, mouse: bool) -> Self {
         let (sender, events) = mpsc::channel();
         Self {
             remote: Remote {
@@ -90,11 +90,11 @@ impl Console {
         }
     }
 
-    pub fn remote(&self) -> Remote {
+    pub(crate) fn remote(&self) -> Remote {
         self.remote.clone()
     }
 
-    pub fn run(mut self, mut app: App) -> io::Result<()> {
+    pub(crate) fn run(mut self, mut app: App) -> io::Result<()> {
         if app.source.loading.is_some() {
             app.loaded = Arc::clone(&self.remote.loaded);
         }

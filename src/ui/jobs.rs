@@ -15,7 +15,7 @@ use crate::model::{PacketNo, units};
 
 /// Cancels its job when dropped.
 #[derive(Debug, Default)]
-pub struct Ticket(Arc<AtomicBool>);
+pub(crate) struct Ticket(Arc<AtomicBool>);
 
 impl Drop for Ticket {
     fn drop(&mut self) {
@@ -29,7 +29,7 @@ pub struct Job {
     cancel: Arc<AtomicBool>,
 }
 
-pub enum Task {
+pub(crate) enum Task {
     Index {
         query: Arc<Query>,
         gaps: Vec<Range<PacketNo>>,
@@ -46,19 +46,19 @@ pub enum Task {
 }
 
 /// A save or an export.
-pub struct Output {
-    pub path: PathBuf,
-    pub format: Format,
-    pub force: bool,
+pub(crate) struct Output {
+    pub(crate) path: PathBuf,
+    pub(crate) format: Format,
+    pub(crate) force: bool,
     /// Set once the open file is all in, which the write waits for.
-    pub loaded: Arc<OnceLock<Loaded>>,
+    pub(crate) loaded: Arc<OnceLock<Loaded>>,
 }
 
 /// What a write must know of the file that the console has open. A live capture has the default.
 #[derive(Debug, Default)]
-pub struct Loaded {
-    pub inputs: Inputs,
-    pub flaws: Vec<Flaw>,
+pub(crate) struct Loaded {
+    pub(crate) inputs: Inputs,
+    pub(crate) flaws: Vec<Flaw>,
 }
 
 pub enum Done {

@@ -3,7 +3,7 @@
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Screen {
+pub(crate) enum Screen {
     Console,
     Charts,
     Layers,
@@ -12,7 +12,7 @@ pub enum Screen {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pane {
+pub(crate) enum Pane {
     Picker,
     Echo,
     Target,
@@ -28,7 +28,7 @@ pub enum Pane {
 }
 
 impl Screen {
-    pub const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 5] = [
         Self::Console,
         Self::Charts,
         Self::Layers,
@@ -36,12 +36,12 @@ impl Screen {
         Self::Log,
     ];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         ["Console", "Charts", "Layers", "Traffic", "Log"][self as usize]
     }
 
     /// In Tab order. The first has the focus at the start.
-    pub const fn panes(self) -> &'static [Pane] {
+    pub(crate) const fn panes(self) -> &'static [Pane] {
         match self {
             Self::Console => &[Pane::Picker, Pane::Echo, Pane::Target, Pane::Versions],
             Self::Charts => &[Pane::Charts],
@@ -53,7 +53,7 @@ impl Screen {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Move {
+pub(crate) enum Move {
     Up,
     Down,
     Left,
@@ -66,14 +66,14 @@ pub enum Move {
 
 /// Back or forth through a sequence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub(crate) enum Way {
     Back,
     Forth,
 }
 
 impl Way {
     /// The neighbour of `index` among `len`, going round at the ends.
-    pub fn cycle(self, index: usize, len: usize) -> usize {
+    pub(crate) fn cycle(self, index: usize, len: usize) -> usize {
         (index
             + if self == Self::Forth {
                 1
@@ -85,7 +85,7 @@ impl Way {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
+pub(crate) enum Action {
     Move(Move),
     Screen(Screen),
     Pane(Way),
@@ -121,20 +121,20 @@ pub enum Action {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Key {
+pub(crate) enum Key {
     Plain(KeyCode),
     Ctrl(char),
 }
 
 impl Key {
-    pub fn of(event: KeyEvent) -> Self {
+    pub(crate) fn of(event: KeyEvent) -> Self {
         match event.code {
             KeyCode::Char(c) if event.modifiers.contains(KeyModifiers::CONTROL) => Self::Ctrl(c),
             code => Self::Plain(code),
         }
     }
 
-    pub fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         match self {
             Self::Ctrl(c) => format!("Ctrl-{}", c.to_ascii_uppercase()),
             Self::Plain(KeyCode::BackTab) => "Shift-Tab".into(),
@@ -148,10 +148,10 @@ impl Key {
 /// A line of the help: related keys, and what they do.
 #[derive(Clone, Copy, Debug)]
 pub struct Binding {
-    pub keys: &'static [(Key, Action)],
+    pub(crate) keys: &'static [(Key, Action)],
     pub help: &'static str,
     /// Its word in the footer, if it is worth one.
-    pub hint: &'static str,
+    pub(crate) hint: &'static str,
 }
 
 impl Binding {
@@ -164,7 +164,7 @@ impl Binding {
 pub struct Section {
     pub title: &'static str,
     /// Empty for keys that work everywhere.
-    pub panes: &'static [Pane],
+    pub(crate) panes: &'static [Pane],
     pub bindings: &'static [Binding],
 }
 
@@ -255,14 +255,14 @@ pub const SECTIONS: [Section; 9] = [
 ];
 
 /// The bindings that hold in a pane, its own first.
-pub fn bindings(pane: Pane) -> impl Iterator<Item = &'static Binding> {
+pub(crate) fn bindings(pane: Pane) -> impl Iterator<Item = &'static Binding> {
     SECTIONS
         .iter()
         .filter(move |section| section.panes.is_empty() || section.panes.contains(&pane))
         .flat_map(|section| section.bindings)
 }
 
-pub fn action(pane: Pane, key: Key) -> Option<Action> {
+pub(crate) fn action(pane: Pane, key: Key) -> Option<Action> {
     bindings(pane)
         .flat_map(|binding| binding.keys)
         .find(|(bound, _)| *bound == key)

@@ -14,7 +14,7 @@ use crate::model::{Counter, units};
 use crate::script;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Question {
+pub(crate) enum Question {
     Period,
     Event(PickKey),
     Ids,
@@ -24,7 +24,7 @@ pub enum Question {
 }
 
 impl Question {
-    pub fn label(self) -> &'static str {
+    pub(crate) fn label(self) -> &'static str {
         match self {
             Self::Period => "Period: ",
             Self::Event(_) => "Event: ",
@@ -43,11 +43,11 @@ impl Question {
     }
 }
 
-pub struct Prompt {
-    pub question: Question,
-    pub input: Input,
+pub(crate) struct Prompt {
+    pub(crate) question: Question,
+    pub(crate) input: Input,
     /// The text is only the old value: typing replaces it, and editing keeps it.
-    pub is_suggestion: bool,
+    pub(crate) is_suggestion: bool,
     /// The last thing typed or pasted did not fit.
     has_overflowed: bool,
     /// How far back in the history it is.
@@ -57,7 +57,7 @@ pub struct Prompt {
 }
 
 impl Prompt {
-    pub fn new(question: Question, text: String) -> Self {
+    pub(crate) fn new(question: Question, text: String) -> Self {
         Self {
             question,
             is_suggestion: !text.is_empty(),
@@ -68,12 +68,12 @@ impl Prompt {
         }
     }
 
-    pub fn text(&self) -> &str {
+    pub(crate) fn text(&self) -> &str {
         self.input.value().trim()
     }
 
     /// Applies a key or a paste to the line.
-    pub fn edit(&mut self, event: &Event) {
+    pub(crate) fn edit(&mut self, event: &Event) {
         let typed: String = match (event, to_input_request(event)) {
             (Event::Paste(text), _) => text
                 .chars()
@@ -120,7 +120,7 @@ impl Prompt {
             .with_cursor(cursor + added);
     }
 
-    pub fn recall(&mut self, way: Way, history: &[String]) {
+    pub(crate) fn recall(&mut self, way: Way, history: &[String]) {
         self.recalled = if way == Way::Back {
             history.len().min(self.recalled + 1)
         } else {
@@ -135,7 +135,7 @@ impl Prompt {
     }
 
     /// Fills in the next command or counter name that starts with the last word.
-    pub fn complete(&mut self, way: Way, counters: &[Counter]) {
+    pub(crate) fn complete(&mut self, way: Way, counters: &[Counter]) {
         let (start, candidates, index) = match self.completion.take() {
             Some((start, candidates, index)) => {
                 let index = way.cycle(index, candidates.len());
@@ -189,7 +189,7 @@ impl Prompt {
     }
 
     /// The period that Enter would send, as far as it is typed.
-    pub fn period(&self) -> Option<Duration> {
+    pub(crate) fn period(&self) -> Option<Duration> {
         let mut words = self.text().split_whitespace();
         let text = match self.question {
             Question::Period => self.text(),
@@ -200,7 +200,7 @@ impl Prompt {
     }
 
     /// What could be typed here.
-    pub fn hint(&self) -> String {
+    pub(crate) fn hint(&self) -> String {
         if self.has_overflowed {
             return format!(
                 "that does not fit: this line takes {} characters",

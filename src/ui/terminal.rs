@@ -56,6 +56,6 @@ pub fn restore_terminal() {
 }
 
 /// As much as can be restored without writing, which a stalled terminal would block.
-pub fn release_terminal() {
+pub(crate) fn release_terminal() {
     disable_raw_mode().unwrap_or_default();
 }

@@ -13,7 +13,7 @@ pub struct Theme {
 const SERIES: [Color; 4] = [Color::Cyan, Color::Green, Color::Magenta, Color::Blue];
 
 impl Theme {
-    pub fn from_environment(force_ascii: bool) -> Self {
+    pub(crate) fn from_environment(force_ascii: bool) -> Self {
         let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         // With no locale at all, as in most containers, the terminal itself is nearly always UTF-8.
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(set);
@@ -36,32 +36,32 @@ impl Theme {
         }
     }
 
-    pub fn dim(self) -> Style {
+    pub(crate) fn dim(self) -> Style {
         Style::new().dim()
     }
 
-    pub fn strong(self) -> Style {
+    pub(crate) fn strong(self) -> Style {
         Style::new().bold()
     }
 
-    pub fn accent(self) -> Style {
+    pub(crate) fn accent(self) -> Style {
         self.tint(Color::Cyan, Modifier::BOLD)
     }
 
-    pub fn good(self) -> Style {
+    pub(crate) fn good(self) -> Style {
         self.tint(Color::Green, Modifier::empty())
     }
 
     /// Something under way, or asked for and not yet so. Also what we send.
-    pub fn pending(self) -> Style {
+    pub(crate) fn pending(self) -> Style {
         self.tint(Color::Magenta, Modifier::empty())
     }
 
-    pub fn bad(self) -> Style {
+    pub(crate) fn bad(self) -> Style {
         self.tint(Color::Red, Modifier::BOLD)
     }
 
-    pub fn cursor(self, has_focus: bool) -> Style {
+    pub(crate) fn cursor(self, has_focus: bool) -> Style {
         if has_focus {
             Style::new().reversed()
         } else {
@@ -69,16 +69,16 @@ impl Theme {
         }
     }
 
-    pub fn series(self, nth: usize) -> Style {
+    pub(crate) fn series(self, nth: usize) -> Style {
         self.tint(SERIES[nth % SERIES.len()], Modifier::empty())
     }
 
-    pub fn header_bytes(self) -> Style {
+    pub(crate) fn header_bytes(self) -> Style {
         self.tint(Color::Magenta, Modifier::BOLD)
     }
 
     /// Neighbouring fields differ.
-    pub fn field_bytes(self, nth: usize) -> Style {
+    pub(crate) fn field_bytes(self, nth: usize) -> Style {
         match nth % 2 {
             0 => self.tint(Color::Cyan, Modifier::UNDERLINED),
             _ => self.tint(Color::Green, Modifier::empty()),
@@ -86,7 +86,7 @@ impl Theme {
     }
 
     /// Panes draw in Unicode; this is the one place that knows what to do without it.
-    pub fn finish(self, buffer: &mut Buffer) {
+    pub(crate) fn finish(self, buffer: &mut Buffer) {
         for cell in buffer
             .content
             .iter_mut()

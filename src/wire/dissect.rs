@@ -39,7 +39,7 @@ pub(super) struct Mentions<'a> {
 impl Mentions<'_> {
     /// A malformed packet still mentions what came before its fault.
     #[inline(always)]
-    pub fn any<T>(
+    pub(crate) fn any<T>(
         is_wanted: &mut dyn FnMut(i64) -> bool,
         read: impl FnOnce(Mentions<'_>) -> Result<T>,
     ) -> bool {
@@ -62,7 +62,7 @@ impl Sink for Mentions<'_> {
 }
 
 /// How the description of a packet that cannot be read starts.
-pub const MALFORMED: &str = "malformed: ";
+pub(crate) const MALFORMED: &str = "malformed: ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Told {
@@ -87,17 +87,17 @@ pub fn describe(dissector: &dyn Dissector, packet: Packet<'_>, out: &mut String)
 
 /// The names of counters, by the numbers that the wire gives them.
 #[derive(Clone, Debug, Default)]
-pub struct CounterNames(FxHashMap<i64, Box<str>>);
+pub(crate) struct CounterNames(FxHashMap<i64, Box<str>>);
 
 impl CounterNames {
     /// A line lists no more values once it is this long. Arm NN's largest capture fits.
     const LINE: usize = 64 << 10;
 
-    pub fn insert(&mut self, number: i64, name: &str) {
+    pub(crate) fn insert(&mut self, number: i64, name: &str) {
         self.0.insert(number, name.into());
     }
 
-    pub fn get(&self, number: i64) -> Option<&str> {
+    pub(crate) fn get(&self, number: i64) -> Option<&str> {
         self.0.get(&number).map(AsRef::as_ref)
     }
 
@@ -114,7 +114,7 @@ impl CounterNames {
 }
 
 /// Appends a moment on the target's clock, as seconds with every digit.
-pub fn push_seconds(out: &mut String, nanos: i64) {
+pub(crate) fn push_seconds(out: &mut String, nanos: i64) {
     let mut digits = itoa::Buffer::new();
     if nanos < 0 {
         out.push('-');
@@ -126,11 +126,11 @@ pub fn push_seconds(out: &mut String, nanos: i64) {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
-    pub name: &'static str,
+    pub(crate) name: &'static str,
     /// For a group, a digest of its fields.
     pub value: String,
     pub range: Range<usize>,
-    pub depth: usize,
+    pub(crate) depth: usize,
     pub is_group: bool,
 }
 
@@ -139,7 +139,7 @@ pub struct Field {
 pub struct FieldTree {
     pub fields: Vec<Field>,
     /// How many fields did not fit.
-    pub omitted: usize,
+    pub(crate) omitted: usize,
     pub error: Option<WireError>,
 }
 
@@ -163,7 +163,7 @@ impl FieldTree {
     }
 
     /// The narrowest field that holds the byte at `offset`.
-    pub fn field_at(&self, offset: usize) -> Option<usize> {
+    pub(crate) fn field_at(&self, offset: usize) -> Option<usize> {
         let holders = self.fields.iter().enumerate();
         let holders = holders.filter(|(_, field)| !field.is_group && field.range.contains(&offset));
         holders

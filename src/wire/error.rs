@@ -4,14 +4,14 @@
 #[error("{field} at byte {offset} {problem}")]
 pub struct WireError {
     /// From the start of the packet, header included.
-    pub offset: usize,
-    pub field: &'static str,
-    pub problem: Problem,
+    pub(crate) offset: usize,
+    pub(crate) field: &'static str,
+    pub(crate) problem: Problem,
 }
 
 impl WireError {
     #[inline(always)]
-    pub fn new(offset: usize, field: &'static str, problem: Problem) -> Self {
+    pub(crate) fn new(offset: usize, field: &'static str, problem: Problem) -> Self {
         Self {
             offset,
             field,
@@ -34,4 +34,4 @@ pub enum Problem {
     Invalid(&'static str),
 }
 
-pub type Result<T> = std::result::Result<T, WireError>;
+pub(crate) type Result<T> = std::result::Result<T, WireError>;

@@ -48,7 +48,7 @@ pub enum FramingError {
 }
 
 impl Framing {
-    pub const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::ArmnnStart,
         Self::ArmnnLittle,
         Self::ArmnnBig,
@@ -62,7 +62,7 @@ impl Framing {
         Self::Raw,
     ];
 
-    pub fn at_start(channel: Channel, direction: Direction) -> Self {
+    pub(crate) fn at_start(channel: Channel, direction: Direction) -> Self {
         match (channel, direction) {
             (Channel::Armnn, Direction::In) => Self::ArmnnStart,
             (Channel::Armnn, Direction::Out) => Self::ArmnnLittle,
@@ -103,7 +103,7 @@ impl Framing {
     /// The framing that follows `packet`, which differs only after a greeting.
     #[inline(always)]
     #[must_use]
-    pub fn after(self, packet: &[u8]) -> Self {
+    pub(crate) fn after(self, packet: &[u8]) -> Self {
         match self {
             Self::AnnotateGreeting => Self::Annotate,
             Self::SetupGreeting => Self::Setup,
@@ -237,13 +237,13 @@ fn line(bytes: &[u8], starts: &[&[u8]], expected: &'static str) -> Cut {
 /// One whole packet, with what is needed to read it.
 #[derive(Clone, Copy, Debug)]
 pub struct Packet<'a> {
-    pub framing: Framing,
-    pub direction: Direction,
+    pub(crate) framing: Framing,
+    pub(crate) direction: Direction,
     pub bytes: &'a [u8],
 }
 
 impl Packet<'_> {
-    pub fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> Kind {
         let byte = |offset| self.bytes.get(offset).copied();
         match self.framing {
             Framing::ArmnnStart | Framing::ArmnnLittle | Framing::ArmnnBig => {
@@ -264,13 +264,13 @@ impl Packet<'_> {
 /// Whole packets that arrived together. It is the unit of storage and of recording.
 #[derive(Clone, Copy, Debug)]
 pub struct Run<'a> {
-    pub first: PacketNo,
-    pub count: u32,
-    pub at: Arrival,
-    pub conn: ConnId,
-    pub direction: Direction,
+    pub(crate) first: PacketNo,
+    pub(crate) count: u32,
+    pub(crate) at: Arrival,
+    pub(crate) conn: ConnId,
+    pub(crate) direction: Direction,
     pub framing: Framing,
-    pub bytes: &'a [u8],
+    pub(crate) bytes: &'a [u8],
 }
 
 impl<'a> Run<'a> {
@@ -284,7 +284,7 @@ impl<'a> Run<'a> {
     }
 
     /// The number after the last packet's.
-    pub fn end(&self) -> PacketNo {
+    pub(crate) fn end(&self) -> PacketNo {
         self.first.plus(self.count.into())
     }
 }

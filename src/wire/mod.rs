@@ -16,12 +16,14 @@ mod reader;
 pub mod setup;
 mod splitter;
 
-pub use dissect::{
-    CounterNames, Dissector, Field, FieldTree, MALFORMED, Told, describe, push_seconds,
-};
-pub use error::{Problem, Result, WireError};
-pub use field::{Sink, Value};
-pub use framing::{Cut, Framing, FramingError, MAX_PACKET, Packet, Run};
+pub(crate) use dissect::{CounterNames, Dissector, MALFORMED, Told, push_seconds};
+pub use dissect::{FieldTree, describe};
+pub use error::Problem;
+pub(crate) use error::{Result, WireError};
+pub(crate) use field::{Sink, Value};
+pub use framing::{Cut, Framing, MAX_PACKET};
+pub(crate) use framing::{FramingError, Packet, Run};
 pub use order::ByteOrder;
 pub use reader::Reader;
-pub use splitter::{Oversized, Piece, Splitter};
+pub(crate) use splitter::Oversized;
+pub use splitter::{Piece, Splitter};

@@ -8,7 +8,7 @@ pub enum ByteOrder {
 }
 
 impl ByteOrder {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Little => "little-endian",
             Self::Big => "big-endian",
@@ -17,7 +17,7 @@ impl ByteOrder {
 
     /// Turns a number's little-endian bytes into this order, or back.
     #[inline(always)]
-    pub fn arrange<const N: usize>(self, mut bytes: [u8; N]) -> [u8; N] {
+    pub(crate) fn arrange<const N: usize>(self, mut bytes: [u8; N]) -> [u8; N] {
         if self == Self::Big {
             bytes.reverse();
         }
@@ -26,7 +26,7 @@ impl ByteOrder {
 
     /// The word at `offset`, if `bytes` reaches that far.
     #[inline(always)]
-    pub fn word_at(self, bytes: &[u8], offset: usize) -> Option<u32> {
+    pub(crate) fn word_at(self, bytes: &[u8], offset: usize) -> Option<u32> {
         let word = u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?);
         Some(if self == Self::Big {
             word.swap_bytes()

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Problem;
 
-pub const MAX_LEN: usize = 10;
+pub(crate) const MAX_LEN: usize = 10;
 /// In each of eight bytes, the bit that says another follows.
 const CONTINUES: u64 = 0x8080_8080_8080_8080;
 
@@ -29,7 +29,7 @@ pub(super) fn decode_within(bytes: &[u8], range: Range<usize>) -> Result<(i64, u
 
 /// The first `N` numbers and how many bytes they took, if none is longer than a word and `N` words are there.
 #[inline(always)]
-pub fn decode_several<const N: usize>(bytes: &[u8]) -> Option<([i64; N], usize)> {
+pub(crate) fn decode_several<const N: usize>(bytes: &[u8]) -> Option<([i64; N], usize)> {
     let (bytes, mut values, mut used) = (bytes.get(..8 * N)?, [0; N], 0);
     for value in &mut values {
         let (number, len @ ..=8) = decode_word(u64::from_le_bytes(*bytes[used..].first_chunk()?))
@@ -96,7 +96,7 @@ pub fn span(bytes: &[u8], mut count: usize) -> Option<usize> {
 
 /// Writes `value` at the start of `out`, and returns how many bytes it took.
 #[inline]
-pub fn encode_into(out: &mut [u8; MAX_LEN], mut value: i64) -> usize {
+pub(crate) fn encode_into(out: &mut [u8; MAX_LEN], mut value: i64) -> usize {
     let bits = 65 - (value ^ value >> 63).leading_zeros() as usize;
     let len = bits.div_ceil(7);
     for byte in out.iter_mut() {
@@ -121,7 +121,7 @@ pub fn encode_all(out: &mut Vec<u8>, values: impl IntoIterator<Item = i64>) {
 }
 
 /// Writes text that ends with a NUL.
-pub fn encode_cstr(out: &mut Vec<u8>, text: &[u8]) {
+pub(crate) fn encode_cstr(out: &mut Vec<u8>, text: &[u8]) {
     out.extend_from_slice(text);
     out.push(0);
 }

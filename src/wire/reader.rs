@@ -15,12 +15,13 @@ pub struct Reader<'a, S> {
 macro_rules! fixed_width {
     ($($plain:ident $shown:ident: $int:ty),*) => {$(
         #[inline(always)]
-        pub fn $plain(&mut self, name: &'static str) -> Result<$int> {
+        #[allow(dead_code, reason = "not every width is read in both forms")]
+        pub(crate) fn $plain(&mut self, name: &'static str) -> Result<$int> {
             self.$shown(name, |value| Value::Unsigned(value.into()))
         }
 
         #[inline(always)]
-        pub fn $shown(
+        pub(crate) fn $shown(
             &mut self,
             name: &'static str,
             show: impl FnOnce($int) -> Value<'static>,
@@ -50,7 +51,7 @@ impl<'a> Reader<'a, ()> {
 
 impl<'a, S: Sink> Reader<'a, S> {
     #[inline(always)]
-    pub fn new(packet: &'a [u8], order: ByteOrder, sink: S) -> Self {
+    pub(crate) fn new(packet: &'a [u8], order: ByteOrder, sink: S) -> Self {
         Self {
             packet,
             rest: packet,
@@ -63,7 +64,7 @@ impl<'a, S: Sink> Reader<'a, S> {
     fixed_width!(u8 u8_as: u8, u16 u16_as: u16, u32 u32_as: u32, u64 u64_as: u64);
 
     #[inline(always)]
-    pub fn position(&self) -> usize {
+    pub(crate) fn position(&self) -> usize {
         self.end - self.rest.len()
     }
 
@@ -78,7 +79,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         self.rest.is_empty()
     }
 
-    pub fn order(&self) -> ByteOrder {
+    pub(crate) fn order(&self) -> ByteOrder {
         self.order
     }
 
@@ -96,13 +97,13 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     /// Reports what was read since `start` as a field.
     #[inline(always)]
-    pub fn report(&mut self, name: &'static str, start: usize, value: Value<'_>) {
+    pub(crate) fn report(&mut self, name: &'static str, start: usize, value: Value<'_>) {
         self.sink.field(name, start..self.position(), value);
     }
 
     /// Groups the fields that `read` reports under one name.
     #[inline(always)]
-    pub fn group<T>(
+    pub(crate) fn group<T>(
         &mut self,
         name: &'static str,
         read: impl FnOnce(&mut Self) -> Result<T>,
@@ -115,7 +116,7 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     /// A word made of bit fields, each given as a name and its highest and lowest bit.
     #[inline(always)]
-    pub fn bits<const N: usize>(
+    pub(crate) fn bits<const N: usize>(
         &mut self,
         name: &'static str,
         parts: [(&'static str, u8, u8); N],
@@ -140,14 +141,14 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     /// A word that holds two 16-bit numbers.
-    pub fn halves(&mut self, high: &'static str, low: &'static str) -> Result<(u16, u16)> {
+    pub(crate) fn halves(&mut self, high: &'static str, low: &'static str) -> Result<(u16, u16)> {
         let [high, low] = self.bits(high, [(high, 31, 16), (low, 15, 0)])?;
         Ok((high as u16, low as u16))
     }
 
     /// The type byte and size word that gator's streams put before each message.
     #[inline(always)]
-    pub fn envelope(
+    pub(crate) fn envelope(
         &mut self,
         size: &'static str,
         name: impl Fn(u8) -> &'static str,
@@ -163,12 +164,12 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     #[inline(always)]
-    pub fn packed(&mut self, name: &'static str) -> Result<i64> {
+    pub(crate) fn packed(&mut self, name: &'static str) -> Result<i64> {
         self.packed_as(name, Value::Signed)
     }
 
     #[inline(always)]
-    pub fn packed_as(
+    pub(crate) fn packed_as(
         &mut self,
         name: &'static str,
         show: impl FnOnce(i64) -> Value<'static>,
@@ -183,7 +184,7 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     /// Passes over `count` packed integers, as one field.
     #[inline(always)]
-    pub fn skip_packed(&mut self, name: &'static str, count: usize) -> Result<()> {
+    pub(crate) fn skip_packed(&mut self, name: &'static str, count: usize) -> Result<()> {
         if count > 0 {
             let len = packed::span(self.rest, count).unwrap_or(self.rest.len() + 1);
             self.bytes(name, len)?;
@@ -192,7 +193,7 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     /// A packed number of items of at least one byte each, so no more than there are bytes left.
-    pub fn packed_count(&mut self, name: &'static str) -> Result<usize> {
+    pub(crate) fn packed_count(&mut self, name: &'static str) -> Result<usize> {
         let start = self.position();
         let count = self.packed(name)?;
         let fits = usize::try_from(count)
@@ -203,7 +204,7 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     /// Takes `len` bytes without reporting them.
     #[inline(always)]
-    pub fn take(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
+    pub(crate) fn take(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
         let (bytes, rest) = self
             .rest
             .split_at_checked(len)
@@ -213,14 +214,14 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     #[inline(always)]
-    pub fn bytes(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
+    pub(crate) fn bytes(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
         let start = self.position();
         let bytes = self.take(name, len)?;
         self.report(name, start, Value::Bytes(len));
         Ok(bytes)
     }
 
-    pub fn text(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
+    pub(crate) fn text(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
         let start = self.position();
         let text = self.take(name, len)?;
         self.report(name, start, Value::Text(text));
@@ -229,7 +230,7 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     /// Whatever is left, as opaque bytes.
     #[inline(always)]
-    pub fn rest(&mut self, name: &'static str) -> &'a [u8] {
+    pub(crate) fn rest(&mut self, name: &'static str) -> &'a [u8] {
         let start = self.position();
         let bytes = std::mem::take(&mut self.rest);
         if !bytes.is_empty() {
@@ -238,12 +239,12 @@ impl<'a, S: Sink> Reader<'a, S> {
         bytes
     }
 
-    pub fn rest_text(&mut self, name: &'static str) -> Result<&'a [u8]> {
+    pub(crate) fn rest_text(&mut self, name: &'static str) -> Result<&'a [u8]> {
         self.text(name, self.rest.len())
     }
 
     /// Text that ends with a NUL.
-    pub fn cstr(&mut self, name: &'static str) -> Result<&'a [u8]> {
+    pub(crate) fn cstr(&mut self, name: &'static str) -> Result<&'a [u8]> {
         let start = self.position();
         let len = memchr::memchr(0, self.rest);
         let len = len.ok_or(WireError::new(start, name, Problem::Unterminated))?;
@@ -253,7 +254,7 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     /// Reads at `offset` from `base`, where `pointer` said to look, and comes back.
-    pub fn follow<T>(
+    pub(crate) fn follow<T>(
         &mut self,
         base: usize,
         pointer: Pointer,
@@ -269,7 +270,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         result
     }
 
-    pub fn pointer(&mut self, name: &'static str) -> Result<Pointer> {
+    pub(crate) fn pointer(&mut self, name: &'static str) -> Result<Pointer> {
         Ok(Pointer {
             name,
             at: self.position(),
@@ -279,7 +280,7 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     /// Lets `read` see only the next `len` bytes, and moves past them.
     #[inline(always)]
-    pub fn within<T>(
+    pub(crate) fn within<T>(
         &mut self,
         name: &'static str,
         len: usize,
@@ -294,7 +295,7 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     /// Fails if anything is left.
-    pub fn finish(&mut self) -> Result<()> {
+    pub(crate) fn finish(&mut self) -> Result<()> {
         match self.is_empty() {
             true => Ok(()),
             false => Err(WireError::new(
@@ -308,14 +309,14 @@ impl<'a, S: Sink> Reader<'a, S> {
 
 /// An offset that has been read, with its place, so that a bad one can be blamed.
 #[derive(Clone, Copy, Debug)]
-pub struct Pointer {
+pub(crate) struct Pointer {
     name: &'static str,
     at: usize,
-    pub offset: u32,
+    pub(crate) offset: u32,
 }
 
 impl Pointer {
-    pub fn error(self, problem: Problem) -> WireError {
+    pub(crate) fn error(self, problem: Problem) -> WireError {
         WireError::new(self.at, self.name, problem)
     }
 }

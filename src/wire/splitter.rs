@@ -31,11 +31,11 @@ pub enum Piece<'a> {
 /// One of gator's frames or annotate messages that is over [`MAX_PACKET`](super::MAX_PACKET).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Oversized {
-    pub kind: Kind,
+    pub(crate) kind: Kind,
     /// With its header.
-    pub len: u64,
+    pub(crate) len: u64,
     /// It may hold samples, so those after it do not follow on from those before.
-    pub interrupts: bool,
+    pub(crate) interrupts: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +58,7 @@ impl Splitter {
         }
     }
 
-    pub fn framing(&self) -> Framing {
+    pub(crate) fn framing(&self) -> Framing {
         self.framing
     }
 
@@ -68,7 +68,7 @@ impl Splitter {
     }
 
     /// If the stream is inside a packet: how many of its bytes have come, and the least that it has.
-    pub fn shortfall(&self) -> Option<(u64, u64)> {
+    pub(crate) fn shortfall(&self) -> Option<(u64, u64)> {
         let have = self.partial.len() as u64;
         if self.to_skip > 0 {
             return Some((self.oversized_len - self.to_skip + have, self.oversized_len));
@@ -80,12 +80,12 @@ impl Splitter {
     }
 
     /// A recording lacks this many packets here. Inside an oversized packet, those are its next parts.
-    pub fn miss(&mut self, packets: u64) {
+    pub(crate) fn miss(&mut self, packets: u64) {
         self.to_skip = self.to_skip.saturating_sub(packets.saturating_mul(PART));
     }
 
     /// Gives up on framing, and returns the unfinished packet.
-    pub fn abandon(&mut self) -> Vec<u8> {
+    pub(crate) fn abandon(&mut self) -> Vec<u8> {
         (self.framing, self.to_skip) = (Framing::Raw, 0);
         std::mem::take(&mut self.partial)
     }

@@ -14,7 +14,7 @@ pub use write::Writer;
 use crate::model::{Arrival, Closer, Connection};
 
 /// Every later release must go on reading each of these.
-pub const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
 const FORMAT_COMMENT: &str = "gatorscope recording format ";
 const MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
 /// Wireshark's exported-PDU tags: use the dissector named `data`, then no more tags.

@@ -60,7 +60,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub const MEASURED: u16 = FIRST_USAGE + Usage::ALL.len() as u16;
+    pub(crate) const MEASURED: u16 = FIRST_USAGE + Usage::ALL.len() as u16;
 
     /// Builds the emulator, with a network of these layers.
     pub fn emulator(&self, layers: Vec<String>) -> Emulator {

@@ -105,11 +105,11 @@ impl Emulator {
         }
     }
 
-    pub fn state(&self) -> State {
+    pub(crate) fn state(&self) -> State {
         self.state
     }
 
-    pub fn selection(&self) -> SelectionHolder {
+    pub(crate) fn selection(&self) -> SelectionHolder {
         self.selection.clone()
     }
 
@@ -120,7 +120,7 @@ impl Emulator {
             .and_then(|()| self.state.go_to(State::WaitingForAck))
     }
 
-    pub fn disconnected(&mut self) -> Result<(), IllegalTransition> {
+    pub(crate) fn disconnected(&mut self) -> Result<(), IllegalTransition> {
         (self.due, self.timeline) = (None, false);
         self.selection.set(Selection::default());
         self.state.go_to(State::NotConnected)
@@ -139,7 +139,7 @@ impl Emulator {
     }
 
     /// When [`poll`](Self::poll) next has something to send.
-    pub fn due(&self) -> Option<Timestamp> {
+    pub(crate) fn due(&self) -> Option<Timestamp> {
         self.due
     }
 
@@ -163,7 +163,7 @@ impl Emulator {
     }
 
     /// Reports an inference, given when each layer started and ended, if the timeline is on.
-    pub fn inference(&mut self, layers: &[(Timestamp, Timestamp)]) {
+    pub(crate) fn inference(&mut self, layers: &[(Timestamp, Timestamp)]) {
         if self.timeline {
             self.reporter
                 .inference(layers)

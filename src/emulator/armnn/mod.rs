@@ -9,5 +9,6 @@ mod timeline;
 pub use application::{Options, run};
 pub use emulator::{Emulator, Profile};
 pub use handlers::{Registry, SelectionHolder};
-pub use state::{IllegalTransition, State};
+pub(crate) use state::IllegalTransition;
+pub use state::State;
 pub use timeline::Reporter;

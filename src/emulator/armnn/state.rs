@@ -12,8 +12,8 @@ pub enum State {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("cannot go from {from:?} to {to:?}")]
 pub struct IllegalTransition {
-    pub from: State,
-    pub to: State,
+    pub(crate) from: State,
+    pub(crate) to: State,
 }
 
 impl State {

@@ -17,10 +17,10 @@ const LOOKAHEAD: usize = 1 << 19;
 /// One value, on its target's clock.
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
-    pub time: Timestamp,
-    pub core: u32,
-    pub key: i32,
-    pub value: i64,
+    pub(crate) time: Timestamp,
+    pub(crate) core: u32,
+    pub(crate) key: i32,
+    pub(crate) value: i64,
 }
 
 /// Where the file's times count from.
@@ -33,7 +33,7 @@ enum Origin {
 /// Writes values in the order in which they come.
 pub(super) struct Frames {
     /// When the capture began by the wall clock, if that is known.
-    pub started: Arrival,
+    pub(crate) started: Arrival,
     data: Sink,
     origin: Origin,
     producer: Producer,
@@ -58,7 +58,7 @@ fn local_ring(frame: FrameType) -> (Producer, Consumer) {
 }
 
 impl Frames {
-    pub fn new(data: Sink) -> Self {
+    pub(crate) fn new(data: Sink) -> Self {
         let (producer, consumer) = local_ring(FrameType::BLOCK_COUNTER);
         Self {
             started: Arrival::UNKNOWN,
@@ -73,7 +73,7 @@ impl Frames {
     }
 
     /// Makes room for a target whose times begin at `start`, and returns what to add to them.
-    pub fn admit(&mut self, start: Timestamp) -> i64 {
+    pub(crate) fn admit(&mut self, start: Timestamp) -> i64 {
         match &mut self.origin {
             Origin::Undecided(_, earliest) => {
                 *earliest = Some(earliest.map_or(start, |earliest| earliest.min(start)));
@@ -85,7 +85,7 @@ impl Frames {
     }
 
     #[inline]
-    pub fn push(&mut self, entry: Entry) {
+    pub(crate) fn push(&mut self, entry: Entry) {
         match &mut self.origin {
             Origin::Fixed(origin) => {
                 let time = Timestamp(entry.time.since(*origin));
@@ -168,11 +168,11 @@ impl Frames {
         }
     }
 
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         self.data.has_failed()
     }
 
-    pub fn finish(&mut self) -> io::Result<()> {
+    pub(crate) fn finish(&mut self) -> io::Result<()> {
         self.fix_origin();
         self.end_block();
         self.producer.commit(Timestamp(0));

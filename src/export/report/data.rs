@@ -11,7 +11,7 @@ use crate::model::{
 use crate::store::{Target, TargetData, Timing};
 
 #[derive(Serialize)]
-pub struct Connection<'a> {
+pub(crate) struct Connection<'a> {
     target: TargetId,
     #[serde(flatten)]
     introduction: Introduction<'a>,
@@ -29,7 +29,7 @@ pub struct Connection<'a> {
 }
 
 #[derive(Serialize)]
-pub struct Introduction<'a> {
+pub(crate) struct Introduction<'a> {
     protocol: Protocol,
     process: Option<&'a str>,
     pid: Option<u32>,
@@ -50,7 +50,7 @@ struct PacketKind<'a> {
 }
 
 #[derive(Serialize)]
-pub struct Selections {
+pub(crate) struct Selections {
     asked: Option<Selected>,
     granted: Option<Selected>,
 }
@@ -62,7 +62,7 @@ struct Selected {
 }
 
 #[derive(Serialize)]
-pub struct CounterRow<'a> {
+pub(crate) struct CounterRow<'a> {
     id: CounterId,
     core: Option<u32>,
     #[serde(flatten)]
@@ -117,7 +117,7 @@ struct Finding<'a> {
 }
 
 impl<'a> Connection<'a> {
-    pub fn of(target_data: &'a TargetData) -> Self {
+    pub(crate) fn of(target_data: &'a TargetData) -> Self {
         let target = &target_data.target;
         let (mut networks, mut rows, mut unattributed_ns) = (Vec::new(), Vec::new(), 0_u64);
         for table in target_data.profile.tables() {
@@ -172,7 +172,7 @@ impl<'a> Connection<'a> {
 }
 
 impl<'a> Introduction<'a> {
-    pub fn of(target: &'a Target) -> Self {
+    pub(crate) fn of(target: &'a Target) -> Self {
         let properties = target
             .identity
             .iter()
@@ -203,7 +203,7 @@ impl<'a> Introduction<'a> {
 }
 
 impl Selections {
-    pub fn of(target: &Target) -> Self {
+    pub(crate) fn of(target: &Target) -> Self {
         let selected = |s: &Selection| Selected {
             period_ns: s.period.as_nanos() as u64,
             ids: s.ids().collect(),
@@ -215,7 +215,7 @@ impl Selections {
     }
 }
 
-pub fn counter_rows(target: &Target, with_values: bool) -> Vec<CounterRow<'_>> {
+pub(crate) fn counter_rows(target: &Target, with_values: bool) -> Vec<CounterRow<'_>> {
     let rows = target.in_order().map(|(_, counter, stats)| {
         let (info, has_any) = (&counter.info, stats.count > 0);
         let scaled = |raw: Option<f64>, class| {

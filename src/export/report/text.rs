@@ -8,7 +8,7 @@ use crate::store::{NetworkTable, Stats, Target, TargetData};
 /// Where a finding's words wrap, beside its kind, count and packet.
 const SENTENCE_WIDTH: usize = 80;
 
-pub fn indent(text: &str, by: usize) -> String {
+pub(crate) fn indent(text: &str, by: usize) -> String {
     text.lines()
         .map(|line| format!("{:by$}{line}\n", ""))
         .collect()
@@ -64,7 +64,7 @@ fn heading(target: &Target) -> String {
     )
 }
 
-pub fn report(target_data: &TargetData) -> String {
+pub(crate) fn report(target_data: &TargetData) -> String {
     let target = &target_data.target;
     heading(target)
         + &section("Metadata", &properties(target))
@@ -73,7 +73,7 @@ pub fn report(target_data: &TargetData) -> String {
 }
 
 /// The report without what plain mode has printed already.
-pub fn summary(target_data: &TargetData) -> String {
+pub(crate) fn summary(target_data: &TargetData) -> String {
     heading(&target_data.target) + &results(target_data, false)
 }
 
@@ -224,14 +224,14 @@ fn layer_table(network: &NetworkTable) -> String {
     )
 }
 
-pub fn properties(target: &Target) -> String {
+pub(crate) fn properties(target: &Target) -> String {
     table(
         &[],
         target.properties().map(|(name, value)| vec![name, value]),
     )
 }
 
-pub fn packet_table(target: &Target, with_counts: bool) -> String {
+pub(crate) fn packet_table(target: &Target, with_counts: bool) -> String {
     let rows = target
         .kinds
         .iter()
@@ -256,7 +256,7 @@ pub fn packet_table(target: &Target, with_counts: bool) -> String {
     )
 }
 
-pub fn directory(target: &Target) -> String {
+pub(crate) fn directory(target: &Target) -> String {
     let rows = target.in_order().map(|(_, counter, _)| {
         let info = &counter.info;
         let multiplier =

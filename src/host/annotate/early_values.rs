@@ -9,25 +9,25 @@ use crate::model::{FindingKind, Timestamp};
 const LONGEST_NS: i64 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
-pub struct EarlyValue {
-    pub key: i64,
-    pub lane: Lane,
-    pub time: Timestamp,
-    pub value: i64,
+pub(crate) struct EarlyValue {
+    pub(crate) key: i64,
+    pub(crate) lane: Lane,
+    pub(crate) time: Timestamp,
+    pub(crate) value: i64,
 }
 
 #[derive(Default)]
-pub struct EarlyValues {
+pub(crate) struct EarlyValues {
     held: Vec<EarlyValue>,
 }
 
 impl EarlyValues {
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         self.held.capacity() * size_of::<EarlyValue>()
     }
 
     /// Passes a value on or, if it has no series yet, holds it. At most `room` are held.
-    pub fn take(
+    pub(crate) fn take(
         &mut self,
         early: EarlyValue,
         room: usize,
@@ -47,7 +47,7 @@ impl EarlyValues {
         }
     }
 
-    pub fn defined(
+    pub(crate) fn defined(
         &mut self,
         key: i64,
         keys: &mut Keys,
@@ -59,7 +59,7 @@ impl EarlyValues {
             .for_each(|early| early.deliver(keys, series_table, facts));
     }
 
-    pub fn give_up(
+    pub(crate) fn give_up(
         &mut self,
         keys: &mut Keys,
         series_table: &mut SeriesTable,

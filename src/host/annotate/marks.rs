@@ -20,19 +20,25 @@ enum Named {
 }
 
 #[derive(Default)]
-pub struct Marks {
+pub(crate) struct Marks {
     names: FxHashMap<Named, Arc<str>>,
     /// By view and job.
     unfinished: FxHashMap<(i64, i64), Mark>,
 }
 
 impl Marks {
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         (self.names.len() + self.unfinished.len()) * MAX_TEXT / 4
     }
 
     #[inline(never)]
-    pub fn read(&mut self, message: Message<'_>, tid: u32, shift_ns: i64, facts: &mut Facts<'_>) {
+    pub(crate) fn read(
+        &mut self,
+        message: Message<'_>,
+        tid: u32,
+        shift_ns: i64,
+        facts: &mut Facts<'_>,
+    ) {
         let instant = |time: Timestamp, track: Arc<str>, text| {
             Some(Mark {
                 time: time.plus(shift_ns),
@@ -100,7 +106,7 @@ impl Marks {
     }
 
     /// Jobs that were never stopped show as instants.
-    pub fn give_up(&mut self, facts: &mut Facts<'_>) {
+    pub(crate) fn give_up(&mut self, facts: &mut Facts<'_>) {
         let mut jobs = Vec::from_iter(self.unfinished.drain());
         jobs.sort_by_key(|(job, mark)| (mark.time, *job));
         for (_, mark) in jobs {

@@ -16,7 +16,7 @@ use crate::wire::annotate::{Dialect, Greeting};
 use crate::wire::{Dissector, Framing, Run};
 
 #[derive(Default)]
-pub struct Annotate {
+pub(crate) struct Annotate {
     streams: Streams,
     series_table: SeriesTable,
     global_keys: Keys,

@@ -17,17 +17,17 @@ const MAX_PROCESSES: usize = 1024;
 const MOST_EARLY_VALUES: usize = 1 << 16;
 
 /// What the streams share with the rest of their target.
-pub struct Context<'a, 'f> {
-    pub series_table: &'a mut SeriesTable,
+pub(crate) struct Context<'a, 'f> {
+    pub(crate) series_table: &'a mut SeriesTable,
     /// The console's keys, for streams that say they use them.
-    pub global_keys: &'a mut Keys,
+    pub(crate) global_keys: &'a mut Keys,
     /// Added to each time, to bring it onto the target's time base.
-    pub shift_ns: i64,
-    pub facts: &'a mut Facts<'f>,
+    pub(crate) shift_ns: i64,
+    pub(crate) facts: &'a mut Facts<'f>,
 }
 
 #[derive(Default)]
-pub struct Streams {
+pub(crate) struct Streams {
     greetings: FxHashMap<i64, Greeting>,
     processes: FxHashMap<u32, Process>,
 }
@@ -41,11 +41,11 @@ struct Process {
 }
 
 impl Streams {
-    pub fn greeting(&self, source: i64) -> Option<Greeting> {
+    pub(crate) fn greeting(&self, source: i64) -> Option<Greeting> {
         self.greetings.get(&source).copied()
     }
 
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         self.processes
             .values()
             .map(|process| process.marks.weight() + process.early_values.weight())
@@ -53,7 +53,7 @@ impl Streams {
     }
 
     /// Reads a run that came on a socket. Returns the keys that it defined, with their names.
-    pub fn observe(
+    pub(crate) fn observe(
         &mut self,
         source: i64,
         run: &Run<'_>,
@@ -63,7 +63,7 @@ impl Streams {
     }
 
     /// Reads whole packets. Without the number of the `first`, they are inside the current packet.
-    pub fn read(
+    pub(crate) fn read(
         &mut self,
         source: i64,
         framing: Framing,
@@ -170,7 +170,12 @@ impl Streams {
         facts.tell(Fact::Pin);
     }
 
-    pub fn close(&mut self, source: i64, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
+    pub(crate) fn close(
+        &mut self,
+        source: i64,
+        series_table: &mut SeriesTable,
+        facts: &mut Facts<'_>,
+    ) {
         let greeting = self.greetings.remove(&source);
         let Some(process) = greeting.and_then(|greeting| self.processes.get_mut(&greeting.pid))
         else {
@@ -185,7 +190,7 @@ impl Streams {
         }
     }
 
-    pub fn close_all(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
+    pub(crate) fn close_all(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
         let mut sources = Vec::from_iter(self.greetings.keys().copied());
         sources.sort_unstable();
         sources

@@ -23,26 +23,26 @@ const OLD_OWN_KEYS: [i64; 2] = [99, 100];
 
 /// How a value travelled, which says something about a counter that nothing else describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Carrier {
+pub(crate) enum Carrier {
     Plain,
     PerfTotal,
     PerfPeriod,
 }
 
-pub struct Catalog {
-    pub series_table: SeriesTable,
-    pub keys: Keys,
+pub(crate) struct Catalog {
+    pub(crate) series_table: SeriesTable,
+    pub(crate) keys: Keys,
     events: Events,
     available: Option<Available>,
     /// What the user can pick, by `CounterId`, with its event number.
     offers: Vec<(SeriesId, Option<u64>)>,
     /// Offers by counter name, or by set name and event number.
     offered: FxHashMap<(String, Option<u64>), CounterId>,
-    pub has_captured: bool,
+    pub(crate) has_captured: bool,
     /// The keys that events.xml describes.
     described: FxHashSet<i64>,
     /// The key whose values are notes, in a folder that we wrote.
-    pub note_key: Option<i64>,
+    pub(crate) note_key: Option<i64>,
     /// These get a row only if a value comes.
     constants: FxHashMap<i64, String>,
 }
@@ -65,24 +65,24 @@ impl Default for Catalog {
 }
 
 impl Catalog {
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         self.series_table.weight() + self.events.weight()
     }
 
-    pub fn has_events(&self) -> bool {
+    pub(crate) fn has_events(&self) -> bool {
         self.events.weight() > 0
     }
 
-    pub fn is_offering(&self) -> bool {
+    pub(crate) fn is_offering(&self) -> bool {
         !self.offers.is_empty()
     }
 
-    pub fn set_events(&mut self, events: Events, facts: &mut Facts<'_>) {
+    pub(crate) fn set_events(&mut self, events: Events, facts: &mut Facts<'_>) {
         self.events = events;
         self.offer(facts);
     }
 
-    pub fn set_available(&mut self, available: Available, facts: &mut Facts<'_>) {
+    pub(crate) fn set_available(&mut self, available: Available, facts: &mut Facts<'_>) {
         self.available = Some(available);
         self.offer(facts);
     }
@@ -125,11 +125,11 @@ impl Catalog {
         self.offers.get(usize::try_from(id.0).ok()?).copied()
     }
 
-    pub fn name_of(&self, id: CounterId) -> Option<&str> {
+    pub(crate) fn name_of(&self, id: CounterId) -> Option<&str> {
         Some(&self.series_table.get(self.offer_of(id)?.0).info.name)
     }
 
-    pub fn picks_of(&self, choices: &[Choice]) -> Vec<Pick> {
+    pub(crate) fn picks_of(&self, choices: &[Choice]) -> Vec<Pick> {
         choices
             .iter()
             .filter_map(|choice| self.id_of(choice))
@@ -138,7 +138,7 @@ impl Catalog {
     }
 
     /// A configuration for the selection, in which each event of a set has a slot of its own.
-    pub fn choices(&self, selection: &Selection) -> Result<Vec<Choice>, Refusal> {
+    pub(crate) fn choices(&self, selection: &Selection) -> Result<Vec<Choice>, Refusal> {
         let available = self.available.as_ref().ok_or(Refusal::NotReady)?;
         let mut free: FxHashMap<&str, _> = FxHashMap::default();
         let choice = |id| {
@@ -169,7 +169,7 @@ impl Catalog {
     }
 
     /// Gives the keys of a new capture their meanings, and returns the counters that it has.
-    pub fn bind(
+    pub(crate) fn bind(
         &mut self,
         captured: &Captured,
         names: &mut CounterNames,
@@ -276,7 +276,7 @@ impl Catalog {
     }
 
     /// Whether perf's counts for `key` are the values of a counter that the user chose.
-    pub fn is_counted(&self, key: i64) -> bool {
+    pub(crate) fn is_counted(&self, key: i64) -> bool {
         match self.keys.info(key) {
             // A level such as the CPU's frequency is in a tracepoint's data; perf counts only how often it fired.
             Some(info) => info.class == Class::Delta || !self.described.contains(&key),
@@ -285,7 +285,7 @@ impl Catalog {
     }
 
     #[inline(always)]
-    pub fn series(
+    pub(crate) fn series(
         &mut self,
         key: i64,
         lane: Lane,
@@ -299,7 +299,7 @@ impl Catalog {
 
     /// The series for a lane that has had no value yet.
     #[cold]
-    pub fn open_lane(
+    pub(crate) fn open_lane(
         &mut self,
         key: i64,
         lane: Lane,

@@ -51,7 +51,7 @@ impl Errand {
     }
 }
 
-pub struct Plan {
+pub(crate) struct Plan {
     errands: VecDeque<Errand>,
     /// The errand of the open connection, until its last command is sent, and what is left to send.
     current: Option<Errand>,
@@ -84,13 +84,13 @@ impl Default for Plan {
 }
 
 impl Plan {
-    pub fn found_configuration(&mut self, xml: &[u8]) {
+    pub(crate) fn found_configuration(&mut self, xml: &[u8]) {
         if !self.replaced {
             self.original = Some(xml.into());
         }
     }
 
-    pub fn connected(&mut self) {
+    pub(crate) fn connected(&mut self) {
         self.current = self.errands.pop_front();
         self.commands = self
             .current
@@ -99,7 +99,7 @@ impl Plan {
         (self.dialling, self.stop) = (false, false);
     }
 
-    pub fn disconnected(&mut self, ending: Ending, may_be_restarting: bool, now: Arrival) {
+    pub(crate) fn disconnected(&mut self, ending: Ending, may_be_restarting: bool, now: Arrival) {
         let unfinished = self.current.take();
         self.commands.clear();
         match ending {

@@ -14,7 +14,7 @@ const RESTART: Duration = Duration::from_secs(3);
 const BUSY: &[u8] = b"Session already in progress";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub(crate) enum Stage {
     /// We have yet to greet.
     Opened,
     /// gatord owes a greeting or an answer.
@@ -29,7 +29,7 @@ pub enum Stage {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub(crate) enum Ending {
     AsAsked,
     /// gatord ended the capture, as it does when the program that it started exits.
     ByItself,
@@ -45,25 +45,25 @@ struct Link {
 }
 
 #[derive(Default)]
-pub struct Conversation {
+pub(crate) struct Conversation {
     link: Option<Link>,
     restarting_until: Arrival,
 }
 
 impl Conversation {
-    pub fn state(&self) -> Option<(ConnId, Stage)> {
+    pub(crate) fn state(&self) -> Option<(ConnId, Stage)> {
         self.link.as_ref().map(|link| (link.conn, link.stage))
     }
 
-    pub fn is_on(&self, conn: ConnId) -> bool {
+    pub(crate) fn is_on(&self, conn: ConnId) -> bool {
         self.link.as_ref().is_some_and(|link| link.conn == conn)
     }
 
-    pub fn may_be_restarting(&self, now: Arrival) -> bool {
+    pub(crate) fn may_be_restarting(&self, now: Arrival) -> bool {
         now < self.restarting_until
     }
 
-    pub fn opened(&mut self, conn: ConnId, now: Arrival) {
+    pub(crate) fn opened(&mut self, conn: ConnId, now: Arrival) {
         self.link = Some(Link {
             conn,
             stage: Stage::Opened,
@@ -84,7 +84,7 @@ impl Conversation {
         }
     }
 
-    pub fn greeted(&mut self, direction: Direction, now: Arrival) {
+    pub(crate) fn greeted(&mut self, direction: Direction, now: Arrival) {
         match (direction, self.state()) {
             (Direction::Out, _) => self.enter(Stage::Waiting, now),
             (Direction::In, Some((_, Stage::Waiting))) => self.enter(Stage::Ready, now),
@@ -92,7 +92,13 @@ impl Conversation {
         }
     }
 
-    pub fn heard(&mut self, direction: Direction, code: u8, body: &[u8], facts: &mut Facts<'_>) {
+    pub(crate) fn heard(
+        &mut self,
+        direction: Direction,
+        code: u8,
+        body: &[u8],
+        facts: &mut Facts<'_>,
+    ) {
         let is_waiting = matches!(self.state(), Some((_, Stage::Waiting)));
         match (direction, code) {
             (Direction::Out, live::REQUEST | live::DELIVER) => {
@@ -123,25 +129,25 @@ impl Conversation {
         }
     }
 
-    pub fn capture_ended(&mut self) {
+    pub(crate) fn capture_ended(&mut self) {
         self.enter(Stage::Ended, Arrival::UNKNOWN);
     }
 
-    pub fn fail(&mut self, why: String) {
+    pub(crate) fn fail(&mut self, why: String) {
         if let Some(link) = &mut self.link {
             link.stage = Stage::Failed;
             link.failure.get_or_insert(why);
         }
     }
 
-    pub fn deadline(&self) -> Option<Arrival> {
+    pub(crate) fn deadline(&self) -> Option<Arrival> {
         self.link
             .as_ref()
             .filter(|link| matches!(link.stage, Stage::Waiting | Stage::Ending))
             .map(|link| link.due)
     }
 
-    pub fn expire(&mut self, facts: &mut Facts<'_>) {
+    pub(crate) fn expire(&mut self, facts: &mut Facts<'_>) {
         if self.deadline().is_some_and(|due| due <= facts.now) {
             let why = "gatord did not answer within 10s";
             facts.report(
@@ -153,7 +159,7 @@ impl Conversation {
         }
     }
 
-    pub fn closed(&mut self, conn: ConnId, now: Arrival) -> Option<Ending> {
+    pub(crate) fn closed(&mut self, conn: ConnId, now: Arrival) -> Option<Ending> {
         let link = self.link.take_if(|link| link.conn == conn)?;
         let ending = match link.failure {
             Some(why) => return Some(Ending::Failure(why)),

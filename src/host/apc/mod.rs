@@ -24,7 +24,7 @@ use crate::wire::apc::{Dialect, FrameType, Revision, live};
 use crate::wire::{Dissector, Framing, Packet, Run};
 
 #[derive(Default)]
-pub struct Apc {
+pub(crate) struct Apc {
     dialect: Arc<Dialect>,
     catalog: Catalog,
     values: Values,

@@ -17,7 +17,7 @@ const USUAL_SHORTEST: Duration = Duration::from_millis(10);
 const STEP_NS: i64 = 100_000_000;
 
 /// One unbroken stretch of a capture.
-pub struct Stretch {
+pub(crate) struct Stretch {
     /// Absent after a hole or without a summary, until a sample comes.
     start: Option<Timestamp>,
     /// The latest time in any frame, and the latest that the series were told.
@@ -53,13 +53,13 @@ impl Default for Stretch {
 }
 
 impl Stretch {
-    pub fn set_sample_rate(&mut self, hertz: u32) {
+    pub(crate) fn set_sample_rate(&mut self, hertz: u32) {
         self.shortest = Duration::from_secs(PERIODS_IN_A_RATE.into())
             .checked_div(hertz)
             .unwrap_or(USUAL_SHORTEST);
     }
 
-    pub fn set_clock(&mut self, key: i64, is_clock: bool) {
+    pub(crate) fn set_clock(&mut self, key: i64, is_clock: bool) {
         if is_clock {
             self.clocks.insert(key);
         } else {
@@ -68,19 +68,19 @@ impl Stretch {
     }
 
     /// A capture starts, with every count at zero.
-    pub fn start(&mut self, time: Timestamp, facts: &mut Facts<'_>) {
+    pub(crate) fn start(&mut self, time: Timestamp, facts: &mut Facts<'_>) {
         self.end(facts);
         self.start = Some(time);
     }
 
     #[inline(always)]
-    pub fn reach(&mut self, time: Timestamp) {
+    pub(crate) fn reach(&mut self, time: Timestamp) {
         self.latest = self.latest.max(time);
     }
 
     /// To be called before a sample of `series`. One that `is_exact` tells of all since the one before.
     #[inline(always)]
-    pub fn include(
+    pub(crate) fn include(
         &mut self,
         series: SeriesId,
         key: i64,
@@ -126,7 +126,7 @@ impl Stretch {
     }
 
     /// Tells the series how far the capture has come, so that the rate of a quiet one falls.
-    pub fn publish(&mut self, facts: &mut Facts<'_>) {
+    pub(crate) fn publish(&mut self, facts: &mut Facts<'_>) {
         if self.latest.since(self.told) >= STEP_NS {
             self.told = self.latest;
             for member in self
@@ -142,7 +142,7 @@ impl Stretch {
         }
     }
 
-    pub fn end(&mut self, facts: &mut Facts<'_>) {
+    pub(crate) fn end(&mut self, facts: &mut Facts<'_>) {
         for Member {
             series,
             start,

@@ -24,9 +24,9 @@ const MAX_TOTALS: usize = 1 << 19;
 const MAX_CORES: usize = 1024;
 
 #[derive(Default)]
-pub struct Values {
+pub(crate) struct Values {
     clock: Clock,
-    pub stretch: Stretch,
+    pub(crate) stretch: Stretch,
     totals: FxHashMap<(u64, u32), Total>,
     /// Packets are missing, so a total that is seen for the first time did not start from zero.
     is_after_hole: bool,
@@ -52,12 +52,12 @@ struct Clock {
 }
 
 impl Values {
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         self.totals.len() * size_of::<((u64, u32), Total)>() + self.partial + self.streams.weight()
     }
 
     #[inline(always)]
-    pub fn visitor<'a, 'f>(
+    pub(crate) fn visitor<'a, 'f>(
         &'a mut self,
         catalog: &'a mut Catalog,
         facts: &'a mut Facts<'f>,
@@ -69,7 +69,7 @@ impl Values {
         }
     }
 
-    pub fn end_capture(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
+    pub(crate) fn end_capture(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
         self.stretch.end(facts);
         self.totals.clear();
         self.sources.clear();
@@ -77,7 +77,7 @@ impl Values {
         self.partial = 0;
     }
 
-    pub fn interrupt(&mut self, facts: &mut Facts<'_>) {
+    pub(crate) fn interrupt(&mut self, facts: &mut Facts<'_>) {
         self.stretch.end(facts);
         self.totals.clear();
         self.is_after_hole = true;
@@ -90,12 +90,12 @@ impl Values {
     }
 
     #[inline(always)]
-    pub fn has_news(&self) -> bool {
+    pub(crate) fn has_news(&self) -> bool {
         self.described_target || !self.attributes.is_empty() || !self.ids.is_empty()
     }
 
     /// Passes on what the last frame taught. True if it also described the target.
-    pub fn teach(&mut self, dialect: &mut Dialect, facts: &mut Facts<'_>) -> bool {
+    pub(crate) fn teach(&mut self, dialect: &mut Dialect, facts: &mut Facts<'_>) -> bool {
         facts.tell(Fact::Pin);
         let (attributes, ids) = (self.attributes.drain(..), self.ids.drain(..));
         if let Some(tables) = &mut dialect.perf {
@@ -122,7 +122,7 @@ impl Values {
     }
 
     /// The cores, with neighbours of one kind together, and then the summary.
-    pub fn properties(&self) -> impl Iterator<Item = (String, String)> {
+    pub(crate) fn properties(&self) -> impl Iterator<Item = (String, String)> {
         let cores: Vec<_> = self.cores.iter().collect();
         let kinds = cores.chunk_by(|a, b| a.1 == b.1).map(|kind| {
             let (first, last) = (kind[0].0, kind[kind.len() - 1].0);
@@ -143,7 +143,7 @@ impl Values {
 }
 
 /// [`Values`] while one frame is being read.
-pub struct Frame<'a, 'f> {
+pub(crate) struct Frame<'a, 'f> {
     values: &'a mut Values,
     catalog: &'a mut Catalog,
     facts: &'a mut Facts<'f>,

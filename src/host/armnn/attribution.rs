@@ -19,7 +19,7 @@ const MAX_HELD_RUNS: usize = 1 << 20;
 
 /// Turns inferences into facts, in the order in which they finished.
 #[derive(Default)]
-pub struct Attribution {
+pub(crate) struct Attribution {
     held: VecDeque<RawInference>,
     held_runs: usize,
     /// How many runs of the first that is held are known to have a layer.
@@ -28,7 +28,7 @@ pub struct Attribution {
     /// The descriptions that are not worth waiting for any longer.
     given_up: FxHashMap<NetworkId, u32>,
     unnamed: FxHashMap<NetworkId, UnnamedRows>,
-    pub holes: Holes,
+    pub(crate) holes: Holes,
     spans: Vec<Span>,
 }
 
@@ -42,28 +42,28 @@ struct UnnamedRows {
 }
 
 impl Attribution {
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         self.held_runs * size_of::<WorkloadRun>()
     }
 
     /// When [`release`](Self::release) should stop waiting.
-    pub fn deadline(&self) -> Option<Arrival> {
+    pub(crate) fn deadline(&self) -> Option<Arrival> {
         self.due
     }
 
-    pub fn push(&mut self, inference: RawInference) {
+    pub(crate) fn push(&mut self, inference: RawInference) {
         self.held_runs += inference.runs.len() + 1;
         self.held.push_back(inference);
     }
 
     /// More of a description has come.
-    pub fn keep_waiting(&mut self) {
+    pub(crate) fn keep_waiting(&mut self) {
         self.due = None;
     }
 
     /// Reports the inferences that have nothing more to wait for or, if `is_final`, all.
     /// Returns the buffer of the last.
-    pub fn release(
+    pub(crate) fn release(
         &mut self,
         is_final: bool,
         structure: &mut Structure,

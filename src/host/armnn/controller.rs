@@ -13,7 +13,7 @@ use crate::wire::armnn::{Header, Layout, MAX_WRITE};
 const USUAL_MAX_DATA: usize = 4096;
 
 /// A packet that waits for its turn.
-pub struct Outgoing {
+pub(crate) struct Outgoing {
     bytes: Vec<u8>,
     /// What the user should know before it goes.
     warning: Option<String>,

@@ -23,8 +23,8 @@ const STOCK_COUNTERS: u16 = 5;
 const JITTER: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
-pub struct Counters {
-    pub series_table: SeriesTable,
+pub(crate) struct Counters {
+    pub(crate) series_table: SeriesTable,
     slots: Slots,
     listed: bool,
     /// The uids of the last capture.
@@ -51,7 +51,7 @@ struct Pace {
 }
 
 impl Counters {
-    pub fn list(
+    pub(crate) fn list(
         &mut self,
         directory: &Directory<'_>,
         dialect: &mut Dialect,
@@ -160,7 +160,7 @@ impl Counters {
         self.add(uid, Counter::new(CounterId(uid.into()), info), facts)
     }
 
-    pub fn grant(&mut self, echo: &Selection, facts: &mut Facts<'_>) {
+    pub(crate) fn grant(&mut self, echo: &Selection, facts: &mut Facts<'_>) {
         let now: FxHashSet<_> = echo.ids().filter(|_| echo.is_sampling()).collect();
         let before = std::mem::replace(&mut self.sampled, now);
         for id in echo
@@ -185,7 +185,7 @@ impl Counters {
         self.epoch = self.epoch.wrapping_add(1);
     }
 
-    pub fn interrupt(&mut self, facts: &mut Facts<'_>) {
+    pub(crate) fn interrupt(&mut self, facts: &mut Facts<'_>) {
         self.epoch = self.epoch.wrapping_add(1);
         self.series_table.restart_all(facts);
     }
@@ -193,7 +193,7 @@ impl Counters {
     /// Takes a capture that has the uids of the one before and comes on time, as nearly all do.
     /// False leaves any other untouched, for [`capture`](Self::capture).
     #[inline(always)]
-    pub fn routine_capture(&mut self, mut r: Reader<'_, ()>, facts: &mut Facts<'_>) -> bool {
+    pub(crate) fn routine_capture(&mut self, mut r: Reader<'_, ()>, facts: &mut Facts<'_>) -> bool {
         let (Ok((time, _)), Some((_, first))) = (
             counters::capture_head(&mut r, false),
             self.last_series.first(),
@@ -242,7 +242,7 @@ impl Counters {
         is_taken
     }
 
-    pub fn capture(&mut self, r: &mut Reader<'_, ()>, facts: &mut Facts<'_>) -> Result<()> {
+    pub(crate) fn capture(&mut self, r: &mut Reader<'_, ()>, facts: &mut Facts<'_>) -> Result<()> {
         let ((mut time, _), mut follows_on) = (counters::capture_head(r, false)?, None);
         let time_before = self
             .last_series

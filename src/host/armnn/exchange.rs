@@ -21,7 +21,7 @@ struct Request {
 
 /// What we have asked of a target and not yet heard back on.
 #[derive(Default)]
-pub struct Exchange {
+pub(crate) struct Exchange {
     directory: Option<Request>,
     /// The directory that is awaited was asked for, and is not just the one after the acknowledgement.
     is_directory_asked: bool,
@@ -40,13 +40,13 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn is_sampling(&self) -> bool {
+    pub(crate) fn is_sampling(&self) -> bool {
         self.sampling.is_some()
     }
 
     /// Whether a command has yet to be answered. Each answer takes one of the target's few buffers,
     /// and its sampler aborts the application on finding none.
-    pub fn is_waiting(&self) -> bool {
+    pub(crate) fn is_waiting(&self) -> bool {
         !self.selections.is_empty() || self.is_directory_asked || self.activation_due.is_some()
     }
 
@@ -57,7 +57,7 @@ impl Exchange {
         }
     }
 
-    pub fn acked(&mut self, facts: &mut Facts<'_>) {
+    pub(crate) fn acked(&mut self, facts: &mut Facts<'_>) {
         for (request, _) in std::mem::take(&mut self.selections) {
             let message = format_args!(
                 "a selection sent before the acknowledgement is forgotten by the target"
@@ -76,24 +76,24 @@ impl Exchange {
         }
     }
 
-    pub fn expect_directory(&mut self, facts: &Facts<'_>) {
+    pub(crate) fn expect_directory(&mut self, facts: &Facts<'_>) {
         self.directory = self.directory.or(Some(self.request(facts)));
         self.is_directory_asked = true;
     }
 
-    pub fn directory_came(&mut self) {
+    pub(crate) fn directory_came(&mut self) {
         (self.directory, self.is_directory_asked, self.listed) = (None, false, true);
     }
 
-    pub fn expect_timeline_directory(&mut self, facts: &Facts<'_>) {
+    pub(crate) fn expect_timeline_directory(&mut self, facts: &Facts<'_>) {
         self.activation_due = Some(self.request(facts).due);
     }
 
-    pub fn timeline_directory_came(&mut self) {
+    pub(crate) fn timeline_directory_came(&mut self) {
         self.activation_due = None;
     }
 
-    pub fn expect_echo(&mut self, selection: Selection, facts: &mut Facts<'_>) {
+    pub(crate) fn expect_echo(&mut self, selection: Selection, facts: &mut Facts<'_>) {
         if self.selections.len() == MOST_UNANSWERED {
             self.give_up_selection(facts);
         }
@@ -114,7 +114,7 @@ impl Exchange {
         self.selections.push_back((request, selection));
     }
 
-    pub fn echo_came(&mut self, echo: &Selection, facts: &mut Facts<'_>) {
+    pub(crate) fn echo_came(&mut self, echo: &Selection, facts: &mut Facts<'_>) {
         facts.tell(Fact::Granted(echo));
         facts.tell(Fact::Pin);
         let Some(asked) = self.take_request(echo) else {
@@ -165,7 +165,7 @@ impl Exchange {
             .or_else(|| self.selections.pop_front().map(|(_, selection)| selection))
     }
 
-    pub fn deadline(&self) -> Option<Arrival> {
+    pub(crate) fn deadline(&self) -> Option<Arrival> {
         let oldest = self.selections.front().map(|(request, _)| request);
         self.directory
             .iter()
@@ -175,7 +175,7 @@ impl Exchange {
             .min()
     }
 
-    pub fn expire(&mut self, now: Arrival, facts: &mut Facts<'_>) {
+    pub(crate) fn expire(&mut self, now: Arrival, facts: &mut Facts<'_>) {
         if let Some(request) = self.directory.take_if(|request| request.due <= now) {
             let message = format_args!(
                 "no counter directory came (Arm NN sends none over 4096 bytes); counters can still be picked by id"
@@ -211,7 +211,7 @@ impl Exchange {
         self.overdue.push_back(selection);
     }
 
-    pub fn forget_requests(&mut self) {
+    pub(crate) fn forget_requests(&mut self) {
         (self.directory, self.is_directory_asked, self.activation_due) = (None, false, None);
         self.selections.clear();
         self.overdue.clear();

@@ -14,39 +14,39 @@ const MAX_RUNS: usize = 1 << 20;
 
 /// When an event happened, and on which thread.
 #[derive(Clone, Copy, Debug)]
-pub struct Moment {
-    pub time: Timestamp,
-    pub thread: u64,
+pub(crate) struct Moment {
+    pub(crate) time: Timestamp,
+    pub(crate) thread: u64,
 }
 
 /// One finished execution of a workload.
 #[derive(Clone, Copy, Debug)]
-pub struct WorkloadRun {
-    pub workload: Option<Guid>,
-    pub start: Timestamp,
-    pub nanos: u64,
+pub(crate) struct WorkloadRun {
+    pub(crate) workload: Option<Guid>,
+    pub(crate) start: Timestamp,
+    pub(crate) nanos: u64,
 }
 
 /// An inference as the wire has it.
 #[derive(Debug, Default)]
-pub struct RawInference {
-    pub guid: Guid,
+pub(crate) struct RawInference {
+    pub(crate) guid: Guid,
     /// From 1, in order of declaration; 0 if that was lost.
-    pub number: u64,
+    pub(crate) number: u64,
     /// How many links the connection had sent before it.
-    pub links_before: u64,
-    pub network: Option<Guid>,
-    pub thread: u64,
-    pub start: Option<Timestamp>,
-    pub end: End,
-    pub runs: Vec<WorkloadRun>,
+    pub(crate) links_before: u64,
+    pub(crate) network: Option<Guid>,
+    pub(crate) thread: u64,
+    pub(crate) start: Option<Timestamp>,
+    pub(crate) end: End,
+    pub(crate) runs: Vec<WorkloadRun>,
     /// It touches a hole in the recording, so what it lacks is no fault of the target's.
-    pub is_excused: bool,
+    pub(crate) is_excused: bool,
 }
 
 /// What has been heard of an inference's end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum End {
+pub(crate) enum End {
     /// Nothing yet, or the stream stopped first.
     #[default]
     Unheard,
@@ -66,7 +66,7 @@ struct Execution {
 
 /// The inferences and workload executions that are under way.
 #[derive(Default)]
-pub struct Executions {
+pub(crate) struct Executions {
     running: FxHashMap<Guid, RawInference>,
     /// One execution nearly always ends before the next is declared, so most never reach the map.
     latest: Option<(Guid, Execution)>,
@@ -76,18 +76,23 @@ pub struct Executions {
     runs: usize,
     is_after_hole: bool,
     /// For the caller to take.
-    pub finished: Vec<RawInference>,
+    pub(crate) finished: Vec<RawInference>,
     /// A finished inference's buffer, for the next to use.
-    pub spare: Vec<WorkloadRun>,
+    pub(crate) spare: Vec<WorkloadRun>,
 }
 
 impl Executions {
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         self.runs * size_of::<WorkloadRun>()
             + self.executions.len() * size_of::<(Guid, Execution)>()
     }
 
-    pub fn declare_inference(&mut self, guid: Guid, links_before: u64, facts: &mut Facts<'_>) {
+    pub(crate) fn declare_inference(
+        &mut self,
+        guid: Guid,
+        links_before: u64,
+        facts: &mut Facts<'_>,
+    ) {
         self.finish(guid);
         self.make_room(facts);
         self.declared += 1;
@@ -106,7 +111,7 @@ impl Executions {
     }
 
     #[inline]
-    pub fn declare_execution(&mut self, guid: Guid, facts: &mut Facts<'_>) {
+    pub(crate) fn declare_execution(&mut self, guid: Guid, facts: &mut Facts<'_>) {
         let Some((guid, execution)) = self.latest.replace((guid, Execution::default())) else {
             return;
         };
@@ -130,7 +135,7 @@ impl Executions {
 
     /// False if `child` is not an execution.
     #[inline]
-    pub fn adopt(&mut self, inference: Guid, child: Guid) -> bool {
+    pub(crate) fn adopt(&mut self, inference: Guid, child: Guid) -> bool {
         let Some(execution) = self.execution(child) else {
             return false;
         };
@@ -140,7 +145,7 @@ impl Executions {
 
     /// Says which workload or network `guid` is an execution of.
     #[inline]
-    pub fn set_executed(&mut self, guid: Guid, executed: Guid) {
+    pub(crate) fn set_executed(&mut self, guid: Guid, executed: Guid) {
         if let Some(execution) = self.execution(guid) {
             execution.workload = Some(executed);
         } else if let Some(inference) = self.running.get_mut(&guid) {
@@ -150,7 +155,7 @@ impl Executions {
 
     /// False if `guid` is neither an execution nor an inference.
     #[inline]
-    pub fn start(&mut self, guid: Guid, moment: Moment) -> bool {
+    pub(crate) fn start(&mut self, guid: Guid, moment: Moment) -> bool {
         if let Some(execution) = self.execution(guid) {
             execution.start = Some(moment);
             return true;
@@ -178,7 +183,7 @@ impl Executions {
     }
 
     #[inline]
-    pub fn end(
+    pub(crate) fn end(
         &mut self,
         guid: Guid,
         end: Timestamp,
@@ -284,7 +289,7 @@ impl Executions {
     }
 
     /// No more will be heard of the inferences that are under way.
-    pub fn finish_all(&mut self) {
+    pub(crate) fn finish_all(&mut self) {
         let mut all: Vec<_> = self
             .running
             .drain()
@@ -296,7 +301,7 @@ impl Executions {
     }
 
     /// The recording lacks packets here.
-    pub fn interrupt(&mut self) {
+    pub(crate) fn interrupt(&mut self) {
         for inference in self.running.values_mut() {
             inference.is_excused = true;
         }
@@ -307,7 +312,7 @@ impl Executions {
 
 /// Absent, with a finding, if it would be negative.
 #[inline]
-pub fn duration(start: Timestamp, end: Timestamp, facts: &mut Facts<'_>) -> Option<u64> {
+pub(crate) fn duration(start: Timestamp, end: Timestamp, facts: &mut Facts<'_>) -> Option<u64> {
     let nanos = u64::try_from(end.since(start)).ok();
     if nanos.is_none() {
         let message = format_args!("an execution ends before it starts, so it is not counted");

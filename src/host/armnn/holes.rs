@@ -10,7 +10,7 @@ const REMEDY: &str = "`gatorscope --timeline -- PROGRAM` prevents this";
 
 /// What is missing from each network of a connection.
 #[derive(Default)]
-pub struct Holes {
+pub(crate) struct Holes {
     /// By network.
     tallies: Vec<Tally>,
     /// By layer: the last check that saw it run.
@@ -33,7 +33,7 @@ struct Tally {
 
 impl Holes {
     /// Reports what an inference lacks. False if some layer has no run in it.
-    pub fn check(
+    pub(crate) fn check(
         &mut self,
         inference: &RawInference,
         id: NetworkId,
@@ -103,7 +103,7 @@ impl Holes {
     }
 
     /// `count` workloads of a network have rows by position.
-    pub fn report_unnamed(
+    pub(crate) fn report_unnamed(
         count: usize,
         id: NetworkId,
         structure: &Structure,
@@ -130,18 +130,18 @@ impl Holes {
     }
 
     /// Inferences are about to be left out on purpose, or the recording lacks them.
-    pub fn pause(&mut self) {
+    pub(crate) fn pause(&mut self) {
         self.cadence = Cadence::default();
     }
 
     /// The recording lacks packets here.
-    pub fn interrupt(&mut self) {
+    pub(crate) fn interrupt(&mut self) {
         self.pause();
         self.is_interrupted = true;
     }
 
     /// The connection is over.
-    pub fn finish(&self, structure: &Structure, facts: &mut Facts<'_>) {
+    pub(crate) fn finish(&self, structure: &Structure, facts: &mut Facts<'_>) {
         if self.is_interrupted {
             return;
         }

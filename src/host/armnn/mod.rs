@@ -27,7 +27,7 @@ use crate::wire::armnn::{self as wire, Dialect, HEADER_LEN, Header, Layout};
 use crate::wire::{self as any, ByteOrder, Dissector, Framing, Packet, Reader, Run};
 
 #[derive(Default)]
-pub struct Armnn {
+pub(crate) struct Armnn {
     welcome: Welcome,
     conn: ConnId,
     order: ByteOrder,
@@ -49,7 +49,7 @@ pub struct Armnn {
 }
 
 impl Armnn {
-    pub fn new(welcome: Welcome) -> Self {
+    pub(crate) fn new(welcome: Welcome) -> Self {
         Self {
             welcome,
             will_ack: !welcome.hold_ack,

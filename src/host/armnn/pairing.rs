@@ -10,7 +10,7 @@ use crate::wire::armnn::timeline::Guid;
 
 /// The claims of one description.
 #[derive(Debug, Default)]
-pub struct Pairing {
+pub(crate) struct Pairing {
     claimers: Vec<LayerId>,
     places: FxHashMap<Guid, usize>,
     last_workload: Option<Guid>,
@@ -21,14 +21,14 @@ pub struct Pairing {
 
 impl Pairing {
     /// For a description whose start was lost.
-    pub fn headless() -> Self {
+    pub(crate) fn headless() -> Self {
         Self {
             trusted: Some(0),
             ..Self::default()
         }
     }
 
-    pub fn claim(&mut self, layer: LayerId, workload: Guid) {
+    pub(crate) fn claim(&mut self, layer: LayerId, workload: Guid) {
         if self.claimers.last() != Some(&layer) {
             self.claimers.push(layer);
         }
@@ -39,21 +39,21 @@ impl Pairing {
     }
 
     /// Packets may have been lost just now.
-    pub fn interrupt(&mut self) {
+    pub(crate) fn interrupt(&mut self) {
         self.trusted
             .get_or_insert(self.claimers.len().min(self.places.len()));
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.claims == 0
     }
 
-    pub fn has(&self, workload: Guid) -> bool {
+    pub(crate) fn has(&self, workload: Guid) -> bool {
         self.places.contains_key(&workload)
     }
 
     /// The last layer with its workload, if every layer so far has claimed every workload.
-    pub fn last_pair(&self) -> Option<(LayerId, Guid)> {
+    pub(crate) fn last_pair(&self) -> Option<(LayerId, Guid)> {
         let count = self.claimers.len();
         let is_whole = self.places.len() == count && self.claims == count * count;
         let has_head = self.trusted != Some(0) || count > 1;
@@ -65,7 +65,7 @@ impl Pairing {
     }
 
     /// Absent unless it is certain.
-    pub fn owner(&self, workload: Guid) -> Option<LayerId> {
+    pub(crate) fn owner(&self, workload: Guid) -> Option<LayerId> {
         let place = *self.places.get(&workload)?;
         let is_certain =
             self.trusted.is_none_or(|trusted| place < trusted) || self.last_pair().is_some();
@@ -76,7 +76,7 @@ impl Pairing {
         }
     }
 
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         self.places.len() * size_of::<(Guid, usize)>()
     }
 }

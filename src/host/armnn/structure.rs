@@ -22,7 +22,7 @@ const RECENT_NAMES: usize = 1024;
 
 /// What the timeline has said of a connection's networks.
 #[derive(Default)]
-pub struct Structure {
+pub(crate) struct Structure {
     networks: Vec<Network>,
     network_ids: FxHashMap<Option<Guid>, NetworkId>,
     /// By id, with the rows of workloads that have no layer.
@@ -38,23 +38,23 @@ pub struct Structure {
 }
 
 /// One loaded network.
-pub struct Network {
+pub(crate) struct Network {
     /// Absent for the one that stands for all that are unknown, or past the limit.
-    pub guid: Option<Guid>,
-    pub name: String,
-    pub description: Description,
+    pub(crate) guid: Option<Guid>,
+    pub(crate) name: String,
+    pub(crate) description: Description,
     /// Goes up each time that it is described anew.
-    pub edition: u32,
+    pub(crate) edition: u32,
     /// The layers that run in every inference; and of those, the ones that are not constants.
-    pub inner_layers: Vec<LayerId>,
-    pub computing_layers: Vec<LayerId>,
+    pub(crate) inner_layers: Vec<LayerId>,
+    pub(crate) computing_layers: Vec<LayerId>,
     layers: FxHashMap<Guid, LayerId>,
     /// The layer that is being described.
     current: Option<LayerId>,
 }
 
 /// How a network was last described.
-pub enum Description {
+pub(crate) enum Description {
     Absent,
     /// Each layer claims its own workload.
     AtLoad {
@@ -68,8 +68,8 @@ pub enum Description {
 }
 
 /// One row of a network's table.
-pub struct Layer {
-    pub name: Arc<str>,
+pub(crate) struct Layer {
+    pub(crate) name: Arc<str>,
     network: NetworkId,
     /// One of the layers that feed it.
     producer: Option<LayerId>,
@@ -101,7 +101,7 @@ enum Claimer {
 }
 
 impl Network {
-    pub fn layer_count(&self) -> usize {
+    pub(crate) fn layer_count(&self) -> usize {
         self.layers.len()
     }
 
@@ -120,7 +120,7 @@ impl Layer {
 }
 
 impl Structure {
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         let pairings: usize = self
             .networks
             .iter()
@@ -133,24 +133,24 @@ impl Structure {
     }
 
     /// Whether anything has come since the last call that later packets depend on.
-    pub fn take_changed(&mut self) -> bool {
+    pub(crate) fn take_changed(&mut self) -> bool {
         std::mem::take(&mut self.has_changed)
     }
 
-    pub fn network(&self, id: NetworkId) -> &Network {
+    pub(crate) fn network(&self, id: NetworkId) -> &Network {
         &self.networks[id.index()]
     }
 
-    pub fn networks(&self) -> impl Iterator<Item = (NetworkId, &Network)> {
+    pub(crate) fn networks(&self) -> impl Iterator<Item = (NetworkId, &Network)> {
         (0..).map(NetworkId).zip(&self.networks)
     }
 
-    pub fn layer(&self, id: LayerId) -> &Layer {
+    pub(crate) fn layer(&self, id: LayerId) -> &Layer {
         &self.layers[id.index()]
     }
 
     /// A network's id, even if it was never described or its guid was lost.
-    pub fn network_id(&mut self, guid: Option<Guid>, facts: &mut Facts<'_>) -> NetworkId {
+    pub(crate) fn network_id(&mut self, guid: Option<Guid>, facts: &mut Facts<'_>) -> NetworkId {
         if let Some(id) = self.network_ids.get(&guid) {
             return *id;
         }
@@ -182,7 +182,7 @@ impl Structure {
     }
 
     /// The link that gives a network its type, with which each description of it begins.
-    pub fn declare_network(&mut self, link: Relationship, facts: &mut Facts<'_>) {
+    pub(crate) fn declare_network(&mut self, link: Relationship, facts: &mut Facts<'_>) {
         let id = self.network_id(Some(link.head), facts);
         let network = &mut self.networks[id.index()];
         if network.guid.is_some() {
@@ -197,7 +197,7 @@ impl Structure {
     }
 
     /// Only a network that is described as it loads has a start event.
-    pub fn started(&mut self, guid: Guid) {
+    pub(crate) fn started(&mut self, guid: Guid) {
         if let Some(id) = self.network_ids.get(&Some(guid)) {
             self.networks[id.index()].description = Description::AtLoad {
                 last_workload: None,
@@ -207,7 +207,7 @@ impl Structure {
 
     /// Packets may have been lost just now.
     #[inline]
-    pub fn interrupt(&mut self) {
+    pub(crate) fn interrupt(&mut self) {
         if let Some(id) = self.last_described.take()
             && let Description::Late { pairing, .. } = &mut self.networks[id.index()].description
         {
@@ -215,18 +215,18 @@ impl Structure {
         }
     }
 
-    pub fn set_name(&mut self, entity: Guid, name: &Arc<str>) {
+    pub(crate) fn set_name(&mut self, entity: Guid, name: &Arc<str>) {
         if self.recent_names.len() == RECENT_NAMES {
             self.recent_names.pop_back();
         }
         self.recent_names.push_front((entity, Arc::clone(name)));
     }
 
-    pub fn declare_layer(&mut self, entity: Guid) {
+    pub(crate) fn declare_layer(&mut self, entity: Guid) {
         self.last_typed_as_layer = Some(entity);
     }
 
-    pub fn set_backend(&mut self, workload: Guid, backend: &Arc<str>) {
+    pub(crate) fn set_backend(&mut self, workload: Guid, backend: &Arc<str>) {
         self.workload(workload).backend = Some(Arc::clone(backend));
     }
 
@@ -247,7 +247,7 @@ impl Structure {
     }
 
     /// A `child` link: from a network to a layer, or from a layer to a workload.
-    pub fn adopt(&mut self, link: Relationship, facts: &mut Facts<'_>) {
+    pub(crate) fn adopt(&mut self, link: Relationship, facts: &mut Facts<'_>) {
         let Relationship {
             head: parent,
             tail: child,
@@ -304,7 +304,7 @@ impl Structure {
     }
 
     /// Adds a row to a network's table, unless there are too many.
-    pub fn add_row(&mut self, info: LayerInfo, facts: &mut Facts<'_>) -> Option<LayerId> {
+    pub(crate) fn add_row(&mut self, info: LayerInfo, facts: &mut Facts<'_>) -> Option<LayerId> {
         if self.layers.len() >= MAX_LAYERS {
             let message = format_args!(
                 "a connection may have {MAX_LAYERS} layers; the time of more is unattributed"
@@ -327,7 +327,7 @@ impl Structure {
     }
 
     /// A `connection` link, which comes as the consumer is described.
-    pub fn connect(&mut self, producer: Guid, consumer: Guid) {
+    pub(crate) fn connect(&mut self, producer: Guid, consumer: Guid) {
         let Some(&consumer) = self.latest.get(&consumer) else {
             return;
         };
@@ -390,7 +390,7 @@ impl Structure {
     }
 
     /// The network that a workload belongs to, for an inference that does not say.
-    pub fn network_of(&self, workload: Guid) -> Option<NetworkId> {
+    pub(crate) fn network_of(&self, workload: Guid) -> Option<NetworkId> {
         let workload = self.workloads.get(&workload)?;
         let layer = match workload.claimer {
             Claimer::Own(layer) | Claimer::Later(layer) => {
@@ -402,7 +402,7 @@ impl Structure {
     }
 
     /// Whether nothing runs after this workload in an asynchronous inference. False if that is not known.
-    pub fn runs_last(&self, network: Option<Guid>, workload: Guid) -> bool {
+    pub(crate) fn runs_last(&self, network: Option<Guid>, workload: Guid) -> bool {
         let Some(network) = self.network_ids.get(&network).map(|id| self.network(*id)) else {
             return false;
         };
@@ -419,7 +419,7 @@ impl Structure {
     }
 
     /// A workload's layer, if that is certain.
-    pub fn owner(&self, network: &Network, guid: Guid) -> Option<LayerId> {
+    pub(crate) fn owner(&self, network: &Network, guid: Guid) -> Option<LayerId> {
         let workload = self.workloads.get(&guid)?;
         let by_guid = |layer| network.layers.get(&layer).copied();
         match (workload.layer, workload.claimer, network.pairing()) {
@@ -435,7 +435,7 @@ impl Structure {
 
     /// As [`owner`](Self::owner), and notes that the workload has run.
     #[inline]
-    pub fn ran(
+    pub(crate) fn ran(
         &mut self,
         network: NetworkId,
         guid: Guid,
@@ -472,7 +472,7 @@ impl Structure {
     }
 
     /// Says where a row's workload runs, and what its times therefore measure.
-    pub fn tell_backend(
+    pub(crate) fn tell_backend(
         &mut self,
         row: LayerId,
         workload: Guid,
@@ -508,7 +508,7 @@ impl Structure {
     }
 
     /// Whether a row's work is only enqueued for a GPU.
-    pub fn is_enqueued(&self, row: LayerId) -> bool {
+    pub(crate) fn is_enqueued(&self, row: LayerId) -> bool {
         self.layer(row).measure == Some(Measure::Enqueue)
     }
 }

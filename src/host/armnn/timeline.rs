@@ -60,7 +60,7 @@ impl Word {
 
 /// One connection's timeline.
 #[derive(Default)]
-pub struct Timeline {
+pub(crate) struct Timeline {
     words: FxHashMap<Guid, Word>,
     label_bytes: usize,
     /// An event's link nearly always comes next, so most events never reach the map.
@@ -77,11 +77,11 @@ pub struct Timeline {
 
 impl Timeline {
     /// Whether the target has said anything on its timeline.
-    pub fn is_touched(&self) -> bool {
+    pub(crate) fn is_touched(&self) -> bool {
         self.label_bytes > 0 || self.links > 0
     }
 
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         self.label_bytes
             + self.structure.weight()
             + self.executions.weight()
@@ -89,34 +89,34 @@ impl Timeline {
     }
 
     /// When [`tick`](Self::tick) has something to do.
-    pub fn deadline(&self) -> Option<Arrival> {
+    pub(crate) fn deadline(&self) -> Option<Arrival> {
         self.attribution.deadline()
     }
 
-    pub fn tick(&mut self, facts: &mut Facts<'_>) {
+    pub(crate) fn tick(&mut self, facts: &mut Facts<'_>) {
         self.report_finished(false, facts);
     }
 
     /// We have switched the timeline on or off.
-    pub fn switched(&mut self) {
+    pub(crate) fn switched(&mut self) {
         self.attribution.holes.pause();
     }
 
     /// The recording lacks packets here.
-    pub fn interrupt(&mut self, facts: &mut Facts<'_>) {
+    pub(crate) fn interrupt(&mut self, facts: &mut Facts<'_>) {
         self.executions.interrupt();
         self.report_finished(true, facts);
         self.attribution.holes.interrupt();
     }
 
     /// The connection is over.
-    pub fn finish(&mut self, facts: &mut Facts<'_>) {
+    pub(crate) fn finish(&mut self, facts: &mut Facts<'_>) {
         self.executions.finish_all();
         self.report_finished(true, facts);
         self.attribution.holes.finish(&self.structure, facts);
     }
 
-    pub fn read(
+    pub(crate) fn read(
         &mut self,
         r: &mut Reader<'_, ()>,
         dialect: &mut Arc<Dialect>,

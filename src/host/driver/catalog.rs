@@ -15,7 +15,7 @@ use crate::wire::setup::{Enabled, Offer};
 const FIRST_KEY: i64 = 4;
 
 #[derive(Default)]
-pub struct Catalog {
+pub(crate) struct Catalog {
     /// A name keeps its series, and so its key, when the driver restarts.
     known: FxHashMap<Vec<u8>, SeriesId>,
     /// The driver's latest list, in its order.
@@ -23,7 +23,7 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn list(
+    pub(crate) fn list(
         &mut self,
         offers: &[Offer<'_>],
         series_table: &mut SeriesTable,
@@ -44,7 +44,7 @@ impl Catalog {
         }
     }
 
-    pub fn admit(
+    pub(crate) fn admit(
         &mut self,
         name: &[u8],
         cores: i32,
@@ -69,7 +69,7 @@ impl Catalog {
     }
 
     /// The picked counters as gatord would enable them: last first. Also the picks that are not listed.
-    pub fn enable_list(
+    pub(crate) fn enable_list(
         &self,
         selection: &Selection,
         series_table: &SeriesTable,

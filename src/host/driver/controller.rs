@@ -16,7 +16,7 @@ const FLUSH_NS: i32 = 100_000_000;
 
 /// What the user wants of the driver, which outlasts any one connection to it.
 #[derive(Default)]
-pub struct Plan {
+pub(crate) struct Plan {
     wanted: Option<Selection>,
     /// `wanted` has yet to be sent on this connection.
     owed: bool,
@@ -32,15 +32,15 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn connected(&mut self) {
+    pub(crate) fn connected(&mut self) {
         (self.dialling, self.reconnect, self.listed, self.owed) = (false, false, false, true);
     }
 
-    pub fn listed(&mut self) {
+    pub(crate) fn listed(&mut self) {
         self.listed = true;
     }
 
-    pub fn disconnected(&mut self, now: Arrival) {
+    pub(crate) fn disconnected(&mut self, now: Arrival) {
         self.redial_at = if self.reconnect {
             now
         } else {
@@ -49,7 +49,7 @@ impl Plan {
         self.requests.clear();
     }
 
-    pub fn knocked(&mut self, conn: ConnId) {
+    pub(crate) fn knocked(&mut self, conn: ConnId) {
         self.knocks.truncate(1024);
         self.knocks.push(conn);
         (self.reconnect, self.redial_at) = (true, Arrival::UNKNOWN);

@@ -70,7 +70,7 @@ impl Reply {
 }
 
 #[derive(Default)]
-pub struct Driver {
+pub(crate) struct Driver {
     setup: Option<Setup>,
     plan: Plan,
     catalog: Catalog,

@@ -8,7 +8,8 @@ mod plot;
 
 use std::collections::VecDeque;
 
-pub use plot::{Column, Plot, Window};
+pub(crate) use plot::Plot;
+pub use plot::{Column, Window};
 
 use crate::model::{Class, CounterInfo, Interpolation, Timestamp};
 
@@ -30,9 +31,9 @@ enum Shape {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Point {
-    pub time: i64,
+    pub(crate) time: i64,
     /// NaN for a gap.
-    pub value: f64,
+    pub(crate) value: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -118,7 +119,7 @@ fn shrink_to<T>(ring: &mut VecDeque<T>, depth: usize, has_evicted: &mut bool) {
 }
 
 impl History {
-    pub fn of(info: &CounterInfo) -> Self {
+    pub(crate) fn of(info: &CounterInfo) -> Self {
         let shape = match (info.class, info.interpolation) {
             (Class::Delta, _) => Shape::Rate,
             (Class::Absolute, Interpolation::Linear) => Shape::Linear,
@@ -190,7 +191,7 @@ impl History {
     }
 
     /// The stretch of the target's clock that is charted.
-    pub fn window(&self) -> Option<Window> {
+    pub(crate) fn window(&self) -> Option<Window> {
         Some(Window {
             start: Timestamp(self.oldest?),
             end: Timestamp(self.last.time),
@@ -357,7 +358,7 @@ impl History {
     }
 
     /// The last `count` values up to `end`, oldest first; `None` for a gap. After a flood, the last peaks.
-    pub fn recent(&self, count: usize, end: Timestamp) -> Vec<Option<f64>> {
+    pub(crate) fn recent(&self, count: usize, end: Timestamp) -> Vec<Option<f64>> {
         let (end, until) = (
             self.points.partition_point(|point| point.time <= end.0),
             end,

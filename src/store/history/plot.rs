@@ -30,23 +30,23 @@ impl Window {
     }
 
     /// Which of `columns` holds `time`; the nearest if it is outside.
-    pub fn column_of(self, time: Timestamp, columns: usize) -> usize {
+    pub(crate) fn column_of(self, time: Timestamp, columns: usize) -> usize {
         let place = i128::from(time.since(self.start)) * columns as i128 / i128::from(self.nanos());
         place.clamp(0, columns.saturating_sub(1) as i128) as usize
     }
 
     /// Where a column starts.
-    pub fn time_of(self, column: usize, columns: usize) -> Timestamp {
+    pub(crate) fn time_of(self, column: usize, columns: usize) -> Timestamp {
         self.start
             .plus((i128::from(self.nanos()) * column as i128 / columns.max(1) as i128) as i64)
     }
 
-    pub fn contains(self, time: Timestamp) -> bool {
+    pub(crate) fn contains(self, time: Timestamp) -> bool {
         (self.start..=self.end).contains(&time)
     }
 
     #[must_use]
-    pub fn union(self, other: Self) -> Self {
+    pub(crate) fn union(self, other: Self) -> Self {
         Self {
             start: self.start.min(other.start),
             end: self.end.max(other.end),

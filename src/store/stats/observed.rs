@@ -7,18 +7,18 @@ use crate::store::history::Point;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Observed {
     /// When the first stretch began.
-    pub start: Timestamp,
+    pub(crate) start: Timestamp,
     /// The length of all but the last.
     earlier_ns: i64,
     from: Timestamp,
-    pub until: Timestamp,
-    pub spread: Spread,
-    pub is_open: bool,
+    pub(crate) until: Timestamp,
+    pub(crate) spread: Spread,
+    pub(crate) is_open: bool,
 }
 
 impl Observed {
     /// Opens a stretch, after those that `before` has.
-    pub fn begin(before: Option<Self>, from: Timestamp, spread: Spread) -> Self {
+    pub(crate) fn begin(before: Option<Self>, from: Timestamp, spread: Spread) -> Self {
         let (start, earlier_ns) =
             before.map_or((from, 0), |before| (before.start.min(from), before.nanos()));
         Self {
@@ -31,28 +31,33 @@ impl Observed {
         }
     }
 
-    pub fn reach(&mut self, time: Timestamp) {
+    pub(crate) fn reach(&mut self, time: Timestamp) {
         self.until = self.until.max(time);
     }
 
-    pub fn nanos(&self) -> i64 {
+    pub(crate) fn nanos(&self) -> i64 {
         self.earlier_ns.saturating_add(self.until.since(self.from))
     }
 }
 
 /// Turns amounts into a chart's rates. The area under them is the sum of the amounts.
 pub(super) struct Rates {
-    pub spread: Spread,
+    pub(crate) spread: Spread,
     /// The time of the last rate.
-    pub newest: i64,
+    pub(crate) newest: i64,
     /// What has been counted and is in no rate yet.
-    pub carried: i64,
+    pub(crate) carried: i64,
 }
 
 impl Rates {
     /// Takes what was counted up to `time`.
     #[inline]
-    pub fn add(&mut self, Timestamp(time): Timestamp, raw: i64, mut give: impl FnMut(Point)) {
+    pub(crate) fn add(
+        &mut self,
+        Timestamp(time): Timestamp,
+        raw: i64,
+        mut give: impl FnMut(Point),
+    ) {
         let shortest = i64::from(self.spread.shortest_ns).max(1);
 
         // A burst stays where it happened, however long the next sample takes to come.
@@ -68,7 +73,7 @@ impl Rates {
     }
 
     /// Gives the last rates of a stretch that ends at `end`.
-    pub fn finish(&mut self, end: Timestamp, mut give: impl FnMut(Point)) {
+    pub(crate) fn finish(&mut self, end: Timestamp, mut give: impl FnMut(Point)) {
         self.add(end, 0, &mut give);
         if self.carried != 0 {
             give(

@@ -11,12 +11,12 @@ use crate::model::{Arrival, Direction, Kind, PacketNo, TargetId};
 use crate::store::Chunk;
 use crate::wire::{self, Dissector, FieldTree, Framing, Packet};
 
-pub struct Detail {
-    pub number: PacketNo,
-    pub at: Arrival,
-    pub target: TargetId,
-    pub direction: Direction,
-    pub bytes: Vec<u8>,
+pub(crate) struct Detail {
+    pub(crate) number: PacketNo,
+    pub(crate) at: Arrival,
+    pub(crate) target: TargetId,
+    pub(crate) direction: Direction,
+    pub(crate) bytes: Vec<u8>,
     framing: Framing,
     dissector: Arc<dyn Dissector>,
     summary: OnceCell<String>,
@@ -32,11 +32,11 @@ impl Detail {
         }
     }
 
-    pub fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> Kind {
         self.packet().kind()
     }
 
-    pub fn summary(&self) -> &str {
+    pub(crate) fn summary(&self) -> &str {
         /// More than any screen is wide.
         const LONGEST: usize = 1024;
         self.summary.get_or_init(|| {
@@ -46,11 +46,11 @@ impl Detail {
         })
     }
 
-    pub fn is_malformed(&self) -> bool {
+    pub(crate) fn is_malformed(&self) -> bool {
         self.framing == Framing::Raw || self.summary().starts_with(wire::MALFORMED)
     }
 
-    pub fn tree(&self) -> &FieldTree {
+    pub(crate) fn tree(&self) -> &FieldTree {
         self.tree
             .get_or_init(|| FieldTree::of(self.dissector.as_ref(), self.packet()))
     }
@@ -65,14 +65,14 @@ pub(super) struct Details {
 }
 
 impl Details {
-    pub fn next_frame(&mut self) {
+    pub(crate) fn next_frame(&mut self) {
         if !self.this_frame.is_empty() {
             self.last_frame = std::mem::take(&mut self.this_frame);
         }
         self.chunk = None;
     }
 
-    pub fn get(&mut self, engine: &Shared, number: PacketNo) -> Option<Rc<Detail>> {
+    pub(crate) fn get(&mut self, engine: &Shared, number: PacketNo) -> Option<Rc<Detail>> {
         let known = self
             .this_frame
             .get(&number)

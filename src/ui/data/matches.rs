@@ -59,15 +59,15 @@ impl Bitmap {
     }
 }
 
-pub struct Filter {
-    pub query: Arc<Query>,
+pub(crate) struct Filter {
+    pub(crate) query: Arc<Query>,
     /// By first number.
     bitmaps: BTreeMap<PacketNo, Bitmap>,
-    pub is_indexing: bool,
+    pub(crate) is_indexing: bool,
 }
 
 impl Filter {
-    pub fn new(query: Query) -> Self {
+    pub(crate) fn new(query: Query) -> Self {
         Self {
             query: Arc::new(query),
             bitmaps: BTreeMap::new(),
@@ -75,7 +75,7 @@ impl Filter {
         }
     }
 
-    pub fn add(&mut self, bitmaps: Vec<Bitmap>) {
+    pub(crate) fn add(&mut self, bitmaps: Vec<Bitmap>) {
         self.bitmaps.extend(
             bitmaps
                 .into_iter()
@@ -83,16 +83,16 @@ impl Filter {
         );
     }
 
-    pub fn forget_before(&mut self, first: PacketNo) {
+    pub(crate) fn forget_before(&mut self, first: PacketNo) {
         self.bitmaps = self.bitmaps.split_off(&first);
     }
 
-    pub fn count(&self) -> u64 {
+    pub(crate) fn count(&self) -> u64 {
         self.bitmaps.values().map(|bitmap| bitmap.count).sum()
     }
 
     /// The stretches that have not been looked at, newest first.
-    pub fn unindexed(&self, extent: &Extent) -> Vec<Range<PacketNo>> {
+    pub(crate) fn unindexed(&self, extent: &Extent) -> Vec<Range<PacketNo>> {
         let known = self
             .bitmaps
             .values()
@@ -112,13 +112,13 @@ impl Filter {
 }
 
 /// The packets that are listed: all there are, or those that pass the filter.
-pub struct Rows<'a> {
-    pub extent: &'a Extent,
-    pub filter: Option<&'a Filter>,
+pub(crate) struct Rows<'a> {
+    pub(crate) extent: &'a Extent,
+    pub(crate) filter: Option<&'a Filter>,
 }
 
 impl Rows<'_> {
-    pub fn at_or_after(&self, number: PacketNo) -> Option<PacketNo> {
+    pub(crate) fn at_or_after(&self, number: PacketNo) -> Option<PacketNo> {
         let number = self.extent.at_or_after(number)?;
         let Some(Filter { bitmaps, .. }) = self.filter else {
             return Some(number);
@@ -132,7 +132,7 @@ impl Rows<'_> {
             .find_map(|(_, bitmap)| bitmap.within(number..self.extent.end).next())
     }
 
-    pub fn before(&self, number: PacketNo) -> Option<PacketNo> {
+    pub(crate) fn before(&self, number: PacketNo) -> Option<PacketNo> {
         let number = self.extent.before(number)?;
         let Some(Filter { bitmaps, .. }) = self.filter else {
             return Some(number);
@@ -143,7 +143,7 @@ impl Rows<'_> {
             .find_map(|(_, bitmap)| bitmap.within(self.extent.first..number.plus(1)).next_back())
     }
 
-    pub fn last(&self) -> Option<PacketNo> {
+    pub(crate) fn last(&self) -> Option<PacketNo> {
         self.before(self.extent.end)
     }
 }
@@ -170,7 +170,7 @@ fn chunks(engine: &Shared, mut range: Range<PacketNo>, way: Way) -> impl Iterato
 }
 
 /// Does one shift of work on `gaps`.
-pub fn index(engine: &Shared, query: &Query, gaps: Vec<Range<PacketNo>>) -> Vec<Bitmap> {
+pub(crate) fn index(engine: &Shared, query: &Query, gaps: Vec<Range<PacketNo>>) -> Vec<Bitmap> {
     let start = Instant::now();
     let chunks = gaps
         .into_iter()
@@ -183,7 +183,7 @@ pub fn index(engine: &Shared, query: &Query, gaps: Vec<Range<PacketNo>>) -> Vec<
 }
 
 /// The next packet from `from` that both queries match, going round at the ends.
-pub fn find(
+pub(crate) fn find(
     engine: &Shared,
     query: &Query,
     filter: Option<&Query>,

@@ -9,8 +9,8 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-pub use detail::Detail;
-pub use matches::{Bitmap, Filter, Rows, find, index};
+pub(crate) use detail::Detail;
+pub(crate) use matches::{Bitmap, Filter, Rows, find, index};
 pub use query::Query;
 
 use self::detail::Details;
@@ -25,19 +25,19 @@ const TABLE_INTERVAL: Duration = Duration::from_millis(250);
 
 /// What a frame shows, as of one moment.
 #[derive(Clone, Debug)]
-pub struct Scene {
-    pub target: Option<Target>,
+pub(crate) struct Scene {
+    pub(crate) target: Option<Target>,
     /// Its place among the targets, from 1, and how many there are.
-    pub position: (usize, usize),
+    pub(crate) position: (usize, usize),
     /// The stretch of its clock that there is something to chart in.
-    pub window: Option<Window>,
-    pub extent: Extent,
-    pub bytes: u64,
-    pub journal: Range<u64>,
-    pub epoch: Arrival,
-    pub findings: usize,
-    pub networks: usize,
-    pub retired: u64,
+    pub(crate) window: Option<Window>,
+    pub(crate) extent: Extent,
+    pub(crate) bytes: u64,
+    pub(crate) journal: Range<u64>,
+    pub(crate) epoch: Arrival,
+    pub(crate) findings: usize,
+    pub(crate) networks: usize,
+    pub(crate) retired: u64,
 }
 
 impl Scene {
@@ -64,23 +64,23 @@ impl Scene {
     }
 }
 
-pub struct Data {
-    pub engine: Shared,
-    pub scene: Scene,
-    pub is_live: bool,
+pub(crate) struct Data {
+    pub(crate) engine: Shared,
+    pub(crate) scene: Scene,
+    pub(crate) is_live: bool,
     /// While frozen: how many packets have come since.
-    pub frozen: Option<u64>,
-    pub filter: Option<Filter>,
+    pub(crate) frozen: Option<u64>,
+    pub(crate) filter: Option<Filter>,
     current: Option<TargetId>,
     newest_seen: Option<TargetId>,
     details: RefCell<Details>,
     table: RefCell<Option<(TargetId, Instant, Rc<NetworkTable>)>>,
     /// The last frame used a table that may have been out of date.
-    pub is_behind: Cell<bool>,
+    pub(crate) is_behind: Cell<bool>,
 }
 
 impl Data {
-    pub fn new(engine: Shared) -> Self {
+    pub(crate) fn new(engine: Shared) -> Self {
         let (scene, is_live) = {
             let engine = engine.lock();
             (Scene::of(&engine.store, None), engine.is_live())
@@ -99,11 +99,11 @@ impl Data {
         }
     }
 
-    pub fn target(&self) -> Option<&Target> {
+    pub(crate) fn target(&self) -> Option<&Target> {
         self.scene.target.as_ref()
     }
 
-    pub fn refresh(&mut self) {
+    pub(crate) fn refresh(&mut self) {
         self.is_behind.set(false);
         self.details.get_mut().next_frame();
         let engine = self.engine.lock();
@@ -158,12 +158,12 @@ impl Data {
             .for_each(|filter| filter.forget_before(self.scene.extent.first));
     }
 
-    pub fn show(&mut self, id: TargetId) {
+    pub(crate) fn show(&mut self, id: TargetId) {
         self.current = Some(id);
         self.refresh();
     }
 
-    pub fn switch(&mut self, way: Way) {
+    pub(crate) fn switch(&mut self, way: Way) {
         let ids: Vec<_> = self.engine.lock().store.by_target.keys().copied().collect();
         let index = ids
             .iter()
@@ -175,21 +175,21 @@ impl Data {
     }
 
     /// Looks into the store, holding up the ingest meanwhile.
-    pub fn look<T>(&self, look: impl FnOnce(&Store) -> T) -> T {
+    pub(crate) fn look<T>(&self, look: impl FnOnce(&Store) -> T) -> T {
         look(&self.engine.lock().store)
     }
 
     /// As [`look`](Self::look), at the current target.
-    pub fn inspect<T>(&self, look: impl FnOnce(&TargetData) -> Option<T>) -> Option<T> {
+    pub(crate) fn inspect<T>(&self, look: impl FnOnce(&TargetData) -> Option<T>) -> Option<T> {
         self.look(|store| look(store.by_target.get(&self.target()?.id)?))
     }
 
     /// Uses the engine for the current target.
-    pub fn drive<T>(&self, act: impl FnOnce(&mut Engine, TargetId) -> T) -> T {
+    pub(crate) fn drive<T>(&self, act: impl FnOnce(&mut Engine, TargetId) -> T) -> T {
         act(&mut self.engine.lock(), self.current.unwrap_or_default())
     }
 
-    pub fn rows(&self) -> Rows<'_> {
+    pub(crate) fn rows(&self) -> Rows<'_> {
         Rows {
             extent: &self.scene.extent,
             filter: self.filter.as_ref(),
@@ -197,12 +197,12 @@ impl Data {
     }
 
     /// Absent if it has been evicted since the scene was taken.
-    pub fn packet(&self, number: PacketNo) -> Option<Rc<Detail>> {
+    pub(crate) fn packet(&self, number: PacketNo) -> Option<Rc<Detail>> {
         self.details.borrow_mut().get(&self.engine, number)
     }
 
     /// Seconds since the first thing that happened; blank for a file without arrival times.
-    pub fn seconds(&self, at: Arrival) -> String {
+    pub(crate) fn seconds(&self, at: Arrival) -> String {
         if at.is_known() {
             format!("{:.3}", at.since(self.scene.epoch).as_secs_f64())
         } else {
@@ -210,7 +210,7 @@ impl Data {
         }
     }
 
-    pub fn table(&self, network: NetworkId) -> Option<Rc<NetworkTable>> {
+    pub(crate) fn table(&self, network: NetworkId) -> Option<Rc<NetworkTable>> {
         let (target, mut cached) = (self.target()?.id, self.table.borrow_mut());
         if let Some((_, at, table)) = cached
             .as_ref()
@@ -228,7 +228,7 @@ impl Data {
     }
 
     /// Freezes or thaws. A frozen scene holds no packets, so it cannot keep memory from being reused.
-    pub fn toggle_freeze(&mut self, network: Option<NetworkId>) {
+    pub(crate) fn toggle_freeze(&mut self, network: Option<NetworkId>) {
         self.table.take();
         network.and_then(|network| self.table(network));
         self.frozen = self.frozen.xor(Some(0));

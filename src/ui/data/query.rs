@@ -15,7 +15,7 @@ use crate::wire::{Dissector, Framing, Packet};
 /// Terms that must all hold.
 #[derive(Clone, Debug)]
 pub struct Query {
-    pub text: String,
+    pub(crate) text: String,
     /// Each with whether it must hold, or must not.
     terms: Vec<(Term, bool)>,
 }
@@ -33,7 +33,8 @@ enum Term {
 }
 
 impl Query {
-    pub const SYNTAX: &str = "text, hex, or target:N dir:in kind:NAME counter:ID len>N !term";
+    pub(crate) const SYNTAX: &str =
+        "text, hex, or target:N dir:in kind:NAME counter:ID len>N !term";
 
     pub fn parse(text: &str) -> Result<Self, SyntaxError> {
         let (mut terms, mut loose) = (Vec::new(), Vec::new());
@@ -66,12 +67,12 @@ impl Query {
     }
 
     /// It asks only for some text or bytes.
-    pub fn is_search(&self) -> bool {
+    pub(crate) fn is_search(&self) -> bool {
         matches!(self.terms[..], [(Term::Contains(..), true)])
     }
 
     /// Where in a packet the text that it asks for is.
-    pub fn place_in(&self, bytes: &[u8]) -> Option<usize> {
+    pub(crate) fn place_in(&self, bytes: &[u8]) -> Option<usize> {
         self.terms.iter().find_map(|term| match term {
             (Term::Contains(regex, _), true) => regex.find(bytes).map(|found| found.start()),
             _ => None,
@@ -79,7 +80,7 @@ impl Query {
     }
 
     /// Calls `found` with the place in the chunk of each packet that matches.
-    pub fn scan(&self, engine: &Shared, chunk: &Chunk, mut found: impl FnMut(usize)) {
+    pub(crate) fn scan(&self, engine: &Shared, chunk: &Chunk, mut found: impl FnMut(usize)) {
         let mut contexts: FxHashMap<TargetId, Context> = FxHashMap::default();
         // By term, for the current streak: the answer, if it is the same for every packet.
         let mut alike = Vec::new();

@@ -12,15 +12,15 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::ui::Theme;
 
-pub struct Canvas<'a> {
-    pub buffer: &'a mut Buffer,
-    pub area: Rect,
-    pub theme: Theme,
-    pub has_focus: bool,
+pub(crate) struct Canvas<'a> {
+    pub(crate) buffer: &'a mut Buffer,
+    pub(crate) area: Rect,
+    pub(crate) theme: Theme,
+    pub(crate) has_focus: bool,
 }
 
 /// `text` in exactly `width` cells, cut with an ellipsis if need be.
-pub fn fit(text: &str, width: usize) -> String {
+pub(crate) fn fit(text: &str, width: usize) -> String {
     match text.width() > width && width > 0 {
         true => format!("{}…", text.unicode_pad(width - 1, Alignment::Left, true)),
         false => text.unicode_pad(width, Alignment::Left, true).into_owned(),
@@ -28,23 +28,23 @@ pub fn fit(text: &str, width: usize) -> String {
 }
 
 /// A bar of `share` of `width` cells, to an eighth of a cell. Anything at all shows.
-pub fn bar(share: f64, width: usize) -> String {
+pub(crate) fn bar(share: f64, width: usize) -> String {
     let eighths = ((share.clamp(0.0, 1.0) * 8.0 * width as f64).round() as usize)
         .max(usize::from(share > 0.0));
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
 impl Canvas<'_> {
-    pub fn width(&self) -> usize {
+    pub(crate) fn width(&self) -> usize {
         self.area.width.into()
     }
 
-    pub fn height(&self) -> usize {
+    pub(crate) fn height(&self) -> usize {
         self.area.height.into()
     }
 
     /// Draws the border with its title and as many notes as fit, and returns the inside.
-    pub fn framed<'n>(
+    pub(crate) fn framed<'n>(
         &mut self,
         title: &str,
         notes: impl IntoIterator<Item = Span<'n>>,
@@ -102,7 +102,7 @@ impl Canvas<'_> {
     }
 
     /// Some rows of it; fewer if it is too small.
-    pub fn rows(&mut self, rows: Range<usize>) -> Canvas<'_> {
+    pub(crate) fn rows(&mut self, rows: Range<usize>) -> Canvas<'_> {
         let (start, end) = (rows.start.min(self.height()), rows.end.min(self.height()));
         let area = Rect {
             y: self.area.y + start as u16,
@@ -116,7 +116,7 @@ impl Canvas<'_> {
         }
     }
 
-    pub fn line<'l>(&mut self, row: usize, line: impl Into<Line<'l>>) {
+    pub(crate) fn line<'l>(&mut self, row: usize, line: impl Into<Line<'l>>) {
         let (line, area) = (line.into(), self.rows(row..row + 1).area);
         let is_cut = line.width() > area.width.into();
         line.render(area, self.buffer);
@@ -126,7 +126,7 @@ impl Canvas<'_> {
     }
 
     /// A line of a list. The one under the cursor is in one style, so that it reads as a bar.
-    pub fn item<'l>(&mut self, row: usize, line: impl Into<Line<'l>>, is_current: bool) {
+    pub(crate) fn item<'l>(&mut self, row: usize, line: impl Into<Line<'l>>, is_current: bool) {
         self.line(row, line);
         if is_current {
             self.highlight(row, self.width());
@@ -134,7 +134,7 @@ impl Canvas<'_> {
     }
 
     /// Puts the cursor's bar over the start of a row.
-    pub fn highlight(&mut self, row: usize, width: usize) {
+    pub(crate) fn highlight(&mut self, row: usize, width: usize) {
         let (area, style) = (
             self.rows(row..row + 1).area,
             self.theme.cursor(self.has_focus),
@@ -153,14 +153,14 @@ impl Canvas<'_> {
         );
     }
 
-    pub fn wrapped<'l>(&mut self, text: impl Into<ratatui::text::Text<'l>>) {
+    pub(crate) fn wrapped<'l>(&mut self, text: impl Into<ratatui::text::Text<'l>>) {
         Paragraph::new(text)
             .wrap(Wrap { trim: false })
             .render(self.area, self.buffer);
     }
 
     /// What an empty pane is waiting for, and what to try.
-    pub fn explain(&mut self, text: &str) {
+    pub(crate) fn explain(&mut self, text: &str) {
         let margin = Margin::new(u16::from(self.width() > 20), u16::from(self.height() > 8));
         Canvas {
             area: self.area.inner(margin),
@@ -171,7 +171,7 @@ impl Canvas<'_> {
     }
 
     /// Marks the right border with where `shown` lies in `0..len`, if that is not all of it.
-    pub fn scrollbar(&mut self, shown: &Range<usize>, len: usize) {
+    pub(crate) fn scrollbar(&mut self, shown: &Range<usize>, len: usize) {
         let height = self.height();
         if shown.len() < len && height > 0 {
             let size = (shown.len() * height / len).max(1);

@@ -20,7 +20,7 @@ const SHORTEST_SPAN_NS: i64 = 1000;
 const LOWEST_CHART: usize = 4;
 
 #[derive(Debug, Default)]
-pub struct Charts {
+pub(crate) struct Charts {
     /// In nanoseconds; absent until the user zooms.
     span: Option<i64>,
     /// Absent while following the newest.
@@ -30,8 +30,8 @@ pub struct Charts {
     /// From the last frame: the window, its width in cells, and how many charts there are.
     drawn: Option<(Window, usize, usize)>,
     /// What the last frame could show only coarsely, and what has been read again for it.
-    pub wanted: Option<Recall>,
-    pub recalled: Option<(Recall, Vec<Excerpt>)>,
+    pub(crate) wanted: Option<Recall>,
+    pub(crate) recalled: Option<(Recall, Vec<Excerpt>)>,
 }
 
 impl Charts {
@@ -53,7 +53,7 @@ impl Charts {
         }
     }
 
-    pub fn update(&mut self, action: Action, data: &Data) {
+    pub(crate) fn update(&mut self, action: Action, data: &Data) {
         let (Some(whole), Some((_, cells, count))) = (data.scene.window, self.drawn) else {
             return;
         };
@@ -103,7 +103,7 @@ impl Charts {
         }
     }
 
-    pub fn click(&mut self, x: usize) {
+    pub(crate) fn click(&mut self, x: usize) {
         if let Some(((window, cells, _), cell)) = self.drawn.zip(x.checked_sub(GUTTER)) {
             (self.span, self.end, self.cursor) = (
                 Some(window.nanos()),
@@ -114,11 +114,17 @@ impl Charts {
     }
 
     /// False if there was none.
-    pub fn drop_cursor(&mut self) -> bool {
+    pub(crate) fn drop_cursor(&mut self) -> bool {
         self.cursor.take().is_some()
     }
 
-    pub fn draw(&mut self, canvas: &mut Canvas<'_>, choice: &Choice, target: &Target, data: &Data) {
+    pub(crate) fn draw(
+        &mut self,
+        canvas: &mut Canvas<'_>,
+        choice: &Choice,
+        target: &Target,
+        data: &Data,
+    ) {
         let (theme, charted) = (canvas.theme, choice.charted(target));
         self.wanted = None;
         let (Some(whole), false) = (data.scene.window, charted.is_empty()) else {

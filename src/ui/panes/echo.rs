@@ -10,7 +10,7 @@ use crate::ui::data::Data;
 
 const INDENT: &str = "   ";
 
-pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut PacketCursor, data: &Data) {
+pub(crate) fn draw(canvas: &mut Canvas<'_>, cursor: &mut PacketCursor, data: &Data) {
     let theme = canvas.theme;
     let mut inside = canvas.framed("Hex echo", packets::notes(cursor, data, theme));
     let grid = Grid::within(inside.width().saturating_sub(INDENT.len()), 0, 32);

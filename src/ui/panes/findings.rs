@@ -25,11 +25,11 @@ fn within(data: &Data, range: Range<usize>) -> Vec<(TargetId, Finding)> {
     })
 }
 
-pub fn at(data: &Data, index: usize) -> Option<(TargetId, Finding)> {
+pub(crate) fn at(data: &Data, index: usize) -> Option<(TargetId, Finding)> {
     within(data, index..index + 1).pop()
 }
 
-pub fn height(data: &Data) -> u16 {
+pub(crate) fn height(data: &Data) -> u16 {
     if data.scene.findings == 0 {
         3
     } else {
@@ -37,7 +37,7 @@ pub fn height(data: &Data) -> u16 {
     }
 }
 
-pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, data: &Data) {
+pub(crate) fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, data: &Data) {
     let (theme, len) = (canvas.theme, data.scene.findings);
     let hint = match (len, canvas.has_focus) {
         (0, _) => "",

@@ -13,7 +13,7 @@ use crate::ui::keymap::{self, Action, Binding, Screen};
 use crate::ui::prompt::Prompt;
 
 /// Returns where the terminal's cursor belongs, if anything is being typed.
-pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Option<Position> {
+pub(crate) fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Option<Position> {
     let theme = app.theme;
     let message = app.message.as_ref().map(|message| {
         Span::styled(

@@ -14,7 +14,7 @@ use crate::ui::keymap::Screen;
 const NAME: &str = " gatorscope ";
 
 /// Returns where each tab is.
-pub fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Vec<(Screen, Rect)> {
+pub(crate) fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Vec<(Screen, Rect)> {
     let theme = app.theme;
     let mut right = Line::from_iter(
         badges(app)

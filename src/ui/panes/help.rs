@@ -13,7 +13,7 @@ use crate::ui::keymap::{Pane, SECTIONS};
 
 const WIDTH: u16 = 84;
 
-pub fn draw(canvas: &mut Canvas<'_>, pane: Pane, cursor: &mut Cursor) {
+pub(crate) fn draw(canvas: &mut Canvas<'_>, pane: Pane, cursor: &mut Cursor) {
     let theme = canvas.theme;
     let row = |left: String, right: &'static str| {
         Line::from(vec![

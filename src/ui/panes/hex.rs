@@ -11,8 +11,8 @@ use crate::ui::data::Detail;
 
 /// The shape of a dump.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Grid {
-    pub per_line: usize,
+pub(crate) struct Grid {
+    pub(crate) per_line: usize,
     digits: usize,
 }
 
@@ -27,7 +27,7 @@ impl Default for Grid {
 
 impl Grid {
     /// The most bytes a line, up to `most`, that fit in `width`.
-    pub fn within(width: usize, len: usize, most: usize) -> Self {
+    pub(crate) fn within(width: usize, len: usize, most: usize) -> Self {
         let digits = if len > 0x1_0000 { 6 } else { 4 };
         let mut grids = [32, 16, 8]
             .into_iter()
@@ -50,7 +50,7 @@ impl Grid {
     }
 
     /// Which byte of a line is at `x`, on either side.
-    pub fn column_at(self, x: usize) -> usize {
+    pub(crate) fn column_at(self, x: usize) -> usize {
         let in_hex = || {
             (0..self.per_line)
                 .rfind(|column| self.hex_at(*column) <= x)
@@ -62,7 +62,7 @@ impl Grid {
     }
 
     /// The given lines of a packet. `mark` may add to the style of any byte.
-    pub fn lines(
+    pub(crate) fn lines(
         self,
         detail: &Detail,
         lines: Range<usize>,

@@ -13,7 +13,7 @@ use crate::ui::keymap::Move;
 const SIDEWAYS: usize = 24;
 
 #[derive(Debug, Default)]
-pub struct Log {
+pub(crate) struct Log {
     /// Its index is an entry's number, which eviction does not change.
     cursor: Cursor,
     is_held: bool,
@@ -32,7 +32,7 @@ impl Log {
         kept.end as usize
     }
 
-    pub fn step(&mut self, way: Move, data: &Data) {
+    pub(crate) fn step(&mut self, way: Move, data: &Data) {
         let len = self.settle(data);
         self.cursor.step(way, len);
         match way {
@@ -43,12 +43,12 @@ impl Log {
         }
     }
 
-    pub fn click(&mut self, row: usize) {
+    pub(crate) fn click(&mut self, row: usize) {
         self.cursor.click(row, usize::MAX);
         self.is_held = true;
     }
 
-    pub fn current(&self, data: &Data) -> Option<Entry> {
+    pub(crate) fn current(&self, data: &Data) -> Option<Entry> {
         data.look(|store| {
             store
                 .journal
@@ -58,7 +58,7 @@ impl Log {
         })
     }
 
-    pub fn draw(&mut self, canvas: &mut Canvas<'_>, data: &Data) {
+    pub(crate) fn draw(&mut self, canvas: &mut Canvas<'_>, data: &Data) {
         let (theme, scene, len) = (canvas.theme, &data.scene, self.settle(data));
         let lost = |count: u64, what| {
             Span::styled(

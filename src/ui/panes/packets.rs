@@ -84,7 +84,7 @@ pub(super) fn evicted(number: PacketNo, theme: Theme) -> Line<'static> {
     Line::styled(format!("#{number} has been evicted"), theme.dim())
 }
 
-pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut PacketCursor, data: &Data) {
+pub(crate) fn draw(canvas: &mut Canvas<'_>, cursor: &mut PacketCursor, data: &Data) {
     let theme = canvas.theme;
     let mut inside = canvas.framed("Packets", notes(cursor, data, theme));
     let rows = data.rows();

@@ -13,15 +13,15 @@ use crate::model::{Class, CounterInfo, Timestamp, units};
 use crate::store::{Column, Window};
 
 /// The width of a chart's labels, with the axis.
-pub const GUTTER: usize = 8;
+pub(crate) const GUTTER: usize = 8;
 
 /// A charted value in a few characters, with the multiplier applied.
-pub fn reading(value: f64, info: &CounterInfo) -> String {
+pub(crate) fn reading(value: f64, info: &CounterInfo) -> String {
     units::scaled_amount(value, info.multiplier)
         + if info.class == Class::Delta { "/s" } else { "" }
 }
 
-pub fn sparkline(values: &[Option<f64>], info: &CounterInfo) -> String {
+pub(crate) fn sparkline(values: &[Option<f64>], info: &CounterInfo) -> String {
     let scaled = || {
         values
             .iter()
@@ -56,23 +56,23 @@ pub fn sparkline(values: &[Option<f64>], info: &CounterInfo) -> String {
 }
 
 /// How many columns of data a chart of this width has: two dots to a cell.
-pub fn columns(width: usize) -> usize {
+pub(crate) fn columns(width: usize) -> usize {
     2 * width.saturating_sub(GUTTER)
 }
 
-pub struct Chart<'a> {
-    pub columns: &'a [Option<Column>],
+pub(crate) struct Chart<'a> {
+    pub(crate) columns: &'a [Option<Column>],
     /// Otherwise the scale starts at the lowest value.
-    pub from_zero: bool,
-    pub label: &'a dyn Fn(f64) -> String,
-    pub style: Style,
+    pub(crate) from_zero: bool,
+    pub(crate) label: &'a dyn Fn(f64) -> String,
+    pub(crate) style: Style,
     /// A column to point at.
-    pub cursor: Option<usize>,
+    pub(crate) cursor: Option<usize>,
 }
 
 impl Chart<'_> {
     /// A line through each column's mean, over a faint band from its minimum to its maximum.
-    pub fn draw(&self, canvas: &mut Canvas<'_>) {
+    pub(crate) fn draw(&self, canvas: &mut Canvas<'_>) {
         let (theme, height) = (canvas.theme, canvas.height());
         let start = if self.from_zero {
             (0.0, 0.0)
@@ -193,13 +193,13 @@ impl Chart<'_> {
 }
 
 /// A moment in seconds from `origin`, with the digits that tell apart moments `resolution` ns apart.
-pub fn moment(time: Timestamp, origin: Timestamp, resolution: i64) -> String {
+pub(crate) fn moment(time: Timestamp, origin: Timestamp, resolution: i64) -> String {
     let decimals = 9_usize.saturating_sub(resolution.max(1).ilog10() as usize);
     format!("{:.decimals$}s", time.since(origin) as f64 / 1e9)
 }
 
 /// Labels at round times, under a chart of this width.
-pub fn time_axis(window: Window, origin: Timestamp, width: usize) -> Line<'static> {
+pub(crate) fn time_axis(window: Window, origin: Timestamp, width: usize) -> Line<'static> {
     let cells = columns(width) / 2;
     let least = window.nanos() / (cells / 14).max(2) as i64;
     let mut steps =

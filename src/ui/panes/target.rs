@@ -51,7 +51,7 @@ fn lines(target: &Target, width: usize, theme: Theme) -> Vec<Line<'static>> {
 }
 
 /// The height that shows every field in a pane of this width.
-pub fn height(target: &Target, width: u16) -> u16 {
+pub(crate) fn height(target: &Target, width: u16) -> u16 {
     lines(
         target,
         width.saturating_sub(2).into(),
@@ -65,7 +65,7 @@ pub fn height(target: &Target, width: u16) -> u16 {
         + 2
 }
 
-pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, target: &Target, data: &Data) {
+pub(crate) fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, target: &Target, data: &Data) {
     let (theme, (nth, count)) = (canvas.theme, data.scene.position);
     let style = match target.phase {
         Phase::Active => theme.good(),

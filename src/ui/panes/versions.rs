@@ -9,7 +9,7 @@ use crate::model::units;
 use crate::store::{KindRow, Target};
 use crate::ui::cursor::Cursor;
 
-pub fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, target: &Target) {
+pub(crate) fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, target: &Target) {
     let theme = canvas.theme;
     let declared = target
         .kinds

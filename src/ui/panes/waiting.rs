@@ -6,7 +6,7 @@ use ratatui::text::{Line, Text};
 use super::Canvas;
 use crate::ui::Source;
 
-pub fn draw(canvas: &mut Canvas<'_>, source: &Source) {
+pub(crate) fn draw(canvas: &mut Canvas<'_>, source: &Source) {
     let theme = canvas.theme;
     let lines = source
         .waiting

@@ -15,13 +15,13 @@ use crate::store::{Excerpt, Retention, Window};
 /// A request to read something again.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Recall {
-    pub target: TargetId,
-    pub what: Recalled,
+    pub(crate) target: TargetId,
+    pub(crate) what: Recalled,
 }
 
 /// What to read again.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Recalled {
+pub(crate) enum Recalled {
     Samples(Window, Vec<(SeriesId, Counter)>),
     /// The inferences of a network around this number.
     Inferences(NetworkId, u64),
@@ -31,14 +31,14 @@ pub enum Recalled {
 #[derive(Debug, Default)]
 pub struct Recollection {
     /// In the order of the series that were asked for.
-    pub excerpts: Vec<Excerpt>,
+    pub(crate) excerpts: Vec<Excerpt>,
     /// In order of number, which is the one that each had in the store.
-    pub inferences: Vec<Inference>,
+    pub(crate) inferences: Vec<Inference>,
 }
 
 impl Recall {
     /// Reads what is asked for, unless `cancel` is raised first.
-    pub fn run(&self, engine: &Shared, cancel: &AtomicBool) -> io::Result<Recollection> {
+    pub(crate) fn run(&self, engine: &Shared, cancel: &AtomicBool) -> io::Result<Recollection> {
         let replay = Replay {
             engine,
             target: self.target,

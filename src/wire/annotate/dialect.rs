@@ -13,8 +13,8 @@ use crate::wire::{
 };
 
 #[derive(Clone, Debug, Default)]
-pub struct Dialect {
-    pub counters: CounterNames,
+pub(crate) struct Dialect {
+    pub(crate) counters: CounterNames,
 }
 
 fn read(packet: Packet<'_>, sink: impl Sink) -> Result<()> {

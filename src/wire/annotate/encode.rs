@@ -19,20 +19,20 @@ pub fn value(out: &mut Vec<u8>, time: Timestamp, core: i64, key: i64, value: i64
     });
 }
 
-pub fn activity(out: &mut Vec<u8>, time: Timestamp, core: i64, key: i64, activity: i64) {
+pub(crate) fn activity(out: &mut Vec<u8>, time: Timestamp, core: i64, key: i64, activity: i64) {
     envelope(out, ACTIVITY, |out| {
         encode_all(out, [time.0, core, key, activity, -1])
     });
 }
 
-pub fn marker(out: &mut Vec<u8>, time: Timestamp, text: &[u8]) {
+pub(crate) fn marker(out: &mut Vec<u8>, time: Timestamp, text: &[u8]) {
     envelope(out, MARKER, |out| {
         encode_all(out, [time.0]);
         out.extend_from_slice(text);
     });
 }
 
-pub fn text(out: &mut Vec<u8>, time: Timestamp, channel: i64, text: &[u8]) {
+pub(crate) fn text(out: &mut Vec<u8>, time: Timestamp, channel: i64, text: &[u8]) {
     envelope(out, TEXT, |out| {
         encode_all(out, [time.0, channel]);
         out.extend_from_slice(text);

@@ -41,7 +41,7 @@ const NAMES: [&str; 16] = [
 ];
 
 #[inline(always)]
-pub fn kind_of(code: u8) -> Kind {
+pub(crate) fn kind_of(code: u8) -> Kind {
     Kind::numbered(
         code,
         NAMES
@@ -109,26 +109,26 @@ pub struct Definition<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Job<'a> {
-    pub view: i64,
-    pub job: i64,
-    pub track: i64,
-    pub time: Timestamp,
-    pub text: &'a [u8],
+    pub(crate) view: i64,
+    pub(crate) job: i64,
+    pub(crate) track: i64,
+    pub(crate) time: Timestamp,
+    pub(crate) text: &'a [u8],
 }
 
 /// A counter's value or, for an activity counter, its new state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reading {
-    pub time: Timestamp,
-    pub core: i64,
-    pub key: i64,
-    pub value: i64,
+    pub(crate) time: Timestamp,
+    pub(crate) core: i64,
+    pub(crate) key: i64,
+    pub(crate) value: i64,
 }
 
 /// Takes the first of some whole messages if it is an ordinary value, as nearly all are.
 /// It declines near their end, and whenever anything is unusual; [`read`] takes those.
 #[inline(always)]
-pub fn split_value(packets: &[u8]) -> Option<(Reading, &[u8])> {
+pub(crate) fn split_value(packets: &[u8]) -> Option<(Reading, &[u8])> {
     let [VALUE, len, 0, 0, 0, body @ ..] = packets else {
         return None;
     };

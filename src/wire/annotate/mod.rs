@@ -4,15 +4,16 @@ mod dialect;
 pub mod encode;
 mod message;
 
-pub use dialect::Dialect;
+pub(crate) use dialect::Dialect;
 pub(super) use message::kind_of;
-pub use message::{Definition, Job, Message, Reading, read, split_value};
+pub use message::{Definition, Message, read};
+pub(crate) use message::{Reading, split_value};
 
 use super::framing::may_start;
 use super::{Cut, FramingError, Problem, Reader, Result, Sink, WireError};
 
-pub const GREETING_LEN: usize = 20;
-pub const GREETING_START: &[u8] = b"ANNOTATE ";
+pub(crate) const GREETING_LEN: usize = 20;
+pub(crate) const GREETING_START: &[u8] = b"ANNOTATE ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Greeting {
@@ -36,7 +37,7 @@ pub(super) fn cut_greeting(bytes: &[u8]) -> Cut {
     }
 }
 
-pub fn greeting<S: Sink>(r: &mut Reader<'_, S>) -> Result<Greeting> {
+pub(crate) fn greeting<S: Sink>(r: &mut Reader<'_, S>) -> Result<Greeting> {
     let [.., digit @ b'3'..=b'5', b'\n'] = *r.text("greeting", GREETING_START.len() + 2)? else {
         return Err(WireError::new(
             0,

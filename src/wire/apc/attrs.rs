@@ -43,13 +43,13 @@ const CLOCKS: [u64; 2] = [0, 1];
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attribute {
     pub sample_type: u64,
-    pub read_format: u64,
+    pub(crate) read_format: u64,
     /// Each thread then has running totals of its own.
-    pub inherit: bool,
+    pub(crate) inherit: bool,
     /// The events between samples, unless the kernel varies that to keep a frequency.
-    pub fixed_period: Option<u64>,
+    pub(crate) fixed_period: Option<u64>,
     /// It counts nanoseconds on a core.
-    pub is_clock: bool,
+    pub(crate) is_clock: bool,
 }
 
 pub(super) fn read<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {

@@ -12,12 +12,12 @@ use crate::wire::{
 };
 
 #[derive(Clone, Debug)]
-pub struct Dialect {
+pub(crate) struct Dialect {
     /// Absent until a greeting, captured.xml or the shape of the summary tells.
-    pub revision: Option<Revision>,
+    pub(crate) revision: Option<Revision>,
     /// Absent if the capture was made with the kernel module.
-    pub perf: Option<PerfTables>,
-    pub counters: CounterNames,
+    pub(crate) perf: Option<PerfTables>,
+    pub(crate) counters: CounterNames,
 }
 
 impl Default for Dialect {
@@ -32,7 +32,7 @@ impl Default for Dialect {
 
 impl Dialect {
     /// The revision that a summary frame has the shape of, for a data file without its XML.
-    pub fn revision_shown_by(frame: &[u8]) -> Option<Revision> {
+    pub(crate) fn revision_shown_by(frame: &[u8]) -> Option<Revision> {
         let reads_cleanly = |revision: &Revision| {
             let r = &mut Reader::quiet(frame, ByteOrder::Little);
             read_frame(r, *revision, None, &mut ()).is_ok()
@@ -52,7 +52,7 @@ impl Dialect {
 
     /// Reads a packet. If it is not a frame, its type and body are returned instead.
     #[inline(always)]
-    pub fn read<'a, S: Sink>(
+    pub(crate) fn read<'a, S: Sink>(
         &self,
         packet: Packet<'a>,
         sink: S,

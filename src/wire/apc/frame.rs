@@ -5,7 +5,7 @@ use crate::model::{Kind, Timestamp};
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 
 /// Shows whether line endings were converted on the way.
-pub const CANARY: &[u8] = b"1\n2\r\n3\r4\n\r5";
+pub(crate) const CANARY: &[u8] = b"1\n2\r\n3\r4\n\r5";
 
 pub(super) const SUMMARY_MESSAGE: i64 = 1;
 pub(super) const CORE_NAME_MESSAGE: i64 = 3;
@@ -20,13 +20,13 @@ pub struct FrameType(pub u8);
 
 impl FrameType {
     pub const SUMMARY: Self = Self(1);
-    pub const COUNTER: Self = Self(4);
+    pub(crate) const COUNTER: Self = Self(4);
     pub const BLOCK_COUNTER: Self = Self(5);
     pub const EXTERNAL: Self = Self(10);
     pub const PERF_ATTRS: Self = Self(11);
     pub const PERF_DATA: Self = Self(12);
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self.0 {
             1 => "summary",
             2 => "backtrace",
@@ -46,14 +46,14 @@ impl FrameType {
         }
     }
 
-    pub fn has_core(self, revision: Revision) -> bool {
+    pub(crate) fn has_core(self, revision: Revision) -> bool {
         revision <= Revision::OLDEST
             || matches!(self.0, 2 | 3 | 5 | 7 | 11 | 14 | 15)
             || self == Self::PERF_DATA && revision < Revision::CHUNKED_PERF
     }
 }
 
-pub fn frame_kind(first_byte: Option<u8>) -> Kind {
+pub(crate) fn frame_kind(first_byte: Option<u8>) -> Kind {
     first_byte.map_or(Kind::unnumbered("end of capture"), |code| Kind {
         family: Some(super::live::FRAME),
         id: Some(code.into()),
@@ -74,7 +74,7 @@ pub struct Summary<'a> {
 
 impl Summary<'_> {
     /// gatord sends a few dozen. One more than this is read, to show that there are too many.
-    pub const MOST_ATTRIBUTES: usize = 256;
+    pub(crate) const MOST_ATTRIBUTES: usize = 256;
 }
 
 /// Hears what a frame holds. `()` hears nothing.

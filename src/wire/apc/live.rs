@@ -5,26 +5,26 @@ use crate::model::{Direction, Kind};
 use crate::wire::packed::envelope;
 
 pub const CLIENT_GREETING: &[u8] = b"STREAMLINE\n";
-pub const SERVER_GREETING_START: &[u8] = b"GATOR ";
+pub(crate) const SERVER_GREETING_START: &[u8] = b"GATOR ";
 /// The type byte and the length.
-pub const HEADER_LEN: usize = 5;
+pub(crate) const HEADER_LEN: usize = 5;
 
 pub const REQUEST: u8 = 0;
 pub const DELIVER: u8 = 1;
 pub const START: u8 = 2;
 pub const STOP: u8 = 3;
 pub const DISCONNECT: u8 = 4;
-pub const PING: u8 = 5;
+pub(crate) const PING: u8 = 5;
 /// Ends the daemon, so it is never sent.
 pub const EXIT: u8 = 6;
 
 pub const XML: u8 = 1;
 pub const FRAME: u8 = 3;
-pub const ACK: u8 = 4;
+pub(crate) const ACK: u8 = 4;
 pub const NAK: u8 = 5;
-pub const FATAL: u8 = 0xff;
+pub(crate) const FATAL: u8 = 0xff;
 
-pub fn kind_of(direction: Direction, code: u8, first_body_byte: Option<u8>) -> Kind {
+pub(crate) fn kind_of(direction: Direction, code: u8, first_body_byte: Option<u8>) -> Kind {
     let name = match (direction, code) {
         (Direction::In, FRAME) => return frame_kind(first_body_byte),
         (Direction::In, XML) => "xml",
@@ -54,7 +54,7 @@ pub fn message(code: u8, body: &[u8]) -> Vec<u8> {
 }
 
 /// The protocol number in gatord's greeting.
-pub fn revision(greeting: &[u8]) -> Option<Revision> {
+pub(crate) fn revision(greeting: &[u8]) -> Option<Revision> {
     let digits = greeting.strip_prefix(SERVER_GREETING_START)?;
     str::from_utf8(digits)
         .ok()?

@@ -12,11 +12,13 @@ pub mod xml;
 
 pub use attrs::Attribute;
 pub use block::Block;
-pub use dialect::Dialect;
+pub(crate) use dialect::Dialect;
+pub(crate) use frame::CANARY;
 pub(super) use frame::frame_kind;
-pub use frame::{CANARY, FrameType, Summary, Visitor, read_frame};
-pub use note::Note;
-pub use perf::{PerfSample, PerfTables};
+pub use frame::{FrameType, Summary, Visitor, read_frame};
+pub(crate) use note::Note;
+pub(crate) use perf::PerfSample;
+pub use perf::PerfTables;
 
 /// gator's protocol number. It only grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,10 +28,10 @@ impl Revision {
     /// The last in which every frame has a core field and perf data is not packed.
     pub const OLDEST: Self = Self(19);
     /// Perf data comes in a chunk per CPU.
-    pub const CHUNKED_PERF: Self = Self(21);
+    pub(crate) const CHUNKED_PERF: Self = Self(21);
     /// What we write: the last before the summary changed.
     pub const WRITTEN: Self = Self(900);
     /// The summary has a fourth clock.
-    pub const FOUR_CLOCKS: Self = Self(910);
-    pub const NEWEST: Self = Self(950);
+    pub(crate) const FOUR_CLOCKS: Self = Self(910);
+    pub(crate) const NEWEST: Self = Self(950);
 }

@@ -6,7 +6,7 @@ use crate::model::Spread;
 
 /// Something about the counter of a key, at the time and on the core of the value that holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Note {
+pub(crate) enum Note {
     /// Its next value is a backlog.
     Restart,
     /// Its observation begins.
@@ -17,10 +17,10 @@ pub enum Note {
 
 impl Note {
     /// The name in captured.xml of the counter whose values are notes.
-    pub const SYMBOL: &str = "gatorscope_notes";
+    pub(crate) const SYMBOL: &str = "gatorscope_notes";
 
     /// Bits 0 and 1 have the sort of note, 2 to 31 the key, and the rest a spread's nanoseconds.
-    pub fn pack(self, key: i32) -> i64 {
+    pub(crate) fn pack(self, key: i32) -> i64 {
         let (sort, nanos) = match self {
             Self::Restart => (0, 0),
             Self::Ended => (1, 0),
@@ -33,7 +33,7 @@ impl Note {
     }
 
     /// The key that a value is about, and what it says.
-    pub fn unpack(value: i64) -> (i64, Self) {
+    pub(crate) fn unpack(value: i64) -> (i64, Self) {
         let note = match value & 3 {
             0 => Self::Restart,
             1 => Self::Ended,

@@ -11,25 +11,25 @@ const RECORD_SAMPLE: u32 = 9;
 
 /// Bits of `sample_type`.
 mod sample {
-    pub const IP: u64 = 1;
-    pub const TID: u64 = 1 << 1;
-    pub const TIME: u64 = 1 << 2;
-    pub const ADDR: u64 = 1 << 3;
-    pub const READ: u64 = 1 << 4;
-    pub const ID: u64 = 1 << 6;
-    pub const CPU: u64 = 1 << 7;
-    pub const PERIOD: u64 = 1 << 8;
-    pub const STREAM_ID: u64 = 1 << 9;
-    pub const IDENTIFIER: u64 = 1 << 16;
+    pub(crate) const IP: u64 = 1;
+    pub(crate) const TID: u64 = 1 << 1;
+    pub(crate) const TIME: u64 = 1 << 2;
+    pub(crate) const ADDR: u64 = 1 << 3;
+    pub(crate) const READ: u64 = 1 << 4;
+    pub(crate) const ID: u64 = 1 << 6;
+    pub(crate) const CPU: u64 = 1 << 7;
+    pub(crate) const PERIOD: u64 = 1 << 8;
+    pub(crate) const STREAM_ID: u64 = 1 << 9;
+    pub(crate) const IDENTIFIER: u64 = 1 << 16;
 }
 
 /// Bits of `read_format`.
 mod format {
-    pub const ENABLED: u64 = 1;
-    pub const RUNNING: u64 = 1 << 1;
-    pub const ID: u64 = 1 << 2;
-    pub const GROUP: u64 = 1 << 3;
-    pub const LOST: u64 = 1 << 4;
+    pub(crate) const ENABLED: u64 = 1;
+    pub(crate) const RUNNING: u64 = 1 << 1;
+    pub(crate) const ID: u64 = 1 << 2;
+    pub(crate) const GROUP: u64 = 1 << 3;
+    pub(crate) const LOST: u64 = 1 << 4;
 }
 
 /// What the perf attrs frames have said.
@@ -43,10 +43,10 @@ pub struct PerfTables {
 
 impl PerfTables {
     /// One id per counter, core and thread: far above what a real capture has.
-    pub const MOST: usize = 1 << 18;
+    pub(crate) const MOST: usize = 1 << 18;
 
     /// False past the limit on attributes.
-    pub fn add_attribute(&mut self, key: i64, attribute: Attribute) -> bool {
+    pub(crate) fn add_attribute(&mut self, key: i64, attribute: Attribute) -> bool {
         if self.attributes.is_empty() && attribute.sample_type & sample::IDENTIFIER == 0 {
             self.unidentified = Some(attribute);
         }
@@ -58,7 +58,7 @@ impl PerfTables {
     }
 
     /// False past the limit on ids.
-    pub fn add_id(&mut self, id: u64, key: i64) -> bool {
+    pub(crate) fn add_id(&mut self, id: u64, key: i64) -> bool {
         self.keys.len() < Self::MOST && {
             self.keys.insert(id, key);
             true
@@ -66,7 +66,7 @@ impl PerfTables {
     }
 
     #[inline(always)]
-    pub fn key(&self, id: u64) -> Option<i64> {
+    pub(crate) fn key(&self, id: u64) -> Option<i64> {
         self.keys.get(&id).copied()
     }
 }
@@ -75,10 +75,10 @@ impl PerfTables {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PerfSample {
     /// On perf's clock, not from the start of the capture.
-    pub time: Timestamp,
-    pub cpu: i64,
+    pub(crate) time: Timestamp,
+    pub(crate) cpu: i64,
     /// The thread whose totals these are; 0 when they are not kept per thread.
-    pub thread: u32,
+    pub(crate) thread: u32,
 }
 
 #[inline(always)]

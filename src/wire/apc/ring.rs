@@ -125,7 +125,7 @@ impl Producer {
     /// Whether `block` would be admitted now. After a refusal much more must be free, so that
     /// data resumes in one stretch instead of in scraps.
     #[inline]
-    pub fn has_room(&self, block: &Block) -> bool {
+    pub(crate) fn has_room(&self, block: &Block) -> bool {
         let size = self.shared.bytes.len();
         let margin = if self.accepting {
             200.min(size / 16)

@@ -7,7 +7,7 @@ use crate::model::{CounterId, Selection, Timestamp};
 use crate::wire::{Reader, Result, Sink, Value};
 
 /// The size of a periodic capture of so many counters, header included.
-pub fn capture_len(counters: usize) -> usize {
+pub(crate) fn capture_len(counters: usize) -> usize {
     HEADER_LEN + 8 + 6 * counters
 }
 
@@ -73,7 +73,7 @@ pub fn capture_value<S: Sink>(r: &mut Reader<'_, S>) -> Result<Option<(u16, u32)
 
 /// The rest of a capture all at once, for the path that a flood takes. `None` if a pair is cut off.
 #[inline(always)]
-pub fn capture_values<'a>(
+pub(crate) fn capture_values<'a>(
     r: &Reader<'a, ()>,
 ) -> Option<impl ExactSizeIterator<Item = (u16, u32)> + Clone + use<'a>> {
     let ((pairs, []), order) = (r.peek().as_chunks::<6>(), r.order()) else {

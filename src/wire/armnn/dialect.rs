@@ -13,20 +13,20 @@ use crate::wire::dissect::{CounterNames, Mentions, push_seconds};
 use crate::wire::{Dissector, Packet, Reader, Result, Sink, Told};
 
 /// A timeline label's text.
-pub type Label = Arc<str>;
+pub(crate) type Label = Arc<str>;
 
 #[derive(Clone, Debug, Default)]
-pub struct Dialect {
+pub(crate) struct Dialect {
     table: Vec<(Header, Version)>,
     /// The table again, indexed for the per-packet path.
     versions: [Option<Version>; Layout::ALL.len()],
-    pub thread_id: ThreadIdSize,
-    pub counters: CounterNames,
-    pub labels: FxHashMap<Guid, Label>,
+    pub(crate) thread_id: ThreadIdSize,
+    pub(crate) counters: CounterNames,
+    pub(crate) labels: FxHashMap<Guid, Label>,
 }
 
 impl Dialect {
-    pub fn declare(&mut self, table: &[(Header, Version)]) {
+    pub(crate) fn declare(&mut self, table: &[(Header, Version)]) {
         /// Arm NN lists 13.
         const MOST_ROWS: usize = 256;
         self.table = table[..table.len().min(MOST_ROWS)].to_vec();
@@ -37,12 +37,12 @@ impl Dialect {
         }
     }
 
-    pub fn table(&self) -> &[(Header, Version)] {
+    pub(crate) fn table(&self) -> &[(Header, Version)] {
         &self.table
     }
 
     /// The version that the table gives any packet, known to us or not.
-    pub fn declared(&self, header: Header) -> Option<Version> {
+    pub(crate) fn declared(&self, header: Header) -> Option<Version> {
         let row = || {
             self.table
                 .iter()
@@ -53,13 +53,13 @@ impl Dialect {
     }
 
     #[inline(always)]
-    pub fn version(&self, layout: Layout) -> Option<Version> {
+    pub(crate) fn version(&self, layout: Layout) -> Option<Version> {
         self.versions[layout as usize]
     }
 
     /// The decoder for a packet. One that the table leaves out is read as version 1.
     #[inline(always)]
-    pub fn layout(&self, header: Header) -> Option<Layout> {
+    pub(crate) fn layout(&self, header: Header) -> Option<Layout> {
         // Metadata carries its own version, and the acknowledgement is sent whatever the table says.
         Layout::of(header).filter(|layout| {
             matches!(layout, Layout::Metadata | Layout::Ack)

@@ -13,23 +13,23 @@ pub struct Directory<'a> {
     pub sets: Vec<Group<'a>>,
     pub categories: Vec<Category<'a>>,
     /// Each spoils one counter, which is listed all the same.
-    pub bad_fields: Vec<BadField>,
+    pub(crate) bad_fields: Vec<BadField>,
 }
 
 /// A field of a counter's record that holds no usable value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("counter {uid}: {error}, so {instead}")]
-pub struct BadField {
-    pub uid: u16,
-    pub error: WireError,
+pub(crate) struct BadField {
+    pub(crate) uid: u16,
+    pub(crate) error: WireError,
     /// What its [`Record`] says in the field's place.
-    pub instead: &'static str,
+    pub(crate) instead: &'static str,
 }
 
 /// A device or a counter set: their records are alike.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Group<'a> {
-    pub uid: u16,
+    pub(crate) uid: u16,
     pub size: u16,
     pub name: &'a [u8],
 }
@@ -46,12 +46,12 @@ pub struct Record<'a> {
     pub uid: u16,
     pub max_uid: u16,
     /// 0 for none.
-    pub device: u16,
+    pub(crate) device: u16,
     /// 0 for none.
-    pub set: u16,
-    pub class: Class,
-    pub interpolation: Interpolation,
-    pub multiplier: f64,
+    pub(crate) set: u16,
+    pub(crate) class: Class,
+    pub(crate) interpolation: Interpolation,
+    pub(crate) multiplier: f64,
     pub name: &'a [u8],
     pub description: &'a [u8],
     pub units: Option<&'a [u8]>,

@@ -26,7 +26,7 @@ const fn declare(id: u32, words: [&'static str; 4]) -> Declaration<'static> {
 }
 
 /// The five messages, as Arm NN declares them.
-pub const DECLARATIONS: [Declaration<'static>; 5] = [
+pub(crate) const DECLARATIONS: [Declaration<'static>; 5] = [
     declare(0, ["declareLabel", "declare label", "ps", "guid,value"]),
     declare(1, ["declareEntity", "declare entity", "p", "guid"]),
     declare(

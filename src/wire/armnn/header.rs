@@ -5,8 +5,8 @@ use std::fmt;
 use crate::model::Kind;
 use crate::wire::{ByteOrder, Cut, FramingError, Reader, Result, Sink};
 
-pub const HEADER_LEN: usize = 8;
-pub const PIPE_MAGIC: u32 = 0x4549_5434;
+pub(crate) const HEADER_LEN: usize = 8;
+pub(crate) const PIPE_MAGIC: u32 = 0x4549_5434;
 const TIMELINE_FAMILY: u8 = 1;
 const CAPTURE_FAMILY: u8 = 3;
 /// In the timeline family, this bit of the length word announces a sequence number.
@@ -39,7 +39,7 @@ impl Header {
         self.id & 7
     }
 
-    pub fn kind(self) -> Kind {
+    pub(crate) fn kind(self) -> Kind {
         let name = Layout::of(self).map_or("unknown", Layout::name);
         Kind {
             family: Some(self.family),
@@ -71,7 +71,7 @@ macro_rules! layouts {
                 match self { $(Self::$layout => Header { family: $family, id: $id }),* }
             }
 
-            pub fn name(self) -> &'static str {
+            pub(crate) fn name(self) -> &'static str {
                 match self { $(Self::$layout => $name),* }
             }
         }
@@ -104,7 +104,7 @@ impl Version {
         Self((major & 0x3ff) << 22 | (minor & 0x3ff) << 12 | patch & 0xfff)
     }
 
-    pub fn major(self) -> u32 {
+    pub(crate) fn major(self) -> u32 {
         self.0 >> 22
     }
 }
@@ -169,7 +169,7 @@ pub fn header<S: Sink>(r: &mut Reader<'_, S>) -> Result<Header> {
 
 /// The size of the packet that `bytes` start with, once its header is there.
 #[inline(always)]
-pub fn packet_len(bytes: &[u8], order: ByteOrder) -> Option<u64> {
+pub(crate) fn packet_len(bytes: &[u8], order: ByteOrder) -> Option<u64> {
     let mut body = order.word_at(bytes, 4)?;
     if body >> 24 == 1 && Header::from_word(order.word_at(bytes, 0)?).family == TIMELINE_FAMILY {
         body = body - SEQUENCED + 4;
@@ -178,7 +178,7 @@ pub fn packet_len(bytes: &[u8], order: ByteOrder) -> Option<u64> {
 }
 
 /// The byte order of a stream that starts with metadata.
-pub fn order_of(bytes: &[u8]) -> Option<ByteOrder> {
+pub(crate) fn order_of(bytes: &[u8]) -> Option<ByteOrder> {
     let is_metadata = |order: &ByteOrder| {
         order.word_at(bytes, HEADER_LEN) == Some(PIPE_MAGIC)
             && order.word_at(bytes, 0).map(Header::from_word) == Some(Layout::Metadata.header())
@@ -189,7 +189,7 @@ pub fn order_of(bytes: &[u8]) -> Option<ByteOrder> {
 }
 
 /// Frames a stream that has not shown its magic: only an empty packet has no need of it.
-pub fn cut_start(bytes: &[u8]) -> Cut {
+pub(crate) fn cut_start(bytes: &[u8]) -> Cut {
     if bytes.len() < HEADER_LEN {
         return Cut::Need(HEADER_LEN);
     }
@@ -207,7 +207,7 @@ pub fn cut_start(bytes: &[u8]) -> Cut {
     }
 }
 
-pub fn kind_of(packet: &[u8], order: ByteOrder) -> Kind {
+pub(crate) fn kind_of(packet: &[u8], order: ByteOrder) -> Kind {
     match order.word_at(packet, 0).unwrap_or(0) {
         0 if packet.len() == HEADER_LEN => Kind::unnumbered("empty packet"),
         word => Header::from_word(word).kind(),

@@ -8,14 +8,15 @@ mod header;
 pub mod metadata;
 pub mod timeline;
 
-pub use dialect::{Dialect, Label};
-pub use header::{HEADER_LEN, Header, Layout, PIPE_MAGIC, Version, header};
+pub(crate) use dialect::Dialect;
+pub(crate) use header::{HEADER_LEN, PIPE_MAGIC};
+pub use header::{Header, Layout, Version, header};
 pub(super) use header::{cut_start, kind_of, order_of, packet_len};
 
 use super::{Problem, Reader, Result, Sink, Value, WireError};
 
 /// The most to send to a target at once. The kernel may split more, and half a packet aborts Arm NN 20.08.
-pub const MAX_WRITE: usize = 32 << 10;
+pub(crate) const MAX_WRITE: usize = 32 << 10;
 
 /// A SWTrace string: a length that counts the NUL, the text, the NUL, then padding to a word.
 #[inline]

@@ -18,8 +18,8 @@ pub enum ThreadIdSize {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Directory<'a> {
-    pub stream_version: u8,
-    pub thread_id: ThreadIdSize,
+    pub(crate) stream_version: u8,
+    pub(crate) thread_id: ThreadIdSize,
     pub declarations: Vec<Declaration<'a>>,
 }
 

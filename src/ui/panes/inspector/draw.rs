@@ -10,7 +10,7 @@ use crate::ui::panes::Canvas;
 use crate::ui::panes::hex::Grid;
 
 impl Inspector {
-    pub fn draw_fields(&mut self, canvas: &mut Canvas<'_>, detail: Option<&Detail>) {
+    pub(crate) fn draw_fields(&mut self, canvas: &mut Canvas<'_>, detail: Option<&Detail>) {
         let theme = canvas.theme;
         let Some(detail) = detail else {
             return canvas
@@ -77,7 +77,7 @@ impl Inspector {
         }
     }
 
-    pub fn draw_bytes(&mut self, canvas: &mut Canvas<'_>, detail: Option<&Detail>) {
+    pub(crate) fn draw_bytes(&mut self, canvas: &mut Canvas<'_>, detail: Option<&Detail>) {
         let theme = canvas.theme;
         let Some(detail) = detail else {
             return canvas

@@ -17,7 +17,7 @@ use crate::wire::FieldTree;
 const FEW_FIELDS: usize = 48;
 
 #[derive(Debug, Default)]
-pub struct Inspector {
+pub(crate) struct Inspector {
     packet: Option<PacketNo>,
     /// An index into the tree's fields; one past them is the line that says what is wrong.
     field: usize,
@@ -31,7 +31,7 @@ pub struct Inspector {
 
 impl Inspector {
     /// Starts afresh if `detail` is another packet than the last; on a malformed one, at its fault.
-    pub fn follow(&mut self, detail: &Detail) {
+    pub(crate) fn follow(&mut self, detail: &Detail) {
         if self.packet != Some(detail.number) {
             *self = Self {
                 packet: Some(detail.number),
@@ -104,7 +104,7 @@ impl Inspector {
         }
     }
 
-    pub fn fold(&mut self, detail: &Detail) {
+    pub(crate) fn fold(&mut self, detail: &Detail) {
         if detail
             .tree()
             .fields
@@ -115,7 +115,7 @@ impl Inspector {
         }
     }
 
-    pub fn step_field(&mut self, way: Move, detail: &Detail) {
+    pub(crate) fn step_field(&mut self, way: Move, detail: &Detail) {
         let (tree, visible) = (detail.tree(), self.visible(detail.tree()));
         let is_folded = tree
             .fields
@@ -141,7 +141,7 @@ impl Inspector {
         }
     }
 
-    pub fn click_field(&mut self, row: usize, detail: &Detail) {
+    pub(crate) fn click_field(&mut self, row: usize, detail: &Detail) {
         let visible = self.visible(detail.tree());
         self.rows.click(row, visible.len());
         match visible.get(self.rows.index) {
@@ -151,7 +151,7 @@ impl Inspector {
         }
     }
 
-    pub fn step_byte(&mut self, way: Move, detail: &Detail) {
+    pub(crate) fn step_byte(&mut self, way: Move, detail: &Detail) {
         let per_line = self.grid.per_line;
         self.lines.index = self.byte / per_line;
         self.lines.step(way, detail.bytes.len().div_ceil(per_line));
@@ -165,7 +165,7 @@ impl Inspector {
         self.go_to_byte(byte, detail);
     }
 
-    pub fn click_byte(&mut self, x: usize, y: usize, detail: &Detail) {
+    pub(crate) fn click_byte(&mut self, x: usize, y: usize, detail: &Detail) {
         self.lines
             .click(y, detail.bytes.len().div_ceil(self.grid.per_line));
         self.go_to_byte(
@@ -175,7 +175,7 @@ impl Inspector {
     }
 
     /// Puts the cursor on a byte, and selects and uncovers its field.
-    pub fn go_to_byte(&mut self, byte: usize, detail: &Detail) {
+    pub(crate) fn go_to_byte(&mut self, byte: usize, detail: &Detail) {
         let tree = detail.tree();
         self.byte = byte.min(detail.bytes.len().saturating_sub(1));
         let is_faulty = tree.error.is_some_and(|error| self.byte >= error.offset);

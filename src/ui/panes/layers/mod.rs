@@ -14,7 +14,7 @@ use crate::ui::keymap::{Action, Move, Pane, Way};
 use crate::ui::recall::Recall;
 
 #[derive(Debug, Default)]
-pub struct Layers {
+pub(crate) struct Layers {
     /// Absent until the user chooses: then it is the one that ran last.
     network: Option<NetworkId>,
     sort: Sort,
@@ -24,14 +24,14 @@ pub struct Layers {
     inference: Option<(u64, Way)>,
     spans: Cursor,
     /// The inferences that the last frame needed and the store no longer has, and those read again.
-    pub wanted: Option<Recall>,
-    pub recalled: Option<(Recall, Vec<Inference>)>,
+    pub(crate) wanted: Option<Recall>,
+    pub(crate) recalled: Option<(Recall, Vec<Inference>)>,
     /// What the waterfall shows.
     shown: Option<Inference>,
 }
 
 impl Layers {
-    pub fn network(&self, data: &Data) -> Option<NetworkId> {
+    pub(crate) fn network(&self, data: &Data) -> Option<NetworkId> {
         let newest = (data.scene.networks as u32).checked_sub(1).map(NetworkId);
         let is_frozen = data.frozen.is_some();
         let last_run = || {
@@ -58,7 +58,7 @@ impl Layers {
     }
 
     /// How many lines the table would like at this width.
-    pub fn line_count(&mut self, width: usize, data: &Data) -> Option<usize> {
+    pub(crate) fn line_count(&mut self, width: usize, data: &Data) -> Option<usize> {
         // Networks that take turns would make the screen flicker between them.
         if self.network.is_none()
             && self
@@ -73,7 +73,7 @@ impl Layers {
         Some(table.layers.len() + table::caveat_lines(data.target()?, table.id, width).len())
     }
 
-    pub fn show_inference(&mut self, number: u64, data: &Data) -> Result<(), String> {
+    pub(crate) fn show_inference(&mut self, number: u64, data: &Data) -> Result<(), String> {
         let (first, last) = self
             .table(data)
             .and_then(|table| table.numbers)
@@ -91,7 +91,7 @@ impl Layers {
         (self.network, self.inference) = (self.network(data), inference);
     }
 
-    pub fn update(&mut self, action: Action, data: &Data) {
+    pub(crate) fn update(&mut self, action: Action, data: &Data) {
         let Some(network) = self.network(data) else {
             return;
         };
@@ -114,7 +114,7 @@ impl Layers {
         }
     }
 
-    pub fn step(&mut self, pane: Pane, way: Move, data: &Data) {
+    pub(crate) fn step(&mut self, pane: Pane, way: Move, data: &Data) {
         let Some(table) = self.table(data) else {
             return;
         };
@@ -135,7 +135,7 @@ impl Layers {
         }
     }
 
-    pub fn click(&mut self, pane: Pane, y: usize) {
+    pub(crate) fn click(&mut self, pane: Pane, y: usize) {
         match pane {
             // Its first line is the column headings.
             Pane::Layers => y

@@ -12,7 +12,7 @@ use crate::ui::panes::Canvas;
 use crate::ui::panes::canvas::{bar, fit};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Sort {
+pub(crate) enum Sort {
     #[default]
     Total,
     Mean,
@@ -39,7 +39,7 @@ impl Sort {
         Self::Runs,
     ];
 
-    pub fn next(self) -> Self {
+    pub(crate) fn next(self) -> Self {
         Self::ALL[(self as usize + 1) % Self::ALL.len()]
     }
 
@@ -102,7 +102,7 @@ fn why_empty(target: &Target) -> &'static str {
 }
 
 /// What a network's numbers must not be read without, wrapped to go under them.
-pub fn caveat_lines(target: &Target, network: NetworkId, width: usize) -> Vec<String> {
+pub(crate) fn caveat_lines(target: &Target, network: NetworkId, width: usize) -> Vec<String> {
     let options = textwrap::Options::new(width)
         .initial_indent("! ")
         .subsequent_indent("  ");
@@ -114,7 +114,7 @@ pub fn caveat_lines(target: &Target, network: NetworkId, width: usize) -> Vec<St
 }
 
 impl Layers {
-    pub fn draw_table(&mut self, canvas: &mut Canvas<'_>, target: &Target, data: &Data) {
+    pub(crate) fn draw_table(&mut self, canvas: &mut Canvas<'_>, target: &Target, data: &Data) {
         let theme = canvas.theme;
         let Some(table) = self.table(data) else {
             return canvas.framed("Layers", []).explain(why_empty(target));

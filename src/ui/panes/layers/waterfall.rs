@@ -80,7 +80,7 @@ impl Layers {
         }
     }
 
-    pub fn draw_waterfall(&mut self, canvas: &mut Canvas<'_>, data: &Data) {
+    pub(crate) fn draw_waterfall(&mut self, canvas: &mut Canvas<'_>, data: &Data) {
         let theme = canvas.theme;
         self.wanted = None;
         let table = self.table(data);
@@ -183,7 +183,7 @@ impl Layers {
         }
     }
 
-    pub fn draw_latency(&self, canvas: &mut Canvas<'_>, data: &Data) {
+    pub(crate) fn draw_latency(&self, canvas: &mut Canvas<'_>, data: &Data) {
         let theme = canvas.theme;
         let Some((table, window)) = self
             .table(data)

@@ -115,7 +115,13 @@ fn why_empty(target: &Target, filter: &str) -> &'static str {
 }
 
 impl Picker {
-    pub fn draw(&mut self, canvas: &mut Canvas<'_>, choice: &Choice, target: &Target, data: &Data) {
+    pub(crate) fn draw(
+        &mut self,
+        canvas: &mut Canvas<'_>,
+        choice: &Choice,
+        target: &Target,
+        data: &Data,
+    ) {
         let theme = canvas.theme;
         let filter = if self.filter.is_empty() {
             String::new()

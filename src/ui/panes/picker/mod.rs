@@ -23,7 +23,7 @@ enum Row {
 }
 
 #[derive(Debug, Default)]
-pub struct Picker {
+pub(crate) struct Picker {
     filter: String,
     rows: Vec<Row>,
     /// What `rows` was made from: the counters' edition, and the picked ids.
@@ -35,11 +35,11 @@ pub struct Picker {
 }
 
 impl Picker {
-    pub fn filter(&self) -> &str {
+    pub(crate) fn filter(&self) -> &str {
         &self.filter
     }
 
-    pub fn set_filter(&mut self, filter: &str) {
+    pub(crate) fn set_filter(&mut self, filter: &str) {
         if self.filter != filter {
             (self.filter, self.made_from, self.is_refiltered) =
                 (filter.into(), None, !filter.is_empty());
@@ -47,7 +47,7 @@ impl Picker {
     }
 
     /// Makes the rows anew if they are out of date, and keeps the cursor on its counter.
-    pub fn follow(&mut self, target: &Target, choice: &Choice) {
+    pub(crate) fn follow(&mut self, target: &Target, choice: &Choice) {
         let picked: Vec<_> = choice
             .picks()
             .map(|pick| pick.id)
@@ -125,7 +125,7 @@ impl Picker {
         rows.collect()
     }
 
-    pub fn step(&mut self, way: Move) {
+    pub(crate) fn step(&mut self, way: Move) {
         let is_category = |index: &usize| matches!(self.rows[*index], Row::Category(_));
         let index = self.cursor.index.min(self.rows.len());
         match way {
@@ -140,7 +140,7 @@ impl Picker {
     }
 
     /// True if the click was on a mark, which asks for a toggle.
-    pub fn click(&mut self, x: usize, y: usize) -> bool {
+    pub(crate) fn click(&mut self, x: usize, y: usize) -> bool {
         y < self.list_height.min(self.rows.len()) && {
             self.cursor.click(y, self.rows.len());
             x < 4
@@ -158,12 +158,12 @@ impl Picker {
         }
     }
 
-    pub fn current<'t>(&self, target: &'t Target) -> Option<(PickKey, Option<&'t Counter>)> {
+    pub(crate) fn current<'t>(&self, target: &'t Target) -> Option<(PickKey, Option<&'t Counter>)> {
         Self::entry(self.rows.get(self.cursor.index)?, target)
     }
 
     /// The counter under the cursor, or all of the category.
-    pub fn keys_at_cursor(&self, target: &Target) -> Vec<PickKey> {
+    pub(crate) fn keys_at_cursor(&self, target: &Target) -> Vec<PickKey> {
         let members = self
             .rows
             .iter()
@@ -175,7 +175,7 @@ impl Picker {
         )
     }
 
-    pub fn listed_keys(&self, target: &Target) -> Vec<PickKey> {
+    pub(crate) fn listed_keys(&self, target: &Target) -> Vec<PickKey> {
         self.rows
             .iter()
             .filter_map(|row| Self::entry(row, target))

@@ -19,7 +19,7 @@ pub struct Events {
     sets: FxHashMap<String, (usize, Option<String>)>,
     count: usize,
     /// Other than what is wrong with single events, which matters only if a capture has them.
-    pub omissions: Omissions,
+    pub(crate) omissions: Omissions,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,7 +43,7 @@ struct Event {
 
 /// What events.xml says of a counter in a capture.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Description<'a> {
+pub(crate) enum Description<'a> {
     /// With the attributes that could not be read, in words.
     Counted(CounterInfo, &'a [String]),
     /// A viewer works it out from the scheduler's trace.
@@ -56,13 +56,13 @@ pub enum Description<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Offer {
     /// Has a `symbol` if it is a counter of its own, and a `set` if it needs a slot.
-    pub info: CounterInfo,
-    pub event: Option<u64>,
+    pub(crate) info: CounterInfo,
+    pub(crate) event: Option<u64>,
 }
 
 impl Events {
     /// Roughly how many bytes it holds; 0 if there are no events.
-    pub fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         self.count * 2 * size_of::<Event>()
     }
 
@@ -133,7 +133,7 @@ impl Events {
     }
 
     /// What captured.xml's counter `symbol` counts, if this file says.
-    pub fn describe(&self, symbol: &str, event: Option<u64>) -> Option<Description<'_>> {
+    pub(crate) fn describe(&self, symbol: &str, event: Option<u64>) -> Option<Description<'_>> {
         if let Some((category, index)) = self.named.get(symbol) {
             let event = self.categories[*category].events.get(*index)?;
             return Some(match event {
@@ -172,7 +172,10 @@ impl Events {
     }
 
     /// Every event that has values and that the target has a counter or a slot for.
-    pub fn offers<'a>(&'a self, available: &'a Available) -> impl Iterator<Item = Offer> + 'a {
+    pub(crate) fn offers<'a>(
+        &'a self,
+        available: &'a Available,
+    ) -> impl Iterator<Item = Offer> + 'a {
         self.categories.iter().flat_map(move |category| {
             let events = || {
                 category

@@ -4,8 +4,10 @@ mod events;
 mod session;
 pub mod write;
 
-pub use events::{Description, Events, Offer};
-pub use session::{Available, Captured, Choice, Rate, Session};
+pub use events::Offer;
+pub(crate) use events::{Description, Events};
+pub use session::Rate;
+pub(crate) use session::{Available, Captured, Choice, Session};
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -18,17 +20,17 @@ use crate::model::units;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("line {line}: {why}")]
 pub struct XmlError {
-    pub line: usize,
+    pub(crate) line: usize,
     why: String,
 }
 
 /// What was left out of a document that is well formed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Omissions {
+pub(crate) struct Omissions {
     /// Each attribute whose value makes no sense, in words.
-    pub unreadable: Vec<String>,
+    pub(crate) unreadable: Vec<String>,
     /// The limit on its entries, if it has more.
-    pub limit: Option<usize>,
+    pub(crate) limit: Option<usize>,
 }
 
 impl Omissions {

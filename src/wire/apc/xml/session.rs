@@ -17,10 +17,10 @@ const MOST_COUNTERS: usize = 65_536;
 pub struct Available {
     pub(super) names: FxHashSet<String>,
     /// The slots of each counter set, in order.
-    pub slots: FxHashMap<String, Vec<String>>,
+    pub(crate) slots: FxHashMap<String, Vec<String>>,
     /// More than one counter may sample by event count.
-    pub many_counted: bool,
-    pub omissions: Omissions,
+    pub(crate) many_counted: bool,
+    pub(crate) omissions: Omissions,
 }
 
 impl Available {
@@ -48,10 +48,10 @@ impl Available {
 /// One counter of a configuration or a capture.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Choice {
-    pub symbol: String,
-    pub event: Option<u64>,
+    pub(crate) symbol: String,
+    pub(crate) event: Option<u64>,
     /// Take a sample every so many events.
-    pub count: Option<u64>,
+    pub(crate) count: Option<u64>,
 }
 
 impl Choice {
@@ -65,7 +65,7 @@ impl Choice {
     }
 
     /// The counter set, if this is a slot.
-    pub fn set(&self) -> &str {
+    pub(crate) fn set(&self) -> &str {
         set_of(&self.symbol)
     }
 }
@@ -81,7 +81,7 @@ pub enum Rate {
 impl Rate {
     const ALL: [Self; 3] = [Self::Low, Self::Normal, Self::High];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         ["low", "normal", "high"][self as usize]
     }
 
@@ -89,7 +89,7 @@ impl Rate {
         [101, 1009, 10007][self as usize]
     }
 
-    pub fn period(self) -> Duration {
+    pub(crate) fn period(self) -> Duration {
         Duration::from_secs(1) / self.hertz()
     }
 
@@ -105,9 +105,9 @@ impl Rate {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Session {
-    pub rate: Option<Rate>,
+    pub(crate) rate: Option<Rate>,
     /// The period before it snapped to a rate. gatord ignores this attribute; recordings keep it.
-    pub asked: Option<Duration>,
+    pub(crate) asked: Option<Duration>,
 }
 
 impl Session {
@@ -126,16 +126,16 @@ impl Session {
 /// captured.xml: what a capture holds, and under which keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Captured {
-    pub revision: Option<Revision>,
+    pub(crate) revision: Option<Revision>,
     /// Made with perf, not with the kernel module.
-    pub perf: bool,
-    pub target: String,
-    pub cores: Option<u32>,
-    pub hertz: u32,
-    pub counters: Vec<(i64, Choice)>,
+    pub(crate) perf: bool,
+    pub(crate) target: String,
+    pub(crate) cores: Option<u32>,
+    pub(crate) hertz: u32,
+    pub(crate) counters: Vec<(i64, Choice)>,
     /// Keys of values that are sent once, with their names.
-    pub constants: Vec<(i64, String)>,
-    pub omissions: Omissions,
+    pub(crate) constants: Vec<(i64, String)>,
+    pub(crate) omissions: Omissions,
 }
 
 impl Captured {

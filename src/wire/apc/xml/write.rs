@@ -67,13 +67,13 @@ fn hex(value: impl std::fmt::LowerHex) -> String {
     format!("{value:#x}")
 }
 
-pub fn request(document: &str) -> String {
+pub(crate) fn request(document: &str) -> String {
     Writer::new()
         .empty("request", &[("type", is(document))])
         .finish()
 }
 
-pub fn configurations(choices: &[Choice]) -> String {
+pub(crate) fn configurations(choices: &[Choice]) -> String {
     let mut xml = Writer::new();
     xml.start("configurations", &[("revision", is(3))]);
     for Choice {
@@ -93,7 +93,7 @@ pub fn configurations(choices: &[Choice]) -> String {
 }
 
 /// A streaming session without an end, at the rate nearest to `period`.
-pub fn session(period: Duration) -> String {
+pub(crate) fn session(period: Duration) -> String {
     let attributes = [
         ("version", is(1)),
         ("call_stack_unwinding", is("no")),
@@ -115,7 +115,7 @@ pub fn available<'a>(symbols: impl IntoIterator<Item = &'a str>) -> String {
     xml.finish()
 }
 
-pub fn captured(captured: &Captured) -> String {
+pub(crate) fn captured(captured: &Captured) -> String {
     let mut xml = Writer::new();
     let protocol = captured.revision.and_then(|revision| is(revision.0));
     let kind = captured.perf.then(|| "Perf".into());

@@ -21,6 +21,8 @@ pub mod engine;
 
 pub mod capture;
 
+pub mod query;
+
 pub mod export;
 
 pub mod net;

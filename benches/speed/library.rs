@@ -114,7 +114,12 @@ fn picker_time(available: &str, events: &str) -> f64 {
         },
         Arrival::default,
     );
-    screen.draw(|frame| app.draw(frame)).unwrap();
+    screen
+        .draw(|frame| {
+            app.prepare(frame.area());
+            app.draw(frame);
+        })
+        .unwrap();
     let took = start.elapsed().as_secs_f64();
     assert!(screen.backend().to_string().contains("Event 7"));
     took

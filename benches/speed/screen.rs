@@ -114,17 +114,17 @@ pub fn open() {
         || Input::of(Kind::Timeline(400), 1000 * MB),
     ];
     for input in inputs.map(std::sync::LazyLock::new) {
-        let (path, mut loaded, mut peak) = (input.path(), 0.0, 0);
+        let path = input.path();
+        let mut loaded = 0.0;
+        let mut peak = 0;
         let first = median(|| {
             let start = Instant::now();
             let mut terminal = console(&["open", path]);
             let first = paint_time(&mut terminal, "", "Inferences run")
                 .max(start.elapsed().as_secs_f64() * 1e3);
             terminal.shows("closed");
-            (loaded, peak) = (
-                start.elapsed().as_secs_f64(),
-                status_of(terminal.pid(), "VmHWM") / 1024,
-            );
+            loaded = start.elapsed().as_secs_f64();
+            peak = status_of(terminal.pid(), "VmHWM") / 1024;
             first
         });
         row(&[

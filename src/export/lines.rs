@@ -131,7 +131,7 @@ impl PacketLines {
             Style::Text => {
                 out.extend_from_slice(self.summary.as_bytes());
                 out.push(b'\n');
-                if told == Told::Part {
+                if told != Told::All {
                     outline(out, &FieldTree::of(dissector, packet));
                 }
                 hex_dump(out, packet.bytes);
@@ -187,7 +187,7 @@ fn outline(out: &mut Vec<u8>, tree: &FieldTree) {
     let shown = tree
         .fields
         .iter()
-        .filter(|field| (field.is_group || field.depth == 0) && field.name != "header");
+        .filter(|field| (field.is_group || field.depth == 0) && field.role != wire::Role::Header);
     for field in shown {
         out.resize(out.len() + 8 + 2 * field.depth, b' ');
         [field.name, ": ", &field.value, "\n"]

@@ -57,6 +57,18 @@ pub(crate) enum ExportError {
 }
 
 impl Format {
+    /// The format that `--format` calls `name`, in any letter case.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        match name.to_lowercase().as_str() {
+            "csv" => Some(Self::Csv),
+            "jsonl" => Some(Self::Jsonl),
+            "perfetto" => Some(Self::Perfetto),
+            "pcapng" => Some(Self::Pcapng),
+            "apc" => Some(Self::Apc),
+            _ => None,
+        }
+    }
+
     /// The format that a name's extension stands for. The standard output takes CSV.
     pub(crate) fn of(path: &Path) -> Result<Self, ExportError> {
         let extension = path

@@ -93,6 +93,8 @@ impl Kind {
 pub struct DeclaredKind {
     pub(crate) kind: Kind,
     pub(crate) version: String,
+    /// Whether we know the layout of that version.
+    pub(crate) is_supported: bool,
 }
 
 #[derive(Debug)]
@@ -102,6 +104,8 @@ pub enum Fact<'a> {
     Phase(Phase),
     /// What the target is waiting for, in words for the user; empty when nothing.
     Status(&'a str),
+    /// Whether the status is a failure that asking again may cure.
+    CanRetry(bool),
     /// A series is new, or better described than before.
     Counter(SeriesId, &'a Counter),
     Listed(Listing),

@@ -25,6 +25,8 @@ pub struct Target {
     pub(crate) identity: Option<Identity>,
     pub phase: Phase,
     pub(crate) status: String,
+    /// The status is a failure that asking again may cure.
+    pub(crate) can_retry: bool,
     pub(crate) abilities: Abilities,
     pub listing: Listing,
     pub timeline: bool,
@@ -55,6 +57,8 @@ pub(crate) struct KindRow {
     pub(crate) kind: Kind,
     /// Absent if the target's own table does not list it.
     pub(crate) version: Option<String>,
+    /// It is listed, with a version whose layout we know.
+    pub(crate) is_supported: bool,
     pub(crate) count_in: u64,
     pub(crate) count_out: u64,
 }
@@ -85,6 +89,7 @@ impl Target {
             identity: None,
             phase: Phase::default(),
             status: String::new(),
+            can_retry: false,
             abilities,
             listing: Listing::default(),
             timeline: false,
@@ -193,9 +198,11 @@ impl Target {
         match *fact {
             Fact::Declared(table) => {
                 let counted = std::mem::take(&mut self.kinds);
-                table
-                    .iter()
-                    .for_each(|row| self.kind_row(row.kind).version = Some(row.version.clone()));
+                for declared in table {
+                    let row = self.kind_row(declared.kind);
+                    row.version = Some(declared.version.clone());
+                    row.is_supported = declared.is_supported;
+                }
                 for old in counted {
                     let row = self.kind_row(old.kind);
                     (row.count_in, row.count_out) = (old.count_in, old.count_out);
@@ -204,6 +211,7 @@ impl Target {
             Fact::Identified(identity) => self.identity = Some(identity.clone()),
             Fact::Phase(phase) => self.phase = phase,
             Fact::Status(status) => status.clone_into(&mut self.status),
+            Fact::CanRetry(can_retry) => self.can_retry = can_retry,
             Fact::Counter(series, counter) => {
                 let counters = Arc::make_mut(&mut self.counters);
                 match counters.get_mut(series.index()) {
@@ -350,6 +358,7 @@ impl Target {
             self.kinds.push(KindRow {
                 kind,
                 version: None,
+                is_supported: false,
                 count_in: 0,
                 count_out: 0,
             });

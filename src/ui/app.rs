@@ -9,16 +9,16 @@ use rustc_hash::FxHashMap;
 
 use super::Theme;
 use super::choice::Choice;
-use super::cursor::{Cursor, PacketCursor};
-use super::data::{Data, Query};
-use super::jobs::{Job, Loaded, Ticket};
-use super::keymap::{Pane, Screen};
-use super::panes::{Charts, Inspector, Layers, Log, Picker};
-use super::prompt::Prompt;
-use super::recall::Recall;
+use super::cursor::Cursor;
+use super::data::Data;
+use super::jobs::{CancelGuard, Job, Loaded};
+use super::prompt::{Prompt, Question};
+use super::table::{CaptureView, Pane, Screen, View};
 use crate::engine::Shared;
 use crate::model::{Arrival, PacketNo, TargetId};
+use crate::query::{PacketFilter, Recall};
 use crate::script::Pattern;
+use crate::store::Target;
 
 /// Where the data comes from, as far as the screen needs to know.
 #[derive(Clone, Debug, Default)]
@@ -27,6 +27,7 @@ pub struct Source {
     pub label: String,
     /// What to show until there is a target. Indented lines are things to type.
     pub waiting: Vec<String>,
+    /// The sampling period until the user sets another.
     pub period: Duration,
     /// What to chart of a target that cannot be asked for anything.
     pub charted: Vec<Pattern>,
@@ -38,12 +39,17 @@ pub struct Source {
 
 /// What `update` leaves for the event loop to do.
 pub enum Effect {
+    /// Leave the console.
     Quit,
+    /// Give the terminal back and stop, as Ctrl-Z does.
     Suspend,
+    /// Paint every cell afresh.
     Redraw,
     /// The engine may have something to send.
-    Look,
+    WakeService,
+    /// Put this on the clipboard.
     Copy(String),
+    /// Run this on another thread, and hand its result to [`App::finish_job`].
     Start(Job),
 }
 
@@ -64,16 +70,7 @@ pub(super) struct Message {
     pub(crate) is_error: bool,
 }
 
-/// What the console remembers of one target.
-pub(super) struct View {
-    pub(crate) choice: Choice,
-    pub(crate) picker: Picker,
-    pub(crate) charts: Charts,
-    pub(crate) layers: Layers,
-    pub(crate) properties: Cursor,
-    pub(crate) versions: Cursor,
-}
-
+/// The whole state of the console. It does no I/O: what must be done comes back as an [`Effect`].
 pub struct App {
     pub(super) data: Data,
     pub(super) source: Source,
@@ -86,33 +83,36 @@ pub struct App {
     pub(super) overlay: Overlay,
     pub(super) message: Option<Message>,
     pub(super) views: FxHashMap<TargetId, View>,
-    pub(super) echo: PacketCursor,
-    pub(super) packets: PacketCursor,
-    pub(super) inspector: Inspector,
-    pub(super) log: Log,
-    pub(super) findings: Cursor,
+    pub(super) capture: CaptureView,
     /// Lines typed at `:`, oldest first.
     pub(super) history: Vec<String>,
-    pub(super) search: Option<Arc<Query>>,
-    pub(super) searching: Option<Ticket>,
-    pub(super) recalling: Option<(Recall, Ticket)>,
+    pub(super) search: Option<Arc<PacketFilter>>,
+    pub(super) searching: Option<CancelGuard>,
+    /// What the panes could not show without a second reading, as of the last frame.
+    pub(super) wanted: Option<Recall>,
+    pub(super) recalling: Option<(Recall, CancelGuard)>,
     pub(super) writing: usize,
     /// Empty while a file is loading.
     pub(super) loaded: Arc<OnceLock<Loaded>>,
     /// The log has been looked through for warnings up to here.
     pub(super) warned: u64,
-    /// Where the last frame put each pane's inside, and each tab.
+    /// Where the last frame put each pane, and each tab.
     pub(super) areas: Vec<(Pane, Rect)>,
     pub(super) tabs: Vec<(Screen, Rect)>,
     pub(super) effects: Vec<Effect>,
 }
 
 impl App {
+    /// A console on its first screen. `clock` stamps what the user sends.
     pub fn new(engine: Shared, source: Source, theme: Theme, clock: fn() -> Arrival) -> Self {
         let data = Data::new(engine);
         // A file is read from its start; a live capture is followed.
-        let mut packets = PacketCursor::default();
-        packets.at = (!data.is_live).then_some(PacketNo::FIRST);
+        let mut capture = CaptureView::default();
+        if !data.is_live {
+            capture.echo.at = Some(PacketNo::FIRST);
+            capture.packets.at = Some(PacketNo::FIRST);
+        }
+
         Self {
             data,
             source,
@@ -124,14 +124,11 @@ impl App {
             overlay: Overlay::None,
             message: None,
             views: FxHashMap::default(),
-            echo: packets.clone(),
-            packets,
-            inspector: Inspector::default(),
-            log: Log::default(),
-            findings: Cursor::default(),
+            capture,
             history: Vec::new(),
             search: None,
             searching: None,
+            wanted: None,
             recalling: None,
             writing: 0,
             loaded: Arc::new(Loaded::default().into()),
@@ -148,33 +145,41 @@ impl App {
 
     pub(super) fn go_to(&mut self, screen: Screen, pane: Pane) {
         self.is_maximised &= screen == self.screen;
-        (self.screen, self.focus[screen as usize]) = (screen, pane);
+        self.screen = screen;
+        self.focus[screen as usize] = pane;
     }
 
-    /// The current target's view, with the data that goes with it.
-    pub(super) fn view(&mut self) -> Option<(&mut View, &Data)> {
+    /// The current target with its view, for drawing. The pane's preparation has made the view.
+    pub(super) fn view(&self) -> Option<(&View, &Target)> {
+        let target = self.data.target()?;
+        Some((self.views.get(&target.id)?, target))
+    }
+
+    /// The current target with its view, which is first made or brought up to date.
+    pub(super) fn view_mut(&mut self) -> Option<(&mut View, &Target, &Data)> {
         let target = self.data.target()?;
         let view = self.views.entry(target.id).or_insert_with(|| View {
             choice: Choice::new(self.source.period),
-            picker: Picker::default(),
-            charts: Charts::default(),
-            layers: Layers::default(),
-            properties: Cursor::default(),
-            versions: Cursor::default(),
+            ..View::default()
         });
+
         view.choice.follow(target, &self.source.charted);
         view.picker.follow(target, &view.choice);
-        Some((view, &self.data))
+        Some((view, target, &self.data))
     }
 
-    pub(super) fn say(&mut self, text: impl ToString) {
+    pub(super) fn ask(&mut self, question: Question, text: String) {
+        self.overlay = Overlay::Prompt(Prompt::new(question, text));
+    }
+
+    pub(super) fn show_message(&mut self, text: impl ToString) {
         self.message = Some(Message {
             text: text.to_string(),
             is_error: false,
         });
     }
 
-    pub(super) fn complain(&mut self, why: impl ToString) {
+    pub(super) fn show_error(&mut self, why: impl ToString) {
         self.message = Some(Message {
             text: why.to_string(),
             is_error: true,

@@ -1,139 +1,119 @@
-//! Keeping up between keys: new scenes, and the background jobs that the screen needs.
+//! Keeping up between keys: new snapshots, and the background jobs that the screen needs.
 
 use std::sync::Arc;
 
 use super::app::{App, Effect};
-use super::jobs::{Done, Job, Task};
-use super::keymap::{Pane, Screen};
-use super::recall::Recalled;
+use super::jobs::{CancelGuard, Done, Job, Task, TaskResult};
+use crate::query::{Bitmap, PacketFilter, Recall, RecallKind, Recalled};
 use crate::store::Topic;
 
+/// How many views of targets that have been dropped may gather before they are cleared out.
+const SPARE_VIEWS: usize = 64;
+
 impl App {
-    /// Takes a new scene for the next frame, and passes on any warning that has come with it.
+    /// Takes a new snapshot for the next frame, and passes on any warning that has come with it.
     pub(super) fn refresh(&mut self) {
         self.data.refresh();
-        let (warning, end) = self.data.look(|store| {
-            let end = store.journal.range().end;
-            (
-                store
-                    .journal
-                    .entries(self.warned..end)
-                    .rfind(|entry| entry.topic == Topic::Warning)
-                    .map(|entry| entry.text.clone()),
-                end,
-            )
+
+        let warning = self.data.with_store(|store| {
+            let unseen = self.warned..store.journal.range().end;
+            self.warned = unseen.end;
+            let newest = store
+                .journal
+                .entries(unseen)
+                .rfind(|entry| entry.topic == Topic::Warning);
+            newest.map(|entry| entry.text.clone())
         });
-        self.warned = end;
-        warning
-            .into_iter()
-            .for_each(|warning| self.complain(warning));
-        if self.views.len() > self.data.scene.position.1 + 64 {
-            self.data
-                .look(|store| self.views.retain(|id, _| store.by_target.contains_key(id)));
+        if let Some(warning) = warning {
+            self.show_error(warning);
         }
+
+        if self.views.len() > self.data.snapshot.position.1 + SPARE_VIEWS {
+            self.data
+                .with_store(|store| self.views.retain(|id, _| store.by_target.contains_key(id)));
+        }
+    }
+
+    /// Asks the event loop to run `task`.
+    pub(super) fn start(&mut self, task: Task) -> CancelGuard {
+        let (job, guard) = Job::new(&self.data.engine, task);
+        self.effects.push(Effect::Start(job));
+        guard
     }
 
     /// Starts the background work that the last frame has shown the need for.
     pub fn start_background_work(&mut self) -> Vec<Effect> {
-        if let Some(filter) = self
-            .data
-            .filter
-            .as_mut()
-            .filter(|filter| !filter.is_indexing)
-        {
-            let gaps = filter.unindexed(&self.data.scene.extent);
-            filter.is_indexing = !gaps.is_empty();
-            let task = filter.is_indexing.then(|| Task::Index {
-                query: Arc::clone(&filter.query),
-                gaps,
-            });
-            self.effects
-                .extend(task.map(|task| Effect::Start(Job::new(&self.data.engine, task).0)));
-        }
-        let screen = self.screen;
-        let wanted = self.view().and_then(|(view, _)| match screen {
-            Screen::Charts => view.charts.wanted.clone(),
-            Screen::Layers => view.layers.wanted.clone(),
-            _ => None,
-        });
-        if wanted.as_ref() != self.recalling.as_ref().map(|(recall, _)| recall) {
-            self.recalling = wanted.map(|recall| {
-                let (job, ticket) = Job::new(&self.data.engine, Task::Recall(recall.clone()));
-                self.effects.push(Effect::Start(job));
-                (recall, ticket)
-            });
+        self.start_indexing();
+
+        let running = self.recalling.as_ref().map(|(recall, _)| recall);
+        if self.wanted.as_ref() != running {
+            self.recalling = None;
+            if let Some(recall) = self.wanted.clone() {
+                let guard = self.start(Task::Recall(recall.clone()));
+                self.recalling = Some((recall, guard));
+            }
         }
         std::mem::take(&mut self.effects)
     }
 
+    fn start_indexing(&mut self) {
+        let Some(index) = &mut self.data.filter else {
+            return;
+        };
+        if index.is_indexing {
+            return;
+        }
+
+        let gaps = index.unindexed(&self.data.snapshot.extent);
+        if !gaps.is_empty() {
+            index.is_indexing = true;
+            let task = Task::Index(Arc::clone(&index.filter), gaps);
+            self.start(task);
+        }
+    }
+
+    /// Takes in what a job has found, and returns any job that follows from it.
     pub fn finish_job(&mut self, done: Done) -> Vec<Effect> {
-        match done {
-            Done::Cancelled => {}
-            Done::Indexed(query, bitmaps) => {
-                if let Some(filter) = self
-                    .data
-                    .filter
-                    .as_mut()
-                    .filter(|filter| Arc::ptr_eq(&filter.query, &query))
-                {
-                    // With nothing new, the rest of a frozen scene has been evicted: asking again would spin.
-                    let has_more = bitmaps.len() > 1;
-                    filter.is_indexing = bitmaps.is_empty() && self.data.frozen.is_some();
-                    filter.add(bitmaps);
-                    return if has_more {
-                        self.start_background_work()
-                    } else {
-                        Vec::new()
-                    };
-                }
-            }
-            Done::Found(found) => match (self.searching.take(), found) {
-                (None, _) => {}
-                (_, None) => self.complain(format!(
-                    "no packet {}has {}",
-                    if self.data.filter.is_some() {
-                        "within the filter "
-                    } else {
-                        ""
-                    },
-                    self.search.as_ref().map_or("", |query| &query.text)
-                )),
-                (_, Some(number)) if self.screen == Screen::Console => {
-                    self.echo.at = Some(number);
-                    self.go_to(Screen::Console, Pane::Echo);
-                }
-                (_, Some(number)) => {
-                    self.packets.at = Some(number);
-                    let query = self.search.clone();
-                    self.inspect(|inspector, detail| {
-                        query
-                            .and_then(|query| query.place_in(&detail.bytes))
-                            .into_iter()
-                            .for_each(|at| inspector.go_to_byte(at, detail))
-                    });
-                    self.packets.at = Some(number);
-                    self.go_to(Screen::Traffic, self.focus[Screen::Traffic as usize]);
-                }
-            },
-            Done::Wrote(outcome) => {
+        match done.0 {
+            TaskResult::Cancelled => {}
+            TaskResult::Indexed(filter, bitmaps) => self.finish_indexing(&filter, bitmaps),
+            TaskResult::Found(found) => self.finish_search(found),
+            TaskResult::Recalled(recall, found) => self.finish_recall(recall, found),
+            TaskResult::Wrote(outcome) => {
                 self.writing -= 1;
                 match outcome {
-                    Ok(text) => self.say(text),
-                    Err(why) => self.complain(why),
-                }
-            }
-            Done::Recalled(recall, found) => {
-                match (self.views.get_mut(&recall.target), &recall.what) {
-                    (Some(view), Recalled::Samples(..)) => {
-                        view.charts.recalled = Some((recall, found.excerpts))
-                    }
-                    (Some(view), Recalled::Inferences(..)) => {
-                        view.layers.recalled = Some((recall, found.inferences))
-                    }
-                    (None, _) => {}
+                    Ok(text) => self.show_message(text),
+                    Err(why) => self.show_error(why),
                 }
             }
         }
-        Vec::new()
+        std::mem::take(&mut self.effects)
+    }
+
+    fn finish_indexing(&mut self, filter: &Arc<PacketFilter>, bitmaps: Vec<Bitmap>) {
+        let Some(index) = &mut self.data.filter else {
+            return;
+        };
+        if !Arc::ptr_eq(&index.filter, filter) {
+            return;
+        }
+
+        // With nothing new, the rest of a frozen snapshot has been evicted: asking again would spin.
+        index.is_indexing = bitmaps.is_empty() && self.data.frozen.is_some();
+        let has_more = bitmaps.len() > 1;
+        index.add(bitmaps);
+        if has_more {
+            self.start_indexing();
+        }
+    }
+
+    fn finish_recall(&mut self, recall: Recall, found: Recalled) {
+        let Some(view) = self.views.get_mut(&recall.target) else {
+            return;
+        };
+        match recall.what {
+            RecallKind::Samples(..) => view.charts.recalled = Some((recall, found.excerpts)),
+            RecallKind::Inferences(..) => view.layers.recalled = Some((recall, found.inferences)),
+        }
     }
 }

@@ -57,7 +57,7 @@ impl PickState {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Choice {
     /// Each with its event number, if it was given one.
     picks: BTreeMap<PickKey, Option<u32>>,
@@ -83,15 +83,15 @@ impl Choice {
     /// Follows what scripts and options have selected. `charted` is `--select`, for what cannot be asked for.
     pub(crate) fn follow(&mut self, target: &Target, charted: &[Pattern]) {
         if !target.abilities.select {
-            let new = target
-                .series()
-                .skip(std::mem::replace(&mut self.seen_series, target.stats.len()));
-            let wanted = new
-                .filter(|(_, counter, _)| charted.iter().any(|pattern| pattern.matches(counter)));
-            return self
-                .picks
-                .extend(wanted.map(|(series, ..)| (PickKey::Series(series), None)));
+            for (series, counter, _) in target.series().skip(self.seen_series) {
+                if charted.iter().any(|pattern| pattern.matches(counter)) {
+                    self.picks.insert(PickKey::Series(series), None);
+                }
+            }
+            self.seen_series = target.stats.len();
+            return;
         }
+
         let seen = std::mem::replace(&mut self.seen_selections, target.selections);
         // Where stopping is a hang-up, what was last asked for is the selection before it.
         let has_stopped = target.answered
@@ -100,10 +100,10 @@ impl Choice {
                 .as_ref()
                 .is_some_and(|granted| granted.period.is_zero());
         let is_news = seen != target.selections && (seen == 0 || !has_stopped);
-        if let Some(asked) = target
-            .asked
-            .as_ref()
-            .filter(|asked| is_news && !self.is_edited && asked.is_sampling())
+        if is_news
+            && !self.is_edited
+            && let Some(asked) = &target.asked
+            && asked.is_sampling()
         {
             self.picks
                 .retain(|key, _| matches!(key, PickKey::Series(_)));
@@ -137,10 +137,13 @@ impl Choice {
     /// Picks them all or, if they all are, none.
     pub(crate) fn toggle(&mut self, keys: &[PickKey]) {
         if keys.iter().all(|key| self.has(*key)) {
-            keys.iter().for_each(|key| _ = self.picks.remove(key));
+            for key in keys {
+                self.picks.remove(key);
+            }
         } else {
-            keys.iter()
-                .for_each(|key| _ = self.picks.entry(*key).or_default());
+            for key in keys {
+                self.picks.entry(*key).or_default();
+            }
         }
         self.is_edited = true;
     }
@@ -157,9 +160,12 @@ impl Choice {
 
     /// What Enter sends. With nothing picked, that is a stop.
     pub(crate) fn selection(&self) -> Selection {
-        Some(Selection::new(self.period, self.picks()))
-            .filter(|selection| !selection.picks.is_empty())
-            .unwrap_or_default()
+        let selection = Selection::new(self.period, self.picks());
+        if selection.picks.is_empty() {
+            Selection::default()
+        } else {
+            selection
+        }
     }
 
     pub(crate) fn sent(&mut self) {
@@ -204,13 +210,9 @@ impl Choice {
             .keys()
             .next_back()
             .is_some_and(|key| matches!(key, PickKey::Series(_)));
-        let is_charted = |key| {
-            self.has(key)
-                || !if matches!(key, PickKey::Id(_)) {
-                    any_asked
-                } else {
-                    any_charted
-                }
+        let is_charted = |key| match key {
+            PickKey::Id(_) => self.has(key) || !any_asked,
+            PickKey::Series(_) => self.has(key) || !any_charted,
         };
         let sampled = target.series().filter(|(series, counter, stats)| {
             stats.count > 0 && is_charted(PickKey::of(target, *series, counter))

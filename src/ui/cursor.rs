@@ -2,15 +2,17 @@
 
 use std::ops::Range;
 
-use super::data::Rows;
 use super::keymap::Move;
 use crate::model::PacketNo;
+use crate::query::Rows;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Cursor {
     pub(crate) index: usize,
     top: usize,
     page: usize,
+    /// How long the list was when it was last scrolled.
+    len: usize,
 }
 
 impl Cursor {
@@ -28,22 +30,30 @@ impl Cursor {
         self.index = index.min(len.saturating_sub(1));
     }
 
-    /// Scrolls as little as keeps the cursor in sight, and returns the rows to draw.
-    pub(crate) fn window(&mut self, len: usize, height: usize) -> Range<usize> {
-        (self.page, self.index) = (height, self.index.min(len.saturating_sub(1)));
+    /// Scrolls as little as keeps the cursor in sight.
+    pub(crate) fn scroll_to_cursor(&mut self, len: usize, height: usize) {
+        self.len = len;
+        self.page = height;
+        self.index = self.index.min(len.saturating_sub(1));
+
+        let least = (self.index + 1).saturating_sub(height.max(1));
         self.top = self
             .top
-            .min(self.index)
-            .max((self.index + 1).saturating_sub(height.max(1)))
+            .clamp(least, self.index)
             .min(len.saturating_sub(height));
-        self.top..len.min(self.top + height)
     }
 
     /// For a pane that shows no cursor: it is the top row, so every step scrolls.
-    pub(crate) fn scrolled(&mut self, len: usize, height: usize) -> Range<usize> {
-        (self.page, self.index) = (height, self.index.min(len.saturating_sub(height)));
+    pub(crate) fn scroll_to_top(&mut self, len: usize, height: usize) {
+        self.len = len;
+        self.page = height;
+        self.index = self.index.min(len.saturating_sub(height));
         self.top = self.index;
-        self.top..len.min(self.top + height)
+    }
+
+    /// The rows to draw, as of the last scrolling.
+    pub(crate) fn shown(&self) -> Range<usize> {
+        self.top..self.len.min(self.top + self.page)
     }
 
     pub(crate) fn click(&mut self, row: usize, len: usize) {
@@ -63,6 +73,9 @@ pub(crate) struct PacketCursor {
     pub(crate) at: Option<PacketNo>,
     /// The packet on each line of the last frame.
     lines: Vec<PacketNo>,
+    /// The packets on screen, and how many lines of the first are scrolled off the top.
+    pub(crate) shown: Vec<PacketNo>,
+    pub(crate) skip: usize,
 }
 
 impl PacketCursor {
@@ -80,10 +93,9 @@ impl PacketCursor {
                 .take(steps + 1)
                 .last()
         };
-        let (back, forth) = (
-            |number| rows.before(number),
-            |number: PacketNo| rows.at_or_after(number.plus(1)),
-        );
+        let back = |number| rows.before(number);
+        let forth = |number: PacketNo| rows.at_or_after(number.plus(1));
+
         self.at = match way {
             Move::Up => walk(1, &back),
             Move::PageUp => walk(page, &back),
@@ -99,16 +111,16 @@ impl PacketCursor {
         self.at = self.lines.get(line).copied().or(self.at);
     }
 
-    /// The packets that fill `height` lines, given how many each takes, and how many lines of the
-    /// first are scrolled off the top.
-    pub(crate) fn window(
+    /// Chooses the packets that fill `height` lines, given how many each takes.
+    pub(crate) fn scroll(
         &mut self,
         rows: &Rows<'_>,
         height: usize,
         lines_of: impl Fn(PacketNo) -> usize,
-    ) -> (Vec<PacketNo>, usize) {
+    ) {
         let fill = |from: Option<PacketNo>, next: &dyn Fn(PacketNo) -> Option<PacketNo>| {
-            let (mut numbers, mut lines) = (Vec::new(), 0);
+            let mut numbers = Vec::new();
+            let mut lines = 0;
             for number in std::iter::successors(from, |number| next(*number)) {
                 if lines >= height {
                     break;
@@ -150,6 +162,7 @@ impl PacketCursor {
             .skip(skip)
             .take(height)
             .collect();
-        (numbers, skip)
+        self.shown = numbers;
+        self.skip = skip;
     }
 }

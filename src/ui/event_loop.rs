@@ -12,7 +12,7 @@ use nix::sys::signal::{Signal, raise};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 
-use super::jobs::{Done, Loaded};
+use super::jobs::{Done, Loaded, TaskResult};
 use super::terminal::{self, restore_terminal};
 use super::{App, Effect};
 use crate::service::{Handle, Notice};
@@ -130,7 +130,7 @@ impl Console {
         }
 
         for event in self.events.try_iter() {
-            if let Event::Done(Done::Wrote(Ok(text) | Err(text))) = event {
+            if let Event::Done(Done(TaskResult::Wrote(Ok(text) | Err(text)))) = event {
                 remark(&text);
             }
         }
@@ -141,7 +141,8 @@ impl Console {
         app: &mut App,
         screen: &mut Terminal<CrosstermBackend<impl io::Write>>,
     ) -> io::Result<()> {
-        let (mut due, mut drawn) = (Some(Instant::now()), Instant::now());
+        let mut drawn = Instant::now();
+        let mut due = Some(drawn);
         loop {
             // Whatever is waiting goes first, so a held key cannot queue up frames.
             let event = match due.map(|due| due.saturating_duration_since(Instant::now())) {
@@ -166,16 +167,23 @@ impl Console {
                 }
                 None => {
                     self.remote.is_dirty.store(false, Ordering::SeqCst);
-                    screen.draw(|frame| app.draw(frame))?;
+                    screen.draw(|frame| {
+                        app.prepare(frame.area());
+                        app.draw(frame);
+                    })?;
                     drawn = Instant::now();
-                    due = app.is_behind().then(|| drawn + 3 * FRAME);
+                    due = if app.is_behind() {
+                        Some(drawn + 3 * FRAME)
+                    } else {
+                        None
+                    };
                     app.start_background_work()
                 }
             };
             for effect in effects {
                 match effect {
                     Effect::Quit => return Ok(()),
-                    Effect::Look => self.service.look(),
+                    Effect::WakeService => self.service.look(),
                     Effect::Copy(text) => crossterm::execute!(
                         screen.backend_mut(),
                         CopyToClipboard::to_clipboard_from(text)
@@ -189,9 +197,12 @@ impl Console {
                         due = Some(Instant::now());
                     }
                     Effect::Start(job) => {
-                        let (remote, is_writer) = (self.remote(), job.is_writer());
+                        let remote = self.remote();
+                        let is_writer = job.is_writer();
                         let thread = thread::spawn(move || remote.send(Event::Done(job.run())));
-                        self.writers.extend(is_writer.then_some(thread));
+                        if is_writer {
+                            self.writers.push(thread);
+                        }
                     }
                 }
             }

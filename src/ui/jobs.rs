@@ -5,24 +5,23 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::data::{self, Bitmap, Query};
-use super::keymap::Way;
-use super::recall::{Recall, Recollection};
 use crate::capture::{Flaw, Inputs, replay_history};
 use crate::engine::Shared;
 use crate::export::{Export, ExportError, Format};
 use crate::model::{PacketNo, units};
+use crate::query::{self, Bitmap, PacketFilter, Recall, Recalled, Search};
 
 /// Cancels its job when dropped.
 #[derive(Debug, Default)]
-pub(crate) struct Ticket(Arc<AtomicBool>);
+pub(crate) struct CancelGuard(Arc<AtomicBool>);
 
-impl Drop for Ticket {
+impl Drop for CancelGuard {
     fn drop(&mut self) {
         self.0.store(true, Ordering::Relaxed);
     }
 }
 
+/// A search, a second reading or a write, with all that it needs to run on another thread.
 pub struct Job {
     engine: Shared,
     task: Task,
@@ -30,17 +29,8 @@ pub struct Job {
 }
 
 pub(crate) enum Task {
-    Index {
-        query: Arc<Query>,
-        gaps: Vec<Range<PacketNo>>,
-    },
-    Find {
-        query: Arc<Query>,
-        filter: Option<Arc<Query>>,
-        from: PacketNo,
-        end: PacketNo,
-        way: Way,
-    },
+    Index(Arc<PacketFilter>, Vec<Range<PacketNo>>),
+    Find(Search),
     Write(Output),
     Recall(Recall),
 }
@@ -61,68 +51,62 @@ pub(crate) struct Loaded {
     pub(crate) flaws: Vec<Flaw>,
 }
 
-pub enum Done {
-    Indexed(Arc<Query>, Vec<Bitmap>),
+/// What came of a [`Job`].
+pub struct Done(pub(super) TaskResult);
+
+pub(super) enum TaskResult {
+    Indexed(Arc<PacketFilter>, Vec<Bitmap>),
     Found(Option<PacketNo>),
     Wrote(Result<String, String>),
-    Recalled(Recall, Recollection),
+    Recalled(Recall, Recalled),
     Cancelled,
 }
 
 impl Job {
-    pub(super) fn new(engine: &Shared, task: Task) -> (Self, Ticket) {
-        let ticket = Ticket::default();
-        (
-            Self {
-                engine: Arc::clone(engine),
-                task,
-                cancel: Arc::clone(&ticket.0),
-            },
-            ticket,
-        )
+    pub(super) fn new(engine: &Shared, task: Task) -> (Self, CancelGuard) {
+        let guard = CancelGuard::default();
+        let job = Self {
+            engine: Arc::clone(engine),
+            task,
+            cancel: Arc::clone(&guard.0),
+        };
+        (job, guard)
     }
 
+    /// It writes a file, so the program must wait for it before it ends.
     pub fn is_writer(&self) -> bool {
         matches!(self.task, Task::Write(_))
     }
 
+    /// Does the work, on the calling thread. Only a search and a recall can be cancelled.
     pub fn run(self) -> Done {
         let Self {
             engine,
             task,
             cancel,
         } = self;
-        let done = match task {
-            Task::Index { query, gaps } => {
-                return Done::Indexed(Arc::clone(&query), data::index(&engine, &query, gaps));
-            }
-            Task::Write(output) => {
-                return Done::Wrote(write(&engine, &output).map_err(|why| why.to_string()));
-            }
-            Task::Find {
-                query,
-                filter,
-                from,
-                end,
-                way,
-            } => Done::Found(data::find(
-                &engine,
-                &query,
-                filter.as_deref(),
-                (from, end),
-                way,
-                &cancel,
-            )),
-            Task::Recall(recall) => {
-                let recollection = recall.run(&engine, &cancel).unwrap_or_default();
-                Done::Recalled(recall, recollection)
+        let unless_cancelled = |result| {
+            if cancel.load(Ordering::Relaxed) {
+                TaskResult::Cancelled
+            } else {
+                result
             }
         };
-        if cancel.load(Ordering::Relaxed) {
-            Done::Cancelled
-        } else {
-            done
-        }
+
+        Done(match task {
+            Task::Index(filter, gaps) => {
+                let bitmaps = query::index(&engine, &filter, gaps);
+                TaskResult::Indexed(filter, bitmaps)
+            }
+            Task::Write(output) => {
+                TaskResult::Wrote(write(&engine, &output).map_err(|why| why.to_string()))
+            }
+            Task::Find(search) => unless_cancelled(TaskResult::Found(search.run(&engine, &cancel))),
+            Task::Recall(recall) => {
+                let recalled = recall.run(&engine, &cancel).unwrap_or_default();
+                unless_cancelled(TaskResult::Recalled(recall, recalled))
+            }
+        })
     }
 }
 

@@ -2,55 +2,8 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Screen {
-    Console,
-    Charts,
-    Layers,
-    Traffic,
-    Log,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Pane {
-    Picker,
-    Echo,
-    Target,
-    Versions,
-    Charts,
-    Layers,
-    Waterfall,
-    Packets,
-    Fields,
-    Bytes,
-    Log,
-    Findings,
-}
-
-impl Screen {
-    pub(crate) const ALL: [Self; 5] = [
-        Self::Console,
-        Self::Charts,
-        Self::Layers,
-        Self::Traffic,
-        Self::Log,
-    ];
-
-    pub(crate) fn name(self) -> &'static str {
-        ["Console", "Charts", "Layers", "Traffic", "Log"][self as usize]
-    }
-
-    /// In Tab order. The first has the focus at the start.
-    pub(crate) const fn panes(self) -> &'static [Pane] {
-        match self {
-            Self::Console => &[Pane::Picker, Pane::Echo, Pane::Target, Pane::Versions],
-            Self::Charts => &[Pane::Charts],
-            Self::Layers => &[Pane::Layers, Pane::Waterfall],
-            Self::Traffic => &[Pane::Packets, Pane::Fields, Pane::Bytes],
-            Self::Log => &[Pane::Log, Pane::Findings],
-        }
-    }
-}
+use super::table::{Pane, Screen};
+use crate::query::Way;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Move {
@@ -64,53 +17,22 @@ pub(crate) enum Move {
     End,
 }
 
-/// Back or forth through a sequence.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Way {
-    Back,
-    Forth,
-}
-
-impl Way {
-    /// The neighbour of `index` among `len`, going round at the ends.
-    pub(crate) fn cycle(self, index: usize, len: usize) -> usize {
-        (index
-            + if self == Self::Forth {
-                1
-            } else {
-                len.saturating_sub(1)
-            })
-            % len.max(1)
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
     Move(Move),
+    /// For the pane that has the focus.
+    InPane(PaneAction),
     Screen(Screen),
     Pane(Way),
     Target(Way),
     Maximise,
-    Pick,
-    PickAll,
-    PickById,
-    EditEvent,
     EditPeriod,
     Send,
     Stop,
     Timeline,
     RequestDirectory,
     Freeze,
-    Zoom(Way),
-    Pan(Way),
-    FitAll,
-    Sort,
-    Reverse,
-    Slowest,
-    Network(Way),
-    Filter,
     FindAgain(Way),
-    OpenPacket,
     Copy,
     Command,
     Help,
@@ -118,6 +40,25 @@ pub(crate) enum Action {
     Redraw,
     Suspend,
     Quit,
+}
+
+/// What only some panes do, each in its own file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PaneAction {
+    Pick,
+    PickAll,
+    PickById,
+    EditEvent,
+    Filter,
+    Fold,
+    OpenPacket,
+    Zoom(Way),
+    Pan(Way),
+    FitAll,
+    Sort,
+    Reverse,
+    Slowest,
+    Network(Way),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,22 +90,27 @@ impl Key {
 #[derive(Clone, Copy, Debug)]
 pub struct Binding {
     pub(crate) keys: &'static [(Key, Action)],
+    /// What the keys do.
     pub help: &'static str,
     /// Its word in the footer, if it is worth one.
     pub(crate) hint: &'static str,
 }
 
 impl Binding {
+    /// Its keys, as the help writes them.
     pub fn key_names(&self) -> Vec<String> {
         self.keys.iter().map(|(key, _)| key.name()).collect()
     }
 }
 
+/// The keys of some panes.
 #[derive(Clone, Copy, Debug)]
 pub struct Section {
+    /// Its heading in the help.
     pub title: &'static str,
     /// Empty for keys that work everywhere.
     pub(crate) panes: &'static [Pane],
+    /// Its lines.
     pub bindings: &'static [Binding],
 }
 
@@ -191,40 +137,43 @@ macro_rules! section {
 }
 
 use Action as A;
+use Action::InPane;
+use PaneAction as P;
 use Way::{Back, Forth};
 
-pub const SECTIONS: [Section; 9] = [
+/// Every key, by where it works.
+pub const SECTIONS: &[Section] = &[
     section! { "Counters", &[Pane::Picker],
-        [' ' => A::Pick] "pick" "pick a counter, or a whole category";
-        ['a' => A::PickAll] "" "pick all that are listed, or none";
-        ['i' => A::PickById] "" "pick counters by id, when no directory names them";
-        ['e' => A::EditEvent] "" "give a slot counter its event number";
-        ['/' => A::Filter] "filter" "filter the list, fuzzily";
+        [' ' => InPane(P::Pick)] "pick" "pick a counter, or a whole category";
+        ['a' => InPane(P::PickAll)] "" "pick all that are listed, or none";
+        ['i' => InPane(P::PickById)] "" "pick counters by id, when no directory names them";
+        ['e' => InPane(P::EditEvent)] "" "give a slot counter its event number";
+        ['/' => InPane(P::Filter)] "filter" "filter the list, fuzzily";
     },
     section! { "Console, Charts and Layers", &[Pane::Picker, Pane::Target, Pane::Versions, Pane::Charts, Pane::Layers, Pane::Waterfall],
         [Enter => A::Send] "send" "send the selection";
     },
     section! { "Charts", &[Pane::Charts],
-        ['+' => A::Zoom(Forth), '-' => A::Zoom(Back), '=' => A::Zoom(Forth)] "zoom" "zoom in and out, around the cursor";
+        ['+' => InPane(P::Zoom(Forth)), '-' => InPane(P::Zoom(Back)), '=' => InPane(P::Zoom(Forth))] "zoom" "zoom in and out, around the cursor";
         ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "cursor" "move the cursor";
-        ['H' => A::Pan(Back), 'L' => A::Pan(Forth)] "pan" "pan";
-        ['0' => A::FitAll] "all" "show the whole capture";
+        ['H' => InPane(P::Pan(Back)), 'L' => InPane(P::Pan(Forth))] "pan" "pan";
+        ['0' => InPane(P::FitAll)] "all" "show the whole capture";
     },
     section! { "Layers", Screen::Layers.panes(),
-        ['w' => A::Slowest] "slowest" "show the slowest inference";
+        ['w' => InPane(P::Slowest)] "slowest" "show the slowest inference";
         ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "inference" "show the previous or next inference";
-        ['o' => A::Sort, 'O' => A::Reverse] "sort" "sort by the next column; reverse the order";
-        ['n' => A::Network(Forth), 'N' => A::Network(Back)] "network" "next or previous network";
+        ['o' => InPane(P::Sort), 'O' => InPane(P::Reverse)] "sort" "sort by the next column; reverse the order";
+        ['n' => InPane(P::Network(Forth)), 'N' => InPane(P::Network(Back))] "network" "next or previous network";
     },
     section! { "Traffic and hex echo", &[Pane::Echo, Pane::Packets, Pane::Fields, Pane::Bytes],
-        ['/' => A::Filter] "search" "search for text or hex, or filter (dir:in kind:capture len>64)";
+        ['/' => InPane(P::Filter)] "search" "search for text or hex, or filter (dir:in kind:capture len>64)";
         ['n' => A::FindAgain(Forth), 'N' => A::FindAgain(Back)] "next" "next or previous match";
     },
     section! { "Fields", &[Pane::Fields],
-        [' ' => A::Pick, Enter => A::Pick] "fold" "fold or unfold a group";
+        [' ' => InPane(P::Fold), Enter => InPane(P::Fold)] "fold" "fold or unfold a group";
     },
     section! { "Hex echo, packets, findings and log", &[Pane::Echo, Pane::Packets, Pane::Findings, Pane::Log],
-        [Enter => A::OpenPacket] "open" "open the packet's fields";
+        [Enter => InPane(P::OpenPacket)] "open" "open the packet's fields";
     },
     section! { "The target", &[],
         ['p' => A::EditPeriod] "period" "edit the period; Enter there accepts and sends";

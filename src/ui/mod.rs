@@ -1,26 +1,33 @@
-//! The console: an event becomes an action, `update` applies it, and a frame is drawn from the state.
+//! The console: an event becomes an action, `update` applies it, `prepare` readies the
+//! state for the next frame, and `draw` only reads it.
 
+mod answers;
 mod app;
 mod background;
 mod choice;
-mod commands;
+mod clipboard;
 mod cursor;
 mod data;
 mod draw;
 mod event_loop;
 mod jobs;
 pub mod keymap;
+mod layout;
 mod mouse;
 mod panes;
 mod prompt;
-mod recall;
+
+mod search;
+mod send;
+mod table;
 mod terminal;
 mod theme;
 mod update;
+mod verbs;
 
 pub use app::{App, Effect, Source};
-pub use commands::VERBS;
-pub use data::Query;
+pub use verbs::verbs;
+
 pub(crate) use event_loop::{Console, Remote};
 pub(crate) use jobs::Loaded;
 pub(crate) use terminal::release_terminal;

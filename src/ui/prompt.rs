@@ -6,12 +6,10 @@ use crossterm::event::Event;
 use tui_input::backend::crossterm::{EventHandler, to_input_request};
 use tui_input::{Input, InputRequest};
 
-use super::VERBS;
 use super::choice::PickKey;
-use super::data::Query;
-use super::keymap::Way;
+use super::verbs::all_verbs;
 use crate::model::{Counter, units};
-use crate::script;
+use crate::query::{PacketFilter, Way};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Question {
@@ -19,7 +17,7 @@ pub(crate) enum Question {
     Event(PickKey),
     Ids,
     CounterFilter,
-    Query,
+    PacketFilter,
     Command,
 }
 
@@ -29,7 +27,7 @@ impl Question {
             Self::Period => "Period: ",
             Self::Event(_) => "Event: ",
             Self::Ids => "Counter ids: ",
-            Self::CounterFilter | Self::Query => "/",
+            Self::CounterFilter | Self::PacketFilter => "/",
             Self::Command => ":",
         }
     }
@@ -38,7 +36,7 @@ impl Question {
     fn room(self) -> usize {
         match self {
             Self::Period | Self::Event(_) | Self::CounterFilter => 256,
-            Self::Ids | Self::Query | Self::Command => 60_000,
+            Self::Ids | Self::PacketFilter | Self::Command => 60_000,
         }
     }
 }
@@ -82,7 +80,9 @@ impl Prompt {
             (_, Some(InputRequest::InsertChar(c))) => c.into(),
             _ => String::new(),
         };
-        (self.completion, self.has_overflowed) = (None, false);
+
+        self.completion = None;
+        self.has_overflowed = false;
         if std::mem::take(&mut self.is_suggestion) && !typed.is_empty() {
             self.input.reset();
         }
@@ -97,11 +97,9 @@ impl Prompt {
     /// Inserts all of `text` or none: half a command may mean something else.
     /// The editor's own way walks the whole line for each character, which takes seconds for a paste.
     fn insert(&mut self, text: &str) {
-        let (cursor, held, added) = (
-            self.input.cursor(),
-            self.input.value().chars().count(),
-            text.chars().count(),
-        );
+        let cursor = self.input.cursor();
+        let held = self.input.value().chars().count();
+        let added = text.chars().count();
         if held + added > self.question.room() {
             self.has_overflowed = true;
             return;
@@ -143,23 +141,20 @@ impl Prompt {
             }
             None => {
                 let line = self.input.value();
-                let open_quote = line
-                    .rfind('"')
-                    .filter(|_| line.matches('"').count() % 2 == 1);
-                let (start, word) = line.split_at(
-                    open_quote
-                        .unwrap_or_else(|| line.rfind([' ', ',']).map_or(0, |space| space + 1)),
-                );
-                let names: Vec<String> = match start.trim().is_empty() {
-                    true => script::VERBS
-                        .iter()
-                        .chain(&VERBS)
-                        .map(|syntax| syntax.verb.into())
-                        .collect(),
-                    false => counters
+                let is_in_quotes = line.matches('"').count() % 2 == 1;
+                let word_start = match line.rfind('"') {
+                    Some(quote) if is_in_quotes => quote,
+                    _ => line.rfind([' ', ',']).map_or(0, |space| space + 1),
+                };
+                let (start, word) = line.split_at(word_start);
+
+                let names: Vec<String> = if start.trim().is_empty() {
+                    all_verbs().map(|syntax| syntax.verb.into()).collect()
+                } else {
+                    counters
                         .iter()
                         .map(|counter| counter.info.name.clone())
-                        .collect(),
+                        .collect()
                 };
                 let word = word.trim_start_matches('"').to_lowercase();
                 let mut candidates: Vec<_> = names
@@ -185,7 +180,9 @@ impl Prompt {
             "{start}{word}{}",
             if candidates.len() == 1 { " " } else { "" }
         ));
-        self.completion = (candidates.len() > 1).then_some((start, candidates, index));
+        if candidates.len() > 1 {
+            self.completion = Some((start, candidates, index));
+        }
     }
 
     /// The period that Enter would send, as far as it is typed.
@@ -221,16 +218,13 @@ impl Prompt {
             );
         }
         let verb = self.text().split_whitespace().next().unwrap_or_default();
-        let syntax = script::VERBS
-            .iter()
-            .chain(&VERBS)
-            .find(|syntax| syntax.verb.eq_ignore_ascii_case(verb));
+        let syntax = all_verbs().find(|syntax| syntax.verb.eq_ignore_ascii_case(verb));
         match (self.question, syntax) {
             (Question::Period, _) => "10ms, 1.5s, 500us; Enter sends".into(),
             (Question::Event(_), _) => "a number, such as 64 or 0x40".into(),
             (Question::Ids, _) => "numbers, such as 0 4 12".into(),
             (Question::CounterFilter, _) => "Enter keeps the filter, Esc clears it".into(),
-            (Question::Query, _) => Query::SYNTAX.into(),
+            (Question::PacketFilter, _) => PacketFilter::SYNTAX.into(),
             (Question::Command, Some(syntax)) => {
                 format!("{} {}: {}", syntax.verb, syntax.arguments, syntax.meaning)
                     .replace(" :", ":")

@@ -3,9 +3,12 @@
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};
 
+/// What the terminal can show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Theme {
+    /// Otherwise only bold, dim, underline and reverse are used.
     pub colour: bool,
+    /// Every glyph is replaced by an ASCII one.
     pub ascii: bool,
 }
 
@@ -87,18 +90,21 @@ impl Theme {
 
     /// Panes draw in Unicode; this is the one place that knows what to do without it.
     pub(crate) fn finish(self, buffer: &mut Buffer) {
+        if !self.ascii {
+            return;
+        }
         for cell in buffer
             .content
             .iter_mut()
-            .filter(|cell| self.ascii && !cell.symbol().is_ascii())
+            .filter(|cell| !cell.symbol().is_ascii())
         {
-            let stand_in = cell.symbol().chars().next().map_or('?', stand_in);
-            cell.set_char(stand_in);
+            let ascii_for = cell.symbol().chars().next().map_or('?', ascii_for);
+            cell.set_char(ascii_for);
         }
     }
 }
 
-fn stand_in(glyph: char) -> char {
+fn ascii_for(glyph: char) -> char {
     match glyph {
         '─' | '▃' | '▄' => '-',
         '│' | '┊' | '▏' | '┃' => '|',

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::{Framing, Packet, Result, Sink, Value, WireError, armnn::Version};
+use super::{Framing, Packet, Result, Role, Sink, Value, WireError, armnn::Version};
 use crate::append;
 use crate::model::{text, units};
 
@@ -61,14 +61,13 @@ impl Sink for Mentions<'_> {
     }
 }
 
-/// How the description of a packet that cannot be read starts.
-pub(crate) const MALFORMED: &str = "malformed: ";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Told {
     All,
     /// The field tree has more.
     Part,
+    /// The packet cannot be read, and the line says why.
+    Malformed,
 }
 
 /// Replaces `out` with one line that says what `packet` means, or why it cannot be read.
@@ -80,8 +79,8 @@ pub fn describe(dissector: &dyn Dissector, packet: Packet<'_>, out: &mut String)
     }
     dissector.summarise(packet, out).unwrap_or_else(|error| {
         out.clear();
-        append!(out, "{MALFORMED}{error}");
-        Told::Part
+        append!(out, "malformed: {error}");
+        Told::Malformed
     })
 }
 
@@ -132,6 +131,7 @@ pub struct Field {
     pub range: Range<usize>,
     pub(crate) depth: usize,
     pub is_group: bool,
+    pub(crate) role: Role,
 }
 
 /// Every field of one packet, each group before its members.
@@ -257,10 +257,11 @@ impl Sink for Builder<'_> {
             range,
             depth,
             is_group: false,
+            role: Role::Plain,
         });
     }
 
-    fn open(&mut self, name: &'static str) {
+    fn open(&mut self, name: &'static str, role: Role) {
         let (index, depth) = (
             self.has_room().then_some(self.tree.fields.len()),
             self.open.len(),
@@ -271,6 +272,7 @@ impl Sink for Builder<'_> {
             range: 0..0,
             depth,
             is_group: true,
+            role,
         };
         self.tree.fields.extend(index.map(|_| group));
         self.open.push(index);

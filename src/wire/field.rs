@@ -25,11 +25,23 @@ pub enum Value<'a> {
     Bytes(usize),
 }
 
+/// What a group of fields is for, which decides how it is shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// Nothing special.
+    #[default]
+    Plain,
+    /// What frames the packet.
+    Header,
+    /// One of many like it, which its digest tells well enough.
+    Sample,
+}
+
 /// Hears of each field as a layout reads it. `()` hears nothing and costs nothing.
 pub trait Sink {
     fn field(&mut self, name: &'static str, range: Range<usize>, value: Value<'_>);
     /// Fields up to the matching `close` belong together.
-    fn open(&mut self, _name: &'static str) {}
+    fn open(&mut self, _name: &'static str, _role: Role) {}
     fn close(&mut self) {}
 }
 
@@ -43,8 +55,8 @@ impl Sink for &mut dyn Sink {
         (**self).field(name, range, value);
     }
 
-    fn open(&mut self, name: &'static str) {
-        (**self).open(name);
+    fn open(&mut self, name: &'static str, role: Role) {
+        (**self).open(name, role);
     }
 
     fn close(&mut self) {

@@ -16,11 +16,11 @@ mod reader;
 pub mod setup;
 mod splitter;
 
-pub(crate) use dissect::{CounterNames, Dissector, MALFORMED, Told, push_seconds};
+pub(crate) use dissect::{CounterNames, Dissector, Told, push_seconds};
 pub use dissect::{FieldTree, describe};
 pub use error::Problem;
 pub(crate) use error::{Result, WireError};
-pub(crate) use field::{Sink, Value};
+pub(crate) use field::{Role, Sink, Value};
 pub use framing::{Cut, Framing, MAX_PACKET};
 pub(crate) use framing::{FramingError, Packet, Run};
 pub use order::ByteOrder;

@@ -1,6 +1,6 @@
 //! The one checked cursor that every layout reads through.
 
-use super::{ByteOrder, Problem, Result, Sink, Value, WireError, packed};
+use super::{ByteOrder, Problem, Result, Role, Sink, Value, WireError, packed};
 
 /// A position in a packet. Each read names its field and reports it to the sink.
 pub struct Reader<'a, S> {
@@ -108,7 +108,18 @@ impl<'a, S: Sink> Reader<'a, S> {
         name: &'static str,
         read: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.sink.open(name);
+        self.group_as(Role::Plain, name, read)
+    }
+
+    /// A group that is shown in a way of its own.
+    #[inline(always)]
+    pub(crate) fn group_as<T>(
+        &mut self,
+        role: Role,
+        name: &'static str,
+        read: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.sink.open(name, role);
         let result = read(self);
         self.sink.close();
         result
@@ -153,7 +164,8 @@ impl<'a, S: Sink> Reader<'a, S> {
         size: &'static str,
         name: impl Fn(u8) -> &'static str,
     ) -> Result<u8> {
-        self.group(
+        self.group_as(
+            Role::Header,
             "header",
             #[inline(always)]
             |r| {

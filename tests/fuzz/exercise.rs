@@ -36,7 +36,8 @@ pub fn engine(is_live: bool) -> Engine {
 
 /// A peer sends `bytes` to a live host.
 pub fn stream(channel: Channel, bytes: &[u8]) {
-    let (mut engine, conn) = (engine(true), ConnId(0));
+    let mut engine = engine(true);
+    let conn = ConnId(0);
     engine.apply(&Record::Open {
         conn,
         at: Arrival(1),
@@ -61,7 +62,8 @@ pub fn stream(channel: Channel, bytes: &[u8]) {
 /// Reports on what an engine holds, dissects every packet, and looks at every screen.
 pub fn inspect(mut engine: Engine) {
     engine.finish().unwrap();
-    let (mut next, mut summary) = (engine.store.packets.extent().first, String::new());
+    let mut next = engine.store.packets.extent().first;
+    let mut summary = String::new();
     while let Some(chunk) = engine
         .store
         .packets
@@ -104,7 +106,12 @@ pub fn press(engine: Engine, keys: &str, (width, height): (u16, u16)) {
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
     for key in ['1'].into_iter().chain(keys.chars()) {
         let mut effects = app.handle(&Event::Key(key_code(key).into()));
-        terminal.draw(|frame| app.draw(frame)).unwrap();
+        terminal
+            .draw(|frame| {
+                app.prepare(frame.area());
+                app.draw(frame);
+            })
+            .unwrap();
         effects.extend(app.start_background_work());
         while let Some(effect) = effects.pop() {
             match effect {

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use gatorscope::capture::Input;
 use gatorscope::model::Channel;
 use gatorscope::script::Script;
-use gatorscope::ui::Query;
+use gatorscope::query::PacketFilter;
 use gatorscope::wire::apc::live;
 
 static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").expect("PARSER is set"));
@@ -29,7 +29,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         "files" => file(bytes),
         "text" => {
-            drop((Script::parse("fuzz".as_ref(), &text), Query::parse(&text)));
+            drop((Script::parse("fuzz".as_ref(), &text), PacketFilter::parse(&text)));
         }
         other => panic!("there is no parser {other}"),
     }

@@ -35,10 +35,8 @@ fn gatordmocks_commands_mean_what_they_did() {
 
 #[test]
 fn a_file_as_people_save_it_reads_like_a_clean_one() {
-    let (scratch, clean) = (
-        Scratch::new(),
-        Script::parse(Path::new("f"), CLEAN).unwrap(),
-    );
+    let scratch = Scratch::new();
+    let clean = Script::parse(Path::new("f"), CLEAN).unwrap();
     let utf16: Vec<u8> = format!("\u{feff}{CLEAN}")
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
@@ -81,7 +79,8 @@ fn what_gatordmock_ignores_is_skipped_with_a_warning() {
 
 #[test]
 fn a_bad_file_is_refused_with_its_line_and_word_before_listening() {
-    let (scratch, name) = (Scratch::new(), unique_name());
+    let scratch = Scratch::new();
+    let name = unique_name();
     let cases = [
         ("SET abc 1", "abc"),
         ("SET 1000 70000", "70000"),

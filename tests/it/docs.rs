@@ -58,7 +58,7 @@ fn the_keys_and_commands_come_from_their_tables() {
     );
     for (name, verbs) in [
         ("commands", &script::VERBS[..]),
-        ("console commands", &ui::VERBS),
+        ("console commands", &ui::verbs()),
     ] {
         let row = |syntax: &Syntax| {
             format!(

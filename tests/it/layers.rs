@@ -86,9 +86,9 @@ fn late(structure: &[Message<'_>], layers: u64) -> Vec<Vec<u8>> {
             None
         }
     });
-    links
-        .zip(1 << 20..)
-        .for_each(|(link, guid)| link.guid = Guid(guid));
+    for (link, guid) in links.zip(1 << 20..) {
+        link.guid = Guid(guid);
+    }
     packets_of(&messages, 4096)
 }
 
@@ -112,9 +112,9 @@ fn named_after_late_activation(layers: usize, arrives: impl Fn(usize) -> bool) -
             .flat_map(|messages| packets_of(messages, 4096)),
     );
     let named = attributions(&decode(&stream));
-    named
-        .iter()
-        .for_each(|(start, name)| assert_eq!(*name, format!("layer_{}", start.0 / 1000)));
+    for (start, name) in &named {
+        assert_eq!(*name, format!("layer_{}", start.0 / 1000));
+    }
     named.keys().map(|start| start.0 / 1000).collect()
 }
 
@@ -217,7 +217,8 @@ fn networks_whose_packets_interleave_keep_their_own_layers_of_the_same_name() {
 
 #[test]
 fn finished_inferences_are_folded_away() {
-    let (mut reporter, mut stream) = (Reporter::new(names(3), 1), vec![hello()]);
+    let mut reporter = Reporter::new(names(3), 1);
+    let mut stream = vec![hello()];
     stream.extend(
         [
             packets_of(&Reporter::well_known(), 4096),
@@ -236,10 +237,8 @@ fn finished_inferences_are_folded_away() {
         stream.iter().map(Vec::as_slice),
         Retention::Totals,
     );
-    let (target_data, table) = (
-        only(&engine),
-        only(&engine).profile.table(NetworkId(0)).unwrap(),
-    );
+    let target_data = only(&engine);
+    let table = only(&engine).profile.table(NetworkId(0)).unwrap();
     assert_eq!(
         (
             findings(target_data).len(),
@@ -259,7 +258,8 @@ fn finished_inferences_are_folded_away() {
 
 /// 900 inferences of 12 layers. In the n-th, `layer_1` takes n ns. The 500th is the slowest.
 fn numbered_inferences(memory: usize, start_of: fn(i64) -> i64) -> Shared {
-    let (mut reporter, mut stream) = (Reporter::new(names(12), 1), vec![hello()]);
+    let mut reporter = Reporter::new(names(12), 1);
+    let mut stream = vec![hello()];
     stream.extend(packets_of(&Reporter::well_known(), 4096));
     stream.extend(packets_of(&reporter.structure(), 4096));
     for number in 1..=900 {

@@ -3,8 +3,8 @@
 use gatorscope::capture::Input;
 use gatorscope::engine::Engine;
 use gatorscope::model::Channel;
+use gatorscope::query::PacketFilter;
 use gatorscope::script::Script;
-use gatorscope::ui::Query;
 use proptest::prelude::*;
 
 use crate::support::*;
@@ -135,7 +135,7 @@ proptest! {
 
     #[test]
     fn a_line_is_either_understood_or_named(line in "(SET|wait|Send|job|len|kind|counter)[ :<=>]([0-9a-fx/,=*\"'\\\\#!µ.-]|ms| ){0,24}") {
-        let errors = [Script::parse("f".as_ref(), &line).err().map(|why| why.to_string()), Query::parse(&line).err().map(|why| why.to_string())];
+        let errors = [Script::parse("f".as_ref(), &line).err().map(|why| why.to_string()), PacketFilter::parse(&line).err().map(|why| why.to_string())];
         prop_assert!(errors.iter().flatten().all(|error| error.contains("\": ")));
     }
 }

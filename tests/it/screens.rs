@@ -27,15 +27,13 @@ impl Bench {
         let real = packets::of("backend-counters-23.08");
         let directory =
             directory::read(&mut Reader::quiet(&real[1][8..], ByteOrder::Little)).unwrap();
-        let (mut rig, mut emulator) = (
-            Rig::new(Live::default()),
-            Emulator::new(&Profile {
-                process: "npu-demo",
-                pid: 31887,
-                directory,
-                ..Profile::default()
-            }),
-        );
+        let mut rig = Rig::new(Live::default());
+        let mut emulator = Emulator::new(&Profile {
+            process: "npu-demo",
+            pid: 31887,
+            directory,
+            ..Profile::default()
+        });
         emulator.connected().unwrap();
         // The emulator's own metadata names this machine's architecture, which a snapshot must not.
         rig.connect(&real[0]);
@@ -205,7 +203,8 @@ fn a_mistake_at_a_prompt_is_explained_and_sends_nothing() {
 
 #[test]
 fn a_sourced_file_runs_for_the_current_target() {
-    let (mut bench, scratch) = (Bench::new(80, 24), Scratch::new());
+    let mut bench = Bench::new(80, 24);
+    let scratch = Scratch::new();
     bench.console.press(&format!(
         ":source {}\r",
         scratch.write("f", "WAIT 1s\nSET 10ms Utilisation")

@@ -61,10 +61,9 @@ fn every_byte_of_every_real_packet_is_in_a_field() {
                     FieldTree::of(engine.dissector(target, run.framing).as_ref(), packet),
                     vec![false; packet.bytes.len()],
                 );
-                tree.fields
-                    .iter()
-                    .filter(|field| !field.is_group)
-                    .for_each(|field| covered[field.range.clone()].fill(true));
+                for field in tree.fields.iter().filter(|field| !field.is_group) {
+                    covered[field.range.clone()].fill(true);
+                }
                 assert_eq!(
                     (tree.error, covered.iter().position(|covered| !covered)),
                     (None, None),
@@ -166,7 +165,9 @@ fn the_echo_follows_until_it_is_scrolled_back() {
     let mut rig = Rig::new(Live::default());
     let conn = rig.connect(&hello());
     let feed = |ticks: std::ops::Range<i64>| {
-        ticks.for_each(|tick| rig.feed(conn, &capture(tick, &[(4, tick as u32)])))
+        for tick in ticks {
+            rig.feed(conn, &capture(tick, &[(4, tick as u32)]));
+        }
     };
     let mut console = Console::new(&rig.engine, 100, 24);
     feed(0..50);

@@ -145,9 +145,7 @@ impl Plan {
             &self.outcome,
         ) {
             (Some(errand), _) => errand.status().into(),
-            (None, Progress::Failed(why)) => {
-                format!("{why}. To try again, press r, or Enter to send the selection.")
-            }
+            (None, Progress::Failed(why)) => format!("{why}."),
             (None, Progress::Ended) => "gatord has ended the capture.".into(),
             (None, Progress::Steady | Progress::Busy) => String::new(),
         }
@@ -242,6 +240,10 @@ impl Controller for Apc {
         if plan.status != plan.status() {
             plan.status = plan.status();
             facts.tell(Fact::Status(&plan.status));
+            let is_idle = plan.current.is_none() && plan.errands.is_empty();
+            facts.tell(Fact::CanRetry(
+                is_idle && matches!(plan.outcome, Progress::Failed(_)),
+            ));
         }
         let Some((conn, stage)) = self.conversation.state() else {
             let is_due = self.wake_at().is_some_and(|at| at <= facts.now);

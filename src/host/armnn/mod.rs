@@ -238,6 +238,7 @@ impl Armnn {
                     .map(|(header, version)| DeclaredKind {
                         kind: header.kind(),
                         version: version.to_string(),
+                        is_supported: version.major() == 1,
                     });
                 facts.tell(Fact::Declared(&rows.collect::<Vec<_>>()));
                 facts.tell(Fact::Identified(&identity(&metadata, self.order)));

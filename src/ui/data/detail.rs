@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::engine::Shared;
 use crate::model::{Arrival, Direction, Kind, PacketNo, TargetId};
 use crate::store::Chunk;
-use crate::wire::{self, Dissector, FieldTree, Framing, Packet};
+use crate::wire::{self, Dissector, FieldTree, Framing, Packet, Told};
 
 pub(crate) struct Detail {
     pub(crate) number: PacketNo,
@@ -19,7 +19,7 @@ pub(crate) struct Detail {
     pub(crate) bytes: Vec<u8>,
     framing: Framing,
     dissector: Arc<dyn Dissector>,
-    summary: OnceCell<String>,
+    summary: OnceCell<(String, Told)>,
     tree: OnceCell<FieldTree>,
 }
 
@@ -37,17 +37,21 @@ impl Detail {
     }
 
     pub(crate) fn summary(&self) -> &str {
+        &self.described().0
+    }
+
+    fn described(&self) -> &(String, Told) {
         /// More than any screen is wide.
         const LONGEST: usize = 1024;
         self.summary.get_or_init(|| {
             let mut summary = String::new();
-            wire::describe(self.dissector.as_ref(), self.packet(), &mut summary);
-            summary.chars().take(LONGEST).collect()
+            let told = wire::describe(self.dissector.as_ref(), self.packet(), &mut summary);
+            (summary.chars().take(LONGEST).collect(), told)
         })
     }
 
     pub(crate) fn is_malformed(&self) -> bool {
-        self.framing == Framing::Raw || self.summary().starts_with(wire::MALFORMED)
+        self.framing == Framing::Raw || self.described().1 == Told::Malformed
     }
 
     pub(crate) fn tree(&self) -> &FieldTree {
@@ -106,13 +110,13 @@ impl Details {
             || engine.lock().dissector(stored.target, framing),
             |other| Arc::clone(&other.dissector),
         );
-        let (at, target, bytes) = (stored.at, stored.target, bytes.into());
+
         Some(Rc::new(Detail {
             number,
-            at,
-            target,
+            at: stored.at,
+            target: stored.target,
             direction,
-            bytes,
+            bytes: bytes.into(),
             framing,
             dissector,
             summary: OnceCell::new(),

@@ -1,8 +1,6 @@
 //! The console's view of the engine: a small copy for each frame, and brief looks at the bulky parts.
 
 mod detail;
-mod matches;
-mod query;
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
@@ -10,13 +8,11 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 pub(crate) use detail::Detail;
-pub(crate) use matches::{Bitmap, Filter, Rows, find, index};
-pub use query::Query;
 
 use self::detail::Details;
-use super::keymap::Way;
 use crate::engine::{Engine, Shared};
-use crate::model::{Arrival, NetworkId, PacketNo, Phase, TargetId};
+use crate::model::{Arrival, NetworkId, PacketNo, Phase, Refusal, Selection, TargetId};
+use crate::query::{FilterIndex, Rows, Way};
 use crate::store::{Extent, NetworkTable, Store, Target, TargetData, Window};
 
 /// A table of more layers than this is worked out only a few times a second.
@@ -25,7 +21,7 @@ const TABLE_INTERVAL: Duration = Duration::from_millis(250);
 
 /// What a frame shows, as of one moment.
 #[derive(Clone, Debug)]
-pub(crate) struct Scene {
+pub(crate) struct Snapshot {
     pub(crate) target: Option<Target>,
     /// Its place among the targets, from 1, and how many there are.
     pub(crate) position: (usize, usize),
@@ -40,7 +36,7 @@ pub(crate) struct Scene {
     pub(crate) retired: u64,
 }
 
-impl Scene {
+impl Snapshot {
     fn of(store: &Store, id: Option<TargetId>) -> Self {
         let target_data = id.and_then(|id| store.by_target.get(&id));
         Self {
@@ -66,11 +62,11 @@ impl Scene {
 
 pub(crate) struct Data {
     pub(crate) engine: Shared,
-    pub(crate) scene: Scene,
+    pub(crate) snapshot: Snapshot,
     pub(crate) is_live: bool,
     /// While frozen: how many packets have come since.
     pub(crate) frozen: Option<u64>,
-    pub(crate) filter: Option<Filter>,
+    pub(crate) filter: Option<FilterIndex>,
     current: Option<TargetId>,
     newest_seen: Option<TargetId>,
     details: RefCell<Details>,
@@ -81,13 +77,13 @@ pub(crate) struct Data {
 
 impl Data {
     pub(crate) fn new(engine: Shared) -> Self {
-        let (scene, is_live) = {
+        let (snapshot, is_live) = {
             let engine = engine.lock();
-            (Scene::of(&engine.store, None), engine.is_live())
+            (Snapshot::of(&engine.store, None), engine.is_live())
         };
         Self {
             engine,
-            scene,
+            snapshot,
             is_live,
             frozen: None,
             filter: None,
@@ -100,7 +96,7 @@ impl Data {
     }
 
     pub(crate) fn target(&self) -> Option<&Target> {
-        self.scene.target.as_ref()
+        self.snapshot.target.as_ref()
     }
 
     pub(crate) fn refresh(&mut self) {
@@ -109,18 +105,13 @@ impl Data {
         let engine = self.engine.lock();
         let store = &engine.store;
         if let Some(since) = &mut self.frozen {
-            *since = store.packets.extent().end.0 - self.scene.extent.end.0;
-            if self.current != self.scene.target.as_ref().map(|target| target.id) {
-                let Scene {
-                    target,
-                    position,
-                    window,
-                    networks,
-                    ..
-                } = Scene::of(store, self.current);
-                (self.scene.target, self.scene.position, self.scene.networks) =
-                    (target, position, networks);
-                self.scene.window = window;
+            *since = store.packets.extent().end.0 - self.snapshot.extent.end.0;
+            if self.current != self.snapshot.target.as_ref().map(|target| target.id) {
+                let new = Snapshot::of(store, self.current);
+                self.snapshot.target = new.target;
+                self.snapshot.position = new.position;
+                self.snapshot.window = new.window;
+                self.snapshot.networks = new.networks;
             }
             return;
         }
@@ -142,20 +133,20 @@ impl Data {
             (None, _) => store.targets().next().map(|target| target.id),
         };
         self.newest_seen = newcomer.map(|target| target.id).or(self.newest_seen);
-        let edition = |scene: &Scene| {
-            scene
+        let edition = |snapshot: &Snapshot| {
+            snapshot
                 .target
                 .as_ref()
                 .map(|target| (target.id, target.edition))
         };
-        let old = std::mem::replace(&mut self.scene, Scene::of(store, self.current));
-        if edition(&old) != edition(&self.scene) {
+        let old = std::mem::replace(&mut self.snapshot, Snapshot::of(store, self.current));
+        if edition(&old) != edition(&self.snapshot) {
             // Packets are described with counter names, which have just changed.
             *self.details.get_mut() = Details::default();
         }
-        self.filter
-            .iter_mut()
-            .for_each(|filter| filter.forget_before(self.scene.extent.first));
+        if let Some(index) = &mut self.filter {
+            index.forget_before(self.snapshot.extent.first);
+        }
     }
 
     pub(crate) fn show(&mut self, id: TargetId) {
@@ -169,34 +160,48 @@ impl Data {
             .iter()
             .position(|id| Some(*id) == self.current)
             .unwrap_or(0);
-        ids.get(way.cycle(index, ids.len()))
-            .into_iter()
-            .for_each(|id| self.show(*id));
+        if let Some(id) = ids.get(way.cycle(index, ids.len())) {
+            self.show(*id);
+        }
     }
 
     /// Looks into the store, holding up the ingest meanwhile.
-    pub(crate) fn look<T>(&self, look: impl FnOnce(&Store) -> T) -> T {
+    pub(crate) fn with_store<T>(&self, look: impl FnOnce(&Store) -> T) -> T {
         look(&self.engine.lock().store)
     }
 
-    /// As [`look`](Self::look), at the current target.
-    pub(crate) fn inspect<T>(&self, look: impl FnOnce(&TargetData) -> Option<T>) -> Option<T> {
-        self.look(|store| look(store.by_target.get(&self.target()?.id)?))
+    /// As [`with_store`](Self::with_store), at the current target.
+    pub(crate) fn with_target<T>(&self, look: impl FnOnce(&TargetData) -> Option<T>) -> Option<T> {
+        self.with_store(|store| look(store.by_target.get(&self.target()?.id)?))
     }
 
     /// Uses the engine for the current target.
-    pub(crate) fn drive<T>(&self, act: impl FnOnce(&mut Engine, TargetId) -> T) -> T {
+    pub(crate) fn with_engine<T>(&self, act: impl FnOnce(&mut Engine, TargetId) -> T) -> T {
         act(&mut self.engine.lock(), self.current.unwrap_or_default())
+    }
+
+    /// The bytes that would ask the current target for `selection`.
+    pub(crate) fn preview(&self, selection: &Selection) -> Result<Vec<u8>, Refusal> {
+        self.with_engine(|engine, target| engine.preview(target, selection))
+    }
+
+    /// Why the current target cannot be asked for `what`.
+    pub(crate) fn lacks(&self, what: &'static str) -> Refusal {
+        if self.is_live {
+            Refusal::Unsupported(what)
+        } else {
+            Refusal::Recording
+        }
     }
 
     pub(crate) fn rows(&self) -> Rows<'_> {
         Rows {
-            extent: &self.scene.extent,
+            extent: &self.snapshot.extent,
             filter: self.filter.as_ref(),
         }
     }
 
-    /// Absent if it has been evicted since the scene was taken.
+    /// Absent if it has been evicted since the snapshot was taken.
     pub(crate) fn packet(&self, number: PacketNo) -> Option<Rc<Detail>> {
         self.details.borrow_mut().get(&self.engine, number)
     }
@@ -204,17 +209,18 @@ impl Data {
     /// Seconds since the first thing that happened; blank for a file without arrival times.
     pub(crate) fn seconds(&self, at: Arrival) -> String {
         if at.is_known() {
-            format!("{:.3}", at.since(self.scene.epoch).as_secs_f64())
+            format!("{:.3}", at.since(self.snapshot.epoch).as_secs_f64())
         } else {
             String::new()
         }
     }
 
     pub(crate) fn table(&self, network: NetworkId) -> Option<Rc<NetworkTable>> {
-        let (target, mut cached) = (self.target()?.id, self.table.borrow_mut());
-        if let Some((_, at, table)) = cached
-            .as_ref()
-            .filter(|(of, _, table)| (*of, table.id) == (target, network))
+        let target = self.target()?.id;
+        let mut cached = self.table.borrow_mut();
+        if let Some((of, at, table)) = &*cached
+            && *of == target
+            && table.id == network
         {
             let is_recent = table.layers.len() > CHEAP_TABLE && at.elapsed() < TABLE_INTERVAL;
             if self.frozen.is_some() || is_recent {
@@ -222,15 +228,20 @@ impl Data {
                 return Some(Rc::clone(table));
             }
         }
-        let table = Rc::new(self.inspect(|target_data| target_data.profile.table(network))?);
+        let table = Rc::new(self.with_target(|target_data| target_data.profile.table(network))?);
         *cached = Some((target, Instant::now(), Rc::clone(&table)));
         Some(table)
     }
 
-    /// Freezes or thaws. A frozen scene holds no packets, so it cannot keep memory from being reused.
+    /// Freezes or thaws. A frozen snapshot holds no packets, so it cannot keep memory from being reused.
     pub(crate) fn toggle_freeze(&mut self, network: Option<NetworkId>) {
         self.table.take();
-        network.and_then(|network| self.table(network));
-        self.frozen = self.frozen.xor(Some(0));
+        if let Some(network) = network {
+            self.table(network);
+        }
+        self.frozen = match self.frozen {
+            Some(_) => None,
+            None => Some(0),
+        };
     }
 }

@@ -1,5 +1,6 @@
 //! What every pane draws with: a frame, lines that are cut visibly, and columns of fixed width.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use ratatui::buffer::Buffer;
@@ -11,6 +12,7 @@ use unicode_truncate::{Alignment, UnicodeTruncateStr};
 use unicode_width::UnicodeWidthStr;
 
 use crate::ui::Theme;
+use crate::ui::cursor::Cursor;
 
 pub(crate) struct Canvas<'a> {
     pub(crate) buffer: &'a mut Buffer,
@@ -21,9 +23,19 @@ pub(crate) struct Canvas<'a> {
 
 /// `text` in exactly `width` cells, cut with an ellipsis if need be.
 pub(crate) fn fit(text: &str, width: usize) -> String {
-    match text.width() > width && width > 0 {
-        true => format!("{}…", text.unicode_pad(width - 1, Alignment::Left, true)),
-        false => text.unicode_pad(width, Alignment::Left, true).into_owned(),
+    if text.width() > width && width > 0 {
+        format!("{}…", text.unicode_pad(width - 1, Alignment::Left, true))
+    } else {
+        text.unicode_pad(width, Alignment::Left, true).into_owned()
+    }
+}
+
+/// A note for a pane's title, which is left out unless it `applies`.
+pub(crate) fn note<'a>(applies: bool, text: impl Into<Cow<'a, str>>, style: Style) -> Span<'a> {
+    if applies {
+        Span::styled(text, style)
+    } else {
+        Span::default()
     }
 }
 
@@ -49,7 +61,8 @@ impl Canvas<'_> {
         title: &str,
         notes: impl IntoIterator<Item = Span<'n>>,
     ) -> Canvas<'_> {
-        let (theme, has_focus) = (self.theme, self.has_focus);
+        let theme = self.theme;
+        let has_focus = self.has_focus;
         let border = if has_focus {
             theme.accent()
         } else {
@@ -103,7 +116,8 @@ impl Canvas<'_> {
 
     /// Some rows of it; fewer if it is too small.
     pub(crate) fn rows(&mut self, rows: Range<usize>) -> Canvas<'_> {
-        let (start, end) = (rows.start.min(self.height()), rows.end.min(self.height()));
+        let start = rows.start.min(self.height());
+        let end = rows.end.min(self.height());
         let area = Rect {
             y: self.area.y + start as u16,
             height: end.saturating_sub(start) as u16,
@@ -117,12 +131,26 @@ impl Canvas<'_> {
     }
 
     pub(crate) fn line<'l>(&mut self, row: usize, line: impl Into<Line<'l>>) {
-        let (line, area) = (line.into(), self.rows(row..row + 1).area);
+        let line = line.into();
+        let area = self.rows(row..row + 1).area;
         let is_cut = line.width() > area.width.into();
         line.render(area, self.buffer);
         if is_cut && !area.is_empty() {
             self.buffer[(area.right() - 1, area.y)].set_char('…');
         }
+    }
+
+    /// A line to each row, from the top.
+    pub(crate) fn lines<'l>(&mut self, lines: impl IntoIterator<Item = Line<'l>>) {
+        for (row, line) in lines.into_iter().enumerate() {
+            self.line(row, line);
+        }
+    }
+
+    /// The part of `lines` that `cursor` has scrolled to, with a scrollbar.
+    pub(crate) fn scrolled(&mut self, mut lines: Vec<Line<'_>>, cursor: &Cursor) {
+        self.scrollbar(&cursor.shown(), lines.len());
+        self.lines(lines.drain(cursor.shown()));
     }
 
     /// A line of a list. The one under the cursor is in one style, so that it reads as a bar.
@@ -135,10 +163,8 @@ impl Canvas<'_> {
 
     /// Puts the cursor's bar over the start of a row.
     pub(crate) fn highlight(&mut self, row: usize, width: usize) {
-        let (area, style) = (
-            self.rows(row..row + 1).area,
-            self.theme.cursor(self.has_focus),
-        );
+        let area = self.rows(row..row + 1).area;
+        let style = self.theme.cursor(self.has_focus);
         let area = Rect {
             width: area.width.min(width as u16),
             ..area

@@ -9,8 +9,9 @@ use ratatui::widgets::{Clear, Paragraph, Widget};
 use super::Canvas;
 use crate::ui::App;
 use crate::ui::app::Overlay;
-use crate::ui::keymap::{self, Action, Binding, Screen};
+use crate::ui::keymap::{self, Action, Binding, PaneAction};
 use crate::ui::prompt::Prompt;
+use crate::ui::table::Screen;
 
 /// Returns where the terminal's cursor belongs, if anything is being typed.
 pub(crate) fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Option<Position> {
@@ -89,7 +90,8 @@ fn draw_prompt(
     prompt: &Prompt,
     error: Option<Span<'_>>,
 ) -> Option<Position> {
-    let (theme, area) = (canvas.theme, canvas.area);
+    let theme = canvas.theme;
+    let area = canvas.area;
     let label = Span::styled(
         format!(" {}", prompt.question.label()),
         theme.accent().bold(),
@@ -123,12 +125,12 @@ fn draw_prompt(
     Paragraph::new(value)
         .scroll((0, scroll as u16))
         .render(field, canvas.buffer);
-    (!field.is_empty()).then(|| {
-        Position::new(
-            field.x + prompt.input.visual_cursor().saturating_sub(scroll) as u16,
-            field.y,
-        )
-    })
+
+    if field.is_empty() {
+        return None;
+    }
+    let column = prompt.input.visual_cursor().saturating_sub(scroll);
+    Some(Position::new(field.x + column as u16, field.y))
 }
 
 fn hints(app: &App, width: usize) -> Line<'static> {
@@ -143,7 +145,7 @@ fn hints(app: &App, width: usize) -> Line<'static> {
             abilities.timeline && matches!(app.screen, Screen::Console | Screen::Layers)
         }
         Action::Freeze => app.data.is_live && app.data.target().is_some(),
-        Action::Network(_) => app.data.scene.networks > 1,
+        Action::InPane(PaneAction::Network(_)) => app.data.snapshot.networks > 1,
         Action::FindAgain(_) => app.search.is_some(),
         Action::Command | Action::Help | Action::Quit => true,
         _ => app.data.target().is_some(),

@@ -9,107 +9,114 @@ use ratatui::widgets::Widget;
 
 use crate::model::units;
 use crate::ui::App;
-use crate::ui::keymap::Screen;
+use crate::ui::table::Screen;
 
 const NAME: &str = " gatorscope ";
 
-/// Returns where each tab is.
-pub(crate) fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Vec<(Screen, Rect)> {
-    let theme = app.theme;
-    let mut right = Line::from_iter(
-        badges(app)
-            .into_iter()
-            .flat_map(|badge| [badge, " ".into()]),
-    );
-    let tab = |screen: Screen, is_short: bool| match (screen == app.screen, screen as usize + 1) {
-        (true, number) => Span::styled(
-            format!(" {number} {} ", screen.name()),
-            theme.accent().bold().reversed(),
-        ),
-        (false, number) if is_short => Span::raw(format!(" {number} ")),
-        (false, number) => Span::raw(format!(" {number} {} ", screen.name())),
-    };
+struct Header {
+    left: Line<'static>,
+    right: Line<'static>,
+    tabs: Vec<(Screen, Rect)>,
+}
+
+/// Where each tab is.
+pub(crate) fn tabs(app: &App, area: Rect) -> Vec<(Screen, Rect)> {
+    compose(app, area).tabs
+}
+
+pub(crate) fn draw(app: &App, area: Rect, buffer: &mut Buffer) {
+    let header = compose(app, area);
+    header.right.right_aligned().render(area, buffer);
+    header.left.render(area, buffer);
+}
+
+fn compose(app: &App, area: Rect) -> Header {
+    let mut left = Line::default();
+    let mut right = Line::default();
+    for badge in badges(app) {
+        right.extend([badge, " ".into()]);
+    }
+
     // What goes first when room is short: the source, our name, and then the other tabs' names.
-    let mut room = usize::from(area.width).checked_sub(
-        right.width()
-            + Screen::ALL
-                .map(|screen| tab(screen, false).width())
-                .iter()
-                .sum::<usize>(),
-    );
-    let is_short = room.is_none();
-    let mut fits = |width: usize| {
-        room.and_then(|left| left.checked_sub(width))
-            .inspect(|left| room = Some(*left))
-            .is_some()
-    };
-    let mut left = Line::from_iter(fits(NAME.len()).then(|| Span::styled(NAME, theme.strong())));
-    let source = Span::styled(format!(" {} ", app.source.label), theme.dim());
-    if fits(source.width()) {
+    let tabs_width: usize = Screen::ALL
+        .iter()
+        .map(|screen| tab(app, *screen, false).width())
+        .sum();
+    let spare = usize::from(area.width).checked_sub(right.width() + tabs_width);
+    let mut room = spare.unwrap_or(0);
+    if NAME.len() <= room {
+        room -= NAME.len();
+        left.push_span(Span::styled(NAME, app.theme.strong()));
+    }
+    let source = Span::styled(format!(" {} ", app.source.label), app.theme.dim());
+    if source.width() <= room {
         right.spans.insert(0, source);
     }
-    let places = Screen::ALL.map(|screen| {
-        let (x, tab) = (left.width() as u16, tab(screen, is_short));
-        let place = Rect::new(area.x + x, area.y, tab.width() as u16, 1);
+
+    let mut tabs = Vec::new();
+    for screen in Screen::ALL {
+        let tab = tab(app, screen, spare.is_none());
+        let x = area.x + left.width() as u16;
+        tabs.push((screen, Rect::new(x, area.y, tab.width() as u16, 1)));
         left.push_span(tab);
-        (screen, place)
-    });
-    right.right_aligned().render(area, buffer);
-    left.render(area, buffer);
-    places.into()
+    }
+    Header { left, right, tabs }
+}
+
+fn tab(app: &App, screen: Screen, is_short: bool) -> Span<'static> {
+    let number = screen as usize + 1;
+    let text = format!(" {number} {} ", screen.name());
+    if screen == app.screen {
+        Span::styled(text, app.theme.accent().bold().reversed())
+    } else if is_short {
+        Span::raw(format!(" {number} "))
+    } else {
+        Span::raw(text)
+    }
 }
 
 fn badges(app: &App) -> Vec<Span<'static>> {
-    let (theme, scene) = (app.theme, &app.data.scene);
-    let loading = app
-        .source
-        .loading
-        .as_ref()
-        .map(|(read, size)| (read.load(Ordering::Relaxed), *size))
-        .filter(|(read, _)| *read != u64::MAX);
-    let recording = app
-        .source
-        .recording
-        .as_ref()
-        .map(|has_failed| has_failed.load(Ordering::Relaxed));
-    let badges = [
-        app.data
-            .frozen
-            .map(|since| (format!(" frozen, {since} new "), theme.pending().reversed())),
-        loading.map(|(read, size)| match size {
-            0 => (format!("loading {}", units::bytes(read)), theme.pending()),
-            size => (
-                format!("loading {}%", read.min(size) * 100 / size),
-                theme.pending(),
-            ),
-        }),
-        (app.writing > 0).then(|| ("writing…".into(), theme.pending())),
-        (scene.extent.first.0 > 1).then(|| {
-            (
-                format!(
-                    "{} evicted",
-                    units::amount((scene.extent.first.0 - 1) as f64)
-                ),
-                theme.pending(),
-            )
-        }),
-        (scene.findings > 0).then(|| {
-            (
-                format!(" {} ", units::count(scene.findings, "finding")),
-                theme.bad().reversed(),
-            )
-        }),
-        recording.map(|has_failed| {
-            if has_failed {
-                (" rec failed ".into(), theme.bad().reversed())
-            } else {
-                ("● rec".into(), theme.bad())
-            }
-        }),
-    ];
+    let theme = app.theme;
+    let snapshot = &app.data.snapshot;
+    let mut badges = Vec::new();
+    let mut add = |text: &str, style| badges.push(Span::styled(text.to_owned(), style));
+
+    if let Some(since) = app.data.frozen {
+        add(
+            &format!(" frozen, {since} new "),
+            theme.pending().reversed(),
+        );
+    }
+    if let Some(progress) = loading(app) {
+        add(&format!("loading {progress}"), theme.pending());
+    }
+    if app.writing > 0 {
+        add("writing…", theme.pending());
+    }
+    if snapshot.extent.first.0 > 1 {
+        let evicted = units::amount((snapshot.extent.first.0 - 1) as f64);
+        add(&format!("{evicted} evicted"), theme.pending());
+    }
+    if snapshot.findings > 0 {
+        let findings = units::count(snapshot.findings, "finding");
+        add(&format!(" {findings} "), theme.bad().reversed());
+    }
+    if let Some(has_failed) = &app.source.recording {
+        if has_failed.load(Ordering::Relaxed) {
+            add(" rec failed ", theme.bad().reversed());
+        } else {
+            add("● rec", theme.bad());
+        }
+    }
     badges
-        .into_iter()
-        .flatten()
-        .map(|(text, style)| Span::styled(text, style))
-        .collect()
+}
+
+/// How much of the file has been read, until all is in.
+fn loading(app: &App) -> Option<String> {
+    let (read, size) = app.source.loading.as_ref()?;
+    match (read.load(Ordering::Relaxed), *size) {
+        (u64::MAX, _) => None,
+        (read, 0) => Some(units::bytes(read)),
+        (read, size) => Some(format!("{}%", read.min(size) * 100 / size)),
+    }
 }

@@ -1,20 +1,38 @@
 //! The keys and the commands, those of the current pane first.
 
-use ratatui::layout::Constraint;
+use ratatui::layout::{Constraint, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Clear, Widget};
 
 use super::Canvas;
-use crate::script;
-use crate::ui::VERBS;
+use crate::ui::Theme;
 use crate::ui::choice::PickState;
 use crate::ui::cursor::Cursor;
-use crate::ui::keymap::{Pane, SECTIONS};
+use crate::ui::draw::inside;
+use crate::ui::keymap::SECTIONS;
+use crate::ui::table::Pane;
+use crate::ui::verbs::all_verbs;
 
 const WIDTH: u16 = 84;
 
-pub(crate) fn draw(canvas: &mut Canvas<'_>, pane: Pane, cursor: &mut Cursor) {
-    let theme = canvas.theme;
+pub(crate) fn prepare(cursor: &mut Cursor, pane: Pane, theme: Theme, body: Rect) {
+    let len = lines(pane, theme).len();
+    cursor.scroll_to_top(len, inside(area(body, len)).height.into());
+}
+
+pub(crate) fn draw(canvas: &mut Canvas<'_>, pane: Pane, cursor: &Cursor) {
+    let lines = lines(pane, canvas.theme);
+    canvas.area = area(canvas.area, lines.len());
+
+    Clear.render(canvas.area, canvas.buffer);
+    canvas.framed("Keys", []).scrolled(lines, cursor);
+}
+
+fn area(body: Rect, lines: usize) -> Rect {
+    body.centered(Constraint::Max(WIDTH), Constraint::Max(lines as u16 + 2))
+}
+
+fn lines(pane: Pane, theme: Theme) -> Vec<Line<'static>> {
     let row = |left: String, right: &'static str| {
         Line::from(vec![
             Span::styled(format!("  {left:<14} "), theme.accent()),
@@ -51,24 +69,13 @@ pub(crate) fn draw(canvas: &mut Canvas<'_>, pane: Pane, cursor: &mut Cursor) {
     ];
     lines.extend(marks.map(|state| row(state.mark().into(), state.words())));
     lines.extend(heading("Commands, after :"));
-    lines.extend(script::VERBS.iter().chain(&VERBS).map(|syntax| {
+    lines.extend(all_verbs().map(|syntax| {
         row(
             format!("{:<34}", format!("{} {}", syntax.verb, syntax.arguments)),
             syntax.meaning,
         )
     }));
-    lines.remove(0);
 
-    canvas.area = canvas.area.centered(
-        Constraint::Max(WIDTH),
-        Constraint::Max(lines.len() as u16 + 2),
-    );
-    Clear.render(canvas.area, canvas.buffer);
-    let mut inside = canvas.framed("Keys", []);
-    let shown = cursor.scrolled(lines.len(), inside.height());
-    inside.scrollbar(&shown, lines.len());
+    lines.remove(0);
     lines
-        .drain(shown)
-        .enumerate()
-        .for_each(|(row, line)| inside.line(row, line));
 }

@@ -8,6 +8,7 @@ use ratatui::text::{Line, Span};
 use crate::export::printable;
 use crate::ui::Theme;
 use crate::ui::data::Detail;
+use crate::wire::Role;
 
 /// The shape of a dump.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,25 +127,28 @@ impl Grid {
 }
 
 fn colours(detail: &Detail, shown: Range<usize>, theme: Theme) -> Vec<Style> {
-    let (tree, mut styles) = (detail.tree(), vec![theme.dim(); shown.len()]);
+    let tree = detail.tree();
+    let mut styles = vec![theme.dim(); shown.len()];
     let mut paint = |range: Range<usize>, style| {
         let [start, end] = [range.start, range.end]
             .map(|offset| offset.clamp(shown.start, shown.end) - shown.start);
         styles[start..end.max(start)].fill(style);
     };
-    tree.error
-        .into_iter()
-        .for_each(|error| paint(error.offset..detail.bytes.len(), theme.bad()));
+
+    if let Some(error) = tree.error {
+        paint(error.offset..detail.bytes.len(), theme.bad());
+    }
     let fields = tree
         .fields
         .iter()
         .filter(|field| !field.is_group && !field.range.is_empty());
-    fields
-        .enumerate()
-        .for_each(|(nth, field)| paint(field.range.clone(), theme.field_bytes(nth)));
-    let header = tree.fields.first().filter(|field| field.name == "header");
-    header
-        .into_iter()
-        .for_each(|header| paint(header.range.clone(), theme.header_bytes()));
+    for (nth, field) in fields.enumerate() {
+        paint(field.range.clone(), theme.field_bytes(nth));
+    }
+    if let Some(first) = tree.fields.first()
+        && first.role == Role::Header
+    {
+        paint(first.range.clone(), theme.header_bytes());
+    }
     styles
 }

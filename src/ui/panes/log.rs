@@ -4,13 +4,42 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::Canvas;
+use super::canvas::note;
 use crate::model::units;
 use crate::store::{Entry, Topic};
+use crate::ui::app::ActionResult;
 use crate::ui::cursor::Cursor;
 use crate::ui::data::Data;
-use crate::ui::keymap::Move;
+use crate::ui::keymap::{Move, PaneAction};
+use crate::ui::table::{Handlers, Pane};
+use crate::ui::{App, clipboard};
+use ratatui::layout::Rect;
 
 const SIDEWAYS: usize = 24;
+
+pub(crate) const HANDLERS: Handlers = Handlers {
+    prepare: |app, area| app.capture.log.prepare(area, &app.data),
+    step: |app, way| app.capture.log.step(way, &app.data),
+    click: |app, _, y| app.capture.log.click(y),
+    act,
+    copy,
+    ..Handlers::drawing(|app, canvas| app.capture.log.draw(canvas, &app.data))
+};
+
+fn act(app: &mut App, action: PaneAction) -> ActionResult {
+    if action != PaneAction::OpenPacket {
+        return Ok(());
+    }
+    match app.capture.log.current(&app.data) {
+        Some(entry) => app.open_line(entry.packet, entry.target),
+        None => app.open_line(None, None),
+    }
+}
+
+fn copy(app: &mut App) -> ActionResult {
+    let entry = app.capture.log.current(&app.data);
+    clipboard::copy_line(app, entry.map(|entry| entry.sentence()))
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Log {
@@ -22,18 +51,19 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    fn settle(&mut self, data: &Data) -> usize {
-        let kept = &data.scene.journal;
+    /// Keeps the cursor on the newest entry, or at least on one that is still there. Returns their end.
+    fn clamp_cursor(&mut self, data: &Data) -> usize {
+        let journal = &data.snapshot.journal;
         self.cursor.index = if self.is_held {
-            self.cursor.index.max(kept.start as usize)
+            self.cursor.index.max(journal.start as usize)
         } else {
-            (kept.end as usize).saturating_sub(1)
+            (journal.end as usize).saturating_sub(1)
         };
-        kept.end as usize
+        journal.end as usize
     }
 
-    pub(crate) fn step(&mut self, way: Move, data: &Data) {
-        let len = self.settle(data);
+    fn step(&mut self, way: Move, data: &Data) {
+        let len = self.clamp_cursor(data);
         self.cursor.step(way, len);
         match way {
             Move::Left => self.shift = self.shift.saturating_sub(SIDEWAYS),
@@ -43,13 +73,13 @@ impl Log {
         }
     }
 
-    pub(crate) fn click(&mut self, row: usize) {
+    fn click(&mut self, row: usize) {
         self.cursor.click(row, usize::MAX);
         self.is_held = true;
     }
 
-    pub(crate) fn current(&self, data: &Data) -> Option<Entry> {
-        data.look(|store| {
+    fn current(&self, data: &Data) -> Option<Entry> {
+        data.with_store(|store| {
             store
                 .journal
                 .entries(self.cursor.index as u64..self.cursor.index as u64 + 1)
@@ -58,15 +88,18 @@ impl Log {
         })
     }
 
-    pub(crate) fn draw(&mut self, canvas: &mut Canvas<'_>, data: &Data) {
-        let (theme, scene, len) = (canvas.theme, &data.scene, self.settle(data));
+    fn prepare(&mut self, area: Rect, data: &Data) {
+        let len = self.clamp_cursor(data);
+        self.cursor.scroll_to_cursor(len, area.height.into());
+    }
+
+    fn draw(&self, canvas: &mut Canvas<'_>, data: &Data) {
+        let theme = canvas.theme;
+        let snapshot = &data.snapshot;
         let lost = |count: u64, what| {
-            Span::styled(
-                if count > 0 {
-                    format!("{} dropped", units::count(count, what))
-                } else {
-                    String::new()
-                },
+            note(
+                count > 0,
+                format!("{} dropped", units::count(count, what)),
                 theme.pending(),
             )
         };
@@ -76,20 +109,21 @@ impl Log {
             false => Span::styled("following", theme.good()),
         };
         let mut inside = canvas.framed(
-            "Log",
+            Pane::Log.title(),
             [
                 place,
-                lost(scene.journal.start, "old line"),
-                lost(scene.retired, "closed target"),
+                lost(snapshot.journal.start, "old line"),
+                lost(snapshot.retired, "closed target"),
             ],
         );
-        if len == 0 {
+        if snapshot.journal.end == 0 {
             return inside.explain(
                 "Connections, selections and the output of `gatorscope -- PROGRAM` show here.",
             );
         }
-        let shown = self.cursor.window(len, inside.height());
-        let entries: Vec<_> = data.look(|store| {
+
+        let shown = self.cursor.shown();
+        let entries: Vec<_> = data.with_store(|store| {
             let first = store.journal.range().start.max(shown.start as u64);
             (first as usize..)
                 .zip(store.journal.entries(first..shown.end as u64).cloned())

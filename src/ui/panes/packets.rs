@@ -1,20 +1,63 @@
 //! The packet list, and how a packet is worded wherever it is listed.
 
+use std::rc::Rc;
+
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::Canvas;
 use super::canvas::fit;
 use crate::model::{Direction, PacketNo, units};
-use crate::ui::Theme;
+use crate::query::Way;
+use crate::ui::app::ActionResult;
 use crate::ui::cursor::PacketCursor;
 use crate::ui::data::{Data, Detail};
+use crate::ui::keymap::PaneAction;
+use crate::ui::table::{Handlers, Pane};
+use crate::ui::{App, Theme, clipboard};
+use ratatui::layout::Rect;
 
 const KIND_WIDTH: usize = 19;
 
+pub(crate) const HANDLERS: Handlers = Handlers {
+    prepare,
+    step: |app, way| app.capture.packets.step(way, &app.data.rows()),
+    click,
+    act,
+    copy,
+    back: App::clear_filter,
+    ..Handlers::drawing(draw)
+};
+
+fn prepare(app: &mut App, area: Rect) {
+    let height = usize::from(area.height).saturating_sub(1);
+    app.capture.packets.scroll(&app.data.rows(), height, |_| 1);
+}
+
+fn click(app: &mut App, _: usize, y: usize) {
+    // The first line is the column headings.
+    if let Some(line) = y.checked_sub(1) {
+        app.capture.packets.click(line);
+    }
+}
+
+fn act(app: &mut App, action: PaneAction) -> ActionResult {
+    match action {
+        PaneAction::Filter => app.ask_for_filter(),
+        PaneAction::OpenPacket => app.move_focus(Way::Forth),
+        _ => {}
+    }
+    Ok(())
+}
+
+pub(super) fn copy(app: &mut App) -> ActionResult {
+    let number = app.capture.packets.current(&app.data.rows());
+    clipboard::copy_packet(app, number)
+}
+
 /// For a title: whether the list is following, its filter, and how much there is.
 pub(super) fn notes(cursor: &PacketCursor, data: &Data, theme: Theme) -> [Span<'static>; 3] {
-    let extent = &data.scene.extent;
+    let extent = &data.snapshot.extent;
     let place = match cursor.at {
         _ if !data.is_live => Span::default(),
         _ if data.frozen.is_some() => Span::styled("frozen", theme.pending()),
@@ -24,23 +67,23 @@ pub(super) fn notes(cursor: &PacketCursor, data: &Data, theme: Theme) -> [Span<'
         }
         Some(_) => Span::styled("G follows", theme.pending()),
     };
-    let filter = data.filter.as_ref().map(|filter| {
+    let filter = data.filter.as_ref().map(|index| {
         // While following, the newest few are always still to do; that is not worth a mark.
-        let is_partial = filter
+        let is_partial = index
             .unindexed(extent)
             .last()
             .is_some_and(|oldest| oldest.start <= extent.first || oldest.end < extent.end);
         format!(
             "{}: {}{} match",
-            filter.query.text,
-            filter.count(),
+            index.filter.text,
+            index.count(),
             if is_partial { "…" } else { "" }
         )
     });
     let amount = format!(
         "{} · {}",
         units::count(extent.end.0 - 1, "packet"),
-        units::bytes(data.scene.bytes)
+        units::bytes(data.snapshot.bytes)
     );
     [
         place,
@@ -53,7 +96,7 @@ pub(super) fn why_empty(data: &Data) -> &'static str {
     match &data.filter {
         Some(filter)
             if filter.is_indexing
-                || !filter.unindexed(&data.scene.extent).is_empty() && data.frozen.is_none() =>
+                || !filter.unindexed(&data.snapshot.extent).is_empty() && data.frozen.is_none() =>
         {
             "No packet matches so far."
         }
@@ -84,76 +127,98 @@ pub(super) fn evicted(number: PacketNo, theme: Theme) -> Line<'static> {
     Line::styled(format!("#{number} has been evicted"), theme.dim())
 }
 
-pub(crate) fn draw(canvas: &mut Canvas<'_>, cursor: &mut PacketCursor, data: &Data) {
-    let theme = canvas.theme;
-    let mut inside = canvas.framed("Packets", notes(cursor, data, theme));
-    let rows = data.rows();
-    let (numbers, _) = cursor.window(&rows, inside.height().saturating_sub(1), |_| 1);
-    if numbers.is_empty() {
+fn draw(app: &App, canvas: &mut Canvas<'_>) {
+    let App { data, theme, .. } = app;
+    let cursor = &app.capture.packets;
+    let mut inside = canvas.framed(Pane::Packets.title(), notes(cursor, data, *theme));
+    if cursor.shown.is_empty() {
         return inside.explain(why_empty(data));
     }
-    let details: Vec<_> = numbers.iter().map(|number| data.packet(*number)).collect();
-    let widest = |text: &dyn Fn(&Detail) -> String| {
-        details
-            .iter()
-            .flatten()
-            .map(|detail| text(detail).len())
-            .max()
-            .unwrap_or(0)
-    };
-    let (number, len) = (
-        widest(&|d| d.number.to_string()).max(3),
-        widest(&|d| d.bytes.len().to_string()).max(5),
-    );
-    // A column that would be empty, or the same in every row, is left out.
-    let optional = |text: String, width: usize| {
-        if width > 0 {
-            format!("{text:>width$} ")
-        } else {
-            String::new()
-        }
-    };
-    let (time, target) = (
-        widest(&|d| data.seconds(d.at)),
-        if data.scene.position.1 > 1 { 6 } else { 0 },
-    );
-    let start =
-        |a: String, b, c| format!("{a:>number$} {}{}", optional(b, time), optional(c, target));
-    let headings = format!(
-        "{}  {} {:>len$} meaning",
-        start("#".into(), "time".into(), "target".into()),
-        fit("kind", KIND_WIDTH),
-        "bytes"
-    );
-    inside.line(0, Line::styled(headings, theme.dim()));
-    let current = cursor.current(&rows);
-    for (row, (number, detail)) in numbers.into_iter().zip(&details).enumerate() {
-        let line = detail.as_ref().map_or_else(
-            || evicted(number, theme),
-            |detail| {
-                Line::from(vec![
-                    Span::styled(
-                        start(
-                            number.to_string(),
-                            data.seconds(detail.at),
-                            detail.target.to_string(),
-                        ),
-                        theme.dim(),
-                    ),
-                    arrow(detail, theme),
-                    Span::styled(
-                        format!(" {}", fit(detail.kind().name, KIND_WIDTH)),
-                        if detail.direction == Direction::Out {
-                            theme.pending()
-                        } else {
-                            Style::new()
-                        },
-                    ),
-                    Span::styled(format!(" {:>len$} ", detail.bytes.len()), theme.dim()),
-                    summary(detail, theme),
-                ])
-            },
-        );
+
+    let details: Vec<_> = cursor
+        .shown
+        .iter()
+        .map(|number| data.packet(*number))
+        .collect();
+    let columns = Columns::of(&details, data);
+    inside.line(0, Line::styled(columns.headings(), theme.dim()));
+
+    let current = cursor.current(&data.rows());
+    for (row, (&number, detail)) in cursor.shown.iter().zip(&details).enumerate() {
+        let line = match detail {
+            Some(detail) => columns.line(detail, data, *theme),
+            None => evicted(number, *theme),
+        };
         inside.item(row + 1, line, Some(number) == current);
+    }
+}
+
+/// The widths of the columns. One that would be empty, or the same in every row, has none.
+struct Columns {
+    number: usize,
+    time: usize,
+    target: usize,
+    len: usize,
+}
+
+impl Columns {
+    fn of(details: &[Option<Rc<Detail>>], data: &Data) -> Self {
+        let widest = |text: &dyn Fn(&Detail) -> String| {
+            details
+                .iter()
+                .flatten()
+                .map(|detail| text(detail).len())
+                .max()
+                .unwrap_or(0)
+        };
+        Self {
+            number: widest(&|detail| detail.number.to_string()).max(3),
+            time: widest(&|detail| data.seconds(detail.at)),
+            target: if data.snapshot.position.1 > 1 { 6 } else { 0 },
+            len: widest(&|detail| detail.bytes.len().to_string()).max(5),
+        }
+    }
+
+    /// The columns before the arrow.
+    fn start(&self, number: &str, time: &str, target: &str) -> String {
+        let mut start = String::new();
+        for (text, width) in [
+            (number, self.number),
+            (time, self.time),
+            (target, self.target),
+        ] {
+            if width > 0 {
+                start += &format!("{text:>width$} ");
+            }
+        }
+        start
+    }
+
+    fn headings(&self) -> String {
+        let start = self.start("#", "time", "target");
+        let kind = fit("kind", KIND_WIDTH);
+        format!("{start}  {kind} {:>len$} meaning", "bytes", len = self.len)
+    }
+
+    fn line(&self, detail: &Detail, data: &Data, theme: Theme) -> Line<'static> {
+        let start = self.start(
+            &detail.number.to_string(),
+            &data.seconds(detail.at),
+            &detail.target.to_string(),
+        );
+        let kind = format!(" {}", fit(detail.kind().name, KIND_WIDTH));
+        let kind_style = match detail.direction {
+            Direction::In => Style::new(),
+            Direction::Out => theme.pending(),
+        };
+        let len = format!(" {:>len$} ", detail.bytes.len(), len = self.len);
+
+        Line::from(vec![
+            Span::styled(start, theme.dim()),
+            arrow(detail, theme),
+            Span::styled(kind, kind_style),
+            Span::styled(len, theme.dim()),
+            summary(detail, theme),
+        ])
     }
 }

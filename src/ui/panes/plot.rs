@@ -73,7 +73,8 @@ pub(crate) struct Chart<'a> {
 impl Chart<'_> {
     /// A line through each column's mean, over a faint band from its minimum to its maximum.
     pub(crate) fn draw(&self, canvas: &mut Canvas<'_>) {
-        let (theme, height) = (canvas.theme, canvas.height());
+        let theme = canvas.theme;
+        let height = canvas.height();
         let start = if self.from_zero {
             (0.0, 0.0)
         } else {
@@ -134,7 +135,9 @@ impl Chart<'_> {
         let top = (4 * height - 1) as f64;
         let dot =
             |value: f64| ((value - low) / (high - low) * top).round().clamp(0.0, top) as usize;
-        let (mut band, mut line, mut before) = (Vec::new(), Vec::new(), None);
+        let mut band = Vec::new();
+        let mut line = Vec::new();
+        let mut before = None;
         for (x, column) in self.columns.iter().enumerate() {
             let mean = column.map(|column| dot(column.mean));
             if let Some((column, mean)) = column.zip(mean) {
@@ -144,7 +147,8 @@ impl Chart<'_> {
                     (mean.min(from + 1)..=mean.max(from.saturating_sub(1)))
                         .map(|y| (x as f64, y as f64)),
                 );
-                let (bottom, peak) = (dot(column.min), dot(column.max));
+                let bottom = dot(column.min);
+                let peak = dot(column.max);
                 let is_drawn = |y: &usize| [bottom, peak].contains(y) || (x + y).is_multiple_of(2);
                 // A column that only holds a step between its neighbours is all in the line.
                 let next = self
@@ -216,13 +220,10 @@ pub(crate) fn time_axis(window: Window, origin: Timestamp, width: usize) -> Line
         .take_while(|time| *time <= window.end);
     let mut text = " ".repeat(GUTTER);
     for time in times {
-        let (at, label) = (
-            GUTTER + window.column_of(time, cells),
-            moment(time, origin, step),
-        );
-        if let Some(gap) = at
-            .checked_sub(text.chars().count())
-            .filter(|_| at + 1 + label.len() <= width)
+        let at = GUTTER + window.column_of(time, cells);
+        let label = moment(time, origin, step);
+        if at + 1 + label.len() <= width
+            && let Some(gap) = at.checked_sub(text.chars().count())
         {
             text = format!("{text}{}╰{label}", " ".repeat(gap));
         }

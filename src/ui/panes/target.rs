@@ -2,14 +2,22 @@
 
 use ratatui::text::{Line, Span};
 
-use super::Canvas;
+use super::canvas::note;
+use super::{Canvas, waiting};
 use crate::model::Phase;
 use crate::store::Target;
-use crate::ui::Theme;
-use crate::ui::cursor::Cursor;
-use crate::ui::data::Data;
+use crate::ui::keymap::Move;
+use crate::ui::table::{Handlers, Pane};
+use crate::ui::{App, Theme};
+use ratatui::layout::Rect;
 
 const GAP: &str = "  ";
+
+pub(crate) const HANDLERS: Handlers = Handlers {
+    prepare,
+    step,
+    ..Handlers::drawing(draw)
+};
 
 /// The fields flow like words, since a line each would not fit beside the other panes at 80x24.
 fn lines(target: &Target, width: usize, theme: Theme) -> Vec<Line<'static>> {
@@ -42,58 +50,64 @@ fn lines(target: &Target, width: usize, theme: Theme) -> Vec<Line<'static>> {
         }
     }
     let name = std::mem::take(&mut lines[0].style);
-    lines[0]
-        .spans
-        .iter_mut()
-        .take(1)
-        .for_each(|span| span.style = name);
+    if let Some(span) = lines[0].spans.first_mut() {
+        span.style = name;
+    }
     lines
+}
+
+fn line_count(target: &Target, width: u16) -> usize {
+    let any_theme = Theme {
+        colour: false,
+        ascii: false,
+    };
+    lines(target, width.into(), any_theme).len()
 }
 
 /// The height that shows every field in a pane of this width.
 pub(crate) fn height(target: &Target, width: u16) -> u16 {
-    lines(
-        target,
-        width.saturating_sub(2).into(),
-        Theme {
-            colour: false,
-            ascii: false,
-        },
-    )
-    .len()
-    .min(999) as u16
-        + 2
+    line_count(target, width.saturating_sub(2)).min(999) as u16 + 2
 }
 
-pub(crate) fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, target: &Target, data: &Data) {
-    let (theme, (nth, count)) = (canvas.theme, data.scene.position);
+fn step(app: &mut App, way: Move) {
+    if let Some((view, ..)) = app.view_mut() {
+        view.properties.step(way, usize::MAX);
+    }
+}
+
+fn prepare(app: &mut App, area: Rect) {
+    if let Some((view, target, _)) = app.view_mut() {
+        view.properties
+            .scroll_to_top(line_count(target, area.width), area.height.into());
+    }
+}
+
+fn draw(app: &App, canvas: &mut Canvas<'_>) {
+    let Some((view, target)) = app.view() else {
+        return waiting::draw_no_target(app, canvas);
+    };
+    let theme = canvas.theme;
+    let (nth, count) = app.data.snapshot.position;
+
     let style = match target.phase {
         Phase::Active => theme.good(),
         Phase::Closed => theme.dim(),
         Phase::Connected | Phase::WaitingForAck | Phase::Away => theme.pending(),
     };
+    let name = Pane::Target.title();
     let title = match (count, target.id.0 as usize == nth) {
-        (1, true) => "Target".into(),
-        (_, true) => format!("Target {nth}/{count}"),
-        (_, false) => format!("Target {}", target.id),
+        (1, true) => name.into(),
+        (_, true) => format!("{name} {nth}/{count}"),
+        (_, false) => format!("{name} {}", target.id),
     };
-    let switch = if count > 1 { "[ ] switch" } else { "" };
-    let timeline = if target.timeline && target.phase == Phase::Active {
-        "timeline"
-    } else {
-        ""
-    };
+    let has_timeline = target.timeline && target.phase == Phase::Active;
     let notes = [
         Span::styled(target.phase.name(), style),
-        Span::styled(switch, theme.dim()),
-        Span::styled(timeline, theme.good()),
+        note(count > 1, "[ ] switch", theme.dim()),
+        note(has_timeline, "timeline", theme.good()),
     ];
+
     let mut inside = canvas.framed(&title, notes);
-    let mut lines = lines(target, inside.width(), theme);
-    let shown = cursor.scrolled(lines.len(), inside.height());
-    inside.scrollbar(&shown, lines.len());
-    lines
-        .drain(shown)
-        .enumerate()
-        .for_each(|(row, line)| inside.line(row, line));
+    let lines = lines(target, inside.width(), theme);
+    inside.scrolled(lines, &view.properties);
 }

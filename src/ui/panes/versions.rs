@@ -3,34 +3,56 @@
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::Canvas;
-use super::canvas::fit;
+use super::canvas::{fit, note};
+use super::{Canvas, waiting};
 use crate::model::units;
-use crate::store::{KindRow, Target};
-use crate::ui::cursor::Cursor;
+use crate::store::KindRow;
+use crate::ui::App;
+use crate::ui::keymap::Move;
+use crate::ui::table::{Handlers, Pane};
+use ratatui::layout::Rect;
 
-pub(crate) fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, target: &Target) {
+pub(crate) const HANDLERS: Handlers = Handlers {
+    prepare,
+    step,
+    ..Handlers::drawing(draw)
+};
+
+fn step(app: &mut App, way: Move) {
+    if let Some((view, ..)) = app.view_mut() {
+        view.versions.step(way, usize::MAX);
+    }
+}
+
+fn prepare(app: &mut App, area: Rect) {
+    if let Some((view, target, _)) = app.view_mut() {
+        view.versions
+            .scroll_to_top(target.kinds.len(), area.height.into());
+    }
+}
+
+fn draw(app: &App, canvas: &mut Canvas<'_>) {
+    let Some((view, target)) = app.view() else {
+        return waiting::draw_no_target(app, canvas);
+    };
+
     let theme = canvas.theme;
     let declared = target
         .kinds
         .iter()
         .filter(|row| row.version.is_some())
         .count();
-    let note = Span::styled(
-        if declared > 0 {
-            format!("{declared} listed")
-        } else {
-            String::new()
-        },
-        theme.dim(),
-    );
     let mut inside = canvas.framed(
         if declared > 0 || target.kinds.is_empty() {
-            "Packet versions"
+            Pane::Versions.title()
         } else {
             "Packets"
         },
-        [note],
+        [note(
+            declared > 0,
+            format!("{declared} listed"),
+            theme.dim(),
+        )],
     );
     if target.kinds.is_empty() {
         return inside.explain("Waiting for its first packet.");
@@ -46,15 +68,11 @@ pub(crate) fn draw(canvas: &mut Canvas<'_>, cursor: &mut Cursor, target: &Target
     let code = widest(&|row| row.kind.code().len());
     let version = widest(&|row| row.version.as_ref().map_or(0, |version| version.len() + 1));
     let number = widest(&|row| units::amount(count(row) as f64).len()).max(3);
-    let shown = cursor.scrolled(rows.len(), inside.height());
+
+    let shown = view.versions.shown();
     inside.scrollbar(&shown, rows.len());
     for (line, row) in rows[shown].iter().enumerate() {
-        let is_usual = declared == 0
-            || row.kind.id.is_none()
-            || row
-                .version
-                .as_ref()
-                .is_some_and(|version| version.starts_with("1."));
+        let is_usual = declared == 0 || row.kind.id.is_none() || row.is_supported;
         let spans = vec![
             Span::styled(format!("{:code$} ", row.kind.code()), theme.dim()),
             Span::raw(fit(

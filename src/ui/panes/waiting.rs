@@ -4,7 +4,7 @@ use ratatui::layout::Constraint;
 use ratatui::text::{Line, Text};
 
 use super::Canvas;
-use crate::ui::Source;
+use crate::ui::{App, Source};
 
 pub(crate) fn draw(canvas: &mut Canvas<'_>, source: &Source) {
     let theme = canvas.theme;
@@ -26,4 +26,11 @@ pub(crate) fn draw(canvas: &mut Canvas<'_>, source: &Source) {
         );
     }
     inside.wrapped(text);
+}
+
+/// What a pane that needs a target shows until there is one.
+pub(super) fn draw_no_target(app: &App, canvas: &mut Canvas<'_>) {
+    canvas
+        .framed(app.screen.name(), [])
+        .explain("Waiting for a target. Screen 1 says how to connect one.");
 }

@@ -2,7 +2,7 @@
 
 use super::{Attribute, PerfSample, PerfTables, Revision, attrs, perf};
 use crate::model::{Kind, Timestamp};
-use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
+use crate::wire::{Problem, Reader, Result, Role, Sink, Value, WireError};
 
 /// Shows whether line endings were converted on the way.
 pub(crate) const CANARY: &[u8] = b"1\n2\r\n3\r4\n\r5";
@@ -237,7 +237,7 @@ fn block_counters<S: Sink>(
 
 fn counters<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
     while !r.is_empty() {
-        r.group("sample", |r| {
+        r.group_as(Role::Sample, "sample", |r| {
             let (time, core) = (
                 Timestamp(r.packed_as("time", Value::Time)?),
                 r.packed("core")?,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::HEADER_LEN;
 use crate::model::{CounterId, Selection, Timestamp};
-use crate::wire::{Reader, Result, Sink, Value};
+use crate::wire::{Reader, Result, Role, Sink, Value};
 
 /// The size of a periodic capture of so many counters, header included.
 pub(crate) fn capture_len(counters: usize) -> usize {
@@ -64,7 +64,8 @@ pub fn capture_value<S: Sink>(r: &mut Reader<'_, S>) -> Result<Option<(u16, u32)
     if r.is_empty() {
         return Ok(None);
     }
-    r.group(
+    r.group_as(
+        Role::Sample,
         "sample",
         #[inline(always)]
         |r| Ok(Some((uid(r)?, r.u32("value")?))),

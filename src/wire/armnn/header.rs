@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::model::Kind;
-use crate::wire::{ByteOrder, Cut, FramingError, Reader, Result, Sink};
+use crate::wire::{ByteOrder, Cut, FramingError, Reader, Result, Role, Sink};
 
 pub(crate) const HEADER_LEN: usize = 8;
 pub(crate) const PIPE_MAGIC: u32 = 0x4549_5434;
@@ -124,7 +124,8 @@ impl fmt::Display for Version {
 /// Reads the header, leaving the reader at the body.
 #[inline(always)]
 pub fn header<S: Sink>(r: &mut Reader<'_, S>) -> Result<Header> {
-    r.group(
+    r.group_as(
+        Role::Header,
         "header",
         #[inline(always)]
         |r| {

@@ -38,10 +38,8 @@ impl Console {
             period: Duration::from_millis(100),
             ..Source::default()
         };
-        let (app, terminal) = (
-            App::new(Arc::clone(engine), source, theme, Rig::now),
-            Terminal::new(TestBackend::new(width, height)).unwrap(),
-        );
+        let app = App::new(Arc::clone(engine), source, theme, Rig::now);
+        let terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         let mut console = Self {
             app,
             terminal,
@@ -53,7 +51,12 @@ impl Console {
 
     fn settle(&mut self, mut effects: Vec<Effect>) {
         loop {
-            self.terminal.draw(|frame| self.app.draw(frame)).unwrap();
+            self.terminal
+                .draw(|frame| {
+                    self.app.prepare(frame.area());
+                    self.app.draw(frame);
+                })
+                .unwrap();
             effects.extend(self.app.start_background_work());
             if effects.is_empty() {
                 return;

@@ -1,17 +1,19 @@
 //! One packet's field tree and hex dump, linked both ways by one cursor.
 
-mod draw;
+pub(crate) mod bytes;
+pub(crate) mod fields;
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
 use super::hex::Grid;
 use crate::model::PacketNo;
+use crate::ui::App;
 use crate::ui::cursor::Cursor;
 use crate::ui::data::Detail;
-use crate::ui::keymap::Move;
-use crate::wire::FieldTree;
+use crate::wire::{FieldTree, Role};
 
 /// A packet with more fields than this starts with its groups folded.
 const FEW_FIELDS: usize = 48;
@@ -29,9 +31,30 @@ pub(crate) struct Inspector {
     grid: Grid,
 }
 
+impl App {
+    /// The packet under the list's cursor.
+    fn selected_packet(&self) -> Option<Rc<Detail>> {
+        self.data
+            .packet(self.capture.packets.current(&self.data.rows())?)
+    }
+
+    /// The inspector, on the selected packet.
+    fn inspector(&mut self) -> Option<(&mut Inspector, Rc<Detail>)> {
+        let detail = self.selected_packet()?;
+        self.capture.inspector.follow(&detail);
+        Some((&mut self.capture.inspector, detail))
+    }
+
+    /// The same, for a key or a click. That stops following, or the next packet would replace this one.
+    pub(crate) fn inspected(&mut self) -> Option<(&mut Inspector, Rc<Detail>)> {
+        self.capture.packets.at = self.capture.packets.current(&self.data.rows());
+        self.inspector()
+    }
+}
+
 impl Inspector {
     /// Starts afresh if `detail` is another packet than the last; on a malformed one, at its fault.
-    pub(crate) fn follow(&mut self, detail: &Detail) {
+    fn follow(&mut self, detail: &Detail) {
         if self.packet != Some(detail.number) {
             *self = Self {
                 packet: Some(detail.number),
@@ -54,31 +77,33 @@ impl Inspector {
             .take_while(|next| next.depth > field.depth)
             .any(|next| next.is_group);
         // A group's own line has a digest of its fields, which is often all that is wanted.
-        let starts_folded = !has_groups
-            && (tree.fields.len() > FEW_FIELDS || field.name == "header" || field.name == "sample");
+        let starts_folded =
+            !has_groups && (tree.fields.len() > FEW_FIELDS || field.role != Role::Plain);
         field.is_group && starts_folded != self.toggled.contains(&index)
     }
 
     fn visible(&self, tree: &FieldTree) -> Vec<usize> {
         let mut hidden_below = usize::MAX;
-        let mut visible: Vec<_> = (0..tree.fields.len()).collect();
-        visible.retain(|index| {
-            let depth = tree.fields[*index].depth;
-            depth <= hidden_below && {
-                hidden_below = if self.is_folded(*index, tree) {
-                    depth
+        let mut visible = Vec::new();
+        for (index, field) in tree.fields.iter().enumerate() {
+            if field.depth <= hidden_below {
+                visible.push(index);
+                hidden_below = if self.is_folded(index, tree) {
+                    field.depth
                 } else {
                     usize::MAX
                 };
-                true
             }
-        });
-        visible.extend((tree.error.is_some() || tree.omitted > 0).then_some(tree.fields.len()));
+        }
+
+        if tree.error.is_some() || tree.omitted > 0 {
+            visible.push(tree.fields.len());
+        }
         visible
     }
 
     /// The bytes of the selected field.
-    fn lit(&self, detail: &Detail) -> Range<usize> {
+    fn selected_bytes(&self, detail: &Detail) -> Range<usize> {
         let tree = detail.tree();
         let fault = || {
             tree.error.map_or(0..0, |error| {
@@ -93,7 +118,7 @@ impl Inspector {
     fn select(&mut self, field: usize, detail: &Detail) {
         self.field = field;
         self.byte = self
-            .lit(detail)
+            .selected_bytes(detail)
             .start
             .min(detail.bytes.len().saturating_sub(1));
     }
@@ -104,85 +129,17 @@ impl Inspector {
         }
     }
 
-    pub(crate) fn fold(&mut self, detail: &Detail) {
-        if detail
-            .tree()
-            .fields
-            .get(self.field)
-            .is_some_and(|field| field.is_group)
-        {
-            self.toggle(self.field);
-        }
-    }
-
-    pub(crate) fn step_field(&mut self, way: Move, detail: &Detail) {
-        let (tree, visible) = (detail.tree(), self.visible(detail.tree()));
-        let is_folded = tree
-            .fields
-            .get(self.field)
-            .filter(|field| field.is_group)
-            .map(|_| self.is_folded(self.field, tree));
-        match (way, is_folded) {
-            (Move::Left, Some(false)) | (Move::Right, Some(true)) => self.toggle(self.field),
-            (Move::Left, _) => ancestors(tree, self.field)
-                .take(1)
-                .for_each(|parent| self.select(parent, detail)),
-            _ => {
-                self.rows.index = visible.partition_point(|index| *index < self.field);
-                self.rows.step(
-                    if way == Move::Right { Move::Down } else { way },
-                    visible.len(),
-                );
-                visible
-                    .get(self.rows.index)
-                    .into_iter()
-                    .for_each(|field| self.select(*field, detail));
-            }
-        }
-    }
-
-    pub(crate) fn click_field(&mut self, row: usize, detail: &Detail) {
-        let visible = self.visible(detail.tree());
-        self.rows.click(row, visible.len());
-        match visible.get(self.rows.index) {
-            Some(field) if *field == self.field => self.fold(detail),
-            Some(field) => self.select(*field, detail),
-            None => {}
-        }
-    }
-
-    pub(crate) fn step_byte(&mut self, way: Move, detail: &Detail) {
-        let per_line = self.grid.per_line;
-        self.lines.index = self.byte / per_line;
-        self.lines.step(way, detail.bytes.len().div_ceil(per_line));
-        let byte = match way {
-            Move::Left => self.byte.saturating_sub(1),
-            Move::Right => self.byte + 1,
-            Move::Home => 0,
-            Move::End => usize::MAX,
-            _ => self.lines.index * per_line + self.byte % per_line,
-        };
-        self.go_to_byte(byte, detail);
-    }
-
-    pub(crate) fn click_byte(&mut self, x: usize, y: usize, detail: &Detail) {
-        self.lines
-            .click(y, detail.bytes.len().div_ceil(self.grid.per_line));
-        self.go_to_byte(
-            self.lines.index * self.grid.per_line + self.grid.column_at(x),
-            detail,
-        );
-    }
-
     /// Puts the cursor on a byte, and selects and uncovers its field.
     pub(crate) fn go_to_byte(&mut self, byte: usize, detail: &Detail) {
         let tree = detail.tree();
         self.byte = byte.min(detail.bytes.len().saturating_sub(1));
         let is_faulty = tree.error.is_some_and(|error| self.byte >= error.offset);
-        self.field = tree
-            .field_at(self.byte)
-            .or(is_faulty.then_some(tree.fields.len()))
-            .unwrap_or(self.field);
+        if let Some(field) = tree.field_at(self.byte) {
+            self.field = field;
+        } else if is_faulty {
+            self.field = tree.fields.len();
+        }
+
         for parent in ancestors(tree, self.field) {
             if self.is_folded(parent, tree) {
                 self.toggle(parent);

@@ -1,17 +1,22 @@
 //! The Layers screen's state: which network, how its table is sorted, and which inference is shown.
 
-mod table;
-mod waterfall;
+mod inference;
+pub(crate) mod latency;
+mod sort;
+pub(crate) mod table;
+pub(crate) mod waterfall;
 
 use std::rc::Rc;
 
-use self::table::Sort;
-use crate::model::{Inference, NetworkId};
+use self::sort::Sort;
+use crate::model::{Inference, NetworkId, Refusal};
+use crate::query::{Recall, Way};
 use crate::store::NetworkTable;
+use crate::ui::App;
+use crate::ui::app::ActionResult;
 use crate::ui::cursor::Cursor;
 use crate::ui::data::Data;
-use crate::ui::keymap::{Action, Move, Pane, Way};
-use crate::ui::recall::Recall;
+use crate::ui::keymap::{Move, PaneAction};
 
 #[derive(Debug, Default)]
 pub(crate) struct Layers {
@@ -23,8 +28,9 @@ pub(crate) struct Layers {
     /// A number, and on which side of it to look if it is another network's. Absent follows the newest.
     inference: Option<(u64, Way)>,
     spans: Cursor,
-    /// The inferences that the last frame needed and the store no longer has, and those read again.
-    pub(crate) wanted: Option<Recall>,
+    /// What this frame shows of the network.
+    table: Option<Rc<NetworkTable>>,
+    /// Inferences that the store no longer has, read again.
     pub(crate) recalled: Option<(Recall, Vec<Inference>)>,
     /// What the waterfall shows.
     shown: Option<Inference>,
@@ -32,50 +38,46 @@ pub(crate) struct Layers {
 
 impl Layers {
     pub(crate) fn network(&self, data: &Data) -> Option<NetworkId> {
-        let newest = (data.scene.networks as u32).checked_sub(1).map(NetworkId);
-        let is_frozen = data.frozen.is_some();
-        let last_run = || {
-            data.inspect(|target_data| {
-                target_data
-                    .profile
-                    .recent()
-                    .back()
-                    .map(|inference| inference.network)
-            })
-        };
-        self.network
-            .or(self
-                .shown
-                .as_ref()
-                .map(|shown| shown.network)
-                .filter(|_| is_frozen))
-            .or_else(last_run)
-            .or(newest)
+        if self.network.is_some() {
+            return self.network;
+        }
+        if data.frozen.is_some()
+            && let Some(shown) = &self.shown
+        {
+            return Some(shown.network);
+        }
+
+        let last_run =
+            data.with_target(|target_data| Some(target_data.profile.recent().back()?.network));
+        let newest = (data.snapshot.networks as u32)
+            .checked_sub(1)
+            .map(NetworkId);
+        last_run.or(newest)
     }
 
-    fn table(&self, data: &Data) -> Option<Rc<NetworkTable>> {
+    fn newest_table(&self, data: &Data) -> Option<Rc<NetworkTable>> {
         data.table(self.network(data)?)
     }
 
-    /// How many lines the table would like at this width.
-    pub(crate) fn line_count(&mut self, width: usize, data: &Data) -> Option<usize> {
-        // Networks that take turns would make the screen flicker between them.
+    /// Stays with one network once they take turns, or the screen would flicker between them.
+    pub(crate) fn hold_network(&mut self, data: &Data) {
         if self.network.is_none()
-            && self
-                .shown
-                .as_ref()
-                .zip(self.network(data))
-                .is_some_and(|(shown, now)| shown.network > now)
+            && let Some(shown) = &self.shown
+            && self.network(data).is_some_and(|now| shown.network > now)
         {
-            self.network = self.shown.as_ref().map(|shown| shown.network);
+            self.network = Some(shown.network);
         }
-        let table = self.table(data)?;
+    }
+
+    /// How many lines the table would like at this width.
+    pub(crate) fn line_count(&self, width: usize, data: &Data) -> Option<usize> {
+        let table = self.newest_table(data)?;
         Some(table.layers.len() + table::caveat_lines(data.target()?, table.id, width).len())
     }
 
     pub(crate) fn show_inference(&mut self, number: u64, data: &Data) -> Result<(), String> {
         let (first, last) = self
-            .table(data)
+            .newest_table(data)
             .and_then(|table| table.numbers)
             .ok_or("there are no inferences to show")?;
         if !(first..=last).contains(&number) {
@@ -88,61 +90,55 @@ impl Layers {
     }
 
     fn pin(&mut self, inference: Option<(u64, Way)>, data: &Data) {
-        (self.network, self.inference) = (self.network(data), inference);
+        self.network = self.network(data);
+        self.inference = inference;
     }
 
-    pub(crate) fn update(&mut self, action: Action, data: &Data) {
-        let Some(network) = self.network(data) else {
-            return;
-        };
-        match action {
-            Action::Sort => (self.sort, self.is_reversed) = (self.sort.next(), false),
-            Action::Reverse => self.is_reversed ^= true,
-            Action::Slowest => self.pin(
-                data.inspect(|target_data| {
-                    Some((target_data.profile.slowest(network)?.number, Way::Forth))
-                }),
-                data,
-            ),
-            Action::Network(way) => {
-                self.network = Some(NetworkId(
-                    way.cycle(network.0 as usize, data.scene.networks) as u32,
-                ));
-                (self.inference, self.shown) = (None, None);
+    /// Left and Right go through the inferences, and End follows the newest.
+    fn step_inference(&mut self, way: Move, table: &NetworkTable, data: &Data) {
+        let (first, last) = table.numbers.unwrap_or_default();
+        let number = self.inference.map_or(last, |(number, _)| number);
+        match way {
+            Move::Left => {
+                let previous = number.saturating_sub(1).max(first);
+                self.pin(Some((previous, Way::Back)), data);
             }
+            Move::Right if self.inference.is_some() => {
+                let next = (number + 1).min(last);
+                self.pin(Some((next, Way::Forth)), data);
+            }
+            Move::End => self.inference = None,
             _ => {}
         }
     }
+}
 
-    pub(crate) fn step(&mut self, pane: Pane, way: Move, data: &Data) {
-        let Some(table) = self.table(data) else {
-            return;
-        };
-        let (first, last) = table.numbers.unwrap_or_default();
-        let number = self.inference.map_or(last, |(number, _)| number);
-        match (way, pane) {
-            (Move::Left, _) => {
-                self.pin(Some((number.saturating_sub(1).max(first), Way::Back)), data)
-            }
-            (Move::Right, _) if self.inference.is_some() => {
-                self.pin(Some(((number + 1).min(last), Way::Forth)), data)
-            }
-            (_, Pane::Layers) => self.rows.step(way, table.layers.len()),
-            _ => self.spans.step(way, usize::MAX),
-        }
-        if way == Move::End {
-            self.inference = None;
-        }
-    }
+/// The keys that the table and the waterfall share.
+fn act(app: &mut App, action: PaneAction) -> ActionResult {
+    let (view, _, data) = app.view_mut().ok_or(Refusal::NoTarget)?;
+    let layers = &mut view.layers;
+    let Some(network) = layers.network(data) else {
+        return Ok(());
+    };
 
-    pub(crate) fn click(&mut self, pane: Pane, y: usize) {
-        match pane {
-            // Its first line is the column headings.
-            Pane::Layers => y
-                .checked_sub(1)
-                .into_iter()
-                .for_each(|row| self.rows.click(row, usize::MAX)),
-            _ => self.spans.click(y, usize::MAX),
+    match action {
+        PaneAction::Sort => {
+            layers.sort = layers.sort.next();
+            layers.is_reversed = false;
         }
+        PaneAction::Reverse => layers.is_reversed = !layers.is_reversed,
+        PaneAction::Slowest => {
+            let slowest =
+                data.with_target(|target_data| Some(target_data.profile.slowest(network)?.number));
+            layers.pin(slowest.map(|number| (number, Way::Forth)), data);
+        }
+        PaneAction::Network(way) => {
+            let next = way.cycle(network.0 as usize, data.snapshot.networks);
+            layers.network = Some(NetworkId(next as u32));
+            layers.inference = None;
+            layers.shown = None;
+        }
+        _ => {}
     }
+    Ok(())
 }

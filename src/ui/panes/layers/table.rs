@@ -4,78 +4,24 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::Layers;
+use super::sort::Sort;
+use super::{Layers, act};
 use crate::model::{Measure, NetworkId, Phase, units};
-use crate::store::{LayerRow, Target};
-use crate::ui::data::Data;
-use crate::ui::panes::Canvas;
-use crate::ui::panes::canvas::{bar, fit};
+use crate::store::{LayerRow, NetworkTable, Target};
+use crate::ui::keymap::Move;
+use crate::ui::panes::canvas::{bar, fit, note};
+use crate::ui::panes::{Canvas, waiting};
+use crate::ui::table::{Handlers, Pane};
+use crate::ui::{App, Theme};
+use ratatui::layout::Rect;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Sort {
-    #[default]
-    Total,
-    Mean,
-    Median,
-    P99,
-    Worst,
-    /// The network's own.
-    Order,
-    Name,
-    Backend,
-    Runs,
-}
-
-impl Sort {
-    const ALL: [Self; 9] = [
-        Self::Total,
-        Self::Mean,
-        Self::Median,
-        Self::P99,
-        Self::Worst,
-        Self::Order,
-        Self::Name,
-        Self::Backend,
-        Self::Runs,
-    ];
-
-    pub(crate) fn next(self) -> Self {
-        Self::ALL[(self as usize + 1) % Self::ALL.len()]
-    }
-
-    fn heading(self) -> &'static str {
-        [
-            "total", "mean", "median", "p99", "worst", "order", "layer", "backend", "runs",
-        ][self as usize]
-    }
-
-    fn number(self, row: &LayerRow) -> Option<u64> {
-        let t = row.timing;
-        [
-            Some(t.total_ns),
-            Some(t.mean_ns),
-            Some(t.median_ns),
-            Some(t.p99_ns),
-            Some(t.worst_ns),
-            None,
-            None,
-            None,
-            Some(t.runs),
-        ][self as usize]
-    }
-
-    /// Numbers go largest first, and text from A.
-    fn compare(self, a: &LayerRow, b: &LayerRow) -> std::cmp::Ordering {
-        match self {
-            Self::Name => a.name.cmp(&b.name),
-            Self::Backend => a.backend.cmp(&b.backend),
-            Self::Order | Self::Runs => self.number(b).cmp(&self.number(a)),
-            _ => a
-                .rank(self.number(a).unwrap_or(0))
-                .cmp(&b.rank(self.number(b).unwrap_or(0))),
-        }
-    }
-}
+pub(crate) const HANDLERS: Handlers = Handlers {
+    prepare,
+    step,
+    click,
+    act,
+    ..Handlers::drawing(draw)
+};
 
 const TIMES: [Sort; 4] = [Sort::Mean, Sort::Median, Sort::P99, Sort::Worst];
 /// Runs, total and the share's number; and each of the four times.
@@ -113,159 +59,210 @@ pub(crate) fn caveat_lines(target: &Target, network: NetworkId, width: usize) ->
         .collect()
 }
 
-impl Layers {
-    pub(crate) fn draw_table(&mut self, canvas: &mut Canvas<'_>, target: &Target, data: &Data) {
-        let theme = canvas.theme;
-        let Some(table) = self.table(data) else {
-            return canvas.framed("Layers", []).explain(why_empty(target));
-        };
-        let place = (data.scene.networks > 1)
-            .then(|| format!(" ({}/{})", table.id.0 + 1, data.scene.networks));
-        let incomplete = (table.incomplete > 0).then(|| format!("{} incomplete", table.incomplete));
-        let unnamed = table.layers.iter().any(|row| !row.is_named)
-            && target.abilities.timeline
-            && target.phase != Phase::Closed;
-        let notes = [
-            Span::raw(format!("{}{}", table.name, place.unwrap_or_default())),
-            Span::raw(units::count(table.inferences.runs, "inference")),
-            Span::styled(incomplete.unwrap_or_default(), theme.bad()),
-            Span::styled(
-                if unnamed {
-                    "t twice fetches the names"
-                } else {
-                    ""
-                },
-                theme.pending(),
-            ),
-            Span::styled(
-                if self.sort == Sort::Order {
-                    "in network order"
-                } else {
-                    ""
-                },
-                theme.accent(),
-            ),
-        ];
-        let mut pane = canvas.framed("Layers", notes);
-        let caveats = caveat_lines(target, table.id, pane.width());
-        let height = pane.height() - caveats.len().min(pane.height() / 2);
-        for (nth, line) in caveats.into_iter().enumerate() {
-            pane.line(height + nth, Span::styled(line, theme.bad()));
+/// The height of the table with its headings. The caveats get up to half of the pane.
+fn table_height(area: Rect, caveats: usize) -> usize {
+    let height = usize::from(area.height);
+    height - caveats.min(height / 2)
+}
+
+fn step(app: &mut App, way: Move) {
+    if let Some((view, _, data)) = app.view_mut()
+        && let Some(table) = view.layers.newest_table(data)
+    {
+        view.layers.rows.step(way, table.layers.len());
+        view.layers.step_inference(way, &table, data);
+    }
+}
+
+fn click(app: &mut App, _: usize, y: usize) {
+    // The first line is the column headings.
+    if let Some(row) = y.checked_sub(1)
+        && let Some((view, ..)) = app.view_mut()
+    {
+        view.layers.rows.click(row, usize::MAX);
+    }
+}
+
+fn prepare(app: &mut App, area: Rect) {
+    let Some((view, target, data)) = app.view_mut() else {
+        return;
+    };
+    let layers = &mut view.layers;
+
+    layers.table = layers.newest_table(data);
+    if let Some(table) = &layers.table {
+        let caveats = caveat_lines(target, table.id, area.width.into());
+        let height = table_height(area, caveats.len()).saturating_sub(1);
+        layers.rows.scroll_to_cursor(table.layers.len(), height);
+    }
+}
+
+fn draw(app: &App, canvas: &mut Canvas<'_>) {
+    let Some((view, target)) = app.view() else {
+        return waiting::draw_no_target(app, canvas);
+    };
+    let theme = canvas.theme;
+    let title = Pane::Layers.title();
+    let layers = &view.layers;
+    let Some(table) = &layers.table else {
+        return canvas.framed(title, []).explain(why_empty(target));
+    };
+
+    let mut pane = canvas.framed(title, notes(app, layers, table, target));
+    let caveats = caveat_lines(target, table.id, pane.width());
+    let height = table_height(pane.area, caveats.len());
+    for (nth, line) in caveats.into_iter().enumerate() {
+        pane.line(height + nth, Span::styled(line, theme.bad()));
+    }
+
+    let mut rows: Vec<_> = table.layers.iter().collect();
+    rows.sort_by(|a, b| layers.sort.compare(a, b));
+    if layers.is_reversed {
+        rows.reverse();
+    }
+
+    let mut inside = pane.rows(0..height);
+    let columns = Columns::within(inside.width(), &rows);
+    inside.line(0, columns.headings(layers, theme));
+
+    let shown = layers.rows.shown();
+    inside.rows(1..usize::MAX).scrollbar(&shown, rows.len());
+    for (index, row) in rows.iter().enumerate().take(shown.end).skip(shown.start) {
+        let mut line = columns.line(row, theme);
+        // A reversed bar would read as its opposite, so the cursor marks only the name.
+        if index == layers.rows.index {
+            line.spans[0].style = theme.cursor(inside.has_focus);
         }
-        let mut inside = pane.rows(0..height);
-        let mut rows: Vec<_> = table.layers.iter().collect();
-        rows.sort_by(|a, b| self.sort.compare(a, b));
-        if self.is_reversed {
-            rows.reverse();
-        }
-        // Columns go from the right as room runs out; what is left over goes to the name, then the bar.
-        let backend = rows
-            .iter()
-            .filter_map(|row| row.backend.as_deref())
-            .map(str::width)
-            .max()
-            .unwrap_or(0)
-            .clamp(7, 10);
-        let widest = rows
-            .iter()
-            .map(|row| row.name.width())
-            .max()
-            .unwrap_or(0)
-            .max(8);
+        inside.line(index - shown.start + 1, line);
+    }
+}
+
+fn notes(app: &App, layers: &Layers, table: &NetworkTable, target: &Target) -> [Span<'static>; 5] {
+    let theme = app.theme;
+    let networks = app.data.snapshot.networks;
+    let mut name = table.name.to_string();
+    if networks > 1 {
+        name += &format!(" ({}/{networks})", table.id.0 + 1);
+    }
+    let can_fetch_names = table.layers.iter().any(|row| !row.is_named)
+        && target.abilities.timeline
+        && target.phase != Phase::Closed;
+
+    [
+        Span::raw(name),
+        Span::raw(units::count(table.inferences.runs, "inference")),
+        note(
+            table.incomplete > 0,
+            format!("{} incomplete", table.incomplete),
+            theme.bad(),
+        ),
+        note(
+            can_fetch_names,
+            "t twice fetches the names",
+            theme.pending(),
+        ),
+        note(
+            layers.sort == Sort::Order,
+            "in network order",
+            theme.accent(),
+        ),
+    ]
+}
+
+/// The widths of the columns, and the times that there is room for.
+struct Columns {
+    name: usize,
+    backend: usize,
+    time: usize,
+    bar: usize,
+    times: &'static [Sort],
+}
+
+impl Columns {
+    /// Columns go from the right as room runs out; what is left over goes to the name, then the bar.
+    fn within(width: usize, rows: &[&LayerRow]) -> Self {
+        let backends = rows.iter().filter_map(|row| row.backend.as_deref());
+        let backend = backends.map(str::width).max().unwrap_or(0).clamp(7, 10);
+        let names = rows.iter().map(|row| row.name.width());
+        let widest = names.max().unwrap_or(0).max(8);
+
         let least = widest.clamp(11, 20) + 5;
-        let times = &TIMES
-            [..(inside.width().saturating_sub(FIXED + backend + least) / TIME).min(TIMES.len())];
-        let room = inside
-            .width()
-            .saturating_sub(FIXED + backend + 2 + TIME * times.len());
+        let count = (width.saturating_sub(FIXED + backend + least) / TIME).min(TIMES.len());
+        let room = width.saturating_sub(FIXED + backend + 2 + TIME * count);
         let name = widest.min(room.saturating_sub(3));
+
         // A wide screen spaces the times out, and keeps them near enough to the names to read across.
-        let time_width = TIME + ((room - name).saturating_sub(WIDE_BAR) / (times.len() + 1)).min(3);
-        let bar_width = (room - name - (time_width - TIME) * (times.len() + 1)).min(WIDE_BAR);
-
-        let heading = |sort: Sort, text: String| {
-            Span::styled(
-                text,
-                if sort == self.sort {
-                    theme.accent().bold()
-                } else {
-                    theme.dim()
-                },
-            )
-        };
-        let is_descending =
-            !matches!(self.sort, Sort::Order | Sort::Name | Sort::Backend) != self.is_reversed;
-        let word = |sort: Sort| {
-            format!(
-                "{}{}",
-                sort.heading(),
-                if sort != self.sort {
-                    ""
-                } else if is_descending {
-                    "↓"
-                } else {
-                    "↑"
-                }
-            )
-        };
-        let mut headings = vec![
-            heading(Sort::Name, fit(&word(Sort::Name), name) + " "),
-            heading(Sort::Backend, fit(&word(Sort::Backend), backend)),
-            heading(Sort::Runs, format!("{:>7}", word(Sort::Runs))),
-            heading(Sort::Total, format!("{:>time_width$}", word(Sort::Total))),
-            Span::styled(format!("{:>7} {:bar_width$}", "share", ""), theme.dim()),
-        ];
-        headings.extend(
-            times
-                .iter()
-                .map(|sort| heading(*sort, format!("{:>time_width$}", word(*sort)))),
-        );
-        inside.line(0, headings);
-
-        let shown = self
-            .rows
-            .window(rows.len(), inside.height().saturating_sub(1));
-        inside.rows(1..usize::MAX).scrollbar(&shown, rows.len());
-        for (nth, row) in rows[shown.clone()].iter().enumerate() {
-            let time = |sort: Sort| {
-                format!(
-                    "{:>time_width$}",
-                    sort.number(row)
-                        .filter(|_| row.timing.runs > 0)
-                        .map_or("-".into(), |ns| units::time(ns as f64))
-                )
-            };
-            let share = if row.measure == Measure::Wait {
-                "waits".into()
-            } else {
-                format!("{:.1}%", 100.0 * row.share)
-            };
-            let mut line = Line::from(vec![
-                Span::styled(
-                    fit(&row.name, name) + " ",
-                    if row.is_named {
-                        Style::new()
-                    } else {
-                        theme.pending()
-                    },
-                ),
-                Span::styled(
-                    fit(row.backend.as_deref().unwrap_or("-"), backend),
-                    theme.dim(),
-                ),
-                Span::raw(format!(
-                    "{:>7}{}{share:>7} ",
-                    units::amount(row.timing.runs as f64),
-                    time(Sort::Total)
-                )),
-                Span::styled(fit(&bar(row.share, bar_width), bar_width), theme.accent()),
-            ]);
-            line.extend(times.iter().map(|sort| Span::raw(time(*sort))));
-            // A reversed bar would read as its opposite, so the cursor marks only the name.
-            if shown.start + nth == self.rows.index {
-                line.spans[0].style = theme.cursor(inside.has_focus);
-            }
-            inside.line(nth + 1, line);
+        let spacing = ((room - name).saturating_sub(WIDE_BAR) / (count + 1)).min(3);
+        Self {
+            name,
+            backend,
+            time: TIME + spacing,
+            bar: (room - name - spacing * (count + 1)).min(WIDE_BAR),
+            times: &TIMES[..count],
         }
+    }
+
+    fn headings(&self, layers: &Layers, theme: Theme) -> Line<'static> {
+        let starts_ascending = matches!(layers.sort, Sort::Order | Sort::Name | Sort::Backend);
+        let arrow = if starts_ascending == layers.is_reversed {
+            "↓"
+        } else {
+            "↑"
+        };
+        let heading = |sort: Sort, pad: &dyn Fn(&str) -> String| {
+            if sort == layers.sort {
+                Span::styled(
+                    pad(&format!("{}{arrow}", sort.heading())),
+                    theme.accent().bold(),
+                )
+            } else {
+                Span::styled(pad(sort.heading()), theme.dim())
+            }
+        };
+        let time = |sort| heading(sort, &|word| format!("{word:>width$}", width = self.time));
+
+        let mut line = Line::from(vec![
+            heading(Sort::Name, &|word| fit(word, self.name) + " "),
+            heading(Sort::Backend, &|word| fit(word, self.backend)),
+            heading(Sort::Runs, &|word| format!("{word:>7}")),
+            time(Sort::Total),
+            Span::styled(
+                format!("{:>7} {}", "share", " ".repeat(self.bar)),
+                theme.dim(),
+            ),
+        ]);
+        line.extend(self.times.iter().map(|sort| time(*sort)));
+        line
+    }
+
+    fn line(&self, row: &LayerRow, theme: Theme) -> Line<'static> {
+        let time = |sort: Sort| {
+            let text = match sort.number(row) {
+                Some(nanos) if row.timing.runs > 0 => units::time(nanos as f64),
+                _ => "-".into(),
+            };
+            format!("{text:>width$}", width = self.time)
+        };
+        let name_style = if row.is_named {
+            Style::new()
+        } else {
+            theme.pending()
+        };
+        let backend = row.backend.as_deref().unwrap_or("-");
+        let runs = units::amount(row.timing.runs as f64);
+        let share = if row.measure == Measure::Wait {
+            "waits".into()
+        } else {
+            format!("{:.1}%", 100.0 * row.share)
+        };
+
+        let mut line = Line::from(vec![
+            Span::styled(fit(&row.name, self.name) + " ", name_style),
+            Span::styled(fit(backend, self.backend), theme.dim()),
+            Span::raw(format!("{runs:>7}{}{share:>7} ", time(Sort::Total))),
+            Span::styled(fit(&bar(row.share, self.bar), self.bar), theme.accent()),
+        ]);
+        line.extend(self.times.iter().map(|sort| Span::raw(time(*sort))));
+        line
     }
 }

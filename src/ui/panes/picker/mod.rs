@@ -1,26 +1,35 @@
-//! The counter picker's list: its rows, its fuzzy filter and its cursor.
+//! The counter picker: the list, what the counter under the cursor is, and what Enter would send.
 
-mod draw;
+mod details;
+mod list;
+mod rows;
 
-use std::cmp::Reverse;
-use std::sync::Arc;
+use ratatui::layout::Rect;
+use ratatui::text::Span;
+use unicode_width::UnicodeWidthStr;
 
-use nucleo_matcher::pattern::{CaseMatching, Normalization, Pattern};
-use nucleo_matcher::{Config, Matcher, Utf32Str};
-
-use crate::model::{Counter, CounterId, SeriesId};
+use self::details::Enter;
+use self::rows::Row;
+use super::canvas::note;
+use super::{Canvas, waiting};
+use crate::model::{CounterId, Listing, Phase, Refusal, Selection, units};
 use crate::store::Target;
+use crate::ui::App;
+use crate::ui::app::ActionResult;
 use crate::ui::choice::{Choice, PickKey};
 use crate::ui::cursor::Cursor;
-use crate::ui::keymap::Move;
+use crate::ui::keymap::{Move, PaneAction};
+use crate::ui::prompt::Question;
+use crate::ui::table::{Handlers, Pane};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Row {
-    Category(Arc<str>),
-    Counter(SeriesId),
-    /// Picked by number, and not known to exist.
-    Unlisted(CounterId),
-}
+pub(crate) const HANDLERS: Handlers = Handlers {
+    prepare,
+    step,
+    click,
+    act,
+    back,
+    ..Handlers::drawing(draw)
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct Picker {
@@ -32,154 +41,163 @@ pub(crate) struct Picker {
     is_refiltered: bool,
     cursor: Cursor,
     list_height: usize,
+    enter: Enter,
 }
 
-impl Picker {
-    pub(crate) fn filter(&self) -> &str {
-        &self.filter
+fn step(app: &mut App, way: Move) {
+    if let Some((view, ..)) = app.view_mut() {
+        view.picker.step(way);
     }
+}
 
-    pub(crate) fn set_filter(&mut self, filter: &str) {
-        if self.filter != filter {
-            (self.filter, self.made_from, self.is_refiltered) =
-                (filter.into(), None, !filter.is_empty());
-        }
+fn click(app: &mut App, x: usize, y: usize) {
+    if let Some((view, target, _)) = app.view_mut()
+        && view.picker.click(x, y)
+    {
+        view.choice.toggle(&view.picker.keys_at_cursor(target));
     }
+}
 
-    /// Makes the rows anew if they are out of date, and keeps the cursor on its counter.
-    pub(crate) fn follow(&mut self, target: &Target, choice: &Choice) {
-        let picked: Vec<_> = choice
-            .picks()
-            .map(|pick| pick.id)
-            .filter(|_| target.abilities.select_by_id)
-            .collect();
-        if self
-            .made_from
-            .as_ref()
-            .is_some_and(|(edition, ids)| *edition == target.edition && *ids == picked)
-        {
-            return;
+fn act(app: &mut App, action: PaneAction) -> ActionResult {
+    let (view, target, data) = app.view_mut().ok_or(Refusal::NoTarget)?;
+    match action {
+        PaneAction::Pick => view.choice.toggle(&view.picker.keys_at_cursor(target)),
+        PaneAction::PickAll => view.choice.toggle(&view.picker.listed_keys(target)),
+        PaneAction::PickById if target.abilities.select_by_id => {
+            app.ask(Question::Ids, String::new())
         }
-        let current = self
-            .rows
-            .get(self.cursor.index)
-            .cloned()
-            .filter(|_| !std::mem::take(&mut self.is_refiltered));
-        self.rows = self.listed(target);
-        let unlisted = picked
-            .iter()
-            .filter(|id| target.counters.iter().all(|counter| counter.id != **id));
-        if let rows @ [_, ..] = &unlisted.map(|id| Row::Unlisted(*id)).collect::<Vec<_>>()[..] {
-            self.rows.extend(
-                [Row::Category("Picked by id".into())]
-                    .into_iter()
-                    .chain(rows.iter().cloned()),
-            );
+        PaneAction::PickById => return Err(data.lacks("counters beyond its list").into()),
+        PaneAction::Filter => {
+            let filter = view.picker.filter.clone();
+            app.ask(Question::CounterFilter, filter);
         }
-        self.cursor.index = self
-            .rows
-            .iter()
-            .position(|row| Some(row) == current.as_ref())
-            .unwrap_or(1);
-        self.made_from = Some((target.edition, picked));
-    }
-
-    /// By category. With a filter, the best matches and their categories come first.
-    fn listed(&self, target: &Target) -> Vec<Row> {
-        let pattern = Pattern::parse(&self.filter, CaseMatching::Ignore, Normalization::Smart);
-        let (mut matcher, mut scratch) = (Matcher::new(Config::DEFAULT), Vec::new());
-        let mut score = |counter: &Counter| {
-            let info = &counter.info;
-            let mut of =
-                |text: &str| pattern.score(Utf32Str::new(text, &mut scratch), &mut matcher);
-            // A match in the name beats one that needs the rest as well.
-            let wide = || {
-                format!(
-                    "{} {} {} {}",
-                    counter.id,
-                    info.category,
-                    info.name,
-                    info.symbol.as_deref().unwrap_or_default()
-                )
+        PaneAction::EditEvent => {
+            let key = match view.picker.current(target) {
+                Some((key @ PickKey::Id(_), Some(counter))) if counter.info.takes_event => key,
+                _ => return Err("only a driver's slot counter takes an event number".into()),
             };
-            of(&info.name)
-                .map(|score| score + (1 << 16))
-                .or_else(|| of(&wide()))
-        };
-        let mut matches: Vec<_> = target
-            .in_order()
-            .filter_map(|(series, counter, _)| {
-                Some((score(counter)?, series, &counter.info.category))
-            })
-            .collect();
-        let mut groups: Vec<_> = matches.chunk_by_mut(|a, b| a.2 == b.2).collect();
-        groups
-            .iter_mut()
-            .for_each(|group| group.sort_by_key(|(score, ..)| Reverse(*score)));
-        groups.sort_by_key(|group| Reverse(group[0].0));
-        let rows = groups.iter().flat_map(|group| {
-            [Row::Category(Arc::clone(group[0].2))]
-                .into_iter()
-                .chain(group.iter().map(|(_, series, _)| Row::Counter(*series)))
-        });
-        rows.collect()
-    }
-
-    pub(crate) fn step(&mut self, way: Move) {
-        let is_category = |index: &usize| matches!(self.rows[*index], Row::Category(_));
-        let index = self.cursor.index.min(self.rows.len());
-        match way {
-            Move::Left => self.cursor.index = (0..index).rfind(is_category).unwrap_or(index),
-            Move::Right => {
-                self.cursor.index = (index + 1..self.rows.len())
-                    .find(is_category)
-                    .unwrap_or(index)
-            }
-            _ => self.cursor.step(way, self.rows.len()),
+            let event = view.choice.event(key).map(|event| format!("{event:#x}"));
+            app.ask(Question::Event(key), event.unwrap_or_default());
         }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn back(app: &mut App) -> bool {
+    let Some((view, ..)) = app.view_mut() else {
+        return false;
+    };
+    let was_filtered = !view.picker.filter.is_empty();
+    view.picker.set_filter("");
+    was_filtered
+}
+
+fn prepare(app: &mut App, area: Rect) {
+    let Some((view, target, data)) = app.view_mut() else {
+        return;
+    };
+    let picker = &mut view.picker;
+    if picker.rows.is_empty() {
+        return;
     }
 
-    /// True if the click was on a mark, which asks for a toggle.
-    pub(crate) fn click(&mut self, x: usize, y: usize) -> bool {
-        y < self.list_height.min(self.rows.len()) && {
-            self.cursor.click(y, self.rows.len());
-            x < 4
+    let height = usize::from(area.height);
+    picker.list_height = if height > details::HEIGHT + 2 {
+        height - details::HEIGHT
+    } else {
+        height
+    };
+    if let Some(above) = picker.cursor.index.checked_sub(1)
+        && let Some(Row::Category(_)) = picker.rows.get(above)
+    {
+        picker.cursor.show_previous();
+    }
+    picker
+        .cursor
+        .scroll_to_cursor(picker.rows.len(), picker.list_height);
+
+    picker.enter = Enter::of(&view.choice, target, data);
+}
+
+fn draw(app: &App, canvas: &mut Canvas<'_>) {
+    let Some((view, target)) = app.view() else {
+        return waiting::draw_no_target(app, canvas);
+    };
+    let picker = &view.picker;
+
+    let filter = note(
+        !picker.filter.is_empty(),
+        format!("/{}", picker.filter),
+        canvas.theme.accent(),
+    );
+    let mut period = period_note(&view.choice, target);
+    if period.width() + filter.width() + 20 > canvas.width() {
+        period = period.replace("period ", "");
+    }
+    let mut inside = canvas.framed(Pane::Picker.title(), [filter, Span::raw(period)]);
+
+    if !picker.rows.is_empty() {
+        list::draw(
+            &mut inside.rows(0..picker.list_height),
+            view,
+            target,
+            &app.data,
+        );
+        details::draw(
+            &mut inside.rows(picker.list_height..usize::MAX),
+            view,
+            target,
+        );
+    } else if !target.status.is_empty() && picker.filter.is_empty() {
+        inside.explain(&details::status(target));
+    } else {
+        inside.explain(why_empty(target, &picker.filter));
+    }
+}
+
+/// The period that was granted, and beside it the one asked for if that differs.
+fn period_note(choice: &Choice, target: &Target) -> String {
+    let sampling = |selection: &Option<Selection>| {
+        selection
+            .as_ref()
+            .filter(|selection| selection.is_sampling())
+            .map(|s| s.period)
+    };
+    match (sampling(&target.asked), sampling(&target.granted)) {
+        (Some(asked), _) if !target.answered => {
+            format!("asked {}, no answer yet", units::period(asked))
         }
-    }
-
-    fn entry<'t>(row: &Row, target: &'t Target) -> Option<(PickKey, Option<&'t Counter>)> {
-        match row {
-            Row::Category(_) => None,
-            Row::Unlisted(id) => Some((PickKey::Id(*id), None)),
-            Row::Counter(series) => target
-                .counters
-                .get(series.index())
-                .map(|counter| (PickKey::of(target, *series, counter), Some(counter))),
+        (Some(asked), Some(granted)) if asked != granted => {
+            format!(
+                "period {} (asked {})",
+                units::short_period(granted),
+                units::short_period(asked)
+            )
         }
+        (_, Some(granted)) => format!("period {}", units::short_period(granted)),
+        _ if target.abilities.select && target.phase != Phase::Closed => {
+            format!("period {}, not sampling", units::period(choice.period))
+        }
+        _ => String::new(),
     }
+}
 
-    pub(crate) fn current<'t>(&self, target: &'t Target) -> Option<(PickKey, Option<&'t Counter>)> {
-        Self::entry(self.rows.get(self.cursor.index)?, target)
-    }
-
-    /// The counter under the cursor, or all of the category.
-    pub(crate) fn keys_at_cursor(&self, target: &Target) -> Vec<PickKey> {
-        let members = self
-            .rows
-            .iter()
-            .skip(self.cursor.index + 1)
-            .map_while(|row| Self::entry(row, target));
-        self.current(target).map_or_else(
-            || members.map(|(key, _)| key).collect(),
-            |(key, _)| vec![key],
-        )
-    }
-
-    pub(crate) fn listed_keys(&self, target: &Target) -> Vec<PickKey> {
-        self.rows
-            .iter()
-            .filter_map(|row| Self::entry(row, target))
-            .map(|(key, _)| key)
-            .collect()
+fn why_empty(target: &Target, filter: &str) -> &'static str {
+    match (target.phase, target.listing) {
+        _ if !filter.is_empty() => "No counter matches the filter. Esc clears it.",
+        (Phase::Closed, _) => "This target has gone, and named no counters.",
+        (Phase::Connected, _) => "Waiting for the target to introduce itself.",
+        (Phase::WaitingForAck, _) => {
+            "The acknowledgement is held back. :ack sends it, and the counters follow."
+        }
+        (_, Listing::Overdue) => {
+            "No counter directory came. Press i to pick counters by id, or r to ask again."
+        }
+        (_, Listing::Awaited) if target.abilities.select_by_id => {
+            "Waiting for the counter directory. Meanwhile, i picks counters by id."
+        }
+        (_, Listing::Awaited) => "Waiting for the list of counters.",
+        (_, Listing::Complete) => "The target has defined no counters so far.",
     }
 }

@@ -38,8 +38,11 @@ fn before_eviction(
     network: NetworkId,
     number: u64,
 ) -> io::Result<(Vec<Inference>, bool)> {
-    let (mut found, mut later, mut met_eviction) = (VecDeque::new(), 0, false);
-    for_each(replay, |event| {
+    let mut found = VecDeque::new();
+    let mut later = 0;
+    let mut met_eviction = false;
+
+    replay_events(replay, |event| {
         match event {
             Event::Eviction => met_eviction = true,
             Event::Finished(_, inference) if inference.network == network => {
@@ -75,7 +78,7 @@ fn after_eviction(
 
     // More may have been evicted by now, so this replay's numbers can differ yet again.
     let mut found = Vec::new();
-    for_each(replay, |event| {
+    replay_events(replay, |event| {
         if let Event::Finished(packet, inference) = event
             && let Some(number) = wanted.remove(&(packet, Outline::of(&inference)))
         {
@@ -126,8 +129,9 @@ fn number_survivors(replay: &Replay<'_>) -> io::Result<Vec<Survivor>> {
         return Ok(Vec::new());
     };
 
-    let (mut survivors, mut first_end) = (Vec::new(), None);
-    for_each(replay, |event| {
+    let mut survivors = Vec::new();
+    let mut first_end = None;
+    replay_events(replay, |event| {
         match event {
             Event::Eviction => {
                 survivors.clear();
@@ -172,7 +176,10 @@ enum Event {
     Finished(PacketNo, Inference),
 }
 
-fn for_each(replay: &Replay<'_>, mut take: impl FnMut(Event) -> ControlFlow<()>) -> io::Result<()> {
+fn replay_events(
+    replay: &Replay<'_>,
+    mut take: impl FnMut(Event) -> ControlFlow<()>,
+) -> io::Result<()> {
     let unmatched = {
         let by_target = &replay.engine.lock().store.by_target;
         let Some(TargetData { profile, .. }) = by_target.get(&replay.target) else {

@@ -14,14 +14,14 @@ use crate::store::{Excerpt, Retention, Window};
 
 /// A request to read something again.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Recall {
+pub(crate) struct Recall {
     pub(crate) target: TargetId,
-    pub(crate) what: Recalled,
+    pub(crate) what: RecallKind,
 }
 
 /// What to read again.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Recalled {
+pub(crate) enum RecallKind {
     Samples(Window, Vec<(SeriesId, Counter)>),
     /// The inferences of a network around this number.
     Inferences(NetworkId, u64),
@@ -29,7 +29,7 @@ pub(crate) enum Recalled {
 
 /// What could be read again.
 #[derive(Debug, Default)]
-pub struct Recollection {
+pub(crate) struct Recalled {
     /// In the order of the series that were asked for.
     pub(crate) excerpts: Vec<Excerpt>,
     /// In order of number, which is the one that each had in the store.
@@ -38,18 +38,18 @@ pub struct Recollection {
 
 impl Recall {
     /// Reads what is asked for, unless `cancel` is raised first.
-    pub(crate) fn run(&self, engine: &Shared, cancel: &AtomicBool) -> io::Result<Recollection> {
+    pub(crate) fn run(&self, engine: &Shared, cancel: &AtomicBool) -> io::Result<Recalled> {
         let replay = Replay {
             engine,
             target: self.target,
             cancel,
         };
-        let mut found = Recollection::default();
+        let mut found = Recalled::default();
         match &self.what {
-            Recalled::Samples(window, counters) => {
+            RecallKind::Samples(window, counters) => {
                 found.excerpts = samples::read(&replay, *window, counters)?
             }
-            Recalled::Inferences(network, number) => {
+            RecallKind::Inferences(network, number) => {
                 found.inferences = inferences::read(&replay, *network, *number)?;
             }
         }

@@ -1,4 +1,4 @@
-//! What a filter or a search asks of a packet.
+//! One condition of a packet filter: how it is written, and whether a packet meets it.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -8,20 +8,11 @@ use rustc_hash::FxHashMap;
 
 use crate::engine::Shared;
 use crate::model::{Direction, TargetId, units};
-use crate::script::{Pattern, Syntax, SyntaxError, parse_patterns};
-use crate::store::Chunk;
+use crate::script::{Pattern, SyntaxError, parse_patterns};
 use crate::wire::{Dissector, Framing, Packet};
 
-/// Terms that must all hold.
 #[derive(Clone, Debug)]
-pub struct Query {
-    pub(crate) text: String,
-    /// Each with whether it must hold, or must not.
-    terms: Vec<(Term, bool)>,
-}
-
-#[derive(Clone, Debug)]
-enum Term {
+pub(super) enum Term {
     /// A number, or part of a name, for each of these three. Any of the list will do.
     Target(Vec<String>),
     Kind(Vec<String>),
@@ -32,108 +23,19 @@ enum Term {
     Contains(Regex, String),
 }
 
-impl Query {
-    pub(crate) const SYNTAX: &str =
-        "text, hex, or target:N dir:in kind:NAME counter:ID len>N !term";
-
-    pub fn parse(text: &str) -> Result<Self, SyntaxError> {
-        let (mut terms, mut loose) = (Vec::new(), Vec::new());
-        for word in Syntax::split(text).unwrap_or_else(|_| vec![text.into()]) {
-            let (body, holds) = word
-                .strip_prefix('!')
-                .map_or((word.as_str(), true), |body| (body, false));
-            match Term::parse(body)? {
-                Some(term) => terms.push((term, holds)),
-                None if !holds => terms.push((Term::contains(body)?, false)),
-                None => loose.push(word),
-            }
-        }
-        if !loose.is_empty() || terms.is_empty() {
-            terms.push((
-                Term::contains(&if loose.is_empty() {
-                    text.into()
-                } else {
-                    loose.join(" ")
-                })?,
-                true,
-            ));
-        }
-        // The cheap ones first.
-        terms.sort_by_key(|(term, _)| matches!(term, Term::Counter(_) | Term::Contains(..)));
-        Ok(Self {
-            text: text.trim().into(),
-            terms,
-        })
-    }
-
-    /// It asks only for some text or bytes.
-    pub(crate) fn is_search(&self) -> bool {
-        matches!(self.terms[..], [(Term::Contains(..), true)])
-    }
-
-    /// Where in a packet the text that it asks for is.
-    pub(crate) fn place_in(&self, bytes: &[u8]) -> Option<usize> {
-        self.terms.iter().find_map(|term| match term {
-            (Term::Contains(regex, _), true) => regex.find(bytes).map(|found| found.start()),
-            _ => None,
-        })
-    }
-
-    /// Calls `found` with the place in the chunk of each packet that matches.
-    pub(crate) fn scan(&self, engine: &Shared, chunk: &Chunk, mut found: impl FnMut(usize)) {
-        let mut contexts: FxHashMap<TargetId, Context> = FxHashMap::default();
-        // By term, for the current streak: the answer, if it is the same for every packet.
-        let mut alike = Vec::new();
-        for (target, run) in chunk.runs() {
-            let context = contexts
-                .entry(target)
-                .or_insert_with(|| Context::of(engine, target, run.framing));
-            let (mut streak, mut is_possible) = (None, false);
-            context.in_run.clear();
-            for (number, packet) in run.packets() {
-                // What holds for one packet of a kind holds for the next, so it is asked once a streak.
-                let tag = Some(run.framing.tag(packet.bytes));
-                if std::mem::replace(&mut streak, tag) != tag {
-                    alike.clear();
-                    alike.extend(
-                        self.terms
-                            .iter()
-                            .enumerate()
-                            .map(|(nth, (term, _))| term.for_kind(nth, context, packet, run.bytes)),
-                    );
-                    is_possible = self
-                        .terms
-                        .iter()
-                        .zip(&alike)
-                        .all(|((_, holds), alike)| *alike != Some(!holds));
-                }
-                let mut terms = self.terms.iter().enumerate();
-                if is_possible
-                    && terms.all(|(nth, (term, holds))| {
-                        alike[nth].unwrap_or_else(|| term.for_packet(nth, context, packet))
-                            == *holds
-                    })
-                {
-                    found((number.0 - chunk.numbers.start.0) as usize);
-                }
-            }
-        }
-    }
-}
-
 /// What is known of one target while a chunk is scanned.
-struct Context {
+pub(super) struct Context {
     id: TargetId,
     name: String,
     dissector: Arc<dyn Dissector>,
     /// By term: whether its text is anywhere in the current run.
-    in_run: FxHashMap<usize, bool>,
+    pub(super) in_run: FxHashMap<usize, bool>,
     /// By term and counter number.
     wanted: FxHashMap<(usize, i64), bool>,
 }
 
 impl Context {
-    fn of(engine: &Shared, id: TargetId, framing: Framing) -> Self {
+    pub(super) fn of(engine: &Shared, id: TargetId, framing: Framing) -> Self {
         let engine = engine.lock();
         let name = engine
             .store
@@ -151,7 +53,7 @@ impl Context {
 }
 
 impl Term {
-    fn parse(word: &str) -> Result<Option<Self>, SyntaxError> {
+    pub(super) fn parse(word: &str) -> Result<Option<Self>, SyntaxError> {
         let Some(at) = word.find([':', '=', '<', '>']) else {
             return Ok(None);
         };
@@ -196,21 +98,21 @@ impl Term {
         }
     }
 
-    fn contains(text: &str) -> Result<Self, SyntaxError> {
+    pub(super) fn contains(text: &str) -> Result<Self, SyntaxError> {
         let escaped = |bytes: &[u8]| {
             bytes
                 .iter()
                 .map(|byte| format!("\\x{byte:02x}"))
                 .collect::<String>()
         };
-        let as_hex = units::parse_hex(text)
-            .filter(|bytes| !bytes.is_empty())
-            .map(|bytes| format!("|{}", escaped(&bytes)));
-        let pattern = format!(
-            "(?i:{}){}",
-            escaped(text.as_bytes()),
-            as_hex.unwrap_or_default()
-        );
+        let mut pattern = format!("(?i:{})", escaped(text.as_bytes()));
+        if let Some(bytes) = units::parse_hex(text)
+            && !bytes.is_empty()
+        {
+            pattern.push('|');
+            pattern.push_str(&escaped(&bytes));
+        }
+
         let regex = RegexBuilder::new(&pattern)
             .unicode(false)
             .build()
@@ -219,7 +121,7 @@ impl Term {
     }
 
     /// The answer for every packet of this one's kind in `run`, if they all have the same.
-    fn for_kind(
+    pub(super) fn for_kind(
         &self,
         nth: usize,
         context: &mut Context,
@@ -234,9 +136,10 @@ impl Term {
                 Err(_) => context.name.contains(wanted),
             })),
             Self::Kind(wanted) => Some(wanted.iter().any(|wanted| {
-                match wanted.starts_with(|c: char| c.is_ascii_digit()) {
-                    true => kind.code() == *wanted,
-                    false => kind.name.contains(wanted),
+                if wanted.starts_with(|c: char| c.is_ascii_digit()) {
+                    kind.code() == *wanted
+                } else {
+                    kind.name.contains(wanted)
                 }
             })),
             Self::Contains(_, text) if kind.name.contains(text) => Some(true),
@@ -245,13 +148,13 @@ impl Term {
                     .in_run
                     .entry(nth)
                     .or_insert_with(|| regex.is_match(run));
-                (!is_in_run).then_some(false)
+                if is_in_run { None } else { Some(false) }
             }
             Self::Length(_) | Self::Counter(_) => None,
         }
     }
 
-    fn for_packet(&self, nth: usize, context: &mut Context, packet: Packet<'_>) -> bool {
+    pub(super) fn for_packet(&self, nth: usize, context: &mut Context, packet: Packet<'_>) -> bool {
         match self {
             Self::Length(range) => range.contains(&packet.bytes.len()),
             Self::Contains(regex, _) => regex.is_match(packet.bytes),

@@ -1,0 +1,145 @@
+//! Drawing the charts that have been prepared.
+
+use ratatui::style::Style;
+use ratatui::text::Span;
+
+use super::title::title;
+use super::{Charts, Prepared};
+use crate::model::{Class, CounterInfo, Phase, units};
+use crate::store::{Column, Plot, Target};
+use crate::ui::App;
+use crate::ui::panes::canvas::note;
+use crate::ui::panes::plot::{self, Chart};
+use crate::ui::panes::{Canvas, waiting};
+use crate::ui::table::Pane;
+
+pub(super) fn draw(app: &App, canvas: &mut Canvas<'_>) {
+    let Some((view, target)) = app.view() else {
+        return waiting::draw_no_target(app, canvas);
+    };
+    let theme = canvas.theme;
+    let charts = &view.charts;
+    let Some(prepared) = &charts.prepared else {
+        return canvas
+            .framed(Pane::Charts.title(), [])
+            .explain(why_empty(target));
+    };
+    let Prepared {
+        whole,
+        window,
+        columns,
+        height,
+        ..
+    } = *prepared;
+
+    let mut inside = canvas.framed(Pane::Charts.title(), notes(app, charts, prepared, target));
+    let shown = charts.list.shown();
+    inside.scrollbar(&shown, prepared.count);
+
+    let cursor = prepared
+        .cursor
+        .map(|cursor| window.column_of(cursor, columns));
+    for (nth, (series, plot)) in prepared.plots.iter().enumerate() {
+        let counter = &target.counters[series.index()];
+        let stats = &target.stats[series.index()];
+        let style = theme.series(shown.start + nth);
+        let top = nth * height / shown.len();
+        let bottom = (nth + 1) * height / shown.len();
+
+        // The cursor covers a cell, which is two columns.
+        let at_cursor = cursor.map(|column| {
+            let first = column / 2 * 2;
+            &plot.columns[first.min(columns)..(first + 2).min(columns)]
+        });
+        inside.line(top, title(counter, stats, at_cursor, style, theme));
+        draw_plot(
+            &mut inside.rows(top + 1..bottom),
+            plot,
+            &counter.info,
+            style,
+            cursor,
+        );
+    }
+
+    let axis = plot::time_axis(window, whole.start, inside.width());
+    inside.line(height, axis.style(theme.dim()));
+    if let Some(marks) = &prepared.marks {
+        inside
+            .rows(height + 1..usize::MAX)
+            .lines(marks.lines(theme));
+    }
+}
+
+fn draw_plot(
+    canvas: &mut Canvas<'_>,
+    plot: &Plot,
+    info: &CounterInfo,
+    style: Style,
+    cursor: Option<usize>,
+) {
+    // Only the labels get the multiplier's size, with which a value might overflow.
+    let sign = info.multiplier.signum();
+    let signed = |column: Column| {
+        let [a, b, mean] = [column.min, column.max, column.mean].map(|value| value * sign);
+        Column {
+            min: a.min(b),
+            max: a.max(b),
+            mean,
+        }
+    };
+    let columns: Vec<_> = plot
+        .columns
+        .iter()
+        .map(|column| column.map(signed))
+        .collect();
+
+    let chart = Chart {
+        columns: &columns,
+        from_zero: info.class != Class::Absolute,
+        label: &|value| units::scaled_amount(value, info.multiplier.abs()),
+        style,
+        cursor,
+    };
+    chart.draw(canvas);
+}
+
+fn why_empty(target: &Target) -> &'static str {
+    if target.abilities.select {
+        "No values to chart yet. On screen 1, pick counters with Space and send the selection with Enter."
+    } else {
+        "No counter of this target has values so far."
+    }
+}
+
+fn notes<'t>(app: &App, charts: &Charts, prepared: &Prepared, target: &'t Target) -> [Span<'t>; 4] {
+    let theme = app.theme;
+    let Prepared {
+        whole,
+        window,
+        columns,
+        count,
+        ..
+    } = *prepared;
+
+    let place = if let Some(cursor) = prepared.cursor {
+        let moment = plot::moment(cursor, whole.start, window.nanos() / columns.max(1) as i64);
+        Span::styled(format!("cursor {moment}"), theme.accent())
+    } else if !app.data.is_live || target.phase == Phase::Closed {
+        Span::default()
+    } else if charts.viewport.is_following() {
+        Span::styled("following", theme.good())
+    } else {
+        Span::styled("G follows", theme.pending())
+    };
+    let span = units::time(window.nanos() as f64);
+    let all = units::time(whole.nanos().max(window.nanos()) as f64);
+    let shown = charts.list.shown();
+    let part = format!("{}-{} of {count}", shown.start + 1, shown.end);
+
+    [
+        Span::raw(target.name()),
+        Span::raw(format!("{span} of {all}")),
+        place,
+        note(shown.len() < count, part, theme.dim()),
+    ]
+}

@@ -1,0 +1,226 @@
+//! The picked counters over time, one under another, with zoom, pan and a cursor.
+
+mod draw;
+mod marks;
+mod title;
+mod viewport;
+
+use ratatui::layout::Rect;
+
+use self::marks::Marks;
+use self::viewport::Viewport;
+use super::plot::{self, GUTTER};
+use crate::model::{Phase, Refusal, SeriesId, Timestamp};
+use crate::query::{Recall, RecallKind, Way};
+use crate::store::{Excerpt, Plot, Target, Window};
+use crate::ui::App;
+use crate::ui::app::ActionResult;
+use crate::ui::cursor::Cursor;
+use crate::ui::data::Data;
+use crate::ui::keymap::{Move, PaneAction};
+use crate::ui::table::Handlers;
+
+/// With its title.
+const LOWEST_CHART: usize = 4;
+
+pub(crate) const HANDLERS: Handlers = Handlers {
+    prepare,
+    step,
+    wheel: Some(wheel),
+    click,
+    act,
+    back,
+    ..Handlers::drawing(draw::draw)
+};
+
+#[derive(Debug, Default)]
+pub(crate) struct Charts {
+    viewport: Viewport,
+    list: Cursor,
+    /// Absent while there is nothing to chart.
+    prepared: Option<Prepared>,
+    /// What has been read again, for a window that the store has only coarsely.
+    pub(crate) recalled: Option<(Recall, Vec<Excerpt>)>,
+}
+
+/// What a frame shows.
+#[derive(Debug)]
+struct Prepared {
+    whole: Window,
+    window: Window,
+    /// Two to a cell.
+    columns: usize,
+    /// The cursor, if it is in the window.
+    cursor: Option<Timestamp>,
+    /// How many series are charted, on screen or not.
+    count: usize,
+    plots: Vec<(SeriesId, Plot)>,
+    /// The rows that the plots share.
+    height: usize,
+    marks: Option<Marks>,
+}
+
+fn step(app: &mut App, way: Move) {
+    let Some((view, _, data)) = app.view_mut() else {
+        return;
+    };
+    let Charts {
+        viewport,
+        list,
+        prepared,
+        ..
+    } = &mut view.charts;
+    let (Some(whole), Some(prepared)) = (data.snapshot.window, prepared) else {
+        return;
+    };
+
+    let cells = prepared.columns / 2;
+    match way {
+        Move::Home => {
+            viewport.hold(viewport.window(whole, data.is_live), whole.start);
+            viewport.cursor = None;
+        }
+        Move::End => viewport.follow(),
+        Move::Left => viewport.step_cursor(Way::Back, cells, whole, data.is_live),
+        Move::Right => viewport.step_cursor(Way::Forth, cells, whole, data.is_live),
+        Move::Up | Move::Down | Move::PageUp | Move::PageDown => list.step(way, prepared.count),
+    }
+}
+
+fn wheel(app: &mut App, way: Move) -> ActionResult {
+    let way = if way == Move::Up {
+        Way::Forth
+    } else {
+        Way::Back
+    };
+    act(app, PaneAction::Zoom(way))
+}
+
+fn click(app: &mut App, x: usize, _: usize) {
+    if let Some((view, ..)) = app.view_mut()
+        && let Some(Prepared {
+            window, columns, ..
+        }) = view.charts.prepared
+        && let Some(cell) = x.checked_sub(GUTTER)
+    {
+        view.charts.viewport.hold(window, window.end);
+        view.charts.viewport.cursor = Some(window.time_of(2 * cell + 1, columns));
+    }
+}
+
+fn act(app: &mut App, action: PaneAction) -> ActionResult {
+    let (view, _, data) = app.view_mut().ok_or(Refusal::NoTarget)?;
+    let (Some(whole), Some(_)) = (data.snapshot.window, &view.charts.prepared) else {
+        return Ok(());
+    };
+
+    let viewport = &mut view.charts.viewport;
+    match action {
+        PaneAction::Zoom(way) => viewport.zoom(way, whole, data.is_live),
+        PaneAction::Pan(way) => viewport.pan(way, whole, data.is_live),
+        PaneAction::FitAll => viewport.fit_all(),
+        _ => {}
+    }
+    Ok(())
+}
+
+fn back(app: &mut App) -> bool {
+    let Some((view, ..)) = app.view_mut() else {
+        return false;
+    };
+    view.charts.viewport.cursor.take().is_some()
+}
+
+fn prepare(app: &mut App, area: Rect) {
+    let Some((view, target, data)) = app.view_mut() else {
+        return;
+    };
+    let charts = &mut view.charts;
+    let charted = view.choice.charted(target);
+    charts.prepared = None;
+    let Some(whole) = data.snapshot.window else {
+        return;
+    };
+    if charted.is_empty() {
+        return;
+    }
+
+    let window = charts.viewport.window(whole, data.is_live);
+    let columns = plot::columns(area.width.into());
+    let cursor = charts
+        .viewport
+        .cursor
+        .filter(|cursor| window.contains(*cursor));
+    let marks = data.with_target(|target_data| Marks::of(target_data, window, columns / 2, cursor));
+
+    // Under the plots go the time axis and the marks.
+    let below = 1 + if marks.is_some() { Marks::HEIGHT } else { 0 };
+    let height = usize::from(area.height).saturating_sub(below);
+    charts
+        .list
+        .scroll_to_top(charted.len(), (height / LOWEST_CHART).max(1));
+
+    let mut plots = Vec::new();
+    for &series in &charted[charts.list.shown()] {
+        let plot = data.with_target(|target_data| {
+            Some(target_data.histories[series.index()].plot(window, columns))
+        });
+        let blank = || Plot {
+            columns: vec![None; columns],
+            is_coarse: false,
+        };
+        plots.push((series, plot.unwrap_or_else(blank)));
+    }
+
+    let mut prepared = Prepared {
+        whole,
+        window,
+        columns,
+        cursor,
+        count: charted.len(),
+        plots,
+        height,
+        marks,
+    };
+    let wanted = charts.refine(&mut prepared, target, data);
+    charts.prepared = Some(prepared);
+    app.wanted = wanted;
+}
+
+impl Charts {
+    /// Fills in coarse plots from a second reading. If there has been none, returns what to read.
+    fn refine(&self, prepared: &mut Prepared, target: &Target, data: &Data) -> Option<Recall> {
+        let Prepared {
+            window,
+            columns,
+            ref mut plots,
+            ..
+        } = *prepared;
+        let is_moving =
+            self.viewport.is_following() && data.frozen.is_none() && target.phase != Phase::Closed;
+        if is_moving || !plots.iter().any(|(_, plot)| plot.is_coarse) {
+            return None;
+        }
+
+        let counters = plots
+            .iter()
+            .map(|(series, _)| (*series, target.counters[series.index()].clone()))
+            .collect();
+        let wanted = Recall {
+            target: target.id,
+            what: RecallKind::Samples(window, counters),
+        };
+        let excerpts = match &self.recalled {
+            Some((recall, excerpts)) if *recall == wanted => excerpts,
+            _ => return Some(wanted),
+        };
+
+        for ((_, plot), excerpt) in plots.iter_mut().zip(excerpts) {
+            // Before the oldest packet that is still kept, the summary is all there is.
+            let detail = excerpt.history.plot(window, columns).columns;
+            let first = detail.iter().position(Option::is_some).unwrap_or(columns);
+            plot.columns[first..].copy_from_slice(&detail[first..]);
+        }
+        None
+    }
+}

@@ -1,0 +1,188 @@
+//! The `:` line. Parsing, completion, the help and the manual all come from one table of verbs.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::app::{ActionResult, App, Effect};
+use super::jobs::{Output, Task};
+use super::keymap::Action;
+use super::table::{Pane, Screen};
+use crate::export::Format;
+use crate::model::{Command, PacketNo, Refusal, units};
+use crate::script::{self, Script, Syntax, SyntaxError};
+use crate::store::Topic;
+
+/// Carries out a command, given the rest of its line.
+type Run = fn(&mut App, &str) -> ActionResult;
+
+#[rustfmt::skip]
+const VERBS: &[(Syntax, Run)] = &[
+    (Syntax::new("source", "FILE", "run a command file for this target"), source),
+    (Syntax::new("save", "FILE [--force]", "save the capture so far as a recording"), save),
+    (Syntax::new("export", "FILE [--format F] [--force]", "export it, in the format of the extension"), export),
+    (Syntax::new("filter", "[QUERY]", "list only the packets that match"), filter),
+    (Syntax::new("find", "QUERY", "go to the next packet that matches"), App::find),
+    (Syntax::new("goto", "PACKET", "go to a packet; a number alone does too"), goto),
+    (Syntax::new("inference", "NUMBER", "show an inference's waterfall"), inference),
+    (Syntax::new("quit", "", "quit"), quit),
+];
+
+/// The commands that only the console has. The rest are [`script::VERBS`].
+pub fn verbs() -> Vec<Syntax> {
+    VERBS.iter().map(|(syntax, _)| *syntax).collect()
+}
+
+/// Every command that the `:` line takes.
+pub(super) fn all_verbs() -> impl Iterator<Item = Syntax> {
+    script::VERBS.iter().copied().chain(verbs())
+}
+
+impl App {
+    pub(super) fn run_line(&mut self, line: &str) -> ActionResult {
+        let (verb, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let rest = rest.trim();
+        let name = verb.to_lowercase();
+        if let Some((_, run)) = VERBS.iter().find(|(syntax, _)| syntax.verb == name) {
+            return run(self, rest);
+        }
+
+        // Habits from other programs work too, though the help does not list them.
+        match name.as_str() {
+            "" => Ok(()),
+            "q" => quit(self, rest),
+            "help" => self.update(Action::Help),
+            _ if number(line).is_ok() => goto(self, line),
+            _ => script_command(self, verb, rest),
+        }
+    }
+}
+
+fn script_command(app: &mut App, verb: &str, rest: &str) -> ActionResult {
+    let words = Syntax::split(rest)?;
+    let (step, unused) = script::parse_words(verb, &words)?;
+    if let Some(word) = unused.first() {
+        return Err(SyntaxError::at(word, format!("{verb} has no use for this")).into());
+    }
+
+    let target = app.data.target().ok_or(Refusal::NoTarget)?;
+    let Some(command) = step.command(&target.counters)? else {
+        return Ok(app.run_steps(vec![step])?);
+    };
+
+    // What is typed goes at once, even while a sourced file is waiting.
+    app.send(&command)?;
+    if matches!(command, Command::Select(_)) {
+        app.mark_sent();
+    }
+    Ok(())
+}
+
+fn source(app: &mut App, rest: &str) -> ActionResult {
+    let [path] = &Syntax::split(rest)?[..] else {
+        return Err("expected source FILE".into());
+    };
+    let Script { steps, warnings } = Script::load(&expand_home(path))?;
+
+    for warning in warnings {
+        app.data
+            .with_engine(|engine, _| engine.note((app.clock)(), Topic::Warning, warning));
+    }
+    Ok(app.run_steps(steps)?)
+}
+
+fn save(app: &mut App, rest: &str) -> ActionResult {
+    let output = parse_output(app, rest, Some(Format::Pcapng))?;
+    if Format::of(&output.path).is_ok_and(|format| format != Format::Pcapng) {
+        return Err("save writes a .pcapng recording; export writes the other formats".into());
+    }
+
+    start_writing(app, output);
+    Ok(())
+}
+
+fn export(app: &mut App, rest: &str) -> ActionResult {
+    let output = parse_output(app, rest, None)?;
+    start_writing(app, output);
+    Ok(())
+}
+
+fn filter(app: &mut App, rest: &str) -> ActionResult {
+    app.set_filter(rest)?;
+    if app.screen != Screen::Console {
+        app.go_to(Screen::Traffic, Pane::Packets);
+    }
+    Ok(())
+}
+
+fn goto(app: &mut App, rest: &str) -> ActionResult {
+    Ok(app.open_packet(PacketNo(number(rest)?))?)
+}
+
+fn inference(app: &mut App, rest: &str) -> ActionResult {
+    let (view, _, data) = app.view_mut().ok_or(Refusal::NoTarget)?;
+    view.layers.show_inference(number(rest)?, data)?;
+    app.go_to(Screen::Layers, Pane::Waterfall);
+    Ok(())
+}
+
+fn quit(app: &mut App, _: &str) -> ActionResult {
+    app.effects.push(Effect::Quit);
+    Ok(())
+}
+
+fn number(text: &str) -> Result<u64, SyntaxError> {
+    units::parse_number(text.trim_start_matches('#'))
+        .ok_or(SyntaxError::at(text, "expected a number"))
+}
+
+/// A file name and its options. `--format` is one of them only where `format` is still open.
+fn parse_output(
+    app: &App,
+    rest: &str,
+    mut format: Option<Format>,
+) -> Result<Output, Box<dyn std::error::Error>> {
+    let mut path = None;
+    let mut force = false;
+    let mut words = Syntax::split(rest)?.into_iter();
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "--force" => force = true,
+            "--format" if format.is_none() => {
+                let known = words.next().and_then(|name| Format::named(&name));
+                format = Some(known.ok_or("the formats are csv, jsonl, perfetto, pcapng and apc")?);
+            }
+            name if path.is_none() && !name.starts_with('-') => path = Some(expand_home(name)),
+            other => return Err(SyntaxError::at(other, "expected one file name").into()),
+        }
+    }
+
+    let path = path.ok_or("expected a file name")?;
+    let format = match format {
+        Some(format) => format,
+        None => Format::of(&path)?,
+    };
+    Ok(Output {
+        path,
+        format,
+        force,
+        loaded: Arc::clone(&app.loaded),
+    })
+}
+
+fn start_writing(app: &mut App, output: Output) {
+    if app.loaded.get().is_none() {
+        let path = output.path.display();
+        app.show_message(format!("{path} will be written once the file has loaded"));
+    }
+
+    app.writing += 1;
+    app.start(Task::Write(output));
+}
+
+/// There is no shell behind the prompt to do it.
+fn expand_home(path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
+}

@@ -5,7 +5,7 @@
 #![warn(unreachable_pub)]
 
 #[path = "preload/contract.rs"]
-pub mod preload;
+mod preload;
 
 pub mod model;
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use gatorscope::engine::{Engine, Live, Record, Tap};
 use gatorscope::model::Channel;
 use gatorscope::net::Address;
-use gatorscope::service::{Ending, Listener, Role, Service, ServiceConfig};
+use gatorscope::service::{Ending, Listener, Purpose, Service, ServiceConfig};
 use gatorscope::store::Retention;
 
 struct Faulty;
@@ -23,7 +23,8 @@ impl Tap for Faulty {
 #[test]
 fn a_panic_while_reading_ends_the_service() {
     let address = Address::Padded(format!("gatorscope-crash-{}", std::process::id()));
-    let listeners = vec![Listener::bind(address.clone(), Role::Carries(Channel::Armnn)).unwrap()];
+    let listeners =
+        vec![Listener::bind(address.clone(), Purpose::Carries(Channel::Armnn)).unwrap()];
     let mut engine = Engine::new(Retention::Totals, Some(Live::default()));
     engine.add_tap(Faulty);
     let mut client = address.connect().unwrap();

@@ -53,13 +53,14 @@ pub fn replay_history(engine: &Shared, flaws: &[Flaw], receiver: Receiver<'_>) -
         let mut from = PacketNo::FIRST;
         while from < end {
             let (handle, pinned) = {
-                let store = &engine.lock().store;
+                let engine = engine.lock();
+                let store = &engine.store;
                 let mut pinned = Vec::new();
                 if from < store.packets.extent().first {
                     pinned.extend(
-                        store
-                            .by_target
-                            .values()
+                        engine
+                            .targets
+                            .iter()
                             .map(|target_data| target_data.pinned.clone()),
                     );
                 }

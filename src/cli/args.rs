@@ -345,7 +345,8 @@ pub(crate) fn manual(out: &mut impl Write) -> io::Result<()> {
         .get_subcommands()
         .filter(|subcommand| !subcommand.is_hide_set())
     {
-        let (page, mut body) = (clap_mangen::Man::new(subcommand.clone()), Vec::new());
+        let page = clap_mangen::Man::new(subcommand.clone());
+        let mut body = Vec::new();
         page.render_description_section(&mut body)?;
         page.render_synopsis_section(&mut body)?;
         page.render_options_section(&mut body)?;

@@ -58,7 +58,8 @@ pub(crate) fn run(args: &TargetArgs) -> CommandResult {
         gatord::serve(&listener, &gatord::default_configuration()).map(|()| String::new())
     } else if args.annotate {
         let sockets = AnnotateSockets::named(name(net::ANNOTATE_NAME));
-        let (parent, data) = (dial(&sockets.parent)?, dial(&sockets.data)?);
+        let parent = dial(&sockets.parent)?;
+        let data = dial(&sockets.data)?;
         let line = match flood {
             Some(flood) => flood::annotate(&data, counters, flood).map(|sent| totals(&sent, start)),
             None => Ok(ran(annotate::run(&data, args.inferences))),

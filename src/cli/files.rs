@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use indicatif::{ProgressBar, ProgressStyle};
 use nix::libc;
 use nix::sys::signal::{SigSet, Signal};
-use parking_lot::MutexGuard;
 
 use super::args::{ExportArgs, InputArgs, OpenArgs, ReportArgs, ViewArgs};
 use super::plain::{Lines, stdout};
@@ -51,7 +50,8 @@ fn progress_bar(input: &Input, is_wanted: bool) -> ProgressBar {
 
 /// Plays the input, moving `bar` along and clearing it at the end.
 fn replay(input: Input, bar: &ProgressBar, receiver: Receiver<'_>) -> io::Result<()> {
-    let (read, is_shown) = (Arc::clone(&input.progress), !bar.is_hidden());
+    let read = Arc::clone(&input.progress);
+    let is_shown = !bar.is_hidden();
     let replayed = input.replay(&mut |record| {
         if is_shown {
             bar.set_position(read.load(Ordering::Relaxed));
@@ -63,7 +63,8 @@ fn replay(input: Input, bar: &ProgressBar, receiver: Receiver<'_>) -> io::Result
 }
 
 pub(crate) fn report(args: &ReportArgs) -> CommandResult {
-    let (input, mut engine) = (input(&args.input)?, Engine::new(Retention::Totals, None));
+    let input = input(&args.input)?;
+    let mut engine = Engine::new(Retention::Totals, None);
     engine.add_tap(Reporter::new(
         stdout()?,
         if args.json { Style::Json } else { Style::Text },
@@ -81,7 +82,8 @@ pub(crate) fn export(args: &ExportArgs) -> CommandResult {
         .format
         .map_or_else(|| Format::of(&args.output), Ok)
         .map_err(usage)?;
-    let (input, to_stdout) = (input(&args.input)?, args.output.as_os_str() == "-");
+    let input = input(&args.input)?;
+    let to_stdout = args.output.as_os_str() == "-";
     if to_stdout
         && io::stdout().is_terminal()
         && matches!(format, Format::Perfetto | Format::Pcapng)
@@ -197,20 +199,19 @@ pub(crate) fn open(args: &OpenArgs) -> CommandResult {
 fn load(input: Input, engine: &Shared, remote: &Remote) -> Vec<Flaw> {
     /// A damaged file can have one for each block, and a target lists far fewer.
     const MAX_FLAWS: usize = 1024;
-    let (progress, mut flaws) = (Arc::clone(&input.progress), Vec::new());
+    let progress = Arc::clone(&input.progress);
+    let mut flaws = Vec::new();
     let mut apply = |record: &Record<'_>| {
-        let mut engine = engine.lock();
         if let Record::Flaw { kind, message } = *record
             && flaws.len() < MAX_FLAWS
         {
             flaws.push(Flaw {
-                before: engine.store.packets.extent().end,
+                before: engine.lock().store.packets.extent().end,
                 kind,
                 message: message.into(),
             });
         }
-        engine.apply(record);
-        MutexGuard::unlock_fair(engine);
+        Engine::load(engine, record);
         remote.notify(Notice::Changed);
         ControlFlow::Continue(())
     };

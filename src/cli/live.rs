@@ -37,10 +37,9 @@ pub(crate) fn run(
         .map(Script::load)
         .transpose()
         .map_err(|why| Failure::Usage(why.to_string()))?;
-    script
-        .iter()
-        .flat_map(|script| &script.warnings)
-        .for_each(|warning| remark(format_args!("warning: {warning}")));
+    for warning in script.iter().flat_map(|script| &script.warnings) {
+        remark(format_args!("warning: {warning}"));
+    }
     let is_plain = args.view.is_plain() || script.is_some();
     // Opening a pipe waits for its reader, so it comes while a signal can still end us.
     let pipe = args.write.as_deref().filter(|path| is_special(path));
@@ -212,7 +211,8 @@ fn start_recording(
             "-w needs a file name; the standard output has the screen or the lines".into(),
         ));
     }
-    let (has_failed, handle) = (Arc::new(AtomicBool::new(false)), handle.clone());
+    let has_failed = Arc::new(AtomicBool::new(false));
+    let handle = handle.clone();
     let flag = Arc::clone(&has_failed);
     let file = pipe.map_or_else(|| create_new(path, args.force), Ok)?;
     let (recorder, recording) = Recording::start(file, move |trouble| {
@@ -265,8 +265,7 @@ fn explain_leaving(screen: Option<Remote>) -> Box<dyn Fn(Leaving)> {
 /// How long a target that is still running may yet be held up by a period that we set.
 fn longest_sleep(engine: &Engine) -> Option<Duration> {
     let running = engine
-        .store
-        .targets()
+        .each_target()
         .filter(|target| target.phase != Phase::Closed);
     running
         .map(|target| target.asleep_until.since(now()))

@@ -52,6 +52,7 @@ fn unless_pipe_closed(outcome: io::Result<()>) -> io::Result<()> {
     })
 }
 
+/// Does what the command line says.
 pub fn run() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| args::with_tip(error).exit());
     let print = |write: &dyn Fn(&mut Vec<u8>) -> io::Result<()>| -> CommandResult {

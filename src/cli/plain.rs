@@ -47,7 +47,9 @@ impl Lines {
     ) -> io::Result<Self> {
         let dropped = Arc::<AtomicU64>::default();
         let (queue, queue_writer) = QueueWriter::open(stdout()?, QUEUE, move |_| {
-            service.iter().for_each(Handle::hang_up)
+            if let Some(service) = &service {
+                service.hang_up();
+            }
         });
         // A file can wait for a slow reader; a live target cannot.
         let queue = if engine.is_live() {

@@ -20,11 +20,9 @@ pub(crate) struct Screen {
 
 impl Screen {
     pub(crate) fn start(args: &ViewArgs, engine: &Shared, source: Source, handle: &Handle) -> Self {
-        let (console, engine, theme) = (
-            Console::new(handle.clone(), !args.no_mouse),
-            Arc::clone(engine),
-            Theme::from_environment(args.ascii),
-        );
+        let console = Console::new(handle.clone(), !args.no_mouse);
+        let engine = Arc::clone(engine);
+        let theme = Theme::from_environment(args.ascii);
         Self {
             remote: console.remote(),
             thread: thread::spawn(move || console.run(App::new(engine, source, theme, now))),

@@ -9,7 +9,7 @@ use crate::emulator;
 use crate::host::Welcome;
 use crate::model::{Channel, Connection, Protocol};
 use crate::net::{self, Address, AnnotateSockets, DriverSockets};
-use crate::service::{Listener, Preload, Role, listen};
+use crate::service::{Listener, Preload, Purpose, listen};
 
 type Demo = Box<dyn FnOnce() -> io::Result<()> + Send>;
 
@@ -61,11 +61,11 @@ fn name(given: Option<&String>, is_demo: bool, usual: &str) -> String {
 
 fn bind(
     addresses: impl IntoIterator<Item = Address>,
-    role: Role,
+    purpose: Purpose,
 ) -> Result<Vec<Listener>, Failure> {
     Ok(addresses
         .into_iter()
-        .map(|address| Listener::bind(address, role))
+        .map(|address| Listener::bind(address, purpose))
         .collect::<Result<_, _>>()?)
 }
 
@@ -95,7 +95,7 @@ pub(crate) fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
     }
     let listeners = bind(
         [address.clone()].into_iter().chain(args.tcp.clone()),
-        Role::Carries(Channel::Armnn),
+        Purpose::Carries(Channel::Armnn),
     )?;
     let advice = match &program {
         Some(_) => {
@@ -128,13 +128,11 @@ To look around without one:
         ),
         advice,
     );
-    let (label, options) = (
-        address.to_string(),
-        emulator::armnn::Options {
-            timeline: true,
-            ..Default::default()
-        },
-    );
+    let label = address.to_string();
+    let options = emulator::armnn::Options {
+        timeline: true,
+        ..Default::default()
+    };
     let demo: Demo =
         Box::new(move || emulator::armnn::run(&address.connect()?, &options).map(drop));
     Ok(LiveSource {
@@ -162,17 +160,20 @@ fn annotate_listeners(
 ) -> Result<(Vec<Listener>, String), Failure> {
     let mut listeners = bind(
         [sockets.data.clone()].into_iter().chain(tcp),
-        Role::Carries(Channel::Annotate),
+        Purpose::Carries(Channel::Annotate),
     )?;
     let names = addresses(&listeners);
-    listeners.extend(bind([sockets.parent.clone()], Role::AnnotateParent)?);
+    listeners.extend(bind([sockets.parent.clone()], Purpose::AnnotateParent)?);
     // Arm's TCP build of the library dials 8082 before it will use 8083.
     if let Some(Listener {
         address: Address::Tcp(host, port),
         ..
     }) = listeners.get(1)
     {
-        match Listener::bind(Address::Tcp(host.clone(), port - 1), Role::AnnotateParent) {
+        match Listener::bind(
+            Address::Tcp(host.clone(), port - 1),
+            Purpose::AnnotateParent,
+        ) {
             Ok(parent) => listeners.push(parent),
             // A forwarded stream needs only the data port.
             Err(why) => remark(format_args!(
@@ -231,9 +232,10 @@ pub(crate) fn driver(args: &DriverArgs) -> Result<LiveSource, Failure> {
     let (mut listeners, _) = annotate_listeners(&sockets.annotate, None)?;
     listeners.extend(bind(
         [sockets.startup.clone()],
-        Role::Carries(Channel::DriverKnock),
+        Purpose::Carries(Channel::DriverKnock),
     )?);
-    let (label, setup) = (sockets.setup.to_string(), sockets.setup.clone());
+    let label = sockets.setup.to_string();
+    let setup = sockets.setup.clone();
     let demo = args.live.demo.then(|| listen(&setup)).transpose()?;
     let demo = demo
         .map(|listener| -> Demo { Box::new(move || emulator::driver::serve(&listener, &sockets)) });
@@ -254,7 +256,7 @@ pub(crate) fn gatord(args: &ConnectArgs) -> Result<LiveSource, Failure> {
         None => {
             let Listener {
                 address, socket, ..
-            } = Listener::bind(Address::loopback(0), Role::Carries(Channel::Gatord))?;
+            } = Listener::bind(Address::loopback(0), Purpose::Carries(Channel::Gatord))?;
             let demo: Demo = Box::new(move || {
                 emulator::gatord::serve(&socket, &emulator::gatord::default_configuration())
             });

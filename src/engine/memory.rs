@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Engine, Record};
-use crate::model::{Arrival, TargetId};
+use crate::model::Arrival;
 
 const MAX_CLOSED_TARGETS: usize = 1024;
 /// The least that closed targets may hold between them; with history, it is an eighth of `--memory`.
@@ -18,75 +18,122 @@ const FLOOD_INTERVAL: Duration = Duration::from_millis(25);
 /// Beyond this, a file is read as a flood.
 const LARGE_FILE: u64 = 32 << 20;
 
-impl Engine {
+/// Decides when memory is looked at, and when charts keep only summaries.
+pub(super) struct MemoryPolicy {
+    /// Bytes to go until memory is looked at again.
+    until_check: usize,
+    /// When it was last looked at; absent if records come from a file, whose times say nothing of our load.
+    last_check: Option<Arrival>,
+    /// Until then, data is coming too fast for charts to keep each point.
+    flooded_until: Arrival,
+}
+
+impl MemoryPolicy {
+    pub(super) fn new(is_live: bool) -> Self {
+        Self {
+            until_check: 0,
+            last_check: is_live.then_some(Arrival::UNKNOWN),
+            flooded_until: Arrival::UNKNOWN,
+        }
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        self.last_check.is_some()
+    }
+
+    pub(super) fn is_flooded(&self, now: Arrival) -> bool {
+        now < self.flooded_until
+    }
+
+    /// Counts a record, and says whether memory is due to be looked at.
     #[inline]
-    pub(super) fn keep_up(&mut self, record: &Record<'_>) {
+    pub(super) fn is_due_after(&mut self, record: &Record<'_>) -> bool {
         let cost = match record {
             Record::Data { bytes, .. } => bytes.len(),
             _ => CONNECTION_COST,
         };
-        match self.until_upkeep.checked_sub(cost) {
-            Some(left) => self.until_upkeep = left,
-            None => self.share_memory(),
-        }
+        let is_due = cost > self.until_check;
+        self.until_check = self.until_check.saturating_sub(cost);
+        is_due
     }
 
+    /// Memory has been looked at, with this many series and this many bytes taken in so far.
+    fn checked(&mut self, now: Arrival, series: usize, bytes: u64) {
+        // A check visits every series, so with many of them it runs less often.
+        self.until_check = INTERVAL.max(64 * series);
+        let flood_time = FLOOD_INTERVAL * (self.until_check / INTERVAL) as u32;
+        match &mut self.last_check {
+            Some(last) => {
+                if now.since(*last) < flood_time {
+                    self.flooded_until = now.plus(flood_time);
+                }
+                *last = now;
+            }
+            None if bytes > LARGE_FILE => self.flooded_until = Arrival(u64::MAX),
+            None => {}
+        }
+    }
+}
+
+impl Engine {
+    /// Drops old targets and connections, and divides the budget anew. It happens by itself as data comes.
     #[cold]
-    fn share_memory(&mut self) {
-        let allowance = MIN_CLOSED_STATE.max(self.store.memory().unwrap_or(0) / 8);
-        let (mut state, mut closed_state, mut closed, mut series) = (0, 0, 0, 0);
-        let mut retiring = Vec::new();
-        for ((id, session), target_data) in self
-            .sessions
+    pub fn check_memory(&mut self) {
+        self.retire_old_targets();
+        self.forget_old_connections();
+
+        let state = self.targets.peers().map(|(_, peer)| peer.weight()).sum();
+        self.store
+            .share_memory(state, self.targets.iter_mut().collect());
+        let series = self
+            .targets
             .iter()
+            .map(|data| data.target.stats.len() + 32)
+            .sum();
+        self.memory
+            .checked(self.timer.now, series, self.store.packets.bytes);
+    }
+
+    /// The newest closed target always stays.
+    fn retire_old_targets(&mut self) {
+        let allowance = MIN_CLOSED_STATE.max(self.store.memory().unwrap_or(0) / 8);
+        let closed = self
+            .targets
+            .peers()
             .rev()
-            .zip(self.store.by_target.values().rev())
-        {
-            let weight = session.host.weight() + target_data.weight();
-            if !session.is_reachable() {
-                (closed, closed_state) = (closed + 1, closed_state + weight);
-                if closed > 1 && (closed > MAX_CLOSED_TARGETS || closed_state > allowance) {
-                    retiring.push(*id);
-                    continue;
+            .filter(|(_, peer)| !peer.is_reachable());
+        let mut weight = 0;
+        let mut too_old = Vec::new();
+        for (newer, (id, peer)) in closed.enumerate() {
+            weight += peer.weight();
+            if newer > 0 && (newer >= MAX_CLOSED_TARGETS || weight > allowance) {
+                too_old.push(id);
+            }
+        }
+
+        for id in too_old.into_iter().rev() {
+            self.router.forget(id);
+            if let Some(data) = self.targets.retire(id) {
+                for tap in self.taps.iter_mut() {
+                    tap.retire(&data);
                 }
             }
-            (state, series) = (state + weight, series + target_data.target.stats.len() + 32);
-        }
-        retiring.into_iter().rev().for_each(|id| self.retire(id));
-        let mut excess = (self.store.connections.len() - self.links.len())
-            .saturating_sub(MAX_CLOSED_CONNECTIONS);
-        self.store.connections.retain(|_, stored| {
-            let is_wanted = stored
-                .target
-                .is_some_and(|target| self.sessions.contains_key(&target))
-                && excess == 0;
-            excess = excess.saturating_sub(stored.closed.is_some().into());
-            stored.closed.is_none() || is_wanted
-        });
-        self.store.share_memory(state);
-        // This pass visits every series, so with many of them it runs less often.
-        self.until_upkeep = INTERVAL.max(64 * series);
-        let flood_time = FLOOD_INTERVAL * (self.until_upkeep / INTERVAL) as u32;
-        if !self.is_live() && self.store.packets.bytes > LARGE_FILE {
-            self.flooded_until = Arrival(u64::MAX);
-        } else if self.is_live()
-            && self
-                .now
-                .since(std::mem::replace(&mut self.last_upkeep, self.now))
-                < flood_time
-        {
-            self.flooded_until = self.now.plus(flood_time);
         }
     }
 
-    fn retire(&mut self, id: TargetId) {
-        self.sessions.remove(&id);
-        self.shared.retain(|_, target| *target != id);
-        if let Some(target_data) = self.store.by_target.remove(&id) {
-            self.store.retired += 1;
-            self.taps
-                .iter_mut()
-                .for_each(|tap| tap.retire(&target_data));
-        }
+    fn forget_old_connections(&mut self) {
+        let closed = self.store.connections.len() - self.router.open_count();
+        let mut excess = closed.saturating_sub(MAX_CLOSED_CONNECTIONS);
+        self.store.connections.retain(|_, stored| {
+            if stored.closed.is_none() {
+                return true;
+            }
+            let has_target = stored
+                .target
+                .is_some_and(|id| self.targets.get(id).is_some());
+            let is_kept = has_target && excess == 0;
+            excess = excess.saturating_sub(1);
+            is_kept
+        });
     }
 }

@@ -1,125 +1,109 @@
-//! Bytes to host to store: the one path for sockets, files and tests. It has no I/O and no clock.
+//! Bytes to host to store: the one path for sockets, files and tests. It has no clock, and does no I/O.
 
+mod control;
 mod ingest;
-mod live;
 mod memory;
 mod record;
+mod router;
 mod script_runner;
+mod scripts;
 mod store_writer;
 mod tap;
+mod targets;
+mod timer;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::io;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use parking_lot::{Mutex, MutexGuard};
 
-pub use live::Live;
 pub use record::Record;
+pub use scripts::Live;
 pub use tap::Tap;
+pub use targets::Targets;
 
-use self::script_runner::ScriptRunner;
-use crate::host::{Action, Batch, Host};
-use crate::model::{Arrival, Closer, ConnId, TargetId};
-use crate::script::Step;
-use crate::store::{Columns, Entry, Retention, Store, Topic};
-use crate::wire::{Dissector, Framing, Splitter, annotate, apc, armnn};
+use self::memory::MemoryPolicy;
+use self::router::Router;
+use self::scripts::Scripts;
+use self::store_writer::Scratch;
+use self::tap::Taps;
+use self::timer::Timer;
+use crate::host::{self, Action};
+use crate::model::{Arrival, Closer, ConnId, Direction, TargetId};
+use crate::store::{Entry, Retention, Store, Target, Topic};
+use crate::wire::{Dissector, Framing, Splitters};
 
-/// The engine as the service and the screen share it. Neither holds the lock across any I/O.
-pub type Shared = Arc<parking_lot::Mutex<Engine>>;
+/// The engine as the service and the screen share it. Nobody holds the lock across any I/O.
+pub type Shared = Arc<Mutex<Engine>>;
 
+/// Turns [`Record`]s into what is known of each target, and commands into [`Action`]s.
+///
+/// - Every byte that goes in, ours included, is numbered, stored and shown to the taps exactly once,
+///   in order, whether or not it can be decoded.
+/// - The same records give the same state, however their bytes were split. Time is only an argument.
+/// - An action is observed as a packet before it is handed out, so the state never lags what was sent.
+/// - Memory stays within the [`Retention`], however long it runs.
 pub struct Engine {
+    /// The packets and the log, which all targets share.
     pub store: Store,
-    /// Absent when replaying: then nothing is ever sent.
-    live: Option<Live>,
-    links: FxHashMap<ConnId, Link>,
-    sessions: BTreeMap<TargetId, Session>,
-    /// The targets that several connections share, by their recording. A live capture is recording 0.
-    shared: FxHashMap<(u32, Affinity), TargetId>,
-    last_target: TargetId,
-    taps: Vec<Box<dyn Tap>>,
+    /// What is known of each target.
+    pub targets: Targets,
+    splitters: Splitters<(ConnId, Direction)>,
+    router: Router,
+    scripts: Scripts,
+    timer: Timer,
+    memory: MemoryPolicy,
+    taps: Taps,
     actions: VecDeque<Action>,
-    /// Each application's last selection, by process name, for when it starts again.
-    remembered: FxHashMap<String, Step>,
-    /// No host or script has anything to do before this.
-    next_wake: Option<Arrival>,
-    now: Arrival,
-    /// What all unfinished packets hold.
-    partial: usize,
-    /// Bytes to go until memory is looked at again.
-    until_upkeep: usize,
-    last_upkeep: Arrival,
-    /// Until then, data is coming too fast for charts to keep each point.
-    flooded_until: Arrival,
-    /// Scratch space.
-    batch: Batch,
-    columns: Columns,
-}
-
-struct Link {
-    /// An annotate connection has none until it has said which process it is from.
-    target: Option<TargetId>,
-    /// By direction.
-    splitters: [Splitter; 2],
-}
-
-struct Session {
-    host: Box<dyn Host>,
-    script_runner: ScriptRunner,
-    open_links: usize,
-    /// We dial it, so it outlives its connections.
-    standing: bool,
-    /// The packets that a recording lacks from while it was connected.
-    missing: u64,
-}
-
-impl Session {
-    fn is_reachable(&self) -> bool {
-        self.standing || self.open_links > 0
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Affinity {
-    Driver,
-    Gator,
-    /// The pid that it gives, and the kernel's: in a container the first is the same on every run.
-    Process(u32, Option<i32>),
+    scratch: Scratch,
 }
 
 impl Engine {
+    /// With `live`, records come as they happen, and each target that takes commands is driven as it says.
+    /// Without, they come from a file, and every target is only observed.
     pub fn new(retention: Retention, live: Option<Live>) -> Self {
         Self {
             store: Store::new(retention),
-            live,
-            links: FxHashMap::default(),
-            sessions: BTreeMap::new(),
-            shared: FxHashMap::default(),
-            last_target: TargetId(0),
-            taps: Vec::new(),
+            targets: Targets::default(),
+            splitters: Splitters::default(),
+            router: Router::default(),
+            memory: MemoryPolicy::new(live.is_some()),
+            scripts: Scripts::new(live),
+            timer: Timer::default(),
+            taps: Taps::default(),
             actions: VecDeque::new(),
-            remembered: FxHashMap::default(),
-            next_wake: None,
-            now: Arrival::UNKNOWN,
-            partial: 0,
-            until_upkeep: 0,
-            last_upkeep: Arrival::UNKNOWN,
-            flooded_until: Arrival::UNKNOWN,
-            batch: Batch::default(),
-            columns: Columns::default(),
+            scratch: Scratch::default(),
         }
+    }
+
+    /// Whether records come as they happen, and not from a file.
+    pub(crate) fn is_live(&self) -> bool {
+        self.memory.is_live()
     }
 
     /// The time of the last thing that happened.
     pub fn now(&self) -> Arrival {
-        self.now
+        self.timer.now
     }
 
+    /// The small part of what is known of a target.
+    pub fn target(&self, id: TargetId) -> Option<&Target> {
+        Some(&self.targets.get(id)?.target)
+    }
+
+    /// As [`target`](Self::target), for all of them, oldest first.
+    pub fn each_target(&self) -> impl DoubleEndedIterator<Item = &Target> {
+        self.targets.iter().map(|data| &data.target)
+    }
+
+    /// Puts it behind the lock that its users share.
     pub fn into_shared(self) -> Shared {
-        Arc::new(parking_lot::Mutex::new(self))
+        Arc::new(Mutex::new(self))
     }
 
+    /// From here on, `tap` hears of all that happens.
     pub fn add_tap(&mut self, tap: impl Tap + 'static) {
         self.taps.push(Box::new(tap));
     }
@@ -127,11 +111,24 @@ impl Engine {
     /// Takes a record from a file, and calls a halt once a tap has failed or has all it wants.
     pub fn replay(&mut self, record: &Record<'_>) -> ControlFlow<()> {
         self.apply(record);
-        if self.taps.iter().any(|tap| tap.is_done()) {
+        if self.taps.is_any_done() {
             ControlFlow::Break(())
         } else {
             ControlFlow::Continue(())
         }
+    }
+
+    /// Takes a record from a file that a screen is showing. Packets that no longer fit in memory
+    /// are written to the spill with the lock released.
+    pub fn load(shared: &Shared, record: &Record<'_>) {
+        let mut engine = shared.lock();
+        engine.apply(record);
+        while let Some(overflow) = engine.store.packets.overflow() {
+            let written = MutexGuard::unlocked_fair(&mut engine, || overflow.write());
+            engine.store.packets.set_aside(written);
+        }
+        // A loader would otherwise take the lock again before a waiting screen had woken up.
+        MutexGuard::unlock_fair(engine);
     }
 
     /// Adds a line of our own to the log.
@@ -143,15 +140,25 @@ impl Engine {
             topic,
             text: text.into(),
         });
-        self.taps.iter_mut().for_each(|tap| tap.flush());
+        self.taps.flush();
+    }
+
+    fn log_for(&mut self, target: TargetId, topic: Topic, text: String) {
+        self.log(Entry {
+            at: self.timer.now,
+            target: Some(target),
+            packet: None,
+            topic,
+            text,
+        });
     }
 
     fn log(&mut self, entry: Entry) {
         self.store.epoch.get_or_insert(entry.at);
-        let target = entry.target.and_then(|id| self.store.target(id));
-        self.taps
-            .iter_mut()
-            .for_each(|tap| tap.entry(target, &entry));
+        let target = entry.target.and_then(|id| self.targets.get(id));
+        for tap in self.taps.iter_mut() {
+            tap.entry(target.map(|data| &data.target), &entry);
+        }
         if self.store.memory().is_some() {
             self.store.journal.push(entry);
         }
@@ -159,42 +166,26 @@ impl Engine {
 
     /// What reads a target's packets. For a target that is gone, one that knows no names.
     pub fn dissector(&self, target: TargetId, framing: Framing) -> Arc<dyn Dissector> {
-        match (self.sessions.get(&target), framing) {
-            (Some(session), _) => session.host.dissector(),
-            (None, Framing::GatorGreeting | Framing::Gator | Framing::ApcFile) => {
-                Arc::new(apc::Dialect::default())
-            }
-            (None, Framing::ArmnnStart | Framing::ArmnnLittle | Framing::ArmnnBig) => {
-                Arc::new(armnn::Dialect::default())
-            }
-            (None, _) => Arc::new(annotate::Dialect::default()),
+        match self.targets.peer(target) {
+            Some(peer) => peer.host.dissector(),
+            None => host::bare_dissector(framing),
         }
     }
 
     /// Stops following every connection that is still open.
-    pub(crate) fn close_all(&mut self, at: Arrival) {
-        let mut open: Vec<_> = self.links.keys().copied().collect();
-        open.sort_unstable();
-        open.into_iter().for_each(|conn| {
+    pub fn close_all(&mut self, at: Arrival) {
+        for conn in self.router.open_connections() {
             self.apply(&Record::Close {
                 conn,
                 at,
                 by: Closer::Us,
-            })
-        });
+            });
+        }
     }
 
     /// Closes everything, gives each tap the final state of each target, and lets the taps go.
     pub fn finish(&mut self) -> io::Result<()> {
-        self.close_all(self.now);
-        let finished = self.taps.drain(..).map(|mut tap| {
-            self.store
-                .by_target
-                .values()
-                .for_each(|target_data| tap.retire(target_data));
-            tap.finish()
-        });
-        // Every tap must finish, even after one has failed.
-        finished.collect::<Vec<_>>().into_iter().collect()
+        self.close_all(self.timer.now);
+        self.taps.finish(&self.targets)
     }
 }

@@ -2,8 +2,11 @@
 
 use crate::model::{Arrival, Closer, ConnId, Connection, Direction, FindingKind};
 
+/// One event of a capture. A connection's records come between its `Open` and its `Close`.
 #[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum Record<'a> {
+    /// A connection was made, and goes by the id `conn` from here on.
     Open {
         conn: ConnId,
         at: Arrival,
@@ -17,6 +20,7 @@ pub enum Record<'a> {
         bytes: &'a [u8],
         packets: u32,
     },
+    /// A connection was ended, `by` us or the peer.
     Close {
         conn: ConnId,
         at: Arrival,
@@ -29,6 +33,7 @@ pub enum Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    /// Bytes as they were read, not yet cut into packets.
     pub fn data(conn: ConnId, at: Arrival, direction: Direction, bytes: &'a [u8]) -> Self {
         Self::Data {
             conn,

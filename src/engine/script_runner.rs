@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Live;
 use crate::model::{Arrival, Listing, Phase, Refusal};
 use crate::script::Step;
 use crate::store::Target;
@@ -20,23 +19,24 @@ pub(super) struct ScriptRunner {
     script: Option<(Arc<[Step]>, usize)>,
     /// What the user has typed or sourced since.
     queue: VecDeque<Step>,
-    pub(crate) resume_at: Option<Arrival>,
+    /// The end of a `WAIT`.
+    resume_at: Option<Arrival>,
     grace_until: Option<Arrival>,
     /// Why the first selection, or one in the script, could not be made.
     pub(crate) refused: Option<Refusal>,
 }
 
 pub(super) enum Next {
-    Opening,
+    Opening(Step),
     Step(Step),
     EndOfScript,
 }
 
 impl ScriptRunner {
-    pub(crate) fn new(live: &Live) -> Self {
+    pub(crate) fn new(script: Option<Arc<[Step]>>) -> Self {
         Self {
             opening: true,
-            script: live.script.clone().map(|script| (script, 0)),
+            script: script.map(|script| (script, 0)),
             ..Self::default()
         }
     }
@@ -52,7 +52,8 @@ impl ScriptRunner {
 
     /// Drops the rest of the script, which would run without the selection that it expects.
     pub(crate) fn abort(&mut self, refusal: Refusal) {
-        (self.script, self.refused) = (None, Some(refusal));
+        self.script = None;
+        self.refused = Some(refusal);
     }
 
     /// When it can go on, if it is waiting only for time to pass.
@@ -75,14 +76,21 @@ impl ScriptRunner {
             return None;
         }
         self.opening &= opening.is_some();
-        if let Some(step) = opening.filter(|_| self.opening && target.phase != Phase::WaitingForAck)
+        if let Some(step) = opening
+            && self.opening
+            && target.phase != Phase::WaitingForAck
         {
-            self.opening = !Self::is_ready(step, target, &mut self.grace_until, now);
-            return (!self.opening).then_some(Next::Opening);
+            if !Self::is_ready(step, target, &mut self.grace_until, now) {
+                return None;
+            }
+            self.opening = false;
+            return Some(Next::Opening(step.clone()));
         }
+
         let step = match &self.script {
             Some((steps, done)) if *done == steps.len() => {
-                return self.script.take().map(|_| Next::EndOfScript);
+                self.script = None;
+                return Some(Next::EndOfScript);
             }
             Some((steps, done)) => &steps[*done],
             None => self.queue.front()?,
@@ -90,10 +98,14 @@ impl ScriptRunner {
         if !Self::is_ready(step, target, &mut self.grace_until, now) {
             return None;
         }
+
         let step = step.clone();
         match &mut self.script {
             Some((_, done)) => *done += 1,
             None => _ = self.queue.pop_front(),
+        }
+        if let Step::Wait(time) = step {
+            self.resume_at = Some(now.plus(time));
         }
         Some(Next::Step(step))
     }

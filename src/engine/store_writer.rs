@@ -1,20 +1,65 @@
 //! A host's facts on their way into the store, the log and the taps.
 
-use super::Tap;
-use crate::host::FactSink;
-use crate::model::{Arrival, Fact, Listing, PacketNo, Sample, units};
+use super::Engine;
+use super::tap::Taps;
+use crate::host::{Batch, FactSink, Facts, Host};
+use crate::model::{Arrival, Fact, Listing, PacketNo, Sample, TargetId, units};
 use crate::store::{Columns, Depths, Entry, Journal, TargetData, Topic};
 
-pub(super) struct StoreWriter<'a> {
-    pub(crate) target_data: &'a mut TargetData,
+/// Buffers that are used again for each run of packets.
+#[derive(Default)]
+pub(super) struct Scratch {
+    batch: Batch,
+    columns: Columns,
+    /// The packets that the host last asked to outlive eviction, in order.
+    pub(super) to_pin: Vec<PacketNo>,
+}
+
+struct StoreWriter<'a> {
+    target_data: &'a mut TargetData,
     /// Absent if no history is kept.
-    pub(crate) journal: Option<&'a mut Journal>,
-    pub(crate) taps: &'a mut [Box<dyn Tap>],
-    pub(crate) depths: Depths,
-    pub(crate) columns: &'a mut Columns,
-    pub(crate) now: Arrival,
-    /// The packets that must outlive eviction, in order.
-    pub(crate) pinned: Vec<PacketNo>,
+    journal: Option<&'a mut Journal>,
+    taps: &'a mut Taps,
+    depths: Depths,
+    columns: &'a mut Columns,
+    now: Arrival,
+    to_pin: &'a mut Vec<PacketNo>,
+}
+
+impl Engine {
+    /// Lets a target's host act, and takes in the facts that it tells.
+    #[inline]
+    pub(super) fn with_host<T>(
+        &mut self,
+        id: TargetId,
+        act: impl FnOnce(&mut dyn Host, &mut Facts<'_>) -> T,
+    ) -> Option<T> {
+        let now = self.timer.now;
+        let peer = self.targets.peer_mut(id)?;
+        let Scratch {
+            batch,
+            columns,
+            to_pin,
+        } = &mut self.scratch;
+        to_pin.clear();
+        let mut writer = StoreWriter {
+            target_data: &mut peer.data,
+            depths: self.store.depths(self.memory.is_flooded(now)),
+            journal: self
+                .store
+                .memory()
+                .is_some()
+                .then_some(&mut self.store.journal),
+            taps: &mut self.taps,
+            columns,
+            now,
+            to_pin,
+        };
+        Some(act(
+            peer.host.as_mut(),
+            &mut Facts::new(&mut writer, batch, now),
+        ))
+    }
 }
 
 impl StoreWriter<'_> {
@@ -82,35 +127,41 @@ impl FactSink for StoreWriter<'_> {
     fn samples(&mut self, samples: &[Sample]) {
         self.target_data
             .add_samples(samples, self.depths, self.columns);
-        self.taps
-            .iter_mut()
-            .for_each(|tap| tap.samples(&self.target_data.target, samples));
+        for tap in self.taps.iter_mut() {
+            tap.samples(&self.target_data.target, samples);
+        }
     }
 
     fn fact(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>) {
         if let Fact::Pin = fact {
-            let is_new = self.journal.is_some() && self.pinned.last() != packet.as_ref();
-            return self.pinned.extend(packet.filter(|_| is_new));
+            if self.journal.is_some() && self.to_pin.last() != packet.as_ref() {
+                self.to_pin.extend(packet);
+            }
+            return;
         }
+
         let remark = self.remark(packet, fact);
         self.target_data.apply(fact, self.depths);
-        self.taps
-            .iter_mut()
-            .for_each(|tap| tap.fact(self.target_data, packet, fact));
-        if let Some((topic, packet, text)) = remark {
-            let entry = Entry {
-                at: self.now,
-                target: Some(self.target_data.target.id),
-                packet,
-                topic,
-                text,
-            };
-            self.taps
-                .iter_mut()
-                .for_each(|tap| tap.entry(Some(&self.target_data.target), &entry));
-            self.journal
-                .iter_mut()
-                .for_each(|journal| journal.push(entry.clone()));
+        for tap in self.taps.iter_mut() {
+            tap.fact(self.target_data, packet, fact);
+        }
+
+        let Some((topic, packet, text)) = remark else {
+            return;
+        };
+        let target = &self.target_data.target;
+        let entry = Entry {
+            at: self.now,
+            target: Some(target.id),
+            packet,
+            topic,
+            text,
+        };
+        for tap in self.taps.iter_mut() {
+            tap.entry(Some(target), &entry);
+        }
+        if let Some(journal) = &mut self.journal {
+            journal.push(entry);
         }
     }
 }

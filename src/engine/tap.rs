@@ -2,23 +2,26 @@
 
 use std::io;
 
-use super::Record;
+use super::{Record, Targets};
 use crate::model::{Fact, PacketNo, Sample};
 use crate::store::{Entry, Target, TargetData};
 use crate::wire::{Dissector, Run};
 
 /// Called on the ingest path. A tap on a live capture must hand its output to a queue, never wait.
 pub trait Tap: Send {
+    /// A record, with its packets whole.
     fn record(&mut self, _record: &Record<'_>) {}
 
     /// A run, after everything that it taught has been taken in.
     fn packets(&mut self, _target: &Target, _run: &Run<'_>, _dissector: &dyn Dissector) {}
 
+    /// Counter values, in the order in which they came.
     fn samples(&mut self, _target: &Target, _samples: &[Sample]) {}
 
     /// A fact, after it has been applied to `target_data`.
     fn fact(&mut self, _target_data: &TargetData, _packet: Option<PacketNo>, _fact: &Fact<'_>) {}
 
+    /// A line of the log.
     fn entry(&mut self, _target: Option<&Target>, _entry: &Entry) {}
 
     /// The engine is done with a record.
@@ -32,5 +35,52 @@ pub trait Tap: Send {
         false
     }
 
+    /// Nothing more will come. Returns the first error that it met.
     fn finish(self: Box<Self>) -> io::Result<()>;
+}
+
+/// The taps of one engine.
+#[derive(Default)]
+pub(super) struct Taps(Vec<Box<dyn Tap>>);
+
+impl Taps {
+    pub(super) fn push(&mut self, tap: Box<dyn Tap>) {
+        self.0.push(tap);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn is_any_done(&self) -> bool {
+        self.0.iter().any(|tap| tap.is_done())
+    }
+
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Box<dyn Tap>> {
+        self.0.iter_mut()
+    }
+
+    pub(super) fn record(&mut self, record: &Record<'_>) {
+        for tap in &mut self.0 {
+            tap.record(record);
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        for tap in &mut self.0 {
+            tap.flush();
+        }
+    }
+
+    /// Every tap finishes, even after one has failed.
+    pub(super) fn finish(&mut self, targets: &Targets) -> io::Result<()> {
+        let mut result = Ok(());
+        for mut tap in self.0.drain(..) {
+            for data in targets.iter() {
+                tap.retire(data);
+            }
+            result = result.and(tap.finish());
+        }
+        result
+    }
 }

@@ -9,16 +9,23 @@ mod armnn;
 mod driver;
 mod facts;
 mod keys;
+mod route;
 mod series_table;
 
 use std::sync::Arc;
 
 pub(crate) use facts::{Batch, FactSink, Facts};
+pub(crate) use route::{Affinity, Route, bare_dissector};
 
-use crate::model::{Abilities, Arrival, Channel, Command, ConnId, Protocol, Refusal, Selection};
+use crate::model::{Abilities, Arrival, Channel, Command, ConnId, Refusal, Selection};
 use crate::wire::{Dissector, Run};
 
 /// Follows one target over all its connections.
+///
+/// It sees every packet of the target exactly once and in order, in both directions, unless
+/// [`interrupted`](Self::interrupted) says that some are missing. All that it tells comes from those packets
+/// and their times, never from a command, so a replay tells the same. No packet can make it panic, and
+/// its state stays within the limits that `docs/limits.md` states.
 pub(crate) trait Host: Send {
     fn opened(&mut self, _conn: ConnId, _channel: Channel, _facts: &mut Facts<'_>) {}
 
@@ -75,16 +82,21 @@ pub(crate) trait Controller {
     }
 }
 
+/// What a [`Controller`] needs done to a socket.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
     /// One write.
     Send(ConnId, Vec<u8>),
+    /// Make a connection to the target that we dial.
     Dial(Channel),
+    /// End a connection.
     Close(ConnId),
 }
 
+/// How a conversation that we drive is getting on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
+    /// Nothing is under way, and nothing is wrong.
     Steady,
     /// An exchange is under way that the next command, or our exit, should wait for.
     Busy,
@@ -97,15 +109,8 @@ pub enum Progress {
 /// How to answer an Arm NN target's metadata.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Welcome {
+    /// Send no acknowledgement until the user says so.
     pub hold_ack: bool,
+    /// Switch the timeline on.
     pub timeline: bool,
-}
-
-pub(crate) fn for_protocol(protocol: Protocol, welcome: Welcome) -> Box<dyn Host> {
-    match protocol {
-        Protocol::Armnn => Box::new(armnn::Armnn::new(welcome)),
-        Protocol::Annotate => Box::<annotate::Annotate>::default(),
-        Protocol::Driver => Box::<driver::Driver>::default(),
-        Protocol::Apc => Box::<apc::Apc>::default(),
-    }
 }

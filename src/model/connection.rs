@@ -29,7 +29,7 @@ pub enum Channel {
     ApcData,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
     /// From the target.
@@ -39,6 +39,8 @@ pub enum Direction {
 }
 
 impl Direction {
+    pub(crate) const BOTH: [Self; 2] = [Self::In, Self::Out];
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::In => "in",

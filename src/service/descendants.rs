@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 pub(super) struct Process {
     pub(crate) pid: Pid,
     parent: Pid,
-    pub(crate) server: Pid,
+    pub(crate) session: Pid,
 }
 
 /// Absent for a zombie, which no signal can end.
@@ -18,7 +18,7 @@ fn parse(stat: &str) -> Option<Process> {
     // The name between the parentheses can hold anything.
     let (pid, _) = stat.split_once(' ')?;
     let (_, rest) = stat.rsplit_once(") ")?;
-    let [state, parent, _group, server, ..] = rest.split(' ').collect::<Vec<_>>()[..] else {
+    let [state, parent, _group, session, ..] = rest.split(' ').collect::<Vec<_>>()[..] else {
         return None;
     };
     let id = |text: &str| text.parse().ok().map(Pid::from_raw);
@@ -28,7 +28,7 @@ fn parse(stat: &str) -> Option<Process> {
     Some(Process {
         pid: id(pid)?,
         parent: id(parent)?,
-        server: id(server)?,
+        session: id(session)?,
     })
 }
 
@@ -62,7 +62,7 @@ mod tests {
     fn a_name_cannot_pose_as_other_fields() {
         let process = parse("12 (a) Z 1 1 1 (b) S 7 12 5 0").unwrap();
         assert_eq!(
-            [process.pid, process.parent, process.server].map(Pid::as_raw),
+            [process.pid, process.parent, process.session].map(Pid::as_raw),
             [12, 7, 5]
         );
         assert_eq!(parse("12 (a) Z 7 12 5 0"), None);

@@ -3,25 +3,27 @@
 use std::process::ExitStatus;
 
 use super::{Preload, Program};
+use crate::engine::Targets;
 use crate::model::Protocol;
 use crate::preload::Verdict;
-use crate::store::Store;
 
 /// `verdicts` are those that the preloaded library has sent.
 pub(super) fn of(
     program: &Program,
     status: ExitStatus,
     verdicts: &[Verdict],
-    store: &Store,
+    targets: &Targets,
 ) -> Option<String> {
-    let has_connected = store.retired > 0 || store.targets().any(|target| target.packets_in > 0);
+    let has_connected =
+        targets.retired() > 0 || targets.iter().any(|data| data.target.packets_in > 0);
     if !has_connected {
         let why = reasons(program.speaks, program.preload.as_ref(), verdicts);
         return Some(format!("the program ended without connecting. {why}"));
     }
 
-    let had_timeline = store
-        .targets()
+    let had_timeline = targets
+        .iter()
+        .map(|data| &data.target)
         .any(|target| target.protocol == Protocol::Armnn && target.timeline);
     if status.success() || !had_timeline || verdicts.contains(&Verdict::Profiled) {
         return None;

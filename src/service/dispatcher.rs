@@ -111,12 +111,11 @@ impl Dispatcher {
         let mut engine = self.engine.lock();
         let outcome = act(&mut engine);
         let actions: Vec<_> = std::iter::from_fn(|| engine.next_action()).collect();
-        let (wake, progress) = (
-            engine.next_wake(),
-            self.dial
-                .as_ref()
-                .map_or(Progress::Steady, |_| engine.progress()),
-        );
+        let wake = engine.next_wake();
+        let progress = self
+            .dial
+            .as_ref()
+            .map_or(Progress::Steady, |_| engine.progress());
         // Under a flood we would take the lock again before a waiting screen had woken up.
         MutexGuard::unlock_fair(engine);
         for action in actions {
@@ -258,10 +257,8 @@ impl Dispatcher {
 
     /// Takes in what has already been sent, so that the totals are whole.
     pub(crate) fn read_what_is_left(self: &Rc<Self>) {
-        let (start, mut unread) = (
-            Instant::now(),
-            Vec::from_iter(self.conns.borrow().values().cloned()),
-        );
+        let start = Instant::now();
+        let mut unread = Vec::from_iter(self.conns.borrow().values().cloned());
         // Each gets its socket buffer's worth, however long the others take.
         for round in 0.. {
             unread.retain(|conn| matches!(self.read(conn), Read::Some(_)));

@@ -19,8 +19,10 @@ use crate::model::{Channel, Connection, text};
 use crate::net::{self, Address};
 use crate::store::Topic;
 
+/// What the connections to a listening socket are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum Purpose {
+    /// They carry packets of this sort.
     Carries(Channel),
     /// The annotate library sends nothing unless this accepts it, and retries when it gets a byte.
     AnnotateParent,
@@ -38,10 +40,11 @@ pub enum ListenError {
     Other { address: Address, why: io::Error },
 }
 
+/// A socket that is bound and listening.
 pub struct Listener {
     pub(crate) address: Address,
     pub(crate) socket: Socket,
-    role: Role,
+    purpose: Purpose,
 }
 
 pub(super) struct Serving {
@@ -52,20 +55,21 @@ pub(super) struct Serving {
 struct Accepter {
     address: Address,
     socket: AsyncFd<Socket>,
-    role: Role,
+    purpose: Purpose,
     parents: Cell<usize>,
     dispatcher: Rc<Dispatcher>,
 }
 
 impl Listener {
-    pub fn bind(address: Address, role: Role) -> Result<Self, ListenError> {
+    /// With port 0, `address` becomes the port that the kernel chose.
+    pub fn bind(address: Address, purpose: Purpose) -> Result<Self, ListenError> {
         let socket = listen(&address)?;
         // Port 0 asks the kernel for any.
         let bound = socket.local_addr().ok().and_then(|local| local.as_socket());
         Ok(Self {
             address: bound.map_or(address, Address::from),
             socket,
-            role,
+            purpose,
         })
     }
 
@@ -73,13 +77,13 @@ impl Listener {
         let Self {
             address,
             socket,
-            role,
+            purpose,
         } = self;
         socket.set_nonblocking(true)?;
         let accepter = Rc::new(Accepter {
             address,
             socket: watch(socket)?,
-            role,
+            purpose,
             parents: Cell::new(0),
             dispatcher: Rc::clone(dispatcher),
         });
@@ -121,7 +125,7 @@ impl Serving {
 
     /// Whether resetting a caller can kill it.
     pub(crate) fn is_fragile(&self) -> bool {
-        self.accepter.role == Role::Carries(Channel::Armnn)
+        self.accepter.purpose == Purpose::Carries(Channel::Armnn)
     }
 }
 
@@ -156,9 +160,9 @@ impl Accepter {
     }
 
     fn accept(self: &Rc<Self>) -> io::Result<()> {
-        let is_full = match self.role {
-            Role::Carries(_) => self.dispatcher.is_full(),
-            Role::AnnotateParent => self.parents.get() >= MAX_CONNECTIONS,
+        let is_full = match self.purpose {
+            Purpose::Carries(_) => self.dispatcher.is_full(),
+            Purpose::AnnotateParent => self.parents.get() >= MAX_CONNECTIONS,
         };
         if is_full {
             return Err(io::Error::other(format!(
@@ -171,11 +175,11 @@ impl Accepter {
             Some(peer) => net::tune_tcp(&socket).map(|()| format!("tcp {peer}"))?,
             None => self.address.to_string(),
         };
-        match self.role {
-            Role::Carries(channel) => self
+        match self.purpose {
+            Purpose::Carries(channel) => self
                 .dispatcher
                 .adopt(socket, Connection::new(channel, address)),
-            Role::AnnotateParent => self.hold_parent(socket),
+            Purpose::AnnotateParent => self.hold_parent(socket),
         }
     }
 

@@ -25,7 +25,7 @@ use tokio::sync::mpsc;
 
 pub(crate) use clock::now;
 pub(crate) use dispatcher::MAX_CONNECTIONS;
-pub use listener::{Listener, Role};
+pub use listener::{Listener, Purpose};
 pub(crate) use listener::{is_listening, listen};
 pub(crate) use preload::Preload;
 pub(crate) use program::{Program, ProgramOutput};
@@ -42,9 +42,11 @@ use crate::net::Address;
 /// What the service is to do.
 #[derive(Default)]
 pub struct ServiceConfig {
+    /// The sockets that targets dial.
     pub listeners: Vec<Listener>,
     /// The one target that we dial, and where.
     pub dial: Option<(Connection, Address)>,
+    /// The program to start once they are listening.
     pub program: Option<Program>,
     /// The name that Arm NN dials, beside which the preloaded library reports.
     pub armnn_name: Option<String>,
@@ -94,6 +96,7 @@ impl Handle {
 /// What the service tells whoever shows its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Notice {
+    /// The engine has something new.
     Changed,
     /// SIGTSTP came, and no target would suffer from it.
     Suspend,
@@ -108,18 +111,25 @@ pub enum Leaving {
     Waiting(&'static str),
 }
 
+/// Why the service stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
+    /// The user quit.
     Asked,
+    /// A signal came, or the terminal went.
     Signalled,
+    /// The launched program ended.
     ProgramExited,
+    /// The dialled target finished, or failed.
     TargetIsOver,
     /// A task panicked, which has been reported.
     Crashed,
 }
 
+/// How the service left things.
 #[derive(Debug)]
 pub struct Exit {
+    /// Why it stopped.
     pub ending: Ending,
     /// The program's status, where that is to be ours.
     pub(crate) status: Option<ExitStatus>,
@@ -129,14 +139,23 @@ pub struct Exit {
     pub(crate) failure: Option<String>,
 }
 
+/// Why the service could not start.
 #[derive(Debug, thiserror::Error)]
 pub enum ServiceError {
+    /// The program to launch.
     #[error("cannot start {name}: {why}")]
-    Program { name: String, why: io::Error },
+    Program {
+        /// As it was typed.
+        name: String,
+        /// What the system said.
+        why: io::Error,
+    },
+    /// tokio or the signals could not be set up.
     #[error("cannot set up the event loop: {0}")]
     Runtime(#[from] io::Error),
 }
 
+/// The event loop. It owns every socket, and runs on the thread that made it.
 pub struct Service {
     runtime: tokio::runtime::Runtime,
     signals: Signals,

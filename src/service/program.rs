@@ -60,7 +60,7 @@ pub(super) struct Running {
     pub(crate) program: Program,
     pid: Pid,
     /// A descendant in any other session has made itself a daemon, and is left alone.
-    server: Pid,
+    session: Pid,
     /// Children that we had before, from a shell that replaced itself with us.
     strangers: Vec<Process>,
     /// It is in our process group, so what is typed at the terminal reaches it too.
@@ -116,7 +116,7 @@ impl Program {
         nix::sys::prctl::set_child_subreaper(true)?;
         let strangers = descendants::list(&[]);
         let pid = Pid::from_raw(command.spawn()?.id() as i32);
-        let server = if self.output == ProgramOutput::Log {
+        let session = if self.output == ProgramOutput::Log {
             pid
         } else {
             getsid(None)?
@@ -124,7 +124,7 @@ impl Program {
         Ok(Running {
             program: self,
             pid,
-            server,
+            session,
             strangers,
             shares_terminal,
             status: None,
@@ -148,7 +148,7 @@ impl Running {
 
     fn members(&self) -> Vec<Pid> {
         let all = descendants::list(&self.strangers).into_iter();
-        all.filter(|process| process.server == self.server || process.pid == self.pid)
+        all.filter(|process| process.session == self.session || process.pid == self.pid)
             .map(|process| process.pid)
             .collect()
     }
@@ -185,6 +185,8 @@ impl Running {
                     deadline = Instant::now() + GRACE;
                 }
                 if self.members().is_empty() {
+                    // The last of them may have ended just now.
+                    self.reap();
                     return;
                 }
             }
@@ -206,6 +208,7 @@ impl Running {
             sleep(Duration::from_millis(10)).await;
             self.reap();
             if self.status.is_some() && self.members().is_empty() {
+                self.reap();
                 return;
             }
         }

@@ -44,7 +44,8 @@ pub(super) async fn run(
     listener.set_nonblocking(true)?;
     let listener = UnixListener::from_std(OwnedFd::from(listener).into())?;
     let applications = Rc::new(RefCell::new(BTreeMap::new()));
-    let (spare, mut tasks) = (SpareDescriptors::take(), tokio::task::JoinSet::new());
+    let spare = SpareDescriptors::take();
+    let mut tasks = tokio::task::JoinSet::new();
 
     let mut number = 0_u64;
     loop {
@@ -67,7 +68,8 @@ pub(super) async fn run(
         applications
             .borrow_mut()
             .insert(number, Rc::clone(&application));
-        let (applications, console) = (Rc::clone(&applications), console.clone());
+        let applications = Rc::clone(&applications);
+        let console = console.clone();
         tasks.spawn_local(async move {
             application
                 .serve(console, |line| log(&format!("[{number}] {line}")))

@@ -87,7 +87,8 @@ impl Server {
         &mut self,
         requests: &mut UnboundedReceiver<Request>,
     ) -> (Ending, Option<Termination>) {
-        let (dispatcher, is_unattended) = (Rc::clone(&self.dispatcher), self.is_unattended);
+        let dispatcher = Rc::clone(&self.dispatcher);
+        let is_unattended = self.is_unattended;
         let is_over = |progress: &Progress| {
             is_unattended && matches!(progress, Progress::Ended | Progress::Failed(_))
         };
@@ -148,7 +149,7 @@ impl Server {
             .map(|verdicts| verdicts.heard())
             .unwrap_or_default();
         let warning = self.dispatcher.with_engine(|engine| {
-            diagnosis::of(&running.program, status, &verdicts, &engine.store)
+            diagnosis::of(&running.program, status, &verdicts, &engine.targets)
         });
         if let Some(warning) = warning {
             self.dispatcher.note(Topic::Warning, warning);

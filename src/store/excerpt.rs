@@ -13,6 +13,7 @@ const DEPTH: usize = 1 << 14;
 pub struct Excerpt {
     window: Window,
     stats: Stats,
+    /// The points in the window.
     pub history: History,
     /// The last sample before the window, which the first one inside is measured from.
     before: Option<Sample>,

@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::spill::{Spill, Spilled};
+use super::spill::{Overflow, Spill, Spilled};
 use crate::model::{Arrival, ConnId, Direction, PacketNo, TargetId};
 use crate::wire::{Framing, Packet, Run};
 
@@ -152,6 +152,9 @@ pub struct PacketLog {
     /// What the sealed chunks hold in memory, and may hold; 0 keeps nothing.
     held: usize,
     budget: usize,
+    /// A chunk's buffer that is free again. Touched memory is several times faster to fill than fresh pages.
+    spare: Option<Vec<u8>>,
+    /// With one, chunks stay in memory until [`set_aside`](Self::set_aside) says that they are on disk.
     spill: Option<Spill>,
     /// Why evicted packets are no longer being spilled.
     pub(crate) spill_error: Option<io::Error>,
@@ -173,6 +176,7 @@ impl PacketLog {
             tail_first: PacketNo::FIRST,
             held: 0,
             budget: 0,
+            spare: None,
             spill,
             spill_error: None,
             bytes: 0,
@@ -204,12 +208,17 @@ impl PacketLog {
 
     /// Leaves numbers free for packets that a recording does not have.
     pub(crate) fn skip(&mut self, packets: u64) {
+        // No capture comes near this, and it keeps packet numbers far from overflowing.
+        let room = (1_u64 << 62).saturating_sub(self.extent.end.0);
+        let packets = packets.min(1 << 48).min(room);
+
         // A chunk never spans a hole, so its numbers can be counted off.
         if !self.tail.is_empty() {
             self.seal(0);
         }
         let hole = self.extent.end..self.extent.end.plus(packets);
-        (self.extent.end, self.tail_first) = (hole.end, hole.end);
+        self.extent.end = hole.end;
+        self.tail_first = hole.end;
         let holes = Arc::make_mut(&mut self.extent.holes);
         match holes.last_mut() {
             Some(last) if last.end == hole.start => last.end = hole.end,
@@ -231,39 +240,65 @@ impl PacketLog {
                 place: Place::Memory(Arc::new(full)),
             });
         }
-        // Memory that has been touched before is several times faster to fill than fresh pages.
+        self.evict();
+
         let recycled = self
-            .evict()
-            .filter(|old| old.capacity() == CHUNK && room <= CHUNK);
+            .spare
+            .take_if(|old| old.capacity() == CHUNK && room <= CHUNK);
         self.tail = recycled.unwrap_or_else(|| Vec::with_capacity(room.max(CHUNK)));
         self.tail.clear();
     }
 
-    /// Brings memory within budget, and returns a buffer that this freed.
-    fn evict(&mut self) -> Option<Vec<u8>> {
-        let mut freed = None;
-        while self.held > self.budget {
-            let oldest = &mut self.sealed[self.on_disk];
-            let Place::Memory(bytes) = oldest.place.clone() else {
-                break;
-            };
-            self.held -= bytes.capacity();
-            match self.spill.as_mut().map(|spill| spill.put(&bytes)) {
-                Some(Ok(spilled)) => {
-                    oldest.place = Place::Disk(spilled);
-                    self.on_disk += 1;
-                }
-                failure => {
-                    self.extent.first = oldest.numbers.end;
-                    self.sealed.drain(..=std::mem::take(&mut self.on_disk));
-                    if let Some(Err(error)) = failure {
-                        (self.spill, self.spill_error) = (None, Some(error));
-                    }
-                }
-            }
-            freed = Arc::into_inner(bytes);
+    /// Without a spill, drops the oldest chunks until the rest are within budget.
+    fn evict(&mut self) {
+        while self.spill.is_none()
+            && self.held > self.budget
+            && let Some(oldest) = self.sealed.pop_front()
+        {
+            self.extent.first = oldest.numbers.end;
+            self.release(oldest.place);
         }
-        freed
+    }
+
+    fn release(&mut self, place: Place) {
+        match place {
+            Place::Memory(bytes) => {
+                self.held -= bytes.capacity();
+                self.spare = Arc::into_inner(bytes).filter(|bytes| bytes.capacity() == CHUNK);
+            }
+            Place::Disk(_) => self.on_disk -= 1,
+        }
+    }
+
+    /// The chunk that must go to the spill, if memory is over budget.
+    pub(crate) fn overflow(&self) -> Option<Overflow> {
+        match (&self.spill, &self.sealed.get(self.on_disk)?.place) {
+            (Some(spill), Place::Memory(bytes)) if self.held > self.budget => Some(Overflow {
+                spill: spill.clone(),
+                bytes: Arc::clone(bytes),
+            }),
+            _ => None,
+        }
+    }
+
+    /// Takes the result of writing the last [`overflow`](Self::overflow). After an error, chunks are evicted instead.
+    pub(crate) fn set_aside(&mut self, written: io::Result<Spilled>) {
+        match written {
+            Ok(spilled) => {
+                if let Some(spill) = &mut self.spill {
+                    spill.advance(&spilled);
+                }
+                let place =
+                    std::mem::replace(&mut self.sealed[self.on_disk].place, Place::Disk(spilled));
+                self.on_disk += 1;
+                self.release(place);
+            }
+            Err(error) => {
+                self.spill = None;
+                self.spill_error = Some(error);
+                self.evict();
+            }
+        }
     }
 
     /// The chunk that holds `number` or, if it was evicted, the oldest there is.
@@ -273,10 +308,8 @@ impl PacketLog {
                 .partition_point(|chunk| chunk.numbers.end <= number),
         );
         sealed.cloned().or_else(|| {
-            let (numbers, has_it) = (
-                self.tail_first..self.extent.end,
-                !self.tail.is_empty() && number < self.extent.end,
-            );
+            let numbers = self.tail_first..self.extent.end;
+            let has_it = !self.tail.is_empty() && number < self.extent.end;
             has_it.then(|| ChunkHandle {
                 numbers,
                 place: Place::Memory(Arc::new(self.tail.clone())),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::packets::{append, runs};
-use crate::model::TargetId;
+use crate::model::{PacketNo, TargetId};
 use crate::wire::Run;
 
 /// What one target may keep past eviction. A late description of 387 layers is 23 MB.
@@ -18,8 +18,35 @@ pub(crate) struct PinnedPackets {
 }
 
 impl PinnedPackets {
-    /// False if there was no room.
-    pub(crate) fn push(&mut self, target: TargetId, run: &Run<'_>) -> bool {
+    /// Keeps the packets of `run` that have these numbers, which are in order. False if there was no room.
+    #[inline]
+    pub(crate) fn push_some(
+        &mut self,
+        target: TargetId,
+        run: &Run<'_>,
+        numbers: &[PacketNo],
+    ) -> bool {
+        if numbers.is_empty() {
+            return true;
+        }
+        let mut has_room = true;
+        for (first, packet) in run.packets() {
+            if numbers.binary_search(&first).is_ok() {
+                has_room &= self.push(
+                    target,
+                    &Run {
+                        first,
+                        count: 1,
+                        bytes: packet.bytes,
+                        ..*run
+                    },
+                );
+            }
+        }
+        has_room
+    }
+
+    fn push(&mut self, target: TargetId, run: &Run<'_>) -> bool {
         if run.bytes.len() >= DOCUMENT && self.runs().any(|pinned| pinned.bytes == run.bytes) {
             return true;
         }

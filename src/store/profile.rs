@@ -7,6 +7,7 @@ use super::timings::{Timing, Timings};
 use super::{Depths, History, Window};
 use crate::model::{Inference, LayerId, LayerInfo, Measure, NetworkId, Span, units};
 
+/// One target's networks and layers. Ids index its tables, and are given out in order by the host.
 #[derive(Debug, Default)]
 pub struct Profile {
     networks: Vec<Network>,
@@ -155,7 +156,8 @@ impl Profile {
 
     pub(super) fn set_backend(&mut self, layer: LayerId, backend: &Arc<str>, measure: Measure) {
         let layer = &mut self.layers[layer.index()];
-        (layer.backend, layer.measure) = (Some(Arc::clone(backend)), measure);
+        layer.backend = Some(Arc::clone(backend));
+        layer.measure = measure;
     }
 
     pub(super) fn add_inference(&mut self, inference: &Inference, depths: Depths) {
@@ -171,13 +173,11 @@ impl Profile {
             return;
         };
         network.inferences.add(nanos);
-        let (number, during) = (
-            inference.number,
-            Window {
-                start,
-                end: start.plus(nanos as i64),
-            },
-        );
+        let number = inference.number;
+        let during = Window {
+            start,
+            end: start.plus(nanos as i64),
+        };
         network.window = Some(network.window.map_or(during, |window| window.union(during)));
         network.numbers = Some(network.numbers.map_or((number, number), |(first, last)| {
             (first.min(number), last.max(number))
@@ -217,11 +217,12 @@ impl Profile {
     pub(super) fn shrink(&mut self, depths: Depths) {
         self.evict(depths.spans);
         self.recent.shrink_to_fit();
-        self.networks
-            .iter_mut()
-            .for_each(|network| network.latency.shrink(depths.points));
+        for network in &mut self.networks {
+            network.latency.shrink(depths.points);
+        }
     }
 
+    /// For `None`, the name of the time that belongs to no layer.
     pub fn layer_name(&self, layer: Option<LayerId>) -> &str {
         layer
             .and_then(|layer| self.layers.get(layer.0 as usize))
@@ -235,6 +236,7 @@ impl Profile {
             .map_or(Measure::Work, |layer| layer.measure)
     }
 
+    /// Empty if there is no such network.
     pub fn network_name(&self, network: NetworkId) -> &str {
         self.networks
             .get(network.0 as usize)
@@ -254,10 +256,12 @@ impl Profile {
         &self.recent
     }
 
+    /// Each network's table, in the order of loading.
     pub fn tables(&self) -> impl Iterator<Item = NetworkTable> + '_ {
         (0..self.networks.len() as u32).filter_map(|id| self.table(NetworkId(id)))
     }
 
+    /// One network's totals so far.
     pub fn table(&self, id: NetworkId) -> Option<NetworkTable> {
         let network = self.networks.get(id.0 as usize)?;
         let row = |id: Option<LayerId>, backend, timings: &Timings| LayerRow {

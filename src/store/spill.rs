@@ -7,21 +7,29 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 /// A temporary file without a name: it goes when we do, however we go. It is made when first needed.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Spill {
     folder: PathBuf,
     file: Option<Arc<File>>,
     len: u64,
 }
 
+/// A chunk in the spill.
 #[derive(Clone, Debug)]
-pub(super) struct Spilled {
+pub(crate) struct Spilled {
     file: Arc<File>,
     offset: u64,
     len: usize,
 }
 
+/// The oldest chunk in memory, which is to be written next. That needs no lock.
+pub(crate) struct Overflow {
+    pub(super) spill: Spill,
+    pub(super) bytes: Arc<Vec<u8>>,
+}
+
 impl Spill {
+    /// The file will be made in `folder`.
     pub fn in_folder(folder: PathBuf) -> Self {
         Self {
             folder,
@@ -30,29 +38,32 @@ impl Spill {
         }
     }
 
-    pub(super) fn put(&mut self, bytes: &[u8]) -> io::Result<Spilled> {
-        let file = match &self.file {
+    /// Moves past a chunk that was written.
+    pub(super) fn advance(&mut self, spilled: &Spilled) {
+        self.file = Some(Arc::clone(&spilled.file));
+        self.len += spilled.len as u64;
+    }
+}
+
+impl Overflow {
+    pub(crate) fn write(self) -> io::Result<Spilled> {
+        let file = match self.spill.file {
             Some(file) => file,
-            None => self
-                .file
-                .insert(Arc::new(tempfile::tempfile_in(&self.folder)?)),
+            None => Arc::new(tempfile::tempfile_in(&self.spill.folder)?),
         };
-        let offset = self.len;
-        file.write_all_at(bytes, offset)?;
-        self.len += bytes.len() as u64;
+        file.write_all_at(&self.bytes, self.spill.len)?;
         Ok(Spilled {
-            file: Arc::clone(file),
-            offset,
-            len: bytes.len(),
+            file,
+            offset: self.spill.len,
+            len: self.bytes.len(),
         })
     }
 }
 
 impl Spilled {
-    pub(crate) fn read(&self) -> io::Result<Vec<u8>> {
+    pub(super) fn read(&self) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; self.len];
-        self.file
-            .read_exact_at(&mut bytes, self.offset)
-            .map(|()| bytes)
+        self.file.read_exact_at(&mut bytes, self.offset)?;
+        Ok(bytes)
     }
 }

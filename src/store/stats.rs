@@ -74,7 +74,9 @@ impl Stats {
         match (observation, &mut self.observed) {
             (Observation::Began(time, spread), observed) => {
                 *observed = Some(Observed::begin(*observed, time, spread));
-                (self.restarted, self.shown, self.carried) = (true, f64::NAN, 0);
+                self.restarted = true;
+                self.shown = f64::NAN;
+                self.carried = 0;
                 if let Some(history) = history {
                     history.push_gap(time, depth);
                 }
@@ -94,7 +96,8 @@ impl Stats {
                     let mut points = Vec::new();
                     rates.finish(observed.until, |point| points.push(point));
                     history.extend(&points, depth);
-                    (self.shown, self.carried) = (history.reading(), 0);
+                    self.shown = history.reading();
+                    self.carried = 0;
                 }
             }
             (Observation::Reached(_) | Observation::Ended(_), _) => {}
@@ -126,10 +129,10 @@ impl Stats {
 
     #[inline(always)]
     pub(super) fn add(&mut self, values: Values<'_>) {
-        if self.restarted {
-            values
-                .take(1)
-                .for_each(|(time, raw)| self.add_backlog(time, raw));
+        if self.restarted
+            && let Some((time, raw)) = values.clone().next()
+        {
+            self.add_backlog(time, raw);
         }
         self.fold(values, |_, _| {});
     }
@@ -145,16 +148,18 @@ impl Stats {
             ..
         } = *self;
         for (time, raw) in values {
-            (count, sum, min, max, last) = (
-                count + 1,
-                sum + i128::from(raw),
-                min.min(raw),
-                max.max(raw),
-                (time, raw),
-            );
+            count = count + 1;
+            sum = sum + i128::from(raw);
+            min = min.min(raw);
+            max = max.max(raw);
+            last = (time, raw);
             also(time, raw);
         }
-        (self.count, self.sum, self.min, self.max, self.last) = (count, sum, min, max, last);
+        self.count = count;
+        self.sum = sum;
+        self.min = min;
+        self.max = max;
+        self.last = last;
     }
 
     /// Adds values to a running series, and charts them as one stretch instead of as points.
@@ -167,9 +172,13 @@ impl Stats {
             self.carried = 0;
         }
 
-        let (count, mut sum, mut newest) = (self.count, self.sum, history.newest());
-        let (mut low, mut high, mut shown, mut carried) =
-            (f64::INFINITY, f64::NEG_INFINITY, self.shown, self.carried);
+        let count = self.count;
+        let mut sum = self.sum;
+        let mut newest = history.newest();
+        let mut low = f64::INFINITY;
+        let mut high = f64::NEG_INFINITY;
+        let mut shown = self.shown;
+        let mut carried = self.carried;
         // No value here is NaN, and plain comparisons are much cheaper than `f64::min`.
         let mut show = |value: f64| {
             (low, high, shown) = (
@@ -184,19 +193,22 @@ impl Stats {
             });
             // The stretch has what was charted, which is not quite what was added.
             sum += i128::from(rates.carried) - i128::from(carried);
-            (newest, carried) = (rates.newest, rates.carried);
+            newest = rates.newest;
+            carried = rates.carried;
         } else if history.is_rate() {
             self.fold(values, |time, raw| {
-                rate(time, raw, &mut newest, &mut carried)
-                    .into_iter()
-                    .for_each(&mut show)
+                if let Some(rate) = rate(time, raw, &mut newest, &mut carried) {
+                    show(rate);
+                }
             });
         } else {
             self.fold(values, |_, raw| show(raw as f64));
             newest = newest.max(self.last.0.0);
         }
-        let (count, sum) = ((self.count - count) as usize, to_float(self.sum - sum));
-        (self.shown, self.carried) = (shown, carried);
+        let count = (self.count - count) as usize;
+        let sum = to_float(self.sum - sum);
+        self.shown = shown;
+        self.carried = carried;
         history.skim(
             Point {
                 time: newest,
@@ -211,7 +223,8 @@ impl Stats {
     #[cold]
     fn add_backlog(&mut self, time: Timestamp, raw: i64) {
         if self.count == 0 {
-            (self.first, self.last) = ((time, raw), (time, raw));
+            self.first = (time, raw);
+            self.last = (time, raw);
         }
         self.unrated_sum += i128::from(raw);
         self.unrated_ns = self.unrated_ns.saturating_add(time.since(self.last.0));
@@ -244,21 +257,26 @@ impl Stats {
 
         let is_rate = history.is_rate();
         if self.restarted {
-            (self.shown, self.carried) = (f64::NAN, 0);
-            values
-                .take(1)
-                .for_each(|(time, _)| history.push_gap(time, depth));
-            is_rate.then(|| values.next());
+            self.shown = f64::NAN;
+            self.carried = 0;
+            if let Some((time, _)) = values.clone().next() {
+                history.push_gap(time, depth);
+            }
+            if is_rate {
+                values.next();
+            }
         }
-        let (mut newest, mut carried, mut gathered) =
-            (history.newest(), self.carried, std::mem::take(points));
+        let mut newest = history.newest();
+        let mut carried = self.carried;
+        let mut gathered = std::mem::take(points);
         gathered.clear();
         for (time, raw) in values {
             if time.0 < newest.saturating_sub(History::OUTLIER_NS) {
                 history.extend(&gathered, depth);
                 gathered.clear();
                 if history.remove_outliers(time) {
-                    (newest, carried) = (time.0, 0);
+                    newest = time.0;
+                    carried = 0;
                     if is_rate {
                         continue;
                     }
@@ -276,10 +294,8 @@ impl Stats {
             }));
         }
         history.extend(&gathered, depth);
-        (self.shown, self.carried) = (
-            gathered.last().map_or(self.shown, |_| history.reading()),
-            carried,
-        );
+        self.shown = gathered.last().map_or(self.shown, |_| history.reading());
+        self.carried = carried;
         *points = gathered;
     }
 

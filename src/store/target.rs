@@ -16,36 +16,46 @@ use crate::wire::{Packet, Run};
 const MAX_KINDS: usize = 320;
 const MAX_FINDINGS_OF_A_KIND: usize = 32;
 
+/// A peer's identity, state, counters and totals. `counters` and `stats` always have the same length.
 #[derive(Clone, Debug)]
 pub struct Target {
+    /// Never used again in this run.
     pub id: TargetId,
     pub(crate) protocol: Protocol,
     /// Its first connection.
     pub(crate) connection: Connection,
     pub(crate) identity: Option<Identity>,
+    /// How far its handshake has come.
     pub phase: Phase,
     pub(crate) status: String,
     pub(crate) abilities: Abilities,
+    /// Whether it has said which counters it has.
     pub listing: Listing,
+    /// Whether it was last told to send its timeline.
     pub timeline: bool,
+    /// How many packets it has sent.
     pub packets_in: u64,
     pub(crate) packets_out: u64,
     pub(crate) bytes: u64,
     pub(crate) kinds: Vec<KindRow>,
     /// By series, as `stats` is. A copy of the target shares it until it changes.
     pub counters: Arc<Vec<Counter>>,
+    /// By series.
     pub stats: Vec<Stats>,
     /// Goes up whenever `counters` changes.
     pub(crate) edition: u64,
     pub(crate) asked: Option<Selection>,
+    /// What it last said that it samples.
     pub granted: Option<Selection>,
     /// Whether `granted` came after `asked`.
     pub answered: bool,
     /// Goes up whenever a selection is asked or granted.
     pub(crate) selections: u64,
+    /// How many arrived whole.
     pub inferences: u64,
     /// Until then it may be sleeping out a period, and cannot exit.
     pub(crate) asleep_until: Arrival,
+    /// In order of first occurrence.
     pub findings: Vec<Finding>,
 }
 
@@ -128,6 +138,7 @@ impl Target {
         )
     }
 
+    /// Every series, in order of id.
     pub fn series(&self) -> impl Iterator<Item = (SeriesId, &Counter, &Stats)> {
         (0..)
             .zip(self.counters.iter().zip(&self.stats))
@@ -193,12 +204,13 @@ impl Target {
         match *fact {
             Fact::Declared(table) => {
                 let counted = std::mem::take(&mut self.kinds);
-                table
-                    .iter()
-                    .for_each(|row| self.kind_row(row.kind).version = Some(row.version.clone()));
+                for row in table {
+                    self.kind_row(row.kind).version = Some(row.version.clone());
+                }
                 for old in counted {
                     let row = self.kind_row(old.kind);
-                    (row.count_in, row.count_out) = (old.count_in, old.count_out);
+                    row.count_in = old.count_in;
+                    row.count_out = old.count_out;
                 }
             }
             Fact::Identified(identity) => self.identity = Some(identity.clone()),
@@ -215,15 +227,17 @@ impl Target {
             }
             Fact::Listed(listing) => self.listing = listing,
             Fact::Asked(selection) => {
-                (self.asked, self.answered) = (Some(selection.clone()), false);
+                self.asked = Some(selection.clone());
+                self.answered = false;
                 self.selections += 1;
             }
             Fact::Granted(selection) => {
-                (self.granted, self.answered) = (Some(selection.clone()), true);
+                self.granted = Some(selection.clone());
+                self.answered = true;
                 self.selections += 1;
-                self.stats
-                    .iter_mut()
-                    .for_each(|stats| stats.count_at_grant = stats.count);
+                for stats in &mut self.stats {
+                    stats.count_at_grant = stats.count;
+                }
             }
             Fact::Restart(series) => self.stats[series.index()].restart(),
             Fact::AsleepUntil(time) => self.asleep_until = time,
@@ -286,7 +300,8 @@ impl Target {
         let message = if alike < MAX_FINDINGS_OF_A_KIND {
             message.to_string()
         } else {
-            (cause, network) = (Cause::of("the rest"), None);
+            cause = Cause::of("the rest");
+            network = None;
             format!(
                 "past {MAX_FINDINGS_OF_A_KIND} findings of this kind, the rest are only counted. The first: {message}"
             )
@@ -310,7 +325,8 @@ impl Target {
         self.bytes += run.bytes.len() as u64;
         *pick(direction, &mut self.packets_in, &mut self.packets_out) += u64::from(run.count);
         // Packets come in streaks of one kind, which is then looked up only once.
-        let (mut streak, count) = (None, if is_uniform { run.count.into() } else { 1 });
+        let mut streak = None;
+        let count = if is_uniform { run.count.into() } else { 1 };
         for bytes in framing
             .packets(run.bytes)
             .take(if is_uniform { 1 } else { usize::MAX })

@@ -39,10 +39,10 @@ impl Timings {
             None => {
                 let mut histogram =
                     Histogram::new(FIGURES).expect("hdrhistogram allows up to five figures");
-                std::mem::take(&mut self.exact)
-                    .into_iter()
-                    .chain([nanos])
-                    .for_each(|nanos| record(&mut histogram, nanos));
+                for earlier in std::mem::take(&mut self.exact) {
+                    record(&mut histogram, earlier);
+                }
+                record(&mut histogram, nanos);
                 self.histogram = Some(histogram);
             }
         }

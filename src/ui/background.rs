@@ -12,10 +12,11 @@ impl App {
     /// Takes a new scene for the next frame, and passes on any warning that has come with it.
     pub(super) fn refresh(&mut self) {
         self.data.refresh();
-        let (warning, end) = self.data.look(|store| {
-            let end = store.journal.range().end;
+        let (warning, end) = self.data.look(|engine| {
+            let end = engine.store.journal.range().end;
             (
-                store
+                engine
+                    .store
                     .journal
                     .entries(self.warned..end)
                     .rfind(|entry| entry.topic == Topic::Warning)
@@ -29,7 +30,7 @@ impl App {
             .for_each(|warning| self.complain(warning));
         if self.views.len() > self.data.scene.position.1 + 64 {
             self.data
-                .look(|store| self.views.retain(|id, _| store.by_target.contains_key(id)));
+                .look(|engine| self.views.retain(|id, _| engine.target(*id).is_some()));
         }
     }
 

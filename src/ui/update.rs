@@ -135,12 +135,9 @@ impl App {
             Action::Stop => self.send(&Command::stop())?,
             Action::RequestDirectory => self.send(&Command::List)?,
             Action::Timeline => {
-                let on = !self.data.drive(|engine, id| {
-                    engine
-                        .store
-                        .target(id)
-                        .is_some_and(|target| target.timeline)
-                });
+                let on = !self
+                    .data
+                    .drive(|engine, id| engine.target(id).is_some_and(|target| target.timeline));
                 self.send(&Command::Timeline(on))?;
                 self.say(if on {
                     "timeline on: screen 3 shows the layers"
@@ -176,8 +173,9 @@ impl App {
             Action::Redraw => self.effects.push(Effect::Redraw),
             Action::Suspend
                 if self.data.is_live
-                    && self.data.look(|store| {
-                        store
+                    && self.data.look(|engine| {
+                        engine
+                            .store
                             .connections
                             .values()
                             .any(|stored| stored.closed.is_none())

@@ -15,6 +15,7 @@ pub mod packed;
 mod reader;
 pub mod setup;
 mod splitter;
+mod splitters;
 
 pub(crate) use dissect::{CounterNames, Dissector, MALFORMED, Told, push_seconds};
 pub use dissect::{FieldTree, describe};
@@ -27,3 +28,4 @@ pub use order::ByteOrder;
 pub use reader::Reader;
 pub(crate) use splitter::Oversized;
 pub use splitter::{Piece, Splitter};
+pub(crate) use splitters::{MAX_UNFINISHED, Splitters};

@@ -164,7 +164,7 @@ fn threads_share_their_processs_counters_even_if_a_value_overtakes_its_definitio
         &[greeting(1, 1), definition("shared"), value(3, 0, 1)].concat(),
     );
     let engine = rig.engine.lock();
-    let totals = engine.store.targets().map(|target| {
+    let totals = engine.each_target().map(|target| {
         target
             .series()
             .map(|(_, counter, stats)| (counter.label(), stats.sum))
@@ -180,8 +180,7 @@ fn threads_share_their_processs_counters_even_if_a_value_overtakes_its_definitio
     assert_eq!(totals.collect::<Vec<_>>(), expected);
     assert!(
         engine
-            .store
-            .targets()
+            .each_target()
             .all(|target| target.findings.is_empty())
     );
 }

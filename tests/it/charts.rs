@@ -308,7 +308,7 @@ fn a_timestamp_an_hour_ahead_is_taken_back_though_no_host_noticed_it() {
     for is_flooded in [false, true] {
         let mut engine = sampled([], HISTORY);
         let depths = engine.store.depths(is_flooded);
-        let target_data = engine.store.by_target.values_mut().next().unwrap();
+        let target_data = engine.targets.iter_mut().next().unwrap();
         let sample = |tick: i64| {
             let time = Timestamp(1_000_000 * (10 * tick + if tick == 109 { HOUR } else { 0 }));
             Sample {

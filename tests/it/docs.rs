@@ -174,16 +174,21 @@ fn modules_import_only_from_those_before_them() {
     let lib = text("src/lib.rs");
     let layers: Vec<_> = lib
         .lines()
-        .filter_map(|line| line.strip_prefix("pub mod ")?.strip_suffix(';'))
+        .filter_map(|line| {
+            line.trim_start_matches("pub ")
+                .strip_prefix("mod ")?
+                .strip_suffix(';')
+        })
         .collect();
     for (nth, layer) in layers.iter().enumerate() {
         let source = sources(project(&format!("src/{layer}")).into()).concat();
-        layers[nth + 1..].iter().for_each(|later| {
+        for later in &layers[nth + 1..] {
             assert!(
                 !source.contains(&format!("crate::{later}")),
                 "{layer} uses {later}"
-            )
-        });
+            );
+        }
+        assert_eq!(source.contains("clap::"), *layer == "cli");
         assert_eq!(source.contains("tokio::"), *layer == "service");
     }
 }

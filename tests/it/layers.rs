@@ -274,7 +274,7 @@ fn numbered_inferences(memory: usize, start_of: fn(i64) -> i64) -> Shared {
         spill: None,
     };
     let mut engine = receive(Channel::Armnn, stream.iter().map(Vec::as_slice), retention);
-    engine.store.share_memory(0);
+    engine.check_memory();
     engine.into_shared()
 }
 

@@ -1,7 +1,7 @@
 //! The Traffic screen: fields and bytes linked both ways, filters and searches.
 
-use gatorscope::engine::Live;
-use gatorscope::model::Channel;
+use gatorscope::engine::{Engine, Live, Record};
+use gatorscope::model::{Arrival, Channel, ConnId, Connection, Direction};
 use gatorscope::store::{Retention, Spill};
 use gatorscope::wire::FieldTree;
 
@@ -194,15 +194,30 @@ fn all_of_a_file_is_reachable_even_when_it_is_larger_than_memory() {
         .flatten()
         .collect();
     let spill = Some(Spill::in_folder(std::env::temp_dir()));
-    let engine = receive(
-        Channel::Armnn,
-        bytes.chunks(1 << 16),
+    let engine = Engine::new(
         Retention::History {
             memory: 1 << 20,
             spill,
         },
+        None,
     )
     .into_shared();
+    let (conn, at, connection) = (
+        ConnId(0),
+        Arrival::UNKNOWN,
+        &Connection::new(Channel::Armnn, "peer"),
+    );
+    Engine::load(
+        &engine,
+        &Record::Open {
+            conn,
+            at,
+            connection,
+        },
+    );
+    for piece in bytes.chunks(1 << 16) {
+        Engine::load(&engine, &Record::data(conn, at, Direction::In, piece));
+    }
     let mut console = Console::new(&engine, 140, 40);
     console
         .lacks("evicted")

@@ -14,11 +14,9 @@ use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
 use crate::model::{Fact, FindingKind, Observation, SeriesId, Timestamp, units};
 use crate::wire::apc::{Attribute, Dialect, Note, PerfSample, PerfTables, Summary, Visitor};
-use crate::wire::{Framing, Oversized, Piece, Splitter, annotate};
+use crate::wire::{Framing, MAX_UNFINISHED, Oversized, Piece, Splitters, annotate};
 
 const MAX_SOURCES: usize = 1024;
-/// What the unfinished annotate messages of all sources may hold between them.
-const MAX_PARTIAL: usize = 32 << 20;
 /// One running total per perf id and thread.
 const MAX_TOTALS: usize = 1 << 19;
 const MAX_CORES: usize = 1024;
@@ -31,8 +29,7 @@ pub(crate) struct Values {
     /// Packets are missing, so a total that is seen for the first time did not start from zero.
     is_after_hole: bool,
     lost_records: u64,
-    sources: FxHashMap<i64, Splitter>,
-    partial: usize,
+    sources: Splitters<i64>,
     streams: Streams,
     summary: Vec<(String, String)>,
     cores: BTreeMap<i64, String>,
@@ -53,7 +50,9 @@ struct Clock {
 
 impl Values {
     pub(crate) fn weight(&self) -> usize {
-        self.totals.len() * size_of::<((u64, u32), Total)>() + self.partial + self.streams.weight()
+        self.totals.len() * size_of::<((u64, u32), Total)>()
+            + self.sources.unfinished()
+            + self.streams.weight()
     }
 
     #[inline(always)]
@@ -72,9 +71,8 @@ impl Values {
     pub(crate) fn end_capture(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
         self.stretch.end(facts);
         self.totals.clear();
-        self.sources.clear();
+        self.sources = Splitters::default();
         self.streams.close_all(series_table, facts);
-        self.partial = 0;
     }
 
     pub(crate) fn interrupt(&mut self, facts: &mut Facts<'_>) {
@@ -83,10 +81,7 @@ impl Values {
         self.is_after_hole = true;
 
         // Sources are cut anywhere, but nearly always between messages, so they resume with the next frame.
-        for splitter in self.sources.values_mut() {
-            *splitter = Splitter::new(splitter.framing());
-        }
-        self.partial = 0;
+        self.sources.restart_all();
     }
 
     #[inline(always)]
@@ -287,31 +282,29 @@ impl Visitor for Frame<'_, '_> {
             sources,
             streams,
             clock,
-            partial,
             ..
         } = self.values;
         let Self { catalog, facts, .. } = self;
         let Some(bytes) = bytes else {
-            *partial -= sources
-                .remove(&source)
-                .map_or(0, |splitter| splitter.partial().len());
+            sources.remove(source);
             return streams.close(source, &mut catalog.series_table, facts);
         };
-        if sources.len() >= MAX_SOURCES && !sources.contains_key(&source) {
-            return facts.report(
-                FindingKind::Limit,
-                "external sources",
-                format_args!("a capture may have {MAX_SOURCES} external sources at once"),
-            );
+        if sources.get(source).is_none() {
+            if sources.len() >= MAX_SOURCES {
+                return facts.report(
+                    FindingKind::Limit,
+                    "external sources",
+                    format_args!("a capture may have {MAX_SOURCES} external sources at once"),
+                );
+            }
+            sources.open(source, Framing::AnnotateGreeting);
         }
-        let splitter = sources
-            .entry(source)
-            .or_insert_with(|| Splitter::new(Framing::AnnotateGreeting));
-        let before = splitter.partial().len();
-        let is_annotate =
-            splitter.framing() == Framing::Annotate || bytes.starts_with(annotate::GREETING_START);
-        splitter.feed(bytes, |piece| match piece {
-            Piece::Packets { framing, bytes, .. } => {
+        let has_greeted = sources
+            .get(source)
+            .is_some_and(|splitter| splitter.framing() == Framing::Annotate);
+        let is_annotate = has_greeted || bytes.starts_with(annotate::GREETING_START);
+        sources.feed(source, bytes, |piece| match piece {
+Piece::Packets { framing, bytes, .. } => {
                 let Catalog { series_table, keys: global_keys, .. } = catalog;
                 streams.read(
                     source,
@@ -337,14 +330,14 @@ impl Visitor for Frame<'_, '_> {
             // Other sources, such as ftrace, stay opaque.
             Piece::Lost(_) => {}
         });
-        *partial = *partial - before + splitter.partial().len();
-        if *partial > MAX_PARTIAL {
-            *partial -= splitter.abandon().len();
+        if let Some((source, _)) = sources.over_budget() {
+            sources.abandon(source);
+            let most = MAX_UNFINISHED >> 20;
             facts.report(
                 FindingKind::Limit,
                 ("unfinished messages", source),
                 format_args!(
-                    "external source {source} is dropped: unfinished messages exceed 32 MiB"
+                    "external source {source} is dropped: unfinished messages exceed {most} MiB"
                 ),
             );
         }

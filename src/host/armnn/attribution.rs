@@ -84,7 +84,8 @@ impl Attribution {
             }
 
             self.held_runs -= inference.runs.len() + 1;
-            (self.checked, self.due) = (0, None);
+            self.checked = 0;
+            self.due = None;
             self.report(&inference, network, structure, facts);
             inference.runs.clear();
             spare = Some(inference.runs);

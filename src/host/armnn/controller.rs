@@ -85,10 +85,8 @@ impl Armnn {
     fn uids(&self, ids: impl Iterator<Item = CounterId>) -> Result<Vec<u16>, Refusal> {
         let uid = |id: CounterId| u16::try_from(id.0).map_err(|_| Refusal::NoSuchCounter(id));
         let uids = ids.map(uid).collect::<Result<Vec<_>, _>>()?;
-        let (bytes, limit) = (
-            capture_len(uids.len()),
-            self.max_data_length.unwrap_or(USUAL_MAX_DATA),
-        );
+        let bytes = capture_len(uids.len());
+        let limit = self.max_data_length.unwrap_or(USUAL_MAX_DATA);
         if bytes > limit {
             return Err(Refusal::TooMany {
                 picked: uids.len(),
@@ -104,10 +102,8 @@ fn micros(period: Duration) -> Result<u32, Refusal> {
     let fits = u32::try_from(period.as_micros())
         .ok()
         .filter(|micros| *micros > 0 || period.is_zero());
-    let (shortest, longest) = (
-        Duration::from_micros(1),
-        Duration::from_micros(u32::MAX.into()),
-    );
+    let shortest = Duration::from_micros(1);
+    let longest = Duration::from_micros(u32::MAX.into());
     fits.ok_or(Refusal::Period { shortest, longest })
 }
 

@@ -72,7 +72,8 @@ impl Counters {
                 .map(|group| (group.uid, (clean(group.name).into(), group.size)))
                 .collect()
         };
-        let (devices, sets) = (by_uid(&directory.devices), by_uid(&directory.sets));
+        let devices = by_uid(&directory.devices);
+        let sets = by_uid(&directory.sets);
         let mut seen = FxHashSet::default();
         for category in directory
             .categories
@@ -161,7 +162,10 @@ impl Counters {
     }
 
     pub(crate) fn grant(&mut self, echo: &Selection, facts: &mut Facts<'_>) {
-        let now: FxHashSet<_> = echo.ids().filter(|_| echo.is_sampling()).collect();
+        let mut now = FxHashSet::default();
+        if echo.is_sampling() {
+            now.extend(echo.ids());
+        }
         let before = std::mem::replace(&mut self.sampled, now);
         for id in echo
             .ids()
@@ -224,14 +228,12 @@ impl Counters {
                 for ((sample, (uid, raw)), (last_uid, series)) in
                     room.iter_mut().zip(values).zip(&self.last_series)
                 {
-                    (*sample, differences) = (
-                        Sample {
-                            series: *series,
-                            time,
-                            raw: raw.into(),
-                        },
-                        differences | uid ^ last_uid,
-                    );
+                    *sample = Sample {
+                        series: *series,
+                        time,
+                        raw: raw.into(),
+                    };
+                    differences = differences | uid ^ last_uid;
                 }
                 differences == 0
             },
@@ -243,7 +245,8 @@ impl Counters {
     }
 
     pub(crate) fn capture(&mut self, r: &mut Reader<'_, ()>, facts: &mut Facts<'_>) -> Result<()> {
-        let ((mut time, _), mut follows_on) = (counters::capture_head(r, false)?, None);
+        let (mut time, _) = counters::capture_head(r, false)?;
+        let mut follows_on = None;
         let time_before = self
             .last_series
             .first()
@@ -331,10 +334,12 @@ impl Counters {
     fn keeps_pace(&mut self, first: SeriesId, time: Timestamp, facts: &mut Facts<'_>) -> bool {
         let pace = &mut self.paces[first.index()];
         if pace.epoch != self.epoch {
-            (pace.epoch, pace.captures_in_epoch) = (self.epoch, 0);
+            pace.epoch = self.epoch;
+            pace.captures_in_epoch = 0;
         }
         pace.captures_in_epoch = pace.captures_in_epoch.saturating_add(1);
-        let (captures, last) = (pace.captures_in_epoch, pace.last.replace(time));
+        let captures = pace.captures_in_epoch;
+        let last = pace.last.replace(time);
         let spacing = last.map_or(0, |last| time.since(last));
         (0..=self.longest_ns).contains(&spacing) || self.excuse(spacing, captures, facts)
     }
@@ -349,7 +354,8 @@ impl Counters {
             );
             facts.report(FindingKind::TimeBackwards, "capture", message);
         } else if self.longest_ns > 0 && !is_settling {
-            let (gap, period) = (Lazy(spacing as f64), Lazy(self.period.as_nanos() as f64));
+            let gap = Lazy(spacing as f64);
+            let period = Lazy(self.period.as_nanos() as f64);
             let message = format_args!(
                 "no samples for {gap} at a period of {period}: packets were lost, or the target stalled"
             );

@@ -70,7 +70,8 @@ impl Exchange {
             );
         }
         self.overdue.clear();
-        (self.is_directory_asked, self.activation_due) = (false, None);
+        self.is_directory_asked = false;
+        self.activation_due = None;
         if !self.listed {
             self.directory = self.directory.or(Some(self.request(facts)));
         }
@@ -82,7 +83,9 @@ impl Exchange {
     }
 
     pub(crate) fn directory_came(&mut self) {
-        (self.directory, self.is_directory_asked, self.listed) = (None, false, true);
+        self.directory = None;
+        self.is_directory_asked = false;
+        self.listed = true;
     }
 
     pub(crate) fn expect_timeline_directory(&mut self, facts: &Facts<'_>) {
@@ -126,7 +129,8 @@ impl Exchange {
 
         if echo.period > asked.period {
             let periods = (asked.period, echo.period);
-            let (asked, granted) = (units::period(asked.period), units::period(echo.period));
+            let asked = units::period(asked.period);
+            let granted = units::period(echo.period);
             let message = format_args!("asked for a period of {asked}, granted {granted}");
             facts.report(FindingKind::PeriodRaised, periods, message);
         }
@@ -212,7 +216,9 @@ impl Exchange {
     }
 
     pub(crate) fn forget_requests(&mut self) {
-        (self.directory, self.is_directory_asked, self.activation_due) = (None, false, None);
+        self.directory = None;
+        self.is_directory_asked = false;
+        self.activation_due = None;
         self.selections.clear();
         self.overdue.clear();
     }

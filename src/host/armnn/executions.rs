@@ -163,7 +163,8 @@ impl Executions {
         let Some(inference) = self.running.get_mut(&guid) else {
             return false;
         };
-        (inference.start, inference.thread) = (Some(moment.time), moment.thread);
+        inference.start = Some(moment.time);
+        inference.thread = moment.thread;
 
         // A thread runs a network once at a time, so whatever it began before is over.
         let network = inference.network;

@@ -84,7 +84,8 @@ impl Holes {
         }
 
         let count = (1 + missing.count()).max(expected.len().saturating_sub(spans.len()));
-        (tally.partial, tally.most_missing) = (tally.partial + 1, tally.most_missing.max(count));
+        tally.partial = tally.partial + 1;
+        tally.most_missing = tally.most_missing.max(count);
         let why = match inference.end {
             End::Early(_) => "Arm NN never sends the last workloads of an asynchronous inference",
             _ => "Arm NN drops packets that it has no room for",

@@ -86,11 +86,12 @@ impl Armnn {
     #[cold]
     fn check(&self, header: Header, packet: Packet<'_>, facts: &mut Facts<'_>) {
         let (kind, len) = (packet.kind(), packet.bytes.len());
-        let (name, code) = (kind.name, format_args!("{}/{}", header.family, header.id));
-        let mut find = |kind, message: std::fmt::Arguments<'_>| {
+        let name = kind.name;
+        let code = format_args!("{}/{}", header.family, header.id);
+        let mut report = |kind, message: std::fmt::Arguments<'_>| {
             facts.report_at(facts.packet, kind, header.word(), message)
         };
-        let Some(most) = self.max_data_length.filter(|_| kind.id.is_some()) else {
+        let (Some(most), Some(_)) = (self.max_data_length, kind.id) else {
             return;
         };
         match self.dialect.declared(header) {
@@ -104,12 +105,12 @@ impl Armnn {
                 let message = format_args!(
                     "the {sender} sent {code} ({name}), which the target's version table does not list"
                 );
-                find(FindingKind::UnlistedPacket, message);
+                report(FindingKind::UnlistedPacket, message);
             }
             Some(version) if version.major() != 1 => {
                 let message =
                     format_args!("{code} ({name}) is version {version}; only 1.x can be decoded");
-                find(FindingKind::UnknownVersion, message);
+                report(FindingKind::UnknownVersion, message);
             }
             Some(_) => {}
         }
@@ -118,7 +119,7 @@ impl Armnn {
                 "{name} has {} bytes of data; max_data_length is {most}",
                 len - HEADER_LEN
             );
-            find(FindingKind::Oversized, message);
+            report(FindingKind::Oversized, message);
         }
     }
 

@@ -243,7 +243,8 @@ impl Timeline {
         let Some(attribute) = self.words.get(&link.attribute) else {
             return;
         };
-        let (structure, executions) = (&mut self.structure, &mut self.executions);
+        let structure = &mut self.structure;
+        let executions = &mut self.executions;
         match (link.link, attribute) {
             (LinkKind::Label, Word::Type) => match self.words.get(&tail) {
                 Some(Word::WorkloadExecution) => executions.declare_execution(head, facts),

@@ -93,8 +93,10 @@ impl Default for Summary {
 impl Summary {
     #[inline(always)]
     fn merge(&mut self, other: &Self) {
-        (self.start, self.end) = (self.start.min(other.start), other.end);
-        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        self.start = self.start.min(other.start);
+        self.end = other.end;
+        self.min = self.min.min(other.min);
+        self.max = self.max.max(other.max);
         self.area += other.area;
         self.covered += other.covered;
     }
@@ -179,10 +181,8 @@ impl History {
             {
                 break;
             }
-            (area, after) = (
-                area + after.value * after.time.saturating_sub(before.time) as f64,
-                *before,
-            );
+            area = area + after.value * after.time.saturating_sub(before.time) as f64;
+            after = *before;
         }
         match self.last.time.saturating_sub(after.time) {
             0 => self.last.value,
@@ -235,8 +235,9 @@ impl History {
         while let Some(group @ [first, others @ ..]) =
             points.split_off(..points.len().min((FAN - self.first.members).into()))
         {
-            let (mut summary, mut last, is_rate) =
-                (self.between(self.last, *first), *first, self.is_rate());
+            let mut summary = self.between(self.last, *first);
+            let mut last = *first;
+            let is_rate = self.is_rate();
             for point in others {
                 // No value here is NaN, and plain comparisons are much cheaper than `f64::min`.
                 summary.min = if point.value < summary.min {
@@ -253,10 +254,11 @@ impl History {
                     * point.time.wrapping_sub(last.time) as f64;
                 last = *point;
             }
-            (summary.end, summary.covered) =
-                (last.time, last.time.saturating_sub(summary.start) as f64);
+            summary.end = last.time;
+            summary.covered = last.time.saturating_sub(summary.start) as f64;
             self.first.open.merge(&summary);
-            (self.last, self.first.members) = (last, self.first.members + group.len() as u8);
+            self.last = last;
+            self.first.members = self.first.members + group.len() as u8;
             if self.first.members == FAN {
                 self.close_first(depth / LEVEL_SHARE);
             }
@@ -293,7 +295,8 @@ impl History {
         });
         // The points must be the newest values, without a break.
         self.points.clear();
-        (self.last, self.has_evicted) = (last, true);
+        self.last = last;
+        self.has_evicted = true;
         self.first.members += count
             .div_ceil(WEIGHT)
             .min((FAN - self.first.members).into()) as u8;
@@ -381,3 +384,6 @@ impl History {
             .collect()
     }
 }
+
+#[cfg(test)]
+mod tests;

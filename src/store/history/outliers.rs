@@ -60,10 +60,8 @@ impl History {
             .points
             .get(sound)
             .map_or(self.last.time, |point| point.time);
-        let (lead, spread) = (
-            first.saturating_sub(time),
-            self.last.time.saturating_sub(first),
-        );
+        let lead = first.saturating_sub(time);
+        let spread = self.last.time.saturating_sub(first);
         if lead <= Self::OUTLIER_NS.max(spread) || self.points.len() - sound > Self::MAX_OUTLIERS {
             return false;
         }
@@ -91,7 +89,8 @@ impl History {
 
 impl Summary {
     fn end_at(&mut self, time: i64, is_rate: bool) {
-        (self.start, self.end) = (self.start.min(time), time);
+        self.start = self.start.min(time);
+        self.end = time;
 
         // A rate's area is a count, which stays. A level keeps its mean.
         let covered = self.covered.min(time.saturating_sub(self.start) as f64);

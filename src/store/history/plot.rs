@@ -6,14 +6,20 @@ use crate::model::Timestamp;
 /// A stretch of the target's clock, both ends included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
+    /// Its first moment.
     pub start: Timestamp,
+    /// Its last moment.
     pub end: Timestamp,
 }
 
+/// The values that one column of a chart covers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Column {
+    /// The lowest of them.
     pub min: f64,
+    /// The highest of them.
     pub max: f64,
+    /// Weighted by how long each held.
     pub mean: f64,
 }
 
@@ -25,6 +31,7 @@ pub struct Plot {
 }
 
 impl Window {
+    /// Its length; at least 1, so that it can be divided by.
     pub fn nanos(self) -> i64 {
         self.end.since(self.start).max(1)
     }
@@ -104,12 +111,10 @@ impl History {
             end - usize::from(FAN).min(end)
         };
         for index in from..end {
-            let (before, point) = (
-                index
-                    .checked_sub(1)
-                    .map_or_else(Point::default, |i| self.points[i]),
-                self.points[index],
-            );
+            let before = index
+                .checked_sub(1)
+                .map_or_else(Point::default, |i| self.points[i]);
+            let point = self.points[index];
             if !point.value.is_nan() {
                 let stretch = self.between(before, point);
                 let values = match self.shape {
@@ -122,8 +127,8 @@ impl History {
                 canvas.line(point.time, point.time, (point.value, point.value));
             }
         }
-        if let Some(oldest) = self.points.get(from).filter(|_| from < end) {
-            *until = oldest.time.min(*until);
+        if from < end {
+            *until = self.points[from].time.min(*until);
         }
         from == first && (first > 0 || !self.has_evicted)
     }
@@ -170,12 +175,11 @@ impl Canvas {
         let (window, count) = (self.window, self.sums.len());
         let is_visible = start <= end && end >= window.start.0 && start <= window.end.0;
         let [first, last] = [start, end].map(|time| window.column_of(Timestamp(time), count));
-        (first..=last)
-            .filter(move |_| is_visible)
-            .map(move |column| {
-                let [left, right] = [column, column + 1].map(|edge| window.time_of(edge, count).0);
-                (column, start.clamp(left, right), end.clamp(left, right))
-            })
+        let touched = if is_visible { first..last + 1 } else { 0..0 };
+        touched.map(move |column| {
+            let [left, right] = [column, column + 1].map(|edge| window.time_of(edge, count).0);
+            (column, start.clamp(left, right), end.clamp(left, right))
+        })
     }
 
     fn line(&mut self, start: i64, end: i64, (from, to): (f64, f64)) {
@@ -184,7 +188,9 @@ impl Canvas {
                 * (time.saturating_sub(start) as f64 / end.saturating_sub(start).max(1) as f64)
         };
         for (column, left, right) in self.columns(start, end) {
-            let (a, b, covered) = (at(left), at(right), right.saturating_sub(left) as f64);
+            let a = at(left);
+            let b = at(right);
+            let covered = right.saturating_sub(left) as f64;
             let area = a.midpoint(b) * covered;
             self.sums[column].merge(&Summary {
                 start,

@@ -17,7 +17,7 @@ use self::detail::Details;
 use super::keymap::Way;
 use crate::engine::{Engine, Shared};
 use crate::model::{Arrival, NetworkId, PacketNo, Phase, TargetId};
-use crate::store::{Extent, NetworkTable, Store, Target, TargetData, Window};
+use crate::store::{Extent, NetworkTable, Target, TargetData, Window};
 
 /// A table of more layers than this is worked out only a few times a second.
 const CHEAP_TABLE: usize = 64;
@@ -41,25 +41,28 @@ pub(crate) struct Scene {
 }
 
 impl Scene {
-    fn of(store: &Store, id: Option<TargetId>) -> Self {
-        let target_data = id.and_then(|id| store.by_target.get(&id));
+    fn of(engine: &Engine, id: Option<TargetId>) -> Self {
+        let target_data = id.and_then(|id| engine.targets.get(id));
         Self {
             target: target_data.map(|target_data| target_data.target.clone()),
             position: (
-                store
-                    .targets()
+                engine
+                    .each_target()
                     .take_while(|target| Some(target.id) <= id)
                     .count(),
-                store.by_target.len(),
+                engine.targets.iter().len(),
             ),
             window: target_data.and_then(TargetData::window),
-            extent: store.packets.extent().clone(),
-            bytes: store.packets.bytes,
-            journal: store.journal.range(),
-            epoch: store.epoch.unwrap_or_default(),
-            findings: store.targets().map(|target| target.findings.len()).sum(),
+            extent: engine.store.packets.extent().clone(),
+            bytes: engine.store.packets.bytes,
+            journal: engine.store.journal.range(),
+            epoch: engine.store.epoch.unwrap_or_default(),
+            findings: engine
+                .each_target()
+                .map(|target| target.findings.len())
+                .sum(),
             networks: target_data.map_or(0, |target_data| target_data.profile.network_count()),
-            retired: store.retired,
+            retired: engine.targets.retired(),
         }
     }
 }
@@ -83,7 +86,7 @@ impl Data {
     pub(crate) fn new(engine: Shared) -> Self {
         let (scene, is_live) = {
             let engine = engine.lock();
-            (Scene::of(&engine.store, None), engine.is_live())
+            (Scene::of(&engine, None), engine.is_live())
         };
         Self {
             engine,
@@ -107,9 +110,9 @@ impl Data {
         self.is_behind.set(false);
         self.details.get_mut().next_frame();
         let engine = self.engine.lock();
-        let store = &engine.store;
+
         if let Some(since) = &mut self.frozen {
-            *since = store.packets.extent().end.0 - self.scene.extent.end.0;
+            *since = engine.store.packets.extent().end.0 - self.scene.extent.end.0;
             if self.current != self.scene.target.as_ref().map(|target| target.id) {
                 let Scene {
                     target,
@@ -117,7 +120,7 @@ impl Data {
                     window,
                     networks,
                     ..
-                } = Scene::of(store, self.current);
+                } = Scene::of(&engine, self.current);
                 (self.scene.target, self.scene.position, self.scene.networks) =
                     (target, position, networks);
                 self.scene.window = window;
@@ -125,9 +128,9 @@ impl Data {
             return;
         }
         // A newcomer takes the screen only from a target that has gone.
-        let shown = self.current.and_then(|id| store.target(id));
-        let newcomer = store
-            .targets()
+        let shown = self.current.and_then(|id| engine.target(id));
+        let newcomer = engine
+            .each_target()
             .rev()
             .take_while(|target| Some(target.id) > self.newest_seen)
             .find(|target| target.packets_in > 0);
@@ -138,8 +141,8 @@ impl Data {
                 Some(newcomer.id)
             }
             (Some(shown), _) => Some(shown.id),
-            (None, _) if self.is_live => store.targets().next_back().map(|target| target.id),
-            (None, _) => store.targets().next().map(|target| target.id),
+            (None, _) if self.is_live => engine.each_target().next_back().map(|target| target.id),
+            (None, _) => engine.each_target().next().map(|target| target.id),
         };
         self.newest_seen = newcomer.map(|target| target.id).or(self.newest_seen);
         let edition = |scene: &Scene| {
@@ -148,7 +151,7 @@ impl Data {
                 .as_ref()
                 .map(|target| (target.id, target.edition))
         };
-        let old = std::mem::replace(&mut self.scene, Scene::of(store, self.current));
+        let old = std::mem::replace(&mut self.scene, Scene::of(&engine, self.current));
         if edition(&old) != edition(&self.scene) {
             // Packets are described with counter names, which have just changed.
             *self.details.get_mut() = Details::default();
@@ -164,7 +167,12 @@ impl Data {
     }
 
     pub(crate) fn switch(&mut self, way: Way) {
-        let ids: Vec<_> = self.engine.lock().store.by_target.keys().copied().collect();
+        let ids: Vec<_> = self
+            .engine
+            .lock()
+            .each_target()
+            .map(|target| target.id)
+            .collect();
         let index = ids
             .iter()
             .position(|id| Some(*id) == self.current)
@@ -175,13 +183,13 @@ impl Data {
     }
 
     /// Looks into the store, holding up the ingest meanwhile.
-    pub(crate) fn look<T>(&self, look: impl FnOnce(&Store) -> T) -> T {
-        look(&self.engine.lock().store)
+    pub(crate) fn look<T>(&self, look: impl FnOnce(&Engine) -> T) -> T {
+        look(&self.engine.lock())
     }
 
     /// As [`look`](Self::look), at the current target.
     pub(crate) fn inspect<T>(&self, look: impl FnOnce(&TargetData) -> Option<T>) -> Option<T> {
-        self.look(|store| look(store.by_target.get(&self.target()?.id)?))
+        self.look(|engine| look(engine.targets.get(self.target()?.id)?))
     }
 
     /// Uses the engine for the current target.

@@ -136,7 +136,6 @@ impl Context {
     fn of(engine: &Shared, id: TargetId, framing: Framing) -> Self {
         let engine = engine.lock();
         let name = engine
-            .store
             .target(id)
             .map(|target| target.name().to_lowercase())
             .unwrap_or_default();

@@ -14,9 +14,9 @@ use crate::ui::data::Data;
 const DETAIL: usize = 3;
 
 fn within(data: &Data, range: Range<usize>) -> Vec<(TargetId, Finding)> {
-    data.look(|store| {
-        let all = store
-            .targets()
+    data.look(|engine| {
+        let all = engine
+            .each_target()
             .flat_map(|target| target.findings.iter().map(|finding| (target.id, finding)));
         all.skip(range.start)
             .take(range.len())

@@ -49,8 +49,9 @@ impl Log {
     }
 
     pub(crate) fn current(&self, data: &Data) -> Option<Entry> {
-        data.look(|store| {
-            store
+        data.look(|engine| {
+            engine
+                .store
                 .journal
                 .entries(self.cursor.index as u64..self.cursor.index as u64 + 1)
                 .next()
@@ -89,10 +90,16 @@ impl Log {
             );
         }
         let shown = self.cursor.window(len, inside.height());
-        let entries: Vec<_> = data.look(|store| {
-            let first = store.journal.range().start.max(shown.start as u64);
+        let entries: Vec<_> = data.look(|engine| {
+            let first = engine.store.journal.range().start.max(shown.start as u64);
             (first as usize..)
-                .zip(store.journal.entries(first..shown.end as u64).cloned())
+                .zip(
+                    engine
+                        .store
+                        .journal
+                        .entries(first..shown.end as u64)
+                        .cloned(),
+                )
                 .collect()
         });
         let time = entries

@@ -116,9 +116,9 @@ impl Outline {
 /// The survivors with the store's numbers; none if even the newest inference is evicted.
 fn number_survivors(replay: &Replay<'_>) -> io::Result<Vec<Survivor>> {
     let newest = {
-        let by_target = &replay.engine.lock().store.by_target;
-        let newest = by_target
-            .get(&replay.target)
+        let targets = &replay.engine.lock().targets;
+        let newest = targets
+            .get(replay.target)
             .and_then(|target_data| target_data.profile.recent().back());
         newest.map(|newest| (newest.number, Outline::of(newest)))
     };
@@ -174,8 +174,8 @@ enum Event {
 
 fn for_each(replay: &Replay<'_>, mut take: impl FnMut(Event) -> ControlFlow<()>) -> io::Result<()> {
     let unmatched = {
-        let by_target = &replay.engine.lock().store.by_target;
-        let Some(TargetData { profile, .. }) = by_target.get(&replay.target) else {
+        let targets = &replay.engine.lock().targets;
+        let Some(TargetData { profile, .. }) = targets.get(replay.target) else {
             return Ok(());
         };
         let ids = (0..profile.network_count() as u32).map(NetworkId);

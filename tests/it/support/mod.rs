@@ -226,8 +226,8 @@ pub fn receive<'a>(
 }
 
 pub fn only(engine: &Engine) -> &TargetData {
-    assert_eq!(engine.store.by_target.len(), 1);
-    engine.store.by_target.values().next().unwrap()
+    assert_eq!(engine.targets.iter().len(), 1);
+    engine.targets.iter().next().unwrap()
 }
 
 /// Absent for a workload that goes by its position.

@@ -111,8 +111,7 @@ impl Rig {
     pub fn target(&self) -> Target {
         self.engine
             .lock()
-            .store
-            .targets()
+            .each_target()
             .next_back()
             .unwrap()
             .clone()
@@ -136,9 +135,9 @@ impl Rig {
     ) {
         for _ in 0..millis {
             for write in self.writes() {
-                Framing::ArmnnLittle
-                    .packets(&write)
-                    .for_each(|packet| emulator.receive(packet).unwrap());
+                for packet in Framing::ArmnnLittle.packets(&write) {
+                    emulator.receive(packet).unwrap();
+                }
             }
             emulator.poll(Timestamp(Self::now().0 as i64), |uid| {
                 read(uid, Self::now().0 / 1_000_000)

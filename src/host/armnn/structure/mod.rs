@@ -192,7 +192,8 @@ impl Structure {
             };
             network.edition = network.edition.wrapping_add(1);
             network.current = None;
-            (self.last_described, self.has_changed) = (Some(id), true);
+            self.last_described = Some(id);
+            self.has_changed = true;
         }
     }
 
@@ -512,3 +513,6 @@ impl Structure {
         self.layer(row).measure == Some(Measure::Enqueue)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,115 @@
+//! What each new target starts with: its role, its first selection and its script.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::script_runner::ScriptRunner;
+use super::targets::Role;
+use crate::host::{Host, Welcome};
+use crate::model::{Abilities, Selection};
+use crate::script::{Pattern, Step};
+use crate::store::Target;
+
+/// The most applications whose selections are remembered.
+const MAX_REMEMBERED: usize = 256;
+
+/// What to do with each target that comes.
+#[derive(Clone, Debug, Default)]
+pub struct Live {
+    /// How to answer its introduction.
+    pub welcome: Welcome,
+    /// The first selection, unless the application had one before it restarted.
+    pub opening: Option<Step>,
+    /// Run for each target, after which sampling stops.
+    pub script: Option<Arc<[Step]>>,
+}
+
+/// A selection could not be remembered.
+#[derive(Debug, thiserror::Error)]
+#[error("{MAX_REMEMBERED} selections are remembered already, so a restart will not get this one")]
+pub(super) struct TooManyRemembered;
+
+pub(super) struct Scripts {
+    /// Absent if targets come from a file.
+    for_newcomers: Option<Live>,
+    /// Each application's last selection, by process name, for when it starts again.
+    remembered: FxHashMap<String, Step>,
+}
+
+impl Scripts {
+    pub(super) fn new(for_newcomers: Option<Live>) -> Self {
+        Self {
+            for_newcomers,
+            remembered: FxHashMap::default(),
+        }
+    }
+
+    pub(super) fn welcome(&self) -> Welcome {
+        self.for_newcomers
+            .as_ref()
+            .map(|live| live.welcome)
+            .unwrap_or_default()
+    }
+
+    /// The role of a new target that `host` follows, and what it can be asked in that role.
+    pub(super) fn role_for(&self, host: &mut dyn Host, is_dialled: bool) -> (Role, Abilities) {
+        let Some(live) = &self.for_newcomers else {
+            return (Role::Recorded, Abilities::default());
+        };
+        let Some(controller) = host.controller() else {
+            return (Role::Observed, Abilities::default());
+        };
+        let script = ScriptRunner::new(live.script.clone());
+        let role = if is_dialled {
+            Role::Dialled(script)
+        } else {
+            Role::Served(script)
+        };
+        (role, controller.abilities())
+    }
+
+    /// Whether every target runs the same script, so that its steps are not the user's own choices.
+    pub(super) fn has_script(&self) -> bool {
+        self.for_newcomers
+            .as_ref()
+            .is_some_and(|live| live.script.is_some())
+    }
+
+    /// The selection that this target should start with.
+    pub(super) fn opening(&self, target: &Target) -> Option<&Step> {
+        self.remembered
+            .get(target.name())
+            .or(self.for_newcomers.as_ref()?.opening.as_ref())
+    }
+
+    /// Makes this the opening selection of the next target that has the same name.
+    pub(super) fn remember(
+        &mut self,
+        target: &Target,
+        selection: &Selection,
+    ) -> Result<(), TooManyRemembered> {
+        self.remembered.remove(target.name());
+        if !selection.is_sampling() {
+            return Ok(());
+        }
+        if self.remembered.len() >= MAX_REMEMBERED {
+            return Err(TooManyRemembered);
+        }
+
+        let step = Step::Set {
+            period: selection.period,
+            counters: Pattern::remember(selection, &target.counters),
+        };
+        self.remembered.insert(target.name().into(), step);
+        Ok(())
+    }
+
+    /// From here on, a new target has nothing switched on.
+    pub(super) fn clear(&mut self) {
+        if let Some(live) = &mut self.for_newcomers {
+            *live = Live::default();
+        }
+        self.remembered.clear();
+    }
+}

@@ -1,0 +1,125 @@
+//! All that is kept of one target.
+
+use std::collections::VecDeque;
+
+use super::{Columns, Depths, History, PinnedPackets, Profile, Stats, Target, Window};
+use crate::model::{Fact, Mark, Sample};
+
+/// The newest marks that a target keeps for its charts.
+const MAX_MARKS: usize = 4096;
+
+/// A target with the bulky parts that a screen only looks into.
+#[derive(Debug)]
+pub struct TargetData {
+    /// The part that is copied for each frame.
+    pub target: Target,
+    /// By series; empty under [`Retention::Totals`](super::Retention::Totals).
+    pub histories: Vec<History>,
+    /// Its layer timings.
+    pub profile: Profile,
+    pub(crate) marks: VecDeque<Mark>,
+    pub(crate) pinned: PinnedPackets,
+}
+
+impl TargetData {
+    pub(crate) fn new(target: Target) -> Self {
+        Self {
+            target,
+            histories: Vec::new(),
+            profile: Profile::default(),
+            marks: VecDeque::new(),
+            pinned: PinnedPackets::default(),
+        }
+    }
+
+    /// Adds to the totals and the charts. `columns` is scratch space.
+    pub fn add_samples(&mut self, samples: &[Sample], depths: Depths, columns: &mut Columns) {
+        let stats = &mut self.target.stats;
+        let histories = &mut self.histories;
+        columns.split(samples, stats.len(), |series, column, points| {
+            let stats = &mut stats[series.index()];
+            match histories.get_mut(series.index()) {
+                Some(history) if depths.is_flooded && stats.is_running() => {
+                    return stats.add_and_skim(column, history, depths.points);
+                }
+                Some(history) => stats.plot(column, history, depths.points, points),
+                None => {}
+            }
+            stats.add(column);
+        });
+    }
+
+    /// Takes in any fact but a finding.
+    pub(crate) fn apply(&mut self, fact: &Fact<'_>, depths: Depths) {
+        let keeps_history = depths.points > 0;
+        match fact {
+            Fact::Counter(series, counter) if keeps_history => {
+                match self.histories.get_mut(series.index()) {
+                    Some(history) => history.redefine(&counter.info),
+                    None => self.histories.push(History::of(&counter.info)),
+                }
+            }
+            Fact::Observed(series, observation) => {
+                let history = self.histories.get_mut(series.index());
+                self.target.stats[series.index()].observe(*observation, history, depths.points);
+            }
+            Fact::Network(_, name) => self.profile.add_network(name),
+            Fact::Layer(_, layer) => self.profile.add_layer(layer),
+            Fact::Backend(layer, backend, measure) => {
+                self.profile.set_backend(*layer, backend, *measure)
+            }
+            Fact::Inference(inference) => self.profile.add_inference(inference, depths),
+            Fact::Mark(mark) if keeps_history => {
+                self.marks
+                    .drain(..(self.marks.len() + 1).saturating_sub(MAX_MARKS));
+                self.marks.push_back((*mark).clone());
+            }
+            _ => {}
+        }
+        self.target.apply(fact);
+    }
+
+    /// The stretch of the target's clock that its charts and marks cover, without stray timestamps.
+    pub fn window(&self) -> Option<Window> {
+        let marks = self.marks.iter().map(|mark| Window {
+            start: mark.time,
+            end: mark.time,
+        });
+        let observed = self
+            .target
+            .stats
+            .iter()
+            .filter(|stats| stats.count > 0)
+            .filter_map(Stats::observed_window);
+        self.histories
+            .iter()
+            .filter_map(History::window)
+            .chain(marks)
+            .chain(observed)
+            .reduce(Window::union)
+    }
+
+    /// How many charts its history is shared between.
+    pub(super) fn chart_count(&self) -> usize {
+        let sampled = self.target.stats.iter().filter(|stats| stats.count > 0);
+        sampled.count() + self.profile.network_count()
+    }
+
+    pub(super) fn shrink(&mut self, depths: Depths) {
+        for history in &mut self.histories {
+            history.shrink(depths.points);
+        }
+        self.profile.shrink(depths);
+    }
+
+    /// Roughly the bytes that it holds, other than its chart history.
+    pub fn weight(&self) -> usize {
+        let marks: usize = self
+            .marks
+            .iter()
+            .map(|mark| size_of::<Mark>() + mark.text.len())
+            .sum();
+        let histories = self.histories.len() * size_of::<History>();
+        self.target.weight() + self.profile.weight() + self.pinned.weight() + marks + histories
+    }
+}

@@ -36,7 +36,8 @@ pub(crate) enum Ending {
     Failure(String),
 }
 
-struct Link {
+/// The exchange on the connection that is open.
+struct OpenConnection {
     conn: ConnId,
     stage: Stage,
     due: Arrival,
@@ -46,17 +47,17 @@ struct Link {
 
 #[derive(Default)]
 pub(crate) struct Conversation {
-    link: Option<Link>,
+    open: Option<OpenConnection>,
     restarting_until: Arrival,
 }
 
 impl Conversation {
     pub(crate) fn state(&self) -> Option<(ConnId, Stage)> {
-        self.link.as_ref().map(|link| (link.conn, link.stage))
+        self.open.as_ref().map(|open| (open.conn, open.stage))
     }
 
     pub(crate) fn is_on(&self, conn: ConnId) -> bool {
-        self.link.as_ref().is_some_and(|link| link.conn == conn)
+        self.open.as_ref().is_some_and(|open| open.conn == conn)
     }
 
     pub(crate) fn may_be_restarting(&self, now: Arrival) -> bool {
@@ -64,7 +65,7 @@ impl Conversation {
     }
 
     pub(crate) fn opened(&mut self, conn: ConnId, now: Arrival) {
-        self.link = Some(Link {
+        self.open = Some(OpenConnection {
             conn,
             stage: Stage::Opened,
             due: now,
@@ -74,13 +75,13 @@ impl Conversation {
     }
 
     fn enter(&mut self, stage: Stage, now: Arrival) {
-        if let Some(link) = self
-            .link
-            .as_mut()
-            .filter(|link| link.stage != Stage::Failed)
+        if let Some(open) = &mut self.open
+            && open.stage != Stage::Failed
         {
-            (link.stage, link.due) = (stage, now.plus(PATIENCE));
-            link.asked_to_end |= stage == Stage::Ending;
+            (open.stage, open.due) = (stage, now.plus(PATIENCE));
+            if stage == Stage::Ending {
+                open.asked_to_end = true;
+            }
         }
     }
 
@@ -134,17 +135,18 @@ impl Conversation {
     }
 
     pub(crate) fn fail(&mut self, why: String) {
-        if let Some(link) = &mut self.link {
-            link.stage = Stage::Failed;
-            link.failure.get_or_insert(why);
+        if let Some(open) = &mut self.open {
+            open.stage = Stage::Failed;
+            open.failure.get_or_insert(why);
         }
     }
 
     pub(crate) fn deadline(&self) -> Option<Arrival> {
-        self.link
-            .as_ref()
-            .filter(|link| matches!(link.stage, Stage::Waiting | Stage::Ending))
-            .map(|link| link.due)
+        let open = self.open.as_ref()?;
+        match open.stage {
+            Stage::Waiting | Stage::Ending => Some(open.due),
+            _ => None,
+        }
     }
 
     pub(crate) fn expire(&mut self, facts: &mut Facts<'_>) {
@@ -160,11 +162,11 @@ impl Conversation {
     }
 
     pub(crate) fn closed(&mut self, conn: ConnId, now: Arrival) -> Option<Ending> {
-        let link = self.link.take_if(|link| link.conn == conn)?;
-        let ending = match link.failure {
+        let open = self.open.take_if(|open| open.conn == conn)?;
+        let ending = match open.failure {
             Some(why) => return Some(Ending::Failure(why)),
-            None if link.asked_to_end => Ending::AsAsked,
-            None if link.stage == Stage::Ended => Ending::ByItself,
+            None if open.asked_to_end => Ending::AsAsked,
+            None if open.stage == Stage::Ended => Ending::ByItself,
             None => return Some(Ending::Failure("the connection to gatord was lost".into())),
         };
         self.restarting_until = now.plus(RESTART);

@@ -3,6 +3,7 @@
 mod catalog;
 mod controller;
 mod conversation;
+mod errands;
 mod observed;
 mod values;
 
@@ -10,8 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::catalog::Catalog;
-use self::controller::Plan;
 use self::conversation::{Conversation, Ending};
+use self::errands::Errands;
 use self::values::Values;
 use super::{Controller, Facts, Host};
 use crate::model::text::clean;
@@ -29,7 +30,9 @@ pub(crate) struct Apc {
     catalog: Catalog,
     values: Values,
     conversation: Conversation,
-    plan: Plan,
+    errands: Errands,
+    /// The status that was published last.
+    last_status: String,
     /// What captured.xml and the summary say about the target.
     name: String,
     /// The dialect's revision may be a guess; this one is not.
@@ -49,7 +52,7 @@ impl Apc {
             Arc::make_mut(&mut self.dialect).revision =
                 Dialect::revision_shown_by(&packet.bytes[4..]);
         }
-        let outcome = self.dialect.read(
+        let result = self.dialect.read(
             packet,
             (),
             &mut self.values.visitor(&mut self.catalog, facts),
@@ -57,7 +60,7 @@ impl Apc {
         if self.values.has_news() && self.values.teach(Arc::make_mut(&mut self.dialect), facts) {
             self.identify(facts);
         }
-        match outcome {
+        match result {
             Err(error) => facts.malformed(packet, error),
             Ok(Some((code, body))) => self.read_message(conn, packet, code, body, facts),
             Ok(None)
@@ -104,14 +107,14 @@ impl Apc {
         text: &[u8],
         facts: &mut Facts<'_>,
     ) {
-        let (document, outcome) = Document::parse(text);
+        let (document, result) = Document::parse(text);
         let (name, omissions) = match &document {
             Document::Events(events) => ("events.xml", Some(&events.omissions)),
             Document::Captured(captured) => ("captured.xml", Some(&captured.omissions)),
             Document::Available(available) => ("counters.xml", Some(&available.omissions)),
             _ => ("an XML document", None),
         };
-        if let Err(error) = &outcome {
+        if let Err(error) = &result {
             let message = format_args!("{name} is read only up to {error}");
             facts.report(FindingKind::Malformed, ("document", name, error), message);
         }
@@ -123,8 +126,8 @@ impl Apc {
             (Document::Events(events), _) => self.catalog.set_events(events, facts),
             (Document::Available(available), _) => self.catalog.set_available(available, facts),
             (Document::Captured(captured), _) => self.captured(conn, &captured, facts),
-            (Document::Configurations(_), Direction::In) if outcome.is_ok() => {
-                self.plan.found_configuration(text)
+            (Document::Configurations(_), Direction::In) if result.is_ok() => {
+                self.errands.found_configuration(text)
             }
             (Document::Configurations(choices), Direction::Out) => {
                 self.delivered = Some(self.catalog.picks_of(&choices))
@@ -282,7 +285,7 @@ impl Host for Apc {
         facts.tell(Fact::Phase(Phase::Active));
         if channel == Channel::Gatord {
             self.conversation.opened(conn, facts.now);
-            self.plan.connected();
+            self.errands.connected();
         }
     }
 
@@ -319,7 +322,7 @@ impl Host for Apc {
             facts.tell(Fact::Listed(Listing::Complete));
         }
         facts.tell(Fact::Phase(Phase::Away));
-        self.plan.disconnected(
+        self.errands.disconnected(
             ending,
             self.conversation.may_be_restarting(facts.now),
             facts.now,

@@ -1,64 +1,16 @@
 //! Keeping a driver dialled, listed and started, through its restarts and its faults.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::Driver;
+use super::state::{Enable, Goal, SetupSocket};
+use super::{DialogueStage, Driver};
 use crate::host::{Action, Controller, Facts, Progress};
 use crate::model::{
-    Abilities, Arrival, Channel, Command, ConnId, Fact, Phase, RawPacket, Refusal, Selection,
+    Abilities, Arrival, Channel, Command, Fact, Phase, RawPacket, Refusal, Selection,
 };
 use crate::wire::setup::{GREETING, Message};
 
-/// A driver that comes without knocking is found within this time.
-const REDIAL: Duration = Duration::from_secs(1);
 const FLUSH_NS: i32 = 100_000_000;
-
-/// What the user wants of the driver, which outlasts any one connection to it.
-#[derive(Default)]
-pub(crate) struct Plan {
-    wanted: Option<Selection>,
-    /// `wanted` has yet to be sent on this connection.
-    owed: bool,
-    /// This connection has given a usable list.
-    listed: bool,
-    dialling: bool,
-    redial_at: Arrival,
-    /// Close the setup connection and dial again at once.
-    reconnect: bool,
-    knocks: Vec<ConnId>,
-    requests: VecDeque<Vec<u8>>,
-    leaving: bool,
-}
-
-impl Plan {
-    pub(crate) fn connected(&mut self) {
-        (self.dialling, self.reconnect, self.listed, self.owed) = (false, false, false, true);
-    }
-
-    pub(crate) fn listed(&mut self) {
-        self.listed = true;
-    }
-
-    pub(crate) fn disconnected(&mut self, now: Arrival) {
-        self.redial_at = if self.reconnect {
-            now
-        } else {
-            now.plus(REDIAL)
-        };
-        self.requests.clear();
-    }
-
-    pub(crate) fn knocked(&mut self, conn: ConnId) {
-        self.knocks.truncate(1024);
-        self.knocks.push(conn);
-        (self.reconnect, self.redial_at) = (true, Arrival::UNKNOWN);
-    }
-
-    fn redial_at(&self) -> Option<Arrival> {
-        (!self.dialling && !self.leaving).then_some(self.redial_at)
-    }
-}
 
 fn start(selection: &Selection) -> Result<Vec<u8>, Refusal> {
     let (shortest, longest) = (
@@ -86,9 +38,11 @@ impl Controller for Driver {
         let request = match command {
             Command::Select(selection) => {
                 self.preview(selection)?;
-                self.plan.wanted = selection.is_sampling().then(|| selection.clone());
-                self.plan.owed = true;
-                self.plan.reconnect |= self.plan.wanted.is_none() && self.sampling;
+                self.control.select(selection);
+                // The protocol has no stop message: closing is how sampling ends.
+                if self.sampling && !selection.is_sampling() {
+                    self.control.reconnect();
+                }
                 return Ok(());
             }
             Command::List => Message::RequestCounters,
@@ -106,8 +60,13 @@ impl Controller for Driver {
             Command::Timeline(_) => return Err(Refusal::Unsupported("timeline")),
             Command::SelectForJob { .. } => return Err(Refusal::Unsupported("per-job selection")),
         };
-        self.setup.as_ref().ok_or(Refusal::NoTarget)?;
-        self.plan.requests.push_back(request.encode());
+
+        if self.dialogue.is_none() {
+            return Err(Refusal::NoTarget);
+        }
+        if let SetupSocket::Open { requests, .. } = &mut self.control.socket {
+            requests.push_back(request.encode());
+        }
         Ok(())
     }
 
@@ -124,38 +83,49 @@ impl Controller for Driver {
     }
 
     fn poll(&mut self, facts: &mut Facts<'_>) -> Option<Action> {
-        let plan = &mut self.plan;
-        if let Some(knock) = plan.knocks.pop() {
+        if let Some(knock) = self.control.knocks.pop() {
             return Some(Action::Close(knock));
         }
-        let Some(setup) = &mut self.setup else {
-            let is_due = plan.redial_at().is_some_and(|at| at <= facts.now);
-            plan.dialling |= is_due;
-            return is_due.then_some(Action::Dial(Channel::DriverSetup));
-        };
-        if plan.reconnect || plan.leaving || setup.broken {
-            setup.awaited.clear();
-            return Some(Action::Close(setup.conn));
-        }
-        let bytes = match &plan.wanted {
-            _ if !setup.greeted => GREETING.to_vec(),
-            _ if !setup.awaited.is_empty() => return None,
-            _ if !setup.asked_list => Message::RequestCounters.encode(),
-            Some(wanted) if plan.listed && std::mem::take(&mut plan.owed) => {
-                Message::Enable(self.catalog.enable_list(wanted, &self.series_table).0).encode()
+
+        let Some(dialogue) = &mut self.dialogue else {
+            if self.control.dial_at()? > facts.now {
+                return None;
             }
-            Some(wanted) if setup.armed => start(wanted).ok()?,
-            _ => plan.requests.pop_front()?,
+            self.control.socket = SetupSocket::Dialling;
+            return Some(Action::Dial(Channel::DriverSetup));
         };
-        Some(Action::Send(setup.conn, bytes))
+
+        let goal = &self.control.goal;
+        let must_close = matches!(goal, Goal::Leave) || dialogue.stage == DialogueStage::Broken;
+        let (enable, requests) = match &mut self.control.socket {
+            SetupSocket::Open { enable, requests } if !must_close => (enable, requests),
+            _ => {
+                dialogue.awaited.clear();
+                return Some(Action::Close(dialogue.conn));
+            }
+        };
+
+        let bytes = match (dialogue.stage, goal) {
+            (DialogueStage::Opened, _) => GREETING.to_vec(),
+            _ if !dialogue.awaited.is_empty() => return None,
+            (DialogueStage::Greeted, _) => Message::RequestCounters.encode(),
+            (_, Goal::Sample(wanted)) if *enable == Enable::Due => {
+                *enable = Enable::Sent;
+                let (counters, _) = self.catalog.enable_list(wanted, &self.series_table);
+                Message::Enable(counters).encode()
+            }
+            (DialogueStage::Enabled, Goal::Sample(wanted)) => start(wanted).ok()?,
+            _ => requests.pop_front()?,
+        };
+        Some(Action::Send(dialogue.conn, bytes))
     }
 
     fn wake_at(&self) -> Option<Arrival> {
-        self.plan.redial_at().filter(|_| self.setup.is_none())
+        self.control.dial_at()
     }
 
     fn dial_failed(&mut self, _: &str, facts: &mut Facts<'_>) {
-        (self.plan.dialling, self.plan.redial_at) = (false, facts.now.plus(REDIAL));
+        self.control.disconnected(facts.now);
         facts.tell(Fact::Phase(Phase::Away));
         facts.tell(Fact::Status(
             "No driver is listening yet. Waiting for one to start.",
@@ -163,12 +133,12 @@ impl Controller for Driver {
     }
 
     fn leave(&mut self) {
-        self.plan.leaving = true;
+        self.control.goal = Goal::Leave;
     }
 
     fn progress(&self) -> Progress {
-        match &self.setup {
-            Some(setup) if !setup.awaited.is_empty() => Progress::Busy,
+        match &self.dialogue {
+            Some(dialogue) if !dialogue.awaited.is_empty() => Progress::Busy,
             _ => Progress::Steady,
         }
     }

@@ -2,13 +2,14 @@
 
 mod catalog;
 mod controller;
+mod state;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use self::catalog::Catalog;
-use self::controller::Plan;
+use self::state::DriverControl;
 use super::annotate::{Context, Streams};
 use super::keys::Keys;
 use super::series_table::SeriesTable;
@@ -29,17 +30,39 @@ const MAX_AWAITED: usize = 64;
 
 /// The dialogue on one setup connection: strictly a request, then its reply.
 #[derive(Default)]
-struct Setup {
+struct Dialogue {
     conn: ConnId,
-    greeted: bool,
+    stage: DialogueStage,
     awaited: VecDeque<Awaited>,
-    /// The driver has been asked for its counters, whatever came of it.
-    asked_list: bool,
     enabled: Vec<Pick>,
+}
+
+impl Dialogue {
+    /// Moves on to `to`, but only from `from`: requests may be repeated, and come in any order.
+    fn advance(&mut self, from: DialogueStage, to: DialogueStage) {
+        if self.stage == from {
+            self.stage = to;
+        }
+    }
+
+    fn give_up(&mut self) {
+        self.stage = DialogueStage::Broken;
+        self.awaited.clear();
+    }
+}
+
+/// How far the packets on a setup connection have come.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum DialogueStage {
+    #[default]
+    Opened,
+    Greeted,
+    /// The driver has been asked for its counters, whatever came of it.
+    Ready,
     /// The driver has acknowledged an enable that no start has followed yet.
-    armed: bool,
+    Enabled,
     /// The dialogue cannot go on, so the connection must be made anew.
-    broken: bool,
+    Broken,
 }
 
 struct Awaited {
@@ -71,8 +94,8 @@ impl Reply {
 
 #[derive(Default)]
 pub(crate) struct Driver {
-    setup: Option<Setup>,
-    plan: Plan,
+    dialogue: Option<Dialogue>,
+    control: DriverControl,
     catalog: Catalog,
     series_table: SeriesTable,
     keys: Keys,
@@ -85,7 +108,14 @@ impl Driver {
     fn read_setup(&mut self, packet: Packet<'_>, facts: &mut Facts<'_>) {
         facts.tell(Fact::Pin);
         let message = setup::read(&mut Reader::quiet(packet.bytes, ByteOrder::Little));
-        let message = message.map_err(|error| facts.malformed(packet, error)).ok();
+        let message = match message {
+            Ok(message) => Some(message),
+            Err(error) => {
+                facts.malformed(packet, error);
+                None
+            }
+        };
+
         match packet.direction {
             Direction::Out => self.requested(message, facts),
             Direction::In => self.replied(message, packet.kind().name, facts),
@@ -97,34 +127,36 @@ impl Driver {
             Some(Message::Enable(counters)) => Some(self.enable(counters, facts)),
             _ => None,
         };
-        let Some(setup) = &mut self.setup else { return };
+        let Some(dialogue) = &mut self.dialogue else {
+            return;
+        };
         let reply = match (message, enabled) {
             (_, Some(picks)) => {
-                setup.enabled = picks;
+                dialogue.enabled = picks;
                 Reply::AckOfEnable
             }
             (Some(Message::RequestCounters), _) => {
-                setup.asked_list = true;
+                dialogue.advance(DialogueStage::Greeted, DialogueStage::Ready);
                 Reply::Counters
             }
             (Some(Message::Start { period_ns, .. }), _) => {
-                setup.armed = false;
+                dialogue.advance(DialogueStage::Enabled, DialogueStage::Ready);
                 let selection = Selection::new(
                     Duration::from_nanos(period_ns.max(0) as u64),
-                    setup.enabled.clone(),
+                    dialogue.enabled.clone(),
                 );
                 facts.tell(Fact::Asked(&selection));
                 Reply::AckOfStart(selection)
             }
             _ => Reply::Any,
         };
-        if setup.awaited.len() >= MAX_AWAITED {
+        if dialogue.awaited.len() >= MAX_AWAITED {
             let message = format_args!(
                 "{MAX_AWAITED} requests may await the driver's answer; more are not followed"
             );
             return facts.report(FindingKind::Limit, "awaited answers", message);
         }
-        setup.awaited.push_back(Awaited {
+        dialogue.awaited.push_back(Awaited {
             reply,
             packet: facts.packet,
             due: facts.now.plus(PATIENCE),
@@ -151,8 +183,10 @@ impl Driver {
     }
 
     fn replied(&mut self, message: Option<Message<'_>>, name: &str, facts: &mut Facts<'_>) {
-        let Some(setup) = &mut self.setup else { return };
-        let awaited = setup.awaited.pop_front().map(|awaited| awaited.reply);
+        let Some(dialogue) = &mut self.dialogue else {
+            return;
+        };
+        let awaited = dialogue.awaited.pop_front().map(|awaited| awaited.reply);
         match (message, awaited) {
             (Some(Message::Counters(offers)), _) => {
                 self.catalog.list(&offers, &mut self.series_table, facts);
@@ -163,9 +197,11 @@ impl Driver {
                     properties,
                 }));
                 facts.tell(Fact::Listed(Listing::Complete));
-                self.plan.listed();
+                self.control.listed();
             }
-            (Some(Message::Ack), Some(Reply::AckOfEnable)) => setup.armed = true,
+            (Some(Message::Ack), Some(Reply::AckOfEnable)) => {
+                dialogue.advance(DialogueStage::Ready, DialogueStage::Enabled);
+            }
             (Some(Message::Ack), Some(Reply::AckOfStart(selection))) => {
                 self.sampling = true;
                 self.series_table.restart_all(facts);
@@ -192,21 +228,25 @@ impl Host for Driver {
     fn opened(&mut self, conn: ConnId, channel: Channel, facts: &mut Facts<'_>) {
         match channel {
             Channel::DriverSetup => {
-                self.setup = Some(Setup {
+                self.dialogue = Some(Dialogue {
                     conn,
-                    ..Setup::default()
+                    ..Dialogue::default()
                 });
-                self.plan.connected();
+                self.control.connected();
                 facts.tell(Fact::Phase(Phase::Active));
                 facts.tell(Fact::Status(""));
             }
-            Channel::DriverKnock => self.plan.knocked(conn),
+            Channel::DriverKnock => self.control.knocked(conn),
             _ => {}
         }
     }
 
     fn observe(&mut self, run: &Run<'_>, facts: &mut Facts<'_>) {
-        let Some(setup) = self.setup.as_mut().filter(|setup| setup.conn == run.conn) else {
+        let Some(dialogue) = self
+            .dialogue
+            .as_mut()
+            .filter(|dialogue| dialogue.conn == run.conn)
+        else {
             let context = Context {
                 series_table: &mut self.series_table,
                 global_keys: &mut self.keys,
@@ -218,7 +258,7 @@ impl Host for Driver {
         };
         match run.framing {
             Framing::SetupGreeting => {
-                setup.greeted = true;
+                dialogue.advance(DialogueStage::Opened, DialogueStage::Greeted);
                 facts.packet = Some(run.first);
                 facts.tell(Fact::Pin);
             }
@@ -228,20 +268,17 @@ impl Host for Driver {
                     self.read_setup(packet, facts);
                 }
             }
-            _ => {
-                setup.broken = true;
-                setup.awaited.clear();
-            }
+            _ => dialogue.give_up(),
         }
     }
 
     fn closed(&mut self, conn: ConnId, facts: &mut Facts<'_>) {
         self.streams
             .close(conn.0.into(), &mut self.series_table, facts);
-        let Some(setup) = self.setup.take_if(|setup| setup.conn == conn) else {
+        let Some(dialogue) = self.dialogue.take_if(|dialogue| dialogue.conn == conn) else {
             return;
         };
-        if let Some(awaited) = setup.awaited.front() {
+        if let Some(awaited) = dialogue.awaited.front() {
             let message = format_args!(
                 "the setup connection closed before the driver had answered {}",
                 awaited.reply.request()
@@ -257,12 +294,12 @@ impl Host for Driver {
         if std::mem::take(&mut self.sampling) {
             facts.tell(Fact::Granted(&Selection::default()));
         }
-        self.plan.disconnected(facts.now);
+        self.control.disconnected(facts.now);
         facts.tell(Fact::Phase(Phase::Away));
     }
 
     fn deadline(&self) -> Option<Arrival> {
-        self.setup
+        self.dialogue
             .as_ref()?
             .awaited
             .front()
@@ -270,11 +307,11 @@ impl Host for Driver {
     }
 
     fn tick(&mut self, facts: &mut Facts<'_>) {
-        let Some(setup) = &mut self.setup else { return };
-        if let Some(awaited) = setup
-            .awaited
-            .front()
-            .filter(|awaited| awaited.due <= facts.now)
+        let Some(dialogue) = &mut self.dialogue else {
+            return;
+        };
+        if let Some(awaited) = dialogue.awaited.front()
+            && awaited.due <= facts.now
         {
             facts.report_at(
                 awaited.packet,
@@ -285,8 +322,7 @@ impl Host for Driver {
                     awaited.reply.request()
                 ),
             );
-            setup.awaited.clear();
-            setup.broken = true;
+            dialogue.give_up();
         }
     }
 

@@ -2,61 +2,75 @@
 
 use std::time::Duration;
 
-use quick_xml::escape::escape;
+use quick_xml::events::{BytesDecl, BytesEnd, BytesStart, Event};
 
 use super::{Captured, Choice, Rate};
-use crate::append;
-use crate::model::{CounterInfo, units};
 
-/// gatord refuses a document that does not start with this.
-const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
+use crate::model::{CounterInfo, units};
 
 /// Attributes without a value are left out.
 type Attributes<'a> = &'a [(&'a str, Option<String>)];
 
+/// A document with an element on each line, indented by two spaces.
 struct Writer {
-    text: String,
+    xml: quick_xml::Writer<Vec<u8>>,
     open: Vec<&'static str>,
 }
 
 impl Writer {
     fn new() -> Self {
-        Self {
-            text: DECLARATION.into(),
+        let mut writer = Self {
+            xml: quick_xml::Writer::new_with_indent(Vec::new(), ' ', 2),
             open: Vec::new(),
-        }
+        };
+        // gatord refuses a document that does not start with this.
+        writer.write(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)));
+        writer
     }
 
-    fn tag(&mut self, name: &str, attributes: Attributes<'_>, end: &str) -> &mut Self {
-        append!(self.text, "{}<{name}", "  ".repeat(self.open.len()));
-        for (key, value) in attributes {
-            value
-                .iter()
-                .for_each(|value| append!(self.text, " {key}=\"{}\"", escape(value)));
-        }
-        append!(self.text, "{end}\n");
-        self
+    fn write(&mut self, event: Event<'_>) {
+        self.xml
+            .write_event(event)
+            .expect("writing to memory cannot fail");
     }
 
     fn empty(&mut self, name: &str, attributes: Attributes<'_>) -> &mut Self {
-        self.tag(name, attributes, "/>")
+        self.write(Event::Empty(tag(name, attributes)));
+        self
     }
 
-    fn start(&mut self, name: &'static str, attributes: Attributes<'_>) -> &mut Self {
-        self.tag(name, attributes, ">").open.push(name);
-        self
+    fn start(&mut self, name: &'static str, attributes: Attributes<'_>) {
+        self.write(Event::Start(tag(name, attributes)));
+        self.open.push(name);
     }
 
     fn end(&mut self) {
         if let Some(name) = self.open.pop() {
-            append!(self.text, "{}</{name}>\n", "  ".repeat(self.open.len()));
+            self.write(Event::End(BytesEnd::new(name)));
         }
     }
 
     fn finish(&mut self) -> String {
-        (0..self.open.len()).for_each(|_| self.end());
-        std::mem::take(&mut self.text)
+        while !self.open.is_empty() {
+            self.end();
+        }
+        format!("{}\n", String::from_utf8_lossy(self.xml.get_ref()))
     }
+}
+
+fn tag<'a>(name: &'a str, attributes: Attributes<'_>) -> BytesStart<'a> {
+    let mut tag = BytesStart::new(name);
+    for (key, value) in attributes {
+        if let Some(value) = value {
+            tag.push_attribute((*key, value.as_str()));
+        }
+    }
+    tag
+}
+
+/// A value for an attribute that is left out unless `condition` holds.
+fn only_if(condition: bool, value: impl ToString) -> Option<String> {
+    if condition { is(value) } else { None }
 }
 
 fn is(value: impl ToString) -> Option<String> {
@@ -118,7 +132,7 @@ pub fn available<'a>(symbols: impl IntoIterator<Item = &'a str>) -> String {
 pub(crate) fn captured(captured: &Captured) -> String {
     let mut xml = Writer::new();
     let protocol = captured.revision.and_then(|revision| is(revision.0));
-    let kind = captured.perf.then(|| "Perf".into());
+    let kind = only_if(captured.perf, "Perf");
     xml.start(
         "captured",
         &[("version", is(1)), ("type", kind), ("protocol", protocol)],
@@ -153,11 +167,12 @@ pub fn events<'a>(counters: impl IntoIterator<Item = (&'a CounterInfo, Option<u6
     let mut category = None;
     for (info, event) in counters {
         if category != Some(&info.category) {
-            category
-                .replace(&info.category)
-                .into_iter()
-                .for_each(|_| xml.end());
-            let set = info.set.as_ref().filter(|_| event.is_some());
+            if category.is_some() {
+                xml.end();
+            }
+            category = Some(&info.category);
+
+            let set = event.and(info.set.as_ref());
             if let Some(set) = set {
                 xml.empty(
                     "counter_set",
@@ -188,12 +203,45 @@ pub fn events<'a>(counters: impl IntoIterator<Item = (&'a CounterInfo, Option<u6
                 ("units", info.units.clone()),
                 (
                     "multiplier",
-                    (info.multiplier != 1.0).then(|| info.multiplier.to_string()),
+                    only_if(info.multiplier != 1.0, info.multiplier),
                 ),
-                ("per_cpu", info.per_core.then(|| "yes".into())),
+                ("per_cpu", only_if(info.per_core, "yes")),
                 ("description", is(&info.description)),
             ],
         );
     }
     xml.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn documents_are_laid_out_as_gatord_takes_them() {
+        let declaration = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
+        assert_eq!(
+            request("events"),
+            format!("{declaration}<request type=\"events\"/>\n")
+        );
+
+        let choice = Choice {
+            symbol: "a<\"&'>".into(),
+            event: Some(17),
+            count: None,
+        };
+        let lines = [
+            "<configurations revision=\"3\">\n",
+            "  <configuration counter=\"a&lt;&quot;&amp;&apos;&gt;\" event=\"0x11\"/>\n",
+            "</configurations>\n",
+        ];
+        assert_eq!(
+            configurations(&[choice]),
+            format!("{declaration}{}", lines.concat())
+        );
+        assert_eq!(
+            available([]),
+            format!("{declaration}<counters>\n</counters>\n")
+        );
+    }
 }

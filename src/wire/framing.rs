@@ -1,6 +1,7 @@
 //! Cutting byte streams into packets, for every protocol.
 
-use super::{ByteOrder, annotate, apc, armnn, setup};
+use super::cut::may_start;
+use super::{ByteOrder, Cut, FramingError, annotate, apc, armnn, setup};
 use crate::model::{Arrival, Channel, ConnId, Direction, Kind, PacketNo};
 
 /// The largest packet accepted, header included.
@@ -24,27 +25,6 @@ pub enum Framing {
     ApcFile,
     /// Bytes that are not packets: framing was lost, or the stream ended inside one.
     Raw,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cut {
-    /// The next packet has this many bytes, all present.
-    Whole(usize),
-    /// Nothing more can be said before this many bytes are present.
-    Need(usize),
-    Lost(FramingError),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
-pub enum FramingError {
-    #[error("bytes 8 to 11 are {0:08x}, not the pipe magic")]
-    BadMagic(u32),
-    #[error("the stream does not start with {0}")]
-    BadStart(&'static str),
-    #[error("a packet claims {0} bytes; the limit is 16 MiB")]
-    TooLong(u64),
-    #[error("a packet claims {0} bytes, less than its own header")]
-    TooShort(u32),
 }
 
 impl Framing {
@@ -94,10 +74,10 @@ impl Framing {
 
     /// The framing of both directions, once `bytes` reveal the byte order.
     pub fn revealed_by(self, bytes: &[u8]) -> Option<Self> {
-        (self == Self::ArmnnStart)
-            .then(|| armnn::order_of(bytes))
-            .flatten()
-            .map(Self::armnn)
+        match self {
+            Self::ArmnnStart => armnn::order_of(bytes).map(Self::armnn),
+            _ => None,
+        }
     }
 
     /// The framing that follows `packet`, which differs only after a greeting.
@@ -215,14 +195,6 @@ impl<'a> Iterator for Numbered<'a> {
         self.next.0 += 1;
         Some((PacketNo(self.next.0 - 1), packet))
     }
-}
-
-/// Whether `bytes`, however few, could be the start of something that begins with `prefix`.
-pub(super) fn may_start(bytes: &[u8], prefix: &[u8]) -> bool {
-    bytes
-        .iter()
-        .zip(prefix)
-        .all(|(byte, wanted)| byte == wanted)
 }
 
 fn line(bytes: &[u8], starts: &[&[u8]], expected: &'static str) -> Cut {

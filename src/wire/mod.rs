@@ -6,6 +6,7 @@
 pub mod annotate;
 pub mod apc;
 pub mod armnn;
+mod cut;
 mod dissect;
 mod error;
 mod field;
@@ -17,13 +18,15 @@ pub mod setup;
 mod splitter;
 mod splitters;
 
+pub use cut::Cut;
+pub(crate) use cut::FramingError;
 pub(crate) use dissect::{CounterNames, Dissector, MALFORMED, Told, push_seconds};
 pub use dissect::{FieldTree, describe};
 pub use error::Problem;
 pub(crate) use error::{Result, WireError};
 pub(crate) use field::{Sink, Value};
-pub use framing::{Cut, Framing, MAX_PACKET};
-pub(crate) use framing::{FramingError, Packet, Run};
+pub use framing::{Framing, MAX_PACKET};
+pub(crate) use framing::{Packet, Run};
 pub use order::ByteOrder;
 pub use reader::Reader;
 pub(crate) use splitter::Oversized;

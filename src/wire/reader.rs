@@ -202,6 +202,12 @@ impl<'a, S: Sink> Reader<'a, S> {
         fits.ok_or(WireError::new(start, name, Problem::OutOfRange(count)))
     }
 
+    /// A packed length, then that much text.
+    pub(crate) fn counted_text(&mut self, name: &'static str) -> Result<&'a [u8]> {
+        let len = self.packed_count("string length")?;
+        self.text(name, len)
+    }
+
     /// Takes `len` bytes without reporting them.
     #[inline(always)]
     pub(crate) fn take(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {

@@ -1,7 +1,6 @@
 //! Perf attrs frames (11): what is needed to read perf data, and the processes behind it.
 
-use super::Visitor;
-use super::frame::string;
+use super::{Attribute, Visitor};
 use crate::model::Timestamp;
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError, packed};
 
@@ -38,19 +37,6 @@ const BY_FREQUENCY: u64 = 1 << 10;
 /// The type of perf's software events, and the configs of its CPU clock and task clock.
 const SOFTWARE: u32 = 1;
 const CLOCKS: [u64; 2] = [0, 1];
-
-/// The parts of a `perf_event_attr` that say how its samples are laid out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Attribute {
-    pub sample_type: u64,
-    pub(crate) read_format: u64,
-    /// Each thread then has running totals of its own.
-    pub(crate) inherit: bool,
-    /// The events between samples, unless the kernel varies that to keep a frequency.
-    pub(crate) fixed_period: Option<u64>,
-    /// It counts nanoseconds on a core.
-    pub(crate) is_clock: bool,
-}
 
 pub(super) fn read<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
     while !r.is_empty() {
@@ -110,7 +96,7 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
         }
         13 => numbers(r, &["metric key", "event code", "event key", "role"])?,
         code @ (14 | 15) => {
-            (code == 15).then(|| string(r, "module")).transpose()?;
+            (code == 15).then(|| r.counted_text("module")).transpose()?;
             r.packed_count("count")
                 .and_then(|len| r.bytes("build id", len))?;
         }

@@ -1,7 +1,7 @@
 //! A frame's header, and the layouts of summary, counter and external frames.
 
-use super::{Attribute, PerfSample, PerfTables, Revision, attrs, perf};
-use crate::model::{Kind, Timestamp};
+use super::{PerfTables, Revision, Summary, Visitor, attrs, perf};
+use crate::model::Timestamp;
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 
 /// Shows whether line endings were converted on the way.
@@ -53,55 +53,6 @@ impl FrameType {
     }
 }
 
-pub(crate) fn frame_kind(first_byte: Option<u8>) -> Kind {
-    first_byte.map_or(Kind::unnumbered("end of capture"), |code| Kind {
-        family: Some(super::live::FRAME),
-        id: Some(code.into()),
-        name: FrameType(code).name(),
-    })
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Summary<'a> {
-    pub wall_ns: i64,
-    pub uptime_ns: i64,
-    /// `CLOCK_MONOTONIC_RAW` when the capture began.
-    pub origin_ns: i64,
-    /// From [`Revision::FOUR_CLOCKS`] on.
-    pub monotonic_ns: Option<i64>,
-    pub attributes: Vec<(&'a [u8], &'a [u8])>,
-}
-
-impl Summary<'_> {
-    /// gatord sends a few dozen. One more than this is read, to show that there are too many.
-    pub(crate) const MOST_ATTRIBUTES: usize = 256;
-}
-
-/// Hears what a frame holds. `()` hears nothing.
-pub trait Visitor {
-    fn summary(&mut self, _summary: &Summary<'_>) {}
-    fn core_name(&mut self, _core: i64, _cpuid: i64, _name: &[u8]) {}
-    /// `time` counts from the start of the capture; `thread` is 0 for the whole system.
-    #[inline(always)]
-    fn value(&mut self, _time: Timestamp, _core: i64, _thread: i64, _key: i64, _value: i64) {}
-    /// Bytes from another program's connection, cut anywhere; `None` when it closed.
-    fn external(&mut self, _source: i64, _bytes: Option<&[u8]>) {}
-    fn attribute(&mut self, _key: i64, _attribute: Attribute) {}
-    fn perf_id(&mut self, _id: u64, _key: i64) {}
-    /// A counter's running total, from a sample's read block.
-    #[inline(always)]
-    fn perf_total(&mut self, _sample: &PerfSample, _key: i64, _id: u64, _total: u64) {}
-    /// A sample that has only its period to tell.
-    #[inline(always)]
-    fn perf_period(&mut self, _sample: &PerfSample, _key: i64, _period: u64) {}
-    /// A sample that cannot be read, as nothing has said what its id is.
-    fn perf_unknown(&mut self, _id: u64) {}
-    /// The kernel had no room for this many records.
-    fn perf_lost(&mut self, _records: u64) {}
-}
-
-impl Visitor for () {}
-
 /// Reads a frame from its type on. Without `perf`, type 11 is the kernel module's proc frame.
 #[inline(always)]
 pub fn read_frame<S: Sink>(
@@ -134,12 +85,6 @@ pub fn read_frame<S: Sink>(
     }
 }
 
-/// A packed length, then that much text.
-pub(super) fn string<'a, S: Sink>(r: &mut Reader<'a, S>, name: &'static str) -> Result<&'a [u8]> {
-    let len = r.packed_count("string length")?;
-    r.text(name, len)
-}
-
 fn summary_frame<S: Sink>(
     r: &mut Reader<'_, S>,
     revision: Revision,
@@ -154,7 +99,8 @@ fn summary_frame<S: Sink>(
                     r.packed("core")?,
                     r.packed_as("cpuid", |id| Value::Hex(id as u64))?,
                 );
-                string(r, "name").map(|name| visitor.core_name(core, cpuid, name))
+                r.counted_text("name")
+                    .map(|name| visitor.core_name(core, cpuid, name))
             })?,
             code => {
                 return Err(WireError::new(
@@ -170,7 +116,7 @@ fn summary_frame<S: Sink>(
 
 fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Summary<'a>> {
     let start = r.position();
-    if string(r, "newline canary")? != CANARY {
+    if r.counted_text("newline canary")? != CANARY {
         let converted = Problem::Invalid(
             "is changed: line endings were converted, so copy the capture again as binary",
         );
@@ -186,8 +132,8 @@ fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Sum
             .transpose()?,
         attributes: Vec::new(),
     };
-    while let key @ [_, ..] = string(r, "key")? {
-        let value = string(r, "value")?;
+    while let key @ [_, ..] = r.counted_text("key")? {
+        let value = r.counted_text("value")?;
         if summary.attributes.len() <= Summary::MOST_ATTRIBUTES {
             summary.attributes.push((key, value));
         }

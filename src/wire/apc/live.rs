@@ -1,6 +1,6 @@
 //! The commands and responses of a live gatord.
 
-use super::{Revision, frame_kind};
+use super::{FrameType, Revision};
 use crate::model::{Direction, Kind};
 use crate::wire::packed::envelope;
 
@@ -62,4 +62,12 @@ pub(crate) fn revision(greeting: &[u8]) -> Option<Revision> {
         .parse()
         .ok()
         .map(Revision)
+}
+
+pub(crate) fn frame_kind(first_byte: Option<u8>) -> Kind {
+    first_byte.map_or(Kind::unnumbered("end of capture"), |code| Kind {
+        family: Some(FRAME),
+        id: Some(code.into()),
+        name: FrameType(code).name(),
+    })
 }

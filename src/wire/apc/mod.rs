@@ -8,17 +8,18 @@ pub mod live;
 mod note;
 mod perf;
 pub mod ring;
+mod visitor;
 pub mod xml;
 
-pub use attrs::Attribute;
 pub use block::Block;
 pub(crate) use dialect::Dialect;
 pub(crate) use frame::CANARY;
-pub(super) use frame::frame_kind;
-pub use frame::{FrameType, Summary, Visitor, read_frame};
+pub use frame::{FrameType, read_frame};
+pub(super) use live::frame_kind;
 pub(crate) use note::Note;
-pub(crate) use perf::PerfSample;
 pub use perf::PerfTables;
+pub(crate) use visitor::PerfSample;
+pub use visitor::{Attribute, Summary, Visitor};
 
 /// gator's protocol number. It only grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

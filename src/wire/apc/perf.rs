@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Attribute, Revision, Visitor};
+use super::{Attribute, PerfSample, Revision, Visitor};
 use crate::model::Timestamp;
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 
@@ -69,16 +69,6 @@ impl PerfTables {
     pub(crate) fn key(&self, id: u64) -> Option<i64> {
         self.keys.get(&id).copied()
     }
-}
-
-/// Where and when a sample was taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PerfSample {
-    /// On perf's clock, not from the start of the capture.
-    pub(crate) time: Timestamp,
-    pub(crate) cpu: i64,
-    /// The thread whose totals these are; 0 when they are not kept per thread.
-    pub(crate) thread: u32,
 }
 
 #[inline(always)]

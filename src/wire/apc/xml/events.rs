@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::session::set_of;
 use super::{Available, Omissions, Tag};
 use crate::model::{Class, CounterInfo, CounterSet, Interpolation};
 
@@ -211,11 +212,6 @@ impl Events {
             }))
         })
     }
-}
-
-/// A slot is named after its set, with a number.
-pub(super) fn set_of(slot: &str) -> &str {
-    slot.trim_end_matches(|c: char| c.is_ascii_digit())
 }
 
 impl Event {

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::events::set_of;
 use super::{Omissions, Tag};
 use crate::model::units;
 use crate::wire::apc::Revision;
@@ -32,9 +31,13 @@ impl Available {
     }
 
     pub(super) fn add(&mut self, tag: &Tag<'_>) {
-        let Some(name) = tag.text("name").filter(|_| tag.name == "counter") else {
+        if tag.name != "counter" {
+            return;
+        }
+        let Some(name) = tag.text("name") else {
             return;
         };
+
         if self.names.len() >= MOST_COUNTERS {
             self.omissions.limit = Some(MOST_COUNTERS);
         } else if self.names.insert(name.clone()) && set_of(&name) != name {
@@ -172,4 +175,9 @@ impl Captured {
         }
         self.omissions.note(tag);
     }
+}
+
+/// A slot is named after its set, with a number.
+pub(super) fn set_of(slot: &str) -> &str {
+    slot.trim_end_matches(|c: char| c.is_ascii_digit())
 }

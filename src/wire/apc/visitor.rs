@@ -1,0 +1,67 @@
+//! What frames hold, and the trait through which their readers hand it on.
+
+use crate::model::Timestamp;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Summary<'a> {
+    pub wall_ns: i64,
+    pub uptime_ns: i64,
+    /// `CLOCK_MONOTONIC_RAW` when the capture began.
+    pub origin_ns: i64,
+    /// From protocol 910 on.
+    pub monotonic_ns: Option<i64>,
+    pub attributes: Vec<(&'a [u8], &'a [u8])>,
+}
+
+impl Summary<'_> {
+    /// gatord sends a few dozen. One more than this is read, to show that there are too many.
+    pub(crate) const MOST_ATTRIBUTES: usize = 256;
+}
+
+/// The parts of a `perf_event_attr` that say how its samples are laid out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Attribute {
+    pub sample_type: u64,
+    pub(crate) read_format: u64,
+    /// Each thread then has running totals of its own.
+    pub(crate) inherit: bool,
+    /// The events between samples, unless the kernel varies that to keep a frequency.
+    pub(crate) fixed_period: Option<u64>,
+    /// It counts nanoseconds on a core.
+    pub(crate) is_clock: bool,
+}
+
+/// Where and when a sample was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PerfSample {
+    /// On perf's clock, not from the start of the capture.
+    pub(crate) time: Timestamp,
+    pub(crate) cpu: i64,
+    /// The thread whose totals these are; 0 when they are not kept per thread.
+    pub(crate) thread: u32,
+}
+
+/// Hears what a frame holds. `()` hears nothing.
+pub trait Visitor {
+    fn summary(&mut self, _summary: &Summary<'_>) {}
+    fn core_name(&mut self, _core: i64, _cpuid: i64, _name: &[u8]) {}
+    /// `time` counts from the start of the capture; `thread` is 0 for the whole system.
+    #[inline(always)]
+    fn value(&mut self, _time: Timestamp, _core: i64, _thread: i64, _key: i64, _value: i64) {}
+    /// Bytes from another program's connection, cut anywhere; `None` when it closed.
+    fn external(&mut self, _source: i64, _bytes: Option<&[u8]>) {}
+    fn attribute(&mut self, _key: i64, _attribute: Attribute) {}
+    fn perf_id(&mut self, _id: u64, _key: i64) {}
+    /// A counter's running total, from a sample's read block.
+    #[inline(always)]
+    fn perf_total(&mut self, _sample: &PerfSample, _key: i64, _id: u64, _total: u64) {}
+    /// A sample that has only its period to tell.
+    #[inline(always)]
+    fn perf_period(&mut self, _sample: &PerfSample, _key: i64, _period: u64) {}
+    /// A sample that cannot be read, as nothing has said what its id is.
+    fn perf_unknown(&mut self, _id: u64) {}
+    /// The kernel had no room for this many records.
+    fn perf_lost(&mut self, _records: u64) {}
+}
+
+impl Visitor for () {}

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::{Step, Syntax, SyntaxError, parse_words};
+use super::{Step, Syntax, SyntaxError, Verb, parse_words};
 
 const MAX_SIZE: u64 = 16 << 20;
 
@@ -78,22 +78,20 @@ impl Script {
             return Ok(None);
         };
         // GatordMock has no comments but lines it does not know, so its users write them that way.
-        if Syntax::find(verb).is_none() {
+        let Some(known) = Verb::find(verb) else {
             return Ok(Some(SyntaxError::at(
                 verb,
                 "not a command, so the line is skipped",
             )));
-        }
-        let rest = line.trim_start()[verb.len()..].replace(char::is_whitespace, " ");
+        };
+
+        let mut rest = line.trim_start()[verb.len()..].replace(char::is_whitespace, " ");
         // A remark after a command may have an apostrophe. Where counters are named, it is a quote.
-        let names_counters = ["set", "job"]
-            .iter()
-            .any(|other| verb.eq_ignore_ascii_case(other));
-        let words = Syntax::split(&if names_counters {
-            rest
-        } else {
-            rest.replace('\'', "\\'")
-        })?;
+        if !known.names_counters() {
+            rest = rest.replace('\'', "\\'");
+        }
+        let words = Syntax::split(&rest)?;
+
         let (step, unused) = parse_words(verb, &words)?;
         self.steps.push(step);
         match unused.first() {

@@ -1,14 +1,16 @@
 //! The one command language, for command files and the `:` line. It is a superset of GatordMock's.
 
+mod error;
 mod file;
 mod parse;
 mod pattern;
 
 use std::time::Duration;
 
+pub(crate) use error::SyntaxError;
 pub use file::Script;
 pub use parse::{Syntax, VERBS};
-pub(crate) use parse::{SyntaxError, parse_words};
+pub(crate) use parse::{Verb, parse_words};
 pub use pattern::parse_patterns;
 pub(crate) use pattern::{Pattern, resolve};
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Step, parse_patterns};
-use crate::model::{Command, RawPacket, text, units};
+use super::{Step, SyntaxError, parse_patterns};
+use crate::model::{Command, RawPacket, units};
 
 /// A command, for help and completion.
 #[derive(Clone, Copy, Debug)]
@@ -27,49 +27,97 @@ impl Syntax {
     }
 }
 
-pub const VERBS: [Syntax; 9] = [
-    Syntax::new("list", "", "ask for the counter directory"),
-    Syntax::new(
-        "set",
-        "PERIOD COUNTER...",
-        "sample these counters at this period",
-    ),
-    Syntax::new("stop", "", "stop sampling"),
-    Syntax::new("wait", "TIME", "pause before the next command"),
-    Syntax::new("enable", "", "switch the timeline on"),
-    Syntax::new("disable", "", "switch the timeline off"),
-    Syntax::new("job", "OBJECT COUNTER...", "send a per-job selection"),
-    Syntax::new("ack", "", "send the connection acknowledgement"),
-    Syntax::new(
-        "send",
-        "FAMILY/ID [HEX...]",
-        "send any packet, with this body",
-    ),
-];
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("\"{word}\": {why}")]
-pub struct SyntaxError {
-    word: String,
-    why: String,
+/// How a verb's arguments become a step.
+#[derive(Clone, Copy)]
+enum Arguments {
+    None(fn() -> Command),
+    /// One word. Any others are left unused.
+    One(fn(&str) -> Result<Step, SyntaxError>),
+    /// One word, then counters. The function gives no step if it needs more of them.
+    Counters(fn(&str, &[String]) -> Result<Option<Step>, SyntaxError>),
+    /// A packet's kind, then its body.
+    Packet,
 }
 
-impl SyntaxError {
-    pub(crate) fn at(word: &str, why: impl ToString) -> Self {
-        Self {
-            word: text::clean(word.as_bytes()),
-            why: why.to_string(),
-        }
+/// A command of the language: how it is written, and how it is read.
+pub(crate) struct Verb {
+    syntax: Syntax,
+    arguments: Arguments,
+}
+
+/// Every verb. Parsing, help, completion and the manual all come from here.
+const TABLE: &[Verb] = &[
+    Verb {
+        syntax: Syntax::new("list", "", "ask for the counter directory"),
+        arguments: Arguments::None(|| Command::List),
+    },
+    Verb {
+        syntax: Syntax::new(
+            "set",
+            "PERIOD COUNTER...",
+            "sample these counters at this period",
+        ),
+        arguments: Arguments::Counters(set),
+    },
+    Verb {
+        syntax: Syntax::new("stop", "", "stop sampling"),
+        arguments: Arguments::None(Command::stop),
+    },
+    Verb {
+        syntax: Syntax::new("wait", "TIME", "pause before the next command"),
+        arguments: Arguments::One(|word| time(word).map(Step::Wait)),
+    },
+    Verb {
+        syntax: Syntax::new("enable", "", "switch the timeline on"),
+        arguments: Arguments::None(|| Command::Timeline(true)),
+    },
+    Verb {
+        syntax: Syntax::new("disable", "", "switch the timeline off"),
+        arguments: Arguments::None(|| Command::Timeline(false)),
+    },
+    Verb {
+        syntax: Syntax::new("job", "OBJECT COUNTER...", "send a per-job selection"),
+        arguments: Arguments::Counters(job),
+    },
+    Verb {
+        syntax: Syntax::new("ack", "", "send the connection acknowledgement"),
+        arguments: Arguments::None(|| Command::Ack),
+    },
+    Verb {
+        syntax: Syntax::new(
+            "send",
+            "FAMILY/ID [HEX...]",
+            "send any packet, with this body",
+        ),
+        arguments: Arguments::Packet,
+    },
+];
+
+/// How each verb is written, in the order in which help lists them.
+pub const VERBS: [Syntax; TABLE.len()] = {
+    let mut verbs = [TABLE[0].syntax; TABLE.len()];
+    let mut index = 0;
+    while index < TABLE.len() {
+        verbs[index] = TABLE[index].syntax;
+        index += 1;
+    }
+    verbs
+};
+
+impl Verb {
+    /// The verb that `word` spells, in any letter case.
+    pub(crate) fn find(word: &str) -> Option<&'static Self> {
+        TABLE
+            .iter()
+            .find(|verb| verb.syntax.verb.eq_ignore_ascii_case(word))
+    }
+
+    pub(crate) fn names_counters(&self) -> bool {
+        matches!(self.arguments, Arguments::Counters(_))
     }
 }
 
 impl Syntax {
-    pub(crate) fn find(word: &str) -> Option<&'static Self> {
-        VERBS
-            .iter()
-            .find(|syntax| syntax.verb.eq_ignore_ascii_case(word))
-    }
-
     /// Splits a line at white space, except within quotes, and drops a `#` comment.
     pub(crate) fn split(line: &str) -> Result<Vec<String>, SyntaxError> {
         shlex::split(line).ok_or_else(|| SyntaxError::at(line.trim(), "a quote is not closed"))
@@ -81,50 +129,50 @@ pub(crate) fn parse_words<'w>(
     verb: &str,
     words: &'w [String],
 ) -> Result<(Step, &'w [String]), SyntaxError> {
-    let syntax = Syntax::find(verb).ok_or_else(|| SyntaxError::at(verb, "no such command"))?;
+    let Some(Verb { syntax, arguments }) = Verb::find(verb) else {
+        return Err(SyntaxError::at(verb, "no such command"));
+    };
     let missing = || {
         SyntaxError::at(
             verb,
             format!("expected {} {}", syntax.verb, syntax.arguments),
         )
     };
-    let first = words.split_first().ok_or_else(missing);
-    let counters = |words| parse_patterns(words);
-    let bare = |command| Ok((Step::Do(command), words));
-    match syntax.verb {
-        "list" => bare(Command::List),
-        "stop" => bare(Command::stop()),
-        "enable" => bare(Command::Timeline(true)),
-        "disable" => bare(Command::Timeline(false)),
-        "ack" => bare(Command::Ack),
-        "wait" => first.and_then(|(word, rest)| Ok((Step::Wait(time(word)?), rest))),
-        "set" => {
-            let (word, rest) = first?;
-            let (period, counters) = (time(word)?, counters(rest)?);
-            if period.as_micros() > u32::MAX.into() {
-                return Err(SyntaxError::at(word, "a period is at most 4294967295us"));
-            }
-            if counters.is_empty() {
-                return Err(missing());
-            }
-            Ok((Step::Set { period, counters }, &[]))
+
+    match (*arguments, words) {
+        (Arguments::None(command), _) => Ok((Step::Do(command()), words)),
+        (_, []) => Err(missing()),
+        (Arguments::One(read), [word, unused @ ..]) => Ok((read(word)?, unused)),
+        (Arguments::Counters(read), [word, counters @ ..]) => {
+            let step = read(word, counters)?.ok_or_else(missing)?;
+            Ok((step, &[]))
         }
-        "job" => {
-            let (word, rest) = first?;
-            let object =
-                units::parse_number(word).ok_or(SyntaxError::at(word, "expected an object id"))?;
-            Ok((
-                Step::SetForJob {
-                    object,
-                    counters: counters(rest)?,
-                },
-                &[],
-            ))
+        (Arguments::Packet, [kind, body @ ..]) => {
+            let packet = raw_packet(kind, body)?;
+            Ok((Step::Do(Command::Send(packet)), &[]))
         }
-        _ => first.and_then(|(kind, body)| {
-            Ok((Step::Do(Command::Send(raw_packet(kind, body)?)), &[][..]))
-        }),
     }
+}
+
+fn set(word: &str, counters: &[String]) -> Result<Option<Step>, SyntaxError> {
+    let period = time(word)?;
+    let counters = parse_patterns(counters)?;
+
+    if period.as_micros() > u32::MAX.into() {
+        return Err(SyntaxError::at(word, "a period is at most 4294967295us"));
+    }
+    if counters.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Step::Set { period, counters }))
+}
+
+fn job(word: &str, counters: &[String]) -> Result<Option<Step>, SyntaxError> {
+    let Some(object) = units::parse_number(word) else {
+        return Err(SyntaxError::at(word, "expected an object id"));
+    };
+    let counters = parse_patterns(counters)?;
+    Ok(Some(Step::SetForJob { object, counters }))
 }
 
 fn time(word: &str) -> Result<Duration, SyntaxError> {

@@ -32,16 +32,13 @@ impl Pattern {
             .and_then(|(name, event)| Some((name, units::parse_number(event)?)));
         let (name, event) = match event {
             Some((name, event)) => {
-                let event = u32::try_from(event)
-                    .ok()
-                    .filter(|event| i32::try_from(*event).is_ok());
-                (
-                    name,
-                    Some(event.ok_or(SyntaxError::at(
+                if event > i32::MAX as u64 {
+                    return Err(SyntaxError::at(
                         word,
                         "an event number is at most 0x7fffffff",
-                    ))?),
-                )
+                    ));
+                }
+                (name, Some(event as u32))
             }
             None => (word, None),
         };

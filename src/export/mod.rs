@@ -26,17 +26,13 @@ use crate::capture::{Draft, Inputs, OutputError, Receiver};
 use crate::engine::Engine;
 use crate::store::Retention;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+/// What a capture can be exported as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
-    /// A row per sample
     Csv,
-    /// A JSON line per packet
     Jsonl,
-    /// A trace for ui.perfetto.dev
     Perfetto,
-    /// A recording
     Pcapng,
-    /// A folder laid out as gatord's captures are
     Apc,
 }
 
@@ -57,6 +53,43 @@ pub(crate) enum ExportError {
 }
 
 impl Format {
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Csv,
+        Self::Jsonl,
+        Self::Perfetto,
+        Self::Pcapng,
+        Self::Apc,
+    ];
+
+    /// What the user calls it after `--format`.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Csv => "csv",
+            Self::Jsonl => "jsonl",
+            Self::Perfetto => "perfetto",
+            Self::Pcapng => "pcapng",
+            Self::Apc => "apc",
+        }
+    }
+
+    /// What it holds, for help.
+    pub(crate) fn description(self) -> &'static str {
+        match self {
+            Self::Csv => "A row per sample",
+            Self::Jsonl => "A JSON line per packet",
+            Self::Perfetto => "A trace for ui.perfetto.dev",
+            Self::Pcapng => "A recording",
+            Self::Apc => "A folder laid out as gatord's captures are",
+        }
+    }
+
+    /// The format of this name, in any letter case.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL
+            .into_iter()
+            .find(|format| format.name().eq_ignore_ascii_case(name))
+    }
+
     /// The format that a name's extension stands for. The standard output takes CSV.
     pub(crate) fn of(path: &Path) -> Result<Self, ExportError> {
         let extension = path

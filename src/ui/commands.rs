@@ -3,8 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clap::ValueEnum;
-
 use super::app::{ActionResult, App, Effect};
 use super::choice::PickKey;
 use super::data::{Filter, Query};
@@ -183,9 +181,7 @@ impl App {
             match word.as_str() {
                 "--force" => force = true,
                 "--format" if format.is_none() => {
-                    let known = words
-                        .next()
-                        .and_then(|name| Format::from_str(name, true).ok());
+                    let known = words.next().and_then(|name| Format::named(name));
                     format =
                         Some(known.ok_or("the formats are csv, jsonl, perfetto, pcapng and apc")?);
                 }

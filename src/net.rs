@@ -19,6 +19,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How many callers may wait to be accepted.
 pub(crate) const BACKLOG: usize = 4096;
 
+/// Where a socket listens or connects.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     /// An abstract name whose trailing NULs, to the end of `sun_path`, are part of it.
@@ -46,6 +47,7 @@ impl From<SocketAddr> for Address {
 }
 
 impl Address {
+    /// This port of 127.0.0.1. Listening on port 0 takes any that is free.
     pub fn loopback(port: u16) -> Self {
         Self::Tcp(Ipv4Addr::LOCALHOST.to_string(), port)
     }
@@ -83,6 +85,7 @@ impl Address {
         ))
     }
 
+    /// Binds the address, and returns a blocking socket that accepts streams.
     pub fn listen(&self) -> io::Result<Socket> {
         let socket = match self {
             Self::Tcp(host, port) => TcpListener::bind((host.as_str(), *port))?.into(),
@@ -135,11 +138,14 @@ pub(crate) fn tune_tcp(socket: &Socket) -> io::Result<()> {
 /// The two sockets that Arm's annotate library dials.
 #[derive(Clone, Debug)]
 pub struct AnnotateSockets {
+    /// Each thread sends its stream here.
     pub data: Address,
+    /// The library's own connection, which carries no annotations.
     pub parent: Address,
 }
 
 impl AnnotateSockets {
+    /// The abstract names `name` and `name-parent`.
     pub fn named(name: &str) -> Self {
         Self {
             data: Address::Exact(name.into()),

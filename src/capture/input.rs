@@ -39,6 +39,7 @@ enum Format {
     ApcData(Option<PathBuf>),
 }
 
+/// A capture file or folder whose format is known, ready to be replayed once.
 pub struct Input {
     pub(crate) name: String,
     /// 0 for a pipe.
@@ -62,6 +63,7 @@ fn read_up_to(path: &Path, limit: u64) -> Result<(Vec<u8>, File), OpenError> {
 }
 
 impl Input {
+    /// Tells the format from the first bytes. `host_dump` is the host's side of a raw stream.
     pub fn open(path: &Path, host_dump: Option<&Path>) -> Result<Self, OpenError> {
         let unknown = |what| OpenError::Unknown {
             path: path.into(),
@@ -133,6 +135,7 @@ impl Input {
         })
     }
 
+    /// Gives every record to `receiver` in order, until the end or until it halts.
     pub fn replay(self, receiver: Receiver<'_>) -> io::Result<()> {
         let Self {
             name,

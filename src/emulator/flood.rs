@@ -17,6 +17,7 @@ const SPACING_NS: i64 = 10_000_000;
 /// Late enough that packed times keep one length for days.
 const START: Timestamp = Timestamp(1 << 42);
 
+/// How much to send, and in what pieces.
 #[derive(Clone, Copy, Debug)]
 pub struct Flood {
     /// Captures, inferences or annotate values.

@@ -25,6 +25,7 @@ const LIVE_RATE: Duration = Duration::from_millis(100);
 /// The daemon's configuration file, which outlives each client. Whoever holds the lock is the client.
 pub type Configuration = Arc<Mutex<Vec<u8>>>;
 
+/// A configuration with one counter, the resident memory.
 pub fn default_configuration() -> Configuration {
     Arc::new(Mutex::new(
         write::configurations(&[Choice {
@@ -35,6 +36,7 @@ pub fn default_configuration() -> Configuration {
     ))
 }
 
+/// Accepts clients until the listener fails. One that comes during another's session is refused.
 pub fn serve(listener: &Socket, configuration: &Configuration) -> io::Result<()> {
     loop {
         let ((client, _), configuration) = (listener.accept()?, Arc::clone(configuration));

@@ -7,9 +7,12 @@ use crate::wire::{self, Dissector, FieldTree, Packet, Run, Told};
 const MAX_HEX: usize = 1 << 20;
 const DIGITS: &[u8; 16] = b"0123456789abcdef";
 
+/// Whom reports and plain mode's lines are written for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
+    /// Aligned text, for people.
     Text,
+    /// JSON, for programs.
     Json,
 }
 

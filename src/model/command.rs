@@ -22,7 +22,9 @@ impl From<CounterId> for Pick {
 /// Which counters to sample, and how often. The default stops sampling.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
+    /// The time between samples; zero stops sampling.
     pub period: Duration,
+    /// The counters, in the order in which they were asked for.
     pub picks: Vec<Pick>,
 }
 
@@ -39,10 +41,12 @@ impl Selection {
         }
     }
 
+    /// False if it has no period or no counters, either of which means stop.
     pub fn is_sampling(&self) -> bool {
         !self.period.is_zero() && !self.picks.is_empty()
     }
 
+    /// The picks' counters, in order.
     pub fn ids(&self) -> impl Iterator<Item = CounterId> + '_ {
         self.picks.iter().map(|pick| pick.id)
     }
@@ -67,25 +71,36 @@ impl fmt::Display for Selection {
 pub struct RawPacket {
     /// Absent for protocols whose packets have only a type.
     pub family: Option<u8>,
+    /// The id within the family, or else the type.
     pub id: u16,
+    /// What follows the header, sent as it is.
     pub body: Vec<u8>,
 }
 
+/// What a user or a script can ask of a target, in any protocol.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
+    /// Acknowledge the target's metadata.
     Ack,
     /// Ask for the counters again.
     List,
+    /// Replace what is being sampled.
     Select(Selection),
+    /// Ask for captures before and after one job.
     SelectForJob {
+        /// The job's object id.
         object: u64,
+        /// What to capture.
         counters: Vec<CounterId>,
     },
+    /// Switch the timeline on or off.
     Timeline(bool),
+    /// Send a packet that the user made up.
     Send(RawPacket),
 }
 
 impl Command {
+    /// The empty selection, which stops sampling.
     pub fn stop() -> Self {
         Self::Select(Selection::default())
     }
@@ -115,46 +130,74 @@ impl Abilities {
 /// Why a command was not sent.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
+    /// There is nobody to send it to.
     #[error("no target is connected")]
     NoTarget,
+    /// The target has left.
     #[error("the target has closed its connection")]
     Closed,
+    /// The packets come from a file.
     #[error("this is a recording: nothing can be sent")]
     Recording,
+    /// The target has yet to send what the command depends on.
     #[error("the target has not introduced itself yet")]
     NotReady,
+    /// The protocol lacks the feature of this name.
     #[error("this target has no {0}")]
     Unsupported(&'static str),
+    /// The target's version table asks for a layout that we cannot write.
     #[error("the target wants version {version} of the {packet} packet; we speak 1.x")]
     Version {
+        /// The packet's name.
         packet: &'static str,
+        /// The version in the table.
         version: String,
     },
+    /// This pattern names no selectable counter.
     #[error("no counter matches {0:?}")]
     NoMatch(String),
+    /// The target has not listed this id.
     #[error("counter {0} does not exist here")]
     NoSuchCounter(CounterId),
+    /// Too many counters of one set are picked.
     #[error("set {name} allows {slots} counters at once, not {picked}")]
     SetFull {
+        /// The set's name.
         name: String,
+        /// How many of its counters can be on together.
         slots: usize,
+        /// How many of them were picked.
         picked: usize,
     },
+    /// More counters are picked than the target can capture together.
     #[error("this target captures at most {most} counters at once, not {picked}")]
-    TooManyAtOnce { most: usize, picked: usize },
+    TooManyAtOnce {
+        /// How many it can.
+        most: usize,
+        /// How many were picked.
+        picked: usize,
+    },
+    /// A capture of the picked counters would not fit the target's buffer.
     #[error(
         "{picked} counters make a {bytes}-byte capture; the target's max_data_length is {limit}"
     )]
     TooMany {
+        /// How many counters were picked.
         picked: usize,
+        /// The size of one capture, header included.
         bytes: usize,
+        /// The size of the target's buffer, in bytes.
         limit: usize,
     },
+    /// The protocol cannot express the period.
     #[error("the period must be from {} to {}", units::period(*.shortest), units::period(*.longest))]
     Period {
+        /// The shortest that it can.
         shortest: Duration,
+        /// The longest that it can.
         longest: Duration,
     },
+    /// Any other reason, in words for the user.
     #[error("{0}")]
     Unsendable(&'static str),
 }

@@ -16,12 +16,15 @@ pub(crate) enum Protocol {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Channel {
+    /// Arm NN's profiling pipe.
     Armnn,
+    /// One thread's annotate stream, or a counter driver's values.
     Annotate,
     /// The setup socket of an external counter driver.
     DriverSetup,
     /// A driver's "I am here": it connects and says nothing.
     DriverKnock,
+    /// gatord's live protocol.
     Gatord,
     /// The XML files of an `.apc` folder, framed as gatord sends them.
     ApcDocuments,
@@ -29,6 +32,7 @@ pub enum Channel {
     ApcData,
 }
 
+/// Which way bytes travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Direction {
@@ -52,23 +56,31 @@ impl Direction {
 /// Who ended a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Closer {
+    /// The other end.
     Peer,
+    /// This program, or the end of a file that left it open.
     Us,
 }
 
 /// Who the kernel says is at the other end of a Unix socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Credentials {
+    /// The process that made the connection.
     pub pid: i32,
+    /// Its effective user.
     pub uid: u32,
+    /// Its effective group.
     pub gid: u32,
 }
 
+/// What is known of a connection when it opens. Recordings keep it as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Connection {
+    /// What it carries, which decides how its bytes are framed.
     pub channel: Channel,
     /// A socket name, a TCP address or a file name.
     pub address: String,
+    /// Present only for a Unix socket.
     pub credentials: Option<Credentials>,
     /// Which recording it is from, in a file of several joined with `cat`. Two never share a target.
     #[serde(skip)]
@@ -76,6 +88,7 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// A connection without credentials, in the first recording.
     pub fn new(channel: Channel, address: impl Into<String>) -> Self {
         Self {
             channel,

@@ -47,14 +47,23 @@ pub struct CounterSet {
 /// What a target says about a counter. All text is clean.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CounterInfo {
+    /// The name for people, without the core.
     pub name: String,
+    /// The heading that it is listed under.
     pub category: Arc<str>,
+    /// What it counts; empty if the target does not say.
     pub description: String,
+    /// The units of a value once it is multiplied.
     pub units: Option<String>,
+    /// Whether its values are amounts, levels or states.
     pub class: Class,
+    /// How the target wants it drawn between samples.
     pub interpolation: Interpolation,
+    /// A raw value times this is in `units`.
     pub multiplier: f64,
+    /// The hardware that it belongs to, if the target names any.
     pub device: Option<Arc<str>>,
+    /// The set whose slots it competes for.
     pub set: Option<CounterSet>,
     /// The name on the wire, where that is not the name for people.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -149,7 +158,10 @@ pub struct Spread {
 /// One value, before the multiplier.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sample {
+    /// Whose value it is, within its target.
     pub series: SeriesId,
+    /// When the target took it.
     pub time: Timestamp,
+    /// The number on the wire.
     pub raw: i64,
 }

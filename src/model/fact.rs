@@ -22,10 +22,13 @@ pub enum Phase {
     /// We have not heard from it yet.
     #[default]
     Connected,
+    /// It has introduced itself, and awaits our acknowledgement.
     WaitingForAck,
+    /// It can send data and take commands.
     Active,
     /// We dial this target, and it is not there.
     Away,
+    /// Its last connection has ended.
     Closed,
 }
 
@@ -44,8 +47,10 @@ impl Phase {
 /// Whether a target has said which counters it has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Listing {
+    /// The list has yet to come.
     #[default]
     Awaited,
+    /// It has, even if the list is empty.
     Complete,
     /// It should have by now.
     Overdue,

@@ -59,6 +59,7 @@ id! {
 }
 
 impl PacketNo {
+    /// The number of a capture's first packet.
     pub const FIRST: Self = Self(1);
 
     #[must_use]
@@ -68,6 +69,7 @@ impl PacketNo {
 }
 
 impl SeriesId {
+    /// Its place in a list of the target's series.
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -93,6 +95,7 @@ impl Timestamp {
         self.0.saturating_sub(earlier.0)
     }
 
+    /// So many nanoseconds later, or earlier if negative. It saturates.
     #[must_use]
     pub fn plus(self, nanos: i64) -> Self {
         Self(self.0.saturating_add(nanos))
@@ -100,12 +103,14 @@ impl Timestamp {
 }
 
 impl Arrival {
+    /// No time. It is earlier than any other, so as a deadline it means at once.
     pub const UNKNOWN: Self = Self(0);
 
     pub(crate) fn is_known(self) -> bool {
         self != Self::UNKNOWN
     }
 
+    /// So much later. It saturates.
     #[must_use]
     pub fn plus(self, wait: Duration) -> Self {
         Self(

@@ -43,7 +43,9 @@ impl Measure {
 pub struct Span {
     /// Absent when the stream says neither whose workload this is nor where it stood.
     pub layer: Option<LayerId>,
+    /// When it began, on the target's clock.
     pub start: Timestamp,
+    /// How long it took.
     pub nanos: u64,
 }
 

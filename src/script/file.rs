@@ -8,8 +8,10 @@ use super::{Step, Syntax, SyntaxError, Verb, parse_words};
 
 const MAX_SIZE: u64 = 16 << 20;
 
+/// A command file that has been read without an error.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Script {
+    /// The commands, in order.
     pub steps: Vec<Step>,
     /// What was skipped, each with its file and line.
     pub warnings: Vec<String>,
@@ -32,6 +34,7 @@ pub enum LoadError {
 }
 
 impl Script {
+    /// Reads and checks a file of at most 16 MiB, in UTF-8 or in UTF-16 with a byte order mark.
     pub fn load(path: &Path) -> Result<Self, LoadError> {
         let mut bytes = Vec::new();
         match File::open(path).and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes)) {

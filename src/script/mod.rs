@@ -16,18 +16,26 @@ pub(crate) use pattern::{Pattern, resolve};
 
 use crate::model::{Command, Counter, Refusal, Selection};
 
+/// One command, with its counters still as patterns: only a target's directory resolves them.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// A command that names no counters.
     Do(Command),
+    /// Replace what is being sampled.
     Set {
+        /// The time between samples, at most `u32::MAX` microseconds.
         period: Duration,
+        /// What to sample.
         counters: Vec<Pattern>,
     },
+    /// Ask for captures before and after one job.
     SetForJob {
+        /// The job's object id.
         object: u64,
+        /// What to capture.
         counters: Vec<Pattern>,
     },
+    /// Pause before the next step.
     Wait(Duration),
 }
 

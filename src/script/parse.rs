@@ -8,8 +8,11 @@ use crate::model::{Command, RawPacket, units};
 /// A command, for help and completion.
 #[derive(Clone, Copy, Debug)]
 pub struct Syntax {
+    /// The first word, in lower case.
     pub verb: &'static str,
+    /// Placeholders for what follows it, as in `PERIOD COUNTER...`.
     pub arguments: &'static str,
+    /// What it does, in a few words.
     pub meaning: &'static str,
 }
 

@@ -1,11 +1,13 @@
 //! What a protocol can say about where its next packet ends.
 
+/// Where the next packet ends, as far as the bytes so far can tell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cut {
     /// The next packet has this many bytes, all present.
     Whole(usize),
     /// Nothing more can be said before this many bytes are present.
     Need(usize),
+    /// These bytes cannot start a packet.
     Lost(FramingError),
 }
 

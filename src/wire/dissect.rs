@@ -137,13 +137,16 @@ pub struct Field {
 /// Every field of one packet, each group before its members.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct FieldTree {
+    /// In the order in which they were read.
     pub fields: Vec<Field>,
     /// How many fields did not fit.
     pub(crate) omitted: usize,
+    /// What stopped the reading, after the fields that are listed.
     pub error: Option<WireError>,
 }
 
 impl FieldTree {
+    /// Dissects one packet. It allocates for each field, so it is for packets that are looked at.
     pub fn of(dissector: &dyn Dissector, packet: Packet<'_>) -> Self {
         let mut builder = Builder {
             dissector,

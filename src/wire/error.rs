@@ -20,16 +20,27 @@ impl WireError {
     }
 }
 
+/// What is wrong with a field. Its message continues a sentence that names the field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Problem {
+    /// The packet, or the part that holds the field, ends too soon.
     #[error("needs {need} bytes, but {left} are left")]
-    Short { need: usize, left: usize },
+    Short {
+        /// The field's size in bytes.
+        need: usize,
+        /// How many bytes remain.
+        left: usize,
+    },
+    /// The field cannot have this value.
     #[error("is {0}, which is out of range")]
     OutOfRange(i64),
+    /// A code that may be valid, but whose layout we do not know.
     #[error("is {0}, which is not known")]
     Unknown(i64),
+    /// Text does not end where it must.
     #[error("has no terminating NUL")]
     Unterminated,
+    /// Anything else, in words.
     #[error("{0}")]
     Invalid(&'static str),
 }

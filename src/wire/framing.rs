@@ -14,14 +14,23 @@ const MAX_LINE: usize = 64;
 pub enum Framing {
     /// An Arm NN stream whose byte order is not known yet.
     ArmnnStart,
+    /// Arm NN packets in little-endian order.
     ArmnnLittle,
+    /// Arm NN packets in big-endian order.
     ArmnnBig,
+    /// The 20 bytes that open an annotate stream.
     AnnotateGreeting,
+    /// A type byte, then the body's length.
     Annotate,
+    /// The line that opens a driver's setup connection.
     SetupGreeting,
+    /// A type byte, then the length with the header.
     Setup,
+    /// The lines that open either direction of a connection to gatord.
     GatorGreeting,
+    /// gatord's commands and responses: a type byte, then the body's length.
     Gator,
+    /// The frames of a data file: a length before each.
     ApcFile,
     /// Bytes that are not packets: framing was lost, or the stream ended inside one.
     Raw,
@@ -56,6 +65,7 @@ impl Framing {
         }
     }
 
+    /// The framing of an Arm NN stream whose byte order is known.
     pub fn armnn(order: ByteOrder) -> Self {
         match order {
             ByteOrder::Little => Self::ArmnnLittle,
@@ -63,6 +73,7 @@ impl Framing {
         }
     }
 
+    /// The order of its numbers. Only Arm NN's can be big-endian.
     #[inline(always)]
     pub fn order(self) -> ByteOrder {
         if self == Self::ArmnnBig {
@@ -92,6 +103,7 @@ impl Framing {
         }
     }
 
+    /// Where the packet at the start of `bytes` ends. None is longer than [`MAX_PACKET`], unless raw.
     #[inline(always)]
     pub fn cut(self, bytes: &[u8]) -> Cut {
         let word_at = |offset| ByteOrder::Little.word_at(bytes, offset);

@@ -1,9 +1,12 @@
 //! Byte order, for reading and for writing.
 
+/// The order of a number's bytes on the wire.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ByteOrder {
+    /// Least significant first, as in all of gator's protocols.
     #[default]
     Little,
+    /// Most significant first, as an Arm NN target may choose.
     Big,
 }
 

@@ -107,6 +107,7 @@ pub(crate) fn encode_into(out: &mut [u8; MAX_LEN], mut value: i64) -> usize {
     len
 }
 
+/// Appends `value` in as few bytes as it needs.
 #[inline]
 pub fn encode(out: &mut Vec<u8>, value: i64) {
     let mut bytes = [0; MAX_LEN];
@@ -116,6 +117,7 @@ pub fn encode(out: &mut Vec<u8>, value: i64) {
     out.truncate(end);
 }
 
+/// Appends each value, with no count and nothing between them.
 pub fn encode_all(out: &mut Vec<u8>, values: impl IntoIterator<Item = i64>) {
     values.into_iter().for_each(|value| encode(out, value));
 }

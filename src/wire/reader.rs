@@ -74,6 +74,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         self.rest
     }
 
+    /// Whether the packet, or the part being read, is used up.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.rest.is_empty()

@@ -3,6 +3,7 @@
 use super::{Problem, Reader, Result, Sink, Value, WireError, packed};
 use crate::model::Kind;
 
+/// The line with which the console opens a setup connection.
 pub const GREETING: &[u8] = b"ANNOTATE_SETUP 1\n";
 const HEADER_LEN: u32 = 5;
 
@@ -13,29 +14,47 @@ const COUNTERS: u8 = 0x83;
 const ENABLE: u8 = 0x84;
 const START: u8 = 0x85;
 
+/// A request of the console's, or the driver's reply. Each request gets one reply.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Message<'a> {
+    /// The driver refuses, in these words.
     Error(&'a [u8]),
+    /// The driver accepts an enable or a start.
     Ack,
+    /// Asks which counters the driver has.
     RequestCounters,
+    /// The driver's list.
     Counters(Vec<Offer<'a>>),
+    /// Chooses counters, and gives each its key.
     Enable(Vec<Enabled<'a>>),
-    Start { period_ns: i32, flush_ns: i32 },
+    /// Starts sampling, which goes on until the connection closes.
+    Start {
+        /// The time between samples.
+        period_ns: i32,
+        /// How long the driver may hold values before it sends them.
+        flush_ns: i32,
+    },
+    /// Any other type, with its body.
     Unknown(u8, &'a [u8]),
 }
 
+/// A counter in a driver's list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Offer<'a> {
+    /// All that the driver says of what it counts.
     pub name: &'a [u8],
     /// The units behind an activity counter, or -1.
     pub cores: i32,
 }
 
+/// A counter that the console switches on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Enabled<'a> {
+    /// As the driver listed it.
     pub name: &'a [u8],
     /// -1 for a fixed counter.
     pub event: i32,
+    /// The number that its values will carry.
     pub key: i32,
 }
 
@@ -52,6 +71,7 @@ pub(super) fn kind_of(code: u8) -> Kind {
     Kind::numbered(code, name)
 }
 
+/// Reads one whole message, header included. Bytes after its last field are an error.
 pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
     let message = match r.envelope("size", |code| kind_of(code).name)? {
         ERROR => Message::Error(r.rest_text("text")?),
@@ -112,6 +132,7 @@ fn narrow<S: Sink>(
 }
 
 impl Message<'_> {
+    /// The whole message, header included.
     pub fn encode(&self) -> Vec<u8> {
         let mut body = Vec::new();
         let code = match self {

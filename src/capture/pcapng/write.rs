@@ -68,6 +68,7 @@ fn section() -> SectionHeaderBlock<'static> {
 }
 
 impl<W: Write> Writer<W> {
+    /// Writes the section header at once.
     pub fn new(out: W) -> io::Result<Self> {
         let file = PcapNgWriter::with_section_header(out, section()).map_err(io_error)?;
         Ok(Self {
@@ -81,10 +82,12 @@ impl<W: Write> Writer<W> {
         })
     }
 
+    /// The output, which a caller may drain between records.
     pub fn get_mut(&mut self) -> &mut W {
         self.file.get_mut()
     }
 
+    /// Appends the record's blocks. Data of a connection that is not open is skipped.
     pub fn write(&mut self, record: &Record<'_>) -> io::Result<()> {
         self.last = record.at().unwrap_or(self.last);
         match *record {

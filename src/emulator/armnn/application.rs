@@ -48,12 +48,16 @@ const LATENCY: u16 = 5;
 const CONFIDENCE: u16 = 6;
 const FIRST_USAGE: u16 = 7;
 
+/// How the emulated application presents itself, and how long it runs.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// The process name in its metadata.
     pub process: String,
+    /// The byte order of everything that it sends and reads.
     pub order: ByteOrder,
     /// Past the measured ones, counters are a test pattern.
     pub counters: u16,
+    /// Report the timeline without being asked.
     pub timeline: bool,
     /// Leave after this many; otherwise run until the host does.
     pub inferences: Option<u64>,

@@ -19,9 +19,13 @@ const METADATA_INTERVAL_NS: i64 = 1_000_000_000;
 /// Who the emulated application is.
 #[derive(Clone, Debug, Default)]
 pub struct Profile<'a> {
+    /// The process name in its metadata.
     pub process: &'a str,
+    /// The process id in its metadata, and the thread id of its events.
     pub pid: u32,
+    /// The byte order of everything that it sends and reads.
     pub order: ByteOrder,
+    /// Its counters. A selection of any other uid is dropped, as Arm NN drops it.
     pub directory: Directory<'a>,
     /// Its network's layers, input first and output last.
     pub layers: Vec<String>,
@@ -31,6 +35,7 @@ pub struct Profile<'a> {
 
 type Handler = fn(&mut Emulator, &mut Reader<'_, ()>) -> wire::Result<()>;
 
+/// An Arm NN target as a state machine. What it sends piles up until [`take`](Self::take).
 pub struct Emulator {
     state: State,
     handlers: Registry<Handler>,
@@ -48,6 +53,7 @@ pub struct Emulator {
 }
 
 impl Emulator {
+    /// An emulator that sends nothing until it is [`connected`](Self::connected).
     pub fn new(profile: &Profile<'_>) -> Self {
         let handlers: [(Layout, Handler); 5] = [
             (Layout::Ack, |emulator, _| emulator.on_ack()),
@@ -113,6 +119,7 @@ impl Emulator {
         self.selection.clone()
     }
 
+    /// Starts the handshake: the next poll sends the metadata.
     pub fn connected(&mut self) -> Result<(), IllegalTransition> {
         self.due = Some(Timestamp(i64::MIN));
         self.state

@@ -14,6 +14,7 @@ pub struct Registry<H> {
 }
 
 impl<H> Registry<H> {
+    /// The handler for exactly this version of the packet.
     pub fn get(&self, header: Header, version: Version) -> Option<&H> {
         self.handlers.get(&(header, version))
     }
@@ -35,10 +36,12 @@ impl<H> FromIterator<(Header, Version, H)> for Registry<H> {
 pub struct SelectionHolder(Arc<Mutex<Arc<Selection>>>);
 
 impl SelectionHolder {
+    /// A snapshot, which later changes leave as it is.
     pub fn get(&self) -> Arc<Selection> {
         Arc::clone(&self.0.lock())
     }
 
+    /// Replaces the period and the ids together, for every clone of this holder.
     pub fn set(&self, selection: Selection) {
         *self.0.lock() = Arc::new(selection);
     }

@@ -1,11 +1,16 @@
 //! The four states of Arm NN's profiling service.
 
+/// How far the profiling service has come with its host.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum State {
+    /// Profiling has not been configured.
     #[default]
     Uninitialised,
+    /// There is no host. Any state may lead here.
     NotConnected,
+    /// The metadata is repeated until the host acknowledges it.
     WaitingForAck,
+    /// Commands are obeyed, and counters sampled.
     Active,
 }
 
@@ -17,6 +22,7 @@ pub struct IllegalTransition {
 }
 
 impl State {
+    /// Moves on, or stays as it is if Arm NN has no such transition.
     pub fn go_to(&mut self, to: Self) -> Result<(), IllegalTransition> {
         use State::{Active, NotConnected, WaitingForAck};
         match (*self, to) {

@@ -26,6 +26,7 @@ const START: &str = "start_of_life";
 const END: &str = "end_of_life";
 const BACKEND: &str = "Toy";
 
+/// Describes one network and its inferences, and never gives out an entity's guid twice.
 pub struct Reporter {
     layers: Vec<String>,
     pid: (u32, String),
@@ -116,6 +117,7 @@ impl Reporter {
         }
     }
 
+    /// The labels and event classes that other messages refer to, so they go first.
     pub fn well_known() -> Vec<Message<'static>> {
         let labels = LABELS.map(|text| Message::Label {
             guid: label_guid(text),
@@ -128,6 +130,7 @@ impl Reporter {
         [&labels[..], &classes].concat()
     }
 
+    /// The network, its layers and their workloads, as sent when it is loaded.
     pub fn structure(&mut self) -> Vec<Message<'_>> {
         let count = self.layers.len() as u64;
         let mut batch = Batch {

@@ -20,6 +20,7 @@ pub struct Reporter {
 }
 
 impl Reporter {
+    /// A tap that writes to `out`. An error in writing is returned when the tap finishes.
     pub fn new(out: impl Write + Send + 'static, style: Style) -> Self {
         let mut sink = Sink::new(out);
         if style == Style::Json {

@@ -5,6 +5,7 @@ use super::{Definition, GREETING_START, Greeting};
 use crate::model::{Class, Timestamp};
 use crate::wire::packed::{encode_all, encode_cstr, envelope};
 
+/// Appends the 20 bytes that open a stream.
 pub fn greeting(out: &mut Vec<u8>, greeting: Greeting) {
     out.extend_from_slice(GREETING_START);
     out.extend([b'0' + greeting.version, b'\n']);
@@ -13,6 +14,7 @@ pub fn greeting(out: &mut Vec<u8>, greeting: Greeting) {
     out.push(greeting.global_keys.into());
 }
 
+/// Appends one raw value of the counter `key`.
 pub fn value(out: &mut Vec<u8>, time: Timestamp, core: i64, key: i64, value: i64) {
     envelope(out, VALUE, |out| {
         encode_all(out, [time.0, core, key, value])
@@ -39,6 +41,7 @@ pub(crate) fn text(out: &mut Vec<u8>, time: Timestamp, channel: i64, text: &[u8]
     });
 }
 
+/// Appends a counter's definition, with default hints for how to draw it.
 pub fn definition(out: &mut Vec<u8>, d: &Definition<'_>) {
     let (class, display) = match d.class {
         Class::Delta => (1, 2),

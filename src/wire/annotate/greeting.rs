@@ -6,11 +6,14 @@ use crate::wire::{Cut, FramingError, Problem, Reader, Result, Sink, WireError};
 const GREETING_LEN: usize = 20;
 pub(crate) const GREETING_START: &[u8] = b"ANNOTATE ";
 
+/// Who is speaking on an annotate stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Greeting {
     /// 3, 4 or 5.
     pub version: u8,
+    /// The thread that owns the stream.
     pub tid: u32,
+    /// Its process. Streams of one process share their keys.
     pub pid: u32,
     /// The keys are the console's own, not private to the process.
     pub global_keys: bool,

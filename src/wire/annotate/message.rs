@@ -50,60 +50,99 @@ pub(crate) fn kind_of(code: u8) -> Kind {
     )
 }
 
+/// One annotate message. Its text is the peer's bytes, not yet clean; colours are left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Message<'a> {
+    /// A counter's value, or a switch of activity.
     Value(Reading),
+    /// What a counter's key means.
     Definition(Definition<'a>),
+    /// Text that holds on a channel until the next.
     Text {
+        /// When it starts to hold.
         time: Timestamp,
+        /// The channel, within the sending thread.
         channel: i64,
+        /// If empty, it only ends the text before it.
         text: &'a [u8],
     },
+    /// A moment of note.
     Marker {
+        /// When it was set.
         time: Timestamp,
+        /// Its label, which may be empty.
         text: &'a [u8],
     },
+    /// A picture, of which only the caption is kept.
     Image {
+        /// When it was sent.
         time: Timestamp,
+        /// The text that came with it.
         caption: &'a [u8],
     },
+    /// Names a channel of text.
     ChannelName {
+        /// The channel, within the sending thread.
         channel: i64,
+        /// What it is called from now on.
         name: &'a [u8],
     },
+    /// The name of a group of channels.
     GroupName(&'a [u8]),
+    /// Names a view, which holds tracks of jobs.
     ViewName {
+        /// The view, within the process.
         view: i64,
+        /// What it is called from now on.
         name: &'a [u8],
     },
+    /// Names a track of jobs.
     Track {
+        /// The view that holds it.
         view: i64,
+        /// The track, within the view.
         track: i64,
+        /// What it is called from now on.
         name: &'a [u8],
     },
     /// A whole job or, without a duration, the start of one.
     Job(Job<'a>, Option<i64>),
+    /// Says which jobs another waits for. The list itself is not kept.
     JobDependencies {
+        /// The job that waits.
         job: i64,
     },
+    /// Ends a job that was started without a duration.
     JobStop {
+        /// The view that holds it.
         view: i64,
+        /// The job, within the view.
         job: i64,
+        /// When it ended.
         time: Timestamp,
     },
+    /// A type that we do not know, skipped by its length.
     Unknown,
 }
 
+/// A counter as its program defines it. The text is not yet clean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Definition<'a> {
+    /// The number that its values will carry.
     pub key: i64,
+    /// Each core has values of its own.
     pub per_cpu: bool,
+    /// How to read its values. Incidents count as deltas.
     pub class: Class,
     /// Values are multiplied by this before they are sent.
     pub modifier: i64,
+    /// The chart that it belongs to.
     pub title: &'a [u8],
+    /// Its name within the chart.
     pub name: &'a [u8],
+    /// Empty if it has none.
     pub units: &'a [u8],
+    /// What it counts, which may be empty.
     pub description: &'a [u8],
 }
 
@@ -166,6 +205,7 @@ fn reading<S: Sink>(r: &mut Reader<'_, S>, code: u8) -> Result<Reading> {
     })
 }
 
+/// Reads one whole message, header included. Bytes after its last field are an error.
 pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
     let code = r.envelope("length", |code| kind_of(code).name)?;
     let coloured_text = |r: &mut Reader<'a, S>, has_colour: bool| {

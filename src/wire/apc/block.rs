@@ -12,15 +12,18 @@ pub struct Block {
 }
 
 impl Block {
+    /// The messages so far, without a frame's header.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
+    /// Empties it, and keeps its allocation.
     pub fn clear(&mut self) -> &mut Self {
         self.bytes.clear();
         self
     }
 
+    /// The message that starts a capture, for a summary frame.
     pub fn summary(&mut self, summary: &Summary<'_>) -> &mut Self {
         encode(&mut self.bytes, SUMMARY_MESSAGE);
         self.string(CANARY);
@@ -35,6 +38,7 @@ impl Block {
         self.string(b"")
     }
 
+    /// Says what kind of processor a core is, for a summary frame.
     pub fn core_name(&mut self, core: i32, cpuid: i32, name: &[u8]) -> &mut Self {
         encode_all(
             &mut self.bytes,
@@ -49,10 +53,12 @@ impl Block {
         self.value(TIME_KEY as i32, time.0)
     }
 
+    /// The thread of the values that follow, until the next time.
     pub fn thread(&mut self, tid: i32) -> &mut Self {
         self.value(THREAD_KEY as i32, tid)
     }
 
+    /// The core of the values that follow.
     pub fn core(&mut self, core: u32) -> &mut Self {
         self.value(CORE_KEY as i32, core)
     }
@@ -91,14 +97,17 @@ impl Block {
         self
     }
 
+    /// A tracepoint's format file, for a perf attrs frame.
     pub fn format(&mut self, format: &[u8]) -> &mut Self {
         self.texts(&[attrs::FORMAT], &[format])
     }
 
+    /// A process's `/proc/PID/maps`, for a perf attrs frame.
     pub fn maps(&mut self, pid: i32, tid: i32, maps: &[u8]) -> &mut Self {
         self.texts(&[attrs::MAPS, pid.into(), tid.into()], &[maps])
     }
 
+    /// A thread's executable and name, for a perf attrs frame.
     pub fn comm(&mut self, pid: i32, tid: i32, image: &[u8], name: &[u8]) -> &mut Self {
         self.texts(&[attrs::COMM, pid.into(), tid.into()], &[image, name])
     }

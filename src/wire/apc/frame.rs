@@ -15,15 +15,21 @@ pub(super) const CORE_KEY: i64 = 2;
 /// In place of an external source. Other negative ids are Arm NN applications.
 const CLOSED: i64 = -1;
 
+/// A frame's first byte, which says how the rest is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FrameType(pub u8);
 
 impl FrameType {
+    /// The capture's clocks, and the names of cores.
     pub const SUMMARY: Self = Self(1);
     pub(crate) const COUNTER: Self = Self(4);
+    /// Pairs of key and value, with keys that set the time, thread and core.
     pub const BLOCK_COUNTER: Self = Self(5);
+    /// Bytes from other programs, such as annotate streams.
     pub const EXTERNAL: Self = Self(10);
+    /// What is needed to read perf data.
     pub const PERF_ATTRS: Self = Self(11);
+    /// Linux perf records.
     pub const PERF_DATA: Self = Self(12);
 
     pub(crate) fn name(self) -> &'static str {

@@ -4,23 +4,32 @@ use super::{FrameType, Revision};
 use crate::model::{Direction, Kind};
 use crate::wire::packed::envelope;
 
+/// The line with which a client opens a connection.
 pub const CLIENT_GREETING: &[u8] = b"STREAMLINE\n";
 pub(crate) const SERVER_GREETING_START: &[u8] = b"GATOR ";
 /// The type byte and the length.
 pub(crate) const HEADER_LEN: usize = 5;
 
+/// Command: send me the document that the body names.
 pub const REQUEST: u8 = 0;
+/// Command: take the document in the body.
 pub const DELIVER: u8 = 1;
+/// Command: start to capture.
 pub const START: u8 = 2;
+/// Command: end the capture.
 pub const STOP: u8 = 3;
+/// Command: end the connection without a capture.
 pub const DISCONNECT: u8 = 4;
 pub(crate) const PING: u8 = 5;
 /// Ends the daemon, so it is never sent.
 pub const EXIT: u8 = 6;
 
+/// Response: the document that was requested.
 pub const XML: u8 = 1;
+/// Response: one frame. An empty one ends the capture.
 pub const FRAME: u8 = 3;
 pub(crate) const ACK: u8 = 4;
+/// Response: the command is refused, for the reason in the body.
 pub const NAK: u8 = 5;
 pub(crate) const FATAL: u8 = 0xff;
 
@@ -47,6 +56,7 @@ pub(crate) fn kind_of(direction: Direction, code: u8, first_body_byte: Option<u8
     Kind::numbered(code, name)
 }
 
+/// A whole command or response: its code, the body's length and the body.
 pub fn message(code: u8, body: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(HEADER_LEN + body.len());
     envelope(&mut bytes, code, |out| out.extend_from_slice(body));

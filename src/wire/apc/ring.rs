@@ -13,6 +13,7 @@ use super::{Block, FrameType, Revision, live};
 use crate::model::Timestamp;
 use crate::wire::packed;
 
+/// Where frames go, which decides what comes before each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Destination {
     /// A data file: a length before each frame.
@@ -21,17 +22,24 @@ pub enum Destination {
     Live,
 }
 
+/// A ring's size, and the header and pace of its frames.
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
+    /// In bytes: a power of two from 64 to 1 GiB.
     pub size: usize,
+    /// The type of every frame.
     pub frame: FrameType,
+    /// For the header, where frames of this type have a core.
     pub core: i32,
+    /// The protocol whose header to write.
     pub revision: Revision,
+    /// Whether frames are for a file or a client.
     pub destination: Destination,
     /// How often to commit, however little there is; zero for only when nearly full.
     pub live_rate: Duration,
 }
 
+/// The size that a ring cannot have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a ring's size must be a power of two from 64 bytes to 1 GiB, not {0}")]
 pub struct BadSize(pub usize);
@@ -70,6 +78,7 @@ impl Shared {
     }
 }
 
+/// Makes an empty ring, whose two ends may go to different threads.
 pub fn ring(config: Config) -> Result<(Producer, Consumer), BadSize> {
     if !config.size.is_power_of_two() || !(64..=1 << 30).contains(&config.size) {
         return Err(BadSize(config.size));
@@ -108,6 +117,7 @@ pub fn ring(config: Config) -> Result<(Producer, Consumer), BadSize> {
     Ok((producer, Consumer { shared }))
 }
 
+/// The writing end. It never blocks: a block that does not fit is dropped and counted.
 pub struct Producer {
     shared: Arc<Shared>,
     /// Goes in with a frame's first block, so a frame is never empty and its header always fits.
@@ -190,12 +200,14 @@ impl Producer {
         self.dropped
     }
 
+    /// Commits what is left, and tells the consumer that no more will come.
     pub fn finish(mut self) {
         self.commit(self.deadline);
         self.shared.finished.store(true, Release);
     }
 }
 
+/// The reading end. It sees only whole frames, in order.
 pub struct Consumer {
     shared: Arc<Shared>,
 }

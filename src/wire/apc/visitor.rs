@@ -2,14 +2,18 @@
 
 use crate::model::Timestamp;
 
+/// The message that starts a capture, and ties its clocks together.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Summary<'a> {
+    /// Nanoseconds since 1970 when the capture began.
     pub wall_ns: i64,
+    /// Nanoseconds since the target booted, at the same moment.
     pub uptime_ns: i64,
     /// `CLOCK_MONOTONIC_RAW` when the capture began.
     pub origin_ns: i64,
     /// From protocol 910 on.
     pub monotonic_ns: Option<i64>,
+    /// Pairs of name and value, such as `uname`. The text is not yet clean.
     pub attributes: Vec<(&'a [u8], &'a [u8])>,
 }
 
@@ -21,6 +25,7 @@ impl Summary<'_> {
 /// The parts of a `perf_event_attr` that say how its samples are laid out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Attribute {
+    /// perf's `PERF_SAMPLE_*` bits: which fields a sample has.
     pub sample_type: u64,
     pub(crate) read_format: u64,
     /// Each thread then has running totals of its own.
@@ -43,14 +48,18 @@ pub struct PerfSample {
 
 /// Hears what a frame holds. `()` hears nothing.
 pub trait Visitor {
+    /// A capture starts.
     fn summary(&mut self, _summary: &Summary<'_>) {}
+    /// What kind of processor a core is.
     fn core_name(&mut self, _core: i64, _cpuid: i64, _name: &[u8]) {}
     /// `time` counts from the start of the capture; `thread` is 0 for the whole system.
     #[inline(always)]
     fn value(&mut self, _time: Timestamp, _core: i64, _thread: i64, _key: i64, _value: i64) {}
     /// Bytes from another program's connection, cut anywhere; `None` when it closed.
     fn external(&mut self, _source: i64, _bytes: Option<&[u8]>) {}
+    /// How the perf samples of the counter `key` are laid out.
     fn attribute(&mut self, _key: i64, _attribute: Attribute) {}
+    /// Samples with this perf id belong to the counter `key`.
     fn perf_id(&mut self, _id: u64, _key: i64) {}
     /// A counter's running total, from a sample's read block.
     #[inline(always)]

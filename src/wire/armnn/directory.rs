@@ -5,12 +5,14 @@ use crate::model::{Class, Interpolation};
 use crate::wire::reader::Pointer;
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 
+/// A counter directory (0/2). Its text is borrowed from the packet, and not yet clean.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Directory<'a> {
     /// `size` is the number of cores.
     pub devices: Vec<Group<'a>>,
     /// `size` is the number of counters that can be on together.
     pub sets: Vec<Group<'a>>,
+    /// Every counter, under its heading.
     pub categories: Vec<Category<'a>>,
     /// Each spoils one counter, which is listed all the same.
     pub(crate) bad_fields: Vec<BadField>,
@@ -30,20 +32,27 @@ pub(crate) struct BadField {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Group<'a> {
     pub(crate) uid: u16,
+    /// A device's cores, or how many counters of a set can be on together.
     pub size: u16,
+    /// What it is called, for people.
     pub name: &'a [u8],
 }
 
+/// Counters under one heading.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Category<'a> {
+    /// The heading.
     pub name: &'a [u8],
+    /// In the order of the packet.
     pub counters: Vec<Record<'a>>,
 }
 
 /// A counter. A per-core counter is one record that covers `uid..=max_uid`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record<'a> {
+    /// The number by which it, or its first core, is selected.
     pub uid: u16,
+    /// The uid of its last core; equal to `uid` if it has only one.
     pub max_uid: u16,
     /// 0 for none.
     pub(crate) device: u16,
@@ -52,11 +61,15 @@ pub struct Record<'a> {
     pub(crate) class: Class,
     pub(crate) interpolation: Interpolation,
     pub(crate) multiplier: f64,
+    /// What it is called, for people.
     pub name: &'a [u8],
+    /// What it counts.
     pub description: &'a [u8],
+    /// The units of a value once it is multiplied.
     pub units: Option<&'a [u8]>,
 }
 
+/// Reads a directory's body. Every offset is checked before it is followed.
 pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
     let body = r.position();
     let mut walk = Walk {

@@ -11,6 +11,7 @@ use crate::wire::ByteOrder;
 #[derive(Clone, Debug, Default)]
 pub struct Encoder {
     order: ByteOrder,
+    /// The packets written so far, back to back.
     pub bytes: Vec<u8>,
 }
 
@@ -59,6 +60,7 @@ pub(crate) const DECLARATIONS: [Declaration<'static>; 5] = [
 ];
 
 impl Encoder {
+    /// An empty encoder that writes numbers in this order.
     pub fn new(order: ByteOrder) -> Self {
         Self {
             order,
@@ -71,6 +73,7 @@ impl Encoder {
         std::mem::take(&mut self.bytes)
     }
 
+    /// Appends any packet. The body is copied as it is, whatever the byte order.
     pub fn raw(&mut self, header: Header, body: &[u8]) -> &mut Self {
         self.packet(header, |e| e.bytes.extend_from_slice(body))
     }
@@ -80,6 +83,7 @@ impl Encoder {
         self.raw(layout.header(), &[])
     }
 
+    /// Appends stream metadata (0/0).
     pub fn metadata(&mut self, metadata: &Metadata<'_>) -> &mut Self {
         self.packet(Layout::Metadata.header(), |e| {
             for word in [
@@ -114,6 +118,7 @@ impl Encoder {
         })
     }
 
+    /// Appends a counter directory (0/2).
     pub fn directory(&mut self, directory: &Directory<'_>) -> &mut Self {
         self.packet(Layout::Directory.header(), |e| {
             let body = e.bytes.len();
@@ -136,6 +141,7 @@ impl Encoder {
         })
     }
 
+    /// Appends a periodic selection (0/4), or its echo.
     pub fn periodic_selection(&mut self, micros: u32, uids: &[u16]) -> &mut Self {
         self.packet(Layout::PeriodicSelection.header(), |e| {
             e.u32(micros);
@@ -143,6 +149,7 @@ impl Encoder {
         })
     }
 
+    /// Appends a per-job selection (0/5).
     pub fn job_selection(&mut self, object: u64, uids: &[u16]) -> &mut Self {
         self.packet(Layout::JobSelection.header(), |e| {
             e.u64(object);
@@ -171,6 +178,7 @@ impl Encoder {
         )
     }
 
+    /// Appends a timeline directory (1/0).
     pub fn timeline_directory(&mut self, directory: &timeline::Directory<'_>) -> &mut Self {
         self.packet(Layout::TimelineDirectory.header(), |e| {
             e.bytes

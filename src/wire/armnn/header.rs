@@ -15,11 +15,14 @@ const SEQUENCED: u32 = 1 << 24;
 /// What word 0 says a packet is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Header {
+    /// Bits 31 to 26: 0 for control, 1 for the timeline, 3 for captures.
     pub family: u8,
+    /// Bits 25 to 16: the packet within its family.
     pub id: u16,
 }
 
 impl Header {
+    /// Ignores the low 16 bits.
     pub const fn from_word(word: u32) -> Self {
         Self {
             family: (word >> 26) as u8,
@@ -27,14 +30,17 @@ impl Header {
         }
     }
 
+    /// Word 0, with its low 16 bits clear.
     pub const fn word(self) -> u32 {
         (self.family as u32 & 0x3f) << 26 | (self.id as u32 & 0x3ff) << 16
     }
 
+    /// The id's upper seven bits, in the families that divide it.
     pub fn class(self) -> u16 {
         self.id >> 3
     }
 
+    /// The id's lower three bits, in the families that divide it.
     pub fn packet_type(self) -> u16 {
         self.id & 7
     }
@@ -53,12 +59,18 @@ macro_rules! layouts {
     ($($layout:ident = $family:literal / $id:literal, $name:literal;)*) => {
         /// The packets that we can read and write, at major version 1.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum Layout { $($layout),* }
+        pub enum Layout {
+            $(
+                #[doc = concat!("Packet ", $family, "/", $id, ": ", $name, ".")]
+                $layout
+            ),*
+        }
 
         impl Layout {
             /// In the order of Arm NN's own version table.
             pub const ALL: [Self; 13] = [$(Self::$layout),*];
 
+            /// `None` for a packet that we do not know.
             #[inline(always)]
             pub fn of(header: Header) -> Option<Self> {
                 match (header.family, header.id) {
@@ -67,6 +79,7 @@ macro_rules! layouts {
                 }
             }
 
+            /// The family and id that name it on the wire.
             pub const fn header(self) -> Header {
                 match self { $(Self::$layout => Header { family: $family, id: $id }),* }
             }
@@ -94,12 +107,15 @@ layouts! {
     TimelineMessages = 1 / 1, "timeline messages";
 }
 
+/// A version as one word: 10 bits of major, 10 of minor and 12 of patch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Version(pub u32);
 
 impl Version {
+    /// 1.0.0, the version of everything that we write.
     pub const ONE: Self = Self::new(1, 0, 0);
 
+    /// Each part is cut to the bits that it has.
     pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
         Self((major & 0x3ff) << 22 | (minor & 0x3ff) << 12 | patch & 0xfff)
     }

@@ -7,25 +7,37 @@ use crate::wire::{Problem, Reader, Result, Sink, Value};
 /// The size of the part before the strings.
 pub(super) const FIXED_LEN: usize = 40;
 
+/// A target's first packet. Its text is not yet clean, and is empty where absent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Metadata<'a> {
+    /// The version of this packet's own layout.
     pub version: Version,
+    /// The size of the target's send buffers, in bytes.
     pub max_data_length: u32,
+    /// The target's process id, as it sees it.
     pub pid: u32,
+    /// The library's name, such as `ArmNN`.
     pub software_info: &'a [u8],
+    /// What it runs on, in its own words.
     pub hardware_version: &'a [u8],
+    /// The library's release.
     pub software_version: &'a [u8],
+    /// The application's name.
     pub process_name: &'a [u8],
+    /// The version of each packet that it speaks.
     pub packet_versions: Vec<(Header, Version)>,
 }
 
 /// What a metadata packet turned out to be.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Introduction<'a> {
+    /// Major version 1, read whole.
     Known(Metadata<'a>),
+    /// A later layout, of which only the version can be read.
     UnknownVersion(Version),
 }
 
+/// Reads a metadata packet's body, from the pipe magic on.
 pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Introduction<'a>> {
     let body = r.position();
     r.u32_as("pipe magic", |magic| Value::Hex(magic.into()))?;

@@ -11,32 +11,47 @@ pub struct Guid(pub u64);
 /// The width of a thread id in event messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ThreadIdSize {
+    /// 32 bits, assumed until a timeline directory says otherwise.
     #[default]
     Four = 4,
+    /// 64 bits.
     Eight = 8,
 }
 
+/// A timeline directory: the sizes of ids, and the kinds of message to come.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Directory<'a> {
     pub(crate) stream_version: u8,
     pub(crate) thread_id: ThreadIdSize,
+    /// One for each kind of message.
     pub declarations: Vec<Declaration<'a>>,
 }
 
+/// How a timeline directory describes one kind of message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Declaration<'a> {
+    /// The word that such messages start with.
     pub id: u32,
+    /// Its name for programs, such as `declareLabel`.
     pub name: &'a [u8],
+    /// Its name for people.
     pub display_name: &'a [u8],
+    /// A character for each argument's type.
     pub argument_types: &'a [u8],
+    /// The arguments' names, between commas.
     pub argument_names: &'a [u8],
 }
 
+/// What a relationship means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LinkKind {
+    /// The head holds the tail, as a network holds a layer.
     Retention,
+    /// The tail is an event in the head's life.
     Execution,
+    /// Data flows between them.
     Data,
+    /// The tail is a label of the head.
     Label,
 }
 
@@ -49,30 +64,49 @@ impl LinkKind {
     ];
 }
 
+/// An edge of the timeline's graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Relationship {
+    /// What it means.
     pub link: LinkKind,
+    /// The edge's own guid.
     pub guid: Guid,
+    /// Where it starts.
     pub head: Guid,
+    /// Where it ends.
     pub tail: Guid,
+    /// A label or event class that refines it, such as `child`.
     pub attribute: Guid,
 }
 
+/// One timeline message. Each declares a guid that others may refer to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Message<'a> {
+    /// A piece of text.
     Label {
+        /// What stands for it from now on.
         guid: Guid,
+        /// Without its NUL, and not yet clean.
         text: &'a [u8],
     },
+    /// A network, layer, workload or run. Relationships say which.
     Entity(Guid),
+    /// A kind of event, such as the start of life.
     EventClass {
+        /// What stands for it from now on.
         guid: Guid,
+        /// The label that names it.
         name: Guid,
     },
+    /// An edge between two guids.
     Relationship(Relationship),
+    /// A moment. A relationship says whose it is.
     Event {
+        /// When it happened.
         time: Timestamp,
+        /// The thread that it happened on.
         thread: u64,
+        /// What that relationship calls it.
         guid: Guid,
     },
 }
@@ -81,6 +115,7 @@ pub enum Message<'a> {
 pub const MESSAGE_NAMES: [&str; 5] = ["label", "entity", "event class", "relationship", "event"];
 
 impl Message<'_> {
+    /// The word that it starts with, which indexes [`MESSAGE_NAMES`].
     pub fn id(&self) -> u32 {
         match self {
             Self::Label { .. } => 0,
@@ -95,6 +130,7 @@ impl Message<'_> {
 /// No timeline has a use for more kinds of message than this.
 const MAX_DECLARATIONS: u32 = 1024;
 
+/// Reads a timeline directory's body, even one that is a word short as Arm NN's is.
 pub fn directory<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
     let start = r.position();
     let out_of_range =

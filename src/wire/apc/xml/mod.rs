@@ -17,6 +17,7 @@ use quick_xml::events::{BytesStart, Event};
 use crate::model::text::clean;
 use crate::model::units;
 
+/// Where and why reading a document stopped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("line {line}: {why}")]
 pub struct XmlError {
@@ -43,15 +44,22 @@ impl Omissions {
     }
 }
 
+/// One of gatord's documents, told by its root element.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Document {
+    /// events.xml: everything that gatord knows how to count.
     Events(Events),
+    /// counters.xml: what this target really has.
     Available(Available),
+    /// captured.xml: the keys of one capture.
     Captured(Captured),
+    /// configuration.xml: the counters to capture.
     Configurations(Vec<Choice>),
+    /// session.xml: how to capture.
     Session(Session),
     /// A request for the document of this name.
     Request(String),
+    /// Any other root element, or none.
     Other,
 }
 

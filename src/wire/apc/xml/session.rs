@@ -76,8 +76,11 @@ impl Choice {
 /// The sample rates that gatord offers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rate {
+    /// About 100 Hz.
     Low,
+    /// About 1 kHz.
     Normal,
+    /// About 10 kHz.
     High,
 }
 
@@ -88,6 +91,7 @@ impl Rate {
         ["low", "normal", "high"][self as usize]
     }
 
+    /// Samples a second. They are primes, so they do not keep step with periodic work.
     pub fn hertz(self) -> u32 {
         [101, 1009, 10007][self as usize]
     }

@@ -120,6 +120,7 @@ pub(crate) fn session(period: Duration) -> String {
     Writer::new().empty("session", &attributes).finish()
 }
 
+/// counters.xml for a target that has these counters and slots.
 pub fn available<'a>(symbols: impl IntoIterator<Item = &'a str>) -> String {
     let mut xml = Writer::new();
     xml.start("counters", &[]);

@@ -147,11 +147,11 @@ fn apc<W: Write>(out: &mut W, size: u64, next: fn(&mut W, u64) -> u64, name: &st
         .map(u64::to_le_bytes)
         .concat();
     let mut attrs = Block::default();
-    KEYS.iter().for_each(|key| {
-        _ = attrs
+    for key in &KEYS {
+        attrs
             .attribute(&attribute, *key)
-            .keys(&[(800 + *key as u64, *key), (801 + *key as u64, *key)])
-    });
+            .keys(&[(800 + *key as u64, *key), (801 + *key as u64, *key)]);
+    }
     frame(out, FrameType::PERF_ATTRS, &[0], attrs.bytes());
     let (mut written, mut nth) = (0, 0);
     while written < size {
@@ -164,8 +164,9 @@ fn block_counters(out: &mut impl Write, nth: u64) -> u64 {
     let mut block = Block::default();
     for tick in 100 * nth..100 * (nth + 1) {
         block.time(Timestamp(tick as i64 * 991_080));
-        KEYS.iter()
-            .for_each(|key| _ = block.value(*key, noise(tick * 7 + *key as u64)));
+        for key in &KEYS {
+            block.value(*key, noise(tick * 7 + *key as u64));
+        }
     }
     frame(out, FrameType::BLOCK_COUNTER, &[0], block.bytes())
 }

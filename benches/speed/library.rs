@@ -63,12 +63,12 @@ fn ring_rate() -> f64 {
     for tick in 0..BLOCKS {
         let time = Timestamp(tick * 99_930);
         block.clear().time(time);
-        (2..10).for_each(|counter| {
-            _ = block.value(
+        for counter in 2..10 {
+            block.value(
                 2 * counter,
                 black_box((tick * 7919) >> ((tick + i64::from(counter)) % 32)),
-            )
-        });
+            );
+        }
         assert!(producer.push(&block));
         if producer.check(time) {
             out.clear();

@@ -54,5 +54,7 @@ fn main() {
     let chosen = groups
         .iter()
         .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| name.contains(word)));
-    chosen.for_each(|(_, run)| run());
+    for (_, run) in chosen {
+        run();
+    }
 }

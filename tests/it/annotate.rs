@@ -81,9 +81,9 @@ fn real_streams_give_their_expected_values() {
                 ("first", "first"),
                 ("last", "last"),
             ];
-            fields.iter().for_each(|(field, theirs)| {
-                assert_eq!(ours[field], series[theirs], "{name} {field}")
-            });
+            for (field, theirs) in &fields {
+                assert_eq!(ours[field], series[theirs], "{name} {field}");
+            }
         }
         let stated: u64 = expected[&name]["messages"]
             .as_object()

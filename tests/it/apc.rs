@@ -199,18 +199,16 @@ fn a_damaged_folder_opens_as_far_as_it_is_whole() {
     let file = |name: &str| read(shared(&format!("local-9.7.2.apc/{name}")));
     let open = |change: &str, bytes: Vec<u8>| {
         let scratch = Scratch::new();
-        ["0000000000", "events.xml", "captured.xml"]
-            .iter()
-            .for_each(|name| {
-                _ = scratch.write(
-                    name,
-                    if *name == change {
-                        bytes.clone()
-                    } else {
-                        file(name)
-                    },
-                )
-            });
+        for name in ["0000000000", "events.xml", "captured.xml"] {
+            scratch.write(
+                name,
+                if name == change {
+                    bytes.clone()
+                } else {
+                    file(name)
+                },
+            );
+        }
         let connection = report(&[scratch.path("")]).remove(0);
         (
             finding_kinds(&connection).join(" "),

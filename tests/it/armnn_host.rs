@@ -136,7 +136,9 @@ fn a_full_set_is_refused_and_a_counters_cores_take_one_place() {
 
     let mut reader = Reader::quiet(&real[1][8..], ByteOrder::Little);
     let mut tight = directory::read(&mut reader).unwrap();
-    tight.sets.iter_mut().for_each(|set| set.size = 1);
+    for set in &mut tight.sets {
+        set.size = 1;
+    }
     let rig = connected(&[real[0].clone(), encoder().directory(&tight).take()].concat());
     assert_eq!(
         rig.command(&select(50, [5, 6, 10])),
@@ -156,10 +158,10 @@ fn a_restarted_application_gets_its_counters_back_by_name() {
     rig.hang_up(CONN);
     let mut reader = Reader::quiet(&real[1][8..], ByteOrder::Little);
     let mut renumbered = directory::read(&mut reader).unwrap();
-    renumbered.categories[0]
-        .counters
-        .iter_mut()
-        .for_each(|record| (record.uid, record.max_uid) = (record.uid + 10, record.uid + 10));
+    for record in &mut renumbered.categories[0].counters {
+        record.uid += 10;
+        record.max_uid = record.uid;
+    }
     rig.writes();
     rig.connect(&[real[0].clone(), encoder().directory(&renumbered).take()].concat());
     assert_eq!(
@@ -347,10 +349,9 @@ fn without_the_ack_a_script_decides_when_to_send_it() {
 fn a_target_is_acknowledged_once_whatever_versions_it_declares() {
     for major in [0, 1, 2] {
         let mut metadata = packets::metadata(b"odd");
-        metadata
-            .packet_versions
-            .iter_mut()
-            .for_each(|(_, version)| *version = Version::new(major, 0, 1));
+        for (_, version) in &mut metadata.packet_versions {
+            *version = Version::new(major, 0, 1);
+        }
         let mut rig = Rig::new(Live::default());
         rig.connect(&encoder().metadata(&metadata).take());
         assert_eq!(

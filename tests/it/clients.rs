@@ -82,9 +82,9 @@ impl Server {
 fn visit<'a>(writes: impl IntoIterator<Item = &'a [u8]>) -> Value {
     let server = Server::start(&["-e"]);
     let mut socket = server.send(&[]);
-    writes
-        .into_iter()
-        .for_each(|bytes| socket.write_all(bytes).unwrap());
+    for bytes in writes {
+        socket.write_all(bytes).unwrap();
+    }
     drop(socket);
     server.process.prints(r#""event":"closed""#);
     server.survives().remove(0)
@@ -198,7 +198,9 @@ fn clients_that_are_silent_or_never_read_hold_nobody_up() {
         ),
     ]);
     let (_silent, mut deaf) = (server.send(&[]), server.send(&hello()));
-    (0..2000).for_each(|tick| deaf.write_all(&capture(tick, &[(4, 1)])).unwrap());
+    for tick in 0..2000 {
+        deaf.write_all(&capture(tick, &[(4, 1)])).unwrap();
+    }
     let all = server.survives();
     assert_eq!(all[0]["packets_in"], 0);
     counts(&all[1], 2000, &[]);
@@ -209,15 +211,15 @@ fn fifty_at_once_each_have_their_own_totals() {
     let server = Server::start(&[]);
     let sockets: Vec<_> = (0..50).map(|_| server.send(&hello())).collect();
     for tick in 0..20 {
-        (0..)
-            .zip(&sockets)
-            .for_each(|(nth, mut socket)| socket.write_all(&capture(tick, &[(4, nth)])).unwrap());
+        for (nth, mut socket) in (0..).zip(&sockets) {
+            socket.write_all(&capture(tick, &[(4, nth)])).unwrap();
+        }
     }
     let all = server.survives();
     assert_eq!(all.len(), 50);
-    (0..)
-        .zip(&all)
-        .for_each(|(nth, summary)| counts(summary, 20 * nth, &[]));
+    for (nth, summary) in (0..).zip(&all) {
+        counts(summary, 20 * nth, &[]);
+    }
 }
 
 #[test]
@@ -231,7 +233,9 @@ fn more_reconnects_than_are_kept_still_all_get_a_summary() {
     }
     let all = server.survives();
     assert_eq!(all.len(), 1200);
-    all.iter().for_each(|summary| counts(summary, 1, &[]));
+    for summary in &all {
+        counts(summary, 1, &[]);
+    }
 }
 
 /// Every string that the protocol has is [`NASTY`].
@@ -239,23 +243,21 @@ fn nasty() -> Vec<u8> {
     let real = packets::of("backend-counters-23.08");
     let mut reader = Reader::quiet(&real[1][8..], ByteOrder::Little);
     let mut directory = directory::read(&mut reader).unwrap();
-    directory
-        .devices
-        .iter_mut()
-        .chain(&mut directory.sets)
-        .for_each(|group| group.name = NASTY);
+    for group in directory.devices.iter_mut().chain(&mut directory.sets) {
+        group.name = NASTY;
+    }
     for category in &mut directory.categories {
         category.name = NASTY;
-        category.counters.iter_mut().for_each(|record| {
-            (record.name, record.description, record.units) = (NASTY, NASTY, Some(NASTY))
-        });
+        for record in &mut category.counters {
+            record.name = NASTY;
+            record.description = NASTY;
+            record.units = Some(NASTY);
+        }
     }
     let mut metadata = packets::metadata(NASTY);
-    (
-        metadata.software_info,
-        metadata.hardware_version,
-        metadata.software_version,
-    ) = (NASTY, NASTY, NASTY);
+    metadata.software_info = NASTY;
+    metadata.hardware_version = NASTY;
+    metadata.software_version = NASTY;
     let mut timeline = packets::of("timeline-20.08")[2..].concat();
     let name = memchr::memmem::find(&timeline, b"conv_wide").unwrap();
     timeline[name..][..9].copy_from_slice(b"\x1b]0;pwn\x07\xff");

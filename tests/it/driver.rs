@@ -65,9 +65,9 @@ fn our_messages_are_gatords_for_the_same_choices_and_keys() {
                 .cloned()
                 .collect::<Vec<_>>()
         );
-        recorded(name, "driver")
-            .iter()
-            .for_each(|bytes| assert_eq!(decode(bytes).encode(), *bytes));
+        for bytes in &recorded(name, "driver") {
+            assert_eq!(decode(bytes).encode(), *bytes);
+        }
     }
 }
 
@@ -133,7 +133,9 @@ fn the_dialogue_is_gatords_and_values_come_under_their_names() {
             global_keys: true,
         },
     );
-    (0..3).for_each(|tick| encode::value(&mut bytes, Timestamp(tick), 0, ours[3].key.into(), 1000));
+    for tick in 0..3 {
+        encode::value(&mut bytes, Timestamp(tick), 0, ours[3].key.into(), 1000);
+    }
     rig.feed(data, &bytes);
     Console::new(&rig.engine, 120, 30)
         .press("/VP_0_cnt0\r")
@@ -277,7 +279,9 @@ fn lists_whose_size_has_its_top_bit_set_work() {
             .collect();
         let list = Message::Counters(names.iter().map(|name| Offer { name, cores: -1 }).collect())
             .encode();
-        list.chunks(3).for_each(|piece| rig.feed(conn, piece));
+        for piece in list.chunks(3) {
+            rig.feed(conn, piece);
+        }
         assert_eq!(
             (
                 list.len(),
@@ -355,7 +359,9 @@ fn values_from_before_we_enabled_anything_do_not_capture_the_key() {
             global_keys: true,
         },
     );
-    (0..200).for_each(|key| encode::value(&mut stale, Timestamp(1), 0, key, 5));
+    for key in 0..200 {
+        encode::value(&mut stale, Timestamp(1), 0, key, 5);
+    }
     rig.feed(data, &stale);
     let [enable, _] = start(&rig, conn);
     let Message::Enable(counters) = decode(&enable) else {

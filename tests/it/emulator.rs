@@ -106,7 +106,9 @@ fn metadata_is_repeated_each_second_until_the_ack() {
     emulator
         .receive(&packets::encoder().periodic_selection(10_000, &[4]).take())
         .unwrap();
-    (0..35).for_each(|tenth| emulator.poll(Timestamp(tenth * 100_000_000), |_| 0));
+    for tenth in 0..35 {
+        emulator.poll(Timestamp(tenth * 100_000_000), |_| 0);
+    }
     let waiting = emulator.take();
     assert_eq!(
         (
@@ -130,9 +132,9 @@ fn metadata_is_repeated_each_second_until_the_ack() {
 #[test]
 fn odd_selections_get_the_echoes_that_arm_nn_gave() {
     let ([real, requests], mut emulator) = (dumps("odd-selections-23.08").map(read), connected());
-    Framing::ArmnnLittle
-        .packets(&requests)
-        .for_each(|packet| emulator.receive(packet).unwrap());
+    for packet in Framing::ArmnnLittle.packets(&requests) {
+        emulator.receive(packet).unwrap();
+    }
     assert_eq!(
         of_layout(&emulator.take(), Layout::PeriodicSelection),
         of_layout(&real, Layout::PeriodicSelection)

@@ -21,11 +21,9 @@ fn named(scratch: &Scratch, names: [&str; 5]) -> String {
     let real = packets::of("counters-20.08");
     let mut directory =
         directory::read(&mut Reader::quiet(&real[1][8..], ByteOrder::Little)).unwrap();
-    directory.categories[0]
-        .counters
-        .iter_mut()
-        .zip(names)
-        .for_each(|(record, name)| record.name = name.as_bytes());
+    for (record, name) in directory.categories[0].counters.iter_mut().zip(names) {
+        record.name = name.as_bytes();
+    }
     let start = encoder()
         .metadata(&packets::metadata(b"=cmd|' /C calc'"))
         .directory(&directory)

@@ -93,10 +93,9 @@ fn damaged(bytes: &[u8], damage: Vec<(prop::sample::Index, Vec<u8>)>) -> Vec<u8>
     let mut bytes = bytes[..bytes.len().min(12_000)].to_vec();
     for (place, new) in damage {
         let start = place.index(bytes.len());
-        bytes[start..]
-            .iter_mut()
-            .zip(new)
-            .for_each(|(byte, new)| *byte = new);
+        for (byte, new) in bytes[start..].iter_mut().zip(new) {
+            *byte = new;
+        }
     }
     bytes
 }

@@ -193,14 +193,14 @@ fn a_save_after_eviction_can_still_be_decoded_and_says_what_is_missing() {
         ]
         .concat(),
     );
-    (0..100).for_each(|block| {
+    for block in 0..100 {
         rig.feed(
             conn,
             &(0..1000)
                 .flat_map(|tick| capture(10 * (1000 * block + tick), &[(4, 1)]))
                 .collect::<Vec<_>>(),
-        )
-    });
+        );
+    }
     rig.feed(conn, &real[6..12].concat());
     let path = scratch.path("saved.pcapng");
     Console::new(&rig.engine, 200, 24)
@@ -249,12 +249,12 @@ fn files_are_told_by_content_and_others_get_the_list_of_what_is_accepted() {
         BINARY.into(),
         dumps("counters-20.08")[1].clone(),
     ];
-    others.iter().for_each(|path| {
+    for path in &others {
         assert!(
             fail(&["report", path], 1).contains("gatorscope opens its own pcapng recordings"),
             "{path}"
-        )
-    });
+        );
+    }
     let mut newer = read(&misnamed);
     let version = memchr::memmem::find(&newer, b"format 1").unwrap() + 7;
     newer[version] = b'2';
@@ -372,7 +372,9 @@ fn a_stalled_disk_loses_bulk_but_not_what_introduces_a_target() {
         let packet = encoder()
             .raw(Header { family: 9, id: 9 }, &vec![7; size])
             .take();
-        (0..320).for_each(|_| rig.feed(flooding, &packet));
+        for _ in 0..320 {
+            rig.feed(flooding, &packet);
+        }
     }
     rig.connect(&encoder().metadata(&packets::metadata(b"latecomer")).take());
     rig.engine.lock().finish().unwrap();

@@ -208,7 +208,9 @@ fn every_message_reads_back() {
 fn push(producer: &mut Producer, tick: i64, values: usize) -> bool {
     let mut block = Block::default();
     block.time(Timestamp(tick));
-    (0..values).for_each(|_| _ = block.value(4, tick));
+    for _ in 0..values {
+        block.value(4, tick);
+    }
     producer.push(&block)
 }
 

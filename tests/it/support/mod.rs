@@ -214,9 +214,9 @@ pub fn receive<'a>(
         at,
         connection: &Connection::new(channel, "peer"),
     });
-    pieces
-        .into_iter()
-        .for_each(|piece| engine.apply(&Record::data(conn, at, Direction::In, piece)));
+    for piece in pieces {
+        engine.apply(&Record::data(conn, at, Direction::In, piece));
+    }
     engine.apply(&Record::Close {
         conn,
         at,

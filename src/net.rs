@@ -61,7 +61,10 @@ impl Address {
             _ => (text, default_port?),
         };
         let host = host.trim_matches(['[', ']']);
-        (!host.is_empty() && !host.contains(char::is_control)).then(|| Self::Tcp(host.into(), port))
+        if host.is_empty() || host.contains(char::is_control) {
+            return None;
+        }
+        Some(Self::Tcp(host.into(), port))
     }
 
     /// An abstract address as the kernel has it.
@@ -89,17 +92,21 @@ impl Address {
     pub fn listen(&self) -> io::Result<Socket> {
         let socket = match self {
             Self::Tcp(host, port) => TcpListener::bind((host.as_str(), *port))?.into(),
-            _ => self
-                .unix(Type::STREAM)
-                .and_then(|(socket, address)| socket.bind(&address).map(|()| socket))?,
+            _ => {
+                let (socket, address) = self.unix(Type::STREAM)?;
+                socket.bind(&address)?;
+                socket
+            }
         };
-        Socket::listen(&socket, BACKLOG as i32).map(|()| socket)
+        Socket::listen(&socket, BACKLOG as i32)?;
+        Ok(socket)
     }
 
     /// Binds an abstract name for datagrams.
     pub(crate) fn receive_datagrams(&self) -> io::Result<Socket> {
         let (socket, address) = self.unix(Type::DGRAM)?;
-        socket.bind(&address).map(|()| socket)
+        socket.bind(&address)?;
+        Ok(socket)
     }
 
     /// Blocks for a few seconds at most, apart from looking up a name.
@@ -108,19 +115,23 @@ impl Address {
             let (socket, address) = self.unix(Type::STREAM)?;
             // A listener whose backlog is full would otherwise hold us for ever.
             socket.set_write_timeout(Some(CONNECT_TIMEOUT))?;
-            return socket
-                .connect(&address)
-                .and_then(|()| socket.set_write_timeout(None))
-                .map(|()| socket);
+            socket.connect(&address)?;
+            socket.set_write_timeout(None)?;
+            return Ok(socket);
         };
-        let mut outcome = Err(io::ErrorKind::AddrNotAvailable.into());
+
+        let mut last_error = io::ErrorKind::AddrNotAvailable.into();
         for address in (host.as_str(), *port).to_socket_addrs()? {
-            outcome = outcome
-                .or_else(|_| std::net::TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+            match std::net::TcpStream::connect_timeout(&address, CONNECT_TIMEOUT) {
+                Ok(stream) => {
+                    let socket = Socket::from(stream);
+                    tune_tcp(&socket)?;
+                    return Ok(socket);
+                }
+                Err(error) => last_error = error,
+            }
         }
-        outcome
-            .map(Socket::from)
-            .and_then(|socket| tune_tcp(&socket).map(|()| socket))
+        Err(last_error)
     }
 }
 
@@ -130,9 +141,8 @@ pub(crate) fn tune_tcp(socket: &Socket) -> io::Result<()> {
         .with_time(Duration::from_secs(30))
         .with_interval(Duration::from_secs(5))
         .with_retries(6);
-    socket
-        .set_tcp_nodelay(true)
-        .and_then(|()| socket.set_tcp_keepalive(&probes))
+    socket.set_tcp_nodelay(true)?;
+    socket.set_tcp_keepalive(&probes)
 }
 
 /// The two sockets that Arm's annotate library dials.

@@ -44,7 +44,7 @@ pub(super) fn replay(
                 if outcome.is_ok() {
                     outcome = match piece {
                         Piece::Packets { framing, bytes, .. } => {
-                            requests.weave(framing, bytes, out)
+                            requests.interleave(framing, bytes, out)
                         }
                         // The header of an oversized frame is enough to find its request by.
                         Piece::Skipped {
@@ -81,8 +81,14 @@ struct Requests<'a> {
 }
 
 impl Requests<'_> {
-    fn weave(&mut self, framing: Framing, replies: &[u8], out: &mut Out<'_>) -> Result<(), Halt> {
-        let (mut given, mut offset) = (0, 0);
+    fn interleave(
+        &mut self,
+        framing: Framing,
+        replies: &[u8],
+        out: &mut Out<'_>,
+    ) -> Result<(), Halt> {
+        let mut given = 0;
+        let mut offset = 0;
         for reply in framing.packets(replies) {
             let tag = framing.tag(reply);
             if !self.unanswerable.contains(&tag) {
@@ -120,7 +126,8 @@ impl Requests<'_> {
 
     /// How many bytes to give so that the request behind `reply` is given; `None` if none is left.
     fn through_request_for(&mut self, reply_framing: Framing, reply: &[u8]) -> Option<usize> {
-        let (mut framing, mut len) = (self.framing, 0);
+        let mut framing = self.framing;
+        let mut len = 0;
         loop {
             let request = framing.packets(&self.bytes[len..]).next()?;
             let next = framing.after(request);

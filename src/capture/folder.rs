@@ -55,23 +55,26 @@ pub(super) fn replay(
     for_each_block(data, |bytes| {
         out.give(Record::data(DATA, at, Direction::In, bytes))
     })?;
-    [DATA, DOCUMENTS].into_iter().try_for_each(|conn| {
+
+    for conn in [DATA, DOCUMENTS] {
         out.give(Record::Close {
             conn,
             at,
             by: Closer::Peer,
-        })
-    })
+        })?;
+    }
+    Ok(())
 }
 
 fn read_document(path: &Path) -> io::Result<Vec<u8>> {
-    let (mut xml, limit) = (Vec::new(), MAX_PACKET - live::HEADER_LEN);
-    match File::open(path)?
+    let mut xml = Vec::new();
+    let limit = MAX_PACKET - live::HEADER_LEN;
+    File::open(path)?
         .take(limit as u64 + 1)
-        .read_to_end(&mut xml)?
-        > limit
-    {
-        true => Err(io::Error::other("it is larger than 16 MiB")),
-        false => Ok(xml),
+        .read_to_end(&mut xml)?;
+
+    if xml.len() > limit {
+        return Err(io::Error::other("it is larger than 16 MiB"));
     }
+    Ok(xml)
 }

@@ -24,23 +24,24 @@ pub fn replay_history(engine: &Shared, flaws: &[Flaw], receiver: Receiver<'_>) -
         let store = &engine.lock().store;
         (store.packets.extent().end, store.connections.clone())
     };
-    let moments = connections.iter().flat_map(|(conn, stored)| {
-        let closing = stored.closed.map(|(number, at, _)| Moment {
-            number,
-            at,
-            conn: *conn,
-            is_close: true,
-        });
-        [Moment {
+
+    let mut moments = Vec::new();
+    for (&conn, stored) in &connections {
+        moments.push(Moment {
             number: stored.opened.0,
             at: stored.opened.1,
-            conn: *conn,
+            conn,
             is_close: false,
-        }]
-        .into_iter()
-        .chain(closing)
-    });
-    let mut moments: Vec<_> = moments.collect();
+        });
+        if let Some((number, at, _)) = stored.closed {
+            moments.push(Moment {
+                number,
+                at,
+                conn,
+                is_close: true,
+            });
+        }
+    }
     moments.sort_unstable_by(|a, b| b.cmp(a));
     let mut player = Player {
         connections: &connections,
@@ -115,7 +116,8 @@ impl Player<'_> {
             return Ok(());
         }
         self.reach(run.first, run.at, out)?;
-        (self.next, self.last) = (run.end(), run.at);
+        self.next = run.end();
+        self.last = run.at;
         out.give(Record::Data {
             conn: run.conn,
             at: run.at,

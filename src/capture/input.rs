@@ -52,14 +52,18 @@ pub struct Input {
 }
 
 fn read_up_to(path: &Path, limit: u64) -> Result<(Vec<u8>, File), OpenError> {
+    let unreadable = |why| OpenError::Unreadable {
+        path: path.into(),
+        why,
+    };
+    let file = File::open(path).map_err(unreadable)?;
+
     let mut head = Vec::new();
-    let read =
-        File::open(path).and_then(|file| (&file).take(limit).read_to_end(&mut head).map(|_| file));
-    read.map(|file| (head, file))
-        .map_err(|why| OpenError::Unreadable {
-            path: path.into(),
-            why,
-        })
+    (&file)
+        .take(limit)
+        .read_to_end(&mut head)
+        .map_err(unreadable)?;
+    Ok((head, file))
 }
 
 impl Input {
@@ -170,18 +174,23 @@ fn looks_like_frames(head: &[u8]) -> bool {
     let is_known = |bytes: &[u8]| bytes.get(4).is_none_or(|code| (1..=15).contains(code));
     let whole: Vec<_> = Framing::ApcFile.packets(head).take(4).collect();
     let next = &head[whole.iter().map(|frame| frame.len()).sum()..];
-    head.get(4).is_some_and(|code| {
-        [
-            FrameType::SUMMARY,
-            FrameType::PERF_ATTRS,
-            FrameType::EXTERNAL,
-        ]
-        .contains(&FrameType(*code))
-    }) && (!whole.is_empty() || head.len() as u64 == HEAD)
-        && whole.iter().all(|frame| frame.len() > 4 && is_known(frame))
-        && (whole.len() > 1
-            || is_known(next)
-                && !matches!(Framing::ApcFile.cut(next), Cut::Lost(FramingError::TooLong(len)) if len > LARGEST_FRAME))
+
+    let first_types = [
+        FrameType::SUMMARY,
+        FrameType::PERF_ATTRS,
+        FrameType::EXTERNAL,
+    ];
+    let starts_well = head
+        .get(4)
+        .is_some_and(|code| first_types.contains(&FrameType(*code)));
+    let is_cut_short = whole.is_empty() && head.len() as u64 != HEAD;
+    let all_known = whole.iter().all(|frame| frame.len() > 4 && is_known(frame));
+    if !starts_well || is_cut_short || !all_known {
+        return false;
+    }
+
+    let next_is_too_long = matches!(Framing::ApcFile.cut(next), Cut::Lost(FramingError::TooLong(len)) if len > LARGEST_FRAME);
+    whole.len() > 1 || is_known(next) && !next_is_too_long
 }
 
 struct Counted<R> {
@@ -191,8 +200,8 @@ struct Counted<R> {
 
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.inner
-            .read(buffer)
-            .inspect(|len| _ = self.progress.fetch_add(*len as u64, Ordering::Relaxed))
+        let len = self.inner.read(buffer)?;
+        self.progress.fetch_add(len as u64, Ordering::Relaxed);
+        Ok(len)
     }
 }

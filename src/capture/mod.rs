@@ -76,8 +76,9 @@ fn for_each_block(
     mut take: impl FnMut(&[u8]) -> Result<(), Halt>,
 ) -> Result<(), Halt> {
     const AHEAD: usize = 8;
-    let ((filled, blocks), (emptied, spares)) =
-        (mpsc::sync_channel(AHEAD), mpsc::channel::<Vec<u8>>());
+    let (filled, blocks) = mpsc::sync_channel(AHEAD);
+    let (emptied, spares) = mpsc::channel::<Vec<u8>>();
+
     std::thread::spawn(move || {
         loop {
             let mut buffer = spares.try_recv().unwrap_or_else(|_| vec![0; READ_SIZE]);

@@ -23,7 +23,7 @@ pub struct Recorder {
     writer: pcapng::Writer<Vec<u8>>,
     queue: WriteQueue,
     /// Packets that the queue had no room for: since the last that it took, and in all.
-    unsaid: u64,
+    unreported: u64,
     dropped: Arc<AtomicU64>,
     trouble: Trouble,
     last: Arrival,
@@ -63,7 +63,7 @@ impl Write for Destination {
         self.file.write(bytes)
     }
 
-    /// The outlet flushes only when it is closed.
+    /// The queue flushes only when it is closed.
     fn flush(&mut self) -> io::Result<()> {
         if self.is_abandoned.load(Ordering::Relaxed) {
             Ok(())
@@ -83,9 +83,14 @@ impl Recording {
         trouble: impl Fn(String) + Send + Sync + 'static,
     ) -> io::Result<(Recorder, Self)> {
         let file = File::from(file.into());
-        let (metadata, mut writer) = (file.metadata()?, pcapng::Writer::new(Vec::new())?);
+        let metadata = file.metadata()?;
+        let mut writer = pcapng::Writer::new(Vec::new())?;
         let has_old_content = metadata.is_file() && metadata.len() > 0;
-        let held_header = has_old_content.then(|| std::mem::take(writer.get_mut()));
+        let held_header = if has_old_content {
+            Some(std::mem::take(writer.get_mut()))
+        } else {
+            None
+        };
         let is_abandoned = Arc::<AtomicBool>::default();
         let destination = Destination {
             file,
@@ -102,7 +107,7 @@ impl Recording {
         let mut recorder = Recorder {
             writer,
             queue,
-            unsaid: 0,
+            unreported: 0,
             dropped: Arc::clone(&dropped),
             trouble,
             last: Arrival::UNKNOWN,
@@ -192,10 +197,10 @@ impl Recorder {
 
 impl Tap for Recorder {
     fn record(&mut self, record: &Record<'_>) {
-        if self.unsaid > 0 {
+        if self.unreported > 0 {
             self.write(&Record::Missing {
                 at: self.last,
-                packets: self.unsaid,
+                packets: self.unreported,
             });
         }
         self.write(record);
@@ -206,9 +211,10 @@ impl Tap for Recorder {
         };
         let priority = self.priority(record);
         if self.offer(priority) {
-            (self.unsaid, self.last) = (0, record.at().unwrap_or(self.last));
+            self.unreported = 0;
+            self.last = record.at().unwrap_or(self.last);
         } else {
-            self.unsaid += packets;
+            self.unreported += packets;
             if self.dropped.fetch_add(packets, Ordering::Relaxed) == 0 {
                 (self.trouble)("the disk is too slow, so the recording is missing packets".into());
             }

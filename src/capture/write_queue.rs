@@ -120,7 +120,9 @@ impl QueueWriter {
         std::thread::spawn(move || {
             let error = writer.write_all(out).inspect_err(failed).err();
             let state = &mut *writer.state.lock();
-            (state.is_finished, state.error, state.queue) = (true, error, VecDeque::new());
+            state.is_finished = true;
+            state.error = error;
+            state.queue = VecDeque::new();
             writer.written.notify_all();
         });
         (
@@ -149,9 +151,14 @@ impl QueueWriter {
             }
             None => self.shared.written.wait_while(&mut state, is_busy),
         }
-        state
-            .is_finished
-            .then(|| state.error.take().map_or(Ok(()), Err))
+
+        if !state.is_finished {
+            return None;
+        }
+        match state.error.take() {
+            Some(error) => Some(Err(error)),
+            None => Some(Ok(())),
+        }
     }
 
     /// As [`close`](Self::close), but `patience` starts afresh whenever something has been written.

@@ -15,7 +15,8 @@ const FIRST_USAGE: i64 = 0xb0;
 
 /// Runs the toy network until the console leaves, or `inferences` times. Returns how often it ran.
 pub(crate) fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
-    let (mut out, pid) = (Vec::new(), std::process::id());
+    let mut out = Vec::new();
+    let pid = std::process::id();
     encode::greeting(
         &mut out,
         Greeting {
@@ -70,11 +71,14 @@ pub(crate) fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
             usage.description(),
         );
     }
-    let (mut toy, mut meter, mut slowest) = (Toy::new(), Meter::default(), 0);
+    let mut toy = Toy::new();
+    let mut meter = Meter::default();
+    let mut slowest = 0;
     for ran in 0..inferences.unwrap_or(u64::MAX) {
         let start = now();
         toy.run();
-        let (end, took) = (now(), now().since(start));
+        let end = now();
+        let took = now().since(start);
         encode::value(&mut out, end, 0, INFERENCES, 1);
         encode::value(&mut out, end, 0, LATENCY, took);
         for (key, usage) in (FIRST_USAGE..).zip(Usage::ALL) {

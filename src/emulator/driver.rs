@@ -55,7 +55,8 @@ pub(crate) fn serve(listener: &Socket, sockets: &DriverSockets) -> io::Result<()
 fn converse(mut socket: &Socket, data: &Address) -> io::Result<()> {
     let mut packets = Packets::new(socket, Framing::SetupGreeting);
     // The sampler runs until its sender is dropped.
-    let (mut enabled, mut sampler) = (Enabled::new(), None);
+    let mut enabled = Enabled::new();
+    let mut sampler = None;
     while let Some((framing, packet)) = packets.next()? {
         let reply = match setup::read(&mut Reader::quiet(&packet, ByteOrder::Little)) {
             _ if framing == Framing::SetupGreeting => continue,
@@ -92,7 +93,8 @@ fn converse(mut socket: &Socket, data: &Address) -> io::Result<()> {
             Ok(Message::Start { period_ns, .. }) => {
                 let (running, stopped) = mpsc::channel::<()>();
                 let period = Duration::from_nanos(period_ns.max(0) as u64).max(SHORTEST_PERIOD);
-                let (enabled, data) = (enabled.clone(), data.clone());
+                let enabled = enabled.clone();
+                let data = data.clone();
                 std::thread::spawn(move || {
                     sample(&data, &enabled, || {
                         stopped.recv_timeout(period) == Err(RecvTimeoutError::Timeout)
@@ -111,11 +113,12 @@ fn converse(mut socket: &Socket, data: &Address) -> io::Result<()> {
 /// `wait` sleeps for a period, and says whether to go on.
 fn sample(data: &Address, enabled: &Enabled, wait: impl Fn() -> bool) -> io::Result<()> {
     let mut meters: Vec<Meter> = enabled.iter().map(|_| Meter::default()).collect();
-    meters
-        .iter_mut()
-        .zip(enabled)
-        .for_each(|(meter, (_, usage, _))| _ = meter.read(*usage));
-    let (mut socket, mut out, pid) = (None, Vec::new(), std::process::id());
+    for (meter, (_, usage, _)) in meters.iter_mut().zip(enabled) {
+        meter.read(*usage);
+    }
+    let mut socket = None;
+    let mut out = Vec::new();
+    let pid = std::process::id();
     while wait() {
         // gatord opens its data socket only after the start, so it may take a few tries.
         if socket.is_none() {
@@ -139,9 +142,9 @@ fn sample(data: &Address, enabled: &Enabled, wait: impl Fn() -> bool) -> io::Res
                 value => encode::value(&mut out, now(), 0, key, value),
             }
         }
-        socket
-            .iter_mut()
-            .try_for_each(|socket| socket.write_all(&std::mem::take(&mut out)))?;
+        if let Some(socket) = &mut socket {
+            socket.write_all(&std::mem::take(&mut out))?;
+        }
     }
     Ok(())
 }

@@ -70,37 +70,41 @@ impl Block {
         flood: Flood,
         stamp: impl Fn(&mut [u8], u64),
     ) -> io::Result<Sent> {
-        let (mut sent, mut done, mut writes) = (Sent::default(), 0, (0, Vec::new(), 0));
+        let mut sent = Sent::default();
+        let mut done = 0;
+        // Every round but the last has the same length, so its writes are worked out once.
+        let mut cut_len = 0;
+        let mut writes = Vec::new();
+        let mut packets = 0;
+
         while done < flood.count {
             let items =
                 &self.item_ends[..(flood.count - done).min(self.item_ends.len() as u64) as usize];
             let mut start = 0;
             for (item, end) in (done..).zip(items) {
-                stamp(
-                    &mut self.bytes[std::mem::replace(&mut start, *end)..*end],
-                    item,
-                );
+                stamp(&mut self.bytes[start..*end], item);
+                start = *end;
             }
-            if writes.0 != start {
-                let (ranges, packets) = self.cut(start, flood.write_size);
-                writes = (start, ranges, packets);
+
+            if cut_len != start {
+                cut_len = start;
+                (writes, packets) = self.cut(start, flood.write_size);
             }
-            writes
-                .1
-                .iter()
-                .try_for_each(|range| out.write_all(&self.bytes[range.clone()]))?;
-            (sent.packets, sent.bytes, done) = (
-                sent.packets + writes.2,
-                sent.bytes + start as u64,
-                done + items.len() as u64,
-            );
+            for range in &writes {
+                out.write_all(&self.bytes[range.clone()])?;
+            }
+
+            sent.packets += packets;
+            sent.bytes += start as u64;
+            done += items.len() as u64;
         }
         Ok(sent)
     }
 
     /// The writes that cover the first `len` bytes, and how many packets they hold.
     fn cut(&self, len: usize, write_size: usize) -> (Vec<Range<usize>>, u64) {
-        let (mut writes, mut packets) = (Vec::<Range<usize>>::new(), 0);
+        let mut writes = Vec::<Range<usize>>::new();
+        let mut packets = 0;
         for packet in self.framing.packets(&self.bytes[..len]) {
             let end = writes.last().map_or(0, |last| last.end);
             match writes
@@ -192,7 +196,8 @@ pub fn armnn_into(
 
 /// Plays one thread of an annotated program, whose counters take turns.
 pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<Sent> {
-    let (pid, counters) = (std::process::id(), u64::from(counters.max(1)));
+    let pid = std::process::id();
+    let counters = u64::from(counters.max(1));
     let key = |item| 0xa0 + (item % counters) as i64;
     let mut start = Vec::new();
     annotate::encode::greeting(
@@ -206,7 +211,9 @@ pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<
     );
     for counter in 0..counters {
         let name = format!("Counter {counter}");
-        let (class, title, name) = (Class::Delta, b"Flood", name.as_bytes());
+        let class = Class::Delta;
+        let title = b"Flood";
+        let name = name.as_bytes();
         let definition = Definition {
             key: key(counter),
             per_cpu: false,

@@ -39,7 +39,8 @@ pub fn default_configuration() -> Configuration {
 /// Accepts clients until the listener fails. One that comes during another's session is refused.
 pub fn serve(listener: &Socket, configuration: &Configuration) -> io::Result<()> {
     loop {
-        let ((client, _), configuration) = (listener.accept()?, Arc::clone(configuration));
+        let (client, _) = listener.accept()?;
+        let configuration = Arc::clone(configuration);
         std::thread::spawn(move || {
             (&client).write_all(format!("GATOR {}\n", Revision::WRITTEN.0).as_bytes())?;
             match configuration.try_lock() {
@@ -58,19 +59,25 @@ pub fn serve(listener: &Socket, configuration: &Configuration) -> io::Result<()>
 fn events() -> String {
     let infos = Usage::ALL.map(|usage| {
         let is_slot = usage.class() == Class::Delta;
-        let info = CounterInfo {
+        let mut info = CounterInfo {
             description: usage.description().into(),
             units: Some(usage.units().0.into()),
             multiplier: usage.units().1,
             class: usage.class(),
-            set: is_slot.then(|| CounterSet {
-                name: SET.into(),
-                slots: SLOTS.len(),
-            }),
-            symbol: (!is_slot).then(|| MEMORY.into()),
+
             ..CounterInfo::named("Emulated board", format!("Process: {}", usage.name()))
         };
-        (info, is_slot.then_some(usage as u64))
+
+        if is_slot {
+            info.set = Some(CounterSet {
+                name: SET.into(),
+                slots: SLOTS.len(),
+            });
+            (info, Some(usage as u64))
+        } else {
+            info.symbol = Some(MEMORY.into());
+            (info, None)
+        }
     });
     write::events(infos.iter().map(|(info, event)| (info, *event)))
 }
@@ -82,9 +89,8 @@ fn chosen(configuration: &[u8]) -> Vec<(i32, Choice, Usage)> {
     };
     let usage = |choice: &Choice| match choice.symbol.as_str() {
         MEMORY => Some(Usage::ResidentKib),
-        slot => Usage::ALL
-            .get(choice.event.filter(|_| SLOTS.contains(&slot))? as usize)
-            .copied(),
+        slot if SLOTS.contains(&slot) => Usage::ALL.get(choice.event? as usize).copied(),
+        _ => None,
     };
     (4..)
         .step_by(2)
@@ -94,11 +100,9 @@ fn chosen(configuration: &[u8]) -> Vec<(i32, Choice, Usage)> {
 }
 
 fn converse(mut client: &Socket, configuration: &mut Vec<u8>) -> io::Result<()> {
-    let (mut packets, counters, mut rate) = (
-        Packets::new(client, Framing::GatorGreeting),
-        chosen(configuration),
-        Rate::Normal,
-    );
+    let mut packets = Packets::new(client, Framing::GatorGreeting);
+    let counters = chosen(configuration);
+    let mut rate = Rate::Normal;
     while let Some((framing, packet)) = packets.next()? {
         let (Framing::Gator, Some(([code, ..], body))) =
             (framing, packet.split_first_chunk::<{ live::HEADER_LEN }>())
@@ -167,12 +171,10 @@ fn capture(
     counters: &[(i32, Choice, Usage)],
     rate: Rate,
 ) -> io::Result<()> {
-    let (origin, wall) = (
-        now(),
-        SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default(),
-    );
+    let origin = now();
+    let wall = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default();
     let summary = Summary {
         wall_ns: wall.as_nanos() as i64,
         uptime_ns: origin.0,
@@ -188,16 +190,18 @@ fn capture(
     ));
     producer.finish();
     let (mut producer, counter_frames) = live_ring(FrameType::BLOCK_COUNTER, 1 << 20);
-    let ((running, stopped), (committed, commits)) = (mpsc::channel::<()>(), mpsc::channel());
+    let (running, stopped) = mpsc::channel::<()>();
+    let (committed, commits) = mpsc::channel();
     std::thread::scope(|threads| {
         threads.spawn(move || {
-            let (mut meter, mut block) = (Meter::default(), Block::default());
+            let mut meter = Meter::default();
+            let mut block = Block::default();
             while stopped.recv_timeout(rate.period()) == Err(RecvTimeoutError::Timeout) {
                 let time = Timestamp(now().since(origin));
                 block.clear().time(time);
-                counters
-                    .iter()
-                    .for_each(|(key, _, usage)| _ = block.value(*key, meter.read(*usage)));
+                for (key, _, usage) in counters {
+                    block.value(*key, meter.read(*usage));
+                }
                 producer.push(&block);
                 if producer.check(time) && committed.send(()).is_err() {
                     break;
@@ -218,10 +222,12 @@ fn capture(
             }
             client.write_all(&live::message(live::FRAME, &[]))
         });
-        while packets
-            .next()
-            .is_ok_and(|packet| packet.is_some_and(|(_, packet)| packet[0] != live::STOP))
-        {}
+
+        while let Ok(Some((_, packet))) = packets.next() {
+            if packet[0] == live::STOP {
+                break;
+            }
+        }
         drop(running);
         sender
             .join()

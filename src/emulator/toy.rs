@@ -79,7 +79,9 @@ impl Toy {
     fn convolve(&self, input: &[f32], kernel: usize, channels: usize) -> Vec<f32> {
         let depth = input.len() / (SIDE * SIDE);
         let output = (0..SIDE * SIDE * channels).map(|at| {
-            let (x, y, channel) = (at / channels % SIDE, at / channels / SIDE, at % channels);
+            let x = at / channels % SIDE;
+            let y = at / channels / SIDE;
+            let channel = at % channels;
             let taps = (0..kernel * kernel).map(|tap| {
                 let pixel = (y + tap / kernel) % SIDE * SIDE + (x + tap % kernel) % SIDE;
                 dot(

@@ -167,11 +167,10 @@ impl Folder {
         let captured = Captured {
             revision: Some(Revision::WRITTEN),
             perf: true,
-            target: self
-                .finished
-                .first()
-                .filter(|_| is_single)
-                .map_or("gatorscope".into(), |only| only.name.clone()),
+            target: match self.finished.first() {
+                Some(only) if is_single => only.name.clone(),
+                _ => "gatorscope".into(),
+            },
             cores: Some(self.cores),
             hertz: Rate::Low.hertz(),
             counters: infos

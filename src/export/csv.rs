@@ -65,16 +65,12 @@ impl Tap for Csv {
     fn samples(&mut self, target: &Target, samples: &[Sample]) {
         let middles = self.middles.entry(target.id).or_default();
         middles.resize(target.counters.len(), Vec::new());
-        let (mut time, mut raw, out) = (
-            itoa::Buffer::new(),
-            itoa::Buffer::new(),
-            &mut self.sink.bytes,
-        );
+        let mut time = itoa::Buffer::new();
+        let mut raw = itoa::Buffer::new();
+        let out = &mut self.sink.bytes;
         for sample in samples {
-            let (counter, columns) = (
-                &target.counters[sample.series.index()],
-                &mut middles[sample.series.index()],
-            );
+            let counter = &target.counters[sample.series.index()];
+            let columns = &mut middles[sample.series.index()];
             if columns.is_empty() {
                 *columns = middle(target, counter);
             }
@@ -90,15 +86,16 @@ impl Tap for Csv {
             }
             out.push(b'\n');
         }
-        self.sink.relieve();
+        self.sink.write_if_full();
     }
 
     fn fact(&mut self, target_data: &TargetData, _: Option<PacketNo>, fact: &Fact<'_>) {
         match (fact, self.middles.get_mut(&target_data.target.id)) {
-            (Fact::Counter(series, _), Some(middles)) => middles
-                .get_mut(series.index())
-                .into_iter()
-                .for_each(Vec::clear),
+            (Fact::Counter(series, _), Some(middles)) => {
+                if let Some(columns) = middles.get_mut(series.index()) {
+                    columns.clear();
+                }
+            }
             (Fact::Identified(_), Some(middles)) => middles.clear(),
             _ => {}
         }

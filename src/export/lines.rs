@@ -1,7 +1,7 @@
 //! A packet as text or as a JSON line. A flood goes through here, so nothing is formatted twice.
 
 use crate::model::{Arrival, Direction, Kind, PacketNo, TargetId};
-use crate::wire::{self, Dissector, FieldTree, Packet, Run, Told};
+use crate::wire::{self, Coverage, Dissector, FieldTree, Packet, Run};
 
 /// The most bytes of one packet that a text echo shows.
 const MAX_HEX: usize = 1 << 20;
@@ -49,8 +49,11 @@ impl Clock {
 
     /// Absent for a file that keeps no arrival times.
     pub(crate) fn seconds(&mut self, at: Arrival) -> Option<f64> {
-        at.is_known()
-            .then(|| at.since(*self.epoch.get_or_insert(at)).as_micros() as f64 / 1e6)
+        if !at.is_known() {
+            return None;
+        }
+        let epoch = *self.epoch.get_or_insert(at);
+        Some(at.since(epoch).as_micros() as f64 / 1e6)
     }
 
     /// The start of every line of text.
@@ -94,10 +97,8 @@ impl PacketLines {
                 format!("{} {arrow} #", self.clock.prefix(run.at, Some(target)))
             }
             Style::Json => {
-                let (time, direction) = (
-                    serde_json::Value::from(self.clock.seconds(run.at)),
-                    run.direction.name(),
-                );
+                let time = serde_json::Value::from(self.clock.seconds(run.at));
+                let direction = run.direction.name();
                 format!(
                     r#"{{"event":"packet","time":{time},"target":{target},"direction":"{direction}","packet":"#
                 )
@@ -126,7 +127,7 @@ impl PacketLines {
                 .into_bytes(),
             };
         }
-        let told = wire::describe(dissector, packet, &mut self.summary);
+        let coverage = wire::describe(dissector, packet, &mut self.summary);
         out.extend_from_slice(&self.prefix);
         out.extend_from_slice(itoa::Buffer::new().format(number.0).as_bytes());
         out.extend_from_slice(&self.kind.1);
@@ -134,7 +135,7 @@ impl PacketLines {
             Style::Text => {
                 out.extend_from_slice(self.summary.as_bytes());
                 out.push(b'\n');
-                if told == Told::Part {
+                if coverage == Coverage::Part {
                     outline(out, &FieldTree::of(dissector, packet));
                 }
                 hex_dump(out, packet.bytes);
@@ -169,9 +170,11 @@ fn hex_dump(out: &mut Vec<u8>, bytes: &[u8]) {
             *digit = DIGITS[(row * 16) >> (4 * place) & 15];
         }
         for (column, byte) in (0..16).zip(bytes) {
-            let ([high, low, text], at) =
-                (GLYPHS[usize::from(*byte)], HEX_AT + 3 * column + column / 8);
-            (line[at], line[at + 1], line[TEXT_AT + column]) = (high, low, text);
+            let [high, low, text] = GLYPHS[usize::from(*byte)];
+            let at = HEX_AT + 3 * column + column / 8;
+            line[at] = high;
+            line[at + 1] = low;
+            line[TEXT_AT + column] = text;
         }
         line[TEXT_AT + bytes.len()] = b'\n';
         let end = out.len() + TEXT_AT + bytes.len() + 1;
@@ -193,8 +196,8 @@ fn outline(out: &mut Vec<u8>, tree: &FieldTree) {
         .filter(|field| (field.is_group || field.depth == 0) && field.name != "header");
     for field in shown {
         out.resize(out.len() + 8 + 2 * field.depth, b' ');
-        [field.name, ": ", &field.value, "\n"]
-            .iter()
-            .for_each(|part| out.extend_from_slice(part.as_bytes()));
+        for part in [field.name, ": ", &field.value, "\n"] {
+            out.extend_from_slice(part.as_bytes());
+        }
     }
 }

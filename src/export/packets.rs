@@ -33,7 +33,7 @@ impl Tap for JsonLines {
         for (number, packet) in run.packets() {
             self.lines
                 .write(&mut self.sink.bytes, number, packet, dissector);
-            self.sink.relieve();
+            self.sink.write_if_full();
         }
     }
 

@@ -133,16 +133,14 @@ impl Trace {
         // Perfetto has no negative times; a gator capture can start just before its origin.
         self.event.timestamp = Some(time.0.max(0) as u64);
         let event = self.event.track_event.get_or_insert_default();
-        (
-            event.r#type,
-            event.track_uuid,
-            event.counter_value,
-            event.double_counter_value,
-        ) = (kind, track, None, None);
+        event.r#type = kind;
+        event.track_uuid = track;
+        event.counter_value = None;
+        event.double_counter_value = None;
         event.name.clear();
         fill(event);
         prost::encoding::message::encode(schema::PACKET, &self.event, &mut self.sink.bytes);
-        self.sink.relieve();
+        self.sink.write_if_full();
     }
 
     fn slice(
@@ -250,10 +248,8 @@ impl Tap for Perfetto {
         let (tracks, trace) = self.tracks(target);
         tracks.counters.resize(target.counters.len(), 0);
         for sample in samples {
-            let (counter, track) = (
-                &target.counters[sample.series.index()],
-                &mut tracks.counters[sample.series.index()],
-            );
+            let counter = &target.counters[sample.series.index()];
+            let track = &mut tracks.counters[sample.series.index()];
             if *track == 0 {
                 let name = counter.label()
                     + if counter.info.estimate {

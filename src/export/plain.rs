@@ -90,26 +90,26 @@ impl Plain {
         if bytes.is_empty() {
             return;
         }
-        let unsaid = self.dropped.load(Ordering::Relaxed) - self.admitted;
+        let unreported = self.dropped.load(Ordering::Relaxed) - self.admitted;
         let admission = match self.style {
-            _ if unsaid == 0 => Vec::new(),
+            _ if unreported == 0 => Vec::new(),
             Style::Text => {
-                format!("({unsaid} lines dropped here: the output is too slow)\n").into_bytes()
+                format!("({unreported} lines dropped here: the output is too slow)\n").into_bytes()
             }
-            Style::Json => json_line(&serde_json::json!({ "event": "dropped", "lines": unsaid })),
+            Style::Json => {
+                json_line(&serde_json::json!({ "event": "dropped", "lines": unreported }))
+            }
         };
-        let is_taken = match unsaid {
+        let is_taken = match unreported {
             0 => self.queue.offer(bytes, priority),
             _ => self.queue.offer(&[&admission, bytes].concat(), priority),
         };
-        match is_taken {
-            true => self.admitted += unsaid,
-            false => {
-                _ = self.dropped.fetch_add(
-                    memchr::memchr_iter(b'\n', bytes).count() as u64,
-                    Ordering::Relaxed,
-                )
-            }
+
+        if is_taken {
+            self.admitted += unreported;
+        } else {
+            let lines = memchr::memchr_iter(b'\n', bytes).count();
+            self.dropped.fetch_add(lines as u64, Ordering::Relaxed);
         }
     }
 
@@ -142,7 +142,8 @@ impl Plain {
             (Topic::Selection, Some(target)) => Details::Selection(data::Selections::of(target)),
             _ => Details::None {},
         };
-        let (event, time) = (entry.topic.name(), self.lines.clock.seconds(entry.at));
+        let event = entry.topic.name();
+        let time = self.lines.clock.seconds(entry.at);
         json_line(&Event {
             event,
             time,

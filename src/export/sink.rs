@@ -21,7 +21,7 @@ impl Sink {
 
     /// Writes the buffer out if it is full.
     #[inline]
-    pub(crate) fn relieve(&mut self) {
+    pub(crate) fn write_if_full(&mut self) {
         if self.bytes.len() >= BUFFER {
             self.write_out();
         }
@@ -49,7 +49,7 @@ impl Write for Sink {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.bytes.extend_from_slice(bytes);
-        self.relieve();
+        self.write_if_full();
         Ok(bytes.len())
     }
 

@@ -10,7 +10,7 @@ use crate::model::{Class, Counter, CounterId, CounterInfo, SeriesId};
 
 /// Which of a counter's series a value belongs to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Lane {
+pub(crate) struct Scope {
     pub(crate) core: u32,
     /// 0 for the whole system.
     pub(crate) thread: u32,
@@ -20,52 +20,56 @@ pub(crate) struct Lane {
 #[derive(Debug, Default)]
 pub(crate) struct Slots {
     dense: Vec<Option<SeriesId>>,
-    sparse: FxHashMap<(i64, Lane), SeriesId>,
+    sparse: FxHashMap<(i64, Scope), SeriesId>,
 }
 
 impl Slots {
     #[inline(always)]
-    fn dense_index(key: i64, lane: Lane) -> Option<usize> {
-        ((0..4096).contains(&key) && lane == Lane::default()).then_some(key as usize)
+    fn dense_index(key: i64, scope: Scope) -> Option<usize> {
+        ((0..4096).contains(&key) && scope == Scope::default()).then_some(key as usize)
     }
 
     #[inline(always)]
-    pub(crate) fn get(&self, key: i64, lane: Lane) -> Option<SeriesId> {
-        match Self::dense_index(key, lane) {
+    pub(crate) fn get(&self, key: i64, scope: Scope) -> Option<SeriesId> {
+        match Self::dense_index(key, scope) {
             Some(index) => self.dense.get(index).copied().flatten(),
-            None => self.sparse.get(&(key, lane)).copied(),
+            None => self.sparse.get(&(key, scope)).copied(),
         }
     }
 
-    fn remove(&mut self, key: i64, lane: Lane) {
-        self.sparse.remove(&(key, lane));
-        Self::dense_index(key, lane).and_then(|index| self.dense.get_mut(index)?.take());
+    fn remove(&mut self, key: i64, scope: Scope) {
+        self.sparse.remove(&(key, scope));
+        if let Some(index) = Self::dense_index(key, scope)
+            && let Some(slot) = self.dense.get_mut(index)
+        {
+            *slot = None;
+        }
     }
 
-    pub(crate) fn insert(&mut self, key: i64, lane: Lane, series: SeriesId) {
-        match Self::dense_index(key, lane) {
+    pub(crate) fn insert(&mut self, key: i64, scope: Scope, series: SeriesId) {
+        match Self::dense_index(key, scope) {
             Some(index) => {
                 self.dense.resize(self.dense.len().max(index + 1), None);
                 self.dense[index] = Some(series);
             }
-            None => _ = self.sparse.insert((key, lane), series),
+            None => _ = self.sparse.insert((key, scope), series),
         }
     }
 }
 
-/// One key space of gator's. A counter starts with one row, which its first lane takes over.
+/// One key space of gator's. A counter starts with one row, which its first scope takes over.
 #[derive(Debug, Default)]
 pub(crate) struct Keys {
     slots: Slots,
     first_rows: FxHashMap<i64, SeriesId>,
     /// By first row, so that a counter keeps its series when a new capture gives it a new key.
-    lanes: FxHashMap<SeriesId, Lanes>,
+    scopes: FxHashMap<SeriesId, ScopeRows>,
 }
 
 #[derive(Debug)]
-struct Lanes {
+struct ScopeRows {
     info: Arc<CounterInfo>,
-    rows: Vec<(Lane, SeriesId)>,
+    rows: Vec<(Scope, SeriesId)>,
 }
 
 impl Keys {
@@ -82,12 +86,12 @@ impl Keys {
     }
 
     #[inline(always)]
-    pub(crate) fn series(&self, key: i64, lane: Lane) -> Option<SeriesId> {
-        self.slots.get(key, lane)
+    pub(crate) fn series(&self, key: i64, scope: Scope) -> Option<SeriesId> {
+        self.slots.get(key, scope)
     }
 
     pub(crate) fn info(&self, key: i64) -> Option<&CounterInfo> {
-        Some(&self.lanes.get(self.first_rows.get(&key)?)?.info)
+        Some(&self.scopes.get(self.first_rows.get(&key)?)?.info)
     }
 
     /// Forgets which key is which, as a new capture numbers them afresh.
@@ -96,28 +100,26 @@ impl Keys {
         self.first_rows.clear();
     }
 
-    /// Makes `key` stand for a counter that is in the roster already.
+    /// Makes `key` stand for a counter that is in the series table already.
     pub(crate) fn bind(&mut self, key: i64, first_row: SeriesId, series_table: &SeriesTable) {
         // Values that came before this opened rows of their own, which must get no more.
         let before = self
             .first_rows
             .insert(key, first_row)
-            .and_then(|row| self.lanes.get(&row));
-        before
-            .iter()
-            .flat_map(|lanes| &lanes.rows)
-            .for_each(|(lane, _)| self.slots.remove(key, *lane));
+            .and_then(|row| self.scopes.get(&row));
+        if let Some(before) = before {
+            for (scope, _) in &before.rows {
+                self.slots.remove(key, *scope);
+            }
+        }
+
         let info = Arc::clone(&series_table.get(first_row).info);
-        for (lane, series) in &self
-            .lanes
-            .entry(first_row)
-            .or_insert(Lanes {
-                info,
-                rows: Vec::new(),
-            })
-            .rows
-        {
-            self.slots.insert(key, *lane, *series);
+        let scopes = self.scopes.entry(first_row).or_insert(ScopeRows {
+            info,
+            rows: Vec::new(),
+        });
+        for (scope, series) in &scopes.rows {
+            self.slots.insert(key, *scope, *series);
         }
     }
 
@@ -134,31 +136,28 @@ impl Keys {
             self.bind(key, first, series_table);
             return Some(first);
         };
-        let lanes = self
-            .lanes
-            .get_mut(&first)
-            .filter(|lanes| *lanes.info != info);
-        if let Some(lanes) = lanes {
-            lanes.info = Arc::new(info);
-            let unclaimed = lanes.rows.is_empty().then_some((None, first));
-            for (lane, series) in lanes
-                .rows
-                .iter()
-                .map(|(lane, series)| (Some(*lane), *series))
-                .chain(unclaimed)
-            {
-                series_table.replace(series, lanes.row(series_table.get(first).id, lane), facts);
+
+        if let Some(scopes) = self.scopes.get_mut(&first)
+            && *scopes.info != info
+        {
+            scopes.info = Arc::new(info);
+            let id = series_table.get(first).id;
+            if scopes.rows.is_empty() {
+                series_table.replace(first, scopes.row(id, None), facts);
+            }
+            for (scope, series) in &scopes.rows {
+                series_table.replace(*series, scopes.row(id, Some(*scope)), facts);
             }
         }
         Some(first)
     }
 
-    /// The series for a lane that has had no value yet. An unknown key is given a row too.
+    /// The series for a scope that has had no value yet. An unknown key is given a row too.
     #[cold]
-    pub(crate) fn open_lane(
+    pub(crate) fn open_scope(
         &mut self,
         key: i64,
-        lane: Lane,
+        scope: Scope,
         series_table: &mut SeriesTable,
         facts: &mut Facts<'_>,
     ) -> Option<SeriesId> {
@@ -169,27 +168,27 @@ impl Keys {
             }
             None => return None,
         };
-        let lanes = self.lanes.get_mut(&first)?;
-        let row = lanes.row(series_table.get(first).id, Some(lane));
-        let series = if lanes.rows.is_empty() {
+        let scopes = self.scopes.get_mut(&first)?;
+        let row = scopes.row(series_table.get(first).id, Some(scope));
+        let series = if scopes.rows.is_empty() {
             series_table.replace(first, row, facts);
             first
         } else {
             series_table.add(row, facts)?
         };
-        lanes.rows.push((lane, series));
-        self.slots.insert(key, lane, series);
+        scopes.rows.push((scope, series));
+        self.slots.insert(key, scope, series);
         Some(series)
     }
 }
 
-impl Lanes {
-    fn row(&self, id: CounterId, lane: Option<Lane>) -> Counter {
-        let core = lane
-            .map(|lane| lane.core)
+impl ScopeRows {
+    fn row(&self, id: CounterId, scope: Option<Scope>) -> Counter {
+        let core = scope
+            .map(|scope| scope.core)
             .filter(|core| self.info.per_core || *core != 0);
-        let info = match lane {
-            Some(Lane {
+        let info = match scope {
+            Some(Scope {
                 thread: thread @ 1..,
                 ..
             }) => {

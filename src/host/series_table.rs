@@ -63,13 +63,15 @@ impl SeriesTable {
     }
 
     pub(crate) fn add(&mut self, counter: Counter, facts: &mut Facts<'_>) -> Option<SeriesId> {
-        self.has_room(facts).then(|| {
-            let series = SeriesId(self.counters.len() as u32);
-            self.text += text_len(&counter.info);
-            facts.tell(Fact::Counter(series, &counter));
-            self.counters.push(counter);
-            series
-        })
+        if !self.has_room(facts) {
+            return None;
+        }
+
+        let series = SeriesId(self.counters.len() as u32);
+        self.text += text_len(&counter.info);
+        facts.tell(Fact::Counter(series, &counter));
+        self.counters.push(counter);
+        Some(series)
     }
 
     pub(crate) fn replace(&mut self, series: SeriesId, counter: Counter, facts: &mut Facts<'_>) {
@@ -93,8 +95,9 @@ impl SeriesTable {
 
     /// Says that no series continues from its last sample.
     pub(crate) fn restart_all(&self, facts: &mut Facts<'_>) {
-        (0..self.counters.len() as u32)
-            .for_each(|series| facts.tell(Fact::Restart(SeriesId(series))));
+        for series in 0..self.counters.len() as u32 {
+            facts.tell(Fact::Restart(SeriesId(series)));
+        }
     }
 
     /// Refuses a selection that puts more counters in a set than it has room for.

@@ -120,10 +120,14 @@ pub(crate) struct Abilities {
 impl Abilities {
     /// What sampling at this period will cost the application, if that is worth saying.
     pub(crate) fn cost_of(self, period: Duration) -> Option<String> {
-        (self.sleeps_out_period && period > Duration::from_secs(1)).then(|| {
-            let period = units::period(period);
-            format!("Arm NN sleeps out each period: its exit, or a new period, may take {period}")
-        })
+        if !self.sleeps_out_period || period <= Duration::from_secs(1) {
+            return None;
+        }
+
+        let period = units::period(period);
+        Some(format!(
+            "Arm NN sleeps out each period: its exit, or a new period, may take {period}"
+        ))
     }
 }
 

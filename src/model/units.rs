@@ -77,9 +77,8 @@ pub(crate) fn scaled_amount(raw: f64, multiplier: f64) -> String {
 /// `raw` × `multiplier` for totals and exports: with every digit, or to 15 figures and a power of ten
 /// where it would be mostly zeros.
 pub(crate) fn exact(raw: i128, multiplier: f64) -> String {
-    let whole =
-        (multiplier.fract() == 0.0 && multiplier.abs() < 1e18).then_some(multiplier as i128);
-    if let Some(product) = whole.and_then(|whole| raw.checked_mul(whole)) {
+    let is_whole = multiplier.fract() == 0.0 && multiplier.abs() < 1e18;
+    if is_whole && let Some(product) = raw.checked_mul(multiplier as i128) {
         return itoa::Buffer::new().format(product).into();
     }
     match extreme_product(raw as f64, multiplier, 14) {

@@ -12,13 +12,13 @@ use crate::model::{text, units};
 /// The most fields listed for one packet. Arm NN's largest packets have under a thousand.
 const MAX_FIELDS: usize = 50_000;
 
-/// Reads one target's packets, with what its earlier packets taught: versions, names, sizes.
+/// Reads one target's packets, with what its earlier packets declared: versions, names, sizes.
 pub trait Dissector: Send + Sync {
     /// Reports each field to `sink`. Fields before an error are still reported.
     fn dissect(&self, packet: Packet<'_>, sink: &mut dyn Sink) -> Result<()>;
 
     /// Appends the packet's meaning, and says whether that tells all of it.
-    fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Told>;
+    fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Coverage>;
 
     /// Whether any field names a counter that `is_wanted`.
     fn mentions(&self, packet: Packet<'_>, is_wanted: &mut dyn FnMut(i64) -> bool) -> bool;
@@ -64,24 +64,26 @@ impl Sink for Mentions<'_> {
 /// How the description of a packet that cannot be read starts.
 pub(crate) const MALFORMED: &str = "malformed: ";
 
+/// How much of a packet its one-line summary covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Told {
+pub enum Coverage {
+    /// The field tree would add nothing.
     All,
     /// The field tree has more.
     Part,
 }
 
 /// Replaces `out` with one line that says what `packet` means, or why it cannot be read.
-pub fn describe(dissector: &dyn Dissector, packet: Packet<'_>, out: &mut String) -> Told {
+pub fn describe(dissector: &dyn Dissector, packet: Packet<'_>, out: &mut String) -> Coverage {
     out.clear();
     if packet.framing == Framing::Raw {
         out.push_str(&units::count(packet.bytes.len(), "byte"));
-        return Told::All;
+        return Coverage::All;
     }
     dissector.summarise(packet, out).unwrap_or_else(|error| {
         out.clear();
         append!(out, "{MALFORMED}{error}");
-        Told::Part
+        Coverage::Part
     })
 }
 
@@ -232,7 +234,9 @@ impl Builder<'_> {
         } else if !range.is_empty() {
             group.range = group.range.start.min(range.start)..group.range.end.max(range.end);
         }
-        if let Some((name, value)) = digest.filter(|_| group.value.len() < Self::DIGEST) {
+        if let Some((name, value)) = digest
+            && group.value.len() < Self::DIGEST
+        {
             let separator = if group.value.is_empty() { "" } else { ", " };
             append!(group.value, "{separator}{name} {value}");
         }
@@ -246,10 +250,10 @@ impl Sink for Builder<'_> {
         }
         let mut shown = self.show(value);
         // What only serves the layout would crowd out what the group says.
-        let dull = ["offset", "reserved", "padding", " length"]
+        let is_layout_only = ["offset", "reserved", "padding", " length"]
             .iter()
             .any(|end| name.ends_with(end));
-        self.adopt(&range, (!dull).then_some((name, &shown)));
+        self.adopt(&range, (!is_layout_only).then_some((name, &shown)));
         if let Value::Bits(_, high, low) = value {
             append!(shown, "  [bits {high}..{low}]");
         }
@@ -264,10 +268,8 @@ impl Sink for Builder<'_> {
     }
 
     fn open(&mut self, name: &'static str) {
-        let (index, depth) = (
-            self.has_room().then_some(self.tree.fields.len()),
-            self.open.len(),
-        );
+        let index = self.has_room().then_some(self.tree.fields.len());
+        let depth = self.open.len();
         let group = Field {
             name,
             value: String::new(),

@@ -20,7 +20,7 @@ mod splitters;
 
 pub use cut::Cut;
 pub(crate) use cut::FramingError;
-pub(crate) use dissect::{CounterNames, Dissector, MALFORMED, Told, push_seconds};
+pub(crate) use dissect::{CounterNames, Coverage, Dissector, MALFORMED, push_seconds};
 pub use dissect::{FieldTree, describe};
 pub use error::Problem;
 pub(crate) use error::{Result, WireError};

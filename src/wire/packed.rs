@@ -30,13 +30,16 @@ pub(super) fn decode_within(bytes: &[u8], range: Range<usize>) -> Result<(i64, u
 /// The first `N` numbers and how many bytes they took, if none is longer than a word and `N` words are there.
 #[inline(always)]
 pub(crate) fn decode_several<const N: usize>(bytes: &[u8]) -> Option<([i64; N], usize)> {
-    let (bytes, mut values, mut used) = (bytes.get(..8 * N)?, [0; N], 0);
+    let bytes = bytes.get(..8 * N)?;
+    let mut values = [0; N];
+    let mut used = 0;
     for value in &mut values {
         let (number, len @ ..=8) = decode_word(u64::from_le_bytes(*bytes[used..].first_chunk()?))
         else {
             return None;
         };
-        (*value, used) = (number, used + len);
+        *value = number;
+        used += len;
     }
     Some((values, used))
 }
@@ -84,7 +87,8 @@ pub fn span(bytes: &[u8], mut count: usize) -> Option<usize> {
         if ends >= count {
             break;
         }
-        (len, count) = (len + 8, count - ends);
+        len += 8;
+        count -= ends;
     }
     let mut ends = bytes[len..]
         .iter()
@@ -119,7 +123,9 @@ pub fn encode(out: &mut Vec<u8>, value: i64) {
 
 /// Appends each value, with no count and nothing between them.
 pub fn encode_all(out: &mut Vec<u8>, values: impl IntoIterator<Item = i64>) {
-    values.into_iter().for_each(|value| encode(out, value));
+    for value in values {
+        encode(out, value);
+    }
 }
 
 /// Writes text that ends with a NUL.

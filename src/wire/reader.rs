@@ -294,10 +294,14 @@ impl<'a, S: Sink> Reader<'a, S> {
         read: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let inner = self.take(name, len)?;
-        let outer = (self.rest, self.end);
-        (self.end, self.rest) = (self.position(), inner);
+        let outer_rest = self.rest;
+        let outer_end = self.end;
+
+        self.end = self.position();
+        self.rest = inner;
         let result = read(self);
-        (self.rest, self.end) = outer;
+        self.rest = outer_rest;
+        self.end = outer_end;
         result
     }
 

@@ -44,13 +44,12 @@ pub(super) fn format_of(head: &[u8]) -> Option<Option<u32>> {
         }
         _ => None,
     };
-    head.starts_with(&MAGIC).then(|| {
-        PcapNgParser::new(head)
-            .ok()?
-            .1
-            .section()
-            .options
-            .iter()
-            .find_map(version)
-    })
+
+    if !head.starts_with(&MAGIC) {
+        return None;
+    }
+    let Ok((_, parser)) = PcapNgParser::new(head) else {
+        return Some(None);
+    };
+    Some(parser.section().options.iter().find_map(version))
 }

@@ -19,22 +19,28 @@ use super::{CLOSERS, Description, OUTBOUND, PDU_TAGS, SECTION_INTERFACES};
 const MAX_BLOCK: usize = 1 << 20;
 
 pub(in crate::capture) fn replay(source: impl Source, out: &mut Out<'_>) -> Result<(), Halt> {
-    let (mut parser, mut buffer, mut offset) = (None::<PcapNgParser>, Vec::new(), 0);
+    let mut parser = None::<PcapNgParser>;
+    let mut buffer = Vec::new();
+    let mut offset = 0;
     let mut replay = Replay::default();
     for_each_block(source, |bytes| {
         buffer.extend_from_slice(bytes);
         let mut rest = buffer.as_slice();
         let stop = loop {
             let step = match &mut parser {
-                None => PcapNgParser::new(rest)
-                    .map(|(after, new)| (after, parser.replace(new).and(None))),
+                None => PcapNgParser::new(rest).map(|(after, new)| {
+                    parser = Some(new);
+                    (after, None)
+                }),
                 Some(parser) => parser
                     .next_block(rest)
                     .map(|(after, block)| (after, Some(block))),
             };
             match step {
                 Ok((after, block)) => {
-                    block.map_or(Ok(()), |block| replay.block(&block, out))?;
+                    if let Some(block) = block {
+                        replay.block(&block, out)?;
+                    }
                     rest = after;
                 }
                 Err(error) => break error,
@@ -51,8 +57,8 @@ pub(in crate::capture) fn replay(source: impl Source, out: &mut Out<'_>) -> Resu
         out.give(Record::Flaw {
             kind: FindingKind::Malformed,
             message: &message,
-        })
-        .and(Err(Halt::Asked))
+        })?;
+        Err(Halt::Asked)
     })?;
     if !buffer.is_empty() {
         replay.salvage(&buffer, out)?;

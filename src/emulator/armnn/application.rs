@@ -194,7 +194,8 @@ impl Values {
 pub fn run(socket: &Socket, options: &Options) -> io::Result<u64> {
     let mut emulator = options.emulator(Toy::layer_names());
     emulator.connected().map_err(io::Error::other)?;
-    let (emulator, heard) = (Mutex::new(emulator), Condvar::new());
+    let emulator = Mutex::new(emulator);
+    let heard = Condvar::new();
     std::thread::scope(|threads| {
         threads.spawn(|| {
             let mut packets = Packets::new(socket, Framing::armnn(options.order));
@@ -236,7 +237,9 @@ fn work(
         held: [1, 0, 1, 0, 0, 0, 0],
         meter: Meter::default(),
     };
-    let (mut toy, mut ran, mut next_run) = (Toy::new(), 0, Timestamp(i64::MIN));
+    let mut toy = Toy::new();
+    let mut ran = 0;
+    let mut next_run = Timestamp(i64::MIN);
     let selection = emulator.lock().selection();
     let mut emulator = emulator.lock();
     while emulator.state() != State::NotConnected {
@@ -253,7 +256,8 @@ fn work(
             values.held[usize::from(LATENCY)] = took.try_into().unwrap_or(u32::MAX);
             values.held[usize::from(CONFIDENCE)] = (outcome.confidence * 1e4) as u32;
             emulator.inference(&outcome.layers);
-            (ran, next_run) = (ran + 1, now().plus(toy.pause_ns()));
+            ran += 1;
+            next_run = now().plus(toy.pause_ns());
         }
         emulator.poll(now(), |uid| values.read(uid));
         match socket.write_all(&emulator.take()) {
@@ -277,11 +281,11 @@ fn work(
         if is_finished && !owes_count {
             break;
         }
-        let wake = emulator
-            .due()
-            .into_iter()
-            .chain(is_working.then_some(next_run))
-            .min();
+
+        let mut wake = emulator.due();
+        if is_working {
+            wake = Some(wake.map_or(next_run, |due| due.min(next_run)));
+        }
         heard.wait_for(
             &mut emulator,
             Duration::from_nanos(wake.map_or(i64::MAX >> 8, |wake| wake.since(now()).max(0)) as u64),

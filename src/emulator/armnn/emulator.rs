@@ -122,13 +122,13 @@ impl Emulator {
     /// Starts the handshake: the next poll sends the metadata.
     pub fn connected(&mut self) -> Result<(), IllegalTransition> {
         self.due = Some(Timestamp(i64::MIN));
-        self.state
-            .go_to(State::NotConnected)
-            .and_then(|()| self.state.go_to(State::WaitingForAck))
+        self.state.go_to(State::NotConnected)?;
+        self.state.go_to(State::WaitingForAck)
     }
 
     pub(crate) fn disconnected(&mut self) -> Result<(), IllegalTransition> {
-        (self.due, self.timeline) = (None, false);
+        self.due = None;
+        self.timeline = false;
         self.selection.set(Selection::default());
         self.state.go_to(State::NotConnected)
     }
@@ -138,11 +138,11 @@ impl Emulator {
         let r = &mut Reader::quiet(packet, self.order);
         let header = armnn::header(r)?;
         let is_heard = self.state == State::Active || header == Layout::Ack.header();
-        self.handlers
-            .get(header, Version::ONE)
-            .copied()
-            .filter(|_| is_heard)
-            .map_or(Ok(()), |handler| handler(self, r))
+
+        match self.handlers.get(header, Version::ONE) {
+            Some(handler) if is_heard => handler(self, r),
+            _ => Ok(()),
+        }
     }
 
     /// When [`poll`](Self::poll) next has something to send.
@@ -172,10 +172,9 @@ impl Emulator {
     /// Reports an inference, given when each layer started and ended, if the timeline is on.
     pub(crate) fn inference(&mut self, layers: &[(Timestamp, Timestamp)]) {
         if self.timeline {
-            self.reporter
-                .inference(layers)
-                .iter()
-                .for_each(|messages| send(&mut self.out, messages));
+            for messages in &self.reporter.inference(layers) {
+                send(&mut self.out, messages);
+            }
         }
     }
 
@@ -201,9 +200,10 @@ impl Emulator {
 
     fn on_selection(&mut self, r: &mut Reader<'_, ()>) -> wire::Result<()> {
         // Arm NN ignores an odd last byte, and takes a body without a whole period for a stop.
-        let usable = Some(r.peek().len() & !1)
-            .filter(|len| *len >= 4)
-            .unwrap_or(0);
+        let usable = match r.peek().len() {
+            ..4 => 0,
+            len => len & !1,
+        };
         let mut selection = r.within("body", usable, counters::periodic_selection)?;
         selection
             .picks
@@ -215,10 +215,12 @@ impl Emulator {
         let uids: Vec<_> = selection.ids().map(|id| id.0 as u16).collect();
         self.out
             .periodic_selection(selection.period.as_micros() as u32, &uids);
-        self.due = self
-            .due
-            .or(Some(Timestamp(i64::MIN)))
-            .filter(|_| selection.is_sampling());
+
+        if !selection.is_sampling() {
+            self.due = None;
+        } else if self.due.is_none() {
+            self.due = Some(Timestamp(i64::MIN));
+        }
         self.selection.set(selection);
         Ok(())
     }

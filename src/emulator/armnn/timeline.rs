@@ -158,9 +158,12 @@ impl Reporter {
     /// The input's new workload, the output's, and the inference: each starts a packet.
     pub fn inference(&mut self, times: &[(Timestamp, Timestamp)]) -> Vec<Vec<Message<'static>>> {
         let count = self.layers.len() as u64;
-        let (Some((start, _)), Some((_, end)), 2..) = (times.first(), times.last(), count) else {
+        if count < 2 || times.is_empty() {
             return Vec::new();
-        };
+        }
+        let (start, _) = &times[0];
+        let (_, end) = &times[times.len() - 1];
+
         let mut batch = Batch {
             messages: Vec::new(),
             next_guid: &mut self.next_guid,

@@ -158,7 +158,7 @@ impl Frames {
         self.producer.push(&self.block);
         if self.producer.check(Timestamp(0)) {
             self.consumer.drain(&mut self.data.bytes);
-            self.data.relieve();
+            self.data.write_if_full();
         }
         self.block.clear();
 

@@ -8,7 +8,7 @@ use crate::model::{
     Class, CounterId, CounterInfo, Credentials, Measure, PacketNo, Protocol, Selection, TargetId,
     Timestamp, units,
 };
-use crate::store::{Target, TargetData, Timing};
+use crate::store::{Stats, Target, TargetData, Timing};
 
 #[derive(Serialize)]
 pub(crate) struct Connection<'a> {
@@ -71,7 +71,7 @@ pub(crate) struct CounterRow<'a> {
     values: Option<Values>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Values {
     samples: u64,
     raw_sum: i128,
@@ -119,7 +119,9 @@ struct Finding<'a> {
 impl<'a> Connection<'a> {
     pub(crate) fn of(target_data: &'a TargetData) -> Self {
         let target = &target_data.target;
-        let (mut networks, mut rows, mut unattributed_ns) = (Vec::new(), Vec::new(), 0_u64);
+        let mut networks = Vec::new();
+        let mut rows = Vec::new();
+        let mut unattributed_ns = 0_u64;
         for table in target_data.profile.tables() {
             for row in table.layers {
                 if !row.is_named {
@@ -215,30 +217,43 @@ impl Selections {
     }
 }
 
-pub(crate) fn counter_rows(target: &Target, with_values: bool) -> Vec<CounterRow<'_>> {
-    let rows = target.in_order().map(|(_, counter, stats)| {
-        let (info, has_any) = (&counter.info, stats.count > 0);
-        let scaled = |raw: Option<f64>, class| {
-            raw.filter(|_| info.class == class)
-                .map(|raw| units::scale(raw, info.multiplier))
-        };
-        let values = with_values.then(|| Values {
+impl Values {
+    fn of(info: &CounterInfo, stats: &Stats) -> Self {
+        let scale = |raw| units::scale(raw, info.multiplier);
+        let mut values = Self {
             samples: stats.count,
             raw_sum: stats.sum,
-            raw_min: has_any.then_some(stats.min),
-            raw_max: has_any.then_some(stats.max),
-            first: has_any.then_some(stats.first),
-            last: has_any.then_some(stats.last),
-            total: scaled(Some(stats.sum as f64), Class::Delta),
-            rate_per_s: scaled(stats.mean_rate(), Class::Delta),
-            mean: scaled(stats.mean(), Class::Absolute),
-        });
-        CounterRow {
-            id: counter.id,
-            core: counter.core,
-            info,
-            values,
+            ..Self::default()
+        };
+
+        if stats.count > 0 {
+            values.raw_min = Some(stats.min);
+            values.raw_max = Some(stats.max);
+            values.first = Some(stats.first);
+            values.last = Some(stats.last);
         }
+        match info.class {
+            Class::Delta => {
+                values.total = Some(scale(stats.sum as f64));
+                values.rate_per_s = stats.mean_rate().map(scale);
+            }
+            Class::Absolute => values.mean = stats.mean().map(scale),
+            Class::Activity => {}
+        }
+        values
+    }
+}
+
+pub(crate) fn counter_rows(target: &Target, with_values: bool) -> Vec<CounterRow<'_>> {
+    let rows = target.in_order().map(|(_, counter, stats)| CounterRow {
+        id: counter.id,
+        core: counter.core,
+        info: &counter.info,
+        values: if with_values {
+            Some(Values::of(&counter.info, stats))
+        } else {
+            None
+        },
     });
     rows.collect()
 }

@@ -51,13 +51,12 @@ impl Tap for Reporter {
                     .expect("reports have only string keys"),
             ),
         };
-        self.sink.bytes.extend(
-            separator
-                .bytes()
-                .filter(|_| self.targets > 0)
-                .chain(body.bytes()),
-        );
-        self.sink.relieve();
+
+        if self.targets > 0 {
+            self.sink.bytes.extend_from_slice(separator.as_bytes());
+        }
+        self.sink.bytes.extend_from_slice(body.as_bytes());
+        self.sink.write_if_full();
         self.targets += 1;
     }
 
@@ -73,11 +72,12 @@ impl Tap for Reporter {
                 serde_json::to_string(&self.warnings)?
             )?,
             Style::Text => {
-                self.warnings
-                    .extend((self.targets == 0).then(|| "No target is in this capture.".into()));
-                self.warnings
-                    .iter()
-                    .try_for_each(|warning| writeln!(self.sink, "{warning}"))?;
+                if self.targets == 0 {
+                    self.warnings.push("No target is in this capture.".into());
+                }
+                for warning in &self.warnings {
+                    writeln!(self.sink, "{warning}")?;
+                }
             }
         }
         self.sink.finish()

@@ -52,10 +52,8 @@ fn section(title: &str, body: &str) -> String {
 }
 
 fn heading(target: &Target) -> String {
-    let (packets, bytes) = (
-        units::count(target.packets_in, "packet"),
-        units::bytes(target.bytes),
-    );
+    let packets = units::count(target.packets_in, "packet");
+    let bytes = units::bytes(target.bytes);
     format!(
         "Target {}: {}; {packets} in, {} out, {bytes}\n",
         target.id,
@@ -237,18 +235,16 @@ pub(crate) fn packet_table(target: &Target, with_counts: bool) -> String {
         .iter()
         .filter(|row| with_counts || row.version.is_some())
         .map(|row| {
-            let counts = [row.count_in, row.count_out]
-                .map(|count| count.to_string())
-                .into_iter()
-                .filter(|_| with_counts);
-            [
+            let mut cells = vec![
                 row.kind.code(),
                 row.kind.name.into(),
                 row.version.clone().unwrap_or("-".into()),
-            ]
-            .into_iter()
-            .chain(counts)
-            .collect()
+            ];
+            if with_counts {
+                cells.push(row.count_in.to_string());
+                cells.push(row.count_out.to_string());
+            }
+            cells
         });
     table(
         &["code", "packet", "version", ">in", ">out"][..if with_counts { 5 } else { 3 }],
@@ -259,16 +255,15 @@ pub(crate) fn packet_table(target: &Target, with_counts: bool) -> String {
 pub(crate) fn directory(target: &Target) -> String {
     let rows = target.in_order().map(|(_, counter, _)| {
         let info = &counter.info;
-        let multiplier =
-            (info.multiplier != 1.0).then(|| format!("x{}", units::exact(1, info.multiplier)));
-        let set = info
-            .set
-            .as_ref()
-            .map(|set| format!("set {} of {}", set.name, set.slots));
-        let notes = [info.units.clone(), multiplier, set, info.symbol.clone()]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>();
+        let mut notes = Vec::from_iter(info.units.clone());
+        if info.multiplier != 1.0 {
+            notes.push(format!("x{}", units::exact(1, info.multiplier)));
+        }
+        if let Some(set) = &info.set {
+            notes.push(format!("set {} of {}", set.name, set.slots));
+        }
+        notes.extend(info.symbol.clone());
+
         vec![
             counter.id.to_string(),
             info.category.to_string(),

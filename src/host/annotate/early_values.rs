@@ -1,7 +1,7 @@
 //! Values that come before their counter's definition, which travels on another thread's connection.
 
 use crate::host::Facts;
-use crate::host::keys::{Keys, Lane};
+use crate::host::keys::{Keys, Scope};
 use crate::host::series_table::SeriesTable;
 use crate::model::{FindingKind, Timestamp};
 
@@ -11,7 +11,7 @@ const LONGEST_NS: i64 = 1_000_000_000;
 #[derive(Clone, Copy)]
 pub(crate) struct EarlyValue {
     pub(crate) key: i64,
-    pub(crate) lane: Lane,
+    pub(crate) scope: Scope,
     pub(crate) time: Timestamp,
     pub(crate) value: i64,
 }
@@ -35,7 +35,7 @@ impl EarlyValues {
         series_table: &mut SeriesTable,
         facts: &mut Facts<'_>,
     ) {
-        if let Some(series) = keys.series(early.key, early.lane) {
+        if let Some(series) = keys.series(early.key, early.scope) {
             return facts.sample(series, early.time, early.value);
         }
         if keys.info(early.key).is_some() {
@@ -54,9 +54,9 @@ impl EarlyValues {
         series_table: &mut SeriesTable,
         facts: &mut Facts<'_>,
     ) {
-        self.held
-            .extract_if(.., |early| early.key == key)
-            .for_each(|early| early.deliver(keys, series_table, facts));
+        for early in self.held.extract_if(.., |early| early.key == key) {
+            early.deliver(keys, series_table, facts);
+        }
     }
 
     pub(crate) fn give_up(
@@ -65,9 +65,9 @@ impl EarlyValues {
         series_table: &mut SeriesTable,
         facts: &mut Facts<'_>,
     ) {
-        std::mem::take(&mut self.held)
-            .into_iter()
-            .for_each(|early| early.deliver(keys, series_table, facts));
+        for early in std::mem::take(&mut self.held) {
+            early.deliver(keys, series_table, facts);
+        }
     }
 }
 
@@ -84,10 +84,10 @@ impl EarlyValue {
             );
         }
         let series = keys
-            .series(self.key, self.lane)
-            .or_else(|| keys.open_lane(self.key, self.lane, series_table, facts));
-        series
-            .into_iter()
-            .for_each(|series| facts.sample(series, self.time, self.value));
+            .series(self.key, self.scope)
+            .or_else(|| keys.open_scope(self.key, self.scope, series_table, facts));
+        if let Some(series) = series {
+            facts.sample(series, self.time, self.value);
+        }
     }
 }

@@ -118,9 +118,9 @@ impl Marks {
     }
 
     fn name(&mut self, what: Named, name: &[u8], facts: &mut Facts<'_>) {
-        let is_welcome =
+        let fits =
             self.names.contains_key(&what) || has_room(self.names.len(), "track names", facts);
-        if is_welcome && self.names.insert(what, clean(name).into()).is_none() {
+        if fits && self.names.insert(what, clean(name).into()).is_none() {
             facts.tell(Fact::Pin);
         }
     }

@@ -62,10 +62,8 @@ impl Host for Annotate {
         for (key, name) in defined {
             Arc::make_mut(&mut self.dialect).counters.insert(key, &name);
         }
-        if let Some(greeting) = self
-            .streams
-            .greeting(source)
-            .filter(|_| run.framing == Framing::AnnotateGreeting)
+        if run.framing == Framing::AnnotateGreeting
+            && let Some(greeting) = self.streams.greeting(source)
         {
             self.greeted(greeting, facts);
         }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::early_values::{EarlyValue, EarlyValues};
 use super::marks::Marks;
 use crate::host::Facts;
-use crate::host::keys::{Keys, Lane};
+use crate::host::keys::{Keys, Scope};
 use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
 use crate::model::{CounterInfo, Direction, Fact, FindingKind, Interpolation, PacketNo};
@@ -77,19 +77,22 @@ impl Streams {
             shift_ns,
             facts,
         } = context;
-        let (mut defined, packet) = (Vec::new(), |bytes| Packet {
+        let mut defined = Vec::new();
+        let packet = |bytes| Packet {
             framing,
             direction: Direction::In,
             bytes,
-        });
+        };
+
         if framing == Framing::AnnotateGreeting {
             facts.packet = first.or(facts.packet);
             self.greet(source, packet(bytes), facts);
         }
-        let Some(who) = self
-            .greeting(source)
-            .filter(|_| framing == Framing::Annotate)
-        else {
+        if framing != Framing::Annotate {
+            return defined;
+        }
+
+        let Some(who) = self.greeting(source) else {
             return defined;
         };
         // Global keys are never defined by the stream, so their values are not held back.
@@ -106,7 +109,8 @@ impl Streams {
         } else {
             &mut process.keys
         };
-        let (mut packets, mut nth) = (bytes, 0);
+        let mut packets = bytes;
+        let mut nth = 0;
         while let Some((values, other)) = take_values(&mut packets, keys, shift_ns, facts) {
             facts.packet = first.map(|first| first.plus(nth + values)).or(facts.packet);
             nth += values + 1;
@@ -119,7 +123,7 @@ impl Streams {
                 })) => {
                     let early = EarlyValue {
                         key,
-                        lane: lane(core),
+                        scope: scope(core),
                         time: time.plus(shift_ns),
                         value,
                     };
@@ -129,9 +133,9 @@ impl Streams {
                 }
                 Ok(Message::Definition(definition)) => {
                     let info = describe(&definition);
-                    let (is_news, name) =
-                        (keys.info(definition.key) != Some(&info), info.name.clone());
-                    if is_news
+                    let is_changed = keys.info(definition.key) != Some(&info);
+                    let name = info.name.clone();
+                    if is_changed
                         && keys
                             .define(definition.key, info, series_table, facts)
                             .is_some()
@@ -193,15 +197,15 @@ impl Streams {
     pub(crate) fn close_all(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
         let mut sources = Vec::from_iter(self.greetings.keys().copied());
         sources.sort_unstable();
-        sources
-            .into_iter()
-            .for_each(|source| self.close(source, series_table, facts));
+        for source in sources {
+            self.close(source, series_table, facts);
+        }
     }
 }
 
 #[inline(always)]
-fn lane(core: i64) -> Lane {
-    Lane {
+fn scope(core: i64) -> Scope {
+    Scope {
         core: core as u32,
         thread: 0,
     }
@@ -215,12 +219,14 @@ fn take_values<'p>(
     shift_ns: i64,
     facts: &mut Facts<'_>,
 ) -> Option<(u64, &'p [u8])> {
-    let (mut rest, mut taken) = (*packets, 0);
+    let mut rest = *packets;
+    let mut taken = 0;
     while let Some((reading, after)) = annotate::split_value(rest)
-        && let Some(series) = keys.series(reading.key, lane(reading.core))
+        && let Some(series) = keys.series(reading.key, scope(reading.core))
     {
         facts.sample(series, reading.time.plus(shift_ns), reading.value);
-        (rest, taken) = (after, taken + 1);
+        rest = after;
+        taken += 1;
     }
     let other = Framing::Annotate.packets(rest).next()?;
     *packets = &rest[other.len()..];

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::host::Facts;
-use crate::host::keys::{Keys, Lane};
+use crate::host::keys::{Keys, Scope};
 use crate::host::series_table::SeriesTable;
 use crate::model::{
     Class, Counter, CounterId, CounterInfo, Fact, FindingKind, Listing, Pick, Refusal, Selection,
@@ -21,9 +21,9 @@ const OWN_KEYS_FROM: i64 = 1 << 30;
 /// gatord 5.19 uses these instead.
 const OLD_OWN_KEYS: [i64; 2] = [99, 100];
 
-/// How a value travelled, which says something about a counter that nothing else describes.
+/// How a value was measured, which says something about a counter that nothing else describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Carrier {
+pub(crate) enum ValueKind {
     Plain,
     PerfTotal,
     PerfPeriod,
@@ -88,9 +88,13 @@ impl Catalog {
     }
 
     fn offer(&mut self, facts: &mut Facts<'_>) {
-        let (Some(available), true) = (&self.available, self.has_events()) else {
+        let Some(available) = &self.available else {
             return;
         };
+        if !self.has_events() {
+            return;
+        }
+
         for offer in self.events.offers(available) {
             let name = match (&offer.info.symbol, &offer.info.set) {
                 (Some(symbol), _) => (symbol.clone(), None),
@@ -156,8 +160,11 @@ impl Catalog {
                 .or(slot)
                 .ok_or(Refusal::NoSuchCounter(id))?
                 .clone();
-            let count = sample_every(&symbol, Rate::nearest(selection.period).period())
-                .filter(|_| available.many_counted);
+            let count = if available.many_counted {
+                sample_every(&symbol, Rate::nearest(selection.period).period())
+            } else {
+                None
+            };
             Ok(Choice {
                 symbol,
                 event,
@@ -194,7 +201,8 @@ impl Catalog {
             let info = self.describe(*key, choice, facts);
             let series = match (offered, info) {
                 (Some(series), _) => {
-                    Some(series).inspect(|series| self.keys.bind(*key, *series, &self.series_table))
+                    self.keys.bind(*key, series, &self.series_table);
+                    Some(series)
                 }
                 (None, Some(info)) => self.keys.define(
                     *key,
@@ -209,9 +217,9 @@ impl Catalog {
             };
             if let Some(counter) = series.map(|series| self.series_table.get(series)) {
                 names.insert(*key, &counter.info.name);
-                picks.extend(
-                    (offered.is_some() || !self.is_offering()).then(|| Pick::from(counter.id)),
-                );
+                if offered.is_some() || !self.is_offering() {
+                    picks.push(Pick::from(counter.id));
+                }
             }
         }
         for (key, name) in &captured.constants {
@@ -229,7 +237,8 @@ impl Catalog {
         facts: &mut Facts<'_>,
     ) -> Option<CounterInfo> {
         let Some(description) = self.events.describe(&choice.symbol, choice.event) else {
-            let (name, symbol) = (choice.symbol.clone(), Some(choice.symbol.clone()));
+            let name = choice.symbol.clone();
+            let symbol = Some(choice.symbol.clone());
             return Some(CounterInfo {
                 name,
                 symbol,
@@ -288,26 +297,25 @@ impl Catalog {
     pub(crate) fn series(
         &mut self,
         key: i64,
-        lane: Lane,
-        carrier: Carrier,
+        scope: Scope,
+        kind: ValueKind,
         facts: &mut Facts<'_>,
     ) -> Option<SeriesId> {
         self.keys
-            .series(key, lane)
-            .or_else(|| self.open_lane(key, lane, carrier, facts))
+            .series(key, scope)
+            .or_else(|| self.open_scope(key, scope, kind, facts))
     }
 
-    /// The series for a lane that has had no value yet.
+    /// The series for a scope that has had no value yet.
     #[cold]
-    pub(crate) fn open_lane(
+    pub(crate) fn open_scope(
         &mut self,
         key: i64,
-        lane: Lane,
-        carrier: Carrier,
+        scope: Scope,
+        kind: ValueKind,
         facts: &mut Facts<'_>,
     ) -> Option<SeriesId> {
-        if carrier != Carrier::Plain && !self.is_counted(key) || !self.series_table.has_room(facts)
-        {
+        if kind != ValueKind::Plain && !self.is_counted(key) || !self.series_table.has_room(facts) {
             return None;
         }
         self.report_undescribed(key, facts);
@@ -323,13 +331,14 @@ impl Catalog {
                 selectable: false,
                 ..CounterInfo::named("Constants", name)
             };
-        } else if carrier != Carrier::Plain {
-            (info.class, info.per_core, info.estimate) =
-                (Class::Delta, true, carrier == Carrier::PerfPeriod);
+        } else if kind != ValueKind::Plain {
+            info.class = Class::Delta;
+            info.per_core = true;
+            info.estimate = kind == ValueKind::PerfPeriod;
         }
         self.keys.define(key, info, &mut self.series_table, facts);
         self.keys
-            .open_lane(key, lane, &mut self.series_table, facts)
+            .open_scope(key, scope, &mut self.series_table, facts)
     }
 }
 

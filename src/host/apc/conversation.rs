@@ -78,7 +78,8 @@ impl Conversation {
         if let Some(open) = &mut self.open
             && open.stage != Stage::Failed
         {
-            (open.stage, open.due) = (stage, now.plus(PATIENCE));
+            open.stage = stage;
+            open.due = now.plus(PATIENCE);
             if stage == Stage::Ending {
                 open.asked_to_end = true;
             }

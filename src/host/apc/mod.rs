@@ -21,7 +21,7 @@ use crate::model::{
     Selection, units,
 };
 use crate::wire::apc::xml::{Captured, Document, Omissions};
-use crate::wire::apc::{Dialect, FrameType, Revision, live};
+use crate::wire::apc::{Dialect, FrameType, PerfTables, Revision, live};
 use crate::wire::{Dissector, Framing, Packet, Run};
 
 #[derive(Default)]
@@ -57,7 +57,11 @@ impl Apc {
             (),
             &mut self.values.visitor(&mut self.catalog, facts),
         );
-        if self.values.has_news() && self.values.teach(Arc::make_mut(&mut self.dialect), facts) {
+        if self.values.has_declarations()
+            && self
+                .values
+                .apply_declarations(Arc::make_mut(&mut self.dialect), facts)
+        {
             self.identify(facts);
         }
         match result {
@@ -168,7 +172,11 @@ impl Apc {
         }
         self.values.stretch.set_sample_rate(captured.hertz);
         let dialect = Arc::make_mut(&mut self.dialect);
-        dialect.perf = captured.perf.then(Default::default);
+        dialect.perf = if captured.perf {
+            Some(PerfTables::default())
+        } else {
+            None
+        };
         let picks = self.catalog.bind(captured, &mut dialect.counters, facts);
         self.name.clone_from(&captured.target);
         self.described = Vec::from_iter(

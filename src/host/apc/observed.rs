@@ -22,7 +22,7 @@ pub(crate) struct Stretch {
     start: Option<Timestamp>,
     /// The latest time in any frame, and the latest that the series were told.
     latest: Timestamp,
-    told: Timestamp,
+    published: Timestamp,
     /// The series that have had a sample, in order and by their numbers.
     series: Vec<Member>,
     is_member: Vec<bool>,
@@ -43,7 +43,7 @@ impl Default for Stretch {
         Self {
             start: None,
             latest: Timestamp(i64::MIN),
-            told: Timestamp(i64::MIN),
+            published: Timestamp(i64::MIN),
             series: Vec::new(),
             is_member: Vec::new(),
             shortest: USUAL_SHORTEST,
@@ -127,8 +127,8 @@ impl Stretch {
 
     /// Tells the series how far the capture has come, so that the rate of a quiet one falls.
     pub(crate) fn publish(&mut self, facts: &mut Facts<'_>) {
-        if self.latest.since(self.told) >= STEP_NS {
-            self.told = self.latest;
+        if self.latest.since(self.published) >= STEP_NS {
+            self.published = self.latest;
             for member in self
                 .series
                 .iter()
@@ -157,6 +157,8 @@ impl Stretch {
             facts.tell(Fact::Observed(series, Observation::Ended(end)));
         }
         self.is_member.clear();
-        (self.start, self.latest, self.told) = (None, Timestamp(i64::MIN), Timestamp(i64::MIN));
+        self.start = None;
+        self.latest = Timestamp(i64::MIN);
+        self.published = Timestamp(i64::MIN);
     }
 }

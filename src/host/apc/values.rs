@@ -5,11 +5,11 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use rustc_hash::FxHashMap;
 
-use super::catalog::{Carrier, Catalog};
+use super::catalog::{Catalog, ValueKind};
 use super::observed::Stretch;
 use crate::host::Facts;
 use crate::host::annotate::{Context, Streams};
-use crate::host::keys::Lane;
+use crate::host::keys::Scope;
 use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
 use crate::model::{Fact, FindingKind, Observation, SeriesId, Timestamp, units};
@@ -33,13 +33,13 @@ pub(crate) struct Values {
     streams: Streams,
     summary: Vec<(String, String)>,
     cores: BTreeMap<i64, String>,
-    /// What the last frame taught. It is applied afterwards, as the dialect is in use meanwhile.
+    /// What the last frame declared. It is applied afterwards, as the dialect is in use meanwhile.
     attributes: Vec<(i64, Attribute)>,
     ids: Vec<(u64, i64)>,
     described_target: bool,
 }
 
-/// What to add to each carrier's times so that all count from the start of the first capture.
+/// What to add to the times of frames, perf and annotations so that all count from the start of the first capture.
 #[derive(Default)]
 struct Clock {
     first_uptime: Option<i64>,
@@ -85,14 +85,19 @@ impl Values {
     }
 
     #[inline(always)]
-    pub(crate) fn has_news(&self) -> bool {
+    pub(crate) fn has_declarations(&self) -> bool {
         self.described_target || !self.attributes.is_empty() || !self.ids.is_empty()
     }
 
-    /// Passes on what the last frame taught. True if it also described the target.
-    pub(crate) fn teach(&mut self, dialect: &mut Dialect, facts: &mut Facts<'_>) -> bool {
+    /// Applies what the last frame declared. True if it also described the target.
+    pub(crate) fn apply_declarations(
+        &mut self,
+        dialect: &mut Dialect,
+        facts: &mut Facts<'_>,
+    ) -> bool {
         facts.tell(Fact::Pin);
-        let (attributes, ids) = (self.attributes.drain(..), self.ids.drain(..));
+        let attributes = self.attributes.drain(..);
+        let ids = self.ids.drain(..);
         if let Some(tables) = &mut dialect.perf {
             let mut report_limit = |what| {
                 let most = PerfTables::MOST;
@@ -120,7 +125,8 @@ impl Values {
     pub(crate) fn properties(&self) -> impl Iterator<Item = (String, String)> {
         let cores: Vec<_> = self.cores.iter().collect();
         let kinds = cores.chunk_by(|a, b| a.1 == b.1).map(|kind| {
-            let (first, last) = (kind[0].0, kind[kind.len() - 1].0);
+            let first = kind[0].0;
+            let last = kind[kind.len() - 1].0;
             (
                 if first == last {
                     format!("core {first}")
@@ -155,30 +161,29 @@ fn perf_series(
     catalog: &mut Catalog,
     key: i64,
     cpu: i64,
-    carrier: Carrier,
+    kind: ValueKind,
     facts: &mut Facts<'_>,
 ) -> Option<SeriesId> {
-    catalog
-        .series(
-            key,
-            Lane {
-                core: cpu as u32,
-                thread: 0,
-            },
-            carrier,
-            facts,
-        )
-        .filter(|_| catalog.is_counted(key))
+    let scope = Scope {
+        core: cpu as u32,
+        thread: 0,
+    };
+    let series = catalog.series(key, scope, kind, facts)?;
+    if catalog.is_counted(key) {
+        Some(series)
+    } else {
+        None
+    }
 }
 
 impl Frame<'_, '_> {
     /// The first value of a series, or a note.
     #[cold]
-    fn value_without_series(&mut self, time: Timestamp, lane: Lane, key: i64, value: i64) {
+    fn value_without_series(&mut self, time: Timestamp, scope: Scope, key: i64, value: i64) {
         if self.catalog.note_key != Some(key) {
             if let Some(series) = self
                 .catalog
-                .open_lane(key, lane, Carrier::Plain, self.facts)
+                .open_scope(key, scope, ValueKind::Plain, self.facts)
             {
                 self.facts.sample(series, time, value);
             }
@@ -186,7 +191,10 @@ impl Frame<'_, '_> {
         }
 
         let (key, note) = Note::unpack(value);
-        let Some(series) = self.catalog.series(key, lane, Carrier::Plain, self.facts) else {
+        let Some(series) = self
+            .catalog
+            .series(key, scope, ValueKind::Plain, self.facts)
+        else {
             return;
         };
         self.facts.tell(match note {
@@ -214,7 +222,8 @@ impl Visitor for Frame<'_, '_> {
         } else {
             summary.origin_ns
         };
-        (clock.frames, clock.annotate) = (frames, frames.saturating_sub(origin));
+        clock.frames = frames;
+        clock.annotate = frames.saturating_sub(origin);
         clock.perf = if is_raw {
             clock.annotate
         } else {
@@ -265,15 +274,15 @@ impl Visitor for Frame<'_, '_> {
 
     #[inline(always)]
     fn value(&mut self, time: Timestamp, core: i64, thread: i64, key: i64, value: i64) {
-        let lane = Lane {
+        let scope = Scope {
             core: core as u32,
             thread: thread as u32,
         };
         let time = time.plus(self.values.clock.frames);
         self.values.stretch.reach(time);
-        match self.catalog.keys.series(key, lane) {
+        match self.catalog.keys.series(key, scope) {
             Some(series) => self.facts.sample(series, time, value),
-            None => self.value_without_series(time, lane, key, value),
+            None => self.value_without_series(time, scope, key, value),
         }
     }
 
@@ -375,7 +384,7 @@ Piece::Packets { framing, bytes, .. } => {
                 self.catalog,
                 key,
                 sample.cpu,
-                Carrier::PerfTotal,
+                ValueKind::PerfTotal,
                 self.facts,
             )?;
             stretch.include(series, key, time, sample.thread == 0, self.facts);
@@ -387,7 +396,8 @@ Piece::Packets { framing, bytes, .. } => {
             series: series(),
         });
         if known.cpu != sample.cpu {
-            (known.cpu, known.series) = (sample.cpu, series());
+            known.cpu = sample.cpu;
+            known.series = series();
         }
 
         // A smaller total is a new thread with an old tid, counting from zero.
@@ -407,7 +417,7 @@ Piece::Packets { framing, bytes, .. } => {
             self.catalog,
             key,
             sample.cpu,
-            Carrier::PerfPeriod,
+            ValueKind::PerfPeriod,
             self.facts,
         ) {
             self.values

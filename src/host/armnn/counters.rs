@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::host::Facts;
-use crate::host::keys::{Lane, Slots};
+use crate::host::keys::{Scope, Slots};
 use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
 use crate::model::{
@@ -125,12 +125,12 @@ impl Counters {
 
     #[inline(always)]
     fn series(&self, uid: u16) -> Option<SeriesId> {
-        self.slots.get(uid.into(), Lane::default())
+        self.slots.get(uid.into(), Scope::default())
     }
 
     fn add(&mut self, uid: u16, counter: Counter, facts: &mut Facts<'_>) -> Option<SeriesId> {
         let series = self.series_table.add(counter, facts)?;
-        self.slots.insert(uid.into(), Lane::default(), series);
+        self.slots.insert(uid.into(), Scope::default(), series);
         self.paces.push(Pace::default());
         Some(series)
     }

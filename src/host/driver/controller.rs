@@ -13,10 +13,8 @@ use crate::wire::setup::{GREETING, Message};
 const FLUSH_NS: i32 = 100_000_000;
 
 fn start(selection: &Selection) -> Result<Vec<u8>, Refusal> {
-    let (shortest, longest) = (
-        Duration::from_nanos(1),
-        Duration::from_nanos(i32::MAX as u64),
-    );
+    let shortest = Duration::from_nanos(1);
+    let longest = Duration::from_nanos(i32::MAX as u64);
     let period_ns = i32::try_from(selection.period.as_nanos())
         .map_err(|_| Refusal::Period { shortest, longest })?;
     Ok(Message::Start {

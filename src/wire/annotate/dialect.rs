@@ -8,8 +8,8 @@ use crate::model::text::clean;
 use crate::model::units;
 use crate::wire::dissect::Mentions;
 use crate::wire::{
-    ByteOrder, CounterNames, Dissector, Framing, Packet, Reader, Result, Sink, Told, push_seconds,
-    setup,
+    ByteOrder, CounterNames, Coverage, Dissector, Framing, Packet, Reader, Result, Sink,
+    push_seconds, setup,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -32,12 +32,12 @@ impl Dissector for Dialect {
         read(packet, sink)
     }
 
-    fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Told> {
+    fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Coverage> {
         let r = &mut Reader::quiet(packet.bytes, ByteOrder::Little);
         Ok(match packet.framing {
             Framing::SetupGreeting => {
                 out.push_str(&clean(packet.bytes.trim_ascii_end()));
-                Told::All
+                Coverage::All
             }
             Framing::Setup => summarise_setup(&setup::read(r)?, out),
             Framing::AnnotateGreeting => {
@@ -50,7 +50,7 @@ impl Dissector for Dialect {
                     g.pid,
                     g.tid
                 );
-                Told::All
+                Coverage::All
             }
             _ => self.summarise_message(super::read(r)?, out),
         })
@@ -66,7 +66,7 @@ impl Dissector for Dialect {
 }
 
 impl Dialect {
-    fn summarise_message(&self, message: Message<'_>, out: &mut String) -> Told {
+    fn summarise_message(&self, message: Message<'_>, out: &mut String) -> Coverage {
         match message {
             Message::Value(Reading {
                 time,
@@ -80,7 +80,7 @@ impl Dialect {
                 }
                 out.push_str("at ");
                 push_seconds(out, time.0);
-                return Told::All;
+                return Coverage::All;
             }
             Message::Definition(d) => {
                 append!(
@@ -105,11 +105,11 @@ impl Dialect {
             }
             Message::Unknown => out.push_str("skipped by its length"),
         }
-        Told::Part
+        Coverage::Part
     }
 }
 
-fn summarise_setup(message: &setup::Message<'_>, out: &mut String) -> Told {
+fn summarise_setup(message: &setup::Message<'_>, out: &mut String) -> Coverage {
     match message {
         setup::Message::Ack | setup::Message::RequestCounters => {}
         setup::Message::Error(text) => append!(out, "\"{}\"", clean(text)),
@@ -128,14 +128,14 @@ fn summarise_setup(message: &setup::Message<'_>, out: &mut String) -> Told {
         }
         setup::Message::Counters(offers) => {
             out.push_str(&units::count(offers.len(), "counter"));
-            return Told::Part;
+            return Coverage::Part;
         }
         setup::Message::Enable(counters) => {
             out.push_str(&units::list(
                 counters.iter().map(|counter| clean(counter.name)),
             ));
-            return Told::Part;
+            return Coverage::Part;
         }
     }
-    Told::All
+    Coverage::All
 }

@@ -52,9 +52,9 @@ pub fn definition(out: &mut Vec<u8>, d: &Definition<'_>) {
         encode_all(out, [d.key, d.per_cpu.into(), class, display, d.modifier]);
         // Stacked, filled, three flags off, no activities, no cores, automatic colour.
         out.extend([1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
-        [d.title, d.name, d.units]
-            .into_iter()
-            .for_each(|text| encode_cstr(out, text));
+        for text in [d.title, d.name, d.units] {
+            encode_cstr(out, text);
+        }
         out.extend_from_slice(d.description);
     });
 }

@@ -172,9 +172,11 @@ pub(crate) fn split_value(packets: &[u8]) -> Option<(Reading, &[u8])> {
         return None;
     };
     let ([time, core, key, value], used) = packed::decode_several(body)?;
-    let rest = body
-        .get(usize::from(*len)..)
-        .filter(|_| used == usize::from(*len))?;
+    let rest = body.get(usize::from(*len)..)?;
+    if used != usize::from(*len) {
+        return None;
+    }
+
     Some((
         Reading {
             time: Timestamp(time),
@@ -188,11 +190,9 @@ pub(crate) fn split_value(packets: &[u8]) -> Option<(Reading, &[u8])> {
 
 #[inline(always)]
 fn reading<S: Sink>(r: &mut Reader<'_, S>, code: u8) -> Result<Reading> {
-    let (time, core, key) = (
-        time(r)?,
-        r.packed("core")?,
-        r.packed_as("key", Value::Counter)?,
-    );
+    let time = time(r)?;
+    let core = r.packed("core")?;
+    let key = r.packed_as("key", Value::Counter)?;
     let value = r.packed(if code == VALUE { "value" } else { "activity" })?;
     if code == ACTIVITY {
         r.packed("tid")?;
@@ -209,7 +209,9 @@ fn reading<S: Sink>(r: &mut Reader<'_, S>, code: u8) -> Result<Reading> {
 pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
     let code = r.envelope("length", |code| kind_of(code).name)?;
     let coloured_text = |r: &mut Reader<'a, S>, has_colour: bool| {
-        has_colour.then(|| colour(r)).transpose()?;
+        if has_colour {
+            colour(r)?;
+        }
         r.rest_text("text")
     };
     let message = match code {
@@ -224,14 +226,17 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
             text: coloured_text(r, code == COLOURED_MARKER)?,
         },
         CHANNEL_NAME => {
-            let (_, channel, _) = (time(r)?, r.packed("channel")?, r.packed("group")?);
+            time(r)?;
+            let channel = r.packed("channel")?;
+            r.packed("group")?;
             Message::ChannelName {
                 channel,
                 name: r.rest_text("name")?,
             }
         }
         GROUP_NAME => {
-            time(r).and_then(|_| r.packed("group"))?;
+            time(r)?;
+            r.packed("group")?;
             Message::GroupName(r.rest_text("name")?)
         }
         IMAGE => {
@@ -244,7 +249,9 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
         }
         DEFINITION => Message::Definition(definition(r)?),
         TRACK => {
-            let (view, track, _) = (r.packed("view")?, r.packed("track")?, r.packed("parent")?);
+            let view = r.packed("view")?;
+            let track = r.packed("track")?;
+            r.packed("parent")?;
             Message::Track {
                 view,
                 track,
@@ -256,13 +263,19 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
             name: r.rest_text("name")?,
         },
         JOB | JOB_START => {
-            let (view, job, track) = (r.packed("view")?, r.packed("job")?, r.packed("track")?);
+            let view = r.packed("view")?;
+            let job = r.packed("job")?;
+            let track = r.packed("track")?;
             let time = time(r)?;
-            let nanos = (code == JOB)
-                .then(|| r.packed_as("duration", Value::Nanos))
-                .transpose()?;
+            let nanos = if code == JOB {
+                Some(r.packed_as("duration", Value::Nanos)?)
+            } else {
+                None
+            };
             colour(r)?;
-            nanos.map(|_| dependencies(r)).transpose()?;
+            if nanos.is_some() {
+                dependencies(r)?;
+            }
             Message::Job(
                 Job {
                     view,
@@ -275,7 +288,9 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
             )
         }
         JOB_DEPENDENCIES => {
-            let (_, job, _) = (r.packed("view")?, r.packed("job")?, time(r)?);
+            r.packed("view")?;
+            let job = r.packed("job")?;
+            time(r)?;
             dependencies(r)?;
             Message::JobDependencies { job }
         }
@@ -293,10 +308,8 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
 }
 
 fn definition<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Definition<'a>> {
-    let (key, per_cpu) = (
-        r.packed_as("key", Value::Counter)?,
-        r.packed("per cpu")? != 0,
-    );
+    let key = r.packed_as("key", Value::Counter)?;
+    let per_cpu = r.packed("per cpu")? != 0;
     let start = r.position();
     let class = match choice(r, "class", &["delta", "absolute", "activity", "incident"])? {
         1 | 4 => Class::Delta,
@@ -351,7 +364,10 @@ fn choice<S: Sink>(
 
 fn dependencies<S: Sink>(r: &mut Reader<'_, S>) -> Result<()> {
     r.packed("primary dependency")?;
-    (0..r.packed_count("dependency count")?).try_for_each(|_| r.packed("dependency").map(drop))
+    for _ in 0..r.packed_count("dependency count")? {
+        r.packed("dependency")?;
+    }
+    Ok(())
 }
 
 #[inline(always)]

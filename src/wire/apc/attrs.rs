@@ -51,7 +51,10 @@ pub(super) fn read<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -
 
 fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
     let numbers = |r: &mut Reader<'_, S>, names: &[&'static str]| {
-        names.iter().try_for_each(|name| r.packed(name).map(drop))
+        for name in names {
+            r.packed(name)?;
+        }
+        Ok::<(), WireError>(())
     };
     let key = |r: &mut Reader<'_, S>| r.packed_as("key", Value::Counter);
     let start = r.position();
@@ -66,10 +69,14 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
             }
         }
         FORMAT | 9 | 11 | 12 => _ = r.cstr("text")?,
-        MAPS => _ = numbers(r, &["pid", "tid"]).and_then(|()| r.cstr("maps"))?,
+        MAPS => {
+            numbers(r, &["pid", "tid"])?;
+            r.cstr("maps")?;
+        }
         COMM => {
             numbers(r, &["pid", "tid"])?;
-            r.cstr("image").and_then(|_| r.cstr("name"))?;
+            r.cstr("image")?;
+            r.cstr("name")?;
         }
         OLD_KEYS => {
             let keys = (0..r.packed_count("count")?)
@@ -77,16 +84,16 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
                 .collect::<Result<Vec<_>>>()?;
             let mut keys = keys.into_iter();
             for _ in 0..r.u64("values")? {
-                let (_, id) = (r.u64("value")?, r.u64("perf id")?);
-                keys.next()
-                    .into_iter()
-                    .for_each(|key| visitor.perf_id(id, key));
+                r.u64("value")?;
+                let id = r.u64("perf id")?;
+                if let Some(key) = keys.next() {
+                    visitor.perf_id(id, key);
+                }
             }
         }
         7 | 8 => {
-            _ = r
-                .packed_as("time", Value::Time)
-                .and_then(|_| r.packed("cpu"))?
+            r.packed_as("time", Value::Time)?;
+            r.packed("cpu")?;
         }
         10 => {
             let time = Timestamp(r.packed_as("time", Value::Time)?);
@@ -96,9 +103,11 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
         }
         13 => numbers(r, &["metric key", "event code", "event key", "role"])?,
         code @ (14 | 15) => {
-            (code == 15).then(|| r.counted_text("module")).transpose()?;
-            r.packed_count("count")
-                .and_then(|len| r.bytes("build id", len))?;
+            if code == 15 {
+                r.counted_text("module")?;
+            }
+            let len = r.packed_count("count")?;
+            r.bytes("build id", len)?;
         }
         code => return Err(WireError::new(start, "code", Problem::Unknown(code))),
     }

@@ -114,9 +114,9 @@ impl Block {
 
     fn texts(&mut self, numbers: &[i64], texts: &[&[u8]]) -> &mut Self {
         encode_all(&mut self.bytes, numbers.iter().copied());
-        texts
-            .iter()
-            .for_each(|text| encode_cstr(&mut self.bytes, text));
+        for text in texts {
+            encode_cstr(&mut self.bytes, text);
+        }
         self
     }
 

@@ -8,7 +8,7 @@ use crate::model::text::clean;
 use crate::model::{Direction, Timestamp, units};
 use crate::wire::dissect::Mentions;
 use crate::wire::{
-    ByteOrder, CounterNames, Dissector, Framing, Packet, Reader, Result, Sink, Told,
+    ByteOrder, CounterNames, Coverage, Dissector, Framing, Packet, Reader, Result, Sink,
 };
 
 #[derive(Clone, Debug)]
@@ -90,7 +90,7 @@ impl Dissector for Dialect {
         self.read(packet, sink, &mut ()).map(drop)
     }
 
-    fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Told> {
+    fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Coverage> {
         let mut digest = Digest {
             names: &self.counters,
             out,
@@ -101,13 +101,13 @@ impl Dissector for Dialect {
         match body {
             Some((_, body)) => {
                 out.push_str(&xml::outline(body).unwrap_or_else(|| clean(body)));
-                return Ok(Told::All);
+                return Ok(Coverage::All);
             }
             None if perf_values > 0 => out.push_str(&units::count(perf_values, "counter value")),
             None if out.is_empty() => out.push_str(&units::count(packet.bytes.len(), "byte")),
             None => out.truncate(out.trim_end_matches(", ").len()),
         }
-        Ok(Told::Part)
+        Ok(Coverage::Part)
     }
 
     fn mentions(&self, packet: Packet<'_>, is_wanted: &mut dyn FnMut(i64) -> bool) -> bool {

@@ -101,12 +101,10 @@ fn summary_frame<S: Sink>(
         match r.packed("message code")? {
             SUMMARY_MESSAGE => visitor.summary(&r.group("summary", |r| summary(r, revision))?),
             CORE_NAME_MESSAGE => r.group("core name", |r| {
-                let (core, cpuid) = (
-                    r.packed("core")?,
-                    r.packed_as("cpuid", |id| Value::Hex(id as u64))?,
-                );
-                r.counted_text("name")
-                    .map(|name| visitor.core_name(core, cpuid, name))
+                let core = r.packed("core")?;
+                let cpuid = r.packed_as("cpuid", |id| Value::Hex(id as u64))?;
+                visitor.core_name(core, cpuid, r.counted_text("name")?);
+                Ok(())
             })?,
             code => {
                 return Err(WireError::new(
@@ -133,9 +131,11 @@ fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Sum
         wall_ns: clock("wall clock")?,
         uptime_ns: clock("uptime")?,
         origin_ns: clock("origin")?,
-        monotonic_ns: (revision >= Revision::FOUR_CLOCKS)
-            .then(|| clock("monotonic clock"))
-            .transpose()?,
+        monotonic_ns: if revision >= Revision::FOUR_CLOCKS {
+            Some(clock("monotonic clock")?)
+        } else {
+            None
+        },
         attributes: Vec::new(),
     };
     while let key @ [_, ..] = r.counted_text("key")? {
@@ -154,7 +154,9 @@ fn block_counters<S: Sink>(
     frame_core: i64,
     visitor: &mut impl Visitor,
 ) -> Result<()> {
-    let (mut time, mut thread, mut core) = (Timestamp(0), 0, frame_core);
+    let mut time = Timestamp(0);
+    let mut thread = 0;
+    let mut core = frame_core;
     let last_reserved = if revision > Revision::OLDEST {
         CORE_KEY
     } else {
@@ -174,7 +176,8 @@ fn block_counters<S: Sink>(
                 match r.packed_as("key", show_key)? {
                     TIME_KEY => {
                         // The core holds: gatord names it only when it changes.
-                        (time, thread) = (Timestamp(r.packed_as("time", Value::Time)?), 0);
+                        time = Timestamp(r.packed_as("time", Value::Time)?);
+                        thread = 0;
                     }
                     THREAD_KEY => thread = r.packed("thread")?,
                     CORE_KEY if last_reserved == CORE_KEY => core = r.packed("core")?,
@@ -190,13 +193,11 @@ fn block_counters<S: Sink>(
 fn counters<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
     while !r.is_empty() {
         r.group("sample", |r| {
-            let (time, core) = (
-                Timestamp(r.packed_as("time", Value::Time)?),
-                r.packed("core")?,
-            );
+            let time = Timestamp(r.packed_as("time", Value::Time)?);
+            let core = r.packed("core")?;
             let key = r.packed_as("key", Value::Counter)?;
-            r.packed("value")
-                .map(|value| visitor.value(time, core, 0, key, value))
+            visitor.value(time, core, 0, key, r.packed("value")?);
+            Ok(())
         })?;
     }
     Ok(())
@@ -210,11 +211,10 @@ fn external<S: Sink>(
     while !r.is_empty() {
         let source = r.packed("source")?;
         if revision <= Revision::OLDEST {
-            let len = Some(r.u32("byte count")?).filter(|len| *len != u32::MAX);
-            visitor.external(
-                source,
-                len.map(|len| r.bytes("bytes", len as usize)).transpose()?,
-            );
+            match r.u32("byte count")? {
+                u32::MAX => visitor.external(source, None),
+                len => visitor.external(source, Some(r.bytes("bytes", len as usize)?)),
+            }
         } else if source == CLOSED {
             visitor.external(r.packed("closed source")?, None);
         } else {

@@ -59,10 +59,11 @@ impl PerfTables {
 
     /// False past the limit on ids.
     pub(crate) fn add_id(&mut self, id: u64, key: i64) -> bool {
-        self.keys.len() < Self::MOST && {
+        let has_room = self.keys.len() < Self::MOST;
+        if has_room {
             self.keys.insert(id, key);
-            true
         }
+        has_room
     }
 
     #[inline(always)]
@@ -251,7 +252,8 @@ impl<S: Sink> Record<'_, '_, S> {
                 None => self.word_as("total", Value::Unsigned)?,
             };
             let id = match has & format::ID {
-                0 => own_id.filter(|_| member == 0),
+                0 if member == 0 => own_id,
+                0 => None,
                 _ => Some(self.word_as("of", |id| {
                     tables.key(id).map_or(Value::Unsigned(id), Value::Counter)
                 })?),

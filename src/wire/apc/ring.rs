@@ -55,10 +55,8 @@ impl Shared {
     /// The one or two pieces of the ring that hold `range`.
     #[inline]
     fn pieces(&self, range: Range<u64>) -> [&[AtomicU8]; 2] {
-        let (start, len) = (
-            range.start as usize & (self.bytes.len() - 1),
-            (range.end - range.start) as usize,
-        );
+        let start = range.start as usize & (self.bytes.len() - 1);
+        let len = (range.end - range.start) as usize;
         let first = len.min(self.bytes.len() - start);
         [
             &self.bytes[start..start + first],
@@ -70,10 +68,9 @@ impl Shared {
     fn store(&self, at: u64, bytes: &[u8]) {
         let [first, second] = self.pieces(at..at + bytes.len() as u64);
         for (cells, bytes) in [(first, bytes), (second, &bytes[first.len()..])] {
-            cells
-                .iter()
-                .zip(bytes)
-                .for_each(|(cell, byte)| cell.store(*byte, Relaxed));
+            for (cell, byte) in cells.iter().zip(bytes) {
+                cell.store(*byte, Relaxed);
+            }
         }
     }
 }
@@ -91,17 +88,16 @@ pub fn ring(config: Config) -> Result<(Producer, Consumer), BadSize> {
         commit: AtomicU64::new(0),
         finished: AtomicBool::new(false),
     });
-    let mut header =
-        Vec::from_iter((config.destination == Destination::Live).then_some(live::FRAME));
+    let mut header = match config.destination {
+        Destination::Live => vec![live::FRAME],
+        Destination::Local => Vec::new(),
+    };
     let length_at = header.len() as u64;
     header.extend([0, 0, 0, 0, config.frame.0]);
-    packed::encode_all(
-        &mut header,
-        config
-            .frame
-            .has_core(config.revision)
-            .then_some(config.core.into()),
-    );
+    if config.frame.has_core(config.revision) {
+        packed::encode(&mut header, config.core.into());
+    }
+
     let live_rate = i64::try_from(config.live_rate.as_nanos()).unwrap_or(i64::MAX);
     let producer = Producer {
         shared: Arc::clone(&shared),

@@ -52,9 +52,11 @@ pub fn capture_head<S: Sink>(
     per_job: bool,
 ) -> Result<(Timestamp, Option<u64>)> {
     let time = r.u64_as("timestamp", |time| Value::Time(time as i64))?;
-    let job = per_job
-        .then(|| r.u64_as("object id", Value::Hex))
-        .transpose()?;
+    let job = if per_job {
+        Some(r.u64_as("object id", Value::Hex)?)
+    } else {
+        None
+    };
     Ok((Timestamp(time as i64), job))
 }
 
@@ -76,7 +78,8 @@ pub fn capture_value<S: Sink>(r: &mut Reader<'_, S>) -> Result<Option<(u16, u32)
 pub(crate) fn capture_values<'a>(
     r: &Reader<'a, ()>,
 ) -> Option<impl ExactSizeIterator<Item = (u16, u32)> + Clone + use<'a>> {
-    let ((pairs, []), order) = (r.peek().as_chunks::<6>(), r.order()) else {
+    let order = r.order();
+    let (pairs, []) = r.peek().as_chunks::<6>() else {
         return None;
     };
     Some(pairs.iter().map(move |pair| {

@@ -10,7 +10,7 @@ use super::{HEADER_LEN, Header, Layout, Version, counters, directory, header};
 use crate::append;
 use crate::model::{text, units};
 use crate::wire::dissect::{CounterNames, Mentions, push_seconds};
-use crate::wire::{Dissector, Packet, Reader, Result, Sink, Told};
+use crate::wire::{Coverage, Dissector, Packet, Reader, Result, Sink};
 
 /// A timeline label's text.
 pub(crate) type Label = Arc<str>;
@@ -68,7 +68,11 @@ impl Dialect {
     }
 
     /// Reads any packet and, given `out`, says what it means.
-    fn read<S: Sink>(&self, r: &mut Reader<'_, S>, mut out: Option<&mut String>) -> Result<Told> {
+    fn read<S: Sink>(
+        &self,
+        r: &mut Reader<'_, S>,
+        mut out: Option<&mut String>,
+    ) -> Result<Coverage> {
         macro_rules! say {
             ($($format:tt)*) => {
                 if let Some(out) = out.as_mut() {
@@ -87,7 +91,7 @@ impl Dialect {
             if let Some(version) = Layout::of(header).and_then(|layout| self.version(layout)) {
                 say!(" of unknown version {version}");
             }
-            return Ok(Told::All);
+            return Ok(Coverage::All);
         };
         match layout {
             Layout::Metadata if r.is_empty() && r.position() == HEADER_LEN => {}
@@ -101,7 +105,7 @@ impl Dialect {
                     ),
                     Introduction::UnknownVersion(version) => say!("unknown version {version}"),
                 }
-                return Ok(Told::Part);
+                return Ok(Coverage::Part);
             }
             Layout::Directory => {
                 let directory = directory::read(r)?;
@@ -116,7 +120,7 @@ impl Dialect {
                     units::count(counters, "counter"),
                     units::list(categories)
                 );
-                return Ok(Told::Part);
+                return Ok(Coverage::Part);
             }
             Layout::Ack
             | Layout::RequestDirectory
@@ -149,7 +153,7 @@ impl Dialect {
                 let directory = timeline::directory(r)?;
                 let messages = units::count(directory.declarations.len(), "message kind");
                 say!("stream version {}, {messages}", directory.stream_version);
-                return Ok(Told::Part);
+                return Ok(Coverage::Part);
             }
             Layout::TimelineMessages => {
                 let mut counts = [0; MESSAGE_NAMES.len()];
@@ -160,10 +164,10 @@ impl Dialect {
                 for (count, name) in counts.iter().zip(MESSAGE_NAMES).filter(|(n, _)| **n > 0) {
                     say!(", {name} x{count}");
                 }
-                return Ok(Told::Part);
+                return Ok(Coverage::Part);
             }
         }
-        Ok(Told::All)
+        Ok(Coverage::All)
     }
 }
 
@@ -176,7 +180,7 @@ impl Dissector for Dialect {
         .map(drop)
     }
 
-    fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Told> {
+    fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Coverage> {
         self.read(
             &mut Reader::quiet(packet.bytes, packet.framing.order()),
             Some(out),

@@ -247,9 +247,10 @@ impl Walk {
             multiplier,
             name: self.text(r, record, name, "name")?,
             description: self.text(r, record, description, "description")?,
-            units: (units.offset != 0)
-                .then(|| self.text(r, record, units, "units"))
-                .transpose()?,
+            units: match units.offset {
+                0 => None,
+                _ => Some(self.text(r, record, units, "units")?),
+            },
         })
     }
 }

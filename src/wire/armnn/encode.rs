@@ -145,7 +145,9 @@ impl Encoder {
     pub fn periodic_selection(&mut self, micros: u32, uids: &[u16]) -> &mut Self {
         self.packet(Layout::PeriodicSelection.header(), |e| {
             e.u32(micros);
-            uids.iter().for_each(|uid| e.u16(*uid));
+            for uid in uids {
+                e.u16(*uid);
+            }
         })
     }
 
@@ -153,7 +155,9 @@ impl Encoder {
     pub fn job_selection(&mut self, object: u64, uids: &[u16]) -> &mut Self {
         self.packet(Layout::JobSelection.header(), |e| {
             e.u64(object);
-            uids.iter().for_each(|uid| e.u16(*uid));
+            for uid in uids {
+                e.u16(*uid);
+            }
         })
     }
 
@@ -169,7 +173,9 @@ impl Encoder {
                 .header(),
             |e| {
                 e.u64(time.0 as u64);
-                job.into_iter().for_each(|(_, object)| e.u64(object));
+                if let Some((_, object)) = job {
+                    e.u64(object);
+                }
                 for (uid, value) in values {
                     e.u16(uid);
                     e.u32(value);
@@ -232,9 +238,9 @@ impl Encoder {
             }
             Message::Relationship(r) => {
                 self.u32(r.link as u32);
-                [r.guid, r.head, r.tail, r.attribute]
-                    .into_iter()
-                    .for_each(|guid| self.u64(guid.0));
+                for guid in [r.guid, r.head, r.tail, r.attribute] {
+                    self.u64(guid.0);
+                }
             }
             Message::Event { time, thread, guid } => {
                 self.u64(time.0 as u64);

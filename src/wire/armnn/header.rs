@@ -145,8 +145,10 @@ pub fn header<S: Sink>(r: &mut Reader<'_, S>) -> Result<Header> {
         #[inline(always)]
         |r| {
             let header = Header::from_word(r.order().word_at(r.peek(), 0).unwrap_or(0));
-            let (family, id) = (("family", 31, 26), ("id", 25, 16));
-            let (class, packet_type) = (("class", 25, 19), ("type", 18, 16));
+            let family = ("family", 31, 26);
+            let id = ("id", 25, 16);
+            let class = ("class", 25, 19);
+            let packet_type = ("type", 18, 16);
             match header.family {
                 TIMELINE_FAMILY => {
                     r.bits(

@@ -101,11 +101,9 @@ impl Events {
                 .push((tag.text("name").unwrap_or_default(), Vec::new())),
             ("option", 3) => {
                 let option = tag.number("event_delta").zip(tag.text("name"));
-                category
-                    .option_sets
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|(_, all)| all.extend(option.clone()));
+                if let Some((_, options)) = category.option_sets.last_mut() {
+                    options.extend(option);
+                }
             }
             ("event", 2) => {
                 let event = Event::from_tag(tag, category);

@@ -58,6 +58,7 @@ impl Draft {
             let file = tempfile::tempfile_in(parent(&destination)).map_err(failed)?;
             Place::File { destination, file }
         };
+
         Ok(Self {
             path: path.into(),
             force,

@@ -28,6 +28,7 @@ pub(super) fn replay(
         at: Arrival::UNKNOWN,
         connection,
     })?;
+
     if requests.is_empty() {
         for_each_block(replies, |bytes| out.give(data(Direction::In, bytes)))?;
     } else {
@@ -65,6 +66,7 @@ pub(super) fn replay(
         out.give(data(Direction::In, splitter.partial()))?;
         out.give(data(Direction::Out, requests.bytes))?;
     }
+
     out.give(Record::Close {
         conn: CONN,
         at: Arrival::UNKNOWN,

@@ -153,6 +153,7 @@ impl Player<'_> {
                 })?,
             }
         }
+
         self.skip_to(number, out)?;
         self.last = at;
         self.give_flaws(number, out)

@@ -81,6 +81,7 @@ impl Input {
         if path.is_dir() && !data.exists() {
             return Err(unknown("is a folder without a data file named 0000000000"));
         }
+
         let (head, rest) = read_up_to(&data, HEAD)?;
         let dump = |channel| Format::Dump(channel, Vec::new());
         let mut format = match pcapng::format_of(&head) {
@@ -105,6 +106,7 @@ impl Input {
             }
             None => return Err(unknown("is not a capture")),
         };
+
         if let Some(host) = host_dump {
             let refuse = |why| {
                 Err(OpenError::HostDump {
@@ -123,6 +125,7 @@ impl Input {
                 return refuse("it starts with stream metadata, which only a target sends");
             }
         }
+
         let name = text::clean(
             path.file_name()
                 .unwrap_or(path.as_os_str())
@@ -149,6 +152,7 @@ impl Input {
             rest,
             ..
         } = self;
+
         let framing = Framing::ArmnnStart.revealed_by(&head);
         let source = Counted {
             inner: Cursor::new(head).chain(rest),

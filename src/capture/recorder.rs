@@ -171,12 +171,14 @@ impl Recorder {
             Record::Close { conn, .. } => _ = self.openings.remove(&conn),
             _ => {}
         }
+
         let Record::Data {
             conn, direction, ..
         } = *record
         else {
             return Priority::Vital;
         };
+
         match self.openings.get_mut(&conn) {
             _ if direction == Direction::Out => Priority::Event,
             Some(left @ 1..) => {
@@ -203,6 +205,7 @@ impl Tap for Recorder {
                 packets: self.unreported,
             });
         }
+
         self.write(record);
         let packets = if let Record::Data { packets, .. } = record {
             u64::from(*packets)
@@ -210,6 +213,7 @@ impl Tap for Recorder {
             0
         };
         let priority = self.priority(record);
+
         if self.offer(priority) {
             self.unreported = 0;
             self.last = record.at().unwrap_or(self.last);

@@ -85,6 +85,7 @@ impl WriteQueue {
                 return true;
             }
         };
+
         if state.queued + bytes.len() > limit {
             return false;
         }

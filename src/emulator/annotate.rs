@@ -26,6 +26,7 @@ pub(crate) fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
             global_keys: false,
         },
     );
+
     let mut define =
         |key, title: &str, name: &str, class, (units, modifier): (&str, i64), description: &str| {
             let [title, name, units, description] =
@@ -44,6 +45,7 @@ pub(crate) fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
                 },
             );
         };
+
     define(
         INFERENCES,
         "Toy",
@@ -52,6 +54,7 @@ pub(crate) fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
         ("", 1),
         "Runs of the toy network",
     );
+
     define(
         LATENCY,
         "Toy",
@@ -60,6 +63,7 @@ pub(crate) fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
         ("us", 1000),
         "How long the latest run took",
     );
+
     for (key, usage) in (FIRST_USAGE..).zip(Usage::ALL) {
         let (units, multiplier) = usage.units();
         define(
@@ -71,6 +75,7 @@ pub(crate) fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
             usage.description(),
         );
     }
+
     let mut toy = Toy::new();
     let mut meter = Meter::default();
     let mut slowest = 0;

@@ -57,6 +57,7 @@ fn converse(mut socket: &Socket, data: &Address) -> io::Result<()> {
     // The sampler runs until its sender is dropped.
     let mut enabled = Enabled::new();
     let mut sampler = None;
+
     while let Some((framing, packet)) = packets.next()? {
         let reply = match setup::read(&mut Reader::quiet(&packet, ByteOrder::Little)) {
             _ if framing == Framing::SetupGreeting => continue,
@@ -116,6 +117,7 @@ fn sample(data: &Address, enabled: &Enabled, wait: impl Fn() -> bool) -> io::Res
     for (meter, (_, usage, _)) in meters.iter_mut().zip(enabled) {
         meter.read(*usage);
     }
+
     let mut socket = None;
     let mut out = Vec::new();
     let pid = std::process::id();

@@ -161,6 +161,7 @@ pub fn armnn_into(
     while emulator.state() != State::Active {
         emulator.receive(&request()?).map_err(io::Error::other)?;
     }
+
     out.write_all(&emulator.take())?;
     let framing = Framing::armnn(options.order);
     if options.timeline {
@@ -176,6 +177,7 @@ pub fn armnn_into(
         });
         return block.send(out, flood, |_, _| {});
     }
+
     let values = |item| (0..options.counters).map(move |uid| (uid, value(item, uid.into())));
     let mut block = Block::of(framing, flood.count, |item| {
         Encoder::new(options.order)
@@ -209,6 +211,7 @@ pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<
             global_keys: false,
         },
     );
+
     for counter in 0..counters {
         let name = format!("Counter {counter}");
         let class = Class::Delta;
@@ -226,6 +229,7 @@ pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<
         };
         annotate::encode::definition(&mut start, &definition);
     }
+
     out.write_all(&start)?;
     let mut block = Block::of(Framing::Annotate, flood.count, |item| {
         let mut bytes = Vec::new();
@@ -238,6 +242,7 @@ pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<
         );
         bytes
     });
+
     let per_block = block.item_ends.len() as u64;
     // A block spans less than the 28 bits of a time's first four bytes, so only the next two move.
     let sent = block.send(out, flood, |message, item| {
@@ -253,6 +258,7 @@ pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<
             }
         })
     };
+
     Ok(Sent {
         sums: (0..counters).map(sum).collect(),
         ..sent

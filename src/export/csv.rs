@@ -49,6 +49,7 @@ fn middle(target: &Target, counter: &Counter) -> Vec<u8> {
         info.class.name().into(),
         inert(info.units.as_deref().unwrap_or_default()),
     ];
+
     let mut row = Vec::new();
     let mut writer = csv::WriterBuilder::new()
         .terminator(csv::Terminator::Any(b','))
@@ -68,6 +69,7 @@ impl Tap for Csv {
         let mut time = itoa::Buffer::new();
         let mut raw = itoa::Buffer::new();
         let out = &mut self.sink.bytes;
+
         for sample in samples {
             let counter = &target.counters[sample.series.index()];
             let columns = &mut middles[sample.series.index()];

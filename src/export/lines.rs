@@ -127,6 +127,7 @@ impl PacketLines {
                 .into_bytes(),
             };
         }
+
         let coverage = wire::describe(dissector, packet, &mut self.summary);
         out.extend_from_slice(&self.prefix);
         out.extend_from_slice(itoa::Buffer::new().format(number.0).as_bytes());
@@ -181,6 +182,7 @@ fn hex_dump(out: &mut Vec<u8>, bytes: &[u8]) {
         out.extend_from_slice(&line);
         out.truncate(end);
     }
+
     if bytes.len() > MAX_HEX {
         out.extend_from_slice(
             format!("        and {} more bytes\n", bytes.len() - MAX_HEX).as_bytes(),

@@ -153,6 +153,7 @@ impl Export {
                 .map(|tap| engine.add_tap(tap)),
             Format::Apc => apc::Folder::new(&draft).map(|tap| engine.add_tap(tap)),
         };
+
         attached.map_err(|why| draft.error(why))?;
         Ok(Self {
             engine,

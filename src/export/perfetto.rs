@@ -227,6 +227,7 @@ impl Perfetto {
                 trace.slice(track, &name, (span.start, span.nanos), |_| {});
             }
         };
+
         match inference.whole {
             // One name for all, so that Perfetto can add them up.
             Some(whole) => self.trace.slice(

@@ -110,6 +110,7 @@ impl SeriesTable {
                 .iter()
                 .filter(|c| c.info.selectable && ids.contains(&c.id))
         };
+
         for Counter { info, .. } in picked() {
             if let Some(set) = &info.set {
                 members
@@ -118,6 +119,7 @@ impl SeriesTable {
                     .insert(Arc::as_ptr(info));
             }
         }
+
         let sets = picked().filter_map(|counter| counter.info.set.as_ref());
         match sets
             .map(|set| (set, members[&set.name].len()))

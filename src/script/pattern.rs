@@ -42,6 +42,7 @@ impl Pattern {
             }
             None => (word, None),
         };
+
         let digits = name.strip_prefix('-').unwrap_or(name);
         let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
         let what = match units::parse_number(name).and_then(|id| u16::try_from(id).ok()) {
@@ -152,6 +153,7 @@ pub(crate) fn resolve(patterns: &[Pattern], counters: &[Counter]) -> Result<Vec<
             return Err(Refusal::NoMatch(pattern.to_string()));
         }
     }
+
     match (patterns.first(), picks.is_empty()) {
         (Some(first), true) => Err(Refusal::NoMatch(first.to_string())),
         _ => Ok(picks),

@@ -124,6 +124,7 @@ impl Framing {
             }
             Self::Raw => return Cut::Whole(bytes.len()),
         };
+
         match total {
             None => Cut::Need(header),
             Some(total) if total > MAX_PACKET as u64 => Cut::Lost(FramingError::TooLong(total)),

@@ -165,6 +165,7 @@ impl Message<'_> {
                 *code
             }
         };
+
         [
             &[code][..],
             &(body.len() as u32 + HEADER_LEN).to_le_bytes(),

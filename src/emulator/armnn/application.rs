@@ -118,6 +118,7 @@ fn directory(counters: u16, pattern_names: &[String]) -> Directory<'_> {
                 counters: records.collect(),
             }
         };
+
     let categories = [
         category(
             "ArmNN_Runtime",
@@ -163,6 +164,7 @@ fn directory(counters: u16, pattern_names: &[String]) -> Directory<'_> {
                 .collect(),
         ),
     ];
+
     Directory {
         categories: categories
             .into_iter()

@@ -68,6 +68,7 @@ impl Emulator {
                 emulator.on_timeline(false)
             }),
         ];
+
         let mut out = Encoder::new(profile.order);
         let directory = out.directory(&profile.directory).take();
         let metadata = Metadata {
@@ -83,6 +84,7 @@ impl Emulator {
                 .map(|layout| (layout.header(), Version::ONE))
                 .into(),
         };
+
         let records = profile
             .directory
             .categories

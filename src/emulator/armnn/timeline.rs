@@ -141,6 +141,7 @@ impl Reporter {
         let network = batch.entity(Some(Guid(2 * count)), "network");
         batch.event(network, START, Timestamp(0));
         batch.label(network, "processId", &self.pid.1);
+
         for (index, name) in (0..).zip(&self.layers) {
             let layer = batch.entity(Some(Guid(index)), "layer");
             batch.label(layer, "name", name);

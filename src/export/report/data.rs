@@ -122,6 +122,7 @@ impl<'a> Connection<'a> {
         let mut networks = Vec::new();
         let mut rows = Vec::new();
         let mut unattributed_ns = 0_u64;
+
         for table in target_data.profile.tables() {
             for row in table.layers {
                 if !row.is_named {
@@ -137,6 +138,7 @@ impl<'a> Connection<'a> {
                 incomplete: table.incomplete,
             });
         }
+
         rows.sort_by_key(|(row, _)| row.rank(row.timing.total_ns));
         let layers = rows.into_iter().map(|(row, network)| Layer {
             name: row.name,
@@ -147,6 +149,7 @@ impl<'a> Connection<'a> {
             timing: row.timing,
             share: row.share,
         });
+
         let findings = target.findings.iter().map(|f| Finding {
             kind: f.kind.name(),
             network: f
@@ -156,6 +159,7 @@ impl<'a> Connection<'a> {
             message: &f.message,
             count: f.count,
         });
+
         Self {
             target: target.id,
             introduction: Introduction::of(target),
@@ -187,6 +191,7 @@ impl<'a> Introduction<'a> {
             packets_in: row.count_in,
             packets_out: row.count_out,
         });
+
         Self {
             protocol: target.protocol,
             process: target

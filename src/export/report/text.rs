@@ -21,6 +21,7 @@ fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Stri
     if table.is_empty() {
         return String::new();
     }
+
     if !headings.is_empty() {
         table.set_header(
             headings
@@ -28,6 +29,7 @@ fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Stri
                 .map(|heading| heading.trim_start_matches('>')),
         );
     }
+
     for (index, column) in table.column_iter_mut().enumerate() {
         let is_numeric = headings
             .get(index)
@@ -104,6 +106,7 @@ fn results(target_data: &TargetData, with_unsampled: bool) -> String {
             [exact(stats.last.1), exact(low), mean, exact(high)],
         )
     });
+
     let findings = target.findings.iter().map(|finding| {
         let packet = finding
             .packet
@@ -116,6 +119,7 @@ fn results(target_data: &TargetData, with_unsampled: bool) -> String {
             textwrap::fill(&finding.message, SENTENCE_WIDTH),
         ]
     });
+
     let networks: String = target_data
         .profile
         .tables()
@@ -126,6 +130,7 @@ fn results(target_data: &TargetData, with_unsampled: bool) -> String {
             )
         })
         .collect();
+
     section(
         "Counters",
         &table(
@@ -214,6 +219,7 @@ fn layer_table(network: &NetworkTable) -> String {
             worst,
         ]
     });
+
     table(
         &[
             "layer", "backend", ">runs", ">total", ">share", ">mean", ">median", ">p99", ">worst",

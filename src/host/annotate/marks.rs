@@ -47,6 +47,7 @@ impl Marks {
                 text: clean(text),
             })
         };
+
         let mark = match message {
             Message::ChannelName { channel, name } => {
                 return self.name(Named::Channel { tid, channel }, name, facts);
@@ -100,6 +101,7 @@ impl Marks {
             }
             _ => None,
         };
+
         if let Some(mark) = mark {
             facts.tell(Fact::Mark(&mark));
         }

@@ -188,6 +188,7 @@ impl Catalog {
         self.note_key = None;
         self.series_table.restart_all(facts);
         let mut picks = Vec::new();
+
         for (key, choice) in captured.counters.iter().filter(|(key, _)| *key != 0) {
             if choice.symbol == Note::SYMBOL {
                 self.note_key = Some(*key);
@@ -222,6 +223,7 @@ impl Catalog {
                 }
             }
         }
+
         for (key, name) in &captured.constants {
             names.insert(*key, name);
         }

@@ -52,11 +52,13 @@ impl Apc {
             Arc::make_mut(&mut self.dialect).revision =
                 Dialect::revision_shown_by(&packet.bytes[4..]);
         }
+
         let result = self.dialect.read(
             packet,
             (),
             &mut self.values.visitor(&mut self.catalog, facts),
         );
+
         if self.values.has_declarations()
             && self
                 .values
@@ -64,6 +66,7 @@ impl Apc {
         {
             self.identify(facts);
         }
+
         match result {
             Err(error) => facts.malformed(packet, error),
             Ok(Some((code, body))) => self.read_message(conn, packet, code, body, facts),
@@ -190,6 +193,7 @@ impl Apc {
         if !self.catalog.is_offering() {
             facts.tell(Fact::Listed(Listing::Complete));
         }
+
         if self.conversation.is_on(conn) {
             // With no sample rate, gatord still reads its polled counters ten times a second.
             let period = Duration::from_secs(1)

@@ -117,6 +117,7 @@ fn describe(name: String, cores: i32) -> CounterInfo {
         }
         _ => ("Levels", Class::Absolute, "Shown as the driver sends it."),
     };
+
     CounterInfo {
         description: description.into(),
         class,

@@ -150,12 +150,14 @@ impl Driver {
             }
             _ => Reply::Any,
         };
+
         if dialogue.awaited.len() >= MAX_AWAITED {
             let message = format_args!(
                 "{MAX_AWAITED} requests may await the driver's answer; more are not followed"
             );
             return facts.report(FindingKind::Limit, "awaited answers", message);
         }
+
         dialogue.awaited.push_back(Awaited {
             reply,
             packet: facts.packet,
@@ -187,6 +189,7 @@ impl Driver {
             return;
         };
         let awaited = dialogue.awaited.pop_front().map(|awaited| awaited.reply);
+
         match (message, awaited) {
             (Some(Message::Counters(offers)), _) => {
                 self.catalog.list(&offers, &mut self.series_table, facts);
@@ -256,6 +259,7 @@ impl Host for Driver {
             self.streams.observe(run.conn.0.into(), run, context);
             return;
         };
+
         match run.framing {
             Framing::SetupGreeting => {
                 dialogue.advance(DialogueStage::Opened, DialogueStage::Greeted);
@@ -278,6 +282,7 @@ impl Host for Driver {
         let Some(dialogue) = self.dialogue.take_if(|dialogue| dialogue.conn == conn) else {
             return;
         };
+
         if let Some(awaited) = dialogue.awaited.front() {
             let message = format_args!(
                 "the setup connection closed before the driver had answered {}",
@@ -290,6 +295,7 @@ impl Host for Driver {
                 message,
             );
         }
+
         // The protocol has no stop message: closing is how sampling ends.
         if std::mem::take(&mut self.sampling) {
             facts.tell(Fact::Granted(&Selection::default()));

@@ -328,12 +328,14 @@ fn definition<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Definition<'a>> {
     for flag in ["average selection", "average cores", "percentage"] {
         r.packed(flag)?;
     }
+
     let activities = r.packed_count("activity count")?;
     r.packed("cores")?;
     colour(r)?;
     for _ in 0..activities {
         r.group("activity", |r| r.cstr("name").and_then(|_| colour(r)))?;
     }
+
     Ok(Definition {
         key,
         per_cpu,

@@ -58,6 +58,7 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
     };
     let key = |r: &mut Reader<'_, S>| r.packed_as("key", Value::Counter);
     let start = r.position();
+
     match r.packed("code")? {
         ATTRIBUTE => {
             let attribute = attribute(r)?;

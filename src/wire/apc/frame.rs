@@ -77,6 +77,7 @@ pub fn read_frame<S: Sink>(
     } else {
         0
     };
+
     match (frame, perf) {
         (FrameType::SUMMARY, _) => summary_frame(r, revision, visitor),
         (FrameType::BLOCK_COUNTER, _) => block_counters(r, revision, core, visitor),
@@ -126,6 +127,7 @@ fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Sum
         );
         return Err(WireError::new(start, "newline canary", converted));
     }
+
     let mut clock = |name| r.packed_as(name, Value::Time);
     let mut summary = Summary {
         wall_ns: clock("wall clock")?,
@@ -138,6 +140,7 @@ fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Sum
         },
         attributes: Vec::new(),
     };
+
     while let key @ [_, ..] = r.counted_text("key")? {
         let value = r.counted_text("value")?;
         if summary.attributes.len() <= Summary::MOST_ATTRIBUTES {
@@ -168,6 +171,7 @@ fn block_counters<S: Sink>(
         CORE_KEY if key == last_reserved => Value::Named(key, "core"),
         _ => Value::Counter(key),
     };
+
     while !r.is_empty() {
         r.group(
             "pair",

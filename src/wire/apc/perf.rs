@@ -157,6 +157,7 @@ impl<S: Sink> Record<'_, '_, S> {
                 },
             )
         })?;
+
         let size = header >> 48;
         if size == 0 || !size.is_multiple_of(8) {
             return Err(WireError::new(
@@ -165,6 +166,7 @@ impl<S: Sink> Record<'_, '_, S> {
                 Problem::OutOfRange(size as i64),
             ));
         }
+
         self.left = size / 8 - 1;
         if header as u32 == RECORD_SAMPLE {
             self.sample(cpu, tables, visitor)?;
@@ -172,6 +174,7 @@ impl<S: Sink> Record<'_, '_, S> {
             self.word_as("id", Value::Unsigned)?;
             visitor.perf_lost(self.word_as("lost records", Value::Unsigned)?);
         }
+
         match self.packed {
             true => self.r.skip_packed("other words", self.left as usize),
             false => self
@@ -196,6 +199,7 @@ impl<S: Sink> Record<'_, '_, S> {
                 (Some(id), *attribute)
             }
         };
+
         let has = attribute.sample_type;
         self.word_if(has, sample::IP, "ip")?;
         let thread = self
@@ -221,6 +225,7 @@ impl<S: Sink> Record<'_, '_, S> {
         if has & sample::READ != 0 {
             return self.totals(attribute.read_format, own_id, &sample, tables, visitor);
         }
+
         if let Some((key, period)) = own_id.and_then(|id| tables.key(id)).zip(period) {
             self.r
                 .report("counter", self.r.position(), Value::Counter(key));
@@ -246,6 +251,7 @@ impl<S: Sink> Record<'_, '_, S> {
         };
         self.word_if(has, format::ENABLED, "time enabled")?;
         self.word_if(has, format::RUNNING, "time running")?;
+
         for member in 0..members.unwrap_or(1) {
             let total = match lone_total {
                 Some(total) => total,

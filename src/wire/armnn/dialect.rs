@@ -80,6 +80,7 @@ impl Dialect {
                 }
             };
         }
+
         let header = header(r)?;
         let Some(layout) = self.layout(header) else {
             let body = r.rest("body");
@@ -93,6 +94,7 @@ impl Dialect {
             }
             return Ok(Coverage::All);
         };
+
         match layout {
             Layout::Metadata if r.is_empty() && r.position() == HEADER_LEN => {}
             Layout::Metadata => {

@@ -46,6 +46,7 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Introduction<'a>> {
         r.rest("body");
         return Ok(Introduction::UnknownVersion(version));
     }
+
     let max_data_length = r.u32("max_data_length")?;
     let pid = r.u32("pid")?;
     let info = r.pointer("software info offset")?;
@@ -68,6 +69,7 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Introduction<'a>> {
             text(process, "process name")?,
         ])
     })?;
+
     Ok(Introduction::Known(Metadata {
         version,
         max_data_length,

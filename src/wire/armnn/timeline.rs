@@ -140,6 +140,7 @@ pub fn directory<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
     if guid_size != 8 {
         return Err(out_of_range(1, "guid size", guid_size.into()));
     }
+
     let thread_id = match r.u8("thread id size")? {
         4 => ThreadIdSize::Four,
         8 => ThreadIdSize::Eight,
@@ -149,6 +150,7 @@ pub fn directory<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
     if count > MAX_DECLARATIONS {
         return Err(out_of_range(3, "declaration count", count.into()));
     }
+
     let declaration = |r: &mut Reader<'a, S>, is_last| {
         Ok(Declaration {
             id: r.u32("id")?,
@@ -158,6 +160,7 @@ pub fn directory<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
             argument_names: argument_names(r, is_last)?,
         })
     };
+
     let declarations =
         (1..=count).map(|nth| r.group("declaration", |r| declaration(r, nth == count)));
     Ok(Directory {

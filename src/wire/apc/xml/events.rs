@@ -72,6 +72,7 @@ impl Events {
             self.omissions.limit = Some(MOST_EVENTS);
             return;
         }
+
         self.count += 1;
         if tag.name == "category" {
             let name = tag.text("name").unwrap_or_default().into();
@@ -82,6 +83,7 @@ impl Events {
                 ..Category::default()
             });
         }
+
         let Some(index) = self.categories.len().checked_sub(1) else {
             return;
         };
@@ -95,6 +97,7 @@ impl Events {
             category.sets.push(name.clone());
             self.sets.insert(name, (index, title));
         }
+
         match (tag.name, tag.depth) {
             ("option_set", 2) => category
                 .option_sets
@@ -141,6 +144,7 @@ impl Events {
                 _ => Description::Counted(event.info.clone(), &event.unreadable),
             });
         }
+
         let (category, title) = self.sets.get(set_of(symbol))?;
         let category = &self.categories[*category];
         let listed = category
@@ -159,6 +163,7 @@ impl Events {
                 ..CounterInfo::named(Arc::clone(&category.name), name)
             }
         };
+
         let info = listed.map_or_else(unlisted, |found| found.in_set(title.as_deref()));
         let unreadable = listed.map_or(&[][..], |found| &found.unreadable);
         Some(Description::Counted(

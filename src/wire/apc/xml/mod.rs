@@ -198,6 +198,7 @@ fn walk(bytes: &[u8], mut visit: impl FnMut(Tag<'_>)) -> Result<(), XmlError> {
         });
         Ok(())
     };
+
     let why = loop {
         let step: quick_xml::Result<()> = match reader.read_event() {
             Ok(Event::Start(start)) => element(&start, depth).map(|()| depth += 1),
@@ -214,6 +215,7 @@ fn walk(bytes: &[u8], mut visit: impl FnMut(Tag<'_>)) -> Result<(), XmlError> {
             break clean(error.to_string().as_bytes());
         }
     };
+
     let read = &text.as_bytes()[..text.len().min(reader.buffer_position() as usize)];
     Err(XmlError {
         line: 1 + memchr::memchr_iter(b'\n', read).count(),

@@ -147,6 +147,7 @@ pub(crate) fn captured(captured: &Captured) -> String {
             ("cores", cores),
         ],
     );
+
     xml.start("counters", &[]);
     for (key, Choice { symbol, event, .. }) in &captured.counters {
         xml.empty(

@@ -143,7 +143,7 @@ pub(crate) fn armnn(
     })
 }
 
-/// As [`armnn`], to any writer. `request` gives the host's next packet.
+/// Floods any writer as an Arm NN target. `request` gives the host's next packet.
 pub fn armnn_into(
     mut out: impl Write,
     options: &Options,

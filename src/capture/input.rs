@@ -39,6 +39,7 @@ enum Format {
     ApcData(Option<PathBuf>),
 }
 
+/// A capture file or folder whose format is known, ready to be replayed once.
 pub struct Input {
     pub(crate) name: String,
     /// 0 for a pipe.
@@ -51,17 +52,22 @@ pub struct Input {
 }
 
 fn read_up_to(path: &Path, limit: u64) -> Result<(Vec<u8>, File), OpenError> {
+    let unreadable = |why| OpenError::Unreadable {
+        path: path.into(),
+        why,
+    };
+    let file = File::open(path).map_err(unreadable)?;
+
     let mut head = Vec::new();
-    let read =
-        File::open(path).and_then(|file| (&file).take(limit).read_to_end(&mut head).map(|_| file));
-    read.map(|file| (head, file))
-        .map_err(|why| OpenError::Unreadable {
-            path: path.into(),
-            why,
-        })
+    (&file)
+        .take(limit)
+        .read_to_end(&mut head)
+        .map_err(unreadable)?;
+    Ok((head, file))
 }
 
 impl Input {
+    /// Tells the format from the first bytes. `host_dump` is the host's side of a raw stream.
     pub fn open(path: &Path, host_dump: Option<&Path>) -> Result<Self, OpenError> {
         let unknown = |what| OpenError::Unknown {
             path: path.into(),
@@ -75,6 +81,7 @@ impl Input {
         if path.is_dir() && !data.exists() {
             return Err(unknown("is a folder without a data file named 0000000000"));
         }
+
         let (head, rest) = read_up_to(&data, HEAD)?;
         let dump = |channel| Format::Dump(channel, Vec::new());
         let mut format = match pcapng::format_of(&head) {
@@ -99,6 +106,7 @@ impl Input {
             }
             None => return Err(unknown("is not a capture")),
         };
+
         if let Some(host) = host_dump {
             let refuse = |why| {
                 Err(OpenError::HostDump {
@@ -117,6 +125,7 @@ impl Input {
                 return refuse("it starts with stream metadata, which only a target sends");
             }
         }
+
         let name = text::clean(
             path.file_name()
                 .unwrap_or(path.as_os_str())
@@ -133,6 +142,7 @@ impl Input {
         })
     }
 
+    /// Gives every record to `receiver` in order, until the end or until it halts.
     pub fn replay(self, receiver: Receiver<'_>) -> io::Result<()> {
         let Self {
             name,
@@ -142,6 +152,7 @@ impl Input {
             rest,
             ..
         } = self;
+
         let framing = Framing::ArmnnStart.revealed_by(&head);
         let source = Counted {
             inner: Cursor::new(head).chain(rest),
@@ -167,18 +178,23 @@ fn looks_like_frames(head: &[u8]) -> bool {
     let is_known = |bytes: &[u8]| bytes.get(4).is_none_or(|code| (1..=15).contains(code));
     let whole: Vec<_> = Framing::ApcFile.packets(head).take(4).collect();
     let next = &head[whole.iter().map(|frame| frame.len()).sum()..];
-    head.get(4).is_some_and(|code| {
-        [
-            FrameType::SUMMARY,
-            FrameType::PERF_ATTRS,
-            FrameType::EXTERNAL,
-        ]
-        .contains(&FrameType(*code))
-    }) && (!whole.is_empty() || head.len() as u64 == HEAD)
-        && whole.iter().all(|frame| frame.len() > 4 && is_known(frame))
-        && (whole.len() > 1
-            || is_known(next)
-                && !matches!(Framing::ApcFile.cut(next), Cut::Lost(FramingError::TooLong(len)) if len > LARGEST_FRAME))
+
+    let first_types = [
+        FrameType::SUMMARY,
+        FrameType::PERF_ATTRS,
+        FrameType::EXTERNAL,
+    ];
+    let starts_well = head
+        .get(4)
+        .is_some_and(|code| first_types.contains(&FrameType(*code)));
+    let is_cut_short = whole.is_empty() && head.len() as u64 != HEAD;
+    let all_known = whole.iter().all(|frame| frame.len() > 4 && is_known(frame));
+    if !starts_well || is_cut_short || !all_known {
+        return false;
+    }
+
+    let next_is_too_long = matches!(Framing::ApcFile.cut(next), Cut::Lost(FramingError::TooLong(len)) if len > LARGEST_FRAME);
+    whole.len() > 1 || is_known(next) && !next_is_too_long
 }
 
 struct Counted<R> {
@@ -188,8 +204,8 @@ struct Counted<R> {
 
 impl<R: Read> Read for Counted<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.inner
-            .read(buffer)
-            .inspect(|len| _ = self.progress.fetch_add(*len as u64, Ordering::Relaxed))
+        let len = self.inner.read(buffer)?;
+        self.progress.fetch_add(len as u64, Ordering::Relaxed);
+        Ok(len)
     }
 }

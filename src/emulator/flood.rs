@@ -17,6 +17,7 @@ const SPACING_NS: i64 = 10_000_000;
 /// Late enough that packed times keep one length for days.
 const START: Timestamp = Timestamp(1 << 42);
 
+/// How much to send, and in what pieces.
 #[derive(Clone, Copy, Debug)]
 pub struct Flood {
     /// Captures, inferences or annotate values.
@@ -69,37 +70,41 @@ impl Block {
         flood: Flood,
         stamp: impl Fn(&mut [u8], u64),
     ) -> io::Result<Sent> {
-        let (mut sent, mut done, mut writes) = (Sent::default(), 0, (0, Vec::new(), 0));
+        let mut sent = Sent::default();
+        let mut done = 0;
+        // Every round but the last has the same length, so its writes are worked out once.
+        let mut cut_len = 0;
+        let mut writes = Vec::new();
+        let mut packets = 0;
+
         while done < flood.count {
             let items =
                 &self.item_ends[..(flood.count - done).min(self.item_ends.len() as u64) as usize];
             let mut start = 0;
             for (item, end) in (done..).zip(items) {
-                stamp(
-                    &mut self.bytes[std::mem::replace(&mut start, *end)..*end],
-                    item,
-                );
+                stamp(&mut self.bytes[start..*end], item);
+                start = *end;
             }
-            if writes.0 != start {
-                let (ranges, packets) = self.cut(start, flood.write_size);
-                writes = (start, ranges, packets);
+
+            if cut_len != start {
+                cut_len = start;
+                (writes, packets) = self.cut(start, flood.write_size);
             }
-            writes
-                .1
-                .iter()
-                .try_for_each(|range| out.write_all(&self.bytes[range.clone()]))?;
-            (sent.packets, sent.bytes, done) = (
-                sent.packets + writes.2,
-                sent.bytes + start as u64,
-                done + items.len() as u64,
-            );
+            for range in &writes {
+                out.write_all(&self.bytes[range.clone()])?;
+            }
+
+            sent.packets += packets;
+            sent.bytes += start as u64;
+            done += items.len() as u64;
         }
         Ok(sent)
     }
 
     /// The writes that cover the first `len` bytes, and how many packets they hold.
     fn cut(&self, len: usize, write_size: usize) -> (Vec<Range<usize>>, u64) {
-        let (mut writes, mut packets) = (Vec::<Range<usize>>::new(), 0);
+        let mut writes = Vec::<Range<usize>>::new();
+        let mut packets = 0;
         for packet in self.framing.packets(&self.bytes[..len]) {
             let end = writes.last().map_or(0, |last| last.end);
             match writes
@@ -138,7 +143,7 @@ pub(crate) fn armnn(
     })
 }
 
-/// As [`armnn`], to any writer. `request` gives the host's next packet.
+/// Floods any writer as an Arm NN target. `request` gives the host's next packet.
 pub fn armnn_into(
     mut out: impl Write,
     options: &Options,
@@ -156,6 +161,7 @@ pub fn armnn_into(
     while emulator.state() != State::Active {
         emulator.receive(&request()?).map_err(io::Error::other)?;
     }
+
     out.write_all(&emulator.take())?;
     let framing = Framing::armnn(options.order);
     if options.timeline {
@@ -171,6 +177,7 @@ pub fn armnn_into(
         });
         return block.send(out, flood, |_, _| {});
     }
+
     let values = |item| (0..options.counters).map(move |uid| (uid, value(item, uid.into())));
     let mut block = Block::of(framing, flood.count, |item| {
         Encoder::new(options.order)
@@ -191,7 +198,8 @@ pub fn armnn_into(
 
 /// Plays one thread of an annotated program, whose counters take turns.
 pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<Sent> {
-    let (pid, counters) = (std::process::id(), u64::from(counters.max(1)));
+    let pid = std::process::id();
+    let counters = u64::from(counters.max(1));
     let key = |item| 0xa0 + (item % counters) as i64;
     let mut start = Vec::new();
     annotate::encode::greeting(
@@ -203,9 +211,12 @@ pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<
             global_keys: false,
         },
     );
+
     for counter in 0..counters {
         let name = format!("Counter {counter}");
-        let (class, title, name) = (Class::Delta, b"Flood", name.as_bytes());
+        let class = Class::Delta;
+        let title = b"Flood";
+        let name = name.as_bytes();
         let definition = Definition {
             key: key(counter),
             per_cpu: false,
@@ -218,6 +229,7 @@ pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<
         };
         annotate::encode::definition(&mut start, &definition);
     }
+
     out.write_all(&start)?;
     let mut block = Block::of(Framing::Annotate, flood.count, |item| {
         let mut bytes = Vec::new();
@@ -230,6 +242,7 @@ pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<
         );
         bytes
     });
+
     let per_block = block.item_ends.len() as u64;
     // A block spans less than the 28 bits of a time's first four bytes, so only the next two move.
     let sent = block.send(out, flood, |message, item| {
@@ -245,6 +258,7 @@ pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<
             }
         })
     };
+
     Ok(Sent {
         sums: (0..counters).map(sum).collect(),
         ..sent

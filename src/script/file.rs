@@ -4,12 +4,14 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::{Step, Syntax, SyntaxError, parse_words};
+use super::{Step, Syntax, SyntaxError, Verb, parse_words};
 
 const MAX_SIZE: u64 = 16 << 20;
 
+/// A command file that has been read without an error.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Script {
+    /// The commands, in order.
     pub steps: Vec<Step>,
     /// What was skipped, each with its file and line.
     pub warnings: Vec<String>,
@@ -32,6 +34,7 @@ pub enum LoadError {
 }
 
 impl Script {
+    /// Reads and checks a file of at most 16 MiB, in UTF-8 or in UTF-16 with a byte order mark.
     pub fn load(path: &Path) -> Result<Self, LoadError> {
         let mut bytes = Vec::new();
         match File::open(path).and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes)) {
@@ -78,22 +81,20 @@ impl Script {
             return Ok(None);
         };
         // GatordMock has no comments but lines it does not know, so its users write them that way.
-        if Syntax::find(verb).is_none() {
+        let Some(known) = Verb::find(verb) else {
             return Ok(Some(SyntaxError::at(
                 verb,
                 "not a command, so the line is skipped",
             )));
-        }
-        let rest = line.trim_start()[verb.len()..].replace(char::is_whitespace, " ");
+        };
+
+        let mut rest = line.trim_start()[verb.len()..].replace(char::is_whitespace, " ");
         // A remark after a command may have an apostrophe. Where counters are named, it is a quote.
-        let names_counters = ["set", "job"]
-            .iter()
-            .any(|other| verb.eq_ignore_ascii_case(other));
-        let words = Syntax::split(&if names_counters {
-            rest
-        } else {
-            rest.replace('\'', "\\'")
-        })?;
+        if !known.names_counters() {
+            rest = rest.replace('\'', "\\'");
+        }
+        let words = Syntax::split(&rest)?;
+
         let (step, unused) = parse_words(verb, &words)?;
         self.steps.push(step);
         match unused.first() {

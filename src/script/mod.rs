@@ -1,31 +1,41 @@
 //! The one command language, for command files and the `:` line. It is a superset of GatordMock's.
 
+mod error;
 mod file;
 mod parse;
 mod pattern;
 
 use std::time::Duration;
 
+pub(crate) use error::SyntaxError;
 pub use file::Script;
 pub use parse::{Syntax, VERBS};
-pub(crate) use parse::{SyntaxError, parse_words};
+pub(crate) use parse::{Verb, parse_words};
 pub use pattern::parse_patterns;
 pub(crate) use pattern::{Pattern, resolve};
 
 use crate::model::{Command, Counter, Refusal, Selection};
 
+/// One command, with its counters still as patterns: only a target's directory resolves them.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     /// A command that names no counters.
     Do(Command),
+    /// Replace what is being sampled.
     Set {
+        /// The time between samples, at most `u32::MAX` microseconds.
         period: Duration,
+        /// What to sample.
         counters: Vec<Pattern>,
     },
+    /// Ask for captures before and after one job.
     SetForJob {
+        /// The job's object id.
         object: u64,
+        /// What to capture.
         counters: Vec<Pattern>,
     },
+    /// Pause before the next step.
     Wait(Duration),
 }
 

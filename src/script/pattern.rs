@@ -32,19 +32,17 @@ impl Pattern {
             .and_then(|(name, event)| Some((name, units::parse_number(event)?)));
         let (name, event) = match event {
             Some((name, event)) => {
-                let event = u32::try_from(event)
-                    .ok()
-                    .filter(|event| i32::try_from(*event).is_ok());
-                (
-                    name,
-                    Some(event.ok_or(SyntaxError::at(
+                if event > i32::MAX as u64 {
+                    return Err(SyntaxError::at(
                         word,
                         "an event number is at most 0x7fffffff",
-                    ))?),
-                )
+                    ));
+                }
+                (name, Some(event as u32))
             }
             None => (word, None),
         };
+
         let digits = name.strip_prefix('-').unwrap_or(name);
         let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
         let what = match units::parse_number(name).and_then(|id| u16::try_from(id).ok()) {
@@ -155,6 +153,7 @@ pub(crate) fn resolve(patterns: &[Pattern], counters: &[Counter]) -> Result<Vec<
             return Err(Refusal::NoMatch(pattern.to_string()));
         }
     }
+
     match (patterns.first(), picks.is_empty()) {
         (Some(first), true) => Err(Refusal::NoMatch(first.to_string())),
         _ => Ok(picks),

@@ -15,10 +15,11 @@ impl App {
     pub(super) fn refresh(&mut self) {
         self.data.refresh();
 
-        let warning = self.data.with_store(|store| {
-            let unseen = self.warned..store.journal.range().end;
+        let warning = self.data.read_engine(|engine| {
+            let unseen = self.warned..engine.store.journal.range().end;
             self.warned = unseen.end;
-            let newest = store
+            let newest = engine
+                .store
                 .journal
                 .entries(unseen)
                 .rfind(|entry| entry.topic == Topic::Warning);
@@ -30,7 +31,7 @@ impl App {
 
         if self.views.len() > self.data.snapshot.position.1 + SPARE_VIEWS {
             self.data
-                .with_store(|store| self.views.retain(|id, _| store.by_target.contains_key(id)));
+                .read_engine(|engine| self.views.retain(|id, _| engine.target(*id).is_some()));
         }
     }
 

@@ -44,12 +44,9 @@ impl App {
     }
 
     pub(super) fn toggle_timeline(&mut self) -> Result<(), Refusal> {
-        let was_on = self.data.with_engine(|engine, id| {
-            engine
-                .store
-                .target(id)
-                .is_some_and(|target| target.timeline)
-        });
+        let was_on = self
+            .data
+            .with_engine(|engine, id| engine.target(id).is_some_and(|target| target.timeline));
         self.send(&Command::Timeline(!was_on))?;
 
         if was_on {

@@ -170,8 +170,9 @@ impl App {
     }
 
     fn suspend(&mut self) -> ActionResult {
-        let is_connected = self.data.with_store(|store| {
-            store
+        let is_connected = self.data.read_engine(|engine| {
+            engine
+                .store
                 .connections
                 .values()
                 .any(|stored| stored.closed.is_none())

@@ -1,6 +1,7 @@
 //! Cutting byte streams into packets, for every protocol.
 
-use super::{ByteOrder, annotate, apc, armnn, setup};
+use super::cut::may_start;
+use super::{ByteOrder, Cut, FramingError, annotate, apc, armnn, setup};
 use crate::model::{Arrival, Channel, ConnId, Direction, Kind, PacketNo};
 
 /// The largest packet accepted, header included.
@@ -13,38 +14,26 @@ const MAX_LINE: usize = 64;
 pub enum Framing {
     /// An Arm NN stream whose byte order is not known yet.
     ArmnnStart,
+    /// Arm NN packets in little-endian order.
     ArmnnLittle,
+    /// Arm NN packets in big-endian order.
     ArmnnBig,
+    /// The 20 bytes that open an annotate stream.
     AnnotateGreeting,
+    /// A type byte, then the body's length.
     Annotate,
+    /// The line that opens a driver's setup connection.
     SetupGreeting,
+    /// A type byte, then the length with the header.
     Setup,
+    /// The lines that open either direction of a connection to gatord.
     GatorGreeting,
+    /// gatord's commands and responses: a type byte, then the body's length.
     Gator,
+    /// The frames of a data file: a length before each.
     ApcFile,
     /// Bytes that are not packets: framing was lost, or the stream ended inside one.
     Raw,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cut {
-    /// The next packet has this many bytes, all present.
-    Whole(usize),
-    /// Nothing more can be said before this many bytes are present.
-    Need(usize),
-    Lost(FramingError),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
-pub enum FramingError {
-    #[error("bytes 8 to 11 are {0:08x}, not the pipe magic")]
-    BadMagic(u32),
-    #[error("the stream does not start with {0}")]
-    BadStart(&'static str),
-    #[error("a packet claims {0} bytes; the limit is 16 MiB")]
-    TooLong(u64),
-    #[error("a packet claims {0} bytes, less than its own header")]
-    TooShort(u32),
 }
 
 impl Framing {
@@ -76,6 +65,7 @@ impl Framing {
         }
     }
 
+    /// The framing of an Arm NN stream whose byte order is known.
     pub fn armnn(order: ByteOrder) -> Self {
         match order {
             ByteOrder::Little => Self::ArmnnLittle,
@@ -83,6 +73,7 @@ impl Framing {
         }
     }
 
+    /// The order of its numbers. Only Arm NN's can be big-endian.
     #[inline(always)]
     pub fn order(self) -> ByteOrder {
         if self == Self::ArmnnBig {
@@ -94,10 +85,10 @@ impl Framing {
 
     /// The framing of both directions, once `bytes` reveal the byte order.
     pub fn revealed_by(self, bytes: &[u8]) -> Option<Self> {
-        (self == Self::ArmnnStart)
-            .then(|| armnn::order_of(bytes))
-            .flatten()
-            .map(Self::armnn)
+        match self {
+            Self::ArmnnStart => armnn::order_of(bytes).map(Self::armnn),
+            _ => None,
+        }
     }
 
     /// The framing that follows `packet`, which differs only after a greeting.
@@ -112,6 +103,7 @@ impl Framing {
         }
     }
 
+    /// Where the packet at the start of `bytes` ends. None is longer than [`MAX_PACKET`], unless raw.
     #[inline(always)]
     pub fn cut(self, bytes: &[u8]) -> Cut {
         let word_at = |offset| ByteOrder::Little.word_at(bytes, offset);
@@ -132,6 +124,7 @@ impl Framing {
             }
             Self::Raw => return Cut::Whole(bytes.len()),
         };
+
         match total {
             None => Cut::Need(header),
             Some(total) if total > MAX_PACKET as u64 => Cut::Lost(FramingError::TooLong(total)),
@@ -215,14 +208,6 @@ impl<'a> Iterator for Numbered<'a> {
         self.next.0 += 1;
         Some((PacketNo(self.next.0 - 1), packet))
     }
-}
-
-/// Whether `bytes`, however few, could be the start of something that begins with `prefix`.
-pub(super) fn may_start(bytes: &[u8], prefix: &[u8]) -> bool {
-    bytes
-        .iter()
-        .zip(prefix)
-        .all(|(byte, wanted)| byte == wanted)
 }
 
 fn line(bytes: &[u8], starts: &[&[u8]], expected: &'static str) -> Cut {

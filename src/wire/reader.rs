@@ -74,6 +74,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         self.rest
     }
 
+    /// Whether the packet, or the part being read, is used up.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.rest.is_empty()
@@ -214,6 +215,12 @@ impl<'a, S: Sink> Reader<'a, S> {
         fits.ok_or(WireError::new(start, name, Problem::OutOfRange(count)))
     }
 
+    /// A packed length, then that much text.
+    pub(crate) fn counted_text(&mut self, name: &'static str) -> Result<&'a [u8]> {
+        let len = self.packed_count("string length")?;
+        self.text(name, len)
+    }
+
     /// Takes `len` bytes without reporting them.
     #[inline(always)]
     pub(crate) fn take(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
@@ -299,10 +306,14 @@ impl<'a, S: Sink> Reader<'a, S> {
         read: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let inner = self.take(name, len)?;
-        let outer = (self.rest, self.end);
-        (self.end, self.rest) = (self.position(), inner);
+        let outer_rest = self.rest;
+        let outer_end = self.end;
+
+        self.end = self.position();
+        self.rest = inner;
         let result = read(self);
-        (self.rest, self.end) = outer;
+        self.rest = outer_rest;
+        self.end = outer_end;
         result
     }
 

@@ -48,12 +48,16 @@ const LATENCY: u16 = 5;
 const CONFIDENCE: u16 = 6;
 const FIRST_USAGE: u16 = 7;
 
+/// How the emulated application presents itself, and how long it runs.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// The process name in its metadata.
     pub process: String,
+    /// The byte order of everything that it sends and reads.
     pub order: ByteOrder,
     /// Past the measured ones, counters are a test pattern.
     pub counters: u16,
+    /// Report the timeline without being asked.
     pub timeline: bool,
     /// Leave after this many; otherwise run until the host does.
     pub inferences: Option<u64>,
@@ -114,6 +118,7 @@ fn directory(counters: u16, pattern_names: &[String]) -> Directory<'_> {
                 counters: records.collect(),
             }
         };
+
     let categories = [
         category(
             "ArmNN_Runtime",
@@ -159,6 +164,7 @@ fn directory(counters: u16, pattern_names: &[String]) -> Directory<'_> {
                 .collect(),
         ),
     ];
+
     Directory {
         categories: categories
             .into_iter()
@@ -190,7 +196,8 @@ impl Values {
 pub fn run(socket: &Socket, options: &Options) -> io::Result<u64> {
     let mut emulator = options.emulator(Toy::layer_names());
     emulator.connected().map_err(io::Error::other)?;
-    let (emulator, heard) = (Mutex::new(emulator), Condvar::new());
+    let emulator = Mutex::new(emulator);
+    let heard = Condvar::new();
     std::thread::scope(|threads| {
         threads.spawn(|| {
             let mut packets = Packets::new(socket, Framing::armnn(options.order));
@@ -232,7 +239,9 @@ fn work(
         held: [1, 0, 1, 0, 0, 0, 0],
         meter: Meter::default(),
     };
-    let (mut toy, mut ran, mut next_run) = (Toy::new(), 0, Timestamp(i64::MIN));
+    let mut toy = Toy::new();
+    let mut ran = 0;
+    let mut next_run = Timestamp(i64::MIN);
     let selection = emulator.lock().selection();
     let mut emulator = emulator.lock();
     while emulator.state() != State::NotConnected {
@@ -249,7 +258,8 @@ fn work(
             values.held[usize::from(LATENCY)] = took.try_into().unwrap_or(u32::MAX);
             values.held[usize::from(CONFIDENCE)] = (outcome.confidence * 1e4) as u32;
             emulator.inference(&outcome.layers);
-            (ran, next_run) = (ran + 1, now().plus(toy.pause_ns()));
+            ran += 1;
+            next_run = now().plus(toy.pause_ns());
         }
         emulator.poll(now(), |uid| values.read(uid));
         match socket.write_all(&emulator.take()) {
@@ -273,11 +283,11 @@ fn work(
         if is_finished && !owes_count {
             break;
         }
-        let wake = emulator
-            .due()
-            .into_iter()
-            .chain(is_working.then_some(next_run))
-            .min();
+
+        let mut wake = emulator.due();
+        if is_working {
+            wake = Some(wake.map_or(next_run, |due| due.min(next_run)));
+        }
         heard.wait_for(
             &mut emulator,
             Duration::from_nanos(wake.map_or(i64::MAX >> 8, |wake| wake.since(now()).max(0)) as u64),

@@ -19,9 +19,13 @@ const METADATA_INTERVAL_NS: i64 = 1_000_000_000;
 /// Who the emulated application is.
 #[derive(Clone, Debug, Default)]
 pub struct Profile<'a> {
+    /// The process name in its metadata.
     pub process: &'a str,
+    /// The process id in its metadata, and the thread id of its events.
     pub pid: u32,
+    /// The byte order of everything that it sends and reads.
     pub order: ByteOrder,
+    /// Its counters. A selection of any other uid is dropped, as Arm NN drops it.
     pub directory: Directory<'a>,
     /// Its network's layers, input first and output last.
     pub layers: Vec<String>,
@@ -31,6 +35,7 @@ pub struct Profile<'a> {
 
 type Handler = fn(&mut Emulator, &mut Reader<'_, ()>) -> wire::Result<()>;
 
+/// An Arm NN target as a state machine. What it sends piles up until [`take`](Self::take).
 pub struct Emulator {
     state: State,
     handlers: Registry<Handler>,
@@ -48,6 +53,7 @@ pub struct Emulator {
 }
 
 impl Emulator {
+    /// An emulator that sends nothing until it is [`connected`](Self::connected).
     pub fn new(profile: &Profile<'_>) -> Self {
         let handlers: [(Layout, Handler); 5] = [
             (Layout::Ack, |emulator, _| emulator.on_ack()),
@@ -62,6 +68,7 @@ impl Emulator {
                 emulator.on_timeline(false)
             }),
         ];
+
         let mut out = Encoder::new(profile.order);
         let directory = out.directory(&profile.directory).take();
         let metadata = Metadata {
@@ -77,6 +84,7 @@ impl Emulator {
                 .map(|layout| (layout.header(), Version::ONE))
                 .into(),
         };
+
         let records = profile
             .directory
             .categories
@@ -113,15 +121,16 @@ impl Emulator {
         self.selection.clone()
     }
 
+    /// Starts the handshake: the next poll sends the metadata.
     pub fn connected(&mut self) -> Result<(), IllegalTransition> {
         self.due = Some(Timestamp(i64::MIN));
-        self.state
-            .go_to(State::NotConnected)
-            .and_then(|()| self.state.go_to(State::WaitingForAck))
+        self.state.go_to(State::NotConnected)?;
+        self.state.go_to(State::WaitingForAck)
     }
 
     pub(crate) fn disconnected(&mut self) -> Result<(), IllegalTransition> {
-        (self.due, self.timeline) = (None, false);
+        self.due = None;
+        self.timeline = false;
         self.selection.set(Selection::default());
         self.state.go_to(State::NotConnected)
     }
@@ -131,11 +140,11 @@ impl Emulator {
         let r = &mut Reader::quiet(packet, self.order);
         let header = armnn::header(r)?;
         let is_heard = self.state == State::Active || header == Layout::Ack.header();
-        self.handlers
-            .get(header, Version::ONE)
-            .copied()
-            .filter(|_| is_heard)
-            .map_or(Ok(()), |handler| handler(self, r))
+
+        match self.handlers.get(header, Version::ONE) {
+            Some(handler) if is_heard => handler(self, r),
+            _ => Ok(()),
+        }
     }
 
     /// When [`poll`](Self::poll) next has something to send.
@@ -165,10 +174,9 @@ impl Emulator {
     /// Reports an inference, given when each layer started and ended, if the timeline is on.
     pub(crate) fn inference(&mut self, layers: &[(Timestamp, Timestamp)]) {
         if self.timeline {
-            self.reporter
-                .inference(layers)
-                .iter()
-                .for_each(|messages| send(&mut self.out, messages));
+            for messages in &self.reporter.inference(layers) {
+                send(&mut self.out, messages);
+            }
         }
     }
 
@@ -194,9 +202,10 @@ impl Emulator {
 
     fn on_selection(&mut self, r: &mut Reader<'_, ()>) -> wire::Result<()> {
         // Arm NN ignores an odd last byte, and takes a body without a whole period for a stop.
-        let usable = Some(r.peek().len() & !1)
-            .filter(|len| *len >= 4)
-            .unwrap_or(0);
+        let usable = match r.peek().len() {
+            ..4 => 0,
+            len => len & !1,
+        };
         let mut selection = r.within("body", usable, counters::periodic_selection)?;
         selection
             .picks
@@ -208,10 +217,12 @@ impl Emulator {
         let uids: Vec<_> = selection.ids().map(|id| id.0 as u16).collect();
         self.out
             .periodic_selection(selection.period.as_micros() as u32, &uids);
-        self.due = self
-            .due
-            .or(Some(Timestamp(i64::MIN)))
-            .filter(|_| selection.is_sampling());
+
+        if !selection.is_sampling() {
+            self.due = None;
+        } else if self.due.is_none() {
+            self.due = Some(Timestamp(i64::MIN));
+        }
         self.selection.set(selection);
         Ok(())
     }

@@ -26,6 +26,7 @@ const START: &str = "start_of_life";
 const END: &str = "end_of_life";
 const BACKEND: &str = "Toy";
 
+/// Describes one network and its inferences, and never gives out an entity's guid twice.
 pub struct Reporter {
     layers: Vec<String>,
     pid: (u32, String),
@@ -116,6 +117,7 @@ impl Reporter {
         }
     }
 
+    /// The labels and event classes that other messages refer to, so they go first.
     pub fn well_known() -> Vec<Message<'static>> {
         let labels = LABELS.map(|text| Message::Label {
             guid: label_guid(text),
@@ -128,6 +130,7 @@ impl Reporter {
         [&labels[..], &classes].concat()
     }
 
+    /// The network, its layers and their workloads, as sent when it is loaded.
     pub fn structure(&mut self) -> Vec<Message<'_>> {
         let count = self.layers.len() as u64;
         let mut batch = Batch {
@@ -138,6 +141,7 @@ impl Reporter {
         let network = batch.entity(Some(Guid(2 * count)), "network");
         batch.event(network, START, Timestamp(0));
         batch.label(network, "processId", &self.pid.1);
+
         for (index, name) in (0..).zip(&self.layers) {
             let layer = batch.entity(Some(Guid(index)), "layer");
             batch.label(layer, "name", name);
@@ -155,9 +159,12 @@ impl Reporter {
     /// The input's new workload, the output's, and the inference: each starts a packet.
     pub fn inference(&mut self, times: &[(Timestamp, Timestamp)]) -> Vec<Vec<Message<'static>>> {
         let count = self.layers.len() as u64;
-        let (Some((start, _)), Some((_, end)), 2..) = (times.first(), times.last(), count) else {
+        if count < 2 || times.is_empty() {
             return Vec::new();
-        };
+        }
+        let (start, _) = &times[0];
+        let (_, end) = &times[times.len() - 1];
+
         let mut batch = Batch {
             messages: Vec::new(),
             next_guid: &mut self.next_guid,

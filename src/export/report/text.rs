@@ -21,6 +21,7 @@ fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Stri
     if table.is_empty() {
         return String::new();
     }
+
     if !headings.is_empty() {
         table.set_header(
             headings
@@ -28,6 +29,7 @@ fn table(headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Stri
                 .map(|heading| heading.trim_start_matches('>')),
         );
     }
+
     for (index, column) in table.column_iter_mut().enumerate() {
         let is_numeric = headings
             .get(index)
@@ -52,10 +54,8 @@ fn section(title: &str, body: &str) -> String {
 }
 
 fn heading(target: &Target) -> String {
-    let (packets, bytes) = (
-        units::count(target.packets_in, "packet"),
-        units::bytes(target.bytes),
-    );
+    let packets = units::count(target.packets_in, "packet");
+    let bytes = units::bytes(target.bytes);
     format!(
         "Target {}: {}; {packets} in, {} out, {bytes}\n",
         target.id,
@@ -106,6 +106,7 @@ fn results(target_data: &TargetData, with_unsampled: bool) -> String {
             [exact(stats.last.1), exact(low), mean, exact(high)],
         )
     });
+
     let findings = target.findings.iter().map(|finding| {
         let packet = finding
             .packet
@@ -118,6 +119,7 @@ fn results(target_data: &TargetData, with_unsampled: bool) -> String {
             textwrap::fill(&finding.message, SENTENCE_WIDTH),
         ]
     });
+
     let networks: String = target_data
         .profile
         .tables()
@@ -128,6 +130,7 @@ fn results(target_data: &TargetData, with_unsampled: bool) -> String {
             )
         })
         .collect();
+
     section(
         "Counters",
         &table(
@@ -216,6 +219,7 @@ fn layer_table(network: &NetworkTable) -> String {
             worst,
         ]
     });
+
     table(
         &[
             "layer", "backend", ">runs", ">total", ">share", ">mean", ">median", ">p99", ">worst",
@@ -237,18 +241,16 @@ pub(crate) fn packet_table(target: &Target, with_counts: bool) -> String {
         .iter()
         .filter(|row| with_counts || row.version.is_some())
         .map(|row| {
-            let counts = [row.count_in, row.count_out]
-                .map(|count| count.to_string())
-                .into_iter()
-                .filter(|_| with_counts);
-            [
+            let mut cells = vec![
                 row.kind.code(),
                 row.kind.name.into(),
                 row.version.clone().unwrap_or("-".into()),
-            ]
-            .into_iter()
-            .chain(counts)
-            .collect()
+            ];
+            if with_counts {
+                cells.push(row.count_in.to_string());
+                cells.push(row.count_out.to_string());
+            }
+            cells
         });
     table(
         &["code", "packet", "version", ">in", ">out"][..if with_counts { 5 } else { 3 }],
@@ -259,16 +261,15 @@ pub(crate) fn packet_table(target: &Target, with_counts: bool) -> String {
 pub(crate) fn directory(target: &Target) -> String {
     let rows = target.in_order().map(|(_, counter, _)| {
         let info = &counter.info;
-        let multiplier =
-            (info.multiplier != 1.0).then(|| format!("x{}", units::exact(1, info.multiplier)));
-        let set = info
-            .set
-            .as_ref()
-            .map(|set| format!("set {} of {}", set.name, set.slots));
-        let notes = [info.units.clone(), multiplier, set, info.symbol.clone()]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>();
+        let mut notes = Vec::from_iter(info.units.clone());
+        if info.multiplier != 1.0 {
+            notes.push(format!("x{}", units::exact(1, info.multiplier)));
+        }
+        if let Some(set) = &info.set {
+            notes.push(format!("set {} of {}", set.name, set.slots));
+        }
+        notes.extend(info.symbol.clone());
+
         vec![
             counter.id.to_string(),
             info.category.to_string(),

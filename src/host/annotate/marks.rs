@@ -47,6 +47,7 @@ impl Marks {
                 text: clean(text),
             })
         };
+
         let mark = match message {
             Message::ChannelName { channel, name } => {
                 return self.name(Named::Channel { tid, channel }, name, facts);
@@ -100,6 +101,7 @@ impl Marks {
             }
             _ => None,
         };
+
         if let Some(mark) = mark {
             facts.tell(Fact::Mark(&mark));
         }
@@ -118,9 +120,9 @@ impl Marks {
     }
 
     fn name(&mut self, what: Named, name: &[u8], facts: &mut Facts<'_>) {
-        let is_welcome =
+        let fits =
             self.names.contains_key(&what) || has_room(self.names.len(), "track names", facts);
-        if is_welcome && self.names.insert(what, clean(name).into()).is_none() {
+        if fits && self.names.insert(what, clean(name).into()).is_none() {
             facts.tell(Fact::Pin);
         }
     }

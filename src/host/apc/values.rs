@@ -5,20 +5,18 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use rustc_hash::FxHashMap;
 
-use super::catalog::{Carrier, Catalog};
+use super::catalog::{Catalog, ValueKind};
 use super::observed::Stretch;
 use crate::host::Facts;
 use crate::host::annotate::{Context, Streams};
-use crate::host::keys::Lane;
+use crate::host::keys::Scope;
 use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
 use crate::model::{Fact, FindingKind, Observation, SeriesId, Timestamp, units};
 use crate::wire::apc::{Attribute, Dialect, Note, PerfSample, PerfTables, Summary, Visitor};
-use crate::wire::{Framing, Oversized, Piece, Splitter, annotate};
+use crate::wire::{Framing, MAX_UNFINISHED, Oversized, Piece, Splitters, annotate};
 
 const MAX_SOURCES: usize = 1024;
-/// What the unfinished annotate messages of all sources may hold between them.
-const MAX_PARTIAL: usize = 32 << 20;
 /// One running total per perf id and thread.
 const MAX_TOTALS: usize = 1 << 19;
 const MAX_CORES: usize = 1024;
@@ -31,18 +29,17 @@ pub(crate) struct Values {
     /// Packets are missing, so a total that is seen for the first time did not start from zero.
     is_after_hole: bool,
     lost_records: u64,
-    sources: FxHashMap<i64, Splitter>,
-    partial: usize,
+    sources: Splitters<i64>,
     streams: Streams,
     summary: Vec<(String, String)>,
     cores: BTreeMap<i64, String>,
-    /// What the last frame taught. It is applied afterwards, as the dialect is in use meanwhile.
+    /// What the last frame declared. It is applied afterwards, as the dialect is in use meanwhile.
     attributes: Vec<(i64, Attribute)>,
     ids: Vec<(u64, i64)>,
     described_target: bool,
 }
 
-/// What to add to each carrier's times so that all count from the start of the first capture.
+/// What to add to the times of frames, perf and annotations so that all count from the start of the first capture.
 #[derive(Default)]
 struct Clock {
     first_uptime: Option<i64>,
@@ -53,7 +50,9 @@ struct Clock {
 
 impl Values {
     pub(crate) fn weight(&self) -> usize {
-        self.totals.len() * size_of::<((u64, u32), Total)>() + self.partial + self.streams.weight()
+        self.totals.len() * size_of::<((u64, u32), Total)>()
+            + self.sources.unfinished()
+            + self.streams.weight()
     }
 
     #[inline(always)]
@@ -72,9 +71,8 @@ impl Values {
     pub(crate) fn end_capture(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
         self.stretch.end(facts);
         self.totals.clear();
-        self.sources.clear();
+        self.sources = Splitters::default();
         self.streams.close_all(series_table, facts);
-        self.partial = 0;
     }
 
     pub(crate) fn interrupt(&mut self, facts: &mut Facts<'_>) {
@@ -83,21 +81,23 @@ impl Values {
         self.is_after_hole = true;
 
         // Sources are cut anywhere, but nearly always between messages, so they resume with the next frame.
-        for splitter in self.sources.values_mut() {
-            *splitter = Splitter::new(splitter.framing());
-        }
-        self.partial = 0;
+        self.sources.restart_all();
     }
 
     #[inline(always)]
-    pub(crate) fn has_news(&self) -> bool {
+    pub(crate) fn has_declarations(&self) -> bool {
         self.described_target || !self.attributes.is_empty() || !self.ids.is_empty()
     }
 
-    /// Passes on what the last frame taught. True if it also described the target.
-    pub(crate) fn teach(&mut self, dialect: &mut Dialect, facts: &mut Facts<'_>) -> bool {
+    /// Applies what the last frame declared. True if it also described the target.
+    pub(crate) fn apply_declarations(
+        &mut self,
+        dialect: &mut Dialect,
+        facts: &mut Facts<'_>,
+    ) -> bool {
         facts.tell(Fact::Pin);
-        let (attributes, ids) = (self.attributes.drain(..), self.ids.drain(..));
+        let attributes = self.attributes.drain(..);
+        let ids = self.ids.drain(..);
         if let Some(tables) = &mut dialect.perf {
             let mut report_limit = |what| {
                 let most = PerfTables::MOST;
@@ -125,7 +125,8 @@ impl Values {
     pub(crate) fn properties(&self) -> impl Iterator<Item = (String, String)> {
         let cores: Vec<_> = self.cores.iter().collect();
         let kinds = cores.chunk_by(|a, b| a.1 == b.1).map(|kind| {
-            let (first, last) = (kind[0].0, kind[kind.len() - 1].0);
+            let first = kind[0].0;
+            let last = kind[kind.len() - 1].0;
             (
                 if first == last {
                     format!("core {first}")
@@ -160,30 +161,29 @@ fn perf_series(
     catalog: &mut Catalog,
     key: i64,
     cpu: i64,
-    carrier: Carrier,
+    kind: ValueKind,
     facts: &mut Facts<'_>,
 ) -> Option<SeriesId> {
-    catalog
-        .series(
-            key,
-            Lane {
-                core: cpu as u32,
-                thread: 0,
-            },
-            carrier,
-            facts,
-        )
-        .filter(|_| catalog.is_counted(key))
+    let scope = Scope {
+        core: cpu as u32,
+        thread: 0,
+    };
+    let series = catalog.series(key, scope, kind, facts)?;
+    if catalog.is_counted(key) {
+        Some(series)
+    } else {
+        None
+    }
 }
 
 impl Frame<'_, '_> {
     /// The first value of a series, or a note.
     #[cold]
-    fn value_without_series(&mut self, time: Timestamp, lane: Lane, key: i64, value: i64) {
+    fn value_without_series(&mut self, time: Timestamp, scope: Scope, key: i64, value: i64) {
         if self.catalog.note_key != Some(key) {
             if let Some(series) = self
                 .catalog
-                .open_lane(key, lane, Carrier::Plain, self.facts)
+                .open_scope(key, scope, ValueKind::Plain, self.facts)
             {
                 self.facts.sample(series, time, value);
             }
@@ -191,7 +191,10 @@ impl Frame<'_, '_> {
         }
 
         let (key, note) = Note::unpack(value);
-        let Some(series) = self.catalog.series(key, lane, Carrier::Plain, self.facts) else {
+        let Some(series) = self
+            .catalog
+            .series(key, scope, ValueKind::Plain, self.facts)
+        else {
             return;
         };
         self.facts.tell(match note {
@@ -219,7 +222,8 @@ impl Visitor for Frame<'_, '_> {
         } else {
             summary.origin_ns
         };
-        (clock.frames, clock.annotate) = (frames, frames.saturating_sub(origin));
+        clock.frames = frames;
+        clock.annotate = frames.saturating_sub(origin);
         clock.perf = if is_raw {
             clock.annotate
         } else {
@@ -270,15 +274,15 @@ impl Visitor for Frame<'_, '_> {
 
     #[inline(always)]
     fn value(&mut self, time: Timestamp, core: i64, thread: i64, key: i64, value: i64) {
-        let lane = Lane {
+        let scope = Scope {
             core: core as u32,
             thread: thread as u32,
         };
         let time = time.plus(self.values.clock.frames);
         self.values.stretch.reach(time);
-        match self.catalog.keys.series(key, lane) {
+        match self.catalog.keys.series(key, scope) {
             Some(series) => self.facts.sample(series, time, value),
-            None => self.value_without_series(time, lane, key, value),
+            None => self.value_without_series(time, scope, key, value),
         }
     }
 
@@ -287,31 +291,29 @@ impl Visitor for Frame<'_, '_> {
             sources,
             streams,
             clock,
-            partial,
             ..
         } = self.values;
         let Self { catalog, facts, .. } = self;
         let Some(bytes) = bytes else {
-            *partial -= sources
-                .remove(&source)
-                .map_or(0, |splitter| splitter.partial().len());
+            sources.remove(source);
             return streams.close(source, &mut catalog.series_table, facts);
         };
-        if sources.len() >= MAX_SOURCES && !sources.contains_key(&source) {
-            return facts.report(
-                FindingKind::Limit,
-                "external sources",
-                format_args!("a capture may have {MAX_SOURCES} external sources at once"),
-            );
+        if sources.get(source).is_none() {
+            if sources.len() >= MAX_SOURCES {
+                return facts.report(
+                    FindingKind::Limit,
+                    "external sources",
+                    format_args!("a capture may have {MAX_SOURCES} external sources at once"),
+                );
+            }
+            sources.open(source, Framing::AnnotateGreeting);
         }
-        let splitter = sources
-            .entry(source)
-            .or_insert_with(|| Splitter::new(Framing::AnnotateGreeting));
-        let before = splitter.partial().len();
-        let is_annotate =
-            splitter.framing() == Framing::Annotate || bytes.starts_with(annotate::GREETING_START);
-        splitter.feed(bytes, |piece| match piece {
-            Piece::Packets { framing, bytes, .. } => {
+        let has_greeted = sources
+            .get(source)
+            .is_some_and(|splitter| splitter.framing() == Framing::Annotate);
+        let is_annotate = has_greeted || bytes.starts_with(annotate::GREETING_START);
+        sources.feed(source, bytes, |piece| match piece {
+Piece::Packets { framing, bytes, .. } => {
                 let Catalog { series_table, keys: global_keys, .. } = catalog;
                 streams.read(
                     source,
@@ -337,14 +339,14 @@ impl Visitor for Frame<'_, '_> {
             // Other sources, such as ftrace, stay opaque.
             Piece::Lost(_) => {}
         });
-        *partial = *partial - before + splitter.partial().len();
-        if *partial > MAX_PARTIAL {
-            *partial -= splitter.abandon().len();
+        if let Some((source, _)) = sources.over_budget() {
+            sources.abandon(source);
+            let most = MAX_UNFINISHED >> 20;
             facts.report(
                 FindingKind::Limit,
                 ("unfinished messages", source),
                 format_args!(
-                    "external source {source} is dropped: unfinished messages exceed 32 MiB"
+                    "external source {source} is dropped: unfinished messages exceed {most} MiB"
                 ),
             );
         }
@@ -382,7 +384,7 @@ impl Visitor for Frame<'_, '_> {
                 self.catalog,
                 key,
                 sample.cpu,
-                Carrier::PerfTotal,
+                ValueKind::PerfTotal,
                 self.facts,
             )?;
             stretch.include(series, key, time, sample.thread == 0, self.facts);
@@ -394,7 +396,8 @@ impl Visitor for Frame<'_, '_> {
             series: series(),
         });
         if known.cpu != sample.cpu {
-            (known.cpu, known.series) = (sample.cpu, series());
+            known.cpu = sample.cpu;
+            known.series = series();
         }
 
         // A smaller total is a new thread with an old tid, counting from zero.
@@ -414,7 +417,7 @@ impl Visitor for Frame<'_, '_> {
             self.catalog,
             key,
             sample.cpu,
-            Carrier::PerfPeriod,
+            ValueKind::PerfPeriod,
             self.facts,
         ) {
             self.values

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::engine::Shared;
 use crate::model::{Arrival, Direction, Kind, PacketNo, TargetId};
 use crate::store::Chunk;
-use crate::wire::{self, Dissector, FieldTree, Framing, Packet, Told};
+use crate::wire::{self, Coverage, Dissector, FieldTree, Framing, Packet};
 
 pub(crate) struct Detail {
     pub(crate) number: PacketNo,
@@ -19,7 +19,7 @@ pub(crate) struct Detail {
     pub(crate) bytes: Vec<u8>,
     framing: Framing,
     dissector: Arc<dyn Dissector>,
-    summary: OnceCell<(String, Told)>,
+    summary: OnceCell<(String, Coverage)>,
     tree: OnceCell<FieldTree>,
 }
 
@@ -40,18 +40,18 @@ impl Detail {
         &self.described().0
     }
 
-    fn described(&self) -> &(String, Told) {
+    fn described(&self) -> &(String, Coverage) {
         /// More than any screen is wide.
         const LONGEST: usize = 1024;
         self.summary.get_or_init(|| {
             let mut summary = String::new();
-            let told = wire::describe(self.dissector.as_ref(), self.packet(), &mut summary);
-            (summary.chars().take(LONGEST).collect(), told)
+            let coverage = wire::describe(self.dissector.as_ref(), self.packet(), &mut summary);
+            (summary.chars().take(LONGEST).collect(), coverage)
         })
     }
 
     pub(crate) fn is_malformed(&self) -> bool {
-        self.framing == Framing::Raw || self.described().1 == Told::Malformed
+        self.framing == Framing::Raw || self.described().1 == Coverage::Malformed
     }
 
     pub(crate) fn tree(&self) -> &FieldTree {

@@ -27,9 +27,9 @@ pub(crate) const HANDLERS: Handlers = Handlers {
 };
 
 fn within(data: &Data, range: Range<usize>) -> Vec<(TargetId, Finding)> {
-    data.with_store(|store| {
-        let all = store
-            .targets()
+    data.read_engine(|engine| {
+        let all = engine
+            .each_target()
             .flat_map(|target| target.findings.iter().map(|finding| (target.id, finding)));
         all.skip(range.start)
             .take(range.len())

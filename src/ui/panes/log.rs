@@ -79,8 +79,9 @@ impl Log {
     }
 
     fn current(&self, data: &Data) -> Option<Entry> {
-        data.with_store(|store| {
-            store
+        data.read_engine(|engine| {
+            engine
+                .store
                 .journal
                 .entries(self.cursor.index as u64..self.cursor.index as u64 + 1)
                 .next()
@@ -123,10 +124,16 @@ impl Log {
         }
 
         let shown = self.cursor.shown();
-        let entries: Vec<_> = data.with_store(|store| {
-            let first = store.journal.range().start.max(shown.start as u64);
+        let entries: Vec<_> = data.read_engine(|engine| {
+            let first = engine.store.journal.range().start.max(shown.start as u64);
             (first as usize..)
-                .zip(store.journal.entries(first..shown.end as u64).cloned())
+                .zip(
+                    engine
+                        .store
+                        .journal
+                        .entries(first..shown.end as u64)
+                        .cloned(),
+                )
                 .collect()
         });
         let time = entries

@@ -50,60 +50,99 @@ pub(crate) fn kind_of(code: u8) -> Kind {
     )
 }
 
+/// One annotate message. Its text is the peer's bytes, not yet clean; colours are left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Message<'a> {
+    /// A counter's value, or a switch of activity.
     Value(Reading),
+    /// What a counter's key means.
     Definition(Definition<'a>),
+    /// Text that holds on a channel until the next.
     Text {
+        /// When it starts to hold.
         time: Timestamp,
+        /// The channel, within the sending thread.
         channel: i64,
+        /// If empty, it only ends the text before it.
         text: &'a [u8],
     },
+    /// A moment of note.
     Marker {
+        /// When it was set.
         time: Timestamp,
+        /// Its label, which may be empty.
         text: &'a [u8],
     },
+    /// A picture, of which only the caption is kept.
     Image {
+        /// When it was sent.
         time: Timestamp,
+        /// The text that came with it.
         caption: &'a [u8],
     },
+    /// Names a channel of text.
     ChannelName {
+        /// The channel, within the sending thread.
         channel: i64,
+        /// What it is called from now on.
         name: &'a [u8],
     },
+    /// The name of a group of channels.
     GroupName(&'a [u8]),
+    /// Names a view, which holds tracks of jobs.
     ViewName {
+        /// The view, within the process.
         view: i64,
+        /// What it is called from now on.
         name: &'a [u8],
     },
+    /// Names a track of jobs.
     Track {
+        /// The view that holds it.
         view: i64,
+        /// The track, within the view.
         track: i64,
+        /// What it is called from now on.
         name: &'a [u8],
     },
     /// A whole job or, without a duration, the start of one.
     Job(Job<'a>, Option<i64>),
+    /// Says which jobs another waits for. The list itself is not kept.
     JobDependencies {
+        /// The job that waits.
         job: i64,
     },
+    /// Ends a job that was started without a duration.
     JobStop {
+        /// The view that holds it.
         view: i64,
+        /// The job, within the view.
         job: i64,
+        /// When it ended.
         time: Timestamp,
     },
+    /// A type that we do not know, skipped by its length.
     Unknown,
 }
 
+/// A counter as its program defines it. The text is not yet clean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Definition<'a> {
+    /// The number that its values will carry.
     pub key: i64,
+    /// Each core has values of its own.
     pub per_cpu: bool,
+    /// How to read its values. Incidents count as deltas.
     pub class: Class,
     /// Values are multiplied by this before they are sent.
     pub modifier: i64,
+    /// The chart that it belongs to.
     pub title: &'a [u8],
+    /// Its name within the chart.
     pub name: &'a [u8],
+    /// Empty if it has none.
     pub units: &'a [u8],
+    /// What it counts, which may be empty.
     pub description: &'a [u8],
 }
 
@@ -133,9 +172,11 @@ pub(crate) fn split_value(packets: &[u8]) -> Option<(Reading, &[u8])> {
         return None;
     };
     let ([time, core, key, value], used) = packed::decode_several(body)?;
-    let rest = body
-        .get(usize::from(*len)..)
-        .filter(|_| used == usize::from(*len))?;
+    let rest = body.get(usize::from(*len)..)?;
+    if used != usize::from(*len) {
+        return None;
+    }
+
     Some((
         Reading {
             time: Timestamp(time),
@@ -149,11 +190,9 @@ pub(crate) fn split_value(packets: &[u8]) -> Option<(Reading, &[u8])> {
 
 #[inline(always)]
 fn reading<S: Sink>(r: &mut Reader<'_, S>, code: u8) -> Result<Reading> {
-    let (time, core, key) = (
-        time(r)?,
-        r.packed("core")?,
-        r.packed_as("key", Value::Counter)?,
-    );
+    let time = time(r)?;
+    let core = r.packed("core")?;
+    let key = r.packed_as("key", Value::Counter)?;
     let value = r.packed(if code == VALUE { "value" } else { "activity" })?;
     if code == ACTIVITY {
         r.packed("tid")?;
@@ -166,10 +205,13 @@ fn reading<S: Sink>(r: &mut Reader<'_, S>, code: u8) -> Result<Reading> {
     })
 }
 
+/// Reads one whole message, header included. Bytes after its last field are an error.
 pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
     let code = r.envelope("length", |code| kind_of(code).name)?;
     let coloured_text = |r: &mut Reader<'a, S>, has_colour: bool| {
-        has_colour.then(|| colour(r)).transpose()?;
+        if has_colour {
+            colour(r)?;
+        }
         r.rest_text("text")
     };
     let message = match code {
@@ -184,14 +226,17 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
             text: coloured_text(r, code == COLOURED_MARKER)?,
         },
         CHANNEL_NAME => {
-            let (_, channel, _) = (time(r)?, r.packed("channel")?, r.packed("group")?);
+            time(r)?;
+            let channel = r.packed("channel")?;
+            r.packed("group")?;
             Message::ChannelName {
                 channel,
                 name: r.rest_text("name")?,
             }
         }
         GROUP_NAME => {
-            time(r).and_then(|_| r.packed("group"))?;
+            time(r)?;
+            r.packed("group")?;
             Message::GroupName(r.rest_text("name")?)
         }
         IMAGE => {
@@ -204,7 +249,9 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
         }
         DEFINITION => Message::Definition(definition(r)?),
         TRACK => {
-            let (view, track, _) = (r.packed("view")?, r.packed("track")?, r.packed("parent")?);
+            let view = r.packed("view")?;
+            let track = r.packed("track")?;
+            r.packed("parent")?;
             Message::Track {
                 view,
                 track,
@@ -216,13 +263,19 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
             name: r.rest_text("name")?,
         },
         JOB | JOB_START => {
-            let (view, job, track) = (r.packed("view")?, r.packed("job")?, r.packed("track")?);
+            let view = r.packed("view")?;
+            let job = r.packed("job")?;
+            let track = r.packed("track")?;
             let time = time(r)?;
-            let nanos = (code == JOB)
-                .then(|| r.packed_as("duration", Value::Nanos))
-                .transpose()?;
+            let nanos = if code == JOB {
+                Some(r.packed_as("duration", Value::Nanos)?)
+            } else {
+                None
+            };
             colour(r)?;
-            nanos.map(|_| dependencies(r)).transpose()?;
+            if nanos.is_some() {
+                dependencies(r)?;
+            }
             Message::Job(
                 Job {
                     view,
@@ -235,7 +288,9 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
             )
         }
         JOB_DEPENDENCIES => {
-            let (_, job, _) = (r.packed("view")?, r.packed("job")?, time(r)?);
+            r.packed("view")?;
+            let job = r.packed("job")?;
+            time(r)?;
             dependencies(r)?;
             Message::JobDependencies { job }
         }
@@ -253,10 +308,8 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
 }
 
 fn definition<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Definition<'a>> {
-    let (key, per_cpu) = (
-        r.packed_as("key", Value::Counter)?,
-        r.packed("per cpu")? != 0,
-    );
+    let key = r.packed_as("key", Value::Counter)?;
+    let per_cpu = r.packed("per cpu")? != 0;
     let start = r.position();
     let class = match choice(r, "class", &["delta", "absolute", "activity", "incident"])? {
         1 | 4 => Class::Delta,
@@ -275,12 +328,14 @@ fn definition<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Definition<'a>> {
     for flag in ["average selection", "average cores", "percentage"] {
         r.packed(flag)?;
     }
+
     let activities = r.packed_count("activity count")?;
     r.packed("cores")?;
     colour(r)?;
     for _ in 0..activities {
         r.group("activity", |r| r.cstr("name").and_then(|_| colour(r)))?;
     }
+
     Ok(Definition {
         key,
         per_cpu,
@@ -311,7 +366,10 @@ fn choice<S: Sink>(
 
 fn dependencies<S: Sink>(r: &mut Reader<'_, S>) -> Result<()> {
     r.packed("primary dependency")?;
-    (0..r.packed_count("dependency count")?).try_for_each(|_| r.packed("dependency").map(drop))
+    for _ in 0..r.packed_count("dependency count")? {
+        r.packed("dependency")?;
+    }
+    Ok(())
 }
 
 #[inline(always)]

@@ -1,7 +1,6 @@
 //! Perf attrs frames (11): what is needed to read perf data, and the processes behind it.
 
-use super::Visitor;
-use super::frame::string;
+use super::{Attribute, Visitor};
 use crate::model::Timestamp;
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError, packed};
 
@@ -39,19 +38,6 @@ const BY_FREQUENCY: u64 = 1 << 10;
 const SOFTWARE: u32 = 1;
 const CLOCKS: [u64; 2] = [0, 1];
 
-/// The parts of a `perf_event_attr` that say how its samples are laid out.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Attribute {
-    pub sample_type: u64,
-    pub(crate) read_format: u64,
-    /// Each thread then has running totals of its own.
-    pub(crate) inherit: bool,
-    /// The events between samples, unless the kernel varies that to keep a frequency.
-    pub(crate) fixed_period: Option<u64>,
-    /// It counts nanoseconds on a core.
-    pub(crate) is_clock: bool,
-}
-
 pub(super) fn read<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
     while !r.is_empty() {
         let index = packed::decode(r.peek())
@@ -65,10 +51,14 @@ pub(super) fn read<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -
 
 fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
     let numbers = |r: &mut Reader<'_, S>, names: &[&'static str]| {
-        names.iter().try_for_each(|name| r.packed(name).map(drop))
+        for name in names {
+            r.packed(name)?;
+        }
+        Ok::<(), WireError>(())
     };
     let key = |r: &mut Reader<'_, S>| r.packed_as("key", Value::Counter);
     let start = r.position();
+
     match r.packed("code")? {
         ATTRIBUTE => {
             let attribute = attribute(r)?;
@@ -80,10 +70,14 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
             }
         }
         FORMAT | 9 | 11 | 12 => _ = r.cstr("text")?,
-        MAPS => _ = numbers(r, &["pid", "tid"]).and_then(|()| r.cstr("maps"))?,
+        MAPS => {
+            numbers(r, &["pid", "tid"])?;
+            r.cstr("maps")?;
+        }
         COMM => {
             numbers(r, &["pid", "tid"])?;
-            r.cstr("image").and_then(|_| r.cstr("name"))?;
+            r.cstr("image")?;
+            r.cstr("name")?;
         }
         OLD_KEYS => {
             let keys = (0..r.packed_count("count")?)
@@ -91,16 +85,16 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
                 .collect::<Result<Vec<_>>>()?;
             let mut keys = keys.into_iter();
             for _ in 0..r.u64("values")? {
-                let (_, id) = (r.u64("value")?, r.u64("perf id")?);
-                keys.next()
-                    .into_iter()
-                    .for_each(|key| visitor.perf_id(id, key));
+                r.u64("value")?;
+                let id = r.u64("perf id")?;
+                if let Some(key) = keys.next() {
+                    visitor.perf_id(id, key);
+                }
             }
         }
         7 | 8 => {
-            _ = r
-                .packed_as("time", Value::Time)
-                .and_then(|_| r.packed("cpu"))?
+            r.packed_as("time", Value::Time)?;
+            r.packed("cpu")?;
         }
         10 => {
             let time = Timestamp(r.packed_as("time", Value::Time)?);
@@ -110,9 +104,11 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
         }
         13 => numbers(r, &["metric key", "event code", "event key", "role"])?,
         code @ (14 | 15) => {
-            (code == 15).then(|| string(r, "module")).transpose()?;
-            r.packed_count("count")
-                .and_then(|len| r.bytes("build id", len))?;
+            if code == 15 {
+                r.counted_text("module")?;
+            }
+            let len = r.packed_count("count")?;
+            r.bytes("build id", len)?;
         }
         code => return Err(WireError::new(start, "code", Problem::Unknown(code))),
     }

@@ -1,7 +1,7 @@
 //! A frame's header, and the layouts of summary, counter and external frames.
 
-use super::{Attribute, PerfSample, PerfTables, Revision, attrs, perf};
-use crate::model::{Kind, Timestamp};
+use super::{PerfTables, Revision, Summary, Visitor, attrs, perf};
+use crate::model::Timestamp;
 use crate::wire::{Problem, Reader, Result, Role, Sink, Value, WireError};
 
 /// Shows whether line endings were converted on the way.
@@ -15,15 +15,21 @@ pub(super) const CORE_KEY: i64 = 2;
 /// In place of an external source. Other negative ids are Arm NN applications.
 const CLOSED: i64 = -1;
 
+/// A frame's first byte, which says how the rest is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FrameType(pub u8);
 
 impl FrameType {
+    /// The capture's clocks, and the names of cores.
     pub const SUMMARY: Self = Self(1);
     pub(crate) const COUNTER: Self = Self(4);
+    /// Pairs of key and value, with keys that set the time, thread and core.
     pub const BLOCK_COUNTER: Self = Self(5);
+    /// Bytes from other programs, such as annotate streams.
     pub const EXTERNAL: Self = Self(10);
+    /// What is needed to read perf data.
     pub const PERF_ATTRS: Self = Self(11);
+    /// Linux perf records.
     pub const PERF_DATA: Self = Self(12);
 
     pub(crate) fn name(self) -> &'static str {
@@ -53,55 +59,6 @@ impl FrameType {
     }
 }
 
-pub(crate) fn frame_kind(first_byte: Option<u8>) -> Kind {
-    first_byte.map_or(Kind::unnumbered("end of capture"), |code| Kind {
-        family: Some(super::live::FRAME),
-        id: Some(code.into()),
-        name: FrameType(code).name(),
-    })
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Summary<'a> {
-    pub wall_ns: i64,
-    pub uptime_ns: i64,
-    /// `CLOCK_MONOTONIC_RAW` when the capture began.
-    pub origin_ns: i64,
-    /// From [`Revision::FOUR_CLOCKS`] on.
-    pub monotonic_ns: Option<i64>,
-    pub attributes: Vec<(&'a [u8], &'a [u8])>,
-}
-
-impl Summary<'_> {
-    /// gatord sends a few dozen. One more than this is read, to show that there are too many.
-    pub(crate) const MOST_ATTRIBUTES: usize = 256;
-}
-
-/// Hears what a frame holds. `()` hears nothing.
-pub trait Visitor {
-    fn summary(&mut self, _summary: &Summary<'_>) {}
-    fn core_name(&mut self, _core: i64, _cpuid: i64, _name: &[u8]) {}
-    /// `time` counts from the start of the capture; `thread` is 0 for the whole system.
-    #[inline(always)]
-    fn value(&mut self, _time: Timestamp, _core: i64, _thread: i64, _key: i64, _value: i64) {}
-    /// Bytes from another program's connection, cut anywhere; `None` when it closed.
-    fn external(&mut self, _source: i64, _bytes: Option<&[u8]>) {}
-    fn attribute(&mut self, _key: i64, _attribute: Attribute) {}
-    fn perf_id(&mut self, _id: u64, _key: i64) {}
-    /// A counter's running total, from a sample's read block.
-    #[inline(always)]
-    fn perf_total(&mut self, _sample: &PerfSample, _key: i64, _id: u64, _total: u64) {}
-    /// A sample that has only its period to tell.
-    #[inline(always)]
-    fn perf_period(&mut self, _sample: &PerfSample, _key: i64, _period: u64) {}
-    /// A sample that cannot be read, as nothing has said what its id is.
-    fn perf_unknown(&mut self, _id: u64) {}
-    /// The kernel had no room for this many records.
-    fn perf_lost(&mut self, _records: u64) {}
-}
-
-impl Visitor for () {}
-
 /// Reads a frame from its type on. Without `perf`, type 11 is the kernel module's proc frame.
 #[inline(always)]
 pub fn read_frame<S: Sink>(
@@ -120,6 +77,7 @@ pub fn read_frame<S: Sink>(
     } else {
         0
     };
+
     match (frame, perf) {
         (FrameType::SUMMARY, _) => summary_frame(r, revision, visitor),
         (FrameType::BLOCK_COUNTER, _) => block_counters(r, revision, core, visitor),
@@ -134,12 +92,6 @@ pub fn read_frame<S: Sink>(
     }
 }
 
-/// A packed length, then that much text.
-pub(super) fn string<'a, S: Sink>(r: &mut Reader<'a, S>, name: &'static str) -> Result<&'a [u8]> {
-    let len = r.packed_count("string length")?;
-    r.text(name, len)
-}
-
 fn summary_frame<S: Sink>(
     r: &mut Reader<'_, S>,
     revision: Revision,
@@ -150,11 +102,10 @@ fn summary_frame<S: Sink>(
         match r.packed("message code")? {
             SUMMARY_MESSAGE => visitor.summary(&r.group("summary", |r| summary(r, revision))?),
             CORE_NAME_MESSAGE => r.group("core name", |r| {
-                let (core, cpuid) = (
-                    r.packed("core")?,
-                    r.packed_as("cpuid", |id| Value::Hex(id as u64))?,
-                );
-                string(r, "name").map(|name| visitor.core_name(core, cpuid, name))
+                let core = r.packed("core")?;
+                let cpuid = r.packed_as("cpuid", |id| Value::Hex(id as u64))?;
+                visitor.core_name(core, cpuid, r.counted_text("name")?);
+                Ok(())
             })?,
             code => {
                 return Err(WireError::new(
@@ -170,24 +121,28 @@ fn summary_frame<S: Sink>(
 
 fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Summary<'a>> {
     let start = r.position();
-    if string(r, "newline canary")? != CANARY {
+    if r.counted_text("newline canary")? != CANARY {
         let converted = Problem::Invalid(
             "is changed: line endings were converted, so copy the capture again as binary",
         );
         return Err(WireError::new(start, "newline canary", converted));
     }
+
     let mut clock = |name| r.packed_as(name, Value::Time);
     let mut summary = Summary {
         wall_ns: clock("wall clock")?,
         uptime_ns: clock("uptime")?,
         origin_ns: clock("origin")?,
-        monotonic_ns: (revision >= Revision::FOUR_CLOCKS)
-            .then(|| clock("monotonic clock"))
-            .transpose()?,
+        monotonic_ns: if revision >= Revision::FOUR_CLOCKS {
+            Some(clock("monotonic clock")?)
+        } else {
+            None
+        },
         attributes: Vec::new(),
     };
-    while let key @ [_, ..] = string(r, "key")? {
-        let value = string(r, "value")?;
+
+    while let key @ [_, ..] = r.counted_text("key")? {
+        let value = r.counted_text("value")?;
         if summary.attributes.len() <= Summary::MOST_ATTRIBUTES {
             summary.attributes.push((key, value));
         }
@@ -202,7 +157,9 @@ fn block_counters<S: Sink>(
     frame_core: i64,
     visitor: &mut impl Visitor,
 ) -> Result<()> {
-    let (mut time, mut thread, mut core) = (Timestamp(0), 0, frame_core);
+    let mut time = Timestamp(0);
+    let mut thread = 0;
+    let mut core = frame_core;
     let last_reserved = if revision > Revision::OLDEST {
         CORE_KEY
     } else {
@@ -214,6 +171,7 @@ fn block_counters<S: Sink>(
         CORE_KEY if key == last_reserved => Value::Named(key, "core"),
         _ => Value::Counter(key),
     };
+
     while !r.is_empty() {
         r.group(
             "pair",
@@ -222,7 +180,8 @@ fn block_counters<S: Sink>(
                 match r.packed_as("key", show_key)? {
                     TIME_KEY => {
                         // The core holds: gatord names it only when it changes.
-                        (time, thread) = (Timestamp(r.packed_as("time", Value::Time)?), 0);
+                        time = Timestamp(r.packed_as("time", Value::Time)?);
+                        thread = 0;
                     }
                     THREAD_KEY => thread = r.packed("thread")?,
                     CORE_KEY if last_reserved == CORE_KEY => core = r.packed("core")?,
@@ -238,13 +197,11 @@ fn block_counters<S: Sink>(
 fn counters<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
     while !r.is_empty() {
         r.group_as(Role::Sample, "sample", |r| {
-            let (time, core) = (
-                Timestamp(r.packed_as("time", Value::Time)?),
-                r.packed("core")?,
-            );
+            let time = Timestamp(r.packed_as("time", Value::Time)?);
+            let core = r.packed("core")?;
             let key = r.packed_as("key", Value::Counter)?;
-            r.packed("value")
-                .map(|value| visitor.value(time, core, 0, key, value))
+            visitor.value(time, core, 0, key, r.packed("value")?);
+            Ok(())
         })?;
     }
     Ok(())
@@ -258,11 +215,10 @@ fn external<S: Sink>(
     while !r.is_empty() {
         let source = r.packed("source")?;
         if revision <= Revision::OLDEST {
-            let len = Some(r.u32("byte count")?).filter(|len| *len != u32::MAX);
-            visitor.external(
-                source,
-                len.map(|len| r.bytes("bytes", len as usize)).transpose()?,
-            );
+            match r.u32("byte count")? {
+                u32::MAX => visitor.external(source, None),
+                len => visitor.external(source, Some(r.bytes("bytes", len as usize)?)),
+            }
         } else if source == CLOSED {
             visitor.external(r.packed("closed source")?, None);
         } else {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Attribute, Revision, Visitor};
+use super::{Attribute, PerfSample, Revision, Visitor};
 use crate::model::Timestamp;
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 
@@ -59,26 +59,17 @@ impl PerfTables {
 
     /// False past the limit on ids.
     pub(crate) fn add_id(&mut self, id: u64, key: i64) -> bool {
-        self.keys.len() < Self::MOST && {
+        let has_room = self.keys.len() < Self::MOST;
+        if has_room {
             self.keys.insert(id, key);
-            true
         }
+        has_room
     }
 
     #[inline(always)]
     pub(crate) fn key(&self, id: u64) -> Option<i64> {
         self.keys.get(&id).copied()
     }
-}
-
-/// Where and when a sample was taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PerfSample {
-    /// On perf's clock, not from the start of the capture.
-    pub(crate) time: Timestamp,
-    pub(crate) cpu: i64,
-    /// The thread whose totals these are; 0 when they are not kept per thread.
-    pub(crate) thread: u32,
 }
 
 #[inline(always)]
@@ -166,6 +157,7 @@ impl<S: Sink> Record<'_, '_, S> {
                 },
             )
         })?;
+
         let size = header >> 48;
         if size == 0 || !size.is_multiple_of(8) {
             return Err(WireError::new(
@@ -174,6 +166,7 @@ impl<S: Sink> Record<'_, '_, S> {
                 Problem::OutOfRange(size as i64),
             ));
         }
+
         self.left = size / 8 - 1;
         if header as u32 == RECORD_SAMPLE {
             self.sample(cpu, tables, visitor)?;
@@ -181,6 +174,7 @@ impl<S: Sink> Record<'_, '_, S> {
             self.word_as("id", Value::Unsigned)?;
             visitor.perf_lost(self.word_as("lost records", Value::Unsigned)?);
         }
+
         match self.packed {
             true => self.r.skip_packed("other words", self.left as usize),
             false => self
@@ -205,6 +199,7 @@ impl<S: Sink> Record<'_, '_, S> {
                 (Some(id), *attribute)
             }
         };
+
         let has = attribute.sample_type;
         self.word_if(has, sample::IP, "ip")?;
         let thread = self
@@ -230,6 +225,7 @@ impl<S: Sink> Record<'_, '_, S> {
         if has & sample::READ != 0 {
             return self.totals(attribute.read_format, own_id, &sample, tables, visitor);
         }
+
         if let Some((key, period)) = own_id.and_then(|id| tables.key(id)).zip(period) {
             self.r
                 .report("counter", self.r.position(), Value::Counter(key));
@@ -255,13 +251,15 @@ impl<S: Sink> Record<'_, '_, S> {
         };
         self.word_if(has, format::ENABLED, "time enabled")?;
         self.word_if(has, format::RUNNING, "time running")?;
+
         for member in 0..members.unwrap_or(1) {
             let total = match lone_total {
                 Some(total) => total,
                 None => self.word_as("total", Value::Unsigned)?,
             };
             let id = match has & format::ID {
-                0 => own_id.filter(|_| member == 0),
+                0 if member == 0 => own_id,
+                0 => None,
                 _ => Some(self.word_as("of", |id| {
                     tables.key(id).map_or(Value::Unsigned(id), Value::Counter)
                 })?),

@@ -13,6 +13,7 @@ use super::{Block, FrameType, Revision, live};
 use crate::model::Timestamp;
 use crate::wire::packed;
 
+/// Where frames go, which decides what comes before each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Destination {
     /// A data file: a length before each frame.
@@ -21,17 +22,24 @@ pub enum Destination {
     Live,
 }
 
+/// A ring's size, and the header and pace of its frames.
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
+    /// In bytes: a power of two from 64 to 1 GiB.
     pub size: usize,
+    /// The type of every frame.
     pub frame: FrameType,
+    /// For the header, where frames of this type have a core.
     pub core: i32,
+    /// The protocol whose header to write.
     pub revision: Revision,
+    /// Whether frames are for a file or a client.
     pub destination: Destination,
     /// How often to commit, however little there is; zero for only when nearly full.
     pub live_rate: Duration,
 }
 
+/// The size that a ring cannot have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a ring's size must be a power of two from 64 bytes to 1 GiB, not {0}")]
 pub struct BadSize(pub usize);
@@ -47,10 +55,8 @@ impl Shared {
     /// The one or two pieces of the ring that hold `range`.
     #[inline]
     fn pieces(&self, range: Range<u64>) -> [&[AtomicU8]; 2] {
-        let (start, len) = (
-            range.start as usize & (self.bytes.len() - 1),
-            (range.end - range.start) as usize,
-        );
+        let start = range.start as usize & (self.bytes.len() - 1);
+        let len = (range.end - range.start) as usize;
         let first = len.min(self.bytes.len() - start);
         [
             &self.bytes[start..start + first],
@@ -62,14 +68,14 @@ impl Shared {
     fn store(&self, at: u64, bytes: &[u8]) {
         let [first, second] = self.pieces(at..at + bytes.len() as u64);
         for (cells, bytes) in [(first, bytes), (second, &bytes[first.len()..])] {
-            cells
-                .iter()
-                .zip(bytes)
-                .for_each(|(cell, byte)| cell.store(*byte, Relaxed));
+            for (cell, byte) in cells.iter().zip(bytes) {
+                cell.store(*byte, Relaxed);
+            }
         }
     }
 }
 
+/// Makes an empty ring, whose two ends may go to different threads.
 pub fn ring(config: Config) -> Result<(Producer, Consumer), BadSize> {
     if !config.size.is_power_of_two() || !(64..=1 << 30).contains(&config.size) {
         return Err(BadSize(config.size));
@@ -82,17 +88,16 @@ pub fn ring(config: Config) -> Result<(Producer, Consumer), BadSize> {
         commit: AtomicU64::new(0),
         finished: AtomicBool::new(false),
     });
-    let mut header =
-        Vec::from_iter((config.destination == Destination::Live).then_some(live::FRAME));
+    let mut header = match config.destination {
+        Destination::Live => vec![live::FRAME],
+        Destination::Local => Vec::new(),
+    };
     let length_at = header.len() as u64;
     header.extend([0, 0, 0, 0, config.frame.0]);
-    packed::encode_all(
-        &mut header,
-        config
-            .frame
-            .has_core(config.revision)
-            .then_some(config.core.into()),
-    );
+    if config.frame.has_core(config.revision) {
+        packed::encode(&mut header, config.core.into());
+    }
+
     let live_rate = i64::try_from(config.live_rate.as_nanos()).unwrap_or(i64::MAX);
     let producer = Producer {
         shared: Arc::clone(&shared),
@@ -108,6 +113,7 @@ pub fn ring(config: Config) -> Result<(Producer, Consumer), BadSize> {
     Ok((producer, Consumer { shared }))
 }
 
+/// The writing end. It never blocks: a block that does not fit is dropped and counted.
 pub struct Producer {
     shared: Arc<Shared>,
     /// Goes in with a frame's first block, so a frame is never empty and its header always fits.
@@ -190,12 +196,14 @@ impl Producer {
         self.dropped
     }
 
+    /// Commits what is left, and tells the consumer that no more will come.
     pub fn finish(mut self) {
         self.commit(self.deadline);
         self.shared.finished.store(true, Release);
     }
 }
 
+/// The reading end. It sees only whole frames, in order.
 pub struct Consumer {
     shared: Arc<Shared>,
 }

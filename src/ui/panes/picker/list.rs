@@ -129,8 +129,8 @@ fn recent_values(
     data: &Data,
 ) -> Vec<Vec<Option<f64>>> {
     let mut values = vec![Vec::new(); rows.len()];
-    data.with_store(|store| {
-        let Some(target_data) = store.by_target.get(&target.id) else {
+    data.read_engine(|engine| {
+        let Some(target_data) = engine.targets.get(target.id) else {
             return;
         };
         for (row, values) in rows.iter().zip(&mut values) {

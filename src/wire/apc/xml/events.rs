@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::session::set_of;
 use super::{Available, Omissions, Tag};
 use crate::model::{Class, CounterInfo, CounterSet, Interpolation};
 
@@ -71,6 +72,7 @@ impl Events {
             self.omissions.limit = Some(MOST_EVENTS);
             return;
         }
+
         self.count += 1;
         if tag.name == "category" {
             let name = tag.text("name").unwrap_or_default().into();
@@ -81,6 +83,7 @@ impl Events {
                 ..Category::default()
             });
         }
+
         let Some(index) = self.categories.len().checked_sub(1) else {
             return;
         };
@@ -94,17 +97,16 @@ impl Events {
             category.sets.push(name.clone());
             self.sets.insert(name, (index, title));
         }
+
         match (tag.name, tag.depth) {
             ("option_set", 2) => category
                 .option_sets
                 .push((tag.text("name").unwrap_or_default(), Vec::new())),
             ("option", 3) => {
                 let option = tag.number("event_delta").zip(tag.text("name"));
-                category
-                    .option_sets
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|(_, all)| all.extend(option.clone()));
+                if let Some((_, options)) = category.option_sets.last_mut() {
+                    options.extend(option);
+                }
             }
             ("event", 2) => {
                 let event = Event::from_tag(tag, category);
@@ -142,6 +144,7 @@ impl Events {
                 _ => Description::Counted(event.info.clone(), &event.unreadable),
             });
         }
+
         let (category, title) = self.sets.get(set_of(symbol))?;
         let category = &self.categories[*category];
         let listed = category
@@ -160,6 +163,7 @@ impl Events {
                 ..CounterInfo::named(Arc::clone(&category.name), name)
             }
         };
+
         let info = listed.map_or_else(unlisted, |found| found.in_set(title.as_deref()));
         let unreadable = listed.map_or(&[][..], |found| &found.unreadable);
         Some(Description::Counted(
@@ -211,11 +215,6 @@ impl Events {
             }))
         })
     }
-}
-
-/// A slot is named after its set, with a number.
-pub(super) fn set_of(slot: &str) -> &str {
-    slot.trim_end_matches(|c: char| c.is_ascii_digit())
 }
 
 impl Event {

@@ -17,6 +17,7 @@ use quick_xml::events::{BytesStart, Event};
 use crate::model::text::clean;
 use crate::model::units;
 
+/// Where and why reading a document stopped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("line {line}: {why}")]
 pub struct XmlError {
@@ -43,15 +44,22 @@ impl Omissions {
     }
 }
 
+/// One of gatord's documents, told by its root element.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Document {
+    /// events.xml: everything that gatord knows how to count.
     Events(Events),
+    /// counters.xml: what this target really has.
     Available(Available),
+    /// captured.xml: the keys of one capture.
     Captured(Captured),
+    /// configuration.xml: the counters to capture.
     Configurations(Vec<Choice>),
+    /// session.xml: how to capture.
     Session(Session),
     /// A request for the document of this name.
     Request(String),
+    /// Any other root element, or none.
     Other,
 }
 
@@ -190,6 +198,7 @@ fn walk(bytes: &[u8], mut visit: impl FnMut(Tag<'_>)) -> Result<(), XmlError> {
         });
         Ok(())
     };
+
     let why = loop {
         let step: quick_xml::Result<()> = match reader.read_event() {
             Ok(Event::Start(start)) => element(&start, depth).map(|()| depth += 1),
@@ -206,6 +215,7 @@ fn walk(bytes: &[u8], mut visit: impl FnMut(Tag<'_>)) -> Result<(), XmlError> {
             break clean(error.to_string().as_bytes());
         }
     };
+
     let read = &text.as_bytes()[..text.len().min(reader.buffer_position() as usize)];
     Err(XmlError {
         line: 1 + memchr::memchr_iter(b'\n', read).count(),

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::events::set_of;
 use super::{Omissions, Tag};
 use crate::model::units;
 use crate::wire::apc::Revision;
@@ -32,9 +31,13 @@ impl Available {
     }
 
     pub(super) fn add(&mut self, tag: &Tag<'_>) {
-        let Some(name) = tag.text("name").filter(|_| tag.name == "counter") else {
+        if tag.name != "counter" {
+            return;
+        }
+        let Some(name) = tag.text("name") else {
             return;
         };
+
         if self.names.len() >= MOST_COUNTERS {
             self.omissions.limit = Some(MOST_COUNTERS);
         } else if self.names.insert(name.clone()) && set_of(&name) != name {
@@ -73,8 +76,11 @@ impl Choice {
 /// The sample rates that gatord offers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rate {
+    /// About 100 Hz.
     Low,
+    /// About 1 kHz.
     Normal,
+    /// About 10 kHz.
     High,
 }
 
@@ -85,6 +91,7 @@ impl Rate {
         ["low", "normal", "high"][self as usize]
     }
 
+    /// Samples a second. They are primes, so they do not keep step with periodic work.
     pub fn hertz(self) -> u32 {
         [101, 1009, 10007][self as usize]
     }
@@ -172,4 +179,9 @@ impl Captured {
         }
         self.omissions.note(tag);
     }
+}
+
+/// A slot is named after its set, with a number.
+pub(super) fn set_of(slot: &str) -> &str {
+    slot.trim_end_matches(|c: char| c.is_ascii_digit())
 }

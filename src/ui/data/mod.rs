@@ -118,6 +118,7 @@ impl Data {
             }
             return;
         }
+
         // A newcomer takes the screen only from a target that has gone.
         let shown = self.current.and_then(|id| engine.target(id));
         let newcomer = engine
@@ -136,6 +137,7 @@ impl Data {
             (None, _) => engine.each_target().next().map(|target| target.id),
         };
         self.newest_seen = newcomer.map(|target| target.id).or(self.newest_seen);
+
         let edition = |snapshot: &Snapshot| {
             snapshot
                 .target

@@ -73,56 +73,60 @@ impl Grid {
         let end = detail.bytes.len().min(lines.end * self.per_line);
         let shown = end.min(lines.start * self.per_line)..end;
         let styles = colours(detail, shown.clone(), theme);
-        let line = |(nth, (bytes, styles)): (usize, (&[u8], &[Style]))| {
-            let start = shown.start + nth * self.per_line;
-            let mut line = Line::from(Span::styled(
-                format!("{start:0digits$x}  ", digits = self.digits),
-                theme.dim(),
-            ));
-            let style = |column: usize| {
-                styles
-                    .get(column)
-                    .map(|style| style.patch(mark(start + column)))
+
+        let mut lines = Vec::new();
+        for start in shown.clone().step_by(self.per_line) {
+            let end = shown.end.min(start + self.per_line);
+            let styles = &styles[start - shown.start..end - shown.start];
+            lines.push(self.line(start, &detail.bytes[start..end], styles, theme, &mark));
+        }
+        lines
+    }
+
+    /// The offset, the hex and the text of `bytes`, which are at `start` in their packet.
+    fn line(
+        self,
+        start: usize,
+        bytes: &[u8],
+        styles: &[Style],
+        theme: Theme,
+        mark: &impl Fn(usize) -> Style,
+    ) -> Line<'static> {
+        let offset = format!("{start:0digits$x}  ", digits = self.digits);
+        let mut line = Line::from(Span::styled(offset, theme.dim()));
+
+        let style_at = |column: usize| Some(styles.get(column)?.patch(mark(start + column)));
+        for column in 0..self.per_line {
+            let digits = match bytes.get(column) {
+                Some(byte) => format!("{byte:02x}"),
+                None => "  ".into(),
             };
-            for column in 0..self.per_line {
-                let digits = bytes
-                    .get(column)
-                    .map_or("  ".into(), |byte| format!("{byte:02x}"));
-                let gap = if column % 8 == 7 || column + 1 == self.per_line {
-                    "  "
-                } else {
-                    " "
-                };
-                // A field's highlight runs through the gaps inside it.
-                let joint = style(column)
-                    .filter(|this| Some(*this) == style(column + 1))
-                    .unwrap_or_default();
-                line.extend([
-                    Span::styled(digits, style(column).unwrap_or_default()),
-                    Span::styled(gap, joint),
-                ]);
-            }
-            let text = bytes.iter().enumerate().map(|(column, byte)| {
-                let glyph = char::from(printable(*byte));
-                Span::styled(
-                    glyph.to_string(),
-                    if glyph == '.' {
-                        theme.dim()
-                    } else {
-                        Style::new()
-                    }
-                    .patch(mark(start + column)),
-                )
-            });
-            line.extend(text);
-            line
-        };
-        detail.bytes[shown.clone()]
-            .chunks(self.per_line)
-            .zip(styles.chunks(self.per_line))
-            .enumerate()
-            .map(line)
-            .collect()
+            let style = style_at(column).unwrap_or_default();
+            line.push_span(Span::styled(digits, style));
+
+            // A field's highlight runs through the gaps inside it.
+            let ends_block = column % 8 == 7 || column + 1 == self.per_line;
+            let gap = if ends_block { "  " } else { " " };
+            let is_joined = style_at(column + 1) == Some(style);
+            line.push_span(Span::styled(
+                gap,
+                if is_joined { style } else { Style::new() },
+            ));
+        }
+
+        for (column, byte) in bytes.iter().enumerate() {
+            let glyph = char::from(printable(*byte));
+            let style = if glyph == '.' {
+                theme.dim()
+            } else {
+                Style::new()
+            };
+            line.push_span(Span::styled(
+                glyph.to_string(),
+                style.patch(mark(start + column)),
+            ));
+        }
+        line
     }
 }
 

@@ -104,11 +104,14 @@ impl Log {
                 theme.pending(),
             )
         };
-        let place = match self.is_held {
-            _ if !data.is_live => Span::default(),
-            true => Span::styled("G follows", theme.pending()),
-            false => Span::styled("following", theme.good()),
+        let place = if !data.is_live {
+            Span::default()
+        } else if self.is_held {
+            Span::styled("G follows", theme.pending())
+        } else {
+            Span::styled("following", theme.good())
         };
+
         let mut inside = canvas.framed(
             Pane::Log.title(),
             [
@@ -125,17 +128,12 @@ impl Log {
 
         let shown = self.cursor.shown();
         let entries: Vec<_> = data.read_engine(|engine| {
-            let first = engine.store.journal.range().start.max(shown.start as u64);
-            (first as usize..)
-                .zip(
-                    engine
-                        .store
-                        .journal
-                        .entries(first..shown.end as u64)
-                        .cloned(),
-                )
-                .collect()
+            let journal = &engine.store.journal;
+            let first = journal.range().start.max(shown.start as u64);
+            let entries = journal.entries(first..shown.end as u64).cloned();
+            (first as usize..).zip(entries).collect()
         });
+
         let time = entries
             .last()
             .map_or(0, |(_, entry)| data.seconds(entry.at).len());

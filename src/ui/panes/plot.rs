@@ -60,6 +60,9 @@ pub(crate) fn columns(width: usize) -> usize {
     2 * width.saturating_sub(GUTTER)
 }
 
+/// A place in a chart, in Braille dots from its bottom left.
+type Dot = (f64, f64);
+
 pub(crate) struct Chart<'a> {
     pub(crate) columns: &'a [Option<Column>],
     /// Otherwise the scale starts at the lowest value.
@@ -73,125 +76,133 @@ pub(crate) struct Chart<'a> {
 impl Chart<'_> {
     /// A line through each column's mean, over a faint band from its minimum to its maximum.
     pub(crate) fn draw(&self, canvas: &mut Canvas<'_>) {
-        let theme = canvas.theme;
-        let height = canvas.height();
-        let start = if self.from_zero {
-            (0.0, 0.0)
-        } else {
-            (f64::INFINITY, f64::NEG_INFINITY)
-        };
-        let (low, high) = match self
-            .columns
-            .iter()
-            .flatten()
-            .fold(start, |(low, high), column| {
-                (column.min.min(low), column.max.max(high))
-            }) {
-            (low, high) if low < high => (low, high),
-            (level, _) if level.is_finite() && level != 0.0 => {
-                (level.min(0.0) * 2.0, level.max(0.0) * 2.0)
-            }
-            _ => (0.0, 1.0),
-        };
-        for row in 0..height {
-            let value = [
-                (0, high),
-                (height - 1, low),
-                (
-                    if height >= 7 && height % 2 == 1 {
-                        height / 2
-                    } else {
-                        0
-                    },
-                    low.midpoint(high),
-                ),
-            ];
-            let label = value
-                .into_iter()
-                .find(|(at, _)| *at == row)
-                .map(|(_, value)| (self.label)(value));
-            let tick = if label.is_some() { '┤' } else { '│' };
-            canvas.line(
-                row,
-                Span::styled(
-                    format!(
-                        "{:>width$}{tick}",
-                        label.unwrap_or_default(),
-                        width = GUTTER - 1
-                    ),
-                    theme.dim(),
-                ),
-            );
-        }
+        let (low, high) = self.scale();
+        self.draw_labels(canvas, low, high);
+
         let area = Rect {
             x: canvas.area.x + GUTTER as u16,
             width: (self.columns.len() / 2) as u16,
             ..canvas.area
-        }
-        .intersection(canvas.area);
+        };
+        let area = area.intersection(canvas.area);
         if area.is_empty() {
             return;
         }
-        let top = (4 * height - 1) as f64;
-        let dot =
+
+        let top = (4 * canvas.height() - 1) as f64;
+        let row_of =
             |value: f64| ((value - low) / (high - low) * top).round().clamp(0.0, top) as usize;
+        let (band, line) = self.dots(row_of);
+        self.paint(canvas.buffer, area, top, &band, self.style.dim());
+        self.paint(canvas.buffer, area, top, &line, self.style.not_dim());
+
+        if let Some(column) = self.cursor {
+            draw_cursor(canvas, area, area.x + (column / 2) as u16);
+        }
+    }
+
+    /// The values at the bottom and at the top, which always differ.
+    fn scale(&self) -> (f64, f64) {
+        let (mut low, mut high) = if self.from_zero {
+            (0.0, 0.0)
+        } else {
+            (f64::INFINITY, f64::NEG_INFINITY)
+        };
+        for column in self.columns.iter().flatten() {
+            low = column.min.min(low);
+            high = column.max.max(high);
+        }
+
+        if low < high {
+            (low, high)
+        } else if low.is_finite() && low != 0.0 {
+            (low.min(0.0) * 2.0, low.max(0.0) * 2.0)
+        } else {
+            (0.0, 1.0)
+        }
+    }
+
+    fn draw_labels(&self, canvas: &mut Canvas<'_>, low: f64, high: f64) {
+        let height = canvas.height();
+        let has_middle = height >= 7 && height % 2 == 1;
+        let tick = |value| format!("{}┤", (self.label)(value));
+
+        for row in 0..height {
+            let label = if row == 0 {
+                tick(high)
+            } else if row == height - 1 {
+                tick(low)
+            } else if has_middle && row == height / 2 {
+                tick(low.midpoint(high))
+            } else {
+                "│".into()
+            };
+            canvas.line(
+                row,
+                Span::styled(format!("{label:>GUTTER$}"), canvas.theme.dim()),
+            );
+        }
+    }
+
+    /// The dots of the band, and of the line.
+    fn dots(&self, row_of: impl Fn(f64) -> usize) -> (Vec<Dot>, Vec<Dot>) {
+        let mean_at = |x: usize| Some(row_of(self.columns.get(x)?.as_ref()?.mean));
         let mut band = Vec::new();
         let mut line = Vec::new();
-        let mut before = None;
+
         for (x, column) in self.columns.iter().enumerate() {
-            let mean = column.map(|column| dot(column.mean));
-            if let Some((column, mean)) = column.zip(mean) {
-                // Reach towards the column before, so that the line is unbroken.
-                let from: usize = before.unwrap_or(mean);
-                line.extend(
-                    (mean.min(from + 1)..=mean.max(from.saturating_sub(1)))
-                        .map(|y| (x as f64, y as f64)),
-                );
-                let bottom = dot(column.min);
-                let peak = dot(column.max);
-                let is_drawn = |y: &usize| [bottom, peak].contains(y) || (x + y).is_multiple_of(2);
-                // A column that only holds a step between its neighbours is all in the line.
-                let next = self
-                    .columns
-                    .get(x + 1)
-                    .copied()
-                    .flatten()
-                    .map_or(mean, |next| dot(next.mean));
-                if bottom < from.min(next).min(mean) || peak > from.max(next).max(mean) {
-                    band.extend(
-                        (bottom..=peak)
-                            .filter(is_drawn)
-                            .map(|y| (x as f64, y as f64)),
-                    );
+            let Some(column) = column else {
+                continue;
+            };
+            let mean = row_of(column.mean);
+            let before = x.checked_sub(1).and_then(mean_at).unwrap_or(mean);
+            let after = mean_at(x + 1).unwrap_or(mean);
+
+            // Reach towards the column before, so that the line is unbroken.
+            for y in mean.min(before + 1)..=mean.max(before.saturating_sub(1)) {
+                line.push((x as f64, y as f64));
+            }
+
+            // A column that only holds a step between its neighbours is all in the line.
+            let bottom = row_of(column.min);
+            let peak = row_of(column.max);
+            if bottom < before.min(after).min(mean) || peak > before.max(after).max(mean) {
+                for y in bottom..=peak {
+                    if y == bottom || y == peak || (x + y).is_multiple_of(2) {
+                        band.push((x as f64, y as f64));
+                    }
                 }
             }
-            before = mean;
         }
-        for (dots, style) in [(band, self.style.dim()), (line, self.style.not_dim())] {
-            let mut layer = Buffer::empty(area);
-            let bounds = [0.0, (self.columns.len() - 1) as f64];
-            let picture = canvas::Canvas::default()
-                .marker(Marker::Braille)
-                .x_bounds(bounds)
-                .y_bounds([0.0, top]);
-            picture
-                .paint(|context| context.draw(&Points::new(&dots, Color::Reset)))
-                .render(area, &mut layer);
-            for position in area
-                .positions()
-                .filter(|position| layer[*position].symbol() != " ")
-            {
-                canvas.buffer[position]
-                    .set_symbol(layer[position].symbol())
-                    .set_style(style);
+        (band, line)
+    }
+
+    /// Puts `dots` over `area` in Braille, and leaves the other cells as they are.
+    fn paint(&self, buffer: &mut Buffer, area: Rect, top: f64, dots: &[Dot], style: Style) {
+        let mut layer = Buffer::empty(area);
+        canvas::Canvas::default()
+            .marker(Marker::Braille)
+            .x_bounds([0.0, (self.columns.len() - 1) as f64])
+            .y_bounds([0.0, top])
+            .paint(|context| context.draw(&Points::new(dots, Color::Reset)))
+            .render(area, &mut layer);
+
+        for position in area.positions() {
+            let symbol = layer[position].symbol();
+            if symbol != " " {
+                buffer[position].set_symbol(symbol).set_style(style);
             }
         }
-        let x = self.cursor.map(|column| area.x + (column / 2) as u16);
-        for position in area.positions().filter(|position| Some(position.x) == x) {
-            match &mut canvas.buffer[position] {
-                cell if cell.symbol() == " " => cell.set_char('┊').set_style(theme.dim()),
-                cell => cell.set_style(Style::new().reversed()),
-            };
+    }
+}
+
+fn draw_cursor(canvas: &mut Canvas<'_>, area: Rect, x: u16) {
+    for position in area.positions().filter(|position| position.x == x) {
+        let cell = &mut canvas.buffer[position];
+        if cell.symbol() == " " {
+            cell.set_char('┊').set_style(canvas.theme.dim());
+        } else {
+            cell.set_style(Style::new().reversed());
         }
     }
 }

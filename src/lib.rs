@@ -2,7 +2,7 @@
 //!
 //! Each module imports only from those listed before it; `docs/architecture.md` has the tour.
 
-#![warn(unreachable_pub)]
+#![warn(missing_docs, unreachable_pub)]
 
 #[path = "preload/contract.rs"]
 mod preload;

@@ -60,10 +60,8 @@ pub fn report() {
         || Input::of(Kind::PerfData, 200 * MB),
     ];
     for input in inputs.map(std::sync::LazyLock::new) {
-        let (md5, ours) = (
-            seconds("md5sum", &[input.path()]),
-            seconds(BINARY, &["report", input.path()]),
-        );
+        let md5 = seconds("md5sum", &[input.path()]);
+        let ours = seconds(BINARY, &["report", input.path()]);
         let rate = |seconds| format!("{:.0}", input.size as f64 / seconds / 1e6);
         row(&[
             &input.name,

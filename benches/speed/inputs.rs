@@ -155,7 +155,8 @@ fn apc<W: Write>(out: &mut W, size: u64, next: fn(&mut W, u64) -> u64, name: &st
     frame(out, FrameType::PERF_ATTRS, &[0], attrs.bytes());
     let (mut written, mut nth) = (0, 0);
     while written < size {
-        (written, nth) = (written + next(out, nth), nth + 1);
+        written += next(out, nth);
+        nth += 1;
     }
     name.into()
 }

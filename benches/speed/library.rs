@@ -48,7 +48,8 @@ pub fn run() {
 
 fn ring_rate() -> f64 {
     const BLOCKS: i64 = 5_000_000;
-    let (frame, destination) = (FrameType::BLOCK_COUNTER, Destination::Live);
+    let frame = FrameType::BLOCK_COUNTER;
+    let destination = Destination::Live;
     let config = Config {
         size: 1 << 20,
         frame,
@@ -57,8 +58,9 @@ fn ring_rate() -> f64 {
         destination,
         live_rate: Duration::from_millis(100),
     };
-    let ((mut producer, mut consumer), mut block, mut out) =
-        (ring(config).unwrap(), Block::default(), Vec::new());
+    let (mut producer, mut consumer) = ring(config).unwrap();
+    let mut block = Block::default();
+    let mut out = Vec::new();
     let start = Instant::now();
     for tick in 0..BLOCKS {
         let time = Timestamp(tick * 99_930);

@@ -200,7 +200,8 @@ fn discard(load: Load) -> f64 {
         _ if load.is_annotate() => sockets.data,
         _ => Address::Padded(name.clone()),
     };
-    let (listener, _parent) = (address.listen().unwrap(), sockets.parent.listen().unwrap());
+    let listener = address.listen().unwrap();
+    let _parent = sockets.parent.listen().unwrap();
     std::thread::scope(|threads| {
         threads.spawn(|| {
             for _ in 0..load.targets {
@@ -219,7 +220,8 @@ fn discard(load: Load) -> f64 {
 }
 
 fn serve(load: Load, host: Host) -> (f64, f64) {
-    let (name, folder) = (unique_name(), tempfile::tempdir().unwrap());
+    let name = unique_name();
+    let folder = tempfile::tempdir().unwrap();
     let recording = folder.path().join("flood.pcapng");
     let mut arguments = Vec::from_iter(load.is_annotate().then_some("annotate"));
     arguments.extend(["-n", &name]);

@@ -53,12 +53,17 @@ pub fn run() {
         std::env::var("SOAK_SECONDS").map_or(60, |seconds| seconds.parse().unwrap()),
     );
     heading(&["After", "Clients", "Memory, MiB", "Descriptors", "Threads"]);
-    let (name, plain_name, keepers_before) = (unique_name(), unique_name(), keepers());
+    let name = unique_name();
+    let plain_name = unique_name();
+    let keepers_before = keepers();
     let mut terminal = Terminal::run(&[BINARY, "-n", &name, "--memory", "32MiB"], 120, 40);
     let plain = Piped::start(&["-n", &plain_name, "--json"]);
     terminal.shows("Listening");
     plain.prints("Listening");
-    let (start, pid, mut rounds, mut sent) = (Instant::now(), terminal.pid(), 0, 0);
+    let start = Instant::now();
+    let pid = terminal.pid();
+    let mut rounds = 0;
+    let mut sent = 0;
     for quarter in 1..=4 {
         while start.elapsed() < length * quarter / 4 {
             terminal.press(["1", "2", "3", "4", "5"][rounds % 5]);

@@ -192,10 +192,9 @@ fn hex_dump(out: &mut Vec<u8>, bytes: &[u8]) {
 
 /// A line for each field and each group, but not for what a group's own line already says.
 fn outline(out: &mut Vec<u8>, tree: &FieldTree) {
-    let shown = tree
-        .fields
-        .iter()
-        .filter(|field| (field.is_group || field.depth == 0) && field.role != wire::Role::Header);
+    let shown = tree.fields.iter().filter(|field| {
+        (field.is_group || field.depth == 0) && field.role != wire::FieldRole::Header
+    });
     for field in shown {
         out.resize(out.len() + 8 + 2 * field.depth, b' ');
         for part in [field.name, ": ", &field.value, "\n"] {

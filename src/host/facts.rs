@@ -138,7 +138,9 @@ impl<'a> Facts<'a> {
         kind: FindingKind,
         message: fmt::Arguments<'_>,
     ) {
-        let (cause, network, packet) = (Cause::of(network), Some(network), self.packet);
+        let cause = Cause::of(network);
+        let network = Some(network);
+        let packet = self.packet;
         self.tell(Fact::Finding(Report {
             kind,
             cause,
@@ -151,7 +153,8 @@ impl<'a> Facts<'a> {
 
     #[cold]
     pub(super) fn malformed(&mut self, packet: Packet<'_>, error: WireError) {
-        let (name, tag) = (packet.kind().name, packet.framing.tag(packet.bytes));
+        let name = packet.kind().name;
+        let tag = packet.framing.tag(packet.bytes);
         self.report(FindingKind::Malformed, tag, format_args!("{name}: {error}"));
     }
 

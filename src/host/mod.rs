@@ -1,7 +1,7 @@
 //! Our side of each conversation, as a state machine without sockets or a clock.
 //!
-//! A [`Host`] learns only by observing packets, its own included, so a recording gives the same
-//! facts as the live run did. Its [`Controller`] half is used only when live.
+//! A `Host` learns only by observing packets, its own included, so a recording gives the same
+//! facts as the live run did. Its `Controller` half is used only when live.
 
 mod annotate;
 mod apc;
@@ -82,7 +82,7 @@ pub(crate) trait Controller {
     }
 }
 
-/// What a [`Controller`] needs done to a socket.
+/// What a controller needs done to a socket.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
     /// One write.

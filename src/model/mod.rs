@@ -21,5 +21,5 @@ pub use fact::{Listing, Phase};
 pub(crate) use finding::{Cause, FindingKind, Report};
 pub(crate) use ids::LayerId;
 pub use ids::{Arrival, ConnId, CounterId, NetworkId, PacketNo, SeriesId, TargetId, Timestamp};
-pub use timeline::Span;
+pub use timeline::LayerRun;
 pub(crate) use timeline::{Inference, LayerInfo, Mark, Measure};

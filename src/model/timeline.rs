@@ -40,7 +40,7 @@ impl Measure {
 
 /// One execution of one workload.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Span {
+pub struct LayerRun {
     /// Absent when the stream says neither whose workload this is nor where it stood.
     pub layer: Option<LayerId>,
     /// When it began, on the target's clock.
@@ -58,7 +58,7 @@ pub struct Inference {
     pub(crate) thread: u64,
     /// Start and duration; absent if either end was lost.
     pub whole: Option<(Timestamp, u64)>,
-    pub spans: Vec<Span>,
+    pub spans: Vec<LayerRun>,
 }
 
 /// A program's own note on its timeline: a marker, a text or a job.

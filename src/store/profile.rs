@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::timings::{Timing, Timings};
 use super::{Depths, History, Window};
-use crate::model::{Inference, LayerId, LayerInfo, Measure, NetworkId, Span, units};
+use crate::model::{Inference, LayerId, LayerInfo, LayerRun, Measure, NetworkId, units};
 
 /// One target's networks and layers. Ids index its tables, and are given out in order by the host.
 #[derive(Debug, Default)]
@@ -102,13 +102,13 @@ impl NetworkTable {
 }
 
 /// An inference costs as much as this many spans besides its own.
-const OVERHEAD: usize = 2 * size_of::<Inference>() / size_of::<Span>();
+const OVERHEAD: usize = 2 * size_of::<Inference>() / size_of::<LayerRun>();
 
 impl Profile {
     const UNATTRIBUTED: &str = "(unattributed)";
 
     pub(super) fn spans_within(bytes: usize) -> usize {
-        (bytes / size_of::<Span>()).max(1)
+        (bytes / size_of::<LayerRun>()).max(1)
     }
 
     pub(crate) fn network_count(&self) -> usize {

@@ -148,8 +148,8 @@ impl Stats {
             ..
         } = *self;
         for (time, raw) in values {
-            count = count + 1;
-            sum = sum + i128::from(raw);
+            count += 1;
+            sum += i128::from(raw);
             min = min.min(raw);
             max = max.max(raw);
             last = (time, raw);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::{Framing, Packet, Result, Role, Sink, Value, WireError, armnn::Version};
+use super::{FieldRole, Framing, Packet, Result, Sink, Value, WireError, armnn::Version};
 use crate::append;
 use crate::model::{text, units};
 
@@ -133,7 +133,7 @@ pub struct Field {
     pub range: Range<usize>,
     pub(crate) depth: usize,
     pub is_group: bool,
-    pub(crate) role: Role,
+    pub(crate) role: FieldRole,
 }
 
 /// Every field of one packet, each group before its members.
@@ -264,11 +264,11 @@ impl Sink for Builder<'_> {
             range,
             depth,
             is_group: false,
-            role: Role::Plain,
+            role: FieldRole::Plain,
         });
     }
 
-    fn open(&mut self, name: &'static str, role: Role) {
+    fn open(&mut self, name: &'static str, role: FieldRole) {
         let index = self.has_room().then_some(self.tree.fields.len());
         let depth = self.open.len();
         let group = Field {

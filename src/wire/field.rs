@@ -27,7 +27,7 @@ pub enum Value<'a> {
 
 /// What a group of fields is for, which decides how it is shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Role {
+pub enum FieldRole {
     /// Nothing special.
     #[default]
     Plain,
@@ -41,7 +41,7 @@ pub enum Role {
 pub trait Sink {
     fn field(&mut self, name: &'static str, range: Range<usize>, value: Value<'_>);
     /// Fields up to the matching `close` belong together.
-    fn open(&mut self, _name: &'static str, _role: Role) {}
+    fn open(&mut self, _name: &'static str, _role: FieldRole) {}
     fn close(&mut self) {}
 }
 
@@ -55,7 +55,7 @@ impl Sink for &mut dyn Sink {
         (**self).field(name, range, value);
     }
 
-    fn open(&mut self, name: &'static str, role: Role) {
+    fn open(&mut self, name: &'static str, role: FieldRole) {
         (**self).open(name, role);
     }
 

@@ -24,7 +24,7 @@ pub(crate) use dissect::{CounterNames, Coverage, Dissector, push_seconds};
 pub use dissect::{FieldTree, describe};
 pub use error::Problem;
 pub(crate) use error::{Result, WireError};
-pub(crate) use field::{Role, Sink, Value};
+pub(crate) use field::{FieldRole, Sink, Value};
 pub use framing::{Framing, MAX_PACKET};
 pub(crate) use framing::{Packet, Run};
 pub use order::ByteOrder;

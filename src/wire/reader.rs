@@ -1,6 +1,6 @@
 //! The one checked cursor that every layout reads through.
 
-use super::{ByteOrder, Problem, Result, Role, Sink, Value, WireError, packed};
+use super::{ByteOrder, FieldRole, Problem, Result, Sink, Value, WireError, packed};
 
 /// A position in a packet. Each read names its field and reports it to the sink.
 pub struct Reader<'a, S> {
@@ -109,14 +109,14 @@ impl<'a, S: Sink> Reader<'a, S> {
         name: &'static str,
         read: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.group_as(Role::Plain, name, read)
+        self.group_as(FieldRole::Plain, name, read)
     }
 
     /// A group that is shown in a way of its own.
     #[inline(always)]
     pub(crate) fn group_as<T>(
         &mut self,
-        role: Role,
+        role: FieldRole,
         name: &'static str,
         read: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
@@ -166,7 +166,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         name: impl Fn(u8) -> &'static str,
     ) -> Result<u8> {
         self.group_as(
-            Role::Header,
+            FieldRole::Header,
             "header",
             #[inline(always)]
             |r| {

@@ -12,16 +12,22 @@ const PART: u64 = 64 << 10;
 /// What a [`Splitter`] found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Piece<'a> {
-    /// `count` whole packets, back to back, which may be all of one kind.
+    /// Whole packets, back to back.
     Packets {
+        /// How they were cut.
         framing: Framing,
+        /// All of them, with their headers.
         bytes: &'a [u8],
+        /// At least 1.
         count: u32,
+        /// They are all of one kind.
         is_uniform: bool,
     },
     /// A part of a packet that is too large to hold. The first has its header, and says what it is.
     Skipped {
+        /// At most 64 KiB.
         bytes: &'a [u8],
+        /// Present in the first part.
         start: Option<Oversized>,
     },
     /// From here on, everything comes as [`Framing::Raw`].
@@ -38,6 +44,7 @@ pub struct Oversized {
     pub(crate) interrupts: bool,
 }
 
+/// Cuts one stream into pieces. They hold each byte once, and the same packets however the stream was split.
 #[derive(Clone, Debug)]
 pub struct Splitter {
     framing: Framing,
@@ -49,6 +56,7 @@ pub struct Splitter {
 }
 
 impl Splitter {
+    /// For a stream that starts with this framing.
     pub fn new(framing: Framing) -> Self {
         Self {
             framing,
@@ -86,10 +94,12 @@ impl Splitter {
 
     /// Gives up on framing, and returns the unfinished packet.
     pub(crate) fn abandon(&mut self) -> Vec<u8> {
-        (self.framing, self.to_skip) = (Framing::Raw, 0);
+        self.framing = Framing::Raw;
+        self.to_skip = 0;
         std::mem::take(&mut self.partial)
     }
 
+    /// Takes the stream's next bytes, and gives `found` each piece that they complete.
     #[inline]
     pub fn feed(&mut self, mut bytes: &[u8], mut found: impl FnMut(Piece<'_>)) {
         while !self.partial.is_empty() && !bytes.is_empty() {
@@ -143,7 +153,8 @@ impl Splitter {
 
     #[cold]
     fn start_skipping(&mut self, header: &[u8], len: u64) -> Oversized {
-        (self.oversized_len, self.to_skip) = (len, len - header.len() as u64);
+        self.oversized_len = len;
+        self.to_skip = len - header.len() as u64;
         let kind = Packet {
             framing: self.framing,
             direction: Direction::In,
@@ -203,7 +214,8 @@ impl Splitter {
                 let window = &rest[..rest.len().min(MAX_RUN).max(len)];
                 let tag = framing.tag(&rest[..len]);
                 for packet in framing.packets(&window[len..]) {
-                    (len, count) = (len + packet.len(), count + 1);
+                    len += packet.len();
+                    count += 1;
                     is_uniform &= framing.tag(packet) == tag;
                 }
             }

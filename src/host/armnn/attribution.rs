@@ -9,7 +9,7 @@ use super::executions::{End, RawInference, WorkloadRun, duration};
 use super::holes::Holes;
 use super::structure::{Description, Structure};
 use crate::host::Facts;
-use crate::model::{Arrival, Fact, Inference, LayerId, LayerInfo, NetworkId, Span};
+use crate::model::{Arrival, Fact, Inference, LayerId, LayerInfo, LayerRun, NetworkId};
 use crate::wire::armnn::timeline::Guid;
 
 /// A late description comes while inferences run. They wait for it until it has paused this long.
@@ -29,7 +29,7 @@ pub(crate) struct Attribution {
     given_up: FxHashMap<NetworkId, u32>,
     unnamed: FxHashMap<NetworkId, UnnamedRows>,
     pub(crate) holes: Holes,
-    spans: Vec<Span>,
+    spans: Vec<LayerRun>,
 }
 
 /// The rows of one network's workloads that have no layer.
@@ -132,12 +132,12 @@ impl Attribution {
             {
                 Some((_, Some(layer))) => Some(layer),
                 Some((workload, None)) => {
-                    let before = spans.last().and_then(|span: &Span| span.layer);
+                    let before = spans.last().and_then(|span: &LayerRun| span.layer);
                     self.unnamed_row(raw, (position, workload), before, network, structure, facts)
                 }
                 None => None,
             };
-            spans.push(Span {
+            spans.push(LayerRun {
                 layer,
                 start: run.start,
                 nanos: run.nanos,

@@ -233,7 +233,7 @@ impl Counters {
                         time,
                         raw: raw.into(),
                     };
-                    differences = differences | uid ^ last_uid;
+                    differences |= uid ^ last_uid;
                 }
                 differences == 0
             },

@@ -3,7 +3,7 @@
 use super::executions::{End, RawInference};
 use super::structure::{Description, Structure};
 use crate::host::Facts;
-use crate::model::{FindingKind, NetworkId, Span, units};
+use crate::model::{FindingKind, LayerRun, NetworkId, units};
 use crate::wire::armnn::timeline::Guid;
 
 const REMEDY: &str = "`gatorscope --timeline -- PROGRAM` prevents this";
@@ -37,7 +37,7 @@ impl Holes {
         &mut self,
         inference: &RawInference,
         id: NetworkId,
-        spans: &[Span],
+        spans: &[LayerRun],
         structure: &Structure,
         facts: &mut Facts<'_>,
     ) -> bool {
@@ -84,7 +84,7 @@ impl Holes {
         }
 
         let count = (1 + missing.count()).max(expected.len().saturating_sub(spans.len()));
-        tally.partial = tally.partial + 1;
+        tally.partial += 1;
         tally.most_missing = tally.most_missing.max(count);
         let why = match inference.end {
             End::Early(_) => "Arm NN never sends the last workloads of an asynchronous inference",

@@ -181,7 +181,7 @@ impl History {
             {
                 break;
             }
-            area = area + after.value * after.time.saturating_sub(before.time) as f64;
+            area += after.value * after.time.saturating_sub(before.time) as f64;
             after = *before;
         }
         match self.last.time.saturating_sub(after.time) {
@@ -258,7 +258,7 @@ impl History {
             summary.covered = last.time.saturating_sub(summary.start) as f64;
             self.first.open.merge(&summary);
             self.last = last;
-            self.first.members = self.first.members + group.len() as u8;
+            self.first.members += group.len() as u8;
             if self.first.members == FAN {
                 self.close_first(depth / LEVEL_SHARE);
             }

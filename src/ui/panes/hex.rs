@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use crate::export::printable;
 use crate::ui::Theme;
 use crate::ui::data::Detail;
-use crate::wire::Role;
+use crate::wire::FieldRole;
 
 /// The shape of a dump.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,7 +150,7 @@ fn colours(detail: &Detail, shown: Range<usize>, theme: Theme) -> Vec<Style> {
         paint(field.range.clone(), theme.field_bytes(nth));
     }
     if let Some(first) = tree.fields.first()
-        && first.role == Role::Header
+        && first.role == FieldRole::Header
     {
         paint(first.range.clone(), theme.header_bytes());
     }

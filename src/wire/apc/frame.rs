@@ -2,7 +2,7 @@
 
 use super::{PerfTables, Revision, Summary, Visitor, attrs, perf};
 use crate::model::Timestamp;
-use crate::wire::{Problem, Reader, Result, Role, Sink, Value, WireError};
+use crate::wire::{FieldRole, Problem, Reader, Result, Sink, Value, WireError};
 
 /// Shows whether line endings were converted on the way.
 pub(crate) const CANARY: &[u8] = b"1\n2\r\n3\r4\n\r5";
@@ -196,7 +196,7 @@ fn block_counters<S: Sink>(
 
 fn counters<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
     while !r.is_empty() {
-        r.group_as(Role::Sample, "sample", |r| {
+        r.group_as(FieldRole::Sample, "sample", |r| {
             let time = Timestamp(r.packed_as("time", Value::Time)?);
             let core = r.packed("core")?;
             let key = r.packed_as("key", Value::Counter)?;

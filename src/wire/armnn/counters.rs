@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::HEADER_LEN;
 use crate::model::{CounterId, Selection, Timestamp};
-use crate::wire::{Reader, Result, Role, Sink, Value};
+use crate::wire::{FieldRole, Reader, Result, Sink, Value};
 
 /// The size of a periodic capture of so many counters, header included.
 pub(crate) fn capture_len(counters: usize) -> usize {
@@ -67,7 +67,7 @@ pub fn capture_value<S: Sink>(r: &mut Reader<'_, S>) -> Result<Option<(u16, u32)
         return Ok(None);
     }
     r.group_as(
-        Role::Sample,
+        FieldRole::Sample,
         "sample",
         #[inline(always)]
         |r| Ok(Some((uid(r)?, r.u32("value")?))),

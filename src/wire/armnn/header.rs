@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::model::Kind;
-use crate::wire::{ByteOrder, Cut, FramingError, Reader, Result, Role, Sink};
+use crate::wire::{ByteOrder, Cut, FieldRole, FramingError, Reader, Result, Sink};
 
 pub(crate) const HEADER_LEN: usize = 8;
 pub(crate) const PIPE_MAGIC: u32 = 0x4549_5434;
@@ -141,7 +141,7 @@ impl fmt::Display for Version {
 #[inline(always)]
 pub fn header<S: Sink>(r: &mut Reader<'_, S>) -> Result<Header> {
     r.group_as(
-        Role::Header,
+        FieldRole::Header,
         "header",
         #[inline(always)]
         |r| {

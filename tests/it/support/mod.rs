@@ -13,7 +13,7 @@ use std::process::Command;
 
 use gatorscope::capture::Input;
 use gatorscope::engine::{Engine, Record};
-use gatorscope::model::{Arrival, Channel, Closer, ConnId, Connection, Direction, Span};
+use gatorscope::model::{Arrival, Channel, Closer, ConnId, Connection, Direction, LayerRun};
 use gatorscope::store::{Profile, Retention, TargetData};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
@@ -231,7 +231,7 @@ pub fn only(engine: &Engine) -> &TargetData {
 }
 
 /// Absent for a workload that goes by its position.
-pub fn known_name<'a>(profile: &'a Profile, span: &Span) -> Option<&'a str> {
+pub fn known_name<'a>(profile: &'a Profile, span: &LayerRun) -> Option<&'a str> {
     Some(profile.layer_name(span.layer))
         .filter(|name| span.layer.is_some() && !name.starts_with("workload "))
 }

@@ -19,7 +19,8 @@ impl FactSink for Measures {
 
 /// Runs `act` on a new structure, and returns the measures that it told.
 fn with_structure(act: impl FnOnce(&mut Structure, &mut Facts<'_>)) -> Vec<Measure> {
-    let (mut measures, mut batch) = (Measures::default(), Batch::default());
+    let mut measures = Measures::default();
+    let mut batch = Batch::default();
     act(
         &mut Structure::default(),
         &mut Facts::new(&mut measures, &mut batch, Arrival::UNKNOWN),

@@ -13,7 +13,7 @@ use crate::model::PacketNo;
 use crate::ui::App;
 use crate::ui::cursor::Cursor;
 use crate::ui::data::Detail;
-use crate::wire::{FieldTree, Role};
+use crate::wire::{FieldRole, FieldTree};
 
 /// A packet with more fields than this starts with its groups folded.
 const FEW_FIELDS: usize = 48;
@@ -78,7 +78,7 @@ impl Inspector {
             .any(|next| next.is_group);
         // A group's own line has a digest of its fields, which is often all that is wanted.
         let starts_folded =
-            !has_groups && (tree.fields.len() > FEW_FIELDS || field.role != Role::Plain);
+            !has_groups && (tree.fields.len() > FEW_FIELDS || field.role != FieldRole::Plain);
         field.is_group && starts_folded != self.toggled.contains(&index)
     }
 

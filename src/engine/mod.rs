@@ -7,6 +7,7 @@ mod record;
 mod router;
 mod script_runner;
 mod scripts;
+mod settings;
 mod store_writer;
 mod tap;
 mod targets;
@@ -21,12 +22,15 @@ use parking_lot::{Mutex, MutexGuard};
 
 pub use record::Record;
 pub use scripts::Live;
+pub use settings::Settings;
+pub(crate) use settings::UnusedModel;
 pub use tap::Tap;
 pub use targets::Targets;
 
 use self::memory::MemoryPolicy;
 use self::router::Router;
 use self::scripts::Scripts;
+use self::settings::Joins;
 use self::store_writer::Scratch;
 use self::tap::Taps;
 use self::timer::Timer;
@@ -50,6 +54,9 @@ pub struct Engine {
     pub store: Store,
     /// What is known of each target.
     pub targets: Targets,
+    /// To be set before the first record.
+    pub settings: Settings,
+    joins: Joins,
     splitters: Splitters<(ConnId, Direction)>,
     router: Router,
     scripts: Scripts,
@@ -67,6 +74,8 @@ impl Engine {
         Self {
             store: Store::new(retention),
             targets: Targets::default(),
+            settings: Settings::default(),
+            joins: Joins::default(),
             splitters: Splitters::default(),
             router: Router::default(),
             memory: MemoryPolicy::new(live.is_some()),

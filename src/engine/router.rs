@@ -112,7 +112,11 @@ impl Engine {
         let (role, abilities) = self.scripts.role_for(host.as_mut(), is_dialled);
         let recording = connection.recording;
         let id = self.targets.add(|id| Peer {
-            data: TargetData::new(Target::new(id, route.protocol, connection, abilities)),
+            data: TargetData {
+                origin: host.origin(),
+                part: self.settings.part,
+                ..TargetData::new(Target::new(id, route.protocol, connection, abilities))
+            },
             host,
             role,
             open_connections: 0,

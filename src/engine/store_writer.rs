@@ -1,9 +1,13 @@
 //! A host's facts on their way into the store, the log and the taps.
 
-use super::Engine;
+use super::settings::Joins;
 use super::tap::Taps;
+use super::{Engine, Settings, settings};
 use crate::host::{Batch, FactSink, Facts, Host};
-use crate::model::{Arrival, Fact, Listing, PacketNo, Sample, TargetId, units};
+use crate::model::{
+    Arrival, Cause, Fact, FindingKind, Listing, NetworkId, PacketNo, Report, Sample, TargetId,
+    units,
+};
 use crate::store::{Columns, Depths, Entry, Journal, TargetData, Topic};
 
 /// Buffers that are used again for each run of packets.
@@ -11,6 +15,7 @@ use crate::store::{Columns, Depths, Entry, Journal, TargetData, Topic};
 pub(super) struct Scratch {
     batch: Batch,
     columns: Columns,
+    samples: Vec<Sample>,
     /// The packets that the host last asked to outlive eviction, in order.
     pub(super) to_pin: Vec<PacketNo>,
 }
@@ -22,6 +27,9 @@ struct StoreWriter<'a> {
     taps: &'a mut Taps,
     depths: Depths,
     columns: &'a mut Columns,
+    settings: &'a Settings,
+    joins: &'a mut Joins,
+    samples_in_part: &'a mut Vec<Sample>,
     now: Arrival,
     to_pin: &'a mut Vec<PacketNo>,
 }
@@ -39,6 +47,7 @@ impl Engine {
         let Scratch {
             batch,
             columns,
+            samples,
             to_pin,
         } = &mut self.scratch;
         to_pin.clear();
@@ -52,6 +61,9 @@ impl Engine {
                 .then_some(&mut self.store.journal),
             taps: &mut self.taps,
             columns,
+            settings: &self.settings,
+            joins: &mut self.joins,
+            samples_in_part: samples,
             now,
             to_pin,
         };
@@ -63,6 +75,52 @@ impl Engine {
 }
 
 impl StoreWriter<'_> {
+    #[cold]
+    fn join_model(&mut self, packet: Option<PacketNo>, network: NetworkId) {
+        if let Some(why) = self
+            .joins
+            .join(&self.settings.models, self.target_data, network)
+        {
+            self.write(
+                packet,
+                &Fact::Finding(Report {
+                    kind: FindingKind::WrongModel,
+                    cause: Cause::of(network),
+                    network: Some(network),
+                    packet: None,
+                    message: format_args!("{why}"),
+                    is_running_total: false,
+                }),
+            );
+        }
+    }
+
+    fn write(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>) {
+        let remark = self.remark(packet, fact);
+        self.target_data.apply(fact, self.depths);
+        for tap in self.taps.iter_mut() {
+            tap.fact(self.target_data, packet, fact);
+        }
+
+        let Some((topic, packet, text)) = remark else {
+            return;
+        };
+        let target = &self.target_data.target;
+        let entry = Entry {
+            at: self.now,
+            target: Some(target.id),
+            packet,
+            topic,
+            text,
+        };
+        for tap in self.taps.iter_mut() {
+            tap.entry(Some(target), &entry);
+        }
+        if let Some(journal) = &mut self.journal {
+            journal.push(entry);
+        }
+    }
+
     /// What the log should say of a fact that has not been applied yet.
     fn remark(
         &mut self,
@@ -125,6 +183,12 @@ impl StoreWriter<'_> {
 
 impl FactSink for StoreWriter<'_> {
     fn samples(&mut self, samples: &[Sample]) {
+        let mut samples = samples;
+        if self.target_data.part.has_bounds() {
+            settings::keep_samples(self.target_data, samples, self.samples_in_part);
+            samples = self.samples_in_part;
+        }
+
         self.target_data
             .add_samples(samples, self.depths, self.columns);
         for tap in self.taps.iter_mut() {
@@ -140,28 +204,18 @@ impl FactSink for StoreWriter<'_> {
             return;
         }
 
-        let remark = self.remark(packet, fact);
-        self.target_data.apply(fact, self.depths);
-        for tap in self.taps.iter_mut() {
-            tap.fact(self.target_data, packet, fact);
+        let mut earlier = 0;
+        if let Fact::Inference(inference) = fact {
+            earlier = self.target_data.profile.count_arrival(inference.network);
+            // By its first inference, a network has been described.
+            if earlier == 0 {
+                self.join_model(packet, inference.network);
+            }
         }
-
-        let Some((topic, packet, text)) = remark else {
-            return;
-        };
-        let target = &self.target_data.target;
-        let entry = Entry {
-            at: self.now,
-            target: Some(target.id),
-            packet,
-            topic,
-            text,
-        };
-        for tap in self.taps.iter_mut() {
-            tap.entry(Some(target), &entry);
-        }
-        if let Some(journal) = &mut self.journal {
-            journal.push(entry);
+        if self.target_data.part.is_whole() {
+            self.write(packet, fact);
+        } else if let Some(fact) = settings::keep_fact(self.target_data, fact, earlier) {
+            self.write(packet, &fact);
         }
     }
 }

@@ -8,6 +8,7 @@ mod apc;
 mod armnn;
 mod driver;
 mod facts;
+mod fallback;
 mod keys;
 mod route;
 mod series_table;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 pub(crate) use facts::{Batch, FactSink, Facts};
 pub(crate) use route::{Affinity, Route, bare_dissector};
 
-use crate::model::{Abilities, Arrival, Channel, Command, ConnId, Refusal, Selection};
+use crate::model::{Abilities, Arrival, Channel, Command, ConnId, Refusal, Selection, Timestamp};
 use crate::wire::{Dissector, Run};
 
 /// Follows one target over all its connections.
@@ -45,6 +46,11 @@ pub(crate) trait Host: Send {
     fn interrupted(&mut self, _facts: &mut Facts<'_>) {}
 
     fn dissector(&self) -> Arc<dyn Dissector>;
+
+    /// When the capture began on the target's clock, if the protocol says.
+    fn origin(&self) -> Option<Timestamp> {
+        None
+    }
 
     /// Roughly how many bytes of state it holds.
     fn weight(&self) -> usize;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Arrival, Counter, Inference, LayerId, LayerInfo, Mark, Measure, NetworkId, Observation, Report,
-    Selection, SeriesId,
+    Arrival, Counter, Inference, LayerId, LayerInfo, LayerKind, Mark, Measure, NetworkId,
+    Observation, Operator, Preparation, Report, Selection, SeriesId,
 };
 
 /// Who a target says it is. All text is clean.
@@ -102,7 +102,7 @@ pub struct DeclaredKind {
     pub(crate) is_supported: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Fact<'a> {
     Declared(&'a [DeclaredKind]),
     Identified(&'a Identity),
@@ -126,6 +126,14 @@ pub enum Fact<'a> {
     Network(NetworkId, &'a str),
     Layer(LayerId, &'a LayerInfo),
     Backend(LayerId, &'a Arc<str>, Measure),
+    /// What a layer is, where its name does not say.
+    LayerKind(LayerId, &'a LayerKind),
+    /// The first layer feeds the second.
+    Edge(LayerId, LayerId),
+    Operator(LayerId, &'a Operator),
+    /// A layer's next kernel has this name.
+    Kernel(LayerId, &'a str),
+    Prepared(NetworkId, Preparation),
     Inference(&'a Inference),
     Mark(&'a Mark),
     Finding(Report<'a>),

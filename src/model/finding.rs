@@ -40,6 +40,10 @@ pub enum FindingKind {
     EnqueueTimes,
     /// A backend's captures do not say when they were taken.
     NoTimestamps,
+    /// Some layers of an accelerated network run on the reference backend.
+    Fallback,
+    /// `--model` names a model that a network was not made from.
+    WrongModel,
 }
 
 impl FindingKind {
@@ -91,6 +95,8 @@ impl FindingKind {
             Self::NeverRan => "never-ran",
             Self::EnqueueTimes => "enqueue-times",
             Self::NoTimestamps => "no-timestamps",
+            Self::Fallback => "fallback",
+            Self::WrongModel => "wrong-model",
         }
     }
 }

@@ -1,5 +1,10 @@
 //! A peer's bytes as text that is safe for any terminal or file.
 
+use std::borrow::Cow;
+
+use unicode_truncate::UnicodeTruncateStr;
+use unicode_width::UnicodeWidthStr;
+
 /// The most bytes of one string that are kept. The hex views still show all of it.
 pub(crate) const MAX_TEXT: usize = 1024;
 
@@ -18,6 +23,19 @@ pub(crate) fn clean(bytes: &[u8]) -> String {
         text.push_str("...");
     }
     text
+}
+
+/// Fits `text` into `width` columns by leaving out its middle: layers' names differ at both ends.
+pub(crate) fn shorten<'a>(text: &'a str, width: usize, ellipsis: &str) -> Cow<'a, str> {
+    if text.width() <= width {
+        return text.into();
+    }
+    let Some(room) = width.checked_sub(ellipsis.width()) else {
+        return text.unicode_truncate(width).0.into();
+    };
+    let (end, end_width) = text.unicode_truncate_start(room.div_ceil(2));
+    let (start, _) = text.unicode_truncate(room - end_width);
+    format!("{start}{ellipsis}{end}").into()
 }
 
 /// Control characters, line separators, and the marks that reorder text.
@@ -46,6 +64,13 @@ mod tests {
             "a\\u{1b}[2J\\n\u{fffd}\\u{9b}"
         );
         assert_eq!(clean("réseau \u{202e}".as_bytes()), "réseau \\u{202e}");
+    }
+
+    #[test]
+    fn a_name_loses_its_middle() {
+        let shortened = [30, 13, 1].map(|width| shorten("DepthwiseConv2D:0:13", width, ".."));
+        assert_eq!(shortened, ["DepthwiseConv2D:0:13", "Depth..D:0:13", "D"]);
+        assert_eq!(shorten("卷积卷积卷积", 7, "…"), "卷积…积");
     }
 
     #[test]

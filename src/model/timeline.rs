@@ -21,6 +21,8 @@ pub enum Measure {
     /// Its own work.
     #[default]
     Work,
+    /// Its kernels on a GPU, by the GPU's own timers.
+    Kernels,
     /// Handing its kernels to a GPU, which runs them later.
     Enqueue,
     /// Mostly waiting for a GPU to finish the layers before it.
@@ -28,10 +30,19 @@ pub enum Measure {
 }
 
 impl Measure {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Work => "work",
+            Self::Kernels => "kernels",
+            Self::Enqueue => "enqueue",
+            Self::Wait => "wait",
+        }
+    }
+
     /// What to put after the layer's name, so that its time is not misread.
     pub(crate) fn suffix(self) -> &'static str {
         match self {
-            Self::Work => "",
+            Self::Work | Self::Kernels => "",
             Self::Enqueue => " (enqueue)",
             Self::Wait => " (waits for GPU)",
         }
@@ -58,7 +69,35 @@ pub struct Inference {
     pub(crate) thread: u64,
     /// Start and duration; absent if either end was lost.
     pub whole: Option<(Timestamp, u64)>,
-    pub spans: Vec<LayerRun>,
+    pub runs: Vec<LayerRun>,
+    /// Only Arm NN's own profile has these.
+    pub(crate) kernels: Vec<KernelRun>,
+}
+
+/// One run of a kernel that an accelerated backend ran for a layer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct KernelRun {
+    pub(crate) layer: LayerId,
+    /// Its place among the layer's kernels.
+    pub(crate) kernel: usize,
+    pub(crate) nanos: u64,
+}
+
+/// How long a network took to get ready, where that is known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Preparation {
+    pub(crate) optimise_ns: Option<u64>,
+    pub(crate) load_ns: Option<u64>,
+}
+
+impl Inference {
+    /// When it began, or the first of it that arrived.
+    pub(crate) fn start(&self) -> Option<Timestamp> {
+        match self.whole {
+            Some((start, _)) => Some(start),
+            None => self.runs.first().map(|run| run.start),
+        }
+    }
 }
 
 /// A program's own note on its timeline: a marker, a text or a job.

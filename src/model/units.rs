@@ -126,6 +126,11 @@ pub(crate) fn scale(raw: f64, multiplier: f64) -> f64 {
     }
 }
 
+/// A share of 1, as `82.1%`.
+pub(crate) fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
 pub(crate) fn bytes(count: u64) -> String {
     bytesize::ByteSize(count).display().si().to_string()
 }

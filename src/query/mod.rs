@@ -2,6 +2,7 @@
 //!
 //! Each may take long, so it locks the engine only briefly, and holds one chunk of packets at a time.
 
+pub(crate) mod breakdown;
 mod chunks;
 mod filter;
 mod index;

@@ -11,7 +11,6 @@ mod spill;
 mod stats;
 mod target;
 mod target_data;
-mod timings;
 
 use std::collections::BTreeMap;
 
@@ -23,13 +22,13 @@ pub(crate) use journal::{Entry, Journal, Topic};
 pub(crate) use packets::{Chunk, Extent, PacketLog};
 pub(crate) use pinned::PinnedPackets;
 pub use profile::Profile;
-pub(crate) use profile::{LayerRow, NetworkTable};
+pub use profile::Timing;
+pub use profile::{LayerRow, NetworkTable};
 pub use spill::Spill;
 pub(crate) use stats::Stats;
 pub use target::Target;
 pub(crate) use target::{Finding, KindRow};
 pub use target_data::TargetData;
-pub(crate) use timings::Timing;
 
 use crate::model::{Arrival, Closer, ConnId, Connection, PacketNo, TargetId};
 
@@ -77,7 +76,7 @@ pub struct Store {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Depths {
     points: usize,
-    spans: usize,
+    runs: usize,
     /// Keep only summaries. Zooming in reads the packets again.
     is_flooded: bool,
 }
@@ -125,10 +124,10 @@ impl Store {
             .count();
         let depths = Depths {
             points: History::depth_within(memory / 4 / charts.max(8)),
-            spans: Profile::spans_within(memory / 16 / profiles.max(1)),
+            runs: Profile::runs_within(memory / 16 / profiles.max(1)),
             is_flooded: false,
         };
-        if depths.points < self.depths.points || depths.spans < self.depths.spans {
+        if depths.points < self.depths.points || depths.runs < self.depths.runs {
             for data in targets {
                 data.shrink(depths);
             }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{Columns, Depths, History, PinnedPackets, Profile, Stats, Target, Window};
-use crate::model::{Fact, Mark, Sample};
+use crate::model::{Fact, Mark, Part, Sample, Timestamp};
 
 /// The newest marks that a target keeps for its charts.
 const MAX_MARKS: usize = 4096;
@@ -19,6 +19,10 @@ pub struct TargetData {
     pub profile: Profile,
     pub(crate) marks: VecDeque<Mark>,
     pub(crate) pinned: PinnedPackets,
+    /// Its first timestamp, from which a part of the capture is measured.
+    pub(crate) origin: Option<Timestamp>,
+    /// What the figures are of.
+    pub(crate) part: Part,
 }
 
 impl TargetData {
@@ -29,6 +33,8 @@ impl TargetData {
             profile: Profile::default(),
             marks: VecDeque::new(),
             pinned: PinnedPackets::default(),
+            origin: None,
+            part: Part::default(),
         }
     }
 
@@ -63,18 +69,12 @@ impl TargetData {
                 let history = self.histories.get_mut(series.index());
                 self.target.stats[series.index()].observe(*observation, history, depths.points);
             }
-            Fact::Network(_, name) => self.profile.add_network(name),
-            Fact::Layer(_, layer) => self.profile.add_layer(layer),
-            Fact::Backend(layer, backend, measure) => {
-                self.profile.set_backend(*layer, backend, *measure)
-            }
-            Fact::Inference(inference) => self.profile.add_inference(inference, depths),
             Fact::Mark(mark) if keeps_history => {
                 self.marks
                     .drain(..(self.marks.len() + 1).saturating_sub(MAX_MARKS));
                 self.marks.push_back((*mark).clone());
             }
-            _ => {}
+            _ => self.profile.apply(fact, depths),
         }
         self.target.apply(fact);
     }

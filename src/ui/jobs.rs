@@ -113,7 +113,12 @@ impl Job {
 /// Returns what to tell the user.
 fn write(engine: &Shared, output: &Output) -> Result<String, ExportError> {
     let Loaded { inputs, flaws } = output.loaded.wait();
-    let export = Export::create(&output.path, output.format, output.force, inputs)?;
+    let mut settings = engine.lock().settings.clone();
+    if engine.lock().check_models().is_err() {
+        // The screen has said why, and the timings are still worth having.
+        settings.models.clear();
+    }
+    let export = Export::create(&output.path, output.format, output.force, inputs, settings)?;
     let exported = export
         .run(|receiver| replay_history(engine, flaws, receiver))?
         .publish()?;

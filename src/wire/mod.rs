@@ -17,6 +17,7 @@ mod reader;
 pub mod setup;
 mod splitter;
 mod splitters;
+pub mod tflite;
 
 pub use cut::Cut;
 pub(crate) use cut::FramingError;

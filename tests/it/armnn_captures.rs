@@ -205,7 +205,7 @@ fn each_inference_has_its_own_time_and_layers() {
             "{name}"
         );
         let first = profile.recent()[0]
-            .spans
+            .runs
             .iter()
             .map(|span| json!([known_name(profile, span), span.nanos]));
         assert_eq!(

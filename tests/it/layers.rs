@@ -23,7 +23,7 @@ fn attributions(engine: &Engine) -> BTreeMap<Timestamp, String> {
     let spans = profile
         .recent()
         .iter()
-        .flat_map(|inference| &inference.spans);
+        .flat_map(|inference| &inference.runs);
     spans
         .filter_map(|span| Some((span.start, known_name(profile, span)?.into())))
         .collect()

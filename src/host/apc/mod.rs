@@ -18,7 +18,7 @@ use super::{Controller, Facts, Host};
 use crate::model::text::clean;
 use crate::model::{
     Arrival, Channel, ConnId, Direction, Fact, FindingKind, Identity, Listing, Phase, Pick,
-    Selection, units,
+    Selection, Timestamp, units,
 };
 use crate::wire::apc::xml::{Captured, Document, Omissions};
 use crate::wire::apc::{Dialect, FrameType, PerfTables, Revision, live};
@@ -352,6 +352,10 @@ impl Host for Apc {
     fn interrupted(&mut self, facts: &mut Facts<'_>) {
         self.values.interrupt(facts);
         self.catalog.series_table.restart_all(facts);
+    }
+
+    fn origin(&self) -> Option<Timestamp> {
+        Some(Timestamp(0))
     }
 
     fn dissector(&self) -> Arc<dyn Dissector> {

@@ -29,7 +29,7 @@ pub(crate) struct Attribution {
     given_up: FxHashMap<NetworkId, u32>,
     unnamed: FxHashMap<NetworkId, UnnamedRows>,
     pub(crate) holes: Holes,
-    spans: Vec<LayerRun>,
+    layer_runs: Vec<LayerRun>,
 }
 
 /// The rows of one network's workloads that have no layer.
@@ -124,7 +124,7 @@ impl Attribution {
         structure: &mut Structure,
         facts: &mut Facts<'_>,
     ) {
-        let mut spans = std::mem::take(&mut self.spans);
+        let mut layer_runs = std::mem::take(&mut self.layer_runs);
         for (position, run) in raw.runs.iter().enumerate() {
             let layer = match run
                 .workload
@@ -132,19 +132,21 @@ impl Attribution {
             {
                 Some((_, Some(layer))) => Some(layer),
                 Some((workload, None)) => {
-                    let before = spans.last().and_then(|span: &LayerRun| span.layer);
+                    let before = layer_runs.last().and_then(|run: &LayerRun| run.layer);
                     self.unnamed_row(raw, (position, workload), before, network, structure, facts)
                 }
                 None => None,
             };
-            spans.push(LayerRun {
+            layer_runs.push(LayerRun {
                 layer,
                 start: run.start,
                 nanos: run.nanos,
             });
         }
 
-        let has_all_layers = self.holes.check(raw, network, &spans, structure, facts);
+        let has_all_layers = self
+            .holes
+            .check(raw, network, &layer_runs, structure, facts);
         let end = match raw.end {
             End::At(end) => Some(end),
             // Without its last workloads it would seem shorter than it was.
@@ -165,11 +167,12 @@ impl Attribution {
             network,
             thread: raw.thread,
             whole,
-            spans,
+            runs: layer_runs,
+            kernels: Vec::new(),
         };
         facts.tell(Fact::Inference(&inference));
-        self.spans = inference.spans;
-        self.spans.clear();
+        self.layer_runs = inference.runs;
+        self.layer_runs.clear();
     }
 
     /// Absent if the workload's position is not known either.

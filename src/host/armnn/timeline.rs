@@ -266,7 +266,7 @@ impl Timeline {
             (LinkKind::Retention, Word::Child) if !executions.adopt(head, tail) => {
                 structure.adopt(link, facts)
             }
-            (LinkKind::Retention, Word::Connection) => structure.connect(head, tail),
+            (LinkKind::Retention, Word::Connection) => structure.connect(head, tail, facts),
             (LinkKind::Retention, Word::ExecutionOf) => executions.set_executed(tail, head),
             (LinkKind::Execution, word @ (Word::Start | Word::End)) => {
                 let latest = self

@@ -10,7 +10,9 @@ use rustc_hash::FxHashMap;
 
 use super::pairing::Pairing;
 use crate::host::Facts;
-use crate::model::{Fact, FindingKind, LayerId, LayerInfo, Measure, NetworkId};
+use crate::host::fallback::Fallbacks;
+use crate::model::layer_name::stated_kind;
+use crate::model::{Fact, FindingKind, LayerId, LayerInfo, LayerKind, Measure, NetworkId};
 use crate::wire::armnn::timeline::{Guid, Relationship};
 
 const MAX_NETWORKS: usize = 16_384;
@@ -51,6 +53,7 @@ pub(crate) struct Network {
     layers: FxHashMap<Guid, LayerId>,
     /// The layer that is being described.
     current: Option<LayerId>,
+    fallbacks: Fallbacks,
 }
 
 /// How a network was last described.
@@ -117,6 +120,18 @@ impl Layer {
     fn is_inner(&self) -> bool {
         self.has_workload && self.has_consumer
     }
+
+    /// What a layer at either end of the graph is, if its name does not say.
+    fn kind_by_place(&self) -> Option<LayerKind> {
+        let kind = match (self.producer, self.has_consumer) {
+            _ if stated_kind(&self.name).is_some() => return None,
+            (None, true) if self.has_workload => LayerKind::CONSTANT,
+            (None, true) => LayerKind::INPUT,
+            (Some(_), false) => LayerKind::OUTPUT,
+            _ => return None,
+        };
+        Some(LayerKind::new(kind))
+    }
 }
 
 impl Structure {
@@ -177,6 +192,7 @@ impl Structure {
             computing_layers: Vec::new(),
             layers: FxHashMap::default(),
             current: None,
+            fallbacks: Fallbacks::default(),
         });
         id
     }
@@ -328,7 +344,7 @@ impl Structure {
     }
 
     /// A `connection` link, which comes as the consumer is described.
-    pub(crate) fn connect(&mut self, producer: Guid, consumer: Guid) {
+    pub(crate) fn connect(&mut self, producer: Guid, consumer: Guid, facts: &mut Facts<'_>) {
         let Some(&consumer) = self.latest.get(&consumer) else {
             return;
         };
@@ -337,6 +353,7 @@ impl Structure {
             return;
         };
         self.layers[consumer.index()].producer.get_or_insert(id);
+        facts.tell(Fact::Edge(id, consumer));
 
         let producer = &mut self.layers[id.index()];
         if !std::mem::replace(&mut producer.has_consumer, true) && producer.has_workload {
@@ -458,6 +475,9 @@ impl Structure {
         let layer = self.layer(id);
         let is_edge = layer.producer.is_none() || !layer.has_consumer;
         if layer.measure.is_none() {
+            if let Some(kind) = layer.kind_by_place() {
+                facts.tell(Fact::LayerKind(id, &kind));
+            }
             let is_after_gpu = layer
                 .producer
                 .is_some_and(|before| self.layer(before).measure == Some(Measure::Enqueue));
@@ -498,6 +518,12 @@ impl Structure {
         let layer = &mut self.layers[row.index()];
         layer.measure = Some(measure);
         facts.tell(Fact::Backend(row, backend, measure));
+
+        let kind = layer
+            .kind_by_place()
+            .unwrap_or_else(|| LayerKind::of_layer(&layer.name));
+        let fallbacks = &mut self.networks[layer.network.index()].fallbacks;
+        fallbacks.note(layer.network, (&layer.name, &kind), backend, facts);
 
         if measure == Measure::Enqueue {
             let message = format_args!(

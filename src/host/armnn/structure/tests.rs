@@ -52,7 +52,7 @@ fn load(
         structure.declare_layer(Guid(layer));
         structure.adopt(link(network, layer), facts);
         if layer > 0 {
-            structure.connect(Guid(layer - 1), Guid(layer));
+            structure.connect(Guid(layer - 1), Guid(layer), facts);
         }
         structure.set_backend(Guid(network + 1 + layer), &Arc::from(*backend));
         structure.adopt(link(layer, network + 1 + layer), facts);

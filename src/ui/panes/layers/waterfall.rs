@@ -58,7 +58,7 @@ fn prepare(app: &mut App, area: Rect) {
     {
         layers
             .spans
-            .scroll_to_cursor(shown.spans.len(), area.height.into());
+            .scroll_to_cursor(shown.runs.len(), area.height.into());
     }
     app.wanted = wanted;
 }
@@ -84,7 +84,7 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
     let title = format!("Inference {}", inference.number);
     let mut inside = canvas.framed(&title, notes(layers, nanos, theme));
     let shown = layers.spans.shown();
-    inside.scrollbar(&shown, inference.spans.len());
+    inside.scrollbar(&shown, inference.runs.len());
 
     let widest = rows(layers).iter().map(|row| row.name.width()).max();
     let name_width = widest.unwrap_or(0).min(inside.width() / 3);
@@ -92,7 +92,7 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
     let whole = nanos.max(1) as f64;
 
     let names = span_names(inference, layers, &app.data);
-    for (nth, (span, name)) in inference.spans[shown.clone()].iter().zip(names).enumerate() {
+    for (nth, (span, name)) in inference.runs[shown.clone()].iter().zip(names).enumerate() {
         let offset = (span.start.since(start) as f64 / whole * track as f64).round() as usize;
         let offset = offset.min(track.saturating_sub(1));
         let share_left = (track - offset) as f64 / track.max(1) as f64;
@@ -162,11 +162,11 @@ fn notes(layers: &Layers, nanos: u64, theme: Theme) -> [Span<'static>; 4] {
 fn span_names(inference: &Inference, layers: &Layers, data: &Data) -> Vec<String> {
     let names = data.with_target(|target_data| {
         let mut names = Vec::new();
-        for span in &inference.spans[layers.spans.shown()] {
+        for span in &inference.runs[layers.spans.shown()] {
             let name = target_data.profile.layer_name(span.layer);
             names.push(match target_data.profile.measure(span.layer) {
                 Measure::Wait => format!("wait: {name}"),
-                Measure::Work | Measure::Enqueue => name.to_owned(),
+                Measure::Work | Measure::Kernels | Measure::Enqueue => name.to_owned(),
             });
         }
         Some(names)

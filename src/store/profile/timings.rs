@@ -8,28 +8,45 @@ const EXACT: usize = 256;
 const FIGURES: u8 = 2;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Timings {
+pub(crate) struct Timings {
     runs: u64,
+    first: u64,
+    min: u64,
     total: u64,
     worst: u64,
     exact: Vec<u64>,
     histogram: Option<Histogram<u32>>,
 }
 
-/// All in nanoseconds, but for `runs`.
+/// A summary of durations. All are 0 if there are no runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Timing {
+    /// How many there were.
     pub runs: u64,
+    /// Their sum.
     pub total_ns: u64,
+    /// The one that came first.
+    pub first_ns: u64,
+    /// The shortest.
+    pub min_ns: u64,
+    /// Rounded down.
     pub mean_ns: u64,
+    /// Between the middle two, if their number is even.
     pub median_ns: u64,
+    /// By nearest rank.
     pub p99_ns: u64,
+    /// The longest.
     pub worst_ns: u64,
 }
 
 impl Timings {
     #[inline]
     pub(crate) fn add(&mut self, nanos: u64) {
+        if self.runs == 0 {
+            self.first = nanos;
+            self.min = nanos;
+        }
+        self.min = self.min.min(nanos);
         self.runs += 1;
         self.total = self.total.saturating_add(nanos);
         self.worst = self.worst.max(nanos);
@@ -56,28 +73,65 @@ impl Timings {
                 .map_or(0, |all| 4 * all.distinct_values())
     }
 
-    pub(crate) fn summary(&self) -> Timing {
+    /// Takes in the durations of `other`, as if they had come after these.
+    pub(crate) fn merge(&mut self, other: &Self) {
+        let Some(theirs) = &other.histogram else {
+            for nanos in &other.exact {
+                self.add(*nanos);
+            }
+            return;
+        };
+        let mut histogram = theirs.clone();
+        for nanos in std::mem::take(&mut self.exact) {
+            record(&mut histogram, nanos);
+        }
+        if let Some(ours) = &self.histogram {
+            histogram.add(ours).expect("the histogram resizes itself");
+        }
+        self.histogram = Some(histogram);
+
+        if self.runs == 0 {
+            self.first = other.first;
+            self.min = other.min;
+        }
+        self.runs += other.runs;
+        self.total = self.total.saturating_add(other.total);
+        self.min = self.min.min(other.min);
+        self.worst = self.worst.max(other.worst);
+    }
+
+    pub(crate) fn runs(&self) -> u64 {
+        self.runs
+    }
+
+    /// The durations of these ranks, from 1 for the shortest; 0 for a rank that there is not.
+    pub(crate) fn ranked<const N: usize>(&self, ranks: [u64; N]) -> [u64; N] {
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
-        // From 1, shortest first.
-        let ranked = |rank: u64| match &self.histogram {
+        ranks.map(|rank| match &self.histogram {
             Some(all) => {
                 let share = (rank as f64 - 0.5) / self.runs as f64;
                 all.median_equivalent(all.value_at_quantile(share))
-                    .min(self.worst)
+                    .clamp(self.min, self.worst)
             }
             None => sorted
                 .get((rank as usize).wrapping_sub(1))
                 .copied()
                 .unwrap_or(0),
-        };
+        })
+    }
 
+    pub(crate) fn summary(&self) -> Timing {
+        let runs = self.runs;
+        let [lower, upper, p99] = self.ranked([runs.div_ceil(2), runs / 2 + 1, runs - runs / 100]);
         Timing {
-            runs: self.runs,
+            runs,
             total_ns: self.total,
-            mean_ns: self.total.checked_div(self.runs).unwrap_or(0),
-            median_ns: ranked(self.runs.div_ceil(2)).midpoint(ranked(self.runs / 2 + 1)),
-            p99_ns: ranked(self.runs - self.runs / 100),
+            first_ns: self.first,
+            min_ns: self.min,
+            mean_ns: self.total.checked_div(runs).unwrap_or(0),
+            median_ns: lower.midpoint(upper),
+            p99_ns: p99,
             worst_ns: self.worst,
         }
     }
@@ -115,6 +169,25 @@ mod tests {
             beyond_exact.median_ns.abs_diff(2000) <= 20,
             "{beyond_exact:?}"
         );
+    }
+
+    #[test]
+    fn merging_gives_what_adding_would() {
+        for (ours, theirs) in [(0, 300), (10, 20), (10, 300), (300, 10), (300, 400)] {
+            let durations = |count: u64, from: u64| (0..count).map(move |nth| from + 37 * nth);
+            let [mut merged, mut other] = [Timings::default(), Timings::default()];
+            for nanos in durations(ours, 5000) {
+                merged.add(nanos);
+            }
+            for nanos in durations(theirs, 900) {
+                other.add(nanos);
+            }
+            merged.merge(&other);
+            assert_eq!(
+                merged.summary(),
+                summary(durations(ours, 5000).chain(durations(theirs, 900)))
+            );
+        }
     }
 
     #[test]

@@ -1,0 +1,122 @@
+//! What the user asks of a capture beyond its packets: a part of it, and what explains it.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Engine;
+use crate::model::{Fact, NetworkId, Observation, Part, Sample, Timestamp};
+use crate::store::TargetData;
+use crate::wire::tflite::Model;
+
+/// It holds for every target. Packets and findings are never left out, whatever the part.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Only samples, inferences and marks in this part reach the store and the taps.
+    pub part: Part,
+    /// Each network is joined to the first of these that it was made from.
+    pub models: Vec<Arc<Model>>,
+}
+
+/// A model was given that no network was made from.
+#[derive(Debug, thiserror::Error)]
+#[error("{model} does not match the capture: {why}")]
+pub(crate) struct UnusedModel {
+    model: String,
+    why: String,
+}
+
+/// How each model has fared, by its place in the settings: `Ok` once it has fitted, or else why it first did not.
+#[derive(Default)]
+pub(super) struct Joins(FxHashMap<usize, Result<(), String>>);
+
+impl Joins {
+    /// Joins a network to its model. If models were given and none fits, returns why not.
+    pub(super) fn join(
+        &mut self,
+        models: &[Arc<Model>],
+        data: &mut TargetData,
+        network: NetworkId,
+    ) -> Option<String> {
+        let mut reasons = Vec::new();
+        for (nth, model) in models.iter().enumerate() {
+            let Err(why) = data.profile.join(network, model) else {
+                self.0.insert(nth, Ok(()));
+                return None;
+            };
+            reasons.push(format!("{}: {why}", model.name));
+            self.0.entry(nth).or_insert(Err(why.to_string()));
+        }
+        (!reasons.is_empty()).then(|| {
+            format!(
+                "this network was not made from {}",
+                reasons.join("; nor from ")
+            )
+        })
+    }
+}
+
+impl Engine {
+    /// Fails if one of the models has fitted no network so far.
+    pub(crate) fn check_models(&self) -> Result<(), UnusedModel> {
+        for (nth, model) in self.settings.models.iter().enumerate() {
+            let why = match self.joins.0.get(&nth) {
+                Some(Ok(())) => continue,
+                Some(Err(why)) => why.clone(),
+                None => "no network that it could be has run".into(),
+            };
+            return Err(UnusedModel {
+                model: model.name.clone(),
+                why,
+            });
+        }
+        Ok(())
+    }
+}
+
+/// The part's first and last moment. `time` is the target's origin if it has none yet.
+fn bounds(data: &mut TargetData, time: Timestamp) -> (Timestamp, Timestamp) {
+    data.part.bounds(*data.origin.get_or_insert(time))
+}
+
+fn contains(data: &mut TargetData, time: Timestamp) -> bool {
+    let (start, end) = bounds(data, time);
+    (start..=end).contains(&time)
+}
+
+/// Fills `kept` with the samples that are in the part.
+pub(super) fn keep_samples(data: &mut TargetData, samples: &[Sample], kept: &mut Vec<Sample>) {
+    kept.clear();
+    kept.extend(samples.iter().filter(|sample| contains(data, sample.time)));
+}
+
+/// The fact as it holds for the part; absent if it lies outside. `earlier` inferences of its network came before it.
+pub(super) fn keep_fact<'a>(
+    data: &mut TargetData,
+    fact: &Fact<'a>,
+    earlier: u64,
+) -> Option<Fact<'a>> {
+    let is_inside = match *fact {
+        Fact::Inference(inference) => {
+            let is_in_time = inference
+                .start()
+                .map_or(!data.part.has_bounds(), |start| contains(data, start));
+            is_in_time && earlier >= data.part.skip
+        }
+        Fact::Mark(mark) => contains(data, mark.time),
+        Fact::Observed(series, observation) => {
+            let mut clamp = |time: Timestamp| {
+                let (start, end) = bounds(data, time);
+                time.min(end).max(start)
+            };
+            let observation = match observation {
+                Observation::Began(time, spread) => Observation::Began(clamp(time), spread),
+                Observation::Reached(time) => Observation::Reached(clamp(time)),
+                Observation::Ended(time) => Observation::Ended(clamp(time)),
+            };
+            return Some(Fact::Observed(series, observation));
+        }
+        _ => true,
+    };
+    is_inside.then_some(*fact)
+}

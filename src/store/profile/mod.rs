@@ -1,0 +1,327 @@
+//! Layer and inference timings. Finished inferences are folded in; only the newest are kept whole.
+
+mod join;
+mod table;
+mod timings;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+pub use table::{LayerRow, NetworkTable};
+pub use timings::Timing;
+pub(crate) use timings::Timings;
+
+use super::{Depths, History, Window};
+use crate::model::{
+    Fact, Inference, KernelRun, LayerId, LayerInfo, LayerKind, LayerRun, Measure, NetworkId,
+    Operator, Preparation, Timestamp,
+};
+use crate::wire::tflite::Model;
+
+/// The neighbours that are kept on each side of a layer.
+const MAX_NEIGHBOURS: usize = 64;
+/// An inference costs as much as this many runs besides its own.
+const OVERHEAD: usize = 2 * size_of::<Inference>() / size_of::<LayerRun>();
+
+/// One target's networks and layers. Ids index its tables, and are given out in order by the host.
+#[derive(Debug, Default)]
+pub struct Profile {
+    networks: Vec<Network>,
+    layers: Vec<Layer>,
+    /// In order of number, and what they cost, counted in runs.
+    recent: VecDeque<Inference>,
+    recent_runs: usize,
+}
+
+#[derive(Debug, Default)]
+struct Network {
+    name: String,
+    layers: Vec<LayerId>,
+    model: Option<Arc<Model>>,
+    preparation: Preparation,
+    /// How many inferences have come, counted or not.
+    seen: u64,
+    inferences: Timings,
+    /// All of those but the first.
+    steady: Timings,
+    /// Inferences whose start or end was lost.
+    incomplete: u64,
+    unattributed: Timings,
+    /// Of all constants together, in each inference.
+    constants: Timings,
+    latency: History,
+    window: Option<Window>,
+    slowest: Option<Inference>,
+    /// The numbers of its first and last inference.
+    numbers: Option<(u64, u64)>,
+}
+
+/// All that is known of one layer.
+#[derive(Debug)]
+pub(crate) struct Layer {
+    pub(crate) name: Arc<str>,
+    pub(crate) is_named: bool,
+    pub(crate) kind: LayerKind,
+    /// Follows `kind`, so that no text is compared for each run.
+    is_constant: bool,
+    pub(crate) backend: Option<Arc<str>>,
+    pub(crate) measure: Measure,
+    pub(crate) operator: Option<Arc<Operator>>,
+    /// The layers that feed it, and those that it feeds.
+    pub(crate) producers: Vec<LayerId>,
+    pub(crate) consumers: Vec<LayerId>,
+    pub(crate) timings: Timings,
+    pub(crate) kernels: Vec<(Arc<str>, Timings)>,
+}
+
+impl Layer {
+    fn new(info: &LayerInfo) -> Self {
+        let kind = match info.is_named {
+            true => LayerKind::of_layer(&info.name),
+            false => LayerKind::new(LayerKind::UNNAMED),
+        };
+        Self {
+            name: Arc::clone(&info.name),
+            is_named: info.is_named,
+            is_constant: kind.is_constant(),
+            kind,
+            backend: None,
+            measure: Measure::Work,
+            operator: None,
+            producers: Vec::new(),
+            consumers: Vec::new(),
+            timings: Timings::default(),
+            kernels: Vec::new(),
+        }
+    }
+
+    fn weight(&self) -> usize {
+        let kernels: usize = self
+            .kernels
+            .iter()
+            .map(|(name, timings)| size_of::<Timings>() + name.len() + timings.weight())
+            .sum();
+        size_of::<Self>() + self.name.len() + self.timings.weight() + kernels
+    }
+}
+
+impl Network {
+    fn weight(&self) -> usize {
+        let slowest = self.slowest.as_ref().map_or(0, cost) * size_of::<LayerRun>();
+        let timings = [
+            &self.inferences,
+            &self.steady,
+            &self.unattributed,
+            &self.constants,
+        ];
+        size_of::<Self>() + slowest + timings.map(Timings::weight).iter().sum::<usize>()
+    }
+
+    fn add_whole(&mut self, inference: &Inference, start: Timestamp, nanos: u64) {
+        if self.inferences.runs() > 0 {
+            self.steady.add(nanos);
+        }
+        self.inferences.add(nanos);
+
+        let during = Window {
+            start,
+            end: start.plus(nanos as i64),
+        };
+        self.window = Some(self.window.map_or(during, |window| window.union(during)));
+        let (first, last) = self.numbers.unwrap_or((inference.number, inference.number));
+        self.numbers = Some((first.min(inference.number), last.max(inference.number)));
+        let worst = self.slowest.as_ref().and_then(|slowest| slowest.whole);
+        if worst.is_none_or(|(_, worst)| nanos > worst) {
+            self.slowest = Some(inference.clone());
+        }
+    }
+}
+
+/// What keeping an inference whole costs, counted in runs.
+fn cost(inference: &Inference) -> usize {
+    inference.runs.len() + inference.kernels.len() + OVERHEAD
+}
+
+fn add_neighbour(neighbours: &mut Vec<LayerId>, layer: LayerId) {
+    if neighbours.len() < MAX_NEIGHBOURS && !neighbours.contains(&layer) {
+        neighbours.push(layer);
+    }
+}
+
+impl Profile {
+    const UNATTRIBUTED: &str = "(unattributed)";
+
+    pub(super) fn runs_within(bytes: usize) -> usize {
+        (bytes / size_of::<LayerRun>()).max(1)
+    }
+
+    pub(crate) fn network_count(&self) -> usize {
+        self.networks.len()
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.layers
+            .iter()
+            .map(Layer::weight)
+            .chain(self.networks.iter().map(Network::weight))
+            .sum()
+    }
+
+    /// Takes in a fact about networks or layers, and passes over any other.
+    pub(super) fn apply(&mut self, fact: &Fact<'_>, depths: Depths) {
+        match *fact {
+            Fact::Network(_, name) => self.networks.push(Network {
+                name: name.into(),
+                ..Network::default()
+            }),
+            Fact::Prepared(id, preparation) => self.networks[id.index()].preparation = preparation,
+            Fact::Layer(id, info) => {
+                let network = &mut self.networks[info.network.index()];
+                let mut layer = Layer::new(info);
+                layer.operator = network
+                    .model
+                    .as_ref()
+                    .and_then(|model| join::operator_of(&layer, model));
+                network.layers.push(id);
+                self.layers.push(layer);
+            }
+            Fact::LayerKind(id, kind) => {
+                let layer = &mut self.layers[id.index()];
+                layer.kind = kind.clone();
+                layer.is_constant = kind.is_constant();
+            }
+            Fact::Backend(id, backend, measure) => {
+                let layer = &mut self.layers[id.index()];
+                layer.backend = Some(Arc::clone(backend));
+                layer.measure = measure;
+            }
+            Fact::Edge(producer, consumer) => {
+                add_neighbour(&mut self.layers[producer.index()].consumers, consumer);
+                add_neighbour(&mut self.layers[consumer.index()].producers, producer);
+            }
+            Fact::Operator(id, operator) => {
+                self.layers[id.index()].operator = Some(Arc::new(operator.clone()))
+            }
+            Fact::Kernel(id, name) => self.layers[id.index()]
+                .kernels
+                .push((name.into(), Timings::default())),
+            Fact::Inference(inference) => self.add_inference(inference, depths),
+            _ => {}
+        }
+    }
+
+    /// Notes that an inference of this network has come, and returns how many came before it.
+    pub(crate) fn count_arrival(&mut self, network: NetworkId) -> u64 {
+        let seen = &mut self.networks[network.index()].seen;
+        *seen += 1;
+        *seen - 1
+    }
+
+    fn add_inference(&mut self, inference: &Inference, depths: Depths) {
+        let network = &mut self.networks[inference.network.index()];
+        let mut constants = None;
+        for run in &inference.runs {
+            let Some(id) = run.layer else {
+                network.unattributed.add(run.nanos);
+                continue;
+            };
+            let layer = &mut self.layers[id.index()];
+            layer.timings.add(run.nanos);
+            if layer.is_constant {
+                constants = Some(run.nanos.saturating_add(constants.unwrap_or(0)));
+            }
+        }
+        if let Some(nanos) = constants {
+            network.constants.add(nanos);
+        }
+        for &KernelRun {
+            layer,
+            kernel,
+            nanos,
+        } in &inference.kernels
+        {
+            self.layers[layer.index()].kernels[kernel].1.add(nanos);
+        }
+
+        let Some((start, nanos)) = inference.whole else {
+            network.incomplete += 1;
+            return;
+        };
+        network.add_whole(inference, start, nanos);
+        if depths.points > 0 {
+            network.latency.push(start, nanos as f64, depths.points);
+            self.recent_runs += cost(inference);
+            let newer = self
+                .recent
+                .iter()
+                .rev()
+                .take_while(|other| other.number > inference.number)
+                .count();
+            self.recent
+                .insert(self.recent.len() - newer, inference.clone());
+            self.evict(depths.runs);
+        }
+    }
+
+    fn evict(&mut self, runs: usize) {
+        while self.recent_runs > runs && self.recent.len() > 1 {
+            self.recent_runs -= self.recent.pop_front().as_ref().map_or(0, cost);
+        }
+    }
+
+    pub(super) fn shrink(&mut self, depths: Depths) {
+        self.evict(depths.runs);
+        self.recent.shrink_to_fit();
+        for network in &mut self.networks {
+            network.latency.shrink(depths.points);
+        }
+    }
+
+    pub(crate) fn layer(&self, id: LayerId) -> Option<&Layer> {
+        self.layers.get(id.index())
+    }
+
+    /// In the network's own order.
+    pub(crate) fn layers_of(&self, network: NetworkId) -> impl Iterator<Item = (LayerId, &Layer)> {
+        let ids = self
+            .networks
+            .get(network.index())
+            .into_iter()
+            .flat_map(|network| &network.layers);
+        ids.map(|id| (*id, &self.layers[id.index()]))
+    }
+
+    /// For `None`, the name of the time that belongs to no layer.
+    pub fn layer_name(&self, layer: Option<LayerId>) -> &str {
+        layer
+            .and_then(|id| self.layer(id))
+            .map_or(Self::UNATTRIBUTED, |layer| &layer.name)
+    }
+
+    /// What a layer's time is the time of.
+    pub(crate) fn measure(&self, layer: Option<LayerId>) -> Measure {
+        layer
+            .and_then(|id| self.layer(id))
+            .map_or(Measure::Work, |layer| layer.measure)
+    }
+
+    /// Empty if there is no such network.
+    pub fn network_name(&self, network: NetworkId) -> &str {
+        self.networks
+            .get(network.index())
+            .map_or("", |network| &network.name)
+    }
+
+    pub(crate) fn latency(&self, network: NetworkId) -> Option<&History> {
+        Some(&self.networks.get(network.index())?.latency)
+    }
+
+    pub(crate) fn slowest(&self, network: NetworkId) -> Option<&Inference> {
+        self.networks.get(network.index())?.slowest.as_ref()
+    }
+
+    /// The inferences that are still kept whole, in order of number.
+    pub fn recent(&self) -> &VecDeque<Inference> {
+        &self.recent
+    }
+}

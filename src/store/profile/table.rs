@@ -1,0 +1,237 @@
+//! One network's totals at one moment, as screens and reports read them.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::{Layer, Network, Profile, Timing, Timings};
+use crate::model::{LayerId, LayerKind, Measure, NetworkId, Operator, Preparation, units};
+use crate::store::Window;
+
+/// A network and its layers. Every figure covers every inference that was counted, unless it says otherwise.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NetworkTable {
+    pub(crate) id: NetworkId,
+    /// What tells it from the target's other networks.
+    pub(crate) name: String,
+    /// What it is, in words.
+    pub(crate) title: String,
+    /// Those that arrived whole.
+    pub inferences: Timing,
+    /// The same without the first, which loads weights and warms caches.
+    pub(crate) steady: Timing,
+    pub(crate) incomplete: u64,
+    pub(crate) preparation: Preparation,
+    pub(crate) window: Option<Window>,
+    pub(crate) numbers: Option<(u64, u64)>,
+    /// In the network's own order, then the unattributed time if there is any.
+    pub layers: Vec<LayerRow>,
+    /// All the constants among `layers` as one, if there are several.
+    pub(crate) constants: Option<LayerRow>,
+}
+
+/// One layer's totals.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LayerRow {
+    /// Absent for a row that is not one layer's.
+    pub(crate) id: Option<LayerId>,
+    /// Whole, however long.
+    pub name: Arc<str>,
+    /// False for a workload that goes by its position, and for the time that has no row.
+    pub is_named: bool,
+    pub(crate) kind: LayerKind,
+    pub(crate) backend: Option<Arc<str>>,
+    pub(crate) measure: Measure,
+    pub(crate) operator: Option<Arc<Operator>>,
+    /// Of its runs.
+    pub timing: Timing,
+    pub(crate) kernels: Vec<(Arc<str>, Timing)>,
+    /// Of the time of the network's layers, from 0 to 1. Waiting for a GPU has none.
+    pub(crate) share: f64,
+}
+
+impl LayerRow {
+    /// What "slowest first" sorts a time by. Waiting for a GPU is other layers' time, so it comes last.
+    pub(crate) fn rank(&self, nanos: u64) -> Reverse<(bool, u64)> {
+        Reverse((self.measure != Measure::Wait, nanos))
+    }
+
+    /// Its total, unless that is other layers' time.
+    pub(crate) fn own_ns(&self) -> u64 {
+        if self.measure == Measure::Wait {
+            0
+        } else {
+            self.timing.total_ns
+        }
+    }
+
+    /// Its multiply-accumulates in one run, if it has any and its time is that of doing them.
+    pub(crate) fn timed_macs(&self) -> Option<u64> {
+        let macs = self.operator.as_ref()?.macs;
+        let is_timed =
+            matches!(self.measure, Measure::Work | Measure::Kernels) && self.timing.median_ns > 0;
+        (macs > 0 && is_timed).then_some(macs)
+    }
+
+    /// Multiply-accumulates a second, in its median run.
+    pub(crate) fn rate(&self) -> Option<f64> {
+        Some(self.timed_macs()? as f64 * 1e9 / self.timing.median_ns as f64)
+    }
+
+    fn of(id: LayerId, layer: &Layer) -> Self {
+        Self {
+            id: Some(id),
+            name: Arc::clone(&layer.name),
+            is_named: layer.is_named,
+            kind: layer.kind.clone(),
+            backend: layer.backend.clone(),
+            measure: layer.measure,
+            operator: layer.operator.clone(),
+            timing: layer.timings.summary(),
+            kernels: layer
+                .kernels
+                .iter()
+                .map(|(name, timings)| (Arc::clone(name), timings.summary()))
+                .collect(),
+            share: 0.0,
+        }
+    }
+
+    fn of_several(name: &str, kind: &str, timings: &Timings) -> Self {
+        Self {
+            id: None,
+            name: name.into(),
+            is_named: false,
+            kind: LayerKind::new(kind),
+            backend: None,
+            measure: Measure::Work,
+            operator: None,
+            timing: timings.summary(),
+            kernels: Vec::new(),
+            share: 0.0,
+        }
+    }
+}
+
+impl NetworkTable {
+    /// How its inferences went: the first, and then the steady state.
+    pub(crate) fn latencies(&self) -> String {
+        let time = |nanos: u64| units::time(nanos as f64);
+        let mut text = units::count(self.inferences.runs, "inference");
+        if self.incomplete > 0 {
+            text += &format!(" and {} incomplete", self.incomplete);
+        }
+        let first = time(self.inferences.first_ns);
+        let Timing {
+            mean_ns,
+            min_ns,
+            median_ns,
+            p99_ns,
+            worst_ns,
+            ..
+        } = self.steady;
+        let [mean, min, median, p99, worst] =
+            [mean_ns, min_ns, median_ns, p99_ns, worst_ns].map(time);
+        match self.inferences.runs {
+            0 => text,
+            1 => format!("{text}: {first}"),
+            2 => format!("{text}: first {first}, then {mean}"),
+            _ => format!(
+                "{text}: first {first}, then mean {mean}, min {min}, median {median}, p99 {p99}, worst {worst}"
+            ),
+        }
+    }
+}
+
+impl Profile {
+    /// Each network's table, in the order of loading.
+    pub fn tables(&self) -> impl Iterator<Item = NetworkTable> + '_ {
+        (0..self.networks.len() as u32).filter_map(|id| self.table(NetworkId(id)))
+    }
+
+    /// One network's totals so far.
+    pub fn table(&self, id: NetworkId) -> Option<NetworkTable> {
+        let network = self.networks.get(id.index())?;
+        let mut layers: Vec<_> = self
+            .layers_of(id)
+            .map(|(id, layer)| LayerRow::of(id, layer))
+            .collect();
+        if network.unattributed.runs() > 0 {
+            layers.push(LayerRow::of_several(
+                Self::UNATTRIBUTED,
+                LayerKind::UNNAMED,
+                &network.unattributed,
+            ));
+        }
+        let mut constants = Self::constants_row(network, &layers);
+
+        let total: f64 = layers.iter().map(|row| row.own_ns() as f64).sum();
+        for row in layers.iter_mut().chain(&mut constants) {
+            row.share = row.own_ns() as f64 / total.max(1.0);
+        }
+        Some(NetworkTable {
+            id,
+            name: network.name.clone(),
+            title: self.title(id),
+            inferences: network.inferences.summary(),
+            steady: network.steady.summary(),
+            incomplete: network.incomplete,
+            preparation: network.preparation,
+            window: network.window,
+            numbers: network.numbers,
+            layers,
+            constants,
+        })
+    }
+
+    fn constants_row(network: &Network, layers: &[LayerRow]) -> Option<LayerRow> {
+        let constants: Vec<_> = layers.iter().filter(|row| row.kind.is_constant()).collect();
+        let [first, _, ..] = constants[..] else {
+            return None;
+        };
+        let name = format!("({} constants)", constants.len());
+        Some(LayerRow {
+            is_named: true,
+            backend: first.backend.clone(),
+            measure: first.measure,
+            ..LayerRow::of_several(&name, LayerKind::CONSTANT, &network.constants)
+        })
+    }
+
+    /// What a network is: its model or its ends, its size, and its backends.
+    pub(crate) fn title(&self, id: NetworkId) -> String {
+        const LONGEST_END: usize = 24;
+        let Some(network) = self.networks.get(id.index()) else {
+            return String::new();
+        };
+        let end = |kind: &str| {
+            let (_, layer) = self
+                .layers_of(id)
+                .find(|(_, layer)| layer.kind.as_str() == kind)?;
+            Some(crate::model::text::shorten(&layer.name, LONGEST_END, ".."))
+        };
+        let mut title = match (
+            &network.model,
+            end(LayerKind::INPUT),
+            end(LayerKind::OUTPUT),
+        ) {
+            (Some(model), ..) => format!("{}, ", model.name),
+            (None, Some(input), Some(output)) => format!("{input} to {output}, "),
+            _ => String::new(),
+        };
+        title += &units::count(network.layers.len(), "layer");
+
+        let mut backends = Vec::new();
+        for backend in self
+            .layers_of(id)
+            .filter_map(|(_, layer)| layer.backend.as_deref())
+        {
+            if backends.len() < 4 && !backends.contains(&backend) {
+                backends.push(backend);
+            }
+        }
+        if !backends.is_empty() {
+            title += &format!(" on {}", backends.join(" and "));
+        }
+        title
+    }
+}

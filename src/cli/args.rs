@@ -176,6 +176,8 @@ pub(crate) struct LiveArgs {
     #[arg(short, long, value_name = "FILE")]
     pub(crate) file: Option<PathBuf>,
     #[command(flatten)]
+    pub(crate) explain: ExplainArgs,
+    #[command(flatten)]
     pub(crate) view: ViewArgs,
 }
 
@@ -203,11 +205,48 @@ pub(crate) struct ViewArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct InputArgs {
-    /// A recording, Arm NN's outgoing dump, an .apc folder, or a raw gatord or annotate stream
+    /// A recording, Arm NN's JSON profile or outgoing dump, an .apc folder or zip, or a raw gatord or annotate stream; - is the standard input
     pub(crate) file: PathBuf,
     /// The other direction of a raw dump
     #[arg(value_name = "HOST-DUMP")]
     pub(crate) host_dump: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) part: PartArgs,
+    #[command(flatten)]
+    pub(crate) explain: ExplainArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct PartArgs {
+    /// Leave out each network's first N inferences
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    pub(crate) skip: u64,
+    /// Leave out what starts before this time into the capture, such as 1.5s
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub(crate) from: Option<Duration>,
+    /// Leave out what starts after this time
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub(crate) to: Option<Duration>,
+}
+
+#[derive(Debug, Default, Args)]
+pub(crate) struct ExplainArgs {
+    /// Say what each layer computes, from the model that it was parsed from; may be repeated
+    #[arg(long, value_name = "FILE.tflite")]
+    pub(crate) model: Vec<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct FormArgs {
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// Print Markdown, for a pull request
+    #[arg(long, conflicts_with = "json")]
+    pub(crate) markdown: bool,
+    /// List only the first N of each ranking
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub(crate) top: Option<u32>,
 }
 
 #[derive(Debug, Args)]
@@ -222,9 +261,8 @@ pub(crate) struct OpenArgs {
 pub(crate) struct ReportArgs {
     #[command(flatten)]
     pub(crate) input: InputArgs,
-    /// Print JSON
-    #[arg(long)]
-    pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) form: FormArgs,
 }
 
 #[derive(Debug, Args)]
@@ -312,6 +350,17 @@ fn gatord_address(text: &str) -> Result<Address, &'static str> {
 
 fn pattern(text: &str) -> Result<Pattern, script::SyntaxError> {
     Pattern::parse(text.trim())
+}
+
+/// A bare number would be taken for seconds by some, and it is microseconds in a period.
+fn moment(text: &str) -> Result<Duration, String> {
+    match text.trim().parse::<f64>() {
+        Ok(0.0) => Ok(Duration::ZERO),
+        Ok(_) => Err(format!("give it a unit, as in {text}s or {text}ms")),
+        Err(_) => {
+            units::parse_time(text).map_err(|_| "expected a time such as 1.5s or 200ms".into())
+        }
+    }
 }
 
 fn period(text: &str) -> Result<Duration, String> {

@@ -16,8 +16,8 @@ use super::plain::{Lines, stdout};
 use super::screen::{self, Screen};
 use super::{CommandResult, Failure, live, remark, unless_pipe_closed};
 use crate::capture::{Flaw, Input, Inputs, OutputError, Receiver};
-use crate::engine::{Engine, Record, Shared};
-use crate::export::{Export, ExportError, Format, Reporter, Style, Written};
+use crate::engine::{Engine, Record, Settings, Shared};
+use crate::export::{Export, ExportError, Format, Reporter, Written};
 use crate::model::FindingKind;
 use crate::service::{Ending, Notice, Service, ServiceConfig};
 use crate::store::{Retention, Spill, Topic};
@@ -30,8 +30,23 @@ fn input(args: &InputArgs) -> Result<Input, Failure> {
     Ok(Input::open(&args.file, args.host_dump.as_deref())?)
 }
 
+fn settings(args: &InputArgs) -> Result<Settings, Failure> {
+    args.explain.settings(args.part.part()?)
+}
+
+fn engine(args: &InputArgs, retention: Retention) -> Result<Engine, Failure> {
+    let mut engine = Engine::new(retention, None);
+    engine.settings = settings(args)?;
+    Ok(engine)
+}
+
 fn inputs(args: &InputArgs) -> Inputs {
-    Inputs::of([&args.file].into_iter().chain(&args.host_dump))
+    Inputs::of(
+        [&args.file]
+            .into_iter()
+            .chain(&args.host_dump)
+            .chain(&args.explain.model),
+    )
 }
 
 fn unreadable(args: &InputArgs, why: &io::Error) -> Failure {
@@ -63,15 +78,14 @@ fn replay(input: Input, bar: &ProgressBar, receiver: Receiver<'_>) -> io::Result
 }
 
 pub(crate) fn report(args: &ReportArgs) -> CommandResult {
+    let mut engine = engine(&args.input, Retention::Totals)?;
     let input = input(&args.input)?;
-    let mut engine = Engine::new(Retention::Totals, None);
-    engine.add_tap(Reporter::new(
-        stdout()?,
-        if args.json { Style::Json } else { Style::Text },
-    ));
+    engine.add_tap(Reporter::new(stdout()?, args.form.form(), args.form.top()));
     let bar = progress_bar(&input, true);
     replay(input, &bar, &mut |record| engine.replay(record))
         .map_err(|why| unreadable(&args.input, &why))?;
+    engine.close_all(engine.now());
+    engine.check_models()?;
     unless_pipe_closed(engine.finish())?;
     Ok(ExitCode::SUCCESS)
 }
@@ -82,6 +96,13 @@ pub(crate) fn export(args: &ExportArgs) -> CommandResult {
         .format
         .map_or_else(|| Format::of(&args.output), Ok)
         .map_err(usage)?;
+    let settings = settings(&args.input)?;
+    if format.holds_packets() && !settings.part.is_whole() {
+        let format = format.name();
+        return Err(Failure::Usage(format!(
+            "{format} holds packets, which --skip, --from and --to cannot cut"
+        )));
+    }
     let input = input(&args.input)?;
     let to_stdout = args.output.as_os_str() == "-";
     if to_stdout
@@ -92,7 +113,13 @@ pub(crate) fn export(args: &ExportArgs) -> CommandResult {
             "that format is binary, so it is not written to a terminal".into(),
         ));
     }
-    let export = match Export::create(&args.output, format, args.force, &inputs(&args.input)) {
+    let export = match Export::create(
+        &args.output,
+        format,
+        args.force,
+        &inputs(&args.input),
+        settings,
+    ) {
         Err(why @ (ExportError::FolderToStdout | ExportError::Output(OutputError::IsInput(_)))) => {
             return Err(usage(why));
         }
@@ -159,14 +186,11 @@ pub(crate) fn open(args: &OpenArgs) -> CommandResult {
     // /tmp is often in memory, which is what the spill is meant to spare.
     let spill =
         Spill::in_folder(std::env::var_os("TMPDIR").map_or("/var/tmp".into(), PathBuf::from));
-    let engine = Engine::new(
-        Retention::History {
-            memory: args.view.memory,
-            spill: Some(spill),
-        },
-        None,
-    )
-    .into_shared();
+    let retention = Retention::History {
+        memory: args.view.memory,
+        spill: Some(spill),
+    };
+    let engine = engine(&args.input, retention)?.into_shared();
     let (service, handle) = Service::new()?;
     let source = Source {
         label: input.name.clone(),
@@ -232,6 +256,9 @@ fn load(input: Input, engine: &Shared, remote: &Remote) -> Vec<Flaw> {
         engine.note(now, Topic::Warning, warning);
     }
     engine.close_all(now);
+    if let Err(why) = engine.check_models() {
+        engine.note(now, Topic::Warning, why.to_string());
+    }
     progress.store(u64::MAX, Ordering::Relaxed);
     remote.notify(Notice::Changed);
     flaws
@@ -239,11 +266,12 @@ fn load(input: Input, engine: &Shared, remote: &Remote) -> Vec<Flaw> {
 
 /// A file's events and packets, as plain mode would have printed them.
 fn print(input: Input, args: &InputArgs, view: &ViewArgs) -> CommandResult {
-    let mut engine = Engine::new(Retention::Totals, None);
+    let mut engine = engine(args, Retention::Totals)?;
     let lines = Lines::attach(view, &mut engine, None)?;
     input
         .replay(&mut |record| engine.replay(record))
         .map_err(|why| unreadable(args, &why))?;
     engine.finish().and(lines.close(false))?;
+    engine.check_models()?;
     Ok(ExitCode::SUCCESS)
 }

@@ -19,6 +19,7 @@ use super::sources::{Launch, LiveSource};
 use super::{CommandResult, Failure, remark};
 use crate::capture::{Inputs, Recording, create_new, is_special};
 use crate::engine::{Engine, Live};
+use crate::model::Part;
 use crate::model::{Phase, units};
 use crate::script::{self, Script, Step};
 use crate::service::{
@@ -40,6 +41,7 @@ pub(crate) fn run(
     for warning in script.iter().flat_map(|script| &script.warnings) {
         remark(format_args!("warning: {warning}"));
     }
+    let settings = args.explain.settings(Part::default())?;
     let is_plain = args.view.is_plain() || script.is_some();
     // Opening a pipe waits for its reader, so it comes while a signal can still end us.
     let pipe = args.write.as_deref().filter(|path| is_special(path));
@@ -96,6 +98,7 @@ pub(crate) fn run(
         }
     };
     let mut engine = Engine::new(retention, Some(live));
+    engine.settings = settings;
     let new_recording = args
         .write
         .as_deref()

@@ -8,6 +8,7 @@ mod live;
 mod plain;
 mod relay;
 mod screen;
+mod settings;
 mod sources;
 
 use std::io::{self, Write};

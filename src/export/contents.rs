@@ -38,6 +38,7 @@ impl Contents {
     pub(crate) fn check_rows(&self, format: Format) -> Result<(), ExportError> {
         let (rows, wanted) = match format {
             Format::Csv | Format::Apc => (self.samples, "counter samples"),
+            Format::Layers => (self.inferences, "layer timings"),
             Format::Perfetto => (
                 self.samples + self.inferences + self.marks,
                 "samples, inferences or marks",
@@ -50,8 +51,11 @@ impl Contents {
 
         const TRACE: &str = "a Perfetto trace (.pftrace, or --format perfetto)";
         const LINES: &str = "JSON lines (.jsonl, or --format jsonl)";
+        const LAYERS: &str =
+            "rows of layers (--format layers) or a Perfetto trace (.pftrace, or --format perfetto)";
         let others = [
-            (self.inferences, "inference", TRACE),
+            (self.inferences, "inference", LAYERS),
+            (self.samples, "sample", "CSV (--format csv)"),
             (self.marks, "mark", TRACE),
             (self.packets, "packet", LINES),
         ];
@@ -150,7 +154,7 @@ impl Tap for Tally {
     fn fact(&mut self, target_data: &TargetData, _: Option<PacketNo>, fact: &Fact<'_>) {
         match fact {
             Fact::Inference(inference)
-                if inference.whole.is_some() || !inference.spans.is_empty() =>
+                if inference.whole.is_some() || !inference.runs.is_empty() =>
             {
                 self.contents.lock().inferences += 1;
             }

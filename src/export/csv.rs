@@ -28,14 +28,14 @@ impl Csv {
 }
 
 /// A spreadsheet takes text that starts like a formula for one, unless an apostrophe comes first.
-fn inert(text: &str) -> String {
+pub(super) fn inert(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
     format!("{}{text}", if is_formula { "'" } else { "" })
 }
 
 fn middle(target: &Target, counter: &Counter) -> Vec<u8> {
     let info = &counter.info;
-    let columns = [
+    quoted_columns([
         String::new(),
         target.id.to_string(),
         inert(target.name()),
@@ -48,8 +48,11 @@ fn middle(target: &Target, counter: &Counter) -> Vec<u8> {
             .unwrap_or_default(),
         info.class.name().into(),
         inert(info.units.as_deref().unwrap_or_default()),
-    ];
+    ])
+}
 
+/// Columns as they stand inside a row, each with its comma after it.
+pub(super) fn quoted_columns<const N: usize>(columns: [String; N]) -> Vec<u8> {
     let mut row = Vec::new();
     let mut writer = csv::WriterBuilder::new()
         .terminator(csv::Terminator::Any(b','))

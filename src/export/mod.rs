@@ -3,6 +3,8 @@
 mod apc;
 mod contents;
 mod csv;
+mod document;
+mod layers;
 mod lines;
 mod packets;
 mod perfetto;
@@ -19,17 +21,18 @@ use parking_lot::Mutex;
 pub use lines::Style;
 pub(crate) use lines::printable;
 pub(crate) use plain::Plain;
-pub use report::Reporter;
+pub use report::{Form, Reporter};
 
 use self::contents::{Contents, Tally};
 use crate::capture::{Draft, Inputs, OutputError, Receiver};
-use crate::engine::Engine;
+use crate::engine::{Engine, Settings, UnusedModel};
 use crate::store::Retention;
 
 /// What a capture can be exported as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
     Csv,
+    Layers,
     Jsonl,
     Perfetto,
     Pcapng,
@@ -50,11 +53,14 @@ pub(crate) enum ExportError {
     Input(io::Error),
     #[error("nothing was written: {0}")]
     NoRows(String),
+    #[error(transparent)]
+    Model(#[from] UnusedModel),
 }
 
 impl Format {
-    pub(crate) const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 6] = [
         Self::Csv,
+        Self::Layers,
         Self::Jsonl,
         Self::Perfetto,
         Self::Pcapng,
@@ -65,6 +71,7 @@ impl Format {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Csv => "csv",
+            Self::Layers => "layers",
             Self::Jsonl => "jsonl",
             Self::Perfetto => "perfetto",
             Self::Pcapng => "pcapng",
@@ -76,11 +83,17 @@ impl Format {
     pub(crate) fn description(self) -> &'static str {
         match self {
             Self::Csv => "A row per sample",
+            Self::Layers => "CSV with a row for each execution of a layer",
             Self::Jsonl => "A JSON line per packet",
             Self::Perfetto => "A trace for ui.perfetto.dev",
             Self::Pcapng => "A recording",
             Self::Apc => "A folder laid out as gatord's captures are",
         }
+    }
+
+    /// Whether it holds packets, of which no part can be left out.
+    pub(crate) fn holds_packets(self) -> bool {
+        matches!(self, Self::Jsonl | Self::Pcapng)
     }
 
     /// The format of this name, in any letter case.
@@ -136,6 +149,7 @@ impl Export {
         format: Format,
         force: bool,
         inputs: &Inputs,
+        settings: Settings,
     ) -> Result<Self, ExportError> {
         let draft = match format {
             Format::Apc if path == Path::new("-") => return Err(ExportError::FolderToStdout),
@@ -143,9 +157,11 @@ impl Export {
             _ => Draft::file(path, force, inputs)?,
         };
         let mut engine = Engine::new(Retention::Totals, None);
+        engine.settings = settings;
         let file = || draft.open("").map(sink::Sink::new);
         let attached = match format {
             Format::Csv => file().map(|sink| engine.add_tap(csv::Csv::new(sink))),
+            Format::Layers => file().map(|sink| engine.add_tap(layers::LayerRows::new(sink))),
             Format::Jsonl => file().map(|sink| engine.add_tap(packets::JsonLines::new(sink))),
             Format::Perfetto => file().map(|sink| engine.add_tap(perfetto::Perfetto::new(sink))),
             Format::Pcapng => file()
@@ -184,6 +200,7 @@ impl Export {
         engine.close_all(engine.now());
         // Before the taps finish, so that not even a header goes to a stream.
         contents.lock().check_rows(format)?;
+        engine.check_models()?;
         engine.finish().map_err(|why| draft.error(why))?;
 
         let contents = contents.lock();

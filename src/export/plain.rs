@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use serde::Serialize;
 
 use super::lines::{PacketLines, Style};
-use super::report::{data, text};
+use super::report::target::{directory, properties, versions};
+use super::report::{data, results};
 use crate::capture::{Priority, WriteQueue};
 use crate::engine::{Record, Tap};
 use crate::model::{PacketNo, TargetId};
@@ -157,14 +158,15 @@ impl Plain {
     fn text_event(&mut self, target: Option<&Target>, entry: &Entry) -> Vec<u8> {
         let prefix = self.lines.clock.prefix(entry.at, entry.target);
         let line = format!("{prefix} {:<9}  {}\n", entry.topic.name(), entry.sentence());
+        let indent = prefix.len() + 2;
         let details = match (entry.topic, target) {
             (Topic::Identified, Some(target)) => {
-                text::properties(target) + &text::packet_table(target, false)
+                properties(target).text(indent) + &versions(target).text(indent)
             }
-            (Topic::Listed, Some(target)) => text::directory(target),
+            (Topic::Listed, Some(target)) => directory(target).text(indent),
             _ => String::new(),
         };
-        (line + &text::indent(&details, prefix.len() + 2)).into_bytes()
+        (line + &details).into_bytes()
     }
 }
 
@@ -211,9 +213,9 @@ impl Tap for Plain {
 
     fn retire(&mut self, target_data: &TargetData) {
         self.summaries.extend(match self.style {
-            Style::Text => format!("\n{}", text::summary(target_data)).into_bytes(),
+            Style::Text => format!("\n{}", results(target_data, usize::MAX).text()).into_bytes(),
             Style::Json => {
-                let details = data::Connection::of(target_data);
+                let details = data::Connection::of(target_data, usize::MAX);
                 json_line(&Event {
                     event: "summary",
                     time: None,

@@ -4,7 +4,7 @@ use std::io;
 
 use crossterm::event::{Event, KeyCode};
 use gatorscope::engine::{Engine, Live, Record};
-use gatorscope::export::{Reporter, Style};
+use gatorscope::export::{Form, Reporter};
 use gatorscope::model::{Arrival, Channel, Closer, ConnId, Connection, Direction};
 use gatorscope::script::{Step, parse_patterns};
 use gatorscope::store::Retention;
@@ -29,8 +29,9 @@ pub fn engine(is_live: bool) -> Engine {
         },
         live,
     );
-    engine.add_tap(Reporter::new(io::sink(), Style::Text));
-    engine.add_tap(Reporter::new(io::sink(), Style::Json));
+    for form in [Form::Text, Form::Markdown, Form::Json] {
+        engine.add_tap(Reporter::new(io::sink(), form, None));
+    }
     engine
 }
 

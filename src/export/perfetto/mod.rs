@@ -1,80 +1,24 @@
 //! A Perfetto trace: a counter track per series, inferences with their layers inside, and marks.
 
+mod schema;
+
 use std::io;
 use std::sync::Arc;
 
+use prost::Message;
+use prost::bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::sink::Sink;
 use crate::engine::Tap;
-use crate::model::{Fact, Inference, PacketNo, Sample, TargetId, Timestamp, units};
-use crate::store::{Target, TargetData};
+use crate::model::{
+    Fact, Inference, LayerId, LayerRun, Measure, PacketNo, Sample, TargetId, Timestamp, units,
+};
+use crate::store::{Profile, Target, TargetData};
 
-/// The few fields of Perfetto's schema that we use.
-mod schema {
-    /// The field of `Trace` that holds its packets.
-    pub(crate) const PACKET: u32 = 1;
-    pub(crate) const SLICE_BEGIN: i32 = 1;
-    pub(crate) const SLICE_END: i32 = 2;
-    pub(crate) const INSTANT: i32 = 3;
-    pub(crate) const COUNTER: i32 = 4;
-
-    #[derive(prost::Message)]
-    pub(crate) struct TracePacket {
-        #[prost(uint64, optional, tag = "8")]
-        pub(crate) timestamp: Option<u64>,
-        #[prost(uint32, tag = "10")]
-        pub(crate) trusted_packet_sequence_id: u32,
-        #[prost(message, optional, tag = "11")]
-        pub(crate) track_event: Option<TrackEvent>,
-        #[prost(message, optional, boxed, tag = "60")]
-        pub(crate) track_descriptor: Option<Box<TrackDescriptor>>,
-    }
-
-    #[derive(prost::Message)]
-    pub(crate) struct TrackEvent {
-        #[prost(int32, tag = "9")]
-        pub(crate) r#type: i32,
-        #[prost(uint64, tag = "11")]
-        pub(crate) track_uuid: u64,
-        #[prost(string, tag = "23")]
-        pub(crate) name: String,
-        #[prost(int64, optional, tag = "30")]
-        pub(crate) counter_value: Option<i64>,
-        #[prost(double, optional, tag = "44")]
-        pub(crate) double_counter_value: Option<f64>,
-    }
-
-    #[derive(prost::Message)]
-    pub(crate) struct TrackDescriptor {
-        #[prost(uint64, tag = "1")]
-        pub(crate) uuid: u64,
-        #[prost(string, tag = "2")]
-        pub(crate) name: String,
-        #[prost(message, optional, tag = "3")]
-        pub(crate) process: Option<ProcessDescriptor>,
-        #[prost(uint64, tag = "5")]
-        pub(crate) parent_uuid: u64,
-        #[prost(message, optional, tag = "8")]
-        pub(crate) counter: Option<CounterDescriptor>,
-    }
-
-    #[derive(prost::Message)]
-    pub(crate) struct ProcessDescriptor {
-        #[prost(int32, tag = "1")]
-        pub(crate) pid: i32,
-        #[prost(string, tag = "6")]
-        pub(crate) process_name: String,
-    }
-
-    #[derive(prost::Message)]
-    pub(crate) struct CounterDescriptor {
-        #[prost(string, tag = "6")]
-        pub(crate) unit_name: String,
-    }
-}
-
-use schema::{CounterDescriptor, ProcessDescriptor, TracePacket, TrackDescriptor, TrackEvent};
+use self::schema::{
+    CounterDescriptor, DebugAnnotation, ProcessDescriptor, TracePacket, TrackDescriptor, TrackEvent,
+};
 
 /// Beyond this many tracks of slices, a target's are forgotten and declared anew.
 const MAX_TRACKS: usize = 4096;
@@ -98,11 +42,15 @@ struct Tracks {
     /// By series; 0 until declared.
     counters: Vec<u64>,
     slices: FxHashMap<SliceTrack, u64>,
+    /// The annotations that all of a layer's slices have.
+    layers: FxHashMap<Option<LayerId>, Vec<Bytes>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum SliceTrack {
     Thread(u64),
+    /// A GPU runs its kernels while the thread goes on.
+    Kernels,
     Named(Arc<str>),
 }
 
@@ -138,6 +86,7 @@ impl Trace {
         event.counter_value = None;
         event.double_counter_value = None;
         event.name.clear();
+        event.debug_annotations.clear();
         fill(event);
         prost::encoding::message::encode(schema::PACKET, &self.event, &mut self.sink.bytes);
         self.sink.write_if_full();
@@ -147,11 +96,15 @@ impl Trace {
         &mut self,
         track: u64,
         name: &[&str],
+        annotations: &[&[Bytes]],
         (start, nanos): (Timestamp, u64),
         inside: impl FnOnce(&mut Self),
     ) {
         self.write(start, track, schema::SLICE_BEGIN, |event| {
-            event.name.extend(name.iter().copied())
+            event.name.extend(name.iter().copied());
+            event
+                .debug_annotations
+                .extend(annotations.iter().copied().flatten().cloned());
         });
         inside(self);
         self.write(start.plus(nanos as i64), track, schema::SLICE_END, |_| {});
@@ -205,6 +158,7 @@ impl Perfetto {
         *tracks.slices.entry(which).or_insert_with_key(|which| {
             let name = match which {
                 SliceTrack::Thread(thread) => format!("inferences on thread {thread}"),
+                SliceTrack::Kernels => "GPU kernels".into(),
                 SliceTrack::Named(name) => name.to_string(),
             };
             trace.declare(TrackDescriptor {
@@ -215,33 +169,70 @@ impl Perfetto {
         })
     }
 
-    fn inference(&mut self, target_data: &TargetData, inference: &Inference) {
-        let track = self.slice_track(&target_data.target, SliceTrack::Thread(inference.thread));
-        let layers = |trace: &mut Trace| {
-            for span in &inference.spans {
-                let profile = &target_data.profile;
+    fn inference(&mut self, data: &TargetData, inference: &Inference) {
+        let profile = &data.profile;
+        let track = self.slice_track(&data.target, SliceTrack::Thread(inference.thread));
+        let is_on_gpu = |run: &LayerRun| profile.measure(run.layer) == Measure::Kernels;
+        let mut gpu_track = 0;
+        if inference.runs.iter().any(is_on_gpu) {
+            gpu_track = self.slice_track(&data.target, SliceTrack::Kernels);
+        }
+
+        let (tracks, trace) = self.tracks(&data.target);
+        let number = DebugAnnotation {
+            name: "inference".into(),
+            uint_value: Some(inference.number),
+            string_value: None,
+        };
+        let number = [number.encode_to_vec().into()];
+        let mut layers = |trace: &mut Trace| {
+            for run in &inference.runs {
                 let name = [
-                    profile.layer_name(span.layer),
-                    profile.measure(span.layer).suffix(),
+                    profile.layer_name(run.layer),
+                    profile.measure(run.layer).suffix(),
                 ];
-                trace.slice(track, &name, (span.start, span.nanos), |_| {});
+                let own = tracks
+                    .layers
+                    .entry(run.layer)
+                    .or_insert_with(|| annotations(profile, run.layer));
+                let track = if is_on_gpu(run) { gpu_track } else { track };
+                trace.slice(
+                    track,
+                    &name,
+                    &[own, &number],
+                    (run.start, run.nanos),
+                    |_| {},
+                );
             }
         };
 
+        // One name for all, so that Perfetto can add them up.
+        let name = ["inference of ", profile.network_name(inference.network)];
         match inference.whole {
-            // One name for all, so that Perfetto can add them up.
-            Some(whole) => self.trace.slice(
-                track,
-                &[
-                    "inference of ",
-                    target_data.profile.network_name(inference.network),
-                ],
-                whole,
-                layers,
-            ),
-            None => layers(&mut self.trace),
+            Some(whole) => trace.slice(track, &name, &[&number], whole, layers),
+            None => layers(trace),
         }
     }
+}
+
+fn annotations(profile: &Profile, layer: Option<LayerId>) -> Vec<Bytes> {
+    let Some(layer) = layer.and_then(|id| profile.layer(id)) else {
+        return Vec::new();
+    };
+    let texts = [
+        ("kind", Some(layer.kind.as_str())),
+        ("backend", layer.backend.as_deref()),
+    ];
+    let annotations = texts.into_iter().filter_map(|(name, text)| {
+        Some(DebugAnnotation {
+            name: name.into(),
+            string_value: Some(text?.into()),
+            uint_value: None,
+        })
+    });
+    annotations
+        .map(|annotation| annotation.encode_to_vec().into())
+        .collect()
 }
 
 impl Tap for Perfetto {
@@ -294,7 +285,7 @@ impl Tap for Perfetto {
                 match mark.nanos {
                     Some(nanos) => {
                         self.trace
-                            .slice(track, &[&mark.text], (mark.time, nanos), |_| {})
+                            .slice(track, &[&mark.text], &[], (mark.time, nanos), |_| {})
                     }
                     None => self
                         .trace

@@ -1,14 +1,13 @@
 //! The report as JSON. Scripts rely on these field names.
 
-use std::sync::Arc;
-
 use serde::Serialize;
 
+use super::networks_data::Networks;
 use crate::model::{
-    Class, CounterId, CounterInfo, Credentials, Measure, PacketNo, Protocol, Selection, TargetId,
-    Timestamp, units,
+    Class, CounterId, CounterInfo, Credentials, PacketNo, Protocol, Selection, TargetId, Timestamp,
+    units,
 };
-use crate::store::{Stats, Target, TargetData, Timing};
+use crate::store::{Stats, Target, TargetData};
 
 #[derive(Serialize)]
 pub(crate) struct Connection<'a> {
@@ -22,9 +21,8 @@ pub(crate) struct Connection<'a> {
     selections: Selections,
     counters: Vec<CounterRow<'a>>,
     inferences: u64,
-    networks: Vec<Network>,
-    layers: Vec<Layer>,
-    unattributed_ns: u64,
+    #[serde(flatten)]
+    networks: Networks,
     findings: Vec<Finding<'a>>,
 }
 
@@ -87,26 +85,6 @@ struct Values {
 }
 
 #[derive(Serialize)]
-struct Network {
-    name: String,
-    #[serde(flatten)]
-    inferences: Timing,
-    incomplete: u64,
-}
-
-#[derive(Serialize)]
-struct Layer {
-    name: Arc<str>,
-    named: bool,
-    network: String,
-    backend: Option<Arc<str>>,
-    measures: Measure,
-    #[serde(flatten)]
-    timing: Timing,
-    share: f64,
-}
-
-#[derive(Serialize)]
 struct Finding<'a> {
     kind: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -117,39 +95,8 @@ struct Finding<'a> {
 }
 
 impl<'a> Connection<'a> {
-    pub(crate) fn of(target_data: &'a TargetData) -> Self {
+    pub(crate) fn of(target_data: &'a TargetData, top: usize) -> Self {
         let target = &target_data.target;
-        let mut networks = Vec::new();
-        let mut rows = Vec::new();
-        let mut unattributed_ns = 0_u64;
-
-        for table in target_data.profile.tables() {
-            for row in table.layers {
-                if !row.is_named {
-                    unattributed_ns = unattributed_ns.saturating_add(row.timing.total_ns);
-                }
-                if row.id.is_some() {
-                    rows.push((row, table.name.clone()));
-                }
-            }
-            networks.push(Network {
-                name: table.name,
-                inferences: table.inferences,
-                incomplete: table.incomplete,
-            });
-        }
-
-        rows.sort_by_key(|(row, _)| row.rank(row.timing.total_ns));
-        let layers = rows.into_iter().map(|(row, network)| Layer {
-            name: row.name,
-            named: row.is_named,
-            network,
-            backend: row.backend,
-            measures: row.measure,
-            timing: row.timing,
-            share: row.share,
-        });
-
         let findings = target.findings.iter().map(|f| Finding {
             kind: f.kind.name(),
             network: f
@@ -169,9 +116,7 @@ impl<'a> Connection<'a> {
             selections: Selections::of(target),
             counters: counter_rows(target, true),
             inferences: target.inferences,
-            networks,
-            layers: layers.collect(),
-            unattributed_ns,
+            networks: Networks::of(&target_data.profile, top),
             findings: findings.collect(),
         }
     }

@@ -1,38 +1,77 @@
 //! The report: everything known of each target, once it is over.
 
+mod counters;
 pub(super) mod data;
-pub(super) mod text;
+mod networks;
+mod networks_data;
+pub(super) mod target;
 
 use std::io::{self, Write};
 
-use super::Style;
+use super::document::Document;
 use super::sink::Sink;
 use crate::engine::Tap;
+use crate::model::units;
 use crate::store::{Entry, Target, TargetData, Topic};
+
+/// How a report or a comparison is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// Aligned, and at most 120 columns wide.
+    Text,
+    /// For a pull request, so without the target's metadata and packets.
+    Markdown,
+    /// For scripts.
+    Json,
+}
 
 /// Writes each target as it is retired, so a file of many needs no more memory than a file of few.
 pub struct Reporter {
     sink: Sink,
-    style: Style,
+    form: Form,
+    top: usize,
     targets: usize,
     /// What is wrong with a file that has no target to say it of.
     warnings: Vec<String>,
 }
 
 impl Reporter {
-    /// A tap that writes to `out`. An error in writing is returned when the tap finishes.
-    pub fn new(out: impl Write + Send + 'static, style: Style) -> Self {
+    /// With `top`, each ranking has no more rows than that.
+    pub fn new(out: impl Write + Send + 'static, form: Form, top: Option<usize>) -> Self {
         let mut sink = Sink::new(out);
-        if style == Style::Json {
+        if form == Form::Json {
             sink.bytes.extend_from_slice(b"{\"connections\": [");
         }
         Self {
             sink,
-            style,
+            form,
+            top: top.unwrap_or(usize::MAX),
             targets: 0,
             warnings: Vec::new(),
         }
     }
+}
+
+/// A target's results, with the answer first. It is also plain mode's summary.
+pub(super) fn results(data: &TargetData, top: usize) -> Document {
+    let target = &data.target;
+    let mut document = Document::default();
+    document.title(format!(
+        "Target {}: {}; {} in, {} out, {}",
+        target.id,
+        target.title(),
+        units::count(target.packets_in, "packet"),
+        target.packets_out,
+        units::bytes(target.bytes)
+    ));
+    if !data.part.is_whole() {
+        document.sentence(format!("Counted {}.", data.part));
+    }
+
+    networks::add(&mut document, data, top);
+    counters::add(&mut document, target);
+    document.section("Findings", target::findings(target));
+    document
 }
 
 impl Tap for Reporter {
@@ -42,14 +81,19 @@ impl Tap for Reporter {
         }
     }
 
-    fn retire(&mut self, target_data: &TargetData) {
-        let (separator, body) = match self.style {
-            Style::Text => ("\n", text::report(target_data)),
-            Style::Json => (
-                ", ",
-                serde_json::to_string_pretty(&data::Connection::of(target_data))
-                    .expect("reports have only string keys"),
-            ),
+    fn retire(&mut self, data: &TargetData) {
+        let (separator, body) = match self.form {
+            Form::Text => {
+                let mut document = results(data, self.top);
+                document.section("Metadata", target::properties(&data.target));
+                document.section("Packets", target::packets(&data.target));
+                ("\n", document.text())
+            }
+            Form::Markdown => ("", results(data, self.top).markdown()),
+            Form::Json => {
+                let json = serde_json::to_string_pretty(&data::Connection::of(data, self.top));
+                (", ", json.expect("reports have only string keys"))
+            }
         };
 
         if self.targets > 0 {
@@ -65,21 +109,23 @@ impl Tap for Reporter {
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        match self.style {
-            Style::Json => writeln!(
-                self.sink,
-                "], \"warnings\": {}}}",
-                serde_json::to_string(&self.warnings)?
-            )?,
-            Style::Text => {
-                if self.targets == 0 {
-                    self.warnings.push("No target is in this capture.".into());
-                }
-                for warning in &self.warnings {
-                    writeln!(self.sink, "{warning}")?;
-                }
-            }
+        let mut document = Document::default();
+        for warning in &self.warnings {
+            document.caveat(warning);
         }
+        if self.targets == 0 {
+            document.title("No target is in this capture.".into());
+        }
+
+        let end = match self.form {
+            Form::Json => format!(
+                "], \"warnings\": {}}}\n",
+                serde_json::to_string(&self.warnings)?
+            ),
+            Form::Text => document.text(),
+            Form::Markdown => document.markdown(),
+        };
+        self.sink.write_all(end.as_bytes())?;
         self.sink.finish()
     }
 }

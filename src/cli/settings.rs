@@ -1,0 +1,73 @@
+//! From the options that several subcommands share to the engine's settings.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Failure;
+use super::args::{ExplainArgs, FormArgs, PartArgs};
+use crate::engine::Settings;
+use crate::export::Form;
+use crate::model::Part;
+use crate::wire::tflite::{Model, ModelError};
+
+/// FlatBuffers' offsets reach no further. A larger model keeps its weights after that.
+const LARGEST_MODEL: u64 = 2 << 30;
+
+impl PartArgs {
+    pub(super) fn part(&self) -> Result<Part, Failure> {
+        if let (Some(from), Some(to)) = (self.from, self.to)
+            && from > to
+        {
+            return Err(Failure::Usage(
+                "--from is after --to, which leaves nothing".into(),
+            ));
+        }
+        Ok(Part {
+            skip: self.skip,
+            from: self.from,
+            to: self.to,
+            origin: None,
+        })
+    }
+}
+
+impl ExplainArgs {
+    /// Reads the files that are named.
+    pub(super) fn settings(&self, part: Part) -> Result<Settings, Failure> {
+        let mut models = Vec::new();
+        for path in &self.model {
+            let model = read_model(path)
+                .map_err(|why| Failure::Failed(format!("cannot use {}: {why}", path.display())))?;
+            models.push(Arc::new(model));
+        }
+        Ok(Settings { part, models })
+    }
+}
+
+fn read_model(path: &Path) -> Result<Model, Box<dyn std::error::Error>> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let file = File::open(path)?;
+    let mut bytes = Vec::new();
+    // Its start shows whether the rest is worth reading.
+    (&file).take(8).read_to_end(&mut bytes)?;
+    if Model::parse(&name, &bytes) != Err(ModelError::NotAModel) {
+        file.take(LARGEST_MODEL).read_to_end(&mut bytes)?;
+    }
+    Ok(Model::parse(&name, &bytes)?)
+}
+
+impl FormArgs {
+    pub(super) fn form(&self) -> Form {
+        match (self.json, self.markdown) {
+            (true, _) => Form::Json,
+            (_, true) => Form::Markdown,
+            _ => Form::Text,
+        }
+    }
+
+    pub(super) fn top(&self) -> Option<usize> {
+        self.top.map(|top| top as usize)
+    }
+}

@@ -1,0 +1,173 @@
+//! Networks and layers as JSON. Scripts rely on these field names.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::model::{LayerKind, Measure, Operator, Preparation};
+use crate::query::breakdown::{self, Group, Grouping, RelativeRates};
+use crate::store::{LayerRow, NetworkTable, Profile, Timing};
+
+/// The fields that a connection has for its networks.
+#[derive(Default, Serialize)]
+pub(super) struct Networks {
+    networks: Vec<Network>,
+    layers: Vec<Layer>,
+    kinds: Vec<GroupRow>,
+    backends: Vec<GroupRow>,
+    unattributed_ns: u64,
+}
+
+#[derive(Serialize)]
+struct Network {
+    name: String,
+    title: String,
+    #[serde(flatten)]
+    inferences: Timing,
+    /// Without the first inference.
+    steady: Timing,
+    incomplete: u64,
+    #[serde(flatten)]
+    preparation: Preparation,
+}
+
+#[derive(Serialize)]
+struct Layer {
+    name: Arc<str>,
+    named: bool,
+    kind: LayerKind,
+    network: String,
+    backend: Option<Arc<str>>,
+    measures: Measure,
+    #[serde(flatten)]
+    timing: Timing,
+    share: f64,
+    #[serde(flatten)]
+    work: Option<Work>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    kernels: Vec<Kernel>,
+}
+
+#[derive(Serialize)]
+struct Work {
+    #[serde(flatten)]
+    operator: Arc<Operator>,
+    macs_per_s: Option<f64>,
+    slow_for_size: bool,
+}
+
+#[derive(Serialize)]
+struct Kernel {
+    name: Arc<str>,
+    #[serde(flatten)]
+    timing: Timing,
+}
+
+#[derive(Serialize)]
+struct GroupRow {
+    #[serde(flatten)]
+    name: GroupName,
+    network: String,
+    layers: usize,
+    total_ns: u64,
+    share: f64,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum GroupName {
+    Kind(String),
+    Backend(String),
+}
+
+impl Networks {
+    /// Only the `top` slowest layers are listed.
+    pub(super) fn of(profile: &Profile, top: usize) -> Self {
+        let mut all = Self::default();
+        let mut layers = Vec::new();
+        for table in profile.tables() {
+            let rates = RelativeRates::of(&table);
+            for row in &table.layers {
+                if !row.is_named {
+                    all.unattributed_ns = all.unattributed_ns.saturating_add(row.timing.total_ns);
+                }
+                if row.id.is_some() {
+                    layers.push((
+                        row.rank(row.timing.total_ns),
+                        Layer::of(row, &table, &rates),
+                    ));
+                }
+            }
+            all.kinds.extend(GroupRow::all(&table, Grouping::Kind));
+            all.backends
+                .extend(GroupRow::all(&table, Grouping::Backend));
+            all.networks.push(Network {
+                name: table.name,
+                title: table.title,
+                inferences: table.inferences,
+                steady: table.steady,
+                incomplete: table.incomplete,
+                preparation: table.preparation,
+            });
+        }
+
+        layers.sort_by_key(|(rank, _)| *rank);
+        all.layers = layers
+            .into_iter()
+            .take(top)
+            .map(|(_, layer)| layer)
+            .collect();
+        all
+    }
+}
+
+impl Layer {
+    fn of(row: &LayerRow, table: &NetworkTable, rates: &RelativeRates) -> Self {
+        let work = row.operator.clone().map(|operator| Work {
+            operator,
+            macs_per_s: row.rate(),
+            slow_for_size: rates.is_slow_for_its_size(row),
+        });
+        let kernels = row
+            .kernels
+            .iter()
+            .cloned()
+            .map(|(name, timing)| Kernel { name, timing });
+        Self {
+            name: Arc::clone(&row.name),
+            named: row.is_named,
+            kind: row.kind.clone(),
+            network: table.name.clone(),
+            backend: row.backend.clone(),
+            measures: row.measure,
+            timing: row.timing,
+            share: row.share,
+            work,
+            kernels: kernels.collect(),
+        }
+    }
+}
+
+impl GroupRow {
+    fn all(table: &NetworkTable, grouping: Grouping) -> impl Iterator<Item = Self> {
+        let groups = breakdown::groups(table, grouping).into_iter();
+        groups.map(
+            move |Group {
+                      name,
+                      layers,
+                      total_ns,
+                      share,
+                      ..
+                  }| Self {
+                name: match grouping {
+                    Grouping::Kind => GroupName::Kind(name),
+                    Grouping::Backend => GroupName::Backend(name),
+                },
+                network: table.name.clone(),
+                layers,
+                total_ns,
+                share,
+            },
+        )
+    }
+}

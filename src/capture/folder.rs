@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::PathBuf;
 
 use super::{Halt, Out, Source, for_each_block};
 use crate::engine::Record;
@@ -14,12 +14,32 @@ pub(crate) const DATA_FILE: &str = "0000000000";
 const DOCUMENTS: ConnId = ConnId(0);
 const DATA: ConnId = ConnId(1);
 
-pub(super) fn replay(
-    name: &str,
-    folder: Option<&Path>,
-    data: impl Source,
-    out: &mut Out<'_>,
-) -> Result<(), Halt> {
+/// Where a capture's files are.
+pub(super) trait Folder {
+    fn document(&mut self, name: &str) -> io::Result<Vec<u8>>;
+
+    /// Gives `take` the data file, a block at a time.
+    fn data(self, take: &mut dyn FnMut(&[u8]) -> Result<(), Halt>) -> Result<(), Halt>;
+}
+
+/// A data file, with the folder that may hold its XML.
+pub(super) struct OnDisk<S> {
+    pub(super) folder: Option<PathBuf>,
+    pub(super) data: S,
+}
+
+impl<S: Source> Folder for OnDisk<S> {
+    fn document(&mut self, name: &str) -> io::Result<Vec<u8>> {
+        let folder = self.folder.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        read_document(File::open(folder.join(name))?)
+    }
+
+    fn data(self, take: &mut dyn FnMut(&[u8]) -> Result<(), Halt>) -> Result<(), Halt> {
+        for_each_block(self.data, take)
+    }
+}
+
+pub(super) fn replay(name: &str, mut folder: impl Folder, out: &mut Out<'_>) -> Result<(), Halt> {
     let at = Arrival::UNKNOWN;
     out.give(Record::Open {
         conn: DOCUMENTS,
@@ -33,8 +53,7 @@ pub(super) fn replay(
     })?;
     // The host says what is lost without a document, so that a recording of this says it too.
     for file in ["events.xml", "captured.xml"] {
-        let Some(folder) = folder else { break };
-        match read_document(&folder.join(file)) {
+        match folder.document(file) {
             Ok(xml) if xml.is_empty() => {}
             Ok(xml) => out.give(Record::data(
                 DOCUMENTS,
@@ -52,9 +71,7 @@ pub(super) fn replay(
             }
         }
     }
-    for_each_block(data, |bytes| {
-        out.give(Record::data(DATA, at, Direction::In, bytes))
-    })?;
+    folder.data(&mut |bytes| out.give(Record::data(DATA, at, Direction::In, bytes)))?;
 
     for conn in [DATA, DOCUMENTS] {
         out.give(Record::Close {
@@ -66,12 +83,10 @@ pub(super) fn replay(
     Ok(())
 }
 
-fn read_document(path: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn read_document(file: impl Read) -> io::Result<Vec<u8>> {
     let mut xml = Vec::new();
     let limit = MAX_PACKET - live::HEADER_LEN;
-    File::open(path)?
-        .take(limit as u64 + 1)
-        .read_to_end(&mut xml)?;
+    file.take(limit as u64 + 1).read_to_end(&mut xml)?;
 
     if xml.len() > limit {
         return Err(io::Error::other("it is larger than 16 MiB"));

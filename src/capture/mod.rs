@@ -1,5 +1,6 @@
 //! Captures in and out: recordings, raw dumps, `.apc` folders, and the history held in memory.
 
+mod archive;
 mod draft;
 mod dump;
 mod folder;
@@ -7,6 +8,7 @@ mod history;
 mod input;
 mod output;
 pub mod pcapng;
+mod profile;
 mod recorder;
 mod write_queue;
 

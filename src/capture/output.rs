@@ -52,7 +52,9 @@ impl Inputs {
         let mut files = Vec::new();
         for path in paths {
             let path = path.as_ref();
-            if path.is_dir() {
+            if path == Path::new("-") {
+                files.push("/dev/stdin".into());
+            } else if path.is_dir() {
                 files.extend(APC_FILES.map(|name| path.join(name)));
             } else if path.ends_with(DATA_FILE) {
                 files.extend(APC_FILES.map(|name| path.with_file_name(name)));

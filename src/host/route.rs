@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Host, Welcome, annotate, apc, armnn, driver};
+use super::{Host, Welcome, annotate, apc, armnn, driver, profile};
 use crate::model::{Channel, Connection, Protocol};
 use crate::wire::{self, ByteOrder, Dissector, Framing, Reader, Run};
 
@@ -42,6 +42,10 @@ impl Route {
             }),
             Channel::DriverSetup | Channel::DriverKnock => Some(Self::DRIVER),
             Channel::Gatord | Channel::ApcDocuments | Channel::ApcData => Some(Self::GATOR),
+            Channel::ArmnnProfile => Some(Self {
+                protocol: Protocol::ArmnnProfile,
+                affinity: None,
+            }),
             Channel::Annotate => None,
         }
     }
@@ -75,6 +79,7 @@ impl Route {
             Protocol::Annotate => Box::<annotate::Annotate>::default(),
             Protocol::Driver => Box::<driver::Driver>::default(),
             Protocol::Apc => Box::<apc::Apc>::default(),
+            Protocol::ArmnnProfile => Box::<profile::ProfileHost>::default(),
         }
     }
 }
@@ -82,6 +87,7 @@ impl Route {
 /// Reads the packets of a target that is gone, without any of its names.
 pub(crate) fn bare_dissector(framing: Framing) -> Arc<dyn Dissector> {
     match framing {
+        Framing::Profile => Arc::new(wire::profile::Dialect),
         Framing::GatorGreeting | Framing::Gator | Framing::ApcFile => {
             Arc::new(wire::apc::Dialect::default())
         }

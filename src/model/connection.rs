@@ -10,6 +10,8 @@ pub(crate) enum Protocol {
     Annotate,
     Driver,
     Apc,
+    /// None: it is Arm NN's own JSON profile.
+    ArmnnProfile,
 }
 
 /// What a single connection or file carries.
@@ -30,6 +32,8 @@ pub enum Channel {
     ApcDocuments,
     /// The data file of an `.apc` folder.
     ApcData,
+    /// Arm NN's own JSON profile, turned into packets.
+    ArmnnProfile,
 }
 
 /// Which way bytes travel.

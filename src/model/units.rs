@@ -131,6 +131,16 @@ pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
+/// A change as a share, with its sign: `+25.0%`.
+pub(crate) fn change(share: f64) -> String {
+    format!("{:+.1}%", (1000.0 * share).round() / 10.0 + 0.0)
+}
+
+/// A difference of times, with its sign: `+720 us`.
+pub(crate) fn difference(nanos: f64) -> String {
+    format!("{}{}", if nanos > 0.0 { "+" } else { "" }, time(nanos))
+}
+
 pub(crate) fn bytes(count: u64) -> String {
     bytesize::ByteSize(count).display().si().to_string()
 }

@@ -23,6 +23,7 @@ pub(crate) use packets::{Chunk, Extent, PacketLog};
 pub(crate) use pinned::PinnedPackets;
 pub use profile::Profile;
 pub use profile::Timing;
+pub(crate) use profile::Timings;
 pub use profile::{LayerRow, NetworkTable};
 pub use spill::Spill;
 pub(crate) use stats::Stats;

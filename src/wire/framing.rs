@@ -1,7 +1,7 @@
 //! Cutting byte streams into packets, for every protocol.
 
 use super::cut::may_start;
-use super::{ByteOrder, Cut, FramingError, annotate, apc, armnn, setup};
+use super::{ByteOrder, Cut, FramingError, annotate, apc, armnn, profile, setup};
 use crate::model::{Arrival, Channel, ConnId, Direction, Kind, PacketNo};
 
 /// The largest packet accepted, header included.
@@ -32,12 +32,14 @@ pub enum Framing {
     Gator,
     /// The frames of a data file: a length before each.
     ApcFile,
+    /// What a JSON profile is turned into: a type byte, then the body's length.
+    Profile,
     /// Bytes that are not packets: framing was lost, or the stream ended inside one.
     Raw,
 }
 
 impl Framing {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 12] = [
         Self::ArmnnStart,
         Self::ArmnnLittle,
         Self::ArmnnBig,
@@ -48,6 +50,7 @@ impl Framing {
         Self::GatorGreeting,
         Self::Gator,
         Self::ApcFile,
+        Self::Profile,
         Self::Raw,
     ];
 
@@ -61,6 +64,7 @@ impl Framing {
             (Channel::Gatord, _) => Self::GatorGreeting,
             (Channel::ApcDocuments, _) => Self::Gator,
             (Channel::ApcData, _) => Self::ApcFile,
+            (Channel::ArmnnProfile, _) => Self::Profile,
             (Channel::Annotate, Direction::Out) | (Channel::DriverKnock, _) => Self::Raw,
         }
     }
@@ -109,7 +113,9 @@ impl Framing {
         let word_at = |offset| ByteOrder::Little.word_at(bytes, offset);
         let (header, total) = match self {
             Self::ArmnnLittle | Self::ArmnnBig => (8, armnn::packet_len(bytes, self.order())),
-            Self::Annotate | Self::Gator => (5, word_at(1).map(|body| u64::from(body) + 5)),
+            Self::Annotate | Self::Gator | Self::Profile => {
+                (5, word_at(1).map(|body| u64::from(body) + 5))
+            }
             Self::Setup => (5, word_at(1).map(u64::from)),
             Self::ApcFile => (4, word_at(0).map(|body| u64::from(body) + 4)),
             Self::ArmnnStart => return armnn::cut_start(bytes),
@@ -154,7 +160,7 @@ impl Framing {
                 word => word.unwrap_or(0) >> 16,
             },
             Self::Gator if byte(0) == u32::from(apc::live::FRAME) => byte(5) << 8 | byte(0),
-            Self::Annotate | Self::Setup | Self::Gator => byte(0),
+            Self::Annotate | Self::Setup | Self::Gator | Self::Profile => byte(0),
             Self::ApcFile => byte(4),
             _ => 0,
         }
@@ -241,6 +247,7 @@ impl Packet<'_> {
             Framing::Setup => setup::kind_of(byte(0).unwrap_or(0)),
             Framing::Gator => apc::live::kind_of(self.direction, byte(0).unwrap_or(0), byte(5)),
             Framing::ApcFile => apc::frame_kind(byte(4)),
+            Framing::Profile => profile::kind_of(byte(0).unwrap_or(0)),
             Framing::Raw => Kind::unnumbered("raw bytes"),
         }
     }

@@ -13,6 +13,7 @@ mod field;
 mod framing;
 mod order;
 pub mod packed;
+pub(crate) mod profile;
 mod reader;
 pub mod setup;
 mod splitter;

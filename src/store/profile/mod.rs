@@ -192,7 +192,7 @@ impl Profile {
             }
             Fact::Backend(id, backend, measure) => {
                 let layer = &mut self.layers[id.index()];
-                layer.backend = Some(Arc::clone(backend));
+                layer.backend = (!backend.is_empty()).then(|| Arc::clone(backend));
                 layer.measure = measure;
             }
             Fact::Edge(producer, consumer) => {
@@ -289,6 +289,11 @@ impl Profile {
             .into_iter()
             .flat_map(|network| &network.layers);
         ids.map(|id| (*id, &self.layers[id.index()]))
+    }
+
+    /// The time of all of a network's constants in each inference.
+    pub(crate) fn constants(&self, network: NetworkId) -> Option<&Timings> {
+        Some(&self.networks.get(network.index())?.constants)
     }
 
     /// For `None`, the name of the time that belongs to no layer.

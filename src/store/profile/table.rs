@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::{Layer, Network, Profile, Timing, Timings};
-use crate::model::{LayerId, LayerKind, Measure, NetworkId, Operator, Preparation, units};
+use crate::model::{LayerId, LayerKind, Measure, NetworkId, Operator, Preparation, text, units};
 use crate::store::Window;
 
 /// A network and its layers. Every figure covers every inference that was counted, unless it says otherwise.
@@ -207,7 +207,7 @@ impl Profile {
             let (_, layer) = self
                 .layers_of(id)
                 .find(|(_, layer)| layer.kind.as_str() == kind)?;
-            Some(crate::model::text::shorten(&layer.name, LONGEST_END, ".."))
+            Some(text::shorten(&layer.name, LONGEST_END, ".."))
         };
         let mut title = match (
             &network.model,

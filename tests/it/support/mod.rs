@@ -40,6 +40,18 @@ pub fn shared(name: &str) -> String {
     project(&format!("../shared/captures/gator/{name}"))
 }
 
+/// A capture of a real model.
+pub fn model_capture(name: &str) -> String {
+    data(&format!("armnn-models/{name}"))
+}
+
+/// The item whose `key` is `value`.
+#[track_caller]
+pub fn item_with<'a>(array: &'a Value, key: &str, value: &str) -> &'a Value {
+    let found = items(array).iter().find(|item| item[key] == value);
+    found.unwrap_or_else(|| panic!("no {key} is {value} in {array}"))
+}
+
 pub fn read(path: impl AsRef<Path>) -> Vec<u8> {
     std::fs::read(&path).unwrap_or_else(|why| panic!("{}: {why}", path.as_ref().display()))
 }

@@ -1,8 +1,10 @@
 //! Arm NN packets to send: real ones, and pieces to build odd ones from.
 
+use gatorscope::emulator::armnn::Reporter;
 use gatorscope::model::Timestamp;
 use gatorscope::wire::armnn::encode::Encoder;
 use gatorscope::wire::armnn::metadata::Metadata;
+use gatorscope::wire::armnn::timeline::{Message, ThreadIdSize};
 use gatorscope::wire::armnn::{Layout, Version};
 use gatorscope::wire::{ByteOrder, Framing};
 
@@ -53,4 +55,32 @@ pub fn words(words: &[u32]) -> Vec<u8> {
 /// A copy with one word replaced.
 pub fn patched(bytes: &[u8], offset: usize, word: u32) -> Vec<u8> {
     [&bytes[..offset], &word.to_le_bytes(), &bytes[offset + 4..]].concat()
+}
+
+/// A target whose one network has these layers, with an inference for each row of nanoseconds.
+pub fn timeline(layers: &[impl AsRef<str>], rows: &[Vec<u64>]) -> Vec<u8> {
+    let encode = |messages: &[Message<'_>]| {
+        encoder()
+            .timeline_messages(messages, ThreadIdSize::Four, 4096)
+            .take()
+    };
+    let mut reporter = Reporter::new(layers.iter().map(|name| name.as_ref().into()).collect(), 1);
+    let mut stream = [
+        hello(),
+        encode(&Reporter::well_known()),
+        encode(&reporter.structure()),
+    ]
+    .concat();
+    let mut now = Timestamp(0);
+    for row in rows {
+        let times = row.iter().map(|nanos| {
+            let start = now.plus(100);
+            now = start.plus(*nanos as i64);
+            (start, now)
+        });
+        stream.extend(encode(
+            &reporter.inference(&times.collect::<Vec<_>>()).concat(),
+        ));
+    }
+    stream
 }

@@ -1,0 +1,201 @@
+//! Arm NN's own profile, as `ExecuteNetwork -e` and `IProfiler::Print` write it. Each in a file is one network.
+
+mod scanner;
+mod tree;
+mod workloads;
+
+use std::io::{self, Read};
+
+use self::scanner::{ScanError, Scanner};
+use self::tree::{Event, Tree};
+use self::workloads::Workload;
+use super::{Halt, Out, READ_SIZE};
+use crate::engine::Record;
+use crate::model::{
+    Arrival, Channel, Closer, ConnId, Connection, Direction, FindingKind, Measure, Preparation,
+    Timestamp, units,
+};
+use crate::wire::profile::{self, Run};
+
+/// How much other text may come before the first profile.
+const MAX_LOG: usize = 256 << 20;
+const CONN: ConnId = ConnId(0);
+const AT: Arrival = Arrival::UNKNOWN;
+
+/// A file of text that has been read up to the start of its first profile.
+pub(super) struct Profiles(Scanner);
+
+impl Profiles {
+    /// Absent if there is no profile in it.
+    pub(super) fn find(source: impl Read + Send + 'static) -> io::Result<Option<Self>> {
+        // PowerShell's `>` writes UTF-16.
+        let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .build(source);
+        let mut scanner = Scanner::new(Box::new(text));
+        match scanner.find_profile(MAX_LOG) {
+            Ok(true) => Ok(Some(Self(scanner))),
+            Err(ScanError::Io(why)) => Err(why),
+            _ => Ok(None),
+        }
+    }
+
+    pub(super) fn replay(self, name: &str, out: &mut Out<'_>) -> Result<(), Halt> {
+        let Self(mut scanner) = self;
+        let connection = &Connection::new(Channel::ArmnnProfile, name);
+        out.give(Record::Open {
+            conn: CONN,
+            at: AT,
+            connection,
+        })?;
+
+        loop {
+            let mut tree = Tree::default();
+            let result = tree.read(&mut scanner);
+            give_network(&tree, result.is_ok(), out)?;
+            if let Err(why) = result {
+                let kind = match why {
+                    ScanError::Io(why) => return Err(why.into()),
+                    ScanError::End => FindingKind::CutOff,
+                    ScanError::Expected(_) => FindingKind::Malformed,
+                    ScanError::Limit(_) => FindingKind::Limit,
+                };
+                let message = &format!(
+                    "line {}: {why}; layers after that are missing",
+                    scanner.line()
+                );
+                out.give(Record::Flaw { kind, message })?;
+            }
+
+            match scanner.find_profile(usize::MAX) {
+                Ok(true) => {}
+                Err(ScanError::Io(why)) => return Err(why.into()),
+                _ => {
+                    return out.give(Record::Close {
+                        conn: CONN,
+                        at: AT,
+                        by: Closer::Peer,
+                    });
+                }
+            }
+        }
+    }
+}
+
+/// A negative duration is no measurement.
+fn duration(event: &Event, inference: usize) -> Option<u64> {
+    (*event.durations.get(inference)?).try_into().ok()
+}
+
+fn give_network(tree: &Tree, is_whole: bool, out: &mut Out<'_>) -> Result<(), Halt> {
+    let child = |name: &str| tree.root.children.iter().find(|event| event.name == name);
+    let Some(inferences) = child("inference_measurements") else {
+        if is_whole {
+            let message =
+                "a profile has no inference_measurements: profiling was off, or nothing ran";
+            out.give(Record::Flaw {
+                kind: FindingKind::Missing,
+                message,
+            })?;
+        }
+        return Ok(());
+    };
+
+    let mut bytes = Vec::new();
+    let first_time = |name| duration(child(name)?, 0);
+    let preparation = Preparation {
+        optimise_ns: first_time("optimize_measurements"),
+        load_ns: first_time("loaded_network_measurements"),
+    };
+    profile::encode_network(&mut bytes, preparation);
+    let workloads = workloads::of(inferences, &tree.graph);
+    for workload in &workloads {
+        profile::encode_layer(&mut bytes, &workload.layer);
+    }
+
+    let count = workloads
+        .iter()
+        .map(|workload| workload.event.durations.len())
+        .fold(inferences.durations.len(), usize::max);
+    let mut running: Vec<_> = workloads.iter().enumerate().collect();
+    let mut end = Timestamp(0);
+    for nth in 0..count {
+        running.retain(|(_, workload)| nth < workload.event.durations.len());
+        let start = inferences
+            .starts
+            .get(nth)
+            .map_or(end, |start| Timestamp(*start));
+        let nanos = duration(inferences, nth);
+        end = start.plus(nanos.unwrap_or(0) as i64);
+        profile::encode_inference(&mut bytes, start, nanos, |bytes| {
+            encode_runs(bytes, &running, nth, start)
+        });
+
+        if bytes.len() >= READ_SIZE {
+            out.give(Record::data(CONN, AT, Direction::In, &bytes))?;
+            bytes.clear();
+        }
+    }
+    out.give(Record::data(CONN, AT, Direction::In, &bytes))?;
+
+    let is_short = |event: &Event| {
+        event.durations.len() < count || event.durations.iter().any(|time| *time < 0)
+    };
+    let short = workloads
+        .iter()
+        .filter(|workload| is_short(workload.event))
+        .count();
+    if is_whole && short > 0 {
+        let layers = units::count(short, "layer");
+        let message =
+            &format!("the profile has no time of {layers} in some of its {count} inferences");
+        out.give(Record::Flaw {
+            kind: FindingKind::MissingRuns,
+            message,
+        })?;
+    }
+    Ok(())
+}
+
+fn encode_runs(
+    bytes: &mut Vec<u8>,
+    workloads: &[(usize, &Workload<'_>)],
+    nth: usize,
+    start: Timestamp,
+) {
+    // Where the thread and the GPU have come to, from the inference's start.
+    let mut thread_end = 0_i64;
+    let mut gpu_end = 0_i64;
+    for &(layer, workload) in workloads {
+        let Some(mut nanos) = duration(workload.event, nth) else {
+            continue;
+        };
+        let mut offset_ns = workload
+            .event
+            .starts
+            .get(nth)
+            .map_or(thread_end, |time| Timestamp(*time).since(start));
+        thread_end = offset_ns.saturating_add(nanos as i64);
+
+        let kernels = workload.kernels.iter().map(|timer| duration(timer, nth));
+        if workload.layer.measure == Measure::Kernels {
+            // The profile does not say when a kernel began: not before it was enqueued, nor before the last ended.
+            nanos = kernels
+                .clone()
+                .flatten()
+                .fold(0, u64::saturating_add)
+                .min(i64::MAX as u64);
+            offset_ns = offset_ns.max(gpu_end);
+            gpu_end = offset_ns.saturating_add(nanos as i64);
+        }
+        profile::encode_run(
+            bytes,
+            &Run {
+                layer,
+                offset_ns,
+                nanos,
+            },
+            kernels,
+        );
+    }
+}

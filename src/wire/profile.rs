@@ -1,0 +1,274 @@
+//! The packets that Arm NN's JSON profile is turned into, so that it is stored, shown and saved as any capture is.
+//!
+//! Each has gator's envelope, and packed numbers. Recordings hold them, so a layout here never changes.
+
+use super::{
+    ByteOrder, Coverage, Dissector, Packet, Problem, Reader, Result, Sink, Value, WireError, packed,
+};
+use crate::append;
+use crate::model::text::clean;
+use crate::model::{Kind, Measure, Operator, Preparation, Shape, Timestamp, units};
+
+const NETWORK: u8 = 1;
+const LAYER: u8 = 2;
+const INFERENCE: u8 = 3;
+/// By their number on the wire.
+const MEASURES: [Measure; 4] = [
+    Measure::Work,
+    Measure::Kernels,
+    Measure::Enqueue,
+    Measure::Wait,
+];
+/// Stands for a number that is not known.
+const ABSENT: i64 = -1;
+
+/// Layers and inferences belong to the last network.
+pub(crate) enum Message {
+    Network(Preparation),
+    Layer(Box<Layer>),
+    /// Its runs follow, each for [`run`] to read.
+    Inference {
+        start: Timestamp,
+        nanos: Option<u64>,
+    },
+}
+
+/// One workload of a profile.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Layer {
+    pub(crate) name: String,
+    pub(crate) kind: String,
+    /// Empty if it is not known.
+    pub(crate) backend: String,
+    pub(crate) measure: Measure,
+    pub(crate) kernels: Vec<String>,
+    pub(crate) operator: Option<Operator>,
+}
+
+/// One run of a layer, without its kernels' times.
+pub(crate) struct Run {
+    /// Its place among its network's layers.
+    pub(crate) layer: usize,
+    /// From the inference's start.
+    pub(crate) offset_ns: i64,
+    pub(crate) nanos: u64,
+}
+
+pub(super) fn kind_of(code: u8) -> Kind {
+    let name = match code {
+        NETWORK => "profiled network",
+        LAYER => "profiled layer",
+        INFERENCE => "profiled inference",
+        _ => "unknown",
+    };
+    Kind::numbered(code, name)
+}
+
+fn time<S: Sink>(r: &mut Reader<'_, S>, name: &'static str) -> Result<Option<u64>> {
+    Ok(r.packed_as(name, Value::Nanos)?.try_into().ok())
+}
+
+fn number<S: Sink, T: TryFrom<i64>>(r: &mut Reader<'_, S>, name: &'static str) -> Result<T> {
+    let start = r.position();
+    let value = r.packed(name)?;
+    value
+        .try_into()
+        .map_err(|_| WireError::new(start, name, Problem::OutOfRange(value)))
+}
+
+fn sizes<S: Sink>(r: &mut Reader<'_, S>, name: &'static str) -> Result<Vec<u32>> {
+    r.group(name, |r| {
+        (0..r.packed_count("count")?.min(Shape::MAX_RANK))
+            .map(|_| number(r, "size"))
+            .collect()
+    })
+}
+
+/// Reads a message up to its runs, if it has any.
+pub(crate) fn read<S: Sink>(r: &mut Reader<'_, S>) -> Result<Message> {
+    Ok(match r.envelope("size", |code| kind_of(code).name)? {
+        NETWORK => Message::Network(Preparation {
+            optimise_ns: time(r, "optimise")?,
+            load_ns: time(r, "load")?,
+        }),
+        LAYER => Message::Layer(Box::new(layer(r)?)),
+        INFERENCE => Message::Inference {
+            start: Timestamp(r.packed_as("start", Value::Time)?),
+            nanos: time(r, "duration")?,
+        },
+        code => return Err(WireError::new(0, "type", Problem::OutOfRange(code.into()))),
+    })
+}
+
+fn layer<S: Sink>(r: &mut Reader<'_, S>) -> Result<Layer> {
+    let mut layer = Layer {
+        name: clean(r.cstr("name")?),
+        kind: clean(r.cstr("kind")?),
+        backend: clean(r.cstr("backend")?),
+        measure: MEASURES[usize::from(r.u8("measure")?) % MEASURES.len()],
+        ..Layer::default()
+    };
+    for _ in 0..r.packed_count("kernels")? {
+        layer.kernels.push(clean(r.cstr("kernel")?));
+    }
+    if !r.is_empty() {
+        layer.operator = Some(Operator {
+            input_shape: Shape(sizes(r, "input shape")?),
+            output_shape: Shape(sizes(r, "output shape")?),
+            kernel: sizes(r, "window")?.try_into().ok(),
+            stride: sizes(r, "stride")?.try_into().ok(),
+            data_type: clean(r.cstr("data type")?),
+            macs: number(r, "multiply-accumulates")?,
+        });
+    }
+    Ok(layer)
+}
+
+/// Reads an inference's next run. `kernel` is given the layer, the place and the time of each of its kernels.
+#[inline(always)]
+pub(crate) fn run<S: Sink>(
+    r: &mut Reader<'_, S>,
+    mut kernel: impl FnMut(usize, usize, u64),
+) -> Result<Run> {
+    r.group(
+        "run",
+        #[inline(always)]
+        |r| {
+            let run = Run {
+                layer: number(r, "layer")?,
+                offset_ns: r.packed_as("start", Value::Nanos)?,
+                nanos: time(r, "duration")?.unwrap_or(0),
+            };
+            for nth in 0..r.packed_count("kernels")? {
+                if let Some(nanos) = time(r, "kernel")? {
+                    kernel(run.layer, nth, nanos);
+                }
+            }
+            Ok(run)
+        },
+    )
+}
+
+fn or_absent(nanos: Option<u64>) -> i64 {
+    nanos.map_or(ABSENT, |nanos| nanos as i64)
+}
+
+pub(crate) fn encode_network(out: &mut Vec<u8>, preparation: Preparation) {
+    packed::envelope(out, NETWORK, |out| {
+        packed::encode_all(
+            out,
+            [preparation.optimise_ns, preparation.load_ns].map(or_absent),
+        )
+    });
+}
+
+/// Its text must be clean.
+pub(crate) fn encode_layer(out: &mut Vec<u8>, layer: &Layer) {
+    packed::envelope(out, LAYER, |out| {
+        for text in [&layer.name, &layer.kind, &layer.backend] {
+            packed::encode_cstr(out, text.as_bytes());
+        }
+        out.extend(
+            MEASURES
+                .iter()
+                .position(|measure| *measure == layer.measure)
+                .map(|code| code as u8),
+        );
+        packed::encode(out, layer.kernels.len() as i64);
+        for kernel in &layer.kernels {
+            packed::encode_cstr(out, kernel.as_bytes());
+        }
+
+        let Some(operator) = &layer.operator else {
+            return;
+        };
+        let [window, stride] =
+            [operator.kernel, operator.stride].map(|pair| pair.map(Vec::from).unwrap_or_default());
+        for sizes in [
+            &operator.input_shape.0,
+            &operator.output_shape.0,
+            &window,
+            &stride,
+        ] {
+            packed::encode(out, sizes.len() as i64);
+            packed::encode_all(out, sizes.iter().map(|size| i64::from(*size)));
+        }
+        packed::encode_cstr(out, operator.data_type.as_bytes());
+        packed::encode(out, operator.macs.try_into().unwrap_or(i64::MAX));
+    });
+}
+
+/// `runs` appends each run with [`encode_run`].
+pub(crate) fn encode_inference(
+    out: &mut Vec<u8>,
+    start: Timestamp,
+    nanos: Option<u64>,
+    runs: impl FnOnce(&mut Vec<u8>),
+) {
+    packed::envelope(out, INFERENCE, |out| {
+        packed::encode_all(out, [start.0, or_absent(nanos)]);
+        runs(out);
+    });
+}
+
+#[inline]
+pub(crate) fn encode_run(
+    out: &mut Vec<u8>,
+    run: &Run,
+    kernels: impl ExactSizeIterator<Item = Option<u64>>,
+) {
+    packed::encode_all(
+        out,
+        [
+            run.layer as i64,
+            run.offset_ns,
+            run.nanos as i64,
+            kernels.len() as i64,
+        ],
+    );
+    packed::encode_all(out, kernels.map(or_absent));
+}
+
+/// These packets need nothing from earlier ones to be read.
+pub(crate) struct Dialect;
+
+fn read_all(packet: Packet<'_>, sink: impl Sink) -> Result<(Message, usize)> {
+    let r = &mut Reader::new(packet.bytes, ByteOrder::Little, sink);
+    let message = read(r)?;
+    let mut runs = 0;
+    while matches!(message, Message::Inference { .. }) && !r.is_empty() {
+        run(r, |_, _, _| {})?;
+        runs += 1;
+    }
+    r.finish()?;
+    Ok((message, runs))
+}
+
+impl Dissector for Dialect {
+    fn dissect(&self, packet: Packet<'_>, sink: &mut dyn Sink) -> Result<()> {
+        read_all(packet, sink).map(drop)
+    }
+
+    fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Coverage> {
+        let (message, runs) = read_all(packet, ())?;
+        match message {
+            Message::Network(_) => out.push_str("a network from Arm NN's own profile"),
+            Message::Layer(layer) => append!(out, "{}, a {}", layer.name, layer.kind),
+            Message::Inference { nanos, .. } => {
+                out.push_str(&units::count(runs, "layer"));
+                if let Some(nanos) = nanos {
+                    append!(out, " in {}", units::time(nanos as f64));
+                }
+            }
+        }
+        Ok(Coverage::Part)
+    }
+
+    fn mentions(&self, _: Packet<'_>, _: &mut dyn FnMut(i64) -> bool) -> bool {
+        false
+    }
+
+    fn counter_name(&self, _: i64) -> Option<&str> {
+        None
+    }
+}

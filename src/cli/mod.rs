@@ -1,6 +1,7 @@
 //! The command line, and the wiring of everything above.
 
 mod args;
+mod compare;
 mod emulate;
 mod exec;
 mod files;
@@ -70,6 +71,7 @@ pub fn run() -> ExitCode {
         Some(Subcommand::Connect(args)) => live::run(&args.live, || sources::gatord(&args)),
         Some(Subcommand::Open(args)) => files::open(&args),
         Some(Subcommand::Report(args)) => files::report(&args),
+        Some(Subcommand::Compare(args)) => compare::run(&args),
         Some(Subcommand::Export(args)) => files::export(&args),
         Some(Subcommand::Target(args)) => emulate::run(&args),
         Some(Subcommand::Manpage) => print(&|text| args::manual(text)),

@@ -22,6 +22,8 @@ pub struct Settings {
 #[derive(Debug, thiserror::Error)]
 #[error("{model} does not match the capture: {why}")]
 pub(crate) struct UnusedModel {
+    /// In the settings.
+    pub(crate) place: usize,
     model: String,
     why: String,
 }
@@ -57,20 +59,29 @@ impl Joins {
 }
 
 impl Engine {
-    /// Fails if one of the models has fitted no network so far.
+    /// The models that have fitted no network so far.
+    pub(crate) fn unused_models(&self) -> impl Iterator<Item = UnusedModel> {
+        self.settings
+            .models
+            .iter()
+            .enumerate()
+            .filter_map(|(place, model)| {
+                let why = match self.joins.0.get(&place) {
+                    Some(Ok(())) => return None,
+                    Some(Err(why)) => why.clone(),
+                    None => "no network that it could be has run".into(),
+                };
+                Some(UnusedModel {
+                    place,
+                    model: model.name.clone(),
+                    why,
+                })
+            })
+    }
+
+    /// Fails if there is such a model.
     pub(crate) fn check_models(&self) -> Result<(), UnusedModel> {
-        for (nth, model) in self.settings.models.iter().enumerate() {
-            let why = match self.joins.0.get(&nth) {
-                Some(Ok(())) => continue,
-                Some(Err(why)) => why.clone(),
-                None => "no network that it could be has run".into(),
-            };
-            return Err(UnusedModel {
-                model: model.name.clone(),
-                why,
-            });
-        }
-        Ok(())
+        self.unused_models().next().map_or(Ok(()), Err)
     }
 }
 

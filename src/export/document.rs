@@ -180,6 +180,21 @@ impl Table {
     }
 }
 
+/// Cuts `rows` to `top`, and then says in the first cell of one more how many were left out.
+pub(super) fn at_most<const N: usize>(
+    top: usize,
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+) -> Vec<[String; N]> {
+    let left_out = rows.len().saturating_sub(top);
+    let mut kept: Vec<_> = rows.take(top).collect();
+    if left_out > 0 {
+        let mut last = [const { String::new() }; N];
+        last[0] = format!("({left_out} more)");
+        kept.push(last);
+    }
+    kept
+}
+
 /// A code span, in which nothing is markup, a link or a mention.
 fn code(text: &str) -> String {
     format!("`{}`", text.replace('`', "'"))

@@ -1,6 +1,7 @@
 //! The same data without a screen: reports, plain mode's lines, and files for other tools.
 
 mod apc;
+pub(crate) mod comparison;
 mod contents;
 mod csv;
 mod document;

@@ -4,6 +4,7 @@
 
 pub(crate) mod breakdown;
 mod chunks;
+pub mod compare;
 mod filter;
 mod index;
 mod recall;

@@ -199,7 +199,7 @@ fn an_export_with_no_rows_fails_and_names_the_format_that_has_some() {
         (
             &timeline,
             "-",
-            "no counter samples; export its 7 inferences as a Perfetto trace",
+            "no counter samples; export its 7 inferences as rows of layers (--format layers) or a Perfetto trace",
         ),
         (&timeline, &old, "--format perfetto"),
         (&timeline, &scratch.path("new.apc"), "--format perfetto"),

@@ -1,7 +1,7 @@
 //! Each network: the answer first, and then the tables that it comes from.
 
 use crate::export::document::Column::{Name, Number, Word};
-use crate::export::document::{Document, Table};
+use crate::export::document::{Document, Table, at_most};
 use crate::model::{Measure, Preparation, units};
 use crate::query::breakdown::{self, Group, Grouping, RelativeRates, rate_text};
 use crate::store::{LayerRow, NetworkTable, TargetData, Timing};
@@ -63,21 +63,6 @@ fn shares(is_waiting: bool, share: f64, cumulative: f64) -> [String; 2] {
             units::percent(share)
         }
     })
-}
-
-/// Cuts `rows` to `top`, and then says in the first cell of one more how many were left out.
-pub(super) fn at_most<const N: usize>(
-    top: usize,
-    rows: impl ExactSizeIterator<Item = [String; N]>,
-) -> Vec<[String; N]> {
-    let left_out = rows.len().saturating_sub(top);
-    let mut kept: Vec<_> = rows.take(top).collect();
-    if left_out > 0 {
-        let mut last = [const { String::new() }; N];
-        last[0] = format!("({left_out} more)");
-        kept.push(last);
-    }
-    kept
 }
 
 fn group_table(heading: &'static str, groups: &[Group], top: usize) -> Table {

@@ -1,47 +1,18 @@
-//! Where each screen puts its panes.
-//!
-//! ```text
-//!  header
-//! ╭ Target ────╮╭ Counters ────────╮   Charts:  one pane
-//! ╰────────────╯│                  │   Layers:  table, over latency and waterfall
-//! ╭ Versions ──╮│                  │   Traffic: packets, over fields and bytes
-//! ╰────────────╯╰──────────────────╯   Log:     findings, over the log
-//! ╭ Hex echo ──────────────────────╮
-//! ╰────────────────────────────────╯
-//!  footer
-//! ```
+//! Where each screen puts its panes, between the header and the footer.
+
+mod console;
 
 use ratatui::layout::Constraint::{Fill, Length, Percentage};
 use ratatui::layout::{Layout, Rect};
 
+pub(super) use console::console;
+
 use super::App;
-use super::panes::{findings, target};
+use super::panes::findings;
 use super::table::Pane;
 
 /// From here on, sixteen bytes a line fit beside the field tree.
 const WIDE: u16 = 130;
-
-pub(super) fn console(app: &mut App, body: Rect) -> Vec<(Pane, Rect)> {
-    let echo_height = (body.height * 2 / 5 - 1).max(5);
-    let [top, echo] = Layout::vertical([Fill(1), Length(echo_height)]).areas(body);
-
-    let left_width = (body.width * 2 / 5 + 2).min(50);
-    let [left, picker] = Layout::horizontal([Length(left_width), Fill(1)]).areas(top);
-
-    let wanted = app
-        .data
-        .target()
-        .map_or(0, |shown| target::height(shown, left.width));
-    let target_height = wanted.min(top.height * 3 / 5);
-    let [target, versions] = Layout::vertical([Length(target_height), Fill(1)]).areas(left);
-
-    vec![
-        (Pane::Target, target),
-        (Pane::Versions, versions),
-        (Pane::Picker, picker),
-        (Pane::Echo, echo),
-    ]
-}
 
 pub(super) fn charts(_: &mut App, body: Rect) -> Vec<(Pane, Rect)> {
     vec![(Pane::Charts, body)]

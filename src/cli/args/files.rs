@@ -1,0 +1,137 @@
+//! The arguments of the subcommands that read captures.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+
+use super::ViewArgs;
+use crate::export::Format;
+use crate::model::units;
+
+#[derive(Debug, Args)]
+pub(crate) struct InputArgs {
+    /// A recording, Arm NN's JSON profile or outgoing dump, an .apc folder or zip, or a raw gatord or annotate stream; - is the standard input
+    pub(crate) file: PathBuf,
+    /// The other direction of a raw dump
+    #[arg(value_name = "HOST-DUMP")]
+    pub(crate) host_dump: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) part: PartArgs,
+    #[command(flatten)]
+    pub(crate) explain: ExplainArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct PartArgs {
+    /// Leave out each network's first N inferences
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    pub(crate) skip: u64,
+    /// Leave out what starts before this time into the capture, such as 1.5s
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub(crate) from: Option<Duration>,
+    /// Leave out what starts after this time
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub(crate) to: Option<Duration>,
+}
+
+#[derive(Debug, Default, Args)]
+pub(crate) struct ExplainArgs {
+    /// Say what each layer computes, from the model that it was parsed from; may be repeated
+    #[arg(long, value_name = "FILE.tflite")]
+    pub(crate) model: Vec<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct FormArgs {
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// Print Markdown, for a pull request
+    #[arg(long, conflicts_with = "json")]
+    pub(crate) markdown: bool,
+    /// List only the first N of each ranking
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub(crate) top: Option<u32>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct OpenArgs {
+    #[command(flatten)]
+    pub(crate) input: InputArgs,
+    #[command(flatten)]
+    pub(crate) view: ViewArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ReportArgs {
+    #[command(flatten)]
+    pub(crate) input: InputArgs,
+    #[command(flatten)]
+    pub(crate) form: FormArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct CompareArgs {
+    /// The earlier capture: any that has layer timings
+    pub(crate) before: PathBuf,
+    /// The later capture
+    pub(crate) after: PathBuf,
+    /// Exit 3 if a layer, a kind or a network is surely slower by more than this, and 1 if a capture has holes
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    pub(crate) fail_over: Option<f64>,
+    #[command(flatten)]
+    pub(crate) form: FormArgs,
+    #[command(flatten)]
+    pub(crate) part: PartArgs,
+    #[command(flatten)]
+    pub(crate) explain: ExplainArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ExportArgs {
+    #[command(flatten)]
+    pub(crate) input: InputArgs,
+    /// Where to write; - is the standard output
+    #[arg(short, long, value_name = "OUT")]
+    pub(crate) output: PathBuf,
+    /// The format, if OUT does not end in .csv, .jsonl, .pftrace, .pcapng or .apc
+    #[arg(long, ignore_case = true)]
+    pub(crate) format: Option<Format>,
+    /// Replace OUT if it exists
+    #[arg(long)]
+    pub(crate) force: bool,
+}
+
+/// A bare number would be taken for seconds by some, and it is microseconds in a period.
+fn moment(text: &str) -> Result<Duration, String> {
+    match text.trim().parse::<f64>() {
+        Ok(0.0) => Ok(Duration::ZERO),
+        Ok(_) => Err(format!("give it a unit, as in {text}s or {text}ms")),
+        Err(_) => {
+            units::parse_time(text).map_err(|_| "expected a time such as 1.5s or 200ms".into())
+        }
+    }
+}
+
+/// Without its sign, 0.1 could mean a tenth or a thousandth.
+fn percentage(text: &str) -> Result<f64, String> {
+    match text
+        .trim()
+        .strip_suffix('%')
+        .map(|number| number.trim().parse::<f64>())
+    {
+        Some(Ok(percent)) if percent > 0.0 && percent.is_finite() => Ok(percent / 100.0),
+        _ => Err("expected a percentage above 0, with its sign, such as 10%".into()),
+    }
+}
+
+impl clap::ValueEnum for Format {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+        Some(clap::builder::PossibleValue::new(self.name()).help(self.description()))
+    }
+}

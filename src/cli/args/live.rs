@@ -1,0 +1,131 @@
+//! The arguments of the subcommands that meet a live target.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::{ExplainArgs, ViewArgs, listen_address, socket_name, with_default};
+use crate::model::units;
+use crate::net::{self, Address};
+use crate::script::{self, Pattern};
+
+#[derive(Debug, Args)]
+pub(crate) struct ArmnnArgs {
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
+    pub(crate) namespace: Option<String>,
+    /// Also listen on TCP, for a relay; on loopback unless ADDR is given
+    #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address)]
+    pub(crate) tcp: Option<Address>,
+    /// Switch layer timings on from the start
+    #[arg(long)]
+    pub(crate) timeline: bool,
+    /// Hold the acknowledgement back until the ACK command
+    #[arg(long)]
+    pub(crate) no_ack: bool,
+    /// Start the program without the library that switches its profiling on
+    #[arg(long)]
+    pub(crate) no_preload: bool,
+    #[command(flatten)]
+    pub(crate) live: LiveArgs,
+    /// A program to profile, which needs no change; it is ended when we quit
+    #[arg(last = true)]
+    pub(crate) program: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ExecArgs {
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
+    pub(crate) namespace: Option<String>,
+    /// Switch layer timings on from the start
+    #[arg(long)]
+    pub(crate) timeline: bool,
+    /// The program, and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub(crate) program: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct RelayArgs {
+    /// Where the console listens
+    #[arg(value_name = "HOST:PORT", value_parser = listen_address)]
+    pub(crate) console: Address,
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
+    pub(crate) namespace: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct AnnotateArgs {
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Listen on NAME and NAME-parent", net::ANNOTATE_NAME))]
+    pub(crate) namespace: Option<String>,
+    /// Also listen on TCP, with the parent socket on the port below; Arm's library dials 8083
+    #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address)]
+    pub(crate) tcp: Option<Address>,
+    #[command(flatten)]
+    pub(crate) live: LiveArgs,
+    /// A program to start once listening; it is ended when we quit
+    #[arg(last = true)]
+    pub(crate) program: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct DriverArgs {
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Dial NAME-setup, and listen on NAME-startup", net::DRIVER_NAME))]
+    pub(crate) namespace: Option<String>,
+    #[command(flatten)]
+    pub(crate) live: LiveArgs,
+    /// A program to start once listening; it is ended when we quit
+    #[arg(last = true)]
+    pub(crate) program: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ConnectArgs {
+    /// Where gatord runs; the port is 8080 unless given
+    #[arg(value_name = "HOST[:PORT]", value_parser = gatord_address, required_unless_present = "demo", conflicts_with = "demo")]
+    pub(crate) address: Option<Address>,
+    #[command(flatten)]
+    pub(crate) live: LiveArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct LiveArgs {
+    /// Run with a built-in target, on a private address
+    #[arg(long)]
+    pub(crate) demo: bool,
+    /// Counters to select on connect: ids, names or globs, comma-separated, or "all"
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = pattern)]
+    pub(crate) select: Vec<Pattern>,
+    /// Time between samples, such as 10ms; a bare number is microseconds
+    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = period)]
+    pub(crate) period: Duration,
+    /// Record to a pcapng file
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) write: Option<PathBuf>,
+    /// Replace an existing recording
+    #[arg(long, requires = "write")]
+    pub(crate) force: bool,
+    /// Run a command file for each target; implies --plain
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) explain: ExplainArgs,
+    #[command(flatten)]
+    pub(crate) view: ViewArgs,
+}
+
+fn gatord_address(text: &str) -> Result<Address, &'static str> {
+    Address::parse_tcp(text, Some(net::GATORD_PORT)).ok_or("expected HOST or HOST:PORT")
+}
+
+fn pattern(text: &str) -> Result<Pattern, script::SyntaxError> {
+    Pattern::parse(text.trim())
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    match units::parse_time(text).map_err(|why| why.to_string())? {
+        period if (1..=u32::MAX.into()).contains(&period.as_micros()) => Ok(period),
+        _ => Err("a period is from 1us to about 71 minutes".into()),
+    }
+}

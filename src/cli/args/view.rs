@@ -1,0 +1,35 @@
+//! The arguments that say how a capture is shown.
+
+use clap::Args;
+
+#[derive(Debug, Args)]
+pub(crate) struct ViewArgs {
+    /// Print lines instead of showing a screen; the default when stdout is not a terminal
+    #[arg(long)]
+    pub(crate) plain: bool,
+    /// Also print every packet, decoded and in hex; implies --plain
+    #[arg(short, long)]
+    pub(crate) echo: bool,
+    /// Print JSON lines; implies --plain
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// How much history the screen keeps
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = memory)]
+    pub(crate) memory: usize,
+    /// Leave the mouse to the terminal
+    #[arg(long)]
+    pub(crate) no_mouse: bool,
+    /// Draw with ASCII only; the default in a locale that is not UTF-8
+    #[arg(long)]
+    pub(crate) ascii: bool,
+}
+
+fn memory(text: &str) -> Result<usize, &'static str> {
+    let size = text
+        .parse::<bytesize::ByteSize>()
+        .map_err(|_| "expected a size such as 64MiB or 1GB")?;
+    usize::try_from(size.0)
+        .ok()
+        .filter(|size| *size >= 1_000_000)
+        .ok_or("the least is 1MB")
+}

@@ -1,0 +1,101 @@
+//! `gatorscope compare`.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::args::CompareArgs;
+use super::plain::stdout;
+use super::{CommandResult, Failure, remark, unless_pipe_closed};
+use crate::capture::Input;
+use crate::engine::{Engine, Settings, UnusedModel};
+use crate::export::comparison;
+use crate::query::compare::{Comparison, DEFAULT_THRESHOLD, Side, Verdict};
+use crate::store::Retention;
+
+/// The status of a gate that has found something slower.
+const REGRESSION: u8 = 3;
+
+/// A capture that has been read, with its name and whether it was made from each model.
+struct Read {
+    name: String,
+    side: Side,
+    unused_models: Vec<UnusedModel>,
+}
+
+fn read(path: &Path, settings: &Settings) -> Result<Read, Failure> {
+    let input = Input::open(path, None)?;
+    let name = input.name.clone();
+    let mut engine = Engine::new(Retention::Totals, None);
+    engine.settings = settings.clone();
+
+    let mut unused_models = Vec::new();
+    let side = Side::read(engine, |engine| {
+        let played = input.replay(&mut |record| engine.replay(record));
+        played.map_err(|why| Failure::Failed(format!("cannot read {}: {why}", path.display())))?;
+        engine.close_all(engine.now());
+        unused_models = engine.unused_models().collect();
+        Ok::<_, Failure>(())
+    })?;
+    Ok(Read {
+        name,
+        side,
+        unused_models,
+    })
+}
+
+pub(super) fn run(args: &CompareArgs) -> CommandResult {
+    if [&args.before, &args.after] == [Path::new("-"); 2] {
+        return Err(Failure::Usage(
+            "only one capture can come from the standard input".into(),
+        ));
+    }
+    let settings = args.explain.settings(args.part.part()?)?;
+    let (before, after) = std::thread::scope(|scope| {
+        let before = scope.spawn(|| read(&args.before, &settings));
+        let after = read(&args.after, &settings);
+        (before.join().expect("input never causes a panic"), after)
+    });
+    let (before, after) = (before?, after?);
+    // Each side may have a model of its own.
+    for unused in before.unused_models {
+        if after
+            .unused_models
+            .iter()
+            .any(|other| other.place == unused.place)
+        {
+            return Err(unused.into());
+        }
+    }
+
+    let comparison = Comparison::of(
+        &before.side,
+        &after.side,
+        args.fail_over.unwrap_or(DEFAULT_THRESHOLD),
+    );
+    let text = comparison::write(
+        &comparison,
+        [&before.name, &after.name],
+        args.form.form(),
+        args.form.top(),
+    );
+    unless_pipe_closed(stdout()?.write_all(text.as_bytes()))?;
+
+    for (name, side) in [(&before.name, &before.side), (&after.name, &after.side)] {
+        if side.is_empty() {
+            return Err(Failure::Failed(format!(
+                "{name} has no layer timings to compare; record with --timeline"
+            )));
+        }
+        if side.has_holes() && args.fail_over.is_some() {
+            return Err(Failure::Failed(format!(
+                "{name} has holes, so it can neither pass nor fail; its report lists them"
+            )));
+        }
+    }
+    if comparison.verdict == Verdict::Slower && args.fail_over.is_some() {
+        remark(comparison.answer());
+        return Ok(ExitCode::from(REGRESSION));
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,269 @@
+//! Whether a layer, or a sum of layers, has changed. `docs/comparing.md` states the method.
+//!
+//! Noise only ever adds time, so a layer is judged by its fastest run. The rest of this file is about
+//! the cases in which even that can mislead.
+
+use super::Verdict;
+use super::side::Layer;
+use crate::model::{Measure, units};
+
+/// With fewer runs, the fastest is a matter of luck.
+const FEWEST_RUNS: u64 = 5;
+/// A change of less than this share of an inference is too small to matter.
+const NEGLIGIBLE: f64 = 0.005;
+/// Linux lets another process run for at least about this long when it takes a core away.
+const SHORTEST_SLICE_NS: f64 = 700_000.0;
+/// A layer of this share of another's length shows that the other could have run undisturbed.
+const WITNESS: f64 = 0.7;
+/// The typical run is much slower at this many thresholds, and by at least a quarter.
+const MUCH_SLOWER: f64 = 2.5;
+
+/// A layer's runs on one side, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Runs {
+    count: u64,
+    pub(super) fastest: f64,
+    third_fastest: f64,
+    median: f64,
+    /// Without the first run.
+    mean: f64,
+    is_enqueued: bool,
+}
+
+impl Runs {
+    pub(super) fn of(layer: &Layer) -> Self {
+        let timing = layer.timings.summary();
+        let [third] = layer.timings.ranked([timing.runs.min(3)]);
+        Self {
+            count: timing.runs,
+            fastest: timing.min_ns as f64,
+            third_fastest: third as f64,
+            median: timing.median_ns as f64,
+            mean: timing.total_ns.saturating_sub(timing.first_ns) as f64
+                / (timing.runs - 1).max(1) as f64,
+            is_enqueued: layer.measure == Measure::Enqueue,
+        }
+    }
+}
+
+/// A layer on both sides. One that a side lacks has no runs there.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Change {
+    pub(super) before: Runs,
+    pub(super) after: Runs,
+}
+
+impl Change {
+    fn is_paired(&self) -> bool {
+        self.before.count > 0 && self.after.count > 0
+    }
+
+    fn ratio(&self) -> f64 {
+        self.after.fastest / self.before.fastest.max(1.0)
+    }
+
+    fn reversed(&self) -> Self {
+        Self {
+            before: self.after,
+            after: self.before,
+        }
+    }
+}
+
+/// A verdict, with the reason for an `unsure`.
+pub(super) type Judgement = (Verdict, Option<String>);
+
+/// Judges the layers of one pair of networks.
+pub(super) struct Judge {
+    threshold: f64,
+    /// The least change that matters, in nanoseconds.
+    least_ns: f64,
+    /// The ratio by which all layers have moved together, as a machine's speed does.
+    drift: f64,
+    /// By side: before, and after.
+    loads: [Load; 2],
+}
+
+/// How much other work one side's machine had.
+struct Load {
+    /// Sums over the layers that have not grown on this side.
+    mean: f64,
+    fastest: f64,
+    /// The longest layer that has not grown, even in its third fastest run.
+    longest_undisturbed: f64,
+}
+
+impl Load {
+    fn of(changes: impl Iterator<Item = Change>, threshold: f64) -> Self {
+        let mut load = Self {
+            mean: 0.0,
+            fastest: 0.0,
+            longest_undisturbed: 0.0,
+        };
+        for change in
+            changes.filter(|change| change.is_paired() && change.ratio() <= 1.0 + threshold)
+        {
+            load.mean += change.after.mean;
+            load.fastest += change.after.fastest;
+            if change.after.third_fastest <= change.before.fastest * (1.0 + 2.0 * threshold) {
+                load.longest_undisturbed = load.longest_undisturbed.max(change.after.fastest);
+            }
+        }
+        load
+    }
+
+    /// Whether other processes could have interrupted every run of a layer, and so made it seem to grow.
+    fn explains(&self, change: &Change) -> bool {
+        let lost = self.mean / self.fastest.max(1.0) - 1.0;
+        change.is_paired()
+            && change.after.fastest - change.before.fastest >= SHORTEST_SLICE_NS
+            && lost > 0.75 * (change.ratio() - 1.0).min(0.5)
+            && self.longest_undisturbed < WITNESS * change.before.fastest
+    }
+}
+
+impl Judge {
+    /// `threshold` is the change that counts, as a share: 0.1 for 10%.
+    pub(super) fn new(changes: &[Change], threshold: f64) -> Self {
+        let total = |side: fn(&Change) -> f64| changes.iter().map(side).sum::<f64>();
+        let least_ns = NEGLIGIBLE
+            * total(|change| change.before.fastest).min(total(|change| change.after.fastest));
+
+        let mut ratios: Vec<_> = changes
+            .iter()
+            .filter(|change| change.is_paired() && change.before.fastest >= least_ns)
+            .map(Change::ratio)
+            .collect();
+        ratios.sort_by(f64::total_cmp);
+        let drift = match ratios.get(ratios.len() / 2) {
+            // A larger shift of everything is a change in its own right.
+            Some(&median) if ratios.len() >= 3 && median.max(median.recip()) <= 1.0 + threshold => {
+                median
+            }
+            _ => 1.0,
+        };
+
+        let loads = [
+            Load::of(changes.iter().map(Change::reversed), threshold),
+            Load::of(changes.iter().copied(), threshold),
+        ];
+        Self {
+            threshold,
+            least_ns,
+            drift,
+            loads,
+        }
+    }
+
+    /// Judges the sum of these layers, which may be one.
+    pub(super) fn judge(&self, changes: &[Change]) -> Judgement {
+        let unsure = |why: String| (Verdict::Unsure, Some(why));
+        let most = |count: fn(&Change) -> u64| changes.iter().map(count).max().unwrap_or(0);
+        match most(|change| change.before.count).min(most(|change| change.after.count)) {
+            0 if most(|change| change.before.count) == 0 => return (Verdict::Added, None),
+            0 => return (Verdict::Removed, None),
+            runs @ ..FEWEST_RUNS => {
+                return unsure(format!(
+                    "only {} on one side, and it takes {FEWEST_RUNS} to tell",
+                    units::count(runs, "run")
+                ));
+            }
+            _ => {}
+        }
+
+        let reversed: Vec<_> = changes.iter().map(Change::reversed).collect();
+        for (verdict, changes, drift, load, side) in [
+            (
+                Verdict::Slower,
+                changes,
+                self.drift,
+                &self.loads[1],
+                "after",
+            ),
+            (
+                Verdict::Faster,
+                &reversed[..],
+                self.drift.recip(),
+                &self.loads[0],
+                "before",
+            ),
+        ] {
+            match self.growth(changes, drift, load) {
+                Growth::None => {}
+                Growth::Certain => return (verdict, None),
+                Growth::Interrupted => {
+                    return unsure(format!(
+                        "the machine was busy {side}, and may have interrupted every run"
+                    ));
+                }
+                Growth::Marginal => {
+                    return unsure("the change is within noise of the threshold".into());
+                }
+            }
+        }
+
+        let [before, after] = [
+            |change: &Change| change.before.median,
+            |change: &Change| change.after.median,
+        ]
+        .map(|median| changes.iter().map(median).sum::<f64>());
+        if after - before > self.least_ns
+            && after > before * (1.0 + (MUCH_SLOWER * self.threshold).max(0.25))
+        {
+            let times = after / before.max(1.0);
+            return unsure(format!(
+                "the fastest runs agree, but the typical one takes {times:.1} times as long: a busy machine, or a cost that only some runs pay"
+            ));
+        }
+        (Verdict::Same, None)
+    }
+
+    /// Why two layers' times cannot be compared at all, if they cannot.
+    pub(super) fn mismatch(changes: &[Change]) -> Option<String> {
+        let differs = changes.iter().any(|change| {
+            change.is_paired() && change.before.is_enqueued != change.after.is_enqueued
+        });
+        differs.then(|| "one side has only the time of enqueueing it for a GPU".into())
+    }
+
+    fn growth(&self, changes: &[Change], drift: f64, load: &Load) -> Growth {
+        let sum = |part: &dyn Fn(&Change) -> f64| changes.iter().map(part).sum::<f64>();
+        let before = sum(&|change| change.before.fastest).max(1.0);
+        let after = sum(&|change| change.after.fastest);
+        let is_over = |after: f64, threshold: f64| {
+            after - before > self.least_ns && after > before * (1.0 + threshold)
+        };
+        if !is_over(after, self.threshold) {
+            return Growth::None;
+        }
+
+        let undisturbed = sum(&|change| {
+            if load.explains(change) {
+                change.before.fastest
+            } else {
+                change.after.fastest
+            }
+        });
+        if !is_over(undisturbed, self.threshold) {
+            return Growth::Interrupted;
+        }
+
+        // How far the fastest runs are from agreeing among themselves.
+        let spread = sum(&|change| change.before.third_fastest) / before
+            + sum(&|change| change.after.third_fastest) / after
+            - 2.0;
+        let margin = spread.clamp(0.0, self.threshold / 2.0);
+        if undisturbed / drift > before * (1.0 + self.threshold + margin) {
+            Growth::Certain
+        } else {
+            Growth::Marginal
+        }
+    }
+}
+
+enum Growth {
+    None,
+    Certain,
+    Interrupted,
+    Marginal,
+}

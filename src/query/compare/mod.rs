@@ -1,0 +1,338 @@
+//! Did it get worse: two captures, layer by layer.
+
+mod judge;
+mod pairing;
+mod side;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+pub use side::Side;
+
+use self::judge::{Change, Judge, Judgement, Runs};
+use self::pairing::Pair;
+use self::side::{Counter, Layer, Network};
+use crate::model::{LayerKind, Measure, text, units};
+
+/// The change that counts unless the user gives another.
+pub(crate) const DEFAULT_THRESHOLD: f64 = 0.1;
+
+/// What became of a layer, a kind or a network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// By more than the threshold, beyond doubt.
+    Slower,
+    /// The same the other way.
+    Faster,
+    /// Only the later capture has it.
+    Added,
+    /// Only the earlier capture has it.
+    Removed,
+    /// The captures cannot tell.
+    Unsure,
+    /// Within the threshold, or too small a change to matter.
+    Same,
+}
+
+impl Verdict {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Slower => "slower",
+            Self::Faster => "faster",
+            Self::Added => "added",
+            Self::Removed => "removed",
+            Self::Unsure => "unsure",
+            Self::Same => "same",
+        }
+    }
+}
+
+/// A layer, a kind or a network, on both sides. Scripts rely on these field names.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Row {
+    /// The later capture's, if it has one.
+    pub name: String,
+    /// What became of it.
+    pub verdict: Verdict,
+    /// A layer's fastest run, or the sum of those of several layers.
+    pub(crate) before_ns: Option<u64>,
+    pub(crate) after_ns: Option<u64>,
+    /// As a share of `before_ns`.
+    pub(crate) change: Option<f64>,
+    /// The reason for `unsure`.
+    pub why: Option<String>,
+}
+
+/// A network, with its kinds and layers. What matters most comes first in each list.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct NetworkChange {
+    /// All of its layers together.
+    #[serde(flatten)]
+    pub whole: Row,
+    pub(crate) kinds: Vec<Row>,
+    /// Its constants are one.
+    pub layers: Vec<Row>,
+}
+
+/// A counter's total or, for a level, its mean. More is not always worse, so it has no verdict.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct CounterChange {
+    pub(crate) category: String,
+    pub(crate) name: String,
+    pub(crate) units: Option<String>,
+    pub(crate) figure: &'static str,
+    pub(crate) before: Option<f64>,
+    pub(crate) after: Option<f64>,
+    pub(crate) change: Option<f64>,
+}
+
+/// Two captures, compared.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Comparison {
+    /// `slower` if anything is; `same` only if everything is, and nothing is missing.
+    pub verdict: Verdict,
+    pub(crate) threshold: f64,
+    /// What either capture lacks.
+    pub(crate) warnings: Vec<String>,
+    /// What matters most comes first.
+    pub networks: Vec<NetworkChange>,
+    pub(crate) counters: Vec<CounterChange>,
+}
+
+fn share_of(before: Option<f64>, after: Option<f64>) -> Option<f64> {
+    Some((after? - before?) / before?.abs()).filter(|change| change.is_finite())
+}
+
+impl Row {
+    fn of(name: &str, changes: &[Change], (verdict, why): Judgement) -> Self {
+        let sum = |side: fn(&Change) -> f64| changes.iter().map(side).sum::<f64>();
+        let before = (verdict != Verdict::Added).then(|| sum(|change| change.before.fastest));
+        let after = (verdict != Verdict::Removed).then(|| sum(|change| change.after.fastest));
+        Self {
+            name: name.into(),
+            verdict,
+            before_ns: before.map(|nanos| nanos as u64),
+            after_ns: after.map(|nanos| nanos as u64),
+            change: share_of(before, after),
+            why,
+        }
+    }
+
+    /// How much longer it takes; negative if it is shorter.
+    pub(crate) fn difference_ns(&self) -> f64 {
+        self.after_ns.unwrap_or(0) as f64 - self.before_ns.unwrap_or(0) as f64
+    }
+
+    /// Slower things first, then other changes, then doubts; in each, the largest first.
+    fn order(&self) -> (u8, std::cmp::Reverse<u64>) {
+        let rank = match self.verdict {
+            Verdict::Slower => 0,
+            Verdict::Faster | Verdict::Added | Verdict::Removed => 1,
+            Verdict::Unsure => 2,
+            Verdict::Same => 3,
+        };
+        (rank, std::cmp::Reverse(self.difference_ns().abs() as u64))
+    }
+}
+
+impl NetworkChange {
+    fn of(pair: &Pair<'_, Network>, threshold: f64, has_holes: bool) -> Self {
+        let (title, before, after): (_, &[Layer], &[Layer]) = match *pair {
+            Pair::Both(old, new) => (&new.title, &old.layers, &new.layers),
+            Pair::Removed(old) => (&old.title, &old.layers, &[]),
+            Pair::Added(new) => (&new.title, &[], &new.layers),
+        };
+        // The wait for a GPU is its kernels' time over again, where those are known.
+        let counted = |layers: &[Layer]| {
+            let has_kernels = layers.iter().any(|layer| layer.measure == Measure::Kernels);
+            Vec::from_iter(
+                layers
+                    .iter()
+                    .filter(|layer| !(has_kernels && layer.measure == Measure::Wait))
+                    .cloned(),
+            )
+        };
+        let (before, after) = (counted(before), counted(after));
+
+        let mut layers = Vec::new();
+        let mut changes = Vec::new();
+        for pair in pairing::by_key(&before, &after, |layer| &layer.key) {
+            let (layer, before, after) = match pair {
+                Pair::Both(old, new) => (new, Runs::of(old), Runs::of(new)),
+                Pair::Removed(old) => (old, Runs::of(old), Runs::default()),
+                Pair::Added(new) => (new, Runs::default(), Runs::of(new)),
+            };
+            layers.push(layer);
+            changes.push(Change { before, after });
+        }
+
+        let judge = Judge::new(&changes, threshold);
+        let row = |name: &str, changes: &[Change], mismatch: Option<String>| {
+            let judgement = match (judge.judge(changes), mismatch) {
+                (_, Some(why)) => (Verdict::Unsure, Some(why)),
+                ((Verdict::Same, _), _) if has_holes => {
+                    (Verdict::Unsure, Some("a capture has holes".into()))
+                }
+                (judgement, _) => judgement,
+            };
+            Row::of(name, changes, judgement)
+        };
+
+        let mut by_kind: BTreeMap<&LayerKind, Vec<Change>> = BTreeMap::new();
+        let mut layer_rows = Vec::new();
+        for (layer, change) in layers.iter().zip(&changes) {
+            by_kind.entry(&layer.kind).or_default().push(*change);
+            layer_rows.push(row(
+                &format!("{}{}", layer.name, layer.measure.suffix()),
+                &[*change],
+                Judge::mismatch(&[*change]),
+            ));
+        }
+        let mut kinds: Vec<_> = by_kind
+            .iter()
+            .map(|(kind, changes)| row(kind.as_str(), changes, Judge::mismatch(changes)))
+            .collect();
+        kinds.sort_by_key(Row::order);
+        layer_rows.sort_by_key(Row::order);
+
+        let mut whole = row(title, &changes, None);
+        // A network that lacks some of its time can only seem faster.
+        if has_holes && matches!(whole.verdict, Verdict::Slower | Verdict::Faster) {
+            whole.verdict = Verdict::Unsure;
+            whole.why = Some("a capture has holes".into());
+        }
+        Self {
+            whole,
+            kinds,
+            layers: layer_rows,
+        }
+    }
+
+    pub(crate) fn rows(&self) -> impl Iterator<Item = &Row> {
+        [&self.whole]
+            .into_iter()
+            .chain(&self.kinds)
+            .chain(&self.layers)
+    }
+}
+
+impl CounterChange {
+    fn of(pair: &Pair<'_, Counter>) -> Self {
+        let (counter, before, after) = match *pair {
+            Pair::Both(old, new) => (new, Some(old.value()), Some(new.value())),
+            Pair::Removed(old) => (old, Some(old.value()), None),
+            Pair::Added(new) => (new, None, Some(new.value())),
+        };
+        Self {
+            category: counter.category.clone(),
+            name: counter.name.clone(),
+            units: counter.units.clone(),
+            figure: if counter.is_total { "total" } else { "mean" },
+            before,
+            after,
+            change: if before == after {
+                Some(0.0)
+            } else {
+                share_of(before, after)
+            },
+        }
+    }
+}
+
+impl Comparison {
+    /// `threshold` is the change that counts, as a share: 0.1 for 10%.
+    pub fn of(before: &Side, after: &Side, threshold: f64) -> Self {
+        let mut warnings = Vec::new();
+        for (name, side) in [("before", before), ("after", after)] {
+            if side.is_empty() {
+                warnings.push(format!("{name}: no layer has run in this capture"));
+            }
+            warnings.extend(side.holes.iter().map(|hole| format!("{name}: {hole}")));
+        }
+
+        let has_holes = before.has_holes() || after.has_holes();
+        let pairs = pairing::networks(&before.networks, &after.networks);
+        let mut networks: Vec<_> = pairs
+            .iter()
+            .map(|pair| NetworkChange::of(pair, threshold, has_holes))
+            .collect();
+        networks.sort_by_cached_key(|network| network.rows().map(Row::order).min());
+
+        let pairs = pairing::by_key(&before.counters, &after.counters, |counter| {
+            (&counter.category, &counter.name)
+        });
+        let mut counters: Vec<_> = pairs.iter().map(CounterChange::of).collect();
+        let size = |counter: &CounterChange| counter.change.map_or(f64::INFINITY, f64::abs);
+        counters.sort_by(|a, b| size(b).total_cmp(&size(a)));
+
+        let any = |verdict| {
+            networks
+                .iter()
+                .flat_map(NetworkChange::rows)
+                .any(|row| row.verdict == verdict)
+        };
+        let any_network = |verdict| {
+            networks
+                .iter()
+                .any(|network| network.whole.verdict == verdict)
+        };
+        let verdict = if warnings.is_empty() {
+            let changed = [Verdict::Slower, Verdict::Unsure, Verdict::Faster]
+                .into_iter()
+                .find(|verdict| any(*verdict));
+            let regrouped = [Verdict::Added, Verdict::Removed]
+                .into_iter()
+                .find(|verdict| any_network(*verdict));
+            changed.or(regrouped).unwrap_or(Verdict::Same)
+        } else {
+            Verdict::Unsure
+        };
+        Self {
+            verdict,
+            threshold,
+            warnings,
+            networks,
+            counters,
+        }
+    }
+
+    /// The answer, in a sentence.
+    pub(crate) fn answer(&self) -> String {
+        let threshold = units::amount((self.threshold * 1e4).round() / 100.0);
+        let first = |verdict| {
+            let layers = self.networks.iter().flat_map(|network| &network.layers);
+            layers
+                .chain(self.networks.iter().flat_map(NetworkChange::rows))
+                .find(|row| row.verdict == verdict)
+        };
+        let Some(row) = first(self.verdict).filter(|row| row.verdict != Verdict::Same) else {
+            return match self.verdict {
+                Verdict::Same => format!("Same: nothing has changed by more than {threshold}%."),
+                _ => "Unsure: a capture is empty or has holes.".into(),
+            };
+        };
+
+        let name = text::shorten(&row.name, 48, "..");
+        let layers = self.networks.iter().flat_map(|network| &network.layers);
+        let others = match layers.filter(|layer| layer.verdict == self.verdict).count() {
+            0 | 1 => String::new(),
+            2 => ", and 1 more layer is too".into(),
+            count => format!(", and {} more layers are too", count - 1),
+        };
+        let change = 100.0 * row.change.unwrap_or(0.0).abs();
+        match (self.verdict, &row.why) {
+            (Verdict::Slower, _) => format!("Slower: {name} is slower by {change:.1}%{others}."),
+            (Verdict::Faster, _) => format!("Faster: {name} is faster by {change:.1}%{others}."),
+            _ if !self.warnings.is_empty() => "Unsure: a capture is empty or has holes.".into(),
+            (_, Some(why)) => format!(
+                "Unsure: nothing is surely slower by more than {threshold}%. For {name}, {why}."
+            ),
+            (verdict, None) => format!(
+                "Nothing has changed by more than {threshold}%, but a network was {}.",
+                verdict.name()
+            ),
+        }
+    }
+}

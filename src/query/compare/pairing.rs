@@ -1,0 +1,87 @@
+//! Which network and which layer of one capture is which of the other: by name and order, never by guid.
+
+use std::collections::VecDeque;
+use std::hash::Hash;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::side::Network;
+
+/// Beyond this many that differ on a side, networks are not searched for their best match.
+const MAX_SEARCHED: usize = 64;
+
+/// One thing, as each side has it.
+pub(super) enum Pair<'a, T> {
+    Both(&'a T, &'a T),
+    Removed(&'a T),
+    Added(&'a T),
+}
+
+/// Pairs the n-th item of each key with the n-th of that key on the other side.
+pub(super) fn by_key<'a, T, K: Hash + Eq>(
+    before: &'a [T],
+    after: &'a [T],
+    key: impl Fn(&'a T) -> K,
+) -> Vec<Pair<'a, T>> {
+    let mut waiting: FxHashMap<K, VecDeque<usize>> = FxHashMap::default();
+    for (place, item) in before.iter().enumerate() {
+        waiting.entry(key(item)).or_default().push_back(place);
+    }
+
+    let mut unpaired: Vec<_> = before.iter().map(Some).collect();
+    let mut pairs = Vec::new();
+    for item in after {
+        let place = waiting.get_mut(&key(item)).and_then(VecDeque::pop_front);
+        pairs.push(match place.and_then(|place| unpaired[place].take()) {
+            Some(old) => Pair::Both(old, item),
+            None => Pair::Added(item),
+        });
+    }
+    pairs.extend(unpaired.into_iter().flatten().map(Pair::Removed));
+    pairs
+}
+
+fn keys(network: &Network) -> impl Iterator<Item = &str> {
+    network.layers.iter().map(|layer| &*layer.key)
+}
+
+/// Networks with the same layers first, in order; then those that share most. Two lone networks are always a pair.
+pub(super) fn networks<'a>(before: &'a [Network], after: &'a [Network]) -> Vec<Pair<'a, Network>> {
+    if let ([old], [new]) = (before, after) {
+        return vec![Pair::Both(old, new)];
+    }
+    let mut pairs = Vec::new();
+    let mut removed = Vec::new();
+    let mut added = Vec::new();
+    for pair in by_key(before, after, |network| keys(network).collect::<Vec<_>>()) {
+        match pair {
+            Pair::Removed(network) => removed.push(Some(network)),
+            Pair::Added(network) => added.push(Some(network)),
+            both => pairs.push(both),
+        }
+    }
+
+    let mut matches = Vec::new();
+    for (old_place, old) in removed.iter().flatten().enumerate().take(MAX_SEARCHED) {
+        let old_keys: FxHashSet<_> = keys(old).collect();
+        for (new_place, new) in added.iter().flatten().enumerate().take(MAX_SEARCHED) {
+            let shared = keys(new).filter(|key| old_keys.contains(key)).count();
+            if shared > 0 {
+                let likeness = shared as f64 / old.layers.len().max(new.layers.len()) as f64;
+                matches.push((likeness, old_place, new_place));
+            }
+        }
+    }
+    matches.sort_by(|a, b| b.0.total_cmp(&a.0));
+    for (_, old_place, new_place) in matches {
+        if let (Some(old), Some(new)) = (removed[old_place], added[new_place]) {
+            pairs.push(Pair::Both(old, new));
+            removed[old_place] = None;
+            added[new_place] = None;
+        }
+    }
+
+    pairs.extend(added.into_iter().flatten().map(Pair::Added));
+    pairs.extend(removed.into_iter().flatten().map(Pair::Removed));
+    pairs
+}

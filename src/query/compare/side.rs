@@ -1,0 +1,210 @@
+//! One side of a comparison: the durations of a capture's layers, and its counters' totals.
+
+use std::io;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::engine::{Engine, Tap};
+use crate::model::layer_name::unfused;
+use crate::model::{Class, LayerKind, Measure, NetworkId, units};
+use crate::store::{TargetData, Timings};
+
+/// Of all of a capture's distinct networks; and the same for its counters.
+const MAX_ROWS: usize = 1 << 18;
+const MAX_HOLES: usize = 10;
+const CONSTANTS: &str = "(constants)";
+
+/// A capture, reduced to what a comparison needs. Its size follows its networks, not its length.
+#[derive(Debug, Default)]
+pub struct Side {
+    pub(super) networks: Vec<Network>,
+    pub(super) counters: Vec<Counter>,
+    /// What is missing from it.
+    pub(super) holes: Vec<String>,
+    /// Each network's place, by its layers' names and by how many of its like came before it in its target.
+    places: FxHashMap<(Vec<Arc<str>>, usize), usize>,
+    counter_places: FxHashMap<(String, String), usize>,
+    rows: usize,
+}
+
+/// A network that has run. If the capture has several runs of the application, they are pooled.
+#[derive(Debug)]
+pub(super) struct Network {
+    pub(super) title: String,
+    pub(super) layers: Vec<Layer>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Layer {
+    pub(super) name: Arc<str>,
+    /// What it is paired by: its name without what a backend has fused into it.
+    pub(super) key: Arc<str>,
+    pub(super) kind: LayerKind,
+    pub(super) measure: Measure,
+    pub(super) timings: Timings,
+}
+
+#[derive(Debug)]
+pub(super) struct Counter {
+    pub(super) category: String,
+    pub(super) name: String,
+    pub(super) units: Option<String>,
+    pub(super) is_total: bool,
+    sum: f64,
+    samples: u64,
+}
+
+impl Counter {
+    /// The total of a delta, or the mean of a level.
+    pub(super) fn value(&self) -> f64 {
+        if self.is_total {
+            self.sum
+        } else {
+            self.sum / self.samples as f64
+        }
+    }
+}
+
+impl Side {
+    /// Reduces whatever `play` gives to the engine, which is then finished.
+    pub fn read<E: From<io::Error>>(
+        mut engine: Engine,
+        play: impl FnOnce(&mut Engine) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let side = Arc::new(Mutex::new(Self::default()));
+        engine.add_tap(Collector(Arc::clone(&side)));
+        play(&mut engine)?;
+        engine.finish()?;
+        Ok(std::mem::take(&mut side.lock()))
+    }
+
+    /// Whether no layer has run in it.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.networks.is_empty()
+    }
+
+    pub(crate) fn has_holes(&self) -> bool {
+        !self.holes.is_empty()
+    }
+
+    fn add_hole(&mut self, hole: &str) {
+        if self.holes.len() < MAX_HOLES && !self.holes.iter().any(|known| known == hole) {
+            self.holes.push(hole.into());
+        }
+    }
+
+    fn has_room(&mut self, rows: usize) -> bool {
+        self.rows += rows;
+        if self.rows > MAX_ROWS {
+            self.add_hole(&format!("a comparison may have {MAX_ROWS} layers and counters on each side; more are left out"));
+        }
+        self.rows <= MAX_ROWS
+    }
+
+    fn add_networks(&mut self, data: &TargetData) {
+        let mut alike: FxHashMap<Vec<Arc<str>>, usize> = FxHashMap::default();
+        for id in (0..data.profile.network_count() as u32).map(NetworkId) {
+            let layers = layers_of(data, id);
+            if layers.is_empty() {
+                continue;
+            }
+            let names: Vec<_> = layers.iter().map(|layer| Arc::clone(&layer.name)).collect();
+            let nth = alike.entry(names.clone()).or_default();
+            let key = (names, *nth);
+            *nth += 1;
+
+            if let Some(&place) = self.places.get(&key) {
+                for (pooled, layer) in self.networks[place].layers.iter_mut().zip(&layers) {
+                    pooled.timings.merge(&layer.timings);
+                }
+            } else if self.has_room(layers.len()) {
+                self.places.insert(key, self.networks.len());
+                self.networks.push(Network {
+                    title: data.profile.title(id),
+                    layers,
+                });
+            }
+        }
+    }
+
+    fn add_counters(&mut self, data: &TargetData) {
+        for (_, counter, stats) in data
+            .target
+            .in_order()
+            .filter(|(_, _, stats)| stats.count > 0)
+        {
+            let key = (counter.info.category.to_string(), counter.label());
+            let place = match self.counter_places.get(&key).copied() {
+                Some(place) => place,
+                None if self.has_room(1) => {
+                    self.counter_places.insert(key.clone(), self.counters.len());
+                    let is_total = counter.info.class == Class::Delta;
+                    let (category, name) = key;
+                    self.counters.push(Counter {
+                        category,
+                        name,
+                        units: counter.info.units.clone(),
+                        is_total,
+                        sum: 0.0,
+                        samples: 0,
+                    });
+                    self.counters.len() - 1
+                }
+                None => return,
+            };
+            self.counters[place].sum += units::scale(stats.sum as f64, counter.info.multiplier);
+            self.counters[place].samples += stats.count;
+        }
+    }
+}
+
+/// The layers that have run, with the constants as one.
+fn layers_of(data: &TargetData, network: NetworkId) -> Vec<Layer> {
+    let mut layers = Vec::new();
+    let mut constants = data.profile.constants(network);
+    for (_, layer) in data
+        .profile
+        .layers_of(network)
+        .filter(|(_, layer)| layer.timings.runs() > 0)
+    {
+        let (name, timings) = match layer.kind.is_constant() {
+            false => (Arc::clone(&layer.name), &layer.timings),
+            true => match constants.take() {
+                Some(timings) => (CONSTANTS.into(), timings),
+                None => continue,
+            },
+        };
+        layers.push(Layer {
+            key: unfused(&name).into(),
+            name,
+            kind: layer.kind.clone(),
+            measure: layer.measure,
+            timings: timings.clone(),
+        });
+    }
+    layers
+}
+
+struct Collector(Arc<Mutex<Side>>);
+
+impl Tap for Collector {
+    fn retire(&mut self, data: &TargetData) {
+        let mut side = self.0.lock();
+        side.add_networks(data);
+        side.add_counters(data);
+        for finding in data
+            .target
+            .findings
+            .iter()
+            .filter(|finding| finding.kind.loses_data())
+        {
+            side.add_hole(&finding.message);
+        }
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Ok(())
+    }
+}

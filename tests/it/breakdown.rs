@@ -1,0 +1,196 @@
+//! Which layer is slow: kinds, the first inference, parts of a capture, and the report's forms.
+
+use serde_json::json;
+
+use crate::support::*;
+
+fn vww() -> String {
+    model_capture("vww-23.08.target.bin")
+}
+
+#[test]
+fn kinds_add_up_as_the_reference_decoder_found() {
+    let vww = &report(&[vww()])[0];
+    for (kind, layers, total_ns) in [
+        ("Conv2D", 14, 236_979_385),
+        ("DepthwiseConv2D", 13, 27_329_003),
+        ("RELU", 27, 22_227_909),
+        ("Constant", 56, 490_497),
+    ] {
+        let row = item_with(&vww["kinds"], "kind", kind);
+        assert_eq!(
+            json!([row["layers"], row["total_ns"]]),
+            json!([layers, total_ns])
+        );
+    }
+    assert_eq!(vww["networks"][0]["first_ns"], 59_727_757);
+    assert_eq!(vww["networks"][0]["min_ns"], 45_561_894);
+    assert_eq!(
+        vww["networks"][0]["title"],
+        "input_1_int8 to Identity_int8, 115 layers on CpuRef"
+    );
+    assert_eq!(vww["backends"][0]["layers"], 115);
+}
+
+#[test]
+fn the_report_leads_with_the_answer_and_fits_120_columns() {
+    let text = succeed(&["report", &vww()]);
+    assert!(
+        text.lines().nth(3).unwrap().contains("Conv2D takes 82.5%"),
+        "{text}"
+    );
+    assert!(
+        text.contains("(56 constants)")
+            && !text.contains("Constant:")
+            && !text.contains("Network loads")
+    );
+
+    let long_names = Scratch::new();
+    let names = [&"long".repeat(70), "b"];
+    let file = long_names.write(
+        "long",
+        packets::timeline(&names, &vec![vec![500, 100]; 120]),
+    );
+    for file in [
+        vww(),
+        file,
+        model_capture("lost-packets-23.08.pcapng"),
+        model_capture("kws-23.08.json"),
+    ] {
+        let text = succeed(&["report", &file]);
+        assert!(
+            text.lines().all(|line| line.chars().count() <= 120),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn top_and_markdown_fit_a_pull_request() {
+    insta::assert_snapshot!(succeed(&["report", &vww(), "--markdown", "--top", "3"]));
+    assert_eq!(
+        items(&report(&[&vww(), "--top", "3"])[0]["layers"]).len(),
+        3
+    );
+}
+
+#[test]
+fn the_first_inference_stands_apart_and_can_be_skipped() {
+    let file = model_capture("slow-first-inference.pcapng");
+    assert!(succeed(&["report", &file]).contains("10 inferences: first 536 ms, then mean 30.8 ms"));
+
+    let whole = &report(&[&file])[0]["networks"][0];
+    let skipped = &report(&[&file, "--skip", "1"])[0]["networks"][0];
+    assert_eq!(skipped["mean_ns"].as_u64().unwrap() / 10_000, 3076);
+    for field in ["runs", "total_ns", "min_ns", "median_ns"] {
+        assert_eq!(skipped[field], whole["steady"][field]);
+    }
+}
+
+#[test]
+fn skipping_counts_each_network_by_itself() {
+    let twice = &report(&[&model_capture("twice.pcapng"), "--skip", "2"])[0];
+    assert_eq!(
+        json!([twice["networks"][0]["runs"], twice["networks"][1]["runs"]]),
+        json!([1, 5])
+    );
+}
+
+#[test]
+fn two_parts_make_the_whole() {
+    let [target, host] = dumps("timeline-20.08");
+    let figures = |options: &[&str]| {
+        let connection = &report(&[&[target.as_str(), &host], options].concat())[0];
+        let counter = counter(connection, "Inferences run");
+        [
+            &connection["inferences"],
+            &connection["networks"][0]["total_ns"],
+            &counter["samples"],
+            &counter["raw_sum"],
+        ]
+        .map(|figure| figure.as_u64().unwrap())
+    };
+    let [whole, early, late] = [&[][..], &["--to", "200ms"], &["--from", "200ms"]].map(figures);
+    assert!(
+        early.iter().chain(&late).all(|figure| *figure > 0),
+        "{early:?} {late:?}"
+    );
+    assert_eq!(whole, std::array::from_fn(|nth| early[nth] + late[nth]));
+
+    assert!(fail(&["report", &target, "--from", "2s", "--to", "1s"], 2).contains("leaves nothing"));
+    assert!(fail(&["report", &target, "--from", "2"], 2).contains("as in 2s"));
+    assert!(
+        fail(
+            &[
+                "export", &target, "-o", "-", "--format", "jsonl", "--skip", "1"
+            ],
+            2
+        )
+        .contains("cannot cut")
+    );
+}
+
+#[test]
+fn the_layers_export_has_a_row_for_each_execution() {
+    let text = succeed(&[
+        "export",
+        &vww(),
+        "-o",
+        "-",
+        "--format",
+        "layers",
+        "--skip",
+        "2",
+    ]);
+    let mut reader = csv::Reader::from_reader(text.as_bytes());
+    let rows: Vec<std::collections::HashMap<String, String>> =
+        reader.deserialize().map(Result::unwrap).collect();
+    assert_eq!(rows.len(), 4 * 115);
+    assert_eq!(
+        [&rows[0]["inference"], &rows[0]["kind"], &rows[0]["backend"]],
+        ["3", "Input", "CpuRef"]
+    );
+
+    let convolutions = rows.iter().filter(|row| row["kind"] == "Conv2D");
+    let total: u64 = convolutions
+        .map(|row| row["duration_ns"].parse::<u64>().unwrap())
+        .sum();
+    assert_eq!(
+        total,
+        report(&[&vww(), "--skip", "2"])[0]["kinds"][0]["total_ns"]
+    );
+}
+
+#[test]
+fn a_layer_name_is_no_formula_in_the_export() {
+    let scratch = Scratch::new();
+    let file = scratch.write(
+        "in",
+        packets::timeline(&["a", "=cmd(\"x\",1)", "b"], &[vec![1, 2, 3]]),
+    );
+    assert!(
+        succeed(&["export", &file, "-o", "-", "--format", "layers"])
+            .contains(r#","'=cmd(""x"",1)","#)
+    );
+}
+
+#[test]
+fn layers_that_fell_back_to_the_reference_backend_are_named() {
+    let profile = String::from_utf8(read(model_capture("kws-23.08.json"))).unwrap();
+    let mixed = profile
+        .replace("_Ref", "_Neon")
+        .replace("12_NeonSoftmax", "12_RefSoftmax");
+    let scratch = Scratch::new();
+    let mixed = &report(&[scratch.write("mixed", mixed)])[0];
+    assert_eq!(finding_kinds(mixed), ["fallback"]);
+    let message = mixed["findings"][0]["message"].as_str().unwrap();
+    assert!(
+        message.starts_with("1 layer fell back from CpuAcc to CpuRef")
+            && message.contains("Softmax:0:12"),
+        "{message}"
+    );
+    assert_eq!(
+        item_with(&mixed["backends"], "backend", "CpuRef")["layers"],
+        1
+    );
+}

@@ -28,7 +28,10 @@ pub(crate) fn write(
 fn document(comparison: &Comparison, [before, after]: [&str; 2], top: Option<usize>) -> Document {
     let mut document = Document::default();
     document.title(comparison.answer());
-    document.sentence(format!("Before: {before}. After: {after}. Times are of each layer's fastest run, and sums of those."));
+    document.sentence(format!(
+        "Before: {before}. After: {after}. Times are of each layer's fastest run. \
+         A change of under 0.5% of an inference counts as the same."
+    ));
     for warning in &comparison.warnings {
         document.caveat(warning);
     }

@@ -190,7 +190,7 @@ fn layers_that_fell_back_to_the_reference_backend_are_named() {
         "{message}"
     );
     assert_eq!(
-        item_with(&mixed["backends"], "backend", "CpuRef")["layers"],
-        1
+        item_with(&mixed["backends"], "backend", "CpuAcc")["layers"],
+        41
     );
 }

@@ -179,6 +179,33 @@ fn everything_being_slower_is_a_regression() {
 }
 
 #[test]
+fn a_large_regression_is_never_put_down_to_a_busy_machine() {
+    let (names, runs) = noise("resnet-20.08");
+    let convolutions = || (0..names.len()).filter(|layer| names[*layer].starts_with("Conv2D"));
+    for (nth, rows) in runs.iter().enumerate() {
+        let slower = convolutions().fold(rows.clone(), |rows, layer| scaled(&rows, layer, 1000));
+        let comparison = Comparison::of(&side(&names, &runs[0]), &side(&names, &slower), 0.1);
+        assert_eq!(
+            comparison.networks[0].whole.verdict,
+            Verdict::Slower,
+            "run {nth}"
+        );
+    }
+
+    // The only layers that have not changed are too short to say how busy it was.
+    let mut jittery = (1..4).fold(steady(20), |rows, layer| scaled(&rows, layer, 150));
+    jittery[7][0] = 90_000;
+    assert_eq!(
+        slower_layers(&Comparison::of(
+            &side(&LAYERS, &steady(20)),
+            &side(&LAYERS, &jittery),
+            0.1
+        )),
+        LAYERS[1..4]
+    );
+}
+
+#[test]
 fn few_runs_and_a_slower_typical_run_are_unsure_and_say_why() {
     let often_slow = [steady(5), scaled(&steady(15), 1, 200)].concat();
     for (after, why) in [

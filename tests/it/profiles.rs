@@ -108,7 +108,10 @@ fn it_reads_alike_however_it_was_saved() {
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
+    let mut sorted: Value = serde_json::from_str(&clean).unwrap();
+    sorted.sort_all_objects();
     let variants = [
+        sorted.to_string().into_bytes(),
         clean.replace('\n', "\r\n").into_bytes(),
         format!("\u{feff}\n\n{clean}").into_bytes(),
         utf16,

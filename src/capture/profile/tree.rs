@@ -14,6 +14,7 @@ const MAX_NODES: usize = 1 << 21;
 pub(super) struct Event {
     /// Without its `_#N`.
     pub(super) name: String,
+    number: u64,
     pub(super) guid: Option<String>,
     pub(super) durations: Vec<i64>,
     /// Empty in the oldest form.
@@ -60,13 +61,18 @@ impl Tree {
     }
 }
 
-fn without_number(key: &[u8]) -> &[u8] {
+/// A key's name, and the N of its `_#N`, or 0.
+fn split_key(key: &[u8]) -> (&[u8], u64) {
     let digits = key
         .iter()
         .rev()
         .take_while(|byte| byte.is_ascii_digit())
         .count();
-    key[..key.len() - digits].strip_suffix(b"_#").unwrap_or(key)
+    let (start, digits) = key.split_at(key.len() - digits);
+    match start.strip_suffix(b"_#") {
+        Some(name) => (name, String::from_utf8_lossy(digits).parse().unwrap_or(0)),
+        None => (key, 0),
+    }
 }
 
 /// The numbers in text such as `[1,25,5,64]` or `(2,2)`.
@@ -95,24 +101,32 @@ impl Parser<'_> {
         if depth > MAX_DEPTH {
             return Err(ScanError::Limit("events may be nested 32 deep"));
         }
+        let mut unit = b"us".to_vec();
         while let Some(key) = self.scanner.key()? {
-            match (without_number(&key), self.scanner.peek()?) {
+            let (name, number) = split_key(&key);
+            match (name, self.scanner.peek()?) {
                 (b"raw", b'[') => event.durations = self.times()?,
-                (b"unit", b'"') => rescale(&mut event.durations, &self.scanner.text()?)?,
+                (b"unit", b'"') => unit = self.scanner.text()?,
                 (b"GUID", b'"') => event.guid = Some(clean(&self.scanner.text()?)),
                 (b"Graph", b'[') if depth == 0 => self.graph()?,
                 (b"Wall clock time (Stop)", _) => self.scanner.skip(0)?,
-                (name, b'{') => self.member(event, name, depth)?,
+                (_, b'{') => self.member(event, name, number, depth)?,
                 _ => self.scanner.skip(0)?,
             }
         }
-        Ok(())
+
+        // A tool that has rewritten the file may have sorted its keys.
+        event.children.sort_by_key(|child| child.number);
+        rescale(&mut event.durations, &unit)
     }
 
-    fn member(&mut self, event: &mut Event, name: &[u8], depth: usize) -> Result<()> {
+    fn member(&mut self, event: &mut Event, name: &[u8], number: u64, depth: usize) -> Result<()> {
         self.count_node()?;
         self.scanner.is_next(b'{')?;
-        let mut member = Event::default();
+        let mut member = Event {
+            number,
+            ..Event::default()
+        };
         let result = self.event(&mut member, depth + 1);
         match name {
             b"Wall clock time" => event.durations = member.durations,

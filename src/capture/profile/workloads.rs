@@ -69,7 +69,25 @@ pub(super) fn of<'a>(inference: &'a Event, graph: &[Details]) -> Vec<Workload<'a
 
     number_repeats(&mut workloads);
     set_measures(&mut workloads);
+    place_copies(&mut workloads);
     workloads
+}
+
+/// A copy's name has no backend. A timeline gives it that of the layers beside it.
+fn place_copies(workloads: &mut [Workload<'_>]) {
+    let first = workloads
+        .iter()
+        .find(|workload| !workload.layer.backend.is_empty());
+    let mut backend = first
+        .map(|workload| workload.layer.backend.clone())
+        .unwrap_or_default();
+    for Workload { layer, .. } in workloads {
+        if !layer.backend.is_empty() {
+            backend.clone_from(&layer.backend);
+        } else if layer.kind == LayerKind::COPY {
+            layer.backend.clone_from(&backend);
+        }
+    }
 }
 
 fn is_timer(event: &Event) -> bool {

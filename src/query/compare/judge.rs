@@ -61,13 +61,6 @@ impl Change {
     fn ratio(&self) -> f64 {
         self.after.fastest / self.before.fastest.max(1.0)
     }
-
-    fn reversed(&self) -> Self {
-        Self {
-            before: self.after,
-            after: self.before,
-        }
-    }
 }
 
 /// A verdict, with the reason for an `unsure`.
@@ -86,48 +79,71 @@ pub(super) struct Judge {
 
 /// How much other work one side's machine had.
 struct Load {
-    /// Sums over the layers that have not grown on this side.
-    mean: f64,
-    fastest: f64,
+    /// The time that went to other processes, as a share of the network's own.
+    lost: f64,
     /// The longest layer that has not grown, even in its third fastest run.
     longest_undisturbed: f64,
 }
 
 impl Load {
-    fn of(changes: impl Iterator<Item = Change>, threshold: f64) -> Self {
-        let mut load = Self {
-            mean: 0.0,
-            fastest: 0.0,
-            longest_undisturbed: 0.0,
-        };
-        for change in
-            changes.filter(|change| change.is_paired() && change.ratio() <= 1.0 + threshold)
-        {
-            load.mean += change.after.mean;
-            load.fastest += change.after.fastest;
-            if change.after.third_fastest <= change.before.fastest * (1.0 + 2.0 * threshold) {
-                load.longest_undisturbed = load.longest_undisturbed.max(change.after.fastest);
-            }
+    /// Of the later side.
+    fn of(changes: &[Change], threshold: f64) -> Self {
+        let has_not_grown =
+            |change: &&Change| change.is_paired() && change.ratio() <= 1.0 + threshold;
+        let unchanged: Vec<_> = changes.iter().filter(has_not_grown).copied().collect();
+        let undisturbed = unchanged.iter().filter(|change| {
+            change.after.third_fastest <= change.before.fastest * (1.0 + 2.0 * threshold)
+        });
+        Self {
+            // Interruptions that hit every run of the long layers still show in the short ones.
+            lost: Self::lost(changes).max(Self::lost(&unchanged)),
+            longest_undisturbed: undisturbed
+                .map(|change| change.after.fastest)
+                .fold(0.0, f64::max),
         }
-        load
+    }
+
+    /// How far these layers' mean runs are over their fastest. The jitter of a few tiny layers says nothing.
+    fn lost(changes: &[Change]) -> f64 {
+        let excess = |change: &Change| change.after.mean - change.after.fastest;
+        if sum(changes, |change| excess(change) * change.after.count as f64)
+            < 3.0 * SHORTEST_SLICE_NS
+        {
+            return 0.0;
+        }
+        sum(changes, excess) / sum(changes, |change| change.after.fastest).max(1.0)
     }
 
     /// Whether other processes could have interrupted every run of a layer, and so made it seem to grow.
     fn explains(&self, change: &Change) -> bool {
-        let lost = self.mean / self.fastest.max(1.0) - 1.0;
         change.is_paired()
             && change.after.fastest - change.before.fastest >= SHORTEST_SLICE_NS
-            && lost > 0.75 * (change.ratio() - 1.0).min(0.5)
+            && self.lost > 0.75 * (change.ratio() - 1.0).min(0.5)
+            && change.ratio() < 2.0 * (1.0 + self.lost)
             && self.longest_undisturbed < WITNESS * change.before.fastest
     }
+}
+
+pub(super) fn sum(changes: &[Change], part: impl Fn(&Change) -> f64) -> f64 {
+    changes.iter().map(part).sum()
+}
+
+fn reversed(changes: &[Change]) -> Vec<Change> {
+    changes
+        .iter()
+        .map(|change| Change {
+            before: change.after,
+            after: change.before,
+        })
+        .collect()
 }
 
 impl Judge {
     /// `threshold` is the change that counts, as a share: 0.1 for 10%.
     pub(super) fn new(changes: &[Change], threshold: f64) -> Self {
-        let total = |side: fn(&Change) -> f64| changes.iter().map(side).sum::<f64>();
-        let least_ns = NEGLIGIBLE
-            * total(|change| change.before.fastest).min(total(|change| change.after.fastest));
+        let before = sum(changes, |change| change.before.fastest);
+        let after = sum(changes, |change| change.after.fastest);
+        let least_ns = NEGLIGIBLE * before.min(after);
 
         let mut ratios: Vec<_> = changes
             .iter()
@@ -144,8 +160,8 @@ impl Judge {
         };
 
         let loads = [
-            Load::of(changes.iter().map(Change::reversed), threshold),
-            Load::of(changes.iter().copied(), threshold),
+            Load::of(&reversed(changes), threshold),
+            Load::of(changes, threshold),
         ];
         Self {
             threshold,
@@ -171,21 +187,21 @@ impl Judge {
             _ => {}
         }
 
-        let reversed: Vec<_> = changes.iter().map(Change::reversed).collect();
+        let reversed = reversed(changes);
         for (verdict, changes, drift, load, side) in [
             (
                 Verdict::Slower,
                 changes,
                 self.drift,
                 &self.loads[1],
-                "after",
+                "later",
             ),
             (
                 Verdict::Faster,
                 &reversed[..],
                 self.drift.recip(),
                 &self.loads[0],
-                "before",
+                "earlier",
             ),
         ] {
             match self.growth(changes, drift, load) {
@@ -193,7 +209,7 @@ impl Judge {
                 Growth::Certain => return (verdict, None),
                 Growth::Interrupted => {
                     return unsure(format!(
-                        "the machine was busy {side}, and may have interrupted every run"
+                        "the machine was busy in the {side} capture, and may have interrupted every run"
                     ));
                 }
                 Growth::Marginal => {
@@ -202,11 +218,8 @@ impl Judge {
             }
         }
 
-        let [before, after] = [
-            |change: &Change| change.before.median,
-            |change: &Change| change.after.median,
-        ]
-        .map(|median| changes.iter().map(median).sum::<f64>());
+        let before = sum(changes, |change| change.before.median);
+        let after = sum(changes, |change| change.after.median);
         if after - before > self.least_ns
             && after > before * (1.0 + (MUCH_SLOWER * self.threshold).max(0.25))
         {
@@ -227,9 +240,8 @@ impl Judge {
     }
 
     fn growth(&self, changes: &[Change], drift: f64, load: &Load) -> Growth {
-        let sum = |part: &dyn Fn(&Change) -> f64| changes.iter().map(part).sum::<f64>();
-        let before = sum(&|change| change.before.fastest).max(1.0);
-        let after = sum(&|change| change.after.fastest);
+        let before = sum(changes, |change| change.before.fastest).max(1.0);
+        let after = sum(changes, |change| change.after.fastest);
         let is_over = |after: f64, threshold: f64| {
             after - before > self.least_ns && after > before * (1.0 + threshold)
         };
@@ -237,7 +249,7 @@ impl Judge {
             return Growth::None;
         }
 
-        let undisturbed = sum(&|change| {
+        let undisturbed = sum(changes, |change| {
             if load.explains(change) {
                 change.before.fastest
             } else {
@@ -249,8 +261,8 @@ impl Judge {
         }
 
         // How far the fastest runs are from agreeing among themselves.
-        let spread = sum(&|change| change.before.third_fastest) / before
-            + sum(&|change| change.after.third_fastest) / after
+        let spread = sum(changes, |change| change.before.third_fastest) / before
+            + sum(changes, |change| change.after.third_fastest) / after
             - 2.0;
         let margin = spread.clamp(0.0, self.threshold / 2.0);
         if undisturbed / drift > before * (1.0 + self.threshold + margin) {

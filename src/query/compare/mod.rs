@@ -10,7 +10,7 @@ use serde::Serialize;
 
 pub use side::Side;
 
-use self::judge::{Change, Judge, Judgement, Runs};
+use self::judge::{Change, Judge, Judgement, Runs, sum};
 use self::pairing::Pair;
 use self::side::{Counter, Layer, Network};
 use crate::model::{LayerKind, Measure, text, units};
@@ -107,9 +107,10 @@ fn share_of(before: Option<f64>, after: Option<f64>) -> Option<f64> {
 
 impl Row {
     fn of(name: &str, changes: &[Change], (verdict, why): Judgement) -> Self {
-        let sum = |side: fn(&Change) -> f64| changes.iter().map(side).sum::<f64>();
-        let before = (verdict != Verdict::Added).then(|| sum(|change| change.before.fastest));
-        let after = (verdict != Verdict::Removed).then(|| sum(|change| change.after.fastest));
+        let before =
+            (verdict != Verdict::Added).then(|| sum(changes, |change| change.before.fastest));
+        let after =
+            (verdict != Verdict::Removed).then(|| sum(changes, |change| change.after.fastest));
         Self {
             name: name.into(),
             verdict,

@@ -90,6 +90,7 @@ pub(crate) fn keep(sockets: &[RawFd]) -> io::Result<()> {
     // Others are pipes that our parent's parent may be waiting on.
     held.retain(|file| sockets.contains(&file.as_raw_fd()));
     nix::sys::prctl::set_name(c"gatorscope-keep")?;
+
     let mut discarded = vec![0; 64 << 10];
     while !held.is_empty() {
         let mut waits: Vec<_> = held
@@ -100,17 +101,20 @@ pub(crate) fn keep(sockets: &[RawFd]) -> io::Result<()> {
             Err(Errno::EINTR) => continue,
             other => other?,
         };
-        let mut ready = waits
-            .iter()
-            .map(|wait| wait.any() != Some(false))
-            .collect::<Vec<_>>()
-            .into_iter();
-        held.retain_mut(|socket| {
-            ready.next() == Some(false)
-                || socket
-                    .read(&mut discarded)
-                    .map_or_else(|why| why.kind() == io::ErrorKind::WouldBlock, |len| len > 0)
-        });
+        let ready: Vec<_> = waits.iter().map(|wait| wait.any() != Some(false)).collect();
+
+        let mut still_open = Vec::new();
+        for (mut socket, is_ready) in held.into_iter().zip(ready) {
+            let has_ended = is_ready
+                && match socket.read(&mut discarded) {
+                    Ok(len) => len == 0,
+                    Err(why) => why.kind() != io::ErrorKind::WouldBlock,
+                };
+            if !has_ended {
+                still_open.push(socket);
+            }
+        }
+        held = still_open;
     }
     Ok(())
 }

@@ -52,6 +52,8 @@ pub(crate) fn run(
         listeners,
         dial,
         welcome,
+        gatord,
+        mut inputs,
         program,
         armnn_name,
         label,
@@ -60,7 +62,7 @@ pub(crate) fn run(
     } = source()?;
 
     // Before the recording is created, so that a slip of the hand replaces nothing.
-    let mut inputs = Vec::from_iter(args.file.clone());
+    inputs.extend(args.file.clone());
     if let Some(Launch { name, .. }) = &program {
         let not_found = |_| {
             Failure::Failed(format!(
@@ -86,6 +88,7 @@ pub(crate) fn run(
     });
     let live = Live {
         welcome,
+        gatord,
         opening,
         script: script.map(|script| script.steps.into()),
     };

@@ -1,15 +1,22 @@
 //! Each kind of live source: its sockets, its demo, and what to tell the user while waiting.
 
 use std::ffi::OsString;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::args::{AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs};
+use super::args::{AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs, LiveArgs};
 use super::{Failure, remark};
 use crate::emulator;
-use crate::host::Welcome;
+use crate::host::{FirstCapture, GatordPlan, Welcome};
 use crate::model::{Channel, Connection, Protocol};
 use crate::net::{self, Address, AnnotateSockets, DriverSockets};
 use crate::service::{Listener, Preload, Purpose, listen};
+use crate::wire::apc::xml::UserConfiguration;
+
+/// gatord takes no longer command.
+const MAX_CONFIGURATION: u64 = 1 << 20;
 
 type Demo = Box<dyn FnOnce() -> io::Result<()> + Send>;
 
@@ -38,6 +45,9 @@ pub(crate) struct LiveSource {
     pub(crate) listeners: Vec<Listener>,
     pub(crate) dial: Option<(Connection, Address)>,
     pub(crate) welcome: Welcome,
+    pub(crate) gatord: GatordPlan,
+    /// The files that it has read, which a recording must not replace.
+    pub(crate) inputs: Vec<PathBuf>,
     pub(crate) program: Option<Launch>,
     /// The name that Arm NN dials, if this source is for Arm NN.
     pub(crate) armnn_name: Option<String>,
@@ -250,7 +260,54 @@ pub(crate) fn driver(args: &DriverArgs) -> Result<LiveSource, Failure> {
     })
 }
 
+fn load_configuration(path: &Path) -> Result<Arc<UserConfiguration>, Failure> {
+    let name = path.display();
+    let mut bytes = Vec::new();
+    let size = File::open(path)
+        .and_then(|file| file.take(MAX_CONFIGURATION + 1).read_to_end(&mut bytes))
+        .map_err(|why| Failure::Usage(format!("cannot read {name}: {why}")))?;
+    if size as u64 > MAX_CONFIGURATION {
+        return Err(Failure::Usage(format!(
+            "{name} is larger than 1 MiB, the limit for a configuration"
+        )));
+    }
+
+    let file =
+        UserConfiguration::parse(&bytes).map_err(|why| Failure::Usage(format!("{name}, {why}")))?;
+    for skipped in &file.skipped {
+        remark(format_args!("warning: {name}, {skipped}"));
+    }
+    if file.choices.is_empty() {
+        remark(format_args!("warning: {name} names no counter"));
+    }
+    Ok(Arc::new(file))
+}
+
+fn gatord_plan(args: &ConnectArgs) -> Result<GatordPlan, Failure> {
+    let LiveArgs {
+        demo,
+        select,
+        file: script,
+        period,
+        ..
+    } = &args.live;
+    let file = args.config.as_deref().map(load_configuration).transpose()?;
+    // A script says itself when to capture, unless an option asks for a capture too.
+    let waits_for_script = script.is_some() && !args.stacks;
+    let has_usual_selection = *demo && script.is_none();
+    let begins = file.is_some() || (select.is_empty() && !waits_for_script && !has_usual_selection);
+
+    Ok(GatordPlan {
+        has_stacks: args.stacks,
+        first: begins.then_some(FirstCapture {
+            period: *period,
+            file,
+        }),
+    })
+}
+
 pub(crate) fn gatord(args: &ConnectArgs) -> Result<LiveSource, Failure> {
+    let plan = gatord_plan(args)?;
     let (address, demo) = match args.address.clone() {
         Some(address) => (address, None),
         None => {
@@ -260,13 +317,19 @@ pub(crate) fn gatord(args: &ConnectArgs) -> Result<LiveSource, Failure> {
             let demo: Demo = Box::new(move || {
                 emulator::gatord::serve(&socket, &emulator::gatord::default_configuration())
             });
-            (address, Some((demo, "*CPU time,*memory,*switches")))
+            let usual = match args.config {
+                Some(_) => "",
+                None => "*CPU time,*memory,*switches",
+            };
+            (address, Some((demo, usual)))
         }
     };
     let label = address.to_string();
     let dial = Some((Connection::new(Channel::Gatord, &label), address));
     Ok(LiveSource {
         dial,
+        gatord: plan,
+        inputs: Vec::from_iter(args.config.clone()),
         waiting: vec![format!("Dialling gatord at {label}")],
         label,
         demo,

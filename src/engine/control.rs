@@ -179,7 +179,7 @@ impl Engine {
                 Some(Next::Opening(step)) => (step, false),
                 Some(Next::Step(step)) => (step, !self.scripts.has_script()),
                 Some(Next::EndOfScript)
-                    if target.asked.as_ref().is_some_and(Selection::is_sampling) =>
+                    if target.asked.as_ref().is_some_and(Selection::has_period) =>
                 {
                     (Step::Do(Command::stop()), false)
                 }

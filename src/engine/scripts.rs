@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::script_runner::ScriptRunner;
 use super::targets::Role;
-use crate::host::{Host, Welcome};
+use crate::host::{GatordPlan, Host, Welcome};
 use crate::model::{Abilities, Selection};
 use crate::script::{Pattern, Step};
 use crate::store::Target;
@@ -19,6 +19,8 @@ const MAX_REMEMBERED: usize = 256;
 pub struct Live {
     /// How to answer its introduction.
     pub welcome: Welcome,
+    /// What to ask of it, if it is a gatord.
+    pub gatord: GatordPlan,
     /// The first selection, unless the application had one before it restarted.
     pub opening: Option<Step>,
     /// Run for each target, after which sampling stops.
@@ -49,6 +51,13 @@ impl Scripts {
         self.for_newcomers
             .as_ref()
             .map(|live| live.welcome)
+            .unwrap_or_default()
+    }
+
+    pub(super) fn gatord_plan(&self) -> GatordPlan {
+        self.for_newcomers
+            .as_ref()
+            .map(|live| live.gatord.clone())
             .unwrap_or_default()
     }
 

@@ -154,7 +154,7 @@ impl StoreWriter<'_> {
                 Topic::Listed,
                 units::count(target.counters.len(), "counter"),
             ),
-            Fact::Granted(granted) if !granted.is_sampling() => {
+            Fact::Granted(granted) if !granted.has_period() => {
                 (Topic::Selection, "sampling is off".into())
             }
             Fact::Granted(granted) => (Topic::Selection, format!("granted {granted}")),

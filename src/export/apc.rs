@@ -190,7 +190,7 @@ impl Folder {
         [
             write::events(infos.iter().map(|(_, info)| (info, None))),
             write::captured(&captured),
-            write::session(Rate::Low.period()),
+            write::session(Rate::Low.period(), false),
         ]
     }
 }

@@ -16,6 +16,8 @@ mod series_table;
 
 use std::sync::Arc;
 
+pub(crate) use apc::FirstCapture;
+pub use apc::GatordPlan;
 pub(crate) use facts::{Batch, FactSink, Facts};
 pub(crate) use route::{Affinity, Route, bare_dissector};
 

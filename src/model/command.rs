@@ -46,6 +46,11 @@ impl Selection {
         !self.period.is_zero() && !self.picks.is_empty()
     }
 
+    /// Whether it is anything but a stop. gatord can capture with no counters.
+    pub(crate) fn has_period(&self) -> bool {
+        !self.period.is_zero()
+    }
+
     /// The picks' counters, in order.
     pub fn ids(&self) -> impl Iterator<Item = CounterId> + '_ {
         self.picks.iter().map(|pick| pick.id)

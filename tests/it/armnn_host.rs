@@ -44,7 +44,7 @@ fn scripted(text: &str, welcome: Welcome) -> Rig {
     Rig::new(Live {
         welcome,
         script: Some(Script::parse(Path::new("test"), text).unwrap().steps.into()),
-        opening: None,
+        ..Live::default()
     })
 }
 

@@ -81,10 +81,17 @@ pub(crate) struct DriverArgs {
 }
 
 #[derive(Debug, Args)]
+#[command(mut_arg("period", |period| period.default_value_if("stacks", "true", "1ms")))]
 pub(crate) struct ConnectArgs {
     /// Where gatord runs; the port is 8080 unless given
     #[arg(value_name = "HOST[:PORT]", value_parser = gatord_address, required_unless_present = "demo", conflicts_with = "demo")]
     pub(crate) address: Option<Address>,
+    /// Capture the counters of this configuration.xml, not those that gatord has configured
+    #[arg(long, value_name = "FILE", conflicts_with = "select")]
+    pub(crate) config: Option<PathBuf>,
+    /// Ask for call stacks; the period is then 1ms unless given
+    #[arg(long)]
+    pub(crate) stacks: bool,
     #[command(flatten)]
     pub(crate) live: LiveArgs,
 }

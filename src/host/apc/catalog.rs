@@ -73,6 +73,10 @@ impl Catalog {
         self.events.weight() > 0
     }
 
+    pub(crate) fn available(&self) -> Option<&Available> {
+        self.available.as_ref()
+    }
+
     pub(crate) fn is_offering(&self) -> bool {
         !self.offers.is_empty()
     }

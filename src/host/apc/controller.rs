@@ -1,30 +1,93 @@
 //! Driving gatord: a connection to list, one to configure, one to capture, and one to tidy up.
 
+use std::borrow::Cow;
+use std::time::Duration;
+
 use super::Apc;
 use super::conversation::{Ending, Stage};
 use super::errands::Errand;
 use crate::host::{Action, Controller, Facts, Progress};
 use crate::model::{Abilities, Arrival, Channel, Command, Fact, RawPacket, Refusal, Selection};
+use crate::wire::apc::Revision;
 use crate::wire::apc::live::{self, message};
-use crate::wire::apc::xml::write;
+use crate::wire::apc::xml::{Choice, write};
+
+const ARMNN_HINT: &str = "gatord lists Arm NN's counters only after an application connects. \
+    It turns the timeline on itself; gatorscope exec makes that safe.";
+/// A status hides what the picker says of each counter, so a hint does not stay.
+const HINT_TIME: Duration = Duration::from_secs(8);
+/// The first gatord that Arm NN can connect to.
+const ARMNN_FROM: Revision = Revision(740);
+
+/// Whether the status explains why a list has none of Arm NN's counters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Hint {
+    /// A list has been asked for.
+    #[default]
+    Due,
+    ShownUntil(Arrival),
+    Over,
+}
 
 impl Apc {
-    fn status(&self) -> String {
+    fn status(&self) -> Cow<'static, str> {
         match (self.errands.pending(), self.errands.result()) {
             (Some(errand), _) => errand.status().into(),
-            (None, Progress::Failed(why)) => format!("{why}."),
+            (None, Progress::Failed(why)) => format!("{why}.").into(),
             (None, Progress::Ended) => "gatord has ended the capture.".into(),
-            (None, Progress::Steady | Progress::Busy) => String::new(),
+            _ if matches!(self.hint, Hint::ShownUntil(_)) => ARMNN_HINT.into(),
+            (None, Progress::Steady | Progress::Busy) => "".into(),
         }
     }
 
-    fn configuration(&self, selection: &Selection) -> Result<Vec<u8>, Refusal> {
-        let choices = self.catalog.choices(selection)?;
+    fn update_hint(&mut self, now: Arrival) {
+        match self.hint {
+            Hint::Due if self.progress() == Progress::Steady => {
+                let has_armnn = self
+                    .catalog
+                    .available()
+                    .is_some_and(|available| available.has_armnn());
+                self.hint = match has_armnn || self.stated < Some(ARMNN_FROM) {
+                    true => Hint::Over,
+                    false => Hint::ShownUntil(now.plus(HINT_TIME)),
+                };
+            }
+            Hint::ShownUntil(end) if end <= now => self.hint = Hint::Over,
+            _ => {}
+        }
+    }
+
+    /// Ends any capture and starts another, with this configuration or else with the one that gatord has.
+    pub(super) fn capture(&mut self, configuration: Option<Vec<u8>>, period: Duration) {
+        let session = write::session(period, self.plan.has_stacks).into_bytes();
+        let configure = configuration.map(Errand::Configure);
+        self.errands
+            .change(configure.into_iter().chain([Errand::Capture(session)]));
+        self.plan.first = None;
+    }
+
+    /// Absent if the selection means stop. Call stacks need no counter.
+    fn configuration_for(&self, selection: &Selection) -> Result<Option<Vec<u8>>, Refusal> {
+        let wants_stacks = self.plan.has_stacks && selection.has_period();
+        if !selection.is_sampling() && !wants_stacks {
+            return Ok(None);
+        }
+        self.configuration(self.catalog.choices(selection)?, selection.period)
+            .map(Some)
+    }
+
+    pub(super) fn configuration(
+        &self,
+        mut choices: Vec<Choice>,
+        period: Duration,
+    ) -> Result<Vec<u8>, Refusal> {
         if !self.errands.can_restore() {
             return Err(Refusal::Unsendable(
                 "gatord's configuration could not be read, so it could not be put back",
             ));
         }
+
+        self.keep_timer(&mut choices, period);
 
         // More than gatord has room for is a fatal error there.
         let most = match self.dialect.revision.map_or(0, |revision| revision.0) {
@@ -54,20 +117,25 @@ impl Controller for Apc {
     fn command(&mut self, command: &Command) -> Result<(), Refusal> {
         let is_capturing = matches!(self.conversation.state(), Some((_, Stage::Capturing)));
         match command {
-            Command::Select(selection) if selection.is_sampling() => {
-                let configuration = self.configuration(selection)?;
-                self.errands.change([
-                    Errand::Configure(configuration),
-                    Errand::Capture(selection.period),
-                ]);
+            Command::Select(selection) => {
+                match self.configuration_for(selection)? {
+                    Some(configuration) => self.capture(Some(configuration), selection.period),
+                    None => self.errands.change([]),
+                }
+                self.plan.first = None;
+                if self.hint != Hint::Due {
+                    self.hint = Hint::Over;
+                }
             }
-            Command::Select(_) => self.errands.change([]),
             Command::List if is_capturing => {
                 return Err(Refusal::Unsendable(
-                    "gatord lists its counters only between captures",
+                    "gatord lists its counters only between captures, so stop sampling first",
                 ));
             }
-            Command::List => self.errands.survey(),
+            Command::List => {
+                self.hint = Hint::Due;
+                self.errands.survey();
+            }
             Command::Send(RawPacket { id, .. }) if *id == u16::from(live::EXIT) => {
                 return Err(Refusal::Unsendable(
                     "that command ends the daemon, so it is never sent",
@@ -94,13 +162,20 @@ impl Controller for Apc {
     }
 
     fn preview(&self, selection: &Selection) -> Result<Vec<u8>, Refusal> {
-        match selection.is_sampling() {
-            true => Ok(message(live::DELIVER, &self.configuration(selection)?)),
-            false => Ok(message(live::STOP, &[])),
-        }
+        Ok(match self.configuration_for(selection)? {
+            Some(configuration) => message(live::DELIVER, &configuration),
+            None => message(live::STOP, &[]),
+        })
     }
 
     fn poll(&mut self, facts: &mut Facts<'_>) -> Option<Action> {
+        if self.progress() == Progress::Steady
+            && let Some(first) = self.plan.first.clone()
+        {
+            self.begin(&first, facts);
+        }
+        self.update_hint(facts.now);
+
         let status = self.status();
         if status != self.last_status {
             let has_failed = matches!(self.errands.result(), Progress::Failed(_));
@@ -108,7 +183,7 @@ impl Controller for Apc {
             facts.tell(Fact::CanRetry(
                 has_failed && self.errands.pending().is_none(),
             ));
-            self.last_status = status;
+            self.last_status = status.into_owned();
         }
 
         let Some((conn, stage)) = self.conversation.state() else {
@@ -130,7 +205,10 @@ impl Controller for Apc {
     }
 
     fn wake_at(&self) -> Option<Arrival> {
-        self.errands.dial_at()
+        match (self.errands.dial_at(), self.hint) {
+            (None, Hint::ShownUntil(end)) => Some(end),
+            (dial_at, _) => dial_at,
+        }
     }
 
     fn dial_failed(&mut self, why: &str, facts: &mut Facts<'_>) {
@@ -140,6 +218,8 @@ impl Controller for Apc {
     }
 
     fn leave(&mut self) {
+        self.plan.first = None;
+        self.hint = Hint::Over;
         self.errands.leave();
     }
 

@@ -21,7 +21,8 @@ pub(super) enum Errand {
     Survey,
     /// gatord saves a configuration, but applies it only to the next connection.
     Configure(Vec<u8>),
-    Capture(Duration),
+    /// With this session.xml.
+    Capture(Vec<u8>),
     Restore(Vec<u8>),
 }
 
@@ -38,8 +39,8 @@ impl Errand {
             ]
             .into(),
             Self::Configure(xml) | Self::Restore(xml) => [message(live::DELIVER, xml), bye].into(),
-            Self::Capture(period) => {
-                let session = message(live::DELIVER, write::session(*period).as_bytes());
+            Self::Capture(session) => {
+                let session = message(live::DELIVER, session);
                 [session, request("captured"), message(live::START, &[])].into()
             }
         }
@@ -48,7 +49,8 @@ impl Errand {
     pub(super) fn status(&self) -> &'static str {
         match self {
             Self::Survey => "Asking gatord which counters it has.",
-            Self::Configure(_) | Self::Capture(_) => "Applying the selection.",
+            Self::Configure(_) => "Applying the selection.",
+            Self::Capture(_) => "Starting a capture.",
             Self::Restore(_) => "Putting gatord's configuration back.",
         }
     }
@@ -163,6 +165,11 @@ impl Errands {
         if self.current() != Some(&Errand::Survey) {
             self.cancel();
         }
+    }
+
+    /// What was to be done next cannot be.
+    pub(super) fn refuse(&mut self, why: String) {
+        self.result = Progress::Failed(why);
     }
 
     /// Ends what is under way, and puts the user's configuration back if ours has replaced it.

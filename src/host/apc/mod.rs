@@ -5,22 +5,27 @@ mod controller;
 mod conversation;
 mod errands;
 mod observed;
+mod plan;
 mod values;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use self::plan::FirstCapture;
+pub use self::plan::GatordPlan;
+
 use self::catalog::Catalog;
+use self::controller::Hint;
 use self::conversation::{Conversation, Ending};
 use self::errands::Errands;
 use self::values::Values;
 use super::{Controller, Facts, Host};
 use crate::model::text::clean;
 use crate::model::{
-    Arrival, Channel, ConnId, Direction, Fact, FindingKind, Identity, Listing, Phase, Pick,
-    Selection, Timestamp, units,
+    Arrival, Channel, ConnId, Direction, Fact, FindingKind, Identity, Listing, Phase, Selection,
+    Timestamp, units,
 };
-use crate::wire::apc::xml::{Captured, Document, Omissions};
+use crate::wire::apc::xml::{Captured, Choice, Document, Omissions};
 use crate::wire::apc::{Dialect, FrameType, PerfTables, Revision, live};
 use crate::wire::{Dissector, Framing, Packet, Run};
 
@@ -31,6 +36,8 @@ pub(crate) struct Apc {
     values: Values,
     conversation: Conversation,
     errands: Errands,
+    plan: GatordPlan,
+    hint: Hint,
     /// The status that was published last.
     last_status: String,
     /// What captured.xml and the summary say about the target.
@@ -38,8 +45,8 @@ pub(crate) struct Apc {
     /// The dialect's revision may be a guess; this one is not.
     stated: Option<Revision>,
     described: Vec<(String, String)>,
-    /// The counters of the configuration that we delivered last, and the period asked for since.
-    delivered: Option<Vec<Pick>>,
+    /// The configuration that gatord last showed or was given, and the period asked for since.
+    configured: Option<Vec<Choice>>,
     asked: Option<Selection>,
     sampling: bool,
     has_read_data_file: bool,
@@ -133,17 +140,18 @@ impl Apc {
             (Document::Events(events), _) => self.catalog.set_events(events, facts),
             (Document::Available(available), _) => self.catalog.set_available(available, facts),
             (Document::Captured(captured), _) => self.captured(conn, &captured, facts),
-            (Document::Configurations(_), Direction::In) if result.is_ok() => {
-                self.errands.found_configuration(text)
+            (Document::Configurations(choices), Direction::In) if result.is_ok() => {
+                self.errands.found_configuration(text);
+                self.configured = Some(choices);
             }
-            (Document::Configurations(choices), Direction::Out) => {
-                self.delivered = Some(self.catalog.picks_of(&choices))
-            }
+            (Document::Configurations(choices), Direction::Out) => self.configured = Some(choices),
             (Document::Session(session), Direction::Out) => {
                 let period = session.asked.or(session.rate.map(|rate| rate.period()));
                 self.asked = period
-                    .zip(self.delivered.clone())
-                    .map(|(period, picks)| Selection::new(period, picks));
+                    .zip(self.configured.as_ref())
+                    .map(|(period, choices)| {
+                        Selection::new(period, self.catalog.picks_of(choices))
+                    });
                 if let Some(asked) = &self.asked {
                     facts.tell(Fact::Asked(asked));
                 }

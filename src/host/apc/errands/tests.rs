@@ -45,7 +45,7 @@ fn selected() -> Errands {
     survey(&mut errands, THEIRS);
     errands.change([
         Errand::Configure(OURS.into()),
-        Errand::Capture(Duration::from_millis(1)),
+        Errand::Capture(b"session".into()),
     ]);
     errands
 }

@@ -1,9 +1,11 @@
 //! gatord's XML documents: what a target can count, what was chosen, and which key is which.
 
+mod configuration;
 mod events;
 mod session;
 pub mod write;
 
+pub(crate) use configuration::UserConfiguration;
 pub use events::Offer;
 pub(crate) use events::{Description, Events};
 pub use session::Rate;
@@ -123,6 +125,8 @@ struct Tag<'a> {
     name: &'a str,
     /// 0 for the root.
     depth: usize,
+    /// Where it starts in the text.
+    offset: usize,
     attributes: Vec<(&'a str, Cow<'a, str>)>,
     /// The attributes that were asked for and could not be read, in words.
     unreadable: RefCell<Vec<String>>,
@@ -179,7 +183,7 @@ fn walk(bytes: &[u8], mut visit: impl FnMut(Tag<'_>)) -> Result<(), XmlError> {
     let text = encoding_rs::UTF_8.decode(bytes).0;
     let mut reader = quick_xml::Reader::from_str(&text);
     let mut depth = 0;
-    let mut element = |start: &BytesStart<'_>, depth| {
+    let mut element = |start: &BytesStart<'_>, depth, offset| {
         let mut attributes = start.attributes();
         let pairs = attributes.with_checks(false).map(|attribute| {
             let attribute = attribute?;
@@ -193,6 +197,7 @@ fn walk(bytes: &[u8], mut visit: impl FnMut(Tag<'_>)) -> Result<(), XmlError> {
         visit(Tag {
             name,
             depth,
+            offset,
             attributes,
             unreadable: RefCell::default(),
         });
@@ -200,9 +205,10 @@ fn walk(bytes: &[u8], mut visit: impl FnMut(Tag<'_>)) -> Result<(), XmlError> {
     };
 
     let why = loop {
+        let offset = reader.buffer_position() as usize;
         let step: quick_xml::Result<()> = match reader.read_event() {
-            Ok(Event::Start(start)) => element(&start, depth).map(|()| depth += 1),
-            Ok(Event::Empty(start)) => element(&start, depth),
+            Ok(Event::Start(start)) => element(&start, depth, offset).map(|()| depth += 1),
+            Ok(Event::Empty(start)) => element(&start, depth, offset),
             Ok(Event::End(_)) => {
                 depth = depth.saturating_sub(1);
                 Ok(())

@@ -23,6 +23,23 @@ pub struct Available {
 }
 
 impl Available {
+    /// Each name as the target spells it, by its lower case. gatord takes a name in any case.
+    pub(crate) fn spellings(&self) -> FxHashMap<String, &str> {
+        self.names
+            .iter()
+            .map(|name| (name.to_ascii_lowercase(), name.as_str()))
+            .collect()
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    /// Whether an Arm NN application has given gatord its counters.
+    pub(crate) fn has_armnn(&self) -> bool {
+        self.names.iter().any(|name| name.starts_with("ArmNN"))
+    }
+
     pub(super) fn from_root(root: &Tag<'_>) -> Self {
         Self {
             many_counted: root.flag("supports-multiple-ebs").unwrap_or(false),
@@ -59,12 +76,27 @@ pub struct Choice {
 
 impl Choice {
     pub(super) fn from_tag(tag: &Tag<'_>) -> Option<Self> {
-        let symbol = tag.text("type").or_else(|| tag.text("counter"))?;
+        let (symbol, event) = match tag.name {
+            // gatord reads this event in hex, with or without "0x".
+            "configuration" => {
+                let hex = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16).ok();
+                (tag.text("counter")?, tag.parsed("event", hex).flatten())
+            }
+            _ => (
+                tag.text("type").or_else(|| tag.text("counter"))?,
+                tag.number("event"),
+            ),
+        };
         Some(Self {
             symbol,
-            event: tag.number("event"),
+            event,
             count: tag.number("count"),
         })
+    }
+
+    /// A count of 0 is as good as none.
+    pub(crate) fn is_counted(&self) -> bool {
+        self.count.is_some_and(|count| count > 0)
     }
 
     /// The counter set, if this is a slot.

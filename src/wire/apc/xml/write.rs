@@ -107,10 +107,13 @@ pub(crate) fn configurations(choices: &[Choice]) -> String {
 }
 
 /// A streaming session without an end, at the rate nearest to `period`.
-pub(crate) fn session(period: Duration) -> String {
+pub(crate) fn session(period: Duration, has_stacks: bool) -> String {
     let attributes = [
         ("version", is(1)),
-        ("call_stack_unwinding", is("no")),
+        (
+            "call_stack_unwinding",
+            is(if has_stacks { "yes" } else { "no" }),
+        ),
         ("buffer_mode", is("streaming")),
         ("sample_rate", is(Rate::nearest(period).name())),
         ("duration", is(0)),

@@ -65,6 +65,12 @@ impl Inputs {
         Self(files)
     }
 
+    /// The first of them that has this name and is a regular file.
+    pub(crate) fn file_named(&self, name: &str) -> Option<&Path> {
+        let mut paths = self.0.iter().map(PathBuf::as_path);
+        paths.find(|path| path.ends_with(name) && path.is_file())
+    }
+
     /// Fails if `output` is one of them, or a link of either kind to one.
     pub(crate) fn check(&self, output: &Path) -> Result<(), OutputError> {
         match output.metadata() {

@@ -103,6 +103,11 @@ pub(crate) fn export(args: &ExportArgs) -> CommandResult {
             "{format} holds packets, which --skip, --from and --to cannot cut"
         )));
     }
+    if args.capture.is_some() && format != Format::Apc {
+        return Err(Failure::Usage(
+            "--capture is only for an .apc folder".into(),
+        ));
+    }
     let input = input(&args.input)?;
     let to_stdout = args.output.as_os_str() == "-";
     if to_stdout
@@ -125,6 +130,10 @@ pub(crate) fn export(args: &ExportArgs) -> CommandResult {
         }
         other => other?,
     };
+
+    if let Some(capture) = args.capture {
+        export.choose_capture(capture);
+    }
 
     let bar = progress_bar(&input, !(to_stdout && io::stdout().is_terminal()));
     let is_decided = Arc::<AtomicBool>::default();

@@ -1,11 +1,16 @@
 //! Any source's counters as an `.apc` folder, written through the frame ring.
+//!
+//! A gator capture is copied instead, where it can be: see `session`.
 
 mod frames;
+mod session;
 
 use std::fs::File;
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
+
+pub(super) use self::session::{SessionCopy, Verdict};
 
 use self::frames::{Entry, Frames};
 use super::sink::Sink;

@@ -23,6 +23,8 @@ pub(super) struct Contents {
     marks: u64,
     losses: Vec<Loss>,
     has_more_losses: bool,
+    /// What the format could not take of the input, and why.
+    pub(super) left_out: Option<String>,
 }
 
 /// Something wrong with the input that leaves the output short.
@@ -71,7 +73,7 @@ impl Contents {
 
     /// Each way in which the output is short.
     pub(crate) fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(self.left_out.clone());
         if self.missing > 0 {
             let all = units::count(self.packets.saturating_add(self.missing), "packet");
             warnings.push(format!(

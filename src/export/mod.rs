@@ -14,6 +14,7 @@ mod report;
 mod sink;
 
 use std::io;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -126,6 +127,8 @@ pub(crate) struct Export {
     engine: Engine,
     format: Format,
     draft: Draft,
+    /// For an `.apc` folder.
+    copy: Option<apc::SessionCopy>,
 }
 
 /// An export that is whole, and that only waits for its name.
@@ -172,11 +175,24 @@ impl Export {
         };
 
         attached.map_err(|why| draft.error(why))?;
+        let mut copy = None;
+        if format == Format::Apc {
+            let draft = Draft::folder(path, force, inputs)?;
+            copy = Some(apc::SessionCopy::attach(&mut engine, draft, inputs)?);
+        }
         Ok(Self {
             engine,
             format,
             draft,
+            copy,
         })
+    }
+
+    /// Makes an `.apc` folder hold this one of the input's gator captures, counting from 1.
+    pub(crate) fn choose_capture(&self, capture: NonZeroUsize) {
+        if let Some(copy) = &self.copy {
+            copy.choose(capture);
+        }
     }
 
     /// Whether its reader gets it as it is written.
@@ -192,7 +208,8 @@ impl Export {
         let Self {
             mut engine,
             format,
-            draft,
+            mut draft,
+            copy,
         } = self;
         let contents = Arc::new(Mutex::new(Contents::default()));
         engine.add_tap(Tally::new(Arc::clone(&contents)));
@@ -200,7 +217,15 @@ impl Export {
         replay(&mut |record| engine.replay(record)).map_err(ExportError::Input)?;
         engine.close_all(engine.now());
         // Before the taps finish, so that not even a header goes to a stream.
-        contents.lock().check_rows(format)?;
+        match copy.map(apc::SessionCopy::finish).transpose()? {
+            Some(apc::Verdict::Whole(copy)) => draft = copy,
+            Some(apc::Verdict::Counters(Some(loss))) => {
+                let mut contents = contents.lock();
+                contents.left_out = Some(loss);
+                contents.check_rows(format)?;
+            }
+            _ => contents.lock().check_rows(format)?,
+        }
         engine.check_models()?;
         engine.finish().map_err(|why| draft.error(why))?;
 

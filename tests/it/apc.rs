@@ -1,7 +1,7 @@
 //! Real gatord captures. They hold gator's XML, so they are not in this repository.
 
 mod documents;
-mod frames;
+pub mod frames;
 mod joined;
 mod large;
 mod rates;

@@ -1,5 +1,6 @@
 //! The arguments of the subcommands that read captures.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -98,6 +99,9 @@ pub(crate) struct ExportArgs {
     /// The format, if OUT does not end in .csv, .jsonl, .pftrace, .pcapng or .apc
     #[arg(long, ignore_case = true)]
     pub(crate) format: Option<Format>,
+    /// Which of a gatord session's captures an .apc folder gets, counting from 1
+    #[arg(long, value_name = "N", conflicts_with_all = ["skip", "from", "to"])]
+    pub(crate) capture: Option<NonZeroUsize>,
     /// Replace OUT if it exists
     #[arg(long)]
     pub(crate) force: bool,

@@ -86,8 +86,10 @@ fn our_folders_say_when_values_return_to_core_0() {
     }
     let counters = frame(FrameType::BLOCK_COUNTER, &[&[0], block.bytes()].concat());
     let out = scratch.path("out.apc");
+    // With a part, the counters are written anew, and not copied.
     succeed(&[
         "export",
+        "--skip=1",
         &scratch.write("data", [summary(), counters].concat()),
         "-o",
         &out,

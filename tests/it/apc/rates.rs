@@ -272,7 +272,8 @@ pub fn rates_and_times(connections: &[Value]) -> Vec<String> {
 fn round_trip(input: &[String]) -> [Vec<Value>; 2] {
     let scratch = Scratch::new();
     let out = scratch.path("out.apc");
-    let arguments: Vec<_> = ["export", "-o", &out]
+    // With a part, a gator capture's counters are written anew, and not copied.
+    let arguments: Vec<_> = ["export", "--skip", "1", "-o", &out]
         .into_iter()
         .chain(input.iter().map(String::as_str))
         .collect();

@@ -1,5 +1,8 @@
 //! Driving a gatord: the emulated one over TCP, and recorded conversations of real ones.
 
+mod exporting;
+mod starting;
+
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;

@@ -5,8 +5,8 @@ use super::tap::Taps;
 use super::{Engine, Settings, settings};
 use crate::host::{Batch, FactSink, Facts, Host};
 use crate::model::{
-    Arrival, Cause, Fact, FindingKind, Listing, NetworkId, PacketNo, Report, Sample, TargetId,
-    units,
+    Arrival, Cause, Fact, FindingKind, Listing, NetworkId, PacketNo, Protocol, Report, Sample,
+    TargetId, units,
 };
 use crate::store::{Columns, Depths, Entry, Journal, TargetData, Topic};
 
@@ -154,7 +154,11 @@ impl StoreWriter<'_> {
                 Topic::Listed,
                 units::count(target.counters.len(), "counter"),
             ),
-            Fact::Granted(granted) if !granted.has_period() => {
+            // Only gatord captures something without counters.
+            Fact::Granted(granted) if granted.has_period() && target.protocol == Protocol::Apc => {
+                (Topic::Selection, format!("granted {granted}"))
+            }
+            Fact::Granted(granted) if !granted.is_sampling() => {
                 (Topic::Selection, "sampling is off".into())
             }
             Fact::Granted(granted) => (Topic::Selection, format!("granted {granted}")),

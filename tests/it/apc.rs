@@ -245,9 +245,11 @@ fn a_damaged_folder_opens_as_far_as_it_is_whole() {
 fn captures_survive_our_own_folders_and_recordings() {
     for (name, _) in captures() {
         let (scratch, before) = (Scratch::new(), report(&[shared(&name)]));
-        for out in ["out.apc", "out.pcapng"].map(|out| scratch.path(out)) {
-            succeed(&["export", &shared(&name), "-o", &out]);
-            let (is_folder, after) = (out.ends_with(".apc"), report(&[out]));
+        // With a part, the counters are written anew, and not copied.
+        for (out, skip) in [("copy.apc", "0"), ("anew.apc", "1"), ("out.pcapng", "0")] {
+            let (is_anew, out) = (skip == "1", scratch.path(out));
+            succeed(&["export", &shared(&name), "-o", &out, "--skip", skip]);
+            let after = report(&[out]);
             assert_eq!(
                 crate::exports::values(&after),
                 crate::exports::values(&before),
@@ -259,7 +261,7 @@ fn captures_survive_our_own_folders_and_recordings() {
                 "{name}"
             );
             assert!(
-                !is_folder || rates::sampled(&after).all(|row| row["first"][0].as_i64() >= Some(0)),
+                !is_anew || rates::sampled(&after).all(|row| row["first"][0].as_i64() >= Some(0)),
                 "{name}"
             );
         }

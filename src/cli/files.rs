@@ -14,7 +14,7 @@ use nix::sys::signal::{SigSet, Signal};
 use super::args::{ExportArgs, InputArgs, OpenArgs, ReportArgs, ViewArgs};
 use super::plain::{Lines, stdout};
 use super::screen::{self, Screen};
-use super::{CommandResult, Failure, live, remark, unless_pipe_closed};
+use super::{CommandResult, Failure, leaving, remark, unless_pipe_closed};
 use crate::capture::{Flaw, Input, Inputs, OutputError, Receiver};
 use crate::engine::{Engine, Record, Settings, Shared};
 use crate::export::{Export, ExportError, Format, Reporter, Written};
@@ -223,7 +223,7 @@ pub(crate) fn open(args: &OpenArgs) -> CommandResult {
     let was_signalled = outcome
         .as_ref()
         .is_ok_and(|outcome| outcome.ending == Ending::Signalled);
-    live::limit_exit_time(was_signalled);
+    leaving::limit_exit_time(was_signalled);
     screen.close(was_signalled)?;
     Ok(outcome.map(|_| ExitCode::SUCCESS)?)
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::args::RelayArgs;
-use super::{CommandResult, live, remark};
+use super::{CommandResult, leaving, remark};
 use crate::net::{self, Address};
 use crate::service::{Service, listen};
 
@@ -15,7 +15,7 @@ pub(crate) fn run(args: &RelayArgs) -> CommandResult {
         "relaying Arm NN applications from {address} to {}",
         args.console
     ));
-    live::report_hand_over(
+    leaving::report_hand_over(
         service.relay(listener, args.console.clone(), |line| remark(line)),
         None,
     )?;

@@ -1,0 +1,105 @@
+//! The end of a run: what the user is told, how long it may take, and the exit status.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitCode;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use super::{CommandResult, Failure, remark};
+use crate::engine::Engine;
+use crate::model::{Phase, units};
+use crate::service::{self, Ending, Leaving, now};
+use crate::ui::Remote;
+
+pub(super) fn explain_if_slow<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
+    let (_working, done) = mpsc::channel::<()>();
+    std::thread::spawn(move || {
+        if done.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
+            remark(what);
+        }
+    });
+    work()
+}
+
+/// The targets and the recording are safe now, so only a stalled terminal or pipe can keep us.
+/// After a signal that must not; otherwise we wait, and the next signal ends it.
+pub(crate) fn limit_exit_time(was_signalled: bool) {
+    const TIME_TO_EXIT: Duration = Duration::from_millis(700);
+    if !was_signalled {
+        return service::allow_termination();
+    }
+    std::thread::spawn(|| {
+        std::thread::sleep(TIME_TO_EXIT);
+        crate::ui::release_terminal();
+        std::process::exit(1);
+    });
+}
+
+pub(super) fn explain_leaving(screen: Option<Remote>) -> Box<dyn Fn(Leaving)> {
+    Box::new(move |leaving| match (leaving, &screen) {
+        (Leaving::Begun, Some(screen)) => screen.close(),
+        (Leaving::Begun, None) => {}
+        // On a thread of its own, because the service must not wait for a stalled terminal.
+        (Leaving::Waiting(what), _) => _ = std::thread::spawn(move || remark(what)),
+    })
+}
+
+/// How long a target that is still running may yet be held up by a period that we set.
+pub(super) fn longest_sleep(engine: &Engine) -> Option<Duration> {
+    let running = engine
+        .each_target()
+        .filter(|target| target.phase != Phase::Closed);
+    running
+        .map(|target| target.asleep_until.since(now()))
+        .max()
+        .filter(|sleep| *sleep > Duration::from_secs(1))
+}
+
+/// Says what became of the connections that were still open.
+pub(crate) fn report_hand_over(
+    handed_over: io::Result<usize>,
+    sleep: Option<Duration>,
+) -> Result<(), Failure> {
+    let handed_over = handed_over.map_err(|why| {
+        Failure::Failed(format!(
+            "could not keep the applications' connections open, which may end them: {why}"
+        ))
+    })?;
+    let left = format!(
+        "{} left with a background reader",
+        units::count(handed_over, "connection")
+    );
+    match (handed_over, sleep) {
+        (0, _) => {}
+        (_, None) => remark(format_args!("{left}, so that no application is harmed")),
+        (_, Some(sleep)) => remark(format_args!(
+            "{left}. Arm NN sleeps out its period, so an application may be unable to exit for up to {} more",
+            units::period(Duration::from_secs(sleep.as_secs() + 1))
+        )),
+    }
+    Ok(())
+}
+
+/// Reports how the service left things, and works out our exit status.
+pub(super) fn exit_status(outcome: service::Exit, sleep: Option<Duration>) -> CommandResult {
+    report_hand_over(outcome.handed_over, sleep)?;
+    if let Some(why) = outcome.failure {
+        return Err(Failure::Failed(why));
+    }
+    if outcome.ending == Ending::Crashed {
+        return Err(Failure::Failed(
+            "the capture ended with the crash reported above".into(),
+        ));
+    }
+    let Some(status) = outcome.status else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    // As a shell reports it.
+    Ok(ExitCode::from(
+        status
+            .code()
+            .or(status.signal().map(|signal| 128 + signal))
+            .unwrap_or(1) as u8,
+    ))
+}

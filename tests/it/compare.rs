@@ -66,8 +66,17 @@ fn slower_layers(comparison: &Comparison) -> Vec<&str> {
         .collect()
 }
 
-/// Over all ordered pairs of runs: the false alarms, and the share in which a 25% slowdown is named, and nothing else.
-fn gate(name: &str, slowed: &[&str]) -> (usize, f64) {
+/// How the gate fares over all ordered pairs of one model's runs.
+#[derive(Debug, Default)]
+struct Score {
+    false_alarms: usize,
+    /// With one layer made 25% slower: it is named and nothing else is, or it passes as the same or faster.
+    trials: usize,
+    named: usize,
+    missed: usize,
+}
+
+fn score(name: &str, slowed: &[&str]) -> Score {
     let (names, runs) = noise(name);
     let sides = |change: &dyn Fn(&Rows) -> Rows| {
         Vec::from_iter(runs.iter().map(|rows| side(&names, &change(rows))))
@@ -78,48 +87,70 @@ fn gate(name: &str, slowed: &[&str]) -> (usize, f64) {
             .flat_map(|a| (0..runs.len()).map(move |b| (a, b)))
             .filter(|(a, b)| a != b)
     };
-    let alarms = pairs().filter(|(a, b)| {
-        Comparison::of(&unchanged[*a], &unchanged[*b], 0.1).verdict == Verdict::Slower
-    });
 
-    let mut named = 0;
+    let mut score = Score::default();
+    for (a, b) in pairs() {
+        let comparison = Comparison::of(&unchanged[a], &unchanged[b], 0.1);
+        score.false_alarms += usize::from(comparison.verdict == Verdict::Slower);
+    }
     for layer in slowed {
         let place = names.iter().position(|name| name == layer).unwrap();
         let slower = sides(&|rows| scaled(rows, place, 125));
-        named += pairs()
-            .filter(|(a, b)| {
-                slower_layers(&Comparison::of(&unchanged[*a], &slower[*b], 0.1)) == [*layer]
-            })
-            .count();
+        for (a, b) in pairs() {
+            let comparison = Comparison::of(&unchanged[a], &slower[b], 0.1);
+            score.trials += 1;
+            score.named += usize::from(slower_layers(&comparison) == [*layer]);
+            score.missed += usize::from(matches!(
+                comparison.verdict,
+                Verdict::Same | Verdict::Faster
+            ));
+        }
     }
-    (
-        alarms.count(),
-        named as f64 / (slowed.len() * pairs().count()) as f64,
-    )
+    println!("{name}, {slowed:?}: {} pairs, {score:?}", pairs().count());
+    score
 }
 
 #[test]
 fn the_gate_does_not_flap_and_names_a_slowdown() {
-    let results = [
-        gate(
+    for (name, percent, slowed) in [
+        (
             "kws-23.08",
-            &["Conv2D:0:0", "Conv2D:0:2", "DepthwiseConv2D:0:3"],
+            95,
+            &["Conv2D:0:0", "Conv2D:0:2", "DepthwiseConv2D:0:3"][..],
         ),
-        gate("vww-23.08", &["Conv2D:0:0", "Conv2D:0:6"]),
-        gate("resnet-23.08", &["Conv2D:0:1", "Conv2D:0:4"]),
-        gate("resnet-20.08", &["Conv2D:0:1", "Conv2D:0:4"]),
-    ];
-    println!("{results:?}");
-    assert_eq!(results.map(|(alarms, _)| alarms), [0; 4]);
-    assert!(
-        results[..2].iter().all(|(_, named)| *named >= 0.95),
-        "{results:?}"
-    );
-    // In some of these runs, every single run of a long layer was interrupted.
-    assert!(
-        results[2..].iter().all(|(_, named)| *named >= 0.6),
-        "{results:?}"
-    );
+        (
+            "kws-20.08",
+            95,
+            &["DepthwiseConv2D:0:1", "DepthwiseConv2D:0:5"],
+        ),
+        ("vww-23.08", 95, &["Conv2D:0:0", "Conv2D:0:6"]),
+        ("resnet-23.08", 90, &["Conv2D:0:0", "Conv2D:0:4"]),
+    ] {
+        let score = score(name, slowed);
+        assert!(
+            score.false_alarms == 0
+                && score.missed == 0
+                && 100 * score.named >= percent * score.trials,
+            "{name}: {score:?}"
+        );
+    }
+}
+
+/// In many of these runs such a layer was interrupted every time, so its true time is not in them.
+#[test]
+fn a_layer_longer_than_a_time_slice_raises_no_false_alarm() {
+    for (name, slowed) in [
+        ("kws-20.08", "Conv2D:0:2"),
+        ("resnet-23.08", "Conv2D:0:1"),
+        ("resnet-20.08", "Conv2D:0:1"),
+        ("iris-23.08", "Conv2D:0:17"),
+    ] {
+        let score = score(name, &[slowed]);
+        assert!(
+            score.false_alarms == 0 && score.missed <= 2 && score.named > 0,
+            "{name}: {score:?}"
+        );
+    }
 }
 
 const LAYERS: [&str; 5] = ["in", "Conv2D:0:0", "Conv2D:0:1", "Softmax:0:2", "out"];

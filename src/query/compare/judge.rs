@@ -11,10 +11,14 @@ use crate::model::{Measure, units};
 const FEWEST_RUNS: u64 = 5;
 /// A change of less than this share of an inference is too small to matter.
 const NEGLIGIBLE: f64 = 0.005;
-/// Linux lets another process run for at least about this long when it takes a core away.
-const SHORTEST_SLICE_NS: f64 = 700_000.0;
-/// A layer of this share of another's length shows that the other could have run undisturbed.
-const WITNESS: f64 = 0.7;
+/// Linux lets another process keep a core for at least about this long, once it has taken it away.
+const TIME_SLICE_NS: f64 = 1_400_000.0;
+/// A process that sleeps again soon takes less, but not the same each time.
+const BRIEF_INTERRUPTION_NS: f64 = 500_000.0;
+/// The fastest runs agree if the third is within this share of the first.
+const AGREEMENT: f64 = 0.05;
+/// A machine is busy if other processes take this share of the network's own time.
+const BUSY: f64 = 0.25;
 /// The typical run is much slower at this many thresholds, and by at least a quarter.
 const MUCH_SLOWER: f64 = 2.5;
 
@@ -77,50 +81,55 @@ pub(super) struct Judge {
     loads: [Load; 2],
 }
 
-/// How much other work one side's machine had.
-struct Load {
-    /// The time that went to other processes, as a share of the network's own.
-    lost: f64,
-    /// The longest layer that has not grown, even in its third fastest run.
-    longest_undisturbed: f64,
-}
+/// How much other work one side's machine had: the time that went to it, as a share of the network's own.
+#[derive(Clone, Copy)]
+struct Load(f64);
 
 impl Load {
     /// Of the later side.
     fn of(changes: &[Change], threshold: f64) -> Self {
         let has_not_grown =
-            |change: &&Change| change.is_paired() && change.ratio() <= 1.0 + threshold;
+            |change: &&Change| change.is_paired() && change.ratio() <= 1.0 + 2.0 * threshold;
         let unchanged: Vec<_> = changes.iter().filter(has_not_grown).copied().collect();
-        let undisturbed = unchanged.iter().filter(|change| {
-            change.after.third_fastest <= change.before.fastest * (1.0 + 2.0 * threshold)
-        });
-        Self {
-            // Interruptions that hit every run of the long layers still show in the short ones.
-            lost: Self::lost(changes).max(Self::lost(&unchanged)),
-            longest_undisturbed: undisturbed
-                .map(|change| change.after.fastest)
-                .fold(0.0, f64::max),
-        }
+        // Interruptions that hit every run of the long layers still show in the short ones.
+        Self(Self::lost(changes).max(Self::lost(&unchanged)))
     }
 
     /// How far these layers' mean runs are over their fastest. The jitter of a few tiny layers says nothing.
     fn lost(changes: &[Change]) -> f64 {
         let excess = |change: &Change| change.after.mean - change.after.fastest;
-        if sum(changes, |change| excess(change) * change.after.count as f64)
-            < 3.0 * SHORTEST_SLICE_NS
-        {
+        if sum(changes, |change| excess(change) * change.after.count as f64) < 2.0 * TIME_SLICE_NS {
             return 0.0;
         }
         sum(changes, excess) / sum(changes, |change| change.after.fastest).max(1.0)
     }
 
     /// Whether other processes could have interrupted every run of a layer, and so made it seem to grow.
-    fn explains(&self, change: &Change) -> bool {
+    fn explains(self, change: &Change) -> bool {
+        let Runs {
+            fastest,
+            third_fastest,
+            ..
+        } = change.after;
+        let do_agree = third_fastest <= fastest * (1.0 + AGREEMENT);
+        let least = if do_agree {
+            TIME_SLICE_NS
+        } else {
+            BRIEF_INTERRUPTION_NS
+        };
         change.is_paired()
-            && change.after.fastest - change.before.fastest >= SHORTEST_SLICE_NS
-            && self.lost > 0.75 * (change.ratio() - 1.0).min(0.5)
-            && change.ratio() < 2.0 * (1.0 + self.lost)
-            && self.longest_undisturbed < WITNESS * change.before.fastest
+            && fastest - change.before.fastest >= least
+            && self.0 > (0.75 * (change.ratio() - 1.0)).min(BUSY)
+            && change.ratio() < 2.0 * (1.0 + self.0)
+    }
+
+    /// By how much it can have slowed every layer. Other processes also take caches and memory bandwidth.
+    fn most_drift(self, threshold: f64) -> f64 {
+        if self.0 >= BUSY {
+            1.0 + threshold.max(BUSY)
+        } else {
+            1.0 + threshold
+        }
     }
 }
 
@@ -145,24 +154,25 @@ impl Judge {
         let after = sum(changes, |change| change.after.fastest);
         let least_ns = NEGLIGIBLE * before.min(after);
 
-        let mut ratios: Vec<_> = changes
-            .iter()
-            .filter(|change| change.is_paired() && change.before.fastest >= least_ns)
-            .map(Change::ratio)
-            .collect();
-        ratios.sort_by(f64::total_cmp);
-        let drift = match ratios.get(ratios.len() / 2) {
-            // A larger shift of everything is a change in its own right.
-            Some(&median) if ratios.len() >= 3 && median.max(median.recip()) <= 1.0 + threshold => {
-                median
-            }
-            _ => 1.0,
-        };
-
         let loads = [
             Load::of(&reversed(changes), threshold),
             Load::of(changes, threshold),
         ];
+
+        let mut ratios = Vec::new();
+        for (change, reversed) in changes.iter().zip(reversed(changes)) {
+            let is_interrupted = loads[0].explains(&reversed) || loads[1].explains(change);
+            if change.is_paired() && !is_interrupted && change.before.fastest >= least_ns / 2.0 {
+                ratios.push(change.ratio());
+            }
+        }
+        ratios.sort_by(f64::total_cmp);
+        // A larger shift of everything is a change in its own right.
+        let plausible = loads[0].most_drift(threshold).recip()..=loads[1].most_drift(threshold);
+        let drift = match ratios.get(ratios.len() / 2) {
+            Some(median) if ratios.len() >= 3 && plausible.contains(median) => *median,
+            _ => 1.0,
+        };
         Self {
             threshold,
             least_ns,
@@ -189,18 +199,12 @@ impl Judge {
 
         let reversed = reversed(changes);
         for (verdict, changes, drift, load, side) in [
-            (
-                Verdict::Slower,
-                changes,
-                self.drift,
-                &self.loads[1],
-                "later",
-            ),
+            (Verdict::Slower, changes, self.drift, self.loads[1], "later"),
             (
                 Verdict::Faster,
                 &reversed[..],
                 self.drift.recip(),
-                &self.loads[0],
+                self.loads[0],
                 "earlier",
             ),
         ] {
@@ -239,7 +243,7 @@ impl Judge {
         differs.then(|| "one side has only the time of enqueueing it for a GPU".into())
     }
 
-    fn growth(&self, changes: &[Change], drift: f64, load: &Load) -> Growth {
+    fn growth(&self, changes: &[Change], drift: f64, load: Load) -> Growth {
         let before = sum(changes, |change| change.before.fastest).max(1.0);
         let after = sum(changes, |change| change.after.fastest);
         let is_over = |after: f64, threshold: f64| {

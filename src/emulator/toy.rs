@@ -7,35 +7,75 @@ use crate::model::Timestamp;
 
 const SIDE: usize = 16;
 const CLASSES: usize = 10;
+/// Untrained weights give scores that hardly differ.
+const SHARPNESS: f32 = 200.0;
 
 type Layer = fn(&Toy, &[f32]) -> Vec<f32>;
 
-/// In execution order. The first is the input and the last the output.
-const LAYERS: [(&str, Layer); 8] = [
+/// In execution order, named as Arm NN's TfLite parser would: kind, subgraph, operator and any fused activation.
+const LAYERS: [(&str, Layer); 22] = [
     ("image", |toy, _| toy.image()),
-    ("conv_stem", |toy, x| toy.convolve(x, 3, 4)),
-    ("relu", |_, x| {
-        x.iter().map(|value| value.max(0.0)).collect()
+    ("Constant:stem/weights", constant),
+    ("Conv2D:0:0", |toy, x| toy.convolve(x, 3, 4)),
+    ("Conv2D:0:0:RELU", relu),
+    ("Constant:block1/depthwise", constant),
+    ("DepthwiseConv2D:0:1", |toy, x| toy.convolve_each(x, 3)),
+    ("DepthwiseConv2D:0:1:RELU6", relu6),
+    ("Conv2D:0:2", |toy, x| toy.convolve(x, 1, 4)),
+    ("Add:0:3", |toy, x| {
+        x.iter()
+            .zip(&toy.weights)
+            .map(|(value, bias)| value + bias)
+            .collect()
     }),
-    ("conv_wide", |toy, x| toy.convolve(x, 5, 6)),
-    ("max_pool", |_, x| {
+    ("Constant:block2/weights", constant),
+    ("Conv2D:0:4", |toy, x| toy.convolve(x, 5, 6)),
+    ("Conv2D:0:4:RELU", relu),
+    ("DepthwiseConv2D:0:5", |toy, x| toy.convolve_each(x, 3)),
+    ("DepthwiseConv2D:0:5:RELU6", relu6),
+    ("Conv2D:0:6", |toy, x| toy.convolve(x, 1, 6)),
+    ("MaxPool2D:0:7", |_, x| {
         x.chunks(4)
             .map(|four| four.iter().copied().fold(f32::MIN, f32::max))
             .collect()
     }),
-    ("classifier", |toy, x| {
+    ("Reshape:0:8", |_, x| x.to_vec()),
+    ("Constant:classifier/weights", constant),
+    ("FullyConnected:0:9", |toy, x| {
         toy.weights
             .chunks(x.len())
             .take(CLASSES)
             .map(|row| dot(row, x))
             .collect()
     }),
-    ("softmax", |_, x| {
-        let sum: f32 = x.iter().map(|value| value.exp()).sum();
-        x.iter().map(|value| value.exp() / sum).collect()
+    ("Mul:0:10", |_, x| {
+        x.iter().map(|value| value * SHARPNESS).collect()
+    }),
+    ("Softmax:0:11", |_, x| {
+        let most = x.iter().copied().fold(f32::MIN, f32::max);
+        let sum: f32 = x.iter().map(|value| (value - most).exp()).sum();
+        x.iter().map(|value| (value - most).exp() / sum).collect()
     }),
     ("scores", |_, x| x.to_vec()),
 ];
+
+/// The weights are in place already, so the tensor only passes by.
+fn constant(_: &Toy, input: &[f32]) -> Vec<f32> {
+    input.to_vec()
+}
+
+fn relu(_: &Toy, input: &[f32]) -> Vec<f32> {
+    input.iter().map(|value| value.max(0.0)).collect()
+}
+
+fn relu6(_: &Toy, input: &[f32]) -> Vec<f32> {
+    input.iter().map(|value| value.clamp(0.0, 6.0)).collect()
+}
+
+/// The pixel under one tap of a kernel. The image wraps around.
+fn under(pixel: usize, tap: usize, kernel: usize) -> usize {
+    (pixel / SIDE + tap / kernel) % SIDE * SIDE + (pixel % SIDE + tap % kernel) % SIDE
+}
 
 pub(crate) struct Toy {
     weights: Vec<f32>,
@@ -79,15 +119,27 @@ impl Toy {
     fn convolve(&self, input: &[f32], kernel: usize, channels: usize) -> Vec<f32> {
         let depth = input.len() / (SIDE * SIDE);
         let output = (0..SIDE * SIDE * channels).map(|at| {
-            let x = at / channels % SIDE;
-            let y = at / channels / SIDE;
             let channel = at % channels;
             let taps = (0..kernel * kernel).map(|tap| {
-                let pixel = (y + tap / kernel) % SIDE * SIDE + (x + tap % kernel) % SIDE;
+                let pixel = under(at / channels, tap, kernel);
                 dot(
                     &input[pixel * depth..][..depth],
                     &self.weights[(channel * kernel * kernel + tap) * depth..],
                 )
+            });
+            taps.sum()
+        });
+        output.collect()
+    }
+
+    /// Convolves each channel by itself.
+    fn convolve_each(&self, input: &[f32], kernel: usize) -> Vec<f32> {
+        let depth = input.len() / (SIDE * SIDE);
+        let output = (0..input.len()).map(|at| {
+            let channel = at % depth;
+            let taps = (0..kernel * kernel).map(|tap| {
+                input[under(at / depth, tap, kernel) * depth + channel]
+                    * self.weights[tap * depth + channel]
             });
             taps.sum()
         });

@@ -250,7 +250,7 @@ fn the_demo_needs_nothing_else() {
         .shows("toy-network")
         .shows("[x]  4 Inferences run")
         .press("3")
-        .shows("conv_wide")
+        .shows("Conv2D")
         .shows("Inference ");
     assert!(
         terminal

@@ -85,7 +85,7 @@ fn it_ends_with_its_program_and_with_its_status() {
     );
     assert_eq!(
         (items(&summary["layers"]).len(), finished.errors.trim()),
-        (8, r#"{"inferences":3}"#)
+        (22, r#"{"inferences":3}"#)
     );
     assert_eq!(
         run(&["-n", &name, "--", "sh", "-c", "kill -9 $$"])

@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use crate::model::Timestamp;
+use crate::model::{LayerKind, Timestamp};
 use crate::wire::armnn::timeline::{Guid, LinkKind, Message, Relationship};
 
 const LABELS: [&str; 15] = [
@@ -142,13 +142,18 @@ impl Reporter {
         batch.event(network, START, Timestamp(0));
         batch.label(network, "processId", &self.pid.1);
 
+        // A constant has no input: with the layer before it, it feeds the next.
+        let mut producers = Vec::new();
         for (index, name) in (0..).zip(&self.layers) {
             let layer = batch.entity(Some(Guid(index)), "layer");
             batch.label(layer, "name", name);
             batch.retain(network, layer, "child");
-            if index > 0 {
-                batch.retain(Guid(index - 1), layer, "connection");
+            if !LayerKind::of_layer(name).is_constant() {
+                for producer in producers.drain(..) {
+                    batch.retain(producer, layer, "connection");
+                }
             }
+            producers.push(layer);
             if (1..count - 1).contains(&index) {
                 batch.workload(Some(Guid(count + index)), layer);
             }

@@ -14,6 +14,7 @@ mod overhead;
 mod process;
 mod screen;
 mod soak;
+mod steady;
 
 /// Each figure is the median of this many runs.
 const RUNS: usize = 3;
@@ -40,9 +41,10 @@ fn main() {
         .skip(1)
         .filter(|word| !word.starts_with('-'))
         .collect();
-    let groups: [(&str, fn()); 9] = [
+    let groups: [(&str, fn()); 10] = [
         ("live", live::run),
         ("screen", screen::run),
+        ("steady", steady::run),
         ("report", files::report),
         ("export", files::export),
         ("scaling", files::scaling),

@@ -1,4 +1,4 @@
-//! The console's own thread: keys paint at once, data at most 30 times a second, and idle not at all.
+//! The console's own thread: keys paint at once, data as often as its cost allows, and idle not at all.
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -13,11 +13,13 @@ use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 
 use super::jobs::{Done, Loaded, TaskResult};
+use super::pace::{FRAME, Pace};
 use super::terminal::{self, restore_terminal};
 use super::{App, Effect};
 use crate::service::{Handle, Notice};
 
-const FRAME: Duration = Duration::from_millis(33);
+/// For this long after a key, data is painted at the full rate: it may be the answer.
+const ATTENTION: Duration = Duration::from_millis(300);
 
 enum Event {
     Input(io::Result<crossterm::event::Event>),
@@ -100,9 +102,10 @@ impl Console {
         }
 
         terminal::take_over(self.mouse)?;
+        let pace = Pace::default();
+        let output = pace.count(terminal::output()?);
         // Dropping a terminal that has gone prints an error, and panics if it cannot.
-        let mut screen =
-            std::mem::ManuallyDrop::new(Terminal::new(CrosstermBackend::new(terminal::output()?))?);
+        let mut screen = std::mem::ManuallyDrop::new(Terminal::new(CrosstermBackend::new(output))?);
         let remote = self.remote();
         thread::spawn(move || {
             let mut goes_on = true;
@@ -111,7 +114,7 @@ impl Console {
                 goes_on = input.is_ok() & remote.send(Event::Input(input));
             }
         });
-        let outcome = self.serve(&mut app, &mut screen);
+        let outcome = self.serve(&mut app, &mut screen, &pace);
         self.service.quit();
         restore_terminal();
         self.finish_writes();
@@ -140,9 +143,12 @@ impl Console {
         &mut self,
         app: &mut App,
         screen: &mut Terminal<CrosstermBackend<impl io::Write>>,
+        pace: &Pace,
     ) -> io::Result<()> {
         let mut drawn = Instant::now();
         let mut due = Some(drawn);
+        let mut pause = FRAME;
+        let mut attentive_until = drawn + ATTENTION;
         loop {
             // Whatever is waiting goes first, so a held key cannot queue up frames.
             let event = match due.map(|due| due.saturating_duration_since(Instant::now())) {
@@ -154,29 +160,34 @@ impl Console {
                 Some(Event::Close) => return Ok(()),
                 Some(Event::Notice(Notice::Suspend)) => vec![Effect::Suspend],
                 Some(Event::Notice(Notice::Changed)) => {
-                    draw_by(drawn + FRAME);
+                    draw_by(drawn + pause);
                     continue;
                 }
                 Some(Event::Done(done)) => {
-                    draw_by(drawn + FRAME);
+                    // A filter that follows live packets ends a job after every frame, which is no news.
+                    let is_routine = self.remote.is_dirty.load(Ordering::SeqCst);
+                    draw_by(drawn + if is_routine { pause } else { FRAME });
                     app.finish_job(done)
                 }
                 Some(Event::Input(input)) => {
                     draw_by(Instant::now());
+                    attentive_until = Instant::now() + ATTENTION;
                     app.handle(&input?)
                 }
                 None => {
                     self.remote.is_dirty.store(false, Ordering::SeqCst);
-                    screen.draw(|frame| {
-                        app.prepare(frame.area());
-                        app.draw(frame);
+                    pause = pace.paint(|| {
+                        screen.draw(|frame| {
+                            app.prepare(frame.area());
+                            app.draw(frame);
+                        })?;
+                        Ok(())
                     })?;
                     drawn = Instant::now();
-                    due = if app.is_behind() {
-                        Some(drawn + 3 * FRAME)
-                    } else {
-                        None
-                    };
+                    if drawn < attentive_until {
+                        pause = FRAME;
+                    }
+                    due = app.is_behind().then(|| drawn + pause.max(3 * FRAME));
                     app.start_background_work()
                 }
             };

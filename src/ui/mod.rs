@@ -14,6 +14,7 @@ mod jobs;
 pub mod keymap;
 mod layout;
 mod mouse;
+mod pace;
 mod panes;
 mod prompt;
 

@@ -172,7 +172,7 @@ impl Emulator {
     }
 
     /// Reports an inference, given when each layer started and ended, if the timeline is on.
-    pub(crate) fn inference(&mut self, layers: &[(Timestamp, Timestamp)]) {
+    pub fn inference(&mut self, layers: &[(Timestamp, Timestamp)]) {
         if self.timeline {
             for messages in &self.reporter.inference(layers) {
                 send(&mut self.out, messages);

@@ -113,6 +113,7 @@ fn picker_time(available: &str, events: &str) -> f64 {
         Theme {
             colour: true,
             ascii: false,
+            blocks: false,
         },
         Arrival::default,
     );

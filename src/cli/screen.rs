@@ -22,7 +22,7 @@ impl Screen {
     pub(crate) fn start(args: &ViewArgs, engine: &Shared, source: Source, handle: &Handle) -> Self {
         let console = Console::new(handle.clone(), !args.no_mouse);
         let engine = Arc::clone(engine);
-        let theme = Theme::from_environment(args.ascii);
+        let theme = Theme::from_environment(args.ascii, args.blocks);
         Self {
             remote: console.remote(),
             thread: thread::spawn(move || console.run(App::new(engine, source, theme, now))),

@@ -10,13 +10,15 @@ pub struct Theme {
     pub colour: bool,
     /// Every glyph is replaced by an ASCII one.
     pub ascii: bool,
+    /// Charts are drawn in half blocks, for a font without Braille.
+    pub blocks: bool,
 }
 
 /// Yellow, white and black are missing: each vanishes on a light or a dark background.
 const SERIES: [Color; 4] = [Color::Cyan, Color::Green, Color::Magenta, Color::Blue];
 
 impl Theme {
-    pub(crate) fn from_environment(force_ascii: bool) -> Self {
+    pub(crate) fn from_environment(force_ascii: bool, blocks: bool) -> Self {
         let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         // With no locale at all, as in most containers, the terminal itself is nearly always UTF-8.
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(set);
@@ -27,6 +29,7 @@ impl Theme {
         Self {
             colour: set("NO_COLOR").is_none(),
             ascii: force_ascii || is_narrow || is_basic,
+            blocks,
         }
     }
 
@@ -80,6 +83,11 @@ impl Theme {
         self.tint(Color::Magenta, Modifier::BOLD)
     }
 
+    /// Added to bytes that differ from the last packet of their kind.
+    pub(crate) fn changed_bytes(self) -> Style {
+        Style::new().not_dim().bold().underlined()
+    }
+
     /// Neighbouring fields differ.
     pub(crate) fn field_bytes(self, nth: usize) -> Style {
         match nth % 2 {
@@ -90,7 +98,7 @@ impl Theme {
 
     /// Panes draw in Unicode; this is the one place that knows what to do without it.
     pub(crate) fn finish(self, buffer: &mut Buffer) {
-        if !self.ascii {
+        if !self.ascii && !self.blocks {
             return;
         }
         for cell in buffer
@@ -98,10 +106,25 @@ impl Theme {
             .iter_mut()
             .filter(|cell| !cell.symbol().is_ascii())
         {
-            let ascii_for = cell.symbol().chars().next().map_or('?', ascii_for);
-            cell.set_char(ascii_for);
+            let glyph = cell.symbol().chars().next().unwrap_or('?');
+            if self.ascii {
+                cell.set_char(ascii_for(glyph));
+            } else if let Some(block) = by_halves(glyph, ['█', '▀', '▄']) {
+                cell.set_char(block);
+            }
         }
     }
+}
+
+/// What stands for a Braille glyph with dots in both halves, the upper or the lower.
+fn by_halves(glyph: char, [both, upper, lower]: [char; 3]) -> Option<char> {
+    let dots = u8::try_from(u32::from(glyph).checked_sub('⠀'.into())?).ok()?;
+    Some(match (dots & 0x1b != 0, dots & 0xe4 != 0) {
+        (true, true) => both,
+        (true, false) => upper,
+        (false, true) => lower,
+        (false, false) => ' ',
+    })
 }
 
 fn ascii_for(glyph: char) -> char {
@@ -120,15 +143,6 @@ fn ascii_for(glyph: char) -> char {
         '▁' => '_',
         '▅' | '▆' => '=',
         '▇' | '█'..='▎' => '#',
-        '⠀'..='⣿' => {
-            let dots = glyph as u32 & 0xff;
-            match (dots & 0x1b != 0, dots & 0xe4 != 0) {
-                (true, true) => '|',
-                (true, false) => '-',
-                (false, true) => '_',
-                (false, false) => ' ',
-            }
-        }
-        _ => '?',
+        _ => by_halves(glyph, ['|', '-', '_']).unwrap_or('?'),
     }
 }

@@ -1,6 +1,7 @@
 //! Packets for people: a one-line meaning, and a tree of fields with their byte ranges.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -28,6 +29,30 @@ pub trait Dissector: Send + Sync {
     fn guid_label(&self, _guid: u64) -> Option<&str> {
         None
     }
+
+    /// The meaning with what changed since `before` first, for a packet that repeats its values.
+    fn summarise_change(&self, _packet: Packet<'_>, _before: Packet<'_>) -> Option<String> {
+        None
+    }
+
+    /// What the field tree should say that no field says by itself.
+    fn captions(&self, _packet: Packet<'_>) -> Captions {
+        Captions::default()
+    }
+}
+
+/// Words for the parts of one packet.
+#[derive(Debug, Default)]
+pub struct Captions {
+    /// What each guid stands for.
+    pub(crate) guids: FxHashMap<u64, String>,
+    /// What to say of a group in place of its digest, by the offset at which it starts.
+    pub(crate) sentences: FxHashMap<usize, String>,
+}
+
+impl Captions {
+    /// No tree lists more groups than this.
+    pub(crate) const MOST: usize = MAX_FIELDS / 3;
 }
 
 /// The sink behind [`Dissector::mentions`]. As a type of its own, it costs nothing for other fields.
@@ -88,25 +113,48 @@ pub fn describe(dissector: &dyn Dissector, packet: Packet<'_>, out: &mut String)
 
 /// The names of counters, by the numbers that the wire gives them.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct CounterNames(FxHashMap<i64, Box<str>>);
+pub(crate) struct CounterNames {
+    /// With whether another counter has had the same name.
+    names: FxHashMap<i64, (Arc<str>, bool)>,
+    /// The first counter that had each name.
+    numbers: FxHashMap<Arc<str>, i64>,
+}
 
 impl CounterNames {
     /// A line lists no more values once it is this long. Arm NN's largest capture fits.
     const LINE: usize = 64 << 10;
 
     pub(crate) fn insert(&mut self, number: i64, name: &str) {
-        self.0.insert(number, name.into());
+        if self.get(number) == Some(name) {
+            return;
+        }
+        if let Some((old, _)) = self.names.get(&number)
+            && self.numbers.get(old) == Some(&number)
+        {
+            self.numbers.remove(old);
+        }
+
+        let name = Arc::<str>::from(name);
+        let first = *self.numbers.entry(Arc::clone(&name)).or_insert(number);
+        if let Some((_, is_shared)) = self.names.get_mut(&first) {
+            *is_shared = true;
+        }
+        self.names.insert(number, (name, first != number));
     }
 
     pub(crate) fn get(&self, number: i64) -> Option<&str> {
-        self.0.get(&number).map(AsRef::as_ref)
+        self.names.get(&number).map(|(name, _)| name.as_ref())
     }
 
     /// Appends `name=value, ` without the formatting machinery: this is most of an echo's work.
     pub(super) fn push_value(&self, out: &mut String, number: i64, value: i64) {
         if out.len() < Self::LINE {
             let mut digits = itoa::Buffer::new();
-            out.push_str(self.get(number).unwrap_or_else(|| digits.format(number)));
+            match self.names.get(&number) {
+                Some((name, false)) => out.push_str(name),
+                Some((name, true)) => out.extend([name, " #", digits.format(number)]),
+                None => out.push_str(digits.format(number)),
+            }
             out.push('=');
             out.push_str(digits.format(value));
             out.push_str(", ");
@@ -152,6 +200,7 @@ impl FieldTree {
     pub fn of(dissector: &dyn Dissector, packet: Packet<'_>) -> Self {
         let mut builder = Builder {
             dissector,
+            captions: dissector.captions(packet),
             tree: Self::default(),
             open: Vec::new(),
         };
@@ -179,6 +228,7 @@ impl FieldTree {
 
 struct Builder<'d> {
     dissector: &'d dyn Dissector,
+    captions: Captions,
     tree: FieldTree,
     /// The groups being filled; `None` for one that did not fit.
     open: Vec<Option<usize>>,
@@ -217,7 +267,13 @@ impl Builder<'_> {
             Value::Counter(number) => {
                 labelled(number.to_string(), self.dissector.counter_name(number))
             }
-            Value::Guid(guid) => labelled(format!("{guid:#x}"), self.dissector.guid_label(guid)),
+            Value::Guid(guid) => {
+                let caption = self.captions.guids.get(&guid).map(String::as_str);
+                labelled(
+                    format!("{guid:#x}"),
+                    caption.or_else(|| self.dissector.guid_label(guid)),
+                )
+            }
             Value::Text(bytes) => format!("\"{}\"", text::clean(bytes)),
             Value::Bytes(len) => units::count(len, "byte"),
         }
@@ -285,7 +341,12 @@ impl Sink for Builder<'_> {
 
     fn close(&mut self) {
         if let Some(Some(group)) = self.open.pop() {
-            self.adopt(&self.tree.fields[group].range.clone(), None);
+            let group = &mut self.tree.fields[group];
+            let range = group.range.clone();
+            if let Some(sentence) = self.captions.sentences.remove(&range.start) {
+                group.value = sentence;
+            }
+            self.adopt(&range, None);
         }
     }
 }

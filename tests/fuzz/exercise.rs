@@ -101,6 +101,7 @@ pub fn press(engine: Engine, keys: &str, (width, height): (u16, u16)) {
         Theme {
             colour: true,
             ascii: false,
+            blocks: false,
         },
         Arrival::default,
     );

@@ -284,6 +284,7 @@ fn ascii_and_no_colour_hold_on_every_screen() {
             Theme {
                 colour: false,
                 ascii: true,
+                blocks: false,
             },
         );
         for keys in ["1", "2h", "3h", "4\tj\t", "5"] {

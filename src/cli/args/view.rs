@@ -22,6 +22,9 @@ pub(crate) struct ViewArgs {
     /// Draw with ASCII only; the default in a locale that is not UTF-8
     #[arg(long)]
     pub(crate) ascii: bool,
+    /// Draw charts in block characters, for a font without Braille
+    #[arg(long)]
+    pub(crate) blocks: bool,
 }
 
 fn memory(text: &str) -> Result<usize, &'static str> {

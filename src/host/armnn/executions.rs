@@ -87,12 +87,13 @@ impl Executions {
             + self.executions.len() * size_of::<(Guid, Execution)>()
     }
 
+    /// Returns its number.
     pub(crate) fn declare_inference(
         &mut self,
         guid: Guid,
         links_before: u64,
         facts: &mut Facts<'_>,
-    ) {
+    ) -> u64 {
         self.finish(guid);
         self.make_room(facts);
         self.declared += 1;
@@ -108,6 +109,7 @@ impl Executions {
                 ..RawInference::default()
             },
         );
+        self.declared
     }
 
     #[inline]

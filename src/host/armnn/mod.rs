@@ -303,6 +303,7 @@ impl Host for Armnn {
 
     fn closed(&mut self, _: ConnId, facts: &mut Facts<'_>) {
         self.timeline.finish(facts);
+        self.timeline.publish(&self.dialect);
         // With arrival times, only waiting too long is a fault: the target may simply have exited.
         if !facts.now.is_known() {
             self.exchange.expire(Arrival(u64::MAX), facts);
@@ -320,6 +321,7 @@ impl Host for Armnn {
     fn tick(&mut self, facts: &mut Facts<'_>) {
         self.exchange.expire(facts.now, facts);
         self.timeline.tick(facts);
+        self.timeline.publish(&self.dialect);
     }
 
     fn interrupted(&mut self, facts: &mut Facts<'_>) {

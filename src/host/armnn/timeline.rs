@@ -10,8 +10,8 @@ use super::structure::Structure;
 use crate::host::Facts;
 use crate::model::{Arrival, Fact, FindingKind, text};
 use crate::preload::DROPPED_LABEL;
-use crate::wire::armnn::Dialect;
 use crate::wire::armnn::timeline::{self, Guid, LinkKind, Message, Relationship};
+use crate::wire::armnn::{Dialect, Learnt, Word};
 use crate::wire::{Reader, Result};
 
 /// Past this, the labels that are only names are forgotten. Layers keep their own.
@@ -21,48 +21,12 @@ const LABEL_OVERHEAD: usize = 64;
 /// Of labels with a meaning, and of events that wait for their link. Arm NN needs a few dozen.
 const MAX_PENDING: usize = 4096;
 
-/// The labels that carry meaning. Their guids differ between builds, so they are known by text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Word {
-    Name,
-    Type,
-    BackendId,
-    Child,
-    ExecutionOf,
-    Connection,
-    Network,
-    Layer,
-    Inference,
-    WorkloadExecution,
-    Start,
-    End,
-}
-
-impl Word {
-    fn of(text: &[u8]) -> Option<Self> {
-        Some(match text {
-            b"name" => Self::Name,
-            b"type" => Self::Type,
-            b"backendId" => Self::BackendId,
-            b"child" => Self::Child,
-            b"execution_of" => Self::ExecutionOf,
-            b"connection" => Self::Connection,
-            b"layer" => Self::Layer,
-            b"network" => Self::Network,
-            b"inference" => Self::Inference,
-            b"workload_execution" => Self::WorkloadExecution,
-            b"start_of_life" => Self::Start,
-            b"end_of_life" => Self::End,
-            _ => return None,
-        })
-    }
-}
-
 /// One connection's timeline.
 #[derive(Default)]
 pub(crate) struct Timeline {
     words: FxHashMap<Guid, Word>,
     label_bytes: usize,
+    entity_bytes: usize,
     /// An event's link nearly always comes next, so most events never reach the map.
     last_event: Option<(Guid, Moment)>,
     events: FxHashMap<Guid, Moment>,
@@ -83,6 +47,7 @@ impl Timeline {
 
     pub(crate) fn weight(&self) -> usize {
         self.label_bytes
+            + self.entity_bytes
             + self.structure.weight()
             + self.executions.weight()
             + self.attribution.weight()
@@ -131,7 +96,19 @@ impl Timeline {
             facts.tell(Fact::Pin);
         }
         self.report_finished(false, facts);
+        self.publish(dialect);
         result
+    }
+
+    /// Passes on what is known of guids, for describing packets. Most packets teach nothing, and take no lock.
+    pub(crate) fn publish(&mut self, dialect: &Dialect) {
+        if !self.structure.learnt.is_empty() {
+            let mut entities = dialect.entities.write();
+            for learnt in self.structure.learnt.drain(..) {
+                entities.learn(learnt);
+            }
+            self.entity_bytes = entities.weight();
+        }
     }
 
     fn report_finished(&mut self, is_final: bool, facts: &mut Facts<'_>) {
@@ -248,7 +225,10 @@ impl Timeline {
         match (link.link, attribute) {
             (LinkKind::Label, Word::Type) => match self.words.get(&tail) {
                 Some(Word::WorkloadExecution) => executions.declare_execution(head, facts),
-                Some(Word::Inference) => executions.declare_inference(head, self.links, facts),
+                Some(Word::Inference) => {
+                    let number = executions.declare_inference(head, self.links, facts);
+                    structure.learnt.push(Learnt::Inference(head, number));
+                }
                 Some(Word::Network) => structure.declare_network(link, facts),
                 Some(Word::Layer) => structure.declare_layer(head),
                 _ => {}

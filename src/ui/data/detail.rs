@@ -1,6 +1,7 @@
 //! The packets that are on screen, decoded once and kept only while they stay there.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::engine::Shared;
 use crate::model::{Arrival, Direction, Kind, PacketNo, TargetId};
 use crate::store::Chunk;
-use crate::wire::{self, Coverage, Dissector, FieldTree, Framing, Packet};
+use crate::wire::{self, Coverage, Dissector, Extents, FieldTree, Framing, Packet};
 
 pub(crate) struct Detail {
     pub(crate) number: PacketNo,
@@ -17,6 +18,8 @@ pub(crate) struct Detail {
     pub(crate) target: TargetId,
     pub(crate) direction: Direction,
     pub(crate) bytes: Vec<u8>,
+    /// The last packet of its kind from the same sender, if that is near.
+    before: Option<Vec<u8>>,
     framing: Framing,
     dissector: Arc<dyn Dissector>,
     summary: OnceCell<(String, Coverage)>,
@@ -46,12 +49,34 @@ impl Detail {
         self.summary.get_or_init(|| {
             let mut summary = String::new();
             let coverage = wire::describe(self.dissector.as_ref(), self.packet(), &mut summary);
+            if let Some(bytes) = &self.before
+                && let Some(change) = self.dissector.summarise_change(
+                    self.packet(),
+                    Packet {
+                        bytes,
+                        ..self.packet()
+                    },
+                )
+            {
+                summary = change;
+            }
             (summary.chars().take(LONGEST).collect(), coverage)
         })
     }
 
     pub(crate) fn is_malformed(&self) -> bool {
         self.framing == Framing::Raw || self.described().1 == Coverage::Malformed
+    }
+
+    /// Whether a byte differs from the last packet of this kind. Packets of two lengths do not line up.
+    pub(crate) fn has_changed(&self, offset: usize) -> bool {
+        self.before.as_ref().is_some_and(|before| {
+            before.len() == self.bytes.len() && before.get(offset) != self.bytes.get(offset)
+        })
+    }
+
+    pub(crate) fn extents(&self, wanted: Range<usize>) -> Extents {
+        Extents::of(self.dissector.as_ref(), self.packet(), wanted)
     }
 
     pub(crate) fn tree(&self) -> &FieldTree {
@@ -66,6 +91,8 @@ pub(super) struct Details {
     last_frame: FxHashMap<PacketNo, Rc<Detail>>,
     /// Neighbouring rows are nearly always in one chunk.
     chunk: Option<Chunk>,
+    /// As of this frame: an older one may lack names.
+    dissector: Option<(TargetId, Arc<dyn Dissector>)>,
 }
 
 impl Details {
@@ -74,6 +101,7 @@ impl Details {
             self.last_frame = std::mem::take(&mut self.this_frame);
         }
         self.chunk = None;
+        self.dissector = None;
     }
 
     pub(crate) fn get(&mut self, engine: &Shared, number: PacketNo) -> Option<Rc<Detail>> {
@@ -96,20 +124,25 @@ impl Details {
             let handle = engine.lock().store.packets.chunk(number);
             self.chunk = handle?.load().ok();
         }
-        let stored = self.chunk.as_ref()?.get(number)?;
+        let chunk = self.chunk.as_ref()?;
+        let stored = chunk.get(number)?;
         let Packet {
             framing,
             direction,
             bytes,
         } = stored.packet;
-        let sibling = self
-            .this_frame
-            .values()
-            .find(|other| other.target == stored.target);
-        let dissector = sibling.map_or_else(
-            || engine.lock().dissector(stored.target, framing),
-            |other| Arc::clone(&other.dissector),
-        );
+        let dissector = match &self.dissector {
+            Some((target, dissector)) if *target == stored.target => Arc::clone(dissector),
+            _ => engine.lock().dissector(stored.target, framing),
+        };
+        self.dissector = Some((stored.target, Arc::clone(&dissector)));
+
+        let last_in = |chunk: &Chunk| last_like(chunk, number, stored.target, stored.packet);
+        let before = last_in(chunk).or_else(|| {
+            let earlier = PacketNo(chunk.numbers.start.0.checked_sub(1)?);
+            let handle = engine.lock().store.packets.chunk(earlier);
+            last_in(&handle?.load().ok()?)
+        });
 
         Some(Rc::new(Detail {
             number,
@@ -117,10 +150,43 @@ impl Details {
             target: stored.target,
             direction,
             bytes: bytes.into(),
+            before,
             framing,
             dissector,
             summary: OnceCell::new(),
             tree: OnceCell::new(),
         }))
     }
+}
+
+/// The bytes of the chunk's last packet before `number` that has the sender and the kind of `like`.
+fn last_like(
+    chunk: &Chunk,
+    number: PacketNo,
+    target: TargetId,
+    like: Packet<'_>,
+) -> Option<Vec<u8>> {
+    /// Nearly always it is among these, and a rare kind must not cost a reading of the whole chunk.
+    const REACH: usize = 1024;
+    let runs: Vec<_> = chunk
+        .runs()
+        .take_while(|(_, run)| run.first < number)
+        .collect();
+    let own = runs
+        .iter()
+        .rev()
+        .filter(|(of, run)| *of == target && run.direction == like.direction);
+    let packets = own.flat_map(|(_, run)| {
+        let earlier: Vec<_> = run
+            .packets()
+            .take_while(|(other, _)| *other < number)
+            .collect();
+        earlier.into_iter().rev()
+    });
+
+    let kind = like.kind();
+    let (_, found) = packets
+        .take(REACH)
+        .find(|(_, packet)| packet.kind() == kind)?;
+    Some(found.bytes.into())
 }

@@ -39,7 +39,7 @@ impl Shape {
         let height = usize::from(area.height);
         Self {
             grid: Grid::within(width, 0, 32),
-            most_lines: (height / 3).clamp(3, 16).min(height.saturating_sub(1)),
+            most_lines: (height / 8).clamp(3, 16).min(height.saturating_sub(1)),
         }
     }
 
@@ -79,7 +79,15 @@ fn prepare(app: &mut App, area: Rect) {
 fn draw(app: &App, canvas: &mut Canvas<'_>) {
     let App { data, theme, .. } = app;
     let cursor = &app.capture.echo;
-    let mut inside = canvas.framed(Pane::Echo.title(), packets::notes(cursor, data, *theme));
+    let legend = note(
+        canvas.width() >= 100,
+        "underlined bold bytes have changed",
+        theme.dim(),
+    );
+    let notes = packets::notes(cursor, data, *theme)
+        .into_iter()
+        .chain([legend]);
+    let mut inside = canvas.framed(Pane::Echo.title(), notes);
     if cursor.shown.is_empty() {
         return inside.explain(packets::why_empty(data));
     }
@@ -126,8 +134,12 @@ fn heading(detail: &Detail, room: usize, data: &Data, theme: Theme) -> Line<'sta
         Span::styled(start, theme.dim()),
         packets::arrow(detail, theme),
         Span::styled(format!(" {} ", detail.kind().name), theme.strong()),
-        note(room < len, format!("({room} of {len} bytes) "), theme.dim()),
         Span::raw(" "),
         packets::summary(detail, theme),
+        note(
+            room < len,
+            format!("  ({room} of {len} bytes)"),
+            theme.dim(),
+        ),
     ])
 }

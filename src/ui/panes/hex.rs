@@ -8,7 +8,6 @@ use ratatui::text::{Line, Span};
 use crate::export::printable;
 use crate::ui::Theme;
 use crate::ui::data::Detail;
-use crate::wire::FieldRole;
 
 /// The shape of a dump.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,41 +96,39 @@ impl Grid {
 
         let style_at = |column: usize| Some(styles.get(column)?.patch(mark(start + column)));
         for column in 0..self.per_line {
-            let digits = match bytes.get(column) {
-                Some(byte) => format!("{byte:02x}"),
-                None => "  ".into(),
-            };
+            let mut digits = *b"  ";
+            if let Some(byte) = bytes.get(column) {
+                hex::encode_to_slice([*byte], &mut digits).expect("a byte has two digits");
+            }
             let style = style_at(column).unwrap_or_default();
-            line.push_span(Span::styled(digits, style));
+            push(&mut line, &digits, style);
 
             // A field's highlight runs through the gaps inside it.
             let ends_block = column % 8 == 7 || column + 1 == self.per_line;
             let gap = if ends_block { "  " } else { " " };
             let is_joined = style_at(column + 1) == Some(style);
-            line.push_span(Span::styled(
-                gap,
+            push(
+                &mut line,
+                gap.as_bytes(),
                 if is_joined { style } else { Style::new() },
-            ));
+            );
         }
 
         for (column, byte) in bytes.iter().enumerate() {
-            let glyph = char::from(printable(*byte));
-            let style = if glyph == '.' {
+            let glyph = printable(*byte);
+            let style = if glyph == b'.' {
                 theme.dim()
             } else {
                 Style::new()
             };
-            line.push_span(Span::styled(
-                glyph.to_string(),
-                style.patch(mark(start + column)),
-            ));
+            push(&mut line, &[glyph], style.patch(mark(start + column)));
         }
         line
     }
 }
 
 fn colours(detail: &Detail, shown: Range<usize>, theme: Theme) -> Vec<Style> {
-    let tree = detail.tree();
+    let extents = detail.extents(shown.clone());
     let mut styles = vec![theme.dim(); shown.len()];
     let mut paint = |range: Range<usize>, style| {
         let [start, end] = [range.start, range.end]
@@ -139,20 +136,27 @@ fn colours(detail: &Detail, shown: Range<usize>, theme: Theme) -> Vec<Style> {
         styles[start..end.max(start)].fill(style);
     };
 
-    if let Some(error) = tree.error {
-        paint(error.offset..detail.bytes.len(), theme.bad());
+    if let Some(fault) = extents.fault {
+        paint(fault..detail.bytes.len(), theme.bad());
     }
-    let fields = tree
-        .fields
-        .iter()
-        .filter(|field| !field.is_group && !field.range.is_empty());
-    for (nth, field) in fields.enumerate() {
-        paint(field.range.clone(), theme.field_bytes(nth));
+    for (nth, range) in extents.fields {
+        paint(range, theme.field_bytes(nth));
     }
-    if let Some(first) = tree.fields.first()
-        && first.role == FieldRole::Header
-    {
-        paint(first.range.clone(), theme.header_bytes());
+    paint(extents.header, theme.header_bytes());
+
+    for (offset, style) in shown.zip(&mut styles) {
+        if detail.has_changed(offset) {
+            *style = style.patch(theme.changed_bytes());
+        }
     }
     styles
+}
+
+/// Adds text to a line, in its last span if that has the same style: each span costs an allocation.
+fn push(line: &mut Line<'static>, text: &[u8], style: Style) {
+    let text = text.iter().copied().map(char::from);
+    match line.spans.last_mut() {
+        Some(last) if last.style == style => last.content.to_mut().extend(text),
+        _ => line.push_span(Span::styled(text.collect::<String>(), style)),
+    }
 }

@@ -60,6 +60,7 @@ fn line_count(target: &Target, width: u16) -> usize {
     let any_theme = Theme {
         colour: false,
         ascii: false,
+        blocks: false,
     };
     lines(target, width.into(), any_theme).len()
 }

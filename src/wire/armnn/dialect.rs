@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use super::metadata::{self, Introduction};
-use super::timeline::{self, Guid, MESSAGE_NAMES, ThreadIdSize};
-use super::{HEADER_LEN, Header, Layout, Version, counters, directory, header};
+use super::story::Story;
+use super::timeline::{self, Guid, ThreadIdSize};
+use super::{
+    Entities, HEADER_LEN, Header, Layout, Version, Word, captions, counters, directory, header,
+};
 use crate::append;
-use crate::model::{text, units};
+use crate::model::{Timestamp, text, units};
 use crate::wire::dissect::{CounterNames, Mentions, push_seconds};
-use crate::wire::{Coverage, Dissector, Packet, Reader, Result, Sink};
+use crate::wire::{Captions, Coverage, Dissector, Packet, Reader, Result, Sink};
 
 /// A timeline label's text.
 pub(crate) type Label = Arc<str>;
@@ -23,6 +27,8 @@ pub(crate) struct Dialect {
     pub(crate) thread_id: ThreadIdSize,
     pub(crate) counters: CounterNames,
     pub(crate) labels: FxHashMap<Guid, Label>,
+    /// Shared between copies: it grows with each inference, which must not cost a copy of the rest.
+    pub(crate) entities: Arc<RwLock<Entities>>,
 }
 
 impl Dialect {
@@ -65,6 +71,35 @@ impl Dialect {
             matches!(layout, Layout::Metadata | Layout::Ack)
                 || self.version(*layout).is_none_or(|v| v.major() == 1)
         })
+    }
+
+    /// What a label or an event class means, if anything.
+    pub(super) fn word(&self, guid: Guid) -> Option<Word> {
+        Word::of(self.labels.get(&guid)?.as_bytes())
+    }
+
+    fn tell_story<S: Sink>(&self, r: &mut Reader<'_, S>, out: &mut String) -> Result<()> {
+        let entities = self.entities.read();
+        let mut story = Story::new(self, &entities);
+        while !r.is_empty() {
+            story.add(&timeline::message(r, self.thread_id)?);
+        }
+        story.tell(out);
+        Ok(())
+    }
+
+    /// A reader at the packet's body, if the packet has this layout.
+    fn body<'a>(&self, packet: Packet<'a>, layout: Layout) -> Option<Reader<'a, ()>> {
+        let mut r = Reader::quiet(packet.bytes, packet.framing.order());
+        (self.layout(header(&mut r).ok()?)? == layout).then_some(r)
+    }
+
+    /// The time and the values of a periodic capture that has no fault.
+    fn capture(&self, packet: Packet<'_>) -> Option<(Timestamp, Vec<(u16, u32)>)> {
+        let r = &mut self.body(packet, Layout::PeriodicCapture)?;
+        let (time, _) = counters::capture_head(r, false).ok()?;
+        let values = std::iter::from_fn(|| counters::capture_value(r).transpose());
+        Some((time, values.collect::<Result<_>>().ok()?))
     }
 
     /// Reads any packet and, given `out`, says what it means.
@@ -158,13 +193,13 @@ impl Dialect {
                 return Ok(Coverage::Part);
             }
             Layout::TimelineMessages => {
-                let mut counts = [0; MESSAGE_NAMES.len()];
-                while !r.is_empty() {
-                    counts[timeline::message(r, self.thread_id)?.id() as usize] += 1;
-                }
-                say!("{}", units::count(counts.iter().sum::<usize>(), "message"));
-                for (count, name) in counts.iter().zip(MESSAGE_NAMES).filter(|(n, _)| **n > 0) {
-                    say!(", {name} x{count}");
+                match out {
+                    Some(out) => self.tell_story(r, out)?,
+                    None => {
+                        while !r.is_empty() {
+                            timeline::message(r, self.thread_id)?;
+                        }
+                    }
                 }
                 return Ok(Coverage::Part);
             }
@@ -196,6 +231,42 @@ impl Dissector for Dialect {
                 None,
             )
         })
+    }
+
+    fn summarise_change(&self, packet: Packet<'_>, before: Packet<'_>) -> Option<String> {
+        let (time, values) = self.capture(packet)?;
+        let (_, before) = self.capture(before)?;
+        let before: FxHashMap<_, _> = before.into_iter().collect();
+        let (mut same, changed): (Vec<_>, Vec<_>) = values
+            .into_iter()
+            .partition(|(uid, value)| before.get(uid) == Some(value));
+        same.sort_by_key(|(_, value)| *value == 0);
+
+        let mut out = String::new();
+        for (nth, (uid, value)) in changed.iter().chain(&same).enumerate() {
+            if nth == changed.len() {
+                out.push_str("unchanged: ");
+            }
+            self.counters
+                .push_value(&mut out, (*uid).into(), (*value).into());
+        }
+        out.push_str("at ");
+        push_seconds(&mut out, time.0);
+        Some(out)
+    }
+
+    fn captions(&self, packet: Packet<'_>) -> Captions {
+        let Some(mut r) = self.body(packet, Layout::TimelineMessages) else {
+            return Captions::default();
+        };
+        let next = || {
+            Some((
+                r.position(),
+                timeline::message(&mut r, self.thread_id).ok()?,
+            ))
+        };
+        let messages: Vec<_> = std::iter::from_fn(next).take(Captions::MOST).collect();
+        captions::of(self, &self.entities.read(), &messages)
     }
 
     fn counter_name(&self, number: i64) -> Option<&str> {

@@ -1,17 +1,23 @@
 //! The Arm NN profiling pipe.
 
+mod captions;
 pub mod counters;
 mod dialect;
 pub mod directory;
 pub mod encode;
+mod entities;
 mod header;
 pub mod metadata;
+mod story;
 pub mod timeline;
+mod word;
 
 pub(crate) use dialect::Dialect;
+pub(crate) use entities::{Entities, Learnt};
 pub(crate) use header::{HEADER_LEN, PIPE_MAGIC};
 pub use header::{Header, Layout, Version, header};
 pub(super) use header::{cut_start, kind_of, order_of, packet_len};
+pub(crate) use word::Word;
 
 use super::{Problem, Reader, Result, Sink, Value, WireError};
 

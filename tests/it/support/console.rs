@@ -28,6 +28,7 @@ impl Console {
             Theme {
                 colour: true,
                 ascii: false,
+                blocks: false,
             },
         )
     }

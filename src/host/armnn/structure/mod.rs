@@ -13,6 +13,7 @@ use crate::host::Facts;
 use crate::host::fallback::Fallbacks;
 use crate::model::layer_name::stated_kind;
 use crate::model::{Fact, FindingKind, LayerId, LayerInfo, LayerKind, Measure, NetworkId};
+use crate::wire::armnn::Learnt;
 use crate::wire::armnn::timeline::{Guid, Relationship};
 
 const MAX_NETWORKS: usize = 16_384;
@@ -37,6 +38,8 @@ pub(crate) struct Structure {
     last_typed_as_layer: Option<Guid>,
     last_described: Option<NetworkId>,
     has_changed: bool,
+    /// For the caller to take.
+    pub(crate) learnt: Vec<Learnt>,
 }
 
 /// One loaded network.
@@ -183,6 +186,8 @@ impl Structure {
         });
         facts.tell(Fact::Network(id, &name));
         self.network_ids.insert(guid, id);
+        self.learnt
+            .extend(guid.map(|guid| Learnt::Network(guid, None)));
         self.networks.push(Network {
             guid,
             name,
@@ -314,6 +319,8 @@ impl Structure {
         if let Some(layer) = layer {
             network.layers.insert(link.tail, layer);
             self.latest.insert(link.tail, layer);
+            let name = Arc::clone(&self.layers[layer.index()].name);
+            self.learnt.push(Learnt::Layer(link.tail, name));
         } else if let Description::Late { pairing, .. } = &mut network.description {
             pairing.interrupt();
         }
@@ -391,6 +398,10 @@ impl Structure {
         };
         layer.has_workload = true;
         self.has_changed = true;
+        if claimer.is_some() {
+            self.learnt
+                .push(Learnt::Workload(workload, Arc::clone(&layer.name)));
+        }
 
         let has_room = self.workloads.len() < RECENT_WORKLOADS + 2 * MAX_LAYERS;
         let workload = self.workload(workload);
@@ -474,6 +485,7 @@ impl Structure {
         let id = self.owner(self.network(network), guid)?;
         let layer = self.layer(id);
         let is_edge = layer.producer.is_none() || !layer.has_consumer;
+        let name = Arc::clone(&layer.name);
         if layer.measure.is_none() {
             if let Some(kind) = layer.kind_by_place() {
                 facts.tell(Fact::LayerKind(id, &kind));
@@ -482,14 +494,27 @@ impl Structure {
                 .producer
                 .is_some_and(|before| self.layer(before).measure == Some(Measure::Enqueue));
             self.tell_backend(id, guid, is_after_gpu, !layer.has_consumer, facts);
+            self.note_size(network);
         }
 
         let workload = self.workloads.get_mut(&guid)?;
         workload.layer = Some(id);
         if is_edge && !workload.is_lasting {
             self.workloads.remove(&guid);
+            self.learnt.push(Learnt::PassingWorkload(guid, name));
+        } else {
+            self.learnt.push(Learnt::Workload(guid, name));
         }
         Some(id)
+    }
+
+    /// A network that was described as it loaded is all there once it runs.
+    fn note_size(&mut self, id: NetworkId) {
+        let network = &self.networks[id.index()];
+        if let (Some(guid), Description::AtLoad { .. }) = (network.guid, &network.description) {
+            self.learnt
+                .push(Learnt::Network(guid, Some(network.layer_count())));
+        }
     }
 
     /// Says where a row's workload runs, and what its times therefore measure.

@@ -1,0 +1,268 @@
+//! What a packet of timeline messages tells, in one line.
+
+use super::dialect::{Dialect, Label};
+use super::entities::{Entities, Entity};
+use super::timeline::{Guid, LinkKind, MESSAGE_NAMES, Message, Relationship};
+use super::word::Word;
+use crate::append;
+use crate::model::units;
+
+/// How many networks, and how many inferences, one line tells of.
+const MAX_TOLD: usize = 4;
+
+/// Some layers in a row.
+#[derive(Default)]
+struct Layers {
+    count: usize,
+    named: usize,
+    ends: Option<(Label, Label)>,
+}
+
+impl Layers {
+    fn add(&mut self, name: Option<Label>) {
+        self.count += 1;
+        let Some(name) = name else { return };
+        self.named += 1;
+        match &mut self.ends {
+            Some((_, last)) => *last = name,
+            None => self.ends = Some((name.clone(), name)),
+        }
+    }
+
+    /// `A to B`; absent if the names that are known would leave out most of them.
+    fn range(&self) -> Option<String> {
+        match &self.ends {
+            _ if 2 * self.named < self.count => None,
+            Some((only, _)) if self.named == 1 => Some(short(only)),
+            Some((first, last)) => Some(format!("{} to {}", short(first), short(last))),
+            None => None,
+        }
+    }
+}
+
+/// A constant is named after every tensor that was folded into it, which can fill a screen's width.
+fn short(name: &str) -> String {
+    const LONGEST: usize = 36;
+    match name.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}...", &name[..end]),
+        None => name.into(),
+    }
+}
+
+/// What the packet has of one network's description, or of one inference.
+#[derive(Default)]
+struct Part {
+    guid: Guid,
+    is_declared: bool,
+    starts: bool,
+    ends: bool,
+    layers: Layers,
+}
+
+#[derive(Default)]
+struct Parts {
+    told: Vec<Part>,
+    has_more: bool,
+}
+
+impl Parts {
+    fn has(&self, guid: Guid) -> bool {
+        self.told.iter().any(|part| part.guid == guid)
+    }
+
+    fn change(&mut self, guid: Guid, change: impl FnOnce(&mut Part)) {
+        if self.told.len() < MAX_TOLD && !self.has(guid) {
+            self.told.push(Part {
+                guid,
+                ..Part::default()
+            });
+        }
+        match self.told.iter_mut().find(|part| part.guid == guid) {
+            Some(part) => change(part),
+            None => self.has_more = true,
+        }
+    }
+}
+
+/// Gathers one packet's messages.
+pub(super) struct Story<'a> {
+    dialect: &'a Dialect,
+    entities: &'a Entities,
+    counts: [usize; MESSAGE_NAMES.len()],
+    networks: Parts,
+    inferences: Parts,
+    /// The workload execution that was last declared, and its inference.
+    execution: Option<(Guid, Option<Guid>)>,
+    /// The layers that have been given workloads.
+    owners: Layers,
+}
+
+impl<'a> Story<'a> {
+    pub(super) fn new(dialect: &'a Dialect, entities: &'a Entities) -> Self {
+        Self {
+            dialect,
+            entities,
+            counts: [0; MESSAGE_NAMES.len()],
+            networks: Parts::default(),
+            inferences: Parts::default(),
+            execution: None,
+            owners: Layers::default(),
+        }
+    }
+
+    pub(super) fn add(&mut self, message: &Message<'_>) {
+        self.counts[message.id() as usize] += 1;
+        let Message::Relationship(link) = *message else {
+            return;
+        };
+        let Relationship { head, tail, .. } = link;
+        match (link.link, self.dialect.word(link.attribute)) {
+            (LinkKind::Label, Some(Word::Type)) => match self.dialect.word(tail) {
+                Some(Word::WorkloadExecution) => self.execution = Some((head, None)),
+                Some(Word::Inference) => {
+                    self.inferences.change(head, |part| part.is_declared = true)
+                }
+                Some(Word::Network) => self.networks.change(head, |part| part.is_declared = true),
+                _ => {}
+            },
+            (LinkKind::Retention, Some(Word::Child)) => self.adopt(head, tail),
+            (LinkKind::Retention, Some(Word::ExecutionOf)) => {
+                if let Some((execution, Some(inference))) = self.execution
+                    && execution == tail
+                {
+                    let name = self.layer_name(head);
+                    self.inferences
+                        .change(inference, |part| part.layers.add(name));
+                }
+            }
+            (LinkKind::Execution, Some(Word::Start)) => self.event(head, |part| part.starts = true),
+            (LinkKind::Execution, Some(Word::End)) => self.event(head, |part| part.ends = true),
+            _ => {}
+        }
+    }
+
+    fn layer_name(&self, guid: Guid) -> Option<Label> {
+        match self.entities.get(guid)? {
+            Entity::Layer(name) | Entity::Workload(name) => Some(name),
+            Entity::Network(_) | Entity::Inference(_) => None,
+        }
+    }
+
+    fn is_execution(&self, guid: Guid) -> bool {
+        self.execution
+            .is_some_and(|(execution, _)| execution == guid)
+    }
+
+    fn adopt(&mut self, parent: Guid, child: Guid) {
+        if self.is_execution(child) {
+            self.execution = Some((child, Some(parent)));
+            return self.inferences.change(parent, |_| {});
+        }
+        match self.entities.get(parent) {
+            Some(Entity::Inference(_)) => self.execution = Some((child, Some(parent))),
+            Some(Entity::Network(_)) => {
+                let name = self.layer_name(child);
+                self.networks.change(parent, |part| part.layers.add(name));
+            }
+            Some(Entity::Layer(name)) => self.owners.add(Some(name)),
+            Some(Entity::Workload(_)) | None => {}
+        }
+    }
+
+    fn event(&mut self, owner: Guid, note: fn(&mut Part)) {
+        if self.is_execution(owner) {
+            return;
+        }
+        match self.entities.get(owner) {
+            Some(Entity::Network(_)) => self.networks.change(owner, note),
+            Some(Entity::Inference(_)) => self.inferences.change(owner, note),
+            None if self.inferences.has(owner) => self.inferences.change(owner, note),
+            _ => {}
+        }
+    }
+
+    /// Appends the line.
+    pub(super) fn tell(&self, out: &mut String) {
+        let networks = self.networks.told.iter().map(|part| self.network(part));
+        let inferences = self.inferences.told.iter().map(|part| self.inference(part));
+        let mut clauses: Vec<_> = networks.chain(inferences).collect();
+        if self.networks.has_more || self.inferences.has_more {
+            clauses.push("and more".into());
+        }
+        if clauses.is_empty() {
+            clauses.push(self.remainder());
+        }
+        out.push_str(&clauses.join("; "));
+    }
+
+    fn network(&self, part: &Part) -> String {
+        let mut clause = String::from(match part {
+            Part { starts: true, .. } => "network loaded",
+            Part {
+                is_declared: true, ..
+            } => "network described",
+            Part { ends: true, .. } => return "network unloaded".into(),
+            _ => "network, continued",
+        });
+
+        // A description takes several packets, so its size is known only afterwards.
+        match (self.entities.get(part.guid), part.layers.range()) {
+            (Some(Entity::Network(Some(all))), range) if part.starts => {
+                append!(clause, ": {}", units::count(all, "layer"));
+                if let Some(range) = range {
+                    let here = if part.layers.count < all { "here " } else { "" };
+                    append!(clause, ", {here}{range}");
+                }
+            }
+            (_, Some(range)) => append!(clause, ": {range}"),
+            (_, None) => {}
+        }
+        clause
+    }
+
+    fn inference(&self, part: &Part) -> String {
+        let mut clause = match self.entities.get(part.guid) {
+            Some(Entity::Inference(number)) => format!("inference {number}"),
+            _ => "an inference".into(),
+        };
+        match (part.layers.range(), part.layers.count) {
+            (Some(range), _) => append!(clause, ": {range}"),
+            (None, 0) if part.is_declared || part.starts => clause += " begins",
+            (None, 0) if part.ends => clause += " ends",
+            (None, 0) => clause += " goes on",
+            (None, count) => append!(clause, ": {}", units::count(count, "workload")),
+        }
+        clause
+    }
+
+    /// For a packet that has neither a network nor an inference.
+    fn remainder(&self) -> String {
+        let [_, entities, ..] = self.counts;
+        match self.owners.range() {
+            Some(layer) if self.owners.count == 1 && entities == 1 => {
+                return format!("new workload for {layer}");
+            }
+            Some(_) => {
+                return format!(
+                    "network, continued: {}",
+                    units::count(self.owners.count, "workload")
+                );
+            }
+            None => {}
+        }
+
+        let counted = self
+            .counts
+            .iter()
+            .zip(MESSAGE_NAMES)
+            .filter(|(count, _)| **count > 0);
+        let counts: Vec<_> = counted
+            .map(|(count, name)| units::count(*count, name))
+            .collect();
+        if counts.is_empty() {
+            "no messages".into()
+        } else {
+            counts.join(", ")
+        }
+    }
+}

@@ -54,16 +54,27 @@ pub(crate) fn amount(value: f64) -> String {
         return format!("{value:.1e}");
     }
     if size >= 1e5 {
-        let steps = [(1e15, 'P'), (1e12, 'T'), (1e9, 'G'), (1e6, 'M')];
-        let step = steps.into_iter().find(|(step, _)| size >= step * 0.9995);
-        let (step, suffix) = step.unwrap_or((1e3, 'k'));
-        return format!("{:.*}{suffix}", decimals(value / step), value / step);
+        let (number, prefix) = prefixed(value);
+        return format!("{number}{prefix}");
     }
     match value.fract() == 0.0 {
         true => format!("{:.0}", value + 0.0),
         false if size < 0.1 => format!("{value:.3}"),
         false => format!("{value:.*}", decimals(value)),
     }
+}
+
+/// A thousand or more, as three figures and the prefix that they go with.
+pub(super) fn prefixed(value: f64) -> (String, char) {
+    let steps = [(1e15, 'P'), (1e12, 'T'), (1e9, 'G'), (1e6, 'M')];
+    let step = steps
+        .into_iter()
+        .find(|(step, _)| value.abs() >= step * 0.9995);
+    let (step, prefix) = step.unwrap_or((1e3, 'k'));
+    (
+        format!("{:.*}", decimals(value / step), value / step),
+        prefix,
+    )
 }
 
 /// [`amount`] of `raw` × `multiplier`, even where that is beyond what an `f64` holds.
@@ -148,7 +159,12 @@ pub(crate) fn bytes(count: u64) -> String {
 /// `1 packet`, `2 packets`.
 pub(crate) fn count(count: impl TryInto<u64>, noun: &str) -> String {
     let count = count.try_into().unwrap_or(u64::MAX);
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    match noun.strip_suffix("ty") {
+        _ if count == 1 => format!("1 {noun}"),
+        Some(stem) => format!("{count} {stem}ties"),
+        None if noun.ends_with("ss") => format!("{count} {noun}es"),
+        None => format!("{count} {noun}s"),
+    }
 }
 
 /// Items between spaces; past the first 32, only how many there are.

@@ -328,12 +328,21 @@ impl Stats {
             observed.reach(self.last.0);
             return (observed.nanos() > 0).then(|| self.sum as f64 * 1e9 / observed.nanos() as f64);
         }
-        let nanos = self
-            .last
+        let nanos = self.rated_ns();
+        (nanos > 0).then(|| (self.sum - self.unrated_sum) as f64 * 1e9 / nanos as f64)
+    }
+
+    /// The mean time between samples, for a series that is sampled by the clock.
+    pub(super) fn period_ns(&self) -> Option<f64> {
+        let is_periodic = self.observed.is_none() && self.count > 1 && self.rated_ns() > 0;
+        is_periodic.then(|| self.rated_ns() as f64 / (self.count - 1) as f64)
+    }
+
+    fn rated_ns(&self) -> i64 {
+        self.last
             .0
             .since(self.first.0)
-            .saturating_sub(self.unrated_ns);
-        (nanos > 0).then(|| (self.sum - self.unrated_sum) as f64 * 1e9 / nanos as f64)
+            .saturating_sub(self.unrated_ns)
     }
 }
 

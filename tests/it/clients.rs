@@ -292,7 +292,7 @@ fn escapes_and_invalid_utf8_stay_text_in_json_in_lines_and_on_the_screen() {
     socket.write_all(&nasty()).unwrap();
     for (keys, text) in [
         ("1", "a\\u{1b}]0;pwned"),
-        ("2", "5.96 a\\u{1b}"),
+        ("2", "5.96 a"),
         ("3", "\\u{1b}]0;"),
         ("4g", "╭ Bytes"),
         ("5", "metadata  a\\u{1b}"),

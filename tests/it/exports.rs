@@ -244,7 +244,7 @@ fn extreme_multipliers_give_short_numbers_in_reports_and_csv() {
         .collect();
     assert_eq!(
         m3[4..],
-        ["-4294967295", "-1431655767", "-1"],
+        ["-4,294,967,295", "-1,431,655,767", "-1"],
         "minimum, mean and maximum"
     );
     let plain = succeed(&["open", "--plain", &input]);

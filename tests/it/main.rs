@@ -33,3 +33,4 @@ mod ring;
 mod screens;
 mod support;
 mod traffic;
+mod words;

@@ -2,10 +2,11 @@
 
 use crate::export::document::Column::{Name, Number};
 use crate::export::document::{Document, Table};
-use crate::model::{Class, Counter, units};
+use crate::model::{Class, Counter, Namesakes, Quantity, units};
 use crate::store::{Stats, Target};
 
 pub(super) fn add(document: &mut Document, target: &Target) {
+    let names = Namesakes::among(target.counters.iter());
     let sampled = target.in_order().filter(|(_, _, stats)| stats.count > 0);
     let (deltas, levels): (Vec<_>, Vec<_>) =
         sampled.partition(|(_, counter, _)| counter.info.class == Class::Delta);
@@ -20,7 +21,7 @@ pub(super) fn add(document: &mut Document, target: &Target) {
     ];
     let rows = deltas
         .iter()
-        .map(|(_, counter, stats)| delta_row(counter, stats));
+        .map(|(_, counter, stats)| delta_row(counter, stats, &names));
     document.section("Counters", Table::new(columns, rows));
 
     let columns = [
@@ -35,18 +36,12 @@ pub(super) fn add(document: &mut Document, target: &Target) {
     ];
     let rows = levels
         .iter()
-        .map(|(_, counter, stats)| level_row(counter, stats));
+        .map(|(_, counter, stats)| level_row(counter, stats, &names));
     document.section("Levels", Table::new(columns, rows));
 }
 
-fn scaled(counter: &Counter, raw: Option<f64>) -> String {
-    raw.map_or("-".into(), |raw| {
-        units::scaled_amount(raw, counter.info.multiplier)
-    })
-}
-
-fn name(counter: &Counter) -> String {
-    counter.label()
+fn name(counter: &Counter, names: &Namesakes) -> String {
+    names.label(counter)
         + if counter.info.estimate {
             " (estimate)"
         } else {
@@ -54,33 +49,40 @@ fn name(counter: &Counter) -> String {
         }
 }
 
-fn delta_row(counter: &Counter, stats: &Stats) -> [String; 6] {
+fn delta_row(counter: &Counter, stats: &Stats, names: &Namesakes) -> [String; 6] {
+    let quantity = Quantity::of(&counter.info);
+    let number = quantity.without_word();
     [
         counter.id.to_string(),
-        name(counter),
+        name(counter, names),
         stats.count.to_string(),
-        units::exact(stats.sum, counter.info.multiplier),
-        scaled(counter, stats.mean_rate()),
-        counter.info.units.clone().unwrap_or_default(),
+        number.full(stats.sum),
+        stats
+            .mean_rate()
+            .map_or("-".into(), |rate| number.rounded(rate)),
+        quantity.word().into(),
     ]
 }
 
-fn level_row(counter: &Counter, stats: &Stats) -> [String; 8] {
-    let exact = |raw: i64| units::exact(raw.into(), counter.info.multiplier);
+fn level_row(counter: &Counter, stats: &Stats, names: &Namesakes) -> [String; 8] {
+    let quantity = Quantity::of(&counter.info);
+    let number = quantity.without_word();
+    let full = |raw: i64| number.full(raw.into());
     let mean = match stats.mean() {
         // A large mean is written out like its neighbours.
-        Some(mean) if mean.abs() >= 1e3 => exact(mean.round() as i64),
-        mean => scaled(counter, mean),
+        Some(mean) if mean.abs() >= 1e3 => full(mean.round() as i64),
+        Some(mean) => number.rounded(mean),
+        None => "-".into(),
     };
     let (low, high) = units::extremes(stats.min, stats.max, counter.info.multiplier);
     [
         counter.id.to_string(),
-        name(counter),
+        name(counter, names),
         stats.count.to_string(),
-        exact(stats.last.1),
-        exact(low),
+        full(stats.last.1),
+        full(low),
         mean,
-        exact(high),
-        counter.info.units.clone().unwrap_or_default(),
+        full(high),
+        quantity.word().into(),
     ]
 }

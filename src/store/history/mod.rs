@@ -5,12 +5,14 @@
 
 mod outliers;
 mod plot;
+mod smooth;
 
 use std::collections::VecDeque;
 
 pub(crate) use plot::Plot;
 pub use plot::{Column, Window};
 
+use self::smooth::Events;
 use crate::model::{Class, CounterInfo, Interpolation, Timestamp};
 
 /// How many entries of one level make an entry of the next.
@@ -159,7 +161,7 @@ impl History {
     }
 
     #[inline(always)]
-    pub(super) fn is_rate(&self) -> bool {
+    pub(crate) fn is_rate(&self) -> bool {
         self.shape == Shape::Rate
     }
 
@@ -174,6 +176,7 @@ impl History {
         const STEADY_NS: i64 = 500_000_000;
         const MOST_POINTS: usize = 64;
         let (mut area, mut after) = (0.0, self.last);
+        let mut events = Events::default();
         for before in self.points.iter().rev().skip(1).take(MOST_POINTS) {
             if !self.is_rate()
                 || after.value.is_nan()
@@ -181,12 +184,13 @@ impl History {
             {
                 break;
             }
+            events.add(after, area);
             area += after.value * after.time.saturating_sub(before.time) as f64;
             after = *before;
         }
         match self.last.time.saturating_sub(after.time) {
             0 => self.last.value,
-            nanos => area / nanos as f64,
+            nanos => events.rate(nanos).unwrap_or(area / nanos as f64),
         }
     }
 

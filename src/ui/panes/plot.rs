@@ -2,23 +2,23 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::style::{Color, Style};
-use ratatui::symbols::Marker;
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Widget;
-use ratatui::widgets::canvas::{self, Points};
 
 use super::Canvas;
-use crate::model::{Class, CounterInfo, Timestamp, units};
+use crate::model::{Class, CounterInfo, Quantity, Timestamp};
 use crate::store::{Column, Window};
 
 /// The width of a chart's labels, with the axis.
 pub(crate) const GUTTER: usize = 8;
 
-/// A charted value in a few characters, with the multiplier applied.
-pub(crate) fn reading(value: f64, info: &CounterInfo) -> String {
-    units::scaled_amount(value, info.multiplier)
-        + if info.class == Class::Delta { "/s" } else { "" }
+/// A charted value, which for a delta is a rate.
+pub(crate) fn reading(value: f64, quantity: Quantity<'_>, class: Class) -> String {
+    if class == Class::Delta {
+        quantity.per_second(value)
+    } else {
+        quantity.rounded(value)
+    }
 }
 
 pub(crate) fn sparkline(values: &[Option<f64>], info: &CounterInfo) -> String {
@@ -61,7 +61,7 @@ pub(crate) fn columns(width: usize) -> usize {
 }
 
 /// A place in a chart, in Braille dots from its bottom left.
-type Dot = (f64, f64);
+type Dot = (usize, usize);
 
 pub(crate) struct Chart<'a> {
     pub(crate) columns: &'a [Option<Column>],
@@ -93,8 +93,8 @@ impl Chart<'_> {
         let row_of =
             |value: f64| ((value - low) / (high - low) * top).round().clamp(0.0, top) as usize;
         let (band, line) = self.dots(row_of);
-        self.paint(canvas.buffer, area, top, &band, self.style.dim());
-        self.paint(canvas.buffer, area, top, &line, self.style.not_dim());
+        paint(canvas.buffer, area, &band, self.style.dim());
+        paint(canvas.buffer, area, &line, self.style.not_dim());
 
         if let Some(column) = self.cursor {
             draw_cursor(canvas, area, area.x + (column / 2) as u16);
@@ -160,7 +160,7 @@ impl Chart<'_> {
 
             // Reach towards the column before, so that the line is unbroken.
             for y in mean.min(before + 1)..=mean.max(before.saturating_sub(1)) {
-                line.push((x as f64, y as f64));
+                line.push((x, y));
             }
 
             // A column that only holds a step between its neighbours is all in the line.
@@ -169,29 +169,33 @@ impl Chart<'_> {
             if bottom < before.min(after).min(mean) || peak > before.max(after).max(mean) {
                 for y in bottom..=peak {
                     if y == bottom || y == peak || (x + y).is_multiple_of(2) {
-                        band.push((x as f64, y as f64));
+                        band.push((x, y));
                     }
                 }
             }
         }
         (band, line)
     }
+}
 
-    /// Puts `dots` over `area` in Braille, and leaves the other cells as they are.
-    fn paint(&self, buffer: &mut Buffer, area: Rect, top: f64, dots: &[Dot], style: Style) {
-        let mut layer = Buffer::empty(area);
-        canvas::Canvas::default()
-            .marker(Marker::Braille)
-            .x_bounds([0.0, (self.columns.len() - 1) as f64])
-            .y_bounds([0.0, top])
-            .paint(|context| context.draw(&Points::new(dots, Color::Reset)))
-            .render(area, &mut layer);
+/// Puts `dots` over `area` in Braille, and leaves the other cells as they are.
+fn paint(buffer: &mut Buffer, area: Rect, dots: &[Dot], style: Style) {
+    /// By column, and by row from the bottom.
+    const BITS: [[u8; 4]; 2] = [[0x40, 0x04, 0x02, 0x01], [0x80, 0x20, 0x10, 0x08]];
+    let width = usize::from(area.width);
+    let height = usize::from(area.height);
+    let mut cells = vec![0_u8; width * height];
+    for &(x, y) in dots {
+        if x / 2 < width && y / 4 < height {
+            cells[(height - 1 - y / 4) * width + x / 2] |= BITS[x % 2][y % 4];
+        }
+    }
 
-        for position in area.positions() {
-            let symbol = layer[position].symbol();
-            if symbol != " " {
-                buffer[position].set_symbol(symbol).set_style(style);
-            }
+    for (position, bits) in area.positions().zip(cells) {
+        if bits != 0
+            && let Some(glyph) = char::from_u32(u32::from('⠀') + u32::from(bits))
+        {
+            buffer[position].set_char(glyph).set_style(style);
         }
     }
 }

@@ -4,8 +4,8 @@ use ratatui::style::Style;
 use ratatui::text::Span;
 
 use super::title::title;
-use super::{Charts, Prepared};
-use crate::model::{Class, CounterInfo, Phase, units};
+use super::{Charted, Charts, Prepared};
+use crate::model::{Class, CounterInfo, Phase, Quantity, units};
 use crate::store::{Column, Plot, Target};
 use crate::ui::App;
 use crate::ui::panes::canvas::note;
@@ -39,19 +39,38 @@ pub(super) fn draw(app: &App, canvas: &mut Canvas<'_>) {
     let cursor = prepared
         .cursor
         .map(|cursor| window.column_of(cursor, columns));
-    for (nth, (series, plot)) in prepared.plots.iter().enumerate() {
+    let flat = prepared
+        .plots
+        .iter()
+        .filter(|charted| charted.is_flat)
+        .count();
+    let mut spare = height.saturating_sub(flat);
+    let mut plots_left = shown.len() - flat;
+    let mut bottom = 0;
+    for (nth, charted) in prepared.plots.iter().enumerate() {
+        let Charted { series, plot, .. } = charted;
         let counter = &target.counters[series.index()];
         let stats = &target.stats[series.index()];
         let style = theme.series(shown.start + nth);
-        let top = nth * height / shown.len();
-        let bottom = (nth + 1) * height / shown.len();
+        let top = bottom;
+        if charted.is_flat {
+            bottom += 1;
+        } else {
+            bottom += spare / plots_left;
+            spare -= spare / plots_left;
+            plots_left -= 1;
+        }
 
         // The cursor covers a cell, which is two columns.
         let at_cursor = cursor.map(|column| {
             let first = column / 2 * 2;
             &plot.columns[first.min(columns)..(first + 2).min(columns)]
         });
-        inside.line(top, title(counter, stats, at_cursor, style, theme));
+        let name = Span::styled(view.picker.names.label(counter) + "  ", style.bold());
+        inside.line(
+            top,
+            title(name, &counter.info, stats, charted, at_cursor, theme),
+        );
         draw_plot(
             &mut inside.rows(top + 1..bottom),
             plot,
@@ -96,7 +115,7 @@ fn draw_plot(
     let chart = Chart {
         columns: &columns,
         from_zero: info.class != Class::Absolute,
-        label: &|value| units::scaled_amount(value, info.multiplier.abs()),
+        label: &|value| Quantity::of(info).unsigned().without_word().rounded(value),
         style,
         cursor,
     };

@@ -10,7 +10,7 @@ use ratatui::layout::Rect;
 use self::marks::Marks;
 use self::viewport::Viewport;
 use super::plot::{self, GUTTER};
-use crate::model::{Phase, Refusal, SeriesId, Timestamp};
+use crate::model::{Class, Phase, Refusal, SeriesId, Timestamp};
 use crate::query::{Recall, RecallKind, Way};
 use crate::store::{Excerpt, Plot, Target, Window};
 use crate::ui::App;
@@ -54,10 +54,21 @@ struct Prepared {
     cursor: Option<Timestamp>,
     /// How many series are charted, on screen or not.
     count: usize,
-    plots: Vec<(SeriesId, Plot)>,
+    plots: Vec<Charted>,
     /// The rows that the plots share.
     height: usize,
     marks: Option<Marks>,
+}
+
+/// One series on the screen.
+#[derive(Debug)]
+struct Charted {
+    series: SeriesId,
+    plot: Plot,
+    /// It has never changed, or has counted one event, so its title says all.
+    is_flat: bool,
+    /// Over how many nanoseconds it is averaged, if it is.
+    smoothing: Option<f64>,
 }
 
 fn step(app: &mut App, way: Move) {
@@ -156,20 +167,27 @@ fn prepare(app: &mut App, area: Rect) {
     // Under the plots go the time axis and the marks.
     let below = 1 + if marks.is_some() { Marks::HEIGHT } else { 0 };
     let height = usize::from(area.height).saturating_sub(below);
-    charts
-        .list
-        .scroll_to_top(charted.len(), (height / LOWEST_CHART).max(1));
+    charts.scroll(charted.len(), height, |index| {
+        is_flat(charted[index], target, whole, data)
+    });
 
     let mut plots = Vec::new();
     for &series in &charted[charts.list.shown()] {
+        let is_flat = is_flat(series, target, whole, data);
         let plot = data.with_target(|target_data| {
-            Some(target_data.histories[series.index()].plot(window, columns))
+            let is_needed = !is_flat || cursor.is_some();
+            is_needed.then(|| target_data.histories[series.index()].plot(window, columns))
         });
         let blank = || Plot {
             columns: vec![None; columns],
             is_coarse: false,
         };
-        plots.push((series, plot.unwrap_or_else(blank)));
+        plots.push(Charted {
+            series,
+            plot: plot.unwrap_or_else(blank),
+            is_flat,
+            smoothing: None,
+        });
     }
 
     let mut prepared = Prepared {
@@ -183,11 +201,43 @@ fn prepare(app: &mut App, area: Rect) {
         marks,
     };
     let wanted = charts.refine(&mut prepared, target, data);
+    for charted in &mut prepared.plots {
+        let index = charted.series.index();
+        if !charted.is_flat && target.counters[index].info.class == Class::Delta {
+            charted.smoothing = charted.plot.smooth(window, &target.stats[index]);
+        }
+    }
     charts.prepared = Some(prepared);
     app.wanted = wanted;
 }
 
+fn is_flat(series: SeriesId, target: &Target, whole: Window, data: &Data) -> bool {
+    // One event in all, as when a network is loaded, has no shape either.
+    let is_delta = target.counters[series.index()].info.class == Class::Delta;
+    if is_delta && target.stats[series.index()].sum == 1 {
+        return true;
+    }
+
+    let all = data
+        .with_target(|target_data| target_data.histories[series.index()].plot(whole, 1).columns[0]);
+    all.is_none_or(|all| all.min == all.max)
+}
+
 impl Charts {
+    /// Scrolls to as many of `count` series as fit in `height`.
+    fn scroll(&mut self, count: usize, height: usize, is_flat: impl Fn(usize) -> bool) {
+        self.list.scroll_to_top(count, 1);
+        let top = self.list.shown().start;
+
+        // At the end of the list, those above fill what room is left.
+        let mut used = 0;
+        let fitting = (top..count).chain((0..top).rev()).take_while(|index| {
+            used += if is_flat(*index) { 1 } else { LOWEST_CHART };
+            used <= height
+        });
+        self.list.scroll_to_top(count, fitting.count().max(1));
+    }
+
     /// Fills in coarse plots from a second reading. If there has been none, returns what to read.
     fn refine(&self, prepared: &mut Prepared, target: &Target, data: &Data) -> Option<Recall> {
         let Prepared {
@@ -198,13 +248,17 @@ impl Charts {
         } = *prepared;
         let is_moving =
             self.viewport.is_following() && data.frozen.is_none() && target.phase != Phase::Closed;
-        if is_moving || !plots.iter().any(|(_, plot)| plot.is_coarse) {
+        if is_moving
+            || !plots
+                .iter()
+                .any(|charted| charted.plot.is_coarse && !charted.is_flat)
+        {
             return None;
         }
 
         let counters = plots
             .iter()
-            .map(|(series, _)| (*series, target.counters[series.index()].clone()))
+            .map(|Charted { series, .. }| (*series, target.counters[series.index()].clone()))
             .collect();
         let wanted = Recall {
             target: target.id,
@@ -215,7 +269,7 @@ impl Charts {
             _ => return Some(wanted),
         };
 
-        for ((_, plot), excerpt) in plots.iter_mut().zip(excerpts) {
+        for (Charted { plot, .. }, excerpt) in plots.iter_mut().zip(excerpts) {
             // Before the oldest packet that is still kept, the summary is all there is.
             let detail = excerpt.history.plot(window, columns).columns;
             let first = detail.iter().position(Option::is_some).unwrap_or(columns);

@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 
 use super::list::style_of;
 use super::rows::Row;
-use crate::model::{Class, Counter, Phase, Selection, units};
+use crate::model::{Class, Counter, Phase, Quantity, Selection, units};
 use crate::store::{Stats, Target};
 use crate::ui::Theme;
 use crate::ui::choice::{Choice, PickKey};
@@ -101,7 +101,7 @@ pub(super) fn draw(canvas: &mut Canvas<'_>, view: &View, target: &Target) {
             rule.push_span(Span::styled(format!(" {} ", state.words()), style));
         }
         if let (Some(counter), Some(stats)) = (counter, stats) {
-            let label = format!(" {} ", counter.label());
+            let label = format!(" {} ", picker.names.label(counter));
             rule.extend(["─".into(), Span::styled(label, Style::new().not_dim())]);
             canvas.line(1, facts(counter, stats));
             canvas.line(2, Span::styled(&counter.info.description, theme.dim()));
@@ -118,20 +118,19 @@ pub(super) fn draw(canvas: &mut Canvas<'_>, view: &View, target: &Target) {
     }
 }
 
-/// A counter's exact total or level, and what the target says of it.
+/// A counter's total or level, and what the target says of it.
 fn facts(counter: &Counter, stats: &Stats) -> String {
     let info = &counter.info;
-    let exact = |value| units::exact(value, info.multiplier);
-    let unit = info.units.clone().unwrap_or_default();
+    let quantity = Quantity::of(info);
     let value = match info.class {
-        _ if stats.count == 0 => unit,
-        Class::Delta => format!("total {} {unit}", exact(stats.sum)),
-        _ => format!("{} {unit}", exact(stats.last.1.into())),
+        _ if stats.count == 0 => info.units.clone().unwrap_or_default(),
+        Class::Delta => format!("total {}", quantity.full(stats.sum)),
+        _ => quantity.full(stats.last.1.into()),
     };
 
     let mut facts = Vec::new();
-    if !value.trim_end().is_empty() {
-        facts.push(value.trim_end().to_owned());
+    if !value.is_empty() {
+        facts.push(value);
     }
     if info.estimate {
         facts.push("an estimate".into());
@@ -144,7 +143,7 @@ fn facts(counter: &Counter, stats: &Stats) -> String {
         facts.push(format!("{} at once in {}", set.slots, set.name));
     }
     if info.multiplier != 1.0 {
-        facts.push(format!("×{}", exact(1)));
+        facts.push(format!("×{}", units::exact(1, info.multiplier)));
     }
     if let Some(device) = &info.device {
         facts.push(format!("on {device}"));

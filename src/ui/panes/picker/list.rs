@@ -6,8 +6,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Picker;
 use super::rows::Row;
-use crate::model::{Class, Counter, SeriesId, units};
-use crate::store::Target;
+use crate::model::{Class, Counter, Quantity, SeriesId};
+use crate::store::{History, Stats, Target, Window};
 use crate::ui::Theme;
 use crate::ui::choice::{Choice, PickKey, PickState};
 use crate::ui::data::Data;
@@ -16,42 +16,58 @@ use crate::ui::panes::canvas::fit;
 use crate::ui::panes::plot::{reading, sparkline};
 use crate::ui::table::View;
 
-const TOTAL: usize = 6;
-const NOW: usize = 8;
+/// Longer units are left to the lines under the list.
+const LONGEST_WORD: usize = 11;
+/// That of `Inferences run`.
+const SHORTEST_NAME: usize = 14;
 
 /// The widths of the columns that depend on the pane's.
 #[derive(Clone, Copy)]
 struct Columns {
     id: usize,
     name: usize,
-    units: usize,
+    total: usize,
+    latest: usize,
+    /// Whether `latest` has room for units that are words.
+    has_words: bool,
     spark: usize,
 }
 
 impl Columns {
+    fn values(self, total: &str, latest: &str) -> String {
+        format!(" {total:>0$} {latest:>1$}", self.total, self.latest)
+    }
+
     fn within(width: usize, shown: &[&Counter]) -> Self {
         let widest = |text: &dyn Fn(&Counter) -> usize| {
             shown.iter().map(|counter| text(counter)).max().unwrap_or(0)
         };
         let id = widest(&|counter| counter.id.to_string().len()).max(2);
-        let room = width.saturating_sub(4 + id + 1 + TOTAL + 1 + NOW + 1);
+        let symbol = widest(&|counter| Quantity::of(&counter.info).has_symbol().into());
+        let total = 6 + symbol;
+        let latest = 8 + symbol;
+        let room = width.saturating_sub(4 + id + 1 + total + 1 + latest + 1);
         let longest = widest(&|counter| {
             counter.label().width() + if counter.info.takes_event { 6 } else { 0 }
         })
-        .max(14);
+        .max(SHORTEST_NAME);
         // A long name gives up a little to keep a sparkline, and a very long one takes its place.
         let name = if longest > room + 2 {
             room
         } else {
-            longest.min(room.saturating_sub(6))
+            longest
+                .min(room.saturating_sub(6).max(SHORTEST_NAME))
+                .min(room)
         };
         let units =
-            1 + widest(&|counter| counter.info.units.as_deref().map_or(0, str::width)).min(11);
+            1 + widest(&|counter| Quantity::of(&counter.info).word().width()).min(LONGEST_WORD);
         let units = if name + units + 12 <= room { units } else { 0 };
         Self {
             id,
             name,
-            units,
+            total,
+            latest: latest + units,
+            has_words: units > 0,
             spark: (room - name - units).saturating_sub(1),
         }
     }
@@ -90,7 +106,7 @@ pub(super) fn draw(canvas: &mut Canvas<'_>, view: &View, target: &Target, data: 
         let line = match row {
             Row::Category(name) if nth == 0 => {
                 let name = fit(name, 4 + columns.id + 1 + columns.name);
-                let headings = format!(" {:>TOTAL$} {:>NOW$}", "total", "latest");
+                let headings = columns.values("total", "latest");
                 Line::from(vec![
                     Span::styled(name, theme.strong()),
                     Span::styled(headings, theme.dim()),
@@ -135,12 +151,36 @@ fn recent_values(
         };
         for (row, values) in rows.iter().zip(&mut values) {
             if let Row::Counter(series) = row {
-                let until = target.stats[series.index()].last.0;
-                *values = target_data.histories[series.index()].recent(count, until);
+                let history = &target_data.histories[series.index()];
+                let stats = &target.stats[series.index()];
+                *values = smoothed(history, stats, count)
+                    .unwrap_or_else(|| history.recent(count, stats.last.0));
             }
         }
     });
     values
+}
+
+/// The last few seconds of a count whose samples are mostly empty.
+fn smoothed(history: &History, stats: &Stats, count: usize) -> Option<Vec<Option<f64>>> {
+    const SPAN_NS: i64 = 10_000_000_000;
+    if !history.is_rate() || !(1..i128::from(stats.count)).contains(&stats.sum) {
+        return None;
+    }
+
+    let end = stats.last.0;
+    let window = Window {
+        start: end.plus(-SPAN_NS).max(stats.first.0),
+        end,
+    };
+    let mut plot = history.plot(window, count);
+    plot.smooth(window, stats)?;
+    Some(
+        plot.columns
+            .iter()
+            .map(|column| column.map(|column| column.max))
+            .collect(),
+    )
 }
 
 fn counter_line(
@@ -164,7 +204,12 @@ fn counter_line(
         None => String::new(),
     };
     // Without values, the name can have their room.
-    let width = columns.name + if stats.count == 0 { TOTAL + NOW + 2 } else { 0 };
+    let width = columns.name
+        + if stats.count == 0 {
+            columns.total + columns.latest + 2
+        } else {
+            0
+        };
     let name = fit(&info.name, width.saturating_sub(suffix.len()))
         .trim_end()
         .to_owned()
@@ -177,7 +222,10 @@ fn counter_line(
         (theme.dim(), theme.dim())
     };
     let id = format!(" {:>width$} ", counter.id.0, width = columns.id);
-    let unit = format!(" {}", info.units.as_deref().unwrap_or_default());
+    let mut quantity = Quantity::of(info);
+    if !columns.has_words || quantity.word().width() > LONGEST_WORD {
+        quantity = quantity.without_word();
+    }
 
     let mut line = Line::from(vec![
         Span::styled(state.mark(), style_of(state, theme)),
@@ -190,19 +238,16 @@ fn counter_line(
             let estimate = if info.estimate { "≈" } else { "" };
             total = format!(
                 "{estimate}{}",
-                units::scaled_amount(stats.sum as f64, info.multiplier)
+                quantity.without_word().rounded(stats.sum as f64)
             );
         }
         let latest = stats
             .shown()
-            .map(|value| reading(value, info))
+            .map(|value| reading(value, quantity, info.class))
             .unwrap_or_default();
-        line.push_span(Span::styled(
-            format!(" {total:>TOTAL$} {latest:>NOW$}"),
-            value_style,
-        ));
+        line.push_span(Span::styled(columns.values(&total, &latest), value_style));
     }
-    line.push_span(Span::styled(fit(&unit, columns.units), theme.dim()));
+
     if columns.spark > 0 {
         line.push_span(Span::styled(
             format!(" {}", sparkline(spark, info)),

@@ -12,7 +12,7 @@ use self::details::Enter;
 use self::rows::Row;
 use super::canvas::note;
 use super::{Canvas, waiting};
-use crate::model::{CounterId, Listing, Phase, Refusal, Selection, units};
+use crate::model::{CounterId, Listing, Namesakes, Phase, Refusal, Selection, units};
 use crate::store::Target;
 use crate::ui::App;
 use crate::ui::app::ActionResult;
@@ -42,6 +42,19 @@ pub(crate) struct Picker {
     cursor: Cursor,
     list_height: usize,
     enter: Enter,
+    /// As of the same edition as `rows`.
+    pub(super) names: Namesakes,
+    /// How many rows there are without a filter.
+    unfiltered_rows: usize,
+}
+
+impl Picker {
+    /// The height that shows every counter. A filter does not change it, so the screen keeps still.
+    pub(crate) fn height(&self) -> u16 {
+        /// Arm NN's own counters, with their category.
+        const USUAL_ROWS: usize = 6;
+        (self.unfiltered_rows.clamp(USUAL_ROWS, 999) + details::HEIGHT + 2) as u16
+    }
 }
 
 fn step(app: &mut App, way: Move) {

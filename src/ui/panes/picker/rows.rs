@@ -7,7 +7,7 @@ use nucleo_matcher::pattern::{CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 
 use super::Picker;
-use crate::model::{Counter, CounterId, SeriesId};
+use crate::model::{Counter, CounterId, Namesakes, SeriesId};
 use crate::store::Target;
 use crate::ui::choice::{Choice, PickKey};
 use crate::ui::keymap::Move;
@@ -62,6 +62,10 @@ impl Picker {
             .position(|row| Some(row) == current.as_ref())
             .unwrap_or(1);
         self.made_from = Some((target.edition, picked));
+        self.names = Namesakes::among(target.counters.iter());
+        if self.filter.is_empty() {
+            self.unfiltered_rows = self.rows.len();
+        }
     }
 
     /// By category. With a filter, the best matches and their categories come first.

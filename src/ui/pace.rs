@@ -10,7 +10,7 @@ use nix::time::{ClockId, clock_gettime};
 /// The shortest pause between frames that no key asked for.
 pub(super) const FRAME: Duration = Duration::from_millis(33);
 /// However costly the frames are, the screen must look alive.
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_millis(750);
 const BYTES_PER_SECOND: f64 = 40_000.0;
 /// Of one core. Reading the sockets takes about as much again.
 const CPU_SHARE: f64 = 0.008;
@@ -77,6 +77,6 @@ mod tests {
         let frames = [(100, 100), (10_000, 100), (100, 1000), (1 << 20, 1000)];
         let pauses =
             frames.map(|(bytes, micros)| pause(bytes, Duration::from_micros(micros)).as_millis());
-        assert_eq!(pauses, [33, 250, 125, 500]);
+        assert_eq!(pauses, [33, 250, 125, 750]);
     }
 }

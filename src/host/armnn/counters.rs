@@ -1,17 +1,17 @@
 //! The directory's counters, and the captures that carry their values.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::spacing::Spacing;
 use crate::host::Facts;
 use crate::host::keys::{Scope, Slots};
 use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
 use crate::model::{
     Class, Counter, CounterId, CounterInfo, CounterSet, Fact, FindingKind, Sample, Selection,
-    SeriesId, Timestamp, units,
+    SeriesId,
 };
 use crate::wire::armnn::directory::{Directory, Group};
 use crate::wire::armnn::{Dialect, counters};
@@ -19,8 +19,6 @@ use crate::wire::{Reader, Result};
 
 /// Uids below this are the runtime's own, and all deltas.
 const STOCK_COUNTERS: u16 = 5;
-/// How late a sample may be, beyond twice its period, before it is taken for lost data.
-const JITTER: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(crate) struct Counters {
@@ -30,24 +28,7 @@ pub(crate) struct Counters {
     /// The uids of the last capture.
     last_series: Vec<(u16, SeriesId)>,
     sampled: FxHashSet<CounterId>,
-    period: Duration,
-    /// The longest ordinary spacing of captures; 0 while the period is not known.
-    longest_ns: i64,
-    /// The same for the period before, which the target sleeps out first.
-    longest_before_ns: i64,
-    /// Each backend has packets and timestamps of its own, told apart by their first series.
-    paces: Vec<Pace>,
-    /// Goes up whenever the spacing of captures may change.
-    epoch: u32,
-    /// The period before this one, which captures that were under way may still be stamped with.
-    period_before: Duration,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Pace {
-    last: Option<Timestamp>,
-    epoch: u32,
-    captures_in_epoch: u8,
+    spacing: Spacing,
 }
 
 impl Counters {
@@ -131,7 +112,7 @@ impl Counters {
     fn add(&mut self, uid: u16, counter: Counter, facts: &mut Facts<'_>) -> Option<SeriesId> {
         let series = self.series_table.add(counter, facts)?;
         self.slots.insert(uid.into(), Scope::default(), series);
-        self.paces.push(Pace::default());
+        self.spacing.add_series();
         Some(series)
     }
 
@@ -179,18 +160,11 @@ impl Counters {
                 None => {}
             }
         }
-        self.period_before = std::mem::replace(&mut self.period, echo.period);
-        self.longest_before_ns = self.longest_ns;
-        self.longest_ns = if echo.is_sampling() {
-            (2 * echo.period + JITTER).as_nanos() as i64
-        } else {
-            0
-        };
-        self.epoch = self.epoch.wrapping_add(1);
+        self.spacing.grant(echo);
     }
 
     pub(crate) fn interrupt(&mut self, facts: &mut Facts<'_>) {
-        self.epoch = self.epoch.wrapping_add(1);
+        self.spacing.interrupt();
         self.series_table.restart_all(facts);
     }
 
@@ -198,28 +172,19 @@ impl Counters {
     /// False leaves any other untouched, for [`capture`](Self::capture).
     #[inline(always)]
     pub(crate) fn routine_capture(&mut self, mut r: Reader<'_, ()>, facts: &mut Facts<'_>) -> bool {
-        let (Ok((time, _)), Some((_, first))) = (
+        let (Ok((time, _)), Some(&(_, first))) = (
             counters::capture_head(&mut r, false),
             self.last_series.first(),
         ) else {
             return false;
         };
-        let pace = &mut self.paces[first.index()];
-        let longest = if self.longest_ns > 0 {
-            self.longest_ns
-        } else {
-            i64::MAX
-        };
-        let is_on_time = pace.epoch == self.epoch
-            && pace.captures_in_epoch > 2
-            && pace
-                .last
-                .is_some_and(|last| (0..=longest).contains(&time.since(last)));
-        let Some(values) = counters::capture_values(&r)
-            .filter(|values| is_on_time && values.len() == self.last_series.len())
-        else {
+        let Some(values) = counters::capture_values(&r) else {
             return false;
         };
+        if values.len() != self.last_series.len() || !self.spacing.is_routine(first, time) {
+            return false;
+        }
+
         let is_taken = facts.try_samples(
             self.last_series.len(),
             #[inline(always)]
@@ -239,33 +204,37 @@ impl Counters {
             },
         );
         if is_taken {
-            pace.last = Some(time);
+            self.spacing.note(first, time);
         }
         is_taken
     }
 
     pub(crate) fn capture(&mut self, r: &mut Reader<'_, ()>, facts: &mut Facts<'_>) -> Result<()> {
         let (mut time, _) = counters::capture_head(r, false)?;
-        let mut follows_on = None;
         let time_before = self
             .last_series
             .first()
-            .and_then(|(_, series)| self.paces[series.index()].last);
-        let is_unstamped = [self.period, self.period_before]
-            .iter()
-            .any(|period| !period.is_zero() && period.as_micros() == time.0 as u128);
+            .and_then(|(_, series)| self.spacing.last(*series));
+        let is_unstamped = self.spacing.is_period(time);
+        let mut follows_on = true;
+
         self.last_series.clear();
         while let Some((uid, raw)) = counters::capture_value(r)? {
             let Some(series) = self.series(uid).or_else(|| self.add_unlisted(uid, facts)) else {
                 continue;
             };
+            let is_first = self.last_series.is_empty();
             if is_unstamped && uid >= STOCK_COUNTERS {
-                if follows_on.is_none() {
-                    time = self.borrow_time(series, time_before, facts);
+                if is_first {
+                    time = self.spacing.borrow_time(series, time_before, facts);
                 }
                 self.correct_class(series, facts);
             }
-            if !*follows_on.get_or_insert_with(|| self.keeps_pace(series, time, facts)) {
+            if is_first {
+                follows_on = self.spacing.check(series, time, facts);
+            }
+
+            if !follows_on {
                 facts.tell(Fact::Restart(series));
             }
             facts.sample(series, time, raw.into());
@@ -276,35 +245,7 @@ impl Counters {
         Ok(())
     }
 
-    /// The time for a capture of the Ethos-N backend, which writes the period where its timestamp belongs.
-    /// It is that of the capture just before or, if there has been none since its own last, a period on.
-    #[cold]
-    fn borrow_time(
-        &self,
-        first: SeriesId,
-        time_before: Option<Timestamp>,
-        facts: &mut Facts<'_>,
-    ) -> Timestamp {
-        let message = format_args!(
-            "a backend stamps its captures with the period instead of the time, as Ethos-N's does, so they take the \
-             time of the captures around them. Its counts of live objects are read as levels"
-        );
-        facts.report(FindingKind::NoTimestamps, (), message);
-        match (self.paces[first.index()].last, time_before) {
-            (None, before) => before.unwrap_or_default(),
-            (Some(own), Some(before)) if before > own => before,
-            (Some(own), _) => own.plus(
-                if self.period.is_zero() {
-                    self.period_before
-                } else {
-                    self.period
-                }
-                .as_nanos() as i64,
-            ),
-        }
-    }
-
-    /// That backend also declares its counts of live buffers and inferences as deltas.
+    /// The Ethos-N backend declares its counts of live buffers and inferences as deltas.
     fn correct_class(&mut self, series: SeriesId, facts: &mut Facts<'_>) {
         let counter = self.series_table.get(series);
         let name = &counter.info.name;
@@ -327,51 +268,5 @@ impl Counters {
                 facts,
             );
         }
-    }
-
-    /// Whether a capture at `time` follows the last one that began with the same series.
-    #[inline(always)]
-    fn keeps_pace(&mut self, first: SeriesId, time: Timestamp, facts: &mut Facts<'_>) -> bool {
-        let pace = &mut self.paces[first.index()];
-        if pace.epoch != self.epoch {
-            pace.epoch = self.epoch;
-            pace.captures_in_epoch = 0;
-        }
-        pace.captures_in_epoch = pace.captures_in_epoch.saturating_add(1);
-        let captures = pace.captures_in_epoch;
-        let last = pace.last.replace(time);
-        let spacing = last.map_or(0, |last| time.since(last));
-        (0..=self.longest_ns).contains(&spacing) || self.excuse(spacing, captures, facts)
-    }
-
-    #[inline]
-    fn excuse(&self, spacing: i64, captures: u8, facts: &mut Facts<'_>) -> bool {
-        let is_settling = captures == 1 || captures == 2 && spacing <= self.longest_before_ns;
-        if spacing < 0 {
-            let message = format_args!(
-                "a capture is {} earlier than the one before it",
-                Lazy(-(spacing as f64))
-            );
-            facts.report(FindingKind::TimeBackwards, "capture", message);
-        } else if self.longest_ns > 0 && !is_settling {
-            let gap = Lazy(spacing as f64);
-            let period = Lazy(self.period.as_nanos() as f64);
-            let message = format_args!(
-                "no samples for {gap} at a period of {period}: packets were lost, or the target stalled"
-            );
-            facts.report(FindingKind::Gap, (), message);
-        } else {
-            return true;
-        }
-        false
-    }
-}
-
-/// A time that is formatted only if the finding is not a repeat.
-struct Lazy(f64);
-
-impl std::fmt::Display for Lazy {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&units::time(self.0))
     }
 }

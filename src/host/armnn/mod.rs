@@ -7,6 +7,7 @@ mod exchange;
 mod executions;
 mod holes;
 mod pairing;
+mod spacing;
 mod structure;
 mod timeline;
 

@@ -77,6 +77,11 @@ impl Profile {
                 layer.operator = Some(operator);
             }
         }
+
+        self.edition += 1;
+        if let Some(fresh) = &mut self.fresh {
+            fresh.join(id, model)?;
+        }
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Layer and inference timings. Finished inferences are folded in; only the newest are kept whole.
 
+mod fresh;
 mod join;
 mod table;
 mod timings;
@@ -31,6 +32,10 @@ pub struct Profile {
     /// In order of number, and what they cost, counted in runs.
     recent: VecDeque<Inference>,
     recent_runs: usize,
+    /// The same networks, counting only what has come since the user started afresh.
+    fresh: Option<Box<Profile>>,
+    /// Grows whenever a table could have changed.
+    edition: u64,
 }
 
 #[derive(Debug, Default)]
@@ -164,6 +169,7 @@ impl Profile {
             .iter()
             .map(Layer::weight)
             .chain(self.networks.iter().map(Network::weight))
+            .chain(self.fresh.as_deref().map(Self::weight))
             .sum()
     }
 
@@ -206,7 +212,12 @@ impl Profile {
                 .kernels
                 .push((name.into(), Timings::default())),
             Fact::Inference(inference) => self.add_inference(inference, depths),
-            _ => {}
+            _ => return,
+        }
+
+        self.edition += 1;
+        if let Some(fresh) = &mut self.fresh {
+            fresh.apply(fact, Depths::default());
         }
     }
 
@@ -319,6 +330,27 @@ impl Profile {
 
     pub(crate) fn latency(&self, network: NetworkId) -> Option<&History> {
         Some(&self.networks.get(network.index())?.latency)
+    }
+
+    /// The numbers of its first and last inference.
+    pub(crate) fn numbers(&self, network: NetworkId) -> Option<(u64, u64)> {
+        self.networks.get(network.index())?.numbers
+    }
+
+    /// From the start of its first inference to the end of its last.
+    pub(crate) fn window(&self, network: NetworkId) -> Option<Window> {
+        self.networks.get(network.index())?.window
+    }
+
+    pub(crate) fn layer_count(&self, network: NetworkId) -> usize {
+        self.networks
+            .get(network.index())
+            .map_or(0, |network| network.layers.len())
+    }
+
+    /// While this stays the same, so does every table.
+    pub(crate) fn edition(&self) -> u64 {
+        self.edition
     }
 
     pub(crate) fn slowest(&self, network: NetworkId) -> Option<&Inference> {

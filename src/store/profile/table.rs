@@ -86,11 +86,11 @@ impl LayerRow {
             backend: layer.backend.clone(),
             measure: layer.measure,
             operator: layer.operator.clone(),
-            timing: layer.timings.summary(),
+            timing: layer.timings.totals(),
             kernels: layer
                 .kernels
                 .iter()
-                .map(|(name, timings)| (Arc::clone(name), timings.summary()))
+                .map(|(name, timings)| (Arc::clone(name), timings.totals()))
                 .collect(),
             share: 0.0,
         }
@@ -113,6 +113,14 @@ impl LayerRow {
 }
 
 impl NetworkTable {
+    /// Where a layer is among `layers`, which are in the order of their ids.
+    pub(crate) fn place_of(&self, id: LayerId) -> Option<usize> {
+        let place = self
+            .layers
+            .partition_point(|row| row.id.is_some_and(|other| other < id));
+        (self.layers.get(place)?.id == Some(id)).then_some(place)
+    }
+
     /// How its inferences went: the first, and then the steady state.
     pub(crate) fn latencies(&self) -> String {
         let time = |nanos: u64| units::time(nanos as f64);
@@ -150,6 +158,31 @@ impl Profile {
 
     /// One network's totals so far.
     pub fn table(&self, id: NetworkId) -> Option<NetworkTable> {
+        let mut table = self.table_without_quantiles(id)?;
+        self.add_quantiles(&mut table.layers);
+        Some(table)
+    }
+
+    /// Completes some rows of such a table. It is slow enough to be worth doing a few at a time.
+    pub(crate) fn add_quantiles(&self, rows: &mut [LayerRow]) {
+        let complete = |timing: &mut Timing, timings: &Timings| {
+            let summary = timings.summary();
+            timing.median_ns = summary.median_ns.min(timing.worst_ns).max(timing.min_ns);
+            timing.p99_ns = summary.p99_ns.min(timing.worst_ns).max(timing.min_ns);
+        };
+        for row in rows {
+            let Some(layer) = row.id.and_then(|id| self.layer(id)) else {
+                continue;
+            };
+            complete(&mut row.timing, &layer.timings);
+            for ((_, timing), (_, timings)) in row.kernels.iter_mut().zip(&layer.kernels) {
+                complete(timing, timings);
+            }
+        }
+    }
+
+    /// The table, but for each layer's median and 99th percentile.
+    pub(crate) fn table_without_quantiles(&self, id: NetworkId) -> Option<NetworkTable> {
         let network = self.networks.get(id.index())?;
         let mut layers: Vec<_> = self
             .layers_of(id)

@@ -125,15 +125,38 @@ impl Timings {
         let runs = self.runs;
         let [lower, upper, p99] = self.ranked([runs.div_ceil(2), runs / 2 + 1, runs - runs / 100]);
         Timing {
-            runs,
+            median_ns: lower.midpoint(upper),
+            p99_ns: p99,
+            ..self.totals()
+        }
+    }
+
+    /// The summary without its quantiles, which are all of its cost.
+    pub(super) fn totals(&self) -> Timing {
+        Timing {
+            runs: self.runs,
             total_ns: self.total,
             first_ns: self.first,
             min_ns: self.min,
-            mean_ns: self.total.checked_div(runs).unwrap_or(0),
-            median_ns: lower.midpoint(upper),
-            p99_ns: p99,
+            mean_ns: self.total.checked_div(self.runs).unwrap_or(0),
             worst_ns: self.worst,
+            ..Timing::default()
         }
+    }
+
+    /// Each duration that there was, with how often. A histogram's are rounded.
+    pub(crate) fn counts(&self) -> Vec<(u64, u64)> {
+        let Some(all) = &self.histogram else {
+            return self.exact.iter().map(|nanos| (*nanos, 1)).collect();
+        };
+        all.iter_recorded()
+            .map(|step| {
+                (
+                    all.median_equivalent(step.value_iterated_to()),
+                    step.count_at_value().into(),
+                )
+            })
+            .collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{LayerId, Measure, text, units};
+use crate::model::{LayerId, Measure, Preparation, text, units};
 use crate::store::{LayerRow, NetworkTable};
 
 /// A layer is slow for its size at under this share of its kind's usual rate,
@@ -56,13 +56,18 @@ impl Group {
     }
 }
 
+/// What a layer's backend goes by in totals.
+pub(crate) fn backend_name(row: &LayerRow) -> &str {
+    row.backend.as_deref().unwrap_or("(unknown)")
+}
+
 /// The layers that have run, added up, largest share first. Waiting for a GPU is a group of its own.
 pub(crate) fn groups(table: &NetworkTable, grouping: Grouping) -> Vec<Group> {
     let mut groups: FxHashMap<(&str, bool), Group> = FxHashMap::default();
     for row in table.layers.iter().filter(|row| row.timing.runs > 0) {
         let name = match grouping {
             Grouping::Kind => row.kind.as_str(),
-            Grouping::Backend => row.backend.as_deref().unwrap_or("(unknown)"),
+            Grouping::Backend => backend_name(row),
         };
         groups
             .entry((name, row.measure == Measure::Wait))
@@ -121,13 +126,30 @@ pub(crate) fn ranked(table: &NetworkTable) -> Vec<&LayerRow> {
 }
 
 /// Each layer's rate against the median rate of its kind.
-pub(crate) struct RelativeRates(FxHashMap<LayerId, f64>);
+#[derive(Debug)]
+pub(crate) struct RelativeRates {
+    typical: FxHashMap<LayerId, f64>,
+    /// By fastest runs, which a busy machine does not slow down.
+    fastest: FxHashMap<LayerId, f64>,
+}
 
 impl RelativeRates {
     pub(crate) fn of(table: &NetworkTable) -> Self {
+        let fastest =
+            |row: &LayerRow| Some(row.timed_macs()? as f64 / row.timing.min_ns.max(1) as f64);
+        Self {
+            typical: Self::relative(table, LayerRow::rate),
+            fastest: Self::relative(table, fastest),
+        }
+    }
+
+    fn relative(
+        table: &NetworkTable,
+        rate: fn(&LayerRow) -> Option<f64>,
+    ) -> FxHashMap<LayerId, f64> {
         let mut by_kind: FxHashMap<_, Vec<_>> = FxHashMap::default();
         for row in &table.layers {
-            if let (Some(id), Some(rate)) = (row.id, row.rate()) {
+            if let (Some(id), Some(rate)) = (row.id, rate(row)) {
                 by_kind.entry(&row.kind).or_default().push((id, rate));
             }
         }
@@ -141,16 +163,21 @@ impl RelativeRates {
             let usual = rates[rates.len() / 2].1;
             relative.extend(rates.iter().map(|(id, rate)| (*id, rate / usual)));
         }
-        Self(relative)
+        relative
     }
 
     /// 1 for a layer that is as fast as is usual for its kind. Absent if there are too few to tell.
     pub(crate) fn get(&self, row: &LayerRow) -> Option<f64> {
-        self.0.get(&row.id?).copied()
+        self.typical.get(&row.id?).copied()
     }
 
     pub(crate) fn is_slow_for_its_size(&self, row: &LayerRow) -> bool {
-        row.share >= WORTH_NAMING && self.get(row).is_some_and(|relative| relative < SLOW_RATE)
+        let is_slow = |rates: &FxHashMap<LayerId, f64>| {
+            row.id
+                .and_then(|id| rates.get(&id))
+                .is_some_and(|relative| *relative < SLOW_RATE)
+        };
+        row.share >= WORTH_NAMING && is_slow(&self.typical) && is_slow(&self.fastest)
     }
 }
 
@@ -159,8 +186,31 @@ pub(crate) fn rate_text(rate: f64) -> String {
     format!("{}/s", units::amount(rate.round()))
 }
 
+/// How long a network took to get ready, in a sentence.
+pub(crate) fn preparation(preparation: Preparation) -> Option<String> {
+    let time = |nanos: u64| units::time(nanos as f64);
+    Some(
+        match (
+            preparation.optimise_ns.map(time),
+            preparation.load_ns.map(time),
+        ) {
+            (Some(optimise), Some(load)) => {
+                format!("Optimised in {optimise}, and loaded in {load}.")
+            }
+            (Some(optimise), None) => format!("Optimised in {optimise}."),
+            (None, Some(load)) => format!("Loaded in {load}."),
+            (None, None) => return None,
+        },
+    )
+}
+
 /// What a reader should know first, in a sentence each. Empty if nothing has run.
 pub(crate) fn answers(table: &NetworkTable) -> Vec<String> {
+    answers_with_remedy(table, "--skip 1")
+}
+
+/// As [`answers`], where `remedy` is what leaves out a slow first inference.
+pub(super) fn answers_with_remedy(table: &NetworkTable, remedy: &str) -> Vec<String> {
     let rows = ranked(table);
     let Some(slowest) = rows.first().filter(|row| row.share > 0.0) else {
         return Vec::new();
@@ -209,7 +259,7 @@ pub(crate) fn answers(table: &NetworkTable) -> Vec<String> {
     let times = table.inferences.first_ns as f64 / table.steady.median_ns.max(1) as f64;
     if table.steady.runs > 0 && times >= SLOW_START {
         answers.push(format!(
-            "The first inference took {times:.1} times as long as the rest, and is in the totals; --skip 1 leaves it out."
+            "The first inference took {times:.1} times as long as the rest, and is in the totals; {remedy} leaves it out."
         ));
     }
     answers

@@ -2,7 +2,7 @@
 
 use crate::export::document::Column::{Name, Number, Word};
 use crate::export::document::{Document, Table, at_most};
-use crate::model::{Measure, Preparation, units};
+use crate::model::{Measure, units};
 use crate::query::breakdown::{self, Group, Grouping, RelativeRates, rate_text};
 use crate::store::{LayerRow, NetworkTable, TargetData, Timing};
 
@@ -14,7 +14,7 @@ pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
             document.sentence(answer);
         }
         document.sentence(table.latencies() + ".");
-        if let Some(sentence) = preparation(table.preparation) {
+        if let Some(sentence) = breakdown::preparation(table.preparation) {
             document.sentence(sentence);
         }
         for finding in data.target.caveats(table.id) {
@@ -38,20 +38,6 @@ pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
 
 fn time(nanos: u64) -> String {
     units::time(nanos as f64)
-}
-
-fn preparation(
-    Preparation {
-        optimise_ns,
-        load_ns,
-    }: Preparation,
-) -> Option<String> {
-    Some(match (optimise_ns.map(time), load_ns.map(time)) {
-        (Some(optimise), Some(load)) => format!("Optimised in {optimise}, and loaded in {load}."),
-        (Some(optimise), None) => format!("Optimised in {optimise}."),
-        (None, Some(load)) => format!("Loaded in {load}."),
-        (None, None) => return None,
-    })
 }
 
 /// The share and the cumulative share, which waiting for a GPU does not have.

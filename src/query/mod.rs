@@ -7,13 +7,15 @@ mod chunks;
 pub mod compare;
 mod filter;
 mod index;
+mod overview;
 mod recall;
 mod search;
 mod term;
 
 pub use filter::PacketFilter;
 pub(crate) use index::{Bitmap, FilterIndex, Rows, index};
-pub(crate) use recall::{Recall, RecallKind, Recalled};
+pub(crate) use overview::{Overview, Subject};
+pub(crate) use recall::{Portion, Recall, RecallKind, Recalled};
 pub(crate) use search::Search;
 
 /// Back or forth through a sequence.

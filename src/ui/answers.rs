@@ -10,17 +10,17 @@ use crate::script::{self, Syntax};
 impl App {
     /// Applies what is typed so far, for a question that does not wait for Enter.
     pub(super) fn answer_so_far(&mut self, question: Question, text: &str) {
-        if question == Question::CounterFilter
-            && let Some((view, ..)) = self.view_mut()
-        {
-            view.picker.set_filter(text);
+        match (question, self.view_mut()) {
+            (Question::CounterFilter, Some((view, ..))) => view.picker.set_filter(text),
+            (Question::LayerFilter, Some((view, ..))) => view.layers.set_filter(text),
+            _ => {}
         }
     }
 
     pub(super) fn answer(&mut self, question: Question, text: &str) -> ActionResult {
         match question {
             Question::Command => self.run_line(text),
-            Question::CounterFilter => Ok(()),
+            Question::CounterFilter | Question::LayerFilter => Ok(()),
             Question::PacketFilter if text.is_empty() => self.set_filter(text),
             Question::PacketFilter if PacketFilter::parse(text)?.is_search() => self.find(text),
             Question::PacketFilter => self.set_filter(text),

@@ -80,6 +80,8 @@ pub struct App {
     /// By screen.
     pub(super) focus: [Pane; Screen::ALL.len()],
     pub(super) is_maximised: bool,
+    /// A file is loading, and the user has pressed nothing: the first screen is still ours to choose.
+    pub(super) is_opening: bool,
     pub(super) overlay: Overlay,
     pub(super) message: Option<Message>,
     pub(super) views: FxHashMap<TargetId, View>,
@@ -99,6 +101,8 @@ pub struct App {
     /// Where the last frame put each pane, and each tab.
     pub(super) areas: Vec<(Pane, Rect)>,
     pub(super) tabs: Vec<(Screen, Rect)>,
+    /// The room that the panes share.
+    pub(super) body: Rect,
     pub(super) effects: Vec<Effect>,
 }
 
@@ -114,6 +118,7 @@ impl App {
         }
 
         Self {
+            is_opening: source.loading.is_some(),
             data,
             source,
             theme,
@@ -135,6 +140,7 @@ impl App {
             warned: 0,
             areas: Vec::new(),
             tabs: Vec::new(),
+            body: Rect::ZERO,
             effects: Vec::new(),
         }
     }

@@ -1,9 +1,11 @@
 //! Keeping up between keys: new snapshots, and the background jobs that the screen needs.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::app::{App, Effect};
 use super::jobs::{CancelGuard, Done, Job, Task, TaskResult};
+use super::table::{Pane, Screen};
 use crate::query::{Bitmap, PacketFilter, Recall, RecallKind, Recalled};
 use crate::store::Topic;
 
@@ -13,7 +15,13 @@ const SPARE_VIEWS: usize = 64;
 impl App {
     /// Takes a new snapshot for the next frame, and passes on any warning that has come with it.
     pub(super) fn refresh(&mut self) {
+        // Looked at first, so that the snapshot is of the whole file.
+        let loading = self.source.loading.as_ref();
+        let has_loaded = loading.is_some_and(|(read, _)| read.load(Ordering::Relaxed) == u64::MAX);
         self.data.refresh();
+        if has_loaded && std::mem::take(&mut self.is_opening) {
+            self.lead_to_layers();
+        }
 
         let warning = self.data.read_engine(|engine| {
             let unseen = self.warned..engine.store.journal.range().end;
@@ -35,6 +43,22 @@ impl App {
         }
     }
 
+    /// The Console has little to show of a file that holds only layer timings.
+    fn lead_to_layers(&mut self) {
+        let Some(target) = self.data.target() else {
+            return;
+        };
+        if self.data.snapshot.networks == 0 || target.stats.iter().any(|stats| stats.count > 0) {
+            return;
+        }
+
+        if target.counters.is_empty() {
+            self.go_to(Screen::Layers, Pane::Layers);
+        } else {
+            self.show_message("this capture has layer timings and no samples: 3 shows the layers");
+        }
+    }
+
     /// Asks the event loop to run `task`.
     pub(super) fn start(&mut self, task: Task) -> CancelGuard {
         let (job, guard) = Job::new(&self.data.engine, task);
@@ -45,6 +69,13 @@ impl App {
     /// Starts the background work that the last frame has shown the need for.
     pub fn start_background_work(&mut self) -> Vec<Effect> {
         self.start_indexing();
+        let view = self
+            .data
+            .target()
+            .and_then(|target| self.views.get_mut(&target.id));
+        if let Some(subject) = view.and_then(|view| view.layers.overviews.take_wanted()) {
+            self.start(Task::Overview(subject));
+        }
 
         let running = self.recalling.as_ref().map(|(recall, _)| recall);
         if self.wanted.as_ref() != running {
@@ -80,6 +111,13 @@ impl App {
             TaskResult::Indexed(filter, bitmaps) => self.finish_indexing(&filter, bitmaps),
             TaskResult::Found(found) => self.finish_search(found),
             TaskResult::Recalled(recall, found) => self.finish_recall(recall, found),
+            TaskResult::Overview(target, overview) => {
+                if let Some(view) = self.views.get_mut(&target) {
+                    view.layers
+                        .overviews
+                        .finish(overview.map(|overview| *overview));
+                }
+            }
             TaskResult::Wrote(outcome) => {
                 self.writing -= 1;
                 match outcome {
@@ -115,6 +153,7 @@ impl App {
         match recall.what {
             RecallKind::Samples(..) => view.charts.recalled = Some((recall, found.excerpts)),
             RecallKind::Inferences(..) => view.layers.recalled = Some((recall, found.inferences)),
+            RecallKind::Portion(_) => view.range.finish(&recall, found.portion),
         }
     }
 }

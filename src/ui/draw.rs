@@ -5,14 +5,14 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin, Rect, Size};
 
 use super::app::{App, Overlay};
-use super::panes::{Canvas, footer, header, help, waiting};
+use super::panes::{Canvas, footer, header, help, layers, waiting};
 use super::table::Screen;
 
 /// Below this, the screen has room only for the pane that has the focus.
 const SMALLEST_SPLIT: Size = Size::new(60, 14);
 
 /// The header, the body and the footer.
-fn bands(area: Rect) -> [Rect; 3] {
+pub(super) fn bands(area: Rect) -> [Rect; 3] {
     Layout::vertical([Length(1), Fill(1), Length(1)]).areas(area)
 }
 
@@ -26,8 +26,12 @@ impl App {
     pub fn prepare(&mut self, area: Rect) {
         self.refresh();
         self.wanted = None;
+        if self.screen == Screen::Layers {
+            layers::refresh(self);
+        }
 
         let [top, body, _] = bands(area);
+        self.body = body;
         self.tabs = header::tabs(self, top);
 
         let is_cramped = body.width < SMALLEST_SPLIT.width || body.height < SMALLEST_SPLIT.height;
@@ -44,7 +48,7 @@ impl App {
 
         let focused = self.pane();
         if let Overlay::Help(cursor) = &mut self.overlay {
-            help::prepare(cursor, focused, self.theme, body);
+            help::prepare(cursor, help::lines(focused, self.theme).len(), body);
         }
     }
 
@@ -71,7 +75,7 @@ impl App {
         if let Overlay::Help(cursor) = &self.overlay {
             canvas.area = body;
             canvas.has_focus = true;
-            help::draw(&mut canvas, self.pane(), cursor);
+            help::draw(&mut canvas, help::lines(self.pane(), self.theme), cursor);
         }
 
         let caret = footer::draw(self, bottom, buffer);

@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock};
 use crate::capture::{Flaw, Inputs, replay_history};
 use crate::engine::Shared;
 use crate::export::{Export, ExportError, Format};
-use crate::model::{PacketNo, units};
-use crate::query::{self, Bitmap, PacketFilter, Recall, Recalled, Search};
+use crate::model::{PacketNo, Part, TargetId, units};
+use crate::query::{self, Bitmap, Overview, PacketFilter, Recall, Recalled, Search, Subject};
 
 /// Cancels its job when dropped.
 #[derive(Debug, Default)]
@@ -33,6 +33,7 @@ pub(crate) enum Task {
     Find(Search),
     Write(Output),
     Recall(Recall),
+    Overview(Subject),
 }
 
 /// A save or an export.
@@ -59,6 +60,7 @@ pub(super) enum TaskResult {
     Found(Option<PacketNo>),
     Wrote(Result<String, String>),
     Recalled(Recall, Recalled),
+    Overview(TargetId, Option<Box<Overview>>),
     Cancelled,
 }
 
@@ -102,6 +104,10 @@ impl Job {
                 TaskResult::Wrote(write(&engine, &output).map_err(|why| why.to_string()))
             }
             Task::Find(search) => unless_cancelled(TaskResult::Found(search.run(&engine, &cancel))),
+            Task::Overview(subject) => TaskResult::Overview(
+                subject.target,
+                Overview::read(&engine, subject).map(Box::new),
+            ),
             Task::Recall(recall) => {
                 let recalled = recall.run(&engine, &cancel).unwrap_or_default();
                 unless_cancelled(TaskResult::Recalled(recall, recalled))
@@ -118,15 +124,22 @@ fn write(engine: &Shared, output: &Output) -> Result<String, ExportError> {
         // The screen has said why, and the timings are still worth having.
         settings.models.clear();
     }
+    if output.format.holds_packets() {
+        settings.part = Part::default();
+    }
+    let part = settings.part;
     let export = Export::create(&output.path, output.format, output.force, inputs, settings)?;
     let exported = export
         .run(|receiver| replay_history(engine, flaws, receiver))?
         .publish()?;
 
-    let wrote = format!(
+    let mut wrote = format!(
         "wrote {} from {}",
         output.path.display(),
         units::count(exported.packets, "packet")
     );
+    if !part.is_whole() {
+        wrote += &format!(", {part}");
+    }
     Ok([vec![wrote], exported.warnings].concat().join("; "))
 }

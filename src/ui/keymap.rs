@@ -4,6 +4,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::table::{Pane, Screen};
 use crate::query::Way;
+use crate::query::breakdown::Grouping;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Move {
@@ -59,6 +60,10 @@ pub(crate) enum PaneAction {
     Reverse,
     Slowest,
     Network(Way),
+    Group(Grouping),
+    OpenLayer,
+    Mark,
+    Afresh,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,7 +155,7 @@ pub const SECTIONS: &[Section] = &[
         ['e' => InPane(P::EditEvent)] "" "give a slot counter its event number";
         ['/' => InPane(P::Filter)] "filter" "filter the list, fuzzily";
     },
-    section! { "Console, Charts and Layers", &[Pane::Picker, Pane::Target, Pane::Versions, Pane::Charts, Pane::Layers, Pane::Waterfall],
+    section! { "Console and Charts", &[Pane::Picker, Pane::Target, Pane::Versions, Pane::Charts],
         [Enter => A::Send] "send" "send the selection";
     },
     section! { "Charts", &[Pane::Charts],
@@ -159,11 +164,29 @@ pub const SECTIONS: &[Section] = &[
         ['H' => InPane(P::Pan(Back)), 'L' => InPane(P::Pan(Forth))] "pan" "pan";
         ['0' => InPane(P::FitAll)] "all" "show the whole capture";
     },
-    section! { "Layers", Screen::Layers.panes(),
+    section! { "Layer table and waterfall", &[Pane::Layers, Pane::Waterfall],
+        [Enter => InPane(P::OpenLayer)] "open" "open the layer, or list the layers of a total";
+        ['v' => InPane(P::Group(Grouping::Kind)), 'b' => InPane(P::Group(Grouping::Backend))] "totals" "totals by kind, or by backend; again for the layers";
+        ['/' => InPane(P::Filter)] "filter" "filter by name, kind:Conv2D or backend:CpuRef";
         ['w' => InPane(P::Slowest)] "slowest" "show the slowest inference";
-        ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "inference" "show the previous or next inference";
-        ['o' => InPane(P::Sort), 'O' => InPane(P::Reverse)] "sort" "sort by the next column; reverse the order";
+        ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "" "show the previous or next inference";
+        ['o' => InPane(P::Sort), 'O' => InPane(P::Reverse)] "" "sort by the next column; reverse the order";
+    },
+    section! { "An open layer", &[Pane::Layer],
+        ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "graph" "go to the layer that feeds it, or that it feeds";
+        [Enter => InPane(P::OpenLayer)] "go" "go to the neighbour under the cursor";
+        [Esc => A::Back] "back" "back to the table";
+    },
+    section! { "Latency", &[Pane::Latency],
+        ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "cursor" "move the cursor; a drag with the mouse chooses a range";
+    },
+    section! { "Layers", Screen::Layers.panes(),
+        ['m' => InPane(P::Mark)] "range" "mark one end of a range on the latency chart, then the other";
         ['n' => InPane(P::Network(Forth)), 'N' => InPane(P::Network(Back))] "network" "next or previous network";
+        ['c' => InPane(P::Afresh)] "afresh" "start the live statistics afresh; the capture keeps everything";
+        ['+' => InPane(P::Zoom(Forth)), '-' => InPane(P::Zoom(Back)), '=' => InPane(P::Zoom(Forth))] "zoom" "narrow or widen the range, around the cursor";
+        ['H' => InPane(P::Pan(Back)), 'L' => InPane(P::Pan(Forth))] "" "move the range";
+        ['0' => InPane(P::FitAll)] "all" "count the whole capture again";
     },
     section! { "Traffic and hex echo", &[Pane::Echo, Pane::Packets, Pane::Fields, Pane::Bytes],
         ['/' => InPane(P::Filter)] "search" "search for text or hex, or filter (dir:in kind:capture len>64)";
@@ -203,6 +226,20 @@ pub const SECTIONS: &[Section] = &[
     },
 ];
 
+/// The keys of `gatorscope compare`, which has none of the others.
+pub const COMPARE: Section = section! { "Compare", &[],
+    [Up => A::Move(Move::Up), Down => A::Move(Move::Down), 'k' => A::Move(Move::Up), 'j' => A::Move(Move::Down)] "move" "move up or down";
+    [PageUp => A::Move(Move::PageUp), PageDown => A::Move(Move::PageDown)] "" "move by a page";
+    ['g' => A::Move(Move::Home), Home => A::Move(Move::Home), 'G' => A::Move(Move::End), End => A::Move(Move::End)] "" "go to the start or the end";
+    [Tab => A::Pane(Forth), BackTab => A::Pane(Back)] "list" "next or previous list";
+    ['/' => InPane(P::Filter)] "filter" "filter by name or verdict";
+    [Esc => A::Back] "" "clear the filter";
+    [(Ctrl 'l') => A::Redraw] "" "redraw";
+    [(Ctrl 'z') => A::Suspend] "" "suspend";
+    ['?' => A::Help] "keys" "these keys";
+    ['q' => A::Quit, (Ctrl 'c') => A::Quit] "quit" "quit";
+};
+
 /// The bindings that hold in a pane, its own first.
 pub(crate) fn bindings(pane: Pane) -> impl Iterator<Item = &'static Binding> {
     SECTIONS
@@ -212,7 +249,15 @@ pub(crate) fn bindings(pane: Pane) -> impl Iterator<Item = &'static Binding> {
 }
 
 pub(crate) fn action(pane: Pane, key: Key) -> Option<Action> {
-    bindings(pane)
+    action_among(bindings(pane), key)
+}
+
+pub(crate) fn action_among<'a>(
+    bindings: impl IntoIterator<Item = &'a Binding>,
+    key: Key,
+) -> Option<Action> {
+    bindings
+        .into_iter()
         .flat_map(|binding| binding.keys)
         .find(|(bound, _)| *bound == key)
         .map(|(_, action)| *action)

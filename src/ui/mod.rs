@@ -17,7 +17,7 @@ mod mouse;
 mod pace;
 mod panes;
 mod prompt;
-
+mod range;
 mod search;
 mod send;
 mod table;

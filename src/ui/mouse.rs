@@ -8,7 +8,7 @@ use super::draw::inside;
 use super::keymap::Move;
 use super::table::Pane;
 
-const WHEEL_STEPS: usize = 3;
+pub(super) const WHEEL_STEPS: usize = 3;
 
 impl App {
     pub(super) fn point(&mut self, mouse: MouseEvent) -> ActionResult {
@@ -21,16 +21,16 @@ impl App {
             MouseEventKind::ScrollUp => self.turn_wheel(position, Move::Up)?,
             MouseEventKind::ScrollDown => self.turn_wheel(position, Move::Down)?,
             MouseEventKind::Down(MouseButton::Left) => self.click(position),
+            MouseEventKind::Up(MouseButton::Left) => self.release(position),
             _ => {}
         }
         Ok(())
     }
 
     fn pane_at(&self, position: Position) -> Option<(Pane, Rect)> {
-        self.areas
-            .iter()
-            .copied()
-            .find(|(pane, area)| area.contains(position) && pane.handlers().takes_focus)
+        self.areas.iter().copied().find(|(pane, area)| {
+            area.contains(position) && (pane.handlers().takes_focus || *pane == self.pane())
+        })
     }
 
     fn turn_wheel(&mut self, position: Position, way: Move) -> ActionResult {
@@ -53,7 +53,16 @@ impl App {
         Ok(())
     }
 
+    /// A drag may end anywhere, so it goes to the pane where it began.
+    fn release(&mut self, position: Position) {
+        if let Some(&(pane, area)) = self.areas.iter().find(|(pane, _)| *pane == self.pane()) {
+            let x = position.x.saturating_sub(inside(area).x);
+            (pane.handlers().release)(self, x.into());
+        }
+    }
+
     fn click(&mut self, position: Position) {
+        self.is_opening = false;
         if matches!(self.overlay, Overlay::Help(_)) {
             self.overlay = Overlay::None;
         } else if let Some((pane, area)) = self.pane_at(position) {

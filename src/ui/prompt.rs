@@ -17,6 +17,7 @@ pub(crate) enum Question {
     Event(PickKey),
     Ids,
     CounterFilter,
+    LayerFilter,
     PacketFilter,
     Command,
 }
@@ -27,15 +28,15 @@ impl Question {
             Self::Period => "Period: ",
             Self::Event(_) => "Event: ",
             Self::Ids => "Counter ids: ",
-            Self::CounterFilter | Self::PacketFilter => "/",
+            Self::CounterFilter | Self::LayerFilter | Self::PacketFilter => "/",
             Self::Command => ":",
         }
     }
 
-    /// How many characters an answer may have. The counter filter is matched anew after each.
+    /// How many characters an answer may have. A filter of a list is matched anew after each.
     fn room(self) -> usize {
         match self {
-            Self::Period | Self::Event(_) | Self::CounterFilter => 256,
+            Self::Period | Self::Event(_) | Self::CounterFilter | Self::LayerFilter => 256,
             Self::Ids | Self::PacketFilter | Self::Command => 60_000,
         }
     }
@@ -223,7 +224,9 @@ impl Prompt {
             (Question::Period, _) => "10ms, 1.5s, 500us; Enter sends".into(),
             (Question::Event(_), _) => "a number, such as 64 or 0x40".into(),
             (Question::Ids, _) => "numbers, such as 0 4 12".into(),
-            (Question::CounterFilter, _) => "Enter keeps the filter, Esc clears it".into(),
+            (Question::CounterFilter | Question::LayerFilter, _) => {
+                "Enter keeps the filter, Esc clears it".into()
+            }
             (Question::PacketFilter, _) => PacketFilter::SYNTAX.into(),
             (Question::Command, Some(syntax)) => {
                 format!("{} {}: {}", syntax.verb, syntax.arguments, syntax.meaning)

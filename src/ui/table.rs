@@ -9,6 +9,7 @@ use super::keymap::{Move, PaneAction};
 use super::panes::{
     Canvas, charts, echo, findings, inspector, layers, log, packets, picker, target, versions,
 };
+use super::range::ChosenRange;
 use super::{clipboard, layout};
 
 /// Makes `Screen` and `Pane` from the rows below, so that no variant can lack a row.
@@ -65,6 +66,7 @@ screens! {
         Layers "Layers" layers::table::HANDLERS;
         Waterfall "Waterfall" layers::waterfall::HANDLERS;
         Latency "Latency" layers::latency::HANDLERS;
+        Layer "Layer" layers::detail::HANDLERS;
     }
     Traffic "Traffic" layout::traffic {
         Packets "Packets" packets::HANDLERS;
@@ -84,6 +86,7 @@ pub(crate) struct View {
     pub(crate) picker: picker::Picker,
     pub(crate) charts: charts::Charts,
     pub(crate) layers: layers::Layers,
+    pub(crate) range: ChosenRange,
     pub(crate) properties: Cursor,
     pub(crate) versions: Cursor,
 }
@@ -109,6 +112,8 @@ pub(crate) struct Handlers {
     pub(crate) wheel: Option<fn(&mut App, Move) -> ActionResult>,
     /// A click at a column and a row inside the border.
     pub(crate) click: fn(&mut App, usize, usize),
+    /// The button has come up at this column, after a click in the pane.
+    pub(crate) release: fn(&mut App, usize),
     /// A key that the keymap binds in this pane.
     pub(crate) act: fn(&mut App, PaneAction) -> ActionResult,
     pub(crate) copy: fn(&mut App) -> ActionResult,
@@ -127,6 +132,7 @@ impl Handlers {
             step: |_, _| {},
             wheel: None,
             click: |_, _, _| {},
+            release: |_, _| {},
             act: |_, _| Ok(()),
             copy: clipboard::copy_selection,
             back: |_| false,

@@ -42,6 +42,7 @@ impl App {
 
     fn press(&mut self, key: Key, event: &Event) -> ActionResult {
         self.message = None;
+        self.is_opening = false;
         let action = keymap::action(self.pane(), key);
         match (std::mem::take(&mut self.overlay), action) {
             (Overlay::Prompt(prompt), _) => self.type_into(prompt, key, event),
@@ -81,6 +82,10 @@ impl App {
             (Key::Plain(KeyCode::Up), Question::CounterFilter) => self.step(Pane::Picker, Move::Up),
             (Key::Plain(KeyCode::Down), Question::CounterFilter) => {
                 self.step(Pane::Picker, Move::Down)
+            }
+            (Key::Plain(KeyCode::Up), Question::LayerFilter) => self.step(Pane::Layers, Move::Up),
+            (Key::Plain(KeyCode::Down), Question::LayerFilter) => {
+                self.step(Pane::Layers, Move::Down)
             }
             _ => prompt.edit(event),
         }
@@ -163,10 +168,12 @@ impl App {
     }
 
     fn toggle_freeze(&mut self) {
-        let network = self
-            .view_mut()
-            .and_then(|(view, _, data)| view.layers.network(data));
-        self.data.toggle_freeze(network);
+        if let Some((view, _, data)) = self.view_mut() {
+            // What is frozen is the table as it is now, on whichever screen.
+            view.layers.overviews.hurry();
+            view.layers.refresh(&view.range, data);
+        }
+        self.data.toggle_freeze();
     }
 
     fn suspend(&mut self) -> ActionResult {

@@ -19,7 +19,7 @@ type Run = fn(&mut App, &str) -> ActionResult;
 const VERBS: &[(Syntax, Run)] = &[
     (Syntax::new("source", "FILE", "run a command file for this target"), source),
     (Syntax::new("save", "FILE [--force]", "save the capture so far as a recording"), save),
-    (Syntax::new("export", "FILE [--format F] [--force]", "export it, in the format of the extension"), export),
+    (Syntax::new("export", "FILE [--format F] [--force]", "export it; F is layers, or as the extension"), export),
     (Syntax::new("filter", "[QUERY]", "list only the packets that match"), filter),
     (Syntax::new("find", "QUERY", "go to the next packet that matches"), App::find),
     (Syntax::new("goto", "PACKET", "go to a packet; a number alone does too"), goto),
@@ -149,7 +149,8 @@ fn parse_output(
             "--force" => force = true,
             "--format" if format.is_none() => {
                 let known = words.next().and_then(|name| Format::named(&name));
-                format = Some(known.ok_or("the formats are csv, jsonl, perfetto, pcapng and apc")?);
+                let names = Format::ALL.map(Format::name).join(", ");
+                format = Some(known.ok_or(format!("the formats are {names}"))?);
             }
             name if path.is_none() && !name.starts_with('-') => path = Some(expand_home(name)),
             other => return Err(SyntaxError::at(other, "expected one file name").into()),

@@ -352,3 +352,89 @@ fn an_inference_stamped_an_hour_ahead_leaves_the_latency_chart_as_it_was() {
     });
     assert_eq!(sound, with_outlier);
 }
+
+/// The runs and the shortest and longest nanoseconds of `layer_1`, which is then open.
+fn runs_of_layer_1(console: &mut Console) -> [u64; 3] {
+    let text = console.press("/layer_1\rOO").text();
+    assert!(text.contains("layer_1 "), "{text}");
+    let text = console.press("\r").text();
+    let line = text
+        .lines()
+        .find(|line| line.contains(" runs: first"))
+        .unwrap();
+    let words: Vec<_> = line.trim_start_matches('│').split_whitespace().collect();
+    let after = |word| words[words.iter().position(|known| *known == word).unwrap() + 1];
+    let numbers = [words[0], after("min"), after("worst")].map(|number| number.parse().unwrap());
+    console.press("\x1b\x1b");
+    numbers
+}
+
+#[test]
+fn a_range_counts_exactly_its_inferences_even_those_that_the_store_has_let_go() {
+    let engine = numbered_inferences(5 << 20, |number| number << 20);
+    assert!(only(&engine.lock()).profile.recent()[0].number > 10);
+    let mut console = Console::new(&engine, 100, 50);
+    console.press("3").lacks("only ");
+
+    // The chart has 30 cells, so ten of them are a third of the capture.
+    console
+        .press("mmlllllllllm")
+        .shows("only 0.00s to 0.31s")
+        .shows("300 inferences")
+        .lacks("evicted");
+    assert_eq!(runs_of_layer_1(&mut console), [300, 1, 300]);
+    assert_eq!(waterfall(&mut console), Some((300, 300)));
+
+    assert_eq!(runs_of_layer_1(console.press("LL")), [300, 301, 600]);
+    assert_eq!(waterfall(console.press("w")), Some((500, 500)));
+    assert_eq!(
+        runs_of_layer_1(console.press("\x1b").lacks("only ")),
+        [900, 1, 900]
+    );
+}
+
+#[test]
+fn a_range_says_when_its_packets_have_gone_and_keeps_the_numbers_of_the_rest() {
+    let engine = numbered_inferences(3 << 20, |number| number << 20);
+    let mut console = Console::new(&engine, 100, 50);
+
+    console.press("3mGmhhm").lacks("have been evicted");
+    assert_eq!(runs_of_layer_1(&mut console), [90, 811, 900]);
+    assert_eq!(waterfall(&mut console), Some((900, 900)));
+
+    console
+        .press("0mmGhm")
+        .shows("! packets of this range have been evicted");
+    let [runs, _, last] = runs_of_layer_1(&mut console);
+    assert!(
+        (100..800).contains(&runs) && last == 870,
+        "{runs} up to {last}"
+    );
+    assert_eq!(waterfall(&mut console), Some((870, 870)));
+}
+
+#[test]
+fn a_drag_on_the_latency_chart_chooses_a_range_and_a_click_does_not() {
+    use crossterm::event::MouseButton::Left;
+    use crossterm::event::MouseEventKind::{Down, ScrollDown, Up};
+
+    let mut console = Console::new(
+        &numbered_inferences(64 << 20, |number| number << 20),
+        100,
+        50,
+    );
+    console
+        .press("3")
+        .point_at(Down(Left), 19, 40)
+        .point_at(Up(Left), 19, 40)
+        .lacks("only ");
+    console
+        .point_at(Down(Left), 28, 40)
+        .point_at(Up(Left), 19, 40)
+        .shows("only 0.31s to 0.63s");
+    console.point_at(ScrollDown, 19, 40).shows("600 inferences");
+    console
+        .point_at(ScrollDown, 19, 40)
+        .shows("900 inferences")
+        .lacks("only ");
+}

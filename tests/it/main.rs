@@ -16,6 +16,7 @@ mod emulator;
 mod exports;
 mod gatord;
 mod holes;
+mod layer_screen;
 mod layers;
 mod leaving;
 mod models;

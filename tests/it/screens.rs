@@ -253,12 +253,12 @@ fn the_mouse_picks_scrolls_and_switches() {
 fn the_layer_table_sorts_and_empty_screens_say_what_to_do() {
     let mut console = Console::new(&file("timeline-20.08"), 100, 30);
     let first_row = |console: &mut Console| {
-        console.text().lines().nth(3).unwrap()[3..12]
-            .trim()
-            .to_owned()
+        let text = console.text();
+        let mut table = text.lines().skip_while(|line| !line.starts_with("│layer"));
+        table.nth(1).unwrap()[3..12].trim().to_owned()
     };
     assert_eq!(
-        ["3", "O", "ooooo", "o"].map(|keys| first_row(console.press(keys))),
+        ["3", "O", "ooooooo", "o"].map(|keys| first_row(console.press(keys))),
         ["conv_wide", "scores", "image", "classifie"]
     );
     Bench::new(80, 24)
@@ -326,7 +326,20 @@ proptest! {
     #![proptest_config(seeded(24))]
 
     #[test]
-    fn no_keys_panic(keys in "[1-5jklhgGzaiepstrfyoOwnNHL0+/:?\\[\\] \t\r\x1b\x08⇞⇟↑↓-]{120}", size in (0_u16..140, 0_u16..45), is_live: bool) {
+    fn no_keys_panic_on_the_layers_screen(
+        keys in "[jklhgGzfoOwnNHL0+/vbmmc \t\r\r\x1b⇞⇟-]{60}",
+        size in (0_u16..140, 0_u16..45),
+        name in prop::sample::select(vec!["twice.pcapng", "kws-23.08.json", "synthetic-gpu.txt", "lost-packets-23.08.pcapng"]),
+        is_live: bool,
+    ) {
+        let mut engine = exercise::engine(is_live);
+        let input = gatorscope::capture::Input::open(data(&format!("armnn-models/{name}")).as_ref(), None).unwrap();
+        input.replay(&mut |record| engine.replay(record)).unwrap();
+        exercise::press(engine, &format!("3{keys}"), size);
+    }
+
+    #[test]
+    fn no_keys_panic(keys in "[1-5jklhgGzaiepstrfyoOwnNvbmcHL0+/:?\\[\\] \t\r\x1b\x08⇞⇟↑↓-]{120}", size in (0_u16..140, 0_u16..45), is_live: bool) {
         let mut engine = exercise::engine(is_live);
         let input = gatorscope::capture::Input::open(dumps("timeline-23.08")[0].as_ref(), None).unwrap();
         input.replay(&mut |record| if matches!(record, gatorscope::engine::Record::Close { .. }) { std::ops::ControlFlow::Break(()) } else { engine.replay(record) }).unwrap();

@@ -11,7 +11,7 @@ use std::sync::mpsc;
 use rustc_hash::FxHashMap;
 
 use super::Replay;
-use crate::engine::{Record, Tap};
+use crate::engine::Tap;
 use crate::model::{Fact, Inference, NetworkId, PacketNo, Timestamp};
 use crate::store::TargetData;
 
@@ -116,6 +116,14 @@ impl Outline {
     }
 }
 
+/// When each inference since the last eviction began, and its number in the store.
+pub(super) fn surviving_starts(replay: &Replay<'_>) -> io::Result<Vec<(Timestamp, u64)>> {
+    let survivors = number_survivors(replay)?.into_iter();
+    Ok(survivors
+        .filter_map(|survivor| Some((survivor.identity.1.whole?.0, survivor.number)))
+        .collect())
+}
+
 /// The survivors with the store's numbers; none if even the newest inference is evicted.
 fn number_survivors(replay: &Replay<'_>) -> io::Result<Vec<Survivor>> {
     let newest = {
@@ -198,9 +206,7 @@ fn replay_events(
             sender,
         },
         |record, packet| {
-            if matches!(record, Record::Missing { .. })
-                && packet < replay.engine.lock().store.packets.extent().first
-            {
+            if replay.is_eviction(record, packet) {
                 return take(Event::Eviction);
             }
             for inference in finished.try_iter() {

@@ -1,15 +1,18 @@
 //! Detail that the store has summarised away, had by reading a target's packets again.
 
 mod inferences;
+mod portion;
 mod samples;
 
 use std::io;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub(crate) use portion::Portion;
+
 use crate::capture::replay_history;
 use crate::engine::{Engine, Record, Shared, Tap};
-use crate::model::{ConnId, Counter, Inference, NetworkId, PacketNo, SeriesId, TargetId};
+use crate::model::{ConnId, Counter, Inference, NetworkId, PacketNo, Part, SeriesId, TargetId};
 use crate::store::{Excerpt, Retention, Window};
 
 /// A request to read something again.
@@ -25,6 +28,8 @@ pub(crate) enum RecallKind {
     Samples(Window, Vec<(SeriesId, Counter)>),
     /// The inferences of a network around this number.
     Inferences(NetworkId, u64),
+    /// All that is known of the target, counting only what starts in this window.
+    Portion(Window),
 }
 
 /// What could be read again.
@@ -34,6 +39,7 @@ pub(crate) struct Recalled {
     pub(crate) excerpts: Vec<Excerpt>,
     /// In order of number, which is the one that each had in the store.
     pub(crate) inferences: Vec<Inference>,
+    pub(crate) portion: Option<Box<Portion>>,
 }
 
 impl Recall {
@@ -52,6 +58,9 @@ impl Recall {
             RecallKind::Inferences(network, number) => {
                 found.inferences = inferences::read(&replay, *network, *number)?;
             }
+            RecallKind::Portion(window) => {
+                found.portion = portion::read(&replay, *window)?.map(Box::new)
+            }
         }
         Ok(found)
     }
@@ -65,10 +74,38 @@ struct Replay<'a> {
 }
 
 impl Replay<'_> {
+    /// The part of the capture that the store counts, on this target's own clock.
+    fn part(&self) -> Part {
+        match self.engine.lock().targets.get(self.target) {
+            Some(data) => Part {
+                origin: data.part.origin.or(data.origin),
+                ..data.part
+            },
+            None => Part::default(),
+        }
+    }
+
+    /// Whether `record` stands for packets, from this one on, that the store had read and has let go.
+    fn is_eviction(&self, record: &Record<'_>, packet: PacketNo) -> bool {
+        matches!(record, Record::Missing { .. })
+            && packet < self.engine.lock().store.packets.extent().first
+    }
+
     /// Plays it to `tap`. `after` gets each record that was played, and the number of its first packet.
     fn run(
         &self,
         tap: impl Tap + 'static,
+        after: impl FnMut(&Record<'_>, PacketNo) -> ControlFlow<()>,
+    ) -> io::Result<()> {
+        let mut replayer = Engine::new(Retention::Totals, None);
+        replayer.settings.part = self.part();
+        replayer.add_tap(tap);
+        self.run_into(&mut replayer, after)
+    }
+
+    fn run_into(
+        &self,
+        replayer: &mut Engine,
         mut after: impl FnMut(&Record<'_>, PacketNo) -> ControlFlow<()>,
     ) -> io::Result<()> {
         let conns: Vec<ConnId> = {
@@ -79,8 +116,6 @@ impl Replay<'_> {
                 .map(|(conn, _)| *conn)
                 .collect()
         };
-        let mut replayer = Engine::new(Retention::Totals, None);
-        replayer.add_tap(tap);
 
         let mut next = PacketNo::FIRST;
         replay_history(self.engine, &[], &mut |record| {

@@ -5,19 +5,14 @@ mod detail;
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
 pub(crate) use detail::Detail;
 
 use self::detail::Details;
 use crate::engine::{Engine, Shared};
-use crate::model::{Arrival, NetworkId, PacketNo, Phase, Refusal, Selection, TargetId};
+use crate::model::{Arrival, PacketNo, Part, Phase, Refusal, Selection, TargetId};
 use crate::query::{FilterIndex, Rows, Way};
-use crate::store::{Extent, NetworkTable, Target, TargetData, Window};
-
-/// A table of more layers than this is worked out only a few times a second.
-const CHEAP_TABLE: usize = 64;
-const TABLE_INTERVAL: Duration = Duration::from_millis(250);
+use crate::store::{Extent, Target, TargetData, Window};
 
 /// What a frame shows, as of one moment.
 #[derive(Clone, Debug)]
@@ -67,33 +62,40 @@ pub(crate) struct Data {
     pub(crate) engine: Shared,
     pub(crate) snapshot: Snapshot,
     pub(crate) is_live: bool,
+    /// What `--skip`, `--from` and `--to` have left of the capture.
+    pub(crate) part: Part,
     /// While frozen: how many packets have come since.
     pub(crate) frozen: Option<u64>,
     pub(crate) filter: Option<FilterIndex>,
     current: Option<TargetId>,
     newest_seen: Option<TargetId>,
     details: RefCell<Details>,
-    table: RefCell<Option<(TargetId, Instant, Rc<NetworkTable>)>>,
+
     /// The last frame used a table that may have been out of date.
     pub(crate) is_behind: Cell<bool>,
 }
 
 impl Data {
     pub(crate) fn new(engine: Shared) -> Self {
-        let (snapshot, is_live) = {
+        let (snapshot, is_live, part) = {
             let engine = engine.lock();
-            (Snapshot::of(&engine, None), engine.is_live())
+            (
+                Snapshot::of(&engine, None),
+                engine.is_live(),
+                engine.settings.part,
+            )
         };
         Self {
             engine,
             snapshot,
             is_live,
+            part,
             frozen: None,
             filter: None,
             current: None,
             newest_seen: None,
             details: RefCell::default(),
-            table: RefCell::default(),
+
             is_behind: Cell::new(false),
         }
     }
@@ -225,30 +227,8 @@ impl Data {
         }
     }
 
-    pub(crate) fn table(&self, network: NetworkId) -> Option<Rc<NetworkTable>> {
-        let target = self.target()?.id;
-        let mut cached = self.table.borrow_mut();
-        if let Some((of, at, table)) = &*cached
-            && *of == target
-            && table.id == network
-        {
-            let is_recent = table.layers.len() > CHEAP_TABLE && at.elapsed() < TABLE_INTERVAL;
-            if self.frozen.is_some() || is_recent {
-                self.is_behind.set(self.frozen.is_none());
-                return Some(Rc::clone(table));
-            }
-        }
-        let table = Rc::new(self.with_target(|target_data| target_data.profile.table(network))?);
-        *cached = Some((target, Instant::now(), Rc::clone(&table)));
-        Some(table)
-    }
-
     /// Freezes or thaws. A frozen snapshot holds no packets, so it cannot keep memory from being reused.
-    pub(crate) fn toggle_freeze(&mut self, network: Option<NetworkId>) {
-        self.table.take();
-        if let Some(network) = network {
-            self.table(network);
-        }
+    pub(crate) fn toggle_freeze(&mut self) {
         self.frozen = match self.frozen {
             Some(_) => None,
             None => Some(0),

@@ -8,7 +8,8 @@ use ratatui::layout::{Layout, Rect};
 pub(super) use console::console;
 
 use super::App;
-use super::panes::findings;
+use super::draw::inside;
+use super::panes::{findings, layers};
 use super::table::Pane;
 
 /// From here on, sixteen bytes a line fit beside the field tree.
@@ -19,16 +20,14 @@ pub(super) fn charts(_: &mut App, body: Rect) -> Vec<(Pane, Rect)> {
 }
 
 pub(super) fn layers(app: &mut App, body: Rect) -> Vec<(Pane, Rect)> {
-    let width = body.width.saturating_sub(2).into();
-    let rows = app.view_mut().and_then(|(view, _, data)| {
-        view.layers.hold_network(data);
-        view.layers.line_count(width, data)
-    });
-    let Some(rows) = rows else {
+    if app.pane() == Pane::Layer {
+        return vec![(Pane::Layer, body)];
+    }
+    let Some(lines) = layers::table::line_count(app, inside(body)) else {
         return vec![(Pane::Layers, body)];
     };
 
-    let table_height = (rows.min(999) as u16 + 3).min(body.height / 2);
+    let table_height = (lines.min(999) as u16 + 2).min(body.height - body.height / 3);
     let [table, below] = Layout::vertical([Length(table_height), Fill(1)]).areas(body);
     let [latency, waterfall] = Layout::horizontal([Percentage(40), Fill(1)]).areas(below);
 

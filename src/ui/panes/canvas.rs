@@ -30,6 +30,36 @@ pub(crate) fn fit(text: &str, width: usize) -> String {
     }
 }
 
+/// `text` in lines of at most `width` cells, hanging from `mark`.
+pub(crate) fn wrap(text: &str, mark: &str, width: usize, style: Style) -> Vec<Line<'static>> {
+    let indent = " ".repeat(mark.width());
+    let options = textwrap::Options::new(width)
+        .initial_indent(mark)
+        .subsequent_indent(&indent);
+    let lines = textwrap::wrap(text, options).into_iter();
+    lines
+        .map(|line| Span::styled(line.into_owned(), style).into())
+        .collect()
+}
+
+/// As [`wrap`], but it breaks only after a comma or a full stop, so that no figure loses its unit.
+pub(crate) fn wrap_figures(text: &str, width: usize) -> Vec<Line<'static>> {
+    let mut lines: Vec<String> = Vec::new();
+    for clause in text
+        .split_inclusive(", ")
+        .flat_map(|part| part.split_inclusive(". "))
+    {
+        match lines.last_mut() {
+            Some(line) if line.width() + clause.trim_end().width() <= width => *line += clause,
+            _ => lines.push(clause.into()),
+        }
+    }
+    lines
+        .iter()
+        .flat_map(|line| wrap(line, "", width, Style::new()))
+        .collect()
+}
+
 /// A note for a pane's title, which is left out unless it `applies`.
 pub(crate) fn note<'a>(applies: bool, text: impl Into<Cow<'a, str>>, style: Style) -> Span<'a> {
     if applies {

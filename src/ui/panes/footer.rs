@@ -7,11 +7,14 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Clear, Paragraph, Widget};
 
 use super::Canvas;
-use crate::ui::App;
 use crate::ui::app::Overlay;
 use crate::ui::keymap::{self, Action, Binding, PaneAction};
 use crate::ui::prompt::Prompt;
 use crate::ui::table::Screen;
+use crate::ui::{App, Theme};
+
+/// What the footer says while the help is open.
+pub(crate) const IN_HELP: &str = " Up and Down scroll, Esc closes, q quits";
 
 /// Returns where the terminal's cursor belongs, if anything is being typed.
 pub(crate) fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Option<Position> {
@@ -48,10 +51,7 @@ pub(crate) fn draw(app: &App, area: Rect, buffer: &mut Buffer) -> Option<Positio
             );
         }
         (_, Some(message)) => draw_message(&mut canvas, area.bottom(), message),
-        (Overlay::Help(_), None) => canvas.line(
-            0,
-            Span::styled(" Up and Down scroll, Esc closes, q quits", theme.dim()),
-        ),
+        (Overlay::Help(_), None) => canvas.line(0, Span::styled(IN_HELP, theme.dim())),
         (Overlay::None, None) => canvas.line(0, hints(app, area.width.into())),
     }
     None
@@ -85,7 +85,7 @@ fn draw_message(canvas: &mut Canvas<'_>, bottom: u16, message: Span<'_>) {
     .wrapped(message);
 }
 
-fn draw_prompt(
+pub(crate) fn draw_prompt(
     canvas: &mut Canvas<'_>,
     prompt: &Prompt,
     error: Option<Span<'_>>,
@@ -146,10 +146,24 @@ fn hints(app: &App, width: usize) -> Line<'static> {
         }
         Action::Freeze => app.data.is_live && app.data.target().is_some(),
         Action::InPane(PaneAction::Network(_)) => app.data.snapshot.networks > 1,
+        Action::InPane(PaneAction::Afresh) => app.data.is_live && app.data.snapshot.networks > 0,
         Action::FindAgain(_) => app.search.is_some(),
         Action::Command | Action::Help | Action::Quit => true,
         _ => app.data.target().is_some(),
     };
+    hint_line(
+        keymap::bindings(app.pane()).filter(is_useful),
+        app.theme,
+        width,
+    )
+}
+
+/// The hints of as many of `bindings` as fit.
+pub(crate) fn hint_line<'a>(
+    bindings: impl Iterator<Item = &'a Binding>,
+    theme: Theme,
+    width: usize,
+) -> Line<'static> {
     let hint = |binding: &Binding| {
         let is_pair = binding
             .keys
@@ -157,13 +171,12 @@ fn hints(app: &App, width: usize) -> Line<'static> {
             .is_some_and(|(_, action)| *action != binding.keys[0].1);
         let keys = binding.key_names()[..if is_pair { 2 } else { 1 }].join(" ");
         [
-            Span::styled(format!(" {keys}"), app.theme.accent().bold()),
+            Span::styled(format!(" {keys}"), theme.accent().bold()),
             Span::raw(format!(" {} ", binding.hint)),
         ]
     };
-    let mut hints: Vec<_> = keymap::bindings(app.pane())
+    let mut hints: Vec<_> = bindings
         .filter(|binding| !binding.hint.is_empty())
-        .filter(is_useful)
         .map(hint)
         .collect();
     // Help and quit come last, and stay.

@@ -90,6 +90,9 @@ fn badges(app: &App) -> Vec<Span<'static>> {
     if let Some(progress) = loading(app) {
         add(&format!("loading {progress}"), theme.pending());
     }
+    if !app.data.part.is_whole() {
+        add(&app.data.part.to_string(), theme.pending());
+    }
     if app.writing > 0 {
         add("writing…", theme.pending());
     }

@@ -15,13 +15,12 @@ use crate::ui::verbs::all_verbs;
 
 const WIDTH: u16 = 84;
 
-pub(crate) fn prepare(cursor: &mut Cursor, pane: Pane, theme: Theme, body: Rect) {
-    let len = lines(pane, theme).len();
+/// Scrolls a help of `len` lines.
+pub(crate) fn prepare(cursor: &mut Cursor, len: usize, body: Rect) {
     cursor.scroll_to_top(len, inside(area(body, len)).height.into());
 }
 
-pub(crate) fn draw(canvas: &mut Canvas<'_>, pane: Pane, cursor: &Cursor) {
-    let lines = lines(pane, canvas.theme);
+pub(crate) fn draw(canvas: &mut Canvas<'_>, lines: Vec<Line<'_>>, cursor: &Cursor) {
     canvas.area = area(canvas.area, lines.len());
 
     Clear.render(canvas.area, canvas.buffer);
@@ -32,13 +31,17 @@ fn area(body: Rect, lines: usize) -> Rect {
     body.centered(Constraint::Max(WIDTH), Constraint::Max(lines as u16 + 2))
 }
 
-fn lines(pane: Pane, theme: Theme) -> Vec<Line<'static>> {
-    let row = |left: String, right: &'static str| {
-        Line::from(vec![
-            Span::styled(format!("  {left:<14} "), theme.accent()),
-            right.into(),
-        ])
-    };
+/// A key or a word, and what it means.
+pub(crate) fn entry(left: &str, right: &'static str, theme: Theme) -> Line<'static> {
+    Line::from(vec![
+        Span::styled(format!("  {left:<14} "), theme.accent()),
+        right.into(),
+    ])
+}
+
+/// The console's help.
+pub(crate) fn lines(pane: Pane, theme: Theme) -> Vec<Line<'static>> {
+    let row = |left: String, right| entry(&left, right, theme);
     let heading = |title: &str| {
         [
             Line::default(),

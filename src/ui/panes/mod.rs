@@ -1,6 +1,7 @@
 //! A file per pane, each with its `HANDLERS`. No pane asks which protocol it is showing.
 
-mod canvas;
+pub(super) mod canvas;
+pub(super) mod grid;
 mod hex;
 mod plot;
 

@@ -88,6 +88,10 @@ impl Console {
             .enumerate()
             .find_map(|(row, line)| Some((line[..line.find(text)?].chars().count(), row)));
         let (column, row) = place.unwrap_or_else(|| panic!("no {text} in\n{screen}"));
+        self.point_at(kind, column, row)
+    }
+
+    pub fn point_at(&mut self, kind: MouseEventKind, column: usize, row: usize) -> &mut Self {
         let effects = self.app.handle(&Event::Mouse(MouseEvent {
             kind,
             column: column as u16,

@@ -9,11 +9,12 @@ use crate::ui::data::Data;
 impl Layers {
     /// Sets `shown`. If the inference is not at hand, returns what must be read again.
     pub(super) fn look_up(&mut self, table: &NetworkTable, data: &Data) -> Option<Recall> {
-        let (Some((_, last)), Some(target)) = (table.numbers, data.target()) else {
+        let newest = table.numbers.map(|(_, last)| (last, Way::Back));
+        let (Some((number, way)), Some(target)) = (self.inference.or(newest), data.target()) else {
             self.shown = None;
             return None;
         };
-        let (number, way) = self.inference.unwrap_or((last, Way::Back));
+
         if let Some(shown) = &self.shown
             && shown.network == table.id
             && shown.number == number
@@ -56,10 +57,12 @@ fn stored(
     number: u64,
     way: Way,
 ) -> Option<&Inference> {
-    if let Some(slowest) = target_data.profile.slowest(network)
-        && slowest.number == number
-    {
-        return Some(slowest);
+    for profile in [&target_data.profile, target_data.profile.counted()] {
+        if let Some(slowest) = profile.slowest(network)
+            && slowest.number == number
+        {
+            return Some(slowest);
+        }
     }
 
     let recent = target_data.profile.recent();

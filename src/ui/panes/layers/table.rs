@@ -1,33 +1,34 @@
-//! The table of a network's layers.
+//! The answer, and under it the table of a network's layers or of their totals.
 
-use ratatui::style::Style;
-use ratatui::text::{Line, Span};
-use unicode_width::UnicodeWidthStr;
+use ratatui::layout::Rect;
+use ratatui::text::Span;
 
-use super::sort::Sort;
-use super::{Layers, act};
-use crate::model::{Measure, NetworkId, Phase, units};
-use crate::store::{LayerRow, NetworkTable, Target};
-use crate::ui::keymap::Move;
-use crate::ui::panes::canvas::{bar, fit, note};
+use super::field::Field;
+use super::lead::{self, Lead};
+use super::listing::{BACKEND, KIND, Listing};
+use super::{Layers, back, detail, rows};
+use crate::model::{LayerKind, Measure, Phase};
+use crate::query::breakdown::Grouping;
+use crate::store::Target;
+use crate::ui::App;
+use crate::ui::app::ActionResult;
+use crate::ui::cursor::Cursor;
+use crate::ui::keymap::{Move, PaneAction};
+use crate::ui::panes::canvas::note;
 use crate::ui::panes::{Canvas, waiting};
 use crate::ui::table::{Handlers, Pane};
-use crate::ui::{App, Theme};
-use ratatui::layout::Rect;
 
 pub(crate) const HANDLERS: Handlers = Handlers {
     prepare,
     step,
     click,
     act,
+    back,
     ..Handlers::drawing(draw)
 };
 
-const TIMES: [Sort; 4] = [Sort::Mean, Sort::Median, Sort::P99, Sort::Worst];
-/// Runs, total and the share's number; and each of the four times.
-const FIXED: usize = 7 + 8 + 7;
-const TIME: usize = 8;
-const WIDE_BAR: usize = 36;
+/// The answer gives way until the table has this many lines, with its headings.
+const LEAST_TABLE: usize = 4;
 
 fn why_empty(target: &Target) -> &'static str {
     match (
@@ -47,54 +48,122 @@ fn why_empty(target: &Target) -> &'static str {
     }
 }
 
-/// What a network's numbers must not be read without, wrapped to go under them.
-pub(crate) fn caveat_lines(target: &Target, network: NetworkId, width: usize) -> Vec<String> {
-    let options = textwrap::Options::new(width)
-        .initial_indent("! ")
-        .subsequent_indent("  ");
-    target
-        .caveats(network)
-        .flat_map(|finding| textwrap::wrap(&finding.message, &options))
-        .map(Into::into)
-        .collect()
+impl Layers {
+    fn row_count(&self) -> usize {
+        match (&self.listing, self.grouping) {
+            (Some(listing), Some(grouping)) => listing.overview.groups(grouping).len(),
+            (Some(listing), None) => listing.items.len(),
+            (None, _) => 0,
+        }
+    }
+
+    fn cursor(&mut self) -> &mut Cursor {
+        match self.grouping {
+            Some(_) => &mut self.groups,
+            None => &mut self.rows,
+        }
+    }
 }
 
-/// The height of the table with its headings. The caveats get up to half of the pane.
-fn table_height(area: Rect, caveats: usize) -> usize {
+/// The words of the current network, for a pane of this width.
+fn lead(app: &App, width: u16) -> Option<Lead> {
+    let (view, target) = app.view()?;
+    let room = Rect { width, ..app.body };
+    Some(Lead::of(app, target, view.layers.overview()?, room))
+}
+
+/// The same, cut down to leave room for the table. The caveats get up to half of the pane.
+fn fitted_lead(app: &App, area: Rect) -> Option<Lead> {
+    let mut lead = lead(app, area.width)?;
     let height = usize::from(area.height);
-    height - caveats.min(height / 2)
+    lead.caveats.truncate(height / 2);
+    lead.answers
+        .truncate((height - lead.caveats.len()).saturating_sub(LEAST_TABLE));
+    Some(lead)
+}
+
+/// How many lines the pane would like. No filter or total changes that, so the panes stay put.
+pub(crate) fn line_count(app: &App, room: Rect) -> Option<usize> {
+    let lead = lead(app, room.width)?;
+    let listing = app.view()?.0.layers.listing.as_ref()?;
+    let rows = listing.overview.table.layers.len().max(listing.items.len());
+    Some(lead.answers.len() + 1 + rows + lead.caveats.len())
 }
 
 fn step(app: &mut App, way: Move) {
-    if let Some((view, _, data)) = app.view_mut()
-        && let Some(table) = view.layers.newest_table(data)
-    {
-        view.layers.rows.step(way, table.layers.len());
-        view.layers.step_inference(way, &table, data);
+    if let Some((view, _, data)) = app.view_mut() {
+        let layers = &mut view.layers;
+        layers.refresh(&view.range, data);
+        let len = layers.row_count();
+        layers.cursor().step(way, len);
+        layers.step_inference(way, data);
     }
 }
 
 fn click(app: &mut App, _: usize, y: usize) {
-    // The first line is the column headings.
-    if let Some(row) = y.checked_sub(1)
-        && let Some((view, ..)) = app.view_mut()
+    if let Some((view, ..)) = app.view_mut()
+        && let Some(row) = y.checked_sub(view.layers.first_row)
     {
-        view.layers.rows.click(row, usize::MAX);
+        view.layers.cursor().click(row, usize::MAX);
+    }
+}
+
+fn act(app: &mut App, action: PaneAction) -> ActionResult {
+    if action != PaneAction::OpenLayer {
+        return super::act(app, action);
+    }
+    let Some((view, _, data)) = app.view_mut() else {
+        return Ok(());
+    };
+    let layers = &mut view.layers;
+    layers.refresh(&view.range, data);
+    let Some(listing) = &layers.listing else {
+        return Ok(());
+    };
+
+    if let Some(grouping) = layers.grouping.take() {
+        if let Some(group) = listing.overview.groups(grouping).get(layers.groups.index) {
+            let prefix = if grouping == Grouping::Kind {
+                KIND
+            } else {
+                BACKEND
+            };
+            let name = group.name.trim_end_matches(Measure::Wait.suffix());
+            layers.set_filter(&format!("{prefix}{name}"));
+        }
+        return Ok(());
+    }
+
+    let item = listing.items.get(layers.rows.index);
+    let Some(row) = item.and_then(|item| listing.row(*item)) else {
+        return Ok(());
+    };
+    match row.id {
+        Some(id) => detail::open(app, id),
+        None if row.kind.is_constant() => layers.list_constants(),
+        None => return Err(detail::NO_LAYER.into()),
+    }
+    Ok(())
+}
+
+impl Layers {
+    /// Unfolds the row of all constants.
+    pub(super) fn list_constants(&mut self) {
+        self.grouping = None;
+        self.set_filter(&format!("{KIND}{}", LayerKind::CONSTANT));
     }
 }
 
 fn prepare(app: &mut App, area: Rect) {
-    let Some((view, target, data)) = app.view_mut() else {
+    let (Some(lead), Some((view, ..))) = (fitted_lead(app, area), app.view_mut()) else {
         return;
     };
     let layers = &mut view.layers;
 
-    layers.table = layers.newest_table(data);
-    if let Some(table) = &layers.table {
-        let caveats = caveat_lines(target, table.id, area.width.into());
-        let height = table_height(area, caveats.len()).saturating_sub(1);
-        layers.rows.scroll_to_cursor(table.layers.len(), height);
-    }
+    layers.first_row = lead.answers.len() + 1;
+    let height = usize::from(area.height).saturating_sub(layers.first_row + lead.caveats.len());
+    let len = layers.row_count();
+    layers.cursor().scroll_to_cursor(len, height);
 }
 
 fn draw(app: &App, canvas: &mut Canvas<'_>) {
@@ -102,55 +171,77 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
         return waiting::draw_no_target(app, canvas);
     };
     let theme = canvas.theme;
-    let title = Pane::Layers.title();
     let layers = &view.layers;
-    let Some(table) = &layers.table else {
-        return canvas.framed(title, []).explain(why_empty(target));
+    let Some(listing) = &layers.listing else {
+        let why = if layers.is_pending {
+            "Adding up the layers…"
+        } else if view.range.window().is_some() {
+            "Nothing of this network is left in that range. 0 counts the whole capture again."
+        } else {
+            why_empty(target)
+        };
+        return canvas.framed(Pane::Layers.title(), []).explain(why);
     };
 
-    let mut pane = canvas.framed(title, notes(app, layers, table, target));
-    let caveats = caveat_lines(target, table.id, pane.width());
-    let height = table_height(pane.area, caveats.len());
-    for (nth, line) in caveats.into_iter().enumerate() {
-        pane.line(height + nth, Span::styled(line, theme.bad()));
-    }
+    let title = match layers.grouping {
+        Some(grouping) => format!("By {}", rows::noun(grouping)),
+        None => Pane::Layers.title().into(),
+    };
+    let mut pane = canvas.framed(&title, notes(app, layers, listing, target));
+    let Some(Lead { answers, caveats }) = fitted_lead(app, pane.area) else {
+        return;
+    };
+    let table = answers.len()..pane.height() - caveats.len();
+    pane.lines(answers);
+    pane.rows(table.end..usize::MAX).lines(caveats);
 
-    let mut rows: Vec<_> = table.layers.iter().collect();
-    rows.sort_by(|a, b| layers.sort.compare(a, b));
-    if layers.is_reversed {
-        rows.reverse();
+    let mut inside = pane.rows(table);
+    let width = inside.width();
+    let (cursor, mut lines) = match layers.grouping {
+        Some(grouping) => (
+            layers.groups,
+            rows::of_groups(listing, grouping, layers.groups.shown(), width, theme),
+        ),
+        None => (
+            layers.rows,
+            rows::of_layers(listing, layers.rows.shown(), width, theme),
+        ),
+    };
+    // A reversed bar would read as its opposite, so the cursor marks only the name.
+    if let Some(line) = lines.get_mut(1 + cursor.index - cursor.shown().start) {
+        line.spans[0].style = theme.cursor(inside.has_focus);
     }
-
-    let mut inside = pane.rows(0..height);
-    let columns = Columns::within(inside.width(), &rows);
-    inside.line(0, columns.headings(layers, theme));
-
-    let shown = layers.rows.shown();
-    inside.rows(1..usize::MAX).scrollbar(&shown, rows.len());
-    for (index, row) in rows.iter().enumerate().take(shown.end).skip(shown.start) {
-        let mut line = columns.line(row, theme);
-        // A reversed bar would read as its opposite, so the cursor marks only the name.
-        if index == layers.rows.index {
-            line.spans[0].style = theme.cursor(inside.has_focus);
-        }
-        inside.line(index - shown.start + 1, line);
+    if layers.row_count() == 0 && !layers.arrangement.filter.is_empty() {
+        lines.push("No layer matches. Esc clears the filter.".into());
     }
+    inside.lines(lines);
+    inside
+        .rows(1..usize::MAX)
+        .scrollbar(&cursor.shown(), layers.row_count());
 }
 
-fn notes(app: &App, layers: &Layers, table: &NetworkTable, target: &Target) -> [Span<'static>; 5] {
+/// What changes the meaning of the numbers comes first, since the last notes go when room is short.
+fn notes(app: &App, layers: &Layers, listing: &Listing, target: &Target) -> Vec<Span<'static>> {
     let theme = app.theme;
+    let table = &listing.overview.table;
     let networks = app.data.snapshot.networks;
-    let mut name = table.name.to_string();
-    if networks > 1 {
-        name += &format!(" ({}/{networks})", table.id.0 + 1);
-    }
-    let can_fetch_names = table.layers.iter().any(|row| !row.is_named)
-        && target.abilities.timeline
-        && target.phase != Phase::Closed;
+    let filter = &listing.arrangement.filter;
+    let is_listed = layers.grouping.is_none();
+    let can_fetch_names =
+        listing.has_unnamed && target.abilities.timeline && target.phase != Phase::Closed;
 
-    [
-        Span::raw(name),
-        Span::raw(units::count(table.inferences.runs, "inference")),
+    let mut notes = Vec::from(lead::coverage(app, layers, &listing.overview));
+    notes.extend([
+        note(
+            is_listed && !filter.is_empty(),
+            format!("/{filter}"),
+            theme.accent(),
+        ),
+        note(
+            networks > 1,
+            format!("{}/{networks}", table.id.0 + 1),
+            theme.strong(),
+        ),
         note(
             table.incomplete > 0,
             format!("{} incomplete", table.incomplete),
@@ -162,107 +253,12 @@ fn notes(app: &App, layers: &Layers, table: &NetworkTable, target: &Target) -> [
             theme.pending(),
         ),
         note(
-            layers.sort == Sort::Order,
+            is_listed && listing.arrangement.sort == Field::Order,
             "in network order",
             theme.accent(),
         ),
-    ]
-}
-
-/// The widths of the columns, and the times that there is room for.
-struct Columns {
-    name: usize,
-    backend: usize,
-    time: usize,
-    bar: usize,
-    times: &'static [Sort],
-}
-
-impl Columns {
-    /// Columns go from the right as room runs out; what is left over goes to the name, then the bar.
-    fn within(width: usize, rows: &[&LayerRow]) -> Self {
-        let backends = rows.iter().filter_map(|row| row.backend.as_deref());
-        let backend = backends.map(str::width).max().unwrap_or(0).clamp(7, 10);
-        let names = rows.iter().map(|row| row.name.width());
-        let widest = names.max().unwrap_or(0).max(8);
-
-        let least = widest.clamp(11, 20) + 5;
-        let count = (width.saturating_sub(FIXED + backend + least) / TIME).min(TIMES.len());
-        let room = width.saturating_sub(FIXED + backend + 2 + TIME * count);
-        let name = widest.min(room.saturating_sub(3));
-
-        // A wide screen spaces the times out, and keeps them near enough to the names to read across.
-        let spacing = ((room - name).saturating_sub(WIDE_BAR) / (count + 1)).min(3);
-        Self {
-            name,
-            backend,
-            time: TIME + spacing,
-            bar: (room - name - spacing * (count + 1)).min(WIDE_BAR),
-            times: &TIMES[..count],
-        }
-    }
-
-    fn headings(&self, layers: &Layers, theme: Theme) -> Line<'static> {
-        let starts_ascending = matches!(layers.sort, Sort::Order | Sort::Name | Sort::Backend);
-        let arrow = if starts_ascending == layers.is_reversed {
-            "↓"
-        } else {
-            "↑"
-        };
-        let heading = |sort: Sort, pad: &dyn Fn(&str) -> String| {
-            if sort == layers.sort {
-                Span::styled(
-                    pad(&format!("{}{arrow}", sort.heading())),
-                    theme.accent().bold(),
-                )
-            } else {
-                Span::styled(pad(sort.heading()), theme.dim())
-            }
-        };
-        let time = |sort| heading(sort, &|word| format!("{word:>width$}", width = self.time));
-
-        let mut line = Line::from(vec![
-            heading(Sort::Name, &|word| fit(word, self.name) + " "),
-            heading(Sort::Backend, &|word| fit(word, self.backend)),
-            heading(Sort::Runs, &|word| format!("{word:>7}")),
-            time(Sort::Total),
-            Span::styled(
-                format!("{:>7} {}", "share", " ".repeat(self.bar)),
-                theme.dim(),
-            ),
-        ]);
-        line.extend(self.times.iter().map(|sort| time(*sort)));
-        line
-    }
-
-    fn line(&self, row: &LayerRow, theme: Theme) -> Line<'static> {
-        let time = |sort: Sort| {
-            let text = match sort.number(row) {
-                Some(nanos) if row.timing.runs > 0 => units::time(nanos as f64),
-                _ => "-".into(),
-            };
-            format!("{text:>width$}", width = self.time)
-        };
-        let name_style = if row.is_named {
-            Style::new()
-        } else {
-            theme.pending()
-        };
-        let backend = row.backend.as_deref().unwrap_or("-");
-        let runs = units::amount(row.timing.runs as f64);
-        let share = if row.measure == Measure::Wait {
-            "waits".into()
-        } else {
-            format!("{:.1}%", 100.0 * row.share)
-        };
-
-        let mut line = Line::from(vec![
-            Span::styled(fit(&row.name, self.name) + " ", name_style),
-            Span::styled(fit(backend, self.backend), theme.dim()),
-            Span::raw(format!("{runs:>7}{}{share:>7} ", time(Sort::Total))),
-            Span::styled(fit(&bar(row.share, self.bar), self.bar), theme.accent()),
-        ]);
-        line.extend(self.times.iter().map(|sort| Span::raw(time(*sort))));
-        line
-    }
+        Span::raw(table.title.clone()),
+        Span::styled(table.name.clone(), theme.dim()),
+    ]);
+    notes
 }

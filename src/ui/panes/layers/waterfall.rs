@@ -5,14 +5,16 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::{Layers, act};
-use crate::model::{Inference, Measure, units};
-use crate::store::LayerRow;
-use crate::ui::data::Data;
-use crate::ui::keymap::Move;
-use crate::ui::panes::canvas::{bar, fit, note};
+use super::{Layers, back, detail};
+use crate::model::{Inference, LayerRun, Measure};
+use crate::store::Profile;
+use crate::ui::app::ActionResult;
+use crate::ui::cursor::Cursor;
+use crate::ui::keymap::{Move, PaneAction};
+use crate::ui::panes::canvas::{bar, note};
+use crate::ui::panes::grid::{fit_name, time};
 use crate::ui::panes::{Canvas, waiting};
-use crate::ui::table::{Handlers, Pane};
+use crate::ui::table::{Handlers, Pane, Screen};
 use crate::ui::{App, Theme};
 
 pub(crate) const HANDLERS: Handlers = Handlers {
@@ -20,47 +22,139 @@ pub(crate) const HANDLERS: Handlers = Handlers {
     step,
     click,
     act,
+    back,
     ..Handlers::drawing(draw)
 };
 
+/// The rows of the inference that is shown.
+#[derive(Debug, Default)]
+pub(super) struct Waterfall {
+    cursor: Cursor,
+    /// The inference that the rows are of.
+    number: Option<u64>,
+    rows: Vec<Row>,
+    is_enqueued: bool,
+    /// Those of the rows on screen.
+    names: Vec<String>,
+}
+
+/// A layer's run, or those of all constants, from the start of the first.
+#[derive(Debug)]
+struct Row {
+    run: LayerRun,
+    count: usize,
+}
+
+impl Waterfall {
+    fn fold(&mut self, inference: &Inference, profile: &Profile) {
+        self.number = Some(inference.number);
+        self.rows.clear();
+        self.is_enqueued = false;
+
+        let mut constants: Option<usize> = None;
+        for run in &inference.runs {
+            let layer = run.layer.and_then(|id| profile.layer(id));
+            self.is_enqueued |= layer.is_some_and(|layer| layer.measure == Measure::Enqueue);
+            if layer.is_some_and(|layer| layer.kind.is_constant()) {
+                if let Some(place) = constants {
+                    let row = &mut self.rows[place];
+                    row.run.nanos = row.run.nanos.saturating_add(run.nanos);
+                    row.count += 1;
+                    continue;
+                }
+                constants = Some(self.rows.len());
+            }
+            self.rows.push(Row {
+                run: run.clone(),
+                count: 1,
+            });
+        }
+    }
+}
+
+impl Row {
+    fn name(&self, profile: &Profile) -> String {
+        let name = profile.layer_name(self.run.layer);
+        match profile.measure(self.run.layer) {
+            _ if self.count > 1 => format!("({} constants)", self.count),
+            Measure::Wait => format!("wait: {name}"),
+            Measure::Work | Measure::Kernels | Measure::Enqueue => name.to_owned(),
+        }
+    }
+}
+
 fn step(app: &mut App, way: Move) {
-    if let Some((view, _, data)) = app.view_mut()
-        && let Some(table) = view.layers.newest_table(data)
-    {
-        view.layers.spans.step(way, usize::MAX);
-        view.layers.step_inference(way, &table, data);
+    if let Some((view, _, data)) = app.view_mut() {
+        view.layers.waterfall.cursor.step(way, usize::MAX);
+        view.layers.step_inference(way, data);
     }
 }
 
 fn click(app: &mut App, _: usize, y: usize) {
     if let Some((view, ..)) = app.view_mut() {
-        view.layers.spans.click(y, usize::MAX);
+        view.layers.waterfall.cursor.click(y, usize::MAX);
     }
 }
 
+fn act(app: &mut App, action: PaneAction) -> ActionResult {
+    if action != PaneAction::OpenLayer {
+        return super::act(app, action);
+    }
+    let Some((view, ..)) = app.view_mut() else {
+        return Ok(());
+    };
+    let waterfall = &view.layers.waterfall;
+    let Some(row) = waterfall.rows.get(waterfall.cursor.index) else {
+        return Ok(());
+    };
+
+    if row.count > 1 {
+        view.layers.list_constants();
+        app.go_to(Screen::Layers, Pane::Layers);
+    } else {
+        let id = row.run.layer.ok_or(detail::NO_LAYER)?;
+        detail::open(app, id);
+    }
+    Ok(())
+}
+
 fn prepare(app: &mut App, area: Rect) {
-    // The table's pane comes first, and its cursor must keep the table that it was scrolled in.
-    let has_table = app.areas.iter().any(|(pane, _)| *pane == Pane::Layers);
     let Some((view, _, data)) = app.view_mut() else {
         return;
     };
     let layers = &mut view.layers;
-    if !has_table {
-        layers.table = layers.newest_table(data);
-    }
-
-    let wanted = match layers.table.clone() {
-        Some(table) => layers.look_up(&table, data),
+    let wanted = match layers.overview().cloned() {
+        Some(overview) => layers.look_up(&overview.table, data),
         None => None,
     };
-    if let Some(shown) = &layers.shown
-        && shown.whole.is_some()
-    {
-        layers
-            .spans
-            .scroll_to_cursor(shown.runs.len(), area.height.into());
+
+    let waterfall = &mut layers.waterfall;
+    let names = data.with_target(|target_data| {
+        let shown = layers.shown.as_ref()?;
+        let profile = &target_data.profile;
+        if waterfall.number != Some(shown.number) {
+            waterfall.fold(shown, profile);
+        }
+        waterfall
+            .cursor
+            .scroll_to_cursor(waterfall.rows.len(), area.height.into());
+        let rows = &waterfall.rows[waterfall.cursor.shown()];
+        Some(rows.iter().map(|row| row.name(profile)).collect())
+    });
+    match names {
+        Some(names) => waterfall.names = names,
+        None => {
+            *waterfall = Waterfall {
+                cursor: waterfall.cursor,
+                ..Waterfall::default()
+            }
+        }
     }
-    app.wanted = wanted;
+
+    // The range is read first.
+    if app.wanted.is_none() {
+        app.wanted = wanted;
+    }
 }
 
 fn draw(app: &App, canvas: &mut Canvas<'_>) {
@@ -69,49 +163,62 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
     };
     let theme = canvas.theme;
     let layers = &view.layers;
-    let Some(
-        inference @ &Inference {
-            whole: Some((start, nanos)),
-            ..
-        },
-    ) = layers.shown.as_ref()
+    let Some(&Inference {
+        number,
+        whole: Some((start, nanos)),
+        ..
+    }) = layers.shown.as_ref()
     else {
         return canvas
             .framed(Pane::Waterfall.title(), [])
             .explain(why_empty(app, layers));
     };
 
-    let title = format!("Inference {}", inference.number);
-    let mut inside = canvas.framed(&title, notes(layers, nanos, theme));
-    let shown = layers.spans.shown();
-    inside.scrollbar(&shown, inference.runs.len());
+    let waterfall = &layers.waterfall;
+    let mut inside = canvas.framed(&format!("Inference {number}"), notes(layers, nanos, theme));
+    let shown = waterfall.cursor.shown();
+    inside.scrollbar(&shown, waterfall.rows.len());
 
-    let widest = rows(layers).iter().map(|row| row.name.width()).max();
-    let name_width = widest.unwrap_or(0).min(inside.width() / 3);
+    // The table's names keep the bars from shifting as the rows scroll.
+    let listed = layers.listing.as_ref().map(|listing| listing.widest_name);
+    let widest = waterfall
+        .names
+        .iter()
+        .map(|name| name.width())
+        .chain(listed)
+        .max();
+    let name_width = widest
+        .unwrap_or(0)
+        .min((inside.width() / 3).max(20))
+        .min(inside.width() / 2);
     let track = inside.width().saturating_sub(name_width + 9);
     let whole = nanos.max(1) as f64;
 
-    let names = span_names(inference, layers, &app.data);
-    for (nth, (span, name)) in inference.runs[shown.clone()].iter().zip(names).enumerate() {
-        let offset = (span.start.since(start) as f64 / whole * track as f64).round() as usize;
+    let rows = waterfall
+        .rows
+        .iter()
+        .skip(shown.start)
+        .zip(&waterfall.names);
+    for (nth, (Row { run, .. }, name)) in rows.enumerate() {
+        let offset = (run.start.since(start) as f64 / whole * track as f64).round() as usize;
         let offset = offset.min(track.saturating_sub(1));
         let share_left = (track - offset) as f64 / track.max(1) as f64;
-        let share = (span.nanos.max(1) as f64 / whole).min(share_left);
+        let share = (run.nanos.max(1) as f64 / whole).min(share_left);
 
-        let is_current = inside.has_focus && shown.start + nth == layers.spans.index;
+        let is_current = inside.has_focus && shown.start + nth == waterfall.cursor.index;
         let name_style = if is_current {
             theme.cursor(true)
         } else {
             Style::new()
         };
-        let bar_style = if span.layer.is_some() {
+        let bar_style = if run.layer.is_some() {
             theme.accent()
         } else {
             theme.pending()
         };
         let line = Line::from(vec![
-            Span::styled(fit(&name, name_width), name_style),
-            Span::raw(format!("{:>8} ", units::time(span.nanos as f64))),
+            Span::styled(fit_name(name, name_width), name_style),
+            Span::raw(format!("{:>8} ", time(run.nanos))),
             Span::styled("·".repeat(offset), theme.dim()),
             Span::styled(bar(share, track), bar_style),
         ]);
@@ -124,52 +231,31 @@ fn why_empty(app: &App, layers: &Layers) -> &'static str {
         "Reading that inference again…"
     } else if layers.inference.is_some() {
         "That inference has been evicted. G shows the newest, and w the slowest."
+    } else if layers
+        .overview()
+        .is_some_and(|overview| overview.subject.portion.is_some())
+    {
+        "This range has no inference to show. - widens it."
     } else {
         "Waiting for an inference to finish."
     }
 }
 
-fn rows(layers: &Layers) -> &[LayerRow] {
-    match &layers.table {
-        Some(table) => &table.layers,
-        None => &[],
-    }
-}
-
 fn notes(layers: &Layers, nanos: u64, theme: Theme) -> [Span<'static>; 4] {
-    let is_slowest = layers
-        .table
-        .as_ref()
-        .is_some_and(|table| table.inferences.worst_ns == nanos);
-    let is_enqueued = rows(layers)
-        .iter()
-        .any(|row| row.measure == Measure::Enqueue);
-    let place = if layers.inference.is_some() {
-        "G newest"
-    } else {
-        "newest"
+    let overview = layers.overview();
+    let is_slowest = overview.is_some_and(|overview| overview.table.inferences.worst_ns == nanos);
+    let place = match layers.inference {
+        Some(_) => "G newest",
+        None if overview.is_some_and(|overview| overview.subject.portion.is_some()) => {
+            "last in range"
+        }
+        None => "newest",
     };
 
     [
-        Span::raw(units::time(nanos as f64)),
-        note(is_enqueued, "enqueue times", theme.bad()),
+        Span::raw(time(nanos)),
+        note(layers.waterfall.is_enqueued, "enqueue times", theme.bad()),
         note(is_slowest, "slowest", theme.bad()),
         Span::styled(place, theme.dim()),
     ]
-}
-
-/// The names of the spans that are on screen.
-fn span_names(inference: &Inference, layers: &Layers, data: &Data) -> Vec<String> {
-    let names = data.with_target(|target_data| {
-        let mut names = Vec::new();
-        for span in &inference.runs[layers.spans.shown()] {
-            let name = target_data.profile.layer_name(span.layer);
-            names.push(match target_data.profile.measure(span.layer) {
-                Measure::Wait => format!("wait: {name}"),
-                Measure::Work | Measure::Kernels | Measure::Enqueue => name.to_owned(),
-            });
-        }
-        Some(names)
-    });
-    names.unwrap_or_default()
 }

@@ -1,0 +1,113 @@
+//! All that the screen says of one network, worked out once, and under brief locks however large it is.
+
+use std::sync::Arc;
+
+use super::Portion;
+use super::breakdown::{self, Group, Grouping, RelativeRates};
+use crate::engine::Shared;
+use crate::model::{NetworkId, TargetId};
+use crate::store::{NetworkTable, Profile};
+
+/// The layers whose quantiles are worked out under one lock: about a millisecond's worth.
+const LAYERS_AT_ONCE: usize = 256;
+
+/// Which network, and which of its inferences.
+#[derive(Clone, Debug)]
+pub(crate) struct Subject {
+    pub(crate) target: TargetId,
+    /// The store's.
+    pub(crate) network: NetworkId,
+    /// Without one, all that the store counts.
+    pub(crate) portion: Option<Arc<Portion>>,
+    /// How often the statistics have been started afresh; absent if they cover everything.
+    pub(crate) restarts: Option<u64>,
+}
+
+impl PartialEq for Subject {
+    fn eq(&self, other: &Self) -> bool {
+        let key = |subject: &Self| {
+            let portion = subject.portion.as_ref().map(Arc::as_ptr);
+            (subject.target, subject.network, portion, subject.restarts)
+        };
+        key(self) == key(other)
+    }
+}
+
+impl Subject {
+    /// Looks at the profile that holds it, given the network's id there.
+    pub(crate) fn look<T>(
+        &self,
+        engine: &Shared,
+        look: impl FnOnce(&Profile, NetworkId) -> Option<T>,
+    ) -> Option<T> {
+        match &self.portion {
+            Some(portion) => look(&portion.data.profile, portion.network(self.network)?),
+            None => look(
+                &engine.lock().targets.get(self.target)?.profile,
+                self.network,
+            ),
+        }
+    }
+}
+
+/// A network's table, and what follows from it.
+#[derive(Debug)]
+pub(crate) struct Overview {
+    pub(crate) subject: Subject,
+    /// The profile's, when this was read.
+    pub(crate) edition: u64,
+    /// Its network and its inferences are numbered as in the store.
+    pub(crate) table: NetworkTable,
+    /// The number of the slowest inference.
+    pub(crate) slowest: Option<u64>,
+    pub(crate) answers: Vec<String>,
+    pub(crate) kinds: Vec<Group>,
+    pub(crate) backends: Vec<Group>,
+    pub(crate) rates: RelativeRates,
+}
+
+impl Overview {
+    /// Absent if there is no such network.
+    pub(crate) fn read(engine: &Shared, subject: Subject) -> Option<Self> {
+        let (mut table, mut slowest, edition) = subject.look(engine, |profile, network| {
+            let counted = profile.counted();
+            let slowest = counted.slowest(network).map(|inference| inference.number);
+            Some((
+                counted.table_without_quantiles(network)?,
+                slowest,
+                profile.edition(),
+            ))
+        })?;
+        for rows in table.layers.chunks_mut(LAYERS_AT_ONCE) {
+            subject.look(engine, |profile, _| {
+                profile.counted().add_quantiles(rows);
+                Some(())
+            })?;
+        }
+
+        if let Some(portion) = &subject.portion {
+            table.id = subject.network;
+            table.numbers = table
+                .numbers
+                .and_then(|(first, last)| portion.number(first).zip(portion.number(last)));
+            slowest = slowest.and_then(|number| portion.number(number));
+        }
+        Some(Self {
+            answers: breakdown::answers_with_remedy(&table, "a range (m)"),
+            kinds: breakdown::groups(&table, Grouping::Kind),
+            backends: breakdown::groups(&table, Grouping::Backend),
+            rates: RelativeRates::of(&table),
+            subject,
+            edition,
+            table,
+            slowest,
+        })
+    }
+
+    pub(crate) fn groups(&self, grouping: Grouping) -> &[Group] {
+        match grouping {
+            Grouping::Kind => &self.kinds,
+            Grouping::Backend => &self.backends,
+        }
+    }
+}

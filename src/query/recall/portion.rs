@@ -1,0 +1,142 @@
+//! A target as it would be known had only one window of its clock been counted.
+
+use std::io;
+use std::ops::ControlFlow;
+
+use super::{Replay, inferences};
+use crate::engine::{Engine, Settings};
+use crate::model::{NetworkId, Part, Timestamp};
+use crate::store::{Profile, Retention, TargetData, Window};
+
+/// A portion is read within this fraction of the store's own budget.
+const MEMORY_DIVISOR: usize = 4;
+
+/// One window of a target's history, read again.
+#[derive(Debug)]
+pub(crate) struct Portion {
+    pub(crate) window: Window,
+    /// Its ids and its inferences' numbers are its own.
+    pub(crate) data: TargetData,
+    /// Packets from within the window have been evicted, so it covers less than was asked for.
+    pub(crate) is_short: bool,
+    /// Its own id for each of the store's networks.
+    networks: Vec<Option<NetworkId>>,
+    /// Absent if the store's numbers cannot be told.
+    numbering: Option<Numbering>,
+}
+
+/// A replay cannot count what was evicted, so its later numbers are too low.
+#[derive(Clone, Copy, Debug, Default)]
+struct Numbering {
+    evicted: u64,
+    /// The store's number for the first inference after those.
+    first_survivor: u64,
+}
+
+impl Portion {
+    /// Its own id for one of the store's networks.
+    pub(crate) fn network(&self, stored: NetworkId) -> Option<NetworkId> {
+        *self.networks.get(stored.index())?
+    }
+
+    /// The store's number for one of its inferences.
+    pub(crate) fn number(&self, own: u64) -> Option<u64> {
+        let Numbering {
+            evicted,
+            first_survivor,
+        } = self.numbering?;
+        // The first inference can outlive eviction, with the packets that describe its network.
+        Some(if own + evicted < first_survivor {
+            own
+        } else {
+            own + evicted
+        })
+    }
+}
+
+/// Absent if the target, or all of its packets, have gone.
+pub(super) fn read(replay: &Replay<'_>, window: Window) -> io::Result<Option<Portion>> {
+    let mut replayer = replayer(replay, window);
+    let mut has_eviction = false;
+    replay.run_into(&mut replayer, |record, packet| {
+        has_eviction |= replay.is_eviction(record, packet);
+        ControlFlow::Continue(())
+    })?;
+    let Some(replayed) = replayer.targets.iter_mut().next() else {
+        return Ok(None);
+    };
+    let data = std::mem::replace(replayed, TargetData::new(replayed.target.clone()));
+    drop(replayer);
+
+    let mut is_short = false;
+    let mut numbering = Some(Numbering::default());
+    if has_eviction {
+        let starts = inferences::surviving_starts(replay)?;
+        is_short = starts
+            .first()
+            .is_none_or(|(start, _)| *start > window.start);
+        numbering = find_numbering(&data.profile, &starts);
+    }
+
+    let engine = replay.engine.lock();
+    Ok(engine.targets.get(replay.target).map(|stored| Portion {
+        networks: match_networks(&stored.profile, &data.profile),
+        window,
+        data,
+        is_short,
+        numbering,
+    }))
+}
+
+/// An engine that counts what is both in the window and in the part that the user opened.
+fn replayer(replay: &Replay<'_>, window: Window) -> Engine {
+    let opened = replay.part();
+    let (start, end) = opened.bounds(window.start);
+    let part = Part {
+        skip: opened.skip,
+        ..Part::between(window.start.max(start), window.end.min(end))
+    };
+
+    let engine = replay.engine.lock();
+    let memory = engine.store.memory().unwrap_or(0) / MEMORY_DIVISOR;
+    let mut replayer = Engine::new(
+        Retention::History {
+            memory,
+            spill: None,
+        },
+        None,
+    );
+    replayer.settings = Settings {
+        part,
+        ..engine.settings.clone()
+    };
+    replayer
+}
+
+/// By the difference between the two numbers of the newest inference in `profile`.
+fn find_numbering(profile: &Profile, starts: &[(Timestamp, u64)]) -> Option<Numbering> {
+    let newest = profile.recent().back()?;
+    let (_, number) = starts
+        .iter()
+        .find(|(start, _)| Some(*start) == newest.start())?;
+    Some(Numbering {
+        evicted: number.checked_sub(newest.number)?,
+        first_survivor: starts.first()?.1,
+    })
+}
+
+/// By name and then by order, since the remains of an evicted inference can add a network.
+fn match_networks(stored: &Profile, replayed: &Profile) -> Vec<Option<NetworkId>> {
+    let ids = |profile: &Profile| (0..profile.network_count() as u32).map(NetworkId);
+    let mut unmatched: Vec<_> = ids(replayed).collect();
+
+    let mut matched = Vec::new();
+    for id in ids(stored) {
+        let name = stored.network_name(id);
+        let place = unmatched
+            .iter()
+            .position(|own| replayed.network_name(*own) == name);
+        matched.push(place.map(|place| unmatched.remove(place)));
+    }
+    matched
+}

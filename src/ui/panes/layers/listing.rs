@@ -1,0 +1,136 @@
+//! The rows of the table of layers: folded, filtered and sorted, once for each overview.
+
+use std::rc::Rc;
+
+use unicode_width::UnicodeWidthStr;
+
+use super::field::Field;
+use crate::query::{Overview, breakdown};
+use crate::store::{LayerRow, NetworkTable};
+
+/// What starts a filter for exactly one kind, or one backend.
+pub(super) const KIND: &str = "kind:";
+pub(super) const BACKEND: &str = "backend:";
+/// What goes before a kernel's name, under its layer.
+pub(super) const KERNEL_INDENT: &str = " ╰ ";
+
+/// Which layers the user wants, in which order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Arrangement {
+    pub(super) sort: Field,
+    pub(super) is_reversed: bool,
+    pub(super) filter: String,
+}
+
+/// A line of the table.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Item {
+    /// Among the table's layers; absent for the row of all constants.
+    place: Option<usize>,
+    /// It is this kernel of that layer.
+    pub(super) kernel: Option<usize>,
+    /// The share of this layer and those above it.
+    pub(super) cumulative: f64,
+}
+
+/// An overview, with the lines of its table.
+#[derive(Debug)]
+pub(super) struct Listing {
+    pub(super) overview: Rc<Overview>,
+    pub(super) arrangement: Arrangement,
+    pub(super) items: Vec<Item>,
+    pub(super) widest_name: usize,
+    /// The share that fills a bar.
+    pub(super) largest_share: f64,
+    pub(super) has_macs: bool,
+    pub(super) has_slow: bool,
+    pub(super) has_unnamed: bool,
+    /// Some layer has not run once in each inference.
+    pub(super) has_own_runs: bool,
+}
+
+impl Listing {
+    pub(super) fn of(overview: Rc<Overview>, arrangement: Arrangement) -> Self {
+        let table = &overview.table;
+        let mut rows = matching(table, &arrangement.filter);
+        rows.sort_by(|a, b| arrangement.sort.compare(a, b));
+        if arrangement.is_reversed {
+            rows.reverse();
+        }
+
+        let mut items = Vec::new();
+        let mut cumulative = 0.0;
+        let mut widest_name = 0;
+        for row in &rows {
+            let place = match row.id {
+                Some(id) => table.place_of(id),
+                None if row.kind.is_constant() => None,
+                None => Some(table.layers.len() - 1),
+            };
+            cumulative += row.share;
+            items.push(Item {
+                place,
+                kernel: None,
+                cumulative,
+            });
+            widest_name = widest_name.max(row.name.width());
+            for (kernel, (name, _)) in row.kernels.iter().enumerate() {
+                items.push(Item {
+                    place,
+                    kernel: Some(kernel),
+                    cumulative,
+                });
+                widest_name = widest_name.max(KERNEL_INDENT.width() + name.width());
+            }
+        }
+
+        Self {
+            largest_share: rows
+                .iter()
+                .map(|row| row.share)
+                .fold(f64::MIN_POSITIVE, f64::max),
+            has_macs: table.layers.iter().any(|row| row.timed_macs().is_some()),
+            has_slow: rows
+                .iter()
+                .any(|row| overview.rates.is_slow_for_its_size(row)),
+            has_unnamed: table.layers.iter().any(|row| !row.is_named),
+            has_own_runs: rows
+                .iter()
+                .any(|row| ![0, table.inferences.runs].contains(&row.timing.runs)),
+            overview,
+            arrangement,
+            items,
+            widest_name,
+        }
+    }
+
+    pub(super) fn row(&self, item: Item) -> Option<&LayerRow> {
+        let table = &self.overview.table;
+        match item.place {
+            Some(place) => table.layers.get(place),
+            None => table.constants.as_ref(),
+        }
+    }
+}
+
+/// A filter looks among the constants too, so they are folded only without one.
+fn matching<'a>(table: &'a NetworkTable, filter: &str) -> Vec<&'a LayerRow> {
+    if filter.is_empty() {
+        return breakdown::folded(table);
+    }
+
+    let filter = filter.to_lowercase();
+    let is_match = |row: &&LayerRow| {
+        let backend = breakdown::backend_name(row);
+        if let Some(kind) = filter.strip_prefix(KIND) {
+            row.kind.as_str().to_lowercase() == kind
+        } else if let Some(wanted) = filter.strip_prefix(BACKEND) {
+            backend.to_lowercase() == wanted
+        } else {
+            [&row.name, row.kind.as_str(), backend]
+                .iter()
+                .any(|text| text.to_lowercase().contains(&filter))
+        }
+    };
+    table.layers.iter().filter(is_match).collect()
+}

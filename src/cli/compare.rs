@@ -1,17 +1,20 @@
 //! `gatorscope compare`.
 
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use super::args::CompareArgs;
 use super::plain::stdout;
+use super::screen::{self, Screen};
 use super::{CommandResult, Failure, remark, unless_pipe_closed};
 use crate::capture::Input;
 use crate::engine::{Engine, Settings, UnusedModel};
 use crate::export::comparison;
 use crate::query::compare::{Comparison, DEFAULT_THRESHOLD, Side, Verdict};
+use crate::service::Service;
 use crate::store::Retention;
+use crate::ui::{CompareScreen, Theme};
 
 /// The status of a gate that has found something slower.
 const REGRESSION: u8 = 3;
@@ -44,6 +47,25 @@ fn read(path: &Path, settings: &Settings) -> Result<Read, Failure> {
     })
 }
 
+fn wants_screen(args: &CompareArgs) -> bool {
+    let form = &args.form;
+    let wants_text =
+        args.plain || form.json || form.markdown || form.top.is_some() || args.fail_over.is_some();
+    !wants_text && io::stdout().is_terminal()
+}
+
+fn show(comparison: Comparison, names: [String; 2], args: &CompareArgs) -> CommandResult {
+    let (service, handle) = Service::new()?;
+    let theme = Theme::from_environment(args.ascii, false);
+    let screen = Screen::show(&handle, !args.no_mouse, move || {
+        CompareScreen::new(comparison, names, theme)
+    });
+    screen::watch_for_hang_up(handle);
+
+    screen.run_to_end(service, Engine::new(Retention::Totals, None).into_shared())?;
+    Ok(ExitCode::SUCCESS)
+}
+
 pub(super) fn run(args: &CompareArgs) -> CommandResult {
     if [&args.before, &args.after] == [Path::new("-"); 2] {
         return Err(Failure::Usage(
@@ -73,6 +95,11 @@ pub(super) fn run(args: &CompareArgs) -> CommandResult {
         &after.side,
         args.fail_over.unwrap_or(DEFAULT_THRESHOLD),
     );
+    // An empty capture is an error, which must stay in sight.
+    if wants_screen(args) && !before.side.is_empty() && !after.side.is_empty() {
+        return show(comparison, [before.name, after.name], args);
+    }
+
     let text = comparison::write(
         &comparison,
         [&before.name, &after.name],

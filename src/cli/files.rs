@@ -14,12 +14,12 @@ use nix::sys::signal::{SigSet, Signal};
 use super::args::{ExportArgs, InputArgs, OpenArgs, ReportArgs, ViewArgs};
 use super::plain::{Lines, stdout};
 use super::screen::{self, Screen};
-use super::{CommandResult, Failure, leaving, remark, unless_pipe_closed};
+use super::{CommandResult, Failure, remark, unless_pipe_closed};
 use crate::capture::{Flaw, Input, Inputs, OutputError, Receiver};
 use crate::engine::{Engine, Record, Settings, Shared};
 use crate::export::{Export, ExportError, Format, Reporter, Written};
 use crate::model::FindingKind;
-use crate::service::{Ending, Notice, Service, ServiceConfig};
+use crate::service::{Notice, Service};
 use crate::store::{Retention, Spill, Topic};
 use crate::ui::{Loaded, Remote, Source};
 
@@ -215,17 +215,8 @@ pub(crate) fn open(args: &OpenArgs) -> CommandResult {
         let flaws = load(input, &loader, &remote);
         remote.loaded(Loaded { inputs, flaws });
     });
-    // The service has no sockets here, but it is what takes the signals.
-    let remote = screen.remote();
-    let outcome = service.run(engine, ServiceConfig::default(), move |notice| {
-        remote.notify(notice)
-    });
-    let was_signalled = outcome
-        .as_ref()
-        .is_ok_and(|outcome| outcome.ending == Ending::Signalled);
-    leaving::limit_exit_time(was_signalled);
-    screen.close(was_signalled)?;
-    Ok(outcome.map(|_| ExitCode::SUCCESS)?)
+    screen.run_to_end(service, engine)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Reads the whole file into the engine, and returns what was wrong with it.

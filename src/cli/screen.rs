@@ -9,9 +9,10 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::args::ViewArgs;
+use super::{Failure, leaving};
 use crate::engine::Shared;
-use crate::service::{Handle, now};
-use crate::ui::{App, Console, Remote, Source, Theme};
+use crate::service::{Ending, Handle, Service, ServiceConfig, now};
+use crate::ui::{App, Console, Interface, Remote, Source, Theme};
 
 pub(crate) struct Screen {
     remote: Remote,
@@ -20,13 +21,40 @@ pub(crate) struct Screen {
 
 impl Screen {
     pub(crate) fn start(args: &ViewArgs, engine: &Shared, source: Source, handle: &Handle) -> Self {
-        let console = Console::new(handle.clone(), !args.no_mouse);
         let engine = Arc::clone(engine);
         let theme = Theme::from_environment(args.ascii, args.blocks);
+        Self::show(handle, !args.no_mouse, move || {
+            App::new(engine, source, theme, now)
+        })
+    }
+
+    /// Shows what `make` makes, on the screen's own thread.
+    pub(crate) fn show<I: Interface>(
+        handle: &Handle,
+        mouse: bool,
+        make: impl FnOnce() -> I + Send + 'static,
+    ) -> Self {
+        let console = Console::new(handle.clone(), mouse);
         Self {
             remote: console.remote(),
-            thread: thread::spawn(move || console.run(App::new(engine, source, theme, now))),
+            thread: thread::spawn(move || console.run(make())),
         }
+    }
+
+    /// Waits until the user or a signal ends it. The service has no sockets here, but it is what takes the signals.
+    pub(crate) fn run_to_end(self, service: Service, engine: Shared) -> Result<(), Failure> {
+        let remote = self.remote();
+        let outcome = service.run(engine, ServiceConfig::default(), move |notice| {
+            remote.notify(notice)
+        });
+        let was_signalled = outcome
+            .as_ref()
+            .is_ok_and(|outcome| outcome.ending == Ending::Signalled);
+
+        leaving::limit_exit_time(was_signalled);
+        self.close(was_signalled)?;
+        outcome?;
+        Ok(())
     }
 
     pub(crate) fn remote(&self) -> Remote {

@@ -191,9 +191,4 @@ impl App {
             is_error: true,
         });
     }
-
-    /// The last frame was not quite up to date, so another is due even if nothing happens.
-    pub(crate) fn is_behind(&self) -> bool {
-        self.data.is_behind.get()
-    }
 }

@@ -15,7 +15,7 @@ use ratatui::backend::CrosstermBackend;
 use super::jobs::{Done, Loaded, TaskResult};
 use super::pace::{FRAME, Pace};
 use super::terminal::{self, restore_terminal};
-use super::{App, Effect};
+use super::{Effect, Interface};
 use crate::service::{Handle, Notice};
 
 /// For this long after a key, data is painted at the full rate: it may be the answer.
@@ -96,10 +96,8 @@ impl Console {
         self.remote.clone()
     }
 
-    pub(crate) fn run(mut self, mut app: App) -> io::Result<()> {
-        if app.source.loading.is_some() {
-            app.loaded = Arc::clone(&self.remote.loaded);
-        }
+    pub(crate) fn run(mut self, mut app: impl Interface) -> io::Result<()> {
+        app.await_file(&self.remote.loaded);
 
         terminal::take_over(self.mouse)?;
         let pace = Pace::default();
@@ -141,7 +139,7 @@ impl Console {
 
     fn serve(
         &mut self,
-        app: &mut App,
+        app: &mut impl Interface,
         screen: &mut Terminal<CrosstermBackend<impl io::Write>>,
         pace: &Pace,
     ) -> io::Result<()> {
@@ -177,10 +175,7 @@ impl Console {
                 None => {
                     self.remote.is_dirty.store(false, Ordering::SeqCst);
                     pause = pace.paint(|| {
-                        screen.draw(|frame| {
-                            app.prepare(frame.area());
-                            app.draw(frame);
-                        })?;
+                        screen.draw(|frame| app.paint(frame))?;
                         Ok(())
                     })?;
                     drawn = Instant::now();

@@ -6,10 +6,12 @@ mod app;
 mod background;
 mod choice;
 mod clipboard;
+mod compare;
 mod cursor;
 mod data;
 mod draw;
 mod event_loop;
+mod interface;
 mod jobs;
 pub mod keymap;
 mod layout;
@@ -27,9 +29,11 @@ mod update;
 mod verbs;
 
 pub use app::{App, Effect, Source};
+pub use compare::CompareScreen;
 pub use verbs::verbs;
 
 pub(crate) use event_loop::{Console, Remote};
+pub(crate) use interface::Interface;
 pub(crate) use jobs::Loaded;
 pub(crate) use terminal::release_terminal;
 pub use terminal::restore_terminal;

@@ -39,16 +39,19 @@ fn check_generated(name: &str, table: &str) {
 
 #[test]
 fn the_keys_and_commands_come_from_their_tables() {
-    let keys = keymap::SECTIONS.iter().flat_map(|section| {
-        section.bindings.iter().enumerate().map(|(nth, binding)| {
-            format!(
-                "| {} | `{}` | {} |\n",
-                if nth == 0 { section.title } else { "" },
-                binding.key_names().join("` `"),
-                binding.help
-            )
-        })
-    });
+    let keys = keymap::SECTIONS
+        .iter()
+        .chain([&keymap::COMPARE])
+        .flat_map(|section| {
+            section.bindings.iter().enumerate().map(|(nth, binding)| {
+                format!(
+                    "| {} | `{}` | {} |\n",
+                    if nth == 0 { section.title } else { "" },
+                    binding.key_names().join("` `"),
+                    binding.help
+                )
+            })
+        });
     check_generated(
         "keys",
         &format!(

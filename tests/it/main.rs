@@ -10,6 +10,7 @@ mod charts;
 mod clients;
 mod commands;
 mod compare;
+mod compare_screen;
 mod docs;
 mod driver;
 mod emulator;

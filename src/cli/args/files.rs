@@ -81,6 +81,15 @@ pub(crate) struct CompareArgs {
     /// Exit 3 if a layer, a kind or a network is surely slower by more than this, and 1 if a capture has holes
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     pub(crate) fail_over: Option<f64>,
+    /// Print text instead of showing a screen; the default when stdout is not a terminal
+    #[arg(long)]
+    pub(crate) plain: bool,
+    /// Leave the mouse to the terminal
+    #[arg(long)]
+    pub(crate) no_mouse: bool,
+    /// Draw with ASCII only; the default in a locale that is not UTF-8
+    #[arg(long)]
+    pub(crate) ascii: bool,
     #[command(flatten)]
     pub(crate) form: FormArgs,
     #[command(flatten)]

@@ -1,0 +1,253 @@
+//! The one list of a comparison: networks, then each one's kinds and layers, then counters.
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
+
+use crate::model::units;
+use crate::query::compare::{Comparison, CounterChange, Row, Verdict};
+use crate::ui::Theme;
+use crate::ui::panes::grid::{Column, Grid, Shape, time};
+
+/// The change that fills a bar.
+const FULL_BAR: f64 = 0.5;
+
+/// Which rows. A number is a network's place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum List {
+    Networks,
+    Kinds(usize),
+    Layers(usize),
+    Counters,
+}
+
+/// A line: a list's headings, or the row that has this place in it.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Item {
+    Heading(List),
+    Row(List, usize),
+}
+
+/// What a row is of.
+pub(super) enum Entry<'a> {
+    Timed(&'a Row),
+    Counter(&'a CounterChange),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Field {
+    Before,
+    After,
+    Difference,
+    Change,
+    Bar,
+    Verdict,
+}
+
+impl List {
+    /// Absent beyond its end.
+    pub(super) fn entry(self, comparison: &Comparison, place: usize) -> Option<Entry<'_>> {
+        let networks = &comparison.networks;
+        Some(match self {
+            Self::Networks => Entry::Timed(&networks.get(place)?.whole),
+            Self::Kinds(network) => Entry::Timed(networks[network].kinds.get(place)?),
+            Self::Layers(network) => Entry::Timed(networks[network].layers.get(place)?),
+            Self::Counters => Entry::Counter(comparison.counters.get(place)?),
+        })
+    }
+
+    fn heading(self, comparison: &Comparison) -> String {
+        let of = |noun: &str, network: usize| match comparison.networks.len() {
+            1 => noun.to_owned(),
+            _ => format!("{noun} of network {}", network + 1),
+        };
+        match self {
+            Self::Networks => "network".into(),
+            Self::Kinds(network) => of("kind", network),
+            Self::Layers(network) => of("layer", network),
+            Self::Counters => "counter".into(),
+        }
+    }
+}
+
+impl Entry<'_> {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Timed(row) => &row.name,
+            Self::Counter(counter) => &counter.name,
+        }
+    }
+
+    /// `filter` is in lower case.
+    fn matches(&self, filter: &str) -> bool {
+        filter.is_empty()
+            || matches!(self, Self::Timed(row) if row.verdict.name() == filter)
+            || self.name().to_lowercase().contains(filter)
+    }
+}
+
+/// The rows whose name has `filter` in it, or whose verdict it is, under their headings.
+pub(super) fn items(comparison: &Comparison, filter: &str) -> Vec<Item> {
+    let mut lists = vec![List::Networks];
+    for (place, network) in comparison.networks.iter().enumerate() {
+        if network.kinds.len() < network.layers.len() {
+            lists.push(List::Kinds(place));
+        }
+        lists.push(List::Layers(place));
+    }
+    lists.push(List::Counters);
+
+    let filter = filter.to_lowercase();
+    let mut items = Vec::new();
+    for list in lists {
+        let entries = (0..)
+            .map_while(|place| list.entry(comparison, place))
+            .enumerate();
+        let mut rows = entries
+            .filter(|(_, entry)| entry.matches(&filter))
+            .peekable();
+        if rows.peek().is_some() {
+            items.push(Item::Heading(list));
+            items.extend(rows.map(|(place, _)| Item::Row(list, place)));
+        }
+    }
+    items
+}
+
+pub(super) fn widest_name(comparison: &Comparison) -> usize {
+    let rows = comparison
+        .networks
+        .iter()
+        .flat_map(|network| network.rows());
+    let counters = comparison.counters.iter().map(|counter| &counter.name);
+    rows.map(|row| &row.name)
+        .chain(counters)
+        .map(|name| name.width())
+        .max()
+        .unwrap_or(0)
+}
+
+pub(super) fn grid(width: usize, widest_name: usize) -> Grid<Field> {
+    let columns = [
+        (Field::Before, Shape::Number, 7, 2),
+        (Field::After, Shape::Number, 7, 2),
+        (Field::Difference, Shape::Number, 8, 4),
+        (Field::Change, Shape::Number, 8, 1),
+        (Field::Bar, Shape::Bar, 11, 3),
+        (Field::Verdict, Shape::Word, 7, 0),
+    ];
+    let columns = columns.map(|(key, shape, width, rank)| Column {
+        key,
+        shape,
+        width,
+        rank,
+    });
+    Grid::within(width, widest_name, columns.into())
+}
+
+pub(super) fn verdict_style(verdict: Verdict, theme: Theme) -> Style {
+    match verdict {
+        Verdict::Slower => theme.bad(),
+        Verdict::Faster => theme.good(),
+        Verdict::Added | Verdict::Removed => theme.accent(),
+        Verdict::Unsure => theme.pending(),
+        Verdict::Same => theme.dim(),
+    }
+}
+
+pub(super) fn line(
+    item: Item,
+    comparison: &Comparison,
+    grid: &Grid<Field>,
+    theme: Theme,
+) -> Line<'static> {
+    let (list, place) = match item {
+        Item::Heading(list) => {
+            let style = theme.strong().underlined();
+            return grid.line(&list.heading(comparison), style, |field, _| {
+                Span::styled(heading(list, field), style)
+            });
+        }
+        Item::Row(list, place) => (list, place),
+    };
+    let Some(entry) = list.entry(comparison, place) else {
+        return Line::default();
+    };
+
+    // The headings of kinds and layers name their network by its number.
+    let name = match list {
+        List::Networks if comparison.networks.len() > 1 => {
+            format!("{}: {}", place + 1, entry.name())
+        }
+        _ => entry.name().into(),
+    };
+    grid.line(&name, Style::new(), |field, width| match entry {
+        Entry::Timed(row) => timed_cell(row, field, width, theme),
+        Entry::Counter(counter) => counter_cell(counter, field, width, theme),
+    })
+}
+
+fn heading(list: List, field: Field) -> &'static str {
+    match (field, list) {
+        (Field::Before, _) => "before",
+        (Field::After, _) => "after",
+        (Field::Change, _) => "change",
+        (Field::Bar, _) | (Field::Difference, List::Counters) => "",
+        (Field::Difference, _) => "by",
+        (Field::Verdict, List::Counters) => "figure",
+        (Field::Verdict, _) => "verdict",
+    }
+}
+
+fn or_dash<T>(value: Option<T>, text: impl Fn(T) -> String) -> Span<'static> {
+    Span::raw(value.map_or("-".into(), text))
+}
+
+/// A change of many times would not fit as a percentage.
+fn change_text(change: f64) -> String {
+    if change >= 10.0 {
+        format!("×{}", units::amount((change + 1.0).round()))
+    } else {
+        units::change(change)
+    }
+}
+
+fn timed_cell(row: &Row, field: Field, width: usize, theme: Theme) -> Span<'static> {
+    let style = verdict_style(row.verdict, theme);
+    match field {
+        Field::Before => or_dash(row.before_ns, time),
+        Field::After => or_dash(row.after_ns, time),
+        Field::Difference => Span::raw(units::difference(row.difference_ns())),
+        Field::Change => or_dash(row.change, change_text),
+        Field::Bar => Span::styled(change_bar(row.change, width), style),
+        Field::Verdict => Span::styled(row.verdict.name(), style),
+    }
+}
+
+fn counter_cell(
+    counter: &CounterChange,
+    field: Field,
+    width: usize,
+    theme: Theme,
+) -> Span<'static> {
+    match field {
+        Field::Before => or_dash(counter.before, units::amount),
+        Field::After => or_dash(counter.after, units::amount),
+        Field::Difference => Span::default(),
+        Field::Change => or_dash(counter.change, change_text),
+        Field::Bar => Span::styled(change_bar(counter.change, width), theme.dim()),
+        Field::Verdict => Span::styled(counter.figure, theme.dim()),
+    }
+}
+
+/// It grows from the middle: to the left for less, and to the right for more.
+fn change_bar(change: Option<f64>, width: usize) -> String {
+    let half = width.saturating_sub(1) / 2;
+    let change = change.unwrap_or(0.0);
+    let bar = "█".repeat(((change.abs() / FULL_BAR).min(1.0) * half as f64).round() as usize);
+    if change < 0.0 {
+        format!("{bar:>half$}│")
+    } else {
+        format!("{:half$}│{bar}", "")
+    }
+}

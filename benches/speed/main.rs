@@ -41,10 +41,11 @@ fn main() {
         .skip(1)
         .filter(|word| !word.starts_with('-'))
         .collect();
-    let groups: [(&str, fn()); 10] = [
+    let groups: [(&str, fn()); 11] = [
         ("live", live::run),
         ("screen", screen::run),
         ("steady", steady::run),
+        ("layers", screen::layers),
         ("report", files::report),
         ("export", files::export),
         ("scaling", files::scaling),

@@ -105,6 +105,55 @@ pub fn run() {
     ]);
 }
 
+/// Each key of the Layers screen, with what it puts on the screen. They end where they began.
+const LAYER_KEYS: [(&str, &str); 15] = [
+    ("v", "╭ By kind"),
+    ("b", "╭ By backend"),
+    ("b", "╭ Layers"),
+    ("O", "total↑"),
+    ("O", "total↓"),
+    ("w", "G newest"),
+    ("\r", "╭ Distribution"),
+    ("\t", "╭ Latency"),
+    ("/", "Enter keeps"),
+    ("1", "/1 ─"),
+    ("\x7f", "5000 layers ─"),
+    ("\r", "? keys"),
+    ("G", "─ newest"),
+    ("1", "╭ Hex echo"),
+    ("3", "╭ Latency"),
+];
+
+/// Keys on a network of 5,000 layers, with enough inferences for each to keep a histogram.
+pub fn layers() {
+    heading(&["What", "Measured"]);
+    let input = Input::of(Kind::Timeline(5000), 400 * MB);
+    let mut terminal = console(&["open", input.path()]);
+    terminal.shows("3 shows the layers");
+    let first = paint_time(&mut terminal, "3", "╭ Layers");
+    let numbers = first + paint_time(&mut terminal, "", "The slowest layer");
+    row(&[
+        "Going to 5,000 layers",
+        &format!("painted in {first:.1} ms, added up in {numbers:.0} ms"),
+    ]);
+
+    let mut times = vec![Vec::new(); LAYER_KEYS.len()];
+    for _ in 0..21 {
+        for ((key, text), times) in LAYER_KEYS.iter().zip(&mut times) {
+            std::thread::sleep(Duration::from_millis(7));
+            times.push(paint_time(&mut terminal, key, text));
+        }
+    }
+    for times in &mut times {
+        times.sort_by(f64::total_cmp);
+    }
+    let slowest = |rank: usize| times.iter().map(|times| times[rank]).fold(0.0, f64::max);
+    row(&[
+        "The slowest key on 5,000 layers",
+        &format!("median {:.1} ms, worst {:.1} ms", slowest(10), slowest(20)),
+    ]);
+}
+
 pub fn open() {
     heading(&["Input", "First screen", "All loaded", "Peak memory, MiB"]);
     let inputs: [fn() -> Input; 4] = [

@@ -5,13 +5,9 @@ use gatorscope::model::NetworkId;
 
 use crate::support::*;
 
-fn capture(name: &str) -> String {
-    data(&format!("armnn-models/{name}"))
-}
-
 fn layers_of(name: &str, width: u16, height: u16) -> Console {
     let mut console = Console::new(
-        &load(&[capture(name)], HISTORY).into_shared(),
+        &load(&[model_capture(name)], HISTORY).into_shared(),
         width,
         height,
     );
@@ -122,7 +118,7 @@ fn a_network_too_large_for_a_keystroke_is_added_up_by_a_job() {
 
 #[test]
 fn a_profile_opens_on_its_layers() {
-    let mut terminal = Terminal::start(&["open", &capture("kws-23.08.json")]);
+    let mut terminal = Terminal::start(&["open", &model_capture("kws-23.08.json")]);
     terminal.shows("The slowest layer is").shows("Optimised in");
     assert_eq!(
         terminal
@@ -138,7 +134,12 @@ fn a_profile_opens_on_its_layers() {
 fn a_part_is_shown_and_exports_keep_to_it_while_recordings_keep_everything() {
     let folder = Scratch::new();
     let [csv, recording] = ["rows.csv", "all.pcapng"].map(|name| folder.path(name));
-    let mut terminal = Terminal::start(&["open", "--skip", "2", &capture("vww-23.08.target.bin")]);
+    let mut terminal = Terminal::start(&[
+        "open",
+        "--skip",
+        "2",
+        &model_capture("vww-23.08.target.bin"),
+    ]);
     terminal
         .shows("3 shows the layers")
         .shows("without the first 2 inferences");
@@ -171,9 +172,13 @@ fn a_part_is_shown_and_exports_keep_to_it_while_recordings_keep_everything() {
 #[test]
 #[ignore = "needs the shared models"]
 fn a_model_says_what_a_layer_computes() {
-    let model = shared("models/vww_96_int8.tflite");
-    let mut terminal =
-        Terminal::start(&["open", "--model", &model, &capture("vww-23.08.target.bin")]);
+    let model = project("../shared/models/vww_96_int8.tflite");
+    let mut terminal = Terminal::start(&[
+        "open",
+        "--model",
+        &model,
+        &model_capture("vww-23.08.target.bin"),
+    ]);
     terminal
         .shows("3 shows the layers")
         .press("3")

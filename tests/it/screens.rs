@@ -333,7 +333,7 @@ proptest! {
         is_live: bool,
     ) {
         let mut engine = exercise::engine(is_live);
-        let input = gatorscope::capture::Input::open(data(&format!("armnn-models/{name}")).as_ref(), None).unwrap();
+        let input = gatorscope::capture::Input::open(model_capture(name).as_ref(), None).unwrap();
         input.replay(&mut |record| engine.replay(record)).unwrap();
         exercise::press(engine, &format!("3{keys}"), size);
     }

@@ -117,7 +117,7 @@ const LAYER_KEYS: [(&str, &str); 15] = [
     ("\t", "╭ Latency"),
     ("/", "Enter keeps"),
     ("1", "/1 ─"),
-    ("\x7f", "5000 layers ─"),
+    ("\x7f", "Layers ─ layer_0"),
     ("\r", "? keys"),
     ("G", "─ newest"),
     ("1", "╭ Hex echo"),

@@ -69,7 +69,7 @@ impl Screen {
             .join()
             .unwrap_or_else(|_| Err(io::Error::other("the console has crashed")))
         {
-            Err(why) if was_signalled || why.raw_os_error() == Some(Errno::EIO as i32) => Ok(()),
+            Err(_) if was_signalled || has_hung_up(PollTimeout::ZERO) => Ok(()),
             other => {
                 other.map_err(|why| io::Error::other(format!("cannot use the terminal: {why}")))
             }
@@ -81,12 +81,21 @@ impl Screen {
 /// spins. A pipe's reader going away would otherwise be noticed only at the next line.
 pub(crate) fn watch_for_hang_up(handle: Handle) {
     thread::spawn(move || {
-        let stdout = io::stdout();
-        while poll(
-            &mut [PollFd::new(stdout.as_fd(), PollFlags::empty())],
-            PollTimeout::NONE,
-        ) == Err(Errno::EINTR)
-        {}
+        has_hung_up(PollTimeout::NONE);
         handle.hang_up();
     });
+}
+
+/// Whether the standard output's other end has gone, or goes within `timeout`.
+fn has_hung_up(timeout: PollTimeout) -> bool {
+    let stdout = io::stdout();
+    loop {
+        match poll(
+            &mut [PollFd::new(stdout.as_fd(), PollFlags::empty())],
+            timeout,
+        ) {
+            Err(Errno::EINTR) => {}
+            ready => return ready != Ok(0),
+        }
+    }
 }

@@ -83,7 +83,16 @@ pub(crate) struct FilterIndex {
     pub(crate) filter: Arc<PacketFilter>,
     /// By first number.
     bitmaps: BTreeMap<PacketNo, Bitmap>,
-    pub(crate) is_indexing: bool,
+    pub(crate) state: IndexState,
+}
+
+/// Whether more of an index is to come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum IndexState {
+    Idle,
+    Running,
+    /// The rest of a frozen snapshot has been evicted, so asking again would find nothing.
+    Exhausted,
 }
 
 impl FilterIndex {
@@ -91,7 +100,7 @@ impl FilterIndex {
         Self {
             filter: Arc::new(filter),
             bitmaps: BTreeMap::new(),
-            is_indexing: false,
+            state: IndexState::Idle,
         }
     }
 

@@ -13,7 +13,7 @@ mod search;
 mod term;
 
 pub use filter::PacketFilter;
-pub(crate) use index::{Bitmap, FilterIndex, Rows, index};
+pub(crate) use index::{Bitmap, FilterIndex, IndexState, Rows, index};
 pub(crate) use overview::{Overview, Subject};
 pub(crate) use recall::{Portion, Recall, RecallKind, Recalled};
 pub(crate) use search::Search;

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use super::app::{App, Effect};
 use super::jobs::{CancelGuard, Done, Job, Task, TaskResult};
 use super::table::{Pane, Screen};
-use crate::query::{Bitmap, PacketFilter, Recall, RecallKind, Recalled};
+use crate::query::{Bitmap, IndexState, PacketFilter, Recall, RecallKind, Recalled};
 use crate::store::Topic;
 
 /// How many views of targets that have been dropped may gather before they are cleared out.
@@ -37,7 +37,7 @@ impl App {
             self.show_error(warning);
         }
 
-        if self.views.len() > self.data.snapshot.position.1 + SPARE_VIEWS {
+        if self.views.len() > self.data.snapshot.targets + SPARE_VIEWS {
             self.data
                 .read_engine(|engine| self.views.retain(|id, _| engine.target(*id).is_some()));
         }
@@ -92,13 +92,13 @@ impl App {
         let Some(index) = &mut self.data.filter else {
             return;
         };
-        if index.is_indexing {
+        if index.state != IndexState::Idle {
             return;
         }
 
         let gaps = index.unindexed(&self.data.snapshot.extent);
         if !gaps.is_empty() {
-            index.is_indexing = true;
+            index.state = IndexState::Running;
             let task = Task::Index(Arc::clone(&index.filter), gaps);
             self.start(task);
         }
@@ -137,8 +137,12 @@ impl App {
             return;
         }
 
-        // With nothing new, the rest of a frozen snapshot has been evicted: asking again would spin.
-        index.is_indexing = bitmaps.is_empty() && self.data.frozen.is_some();
+        let is_exhausted = bitmaps.is_empty() && self.data.frozen.is_some();
+        index.state = if is_exhausted {
+            IndexState::Exhausted
+        } else {
+            IndexState::Idle
+        };
         let has_more = bitmaps.len() > 1;
         index.add(bitmaps);
         if has_more {

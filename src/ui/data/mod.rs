@@ -18,8 +18,10 @@ use crate::store::{Extent, Target, TargetData, Window};
 #[derive(Clone, Debug)]
 pub(crate) struct Snapshot {
     pub(crate) target: Option<Target>,
-    /// Its place among the targets, from 1, and how many there are.
-    pub(crate) position: (usize, usize),
+    /// Its place among the targets, from 1.
+    pub(crate) place: usize,
+    /// How many targets there are.
+    pub(crate) targets: usize,
     /// The stretch of its clock that there is something to chart in.
     pub(crate) window: Option<Window>,
     pub(crate) extent: Extent,
@@ -36,13 +38,11 @@ impl Snapshot {
         let target_data = id.and_then(|id| engine.targets.get(id));
         Self {
             target: target_data.map(|target_data| target_data.target.clone()),
-            position: (
-                engine
-                    .each_target()
-                    .take_while(|target| Some(target.id) <= id)
-                    .count(),
-                engine.targets.iter().len(),
-            ),
+            place: engine
+                .each_target()
+                .take_while(|target| Some(target.id) <= id)
+                .count(),
+            targets: engine.targets.iter().len(),
             window: target_data.and_then(TargetData::window),
             extent: engine.store.packets.extent().clone(),
             bytes: engine.store.packets.bytes,
@@ -114,7 +114,8 @@ impl Data {
             if self.current != self.snapshot.target.as_ref().map(|target| target.id) {
                 let new = Snapshot::of(&engine, self.current);
                 self.snapshot.target = new.target;
-                self.snapshot.position = new.position;
+                self.snapshot.place = new.place;
+                self.snapshot.targets = new.targets;
                 self.snapshot.window = new.window;
                 self.snapshot.networks = new.networks;
             }

@@ -125,7 +125,7 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
 /// The line over a dump that has room for `room` bytes.
 fn heading(detail: &Detail, room: usize, data: &Data, theme: Theme) -> Line<'static> {
     let mut start = format!("#{} {} ", detail.number, data.seconds(detail.at)).replace("  ", " ");
-    if data.snapshot.position.1 > 1 {
+    if data.snapshot.targets > 1 {
         start += &format!("[{}] ", detail.target);
     }
     let len = detail.bytes.len();

@@ -8,6 +8,7 @@ use ratatui::text::{Line, Span};
 use super::Canvas;
 use super::canvas::fit;
 use crate::model::{Direction, PacketNo, units};
+use crate::query::IndexState;
 use crate::query::Way;
 use crate::ui::app::ActionResult;
 use crate::ui::cursor::PacketCursor;
@@ -95,7 +96,7 @@ pub(super) fn notes(cursor: &PacketCursor, data: &Data, theme: Theme) -> [Span<'
 pub(super) fn why_empty(data: &Data) -> &'static str {
     match &data.filter {
         Some(filter)
-            if filter.is_indexing
+            if filter.state == IndexState::Running
                 || !filter.unindexed(&data.snapshot.extent).is_empty() && data.frozen.is_none() =>
         {
             "No packet matches so far."
@@ -174,7 +175,7 @@ impl Columns {
         Self {
             number: widest(&|detail| detail.number.to_string()).max(3),
             time: widest(&|detail| data.seconds(detail.at)),
-            target: if data.snapshot.position.1 > 1 { 6 } else { 0 },
+            target: if data.snapshot.targets > 1 { 6 } else { 0 },
             len: widest(&|detail| detail.bytes.len().to_string()).max(5),
         }
     }

@@ -88,7 +88,8 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
         return waiting::draw_no_target(app, canvas);
     };
     let theme = canvas.theme;
-    let (nth, count) = app.data.snapshot.position;
+    let nth = app.data.snapshot.place;
+    let count = app.data.snapshot.targets;
 
     let style = match target.phase {
         Phase::Active => theme.good(),

@@ -21,6 +21,8 @@ pub mod engine;
 
 pub mod capture;
 
+pub mod symbols;
+
 pub mod query;
 
 pub mod export;

@@ -50,6 +50,14 @@ id! {
     LayerId(u32)
 }
 id! {
+    /// A process, by the target's own pid.
+    ProcessId(u32)
+}
+id! {
+    /// A thread, by the target's own tid.
+    ThreadId(u32)
+}
+id! {
     /// Nanoseconds on the target's clock. Only differences mean anything.
     Timestamp(i64)
 }

@@ -1,0 +1,53 @@
+//! What a target's processes did: their threads, their code, and where they were when sampled.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{ProcessId, ThreadId, Timestamp};
+
+/// Set in every address of the kernel's and in no other, whatever the target's word size.
+pub(crate) const KERNEL_BIT: u64 = 1 << 63;
+
+/// A thread, with the process that it is part of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Task {
+    /// Whose memory it runs in.
+    pub process: ProcessId,
+    /// 0 for an idle core.
+    pub thread: ThreadId,
+}
+
+/// A file's code in a process's memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    /// Where `start` is in the file.
+    pub(crate) offset: u64,
+    pub(crate) file: Arc<MappedFile>,
+}
+
+/// A program or a library, as the target names it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct MappedFile {
+    /// The peer's bytes: not clean, and not to be trusted.
+    pub path: Box<Path>,
+    /// Absent if the target did not say.
+    pub build_id: Option<Box<[u8]>>,
+}
+
+/// Something that a thread did. These come in no order of time.
+#[derive(Clone, Copy, Debug)]
+pub enum Activity<'a> {
+    /// A clock found it at these addresses, innermost first. There is at least one.
+    Sampled(&'a [u64]),
+    /// It was on a core until this time.
+    Ran(Timestamp),
+    /// It took this name, which is clean.
+    Named(&'a str),
+    /// This other thread made it.
+    Forked(Task),
+    /// Its process became another program.
+    Executed,
+    Mapped(&'a Mapping),
+}

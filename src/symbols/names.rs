@@ -1,0 +1,137 @@
+//! Symbols' names as people read them.
+
+use crate::model::text::clean;
+
+/// A C++ or Rust name demangled, or any other as it is. It is clean.
+pub fn demangle(symbol: &[u8]) -> String {
+    /// A longer name could take long to expand, and would be cut anyway.
+    const LONGEST: usize = 4096;
+    let demangled = || {
+        let text = str::from_utf8(symbol).ok()?;
+        let mut name = Bounded(String::new());
+        if let Ok(rust) = rustc_demangle::try_demangle(text) {
+            _ = std::fmt::write(&mut name, format_args!("{rust:#}"));
+        } else if text.starts_with("_Z") && text.len() <= LONGEST {
+            let cpp = cpp_demangle::Symbol::new(symbol).ok()?;
+            if cpp
+                .structured_demangle(&mut name, &Default::default())
+                .is_err()
+                && !name.is_full()
+            {
+                return None;
+            }
+        }
+        Some(name.0).filter(|name| !name.is_empty())
+    };
+    demangled().map_or_else(|| clean(symbol), |name| clean(name.as_bytes()))
+}
+
+/// Stops a demangler once it has written more than is kept.
+struct Bounded(String);
+
+impl Bounded {
+    fn is_full(&self) -> bool {
+        self.0.len() > crate::model::text::MAX_TEXT
+    }
+}
+
+impl std::fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.is_full() {
+            Err(std::fmt::Error)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// A demangled name without its parameters, template arguments and return type.
+pub fn short_name(name: &str) -> String {
+    let name = name.replace("(anonymous namespace)::", "");
+    // Rust's `<Type as Trait>::method` has what matters inside its brackets.
+    if let Some((owner, method)) = name
+        .strip_prefix('<')
+        .and_then(|rest| rest.rsplit_once(">::"))
+    {
+        let owner = owner.split(" as ").next().unwrap_or(owner);
+        return format!("{}::{}", without_brackets(owner), without_brackets(method));
+    }
+
+    let bare = without_brackets(&name).replace(" const::", "::");
+    let bare = bare.trim_end_matches(" const").trim_end_matches("::");
+    let before_operator = &bare[..bare.find("operator").unwrap_or(bare.len())];
+    let start = match name.contains('(') {
+        true => before_operator.rfind(' ').map_or(0, |space| space + 1),
+        false => 0,
+    };
+    if bare[start..].is_empty() {
+        name
+    } else {
+        bare[start..].into()
+    }
+}
+
+fn without_brackets(name: &str) -> String {
+    let mut kept = String::new();
+    let mut depth = 0_usize;
+    let mut rest = name.split(" [clone").next().unwrap_or(name);
+    while let Some(c) = rest.chars().next() {
+        let mut len = c.len_utf8();
+        if depth == 0 && kept.ends_with("operator") && "(<>-".contains(c) {
+            len = match c {
+                '(' if rest.starts_with("()") => 2,
+                _ => rest
+                    .find(|c| !"<>=-*".contains(c))
+                    .unwrap_or(rest.len())
+                    .max(1),
+            };
+            kept.push_str(&rest[..len]);
+        } else if "<(".contains(c) {
+            depth += 1;
+        } else if ">)".contains(c) {
+            depth = depth.saturating_sub(1);
+        } else if depth == 0 {
+            kept.push(c);
+        }
+        rest = &rest[len..];
+    }
+    kept.trim_end().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpp_and_rust_names_are_demangled() {
+        assert_eq!(
+            demangle(b"_ZNK5armnn14Float32Decoder3GetEv"),
+            "armnn::Float32Decoder::Get() const"
+        );
+        assert_eq!(
+            demangle(b"_ZN4core3fmt5write17h0123456789abcdefE"),
+            "core::fmt::write"
+        );
+        assert_eq!(demangle(b"f"), "f");
+        assert_eq!(demangle(b"_Z\x1b"), "_Z\\u{1b}");
+    }
+
+    #[test]
+    fn a_short_name_keeps_only_the_path() {
+        for (long, short) in [
+            (
+                "a::Iter<float const, b<float> >::operator[](unsigned int)",
+                "a::Iter::operator[]",
+            ),
+            ("void a::run<int>(int) const", "a::run"),
+            ("a::B::operator()(int)", "a::B::operator()"),
+            ("a::operator<<(a::B&, int)", "a::operator<<"),
+            ("operator new(unsigned long)", "operator new"),
+            ("<alloc::Vec<T> as core::Drop>::drop", "alloc::Vec::drop"),
+            ("burn_a", "burn_a"),
+        ] {
+            assert_eq!(short_name(long), short);
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Functions by address, from an ELF file or from kallsyms.
+
+use crate::model::KERNEL_BIT;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Symbol {
+    pub(super) start: u64,
+    /// 0 if it lasts until the next.
+    pub(super) size: u64,
+    /// Where its name starts in the table's text.
+    pub(super) name: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Table {
+    pub(super) symbols: Vec<Symbol>,
+    /// Names, each ended by a NUL.
+    pub(super) text: Vec<u8>,
+}
+
+impl Table {
+    /// From lines such as `ffffffff81000000 T _stext`.
+    pub(super) fn of_kernel<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Self {
+        let mut table = Self::default();
+        for line in lines {
+            let mut fields = line.split(u8::is_ascii_whitespace);
+            let start = fields
+                .next()
+                .and_then(|digits| u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
+            // Without privileges, every address reads as 0.
+            if let (Some(start @ 1..), Some(b"t" | b"T" | b"w" | b"W"), Some(name)) =
+                (start, fields.next(), fields.next())
+            {
+                table.symbols.push(Symbol {
+                    start: start | KERNEL_BIT,
+                    size: 0,
+                    name: table.text.len(),
+                });
+                table.text.extend_from_slice(name);
+                table.text.push(0);
+            }
+        }
+        table.sort();
+        table
+    }
+
+    /// Of several names for one address, keeps the plainest: `malloc` and not `__libc_malloc`.
+    pub(super) fn sort(&mut self) {
+        let text = &self.text;
+        let underscores = |symbol: &Symbol| {
+            text.iter()
+                .skip(symbol.name)
+                .take(4)
+                .take_while(|byte| **byte == b'_')
+                .count()
+        };
+        self.symbols
+            .sort_by_key(|symbol| (symbol.start, symbol.size == 0, underscores(symbol)));
+        self.symbols.dedup_by_key(|symbol| symbol.start);
+    }
+
+    /// The start and the name of the function that holds `address`.
+    pub(super) fn find(&self, address: u64) -> Option<(u64, &[u8])> {
+        /// A symbol without a size is not believed further than this.
+        const LONGEST_UNSIZED: u64 = 64 << 10;
+        let below = self
+            .symbols
+            .partition_point(|symbol| symbol.start <= address);
+        let symbol = self.symbols[..below].last()?;
+        let size = match symbol.size {
+            0 if below < self.symbols.len() => LONGEST_UNSIZED,
+            size => size,
+        };
+        if address - symbol.start >= size {
+            return None;
+        }
+        let rest = self.text.get(symbol.name..)?;
+        let name = &rest[..memchr::memchr(0, rest)?];
+        (!name.is_empty()).then_some((symbol.start, name))
+    }
+}

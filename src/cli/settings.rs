@@ -42,7 +42,19 @@ impl ExplainArgs {
                 .map_err(|why| Failure::Failed(format!("cannot use {}: {why}", path.display())))?;
             models.push(Arc::new(model));
         }
-        Ok(Settings { part, models })
+        for folder in &self.symbols {
+            if let Err(why) = folder.read_dir() {
+                return Err(Failure::Failed(format!(
+                    "cannot look for symbols in {}: {why}",
+                    folder.display()
+                )));
+            }
+        }
+        Ok(Settings {
+            part,
+            models,
+            symbols: self.symbols.clone(),
+        })
     }
 }
 

@@ -115,6 +115,7 @@ impl Engine {
             data: TargetData {
                 origin: host.origin(),
                 part: self.settings.part,
+                symbol_folders: self.settings.symbols.clone(),
                 ..TargetData::new(Target::new(id, route.protocol, connection, abilities))
             },
             host,

@@ -1,21 +1,24 @@
 //! What the user asks of a capture beyond its packets: a part of it, and what explains it.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::Engine;
-use crate::model::{Fact, NetworkId, Observation, Part, Sample, Timestamp};
+use crate::model::{Activity, Fact, NetworkId, Observation, Part, Sample, Timestamp};
 use crate::store::TargetData;
 use crate::wire::tflite::Model;
 
 /// It holds for every target. Packets and findings are never left out, whatever the part.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// Only samples, inferences and marks in this part reach the store and the taps.
+    /// Only samples, inferences, marks, spans and CPU time in this part reach the store and the taps.
     pub part: Part,
     /// Each network is joined to the first of these that it was made from.
     pub models: Vec<Arc<Model>>,
+    /// Folders to look in for programs, libraries and debug files, before their own paths.
+    pub symbols: Vec<PathBuf>,
 }
 
 /// A model was given that no network was made from.
@@ -115,6 +118,13 @@ pub(super) fn keep_fact<'a>(
             is_in_time && earlier >= data.part.skip
         }
         Fact::Mark(mark) => contains(data, mark.time),
+        Fact::Span(span) => contains(data, span.start),
+        Fact::Activity(_, time, Activity::Sampled(_)) => contains(data, time),
+        Fact::Activity(task, since, Activity::Ran(until)) => {
+            let (start, end) = bounds(data, since);
+            let (since, until) = (since.max(start), until.min(end));
+            return (since < until).then_some(Fact::Activity(task, since, Activity::Ran(until)));
+        }
         Fact::Observed(series, observation) => {
             let mut clamp = |time: Timestamp| {
                 let (start, end) = bounds(data, time);

@@ -8,7 +8,7 @@ use crate::model::{
     Arrival, Cause, Fact, FindingKind, Listing, NetworkId, PacketNo, Protocol, Report, Sample,
     TargetId, units,
 };
-use crate::store::{Columns, Depths, Entry, Journal, TargetData, Topic};
+use crate::store::{Columns, Depths, Entry, Journal, Limited, TargetData, Topic};
 
 /// Buffers that are used again for each run of packets.
 #[derive(Default)]
@@ -95,9 +95,27 @@ impl StoreWriter<'_> {
         }
     }
 
+    #[inline]
+    fn report_limit(&mut self, packet: Option<PacketNo>, result: Limited) {
+        if let Err(limit) = result {
+            self.write(
+                packet,
+                &Fact::Finding(Report {
+                    kind: FindingKind::Limit,
+                    cause: Cause::of(limit),
+                    network: None,
+                    packet,
+                    message: format_args!("{limit}"),
+                    is_running_total: false,
+                }),
+            );
+        }
+    }
+
     fn write(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>) {
         let remark = self.remark(packet, fact);
-        self.target_data.apply(fact, self.depths);
+        let applied = self.target_data.apply(fact, self.depths);
+        self.report_limit(packet, applied);
         for tap in self.taps.iter_mut() {
             tap.fact(self.target_data, packet, fact);
         }
@@ -170,13 +188,15 @@ impl StoreWriter<'_> {
                 (Topic::Note, (*status).into())
             }
             Fact::Warning(text) => (Topic::Warning, (*text).into()),
-            Fact::Mark(mark) => {
-                let took = mark
-                    .nanos
-                    .map(|nanos| format!(" ({})", units::time(nanos as f64)));
+            Fact::Mark(mark) => (
+                Topic::Mark(mark.time, None),
+                format!("{}: {}", mark.track, mark.text),
+            ),
+            Fact::Span(span) => {
+                let took = units::time(span.nanos() as f64);
                 (
-                    Topic::Mark,
-                    format!("{}: {}{}", mark.track, mark.text, took.unwrap_or_default()),
+                    Topic::Mark(span.start, Some(span.nanos())),
+                    format!("{}: {} ({took})", span.lane, span.name),
                 )
             }
             _ => return None,
@@ -216,6 +236,18 @@ impl FactSink for StoreWriter<'_> {
                 self.join_model(packet, inference.network);
             }
         }
+
+        // What began before the part still holds the samples that are inside it.
+        let data = &mut *self.target_data;
+        let added = match fact {
+            Fact::Inference(inference) => data
+                .stacks
+                .add_inference(inference, earlier < data.part.skip),
+            Fact::Span(span) => data.stacks.add_span(span),
+            _ => Ok(()),
+        };
+        self.report_limit(packet, added);
+
         if self.target_data.part.is_whole() {
             self.write(packet, fact);
         } else if let Some(fact) = settings::keep_fact(self.target_data, fact, earlier) {

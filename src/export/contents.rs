@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::{ExportError, Format};
 use crate::engine::{Record, Tap};
-use crate::model::{Cause, Fact, FindingKind, PacketNo, Report, Sample, TargetId, units};
+use crate::model::{Activity, Cause, Fact, FindingKind, PacketNo, Report, Sample, TargetId, units};
 use crate::store::{Target, TargetData};
 
 /// More are left to the report.
@@ -21,6 +21,10 @@ pub(super) struct Contents {
     samples: u64,
     inferences: u64,
     marks: u64,
+    spans: u64,
+    stacks: u64,
+    /// What the writer has to say of its output.
+    pub(super) caveats: Vec<String>,
     losses: Vec<Loss>,
     has_more_losses: bool,
     /// What the format could not take of the input, and why.
@@ -41,8 +45,10 @@ impl Contents {
         let (rows, wanted) = match format {
             Format::Csv | Format::Apc => (self.samples, "counter samples"),
             Format::Layers => (self.inferences, "layer timings"),
+            Format::Spans => (self.spans, "spans"),
+            Format::Folded => (self.stacks, "call stacks"),
             Format::Perfetto => (
-                self.samples + self.inferences + self.marks,
+                self.samples + self.inferences + self.marks + self.spans,
                 "samples, inferences or marks",
             ),
             Format::Jsonl | Format::Pcapng => (self.packets, "packets"),
@@ -59,6 +65,8 @@ impl Contents {
             (self.inferences, "inference", LAYERS),
             (self.samples, "sample", "CSV (--format csv)"),
             (self.marks, "mark", TRACE),
+            (self.spans, "span", "rows of spans (--format spans)"),
+            (self.stacks, "call stack", "folded stacks (--format folded)"),
             (self.packets, "packet", LINES),
         ];
         let mut why = format!("the capture has no {wanted}");
@@ -82,6 +90,7 @@ impl Contents {
             ));
         }
         warnings.extend(self.losses.iter().map(|loss| loss.message.clone()));
+        warnings.extend(self.caveats.iter().cloned());
         if self.has_more_losses {
             warnings.push("more is wrong with the capture; its report lists everything".into());
         }
@@ -161,6 +170,8 @@ impl Tap for Tally {
                 self.contents.lock().inferences += 1;
             }
             Fact::Mark(_) => self.contents.lock().marks += 1,
+            Fact::Span(_) => self.contents.lock().spans += 1,
+            Fact::Activity(_, _, Activity::Sampled(_)) => self.contents.lock().stacks += 1,
             Fact::Finding(report) if self.is_at_hole && report.kind == FindingKind::Missing => {}
             Fact::Finding(report) if report.kind.qualifies_numbers() => {
                 self.contents

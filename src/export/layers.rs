@@ -37,13 +37,20 @@ impl LayerRows {
             String::new()
         };
         let network = data.profile.network_name(inference.network);
-        let start = format!("{},{network},{number},", data.target.id);
+        // A network in a gator capture is named after its program, and others need no quoting.
+        let start = match network
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b' ')
+        {
+            true => format!("{},{network},{number},", data.target.id).into_bytes(),
+            false => quoted_columns([data.target.id.to_string(), inert(network), number]),
+        };
         let thread = format!("{},", inference.thread);
 
         let out = &mut self.sink.bytes;
         let mut digits = itoa::Buffer::new();
         for run in &inference.runs {
-            out.extend_from_slice(start.as_bytes());
+            out.extend_from_slice(&start);
             out.extend_from_slice(
                 middles
                     .entry(run.layer)

@@ -5,6 +5,7 @@ pub(crate) mod comparison;
 mod contents;
 mod csv;
 mod document;
+mod folded;
 mod layers;
 mod lines;
 mod packets;
@@ -12,6 +13,7 @@ mod perfetto;
 mod plain;
 mod report;
 mod sink;
+mod spans;
 
 use std::io;
 use std::num::NonZeroUsize;
@@ -35,6 +37,8 @@ use crate::store::Retention;
 pub(crate) enum Format {
     Csv,
     Layers,
+    Spans,
+    Folded,
     Jsonl,
     Perfetto,
     Pcapng,
@@ -60,9 +64,11 @@ pub(crate) enum ExportError {
 }
 
 impl Format {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 8] = [
         Self::Csv,
         Self::Layers,
+        Self::Spans,
+        Self::Folded,
         Self::Jsonl,
         Self::Perfetto,
         Self::Pcapng,
@@ -74,6 +80,8 @@ impl Format {
         match self {
             Self::Csv => "csv",
             Self::Layers => "layers",
+            Self::Spans => "spans",
+            Self::Folded => "folded",
             Self::Jsonl => "jsonl",
             Self::Perfetto => "perfetto",
             Self::Pcapng => "pcapng",
@@ -86,6 +94,8 @@ impl Format {
         match self {
             Self::Csv => "A row per sample",
             Self::Layers => "CSV with a row for each execution of a layer",
+            Self::Spans => "CSV with a row for each span",
+            Self::Folded => "Call stacks, for flame-graph tools",
             Self::Jsonl => "A JSON line per packet",
             Self::Perfetto => "A trace for ui.perfetto.dev",
             Self::Pcapng => "A recording",
@@ -113,6 +123,7 @@ impl Format {
         Ok(match extension.as_deref() {
             None if path == Path::new("-") => Self::Csv,
             Some("csv") => Self::Csv,
+            Some("folded") => Self::Folded,
             Some("jsonl" | "ndjson" | "json") => Self::Jsonl,
             Some("pftrace" | "perfetto" | "perfetto-trace" | "pb" | "trace") => Self::Perfetto,
             Some("pcapng") => Self::Pcapng,
@@ -129,6 +140,7 @@ pub(crate) struct Export {
     draft: Draft,
     /// For an `.apc` folder.
     copy: Option<apc::SessionCopy>,
+    contents: Arc<Mutex<Contents>>,
 }
 
 /// An export that is whole, and that only waits for its name.
@@ -162,10 +174,18 @@ impl Export {
         };
         let mut engine = Engine::new(Retention::Totals, None);
         engine.settings = settings;
+        let contents = Arc::new(Mutex::new(Contents::default()));
         let file = || draft.open("").map(sink::Sink::new);
         let attached = match format {
             Format::Csv => file().map(|sink| engine.add_tap(csv::Csv::new(sink))),
             Format::Layers => file().map(|sink| engine.add_tap(layers::LayerRows::new(sink))),
+            Format::Spans => file().map(|sink| engine.add_tap(spans::SpanRows::new(sink))),
+            Format::Folded => file().map(|sink| {
+                engine.add_tap(folded::Folded {
+                    sink,
+                    contents: Arc::clone(&contents),
+                })
+            }),
             Format::Jsonl => file().map(|sink| engine.add_tap(packets::JsonLines::new(sink))),
             Format::Perfetto => file().map(|sink| engine.add_tap(perfetto::Perfetto::new(sink))),
             Format::Pcapng => file()
@@ -185,6 +205,7 @@ impl Export {
             format,
             draft,
             copy,
+            contents,
         })
     }
 
@@ -210,8 +231,8 @@ impl Export {
             format,
             mut draft,
             copy,
+            contents,
         } = self;
-        let contents = Arc::new(Mutex::new(Contents::default()));
         engine.add_tap(Tally::new(Arc::clone(&contents)));
 
         replay(&mut |record| engine.replay(record)).map_err(ExportError::Input)?;

@@ -12,7 +12,7 @@ use super::report::target::{directory, properties, versions};
 use super::report::{data, results};
 use crate::capture::{Priority, WriteQueue};
 use crate::engine::{Record, Tap};
-use crate::model::{PacketNo, TargetId};
+use crate::model::{PacketNo, TargetId, Timestamp};
 use crate::store::{Entry, Target, TargetData, Topic};
 use crate::wire::{Dissector, Run};
 
@@ -53,9 +53,17 @@ struct Event<'a, T> {
 #[serde(untagged)]
 enum Details<'a> {
     None {},
-    Finding { kind: &'a str },
+    Finding {
+        kind: &'a str,
+    },
+    Mark {
+        time_ns: Timestamp,
+        duration_ns: Option<u64>,
+    },
     Metadata(data::Introduction<'a>),
-    Directory { counters: Vec<data::CounterRow<'a>> },
+    Directory {
+        counters: Vec<data::CounterRow<'a>>,
+    },
     Selection(data::Selections),
 }
 
@@ -136,6 +144,10 @@ impl Plain {
     fn json_event(&mut self, target: Option<&Target>, entry: &Entry) -> Vec<u8> {
         let details = match (entry.topic, target) {
             (Topic::Finding(kind), _) => Details::Finding { kind: kind.name() },
+            (Topic::Mark(time_ns, duration_ns), _) => Details::Mark {
+                time_ns,
+                duration_ns,
+            },
             (Topic::Identified, Some(target)) => Details::Metadata(data::Introduction::of(target)),
             (Topic::Listed, Some(target)) => Details::Directory {
                 counters: data::counter_rows(target, false),
@@ -196,7 +208,7 @@ impl Tap for Plain {
             Style::Text => self.text_event(target, entry),
             Style::Json => self.json_event(target, entry),
         };
-        let priority = if entry.topic == Topic::Mark {
+        let priority = if matches!(entry.topic, Topic::Mark(..)) {
             Priority::Bulk
         } else {
             Priority::Event
@@ -211,6 +223,7 @@ impl Tap for Plain {
         self.offer(&summaries, Priority::Event);
     }
 
+    // This reads symbol files only for a gator capture, which is not retired while it is live.
     fn retire(&mut self, target_data: &TargetData) {
         self.summaries.extend(match self.style {
             Style::Text => format!("\n{}", results(target_data, usize::MAX).text()).into_bytes(),

@@ -30,6 +30,11 @@ pub(crate) struct Batch(Box<[Sample]>);
 impl Batch {
     /// Many rows even of 600 counters, and small enough to stay in the second-level cache.
     const LEN: usize = 16384;
+
+    /// For a host whose samples are not wanted.
+    pub(super) fn without_room() -> Self {
+        Self(Box::default())
+    }
 }
 
 impl Default for Batch {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Arrival, Counter, Inference, LayerId, LayerInfo, LayerKind, Mark, Measure, NetworkId,
-    Observation, Operator, Preparation, Report, Selection, SeriesId,
+    Activity, Arrival, Counter, Inference, LayerId, LayerInfo, LayerKind, Mark, Measure, NetworkId,
+    Observation, Operator, Preparation, Report, Selection, SeriesId, Span, Task, Timestamp,
 };
 
 /// Who a target says it is. All text is clean.
@@ -136,6 +136,12 @@ pub enum Fact<'a> {
     Prepared(NetworkId, Preparation),
     Inference(&'a Inference),
     Mark(&'a Mark),
+    Span(&'a Span),
+    /// A clock samples where the target's threads are.
+    SamplesStacks,
+    Activity(Task, Timestamp, Activity<'a>),
+    /// Whole lines of the target's `/proc/kallsyms`, not clean.
+    KernelSymbols(&'a [u8]),
     Finding(Report<'a>),
     /// Something that the user should know of what is about to be sent.
     Warning(&'a str),

@@ -44,6 +44,8 @@ pub enum FindingKind {
     Fallback,
     /// `--model` names a model that a network was not made from.
     WrongModel,
+    /// An application's clock cannot be tied to the capture's.
+    UnalignedClock,
 }
 
 impl FindingKind {
@@ -97,12 +99,13 @@ impl FindingKind {
             Self::NoTimestamps => "no-timestamps",
             Self::Fallback => "fallback",
             Self::WrongModel => "wrong-model",
+            Self::UnalignedClock => "unaligned-clock",
         }
     }
 }
 
 /// What tells findings of one kind apart. Those with the same cause are repeats, and are only counted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Cause(u64);
 
 impl Cause {

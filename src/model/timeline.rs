@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{LayerId, NetworkId, Timestamp};
+use super::{LayerId, NetworkId, ThreadId, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LayerInfo {
@@ -100,12 +100,32 @@ impl Inference {
     }
 }
 
-/// A program's own note on its timeline: a marker, a text or a job.
+/// A moment that a program noted on its timeline.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mark {
     pub(crate) time: Timestamp,
-    /// Absent for an instant.
-    pub(crate) nanos: Option<u64>,
     pub(crate) track: Arc<str>,
     pub(crate) text: String,
+}
+
+/// A named stretch of time: text on a channel, a job, or an NPU's event. It never ends before it starts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// Clean text. Spans of one name are added up.
+    pub name: Arc<str>,
+    /// The row that it is drawn on. Spans of one lane may overlap.
+    pub lane: Arc<str>,
+    /// On the target's clock.
+    pub start: Timestamp,
+    /// On the target's clock.
+    pub end: Timestamp,
+    /// The thread whose work it covers, if that is known.
+    pub thread: Option<ThreadId>,
+}
+
+impl Span {
+    /// How long it lasted.
+    pub fn nanos(&self) -> u64 {
+        self.end.since(self.start).max(0) as u64
+    }
 }

@@ -6,6 +6,7 @@ pub(crate) mod breakdown;
 mod chunks;
 pub mod compare;
 mod filter;
+pub mod functions;
 mod index;
 mod overview;
 mod recall;

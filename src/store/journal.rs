@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use crate::model::{Arrival, FindingKind, PacketNo, TargetId};
+use crate::model::{Arrival, FindingKind, PacketNo, TargetId, Timestamp};
+use crate::wire::push_seconds;
 
 const MAX_ENTRIES: usize = 10_000;
 const MAX_TEXT: usize = 4 << 20;
@@ -16,8 +17,8 @@ pub(crate) enum Topic {
     Closed,
     Selection,
     Finding(FindingKind),
-    /// A program's marker, text or job.
-    Mark,
+    /// A program's marker, text or job, with when it began on the program's clock and how long it lasted.
+    Mark(Timestamp, Option<u64>),
     /// A line from the program that we started.
     Output,
     Note,
@@ -34,7 +35,7 @@ impl Topic {
             Self::Closed => "closed",
             Self::Selection => "selection",
             Self::Finding(_) => "finding",
-            Self::Mark => "mark",
+            Self::Mark(..) => "mark",
             Self::Output => "output",
             Self::Note => "note",
             Self::Warning => "warning",
@@ -82,13 +83,18 @@ impl Journal {
 }
 
 impl Entry {
-    /// The text, with a finding's kind and packet.
+    /// The text, with a finding's kind and packet, or a mark's own time.
     pub(crate) fn sentence(&self) -> String {
         match (self.topic, self.packet) {
             (Topic::Finding(kind), Some(packet)) => {
                 format!("{}: {} (#{packet})", kind.name(), self.text)
             }
             (Topic::Finding(kind), None) => format!("{}: {}", kind.name(), self.text),
+            (Topic::Mark(time, _), _) => {
+                let mut sentence = format!("{} at ", self.text);
+                push_seconds(&mut sentence, time.0);
+                sentence + " s"
+            }
             _ => self.text.clone(),
         }
     }

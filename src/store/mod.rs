@@ -7,10 +7,13 @@ mod journal;
 mod packets;
 mod pinned;
 mod profile;
+mod spans;
 mod spill;
+mod stacks;
 mod stats;
 mod target;
 mod target_data;
+mod threads;
 
 use std::collections::BTreeMap;
 
@@ -25,13 +28,20 @@ pub use profile::Profile;
 pub use profile::Timing;
 pub(crate) use profile::Timings;
 pub use profile::{LayerRow, NetworkTable};
+pub use spans::{SpanTotal, Spans};
 pub use spill::Spill;
+pub(crate) use stacks::{Context, CountedStacks, SpanSets};
+pub use stacks::{RawStacks, Stacks};
 pub(crate) use stats::Stats;
 pub use target::Target;
 pub(crate) use target::{Finding, KindRow};
 pub use target_data::TargetData;
+pub use threads::Threads;
 
 use crate::model::{Arrival, Closer, ConnId, Connection, PacketNo, TargetId};
+
+/// Fails, in words for the user, if a limit kept something out.
+pub(crate) type Limited = Result<(), &'static str>;
 
 /// How much is kept besides totals.
 #[derive(Debug)]

@@ -252,6 +252,10 @@ impl Target {
             Fact::Timeline(on) => self.timeline = on,
             Fact::Inference(inference) => self.inferences += u64::from(inference.whole.is_some()),
             Fact::Mark(_)
+            | Fact::Span(_)
+            | Fact::SamplesStacks
+            | Fact::Activity(..)
+            | Fact::KernelSymbols(_)
             | Fact::Network(..)
             | Fact::Layer(..)
             | Fact::Backend(..)

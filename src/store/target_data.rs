@@ -1,9 +1,13 @@
 //! All that is kept of one target.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 
-use super::{Columns, Depths, History, PinnedPackets, Profile, Stats, Target, Window};
-use crate::model::{Fact, Mark, Part, Sample, Timestamp};
+use super::{
+    Columns, Depths, History, Limited, PinnedPackets, Profile, Spans, Stacks, Stats, Target,
+    Threads, Window,
+};
+use crate::model::{Activity, Fact, Mark, Part, Sample, Timestamp};
 
 /// The newest marks that a target keeps for its charts.
 const MAX_MARKS: usize = 4096;
@@ -17,6 +21,14 @@ pub struct TargetData {
     pub histories: Vec<History>,
     /// Its layer timings.
     pub profile: Profile,
+    /// Its named stretches of time.
+    pub spans: Spans,
+    /// Its threads' names and CPU times.
+    pub threads: Threads,
+    /// Where its threads were when sampled.
+    pub stacks: Stacks,
+    /// Where the user says that its programs and libraries are.
+    pub(crate) symbol_folders: Vec<PathBuf>,
     pub(crate) marks: VecDeque<Mark>,
     pub(crate) pinned: PinnedPackets,
     /// Its first timestamp, from which a part of the capture is measured.
@@ -31,6 +43,10 @@ impl TargetData {
             target,
             histories: Vec::new(),
             profile: Profile::default(),
+            spans: Spans::default(),
+            threads: Threads::default(),
+            stacks: Stacks::default(),
+            symbol_folders: Vec::new(),
             marks: VecDeque::new(),
             pinned: PinnedPackets::default(),
             origin: None,
@@ -56,9 +72,19 @@ impl TargetData {
     }
 
     /// Takes in any fact but a finding.
-    pub(crate) fn apply(&mut self, fact: &Fact<'_>, depths: Depths) {
+    pub(crate) fn apply(&mut self, fact: &Fact<'_>, depths: Depths) -> Limited {
         let keeps_history = depths.points > 0;
         match fact {
+            Fact::Activity(task, time, activity @ Activity::Sampled(_)) => {
+                return self.stacks.apply(*task, *time, *activity);
+            }
+            Fact::Activity(task, time, activity) => {
+                let in_stacks = self.stacks.apply(*task, *time, *activity);
+                return self.threads.apply(*task, *time, *activity).and(in_stacks);
+            }
+            Fact::SamplesStacks => self.stacks.expect_samples(),
+            Fact::KernelSymbols(text) => return self.stacks.add_kernel_symbols(text),
+            Fact::Span(span) => return self.spans.add(span, keeps_history),
             Fact::Counter(series, counter) if keeps_history => {
                 match self.histories.get_mut(series.index()) {
                     Some(history) => history.redefine(&counter.info),
@@ -77,9 +103,10 @@ impl TargetData {
             _ => self.profile.apply(fact, depths),
         }
         self.target.apply(fact);
+        Ok(())
     }
 
-    /// The stretch of the target's clock that its charts and marks cover, without stray timestamps.
+    /// The stretch of the target's clock that its charts, marks and spans cover, without stray timestamps.
     pub fn window(&self) -> Option<Window> {
         let marks = self.marks.iter().map(|mark| Window {
             start: mark.time,
@@ -95,6 +122,7 @@ impl TargetData {
             .iter()
             .filter_map(History::window)
             .chain(marks)
+            .chain(self.spans.window())
             .chain(observed)
             .reduce(Window::union)
     }
@@ -120,6 +148,12 @@ impl TargetData {
             .map(|mark| size_of::<Mark>() + mark.text.len())
             .sum();
         let histories = self.histories.len() * size_of::<History>();
-        self.target.weight() + self.profile.weight() + self.pinned.weight() + marks + histories
+        let activity = self.spans.weight() + self.threads.weight() + self.stacks.weight();
+        self.target.weight()
+            + activity
+            + self.profile.weight()
+            + self.pinned.weight()
+            + marks
+            + histories
     }
 }

@@ -41,6 +41,9 @@ pub(crate) struct ExplainArgs {
     /// Say what each layer computes, from the model that it was parsed from; may be repeated
     #[arg(long, value_name = "FILE.tflite")]
     pub(crate) model: Vec<PathBuf>,
+    /// Look here too for the target's programs, libraries and debug files; may be repeated
+    #[arg(long, value_name = "DIR")]
+    pub(crate) symbols: Vec<PathBuf>,
 }
 
 #[derive(Debug, Args)]

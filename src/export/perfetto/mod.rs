@@ -1,4 +1,4 @@
-//! A Perfetto trace: a counter track per series, inferences with their layers inside, and marks.
+//! A Perfetto trace: a counter track per series, inferences with their layers inside, spans and marks.
 
 mod schema;
 
@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::sink::Sink;
 use crate::engine::Tap;
 use crate::model::{
-    Fact, Inference, LayerId, LayerRun, Measure, PacketNo, Sample, TargetId, Timestamp, units,
+    Fact, Inference, LayerId, LayerRun, Measure, PacketNo, Sample, Span, TargetId, Timestamp, units,
 };
 use crate::store::{Profile, Target, TargetData};
 
@@ -22,6 +22,8 @@ use self::schema::{
 
 /// Beyond this many tracks of slices, a target's are forgotten and declared anew.
 const MAX_TRACKS: usize = 4096;
+/// How many tracks of one lane are searched for a free one.
+const MAX_TRACKS_OF_A_LANE: usize = 256;
 
 pub(super) struct Perfetto {
     trace: Trace,
@@ -42,6 +44,8 @@ struct Tracks {
     /// By series; 0 until declared.
     counters: Vec<u64>,
     slices: FxHashMap<SliceTrack, u64>,
+    /// By lane: its tracks, each with the time from which it is free.
+    lanes: FxHashMap<Arc<str>, Vec<(u64, Timestamp)>>,
     /// The annotations that all of a layer's slices have.
     layers: FxHashMap<Option<LayerId>, Vec<Bytes>>,
 }
@@ -169,6 +173,40 @@ impl Perfetto {
         })
     }
 
+    /// Perfetto ends the newest slice of a track, so spans that overlap must not share one.
+    fn span(&mut self, target: &Target, span: &Span) {
+        let (tracks, trace) = self.tracks(target);
+        if tracks.lanes.len() >= MAX_TRACKS {
+            tracks.lanes.clear();
+        }
+        let lane = tracks.lanes.entry(Arc::clone(&span.lane)).or_default();
+        if lane.len() >= MAX_TRACKS_OF_A_LANE {
+            lane.clear();
+        }
+
+        // Times before 0 are all written as 0.
+        let start = span.start.max(Timestamp(0));
+        let free = lane.iter().position(|(_, free_from)| *free_from <= start);
+        let place = free.unwrap_or_else(|| {
+            let track = trace.declare(TrackDescriptor {
+                name: span.lane.to_string(),
+                parent_uuid: tracks.root,
+                ..TrackDescriptor::default()
+            });
+            lane.push((track, start));
+            lane.len() - 1
+        });
+        let (track, free_from) = &mut lane[place];
+        *free_from = span.end;
+        trace.slice(
+            *track,
+            &[&span.name],
+            &[],
+            (span.start, span.nanos()),
+            |_| {},
+        );
+    }
+
     fn inference(&mut self, data: &TargetData, inference: &Inference) {
         let profile = &data.profile;
         let track = self.slice_track(&data.target, SliceTrack::Thread(inference.thread));
@@ -282,18 +320,12 @@ impl Tap for Perfetto {
                     &target_data.target,
                     SliceTrack::Named(Arc::clone(&mark.track)),
                 );
-                match mark.nanos {
-                    Some(nanos) => {
-                        self.trace
-                            .slice(track, &[&mark.text], &[], (mark.time, nanos), |_| {})
-                    }
-                    None => self
-                        .trace
-                        .write(mark.time, track, schema::INSTANT, |event| {
-                            event.name.push_str(&mark.text)
-                        }),
-                }
+                self.trace
+                    .write(mark.time, track, schema::INSTANT, |event| {
+                        event.name.push_str(&mark.text)
+                    });
             }
+            Fact::Span(span) => self.span(&target_data.target, span),
             _ => {}
         }
     }

@@ -5,6 +5,51 @@ use crate::export::document::{Document, Table};
 use crate::model::{Class, Counter, Namesakes, Quantity, units};
 use crate::store::{Stats, Target};
 
+/// A per-core delta, added up.
+pub(super) struct AcrossCores<'a> {
+    /// That of its first core.
+    pub(super) counter: &'a Counter,
+    pub(super) cores: usize,
+    samples: u64,
+    pub(super) sum: i128,
+    pub(super) rate: Option<f64>,
+}
+
+/// The deltas that were sampled on several cores, in the order of the report.
+pub(super) fn across_cores(target: &Target) -> Vec<AcrossCores<'_>> {
+    let per_core = Vec::from_iter(target.in_order().filter(|(_, counter, stats)| {
+        stats.count > 0 && counter.core.is_some() && counter.info.class == Class::Delta
+    }));
+    let counters =
+        per_core.chunk_by(|(_, a, _), (_, b, _)| a.id == b.id && a.info.name == b.info.name);
+    let sums = counters
+        .filter(|cores| cores.len() > 1)
+        .map(|cores| AcrossCores {
+            counter: cores[0].1,
+            cores: cores.len(),
+            samples: cores.iter().map(|(.., stats)| stats.count).sum(),
+            sum: cores.iter().map(|(.., stats)| stats.sum).sum(),
+            rate: cores.iter().map(|(.., stats)| stats.mean_rate()).sum(),
+        });
+    sums.collect()
+}
+
+impl AcrossCores<'_> {
+    fn row(&self) -> [String; 6] {
+        let info = &self.counter.info;
+        let quantity = Quantity::of(info);
+        let number = quantity.without_word();
+        [
+            self.counter.id.to_string(),
+            format!("{} [all]{}", info.name, estimate(self.counter)),
+            self.samples.to_string(),
+            number.full(self.sum),
+            self.rate.map_or("-".into(), |rate| number.rounded(rate)),
+            quantity.word().into(),
+        ]
+    }
+}
+
 pub(super) fn add(document: &mut Document, target: &Target) {
     let names = Namesakes::among(target.counters.iter());
     let sampled = target.in_order().filter(|(_, _, stats)| stats.count > 0);
@@ -19,9 +64,14 @@ pub(super) fn add(document: &mut Document, target: &Target) {
         Number("per second"),
         Name("units"),
     ];
-    let rows = deltas
-        .iter()
-        .map(|(_, counter, stats)| delta_row(counter, stats, &names));
+    let mut sums = across_cores(target).into_iter().peekable();
+    let mut rows = Vec::new();
+    for (_, counter, stats) in &deltas {
+        if let Some(sum) = sums.next_if(|sum| std::ptr::eq(sum.counter, *counter)) {
+            rows.push(sum.row());
+        }
+        rows.push(delta_row(counter, stats, &names));
+    }
     document.section("Counters", Table::new(columns, rows));
 
     let columns = [
@@ -40,13 +90,16 @@ pub(super) fn add(document: &mut Document, target: &Target) {
     document.section("Levels", Table::new(columns, rows));
 }
 
+fn estimate(counter: &Counter) -> &'static str {
+    if counter.info.estimate {
+        " (estimate)"
+    } else {
+        ""
+    }
+}
+
 fn name(counter: &Counter, names: &Namesakes) -> String {
-    names.label(counter)
-        + if counter.info.estimate {
-            " (estimate)"
-        } else {
-            ""
-        }
+    names.label(counter) + estimate(counter)
 }
 
 fn delta_row(counter: &Counter, stats: &Stats, names: &Namesakes) -> [String; 6] {

@@ -2,11 +2,14 @@
 
 use serde::Serialize;
 
+use super::activity_data::Activity;
+use super::counters::{AcrossCores, across_cores};
 use super::networks_data::Networks;
 use crate::model::{
     Class, CounterId, CounterInfo, Credentials, PacketNo, Protocol, Selection, TargetId, Timestamp,
     units,
 };
+use crate::query::functions::Functions;
 use crate::store::{Stats, Target, TargetData};
 
 #[derive(Serialize)]
@@ -20,9 +23,12 @@ pub(crate) struct Connection<'a> {
     #[serde(flatten)]
     selections: Selections,
     counters: Vec<CounterRow<'a>>,
+    counters_across_cores: Vec<CoresRow<'a>>,
     inferences: u64,
     #[serde(flatten)]
     networks: Networks,
+    #[serde(flatten)]
+    activity: Activity,
     findings: Vec<Finding<'a>>,
 }
 
@@ -69,6 +75,31 @@ pub(crate) struct CounterRow<'a> {
     values: Option<Values>,
 }
 
+#[derive(Serialize)]
+struct CoresRow<'a> {
+    id: CounterId,
+    name: &'a str,
+    cores: usize,
+    raw_sum: i128,
+    total: f64,
+    rate_per_s: Option<f64>,
+}
+
+impl<'a> CoresRow<'a> {
+    fn of(sum: &AcrossCores<'a>) -> Self {
+        let info = &sum.counter.info;
+        let scale = |raw| units::scale(raw, info.multiplier);
+        Self {
+            id: sum.counter.id,
+            name: &info.name,
+            cores: sum.cores,
+            raw_sum: sum.sum,
+            total: scale(sum.sum as f64),
+            rate_per_s: sum.rate.map(scale),
+        }
+    }
+}
+
 #[derive(Default, Serialize)]
 struct Values {
     samples: u64,
@@ -97,6 +128,7 @@ struct Finding<'a> {
 impl<'a> Connection<'a> {
     pub(crate) fn of(target_data: &'a TargetData, top: usize) -> Self {
         let target = &target_data.target;
+        let functions = Functions::of(target_data);
         let findings = target.findings.iter().map(|f| Finding {
             kind: f.kind.name(),
             network: f
@@ -115,8 +147,10 @@ impl<'a> Connection<'a> {
             bytes: target.bytes,
             selections: Selections::of(target),
             counters: counter_rows(target, true),
+            counters_across_cores: across_cores(target).iter().map(CoresRow::of).collect(),
             inferences: target.inferences,
-            networks: Networks::of(&target_data.profile, top),
+            networks: Networks::of(&target_data.profile, &functions, top),
+            activity: Activity::of(target_data, &functions, top),
             findings: findings.collect(),
         }
     }

@@ -1,5 +1,7 @@
 //! The report: everything known of each target, once it is over.
 
+mod activity;
+mod activity_data;
 mod counters;
 pub(super) mod data;
 mod networks;
@@ -69,6 +71,7 @@ pub(super) fn results(data: &TargetData, top: usize) -> Document {
     }
 
     networks::add(&mut document, data, top);
+    activity::add(&mut document, data, top);
     counters::add(&mut document, target);
     document.section("Findings", target::findings(target));
     document

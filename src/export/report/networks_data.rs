@@ -1,12 +1,17 @@
 //! Networks and layers as JSON. Scripts rely on these field names.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::activity_data::Function;
 use crate::model::{LayerKind, Measure, Operator, Preparation};
 use crate::query::breakdown::{self, Group, Grouping, RelativeRates};
+use crate::query::functions::{Functions, Within};
 use crate::store::{LayerRow, NetworkTable, Profile, Timing};
+
+const FUNCTIONS_OF_A_LAYER: usize = 10;
 
 /// The fields that a connection has for its networks.
 #[derive(Default, Serialize)]
@@ -46,6 +51,11 @@ struct Layer {
     work: Option<Work>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     kernels: Vec<Kernel>,
+    /// Absent if the capture has no call stacks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    samples: Option<u64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    functions: Vec<Function>,
 }
 
 #[derive(Serialize)]
@@ -82,7 +92,9 @@ enum GroupName {
 
 impl Networks {
     /// Only the `top` slowest layers are listed.
-    pub(super) fn of(profile: &Profile, top: usize) -> Self {
+    pub(super) fn of(profile: &Profile, functions: &Functions, top: usize) -> Self {
+        let is_sampled = functions.samples(&Within::default()) > 0;
+        let samples = BTreeMap::from_iter(functions.by_layer());
         let mut all = Self::default();
         let mut layers = Vec::new();
         for table in profile.tables() {
@@ -91,12 +103,20 @@ impl Networks {
                 if !row.is_named {
                     all.unattributed_ns = all.unattributed_ns.saturating_add(row.timing.total_ns);
                 }
-                if row.id.is_some() {
-                    layers.push((
-                        row.rank(row.timing.total_ns),
-                        Layer::of(row, &table, &rates),
-                    ));
+                let Some(id) = row.id else { continue };
+                let mut layer = Layer::of(row, &table, &rates);
+                if let Some(samples) = samples.get(&id) {
+                    let within = Within {
+                        layer: Some(id),
+                        ..Within::default()
+                    };
+                    layer.samples = Some(*samples);
+                    layer.functions =
+                        Function::all(functions, &within, top.min(FUNCTIONS_OF_A_LAYER));
+                } else if is_sampled {
+                    layer.samples = Some(0);
                 }
+                layers.push((row.rank(row.timing.total_ns), layer));
             }
             all.kinds.extend(GroupRow::all(&table, Grouping::Kind));
             all.backends
@@ -144,6 +164,8 @@ impl Layer {
             share: row.share,
             work,
             kernels: kernels.collect(),
+            samples: None,
+            functions: Vec::new(),
         }
     }
 }

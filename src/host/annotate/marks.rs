@@ -1,4 +1,4 @@
-//! One process's markers, text and jobs, each put on a named track.
+//! One process's markers as marks, and its text and jobs as spans.
 
 use std::sync::Arc;
 
@@ -6,10 +6,10 @@ use rustc_hash::FxHashMap;
 
 use crate::host::Facts;
 use crate::model::text::{MAX_TEXT, clean};
-use crate::model::{Fact, FindingKind, Mark, Timestamp};
-use crate::wire::annotate::Message;
+use crate::model::{Fact, FindingKind, Mark, Span, ThreadId, Timestamp};
+use crate::wire::annotate::{Job, Message};
 
-/// The most names, and the most unfinished jobs, that one process may have.
+/// The most names, and the most unfinished spans, that one process may have.
 const MOST: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,11 +19,17 @@ enum Named {
     Track { view: i64, track: i64 },
 }
 
+/// What a span that has begun is known by until it ends.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Open {
+    Text { tid: u32, channel: i64 },
+    Job { view: i64, job: i64 },
+}
+
 #[derive(Default)]
 pub(crate) struct Marks {
     names: FxHashMap<Named, Arc<str>>,
-    /// By view and job.
-    unfinished: FxHashMap<(i64, i64), Mark>,
+    unfinished: FxHashMap<Open, Span>,
 }
 
 impl Marks {
@@ -39,83 +45,104 @@ impl Marks {
         shift_ns: i64,
         facts: &mut Facts<'_>,
     ) {
-        let instant = |time: Timestamp, track: Arc<str>, text| {
-            Some(Mark {
+        let mut mark = |time: Timestamp, track: &str, text| {
+            facts.tell(Fact::Mark(&Mark {
                 time: time.plus(shift_ns),
-                nanos: None,
-                track,
+                track: track.into(),
                 text: clean(text),
-            })
+            }));
+        };
+        let begun = |time: Timestamp, lane, text| Span {
+            name: clean(text).into(),
+            lane,
+            start: time.plus(shift_ns),
+            end: time.plus(shift_ns),
+            thread: Some(ThreadId(tid)),
         };
 
-        let mark = match message {
+        match message {
             Message::ChannelName { channel, name } => {
-                return self.name(Named::Channel { tid, channel }, name, facts);
+                self.name(Named::Channel { tid, channel }, name, facts)
             }
-            Message::ViewName { view, name } => return self.name(Named::View(view), name, facts),
+            Message::ViewName { view, name } => self.name(Named::View(view), name, facts),
             Message::Track { view, track, name } => {
-                return self.name(Named::Track { view, track }, name, facts);
+                self.name(Named::Track { view, track }, name, facts)
             }
-            Message::Marker { time, text } => instant(time, "markers".into(), text),
-            Message::Image { time, caption } => instant(time, "images".into(), caption),
-            // Empty text only ends the text before it.
+            Message::Marker { time, text } => mark(time, "markers", text),
+            Message::Image { time, caption } => mark(time, "images", caption),
             Message::Text {
                 time,
                 channel,
-                text: text @ [_, ..],
-            } => instant(
-                time,
-                self.called(Named::Channel { tid, channel }, "channel", channel),
                 text,
-            ),
-            Message::Job(job, nanos) => {
-                let view = self.called(Named::View(job.view), "view", job.view);
-                let track = self.called(
-                    Named::Track {
-                        view: job.view,
-                        track: job.track,
-                    },
-                    "track",
-                    job.track,
-                );
-                let nanos = nanos.map(|nanos| nanos.max(0) as u64);
-                let mark = Mark {
-                    time: job.time.plus(shift_ns),
-                    nanos,
-                    track: format!("{view} / {track}").into(),
-                    text: clean(job.text),
-                };
-                if nanos.is_none() && has_room(self.unfinished.len(), "unfinished jobs", facts) {
-                    self.unfinished.insert((job.view, job.job), mark);
-                    return;
+            } => {
+                let open = Open::Text { tid, channel };
+                self.end(open, time.plus(shift_ns), tid, facts);
+                // Empty text only ends the text before it.
+                if !text.is_empty() {
+                    let lane = self.called(Named::Channel { tid, channel }, "channel", channel);
+                    self.begin(open, begun(time, lane, text), facts);
                 }
-                Some(mark)
+            }
+            Message::Job(
+                Job {
+                    view,
+                    job,
+                    track,
+                    time,
+                    text,
+                },
+                nanos,
+            ) => {
+                let view_name = self.called(Named::View(view), "view", view);
+                let track_name = self.called(Named::Track { view, track }, "track", track);
+                let span = begun(time, format!("{view_name} / {track_name}").into(), text);
+                match nanos {
+                    // A job that is told whole may have run anywhere.
+                    Some(nanos) => facts.tell(Fact::Span(&Span {
+                        end: span.start.plus(nanos.max(0)),
+                        thread: None,
+                        ..span
+                    })),
+                    None => self.begin(Open::Job { view, job }, span, facts),
+                }
             }
             Message::JobStop { view, job, time } => {
-                let started = self.unfinished.remove(&(view, job));
-                let end = time.plus(shift_ns);
-                started.map(|mark| Mark {
-                    nanos: Some(end.since(mark.time).max(0) as u64),
-                    ..mark
-                })
+                self.end(Open::Job { view, job }, time.plus(shift_ns), tid, facts)
             }
-            _ => None,
-        };
-
-        if let Some(mark) = mark {
-            facts.tell(Fact::Mark(&mark));
+            _ => {}
         }
     }
 
-    /// Jobs that were never stopped show as instants.
-    pub(crate) fn give_up(&mut self, facts: &mut Facts<'_>) {
-        let mut jobs = Vec::from_iter(self.unfinished.drain());
-        jobs.sort_by_key(|(job, mark)| (mark.time, *job));
-        for (_, mark) in jobs {
-            facts.tell(Fact::Mark(&Mark {
-                text: format!("{} (never finished)", mark.text),
-                ..mark
-            }));
+    fn begin(&mut self, open: Open, span: Span, facts: &mut Facts<'_>) {
+        let left_over = match has_room(self.unfinished.len(), "unfinished spans", facts) {
+            true => self.unfinished.insert(open, span),
+            false => Some(span),
+        };
+        if let Some(span) = left_over {
+            tell_unfinished(open, span, facts);
+        }
+    }
+
+    fn end(&mut self, open: Open, end: Timestamp, tid: u32, facts: &mut Facts<'_>) {
+        if let Some(mut span) = self.unfinished.remove(&open) {
+            span.end = end.max(span.start);
+            if span.thread != Some(ThreadId(tid)) {
+                span.thread = None;
+            }
+            facts.tell(Fact::Span(&span));
+        }
+    }
+
+    /// Spans that never ended show as marks: all of them, or the text of one thread.
+    pub(crate) fn give_up(&mut self, thread: Option<u32>, facts: &mut Facts<'_>) {
+        let is_over = |open: &Open, _: &mut Span| match *open {
+            Open::Text { tid, .. } => thread.is_none_or(|thread| thread == tid),
+            Open::Job { .. } => thread.is_none(),
+        };
+        let mut spans = Vec::from_iter(self.unfinished.extract_if(is_over));
+        spans.sort_by_key(|(open, span)| (span.start, *open));
+        for (open, span) in spans {
+            tell_unfinished(open, span, facts);
         }
     }
 
@@ -133,6 +160,19 @@ impl Marks {
             .cloned()
             .unwrap_or_else(|| format!("{kind} {number}").into())
     }
+}
+
+fn tell_unfinished(open: Open, span: Span, facts: &mut Facts<'_>) {
+    // A channel's last text is not meant to end.
+    let text = match open {
+        Open::Text { .. } => span.name.to_string(),
+        Open::Job { .. } => format!("{} (never finished)", span.name),
+    };
+    facts.tell(Fact::Mark(&Mark {
+        time: span.start,
+        track: span.lane,
+        text,
+    }));
 }
 
 fn has_room(count: usize, what: &str, facts: &mut Facts<'_>) -> bool {

@@ -75,6 +75,7 @@ impl Host for Annotate {
     }
 
     fn interrupted(&mut self, facts: &mut Facts<'_>) {
+        self.streams.interrupt(facts);
         self.series_table.restart_all(facts);
     }
 

@@ -186,11 +186,21 @@ impl Streams {
             return;
         };
         process.open_streams -= 1;
+        process
+            .marks
+            .give_up(greeting.map(|greeting| greeting.tid), facts);
         if process.open_streams == 0 {
             process
                 .early_values
                 .give_up(&mut process.keys, series_table, facts);
-            process.marks.give_up(facts);
+            process.marks.give_up(None, facts);
+        }
+    }
+
+    /// Packets are missing, and with them perhaps the ends of the spans that are open.
+    pub(crate) fn interrupt(&mut self, facts: &mut Facts<'_>) {
+        for process in self.processes.values_mut() {
+            process.marks.give_up(None, facts);
         }
     }
 

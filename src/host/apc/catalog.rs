@@ -27,6 +27,8 @@ pub(crate) enum ValueKind {
     Plain,
     PerfTotal,
     PerfPeriod,
+    /// Told only as each thread ends.
+    PerfAtExit,
 }
 
 pub(crate) struct Catalog {
@@ -340,7 +342,10 @@ impl Catalog {
         } else if kind != ValueKind::Plain {
             info.class = Class::Delta;
             info.per_core = true;
-            info.estimate = kind == ValueKind::PerfPeriod;
+            info.estimate = kind != ValueKind::PerfTotal;
+            if kind == ValueKind::PerfAtExit {
+                info.description = "Counted only for threads that ended during the capture, without the main thread.".into();
+            }
         }
         self.keys.define(key, info, &mut self.series_table, facts);
         self.keys

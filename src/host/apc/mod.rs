@@ -1,8 +1,10 @@
 //! A gator capture: an `.apc` folder, or a live gatord over as many connections as it takes.
 
+mod applications;
 mod catalog;
 mod controller;
 mod conversation;
+mod cores;
 mod errands;
 mod observed;
 mod plan;
@@ -29,6 +31,9 @@ use crate::wire::apc::xml::{Captured, Choice, Document, Omissions};
 use crate::wire::apc::{Dialect, FrameType, PerfTables, Revision, live};
 use crate::wire::{Dissector, Framing, Packet, Run};
 
+/// By this far into a capture, gatord has opened every perf event that it can.
+const OPENING_NS: i64 = 2_000_000_000;
+
 #[derive(Default)]
 pub(crate) struct Apc {
     dialect: Arc<Dialect>,
@@ -50,6 +55,8 @@ pub(crate) struct Apc {
     asked: Option<Selection>,
     sampling: bool,
     has_read_data_file: bool,
+    /// Whether this capture has been checked for counters that perf refused.
+    has_checked_events: bool,
 }
 
 impl Apc {
@@ -181,6 +188,7 @@ impl Apc {
         if let Some(revision) = captured.revision {
             self.set_revision(revision, facts);
         }
+        self.has_checked_events = false;
         self.values.stretch.set_sample_rate(captured.hertz);
         let dialect = Arc::make_mut(&mut self.dialect);
         dialect.perf = if captured.perf {
@@ -255,6 +263,27 @@ impl Apc {
         }
     }
 
+    #[cold]
+    fn report_unopened_counters(&mut self, facts: &mut Facts<'_>) {
+        if std::mem::replace(&mut self.has_checked_events, true) {
+            return;
+        }
+        for key in self.dialect.perf.iter().flat_map(PerfTables::unopened) {
+            if let Some(info) = self.catalog.keys.info(key) {
+                let message = format_args!(
+                    "gatord could not open \"{}\", so it has no values: the target may lack the event, or perf_event_paranoid may forbid it",
+                    info.name
+                );
+                facts.report_at(
+                    None,
+                    FindingKind::CountersDropped,
+                    ("unopened", &info.name),
+                    message,
+                );
+            }
+        }
+    }
+
     fn identify(&self, facts: &mut Facts<'_>) {
         let protocol = self
             .stated
@@ -263,10 +292,10 @@ impl Apc {
             .into_iter()
             .chain(self.described.iter().cloned())
             .chain(self.values.properties());
-        let process = if self.name.is_empty() {
-            "gatord".into()
-        } else {
-            self.name.clone()
+        // gatord says "unknown" of any processor that is not in its tables.
+        let process = match self.name.as_str() {
+            "" | "unknown" => self.values.name().unwrap_or("gatord").into(),
+            name => name.into(),
         };
         facts.tell(Fact::Identified(&Identity {
             process,
@@ -326,9 +355,16 @@ impl Host for Apc {
             self.read(run.conn, packet, facts);
         }
         self.values.stretch.publish(facts);
+        self.values.applications.share_dissectors(&mut self.dialect);
+        if !self.has_checked_events && self.values.stretch.nanos() > OPENING_NS {
+            self.report_unopened_counters(facts);
+        }
     }
 
     fn closed(&mut self, conn: ConnId, facts: &mut Facts<'_>) {
+        if self.values.stretch.nanos() > 0 {
+            self.report_unopened_counters(facts);
+        }
         self.values
             .end_capture(&mut self.catalog.series_table, facts);
         let Some(ending) = self.conversation.closed(conn, facts.now) else {
@@ -350,15 +386,20 @@ impl Host for Apc {
     }
 
     fn deadline(&self) -> Option<Arrival> {
-        self.conversation.deadline()
+        let deadlines = [
+            self.conversation.deadline(),
+            self.values.applications.deadline(),
+        ];
+        deadlines.into_iter().flatten().min()
     }
 
     fn tick(&mut self, facts: &mut Facts<'_>) {
         self.conversation.expire(facts);
+        self.values.applications.each_host(facts, Host::tick);
     }
 
     fn interrupted(&mut self, facts: &mut Facts<'_>) {
-        self.values.interrupt(facts);
+        self.values.interrupt(&mut self.catalog.series_table, facts);
         self.catalog.series_table.restart_all(facts);
     }
 

@@ -78,6 +78,11 @@ impl Stretch {
         self.latest = self.latest.max(time);
     }
 
+    /// How long the stretch has lasted so far.
+    pub(crate) fn nanos(&self) -> i64 {
+        self.start.map_or(0, |start| self.latest.since(start))
+    }
+
     /// To be called before a sample of `series`. One that `is_exact` tells of all since the one before.
     #[inline(always)]
     pub(crate) fn include(

@@ -3,23 +3,28 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::applications::{Applications, Shifts};
 use super::catalog::{Catalog, ValueKind};
+use super::cores::{Cores, MAX_CORES, Outlet};
 use super::observed::Stretch;
-use crate::host::Facts;
 use crate::host::annotate::{Context, Streams};
 use crate::host::keys::Scope;
 use crate::host::series_table::SeriesTable;
+use crate::host::{Facts, Host};
 use crate::model::text::clean;
-use crate::model::{Fact, FindingKind, Observation, SeriesId, Timestamp, units};
-use crate::wire::apc::{Attribute, Dialect, Note, PerfSample, PerfTables, Summary, Visitor};
+use crate::model::{
+    Activity, Fact, FindingKind, Mapping, Observation, SeriesId, Task, Timestamp, units,
+};
+use crate::wire::apc::{
+    Attribute, Dialect, Note, PerfSample, PerfTables, Sideband, Summary, Visitor, is_application,
+};
 use crate::wire::{Framing, MAX_UNFINISHED, Oversized, Piece, Splitters, annotate};
 
 const MAX_SOURCES: usize = 1024;
 /// One running total per perf id and thread.
 const MAX_TOTALS: usize = 1 << 19;
-const MAX_CORES: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Values {
@@ -37,6 +42,14 @@ pub(crate) struct Values {
     attributes: Vec<(i64, Attribute)>,
     ids: Vec<(u64, i64)>,
     described_target: bool,
+    pub(super) applications: Applications,
+    core_use: Cores,
+    /// The keys whose totals come in samples, so that those told as a thread ends would count twice.
+    keys_in_samples: FxHashSet<i64>,
+    /// The capture is of one program and its children, not of the whole system.
+    is_of_program: bool,
+    program: Option<String>,
+    samples_stacks: bool,
 }
 
 /// What to add to the times of frames, perf and annotations so that all count from the start of the first capture.
@@ -53,6 +66,7 @@ impl Values {
         self.totals.len() * size_of::<((u64, u32), Total)>()
             + self.sources.unfinished()
             + self.streams.weight()
+            + self.applications.weight()
     }
 
     #[inline(always)]
@@ -69,13 +83,39 @@ impl Values {
     }
 
     pub(crate) fn end_capture(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
+        self.core_use.vacate_all(&mut Outlet {
+            series_table,
+            stretch: &mut self.stretch,
+            facts,
+        });
+        self.applications.close_all(facts);
         self.stretch.end(facts);
         self.totals.clear();
+        self.keys_in_samples.clear();
         self.sources = Splitters::default();
         self.streams.close_all(series_table, facts);
     }
 
-    pub(crate) fn interrupt(&mut self, facts: &mut Facts<'_>) {
+    /// The program that was captured or else the host, for a target that captured.xml does not name.
+    pub(crate) fn name(&self) -> Option<&str> {
+        let host = || {
+            let (_, uname) = self.summary.iter().find(|(key, _)| key == "uname")?;
+            uname.split(' ').nth(1)
+        };
+        self.program
+            .as_deref()
+            .or_else(host)
+            .filter(|name| !name.is_empty())
+    }
+
+    pub(crate) fn interrupt(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
+        self.core_use.vacate_all(&mut Outlet {
+            series_table,
+            stretch: &mut self.stretch,
+            facts,
+        });
+        self.applications.each_host(facts, Host::interrupted);
+        self.streams.interrupt(facts);
         self.stretch.end(facts);
         self.totals.clear();
         self.is_after_hole = true;
@@ -96,6 +136,14 @@ impl Values {
         facts: &mut Facts<'_>,
     ) -> bool {
         facts.tell(Fact::Pin);
+        if self
+            .attributes
+            .iter()
+            .any(|(_, attribute)| attribute.is_sampler)
+        {
+            self.samples_stacks = true;
+            facts.tell(Fact::SamplesStacks);
+        }
         let attributes = self.attributes.drain(..);
         let ids = self.ids.drain(..);
         if let Some(tables) = &mut dialect.perf {
@@ -108,6 +156,8 @@ impl Values {
             for (key, attribute) in attributes {
                 if tables.add_attribute(key, attribute) {
                     self.stretch.set_clock(key, attribute.is_clock);
+                    self.core_use.has_switches |= attribute.has_switches;
+                    self.is_of_program |= attribute.inherit;
                 } else {
                     report_limit("perf attributes");
                 }
@@ -176,7 +226,42 @@ fn perf_series(
     }
 }
 
-impl Frame<'_, '_> {
+impl<'f> Frame<'_, 'f> {
+    #[inline(always)]
+    fn core_use(&mut self) -> (&mut Cores, Outlet<'_, 'f>) {
+        let outlet = Outlet {
+            series_table: &mut self.catalog.series_table,
+            stretch: &mut self.values.stretch,
+            facts: self.facts,
+        };
+        (&mut self.values.core_use, outlet)
+    }
+
+    /// Tells of something that later samples cannot be read without.
+    fn describe(&mut self, task: Task, time: Timestamp, activity: Activity<'_>) {
+        self.facts.tell(Fact::Activity(task, time, activity));
+        if self.values.samples_stacks {
+            self.facts.tell(Fact::Pin);
+        }
+    }
+
+    /// A time for what gatord found as the capture began. perf can start a little before that.
+    fn before_start(&self) -> Timestamp {
+        Timestamp(self.values.clock.frames).plus(-1_000_000_000)
+    }
+
+    #[inline(always)]
+    fn add_amount(&mut self, sample: &PerfSample, key: i64, amount: u64, kind: ValueKind) {
+        let time = sample.time.plus(self.values.clock.perf);
+        self.values.stretch.reach(time);
+        if let Some(series) = perf_series(self.catalog, key, sample.cpu, kind, self.facts) {
+            self.values
+                .stretch
+                .include(series, key, time, false, self.facts);
+            self.facts.sample(series, time, amount as i64);
+        }
+    }
+
     /// The first value of a series, or a note.
     #[cold]
     fn value_without_series(&mut self, time: Timestamp, scope: Scope, key: i64, value: i64) {
@@ -230,6 +315,12 @@ impl Visitor for Frame<'_, '_> {
             frames.saturating_sub(summary.uptime_ns)
         };
         *described_target = true;
+        self.values.applications.set_shifts(Shifts {
+            raw: frames.saturating_sub(origin),
+            monotonic: summary
+                .monotonic_ns
+                .map(|origin| frames.saturating_sub(origin)),
+        });
         self.values.stretch.start(Timestamp(frames), self.facts);
         self.values.totals.clear();
         self.values.is_after_hole = false;
@@ -287,6 +378,13 @@ impl Visitor for Frame<'_, '_> {
     }
 
     fn external(&mut self, source: i64, bytes: Option<&[u8]>) {
+        if is_application(source) {
+            return match bytes {
+                Some(bytes) => self.values.applications.read(source, bytes, self.facts),
+                None => self.values.applications.close(source, self.facts),
+            };
+        }
+
         let Values {
             sources,
             streams,
@@ -367,6 +465,7 @@ Piece::Packets { framing, bytes, .. } => {
             stretch,
             clock,
             is_after_hole,
+            keys_in_samples,
             ..
         } = self.values;
         let time = sample.time.plus(clock.perf);
@@ -387,6 +486,7 @@ Piece::Packets { framing, bytes, .. } => {
                 ValueKind::PerfTotal,
                 self.facts,
             )?;
+            keys_in_samples.insert(key);
             stretch.include(series, key, time, sample.thread == 0, self.facts);
             Some(series)
         };
@@ -411,19 +511,60 @@ Piece::Packets { framing, bytes, .. } => {
 
     #[inline(always)]
     fn perf_period(&mut self, sample: &PerfSample, key: i64, period: u64) {
+        self.add_amount(sample, key, period, ValueKind::PerfPeriod);
+    }
+
+    #[inline(never)]
+    fn perf_stack(&mut self, sample: &PerfSample, task: Task, addresses: &[u64]) {
         let time = sample.time.plus(self.values.clock.perf);
+        let (cores, mut outlet) = self.core_use();
+        cores.saw(sample.cpu as u32, task, time, &mut outlet);
+        // An idle core is sampled too.
+        if task.thread.0 != 0 {
+            self.facts
+                .tell(Fact::Activity(task, time, Activity::Sampled(addresses)));
+        }
+    }
+
+    fn perf_sideband(&mut self, at: &PerfSample, task: Task, record: Sideband<'_>) {
+        let time = at.time.plus(self.values.clock.perf);
+        let core = at.cpu as u32;
         self.values.stretch.reach(time);
-        if let Some(series) = perf_series(
-            self.catalog,
-            key,
-            sample.cpu,
-            ValueKind::PerfPeriod,
-            self.facts,
-        ) {
-            self.values
-                .stretch
-                .include(series, key, time, false, self.facts);
-            self.facts.sample(series, time, period as i64);
+
+        let (cores, mut outlet) = self.core_use();
+        match record {
+            Sideband::SwitchedIn => cores.enter(core, task, time, &mut outlet),
+            Sideband::SwitchedOut => cores.leave(core, task, time, &mut outlet),
+            Sideband::Executed(name) => {
+                cores.saw(core, task, time, &mut outlet);
+                let name = clean(name);
+                self.describe(task, time, Activity::Executed);
+                self.describe(task, time, Activity::Named(&name));
+                if self.values.is_of_program && self.values.program.is_none() {
+                    self.values.program = Some(name);
+                    self.values.described_target = true;
+                }
+            }
+            Sideband::Named(name) => self.describe(task, time, Activity::Named(&clean(name))),
+            Sideband::Forked(parent) => self.describe(task, time, Activity::Forked(parent)),
+            Sideband::Mapped(mapping) => self.describe(task, time, Activity::Mapped(mapping)),
+            Sideband::Counted(key, _) if self.values.keys_in_samples.contains(&key) => {}
+            Sideband::Counted(key, total) => self.add_amount(at, key, total, ValueKind::PerfAtExit),
+        }
+    }
+
+    fn mapped(&mut self, task: Task, mapping: &Mapping) {
+        self.describe(task, self.before_start(), Activity::Mapped(mapping));
+    }
+
+    fn thread_name(&mut self, task: Task, name: &[u8]) {
+        self.describe(task, self.before_start(), Activity::Named(&clean(name)));
+    }
+
+    fn kernel_symbols(&mut self, text: &[u8]) {
+        self.facts.tell(Fact::KernelSymbols(text));
+        if self.values.samples_stacks {
+            self.facts.tell(Fact::Pin);
         }
     }
 

@@ -6,6 +6,7 @@ mod counters;
 mod exchange;
 mod executions;
 mod holes;
+mod named_events;
 mod pairing;
 mod spacing;
 mod structure;

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::attribution::Attribution;
 use super::executions::{Executions, Moment};
+use super::named_events::NamedEvents;
 use super::structure::Structure;
 use crate::host::Facts;
 use crate::model::{Arrival, Fact, FindingKind, text};
@@ -35,6 +36,7 @@ pub(crate) struct Timeline {
     structure: Structure,
     executions: Executions,
     attribution: Attribution,
+    named_events: NamedEvents,
     /// This packet taught something that later ones depend on.
     must_pin: bool,
 }
@@ -222,6 +224,9 @@ impl Timeline {
         };
         let structure = &mut self.structure;
         let executions = &mut self.executions;
+        if *attribute == Word::Type {
+            self.named_events.forget(head);
+        }
         match (link.link, attribute) {
             (LinkKind::Label, Word::Type) => match self.words.get(&tail) {
                 Some(Word::WorkloadExecution) => executions.declare_execution(head, facts),
@@ -236,6 +241,7 @@ impl Timeline {
             (LinkKind::Label, Word::Name) => {
                 if let Some(name) = dialect.labels.get(&tail) {
                     structure.set_name(head, name);
+                    self.named_events.name(head, name, facts);
                 }
             }
             (LinkKind::Label, Word::BackendId) => {
@@ -256,6 +262,12 @@ impl Timeline {
                 let Some(moment) = latest.or_else(|| self.events.remove(&tail)) else {
                     return;
                 };
+                if self
+                    .named_events
+                    .take(head, *word == Word::End, moment.time, facts)
+                {
+                    return;
+                }
                 if *word == Word::End {
                     executions.end(head, moment.time, structure, facts);
                 } else if !executions.start(head, moment) {

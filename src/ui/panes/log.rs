@@ -141,7 +141,7 @@ impl Log {
             let style = match entry.topic {
                 Topic::Finding(_) | Topic::Warning => theme.bad(),
                 Topic::Connected | Topic::Identified | Topic::Listed => theme.good(),
-                Topic::Selection | Topic::Mark => theme.accent(),
+                Topic::Selection | Topic::Mark(..) => theme.accent(),
                 Topic::Closed => theme.pending(),
                 Topic::Output | Topic::Note => theme.dim(),
             };

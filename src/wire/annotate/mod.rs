@@ -9,6 +9,7 @@ pub(crate) use dialect::Dialect;
 pub use greeting::Greeting;
 pub(super) use greeting::cut_greeting;
 pub(crate) use greeting::{GREETING_START, greeting};
+pub(crate) use message::Job;
 pub(super) use message::kind_of;
 pub use message::{Definition, Message, read};
 pub(crate) use message::{Reading, split_value};

@@ -1,7 +1,8 @@
 //! Perf attrs frames (11): what is needed to read perf data, and the processes behind it.
 
-use super::{Attribute, Visitor};
-use crate::model::Timestamp;
+use super::perf::sample;
+use super::{Attribute, Visitor, sideband};
+use crate::model::{ProcessId, Task, ThreadId, Timestamp};
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError, packed};
 
 pub(super) const ATTRIBUTE: i64 = 1;
@@ -10,6 +11,7 @@ pub(super) const FORMAT: i64 = 3;
 pub(super) const MAPS: i64 = 4;
 pub(super) const COMM: i64 = 5;
 pub(super) const OLD_KEYS: i64 = 6;
+const KALLSYMS: i64 = 9;
 
 /// By code, from 1.
 const NAMES: [&str; 15] = [
@@ -33,10 +35,13 @@ const NAMES: [&str; 15] = [
 /// Bits of an attribute's flags.
 const INHERIT: u64 = 1 << 1;
 const BY_FREQUENCY: u64 = 1 << 10;
+const SAMPLE_ID_ALL: u64 = 1 << 18;
+const CONTEXT_SWITCH: u64 = 1 << 26;
 
 /// The type of perf's software events, and the configs of its CPU clock and task clock.
 const SOFTWARE: u32 = 1;
-const CLOCKS: [u64; 2] = [0, 1];
+const CPU_CLOCK: u64 = 0;
+const CLOCKS: [u64; 2] = [CPU_CLOCK, 1];
 
 pub(super) fn read<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
     while !r.is_empty() {
@@ -69,15 +74,20 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
                 visitor.perf_id(r.packed("perf id")? as u64, key(r)?);
             }
         }
-        FORMAT | 9 | 11 | 12 => _ = r.cstr("text")?,
+        KALLSYMS => visitor.kernel_symbols(r.cstr("text")?),
+        FORMAT | 11 | 12 => _ = r.cstr("text")?,
         MAPS => {
-            numbers(r, &["pid", "tid"])?;
-            r.cstr("maps")?;
+            let task = task(r)?;
+            for line in r.cstr("maps")?.split(|byte| *byte == b'\n') {
+                if let Some(mapping) = sideband::maps_line(line) {
+                    visitor.mapped(task, &mapping);
+                }
+            }
         }
         COMM => {
-            numbers(r, &["pid", "tid"])?;
+            let task = task(r)?;
             r.cstr("image")?;
-            r.cstr("name")?;
+            visitor.thread_name(task, r.cstr("name")?);
         }
         OLD_KEYS => {
             let keys = (0..r.packed_count("count")?)
@@ -115,23 +125,37 @@ fn message<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result
     Ok(())
 }
 
+fn task<S: Sink>(r: &mut Reader<'_, S>) -> Result<Task> {
+    Ok(Task {
+        process: ProcessId(r.packed("pid")? as u32),
+        thread: ThreadId(r.packed("tid")? as u32),
+    })
+}
+
 fn attribute<S: Sink>(r: &mut Reader<'_, S>) -> Result<Attribute> {
     let size = r.order().word_at(r.peek(), 4).unwrap_or(u32::MAX);
     r.within("perf_event_attr", size as usize, |r| {
         let kind = r.u32("type")?;
         r.u32("size")?;
-        let is_clock = CLOCKS.contains(&r.u64_as("config", Value::Hex)?) && kind == SOFTWARE;
+        let config = r.u64_as("config", Value::Hex)?;
+        let is_clock = CLOCKS.contains(&config) && kind == SOFTWARE;
         let period = r.u64("sample period")?;
         let sample_type = r.u64_as("sample type", Value::Hex)?;
         let read_format = r.u64_as("read format", Value::Hex)?;
         let flags = r.u64_as("flags", Value::Hex)?;
         let fixed_period = Some(period).filter(|period| *period > 0 && flags & BY_FREQUENCY == 0);
+        let says_where =
+            sample_type & sample::TID != 0 && sample_type & (sample::IP | sample::CALL_CHAIN) != 0;
         let attribute = Attribute {
             sample_type,
             read_format,
             inherit: flags & INHERIT != 0,
             fixed_period,
             is_clock,
+            never_samples: period == 0,
+            is_sampler: is_clock && config == CPU_CLOCK && period > 0 && says_where,
+            has_trailer: flags & SAMPLE_ID_ALL != 0,
+            has_switches: flags & CONTEXT_SWITCH != 0,
         };
         r.rest("other fields");
         Ok(attribute)

@@ -1,5 +1,6 @@
 //! What one capture has said about its own frames, and their dissection by it.
 
+use super::applications::{Carried, Dissectors, Shifted};
 use super::{
     Attribute, FrameType, PerfSample, PerfTables, Revision, Summary, Visitor, live, read_frame, xml,
 };
@@ -8,7 +9,8 @@ use crate::model::text::clean;
 use crate::model::{Direction, Timestamp, units};
 use crate::wire::dissect::Mentions;
 use crate::wire::{
-    ByteOrder, CounterNames, Coverage, Dissector, Framing, Packet, Reader, Result, Sink,
+    ByteOrder, CounterNames, Coverage, Dissector, Framing, Packet, Reader, Result, Sink, Value,
+    describe,
 };
 
 #[derive(Clone, Debug)]
@@ -18,6 +20,7 @@ pub(crate) struct Dialect {
     /// Absent if the capture was made with the kernel module.
     pub(crate) perf: Option<PerfTables>,
     pub(crate) counters: CounterNames,
+    pub(crate) applications: Dissectors,
 }
 
 impl Default for Dialect {
@@ -26,6 +29,7 @@ impl Default for Dialect {
             revision: None,
             perf: Some(PerfTables::default()),
             counters: CounterNames::default(),
+            applications: Dissectors::default(),
         }
     }
 }
@@ -87,12 +91,34 @@ impl Dialect {
 
 impl Dissector for Dialect {
     fn dissect(&self, packet: Packet<'_>, sink: &mut dyn Sink) -> Result<()> {
-        self.read(packet, sink, &mut ()).map(drop)
+        let mut carried = Carried::default();
+        self.read(packet, sink as &mut dyn Sink, &mut carried)?;
+        let Some((source, len)) = carried.0 else {
+            return Ok(());
+        };
+
+        let offset = packet.bytes.len() - len;
+        let Some((inner, dissector)) = self.applications.packet(source, &packet.bytes[offset..])
+        else {
+            return Ok(());
+        };
+        sink.field(
+            "Arm NN packet",
+            offset..packet.bytes.len(),
+            Value::Text(inner.kind().name.as_bytes()),
+        );
+        dissector
+            .dissect(inner, &mut Shifted { sink, offset })
+            .map_err(|mut error| {
+                error.offset += offset;
+                error
+            })
     }
 
     fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Coverage> {
         let mut digest = Digest {
             names: &self.counters,
+            applications: &self.applications,
             out,
             perf_values: 0,
         };
@@ -117,11 +143,20 @@ impl Dissector for Dialect {
     fn counter_name(&self, number: i64) -> Option<&str> {
         self.counters.get(number)
     }
+
+    fn guid_label(&self, guid: u64) -> Option<&str> {
+        // Only labels have text, and a label's guid is made from its text, so any application's will do.
+        self.applications
+            .0
+            .values()
+            .find_map(|(_, dissector)| dissector.guid_label(guid))
+    }
 }
 
 /// Says in a line what a frame holds.
 struct Digest<'a> {
     names: &'a CounterNames,
+    applications: &'a Dissectors,
     out: &'a mut String,
     perf_values: u64,
 }
@@ -153,6 +188,16 @@ impl Visitor for Digest<'_> {
     }
 
     fn external(&mut self, source: i64, bytes: Option<&[u8]>) {
+        if let Some((packet, dissector)) =
+            bytes.and_then(|bytes| self.applications.packet(source, bytes))
+        {
+            let mut meaning = String::new();
+            describe(dissector.as_ref(), packet, &mut meaning);
+            return self.say(format_args!(
+                "Arm NN source {source}, {}: {meaning}",
+                packet.kind().name
+            ));
+        }
         match bytes {
             Some(bytes) => self.say(format_args!("{} bytes from source {source}", bytes.len())),
             None => self.say(format_args!("source {source} closed")),

@@ -1,5 +1,6 @@
 //! gator's APC frames, the live protocol that carries them, and the XML that names their keys.
 
+mod applications;
 mod attrs;
 mod block;
 mod dialect;
@@ -8,9 +9,11 @@ pub mod live;
 mod note;
 mod perf;
 pub mod ring;
+mod sideband;
 mod visitor;
 pub mod xml;
 
+pub(crate) use applications::{application_framing, is_application};
 pub use block::Block;
 pub(crate) use dialect::Dialect;
 pub(crate) use frame::CANARY;
@@ -18,6 +21,7 @@ pub use frame::{FrameType, read_frame};
 pub(super) use live::frame_kind;
 pub(crate) use note::Note;
 pub use perf::PerfTables;
+pub use sideband::Sideband;
 pub(crate) use visitor::PerfSample;
 pub use visitor::{Attribute, Summary, Visitor};
 

@@ -1,6 +1,7 @@
 //! What frames hold, and the trait through which their readers hand it on.
 
-use crate::model::Timestamp;
+use super::Sideband;
+use crate::model::{Mapping, Task, Timestamp};
 
 /// The message that starts a capture, and ties its clocks together.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -34,6 +35,14 @@ pub struct Attribute {
     pub(crate) fixed_period: Option<u64>,
     /// It counts nanoseconds on a core.
     pub(crate) is_clock: bool,
+    /// It is only counted, and takes no samples of its own.
+    pub(crate) never_samples: bool,
+    /// It says at a steady pace where a core is.
+    pub(crate) is_sampler: bool,
+    /// Its other records end with the ids and the time, as its samples have them.
+    pub(crate) has_trailer: bool,
+    /// It records each thread's coming onto a core and leaving it.
+    pub(crate) has_switches: bool,
 }
 
 /// Where and when a sample was taken.
@@ -67,6 +76,17 @@ pub trait Visitor {
     /// A sample that has only its period to tell.
     #[inline(always)]
     fn perf_period(&mut self, _sample: &PerfSample, _key: i64, _period: u64) {}
+    /// Where the sampling clock found a thread, innermost first.
+    #[inline(always)]
+    fn perf_stack(&mut self, _sample: &PerfSample, _task: Task, _addresses: &[u64]) {}
+    /// A record that is not a sample.
+    fn perf_sideband(&mut self, _at: &PerfSample, _task: Task, _record: Sideband<'_>) {}
+    /// A mapping that a process had when the capture began.
+    fn mapped(&mut self, _task: Task, _mapping: &Mapping) {}
+    /// A thread's name when gatord saw it. It is not yet clean.
+    fn thread_name(&mut self, _task: Task, _name: &[u8]) {}
+    /// Whole lines of `/proc/kallsyms`.
+    fn kernel_symbols(&mut self, _text: &[u8]) {}
     /// A sample that cannot be read, as nothing has said what its id is.
     fn perf_unknown(&mut self, _id: u64) {}
     /// The kernel had no room for this many records.

@@ -1,0 +1,53 @@
+//! Call stacks merged from their outermost function in.
+
+use rustc_hash::FxHashMap;
+
+use super::{FunctionId, Functions, Within};
+
+/// One box of a flame graph.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FlameNode {
+    /// Absent for the root, which stands for all samples.
+    pub function: Option<FunctionId>,
+    /// Its place in the list; the root is its own parent.
+    pub parent: usize,
+    /// The samples in it and in what it called.
+    pub total: u64,
+    /// The samples in it alone.
+    pub own: u64,
+    /// Their places in the list, in order of name, so that boxes stay put as samples come.
+    pub children: Vec<usize>,
+}
+
+impl Functions {
+    /// The nodes of a flame graph. The root is first, and each node comes after its parent.
+    pub fn flame(&self, within: &Within) -> Vec<FlameNode> {
+        let mut nodes = vec![FlameNode::default()];
+        let mut places = FxHashMap::default();
+        for (path, samples) in self.paths(within) {
+            let mut place = 0;
+            nodes[place].total += samples;
+            for &function in path {
+                let parent = place;
+                place = *places.entry((parent, function)).or_insert(nodes.len());
+                if place == nodes.len() {
+                    nodes.push(FlameNode {
+                        function: Some(function),
+                        parent,
+                        ..FlameNode::default()
+                    });
+                }
+                nodes[place].total += samples;
+            }
+            nodes[place].own += samples;
+        }
+
+        let mut by_name = Vec::from_iter(1..nodes.len());
+        by_name.sort_by_key(|place| nodes[*place].function.map(|id| &self.function(id).name));
+        for place in by_name {
+            let parent = nodes[place].parent;
+            nodes[parent].children.push(place);
+        }
+        nodes
+    }
+}

@@ -1,0 +1,361 @@
+//! Where the time went: functions, their callers and callees, and threads.
+
+mod flame;
+mod naming;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use self::flame::FlameNode;
+use self::naming::Namer;
+use crate::model::{LayerId, Task, ThreadId, units};
+use crate::store::{Context, RawStacks, SpanSets, TargetData, Threads};
+use crate::symbols::{Source, Symbols};
+
+/// A function within one [`Functions`]. Between two of them, match by module and name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FunctionId(u32);
+
+/// A function, or one address that has no symbol. All text is clean.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    /// Demangled and whole, or else as in `libc.so.6+0x8f3a0`.
+    pub name: Arc<str>,
+    /// Without parameters and template arguments.
+    pub short_name: Arc<str>,
+    /// Its file's name, or `[kernel]`.
+    pub module: Arc<str>,
+    /// Whether a symbol was found.
+    pub is_named: bool,
+    /// Where its module's names come from.
+    pub source: Source,
+}
+
+/// Which samples to count. The default is all of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Within {
+    /// Only this thread's.
+    pub thread: Option<ThreadId>,
+    /// Only those in this layer's runs.
+    pub layer: Option<LayerId>,
+    /// Only those in spans of this name.
+    pub span: Option<Arc<str>>,
+}
+
+/// One function's samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FunctionRow {
+    /// Whose they are.
+    pub id: FunctionId,
+    /// Those in the function itself.
+    pub own: u64,
+    /// With those in what it called. Each counts once, however deep the recursion.
+    pub total: u64,
+}
+
+/// A thread that ran or was sampled.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ThreadRow {
+    /// Which it is.
+    pub task: Task,
+    /// Absent if the capture does not say.
+    pub name: Option<Arc<str>>,
+    /// Absent without switch records.
+    pub cpu_ns: Option<u64>,
+    /// How often the clock found it running.
+    pub samples: u64,
+}
+
+#[derive(Debug)]
+struct Counted {
+    context: Context,
+    /// Outermost first, and never empty.
+    path: Arc<[FunctionId]>,
+    samples: u64,
+}
+
+/// A target's samples with their functions named. Its questions read no file and take no lock.
+#[derive(Debug, Default)]
+pub struct Functions {
+    functions: Vec<Function>,
+    counted: Vec<Counted>,
+    span_sets: SpanSets,
+    has_missed: bool,
+}
+
+impl Functions {
+    /// Names every address. It reads the files that `symbols` has not read yet, so it can take long.
+    pub fn name(raw: RawStacks, symbols: &mut Symbols) -> Self {
+        let stacks = raw.count();
+        let mut namer = Namer::new(&stacks, symbols);
+        let mut counted: Vec<Counted> = Vec::new();
+        // Stacks that differ only in their addresses within the functions become one.
+        let mut places = FxHashMap::default();
+        let mut paths = FxHashSet::<Arc<[FunctionId]>>::default();
+        let mut scratch = Vec::new();
+
+        for &(context, samples) in &stacks.counts {
+            namer.name_stack(&context, &mut scratch);
+            let path = paths.get(scratch.as_slice()).cloned().unwrap_or_else(|| {
+                let path = Arc::from(scratch.as_slice());
+                paths.insert(Arc::clone(&path));
+                path
+            });
+            let alike = (context.task, context.layer, context.spans, path.as_ptr());
+            let place = *places.entry(alike).or_insert(counted.len());
+            match counted.get_mut(place) {
+                Some(known) => known.samples += samples,
+                None => counted.push(Counted {
+                    context,
+                    path,
+                    samples,
+                }),
+            }
+        }
+        Self {
+            functions: namer.functions,
+            counted,
+            span_sets: stacks.span_sets,
+            has_missed: stacks.has_missed,
+        }
+    }
+
+    /// As [`name`](Self::name), for a target that is over, so that no lock or socket waits.
+    pub fn of(data: &TargetData) -> Self {
+        if data.stacks.is_empty() {
+            return Self::default();
+        }
+        Self::name(
+            data.stacks.copy(),
+            &mut Symbols::new(data.symbol_folders.clone()),
+        )
+    }
+
+    /// `id` must have come from this.
+    pub fn function(&self, id: FunctionId) -> &Function {
+        &self.functions[id.0 as usize]
+    }
+
+    /// Each stack, outermost first, with its samples. The same one may come more than once.
+    pub fn paths(&self, within: &Within) -> impl Iterator<Item = (&[FunctionId], u64)> {
+        let is_within = move |context: &Context| {
+            within
+                .thread
+                .is_none_or(|thread| thread == context.task.thread)
+                && within
+                    .layer
+                    .is_none_or(|layer| Some(layer) == context.layer)
+                && within
+                    .span
+                    .as_ref()
+                    .is_none_or(|span| self.span_sets.names(context.spans).any(|name| name == span))
+        };
+        self.counted
+            .iter()
+            .filter(move |counted| is_within(&counted.context))
+            .map(|counted| (&*counted.path, counted.samples))
+    }
+
+    /// Every stack, with its thread.
+    pub(crate) fn all_paths(&self) -> impl Iterator<Item = (Task, &[FunctionId], u64)> {
+        self.counted.iter().map(
+            |Counted {
+                 context,
+                 path,
+                 samples,
+             }| (context.task, &**path, *samples),
+        )
+    }
+
+    /// How many samples there are.
+    pub fn samples(&self, within: &Within) -> u64 {
+        self.paths(within).map(|(_, samples)| samples).sum()
+    }
+
+    /// Each function that has any samples, the most of its own first.
+    pub fn rows(&self, within: &Within) -> Vec<FunctionRow> {
+        let mut rows = FxHashMap::default();
+        for (nth, (path, samples)) in self.paths(within).enumerate() {
+            for (depth, &id) in path.iter().enumerate() {
+                let (row, counted_in) = rows.entry(id).or_insert((
+                    FunctionRow {
+                        id,
+                        own: 0,
+                        total: 0,
+                    },
+                    None,
+                ));
+                if counted_in.replace(nth) != Some(nth) {
+                    row.total += samples;
+                }
+                if depth + 1 == path.len() {
+                    row.own += samples;
+                }
+            }
+        }
+        let mut rows = Vec::from_iter(rows.into_values().map(|(row, _)| row));
+        rows.sort_by_key(|row| {
+            (
+                Reverse((row.own, row.total)),
+                &self.function(row.id).name,
+                row.id,
+            )
+        });
+        rows
+    }
+
+    /// The samples in each module's own code, the most first.
+    pub fn modules(&self, within: &Within) -> Vec<(Arc<str>, u64)> {
+        let leaves = self.paths(within).filter_map(|(path, samples)| {
+            Some((Arc::clone(&self.function(*path.last()?).module), samples))
+        });
+        ranked(leaves)
+    }
+
+    /// The functions that called `id`, with the samples that came by way of each, the most first.
+    pub fn callers(&self, id: FunctionId, within: &Within) -> Vec<(FunctionId, u64)> {
+        self.neighbours(within, |caller, callee| (callee == id).then_some(caller))
+    }
+
+    /// The functions that `id` called, likewise.
+    pub fn callees(&self, id: FunctionId, within: &Within) -> Vec<(FunctionId, u64)> {
+        self.neighbours(within, |caller, callee| (caller == id).then_some(callee))
+    }
+
+    fn neighbours(
+        &self,
+        within: &Within,
+        pick: impl Fn(FunctionId, FunctionId) -> Option<FunctionId>,
+    ) -> Vec<(FunctionId, u64)> {
+        ranked(self.paths(within).flat_map(|(path, samples)| {
+            let mut found =
+                Vec::from_iter(path.windows(2).filter_map(|call| pick(call[0], call[1])));
+            found.sort_unstable();
+            found.dedup();
+            found.into_iter().map(move |function| (function, samples))
+        }))
+    }
+
+    /// The samples that fell in each layer's runs, the most first.
+    pub fn by_layer(&self) -> Vec<(LayerId, u64)> {
+        ranked(
+            self.counted
+                .iter()
+                .filter_map(|counted| Some((counted.context.layer?, counted.samples))),
+        )
+    }
+
+    /// The samples that fell in spans of each name, the most first.
+    pub fn by_span(&self) -> Vec<(Arc<str>, u64)> {
+        ranked(self.counted.iter().flat_map(|counted| {
+            self.span_sets
+                .names(counted.context.spans)
+                .map(|name| (Arc::clone(name), counted.samples))
+        }))
+    }
+
+    /// The threads that ran or were sampled, the busiest first.
+    pub fn threads(&self, threads: &Threads) -> Vec<ThreadRow> {
+        let blank = |task: Task| ThreadRow {
+            task,
+            name: threads.name(task.thread).cloned(),
+            cpu_ns: None,
+            samples: 0,
+        };
+        let mut rows = BTreeMap::new();
+        for (task, nanos) in threads.cpu_times() {
+            rows.insert(
+                task.thread,
+                ThreadRow {
+                    cpu_ns: Some(nanos),
+                    ..blank(task)
+                },
+            );
+        }
+        for Counted {
+            context, samples, ..
+        } in &self.counted
+        {
+            rows.entry(context.task.thread)
+                .or_insert_with(|| blank(context.task))
+                .samples += samples;
+        }
+        let mut rows = Vec::from_iter(rows.into_values());
+        rows.sort_by_key(|row| Reverse((row.cpu_ns, row.samples)));
+        rows
+    }
+
+    /// What the numbers must not be read without, each as a sentence.
+    pub fn caveats(&self) -> Vec<String> {
+        /// Modules with a smaller share of the samples are not worth a word.
+        const NOTABLE: u64 = 100;
+        let all = Within::default();
+        let samples = self.samples(&all);
+        let modules_where = |is_meant: &dyn Fn(&Function) -> bool| {
+            let leaves = self.paths(&all).filter_map(|(path, samples)| {
+                let function = self.function(*path.last()?);
+                is_meant(function).then_some((&*function.module, samples))
+            });
+            let notable = ranked(leaves)
+                .into_iter()
+                .filter(|(_, own)| own * NOTABLE >= samples);
+            units::list(notable.map(|(module, _)| module).take(8))
+        };
+        let is_file = |function: &Function| !function.module.starts_with('[');
+
+        let mut caveats = Vec::new();
+        let mut say = |is_meant: &dyn Fn(&Function) -> bool, before: &str, after: &str| {
+            let modules = modules_where(is_meant);
+            if !modules.is_empty() {
+                caveats.push(format!("{before} {modules}{after}"));
+            }
+        };
+        say(
+            &|f| f.source == Source::NotFound && is_file(f),
+            "There are no symbols for",
+            ": copy the target's files into a folder, and give it with --symbols.",
+        );
+        say(
+            &|f| f.source == Source::OtherBuild,
+            "What was found of",
+            " is of another build, and is not used: give the target's own with --symbols.",
+        );
+        say(
+            &|f| !f.is_named && f.source <= Source::Unchecked && is_file(f),
+            "Symbols are missing from",
+            ": give an unstripped copy or a debug file with --symbols.",
+        );
+        say(
+            &|f| !f.is_named && &*f.module == "[kernel]",
+            "The capture lacks symbols for",
+            ": gatord can read them only as root.",
+        );
+        say(
+            &|f| f.source == Source::Unchecked,
+            "The capture has no build id for",
+            ", so names are right only if the files here are those that ran.",
+        );
+
+        if samples > 0 && self.counted.iter().all(|counted| counted.path.len() == 1) {
+            caveats.push("The samples have no callers, so totals are only each function's own: capture with --stacks, or gatord -u yes.".into());
+        }
+        if self.has_missed {
+            caveats.push("Some layers or spans came too far from their samples, or in too many combinations, so their counts may be low.".into());
+        }
+        caveats
+    }
+}
+
+/// Adds up the samples of each key, and puts the most first.
+fn ranked<K: Ord>(samples: impl Iterator<Item = (K, u64)>) -> Vec<(K, u64)> {
+    let mut sums = BTreeMap::new();
+    for (key, count) in samples {
+        *sums.entry(key).or_default() += count;
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|(_, sum)| Reverse(*sum));
+    sums
+}

@@ -1,0 +1,239 @@
+//! Call stacks as raw addresses. Memory follows the distinct stacks, not the samples.
+
+mod memory_maps;
+mod tally;
+
+use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+pub(crate) use self::memory_maps::MemoryMaps;
+pub(crate) use self::tally::{Context, SpanSets};
+use self::tally::{Doing, Interval, Tally, Waiting};
+use super::Limited;
+use crate::model::{Activity, Inference, Span, Task, ThreadId, Timestamp};
+
+const MAX_STACKS: usize = 1 << 21;
+const MAX_ADDRESSES: usize = 1 << 24;
+const MAX_KERNEL_SYMBOLS: usize = 64 << 20;
+
+/// One distinct list of addresses. Dense from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct StackId(u32);
+
+/// Every distinct stack, back to back.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Addresses {
+    all: Vec<u64>,
+    ends: Vec<u32>,
+}
+
+impl Addresses {
+    /// Innermost first.
+    #[inline]
+    pub(crate) fn of(&self, StackId(id): StackId) -> &[u64] {
+        let start = id
+            .checked_sub(1)
+            .map_or(0, |before| self.ends[before as usize]);
+        &self.all[start as usize..self.ends[id as usize] as usize]
+    }
+}
+
+/// A copy of a target's samples that needs no lock. Making it only copies memory.
+#[derive(Clone, Debug, Default)]
+pub struct RawStacks {
+    addresses: Addresses,
+    maps: MemoryMaps,
+    tally: Tally,
+    kernel_symbols: Vec<Arc<[u8]>>,
+}
+
+/// [`RawStacks`] once no sample waits.
+pub(crate) struct CountedStacks {
+    pub(crate) addresses: Addresses,
+    pub(crate) maps: MemoryMaps,
+    /// In order, so that the same capture always gives the same answer.
+    pub(crate) counts: Vec<(Context, u64)>,
+    pub(crate) span_sets: SpanSets,
+    pub(crate) kernel_symbols: Vec<Arc<[u8]>>,
+    /// A limit may have kept some samples from their layer or span.
+    pub(crate) has_missed: bool,
+}
+
+impl RawStacks {
+    pub(crate) fn count(mut self) -> CountedStacks {
+        let is_short = self.tally.settle(Timestamp(i64::MAX), &self.maps).is_err();
+        let mut counts = Vec::from_iter(self.tally.counts);
+        counts.sort_unstable();
+        CountedStacks {
+            addresses: self.addresses,
+            maps: self.maps,
+            counts,
+            span_sets: self.tally.span_sets,
+            kernel_symbols: self.kernel_symbols,
+            has_missed: self.tally.has_missed || is_short,
+        }
+    }
+}
+
+/// One target's samples of where its threads were.
+#[derive(Debug, Default)]
+pub struct Stacks {
+    raw: RawStacks,
+    /// By the hash of a stack's addresses or, where that is taken, the next free number.
+    ids: FxHashMap<u64, StackId>,
+    /// Each capture of a session sends the kernel's symbols again.
+    kernel_hashes: FxHashSet<u64>,
+    kernel_bytes: usize,
+    is_sampled: bool,
+    edition: u64,
+}
+
+impl Stacks {
+    /// Whether there are no samples.
+    pub fn is_empty(&self) -> bool {
+        self.raw.tally.is_empty()
+    }
+
+    /// Goes up whenever a [`copy`](Self::copy) might differ from the last.
+    pub fn edition(&self) -> u64 {
+        self.edition
+    }
+
+    /// All that is needed to name the functions elsewhere.
+    pub fn copy(&self) -> RawStacks {
+        self.raw.clone()
+    }
+
+    pub(super) fn expect_samples(&mut self) {
+        self.is_sampled = true;
+    }
+
+    #[inline]
+    pub(super) fn apply(&mut self, task: Task, time: Timestamp, activity: Activity<'_>) -> Limited {
+        self.edition += 1;
+        let maps = &mut self.raw.maps;
+        match activity {
+            Activity::Sampled(addresses) => {
+                let stack = self.id_of(addresses)?;
+                self.raw
+                    .tally
+                    .add_sample(Waiting { task, time, stack }, &self.raw.maps)
+            }
+            Activity::Mapped(mapping) => maps.map(task.process, time, mapping),
+            Activity::Executed => maps.begin(task.process, time, None),
+            Activity::Forked(parent) if parent.process != task.process => {
+                maps.begin(task.process, time, Some(parent.process))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn id_of(&mut self, addresses: &[u64]) -> Result<StackId, &'static str> {
+        let known = &mut self.raw.addresses;
+        let mut hash = FxBuildHasher.hash_one(addresses);
+        loop {
+            match self.ids.entry(hash) {
+                Entry::Occupied(id) if known.of(*id.get()) == addresses => return Ok(*id.get()),
+                Entry::Occupied(_) => hash = hash.wrapping_add(1),
+                Entry::Vacant(_)
+                    if known.ends.len() >= MAX_STACKS || known.all.len() >= MAX_ADDRESSES =>
+                {
+                    return Err(
+                        "a capture may have 2097152 distinct stacks with 16777216 frames; samples of more are not counted",
+                    );
+                }
+                Entry::Vacant(free) => {
+                    let id = StackId(known.ends.len() as u32);
+                    known.all.extend_from_slice(addresses);
+                    known.ends.push(known.all.len() as u32);
+                    return Ok(*free.insert(id));
+                }
+            }
+        }
+    }
+
+    pub(super) fn add_kernel_symbols(&mut self, text: &[u8]) -> Limited {
+        if self.kernel_bytes + text.len() > MAX_KERNEL_SYMBOLS {
+            return Err("a kernel may have 64 MiB of symbols; more are ignored");
+        }
+        if self.kernel_hashes.insert(FxBuildHasher.hash_one(text)) {
+            self.kernel_bytes += text.len() + 2 * size_of::<Arc<[u8]>>();
+            self.raw.kernel_symbols.push(text.into());
+            self.edition += 1;
+        }
+        Ok(())
+    }
+
+    /// Gives each layer the samples that fell in its run. Those of a skipped inference are left out.
+    pub(crate) fn add_inference(&mut self, inference: &Inference, is_skipped: bool) -> Limited {
+        if !self.is_sampled {
+            return Ok(());
+        }
+        let thread = ThreadId(inference.thread as u32);
+        if let (true, Some((start, nanos))) = (is_skipped, inference.whole) {
+            return self.add_interval(thread, start, nanos, Doing::Skipped);
+        }
+
+        let mut result = Ok(());
+        for run in &inference.runs {
+            let doing = match run.layer {
+                _ if is_skipped => Doing::Skipped,
+                Some(layer) => Doing::Layer(layer),
+                None => continue,
+            };
+            result = result.and(self.add_interval(thread, run.start, run.nanos, doing));
+        }
+        result
+    }
+
+    /// Gives the span's name the samples that fell in it.
+    pub(crate) fn add_span(&mut self, span: &Span) -> Limited {
+        match span.thread {
+            Some(thread) if self.is_sampled => self.add_interval(
+                thread,
+                span.start,
+                span.nanos(),
+                Doing::Span(Arc::clone(&span.name)),
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    fn add_interval(
+        &mut self,
+        thread: ThreadId,
+        start: Timestamp,
+        nanos: u64,
+        doing: Doing,
+    ) -> Limited {
+        self.edition += 1;
+        let end = start.plus(nanos as i64);
+        self.raw.tally.add_interval(
+            Interval {
+                thread,
+                start,
+                end,
+                doing,
+            },
+            &self.raw.maps,
+        )
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        let RawStacks {
+            addresses,
+            maps,
+            tally,
+            ..
+        } = &self.raw;
+        size_of_val(addresses.all.as_slice())
+            + self.ids.capacity() * size_of::<(u64, StackId)>()
+            + maps.weight()
+            + tally.weight()
+            + self.kernel_bytes
+    }
+}

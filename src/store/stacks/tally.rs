@@ -1,0 +1,202 @@
+//! Samples, counted by their stack and by what their thread was in the middle of.
+//!
+//! Samples, layer runs and spans travel apart and in no order, so the newest of each wait here for the others.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::StackId;
+use super::memory_maps::MemoryMaps;
+use crate::model::{LayerId, Task, ThreadId, Timestamp};
+use crate::store::Limited;
+
+/// When this many samples or intervals wait, the older half is settled.
+const MAX_WAITING: usize = 1 << 18;
+const MAX_COUNTS: usize = 1 << 21;
+const MAX_SPAN_SETS: usize = 1 << 16;
+
+/// What a thread was doing for a while.
+#[derive(Clone, Debug)]
+pub(super) enum Doing {
+    Layer(LayerId),
+    Span(Arc<str>),
+    /// An inference that `--skip` leaves out.
+    Skipped,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Interval {
+    pub(super) thread: ThreadId,
+    pub(super) start: Timestamp,
+    pub(super) end: Timestamp,
+    pub(super) doing: Doing,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Waiting {
+    pub(super) task: Task,
+    pub(super) time: Timestamp,
+    pub(super) stack: StackId,
+}
+
+/// The names of the spans that a sample fell in. The default is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct SpanSet(u32);
+
+/// All that samples which are counted together have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Context {
+    pub(crate) task: Task,
+    /// A time at which the process's memory was as these samples found it.
+    pub(crate) era: Timestamp,
+    pub(crate) stack: StackId,
+    pub(crate) layer: Option<LayerId>,
+    pub(crate) spans: SpanSet,
+}
+
+/// Each set but the empty one is a smaller set and one more name.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SpanSets {
+    sets: Vec<(SpanSet, Arc<str>)>,
+    ids: FxHashMap<(SpanSet, Arc<str>), SpanSet>,
+}
+
+impl SpanSets {
+    /// No name comes twice.
+    pub(crate) fn names(&self, set: SpanSet) -> impl Iterator<Item = &Arc<str>> {
+        let parts = |set: SpanSet| self.sets.get((set.0 as usize).wrapping_sub(1));
+        std::iter::successors(parts(set), move |(smaller, _)| parts(*smaller)).map(|(_, name)| name)
+    }
+
+    /// Absent past the limit.
+    fn with(&mut self, set: SpanSet, name: &Arc<str>) -> Option<SpanSet> {
+        let parts = (set, Arc::clone(name));
+        if let Some(known) = self.ids.get(&parts) {
+            return Some(*known);
+        }
+        if self.names(set).any(|known| known == name) {
+            return Some(set);
+        }
+        if self.sets.len() >= MAX_SPAN_SETS {
+            return None;
+        }
+        self.sets.push(parts.clone());
+        let larger = SpanSet(self.sets.len() as u32);
+        self.ids.insert(parts, larger);
+        Some(larger)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Tally {
+    samples: Vec<Waiting>,
+    intervals: Vec<Interval>,
+    /// Nothing up to this time waits any more.
+    settled_until: Option<Timestamp>,
+    pub(super) counts: FxHashMap<Context, u64>,
+    pub(super) span_sets: SpanSets,
+    /// Some samples may not have met the layer run or the span that they fell in.
+    pub(super) has_missed: bool,
+}
+
+impl Tally {
+    pub(super) fn is_empty(&self) -> bool {
+        self.samples.is_empty() && self.counts.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn add_sample(&mut self, sample: Waiting, maps: &MemoryMaps) -> Limited {
+        self.has_missed |= Some(sample.time) < self.settled_until && !self.intervals.is_empty();
+        self.samples.push(sample);
+        if self.samples.len() < MAX_WAITING {
+            return Ok(());
+        }
+        let (_, middle, _) = self
+            .samples
+            .select_nth_unstable_by_key(MAX_WAITING / 2, |sample| sample.time);
+        let until = middle.time;
+        self.settle(until, maps)
+    }
+
+    pub(super) fn add_interval(&mut self, interval: Interval, maps: &MemoryMaps) -> Limited {
+        self.has_missed |= Some(interval.start) < self.settled_until;
+        self.intervals.push(interval);
+        if self.intervals.len() < MAX_WAITING {
+            return Ok(());
+        }
+        let (_, middle, _) = self
+            .intervals
+            .select_nth_unstable_by_key(MAX_WAITING / 2, |interval| interval.end);
+        let until = middle.end;
+        self.settle(until, maps)
+    }
+
+    /// Counts the samples up to a time, and forgets the intervals that have ended by then.
+    #[cold]
+    pub(super) fn settle(&mut self, until: Timestamp, maps: &MemoryMaps) -> Limited {
+        let mut due = Vec::from_iter(self.samples.extract_if(.., |sample| sample.time <= until));
+        if !self.intervals.is_empty() {
+            due.sort_unstable_by_key(|sample| (sample.task.thread, sample.time));
+        }
+        let contexts = self.contexts(&due, maps);
+        self.intervals.retain(|interval| interval.end > until);
+        self.settled_until = self.settled_until.max(Some(until));
+
+        let mut result = Ok(());
+        for context in contexts.into_iter().flatten() {
+            if self.counts.len() < MAX_COUNTS || self.counts.contains_key(&context) {
+                *self.counts.entry(context).or_default() += 1;
+            } else {
+                result = Err(
+                    "stacks may come with threads, layers and spans in 2097152 ways; samples of more are not counted",
+                );
+            }
+        }
+        result
+    }
+
+    /// For samples in order of thread and time. One that is skipped has none.
+    fn contexts(&mut self, samples: &[Waiting], maps: &MemoryMaps) -> Vec<Option<Context>> {
+        let mut contexts = Vec::from_iter(samples.iter().map(|sample| {
+            Some(Context {
+                task: sample.task,
+                era: maps.era(sample.task.process, sample.time),
+                stack: sample.stack,
+                layer: None,
+                spans: SpanSet::default(),
+            })
+        }));
+
+        for Interval {
+            thread,
+            start,
+            end,
+            doing,
+        } in &self.intervals
+        {
+            let place = |time| {
+                samples
+                    .partition_point(|sample| (sample.task.thread, sample.time) < (*thread, time))
+            };
+            for slot in &mut contexts[place(*start)..place(*end.max(start))] {
+                let Some(context) = slot else { continue };
+                match doing {
+                    Doing::Layer(layer) => context.layer = Some(*layer),
+                    Doing::Span(name) => match self.span_sets.with(context.spans, name) {
+                        Some(spans) => context.spans = spans,
+                        None => self.has_missed = true,
+                    },
+                    Doing::Skipped => *slot = None,
+                }
+            }
+        }
+        contexts
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        size_of_val(self.samples.as_slice())
+            + size_of_val(self.intervals.as_slice())
+            + self.counts.capacity() * size_of::<(Context, u64)>()
+    }
+}

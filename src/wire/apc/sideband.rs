@@ -1,0 +1,203 @@
+//! The perf records that are not samples: mappings, names, switches, and threads' births and ends.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::perf::{Record, format, sample};
+use super::{PerfSample, PerfTables, Visitor};
+use crate::model::{MappedFile, Mapping, ProcessId, Task, ThreadId, Timestamp};
+use crate::wire::{Result, Sink, Value};
+
+const MMAP: u32 = 1;
+const COMM: u32 = 3;
+const EXIT: u32 = 4;
+const FORK: u32 = 7;
+const READ: u32 = 8;
+const MMAP2: u32 = 10;
+const SWITCH: u32 = 14;
+const SWITCH_CPU_WIDE: u32 = 15;
+
+/// One bit of the header, with a meaning for each sort of record.
+const IS_DATA: u64 = 0x2000 << 32;
+const IS_EXEC: u64 = IS_DATA;
+const IS_OUT: u64 = IS_DATA;
+const HAS_BUILD_ID: u64 = 0x4000 << 32;
+/// Linux's `PATH_MAX`.
+const MAX_PATH: usize = 4096;
+
+/// What a thread did. Text is not yet clean.
+#[derive(Clone, Copy, Debug)]
+pub enum Sideband<'a> {
+    /// It mapped some code.
+    Mapped(&'a Mapping),
+    /// It took this name.
+    Named(&'a [u8]),
+    /// It became the program of this name.
+    Executed(&'a [u8]),
+    /// This other thread made it.
+    Forked(Task),
+    /// It came onto the core.
+    SwitchedIn,
+    /// It left the core, or ended.
+    SwitchedOut,
+    /// As it ended, this key had counted so much for it on the core, and had taken no samples.
+    Counted(i64, u64),
+}
+
+pub(super) fn name(kind: u32) -> &'static str {
+    match kind {
+        MMAP | MMAP2 => "mapping",
+        COMM => "name",
+        EXIT => "exit",
+        FORK => "fork",
+        READ => "total",
+        SWITCH | SWITCH_CPU_WIDE => "switch",
+        _ => "not a sample",
+    }
+}
+
+/// From a word that holds a pid and a tid.
+#[inline(always)]
+pub(super) fn task(ids: u64) -> Task {
+    Task {
+        process: ProcessId(ids as u32),
+        thread: ThreadId((ids >> 32) as u32),
+    }
+}
+
+/// Reads a record after its header. One that does not say when it happened is left unread.
+#[inline(never)]
+pub(super) fn read<S: Sink>(
+    record: &mut Record<'_, '_, S>,
+    header: u64,
+    cpu: i64,
+    tables: &PerfTables,
+    visitor: &mut impl Visitor,
+) -> Result<()> {
+    const NEEDED: u64 = sample::TID | sample::TIME;
+    const TRAILER: u64 = NEEDED | sample::ID | sample::STREAM_ID | sample::CPU | sample::IDENTIFIER;
+    let Some((key, attribute)) = record.last_word().and_then(|word| tables.owner(word)) else {
+        return Ok(());
+    };
+    if !attribute.has_trailer || attribute.sample_type & NEEDED != NEEDED {
+        return Ok(());
+    }
+    let trailer = (attribute.sample_type & TRAILER).count_ones().into();
+    let ids = |record: &mut Record<'_, '_, S>, name| record.word_as(name, Value::Hex).map(task);
+
+    let mapping;
+    let text;
+    let (subject, what) = match (header as u32, key) {
+        (SWITCH | SWITCH_CPU_WIDE, _) if header & IS_OUT == 0 => (None, Sideband::SwitchedIn),
+        (SWITCH | SWITCH_CPU_WIDE | EXIT, _) => (None, Sideband::SwitchedOut),
+        (MMAP | MMAP2, _) if header & IS_DATA == 0 => {
+            let task = ids(record, "pid and tid")?;
+            mapping = read_mapping(record, header, trailer)?;
+            (Some(task), Sideband::Mapped(&mapping))
+        }
+        (COMM, _) => {
+            let task = ids(record, "pid and tid")?;
+            text = record.text_until("name", trailer)?;
+            match header & IS_EXEC {
+                0 => (Some(task), Sideband::Named(&text)),
+                _ => (Some(task), Sideband::Executed(&text)),
+            }
+        }
+        (FORK, _) => {
+            let pids = record.word_as("pid and parent's", Value::Hex)?;
+            let tids = record.word_as("tid and parent's", Value::Hex)?;
+            let half = |shift: u32| Task {
+                process: ProcessId((pids >> shift) as u32),
+                thread: ThreadId((tids >> shift) as u32),
+            };
+            (Some(half(0)), Sideband::Forked(half(32)))
+        }
+        (READ, Some(key))
+            if attribute.never_samples && attribute.read_format & format::GROUP == 0 =>
+        {
+            let task = ids(record, "pid and tid")?;
+            (
+                Some(task),
+                Sideband::Counted(key, record.word_as("total", Value::Unsigned)?),
+            )
+        }
+        _ => return Ok(()),
+    };
+
+    record.skip_until(trailer)?;
+    let running = ids(record, "running pid and tid")?;
+    let time = Timestamp(record.word_as("time", Value::Unsigned)? as i64);
+    let task = subject.unwrap_or(running);
+    visitor.perf_sideband(
+        &PerfSample {
+            time,
+            cpu,
+            thread: task.thread.0,
+        },
+        task,
+        what,
+    );
+    Ok(())
+}
+
+fn read_mapping<S: Sink>(
+    record: &mut Record<'_, '_, S>,
+    header: u64,
+    trailer: u64,
+) -> Result<Mapping> {
+    let start = record.word_as("address", Value::Hex)?;
+    let len = record.word_as("length", Value::Hex)?;
+    let offset = record.word_as("file offset", Value::Hex)?;
+
+    let mut build_id = None;
+    if header as u32 == MMAP2 {
+        let mut identity = [[0; 8]; 3];
+        for word in &mut identity {
+            *word = record.word_as("file identity", Value::Hex)?.to_le_bytes();
+        }
+        record.word_as("protection and flags", Value::Hex)?;
+        if let [len @ 1..=20, _, _, _, id @ ..] = identity.as_flattened()
+            && header & HAS_BUILD_ID != 0
+        {
+            build_id = id.get(..usize::from(*len)).map(Box::from);
+        }
+    }
+
+    let file = file(&record.text_until("file", trailer)?, build_id);
+    Ok(Mapping {
+        start,
+        end: start.saturating_add(len),
+        offset,
+        file,
+    })
+}
+
+fn file(path: &[u8], build_id: Option<Box<[u8]>>) -> Arc<MappedFile> {
+    let path = Path::new(OsStr::from_bytes(&path[..path.len().min(MAX_PATH)]));
+    Arc::new(MappedFile {
+        path: path.into(),
+        build_id,
+    })
+}
+
+/// A line of `/proc/PID/maps`, if it is about code.
+pub(super) fn maps_line(line: &[u8]) -> Option<Mapping> {
+    let mut fields = line.splitn(6, |byte| *byte == b' ');
+    let mut field = || str::from_utf8(fields.next()?).ok();
+    let number = |digits| u64::from_str_radix(digits, 16).ok();
+
+    let (start, end) = field()?.split_once('-')?;
+    if !field()?.contains('x') {
+        return None;
+    }
+    let offset = number(field()?)?;
+    let path = fields.nth(2).unwrap_or_default().trim_ascii_start();
+    Some(Mapping {
+        start: number(start)?,
+        end: number(end)?,
+        offset,
+        file: file(path, None),
+    })
+}

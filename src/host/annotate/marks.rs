@@ -114,7 +114,7 @@ impl Marks {
     }
 
     fn begin(&mut self, open: Open, span: Span, facts: &mut Facts<'_>) {
-        let left_over = match has_room(self.unfinished.len(), "unfinished spans", facts) {
+        let left_over = match has_room(self.unfinished.len(), "unfinished jobs and texts", facts) {
             true => self.unfinished.insert(open, span),
             false => Some(span),
         };

@@ -327,13 +327,18 @@ impl<S: Sink> Record<'_, '_, S> {
 
         if is_sampler {
             let mut depth = self.call_chain(has, stack)?;
-            if let (0, Some(ip)) = (depth, ip) {
-                stack[0] = if header & MODE == KERNEL_MODE {
-                    ip | KERNEL_BIT
-                } else {
-                    ip
-                };
-                depth = 1;
+            let mode = if header & MODE == KERNEL_MODE {
+                KERNEL_BIT
+            } else {
+                0
+            };
+            // gatord 9 leaves the kernel out of its chains, even when that is where the core was.
+            if let Some(ip) = ip
+                && (depth == 0 || mode & !stack[0] != 0)
+            {
+                depth = MAX_DEPTH.min(depth + 1);
+                stack[..depth].rotate_right(1);
+                stack[0] = ip | mode;
             }
             if depth > 0 {
                 visitor.perf_stack(&sample, task, &stack[..depth]);

@@ -80,6 +80,12 @@ impl<'a> Facts<'a> {
         is_filled
     }
 
+    /// Lets `fill` write samples in place, and keeps as many as it says.
+    #[inline(always)]
+    pub(super) fn fill_samples(&mut self, fill: impl FnOnce(&mut [Sample]) -> usize) {
+        self.len += fill(&mut self.batch[self.len..]);
+    }
+
     pub(crate) fn tell(&mut self, fact: Fact<'_>) {
         self.flush();
         self.sink.fact(self.packet, &fact);

@@ -15,10 +15,11 @@ use crate::host::series_table::SeriesTable;
 use crate::host::{Facts, Host};
 use crate::model::text::clean;
 use crate::model::{
-    Activity, Fact, FindingKind, Mapping, Observation, SeriesId, Task, Timestamp, units,
+    Activity, Fact, FindingKind, Mapping, Observation, Sample, SeriesId, Task, Timestamp, units,
 };
 use crate::wire::apc::{
-    Attribute, Dialect, Note, PerfSample, PerfTables, Sideband, Summary, Visitor, is_application,
+    Attribute, Dialect, Note, Pair, PerfSample, PerfTables, Sideband, Summary, Visitor,
+    is_application, split_pair,
 };
 use crate::wire::{Framing, MAX_UNFINISHED, Oversized, Piece, Splitters, annotate};
 
@@ -375,6 +376,49 @@ impl Visitor for Frame<'_, '_> {
             Some(series) => self.facts.sample(series, time, value),
             None => self.value_without_series(time, scope, key, value),
         }
+    }
+
+    #[inline(never)]
+    fn routine_pairs(&mut self, pairs: &[u8], block_time: &mut Timestamp, core: i64) -> usize {
+        let scope = Scope {
+            core: core as u32,
+            thread: 0,
+        };
+        let shift = self.values.clock.frames;
+        let keys = &self.catalog.keys;
+        let mut rest = pairs;
+        let mut time = block_time.plus(shift);
+        let mut latest = Timestamp(i64::MIN);
+
+        self.facts.fill_samples(|room| {
+            let mut count = 0;
+            while let Some(slot) = room.get_mut(count)
+                && let Some((pair, after)) = split_pair(rest)
+            {
+                match pair {
+                    Pair::Time(new) => {
+                        *block_time = new;
+                        time = new.plus(shift);
+                    }
+                    Pair::Value { key, value } => {
+                        let Some(series) = keys.series(key, scope) else {
+                            break;
+                        };
+                        *slot = Sample {
+                            series,
+                            time,
+                            raw: value,
+                        };
+                        latest = latest.max(time);
+                        count += 1;
+                    }
+                }
+                rest = after;
+            }
+            count
+        });
+        self.values.stretch.reach(latest);
+        pairs.len() - rest.len()
     }
 
     fn external(&mut self, source: i64, bytes: Option<&[u8]>) {

@@ -2,7 +2,7 @@
 
 use super::{PerfTables, Revision, Summary, Visitor, attrs, perf};
 use crate::model::Timestamp;
-use crate::wire::{FieldRole, Problem, Reader, Result, Sink, Value, WireError};
+use crate::wire::{FieldRole, Problem, Reader, Result, Sink, Value, WireError, packed};
 
 /// Shows whether line endings were converted on the way.
 pub(crate) const CANARY: &[u8] = b"1\n2\r\n3\r4\n\r5";
@@ -150,6 +150,25 @@ fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Sum
     Ok(summary)
 }
 
+/// What an ordinary pair of a block says.
+pub(crate) enum Pair {
+    Time(Timestamp),
+    Value { key: i64, value: i64 },
+}
+
+/// Takes the first pair of a block's rest if it is ordinary, as nearly all are.
+/// It declines the last few, and whenever anything is unusual; the layout takes those.
+#[inline(always)]
+pub(crate) fn split_pair(pairs: &[u8]) -> Option<(Pair, &[u8])> {
+    let ([key, value], used) = packed::decode_several(pairs)?;
+    let rest = pairs.get(used..).filter(|rest| !rest.is_empty())?;
+    match key {
+        TIME_KEY => Some((Pair::Time(Timestamp(value)), rest)),
+        THREAD_KEY | CORE_KEY => None,
+        _ => Some((Pair::Value { key, value }, rest)),
+    }
+}
+
 #[inline(always)]
 fn block_counters<S: Sink>(
     r: &mut Reader<'_, S>,
@@ -173,6 +192,9 @@ fn block_counters<S: Sink>(
     };
 
     while !r.is_empty() {
+        if thread == 0 {
+            r.take("pairs", visitor.routine_pairs(r.peek(), &mut time, core))?;
+        }
         r.group(
             "pair",
             #[inline(always)]

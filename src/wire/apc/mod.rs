@@ -16,7 +16,7 @@ pub mod xml;
 pub(crate) use applications::{application_framing, is_application};
 pub use block::Block;
 pub(crate) use dialect::Dialect;
-pub(crate) use frame::CANARY;
+pub(crate) use frame::{CANARY, Pair, split_pair};
 pub use frame::{FrameType, read_frame};
 pub(super) use live::frame_kind;
 pub(crate) use note::Note;

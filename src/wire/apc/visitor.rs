@@ -64,6 +64,12 @@ pub trait Visitor {
     /// `time` counts from the start of the capture; `thread` is 0 for the whole system.
     #[inline(always)]
     fn value(&mut self, _time: Timestamp, _core: i64, _thread: i64, _key: i64, _value: i64) {}
+    /// May take pairs from the start of a block's rest, as `split_pair` gives them,
+    /// and returns their size. `time` follows the pairs that set it. The values are of no thread.
+    #[inline(always)]
+    fn routine_pairs(&mut self, _pairs: &[u8], _time: &mut Timestamp, _core: i64) -> usize {
+        0
+    }
     /// Bytes from another program's connection, cut anywhere; `None` when it closed.
     fn external(&mut self, _source: i64, _bytes: Option<&[u8]>) {}
     /// How the perf samples of the counter `key` are laid out.

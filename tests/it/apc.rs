@@ -2,9 +2,12 @@
 
 mod documents;
 pub mod frames;
+mod functions;
 mod joined;
 mod large;
+mod profiles;
 mod rates;
+mod spans;
 
 use std::collections::BTreeMap;
 
@@ -44,11 +47,19 @@ fn expected_totals(expected: &Value) -> BTreeMap<i64, (i64, i64)> {
 
 fn totals(connection: &Value, keys: &BTreeMap<i64, (i64, i64)>) -> BTreeMap<i64, (i64, i64)> {
     let mut totals = BTreeMap::new();
-    // The expected values leave out activities, which are the annotated program's 208 and the GPU's 226.
-    for row in items(&connection["counters"])
-        .iter()
-        .filter(|row| row["samples"] != 0 && ![208, 226].map(Value::from).contains(&row["id"]))
-    {
+    // The expected values leave out activities, which are the annotated program's 208 and the GPU's 226,
+    // the cores' use, and what is counted only as threads end.
+    let is_at_exit = |row: &Value| {
+        row["description"]
+            .as_str()
+            .unwrap()
+            .contains("threads that ended")
+    };
+    for row in items(&connection["counters"]).iter().filter(|row| {
+        row["samples"] != 0
+            && ![208, 226, -1].map(Value::from).contains(&row["id"])
+            && !is_at_exit(row)
+    }) {
         let (samples, sum): &mut (i64, i64) =
             totals.entry(row["id"].as_i64().unwrap()).or_default();
         (*samples, *sum) = (

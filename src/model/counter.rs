@@ -85,6 +85,10 @@ pub struct CounterInfo {
 }
 
 impl CounterInfo {
+    /// The description of a counter whose values come only as threads end.
+    pub(crate) const AT_EXIT: &str =
+        "Counted only for threads that ended during the capture, without the main thread";
+
     /// A selectable delta counter of which nothing else is known.
     pub fn named(category: impl Into<Arc<str>>, name: impl Into<String>) -> Self {
         Self {

@@ -87,7 +87,8 @@ fn add_functions(document: &mut Document, data: &TargetData, functions: &Functio
     document.heading("Functions");
     let modules = functions.modules(&all).into_iter().take(3);
     let modules =
-        units::list(modules.map(|(module, own)| format!("{} in {module}", share(own, samples))));
+        Vec::from_iter(modules.map(|(module, own)| format!("{} in {module}", share(own, samples))))
+            .join(", ");
     document.sentence(format!("{}: {modules}.", units::count(samples, "sample")));
     for caveat in functions.caveats() {
         document.caveat(caveat);

@@ -2,7 +2,7 @@
 
 use crate::export::document::Column::{Name, Number};
 use crate::export::document::{Document, Table};
-use crate::model::{Class, Counter, Namesakes, Quantity, units};
+use crate::model::{Class, Counter, CounterInfo, Namesakes, Quantity, units};
 use crate::store::{Stats, Target};
 
 /// A per-core delta, added up.
@@ -73,6 +73,15 @@ pub(super) fn add(document: &mut Document, target: &Target) {
         rows.push(delta_row(counter, stats, &names));
     }
     document.section("Counters", Table::new(columns, rows));
+    let at_exit = deltas
+        .iter()
+        .map(|(_, counter, _)| &counter.info)
+        .filter(|info| info.description == CounterInfo::AT_EXIT);
+    let mut names = Vec::from_iter(at_exit.map(|info| info.name.as_str()));
+    names.dedup();
+    if !names.is_empty() {
+        document.caveat(format!("{}: {}.", CounterInfo::AT_EXIT, names.join(", ")));
+    }
 
     let columns = [
         Number("id"),

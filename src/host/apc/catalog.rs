@@ -344,7 +344,7 @@ impl Catalog {
             info.per_core = true;
             info.estimate = kind != ValueKind::PerfTotal;
             if kind == ValueKind::PerfAtExit {
-                info.description = "Counted only for threads that ended during the capture, without the main thread.".into();
+                info.description = CounterInfo::AT_EXIT.into();
             }
         }
         self.keys.define(key, info, &mut self.series_table, facts);

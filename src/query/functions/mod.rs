@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::flame::FlameNode;
 use self::naming::Namer;
-use crate::model::{LayerId, Task, ThreadId, units};
+use crate::model::{LayerId, Task, ThreadId};
 use crate::store::{Context, RawStacks, SpanSets, TargetData, Threads};
 use crate::symbols::{Source, Symbols};
 
@@ -302,7 +302,7 @@ impl Functions {
             let notable = ranked(leaves)
                 .into_iter()
                 .filter(|(_, own)| own * NOTABLE >= samples);
-            units::list(notable.map(|(module, _)| module).take(8))
+            Vec::from_iter(notable.map(|(module, _)| module).take(8)).join(", ")
         };
         let is_file = |function: &Function| !function.module.starts_with('[');
 

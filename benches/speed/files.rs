@@ -7,7 +7,7 @@ use crate::inputs::{Input, Kind, MB};
 use crate::process::BINARY;
 use crate::{heading, median, row};
 
-fn seconds(program: &str, arguments: &[&str]) -> f64 {
+pub fn seconds(program: &str, arguments: &[&str]) -> f64 {
     median(|| {
         let start = Instant::now();
         assert!(
@@ -24,7 +24,7 @@ fn seconds(program: &str, arguments: &[&str]) -> f64 {
 }
 
 /// The process's peak memory in MiB, as last seen before it exits.
-fn peak_memory(arguments: &[&str]) -> f64 {
+pub fn peak_memory(arguments: &[&str]) -> f64 {
     let mut child = Command::new(BINARY)
         .args(arguments)
         .stdout(Stdio::null())

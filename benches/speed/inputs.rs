@@ -113,7 +113,7 @@ impl Input {
 const KEYS: [i32; 6] = [4, 6, 8, 10, 12, 14];
 const ORIGIN: i64 = 3_900_000_000_000;
 
-fn frame(out: &mut impl Write, kind: FrameType, core: &[u8], body: &[u8]) -> u64 {
+pub fn frame(out: &mut impl Write, kind: FrameType, core: &[u8], body: &[u8]) -> u64 {
     let bytes = [
         &((1 + core.len() + body.len()) as u32).to_le_bytes(),
         &[kind.0][..],

@@ -5,6 +5,7 @@
 #[path = "../../tests/it/support/apps.rs"]
 mod apps;
 mod files;
+mod functions;
 mod inputs;
 mod library;
 mod live;
@@ -47,6 +48,7 @@ fn main() {
         ("steady", steady::run),
         ("layers", screen::layers),
         ("report", files::report),
+        ("functions", functions::run),
         ("export", files::export),
         ("scaling", files::scaling),
         ("open", screen::open),

@@ -1,6 +1,8 @@
 //! Spans, and Arm NN's timeline inside external frames.
 
+use gatorscope::model::Timestamp;
 use gatorscope::wire::apc::FrameType;
+use gatorscope::wire::armnn::timeline::{Guid, LinkKind, Message, Relationship, ThreadIdSize};
 use gatorscope::wire::{Framing, packed};
 use serde_json::json;
 
@@ -92,5 +94,50 @@ fn two_applications_at_once_have_the_timings_of_a_direct_connection() {
     assert_eq!(
         rows.lines().count(),
         1 + 20 * items(&direct["layers"]).len()
+    );
+}
+
+#[test]
+fn a_named_entity_without_a_type_is_a_span() {
+    let words = ["name", "start_of_life", "end_of_life", "DMA"];
+    let mut messages = Vec::from_iter((1..).zip(words).map(|(guid, text)| Message::Label {
+        guid: Guid(guid),
+        text: text.as_bytes(),
+    }));
+    let entity = Guid(100);
+    let link = |link, guid, tail, attribute| {
+        Message::Relationship(Relationship {
+            link,
+            guid: Guid(guid),
+            head: entity,
+            tail: Guid(tail),
+            attribute: Guid(attribute),
+        })
+    };
+    let event = |guid, nanos| Message::Event {
+        time: Timestamp(nanos),
+        thread: 1,
+        guid: Guid(guid),
+    };
+    messages.extend([
+        Message::Entity(entity),
+        link(LinkKind::Label, 101, 4, 1),
+        event(102, 1000),
+        link(LinkKind::Execution, 103, 102, 2),
+        event(104, 1750),
+        link(LinkKind::Execution, 105, 104, 3),
+    ]);
+    let timeline = packets::encoder()
+        .timeline_messages(&messages, ThreadIdSize::Four, 4096)
+        .take();
+
+    let scratch = Scratch::new();
+    let ours = report(&[scratch.write("npu", [packets::hello(), timeline].concat())]).remove(0);
+    let [span] = items(&ours["spans"]) else {
+        panic!("{ours}")
+    };
+    assert_eq!(
+        json!([span["name"], span["lane"], span["total_ns"]]),
+        json!(["DMA", "NPU", 750])
     );
 }

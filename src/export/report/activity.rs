@@ -2,7 +2,7 @@
 
 use crate::export::document::Column::{Name, Number};
 use crate::export::document::{Document, Table, at_most};
-use crate::model::units;
+use crate::model::{FindingKind, units};
 use crate::query::functions::{Functions, Within};
 use crate::store::TargetData;
 
@@ -48,6 +48,17 @@ pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
     document.table(Table::new(columns, at_most(top, rows)));
 }
 
+/// What the functions, and those of each layer, must not be read without.
+pub(super) fn caveats(data: &TargetData, functions: &Functions) -> Vec<String> {
+    let mut caveats = functions.caveats();
+    for finding in &data.target.findings {
+        if finding.kind == FindingKind::UnalignedClock && !data.stacks.is_empty() {
+            caveats.push(finding.message.clone());
+        }
+    }
+    caveats
+}
+
 fn time(nanos: u64) -> String {
     units::time(nanos as f64)
 }
@@ -90,7 +101,7 @@ fn add_functions(document: &mut Document, data: &TargetData, functions: &Functio
         Vec::from_iter(modules.map(|(module, own)| format!("{} in {module}", share(own, samples))))
             .join(", ");
     document.sentence(format!("{}: {modules}.", units::count(samples, "sample")));
-    for caveat in functions.caveats() {
+    for caveat in caveats(data, functions) {
         document.caveat(caveat);
     }
 

@@ -90,7 +90,7 @@ impl Activity {
             spans: spans.collect(),
             samples,
             functions: Function::all(functions, &Within::default(), top),
-            function_caveats: functions.caveats(),
+            function_caveats: super::activity::caveats(data, functions),
             threads: threads.collect(),
         }
     }

@@ -64,7 +64,9 @@ impl Module {
 pub struct Symbols {
     folders: Vec<PathBuf>,
     modules: FxHashMap<MappedFile, Arc<Module>>,
-    kernel: Option<(Vec<Arc<[u8]>>, Arc<Module>)>,
+    kernel: Option<Arc<Module>>,
+    /// What `kernel` was made from.
+    kallsyms: Vec<Arc<[u8]>>,
 }
 
 impl Symbols {
@@ -88,8 +90,8 @@ impl Symbols {
 
     /// From the pieces of a capture's kallsyms.
     pub(crate) fn kernel(&mut self, text: &[Arc<[u8]>]) -> Arc<Module> {
-        if let Some((known, module)) = &self.kernel
-            && known == text
+        if let Some(module) = &self.kernel
+            && self.kallsyms == text
         {
             return Arc::clone(module);
         }
@@ -102,7 +104,8 @@ impl Symbols {
             files: Vec::new(),
             kernel,
         });
-        self.kernel = Some((text.to_vec(), Arc::clone(&module)));
+        self.kernel = Some(Arc::clone(&module));
+        self.kallsyms = text.to_vec();
         module
     }
 

@@ -77,10 +77,10 @@ pub(super) fn add(document: &mut Document, target: &Target) {
         .iter()
         .map(|(_, counter, _)| &counter.info)
         .filter(|info| info.description == CounterInfo::AT_EXIT);
-    let mut names = Vec::from_iter(at_exit.map(|info| info.name.as_str()));
-    names.dedup();
-    if !names.is_empty() {
-        document.caveat(format!("{}: {}.", CounterInfo::AT_EXIT, names.join(", ")));
+    let mut partial = Vec::from_iter(at_exit.map(|info| info.name.as_str()));
+    partial.dedup();
+    if !partial.is_empty() {
+        document.caveat(format!("{}: {}.", CounterInfo::AT_EXIT, partial.join(", ")));
     }
 
     let columns = [

@@ -42,7 +42,7 @@ fn main() {
         .skip(1)
         .filter(|word| !word.starts_with('-'))
         .collect();
-    let groups: [(&str, fn()); 11] = [
+    let groups: [(&str, fn()); _] = [
         ("live", live::run),
         ("screen", screen::run),
         ("steady", steady::run),

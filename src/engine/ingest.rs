@@ -102,6 +102,11 @@ impl Engine {
             }
         });
         self.splitters = splitters;
+        if self.scratch.batch.has_rows()
+            && let Some(id) = self.router.target(conn)
+        {
+            self.with_host(id, |_, facts| facts.flush_table());
+        }
 
         if let Some(((conn, direction), size)) = self.splitters.over_budget() {
             let most = MAX_UNFINISHED >> 20;

@@ -6,14 +6,14 @@ use super::{Engine, Settings, settings};
 use crate::host::{Batch, FactSink, Facts, Host};
 use crate::model::{
     Arrival, Cause, Fact, FindingKind, Listing, NetworkId, PacketNo, Protocol, Report, Sample,
-    TargetId, units,
+    SampleTable, TargetId, units,
 };
 use crate::store::{Columns, Depths, Entry, Journal, Limited, TargetData, Topic};
 
 /// Buffers that are used again for each run of packets.
 #[derive(Default)]
 pub(super) struct Scratch {
-    batch: Batch,
+    pub(super) batch: Batch,
     columns: Columns,
     samples: Vec<Sample>,
     /// The packets that the host last asked to outlive eviction, in order.
@@ -215,8 +215,20 @@ impl FactSink for StoreWriter<'_> {
 
         self.target_data
             .add_samples(samples, self.depths, self.columns);
-        for tap in self.taps.iter_mut() {
+        for tap in self.taps.iter_mut().filter(|tap| tap.wants_samples()) {
             tap.samples(&self.target_data.target, samples);
+        }
+    }
+
+    fn table(&mut self, table: &SampleTable) {
+        if self.target_data.part.has_bounds() || self.taps.iter_mut().any(|tap| tap.wants_samples())
+        {
+            let mut samples = std::mem::take(&mut self.columns.samples);
+            table.write_samples(&mut samples);
+            self.samples(&samples);
+            self.columns.samples = samples;
+        } else {
+            self.target_data.add_table(table, self.depths, self.columns);
         }
     }
 

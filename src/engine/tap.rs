@@ -15,6 +15,11 @@ pub trait Tap: Send {
     /// A run, after everything that it taught has been taken in.
     fn packets(&mut self, _target: &Target, _run: &Run<'_>, _dissector: &dyn Dissector) {}
 
+    /// Whether it is to be given [`samples`](Self::samples). A flood is much cheaper if no tap is.
+    fn wants_samples(&self) -> bool {
+        false
+    }
+
     /// Counter values, in the order in which they came.
     fn samples(&mut self, _target: &Target, _samples: &[Sample]) {}
 

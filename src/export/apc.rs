@@ -207,6 +207,10 @@ impl Tap for Folder {
         }
     }
 
+    fn wants_samples(&self) -> bool {
+        true
+    }
+
     fn samples(&mut self, target: &Target, samples: &[Sample]) {
         let Some(first) = samples.first() else { return };
         let mut keyed = self.take_keys(target, first.time);

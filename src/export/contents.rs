@@ -158,6 +158,10 @@ impl Tap for Tally {
         }
     }
 
+    fn wants_samples(&self) -> bool {
+        true
+    }
+
     fn samples(&mut self, _: &Target, samples: &[Sample]) {
         self.contents.lock().samples += samples.len() as u64;
     }

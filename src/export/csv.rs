@@ -66,6 +66,10 @@ pub(super) fn quoted_columns<const N: usize>(columns: [String; N]) -> Vec<u8> {
 }
 
 impl Tap for Csv {
+    fn wants_samples(&self) -> bool {
+        true
+    }
+
     fn samples(&mut self, target: &Target, samples: &[Sample]) {
         let middles = self.middles.entry(target.id).or_default();
         middles.resize(target.counters.len(), Vec::new());

@@ -4,13 +4,15 @@ use std::fmt;
 use std::hash::Hash;
 
 use crate::model::{
-    Arrival, Cause, Fact, FindingKind, NetworkId, PacketNo, Report, Sample, SeriesId, Timestamp,
+    Arrival, Cause, Fact, FindingKind, NetworkId, PacketNo, Report, Sample, SampleTable, SeriesId,
+    Timestamp,
 };
 use crate::wire::{Packet, WireError};
 
 /// Takes facts in the order in which they were learned.
 pub(crate) trait FactSink {
     fn samples(&mut self, samples: &[Sample]);
+    fn table(&mut self, table: &SampleTable);
     fn fact(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>);
 }
 
@@ -19,27 +21,43 @@ pub(crate) struct Facts<'a> {
     sink: &'a mut dyn FactSink,
     batch: &'a mut [Sample],
     len: usize,
+    /// It outlives this, so that it can fill over several runs. At most one of it and `batch` holds anything.
+    table: &'a mut SampleTable,
     /// The packet being read, which findings are linked to.
     pub(crate) packet: Option<PacketNo>,
     pub(crate) now: Arrival,
 }
 
 /// Scratch space for [`Facts`], to be reused from call to call.
-pub(crate) struct Batch(Box<[Sample]>);
+pub(crate) struct Batch {
+    samples: Box<[Sample]>,
+    table: SampleTable,
+}
 
 impl Batch {
     /// Many rows even of 600 counters, and small enough to stay in the second-level cache.
     const LEN: usize = 16384;
 
+    /// Whether rows are waiting for [`Facts::flush_table`].
+    pub(crate) fn has_rows(&self) -> bool {
+        !self.table.is_empty()
+    }
+
     /// For a host whose samples are not wanted.
     pub(super) fn without_room() -> Self {
-        Self(Box::default())
+        Self {
+            samples: Box::default(),
+            table: SampleTable::default(),
+        }
     }
 }
 
 impl Default for Batch {
     fn default() -> Self {
-        Self(vec![Sample::default(); Self::LEN].into())
+        Self {
+            samples: vec![Sample::default(); Self::LEN].into(),
+            table: SampleTable::default(),
+        }
     }
 }
 
@@ -47,7 +65,8 @@ impl<'a> Facts<'a> {
     pub(crate) fn new(sink: &'a mut dyn FactSink, batch: &'a mut Batch, now: Arrival) -> Self {
         Self {
             sink,
-            batch: &mut batch.0,
+            batch: &mut batch.samples,
+            table: &mut batch.table,
             len: 0,
             packet: None,
             now,
@@ -86,7 +105,29 @@ impl<'a> Facts<'a> {
         self.len += fill(&mut self.batch[self.len..]);
     }
 
+    /// A table of these series that has room. Until it is flushed, only facts and more of its rows may follow.
+    #[inline]
+    pub(super) fn table(&mut self, series: &[SeriesId]) -> &mut SampleTable {
+        self.flush();
+        if self.table.room() == 0 {
+            self.flush_table();
+        }
+        if self.table.is_empty() {
+            self.table.start(series);
+        }
+        self.table
+    }
+
+    #[inline]
+    pub(crate) fn flush_table(&mut self) {
+        if !self.table.is_empty() {
+            self.sink.table(self.table);
+            self.table.clear();
+        }
+    }
+
     pub(crate) fn tell(&mut self, fact: Fact<'_>) {
+        self.flush_table();
         self.flush();
         self.sink.fact(self.packet, &fact);
     }

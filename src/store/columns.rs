@@ -12,6 +12,9 @@ pub struct Columns {
     seen_in: Vec<u64>,
     table: u64,
     points: Vec<Point>,
+    pub(crate) samples: Vec<Sample>,
+    /// For each row of a table but the first: one over the seconds since the row before.
+    pub(super) frequencies: Vec<f32>,
 }
 
 /// One series' times and raw values, in order.

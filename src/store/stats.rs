@@ -1,5 +1,6 @@
 //! A series' exact totals, which outlive any eviction, and its values as a chart shows them.
 
+mod column;
 mod observed;
 
 use self::observed::{Observed, Rates};

@@ -274,6 +274,10 @@ fn annotations(profile: &Profile, layer: Option<LayerId>) -> Vec<Bytes> {
 }
 
 impl Tap for Perfetto {
+    fn wants_samples(&self) -> bool {
+        true
+    }
+
     fn samples(&mut self, target: &Target, samples: &[Sample]) {
         let (tracks, trace) = self.tracks(target);
         tracks.counters.resize(target.counters.len(), 0);

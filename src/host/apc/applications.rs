@@ -9,7 +9,7 @@ use crate::host::armnn::Armnn;
 use crate::host::{Batch, FactSink, Facts, Host};
 use crate::model::{
     Arrival, Cause, ConnId, Direction, Fact, FindingKind, Identity, Inference, LayerId, LayerInfo,
-    NetworkId, PacketNo, Report, Sample, Span,
+    NetworkId, PacketNo, Report, Sample, SampleTable, Span,
 };
 use crate::wire::apc::{Dialect, application_framing};
 use crate::wire::{Framing, Run};
@@ -328,6 +328,8 @@ fn library_version(identity: &Identity) -> Option<u32> {
 
 impl FactSink for Translator<'_, '_> {
     fn samples(&mut self, _: &[Sample]) {}
+
+    fn table(&mut self, _: &SampleTable) {}
 
     fn fact(&mut self, _: Option<PacketNo>, fact: &Fact<'_>) {
         self.own.has_pinned |= matches!(fact, Fact::Pin);

@@ -10,12 +10,12 @@ use crate::host::keys::{Scope, Slots};
 use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
 use crate::model::{
-    Class, Counter, CounterId, CounterInfo, CounterSet, Fact, FindingKind, Sample, Selection,
-    SeriesId,
+    Class, Counter, CounterId, CounterInfo, CounterSet, Fact, FindingKind, Selection, SeriesId,
 };
+use crate::wire::armnn::counters::Captures;
 use crate::wire::armnn::directory::{Directory, Group};
-use crate::wire::armnn::{Dialect, counters};
-use crate::wire::{Reader, Result};
+use crate::wire::armnn::{self, Dialect, HEADER_LEN, counters};
+use crate::wire::{ByteOrder, Reader, Result};
 
 /// Uids below this are the runtime's own, and all deltas.
 const STOCK_COUNTERS: u16 = 5;
@@ -25,8 +25,13 @@ pub(crate) struct Counters {
     pub(crate) series_table: SeriesTable,
     slots: Slots,
     listed: bool,
-    /// The uids of the last capture.
-    last_series: Vec<(u16, SeriesId)>,
+    /// The counters of the last capture.
+    last_uids: Vec<u16>,
+    last_series: Vec<SeriesId>,
+    /// Whether none of them stands twice; absent until it matters.
+    are_distinct: Option<bool>,
+    /// How many captures to try at once. It starts small again after one with other uids, so that little work is lost.
+    stride: usize,
     sampled: FxHashSet<CounterId>,
     spacing: Spacing,
 }
@@ -168,45 +173,52 @@ impl Counters {
         self.series_table.restart_all(facts);
     }
 
-    /// Takes a capture that has the uids of the one before and comes on time, as nearly all do.
-    /// False leaves any other untouched, for [`capture`](Self::capture).
-    #[inline(always)]
-    pub(crate) fn routine_capture(&mut self, mut r: Reader<'_, ()>, facts: &mut Facts<'_>) -> bool {
-        let (Ok((time, _)), Some(&(_, first))) = (
-            counters::capture_head(&mut r, false),
-            self.last_series.first(),
-        ) else {
-            return false;
+    /// Takes the captures at the start of `bytes` that have the header and the uids of the last and come on time,
+    /// as nearly all do. Returns how many, and leaves any other for [`capture`](Self::capture).
+    #[inline(never)]
+    pub(crate) fn routine_captures(
+        &mut self,
+        bytes: &mut &[u8],
+        header: [u8; HEADER_LEN],
+        order: ByteOrder,
+        facts: &mut Facts<'_>,
+    ) -> usize {
+        let Some(&first) = self.last_series.first() else {
+            return 0;
         };
-        let Some(values) = counters::capture_values(&r) else {
-            return false;
+        let shape = (header, self.last_uids.len());
+        // The last capture may have had counters that were passed over.
+        if armnn::packet_len(&header, order) != Some(counters::capture_len(shape.1) as u64) {
+            return 0;
+        }
+        let Some((mut last, longest_ns)) = self.spacing.routine(first) else {
+            return 0;
         };
-        if values.len() != self.last_series.len() || !self.spacing.is_routine(first, time) {
-            return false;
+        let is_distinct =
+            || self.last_uids.iter().collect::<FxHashSet<_>>().len() == self.last_uids.len();
+        if !bytes.starts_with(&header) || !*self.are_distinct.get_or_insert_with(is_distinct) {
+            return 0;
         }
 
-        let is_taken = facts.try_samples(
-            self.last_series.len(),
-            #[inline(always)]
-            |room| {
-                let mut differences = 0;
-                for ((sample, (uid, raw)), (last_uid, series)) in
-                    room.iter_mut().zip(values).zip(&self.last_series)
-                {
-                    *sample = Sample {
-                        series: *series,
-                        time,
-                        raw: raw.into(),
-                    };
-                    differences |= uid ^ last_uid;
-                }
-                differences == 0
-            },
-        );
-        if is_taken {
-            self.spacing.note(first, time);
+        let table = facts.table(&self.last_series);
+        let most = table.room().min(self.stride.max(1));
+        let captures = Captures::leading(bytes, shape, order, most, |time| {
+            (0..=longest_ns).contains(&time.since(std::mem::replace(&mut last, time)))
+        });
+        let Some(newest) = captures.times().next_back() else {
+            return 0;
+        };
+        if !table.try_extend(captures.times(), |nth, column| {
+            captures.read_column(nth, self.last_uids[nth], column)
+        }) {
+            self.stride = 0;
+            return 0;
         }
-        is_taken
+
+        self.stride = self.stride.max(2 * captures.times().len());
+        self.spacing.note(first, newest);
+        *bytes = &bytes[captures.bytes().len()..];
+        captures.times().len()
     }
 
     pub(crate) fn capture(&mut self, r: &mut Reader<'_, ()>, facts: &mut Facts<'_>) -> Result<()> {
@@ -214,11 +226,13 @@ impl Counters {
         let time_before = self
             .last_series
             .first()
-            .and_then(|(_, series)| self.spacing.last(*series));
+            .and_then(|series| self.spacing.last(*series));
         let is_unstamped = self.spacing.is_period(time);
         let mut follows_on = true;
 
+        self.last_uids.clear();
         self.last_series.clear();
+        self.are_distinct = None;
         while let Some((uid, raw)) = counters::capture_value(r)? {
             let Some(series) = self.series(uid).or_else(|| self.add_unlisted(uid, facts)) else {
                 continue;
@@ -239,7 +253,8 @@ impl Counters {
             }
             facts.sample(series, time, raw.into());
             if self.last_series.len() < SeriesTable::USUAL_LIMIT {
-                self.last_series.push((uid, series));
+                self.last_uids.push(uid);
+                self.last_series.push(series);
             }
         }
         Ok(())

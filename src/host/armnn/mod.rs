@@ -286,16 +286,23 @@ impl Host for Armnn {
         if run.direction == Direction::In {
             self.order = run.framing.order();
         }
-        for (number, packet) in run.packets() {
-            if let Some((header, body)) = packet.bytes.split_first_chunk()
-                && self.routine_header == Some(*header)
-                && run.direction == Direction::In
-                && self
-                    .counters
-                    .routine_capture(Reader::quiet(body, self.order), facts)
-            {
-                continue;
+        let mut rest = *run;
+        loop {
+            if let (Some(header), Direction::In) = (self.routine_header, run.direction) {
+                while let taken @ 1.. =
+                    self.counters
+                        .routine_captures(&mut rest.bytes, header, self.order, facts)
+                {
+                    rest.first = rest.first.plus(taken as u64);
+                }
             }
+            let Some((number, packet)) = rest.packets().next() else {
+                return;
+            };
+            rest.bytes = &rest.bytes[packet.bytes.len()..];
+            rest.first = number.plus(1);
+
+            facts.flush_table();
             facts.packet = Some(number);
             if let Err(error) = self.read(packet, facts) {
                 facts.malformed(packet, error);

@@ -58,20 +58,17 @@ impl Spacing {
         self.backends[first.index()].last
     }
 
-    /// Whether [`check`](Self::check) would find nothing to say, so that [`note`](Self::note) is enough.
-    #[inline(always)]
-    pub(super) fn is_routine(&self, first: SeriesId, time: Timestamp) -> bool {
+    /// Once captures have settled: the time of the last, and the longest spacing that [`check`](Self::check) would
+    /// find nothing to say of, so that [`note`](Self::note) is enough.
+    pub(super) fn routine(&self, first: SeriesId) -> Option<(Timestamp, i64)> {
         let backend = &self.backends[first.index()];
         let longest = if self.longest_ns > 0 {
             self.longest_ns
         } else {
             i64::MAX
         };
-        backend.edition == self.edition
-            && backend.captures_in_edition > 2
-            && backend
-                .last
-                .is_some_and(|last| (0..=longest).contains(&time.since(last)))
+        let has_settled = backend.edition == self.edition && backend.captures_in_edition > 2;
+        has_settled.then_some((backend.last?, longest))
     }
 
     #[inline(always)]

@@ -45,6 +45,10 @@ struct Collector {
 }
 
 impl Tap for Collector {
+    fn wants_samples(&self) -> bool {
+        true
+    }
+
     fn samples(&mut self, _: &Target, samples: &[Sample]) {
         let excerpts = &mut self.excerpts.lock();
         for sample in samples {

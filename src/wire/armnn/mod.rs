@@ -14,9 +14,10 @@ mod word;
 
 pub(crate) use dialect::Dialect;
 pub(crate) use entities::{Entities, Learnt};
+pub(crate) use header::packet_len;
 pub(crate) use header::{HEADER_LEN, PIPE_MAGIC};
 pub use header::{Header, Layout, Version, header};
-pub(super) use header::{cut_start, kind_of, order_of, packet_len};
+pub(super) use header::{cut_start, kind_of, order_of};
 pub(crate) use word::Word;
 
 use super::{Problem, Reader, Result, Sink, Value, WireError};

@@ -1,6 +1,6 @@
 use super::*;
 use crate::host::{Batch, FactSink};
-use crate::model::{Arrival, PacketNo, Sample};
+use crate::model::{Arrival, PacketNo, Sample, SampleTable};
 use crate::wire::armnn::timeline::LinkKind;
 
 /// Keeps what each layer's times were said to measure.
@@ -9,6 +9,8 @@ struct Measures(Vec<Measure>);
 
 impl FactSink for Measures {
     fn samples(&mut self, _: &[Sample]) {}
+
+    fn table(&mut self, _: &SampleTable) {}
 
     fn fact(&mut self, _: Option<PacketNo>, fact: &Fact<'_>) {
         if let Fact::Backend(_, _, measure) = fact {

@@ -13,6 +13,7 @@ mod overhead;
 #[path = "../../tests/it/support/process.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod process;
+mod profiles;
 mod screen;
 mod soak;
 mod steady;
@@ -49,6 +50,8 @@ fn main() {
         ("layers", screen::layers),
         ("report", files::report),
         ("functions", functions::run),
+        ("json", profiles::json),
+        ("compare", profiles::compare),
         ("export", files::export),
         ("scaling", files::scaling),
         ("open", screen::open),

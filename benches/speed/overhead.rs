@@ -7,8 +7,8 @@ use crate::apps::{RELEASES, TFLITE_APP, app, model};
 use crate::process::{BINARY, unique_name};
 use crate::{heading, row};
 
-/// Noise only ever adds time, so the best of many short runs is compared. The three take turns.
-const ROUNDS: usize = 40;
+/// The machine's speed drifts by more than the cost, so each run is set against the one just beside it.
+const ROUNDS: usize = 61;
 const INFERENCES: &str = "10";
 
 pub fn run() {
@@ -36,15 +36,33 @@ pub fn run() {
             &[BINARY, "-n", &name, "--"],
             &[BINARY, "-n", &name, "--timeline", "--"],
         ];
-        let mut best = [f64::INFINITY; 3];
-        for _ in 0..ROUNDS {
-            for (host, best) in hosts.iter().zip(&mut best) {
-                *best = best.min(mean_millis(host, &program));
+        let mut rounds = Vec::new();
+        for round in 0..ROUNDS {
+            let mut millis = [0.0; 3];
+            // Each takes its turn at going first.
+            for nth in (0..3).map(|nth| (nth + round) % 3) {
+                millis[nth] = mean_millis(hosts[nth], &program);
             }
+            rounds.push(millis);
         }
-        let [library, timeline] =
-            [best[1], best[2]].map(|millis| format!("{:+.2}%", 100.0 * (millis / best[0] - 1.0)));
-        row(&[release, &format!("{:.3}", best[0]), &library, &timeline]);
+
+        let median = |figure: &dyn Fn(&[f64; 3]) -> f64| {
+            let mut figures: Vec<_> = rounds.iter().map(figure).collect();
+            figures.sort_by(f64::total_cmp);
+            figures[ROUNDS / 2]
+        };
+        let [library, timeline] = [1, 2].map(|nth| {
+            format!(
+                "{:+.2}%",
+                100.0 * median(&|millis| millis[nth] / millis[0] - 1.0)
+            )
+        });
+        row(&[
+            release,
+            &format!("{:.1}", median(&|millis| millis[0])),
+            &library,
+            &timeline,
+        ]);
     }
 }
 

@@ -14,7 +14,7 @@ trace.DiscardUnknownFields()
 assert trace.ByteSize() == size, "some fields are not in the schema"
 
 tracks, stacks = {}, collections.defaultdict(list)
-found = {"processes": {}, "counters": collections.Counter(), "slices": {}, "instants": []}
+found = {"processes": {}, "counters": collections.Counter(), "slices": {}, "instants": [], "annotations": {}}
 for packet in trace.packet:
     assert packet.trusted_packet_sequence_id
     if packet.HasField("track_descriptor"):
@@ -34,6 +34,7 @@ for packet in trace.packet:
     elif event.type == TrackEvent.TYPE_SLICE_BEGIN:
         assert not stack or packet.timestamp >= stack[-1][1]
         stack.append((event.name, packet.timestamp))
+        found["annotations"][event.name] = {note.name: getattr(note, note.WhichOneof("value")) for note in event.debug_annotations}
     else:
         totals = found["slices"].setdefault("/".join(name for name, _ in stack), [0, 0])
         totals[0] += 1

@@ -110,10 +110,7 @@ pub(crate) fn export(args: &ExportArgs) -> CommandResult {
     }
     let input = input(&args.input)?;
     let to_stdout = args.output.as_os_str() == "-";
-    if to_stdout
-        && io::stdout().is_terminal()
-        && matches!(format, Format::Perfetto | Format::Pcapng)
-    {
+    if to_stdout && io::stdout().is_terminal() && format.is_binary() {
         return Err(Failure::Usage(
             "that format is binary, so it is not written to a terminal".into(),
         ));

@@ -159,7 +159,7 @@ fn for_each_target(
         _ => args.select.clone(),
     };
     Ok(Live {
-        welcome: source.welcome,
+        handshake: source.handshake,
         gatord: source.gatord.clone(),
         opening: (!counters.is_empty()).then_some(Step::Set {
             period: args.period,

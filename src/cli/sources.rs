@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::args::{AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs, LiveArgs};
 use super::{Failure, remark};
 use crate::emulator;
-use crate::host::{FirstCapture, GatordPlan, Welcome};
+use crate::host::{FirstCapture, GatordPlan, Handshake};
 use crate::model::{Channel, Connection, Protocol};
 use crate::net::{self, Address, AnnotateSockets, DriverSockets};
 use crate::service::{Listener, Preload, Purpose, listen};
@@ -44,7 +44,7 @@ impl Launch {
 pub(crate) struct LiveSource {
     pub(crate) listeners: Vec<Listener>,
     pub(crate) dial: Option<(Connection, Address)>,
-    pub(crate) welcome: Welcome,
+    pub(crate) handshake: Handshake,
     pub(crate) gatord: GatordPlan,
     /// The files that it has read, which a recording must not replace.
     pub(crate) inputs: Vec<PathBuf>,
@@ -147,7 +147,7 @@ To look around without one:
         Box::new(move || emulator::armnn::run(&address.connect()?, &options).map(drop));
     Ok(LiveSource {
         listeners,
-        welcome: Welcome {
+        handshake: Handshake {
             hold_ack: args.no_ack,
             timeline: args.timeline,
         },

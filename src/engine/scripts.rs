@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::script_runner::ScriptRunner;
 use super::targets::Role;
-use crate::host::{GatordPlan, Host, Welcome};
+use crate::host::{GatordPlan, Handshake, Host};
 use crate::model::{Abilities, Selection};
 use crate::script::{Pattern, Step};
 use crate::store::Target;
@@ -18,7 +18,7 @@ const MAX_REMEMBERED: usize = 256;
 #[derive(Clone, Debug, Default)]
 pub struct Live {
     /// How to answer its introduction.
-    pub welcome: Welcome,
+    pub handshake: Handshake,
     /// What to ask of it, if it is a gatord.
     pub gatord: GatordPlan,
     /// The first selection, unless the application had one before it restarted.
@@ -47,10 +47,10 @@ impl Scripts {
         }
     }
 
-    pub(super) fn welcome(&self) -> Welcome {
+    pub(super) fn handshake(&self) -> Handshake {
         self.for_newcomers
             .as_ref()
-            .map(|live| live.welcome)
+            .map(|live| live.handshake)
             .unwrap_or_default()
     }
 

@@ -48,7 +48,7 @@ pub(crate) enum Format {
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ExportError {
     #[error(
-        "cannot tell a format from the name {0:?}: end it in .csv, .jsonl, .pftrace, .pcapng or .apc, or give --format"
+        "cannot tell a format from the name {0:?}: end it in .csv, .jsonl, .pftrace, .folded, .pcapng or .apc, or give --format"
     )]
     UnknownFormat(String),
     #[error("an .apc capture is a folder, so it cannot go to the standard output")]
@@ -100,6 +100,15 @@ impl Format {
             Self::Perfetto => "A trace for ui.perfetto.dev",
             Self::Pcapng => "A recording",
             Self::Apc => "A folder laid out as gatord's captures are",
+        }
+    }
+
+    pub(crate) fn is_binary(self) -> bool {
+        match self {
+            Self::Perfetto | Self::Pcapng => true,
+            Self::Apc | Self::Csv | Self::Layers | Self::Spans | Self::Folded | Self::Jsonl => {
+                false
+            }
         }
     }
 

@@ -117,7 +117,7 @@ pub enum Progress {
 
 /// How to answer an Arm NN target's metadata.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Welcome {
+pub struct Handshake {
     /// Send no acknowledgement until the user says so.
     pub hold_ack: bool,
     /// Switch the timeline on.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{GatordPlan, Host, Welcome, annotate, apc, armnn, driver, profile};
+use super::{GatordPlan, Handshake, Host, annotate, apc, armnn, driver, profile};
 use crate::model::{Channel, Connection, Protocol};
 use crate::wire::{self, ByteOrder, Dissector, Framing, Reader, Run};
 
@@ -73,9 +73,9 @@ impl Route {
     }
 
     /// A host for a new target at the end of this route.
-    pub(crate) fn host(self, welcome: Welcome, plan: GatordPlan) -> Box<dyn Host> {
+    pub(crate) fn host(self, handshake: Handshake, plan: GatordPlan) -> Box<dyn Host> {
         match self.protocol {
-            Protocol::Armnn => Box::new(armnn::Armnn::new(welcome)),
+            Protocol::Armnn => Box::new(armnn::Armnn::new(handshake)),
             Protocol::Annotate => Box::<annotate::Annotate>::default(),
             Protocol::Driver => Box::<driver::Driver>::default(),
             Protocol::Apc => Box::new(apc::Apc::new(plan)),

@@ -4,19 +4,29 @@
 
 mod exercise;
 
+use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::sync::LazyLock;
 
 use gatorscope::capture::Input;
-use gatorscope::model::Channel;
-use gatorscope::script::Script;
+use gatorscope::engine::{Engine, Record};
+use gatorscope::model::{Arrival, Channel, ConnId, Connection, Direction, MappedFile};
 use gatorscope::query::PacketFilter;
+use gatorscope::script::Script;
+use gatorscope::store::Retention;
+use gatorscope::symbols::{self, Symbols};
 use gatorscope::wire::apc::live;
+use gatorscope::wire::apc::xml::UserConfiguration;
+use gatorscope::wire::tflite::Model;
+use tempfile::NamedTempFile;
 
 static PARSER: LazyLock<String> = LazyLock::new(|| std::env::var("PARSER").expect("PARSER is set"));
+/// For the parsers that take a path.
+static FILE: LazyLock<NamedTempFile> = LazyLock::new(|| NamedTempFile::new().unwrap());
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let text = String::from_utf8_lossy(bytes);
     match PARSER.as_str() {
+        // These go on to the reports and the screen.
         "armnn" => exercise::stream(Channel::Armnn, bytes),
         "annotate" => exercise::stream(Channel::Annotate, bytes),
         "driver" => exercise::stream(Channel::DriverSetup, bytes),
@@ -27,25 +37,59 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             let documents = bytes.split(|byte| *byte == 0).flat_map(|xml| live::message(live::XML, xml));
             exercise::stream(Channel::ApcDocuments, &documents.collect::<Vec<_>>());
         }
-        "files" => file(bytes),
+        "files" => files(bytes),
+
+        // These stop at the store, and so get many more inputs.
+        "perf" => decode(Channel::ApcData, bytes),
+        "profile-packets" => decode(Channel::ArmnnProfile, bytes),
+        "profile" | "packed" => {
+            if let Ok(input) = Input::open(file_of(bytes), None) {
+                let mut engine = Engine::new(Retention::Totals, None);
+                _ = input.replay(&mut |record| engine.replay(record));
+            }
+        }
+        "model" => _ = Model::parse("fuzz", bytes),
+        "elf" => {
+            let module = Symbols::default().module(&MappedFile { path: file_of(bytes).into(), build_id: None });
+            for offset in (0..0x2000).step_by(0x100) {
+                _ = module.find(offset);
+            }
+        }
+        "names" => _ = symbols::short_name(&symbols::demangle(bytes)),
+        "config" => _ = UserConfiguration::parse(bytes),
         "text" => {
+            let text = String::from_utf8_lossy(bytes);
             drop((Script::parse("fuzz".as_ref(), &text), PacketFilter::parse(&text)));
         }
         other => panic!("there is no parser {other}"),
     }
 });
 
+fn file_of(bytes: &[u8]) -> &'static std::path::Path {
+    FILE.as_file().write_all_at(bytes, 0).unwrap();
+    FILE.as_file().set_len(bytes.len() as u64).unwrap();
+    FILE.path()
+}
+
+fn decode(channel: Channel, bytes: &[u8]) {
+    let (conn, at) = (ConnId(0), Arrival::UNKNOWN);
+    let mut engine = Engine::new(Retention::Totals, None);
+    engine.apply(&Record::Open { conn, at, connection: &Connection::new(channel, "fuzz") });
+    engine.apply(&Record::data(conn, at, Direction::In, bytes));
+    engine.finish().unwrap();
+}
+
 /// A file of any kind, and after `<HOST>` its host dump.
-fn file(bytes: &[u8]) {
-    let split = bytes.windows(6).position(|window| window == b"<HOST>");
-    let [target, host] = split.map_or([bytes, &[]], |at| [&bytes[..at], &bytes[at + 6..]]).map(|content| {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, content).unwrap();
-        file
-    });
-    if let Ok(input) = Input::open(target.path(), split.map(|_| host.path())) {
+fn files(bytes: &[u8]) {
+    let mut host = None;
+    let mut target = bytes;
+    if let Some(at) = bytes.windows(6).position(|window| window == b"<HOST>") {
+        target = &bytes[..at];
+        host.insert(NamedTempFile::new().unwrap()).write_all(&bytes[at + 6..]).unwrap();
+    }
+    if let Ok(input) = Input::open(file_of(target), host.as_ref().map(NamedTempFile::path)) {
         let mut engine = exercise::engine(false);
-        input.replay(&mut |record| engine.replay(record)).unwrap();
+        _ = input.replay(&mut |record| engine.replay(record));
         exercise::inspect(engine);
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use gatorscope::emulator::armnn::{Options, Reporter};
 use gatorscope::engine::Live;
-use gatorscope::host::Welcome;
+use gatorscope::host::Handshake;
 use gatorscope::model::{
     Channel, Command, CounterId, Listing, Phase, Refusal, Selection, Timestamp,
 };
@@ -40,9 +40,9 @@ fn connected(bytes: &[u8]) -> Rig {
     rig
 }
 
-fn scripted(text: &str, welcome: Welcome) -> Rig {
+fn scripted(text: &str, handshake: Handshake) -> Rig {
     Rig::new(Live {
-        welcome,
+        handshake,
         script: Some(Script::parse(Path::new("test"), text).unwrap().steps.into()),
         ..Live::default()
     })
@@ -80,7 +80,7 @@ fn a_big_endian_target_is_answered_in_its_own_order() {
 #[test]
 fn the_timeline_goes_on_with_the_ack_in_one_write_and_off_when_we_leave() {
     let mut rig = Rig::new(Live {
-        welcome: Welcome {
+        handshake: Handshake {
             timeline: true,
             hold_ack: false,
         },
@@ -289,7 +289,7 @@ fn decoders_follow_the_targets_version_table() {
 fn a_script_runs_on_time_and_stops_sampling_at_its_end() {
     let mut rig = scripted(
         "SET 1ms \"inferences *\" 0\nWAIT 95000\nLIST",
-        Welcome::default(),
+        Handshake::default(),
     );
     let (conn, mut emulator) = (
         rig.open(Channel::Armnn),
@@ -320,7 +320,7 @@ fn a_script_runs_on_time_and_stops_sampling_at_its_end() {
 fn without_the_ack_a_script_decides_when_to_send_it() {
     let mut rig = scripted(
         "SET 10ms 4\nWAIT 1s\nACK\nSEND 5/17 de ad\nJOB 0x10 4\nSET 0 0",
-        Welcome {
+        Handshake {
             hold_ack: true,
             timeline: false,
         },
@@ -373,7 +373,7 @@ fn messages(rig: &Rig) -> Vec<String> {
 fn each_request_waits_for_the_answer_to_the_last() {
     let mut rig = scripted(
         &"SET 10ms 4\nLIST\nDISABLE\nENABLE\n".repeat(100),
-        Welcome::default(),
+        Handshake::default(),
     );
     rig.connect(&hello());
     assert_eq!(rig.writes(), [bare(Layout::Ack), selection(10_000, &[4])]);

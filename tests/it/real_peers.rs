@@ -233,6 +233,10 @@ fn traces_follow_perfettos_published_schema() {
         json!([10, 203_625_029])
     );
     assert_eq!(
+        timeline["annotations"]["conv_wide"],
+        json!({"kind": "conv_wide", "backend": "CpuRef", "inference": 10})
+    );
+    assert_eq!(
         read_back(&dumps("backend-counters-23.08")[0])["counters"]["Bytes read"],
         json!(70450.0 * 64.0)
     );

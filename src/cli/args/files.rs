@@ -108,7 +108,7 @@ pub(crate) struct ExportArgs {
     /// Where to write; - is the standard output
     #[arg(short, long, value_name = "OUT")]
     pub(crate) output: PathBuf,
-    /// The format, if OUT does not end in .csv, .jsonl, .pftrace, .pcapng or .apc
+    /// The format, if the end of OUT does not tell it
     #[arg(long, ignore_case = true)]
     pub(crate) format: Option<Format>,
     /// Which of a gatord session's captures an .apc folder gets, counting from 1

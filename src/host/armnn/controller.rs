@@ -26,7 +26,7 @@ impl Armnn {
         let mut encoder = Encoder::new(self.order);
         match command {
             // In one write, the activation reaches the target before it loads its first network.
-            Command::Ack if self.welcome.timeline && !self.acked => {
+            Command::Ack if self.handshake.timeline && !self.acked => {
                 encoder.bare(Layout::Ack).bare(Layout::ActivateTimeline)
             }
             Command::Ack => encoder.bare(Layout::Ack),

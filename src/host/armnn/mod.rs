@@ -19,7 +19,7 @@ use self::controller::Outgoing;
 use self::counters::Counters;
 use self::exchange::Exchange;
 use self::timeline::Timeline;
-use super::{Controller, Facts, Host, Welcome};
+use super::{Controller, Facts, Handshake, Host};
 use crate::model::text::clean;
 use crate::model::{
     Arrival, Channel, ConnId, DeclaredKind, Direction, Fact, FindingKind, Identity, Listing, Phase,
@@ -30,7 +30,7 @@ use crate::wire::{self as any, ByteOrder, Dissector, Framing, Packet, Reader, Ru
 
 #[derive(Default)]
 pub(crate) struct Armnn {
-    welcome: Welcome,
+    handshake: Handshake,
     conn: ConnId,
     order: ByteOrder,
     dialect: Arc<Dialect>,
@@ -51,10 +51,10 @@ pub(crate) struct Armnn {
 }
 
 impl Armnn {
-    pub(crate) fn new(welcome: Welcome) -> Self {
+    pub(crate) fn new(handshake: Handshake) -> Self {
         Self {
-            welcome,
-            will_ack: !welcome.hold_ack,
+            handshake,
+            will_ack: !handshake.hold_ack,
             ..Self::default()
         }
     }

@@ -7,7 +7,7 @@ use crate::model::text::clean;
 
 /// The counters that a file asks for. No two have the same name, in any letter case.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct UserConfiguration {
+pub struct UserConfiguration {
     pub(crate) choices: Vec<Choice>,
     /// The elements that are left out.
     pub(crate) skipped: Vec<XmlError>,
@@ -15,7 +15,7 @@ pub(crate) struct UserConfiguration {
 
 impl UserConfiguration {
     /// Reads UTF-8, or UTF-16 with a byte order mark.
-    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, XmlError> {
+    pub fn parse(bytes: &[u8]) -> Result<Self, XmlError> {
         let text = encoding_rs::UTF_8.decode(bytes).0;
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         if text.contains('\0') {

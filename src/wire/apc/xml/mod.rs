@@ -5,7 +5,7 @@ mod events;
 mod session;
 pub mod write;
 
-pub(crate) use configuration::UserConfiguration;
+pub use configuration::UserConfiguration;
 pub use events::Offer;
 pub(crate) use events::{Description, Events};
 pub use session::Rate;

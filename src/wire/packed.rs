@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::Problem;
 
 pub(crate) const MAX_LEN: usize = 10;
+pub(super) const TOO_LONG: Problem = Problem::Invalid("is a packed integer of more than ten bytes");
 /// In each of eight bytes, the bit that says another follows.
-const CONTINUES: u64 = 0x8080_8080_8080_8080;
+pub(super) const CONTINUES: u64 = 0x8080_8080_8080_8080;
 
 /// The number at the start of `bytes`, and how many bytes it took.
 pub fn decode(bytes: &[u8]) -> Result<(i64, usize), Problem> {
@@ -47,16 +48,21 @@ pub(crate) fn decode_several<const N: usize>(bytes: &[u8]) -> Option<([i64; N], 
 /// Up to eight bytes at once: finds the last, then squeezes out the continuation bits.
 /// A longer number has length 9.
 #[inline(always)]
-fn decode_word(word: u64) -> (i64, usize) {
+pub(super) fn decode_word(word: u64) -> (i64, usize) {
     if word & 0x80 == 0 {
         return (i64::from((word as i8) << 1 >> 1), 1);
     }
     let len = (!word & CONTINUES).trailing_zeros() / 8 + 1;
+    let unused = 64 - 7 * len;
+    ((squeeze(word) << unused) as i64 >> unused, len as usize)
+}
+
+/// The low seven bits of each byte, side by side.
+#[inline(always)]
+pub(super) fn squeeze(word: u64) -> u64 {
     let pairs = (word & 0x007f_007f_007f_007f) | (word & 0x7f00_7f00_7f00_7f00) >> 1;
     let quads = (pairs & 0x0000_3fff_0000_3fff) | (pairs & 0x3fff_0000_3fff_0000) >> 2;
-    let all = (quads & 0x0fff_ffff) | (quads & 0x0fff_ffff_0000_0000) >> 4;
-    let unused = 64 - 7 * len;
-    ((all << unused) as i64 >> unused, len as usize)
+    (quads & 0x0fff_ffff) | (quads & 0x0fff_ffff_0000_0000) >> 4
 }
 
 #[cold]
@@ -74,7 +80,7 @@ fn decode_bytewise(bytes: &[u8]) -> Result<(i64, usize), Problem> {
             need: left + 1,
             left,
         },
-        _ => Problem::Invalid("is a packed integer of more than ten bytes"),
+        _ => TOO_LONG,
     })
 }
 

@@ -8,8 +8,8 @@ use crate::host::Facts;
 use crate::host::keys::{Keys, Scope};
 use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
-use crate::model::{CounterInfo, Direction, Fact, FindingKind, Interpolation, PacketNo};
-use crate::wire::annotate::{self, Definition, Greeting, Message, Reading};
+use crate::model::{CounterInfo, Direction, Fact, FindingKind, Interpolation, PacketNo, Sample};
+use crate::wire::annotate::{self, Definition, Greeting, Message, Reading, Shortcut};
 use crate::wire::{ByteOrder, Framing, Packet, Reader, Run};
 
 const MAX_PROCESSES: usize = 1024;
@@ -221,26 +221,44 @@ fn scope(core: i64) -> Scope {
     }
 }
 
-/// Takes values of known series up to the first packet that is anything else. Returns how many, and that packet.
-#[inline(never)]
+/// Takes values of known series until the batch is full or another packet comes. Returns how many, and the next packet.
 fn take_values<'p>(
     packets: &mut &'p [u8],
     keys: &Keys,
     shift_ns: i64,
     facts: &mut Facts<'_>,
 ) -> Option<(u64, &'p [u8])> {
-    let mut rest = *packets;
     let mut taken = 0;
-    while let Some((reading, after)) = annotate::split_value(rest)
+    facts.fill_samples(|room| {
+        taken = fill(room, packets, keys, shift_ns);
+        taken
+    });
+
+    let other = Framing::Annotate.packets(packets).next()?;
+    *packets = &packets[other.len()..];
+    Some((taken as u64, other))
+}
+
+/// A function of its own, so that all its state stays in registers.
+#[inline(never)]
+fn fill(room: &mut [Sample], packets: &mut &[u8], keys: &Keys, shift_ns: i64) -> usize {
+    let mut shortcut = Shortcut::default();
+    let mut rest = *packets;
+    let mut slots = room.iter_mut();
+    while let Some((reading, after)) = shortcut.split(rest)
         && let Some(series) = keys.series(reading.key, scope(reading.core))
+        && let Some(slot) = slots.next()
     {
-        facts.sample(series, reading.time.plus(shift_ns), reading.value);
+        *slot = Sample {
+            series,
+            time: reading.time.plus(shift_ns),
+            raw: reading.value,
+        };
         rest = after;
-        taken += 1;
     }
-    let other = Framing::Annotate.packets(rest).next()?;
-    *packets = &rest[other.len()..];
-    Some((taken, other))
+    *packets = rest;
+    let left = slots.len();
+    room.len() - left
 }
 
 fn describe(definition: &Definition<'_>) -> CounterInfo {

@@ -1,7 +1,7 @@
 //! The layout of every annotate message.
 
 use crate::model::{Class, Kind, Timestamp};
-use crate::wire::{Problem, Reader, Result, Sink, Value, WireError, packed};
+use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 
 pub(super) const TEXT: u8 = 0x01;
 const COLOURED_TEXT: u8 = 0x02;
@@ -162,30 +162,6 @@ pub struct Reading {
     pub(crate) core: i64,
     pub(crate) key: i64,
     pub(crate) value: i64,
-}
-
-/// Takes the first of some whole messages if it is an ordinary value, as nearly all are.
-/// It declines near their end, and whenever anything is unusual; [`read`] takes those.
-#[inline(always)]
-pub(crate) fn split_value(packets: &[u8]) -> Option<(Reading, &[u8])> {
-    let [VALUE, len, 0, 0, 0, body @ ..] = packets else {
-        return None;
-    };
-    let ([time, core, key, value], used) = packed::decode_several(body)?;
-    let rest = body.get(usize::from(*len)..)?;
-    if used != usize::from(*len) {
-        return None;
-    }
-
-    Some((
-        Reading {
-            time: Timestamp(time),
-            core,
-            key,
-            value,
-        },
-        rest,
-    ))
 }
 
 #[inline(always)]

@@ -31,10 +31,20 @@ impl Slots {
 
     #[inline(always)]
     pub(crate) fn get(&self, key: i64, scope: Scope) -> Option<SeriesId> {
-        match Self::dense_index(key, scope) {
-            Some(index) => self.dense.get(index).copied().flatten(),
-            None => self.sparse.get(&(key, scope)).copied(),
+        if scope == Scope::default()
+            && let Ok(index) = usize::try_from(key as u64)
+            && let Some(slot) = self.dense.get(index)
+        {
+            return *slot;
         }
+        self.get_sparse(key, scope)
+    }
+
+    /// Out of line, which leaves the registers to the loops that mostly need no hashing.
+    #[cold]
+    #[inline(never)]
+    fn get_sparse(&self, key: i64, scope: Scope) -> Option<SeriesId> {
+        self.sparse.get(&(key, scope)).copied()
     }
 
     fn remove(&mut self, key: i64, scope: Scope) {
@@ -88,6 +98,13 @@ impl Keys {
     #[inline(always)]
     pub(crate) fn series(&self, key: i64, scope: Scope) -> Option<SeriesId> {
         self.slots.get(key, scope)
+    }
+
+    /// As [`series`](Self::series) for small keys of core 0 and no thread, with no hashing.
+    #[inline(always)]
+    pub(crate) fn plain_series(&self) -> impl Fn(i64) -> Option<SeriesId> {
+        let dense = self.slots.dense.as_slice();
+        move |key| *dense.get(usize::try_from(key as u64).ok()?)?
     }
 
     pub(crate) fn info(&self, key: i64) -> Option<&CounterInfo> {

@@ -28,23 +28,6 @@ pub(super) fn decode_within(bytes: &[u8], range: Range<usize>) -> Result<(i64, u
     }
 }
 
-/// The first `N` numbers and how many bytes they took, if none is longer than a word and `N` words are there.
-#[inline(always)]
-pub(crate) fn decode_several<const N: usize>(bytes: &[u8]) -> Option<([i64; N], usize)> {
-    let bytes = bytes.get(..8 * N)?;
-    let mut values = [0; N];
-    let mut used = 0;
-    for value in &mut values {
-        let (number, len @ ..=8) = decode_word(u64::from_le_bytes(*bytes[used..].first_chunk()?))
-        else {
-            return None;
-        };
-        *value = number;
-        used += len;
-    }
-    Some((values, used))
-}
-
 /// Up to eight bytes at once: finds the last, then squeezes out the continuation bits.
 /// A longer number has length 9.
 #[inline(always)]

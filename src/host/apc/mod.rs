@@ -7,7 +7,11 @@ mod conversation;
 mod cores;
 mod errands;
 mod observed;
+mod pairs;
 mod plan;
+#[cfg(test)]
+mod tests;
+mod totals;
 mod values;
 
 use std::sync::Arc;
@@ -28,7 +32,7 @@ use crate::model::{
     Timestamp, units,
 };
 use crate::wire::apc::xml::{Captured, Choice, Document, Omissions};
-use crate::wire::apc::{Dialect, FrameType, PerfTables, Revision, live};
+use crate::wire::apc::{Dialect, FrameType, Numbers, PerfTables, Revision, live};
 use crate::wire::{Dissector, Framing, Packet, Run};
 
 /// By this far into a capture, gatord has opened every perf event that it can.
@@ -39,6 +43,7 @@ pub(crate) struct Apc {
     dialect: Arc<Dialect>,
     catalog: Catalog,
     values: Values,
+    numbers: Box<Numbers>,
     conversation: Conversation,
     errands: Errands,
     plan: GatordPlan,
@@ -70,6 +75,7 @@ impl Apc {
         let result = self.dialect.read(
             packet,
             (),
+            Some(&mut self.numbers),
             &mut self.values.visitor(&mut self.catalog, facts),
         );
 
@@ -190,6 +196,7 @@ impl Apc {
         }
         self.has_checked_events = false;
         self.values.stretch.set_sample_rate(captured.hertz);
+        self.values.totals.doubt_ids();
         let dialect = Arc::make_mut(&mut self.dialect);
         dialect.perf = if captured.perf {
             Some(PerfTables::default())
@@ -412,7 +419,7 @@ impl Host for Apc {
     }
 
     fn weight(&self) -> usize {
-        self.catalog.weight() + self.values.weight()
+        self.catalog.weight() + self.values.weight() + size_of::<Numbers>()
     }
 
     fn controller(&mut self) -> Option<&mut dyn Controller> {

@@ -3,35 +3,35 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::applications::{Applications, Shifts};
 use super::catalog::{Catalog, ValueKind};
 use super::cores::{Cores, MAX_CORES, Outlet};
 use super::observed::Stretch;
+use super::pairs;
+use super::totals::{Total, Totals};
 use crate::host::annotate::{Context, Streams};
 use crate::host::keys::Scope;
 use crate::host::series_table::SeriesTable;
 use crate::host::{Facts, Host};
 use crate::model::text::clean;
 use crate::model::{
-    Activity, Fact, FindingKind, Mapping, Observation, Sample, SeriesId, Task, Timestamp, units,
+    Activity, Class, Fact, FindingKind, Mapping, Observation, SeriesId, Task, Timestamp, units,
 };
 use crate::wire::apc::{
-    Attribute, Dialect, Note, Pair, PerfSample, PerfTables, Sideband, Summary, Visitor,
-    is_application, split_pair,
+    Attribute, Dialect, Note, PerfSample, PerfTables, Row, Sideband, Summary, Visitor,
+    is_application,
 };
 use crate::wire::{Framing, MAX_UNFINISHED, Oversized, Piece, Splitters, annotate};
 
 const MAX_SOURCES: usize = 1024;
-/// One running total per perf id and thread.
-const MAX_TOTALS: usize = 1 << 19;
 
 #[derive(Default)]
 pub(crate) struct Values {
     clock: Clock,
     pub(crate) stretch: Stretch,
-    totals: FxHashMap<(u64, u32), Total>,
+    pub(super) totals: Totals,
     /// Packets are missing, so a total that is seen for the first time did not start from zero.
     is_after_hole: bool,
     lost_records: u64,
@@ -64,7 +64,7 @@ struct Clock {
 
 impl Values {
     pub(crate) fn weight(&self) -> usize {
-        self.totals.len() * size_of::<((u64, u32), Total)>()
+        self.totals.weight()
             + self.sources.unfinished()
             + self.streams.weight()
             + self.applications.weight()
@@ -201,13 +201,7 @@ pub(crate) struct Frame<'a, 'f> {
     facts: &'a mut Facts<'f>,
 }
 
-/// One perf id's running total, and the series of the core that it was last seen on.
-struct Total {
-    value: u64,
-    cpu: i64,
-    series: Option<SeriesId>,
-}
-
+#[inline(always)]
 fn perf_series(
     catalog: &mut Catalog,
     key: i64,
@@ -220,7 +214,8 @@ fn perf_series(
         thread: 0,
     };
     let series = catalog.series(key, scope, kind, facts)?;
-    if catalog.is_counted(key) {
+    // The series' own class is much quicker to find than the key's.
+    if catalog.series_table.get(series).info.class == Class::Delta || catalog.is_counted(key) {
         Some(series)
     } else {
         None
@@ -260,6 +255,51 @@ impl<'f> Frame<'_, 'f> {
                 .stretch
                 .include(series, key, time, false, self.facts);
             self.facts.sample(series, time, amount as i64);
+        }
+    }
+
+    /// A total that is seen for the first time, or on another core than before.
+    #[cold]
+    fn total_on_new_core(&mut self, sample: PerfSample, key: i64, id: u64, total: u64) {
+        let PerfSample { time, cpu, thread } = sample;
+        let Values {
+            totals,
+            stretch,
+            clock,
+            is_after_hole,
+            keys_in_samples,
+            ..
+        } = self.values;
+        if totals.get_mut(id, thread).is_none() {
+            if totals.is_full() {
+                let most = Totals::MOST;
+                let message =
+                    format_args!("a capture may have {most} running totals; more are skipped");
+                return self
+                    .facts
+                    .report(FindingKind::Limit, "running totals", message);
+            }
+            let value = if *is_after_hole { total } else { 0 };
+            totals.add(Total {
+                id,
+                thread,
+                value,
+                cpu,
+                series: None,
+            });
+        }
+        let Some(known) = totals.get_mut(id, thread) else {
+            return;
+        };
+
+        let time = time.plus(clock.perf);
+        let increase = known.advance(total);
+        known.cpu = cpu;
+        known.series = perf_series(self.catalog, key, cpu, ValueKind::PerfTotal, self.facts);
+        if let Some(series) = known.series {
+            keys_in_samples.insert(key);
+            stretch.include(series, key, time, thread == 0, self.facts);
+            self.facts.sample(series, time, increase);
         }
     }
 
@@ -378,47 +418,22 @@ impl Visitor for Frame<'_, '_> {
         }
     }
 
-    #[inline(never)]
-    fn routine_pairs(&mut self, pairs: &[u8], block_time: &mut Timestamp, core: i64) -> usize {
+    #[inline(always)]
+    fn routine_pairs(&mut self, row: &mut Row<'_>, time: &mut Timestamp, core: i64) {
         let scope = Scope {
             core: core as u32,
             thread: 0,
         };
-        let shift = self.values.clock.frames;
+        let Values { clock, stretch, .. } = self.values;
         let keys = &self.catalog.keys;
-        let mut rest = pairs;
-        let mut time = block_time.plus(shift);
-        let mut latest = Timestamp(i64::MIN);
-
         self.facts.fill_samples(|room| {
-            let mut count = 0;
-            while let Some(slot) = room.get_mut(count)
-                && let Some((pair, after)) = split_pair(rest)
-            {
-                match pair {
-                    Pair::Time(new) => {
-                        *block_time = new;
-                        time = new.plus(shift);
-                    }
-                    Pair::Value { key, value } => {
-                        let Some(series) = keys.series(key, scope) else {
-                            break;
-                        };
-                        *slot = Sample {
-                            series,
-                            time,
-                            raw: value,
-                        };
-                        latest = latest.max(time);
-                        count += 1;
-                    }
-                }
-                rest = after;
-            }
+            let (count, latest) = match core {
+                0 => pairs::fill(room, row, keys.plain_series(), time, clock.frames),
+                _ => pairs::fill(room, row, |key| keys.series(key, scope), time, clock.frames),
+            };
+            stretch.reach(latest);
             count
         });
-        self.values.stretch.reach(latest);
-        pairs.len() - rest.len()
     }
 
     fn external(&mut self, source: i64, bytes: Option<&[u8]>) {
@@ -504,53 +519,38 @@ Piece::Packets { framing, bytes, .. } => {
 
     #[inline(always)]
     fn perf_total(&mut self, sample: &PerfSample, key: i64, id: u64, total: u64) {
+        let time = sample.time.plus(self.values.clock.perf);
+        self.values.stretch.reach(time);
+        match self.values.totals.get_mut(id, sample.thread) {
+            Some(known) if known.cpu == sample.cpu => {
+                let increase = known.advance(total);
+                if let Some(series) = known.series {
+                    self.facts.sample(series, time, increase);
+                }
+            }
+            _ => self.total_on_new_core(*sample, key, id, total),
+        }
+    }
+
+    #[inline(never)]
+    fn routine_totals(&mut self, sample: &PerfSample, members: Row<'_>) -> usize {
         let Values {
             totals,
             stretch,
             clock,
-            is_after_hole,
-            keys_in_samples,
             ..
         } = self.values;
         let time = sample.time.plus(clock.perf);
-        stretch.reach(time);
-        if totals.len() >= MAX_TOTALS && !totals.contains_key(&(id, sample.thread)) {
-            let message =
-                format_args!("a capture may have {MAX_TOTALS} running totals; more are skipped");
-            return self
-                .facts
-                .report(FindingKind::Limit, "running totals", message);
-        }
-
-        let mut series = || {
-            let series = perf_series(
-                self.catalog,
-                key,
-                sample.cpu,
-                ValueKind::PerfTotal,
-                self.facts,
-            )?;
-            keys_in_samples.insert(key);
-            stretch.include(series, key, time, sample.thread == 0, self.facts);
-            Some(series)
-        };
-        let known = totals.entry((id, sample.thread)).or_insert_with(|| Total {
-            value: if *is_after_hole { total } else { 0 },
-            cpu: sample.cpu,
-            series: series(),
+        let mut taken = 0;
+        self.facts.fill_samples(|room| {
+            let filled;
+            (taken, filled) = totals.advance_group(sample, time, members, room);
+            filled
         });
-        if known.cpu != sample.cpu {
-            known.cpu = sample.cpu;
-            known.series = series();
+        if taken > 0 {
+            stretch.reach(time);
         }
-
-        // A smaller total is a new thread with an old tid, counting from zero.
-        let increase = total
-            .checked_sub(std::mem::replace(&mut known.value, total))
-            .unwrap_or(total);
-        if let Some(series) = known.series {
-            self.facts.sample(series, time, increase as i64);
-        }
+        taken
     }
 
     #[inline(always)]

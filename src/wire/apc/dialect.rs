@@ -1,8 +1,10 @@
 //! What one capture has said about its own frames, and their dissection by it.
 
 use super::applications::{Carried, Dissectors, Shifted};
+use super::frame::read_frame_with;
 use super::{
-    Attribute, FrameType, PerfSample, PerfTables, Revision, Summary, Visitor, live, read_frame, xml,
+    Attribute, FrameType, Numbers, PerfSample, PerfTables, Revision, Summary, Visitor, live,
+    read_frame, xml,
 };
 use crate::append;
 use crate::model::text::clean;
@@ -55,11 +57,13 @@ impl Dialect {
     }
 
     /// Reads a packet. If it is not a frame, its type and body are returned instead.
+    /// `numbers` makes it faster, and is only for a sink that hears nothing.
     #[inline(always)]
     pub(crate) fn read<'a, S: Sink>(
         &self,
         packet: Packet<'a>,
         sink: S,
+        numbers: Option<&mut Numbers>,
         visitor: &mut impl Visitor,
     ) -> Result<Option<(u8, &'a [u8])>> {
         let r = &mut Reader::new(packet.bytes, ByteOrder::Little, sink);
@@ -85,14 +89,14 @@ impl Dialect {
             }
         }
         let revision = self.revision.unwrap_or(Revision::NEWEST);
-        read_frame(r, revision, self.perf.as_ref(), visitor).map(|()| None)
+        read_frame_with(r, revision, self.perf.as_ref(), numbers, visitor).map(|()| None)
     }
 }
 
 impl Dissector for Dialect {
     fn dissect(&self, packet: Packet<'_>, sink: &mut dyn Sink) -> Result<()> {
         let mut carried = Carried::default();
-        self.read(packet, sink as &mut dyn Sink, &mut carried)?;
+        self.read(packet, sink as &mut dyn Sink, None, &mut carried)?;
         let Some((source, len)) = carried.0 else {
             return Ok(());
         };
@@ -122,7 +126,7 @@ impl Dissector for Dialect {
             out,
             perf_values: 0,
         };
-        let body = self.read(packet, (), &mut digest)?;
+        let body = self.read(packet, (), None, &mut digest)?;
         let perf_values = digest.perf_values;
         match body {
             Some((_, body)) => {
@@ -137,7 +141,7 @@ impl Dissector for Dialect {
     }
 
     fn mentions(&self, packet: Packet<'_>, is_wanted: &mut dyn FnMut(i64) -> bool) -> bool {
-        Mentions::any(is_wanted, |sink| self.read(packet, sink, &mut ()))
+        Mentions::any(is_wanted, |sink| self.read(packet, sink, None, &mut ()))
     }
 
     fn counter_name(&self, number: i64) -> Option<&str> {

@@ -1,8 +1,8 @@
 //! A frame's header, and the layouts of summary, counter and external frames.
 
-use super::{PerfTables, Revision, Summary, Visitor, attrs, perf};
+use super::{Numbers, PerfTables, Revision, Row, Summary, Visitor, attrs, perf};
 use crate::model::Timestamp;
-use crate::wire::{FieldRole, Problem, Reader, Result, Sink, Value, WireError, packed};
+use crate::wire::{FieldRole, Problem, Reader, Result, Sink, Value, WireError};
 
 /// Shows whether line endings were converted on the way.
 pub(crate) const CANARY: &[u8] = b"1\n2\r\n3\r4\n\r5";
@@ -67,6 +67,18 @@ pub fn read_frame<S: Sink>(
     perf: Option<&PerfTables>,
     visitor: &mut impl Visitor,
 ) -> Result<()> {
+    read_frame_with(r, revision, perf, None, visitor)
+}
+
+/// With `numbers` it is faster, and tells the visitor the same, but leaves out most fields.
+#[inline(always)]
+pub(super) fn read_frame_with<S: Sink>(
+    r: &mut Reader<'_, S>,
+    revision: Revision,
+    perf: Option<&PerfTables>,
+    numbers: Option<&mut Numbers>,
+    visitor: &mut impl Visitor,
+) -> Result<()> {
     if r.is_empty() {
         return Ok(());
     }
@@ -80,11 +92,13 @@ pub fn read_frame<S: Sink>(
 
     match (frame, perf) {
         (FrameType::SUMMARY, _) => summary_frame(r, revision, visitor),
-        (FrameType::BLOCK_COUNTER, _) => block_counters(r, revision, core, visitor),
+        (FrameType::BLOCK_COUNTER, _) => block_counters(r, revision, core, numbers, visitor),
         (FrameType::COUNTER, _) => counters(r, visitor),
         (FrameType::EXTERNAL, _) => external(r, revision, visitor),
         (FrameType::PERF_ATTRS, Some(_)) => attrs::read(r, visitor),
-        (FrameType::PERF_DATA, Some(tables)) => perf::read(r, revision, core, tables, visitor),
+        (FrameType::PERF_DATA, Some(tables)) => {
+            perf::read(r, revision, core, tables, numbers, visitor)
+        }
         _ => {
             r.rest("body");
             Ok(())
@@ -157,15 +171,16 @@ pub(crate) enum Pair {
 }
 
 /// Takes the first pair of a block's rest if it is ordinary, as nearly all are.
-/// It declines the last few, and whenever anything is unusual; the layout takes those.
+/// The layout takes the others.
 #[inline(always)]
-pub(crate) fn split_pair(pairs: &[u8]) -> Option<(Pair, &[u8])> {
-    let ([key, value], used) = packed::decode_several(pairs)?;
-    let rest = pairs.get(used..).filter(|rest| !rest.is_empty())?;
-    match key {
-        TIME_KEY => Some((Pair::Time(Timestamp(value)), rest)),
-        THREAD_KEY | CORE_KEY => None,
-        _ => Some((Pair::Value { key, value }, rest)),
+pub(crate) fn split_pair(pairs: Row<'_>) -> Option<(Pair, Row<'_>)> {
+    let ([key, value], rest) = pairs.split_two_short()?;
+    if key > CORE_KEY {
+        Some((Pair::Value { key, value }, rest))
+    } else if key == TIME_KEY {
+        Some((Pair::Time(Timestamp(value)), rest))
+    } else {
+        None
     }
 }
 
@@ -174,6 +189,7 @@ fn block_counters<S: Sink>(
     r: &mut Reader<'_, S>,
     revision: Revision,
     frame_core: i64,
+    mut numbers: Option<&mut Numbers>,
     visitor: &mut impl Visitor,
 ) -> Result<()> {
     let mut time = Timestamp(0);
@@ -191,10 +207,25 @@ fn block_counters<S: Sink>(
         _ => Value::Counter(key),
     };
 
+    // The row keeps step with the reader.
+    let mut row = Row::EMPTY;
     while !r.is_empty() {
-        if thread == 0 {
-            r.take("pairs", visitor.routine_pairs(r.peek(), &mut time, core))?;
+        if row.len() < 2 {
+            row = match &mut numbers {
+                Some(numbers) => numbers.split(r.peek()),
+                None => Row::EMPTY,
+            };
         }
+        if thread == 0 && row.len() >= 2 {
+            let start = row.position();
+            visitor.routine_pairs(&mut row, &mut time, core);
+            r.take("pairs", row.position() - start)?;
+            if row.len() < 2 {
+                continue;
+            }
+        }
+
+        row.split_off(2);
         r.group(
             "pair",
             #[inline(always)]

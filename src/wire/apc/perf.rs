@@ -1,10 +1,9 @@
 //! Perf data frames (12): Linux perf records, and the counter values inside their samples.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::{Attribute, PerfSample, Revision, Visitor, sideband};
+use super::record::{Fields, Record};
+use super::{Numbers, PerfSample, PerfTables, Revision, Row, Visitor, sideband};
 use crate::model::{KERNEL_BIT, Timestamp};
-use crate::wire::{Problem, Reader, Result, Sink, Value, WireError, packed};
+use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 
 const RECORD_LOST: u32 = 2;
 const RECORD_SAMPLE: u32 = 9;
@@ -42,378 +41,303 @@ pub(super) mod format {
     pub(crate) const LOST: u64 = 1 << 4;
 }
 
-/// What the perf attrs frames have said.
-#[derive(Clone, Debug, Default)]
-pub struct PerfTables {
-    keys: FxHashMap<u64, i64>,
-    attributes: FxHashMap<i64, Attribute>,
-    /// Kernels before 3.12 put no identifier first; all their samples are laid out alike.
-    unidentified: Option<Attribute>,
-    /// The one key whose samples are CPU time. gatord's own clock has a higher key than a user's.
-    sampler: Option<i64>,
-}
-
-impl PerfTables {
-    /// One id per counter, core and thread: far above what a real capture has.
-    pub(crate) const MOST: usize = 1 << 18;
-
-    /// False past the limit on attributes.
-    pub(crate) fn add_attribute(&mut self, key: i64, attribute: Attribute) -> bool {
-        if self.attributes.is_empty() && attribute.sample_type & sample::IDENTIFIER == 0 {
-            self.unidentified = Some(attribute);
-        }
-        let has_room = self.attributes.len() < Self::MOST;
-        if has_room {
-            self.attributes.insert(key, attribute);
-            if attribute.is_sampler {
-                self.sampler = self.sampler.max(Some(key));
-            }
-        }
-        has_room
-    }
-
-    /// False past the limit on ids.
-    pub(crate) fn add_id(&mut self, id: u64, key: i64) -> bool {
-        let has_room = self.keys.len() < Self::MOST;
-        if has_room {
-            self.keys.insert(id, key);
-        }
-        has_room
-    }
-
-    #[inline(always)]
-    pub(crate) fn key(&self, id: u64) -> Option<i64> {
-        self.keys.get(&id).copied()
-    }
-
-    /// The key and the layout of a record that ends with this word.
-    pub(super) fn owner(&self, last_word: u64) -> Option<(Option<i64>, Attribute)> {
-        if let Some(attribute) = self.unidentified {
-            return Some((None, attribute));
-        }
-        let key = self.key(last_word)?;
-        Some((Some(key), *self.attributes.get(&key)?))
-    }
-
-    /// The keys that gatord described to perf and got no event for, in order.
-    pub(crate) fn unopened(&self) -> Vec<i64> {
-        let opened: FxHashSet<_> = self.keys.values().collect();
-        let mut keys = Vec::from_iter(
-            self.attributes
-                .keys()
-                .filter(|key| !opened.contains(key))
-                .copied(),
-        );
-        keys.sort_unstable();
-        keys
-    }
-}
-
 #[inline(always)]
 pub(super) fn read<S: Sink>(
     r: &mut Reader<'_, S>,
     revision: Revision,
     cpu: i64,
     tables: &PerfTables,
+    numbers: Option<&mut Numbers>,
     visitor: &mut impl Visitor,
 ) -> Result<()> {
     let packed = revision > Revision::OLDEST;
+    let mut numbers = if packed { numbers } else { None };
     let mut stack = [0; MAX_DEPTH];
     while !r.is_empty() {
         let (cpu, len) = match revision >= Revision::CHUNKED_PERF {
             true => (r.packed("cpu")?, r.u32("byte count")? as usize),
             false => (cpu, r.peek().len()),
         };
-        r.within(
-            "records",
-            len,
-            #[inline(always)]
-            |r| {
-                while !r.is_empty() {
-                    r.group(
-                        "record",
-                        #[inline(always)]
-                        |r| Record { r, packed, left: 1 }.read(cpu, tables, &mut stack, visitor),
-                    )?;
+        r.within("records", len, |r| {
+            while !r.is_empty() {
+                let start = r.position();
+                if let Some(numbers) = &mut numbers {
+                    let row = numbers.split(r.peek());
+                    let len = read_row(row, cpu, tables, &mut stack, visitor).map_err(|error| {
+                        WireError {
+                            offset: start + error.offset,
+                            ..error
+                        }
+                    })?;
+                    r.take("records", len)?;
                 }
-                Ok(())
-            },
-        )?;
+                if r.position() == start {
+                    r.group("record", |r| {
+                        read_fields(r, packed, cpu, tables, &mut stack, visitor)
+                    })?;
+                }
+            }
+            Ok(())
+        })?;
     }
     Ok(())
 }
 
-/// The 8-byte words of one record, each of them packed unless the capture is very old.
-pub(super) struct Record<'r, 'a, S> {
-    r: &'r mut Reader<'a, S>,
-    packed: bool,
-    pub(super) left: u64,
+/// Reads the records that are whole in `row`, and returns their size in bytes.
+#[inline(never)]
+fn read_row(
+    mut row: Row<'_>,
+    cpu: i64,
+    tables: &PerfTables,
+    stack: &mut [u64; MAX_DEPTH],
+    visitor: &mut impl Visitor,
+) -> Result<usize> {
+    let mut rest = row;
+    while let Some(header) = rest.take()
+        && let Some(record) = words_after(header as u64).and_then(|words| rest.split_off(words))
+    {
+        read_body(record, header as u64, cpu, tables, stack, visitor)?;
+        row = rest;
+    }
+    Ok(row.position())
 }
 
-impl<S: Sink> Record<'_, '_, S> {
-    #[inline(always)]
-    pub(super) fn word_as(
-        &mut self,
-        name: &'static str,
-        show: impl FnOnce(u64) -> Value<'static>,
-    ) -> Result<u64> {
-        let outside = Problem::Invalid("lies past the end of its record");
-        self.left =
-            self.left
-                .checked_sub(1)
-                .ok_or(WireError::new(self.r.position(), name, outside))?;
-        match self.packed {
-            true => self
-                .r
-                .packed_as(name, |word| show(word as u64))
-                .map(|word| word as u64),
-            false => self.r.u64_as(name, show),
-        }
-    }
+/// Reads one record of any size, and says what is wrong with one that is not whole.
+#[inline(always)]
+fn read_fields<S: Sink>(
+    r: &mut Reader<'_, S>,
+    packed: bool,
+    cpu: i64,
+    tables: &PerfTables,
+    stack: &mut [u64; MAX_DEPTH],
+    visitor: &mut impl Visitor,
+) -> Result<()> {
+    let start = r.position();
+    let mut record = Fields { r, packed, left: 1 };
+    let header = record.word_as("type", |header| {
+        let kind = header as u32;
+        Value::Named(
+            kind.into(),
+            match kind {
+                RECORD_SAMPLE => "sample",
+                RECORD_LOST => "lost",
+                _ => sideband::name(kind),
+            },
+        )
+    })?;
 
-    /// The next word, if `mask` has `bit`.
-    #[inline(always)]
-    pub(super) fn word_if(
-        &mut self,
-        mask: u64,
-        bit: u64,
-        name: &'static str,
-    ) -> Result<Option<u64>> {
-        if mask & bit == 0 {
-            Ok(None)
-        } else {
-            self.word_as(name, Value::Unsigned).map(Some)
-        }
-    }
+    let bad_size = Problem::OutOfRange((header >> 48) as i64);
+    record.left = words_after(header).ok_or(WireError::new(start, "record size", bad_size))?;
+    read_body(record, header, cpu, tables, stack, visitor)
+}
 
-    /// The record's last word, without moving on.
-    pub(super) fn last_word(&self) -> Option<u64> {
-        let before = (self.left as usize).checked_sub(1)?;
-        let bytes = self.r.peek();
-        if !self.packed {
-            return Some(u64::from_le_bytes(*bytes.get(8 * before..)?.first_chunk()?));
-        }
-        let start = packed::span(bytes, before)?;
-        Some(packed::decode(&bytes[start..]).ok()?.0 as u64)
+#[inline(always)]
+fn words_after(header: u64) -> Option<usize> {
+    let size = (header >> 48) as usize;
+    if size.is_multiple_of(8) {
+        (size / 8).checked_sub(1)
+    } else {
+        None
     }
+}
 
-    /// Passes over words until only `keep` are left.
-    #[inline(always)]
-    pub(super) fn skip_until(&mut self, keep: u64) -> Result<()> {
-        let count = self.left.saturating_sub(keep);
-        self.left -= count;
-        match self.packed {
-            true => self.r.skip_packed("other words", count as usize),
-            false => self.r.bytes("other words", 8 * count as usize).map(drop),
-        }
+#[inline(always)]
+fn read_body(
+    mut record: impl Record,
+    header: u64,
+    cpu: i64,
+    tables: &PerfTables,
+    stack: &mut [u64; MAX_DEPTH],
+    visitor: &mut impl Visitor,
+) -> Result<()> {
+    if header as u32 == RECORD_SAMPLE {
+        read_sample(&mut record, header, cpu, tables, stack, visitor)?;
+    } else if header as u32 == RECORD_LOST {
+        record.word_as("id", Value::Unsigned)?;
+        visitor.perf_lost(record.word_as("lost records", Value::Unsigned)?);
+    } else {
+        return read_sideband(record, header, cpu, tables, visitor);
     }
+    record.skip_until(0)
+}
 
-    /// Text that is padded with NULs, up to the last `keep` words.
-    pub(super) fn text_until(&mut self, name: &'static str, keep: u64) -> Result<Vec<u8>> {
-        let start = self.r.position();
-        let mut text = Vec::new();
-        while self.left > keep {
-            let len = match self.packed {
-                true => packed::span(self.r.peek(), 1).unwrap_or(packed::MAX_LEN),
-                false => 8,
+/// Out of line and with a record of its own, so that a sample's can stay in registers.
+#[inline(never)]
+fn read_sideband(
+    mut record: impl Record,
+    header: u64,
+    cpu: i64,
+    tables: &PerfTables,
+    visitor: &mut impl Visitor,
+) -> Result<()> {
+    sideband::read(&mut record, header, cpu, tables, visitor)?;
+    record.skip_until(0)
+}
+
+#[inline(always)]
+fn read_sample(
+    record: &mut impl Record,
+    header: u64,
+    cpu: i64,
+    tables: &PerfTables,
+    stack: &mut [u64; MAX_DEPTH],
+    visitor: &mut impl Visitor,
+) -> Result<()> {
+    let (identifier, key, attribute, is_sampler) = match &tables.unidentified {
+        Some(attribute) => (None, None, attribute, attribute.is_sampler),
+        None => {
+            let id = record.word_as("identifier", Value::Unsigned)?;
+            // gatord may send a thread's samples before its keys; they cannot be read.
+            let Some((key, attribute)) = tables.owner(id) else {
+                visitor.perf_unknown(id);
+                return Ok(());
             };
-            let at = self.r.position();
-            let bytes = self.r.take(name, len)?;
-            if self.packed {
-                let (word, _) =
-                    packed::decode(bytes).map_err(|why| WireError::new(at, name, why))?;
-                text.extend(word.to_le_bytes());
-            } else {
-                text.extend(bytes);
-            }
-            self.left -= 1;
+            (Some(id), key, attribute, key == tables.sampler)
         }
-        text.truncate(memchr::memchr(0, &text).unwrap_or(text.len()));
-        self.r.report(name, start, Value::Text(&text));
-        Ok(text)
-    }
+    };
 
-    #[inline(always)]
-    fn read(
-        mut self,
-        cpu: i64,
-        tables: &PerfTables,
-        stack: &mut [u64; MAX_DEPTH],
-        visitor: &mut impl Visitor,
-    ) -> Result<()> {
-        let start = self.r.position();
-        let header = self.word_as("type", |header| {
-            let kind = header as u32;
-            Value::Named(
-                kind.into(),
-                match kind {
-                    RECORD_SAMPLE => "sample",
-                    RECORD_LOST => "lost",
-                    _ => sideband::name(kind),
-                },
-            )
-        })?;
-
-        let size = header >> 48;
-        if size == 0 || !size.is_multiple_of(8) {
-            return Err(WireError::new(
-                start,
-                "record size",
-                Problem::OutOfRange(size as i64),
-            ));
-        }
-
-        self.left = size / 8 - 1;
-        if header as u32 == RECORD_SAMPLE {
-            self.sample(header, cpu, tables, stack, visitor)?;
-        } else if header as u32 == RECORD_LOST {
-            self.word_as("id", Value::Unsigned)?;
-            visitor.perf_lost(self.word_as("lost records", Value::Unsigned)?);
+    let has = attribute.sample_type;
+    let ip = record.word_if(has, sample::IP, "ip")?;
+    let task = sideband::task(
+        record
+            .word_if(has, sample::TID, "pid and tid")?
+            .unwrap_or(0),
+    );
+    let Some(time) = record.word_if(has, sample::TIME, "time")? else {
+        return Ok(());
+    };
+    record.word_if(has, sample::ADDR, "addr")?;
+    let own_id = record.word_if(has, sample::ID, "id")?.or(identifier);
+    record.word_if(has, sample::STREAM_ID, "stream id")?;
+    record.word_if(has, sample::CPU, "cpu")?;
+    // A system-wide capture of gatord 7.8 has only the attribute's period.
+    let period = record
+        .word_if(has, sample::PERIOD, "period")?
+        .or(attribute.fixed_period);
+    let thread = if attribute.inherit { task.thread.0 } else { 0 };
+    let sample = PerfSample {
+        time: Timestamp(time as i64),
+        cpu,
+        thread,
+    };
+    if has & sample::READ != 0 {
+        totals(
+            record,
+            attribute.read_format,
+            own_id,
+            &sample,
+            tables,
+            visitor,
+        )?;
+    } else if let Some(period) = period
+        && let Some(key) = if own_id == identifier {
+            key
         } else {
-            sideband::read(&mut self, header, cpu, tables, visitor)?;
+            own_id.and_then(|id| tables.key(id))
         }
-        self.skip_until(0)
+    {
+        record.report("counter", record.position(), Value::Counter(key));
+        visitor.perf_period(&sample, key, period);
     }
 
-    #[inline(always)]
-    fn sample(
-        &mut self,
-        header: u64,
-        cpu: i64,
-        tables: &PerfTables,
-        stack: &mut [u64; MAX_DEPTH],
-        visitor: &mut impl Visitor,
-    ) -> Result<()> {
-        let (identifier, attribute, is_sampler) = match tables.unidentified {
-            Some(attribute) => (None, attribute, attribute.is_sampler),
-            None => {
-                let id = self.word_as("identifier", Value::Unsigned)?;
-                // gatord may send a thread's samples before its keys; they cannot be read.
-                let Some((key, attribute)) = tables.owner(id) else {
-                    visitor.perf_unknown(id);
-                    return Ok(());
-                };
-                (Some(id), attribute, key == tables.sampler)
-            }
+    if is_sampler {
+        let mut depth = call_chain(record, has, stack)?;
+        let mode = if header & MODE == KERNEL_MODE {
+            KERNEL_BIT
+        } else {
+            0
         };
-
-        let has = attribute.sample_type;
-        let ip = self.word_if(has, sample::IP, "ip")?;
-        let task = sideband::task(self.word_if(has, sample::TID, "pid and tid")?.unwrap_or(0));
-        let Some(time) = self.word_if(has, sample::TIME, "time")? else {
-            return Ok(());
-        };
-        self.word_if(has, sample::ADDR, "addr")?;
-        let own_id = self.word_if(has, sample::ID, "id")?.or(identifier);
-        self.word_if(has, sample::STREAM_ID, "stream id")?;
-        self.word_if(has, sample::CPU, "cpu")?;
-        // A system-wide capture of gatord 7.8 has only the attribute's period.
-        let period = self
-            .word_if(has, sample::PERIOD, "period")?
-            .or(attribute.fixed_period);
-        let thread = if attribute.inherit { task.thread.0 } else { 0 };
-        let sample = PerfSample {
-            time: Timestamp(time as i64),
-            cpu,
-            thread,
-        };
-        if has & sample::READ != 0 {
-            self.totals(attribute.read_format, own_id, &sample, tables, visitor)?;
-        } else if let Some((key, period)) = own_id.and_then(|id| tables.key(id)).zip(period) {
-            self.r
-                .report("counter", self.r.position(), Value::Counter(key));
-            visitor.perf_period(&sample, key, period);
-        }
-
-        if is_sampler {
-            let mut depth = self.call_chain(has, stack)?;
-            let mode = if header & MODE == KERNEL_MODE {
-                KERNEL_BIT
-            } else {
-                0
-            };
-            // gatord 9 leaves the kernel out of its chains, even when that is where the core was.
-            if let Some(ip) = ip
-                && (depth == 0 || mode & !stack[0] != 0)
-            {
-                depth = MAX_DEPTH.min(depth + 1);
-                stack[..depth].rotate_right(1);
-                stack[0] = ip | mode;
-            }
-            if depth > 0 {
-                visitor.perf_stack(&sample, task, &stack[..depth]);
-            }
-        }
-        Ok(())
-    }
-
-    /// Fills `stack` with addresses that lie inside the calling instructions, and returns how many.
-    #[inline(always)]
-    fn call_chain(&mut self, has: u64, stack: &mut [u64; MAX_DEPTH]) -> Result<usize> {
-        let mut depth = 0;
-        let mut is_user = true;
-        let mut is_return_address = false;
-        for _ in 0..self
-            .word_if(has, sample::CALL_CHAIN, "chain length")?
-            .unwrap_or(0)
+        // gatord 9 leaves the kernel out of its chains, even when that is where the core was.
+        if let Some(ip) = ip
+            && (depth == 0 || mode & !stack[0] != 0)
         {
-            let word = self.word_as("address", Value::Hex)?;
-            if word >= FIRST_CONTEXT {
-                is_user = word == USER_CONTEXT;
-                is_return_address = false;
-                continue;
-            }
-            // Code without frame pointers leaves junk, and nothing after it can be trusted.
-            if depth == MAX_DEPTH || word == 0 || is_user && word & KERNEL_BIT != 0 {
-                break;
-            }
-            let address = word - u64::from(is_return_address);
-            stack[depth] = if is_user {
-                address
-            } else {
-                address | KERNEL_BIT
-            };
-            depth += 1;
-            is_return_address = true;
+            depth = MAX_DEPTH.min(depth + 1);
+            stack[..depth].rotate_right(1);
+            stack[0] = ip | mode;
         }
-        Ok(depth)
+        if depth > 0 {
+            visitor.perf_stack(&sample, task, &stack[..depth]);
+        }
     }
+    Ok(())
+}
 
-    #[inline(always)]
-    fn totals(
-        &mut self,
-        has: u64,
-        own_id: Option<u64>,
-        sample: &PerfSample,
-        tables: &PerfTables,
-        visitor: &mut impl Visitor,
-    ) -> Result<()> {
-        let members = self.word_if(has, format::GROUP, "members")?;
-        let lone_total = if members.is_none() {
-            Some(self.word_as("total", Value::Unsigned)?)
+/// Fills `stack` with addresses that lie inside the calling instructions, and returns how many.
+#[inline(always)]
+fn call_chain(record: &mut impl Record, has: u64, stack: &mut [u64; MAX_DEPTH]) -> Result<usize> {
+    let mut depth = 0;
+    let mut is_user = true;
+    let mut is_return_address = false;
+    for _ in 0..record
+        .word_if(has, sample::CALL_CHAIN, "chain length")?
+        .unwrap_or(0)
+    {
+        let word = record.word_as("address", Value::Hex)?;
+        if word >= FIRST_CONTEXT {
+            is_user = word == USER_CONTEXT;
+            is_return_address = false;
+            continue;
+        }
+        // Code without frame pointers leaves junk, and nothing after it can be trusted.
+        if depth == MAX_DEPTH || word == 0 || is_user && word & KERNEL_BIT != 0 {
+            break;
+        }
+        let address = word - u64::from(is_return_address);
+        stack[depth] = if is_user {
+            address
         } else {
-            None
+            address | KERNEL_BIT
         };
-        self.word_if(has, format::ENABLED, "time enabled")?;
-        self.word_if(has, format::RUNNING, "time running")?;
-
-        for member in 0..members.unwrap_or(1) {
-            let total = match lone_total {
-                Some(total) => total,
-                None => self.word_as("total", Value::Unsigned)?,
-            };
-            let id = match has & format::ID {
-                0 if member == 0 => own_id,
-                0 => None,
-                _ => Some(self.word_as("of", |id| {
-                    tables.key(id).map_or(Value::Unsigned(id), Value::Counter)
-                })?),
-            };
-            self.word_if(has, format::LOST, "lost")?;
-            if let Some((id, key)) = id.and_then(|id| Some((id, tables.key(id)?))) {
-                visitor.perf_total(sample, key, id, total);
-            }
-        }
-        Ok(())
+        depth += 1;
+        is_return_address = true;
     }
+    Ok(depth)
+}
+
+#[inline(always)]
+fn totals(
+    record: &mut impl Record,
+    has: u64,
+    own_id: Option<u64>,
+    sample: &PerfSample,
+    tables: &PerfTables,
+    visitor: &mut impl Visitor,
+) -> Result<()> {
+    let members = record.word_if(has, format::GROUP, "members")?;
+    let lone_total = if members.is_none() {
+        Some(record.word_as("total", Value::Unsigned)?)
+    } else {
+        None
+    };
+    record.word_if(has, format::ENABLED, "time enabled")?;
+    record.word_if(has, format::RUNNING, "time running")?;
+
+    let mut taken = 0;
+    if has & (format::ID | format::LOST) == format::ID
+        && let Some(members) = members
+        && let Some(mut row) = record.as_row()
+        && let Some(pairs) = row.split_off((members as usize).saturating_mul(2))
+    {
+        taken = visitor.routine_totals(sample, pairs);
+        record.skip_until(record.left() - 2 * taken)?;
+    }
+
+    for member in taken as u64..members.unwrap_or(1) {
+        let total = match lone_total {
+            Some(total) => total,
+            None => record.word_as("total", Value::Unsigned)?,
+        };
+        let id = match has & format::ID {
+            0 if member == 0 => own_id,
+            0 => None,
+            _ => Some(record.word_as("of", |id| {
+                tables.key(id).map_or(Value::Unsigned(id), Value::Counter)
+            })?),
+        };
+        record.word_if(has, format::LOST, "lost")?;
+        if let Some((id, key)) = id.and_then(|id| Some((id, tables.key(id)?))) {
+            visitor.perf_total(sample, key, id, total);
+        }
+    }
+    Ok(())
 }

@@ -5,10 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::perf::{Record, format, sample};
+use super::perf::{format, sample};
+use super::record::Record;
 use super::{PerfSample, PerfTables, Visitor};
 use crate::model::{MappedFile, Mapping, ProcessId, Task, ThreadId, Timestamp};
-use crate::wire::{Result, Sink, Value};
+use crate::wire::{Result, Value};
 
 const MMAP: u32 = 1;
 const COMM: u32 = 3;
@@ -68,9 +69,9 @@ pub(super) fn task(ids: u64) -> Task {
 }
 
 /// Reads a record after its header. One that does not say when it happened is left unread.
-#[inline(never)]
-pub(super) fn read<S: Sink>(
-    record: &mut Record<'_, '_, S>,
+#[inline(always)]
+pub(super) fn read<R: Record>(
+    record: &mut R,
     header: u64,
     cpu: i64,
     tables: &PerfTables,
@@ -84,8 +85,8 @@ pub(super) fn read<S: Sink>(
     if !attribute.has_trailer || attribute.sample_type & NEEDED != NEEDED {
         return Ok(());
     }
-    let trailer = (attribute.sample_type & TRAILER).count_ones().into();
-    let ids = |record: &mut Record<'_, '_, S>, name| record.word_as(name, Value::Hex).map(task);
+    let trailer = (attribute.sample_type & TRAILER).count_ones() as usize;
+    let ids = |record: &mut R, name| record.word_as(name, Value::Hex).map(task);
 
     let mapping;
     let text;
@@ -142,11 +143,7 @@ pub(super) fn read<S: Sink>(
     Ok(())
 }
 
-fn read_mapping<S: Sink>(
-    record: &mut Record<'_, '_, S>,
-    header: u64,
-    trailer: u64,
-) -> Result<Mapping> {
+fn read_mapping<R: Record>(record: &mut R, header: u64, trailer: usize) -> Result<Mapping> {
     let start = record.word_as("address", Value::Hex)?;
     let len = record.word_as("length", Value::Hex)?;
     let offset = record.word_as("file offset", Value::Hex)?;

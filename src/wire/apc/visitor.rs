@@ -1,6 +1,6 @@
 //! What frames hold, and the trait through which their readers hand it on.
 
-use super::Sideband;
+use super::{Row, Sideband};
 use crate::model::{Mapping, Task, Timestamp};
 
 /// The message that starts a capture, and ties its clocks together.
@@ -64,12 +64,10 @@ pub trait Visitor {
     /// `time` counts from the start of the capture; `thread` is 0 for the whole system.
     #[inline(always)]
     fn value(&mut self, _time: Timestamp, _core: i64, _thread: i64, _key: i64, _value: i64) {}
-    /// May take pairs from the start of a block's rest, as `split_pair` gives them,
-    /// and returns their size. `time` follows the pairs that set it. The values are of no thread.
+    /// May take pairs from the front of `pairs`, as `split_pair` gives them.
+    /// `time` follows the pairs that set it. The values are of no thread.
     #[inline(always)]
-    fn routine_pairs(&mut self, _pairs: &[u8], _time: &mut Timestamp, _core: i64) -> usize {
-        0
-    }
+    fn routine_pairs(&mut self, _pairs: &mut Row<'_>, _time: &mut Timestamp, _core: i64) {}
     /// Bytes from another program's connection, cut anywhere; `None` when it closed.
     fn external(&mut self, _source: i64, _bytes: Option<&[u8]>) {}
     /// How the perf samples of the counter `key` are laid out.
@@ -79,6 +77,11 @@ pub trait Visitor {
     /// A counter's running total, from a sample's read block.
     #[inline(always)]
     fn perf_total(&mut self, _sample: &PerfSample, _key: i64, _id: u64, _total: u64) {}
+    /// May take some leading ones of a group's `members`, each a total and its id, and returns how many.
+    #[inline(always)]
+    fn routine_totals(&mut self, _sample: &PerfSample, _members: Row<'_>) -> usize {
+        0
+    }
     /// A sample that has only its period to tell.
     #[inline(always)]
     fn perf_period(&mut self, _sample: &PerfSample, _key: i64, _period: u64) {}

@@ -1,0 +1,201 @@
+//! The 8-byte words of one perf record, for the layouts to read: field by field, or split beforehand.
+
+use super::Row;
+use crate::wire::{Problem, Reader, Result, Sink, Value, WireError, packed};
+
+const OUTSIDE: Problem = Problem::Invalid("lies past the end of its record");
+
+/// What is left of a record.
+pub(super) trait Record {
+    /// How many words that is.
+    fn left(&self) -> usize;
+
+    fn position(&self) -> usize;
+
+    fn word_as(
+        &mut self,
+        name: &'static str,
+        show: impl FnOnce(u64) -> Value<'static>,
+    ) -> Result<u64>;
+
+    /// A word that is a part of a longer field.
+    fn part(&mut self, name: &'static str) -> Result<u64>;
+
+    /// The record's last word, without moving on.
+    fn last_word(&self) -> Option<u64>;
+
+    /// Passes over words until only `keep` are left.
+    fn skip_until(&mut self, keep: usize) -> Result<()>;
+
+    /// Reports what was read since `start` as a field.
+    fn report(&mut self, name: &'static str, start: usize, value: Value<'_>);
+
+    /// The words, if they were split beforehand.
+    fn as_row(&self) -> Option<Row<'_>>;
+
+    /// The next word, if `mask` has `bit`.
+    #[inline(always)]
+    fn word_if(&mut self, mask: u64, bit: u64, name: &'static str) -> Result<Option<u64>> {
+        if mask & bit == 0 {
+            Ok(None)
+        } else {
+            self.word_as(name, Value::Unsigned).map(Some)
+        }
+    }
+
+    /// Text that is padded with NULs, up to the last `keep` words.
+    #[inline(always)]
+    fn text_until(&mut self, name: &'static str, keep: usize) -> Result<Vec<u8>> {
+        let start = self.position();
+        let mut text = Vec::new();
+        while self.left() > keep {
+            text.extend(self.part(name)?.to_le_bytes());
+        }
+        text.truncate(memchr::memchr(0, &text).unwrap_or(text.len()));
+        self.report(name, start, Value::Text(&text));
+        Ok(text)
+    }
+}
+
+/// Words straight from the frame, each of them packed unless the capture is very old.
+pub(super) struct Fields<'r, 'a, S> {
+    pub(super) r: &'r mut Reader<'a, S>,
+    pub(super) packed: bool,
+    pub(super) left: usize,
+}
+
+impl<S: Sink> Record for Fields<'_, '_, S> {
+    #[inline(always)]
+    fn left(&self) -> usize {
+        self.left
+    }
+
+    #[inline(always)]
+    fn position(&self) -> usize {
+        self.r.position()
+    }
+
+    #[inline(always)]
+    fn word_as(
+        &mut self,
+        name: &'static str,
+        show: impl FnOnce(u64) -> Value<'static>,
+    ) -> Result<u64> {
+        let outside = WireError::new(self.position(), name, OUTSIDE);
+        self.left = self.left.checked_sub(1).ok_or(outside)?;
+        match self.packed {
+            true => self
+                .r
+                .packed_as(name, |word| show(word as u64))
+                .map(|word| word as u64),
+            false => self.r.u64_as(name, show),
+        }
+    }
+
+    fn part(&mut self, name: &'static str) -> Result<u64> {
+        self.left -= 1;
+        if !self.packed {
+            let mut word = [0; 8];
+            word.copy_from_slice(self.r.take(name, 8)?);
+            return Ok(u64::from_le_bytes(word));
+        }
+
+        let at = self.position();
+        let len = packed::span(self.r.peek(), 1).unwrap_or(packed::MAX_LEN);
+        match packed::decode(self.r.take(name, len)?) {
+            Ok((word, _)) => Ok(word as u64),
+            Err(why) => Err(WireError::new(at, name, why)),
+        }
+    }
+
+    fn last_word(&self) -> Option<u64> {
+        let before = self.left.checked_sub(1)?;
+        let bytes = self.r.peek();
+        if !self.packed {
+            return Some(u64::from_le_bytes(*bytes.get(8 * before..)?.first_chunk()?));
+        }
+        let start = packed::span(bytes, before)?;
+        Some(packed::decode(&bytes[start..]).ok()?.0 as u64)
+    }
+
+    #[inline(always)]
+    fn skip_until(&mut self, keep: usize) -> Result<()> {
+        let count = self.left.saturating_sub(keep);
+        self.left -= count;
+        match self.packed {
+            true => self.r.skip_packed("other words", count),
+            false => self.r.bytes("other words", 8 * count).map(drop),
+        }
+    }
+
+    #[inline(always)]
+    fn report(&mut self, name: &'static str, start: usize, value: Value<'_>) {
+        self.r.report(name, start, value);
+    }
+
+    #[inline(always)]
+    fn as_row(&self) -> Option<Row<'_>> {
+        None
+    }
+}
+
+/// It reports no fields, and its errors count from the start of the bytes that were split.
+impl Record for Row<'_> {
+    #[inline(always)]
+    fn left(&self) -> usize {
+        self.len()
+    }
+
+    #[inline(always)]
+    fn position(&self) -> usize {
+        Row::position(self)
+    }
+
+    #[inline(always)]
+    fn word_as(
+        &mut self,
+        name: &'static str,
+        _: impl FnOnce(u64) -> Value<'static>,
+    ) -> Result<u64> {
+        self.part(name)
+    }
+
+    #[inline(always)]
+    fn part(&mut self, name: &'static str) -> Result<u64> {
+        match self.take() {
+            Some(word) => Ok(word as u64),
+            None => Err(why_not(Row::position(self), self.len(), name)),
+        }
+    }
+
+    #[inline(always)]
+    fn last_word(&self) -> Option<u64> {
+        // One word alone has no room for a time.
+        if self.len() < 2 {
+            return None;
+        }
+        let mut last = *self;
+        last.split_off(self.len() - 1);
+        Some(last.take()? as u64)
+    }
+
+    #[inline(always)]
+    fn skip_until(&mut self, keep: usize) -> Result<()> {
+        self.split_off(self.len().saturating_sub(keep));
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn report(&mut self, _: &'static str, _: usize, _: Value<'_>) {}
+
+    #[inline(always)]
+    fn as_row(&self) -> Option<Row<'_>> {
+        Some(*self)
+    }
+}
+
+#[cold]
+fn why_not(position: usize, left: usize, name: &'static str) -> WireError {
+    let problem = if left == 0 { OUTSIDE } else { packed::TOO_LONG };
+    WireError::new(position, name, problem)
+}

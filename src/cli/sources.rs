@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::args::{AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs, LiveArgs};
 use super::{Failure, remark};
 use crate::emulator;
-use crate::host::{FirstCapture, GatordPlan, Handshake};
+use crate::host::{FirstCapture, GatordOptions, Handshake};
 use crate::model::{Channel, Connection, Protocol};
 use crate::net::{self, Address, AnnotateSockets, DriverSockets};
 use crate::service::{Listener, Preload, Purpose, listen};
@@ -45,7 +45,7 @@ pub(crate) struct LiveSource {
     pub(crate) listeners: Vec<Listener>,
     pub(crate) dial: Option<(Connection, Address)>,
     pub(crate) handshake: Handshake,
-    pub(crate) gatord: GatordPlan,
+    pub(crate) gatord: GatordOptions,
     /// The files that it has read, which a recording must not replace.
     pub(crate) inputs: Vec<PathBuf>,
     pub(crate) program: Option<Launch>,
@@ -283,7 +283,7 @@ fn load_configuration(path: &Path) -> Result<Arc<UserConfiguration>, Failure> {
     Ok(Arc::new(file))
 }
 
-fn gatord_plan(args: &ConnectArgs) -> Result<GatordPlan, Failure> {
+fn gatord_options(args: &ConnectArgs) -> Result<GatordOptions, Failure> {
     let LiveArgs {
         demo,
         select,
@@ -297,7 +297,7 @@ fn gatord_plan(args: &ConnectArgs) -> Result<GatordPlan, Failure> {
     let has_usual_selection = *demo && script.is_none();
     let begins = file.is_some() || (select.is_empty() && !waits_for_script && !has_usual_selection);
 
-    Ok(GatordPlan {
+    Ok(GatordOptions {
         has_stacks: args.stacks,
         first: begins.then_some(FirstCapture {
             period: *period,
@@ -307,7 +307,7 @@ fn gatord_plan(args: &ConnectArgs) -> Result<GatordPlan, Failure> {
 }
 
 pub(crate) fn gatord(args: &ConnectArgs) -> Result<LiveSource, Failure> {
-    let plan = gatord_plan(args)?;
+    let plan = gatord_options(args)?;
     let (address, demo) = match args.address.clone() {
         Some(address) => (address, None),
         None => {

@@ -108,7 +108,7 @@ impl Engine {
         connection: Connection,
         is_dialled: bool,
     ) -> TargetId {
-        let mut host = route.host(self.scripts.handshake(), self.scripts.gatord_plan());
+        let mut host = route.host(self.scripts.handshake(), self.scripts.gatord_options());
         let (role, abilities) = self.scripts.role_for(host.as_mut(), is_dialled);
         let recording = connection.recording;
         let id = self.targets.add(|id| Peer {

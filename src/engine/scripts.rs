@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::script_runner::ScriptRunner;
 use super::targets::Role;
-use crate::host::{GatordPlan, Handshake, Host};
+use crate::host::{GatordOptions, Handshake, Host};
 use crate::model::{Abilities, Selection};
 use crate::script::{Pattern, Step};
 use crate::store::Target;
@@ -20,7 +20,7 @@ pub struct Live {
     /// How to answer its introduction.
     pub handshake: Handshake,
     /// What to ask of it, if it is a gatord.
-    pub gatord: GatordPlan,
+    pub gatord: GatordOptions,
     /// The first selection, unless the application had one before it restarted.
     pub opening: Option<Step>,
     /// Run for each target, after which sampling stops.
@@ -54,7 +54,7 @@ impl Scripts {
             .unwrap_or_default()
     }
 
-    pub(super) fn gatord_plan(&self) -> GatordPlan {
+    pub(super) fn gatord_options(&self) -> GatordOptions {
         self.for_newcomers
             .as_ref()
             .map(|live| live.gatord.clone())

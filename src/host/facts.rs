@@ -4,7 +4,7 @@ use std::fmt;
 use std::hash::Hash;
 
 use crate::model::{
-    Arrival, Cause, Fact, FindingKind, NetworkId, PacketNo, Report, Sample, SampleTable, SeriesId,
+    Arrival, Fact, FindingKind, NetworkId, PacketNo, Report, Sample, SampleTable, SeriesId,
     Timestamp,
 };
 use crate::wire::{Packet, WireError};
@@ -132,7 +132,7 @@ impl<'a> Facts<'a> {
         self.sink.fact(self.packet, &fact);
     }
 
-    /// Reports a finding in the packet being read. See [`Cause::of`] for `cause`.
+    /// Reports a finding in the packet being read. See `Cause::of` for `cause`.
     #[cold]
     pub(crate) fn report(
         &mut self,
@@ -151,15 +151,7 @@ impl<'a> Facts<'a> {
         cause: impl Hash,
         message: fmt::Arguments<'_>,
     ) {
-        let cause = Cause::of(cause);
-        self.tell(Fact::Finding(Report {
-            kind,
-            cause,
-            network: None,
-            packet,
-            message,
-            is_running_total: false,
-        }));
+        self.tell(Fact::Finding(Report::new(kind, cause, packet, message)));
     }
 
     /// As [`report_at`](Self::report_at), for a message that sums up all occurrences so far.
@@ -171,14 +163,9 @@ impl<'a> Facts<'a> {
         cause: impl Hash,
         message: fmt::Arguments<'_>,
     ) {
-        let cause = Cause::of(cause);
         self.tell(Fact::Finding(Report {
-            kind,
-            cause,
-            network: None,
-            packet,
-            message,
             is_running_total: true,
+            ..Report::new(kind, cause, packet, message)
         }));
     }
 
@@ -190,16 +177,11 @@ impl<'a> Facts<'a> {
         kind: FindingKind,
         message: fmt::Arguments<'_>,
     ) {
-        let cause = Cause::of(network);
-        let network = Some(network);
-        let packet = self.packet;
+        let report = Report::new(kind, network, self.packet, message);
         self.tell(Fact::Finding(Report {
-            kind,
-            cause,
-            network,
-            packet,
-            message,
+            network: Some(network),
             is_running_total: true,
+            ..report
         }));
     }
 

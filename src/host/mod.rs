@@ -17,7 +17,7 @@ mod series_table;
 use std::sync::Arc;
 
 pub(crate) use apc::FirstCapture;
-pub use apc::GatordPlan;
+pub use apc::GatordOptions;
 pub(crate) use facts::{Batch, FactSink, Facts};
 pub(crate) use route::{Affinity, Route, bare_dissector};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{GatordPlan, Handshake, Host, annotate, apc, armnn, driver, profile};
+use super::{GatordOptions, Handshake, Host, annotate, apc, armnn, driver, profile};
 use crate::model::{Channel, Connection, Protocol};
 use crate::wire::{self, ByteOrder, Dissector, Framing, Reader, Run};
 
@@ -73,12 +73,12 @@ impl Route {
     }
 
     /// A host for a new target at the end of this route.
-    pub(crate) fn host(self, handshake: Handshake, plan: GatordPlan) -> Box<dyn Host> {
+    pub(crate) fn host(self, handshake: Handshake, options: GatordOptions) -> Box<dyn Host> {
         match self.protocol {
             Protocol::Armnn => Box::new(armnn::Armnn::new(handshake)),
             Protocol::Annotate => Box::<annotate::Annotate>::default(),
             Protocol::Driver => Box::<driver::Driver>::default(),
-            Protocol::Apc => Box::new(apc::Apc::new(plan)),
+            Protocol::Apc => Box::new(apc::Apc::new(options)),
             Protocol::ArmnnProfile => Box::<profile::ProfileHost>::default(),
         }
     }

@@ -127,3 +127,22 @@ pub struct Report<'a> {
     /// The message sums up every occurrence so far, so it replaces the one before.
     pub(crate) is_running_total: bool,
 }
+
+impl<'a> Report<'a> {
+    /// A single occurrence that is about no network. See [`Cause::of`] for `cause`.
+    pub(crate) fn new(
+        kind: FindingKind,
+        cause: impl Hash,
+        packet: Option<PacketNo>,
+        message: fmt::Arguments<'a>,
+    ) -> Self {
+        Self {
+            kind,
+            cause: Cause::of(cause),
+            network: None,
+            packet,
+            message,
+            is_running_total: false,
+        }
+    }
+}

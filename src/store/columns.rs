@@ -21,12 +21,17 @@ pub struct Columns {
 #[derive(Clone, Copy)]
 pub(super) struct Values<'a> {
     samples: &'a [Sample],
+    next: usize,
     width: usize,
 }
 
 impl<'a> Values<'a> {
     pub(crate) fn of(samples: &'a [Sample]) -> Self {
-        Self { samples, width: 1 }
+        Self {
+            samples,
+            next: 0,
+            width: 1,
+        }
     }
 }
 
@@ -35,8 +40,8 @@ impl Iterator for Values<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let sample = self.samples.first()?;
-        self.samples = self.samples.get(self.width..).unwrap_or_default();
+        let sample = self.samples.get(self.next)?;
+        self.next += self.width;
         Some((sample.time, sample.raw))
     }
 }
@@ -68,7 +73,8 @@ impl Columns {
                 take(
                     table[first].series,
                     Values {
-                        samples: &table[first..],
+                        samples: table,
+                        next: first,
                         width,
                     },
                     &mut self.points,

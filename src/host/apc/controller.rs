@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Apc;
 use super::conversation::{Ending, Stage};
-use super::errands::Errand;
+use super::tasks::GatordTask;
 use crate::host::{Action, Controller, Facts, Progress};
 use crate::model::{Abilities, Arrival, Channel, Command, Fact, RawPacket, Refusal, Selection};
 use crate::wire::apc::Revision;
@@ -31,8 +31,8 @@ pub(super) enum Hint {
 
 impl Apc {
     fn status(&self) -> Cow<'static, str> {
-        match (self.errands.pending(), self.errands.result()) {
-            (Some(errand), _) => errand.status().into(),
+        match (self.tasks.pending(), self.tasks.result()) {
+            (Some(task), _) => task.status().into(),
             (None, Progress::Failed(why)) => format!("{why}.").into(),
             (None, Progress::Ended) => "gatord has ended the capture.".into(),
             _ if matches!(self.hint, Hint::ShownUntil(_)) => ARMNN_HINT.into(),
@@ -59,16 +59,16 @@ impl Apc {
 
     /// Ends any capture and starts another, with this configuration or else with the one that gatord has.
     pub(super) fn capture(&mut self, configuration: Option<Vec<u8>>, period: Duration) {
-        let session = write::session(period, self.plan.has_stacks).into_bytes();
-        let configure = configuration.map(Errand::Configure);
-        self.errands
-            .change(configure.into_iter().chain([Errand::Capture(session)]));
-        self.plan.first = None;
+        let session = write::session(period, self.options.has_stacks).into_bytes();
+        let configure = configuration.map(GatordTask::Configure);
+        self.tasks
+            .change(configure.into_iter().chain([GatordTask::Capture(session)]));
+        self.options.first = None;
     }
 
     /// Absent if the selection means stop. Call stacks need no counter.
     fn configuration_for(&self, selection: &Selection) -> Result<Option<Vec<u8>>, Refusal> {
-        let wants_stacks = self.plan.has_stacks && selection.has_period();
+        let wants_stacks = self.options.has_stacks && selection.has_period();
         if !selection.is_sampling() && !wants_stacks {
             return Ok(None);
         }
@@ -81,7 +81,7 @@ impl Apc {
         mut choices: Vec<Choice>,
         period: Duration,
     ) -> Result<Vec<u8>, Refusal> {
-        if !self.errands.can_restore() {
+        if !self.tasks.can_restore() {
             return Err(Refusal::Unsendable(
                 "gatord's configuration could not be read, so it could not be put back",
             ));
@@ -120,9 +120,9 @@ impl Controller for Apc {
             Command::Select(selection) => {
                 match self.configuration_for(selection)? {
                     Some(configuration) => self.capture(Some(configuration), selection.period),
-                    None => self.errands.change([]),
+                    None => self.tasks.change([]),
                 }
-                self.plan.first = None;
+                self.options.first = None;
                 if self.hint != Hint::Due {
                     self.hint = Hint::Over;
                 }
@@ -134,7 +134,7 @@ impl Controller for Apc {
             }
             Command::List => {
                 self.hint = Hint::Due;
-                self.errands.survey();
+                self.tasks.listing();
             }
             Command::Send(RawPacket { id, .. }) if *id == u16::from(live::EXIT) => {
                 return Err(Refusal::Unsendable(
@@ -146,7 +146,7 @@ impl Controller for Apc {
                 id,
                 body,
             }) if is_capturing => {
-                self.errands.send(message(*id as u8, body));
+                self.tasks.send(message(*id as u8, body));
             }
             Command::Send(_) => {
                 return Err(Refusal::Unsendable(
@@ -170,7 +170,7 @@ impl Controller for Apc {
 
     fn poll(&mut self, facts: &mut Facts<'_>) -> Option<Action> {
         if self.progress() == Progress::Steady
-            && let Some(first) = self.plan.first.clone()
+            && let Some(first) = self.options.first.clone()
         {
             self.begin(&first, facts);
         }
@@ -178,19 +178,17 @@ impl Controller for Apc {
 
         let status = self.status();
         if status != self.last_status {
-            let has_failed = matches!(self.errands.result(), Progress::Failed(_));
+            let has_failed = matches!(self.tasks.result(), Progress::Failed(_));
             facts.tell(Fact::Status(&status));
-            facts.tell(Fact::CanRetry(
-                has_failed && self.errands.pending().is_none(),
-            ));
+            facts.tell(Fact::CanRetry(has_failed && self.tasks.pending().is_none()));
             self.last_status = status.into_owned();
         }
 
         let Some((conn, stage)) = self.conversation.state() else {
-            if self.errands.dial_at()? > facts.now {
+            if self.tasks.dial_at()? > facts.now {
                 return None;
             }
-            self.errands.dialled();
+            self.tasks.dialled();
             return Some(Action::Dial(Channel::Gatord));
         };
 
@@ -198,14 +196,14 @@ impl Controller for Apc {
             Stage::Opened => live::CLIENT_GREETING.to_vec(),
             Stage::Waiting | Stage::Ending => return None,
             Stage::Ended | Stage::Failed => return Some(Action::Close(conn)),
-            Stage::Capturing => self.errands.next_capture_command()?,
-            Stage::Ready => self.errands.next_command(),
+            Stage::Capturing => self.tasks.next_capture_command()?,
+            Stage::Ready => self.tasks.next_command(),
         };
         Some(Action::Send(conn, bytes))
     }
 
     fn wake_at(&self) -> Option<Arrival> {
-        match (self.errands.dial_at(), self.hint) {
+        match (self.tasks.dial_at(), self.hint) {
             (None, Hint::ShownUntil(end)) => Some(end),
             (dial_at, _) => dial_at,
         }
@@ -213,20 +211,20 @@ impl Controller for Apc {
 
     fn dial_failed(&mut self, why: &str, facts: &mut Facts<'_>) {
         let may_be_restarting = self.conversation.may_be_restarting(facts.now);
-        self.errands
+        self.tasks
             .disconnected(Ending::Failure(why.into()), may_be_restarting, facts.now);
     }
 
     fn leave(&mut self) {
-        self.plan.first = None;
+        self.options.first = None;
         self.hint = Hint::Over;
-        self.errands.leave();
+        self.tasks.leave();
     }
 
     fn progress(&self) -> Progress {
         match self.conversation.state() {
-            Some((_, Stage::Capturing)) if !self.errands.is_stopping() => Progress::Steady,
-            None if self.errands.pending().is_none() => self.errands.result().clone(),
+            Some((_, Stage::Capturing)) if !self.tasks.is_stopping() => Progress::Steady,
+            None if self.tasks.pending().is_none() => self.tasks.result().clone(),
             _ => Progress::Busy,
         }
     }

@@ -5,10 +5,10 @@ mod catalog;
 mod controller;
 mod conversation;
 mod cores;
-mod errands;
 mod observed;
+mod options;
 mod pairs;
-mod plan;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod totals;
@@ -17,13 +17,13 @@ mod values;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use self::plan::FirstCapture;
-pub use self::plan::GatordPlan;
+pub(crate) use self::options::FirstCapture;
+pub use self::options::GatordOptions;
 
 use self::catalog::Catalog;
 use self::controller::Hint;
 use self::conversation::{Conversation, Ending};
-use self::errands::Errands;
+use self::tasks::GatordTasks;
 use self::values::Values;
 use super::{Controller, Facts, Host};
 use crate::model::text::clean;
@@ -45,8 +45,8 @@ pub(crate) struct Apc {
     values: Values,
     numbers: Box<Numbers>,
     conversation: Conversation,
-    errands: Errands,
-    plan: GatordPlan,
+    tasks: GatordTasks,
+    options: GatordOptions,
     hint: Hint,
     /// The status that was published last.
     last_status: String,
@@ -154,7 +154,7 @@ impl Apc {
             (Document::Available(available), _) => self.catalog.set_available(available, facts),
             (Document::Captured(captured), _) => self.captured(conn, &captured, facts),
             (Document::Configurations(choices), Direction::In) if result.is_ok() => {
-                self.errands.found_configuration(text);
+                self.tasks.found_configuration(text);
                 self.configured = Some(choices);
             }
             (Document::Configurations(choices), Direction::Out) => self.configured = Some(choices),
@@ -341,7 +341,7 @@ impl Host for Apc {
         facts.tell(Fact::Phase(Phase::Active));
         if channel == Channel::Gatord {
             self.conversation.opened(conn, facts.now);
-            self.errands.connected();
+            self.tasks.connected();
         }
     }
 
@@ -385,7 +385,7 @@ impl Host for Apc {
             facts.tell(Fact::Listed(Listing::Complete));
         }
         facts.tell(Fact::Phase(Phase::Away));
-        self.errands.disconnected(
+        self.tasks.disconnected(
             ending,
             self.conversation.may_be_restarting(facts.now),
             facts.now,

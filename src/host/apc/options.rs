@@ -14,7 +14,7 @@ const CPU_CLOCK: &str = "PERF_COUNT_SW_CPU_CLOCK";
 
 /// What to do with the gatord that we dial. The default waits for a selection.
 #[derive(Clone, Debug, Default)]
-pub struct GatordPlan {
+pub struct GatordOptions {
     /// Every capture asks for call chains.
     pub(crate) has_stacks: bool,
     /// Absent once it has begun, or once a selection has taken its place.
@@ -30,9 +30,9 @@ pub(crate) struct FirstCapture {
 }
 
 impl Apc {
-    pub(crate) fn new(plan: GatordPlan) -> Self {
+    pub(crate) fn new(options: GatordOptions) -> Self {
         Self {
-            plan,
+            options,
             ..Self::default()
         }
     }
@@ -43,7 +43,7 @@ impl Apc {
             Some(file) => self.usable_choices(file, first.period, facts),
             None => {
                 let (own, _) = self.sort_out(self.configured.as_deref().unwrap_or_default());
-                if !self.plan.has_stacks || !stops_timer(&own) {
+                if !self.options.has_stacks || !stops_timer(&own) {
                     return self.capture(None, first.period);
                 }
                 Ok(own)
@@ -57,7 +57,7 @@ impl Apc {
         match configuration {
             Ok(configuration) => self.capture(Some(configuration), first.period),
             Err(why) => self
-                .errands
+                .tasks
                 .refuse(format!("cannot use the configuration: {why}")),
         }
     }
@@ -111,7 +111,7 @@ impl Apc {
 
     /// Changes the choices, if need be, so that call stacks are sampled by CPU time.
     pub(super) fn keep_timer(&self, choices: &mut Vec<Choice>, period: Duration) {
-        if self.plan.has_stacks {
+        if self.options.has_stacks {
             let has_clock = self
                 .catalog
                 .available()

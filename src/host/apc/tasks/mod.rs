@@ -17,8 +17,8 @@ const REDIAL: Duration = Duration::from_millis(150);
 
 /// The work of one connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Errand {
-    Survey,
+pub(super) enum GatordTask {
+    List,
     /// gatord saves a configuration, but applies it only to the next connection.
     Configure(Vec<u8>),
     /// With this session.xml.
@@ -26,12 +26,12 @@ pub(super) enum Errand {
     Restore(Vec<u8>),
 }
 
-impl Errand {
+impl GatordTask {
     fn commands(&self) -> VecDeque<Vec<u8>> {
         let request = |document| message(live::REQUEST, write::request(document).as_bytes());
         let bye = message(live::DISCONNECT, &[]);
         match self {
-            Self::Survey => [
+            Self::List => [
                 request("configuration"),
                 request("counters"),
                 request("events"),
@@ -48,7 +48,7 @@ impl Errand {
 
     pub(super) fn status(&self) -> &'static str {
         match self {
-            Self::Survey => "Asking gatord which counters it has.",
+            Self::List => "Asking gatord which counters it has.",
             Self::Configure(_) => "Applying the selection.",
             Self::Capture(_) => "Starting a capture.",
             Self::Restore(_) => "Putting gatord's configuration back.",
@@ -85,24 +85,24 @@ impl TargetConfiguration {
 
 /// Our one connection to gatord, and what is left to send on it.
 #[derive(Debug, PartialEq, Eq)]
-enum ErrandState {
-    /// The next errand may dial from this time on.
+enum ConnectionState {
+    /// The next task may dial from this time on.
     Closed { dial_at: Arrival },
-    /// For the errand at the front of the queue.
+    /// For the task at the front of the queue.
     Dialling,
     Running {
-        errand: Errand,
+        task: GatordTask,
         commands: VecDeque<Vec<u8>>,
     },
     /// No longer wanted: we disconnect at our next turn. A restore is never cancelled.
-    Cancelled(Errand),
-    /// The errand has sent everything. During a capture, the user's own commands wait here.
+    Cancelled(GatordTask),
+    /// The task has sent everything. During a capture, the user's own commands wait here.
     Done { user_commands: VecDeque<Vec<u8>> },
-    /// The errand has sent everything, and its capture is no longer wanted.
+    /// The task has sent everything, and its capture is no longer wanted.
     Stopping,
 }
 
-impl ErrandState {
+impl ConnectionState {
     const CLOSED: Self = Self::Closed {
         dial_at: Arrival::UNKNOWN,
     };
@@ -111,30 +111,30 @@ impl ErrandState {
     };
 }
 
-/// Runs errands one at a time, each on a connection of its own.
+/// Runs tasks one at a time, each on a connection of its own.
 ///
 /// Once our configuration has been sent, [`leave`](Self::leave) restores the user's or ends in a
 /// failure that says it could not.
-pub(super) struct Errands {
-    queue: VecDeque<Errand>,
-    state: ErrandState,
+pub(super) struct GatordTasks {
+    queue: VecDeque<GatordTask>,
+    state: ConnectionState,
     configuration: TargetConfiguration,
-    /// How things stand once no errand is left.
+    /// How things stand once no task is left.
     result: Progress,
 }
 
-impl Default for Errands {
+impl Default for GatordTasks {
     fn default() -> Self {
         Self {
-            queue: [Errand::Survey].into(),
-            state: ErrandState::CLOSED,
+            queue: [GatordTask::List].into(),
+            state: ConnectionState::CLOSED,
             configuration: TargetConfiguration::Unread,
             result: Progress::Steady,
         }
     }
 }
 
-impl Errands {
+impl GatordTasks {
     /// gatord has shown its configuration. While ours is in place, that is not the user's.
     pub(super) fn found_configuration(&mut self, xml: &[u8]) {
         if !matches!(self.configuration, TargetConfiguration::Replaced { .. }) {
@@ -147,22 +147,22 @@ impl Errands {
     }
 
     /// Asks for the counters before anything else.
-    pub(super) fn survey(&mut self) {
-        if !self.queue.contains(&Errand::Survey) {
-            self.queue.push_front(Errand::Survey);
+    pub(super) fn listing(&mut self) {
+        if !self.queue.contains(&GatordTask::List) {
+            self.queue.push_front(GatordTask::List);
         }
         self.result = Progress::Steady;
     }
 
-    /// Ends what is under way, and runs these errands instead. A survey goes on.
-    pub(super) fn change(&mut self, errands: impl IntoIterator<Item = Errand>) {
-        self.queue.retain(|errand| *errand == Errand::Survey);
-        self.queue.extend(errands);
+    /// Ends what is under way, and runs these tasks instead. A listing goes on.
+    pub(super) fn change(&mut self, tasks: impl IntoIterator<Item = GatordTask>) {
+        self.queue.retain(|task| *task == GatordTask::List);
+        self.queue.extend(tasks);
         if !self.queue.is_empty() {
             self.result = Progress::Steady;
         }
 
-        if self.current() != Some(&Errand::Survey) {
+        if self.current() != Some(&GatordTask::List) {
             self.cancel();
         }
     }
@@ -178,80 +178,84 @@ impl Errands {
         self.cancel();
 
         if let TargetConfiguration::Replaced { original } = &self.configuration
-            && !matches!(self.current(), Some(Errand::Restore(_)))
+            && !matches!(self.current(), Some(GatordTask::Restore(_)))
         {
-            self.queue.push_back(Errand::Restore(original.clone()));
+            self.queue.push_back(GatordTask::Restore(original.clone()));
         }
     }
 
     fn cancel(&mut self) {
         match &self.state {
-            ErrandState::Running {
-                errand: Errand::Restore(_),
+            ConnectionState::Running {
+                task: GatordTask::Restore(_),
                 ..
             } => {}
-            ErrandState::Running { errand, .. } => {
-                self.state = ErrandState::Cancelled(errand.clone())
+            ConnectionState::Running { task, .. } => {
+                self.state = ConnectionState::Cancelled(task.clone())
             }
-            ErrandState::Done { .. } => self.state = ErrandState::Stopping,
-            ErrandState::Closed { .. }
-            | ErrandState::Dialling
-            | ErrandState::Cancelled(_)
-            | ErrandState::Stopping => {}
+            ConnectionState::Done { .. } => self.state = ConnectionState::Stopping,
+            ConnectionState::Closed { .. }
+            | ConnectionState::Dialling
+            | ConnectionState::Cancelled(_)
+            | ConnectionState::Stopping => {}
         }
     }
 
     /// Queues a command of the user's for the capture that is running.
     pub(super) fn send(&mut self, command: Vec<u8>) {
-        if let ErrandState::Done { user_commands } = &mut self.state {
+        if let ConnectionState::Done { user_commands } = &mut self.state {
             user_commands.push_back(command);
         }
     }
 
-    /// When to dial, if an errand waits for a connection.
+    /// When to dial, if a task waits for a connection.
     pub(super) fn dial_at(&self) -> Option<Arrival> {
         match self.state {
-            ErrandState::Closed { dial_at } if !self.queue.is_empty() => Some(dial_at),
+            ConnectionState::Closed { dial_at } if !self.queue.is_empty() => Some(dial_at),
             _ => None,
         }
     }
 
     pub(super) fn dialled(&mut self) {
-        self.state = ErrandState::Dialling;
+        self.state = ConnectionState::Dialling;
     }
 
     pub(super) fn connected(&mut self) {
         self.state = match self.queue.pop_front() {
-            Some(errand) => ErrandState::Running {
-                commands: errand.commands(),
-                errand,
+            Some(task) => ConnectionState::Running {
+                commands: task.commands(),
+                task,
             },
-            None => ErrandState::DONE,
+            None => ConnectionState::DONE,
         };
     }
 
     /// What to send now that gatord has answered everything so far, and is not capturing.
     pub(super) fn next_command(&mut self) -> Vec<u8> {
         let command = match &mut self.state {
-            ErrandState::Running { errand, commands } => {
+            ConnectionState::Running { task, commands } => {
                 let command = commands.pop_front();
-                match errand {
-                    Errand::Configure(_) => self.configuration.mark_replaced(),
+                match task {
+                    GatordTask::Configure(_) => self.configuration.mark_replaced(),
                     // The last command follows gatord's acknowledgement of the document.
-                    Errand::Restore(_) if commands.is_empty() => self.configuration.mark_restored(),
+                    GatordTask::Restore(_) if commands.is_empty() => {
+                        self.configuration.mark_restored()
+                    }
                     _ => {}
                 }
                 if commands.is_empty() {
-                    self.state = ErrandState::DONE;
+                    self.state = ConnectionState::DONE;
                 }
                 command
             }
-            ErrandState::Cancelled(_) => {
-                self.state = ErrandState::Stopping;
+            ConnectionState::Cancelled(_) => {
+                self.state = ConnectionState::Stopping;
                 None
             }
-            ErrandState::Done { user_commands } => user_commands.pop_front(),
-            ErrandState::Closed { .. } | ErrandState::Dialling | ErrandState::Stopping => None,
+            ConnectionState::Done { user_commands } => user_commands.pop_front(),
+            ConnectionState::Closed { .. }
+            | ConnectionState::Dialling
+            | ConnectionState::Stopping => None,
         };
         command.unwrap_or_else(|| message(live::DISCONNECT, &[]))
     }
@@ -259,17 +263,19 @@ impl Errands {
     /// What to send during a capture, if anything.
     pub(super) fn next_capture_command(&mut self) -> Option<Vec<u8>> {
         match &mut self.state {
-            ErrandState::Done { user_commands } => user_commands.pop_front(),
-            ErrandState::Cancelled(_) | ErrandState::Stopping => Some(message(live::STOP, &[])),
-            ErrandState::Closed { .. } | ErrandState::Dialling | ErrandState::Running { .. } => {
-                None
+            ConnectionState::Done { user_commands } => user_commands.pop_front(),
+            ConnectionState::Cancelled(_) | ConnectionState::Stopping => {
+                Some(message(live::STOP, &[]))
             }
+            ConnectionState::Closed { .. }
+            | ConnectionState::Dialling
+            | ConnectionState::Running { .. } => None,
         }
     }
 
     /// The connection has closed, or could not be made.
     pub(super) fn disconnected(&mut self, ending: Ending, may_be_restarting: bool, now: Arrival) {
-        let state = mem::replace(&mut self.state, ErrandState::CLOSED);
+        let state = mem::replace(&mut self.state, ConnectionState::CLOSED);
         let why = match ending {
             Ending::AsAsked => return,
             Ending::ByItself => {
@@ -279,55 +285,55 @@ impl Errands {
             Ending::Failure(why) => why,
         };
 
-        let retry = ErrandState::Closed {
+        let retry = ConnectionState::Closed {
             dial_at: now.plus(REDIAL),
         };
         match state {
-            ErrandState::Running { errand, .. } if may_be_restarting => {
-                self.queue.push_front(errand);
+            ConnectionState::Running { task, .. } if may_be_restarting => {
+                self.queue.push_front(task);
                 self.state = retry;
             }
-            ErrandState::Dialling | ErrandState::Cancelled(_) if may_be_restarting => {
+            ConnectionState::Dialling | ConnectionState::Cancelled(_) if may_be_restarting => {
                 self.state = retry
             }
-            ErrandState::Running { errand, .. } => self.fail(Some(errand), why),
-            ErrandState::Dialling => self.fail(self.queue.front().cloned(), why),
+            ConnectionState::Running { task, .. } => self.fail(Some(task), why),
+            ConnectionState::Dialling => self.fail(self.queue.front().cloned(), why),
             _ => self.fail(None, why),
         }
     }
 
-    /// Gives up every errand but a restore that has yet to be tried.
-    fn fail(&mut self, failed: Option<Errand>, mut why: String) {
-        if let Some(Errand::Restore(_)) = failed {
+    /// Gives up every task but a restore that has yet to be tried.
+    fn fail(&mut self, failed: Option<GatordTask>, mut why: String) {
+        if let Some(GatordTask::Restore(_)) = failed {
             self.queue.clear();
             why.push_str("; its configuration.xml still holds our counters");
         } else {
             self.queue
-                .retain(|errand| matches!(errand, Errand::Restore(_)));
+                .retain(|task| matches!(task, GatordTask::Restore(_)));
         }
         self.result = Progress::Failed(why);
     }
 
-    fn current(&self) -> Option<&Errand> {
+    fn current(&self) -> Option<&GatordTask> {
         match &self.state {
-            ErrandState::Running { errand, .. } | ErrandState::Cancelled(errand) => Some(errand),
+            ConnectionState::Running { task, .. } | ConnectionState::Cancelled(task) => Some(task),
             _ => None,
         }
     }
 
-    /// The errand that is under way, or else the next.
-    pub(super) fn pending(&self) -> Option<&Errand> {
+    /// The task that is under way, or else the next.
+    pub(super) fn pending(&self) -> Option<&GatordTask> {
         self.current().or(self.queue.front())
     }
 
     pub(super) fn is_stopping(&self) -> bool {
         matches!(
             self.state,
-            ErrandState::Cancelled(_) | ErrandState::Stopping
+            ConnectionState::Cancelled(_) | ConnectionState::Stopping
         )
     }
 
-    /// How the last errand ended.
+    /// How the last task ended.
     pub(super) fn result(&self) -> &Progress {
         &self.result
     }

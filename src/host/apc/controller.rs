@@ -134,7 +134,7 @@ impl Controller for Apc {
             }
             Command::List => {
                 self.hint = Hint::Due;
-                self.tasks.listing();
+                self.tasks.list();
             }
             Command::Send(RawPacket { id, .. }) if *id == u16::from(live::EXIT) => {
                 return Err(Refusal::Unsendable(

@@ -147,7 +147,7 @@ impl GatordTasks {
     }
 
     /// Asks for the counters before anything else.
-    pub(super) fn listing(&mut self) {
+    pub(super) fn list(&mut self) {
         if !self.queue.contains(&GatordTask::List) {
             self.queue.push_front(GatordTask::List);
         }

@@ -24,7 +24,7 @@ fn lose(tasks: &mut GatordTasks, may_be_restarting: bool) {
     tasks.disconnected(Ending::Failure("lost".into()), may_be_restarting, NOW);
 }
 
-fn listing(tasks: &mut GatordTasks, configuration: &[u8]) {
+fn list(tasks: &mut GatordTasks, configuration: &[u8]) {
     connect(tasks);
     tasks.found_configuration(configuration);
     while tasks.next_command() != bye() {}
@@ -42,7 +42,7 @@ fn deliver(tasks: &mut GatordTasks, xml: &[u8]) {
 fn selected() -> GatordTasks {
     let mut tasks = GatordTasks::default();
     assert!(!tasks.can_restore());
-    listing(&mut tasks, THEIRS);
+    list(&mut tasks, THEIRS);
     tasks.change([
         GatordTask::Configure(OURS.into()),
         GatordTask::Capture(b"session".into()),
@@ -140,8 +140,8 @@ fn a_dial_for_the_capture_is_used_to_restore() {
 fn a_later_listing_does_not_take_ours_for_the_original() {
     let mut tasks = configured();
     tasks.change([]);
-    tasks.listing();
-    listing(&mut tasks, OURS);
+    tasks.list();
+    list(&mut tasks, OURS);
     tasks.leave();
     assert_restores(tasks);
 }

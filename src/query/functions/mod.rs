@@ -1,5 +1,6 @@
 //! Where the time went: functions, their callers and callees, and threads.
 
+mod digest;
 mod flame;
 mod naming;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::digest::{Digest, LayerChoice, Request, Scope};
 pub use self::flame::FlameNode;
 use self::naming::Namer;
 use crate::model::{LayerId, Task, ThreadId};
@@ -32,6 +34,13 @@ pub struct Function {
     pub is_named: bool,
     /// Where its module's names come from.
     pub source: Source,
+}
+
+impl Function {
+    /// Whether it is the same function as one of another [`Functions`].
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.name == other.name && self.module == other.module
+    }
 }
 
 /// Which samples to count. The default is all of them.
@@ -141,6 +150,11 @@ impl Functions {
 
     /// Each stack, outermost first, with its samples. The same one may come more than once.
     pub fn paths(&self, within: &Within) -> impl Iterator<Item = (&[FunctionId], u64)> {
+        self.counted_within(within)
+            .map(|counted| (&*counted.path, counted.samples))
+    }
+
+    fn counted_within(&self, within: &Within) -> impl Iterator<Item = &Counted> {
         let is_within = move |context: &Context| {
             within
                 .thread
@@ -156,7 +170,6 @@ impl Functions {
         self.counted
             .iter()
             .filter(move |counted| is_within(&counted.context))
-            .map(|counted| (&*counted.path, counted.samples))
     }
 
     /// Every stack, with its thread.
@@ -230,12 +243,19 @@ impl Functions {
         within: &Within,
         pick: impl Fn(FunctionId, FunctionId) -> Option<FunctionId>,
     ) -> Vec<(FunctionId, u64)> {
+        let calls = self.calls(within).into_iter();
+        calls
+            .filter_map(|((caller, callee), samples)| Some((pick(caller, callee)?, samples)))
+            .collect()
+    }
+
+    /// Each pair of caller and callee, with the samples that came by way of it, the most first.
+    fn calls(&self, within: &Within) -> Vec<((FunctionId, FunctionId), u64)> {
         ranked(self.paths(within).flat_map(|(path, samples)| {
-            let mut found =
-                Vec::from_iter(path.windows(2).filter_map(|call| pick(call[0], call[1])));
-            found.sort_unstable();
-            found.dedup();
-            found.into_iter().map(move |function| (function, samples))
+            let mut calls = Vec::from_iter(path.windows(2).map(|call| (call[0], call[1])));
+            calls.sort_unstable();
+            calls.dedup();
+            calls.into_iter().map(move |call| (call, samples))
         }))
     }
 
@@ -259,6 +279,11 @@ impl Functions {
 
     /// The threads that ran or were sampled, the busiest first.
     pub fn threads(&self, threads: &Threads) -> Vec<ThreadRow> {
+        self.threads_within(threads, &Within::default())
+    }
+
+    /// Only the samples are narrowed, not the CPU times.
+    fn threads_within(&self, threads: &Threads, within: &Within) -> Vec<ThreadRow> {
         let blank = |task: Task| ThreadRow {
             task,
             name: threads.name(task.thread).cloned(),
@@ -277,7 +302,7 @@ impl Functions {
         }
         for Counted {
             context, samples, ..
-        } in &self.counted
+        } in self.counted_within(within)
         {
             rows.entry(context.task.thread)
                 .or_insert_with(|| blank(context.task))

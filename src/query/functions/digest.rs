@@ -1,0 +1,229 @@
+//! All that the screen says of some samples, worked out away from it and under one brief lock.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::{FlameNode, Function, FunctionId, FunctionRow, Functions, ThreadRow, Within};
+use crate::engine::Shared;
+use crate::model::{LayerId, NetworkId, TargetId, ThreadId};
+use crate::query::{Portion, Subject};
+use crate::store::{Profile, TargetData, Threads};
+use crate::symbols::Symbols;
+
+/// A layer, in terms that hold for the store and for any portion of it, whose ids differ.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct LayerChoice {
+    /// The store's.
+    network: NetworkId,
+    pub(crate) name: String,
+    /// Among the network's layers of that name.
+    nth: usize,
+}
+
+impl LayerChoice {
+    /// `id` is from the subject's overview.
+    pub(crate) fn of(id: LayerId, subject: &Subject, engine: &Shared) -> Option<Self> {
+        subject.look(engine, |profile, network| {
+            let name = profile.layer_name(Some(id));
+            Some(Self {
+                network: subject.network,
+                name: name.into(),
+                nth: namesakes(profile, network, name).position(|other| other == id)?,
+            })
+        })
+    }
+
+    fn find(&self, profile: &Profile, portion: Option<&Portion>) -> Option<LayerId> {
+        let network = match portion {
+            Some(portion) => portion.network(self.network)?,
+            None => self.network,
+        };
+        namesakes(profile, network, &self.name).nth(self.nth)
+    }
+}
+
+fn namesakes(profile: &Profile, network: NetworkId, name: &str) -> impl Iterator<Item = LayerId> {
+    let ids = profile.layers_of(network).map(|(id, _)| id);
+    ids.filter(move |id| profile.layer_name(Some(*id)) == name)
+}
+
+/// What the user has narrowed the samples to. The default is all of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Scope {
+    pub(crate) thread: Option<ThreadId>,
+    pub(crate) layer: Option<LayerChoice>,
+    pub(crate) span: Option<Arc<str>>,
+}
+
+/// What a [`Digest`] is wanted of.
+#[derive(Debug)]
+pub(crate) struct Request {
+    pub(crate) target: TargetId,
+    /// Without one, all that the store counts.
+    pub(crate) portion: Option<Arc<Portion>>,
+    pub(crate) scope: Scope,
+    /// An earlier digest of the same samples, whose names are used again.
+    pub(crate) earlier: Option<Arc<Digest>>,
+    /// Kept between requests, so that each file is read once.
+    pub(crate) symbols: Arc<Mutex<Option<Symbols>>>,
+}
+
+/// The samples of one moment, whatever the scope.
+#[derive(Debug)]
+pub(crate) struct Named {
+    /// That of the stacks.
+    pub(crate) edition: u64,
+    pub(crate) samples: u64,
+    pub(crate) caveats: Vec<String>,
+    pub(crate) threads: Threads,
+    functions: Functions,
+}
+
+type Neighbours = FxHashMap<FunctionId, Vec<(FunctionId, u64)>>;
+
+/// The tables and the flame graph of one scope.
+#[derive(Debug)]
+pub(crate) struct Digest {
+    pub(crate) portion: Option<Arc<Portion>>,
+    pub(crate) scope: Scope,
+    pub(crate) named: Arc<Named>,
+    pub(crate) rows: Vec<FunctionRow>,
+    pub(crate) modules: Vec<(Arc<str>, u64)>,
+    /// Every thread, whichever the scope names.
+    pub(crate) threads: Vec<ThreadRow>,
+    /// Never empty.
+    pub(crate) flame: Vec<FlameNode>,
+    pub(crate) callers: Neighbours,
+    pub(crate) callees: Neighbours,
+}
+
+impl Request {
+    fn look<T>(&self, engine: &Shared, look: impl FnOnce(&TargetData) -> T) -> Option<T> {
+        match &self.portion {
+            Some(portion) => Some(look(&portion.data)),
+            None => engine.lock().targets.get(self.target).map(look),
+        }
+    }
+
+    fn name(&self, engine: &Shared) -> Option<Named> {
+        let folders = engine
+            .lock()
+            .targets
+            .get(self.target)?
+            .symbol_folders
+            .clone();
+        let (edition, raw, threads) = self.look(engine, |data| {
+            (
+                data.stacks.edition(),
+                data.stacks.copy(),
+                data.threads.clone(),
+            )
+        })?;
+
+        let mut symbols = self.symbols.lock();
+        let functions = Functions::name(raw, symbols.get_or_insert_with(|| Symbols::new(folders)));
+        Some(Named {
+            edition,
+            samples: functions.samples(&Within::default()),
+            caveats: functions.caveats(),
+            threads,
+            functions,
+        })
+    }
+
+    /// It may read files, so it can take long. Absent if the target has gone.
+    pub(crate) fn run(self, engine: &Shared) -> Option<Digest> {
+        let named = match &self.earlier {
+            Some(earlier) => Arc::clone(&earlier.named),
+            None => Arc::new(self.name(engine)?),
+        };
+        let layer = self.look(engine, |data| {
+            let choice = self.scope.layer.as_ref()?;
+            // No sample has this id, which is right for a layer that a portion does not know.
+            let absent = LayerId(u32::MAX);
+            Some(
+                choice
+                    .find(&data.profile, self.portion.as_deref())
+                    .unwrap_or(absent),
+            )
+        })?;
+
+        let functions = &named.functions;
+        let mut within = Within {
+            thread: None,
+            layer,
+            span: self.scope.span.clone(),
+        };
+        let threads = functions.threads_within(&named.threads, &within);
+        within.thread = self.scope.thread;
+
+        let mut callers = Neighbours::default();
+        let mut callees = Neighbours::default();
+        for ((caller, callee), samples) in functions.calls(&within) {
+            callers.entry(callee).or_default().push((caller, samples));
+            callees.entry(caller).or_default().push((callee, samples));
+        }
+        Some(Digest {
+            portion: self.portion,
+            scope: self.scope,
+            rows: functions.rows(&within),
+            modules: functions.modules(&within),
+            flame: functions.flame(&within),
+            threads,
+            callers,
+            callees,
+            named,
+        })
+    }
+}
+
+impl Digest {
+    /// How many samples are in the scope.
+    pub(crate) fn samples(&self) -> u64 {
+        self.flame[0].total
+    }
+
+    /// Their part of the scope's samples.
+    pub(crate) fn share(&self, samples: u64) -> f64 {
+        samples as f64 / self.samples().max(1) as f64
+    }
+
+    pub(crate) fn function(&self, id: FunctionId) -> &Function {
+        self.named.functions.function(id)
+    }
+
+    /// The function of a flame graph's node; absent for the root.
+    pub(crate) fn function_at(&self, node: usize) -> Option<&Function> {
+        Some(self.function(self.flame[node].function?))
+    }
+
+    /// The nodes from the root down to this one.
+    pub(crate) fn path_to(&self, node: usize) -> Vec<usize> {
+        let parent = |node: &usize| (*node != 0).then(|| self.flame[*node].parent);
+        let mut path = Vec::from_iter(std::iter::successors(Some(node), parent));
+        path.reverse();
+        path
+    }
+
+    /// Our node for one of another digest's or, if there is none, for its nearest caller.
+    pub(crate) fn counterpart(&self, other: &Self, node: usize) -> usize {
+        let mut ours = 0;
+        for wanted in other
+            .path_to(node)
+            .into_iter()
+            .filter_map(|node| other.function_at(node))
+        {
+            let is_wanted = |child: &&usize| {
+                self.function_at(**child)
+                    .is_some_and(|function| function.is_same(wanted))
+            };
+            match self.flame[ours].children.iter().find(is_wanted) {
+                Some(child) => ours = *child,
+                None => break,
+            }
+        }
+        ours
+    }
+}

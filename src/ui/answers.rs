@@ -13,6 +13,7 @@ impl App {
         match (question, self.view_mut()) {
             (Question::CounterFilter, Some((view, ..))) => view.picker.set_filter(text),
             (Question::LayerFilter, Some((view, ..))) => view.layers.set_filter(text),
+            (Question::FunctionFilter, Some((view, ..))) => view.functions.set_filter(text),
             _ => {}
         }
     }
@@ -20,7 +21,7 @@ impl App {
     pub(super) fn answer(&mut self, question: Question, text: &str) -> ActionResult {
         match question {
             Question::Command => self.run_line(text),
-            Question::CounterFilter | Question::LayerFilter => Ok(()),
+            Question::CounterFilter | Question::LayerFilter | Question::FunctionFilter => Ok(()),
             Question::PacketFilter if text.is_empty() => self.set_filter(text),
             Question::PacketFilter if PacketFilter::parse(text)?.is_search() => self.find(text),
             Question::PacketFilter => self.set_filter(text),

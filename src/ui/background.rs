@@ -77,6 +77,13 @@ impl App {
             self.start(Task::Overview(subject));
         }
 
+        if let Some(target) = self.data.target()
+            && let Some(view) = self.views.get_mut(&target.id)
+            && let Some(request) = view.functions.digests.take_wanted()
+        {
+            self.start(Task::Digest(request));
+        }
+
         let running = self.recalling.as_ref().map(|(recall, _)| recall);
         if self.wanted.as_ref() != running {
             self.recalling = None;
@@ -116,6 +123,11 @@ impl App {
                     view.layers
                         .overviews
                         .finish(overview.map(|overview| *overview));
+                }
+            }
+            TaskResult::Digest(target, digest) => {
+                if let Some(view) = self.views.get_mut(&target) {
+                    view.functions.digests.finish(digest);
                 }
             }
             TaskResult::Wrote(outcome) => {

@@ -5,7 +5,7 @@ use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Margin, Rect, Size};
 
 use super::app::{App, Overlay};
-use super::panes::{Canvas, footer, header, help, layers, waiting};
+use super::panes::{Canvas, charts, footer, functions, header, help, layers, waiting};
 use super::table::Screen;
 
 /// Below this, the screen has room only for the pane that has the focus.
@@ -26,8 +26,11 @@ impl App {
     pub fn prepare(&mut self, area: Rect) {
         self.refresh();
         self.wanted = None;
-        if self.screen == Screen::Layers {
-            layers::refresh(self);
+        match self.screen {
+            Screen::Layers => layers::refresh(self),
+            Screen::Functions => functions::refresh(self),
+            Screen::Charts => charts::spans::refresh(self),
+            _ => {}
         }
 
         let [top, body, _] = bands(area);

@@ -9,6 +9,7 @@ use crate::capture::{Flaw, Inputs, replay_history};
 use crate::engine::Shared;
 use crate::export::{Export, ExportError, Format};
 use crate::model::{PacketNo, Part, TargetId, units};
+use crate::query::functions::{Digest, Request};
 use crate::query::{self, Bitmap, Overview, PacketFilter, Recall, Recalled, Search, Subject};
 
 /// Cancels its job when dropped.
@@ -34,6 +35,7 @@ pub(crate) enum Task {
     Write(Output),
     Recall(Recall),
     Overview(Subject),
+    Digest(Request),
 }
 
 /// A save or an export.
@@ -61,6 +63,7 @@ pub(super) enum TaskResult {
     Wrote(Result<String, String>),
     Recalled(Recall, Recalled),
     Overview(TargetId, Option<Box<Overview>>),
+    Digest(TargetId, Option<Arc<Digest>>),
     Cancelled,
 }
 
@@ -108,6 +111,9 @@ impl Job {
                 subject.target,
                 Overview::read(&engine, subject).map(Box::new),
             ),
+            Task::Digest(request) => {
+                TaskResult::Digest(request.target, request.run(&engine).map(Arc::new))
+            }
             Task::Recall(recall) => {
                 let recalled = recall.run(&engine, &cancel).unwrap_or_default();
                 unless_cancelled(TaskResult::Recalled(recall, recalled))

@@ -2,6 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
+use super::panes::functions::RowsOf;
 use super::table::{Pane, Screen};
 use crate::query::Way;
 use crate::query::breakdown::Grouping;
@@ -64,6 +65,11 @@ pub(crate) enum PaneAction {
     OpenLayer,
     Mark,
     Afresh,
+    Open,
+    Functions,
+    List(RowsOf),
+    Flame,
+    Match(Way),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,7 +168,13 @@ pub const SECTIONS: &[Section] = &[
         ['+' => InPane(P::Zoom(Forth)), '-' => InPane(P::Zoom(Back)), '=' => InPane(P::Zoom(Forth))] "zoom" "zoom in and out, around the cursor";
         ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "cursor" "move the cursor";
         ['H' => InPane(P::Pan(Back)), 'L' => InPane(P::Pan(Forth))] "pan" "pan";
-        ['0' => InPane(P::FitAll)] "all" "show the whole capture";
+        ['0' => InPane(P::FitAll)] "all" "show the whole capture, and drop the range";
+        ['m' => InPane(P::Mark)] "range" "make what is shown the range of screens 3 and 6";
+        ['F' => InPane(P::Functions)] "functions" "show the functions that ran in spans like the one under the cursor";
+    },
+    section! { "Spans", &[Pane::Spans],
+        ['F' => InPane(P::Functions), Enter => InPane(P::Functions)] "functions" "show the functions that ran in these spans";
+        ['w' => InPane(P::Slowest)] "worst" "zoom the charts to the longest of them";
     },
     section! { "Layer table and waterfall", &[Pane::Layers, Pane::Waterfall],
         [Enter => InPane(P::OpenLayer)] "open" "open the layer, or list the layers of a total";
@@ -181,12 +193,31 @@ pub const SECTIONS: &[Section] = &[
         ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "cursor" "move the cursor; a drag with the mouse chooses a range";
     },
     section! { "Layers", Screen::Layers.panes(),
+        ['F' => InPane(P::Functions)] "functions" "show the functions that ran in the layer";
         ['m' => InPane(P::Mark)] "range" "mark one end of a range on the latency chart, then the other";
         ['n' => InPane(P::Network(Forth)), 'N' => InPane(P::Network(Back))] "network" "next or previous network";
         ['c' => InPane(P::Afresh)] "afresh" "start the live statistics afresh; the capture keeps everything";
         ['+' => InPane(P::Zoom(Forth)), '-' => InPane(P::Zoom(Back)), '=' => InPane(P::Zoom(Forth))] "zoom" "narrow or widen the range, around the cursor";
         ['H' => InPane(P::Pan(Back)), 'L' => InPane(P::Pan(Forth))] "" "move the range";
         ['0' => InPane(P::FitAll)] "all" "count the whole capture again";
+    },
+    section! { "Function table", &[Pane::Functions],
+        [Enter => InPane(P::Open)] "open" "go to its calls, or list a module's or a thread's functions";
+    },
+    section! { "Callers and callees", &[Pane::Calls],
+        [Enter => InPane(P::Open)] "go" "go to the function under the cursor";
+    },
+    section! { "Flame graph", &[Pane::Flame],
+        ['+' => InPane(P::Zoom(Forth)), '-' => InPane(P::Zoom(Back)), '=' => InPane(P::Zoom(Forth)), Enter => InPane(P::Open)] "zoom" "zoom to the box, as a second click does; zoom out";
+        ['n' => InPane(P::Match(Forth)), 'N' => InPane(P::Match(Back))] "match" "next or previous box that matches the search";
+    },
+    section! { "Functions", Screen::Functions.panes(),
+        ['F' => InPane(P::Flame)] "flame" "go to the flame graph, or back to the table";
+        ['/' => InPane(P::Filter)] "search" "search by name, or module:libc.so.6";
+        ['v' => InPane(P::List(RowsOf::Modules))] "modules" "totals by module; again for the functions";
+        ['b' => InPane(P::List(RowsOf::Threads))] "threads" "totals by thread, with CPU times; again for the functions";
+        ['o' => InPane(P::Sort)] "sort" "sort by total, or by self";
+        ['0' => InPane(P::FitAll)] "all" "count every sample again";
     },
     section! { "Traffic and hex echo", &[Pane::Echo, Pane::Packets, Pane::Fields, Pane::Bytes],
         ['/' => InPane(P::Filter)] "search" "search for text or hex, or filter (dir:in kind:capture len>64)";
@@ -207,7 +238,7 @@ pub const SECTIONS: &[Section] = &[
     },
     section! { "Everywhere", &[],
         ['1' => A::Screen(Screen::Console), '2' => A::Screen(Screen::Charts), '3' => A::Screen(Screen::Layers),
-         '4' => A::Screen(Screen::Traffic), '5' => A::Screen(Screen::Log)] "" "Console, Charts, Layers, Traffic, Log";
+         '4' => A::Screen(Screen::Traffic), '5' => A::Screen(Screen::Log), '6' => A::Screen(Screen::Functions)] "" "Console, Charts, Layers, Traffic, Log, Functions";
         [Tab => A::Pane(Forth), BackTab => A::Pane(Back)] "" "next or previous pane";
         ['z' => A::Maximise] "" "maximise the pane, or undo that";
         [Up => A::Move(Move::Up), Down => A::Move(Move::Down), 'k' => A::Move(Move::Up), 'j' => A::Move(Move::Down)] "" "move up or down";

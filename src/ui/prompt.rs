@@ -18,6 +18,7 @@ pub(crate) enum Question {
     Ids,
     CounterFilter,
     LayerFilter,
+    FunctionFilter,
     PacketFilter,
     Command,
 }
@@ -28,7 +29,9 @@ impl Question {
             Self::Period => "Period: ",
             Self::Event(_) => "Event: ",
             Self::Ids => "Counter ids: ",
-            Self::CounterFilter | Self::LayerFilter | Self::PacketFilter => "/",
+            Self::CounterFilter | Self::LayerFilter | Self::FunctionFilter | Self::PacketFilter => {
+                "/"
+            }
             Self::Command => ":",
         }
     }
@@ -36,7 +39,11 @@ impl Question {
     /// How many characters an answer may have. A filter of a list is matched anew after each.
     fn room(self) -> usize {
         match self {
-            Self::Period | Self::Event(_) | Self::CounterFilter | Self::LayerFilter => 256,
+            Self::Period
+            | Self::Event(_)
+            | Self::CounterFilter
+            | Self::LayerFilter
+            | Self::FunctionFilter => 256,
             Self::Ids | Self::PacketFilter | Self::Command => 60_000,
         }
     }
@@ -224,7 +231,7 @@ impl Prompt {
             (Question::Period, _) => "10ms, 1.5s, 500us; Enter sends".into(),
             (Question::Event(_), _) => "a number, such as 64 or 0x40".into(),
             (Question::Ids, _) => "numbers, such as 0 4 12".into(),
-            (Question::CounterFilter | Question::LayerFilter, _) => {
+            (Question::CounterFilter | Question::LayerFilter | Question::FunctionFilter, _) => {
                 "Enter keeps the filter, Esc clears it".into()
             }
             (Question::PacketFilter, _) => PacketFilter::SYNTAX.into(),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::data::Data;
+use super::panes::plot::moment;
 use crate::model::TargetId;
 use crate::query::{Portion, Recall, RecallKind};
 use crate::store::Window;
@@ -35,6 +36,26 @@ impl ChosenRange {
 
     pub(crate) fn reading(&self) -> &Reading {
         &self.reading
+    }
+
+    /// What must be read before the range can be shown.
+    pub(crate) fn wanted(&self) -> Option<Recall> {
+        match &self.reading {
+            Reading::Wanted(recall) => Some(recall.clone()),
+            _ => None,
+        }
+    }
+
+    /// Its ends as the charts' time axis has them, for a pane's title.
+    pub(crate) fn label(&self, data: &Data) -> Option<String> {
+        let window = self.window?;
+        let origin = data
+            .snapshot
+            .window
+            .map_or(window.start, |whole| whole.start);
+        let [start, end] =
+            [window.start, window.end].map(|time| moment(time, origin, window.nanos() / 100));
+        Some(format!("range {start} to {end}"))
     }
 
     /// Chooses a window of the current target's clock, or else all of it.

@@ -7,7 +7,8 @@ use super::choice::Choice;
 use super::cursor::{Cursor, PacketCursor};
 use super::keymap::{Move, PaneAction};
 use super::panes::{
-    Canvas, charts, echo, findings, inspector, layers, log, packets, picker, target, versions,
+    Canvas, charts, echo, findings, functions, inspector, layers, log, packets, picker, target,
+    versions,
 };
 use super::range::ChosenRange;
 use super::{clipboard, layout};
@@ -61,6 +62,7 @@ screens! {
     }
     Charts "Charts" layout::charts {
         Charts "Charts" charts::HANDLERS;
+        Spans "Spans" charts::spans::HANDLERS;
     }
     Layers "Layers" layout::layers {
         Layers "Layers" layers::table::HANDLERS;
@@ -77,6 +79,11 @@ screens! {
         Log "Log" log::HANDLERS;
         Findings "Findings" findings::HANDLERS;
     }
+    Functions "Functions" layout::functions {
+        Functions "Functions" functions::table::HANDLERS;
+        Calls "Callers and callees" functions::calls::HANDLERS;
+        Flame "Flame graph" functions::flame::HANDLERS;
+    }
 }
 
 /// What the panes remember of one target.
@@ -86,6 +93,7 @@ pub(crate) struct View {
     pub(crate) picker: picker::Picker,
     pub(crate) charts: charts::Charts,
     pub(crate) layers: layers::Layers,
+    pub(crate) functions: functions::FunctionsView,
     pub(crate) range: ChosenRange,
     pub(crate) properties: Cursor,
     pub(crate) versions: Cursor,

@@ -79,6 +79,11 @@ impl Theme {
         self.tint(SERIES[nth % SERIES.len()], Modifier::empty())
     }
 
+    /// A filled box, in a colour that stays with its name.
+    pub(crate) fn block(self, name: &str) -> Style {
+        self.series(name.bytes().map(usize::from).sum()).reversed()
+    }
+
     pub(crate) fn header_bytes(self) -> Style {
         self.tint(Color::Magenta, Modifier::BOLD)
     }

@@ -87,6 +87,12 @@ impl App {
             (Key::Plain(KeyCode::Down), Question::LayerFilter) => {
                 self.step(Pane::Layers, Move::Down)
             }
+            (Key::Plain(KeyCode::Up), Question::FunctionFilter) => {
+                self.step(Pane::Functions, Move::Up)
+            }
+            (Key::Plain(KeyCode::Down), Question::FunctionFilter) => {
+                self.step(Pane::Functions, Move::Down)
+            }
             _ => prompt.edit(event),
         }
 

@@ -30,6 +30,7 @@ pub(crate) struct Snapshot {
     pub(crate) epoch: Arrival,
     pub(crate) findings: usize,
     pub(crate) networks: usize,
+    pub(crate) has_stacks: bool,
     pub(crate) retired: u64,
 }
 
@@ -53,6 +54,7 @@ impl Snapshot {
                 .map(|target| target.findings.len())
                 .sum(),
             networks: target_data.map_or(0, |target_data| target_data.profile.network_count()),
+            has_stacks: target_data.is_some_and(|target_data| !target_data.stacks.is_empty()),
             retired: engine.targets.retired(),
         }
     }
@@ -118,6 +120,7 @@ impl Data {
                 self.snapshot.targets = new.targets;
                 self.snapshot.window = new.window;
                 self.snapshot.networks = new.networks;
+                self.snapshot.has_stacks = new.has_stacks;
             }
             return;
         }

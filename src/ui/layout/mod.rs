@@ -10,13 +10,53 @@ pub(super) use console::console;
 use super::App;
 use super::draw::inside;
 use super::panes::{findings, layers};
-use super::table::Pane;
+use super::table::{Pane, Screen};
 
 /// From here on, sixteen bytes a line fit beside the field tree.
 const WIDE: u16 = 130;
 
-pub(super) fn charts(_: &mut App, body: Rect) -> Vec<(Pane, Rect)> {
-    vec![(Pane::Charts, body)]
+/// From here on, the flame graph fits under the other panes.
+const TALL: u16 = 32;
+
+pub(super) fn charts(app: &mut App, body: Rect) -> Vec<(Pane, Rect)> {
+    let names = app.view().map_or(0, |(view, _)| view.charts.spans.len());
+    if names == 0 {
+        app.go_to(Screen::Charts, Pane::Charts);
+        return vec![(Pane::Charts, body)];
+    }
+
+    let table_height = (names.min(999) as u16 + 3).min(body.height / 3);
+    let [charts, table] = Layout::vertical([Fill(1), Length(table_height)]).areas(body);
+    vec![(Pane::Charts, charts), (Pane::Spans, table)]
+}
+
+pub(super) fn functions(app: &mut App, body: Rect) -> Vec<(Pane, Rect)> {
+    if !app
+        .view()
+        .is_some_and(|(view, _)| view.functions.has_samples())
+    {
+        app.go_to(Screen::Functions, Pane::Functions);
+        return vec![(Pane::Functions, body)];
+    }
+    if body.height < TALL && app.pane() == Pane::Flame {
+        return vec![(Pane::Flame, body)];
+    }
+
+    let flame_share = if body.height < TALL { 0 } else { 45 };
+    let [above, flame] = Layout::vertical([Fill(1), Percentage(flame_share)]).areas(body);
+    let [table, calls] = if body.width >= WIDE {
+        Layout::horizontal([Fill(5), Fill(3)]).areas(above)
+    } else {
+        Layout::vertical([Fill(2), Fill(1)]).areas(above)
+    };
+
+    let mut panes = vec![
+        (Pane::Functions, table),
+        (Pane::Calls, calls),
+        (Pane::Flame, flame),
+    ];
+    panes.retain(|(_, area)| !area.is_empty());
+    panes
 }
 
 pub(super) fn layers(app: &mut App, body: Rect) -> Vec<(Pane, Rect)> {

@@ -191,6 +191,47 @@ impl Canvas<'_> {
         }
     }
 
+    /// Puts the cursor's bar and a scrollbar on a list of `len` rows, drawn from the top.
+    pub(crate) fn mark_cursor(&mut self, cursor: &Cursor, len: usize) {
+        let shown = cursor.shown();
+        self.scrollbar(&shown, len);
+        if shown.contains(&cursor.index) {
+            self.highlight(cursor.index - shown.start, self.width());
+        }
+    }
+
+    /// A box over some cells of a row, with an edge to part it from the last, and as much of its name as fits.
+    pub(crate) fn block(
+        &mut self,
+        row: usize,
+        cells: &Range<usize>,
+        name: &str,
+        style: Style,
+        is_current: bool,
+    ) {
+        let (edge, style) = if is_current {
+            ('▸', self.theme.cursor(true).bold())
+        } else {
+            ('▏', style)
+        };
+        let room = cells.len().saturating_sub(1);
+        // The last part of a path says the most.
+        let name = match name.rsplit_once("::") {
+            _ if room < 3 => "",
+            Some((_, last)) if name.width() > room => last,
+            _ => name,
+        };
+
+        let line = self.rows(row..row + 1).area;
+        let area = Rect {
+            x: line.x + cells.start as u16,
+            width: cells.len() as u16,
+            ..line
+        };
+        Span::styled(format!("{edge}{}", fit(name, room)), style)
+            .render(area.intersection(line), self.buffer);
+    }
+
     /// Puts the cursor's bar over the start of a row.
     pub(crate) fn highlight(&mut self, row: usize, width: usize) {
         let area = self.rows(row..row + 1).area;

@@ -147,6 +147,7 @@ fn hints(app: &App, width: usize) -> Line<'static> {
         Action::Freeze => app.data.is_live && app.data.target().is_some(),
         Action::InPane(PaneAction::Network(_)) => app.data.snapshot.networks > 1,
         Action::InPane(PaneAction::Afresh) => app.data.is_live && app.data.snapshot.networks > 0,
+        Action::InPane(PaneAction::Functions) => app.data.snapshot.has_stacks,
         Action::FindAgain(_) => app.search.is_some(),
         Action::Command | Action::Help | Action::Quit => true,
         _ => app.data.target().is_some(),

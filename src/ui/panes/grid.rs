@@ -3,8 +3,9 @@
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::canvas::fit;
+use super::canvas::{bar, fit};
 use crate::model::{text, units};
+use crate::ui::Theme;
 
 /// Names get this much before any column does: enough for `DepthwiseConv2D:0:13`.
 const LEAST_NAME: usize = 21;
@@ -105,5 +106,51 @@ impl<K: Copy> Grid<K> {
             line.push_span(Span::styled(text, style));
         }
         line
+    }
+}
+
+/// A table's text, before it is fitted to a width.
+pub(crate) struct Sheet {
+    pub(crate) heading: &'static str,
+    pub(crate) widest_name: usize,
+    /// Each one's heading, shape, width and rank.
+    pub(crate) columns: Vec<(&'static str, Shape, usize, u8)>,
+    /// A name, a cell for each column, and the share that a last column shows as a bar.
+    pub(crate) rows: Vec<(String, Vec<String>, f64)>,
+}
+
+impl Sheet {
+    pub(crate) fn lines(&self, width: usize, theme: Theme) -> Vec<Line<'static>> {
+        let described = self.columns.iter().chain([&("", Shape::Bar, 6, u8::MAX)]);
+        let columns = described
+            .enumerate()
+            .map(|(key, &(_, shape, width, rank))| Column {
+                key,
+                shape,
+                width,
+                rank,
+            });
+        let grid = Grid::within(width, self.widest_name, columns.collect());
+
+        let mut lines = vec![grid.line(self.heading, theme.dim(), |key, _| {
+            Span::styled(
+                self.columns.get(key).map_or("", |column| column.0),
+                theme.dim(),
+            )
+        })];
+        for (name, cells, share) in &self.rows {
+            lines.push(grid.line(
+                name,
+                Style::new(),
+                |key, width| match self.columns.get(key) {
+                    Some((_, Shape::Word, ..)) => {
+                        Span::styled(fit_name(&cells[key], width), theme.dim())
+                    }
+                    Some(_) => Span::raw(cells[key].clone()),
+                    None => Span::styled(bar(*share, width), theme.accent()),
+                },
+            ));
+        }
+        lines
     }
 }

@@ -3,12 +3,13 @@
 pub(super) mod canvas;
 pub(super) mod grid;
 mod hex;
-mod plot;
+pub(super) mod plot;
 
 pub(super) mod charts;
 pub(super) mod echo;
 pub(super) mod findings;
 pub(super) mod footer;
+pub(super) mod functions;
 pub(super) mod header;
 pub(super) mod help;
 pub(super) mod inspector;

@@ -6,8 +6,8 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::Canvas;
-use crate::model::{Class, CounterInfo, Quantity, Timestamp};
-use crate::store::{Column, Window};
+use crate::model::{Class, Counter, CounterInfo, Quantity, Timestamp};
+use crate::store::{Column, Target, Window};
 
 /// The width of a chart's labels, with the axis.
 pub(crate) const GUTTER: usize = 8;
@@ -19,6 +19,24 @@ pub(crate) fn reading(value: f64, quantity: Quantity<'_>, class: Class) -> Strin
     } else {
         quantity.rounded(value)
     }
+}
+
+/// The total of a per-core delta over all cores, in words. Absent unless several have values.
+pub(crate) fn across_cores(counter: &Counter, target: &Target) -> Option<String> {
+    if counter.core.is_none() || counter.info.class != Class::Delta {
+        return None;
+    }
+    let cores = target.series().filter(|(_, other, stats)| {
+        stats.count > 0
+            && other.core.is_some()
+            && other.id == counter.id
+            && other.info.name == counter.info.name
+    });
+    let sums = Vec::from_iter(cores.map(|(.., stats)| stats.sum));
+    let total = Quantity::of(&counter.info)
+        .without_word()
+        .full(sums.iter().sum());
+    (sums.len() > 1).then(|| format!("all {} cores {total}", sums.len()))
 }
 
 pub(crate) fn sparkline(values: &[Option<f64>], info: &CounterInfo) -> String {

@@ -44,14 +44,25 @@ pub(super) fn draw(app: &App, canvas: &mut Canvas<'_>) {
         .iter()
         .filter(|charted| charted.is_flat)
         .count();
-    let mut spare = height.saturating_sub(flat);
-    let mut plots_left = shown.len() - flat;
+
+    let chosen = match charts.spans.current() {
+        Some(total) if app.pane() == Pane::Spans => Some(&*total.name),
+        _ => None,
+    };
     let mut bottom = 0;
+    for lane in &prepared.lanes {
+        let mut rows = inside.rows(bottom..height.min(bottom + lane.height()));
+        lane.draw(&mut rows, cursor.map(|column| column / 2), chosen);
+        bottom += lane.height();
+    }
+
+    let mut spare = height.saturating_sub(bottom + flat);
+    let mut plots_left = prepared.plots.len() - flat;
     for (nth, charted) in prepared.plots.iter().enumerate() {
         let Charted { series, plot, .. } = charted;
         let counter = &target.counters[series.index()];
         let stats = &target.stats[series.index()];
-        let style = theme.series(shown.start + nth);
+        let style = theme.series(shown.start + prepared.lanes.len() + nth);
         let top = bottom;
         if charted.is_flat {
             bottom += 1;
@@ -67,10 +78,11 @@ pub(super) fn draw(app: &App, canvas: &mut Canvas<'_>) {
             &plot.columns[first.min(columns)..(first + 2).min(columns)]
         });
         let name = Span::styled(view.picker.names.label(counter) + "  ", style.bold());
-        inside.line(
-            top,
-            title(name, &counter.info, stats, charted, at_cursor, theme),
-        );
+        let mut title = title(name, &counter.info, stats, charted, at_cursor, theme);
+        if let Some(total) = plot::across_cores(counter, target) {
+            title.push_span(Span::styled(format!(" · {total}"), theme.dim()));
+        }
+        inside.line(top, title);
         draw_plot(
             &mut inside.rows(top + 1..bottom),
             plot,
@@ -130,7 +142,7 @@ fn why_empty(target: &Target) -> &'static str {
     }
 }
 
-fn notes<'t>(app: &App, charts: &Charts, prepared: &Prepared, target: &'t Target) -> [Span<'t>; 4] {
+fn notes<'t>(app: &App, charts: &Charts, prepared: &Prepared, target: &'t Target) -> [Span<'t>; 5] {
     let theme = app.theme;
     let Prepared {
         whole,
@@ -152,6 +164,7 @@ fn notes<'t>(app: &App, charts: &Charts, prepared: &Prepared, target: &'t Target
     };
     let span = units::time(window.nanos() as f64);
     let all = units::time(whole.nanos().max(window.nanos()) as f64);
+    let range = app.view().and_then(|(view, _)| view.range.label(&app.data));
     let shown = charts.list.shown();
     let part = format!("{}-{} of {count}", shown.start + 1, shown.end);
 
@@ -159,6 +172,7 @@ fn notes<'t>(app: &App, charts: &Charts, prepared: &Prepared, target: &'t Target
         Span::raw(target.name()),
         Span::raw(format!("{span} of {all}")),
         place,
+        Span::styled(range.unwrap_or_default(), theme.pending()),
         note(shown.len() < count, part, theme.dim()),
     ]
 }

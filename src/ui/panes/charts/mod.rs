@@ -1,14 +1,21 @@
 //! The picked counters over time, one under another, with zoom, pan and a cursor.
 
 mod draw;
+mod lanes;
 mod marks;
+pub(crate) mod spans;
 mod title;
 mod viewport;
 
+use std::sync::Arc;
+
 use ratatui::layout::Rect;
 
+use self::lanes::Lane;
 use self::marks::Marks;
+use self::spans::SpanTable;
 use self::viewport::Viewport;
+use super::layers::latency;
 use super::plot::{self, GUTTER};
 use crate::model::{Class, Phase, Refusal, SeriesId, Timestamp};
 use crate::query::{Recall, RecallKind, Way};
@@ -36,7 +43,9 @@ pub(crate) const HANDLERS: Handlers = Handlers {
 #[derive(Debug, Default)]
 pub(crate) struct Charts {
     viewport: Viewport,
+    /// Among the lanes, and then the series.
     list: Cursor,
+    pub(crate) spans: SpanTable,
     /// Absent while there is nothing to chart.
     prepared: Option<Prepared>,
     /// What has been read again, for a window that the store has only coarsely.
@@ -52,10 +61,11 @@ struct Prepared {
     columns: usize,
     /// The cursor, if it is in the window.
     cursor: Option<Timestamp>,
-    /// How many series are charted, on screen or not.
+    /// How many lanes and series are charted, on screen or not.
     count: usize,
+    lanes: Vec<Lane>,
     plots: Vec<Charted>,
-    /// The rows that the plots share.
+    /// The rows that the lanes and the plots share.
     height: usize,
     marks: Option<Marks>,
 }
@@ -121,7 +131,7 @@ fn click(app: &mut App, x: usize, _: usize) {
 
 fn act(app: &mut App, action: PaneAction) -> ActionResult {
     let (view, _, data) = app.view_mut().ok_or(Refusal::NoTarget)?;
-    let (Some(whole), Some(_)) = (data.snapshot.window, &view.charts.prepared) else {
+    let (Some(whole), Some(prepared)) = (data.snapshot.window, &view.charts.prepared) else {
         return Ok(());
     };
 
@@ -129,7 +139,28 @@ fn act(app: &mut App, action: PaneAction) -> ActionResult {
     match action {
         PaneAction::Zoom(way) => viewport.zoom(way, whole, data.is_live),
         PaneAction::Pan(way) => viewport.pan(way, whole, data.is_live),
-        PaneAction::FitAll => viewport.fit_all(),
+        PaneAction::FitAll => {
+            viewport.fit_all();
+            latency::choose(view, None, data);
+        }
+        PaneAction::Mark => {
+            let window = viewport.window(whole, data.is_live);
+            viewport.hold(window, window.end);
+            latency::choose(view, Some(window), data);
+            app.show_message(
+                "spans, layers (3) and functions (6) now count only this range; 0 drops it",
+            );
+        }
+        PaneAction::Functions => {
+            let span = prepared
+                .lanes
+                .iter()
+                .find_map(|lane| lane.at_cursor().next_back());
+            let span =
+                span.ok_or("put the cursor on a span with h and l, or choose one with Tab")?;
+            let name = Arc::clone(&span.name);
+            spans::show_functions(app, name);
+        }
         _ => {}
     }
     Ok(())
@@ -152,9 +183,6 @@ fn prepare(app: &mut App, area: Rect) {
     let Some(whole) = data.snapshot.window else {
         return;
     };
-    if charted.is_empty() {
-        return;
-    }
 
     let window = charts.viewport.window(whole, data.is_live);
     let columns = plot::columns(area.width.into());
@@ -162,17 +190,37 @@ fn prepare(app: &mut App, area: Rect) {
         .viewport
         .cursor
         .filter(|cursor| window.contains(*cursor));
+    let lanes = data.with_target(|target_data| {
+        let all = target_data.spans.lanes();
+        Some(Vec::from_iter(all.map(|(name, spans)| {
+            Lane::of(name, spans, window, columns / 2, cursor)
+        })))
+    });
+    let mut lanes = lanes.unwrap_or_default();
+    let count = lanes.len() + charted.len();
+    if count == 0 {
+        return;
+    }
     let marks = data.with_target(|target_data| Marks::of(target_data, window, columns / 2, cursor));
 
     // Under the plots go the time axis and the marks.
     let below = 1 + if marks.is_some() { Marks::HEIGHT } else { 0 };
     let height = usize::from(area.height).saturating_sub(below);
-    charts.scroll(charted.len(), height, |index| {
-        is_flat(charted[index], target, whole, data)
+    charts.scroll(count, height, |index| {
+        match index.checked_sub(lanes.len()) {
+            None => lanes[index].height(),
+            Some(nth) if is_flat(charted[nth], target, whole, data) => 1,
+            Some(_) => LOWEST_CHART,
+        }
     });
+    let shown = charts.list.shown();
+    let shown_series =
+        shown.start.saturating_sub(lanes.len())..shown.end.saturating_sub(lanes.len());
+    lanes.truncate(shown.end);
+    lanes.drain(..shown.start.min(lanes.len()));
 
     let mut plots = Vec::new();
-    for &series in &charted[charts.list.shown()] {
+    for &series in &charted[shown_series] {
         let is_flat = is_flat(series, target, whole, data);
         let plot = data.with_target(|target_data| {
             let is_needed = !is_flat || cursor.is_some();
@@ -195,7 +243,8 @@ fn prepare(app: &mut App, area: Rect) {
         window,
         columns,
         cursor,
-        count: charted.len(),
+        count,
+        lanes,
         plots,
         height,
         marks,
@@ -224,15 +273,15 @@ fn is_flat(series: SeriesId, target: &Target, whole: Window, data: &Data) -> boo
 }
 
 impl Charts {
-    /// Scrolls to as many of `count` series as fit in `height`.
-    fn scroll(&mut self, count: usize, height: usize, is_flat: impl Fn(usize) -> bool) {
+    /// Scrolls to as many of `count` lanes and series as fit in `height`.
+    fn scroll(&mut self, count: usize, height: usize, least_height: impl Fn(usize) -> usize) {
         self.list.scroll_to_top(count, 1);
         let top = self.list.shown().start;
 
         // At the end of the list, those above fill what room is left.
         let mut used = 0;
         let fitting = (top..count).chain((0..top).rev()).take_while(|index| {
-            used += if is_flat(*index) { 1 } else { LOWEST_CHART };
+            used += least_height(*index);
             used <= height
         });
         self.list.scroll_to_top(count, fitting.count().max(1));

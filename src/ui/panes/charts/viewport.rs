@@ -57,6 +57,14 @@ impl Viewport {
         self.end = Some(end);
     }
 
+    /// Puts a stretch of time in the middle third, and the cursor on it.
+    pub(super) fn centre(&mut self, start: Timestamp, nanos: u64) {
+        let nanos = nanos.min(i64::MAX as u64 / 3) as i64;
+        self.span = Some(3 * nanos);
+        self.end = Some(start.plus(2 * nanos));
+        self.cursor = Some(start.plus(nanos / 2));
+    }
+
     /// Halves or doubles the span, around the cursor, the middle, or the newest if that is followed.
     pub(super) fn zoom(&mut self, way: Way, whole: Window, is_live: bool) {
         let window = self.window(whole, is_live);

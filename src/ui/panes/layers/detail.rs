@@ -45,7 +45,7 @@ const LEAST_LIST: u16 = 4;
 /// The layer that is open.
 #[derive(Debug)]
 pub(super) struct OpenLayer {
-    id: LayerId,
+    pub(super) id: LayerId,
     cursor: Cursor,
     found: Option<Found>,
     /// The line of the pane on which the list's rows begin.

@@ -166,7 +166,7 @@ impl Latency {
 }
 
 /// Makes every table cover only `window`, or else everything.
-pub(super) fn choose(view: &mut View, window: Option<Window>, data: &Data) {
+pub(crate) fn choose(view: &mut View, window: Option<Window>, data: &Data) {
     let layers = &mut view.layers;
     layers.latency.cancel();
     layers.inference = None;

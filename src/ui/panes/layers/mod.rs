@@ -20,8 +20,10 @@ use self::latency::Latency;
 use self::listing::{Arrangement, Listing};
 use self::overviews::Overviews;
 use self::waterfall::Waterfall;
+use super::functions;
 use crate::model::{Inference, NetworkId, Refusal};
 use crate::query::breakdown::Grouping;
+use crate::query::functions::{LayerChoice, Scope};
 use crate::query::{Overview, Recall, Subject, Way};
 use crate::ui::App;
 use crate::ui::app::ActionResult;
@@ -67,9 +69,7 @@ pub(crate) fn refresh(app: &mut App) {
         return;
     };
     view.layers.refresh(&view.range, data);
-    if let Reading::Wanted(recall) = view.range.reading() {
-        app.wanted = Some(recall.clone());
-    }
+    app.wanted = view.range.wanted();
 }
 
 impl Layers {
@@ -261,6 +261,7 @@ fn act(app: &mut App, action: PaneAction) -> ActionResult {
                 app.go_to(Screen::Layers, Pane::Layers);
             }
         }
+        PaneAction::Functions => return show_functions(app),
         PaneAction::Afresh if !data.is_live => {
             return Err("a file has no statistics to start afresh; m chooses a range of it".into());
         }
@@ -270,6 +271,33 @@ fn act(app: &mut App, action: PaneAction) -> ActionResult {
         }
         _ => latency::act(app, action),
     }
+    Ok(())
+}
+
+/// Goes to the functions of the layer that is open, or under the cursor.
+fn show_functions(app: &mut App) -> ActionResult {
+    let (view, _) = app.view().ok_or(Refusal::NoTarget)?;
+    let layers = &view.layers;
+    let listing = layers.listing.as_ref().ok_or("there is no layer yet")?;
+    let id = match app.pane() {
+        Pane::Layer => layers.open.as_ref().map(|open| open.id),
+        Pane::Waterfall => layers.waterfall.current_layer(),
+        _ if layers.grouping.is_some() => None,
+        _ => listing
+            .items
+            .get(layers.rows.index)
+            .and_then(|item| listing.row(*item)?.id),
+    };
+
+    let layer = id.and_then(|id| LayerChoice::of(id, &listing.overview.subject, &app.data.engine));
+    let layer = layer.ok_or("put the cursor on one layer to see its functions")?;
+    functions::show(
+        app,
+        Scope {
+            layer: Some(layer),
+            ..Scope::default()
+        },
+    );
     Ok(())
 }
 

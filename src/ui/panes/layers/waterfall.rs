@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::{Layers, back, detail};
-use crate::model::{Inference, LayerRun, Measure};
+use crate::model::{Inference, LayerId, LayerRun, Measure};
 use crate::store::Profile;
 use crate::ui::app::ActionResult;
 use crate::ui::cursor::Cursor;
@@ -93,6 +93,14 @@ fn step(app: &mut App, way: Move) {
 fn click(app: &mut App, _: usize, y: usize) {
     if let Some((view, ..)) = app.view_mut() {
         view.layers.waterfall.cursor.click(y, usize::MAX);
+    }
+}
+
+impl Waterfall {
+    /// Absent on a row of several layers, or of none that is known.
+    pub(super) fn current_layer(&self) -> Option<LayerId> {
+        let row = self.rows.get(self.cursor.index)?;
+        if row.count > 1 { None } else { row.run.layer }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::store::{Stats, Target};
 use crate::ui::Theme;
 use crate::ui::choice::{Choice, PickKey};
 use crate::ui::data::Data;
-use crate::ui::panes::Canvas;
+use crate::ui::panes::{Canvas, plot};
 use crate::ui::table::View;
 
 /// A rule, two lines about the counter, and the line about Enter.
@@ -103,7 +103,7 @@ pub(super) fn draw(canvas: &mut Canvas<'_>, view: &View, target: &Target) {
         if let (Some(counter), Some(stats)) = (counter, stats) {
             let label = format!(" {} ", picker.names.label(counter));
             rule.extend(["─".into(), Span::styled(label, Style::new().not_dim())]);
-            canvas.line(1, facts(counter, stats));
+            canvas.line(1, facts(counter, stats, target));
             canvas.line(2, Span::styled(&counter.info.description, theme.dim()));
         }
     } else {
@@ -119,7 +119,7 @@ pub(super) fn draw(canvas: &mut Canvas<'_>, view: &View, target: &Target) {
 }
 
 /// A counter's total or level, and what the target says of it.
-fn facts(counter: &Counter, stats: &Stats) -> String {
+fn facts(counter: &Counter, stats: &Stats, target: &Target) -> String {
     let info = &counter.info;
     let quantity = Quantity::of(info);
     let value = match info.class {
@@ -132,6 +132,7 @@ fn facts(counter: &Counter, stats: &Stats) -> String {
     if !value.is_empty() {
         facts.push(value);
     }
+    facts.extend(plot::across_cores(counter, target));
     if info.estimate {
         facts.push("an estimate".into());
     }

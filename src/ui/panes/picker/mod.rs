@@ -177,6 +177,18 @@ fn period_note(choice: &Choice, target: &Target) -> String {
             .filter(|selection| selection.is_sampling())
             .map(|s| s.period)
     };
+    // gatord can capture with no counters.
+    if let Some(granted) = &target.granted
+        && target.answered
+        && granted.has_period()
+        && granted.picks.is_empty()
+    {
+        return format!(
+            "period {}, no counters",
+            units::short_period(granted.period)
+        );
+    }
+
     match (sampling(&target.asked), sampling(&target.granted)) {
         (Some(asked), _) if !target.answered => {
             format!("asked {}, no answer yet", units::period(asked))
@@ -189,6 +201,7 @@ fn period_note(choice: &Choice, target: &Target) -> String {
             )
         }
         (_, Some(granted)) => format!("period {}", units::short_period(granted)),
+
         _ if target.abilities.select && target.phase != Phase::Closed => {
             format!("period {}, not sampling", units::period(choice.period))
         }

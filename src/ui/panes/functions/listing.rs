@@ -1,0 +1,100 @@
+//! The rows of the table of functions: filtered and sorted, once for each digest.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use unicode_width::UnicodeWidthStr;
+
+use crate::query::functions::{Digest, Function, FunctionId, FunctionRow};
+
+/// What starts a filter for exactly one module.
+pub(super) const MODULE: &str = "module:";
+
+/// Which functions the user wants, in which order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Arrangement {
+    pub(super) is_by_total: bool,
+    pub(super) filter: String,
+}
+
+/// A digest, with the rows that match the filter.
+#[derive(Debug)]
+pub(super) struct Listing {
+    pub(super) digest: Arc<Digest>,
+    pub(super) arrangement: Arrangement,
+    pub(super) rows: Vec<FunctionRow>,
+    pub(super) widest_name: usize,
+    pub(super) widest_module: usize,
+    /// The flame graph's nodes whose functions match, the widest first. Empty without a filter.
+    pub(super) found: Vec<usize>,
+    /// The samples in or under them.
+    pub(super) found_samples: u64,
+    matches: FxHashSet<FunctionId>,
+}
+
+impl Listing {
+    pub(super) fn of(digest: Arc<Digest>, arrangement: Arrangement) -> Self {
+        let filter = arrangement.filter.to_lowercase();
+        let mut rows = digest.rows.clone();
+        let mut matches = FxHashSet::default();
+        if !filter.is_empty() {
+            rows.retain(|row| is_match(digest.function(row.id), &filter));
+            matches.extend(rows.iter().map(|row| row.id));
+        }
+        if arrangement.is_by_total {
+            rows.sort_by_key(|row| Reverse(row.total));
+        }
+
+        let names = rows
+            .iter()
+            .map(|row| digest.function(row.id).short_name.width());
+        let modules = digest.modules.iter().map(|(module, _)| module.width());
+        let mut listing = Self {
+            widest_name: names.max().unwrap_or(0),
+            widest_module: modules.max().unwrap_or(0),
+            found: Vec::new(),
+            found_samples: 0,
+            digest,
+            arrangement,
+            rows,
+            matches,
+        };
+        if !listing.matches.is_empty() {
+            listing.search_flame();
+        }
+        listing
+    }
+
+    fn search_flame(&mut self) {
+        let flame = &self.digest.flame;
+        let mut is_covered = vec![false; flame.len()];
+        for (place, node) in flame.iter().enumerate() {
+            let is_found = self.is_found(place);
+            is_covered[place] = is_found || is_covered[node.parent];
+            if is_found {
+                self.found.push(place);
+            }
+            if is_covered[place] {
+                self.found_samples += node.own;
+            }
+        }
+        self.found.sort_by_key(|place| Reverse(flame[*place].total));
+    }
+
+    /// Whether there is a filter, and a node of the flame graph matches it.
+    pub(super) fn is_found(&self, node: usize) -> bool {
+        self.digest.flame[node]
+            .function
+            .is_some_and(|id| self.matches.contains(&id))
+    }
+}
+
+/// `filter` is in lower case.
+fn is_match(function: &Function, filter: &str) -> bool {
+    let module = function.module.to_lowercase();
+    match filter.strip_prefix(MODULE) {
+        Some(wanted) => module == wanted,
+        None => function.short_name.to_lowercase().contains(filter) || module.contains(filter),
+    }
+}

@@ -1,5 +1,7 @@
 //! A small gatord. Like the real one, it serves one client at a time and applies a
-//! configuration only to the next connection.
+//! configuration only to the next connection. It always sends call stacks, as one started with `-u yes` does.
+
+mod workload;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -9,6 +11,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use parking_lot::Mutex;
 use socket2::Socket;
 
+use self::workload::Workload;
 use super::usage::{Meter, Usage};
 use super::{Packets, now};
 use crate::model::{Class, CounterInfo, CounterSet, Timestamp};
@@ -182,14 +185,14 @@ fn capture(
         monotonic_ns: None,
         attributes: vec![(b"nosync", b"")],
     };
-    let (mut producer, summary_frames) = live_ring(FrameType::SUMMARY, 1024);
+    let (mut producer, mut summary_frames) = live_ring(FrameType::SUMMARY, 1024);
     producer.push(Block::default().summary(&summary).core_name(
         0,
         0,
         std::env::consts::ARCH.as_bytes(),
     ));
     producer.finish();
-    let (mut producer, counter_frames) = live_ring(FrameType::BLOCK_COUNTER, 1 << 20);
+    let (mut producer, mut counter_frames) = live_ring(FrameType::BLOCK_COUNTER, 1 << 20);
     let (running, stopped) = mpsc::channel::<()>();
     let (committed, commits) = mpsc::channel();
     std::thread::scope(|threads| {
@@ -210,14 +213,20 @@ fn capture(
             producer.finish();
         });
         let sender = threads.spawn(move || {
-            for mut frames in [summary_frames, counter_frames] {
-                while !frames.is_done() {
-                    let mut bytes = Vec::new();
-                    frames.drain(&mut bytes);
-                    client.write_all(&bytes)?;
-                    if !frames.is_done() {
-                        commits.recv().unwrap_or_default();
-                    }
+            let mut workload = Workload::new(rate.period(), origin);
+            let mut bytes = Vec::new();
+            while !summary_frames.is_done() {
+                summary_frames.drain(&mut bytes);
+            }
+            bytes.extend(workload.introduction());
+
+            while !counter_frames.is_done() {
+                counter_frames.drain(&mut bytes);
+                bytes.extend(workload.run_until(now()));
+                client.write_all(&bytes)?;
+                bytes.clear();
+                if !counter_frames.is_done() {
+                    _ = commits.recv_timeout(LIVE_RATE);
                 }
             }
             client.write_all(&live::message(live::FRAME, &[]))

@@ -89,7 +89,7 @@ pub fn inspect(mut engine: Engine) {
     }
     // Drawing costs far more than decoding, so a fuzzer does it for only some inputs.
     if cfg!(test) || engine.store.packets.bytes.is_multiple_of(16) {
-        press(engine, "2+h3wh\rl\x1bv+4G\tjj5", (64, 16));
+        press(engine, "2+hm\tw3wh\rl\x1bv+4G\tjj56j\r\rFj+", (64, 16));
     }
 }
 

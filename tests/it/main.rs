@@ -15,6 +15,7 @@ mod docs;
 mod driver;
 mod emulator;
 mod exports;
+mod function_screen;
 mod gatord;
 mod holes;
 mod layer_screen;

@@ -327,7 +327,7 @@ proptest! {
 
     #[test]
     fn no_keys_panic_on_the_layers_screen(
-        keys in "[jklhgGzfoOwnNHL0+/vbmmc \t\r\r\x1b⇞⇟-]{60}",
+        keys in "[3FjklhgGzfoOwnNHL0+/vbmmc \t\r\r\x1b⇞⇟-]{60}",
         size in (0_u16..140, 0_u16..45),
         name in prop::sample::select(vec!["twice.pcapng", "kws-23.08.json", "synthetic-gpu.txt", "lost-packets-23.08.pcapng"]),
         is_live: bool,
@@ -339,7 +339,7 @@ proptest! {
     }
 
     #[test]
-    fn no_keys_panic(keys in "[1-5jklhgGzaiepstrfyoOwnNvbmcHL0+/:?\\[\\] \t\r\x1b\x08⇞⇟↑↓-]{120}", size in (0_u16..140, 0_u16..45), is_live: bool) {
+    fn no_keys_panic(keys in "[1-6FjklhgGzaiepstrfyoOwnNvbmcHL0+/:?\\[\\] \t\r\x1b\x08⇞⇟↑↓-]{120}", size in (0_u16..140, 0_u16..45), is_live: bool) {
         let mut engine = exercise::engine(is_live);
         let input = gatorscope::capture::Input::open(dumps("timeline-23.08")[0].as_ref(), None).unwrap();
         input.replay(&mut |record| if matches!(record, gatorscope::engine::Record::Close { .. }) { std::ops::ControlFlow::Break(()) } else { engine.replay(record) }).unwrap();

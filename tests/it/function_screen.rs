@@ -1,0 +1,249 @@
+//! Functions, threads and spans on the screen.
+
+use crossterm::event::{MouseButton, MouseEventKind};
+use gatorscope::wire::apc::{Block, FrameType};
+use gatorscope::wire::packed;
+use proptest::prelude::*;
+
+use crate::apc::frames::{MS, frame, perf_data, read_frames, summary};
+use crate::support::*;
+
+const CLICK: MouseEventKind = MouseEventKind::Down(MouseButton::Left);
+const KERNEL: i64 = 0xffff_ffff_8100_0000_u64 as i64;
+const NAMES: [&str; 7] = [
+    "main",
+    "decode",
+    "_ZN5codec7inflateEPKhm",
+    "draw",
+    "blend",
+    "copy",
+    "end",
+];
+/// A thread, a stack from the outside in, and for how many milliseconds it runs.
+const WORK: [(i64, &[i64], i64); 5] = [
+    (8, &[0, 1, 2], 50),
+    (8, &[0, 1, 5], 10),
+    (8, &[0, 3, 4], 25),
+    (8, &[0, 3, 5], 5),
+    (9, &[5], 10),
+];
+
+/// 100 samples, one to each millisecond, with the spans `load` and `paint` inside `frame`.
+fn frames() -> Vec<Vec<u8>> {
+    let attribute = [48 << 32 | 1, 0, MS, 0x1_0027, 0, 1 << 26 | 1 << 18]
+        .map(i64::to_le_bytes)
+        .concat();
+    let mut block = Block::default();
+    block.attribute(&attribute, i32::MAX).keys(&[(1, i32::MAX)]);
+    block
+        .comm(8, 8, b"/viewer", b"viewer")
+        .comm(8, 9, b"/viewer", b"saver");
+    let symbols = (0..)
+        .zip(NAMES)
+        .map(|(nth, name)| format!("{:x} T {name}\n", KERNEL + 256 * nth));
+    let attrs = [
+        &[0],
+        block.bytes(),
+        &[9],
+        String::from_iter(symbols).as_bytes(),
+        &[0],
+    ]
+    .concat();
+    let mut frames = vec![summary(), frame(FrameType::PERF_ATTRS, &attrs)];
+
+    let mut now = 0;
+    for (tid, stack, millis) in WORK {
+        let ids = tid << 32 | 8;
+        let chain = Vec::from_iter(stack.iter().rev().map(|nth| KERNEL + 256 * nth + 8));
+        let depth = chain.len() as i64;
+        let mut words = vec![32 << 48 | 14, ids, now, 1];
+        for _ in 0..millis {
+            words.extend([
+                (56 + 8 * depth) << 48 | 9,
+                1,
+                chain[0],
+                ids,
+                now + MS / 2,
+                depth + 1,
+                -128,
+            ]);
+            words.extend(&chain);
+            now += MS;
+        }
+        words.extend([32 << 48 | 0x2000 << 32 | 14, ids, now, 1]);
+        frames.push(perf_data(words));
+    }
+
+    let mut stream = [&[8][..], b"ANNOTATE 5\n", &[8, 0, 0, 0, 8, 0, 0, 0, 0]].concat();
+    for (millis, channel, text) in [
+        (0, 1, "frame"),
+        (0, 2, "load"),
+        (60, 2, "paint"),
+        (90, 2, ""),
+        (90, 1, ""),
+    ] {
+        packed::envelope(&mut stream, 1, |body| {
+            packed::encode_all(body, [millis * MS, channel]);
+            body.extend(text.bytes());
+        });
+    }
+    frames.push(frame(FrameType::EXTERNAL, &stream));
+    frames
+}
+
+fn console(width: u16, height: u16) -> Console {
+    Console::new(&read_frames(&frames()).into_shared(), width, height)
+}
+
+#[test]
+fn functions_threads_the_flame_graph_and_spans_look_as_they_did() {
+    for (width, height) in [(80, 24), (150, 40)] {
+        let mut console = console(width, height);
+        for (name, keys) in [
+            ("table", "6j"),
+            ("threads", "b"),
+            ("flame", "bFjj"),
+            ("spans", "2h"),
+        ] {
+            insta::assert_snapshot!(
+                format!("{name}_{width}x{height}"),
+                console.press(keys).text()
+            );
+        }
+    }
+}
+
+#[test]
+fn callers_lead_to_their_own_rows_and_the_whole_name_is_copied() {
+    let mut console = console(80, 24);
+    console
+        .press("6y")
+        .shows("codec::inflate(unsigned char const*, unsigned long)");
+    assert_eq!(
+        console.copied,
+        ["codec::inflate(unsigned char const*, unsigned long)"]
+    );
+    console
+        .press("\r\r")
+        .shows("self 0, total 60")
+        .shows("from main")
+        .shows("to   copy");
+}
+
+#[test]
+fn a_thread_a_module_and_a_filter_each_narrow_the_table() {
+    let mut console = console(80, 24);
+    console
+        .press("6bj\r")
+        .shows("thread saver")
+        .shows("10 samples of 100")
+        .lacks("inflate");
+    console
+        .press("\x1bv\r")
+        .shows("/module:[kernel]")
+        .shows("inflate");
+    console
+        .press("/BLEND\r")
+        .shows("from draw")
+        .lacks("inflate");
+    console.press("/nonesuch\r").shows("No function matches");
+}
+
+#[test]
+fn the_flame_graph_zooms_and_searches_by_keys_and_mouse() {
+    let mut console = console(80, 24);
+    console
+        .press("6F")
+        .point(CLICK, "draw")
+        .shows("30 samples (30.0%)")
+        .shows("inflate");
+    console
+        .point(CLICK, "draw")
+        .shows("zoomed to draw")
+        .lacks("inflate");
+    console.press("/copy\r").shows("25.0% match");
+    console.press("n").shows("self 10: copy").lacks("zoomed");
+    console
+        .press("\x1bgjl")
+        .shows("90 samples (90.0%), self 0: main");
+    console
+        .press("G+")
+        .shows("zoomed to codec::inflate")
+        .press("-")
+        .shows("zoomed to decode");
+}
+
+#[test]
+fn one_key_shows_the_functions_of_a_span_and_esc_goes_back() {
+    let mut console = console(80, 24);
+    console
+        .press("2\tG\r")
+        .shows("span paint")
+        .shows("30 samples of 100")
+        .lacks("inflate");
+    console.press("\x1bw").shows("paint 30");
+    console.press("6").shows("100 samples:");
+}
+
+#[test]
+fn the_charts_choose_a_range_that_functions_follow() {
+    let mut console = console(80, 24);
+    console
+        .press("2+m6")
+        .shows("range 0.0250s to 0.0750s")
+        .shows("50 samples:");
+    console.press("0").shows("100 samples:").lacks("range");
+}
+
+#[test]
+fn an_empty_screen_says_how_to_get_samples() {
+    let engine = load(&dumps("timeline-23.08"), HISTORY).into_shared();
+    Console::new(&engine, 80, 24)
+        .press("6")
+        .shows("connect HOST --stacks");
+    Console::new(&engine, 80, 24)
+        .press("3F")
+        .shows("connect HOST --stacks");
+}
+
+#[test]
+fn the_demo_has_live_functions_and_threads() {
+    Terminal::start(&["connect", "--demo"])
+        .shows("emulated board")
+        .press("6")
+        .shows("aes_encrypt")
+        .press("b")
+        .shows("uploader")
+        .press("F")
+        .shows("sys_sendto");
+}
+
+#[test]
+#[ignore = "needs captures that hold gator's XML"]
+fn one_key_shows_the_functions_of_a_layer() {
+    let path = project("../shared/captures/profiles/cnn-sampled-9.7.2.apc");
+    let ours = report(&[&path]).remove(0);
+    let samples = &item_with(&ours["layers"], "name", "conv_wide")["samples"];
+
+    let mut console = Console::new(&load(&[path], HISTORY).into_shared(), 80, 24);
+    console
+        .press("3/conv_wide\rF")
+        .shows("layer conv_wide")
+        .shows(&format!("{samples} samples of"));
+    console
+        .press("2m6")
+        .shows("range")
+        .shows(&format!("{samples} samples of"));
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn no_keys_panic_on_functions_and_spans(
+        keys in "[266FFjjklhgGzfownNHL0+/vbmyc \t\r\r\x1b⇞⇟-]{80}",
+        size in (0_u16..160, 0_u16..50),
+    ) {
+        exercise::press(read_frames(&frames()), &format!("6{keys}"), size);
+    }
+}

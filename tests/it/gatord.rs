@@ -61,6 +61,8 @@ fn a_choice_is_applied_charted_changed_and_put_back() {
     );
     terminal
         .shows("Process: Page faults")
+        // Listed with the first switch records; between the two presses of `a`, it would make the second pick all.
+        .shows("Core use")
         .press("a")
         .shows("set Process_cnt allows 2 counters at once, not 3");
     terminal

@@ -5,6 +5,7 @@
 pub(crate) mod breakdown;
 mod chunks;
 pub mod compare;
+pub(crate) mod cores;
 mod filter;
 pub mod functions;
 mod index;

@@ -190,8 +190,8 @@ fn the_charts_choose_a_range_that_functions_follow() {
     let mut console = console(80, 24);
     console
         .press("2+m6")
-        .shows("range 0.0262s to 0.0788s")
-        .shows("53 samples:");
+        .shows("range 0.0250s to 0.0750s")
+        .shows("50 samples:");
     console.press("0").shows("100 samples:").lacks("range");
 }
 

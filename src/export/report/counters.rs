@@ -3,36 +3,8 @@
 use crate::export::document::Column::{Name, Number};
 use crate::export::document::{Document, Table};
 use crate::model::{Class, Counter, CounterInfo, Namesakes, Quantity, units};
+use crate::query::cores::{AcrossCores, across_cores};
 use crate::store::{Stats, Target};
-
-/// A per-core delta, added up.
-pub(super) struct AcrossCores<'a> {
-    /// That of its first core.
-    pub(super) counter: &'a Counter,
-    pub(super) cores: usize,
-    samples: u64,
-    pub(super) sum: i128,
-    pub(super) rate: Option<f64>,
-}
-
-/// The deltas that were sampled on several cores, in the order of the report.
-pub(super) fn across_cores(target: &Target) -> Vec<AcrossCores<'_>> {
-    let per_core = Vec::from_iter(target.in_order().filter(|(_, counter, stats)| {
-        stats.count > 0 && counter.core.is_some() && counter.info.class == Class::Delta
-    }));
-    let counters =
-        per_core.chunk_by(|(_, a, _), (_, b, _)| a.id == b.id && a.info.name == b.info.name);
-    let sums = counters
-        .filter(|cores| cores.len() > 1)
-        .map(|cores| AcrossCores {
-            counter: cores[0].1,
-            cores: cores.len(),
-            samples: cores.iter().map(|(.., stats)| stats.count).sum(),
-            sum: cores.iter().map(|(.., stats)| stats.sum).sum(),
-            rate: cores.iter().map(|(.., stats)| stats.mean_rate()).sum(),
-        });
-    sums.collect()
-}
 
 impl AcrossCores<'_> {
     fn row(&self) -> [String; 6] {

@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use super::activity_data::Activity;
-use super::counters::{AcrossCores, across_cores};
 use super::networks_data::Networks;
 use crate::model::{
     Class, CounterId, CounterInfo, Credentials, PacketNo, Protocol, Selection, TargetId, Timestamp,
     units,
 };
+use crate::query::cores::{AcrossCores, across_cores};
 use crate::query::functions::Functions;
 use crate::store::{Stats, Target, TargetData};
 

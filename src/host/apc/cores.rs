@@ -38,7 +38,7 @@ struct Running {
 }
 
 /// Where a core's use is told.
-pub(super) struct Outlet<'a, 'f> {
+pub(super) struct Destination<'a, 'f> {
     pub(super) series_table: &'a mut SeriesTable,
     pub(super) stretch: &'a mut Stretch,
     pub(super) facts: &'a mut Facts<'f>,
@@ -52,7 +52,7 @@ impl Cores {
         core: u32,
         task: Task,
         time: Timestamp,
-        outlet: &mut Outlet<'_, '_>,
+        destination: &mut Destination<'_, '_>,
     ) {
         if !self.has_switches {
             return;
@@ -68,7 +68,7 @@ impl Cores {
                 return;
             }
         }
-        self.enter(core, task, time, outlet);
+        self.enter(core, task, time, destination);
     }
 
     /// Whoever was on the core is counted up to when it was last seen there.
@@ -77,13 +77,15 @@ impl Cores {
         core: u32,
         task: Task,
         time: Timestamp,
-        outlet: &mut Outlet<'_, '_>,
+        destination: &mut Destination<'_, '_>,
     ) {
-        self.vacate(core, outlet);
+        self.vacate(core, destination);
         if self.cores.len() >= MAX_CORES && !self.cores.contains_key(&core) {
             let message =
                 format_args!("the use of {MAX_CORES} cores is followed; more are ignored");
-            return outlet.facts.report(FindingKind::Limit, "cores", message);
+            return destination
+                .facts
+                .report(FindingKind::Limit, "cores", message);
         }
         // Thread 0 is the idle task, and -1 is one that has ended.
         if task.thread.0 as i32 > 0 {
@@ -100,20 +102,20 @@ impl Cores {
         core: u32,
         task: Task,
         time: Timestamp,
-        outlet: &mut Outlet<'_, '_>,
+        destination: &mut Destination<'_, '_>,
     ) {
-        self.saw(core, task, time, outlet);
-        self.vacate(core, outlet);
+        self.saw(core, task, time, destination);
+        self.vacate(core, destination);
     }
 
     /// The capture ends, or has a hole.
-    pub(super) fn vacate_all(&mut self, outlet: &mut Outlet<'_, '_>) {
+    pub(super) fn vacate_all(&mut self, destination: &mut Destination<'_, '_>) {
         for core in Vec::from_iter(self.cores.keys().copied()) {
-            self.vacate(core, outlet);
+            self.vacate(core, destination);
         }
     }
 
-    fn vacate(&mut self, core: u32, outlet: &mut Outlet<'_, '_>) {
+    fn vacate(&mut self, core: u32, destination: &mut Destination<'_, '_>) {
         let Some(state) = self.cores.get_mut(&core) else {
             return;
         };
@@ -131,11 +133,11 @@ impl Cores {
         let was_idle = since.since(state.idle_since) > IDLE_NS;
         state.idle_since = last_seen;
 
-        let Outlet {
+        let Destination {
             series_table,
             stretch,
             facts,
-        } = outlet;
+        } = destination;
         facts.tell(Fact::Activity(task, since, Activity::Ran(last_seen)));
 
         let scope = Scope { core, thread: 0 };

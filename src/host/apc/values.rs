@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::applications::{Applications, Shifts};
 use super::catalog::{Catalog, ValueKind};
-use super::cores::{Cores, MAX_CORES, Outlet};
+use super::cores::{Cores, Destination, MAX_CORES};
 use super::observed::Stretch;
 use super::pairs;
 use super::totals::{Total, Totals};
@@ -84,7 +84,7 @@ impl Values {
     }
 
     pub(crate) fn end_capture(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
-        self.core_use.vacate_all(&mut Outlet {
+        self.core_use.vacate_all(&mut Destination {
             series_table,
             stretch: &mut self.stretch,
             facts,
@@ -110,7 +110,7 @@ impl Values {
     }
 
     pub(crate) fn interrupt(&mut self, series_table: &mut SeriesTable, facts: &mut Facts<'_>) {
-        self.core_use.vacate_all(&mut Outlet {
+        self.core_use.vacate_all(&mut Destination {
             series_table,
             stretch: &mut self.stretch,
             facts,
@@ -224,13 +224,13 @@ fn perf_series(
 
 impl<'f> Frame<'_, 'f> {
     #[inline(always)]
-    fn core_use(&mut self) -> (&mut Cores, Outlet<'_, 'f>) {
-        let outlet = Outlet {
+    fn core_use(&mut self) -> (&mut Cores, Destination<'_, 'f>) {
+        let destination = Destination {
             series_table: &mut self.catalog.series_table,
             stretch: &mut self.values.stretch,
             facts: self.facts,
         };
-        (&mut self.values.core_use, outlet)
+        (&mut self.values.core_use, destination)
     }
 
     /// Tells of something that later samples cannot be read without.
@@ -561,8 +561,8 @@ Piece::Packets { framing, bytes, .. } => {
     #[inline(never)]
     fn perf_stack(&mut self, sample: &PerfSample, task: Task, addresses: &[u64]) {
         let time = sample.time.plus(self.values.clock.perf);
-        let (cores, mut outlet) = self.core_use();
-        cores.saw(sample.cpu as u32, task, time, &mut outlet);
+        let (cores, mut destination) = self.core_use();
+        cores.saw(sample.cpu as u32, task, time, &mut destination);
         // An idle core is sampled too.
         if task.thread.0 != 0 {
             self.facts
@@ -575,12 +575,12 @@ Piece::Packets { framing, bytes, .. } => {
         let core = at.cpu as u32;
         self.values.stretch.reach(time);
 
-        let (cores, mut outlet) = self.core_use();
+        let (cores, mut destination) = self.core_use();
         match record {
-            Sideband::SwitchedIn => cores.enter(core, task, time, &mut outlet),
-            Sideband::SwitchedOut => cores.leave(core, task, time, &mut outlet),
+            Sideband::SwitchedIn => cores.enter(core, task, time, &mut destination),
+            Sideband::SwitchedOut => cores.leave(core, task, time, &mut destination),
             Sideband::Executed(name) => {
-                cores.saw(core, task, time, &mut outlet);
+                cores.saw(core, task, time, &mut destination);
                 let name = clean(name);
                 self.describe(task, time, Activity::Executed);
                 self.describe(task, time, Activity::Named(&name));

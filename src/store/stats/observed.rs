@@ -62,7 +62,9 @@ impl Rates {
 
         // A burst stays where it happened, however long the next sample takes to come.
         let settled = self.newest.saturating_add(shortest);
-        if self.carried != 0 && self.spread.shortest_ns > 0 && time > settled {
+        // A clock's amount says itself how far back it reaches.
+        let quiet_until = time.saturating_sub(if self.spread.is_clock { raw } else { 0 });
+        if self.carried != 0 && self.spread.shortest_ns > 0 && quiet_until > settled {
             give(self.close(settled));
         }
 

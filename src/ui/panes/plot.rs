@@ -7,6 +7,7 @@ use ratatui::text::{Line, Span};
 
 use super::Canvas;
 use crate::model::{Class, Counter, CounterInfo, Quantity, Timestamp};
+use crate::query::cores;
 use crate::store::{Column, Target, Window};
 
 /// The width of a chart's labels, with the axis.
@@ -23,20 +24,13 @@ pub(crate) fn reading(value: f64, quantity: Quantity<'_>, class: Class) -> Strin
 
 /// The total of a per-core delta over all cores, in words. Absent unless several have values.
 pub(crate) fn across_cores(counter: &Counter, target: &Target) -> Option<String> {
-    if counter.core.is_none() || counter.info.class != Class::Delta {
-        return None;
-    }
-    let cores = target.series().filter(|(_, other, stats)| {
-        stats.count > 0
-            && other.core.is_some()
-            && other.id == counter.id
-            && other.info.name == counter.info.name
-    });
-    let sums = Vec::from_iter(cores.map(|(.., stats)| stats.sum));
-    let total = Quantity::of(&counter.info)
-        .without_word()
-        .full(sums.iter().sum());
-    (sums.len() > 1).then(|| format!("all {} cores {total}", sums.len()))
+    counter.core?;
+    let sums = cores::across_cores(target);
+    let all = sums
+        .iter()
+        .find(|all| all.counter.id == counter.id && all.counter.info.name == counter.info.name)?;
+    let total = Quantity::of(&counter.info).without_word().full(all.sum);
+    Some(format!("all {} cores {total}", all.cores))
 }
 
 pub(crate) fn sparkline(values: &[Option<f64>], info: &CounterInfo) -> String {

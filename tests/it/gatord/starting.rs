@@ -112,8 +112,9 @@ fn a_users_file_is_taken_however_it_was_saved_and_gatords_own_is_put_back() {
                 .contains("gatord lacks them: ARMv8_Cortex_A53_cnt0")
         );
 
-        let [ours, restored] = &delivered(&recording, "<configurations")[..] else {
-            panic!()
+        let delivered = delivered(&recording, "<configurations");
+        let [ours, restored] = &delivered[..] else {
+            panic!("{delivered:?}\n{}{}", finished.out, finished.errors)
         };
         assert!(
             ours.contains(r#"counter="Process_cnt1" event="0x0""#)

@@ -1,3 +1,5 @@
+//! A history by itself, with few enough points that eviction comes soon.
+
 use super::*;
 
 const DEPTH: usize = 64;

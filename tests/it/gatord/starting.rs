@@ -113,8 +113,9 @@ fn a_users_file_is_taken_however_it_was_saved_and_gatords_own_is_put_back() {
         );
 
         let delivered = delivered(&recording, "<configurations");
-        let [ours, restored] = &delivered[..] else {
-            panic!("{delivered:?}\n{}{}", finished.out, finished.errors)
+        // While gatord is still ending the capture, it turns a restore away, and that is sent again.
+        let [ours, .., restored] = &delivered[..] else {
+            panic!("{delivered:?}")
         };
         assert!(
             ours.contains(r#"counter="Process_cnt1" event="0x0""#)

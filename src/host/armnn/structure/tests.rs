@@ -1,3 +1,5 @@
+//! Structure by itself, on links in the order in which Arm NN sends them.
+
 use super::*;
 use crate::host::{Batch, FactSink};
 use crate::model::{Arrival, PacketNo, Sample, SampleTable};

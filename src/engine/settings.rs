@@ -98,10 +98,24 @@ fn contains(data: &mut TargetData, time: Timestamp) -> bool {
     (start..=end).contains(&time)
 }
 
-/// Fills `kept` with the samples that are in the part.
+/// Fills `kept` with the samples that are in the part. A clock's sample is a stretch of time, and is cut to it.
 pub(super) fn keep_samples(data: &mut TargetData, samples: &[Sample], kept: &mut Vec<Sample>) {
     kept.clear();
-    kept.extend(samples.iter().filter(|sample| contains(data, sample.time)));
+    for &sample in samples {
+        let (start, end) = bounds(data, sample.time);
+        let time = sample.time.min(end);
+        let overlap = time.since(sample.time.plus(sample.raw.saturating_neg()).max(start));
+        let is_stretch = sample.raw > 0 && data.target.stats[sample.series.index()].is_clock();
+        if is_stretch && overlap > 0 {
+            kept.push(Sample {
+                time,
+                raw: overlap,
+                ..sample
+            });
+        } else if !is_stretch && (start..=end).contains(&sample.time) {
+            kept.push(sample);
+        }
+    }
 }
 
 /// The fact as it holds for the part; absent if it lies outside. `earlier` inferences of its network came before it.

@@ -333,6 +333,12 @@ impl Stats {
         (nanos > 0).then(|| (self.sum - self.unrated_sum) as f64 * 1e9 / nanos as f64)
     }
 
+    /// Whether its amounts are one core's nanoseconds, which ended at each sample's time.
+    pub(crate) fn is_clock(&self) -> bool {
+        self.observed
+            .is_some_and(|observed| observed.spread.is_clock)
+    }
+
     /// The mean time between samples, for a series that is sampled by the clock.
     pub(super) fn period_ns(&self) -> Option<f64> {
         let is_periodic = self.observed.is_none() && self.count > 1 && self.rated_ns() > 0;

@@ -194,3 +194,26 @@ fn layers_that_fell_back_to_the_reference_backend_are_named() {
         41
     );
 }
+
+#[test]
+#[ignore = "needs captures with gator's XML"]
+fn a_cores_use_is_cut_to_the_part() {
+    let capture = project("../shared/captures/profiles/hot-9.7.2.apc");
+    for (from, to, nanos) in [
+        ("200ms", "250ms", 50_000_000),
+        ("250ms", "290ms", 40_000_000),
+    ] {
+        let connection = &report(&[&capture, "--from", from, "--to", to])[0];
+        let cores = items(&connection["counters"])
+            .iter()
+            .filter(|counter| counter["name"] == "Core use");
+        let used: Vec<_> = cores
+            .map(|core| core["raw_sum"].as_u64().unwrap())
+            .collect();
+        let threads = items(&connection["threads"])
+            .iter()
+            .filter_map(|thread| thread["cpu_ns"].as_u64());
+        assert!(used.iter().all(|used| *used <= nanos), "{used:?}");
+        assert_eq!(used.iter().sum::<u64>(), threads.sum::<u64>());
+    }
+}

@@ -110,8 +110,12 @@ pub(super) fn run(args: &CompareArgs) -> CommandResult {
 
     for (name, side) in [(&before.name, &before.side), (&after.name, &after.side)] {
         if side.is_empty() {
+            let why = match settings.part.is_whole() {
+                true => "; record with --timeline".into(),
+                false => format!(" when counted {}", settings.part),
+            };
             return Err(Failure::Failed(format!(
-                "{name} has no layer timings to compare; record with --timeline"
+                "{name} has no layer timings to compare{why}"
             )));
         }
         if side.has_holes() && args.fail_over.is_some() {
@@ -119,6 +123,11 @@ pub(super) fn run(args: &CompareArgs) -> CommandResult {
                 "{name} has holes, so it can neither pass nor fail; its report lists them"
             )));
         }
+    }
+    if !comparison.has_pairs() && args.fail_over.is_some() {
+        return Err(Failure::Failed(
+            "no network is in both captures, so nothing was compared".into(),
+        ));
     }
     if comparison.verdict == Verdict::Slower && args.fail_over.is_some() {
         remark(comparison.answer());

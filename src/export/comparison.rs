@@ -41,6 +41,13 @@ fn document(comparison: &Comparison, [before, after]: [&str; 2], top: Option<usi
         if matches!(network.whole.verdict, Verdict::Added | Verdict::Removed) {
             continue;
         }
+        if network
+            .layers
+            .iter()
+            .all(|layer| matches!(layer.verdict, Verdict::Added | Verdict::Removed))
+        {
+            document.caveat("These two share no layer name. They are paired because each capture has only one network.");
+        }
         if network.kinds.len() < network.layers.len() {
             document.table(table("kind", &network.kinds, top));
         }

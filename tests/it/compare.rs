@@ -351,3 +351,22 @@ fn counters_are_compared_by_name() {
         [before, after].map(|file| counter(&report(&[file])[0], "Inferences run")["total"].clone());
     assert_eq!(json!([row["before"], row["after"]]), json!(totals));
 }
+
+#[test]
+fn a_renamed_layer_does_not_fail_the_gate_and_unrelated_captures_do_not_pass_it() {
+    let names = ["in", "Conv2D:0:0", "Conv2D:0:1", "Conv2D:0:2", "out"];
+    let renamed = ["in", "Conv2D:0:0", "mine", "Conv2D:0:2", "out"];
+    let comparison = Comparison::of(&side(&renamed, &steady(9)), &side(&names, &steady(9)), 0.1);
+    assert_eq!(
+        [comparison.verdict, comparison.networks[0].whole.verdict],
+        [Verdict::Unsure, Verdict::Same]
+    );
+
+    let [twice, vww] = ["twice.pcapng", "vww-23.08.target.bin"].map(model_capture);
+    assert!(
+        fail(&["compare", &twice, &vww, "--fail-over", "10%"], 1).contains("nothing was compared")
+    );
+    assert!(
+        fail(&["compare", &vww, &vww, "--skip", "9"], 1).contains("without the first 9 inferences")
+    );
+}

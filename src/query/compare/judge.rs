@@ -58,7 +58,7 @@ pub(super) struct Change {
 }
 
 impl Change {
-    fn is_paired(&self) -> bool {
+    pub(super) fn is_paired(&self) -> bool {
         self.before.count > 0 && self.after.count > 0
     }
 

@@ -191,14 +191,26 @@ impl NetworkChange {
                 Judge::mismatch(&[*change]),
             ));
         }
-        let mut kinds: Vec<_> = by_kind
-            .iter()
-            .map(|(kind, changes)| row(kind.as_str(), changes, Judge::mismatch(changes)))
-            .collect();
-        kinds.sort_by_key(Row::order);
         layer_rows.sort_by_key(Row::order);
 
         let mut whole = row(title, &changes, None);
+        let mut kinds = Vec::new();
+        for (kind, changes) in &by_kind {
+            let mut kind = row(kind.as_str(), changes, Judge::mismatch(changes));
+            let paired: Vec<_> = changes.iter().copied().filter(Change::is_paired).collect();
+            // A layer that is renamed can move its time from one kind to another.
+            let has_changed = matches!(kind.verdict, Verdict::Slower | Verdict::Faster);
+            if has_changed
+                && whole.verdict != kind.verdict
+                && judge.judge(&paired).0 != kind.verdict
+            {
+                kind.verdict = Verdict::Unsure;
+                kind.why = Some("the change is only in layers that were added or removed".into());
+            }
+            kinds.push(kind);
+        }
+        kinds.sort_by_key(Row::order);
+
         // A network that lacks some of its time can only seem faster.
         if has_holes && matches!(whole.verdict, Verdict::Slower | Verdict::Faster) {
             whole.verdict = Verdict::Unsure;
@@ -248,13 +260,18 @@ impl Comparison {
         let mut warnings = Vec::new();
         for (name, side) in [("before", before), ("after", after)] {
             if side.is_empty() {
-                warnings.push(format!("{name}: no layer has run in this capture"));
+                warnings.push(format!("{name}: no layer has run in what was counted"));
             }
             warnings.extend(side.holes.iter().map(|hole| format!("{name}: {hole}")));
         }
 
         let has_holes = before.has_holes() || after.has_holes();
         let pairs = pairing::networks(&before.networks, &after.networks);
+        let is_paired = |pair: &Pair<'_, Network>| matches!(pair, Pair::Both(..));
+        if !before.is_empty() && !after.is_empty() && !pairs.iter().any(is_paired) {
+            warnings
+                .push("no network of one capture shares a layer name with one of the other".into());
+        }
         let mut networks: Vec<_> = pairs
             .iter()
             .map(|pair| NetworkChange::of(pair, threshold, has_holes))
@@ -299,20 +316,40 @@ impl Comparison {
         }
     }
 
+    /// Whether any network is on both sides.
+    pub(crate) fn has_pairs(&self) -> bool {
+        self.networks
+            .iter()
+            .any(|network| network.whole.change.is_some())
+    }
+
     /// The answer, in a sentence.
     pub(crate) fn answer(&self) -> String {
         let threshold = units::amount((self.threshold * 1e4).round() / 100.0);
+        if let Some(warning) = self.warnings.first() {
+            let reason = if self.has_pairs() {
+                "a capture has holes"
+            } else {
+                warning
+            };
+            return format!("Unsure: {reason}.");
+        }
+
         let first = |verdict| {
+            // A doubt about a whole network matters more than one about a layer.
+            let doubted = self
+                .networks
+                .iter()
+                .map(|network| &network.whole)
+                .filter(|whole| verdict == Verdict::Unsure && whole.verdict == verdict);
             let layers = self.networks.iter().flat_map(|network| &network.layers);
-            layers
+            doubted
+                .chain(layers)
                 .chain(self.networks.iter().flat_map(NetworkChange::rows))
                 .find(|row| row.verdict == verdict)
         };
         let Some(row) = first(self.verdict).filter(|row| row.verdict != Verdict::Same) else {
-            return match self.verdict {
-                Verdict::Same => format!("Same: nothing has changed by more than {threshold}%."),
-                _ => "Unsure: a capture is empty or has holes.".into(),
-            };
+            return format!("Same: nothing has changed by more than {threshold}%.");
         };
 
         let name = text::shorten(&row.name, 48, "..");
@@ -323,12 +360,15 @@ impl Comparison {
             count => format!(", and {} more layers are too", count - 1),
         };
         let change = 100.0 * row.change.unwrap_or(0.0).abs();
+        let difference = row.change.map_or(String::new(), |change| {
+            format!(", at {}", units::change(change))
+        });
         match (self.verdict, &row.why) {
             (Verdict::Slower, _) => format!("Slower: {name} is slower by {change:.1}%{others}."),
             (Verdict::Faster, _) => format!("Faster: {name} is faster by {change:.1}%{others}."),
-            _ if !self.warnings.is_empty() => "Unsure: a capture is empty or has holes.".into(),
+
             (_, Some(why)) => format!(
-                "Unsure: nothing is surely slower by more than {threshold}%. For {name}, {why}."
+                "Unsure: nothing is surely slower by more than {threshold}%. For {name}{difference}, {why}."
             ),
             (verdict, None) => format!(
                 "Nothing has changed by more than {threshold}%, but a network was {}.",

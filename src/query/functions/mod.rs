@@ -364,8 +364,13 @@ impl Functions {
             ", so names are right only if the files here are those that ran.",
         );
 
-        if samples > 0 && self.counted.iter().all(|counted| counted.path.len() == 1) {
-            caveats.push("The samples have no callers, so totals are only each function's own: capture with --stacks, or gatord -u yes.".into());
+        let alone = self
+            .counted
+            .iter()
+            .filter(|counted| counted.path.len() == 1);
+        let alone: u64 = alone.map(|counted| counted.samples).sum();
+        if samples > 0 && alone as f64 >= 0.9 * samples as f64 {
+            caveats.push(format!("{alone} of {samples} samples have no callers, so totals are mostly each function's own: capture with --stacks or gatord -u yes, and build with -fno-omit-frame-pointer."));
         }
         if self.has_missed {
             caveats.push("Some layers or spans came too far from their samples, or in too many combinations, so their counts may be low.".into());

@@ -242,12 +242,13 @@ fn traces_follow_perfettos_published_schema() {
     );
 
     let annotated = read_back(&data("gator/v5.annotate.bin"));
+    assert_eq!(annotated["counters"]["Frames: Drawn"], 136);
     assert_eq!(
-        (
-            &annotated["counters"]["Frames: Drawn"],
-            annotated["slices"].as_object().unwrap().len()
-        ),
-        (&json!(136), 3)
+        annotated["slices"],
+        json!({"café": [1, 100], "load": [1, 1000], "draw": [1, 2000], "flush": [1, 240]})
     );
-    assert_eq!(items(&annotated["instants"]).len(), 5);
+    assert_eq!(
+        annotated["instants"],
+        json!(["begin", "pixel", "end", "hot"])
+    );
 }

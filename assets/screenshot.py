@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Regenerates the README's pictures from the real binary, running in tmux.
 
-    assets/screenshot.py                          run the demo and write assets/*.png
+    assets/screenshot.py MODEL APC -- PROGRAM...  write assets/*.png from a program that runs MODEL for
+                                                  a minute, and from a capture with layers and call stacks
     assets/screenshot.py SESSION OUT [--light]    draw what a tmux session shows now
 
 Needs tmux, Pillow and the DejaVu fonts.
@@ -84,25 +85,33 @@ def draw(session, out, palette):
     picture.save(out, optimize=True)
 
 
-def regenerate():
-    subprocess.run(["cargo", "build", "--release"], cwd=ASSETS.parent, check=True)
+def shoot(arguments, wait, shots):
+    """Runs gatorscope, and draws the screen after each list of keys."""
     session = f"screenshot-{os.getpid()}"
-    binary = ASSETS.parent / "target/release/gatorscope"
-    tmux("new", "-d", "-s", session, "-x", "108", "-y", "32", "-e", "LC_ALL=C.UTF-8", str(binary), "--demo")
+    binary = os.environ.get("GATORSCOPE", ASSETS.parent / "target/release/gatorscope")
+    tmux("new", "-d", "-s", session, "-x", "120", "-y", "34", "-e", "LC_ALL=C.UTF-8", str(binary), *arguments)
     try:
-        time.sleep(20)
-        # The timeline goes off for the first picture, so that the echo shows captures.
-        shots = {"layers": ["3", "w"], "console": ["1", "t", "j", "j", "j", "j"], "charts": ["2"], "traffic": ["4", "g", "Tab", "j", "j", "j", "j"]}
+        time.sleep(wait)
         for name, keys in shots.items():
-            tmux("send-keys", "-t", session, *keys)
-            time.sleep(1)
+            for key in keys:
+                tmux("send-keys", "-t", session, key)
+                time.sleep(0.2)
+            time.sleep(1.5)
             draw(session, ASSETS / f"{name}.png", DARK)
     finally:
         tmux("kill-session", "-t", session)
 
 
+def regenerate(model, capture, program):
+    live = ["-n", "armnn", "--timeline", "--select", "all", "--model", model, "--", *program]
+    shoot(live, 15, {"console": ["1", *"jjjjj"], "layers": ["3"], "charts": ["2"], "traffic": ["4", "f", *"kkk", "Tab", *"jjjj"]})
+    shoot(["open", capture], 1, {"functions": ["3", "F"]})
+
+
 if __name__ == "__main__":
-    if len(sys.argv) > 2:
+    if sys.argv[3:4] == ["--"]:
+        regenerate(sys.argv[1], sys.argv[2], sys.argv[4:])
+    elif len(sys.argv) > 2:
         draw(sys.argv[1], sys.argv[2], LIGHT if "--light" in sys.argv else DARK)
     else:
-        regenerate()
+        sys.exit(__doc__)

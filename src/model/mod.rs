@@ -36,6 +36,6 @@ pub use part::Part;
 pub(crate) use process::{Activity, KERNEL_BIT, Mapping};
 pub use process::{MappedFile, Task};
 pub(crate) use quantity::Quantity;
-pub(crate) use sample_table::SampleTable;
+pub(crate) use sample_table::{LANES, Lanes, SampleTable};
 pub(crate) use timeline::{Inference, KernelRun, LayerInfo, Mark, Measure, Preparation};
 pub use timeline::{LayerRun, Span};

@@ -1,20 +1,28 @@
-//! Many captures of the same counters, kept a counter at a time so that they can be added up in bulk.
+//! Many captures of the same counters, kept eight counters abreast so that they can be added up in bulk.
 
 use super::{Sample, SeriesId, Timestamp};
+
+/// How many neighbouring columns make a strip: as many as one vector register holds.
+pub(crate) const LANES: usize = 8;
+
+/// One row of a strip. In the last strip, the lanes that have no series hold anything.
+pub(crate) type Lanes = [u32; LANES];
 
 /// Rows of values, one for each series. No series stands twice, and times never go back.
 #[derive(Default)]
 pub(crate) struct SampleTable {
     series: Vec<SeriesId>,
     times: Vec<Timestamp>,
-    /// A column of `height` for each series, of which the first `times.len()` are used.
-    values: Vec<u32>,
+    /// `height` rows for each strip, of which the first `times.len()` are used.
+    values: Vec<Lanes>,
     height: usize,
 }
 
 impl SampleTable {
-    /// All of one read from a socket, and small enough to stay in the second-level cache.
-    const VALUES: usize = 24 << 10;
+    /// Of all strips together: one read from a socket, and small enough for the second-level cache.
+    const ROWS: usize = 6 << 10;
+    /// A narrow table stays in the first-level cache.
+    const HEIGHT: usize = 512;
 
     pub(crate) fn is_empty(&self) -> bool {
         self.times.is_empty()
@@ -24,38 +32,35 @@ impl SampleTable {
     pub(crate) fn start(&mut self, series: &[SeriesId]) {
         self.series.clear();
         self.series.extend_from_slice(series);
-        // An odd height keeps the columns from sharing the same few sets of the cache.
-        self.height = (Self::VALUES / series.len().max(1)) | 1;
-        self.values
-            .resize(self.values.len().max(self.height * series.len()), 0);
+        let strips = series.len().div_ceil(LANES).max(1);
+        // An odd height keeps the strips from sharing the same few sets of the cache.
+        self.height = Self::HEIGHT.min(Self::ROWS / strips) | 1;
+        let rows = self.values.len().max(self.height * strips);
+        self.values.resize(rows, Lanes::default());
     }
 
     pub(crate) fn clear(&mut self) {
         self.times.clear();
     }
 
-    /// Adds a row for each of `times`, which must fit. `fill` is given each column's new part in turn, and the rows
+    /// Adds a row for each of `times`, which must fit. `fill` is given each strip's new part in turn, and the rows
     /// are kept only if it returns true for all.
     #[inline(always)]
     pub(crate) fn try_extend(
         &mut self,
         times: impl Iterator<Item = Timestamp>,
-        mut fill: impl FnMut(usize, &mut [u32]) -> bool,
+        mut fill: impl FnMut(usize, &mut [Lanes]) -> bool,
     ) -> bool {
         let old = self.times.len();
         self.times.extend(times);
-        let new = old..self.times.len();
-        let columns = self
-            .values
-            .chunks_exact_mut(self.height)
-            .take(self.series.len());
-        let is_filled = columns
-            .enumerate()
-            .all(|(nth, column)| fill(nth, &mut column[new.clone()]));
-        if !is_filled {
-            self.times.truncate(old);
+        let strips = self.values.chunks_exact_mut(self.height);
+        for (nth, strip) in strips.take(self.series.len().div_ceil(LANES)).enumerate() {
+            if !fill(nth, &mut strip[old..self.times.len()]) {
+                self.times.truncate(old);
+                return false;
+            }
         }
-        is_filled
+        true
     }
 
     /// How many more rows fit.
@@ -67,23 +72,27 @@ impl SampleTable {
         &self.times
     }
 
-    pub(crate) fn columns(&self) -> impl Iterator<Item = (SeriesId, &[u32])> {
-        let columns = self
+    /// Each strip's series and rows.
+    pub(crate) fn strips(&self) -> impl Iterator<Item = (&[SeriesId], &[Lanes])> {
+        let strips = self
             .values
             .chunks_exact(self.height)
-            .map(|column| &column[..self.times.len()]);
-        self.series.iter().copied().zip(columns)
+            .map(|strip| &strip[..self.times.len()]);
+        self.series.chunks(LANES).zip(strips)
     }
 
     /// Replaces `samples` with the table's, in the order in which they came.
     pub(crate) fn write_samples(&self, samples: &mut Vec<Sample>) {
         samples.clear();
         for (row, &time) in self.times.iter().enumerate() {
-            samples.extend(self.columns().map(|(series, column)| Sample {
-                series,
-                time,
-                raw: column[row].into(),
-            }));
+            for (series, rows) in self.strips() {
+                let values = series.iter().zip(&rows[row]);
+                samples.extend(values.map(|(&series, &raw)| Sample {
+                    series,
+                    time,
+                    raw: raw.into(),
+                }));
+            }
         }
     }
 }

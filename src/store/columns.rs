@@ -3,6 +3,7 @@
 //! Counters nearly always report in turn, so a batch is a table whose columns need no sorting.
 
 use super::history::Point;
+use super::stats::Frequencies;
 use crate::model::{Sample, SeriesId, Timestamp};
 
 /// Scratch space, to be reused from batch to batch.
@@ -13,8 +14,7 @@ pub struct Columns {
     table: u64,
     points: Vec<Point>,
     pub(crate) samples: Vec<Sample>,
-    /// For each row of a table but the first: one over the seconds since the row before.
-    pub(super) frequencies: Vec<f32>,
+    pub(super) frequencies: Frequencies,
 }
 
 /// One series' times and raw values, in order.

@@ -3,11 +3,12 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
+use super::stats::Strip;
 use super::{
     Columns, Depths, History, Limited, PinnedPackets, Profile, Spans, Stacks, Stats, Target,
     Threads, Window,
 };
-use crate::model::{Activity, Fact, Mark, Part, Sample, SampleTable, Timestamp};
+use crate::model::{Activity, Fact, LANES, Mark, Part, Sample, SampleTable, Timestamp};
 
 /// The newest marks that a target keeps for its charts.
 const MAX_MARKS: usize = 4096;
@@ -74,43 +75,29 @@ impl TargetData {
     /// As [`add_samples`](Self::add_samples), but a whole column at a time wherever no chart needs each point.
     pub(crate) fn add_table(&mut self, table: &SampleTable, depths: Depths, columns: &mut Columns) {
         let times = table.times();
-        let mut is_skimmed = depths.is_flooded && !self.histories.is_empty();
-        if is_skimmed {
-            let spacings = times
-                .iter()
-                .zip(&times[1..])
-                .map(|(earlier, later)| later.0.wrapping_sub(earlier.0));
-            is_skimmed = spacings.clone().all(|nanos| nanos > 0);
-            columns.frequencies.clear();
-            columns
-                .frequencies
-                .extend(spacings.map(|nanos| 1e9 / nanos as f32));
-        }
+        let is_skimmed = depths.is_flooded && !self.histories.is_empty();
+        columns.frequencies.update(times, is_skimmed);
 
         let mut samples = std::mem::take(&mut columns.samples);
-        for (series, values) in table.columns() {
-            let stats = &mut self.target.stats[series.index()];
-            let is_added = match self.histories.get_mut(series.index()) {
-                None => stats.add_column(times, values),
-                Some(history) => {
-                    is_skimmed
-                        && stats.add_and_skim_column(
-                            times,
-                            values,
-                            &columns.frequencies,
-                            history,
-                            depths.points,
-                        )
+        for (series, rows) in table.strips() {
+            let strip = Strip::new(times, rows, &columns.frequencies);
+            for (lane, &series) in (0..LANES).zip(series) {
+                let stats = &mut self.target.stats[series.index()];
+                let is_added = match self.histories.get_mut(series.index()) {
+                    None => stats.add_column(&strip, lane),
+                    Some(history) => {
+                        stats.add_and_skim_column(&strip, lane, history, depths.points)
+                    }
+                };
+                if !is_added {
+                    samples.clear();
+                    samples.extend(times.iter().zip(rows).map(|(&time, row)| Sample {
+                        series,
+                        time,
+                        raw: row[lane].into(),
+                    }));
+                    self.add_samples(&samples, depths, columns);
                 }
-            };
-            if !is_added {
-                samples.clear();
-                samples.extend(times.iter().zip(values).map(|(&time, &raw)| Sample {
-                    series,
-                    time,
-                    raw: raw.into(),
-                }));
-                self.add_samples(&samples, depths, columns);
             }
         }
         columns.samples = samples;

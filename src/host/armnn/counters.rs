@@ -1,5 +1,6 @@
 //! The directory's counters, and the captures that carry their values.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,9 +13,9 @@ use crate::model::text::clean;
 use crate::model::{
     Class, Counter, CounterId, CounterInfo, CounterSet, Fact, FindingKind, Selection, SeriesId,
 };
-use crate::wire::armnn::counters::Captures;
 use crate::wire::armnn::directory::{Directory, Group};
-use crate::wire::armnn::{self, Dialect, HEADER_LEN, counters};
+use crate::wire::armnn::shortcut::Shape;
+use crate::wire::armnn::{Dialect, HEADER_LEN, counters};
 use crate::wire::{ByteOrder, Reader, Result};
 
 /// Uids below this are the runtime's own, and all deltas.
@@ -28,8 +29,8 @@ pub(crate) struct Counters {
     /// The counters of the last capture.
     last_uids: Vec<u16>,
     last_series: Vec<SeriesId>,
-    /// Whether none of them stands twice; absent until it matters.
-    are_distinct: Option<bool>,
+    /// That of the last capture, once it matters. It has none if a counter stood twice or was passed over.
+    shape: OnceCell<Option<Shape>>,
     /// How many captures to try at once. It starts small again after one with other uids, so that little work is lost.
     stride: usize,
     sampled: FxHashSet<CounterId>,
@@ -186,38 +187,38 @@ impl Counters {
         let Some(&first) = self.last_series.first() else {
             return 0;
         };
-        let shape = (header, self.last_uids.len());
-        // The last capture may have had counters that were passed over.
-        if armnn::packet_len(&header, order) != Some(counters::capture_len(shape.1) as u64) {
-            return 0;
-        }
         let Some((mut last, longest_ns)) = self.spacing.routine(first) else {
             return 0;
         };
-        let is_distinct =
-            || self.last_uids.iter().collect::<FxHashSet<_>>().len() == self.last_uids.len();
-        if !bytes.starts_with(&header) || !*self.are_distinct.get_or_insert_with(is_distinct) {
+        if !bytes.starts_with(&header) {
             return 0;
         }
+        let Some(shape) = self.shape.get_or_init(|| {
+            let distinct = FxHashSet::from_iter(&self.last_uids);
+            if distinct.len() < self.last_uids.len() {
+                return None;
+            }
+            Shape::new(header, &self.last_uids, order)
+        }) else {
+            return 0;
+        };
 
         let table = facts.table(&self.last_series);
         let most = table.room().min(self.stride.max(1));
-        let captures = Captures::leading(bytes, shape, order, most, |time| {
+        let captures = shape.leading(bytes, most, |time| {
             (0..=longest_ns).contains(&time.since(std::mem::replace(&mut last, time)))
         });
         let Some(newest) = captures.times().next_back() else {
             return 0;
         };
-        if !table.try_extend(captures.times(), |nth, column| {
-            captures.read_column(nth, self.last_uids[nth], column)
-        }) {
+        if !table.try_extend(captures.times(), |nth, rows| captures.read_strip(nth, rows)) {
             self.stride = 0;
             return 0;
         }
 
         self.stride = self.stride.max(2 * captures.times().len());
         self.spacing.note(first, newest);
-        *bytes = &bytes[captures.bytes().len()..];
+        *bytes = &bytes[captures.size()..];
         captures.times().len()
     }
 
@@ -232,7 +233,7 @@ impl Counters {
 
         self.last_uids.clear();
         self.last_series.clear();
-        self.are_distinct = None;
+        self.shape.take();
         while let Some((uid, raw)) = counters::capture_value(r)? {
             let Some(series) = self.series(uid).or_else(|| self.add_unlisted(uid, facts)) else {
                 continue;

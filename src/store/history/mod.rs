@@ -301,9 +301,7 @@ impl History {
         self.points.clear();
         self.last = last;
         self.has_evicted = true;
-        self.first.members += count
-            .div_ceil(WEIGHT)
-            .min((FAN - self.first.members).into()) as u8;
+        self.first.members += (count / WEIGHT).clamp(1, (FAN - self.first.members).into()) as u8;
         if self.first.members == FAN {
             self.close_first(depth / LEVEL_SHARE);
         }

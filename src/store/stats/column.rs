@@ -1,112 +1,172 @@
-//! Adding a whole column of a table to a running series, in loops that the compiler can vectorise.
+//! Adding a whole column of a table to a running series, eight columns at a time.
 //!
 //! Each function declines anything unusual, and leaves it to the path that takes a sample at a time.
 
+use multiversion::multiversion;
+
 use super::Stats;
-use crate::model::Timestamp;
+use crate::model::{LANES, Lanes, Timestamp};
 use crate::store::history::{History, Point};
 
-struct Totals {
-    sum: u64,
-    min: u32,
-    max: u32,
+/// For each row of a table, one over the seconds since the row before. The first is NaN.
+#[derive(Debug, Default)]
+pub(in crate::store) struct Frequencies {
+    rows: Vec<f32>,
+    /// The last row's, in full. Absent unless all but the first have one.
+    last: Option<f64>,
 }
 
-impl Totals {
-    #[inline(always)]
-    fn of(values: &[u32]) -> Self {
-        let mut totals = Self {
-            sum: 0,
-            min: u32::MAX,
-            max: 0,
+impl Frequencies {
+    /// Rates are worked out only if `are_wanted` and the times all go up, by under 2 s.
+    pub(in crate::store) fn update(&mut self, times: &[Timestamp], are_wanted: bool) {
+        self.rows.resize(times.len(), f32::NAN);
+        self.last = match times {
+            [.., before, last] if are_wanted && fill_frequencies(times, &mut self.rows[1..]) => {
+                Some(1e9 / last.since(*before) as f64)
+            }
+            _ => None,
         };
-        for &value in values {
-            totals.sum += u64::from(value);
-            totals.min = totals.min.min(value);
-            totals.max = totals.max.max(value);
-        }
-        totals
     }
 }
 
-/// The lowest and the highest rate, to seven figures. There must be one.
-#[inline(always)]
-fn rate_extremes(values: &[u32], frequencies: &[f32]) -> (f64, f64) {
-    let mut low = i32::MAX;
-    let mut high = 0;
-    for (&value, frequency) in values.iter().zip(frequencies) {
-        // Floats that are not negative sort as their bits do, and only integers' extremes are vectorised.
-        let bits = (value as f32 * frequency).to_bits() as i32;
-        low = low.min(bits);
-        high = high.max(bits);
+#[multiversion(targets("x86_64+avx2"))]
+fn fill_frequencies(times: &[Timestamp], frequencies: &mut [f32]) -> bool {
+    let mut high_bits = 0;
+    for ((earlier, later), frequency) in times.iter().zip(&times[1..]).zip(frequencies) {
+        let nanos = later.0.wrapping_sub(earlier.0);
+        high_bits |= nanos | nanos.wrapping_sub(1);
+        *frequency = 1e9 / nanos as i32 as f32;
     }
-    (
-        f32::from_bits(low as u32).into(),
-        f32::from_bits(high as u32).into(),
-    )
+    high_bits >> 31 == 0
+}
+
+/// A strip of a table, added up.
+pub(in crate::store) struct Strip<'a> {
+    times: &'a [Timestamp],
+    rows: &'a [Lanes],
+    last_frequency: Option<f64>,
+    totals: Totals,
+}
+
+struct Totals {
+    sum: [u64; LANES],
+    min: Lanes,
+    max: Lanes,
+    /// The extremes of the rates of all rows but the first, to seven figures.
+    low: [f32; LANES],
+    high: [f32; LANES],
+}
+
+impl<'a> Strip<'a> {
+    #[inline(always)]
+    pub(in crate::store) fn new(
+        times: &'a [Timestamp],
+        rows: &'a [Lanes],
+        frequencies: &Frequencies,
+    ) -> Self {
+        Self {
+            times,
+            rows,
+            last_frequency: frequencies.last,
+            totals: add_up(rows, &frequencies.rows),
+        }
+    }
+}
+
+/// Without AVX2, x86-64 has no instructions for the extremes of unsigned numbers.
+#[multiversion(targets("x86_64+avx2"))]
+fn add_up(rows: &[Lanes], frequencies: &[f32]) -> Totals {
+    let mut sum = [0; LANES];
+    let mut min = [u32::MAX; LANES];
+    let mut max = [0; LANES];
+    let mut low = [f32::INFINITY; LANES];
+    let mut high = [0.0; LANES];
+    for (row, frequency) in rows.iter().zip(frequencies) {
+        for lane in 0..LANES {
+            sum[lane] += u64::from(row[lane]);
+            min[lane] = min[lane].min(row[lane]);
+            max[lane] = max[lane].max(row[lane]);
+            // These pass over NaN as `f32::min` does, and are much cheaper.
+            let rate = row[lane] as f32 * frequency;
+            low[lane] = if rate < low[lane] { rate } else { low[lane] };
+            high[lane] = if rate > high[lane] { rate } else { high[lane] };
+        }
+    }
+    Totals {
+        sum,
+        min,
+        max,
+        low,
+        high,
+    }
 }
 
 impl Stats {
     /// False if it has taken nothing.
-    #[inline]
-    pub(in crate::store) fn add_column(&mut self, times: &[Timestamp], values: &[u32]) -> bool {
-        let ([.., time], [.., value], false) = (times, values, self.restarted) else {
+    #[inline(always)]
+    pub(in crate::store) fn add_column(&mut self, strip: &Strip<'_>, lane: usize) -> bool {
+        let ([.., time], [.., last], false) = (strip.times, strip.rows, self.restarted) else {
             return false;
         };
-        self.add_totals(&Totals::of(values), values.len(), (*time, (*value).into()));
+        let Totals { sum, min, max, .. } = &strip.totals;
+        self.count += strip.rows.len() as u64;
+        self.sum += i128::from(sum[lane]);
+        self.min = self.min.min(min[lane].into());
+        self.max = self.max.max(max[lane].into());
+        self.last = (*time, last[lane].into());
         true
     }
 
-    /// The same, and charts the column as one stretch. Its times must go up.
-    #[inline]
+    /// The same, and charts the column as one stretch.
+    #[inline(always)]
     pub(in crate::store) fn add_and_skim_column(
         &mut self,
-        times: &[Timestamp],
-        values: &[u32],
-        frequencies: &[f32],
+        strip: &Strip<'_>,
+        lane: usize,
         history: &mut History,
         depth: usize,
     ) -> bool {
-        let ([first_time, ..], [first, later @ ..], [.., time_before, time], [.., last]) =
-            (times, values, times, values)
+        let ([first_time, ..], [first, ..], Some(frequency)) =
+            (strip.times, strip.rows, strip.last_frequency)
         else {
             return false;
         };
-        if self.restarted
-            || self.observed.is_some()
+        let lead = first_time.since(Timestamp(history.newest()));
+        if self.observed.is_some()
             || self.carried != 0
-            || first_time.0 <= history.newest()
+            || lead <= 0
+            || !self.add_column(strip, lane)
         {
             return false;
         }
 
-        let totals = Totals::of(values);
-        self.add_totals(&totals, values.len(), (*time, (*last).into()));
-        let mut extremes = (totals.min.into(), totals.max.into());
-        self.shown = (*last).into();
+        let Totals {
+            sum,
+            min,
+            max,
+            low,
+            high,
+        } = &strip.totals;
+        let (Timestamp(time), last) = self.last;
+        let mut extremes = (min[lane].into(), max[lane].into());
+        self.shown = last as f64;
         if history.is_rate() {
-            let rate = |value: u32, nanos: i64| f64::from(value) * 1e9 / nanos as f64;
-            let first = rate(*first, first_time.since(Timestamp(history.newest())));
-            let (low, high) = rate_extremes(later, frequencies);
-            extremes = (low.min(first), high.max(first));
-            self.shown = rate(*last, time.since(*time_before));
+            let first = f64::from(first[lane]) * 1e9 / lead as f64;
+            extremes = (first.min(low[lane].into()), first.max(high[lane].into()));
+            self.shown *= frequency;
         }
 
         let last = Point {
-            time: time.0,
+            time,
             value: self.shown,
         };
-        history.skim(last, extremes, (totals.sum as f64, values.len()), depth);
+        history.skim(
+            last,
+            extremes,
+            (sum[lane] as i64 as f64, strip.rows.len()),
+            depth,
+        );
         true
-    }
-
-    #[inline(always)]
-    fn add_totals(&mut self, totals: &Totals, count: usize, last: (Timestamp, i64)) {
-        self.count += count as u64;
-        self.sum += i128::from(totals.sum);
-        self.min = self.min.min(totals.min.into());
-        self.max = self.max.max(totals.max.into());
-        self.last = last;
     }
 }
 
@@ -141,10 +201,13 @@ mod tests {
             let (mut expected, mut expected_history) = (stats, history.clone());
             expected.add_and_skim(Values::of(samples), &mut expected_history, 64);
             let times: Vec<_> = samples.iter().map(|sample| sample.time).collect();
-            let values: Vec<_> = samples.iter().map(|sample| sample.raw as u32).collect();
-            let frequencies: Vec<_> = rows[2..].iter().map(|(spacing, _)| 1e9 / *spacing as f32).collect();
-            prop_assert!(stats.add_and_skim_column(&times, &values, &frequencies, &mut history, 64));
+            let lanes: Vec<_> = samples.iter().map(|sample| [1, 2, sample.raw as u32, 0, 5, 6, 7, u32::MAX]).collect();
+            let mut frequencies = Frequencies::default();
+            frequencies.update(&times, true);
+            prop_assert!(stats.add_and_skim_column(&Strip::new(&times, &lanes, &frequencies), 2, &mut history, 64));
 
+            prop_assert!((stats.shown - expected.shown).abs() <= 1e-12 * expected.shown);
+            stats.shown = expected.shown;
             prop_assert_eq!(stats, expected);
             let window = Window { start: Timestamp(0), end: now };
             let [ours, theirs] = [history, expected_history].map(|history| history.plot(window, 1).columns[0].unwrap());

@@ -8,6 +8,7 @@ pub mod encode;
 mod entities;
 mod header;
 pub mod metadata;
+pub(crate) mod shortcut;
 mod story;
 pub mod timeline;
 mod word;

@@ -20,6 +20,7 @@ pub mod setup;
 mod splitter;
 mod splitters;
 pub mod tflite;
+mod whole;
 
 pub use cut::Cut;
 pub(crate) use cut::FramingError;

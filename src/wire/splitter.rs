@@ -1,6 +1,7 @@
 //! One direction of a stream: bytes in however they arrive, whole packets out.
 
 use super::apc::{FrameType, live};
+use super::whole::Whole;
 use super::{Cut, Framing, FramingError, Packet};
 use crate::model::{Direction, Kind};
 
@@ -178,7 +179,7 @@ impl Splitter {
             let rest = &bytes[start..];
             let framing = self.framing.revealed_by(rest).unwrap_or(self.framing);
             self.framing = framing;
-            let (mut len, mut count) = match self.cut(rest) {
+            let first = match self.cut(rest) {
                 Cut::Whole(len) if self.to_skip > 0 => {
                     found(Piece::Skipped {
                         bytes: &rest[..len],
@@ -188,7 +189,7 @@ impl Splitter {
                     start += len;
                     continue;
                 }
-                Cut::Whole(len) => (len, 1),
+                Cut::Whole(len) => len,
                 Cut::Need(_) => break,
                 Cut::Lost(error) => {
                     if let (FramingError::TooLong(len), Some(header)) =
@@ -208,17 +209,18 @@ impl Splitter {
                 }
             };
             self.framing = framing.after(rest);
-            let mut is_uniform = true;
-            if self.framing == framing && !matches!(framing, Framing::Raw | Framing::GatorGreeting)
-            {
-                let window = &rest[..rest.len().min(MAX_RUN).max(len)];
-                let tag = framing.tag(&rest[..len]);
-                for packet in framing.packets(&window[len..]) {
-                    len += packet.len();
-                    count += 1;
-                    is_uniform &= framing.tag(packet) == tag;
-                }
-            }
+            let is_alone =
+                self.framing != framing || matches!(framing, Framing::Raw | Framing::GatorGreeting);
+            let most = if is_alone {
+                first
+            } else {
+                rest.len().min(MAX_RUN).max(first)
+            };
+            let Whole {
+                len,
+                count,
+                is_uniform,
+            } = Whole::leading(framing, &rest[..most], first);
             found(Piece::Packets {
                 framing,
                 bytes: &rest[..len],

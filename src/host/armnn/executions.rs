@@ -1,7 +1,6 @@
 //! Putting events together into inferences. Which layers ran in them is worked out afterwards.
 
-use rustc_hash::FxHashMap;
-
+use super::guid_map::Pending;
 use super::structure::Structure;
 use crate::host::Facts;
 use crate::model::{FindingKind, Timestamp};
@@ -67,10 +66,8 @@ struct Execution {
 /// The inferences and workload executions that are under way.
 #[derive(Default)]
 pub(crate) struct Executions {
-    running: FxHashMap<Guid, RawInference>,
-    /// One execution nearly always ends before the next is declared, so most never reach the map.
-    latest: Option<(Guid, Execution)>,
-    executions: FxHashMap<Guid, Execution>,
+    running: Pending<RawInference>,
+    executions: Pending<Execution>,
     declared: u64,
     /// Of all the running inferences.
     runs: usize,
@@ -112,33 +109,22 @@ impl Executions {
         self.declared
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn declare_execution(&mut self, guid: Guid, facts: &mut Facts<'_>) {
-        let Some((guid, execution)) = self.latest.replace((guid, Execution::default())) else {
-            return;
-        };
         if self.executions.len() >= MAX_EXECUTIONS {
             let message = format_args!(
                 "{MAX_EXECUTIONS} workloads were running at once; their time is not counted"
             );
             facts.report(FindingKind::Limit, "executions", message);
-            self.executions.clear();
+            self.executions = Pending::default();
         }
-        self.executions.insert(guid, execution);
-    }
-
-    #[inline]
-    fn execution(&mut self, guid: Guid) -> Option<&mut Execution> {
-        match &mut self.latest {
-            Some((latest, execution)) if *latest == guid => Some(execution),
-            _ => self.executions.get_mut(&guid),
-        }
+        self.executions.insert(guid, Execution::default());
     }
 
     /// False if `child` is not an execution.
     #[inline]
     pub(crate) fn adopt(&mut self, inference: Guid, child: Guid) -> bool {
-        let Some(execution) = self.execution(child) else {
+        let Some(execution) = self.executions.get_mut(child) else {
             return false;
         };
         execution.inference = Some(inference);
@@ -148,21 +134,25 @@ impl Executions {
     /// Says which workload or network `guid` is an execution of.
     #[inline]
     pub(crate) fn set_executed(&mut self, guid: Guid, executed: Guid) {
-        if let Some(execution) = self.execution(guid) {
+        if let Some(execution) = self.executions.get_mut(guid) {
             execution.workload = Some(executed);
-        } else if let Some(inference) = self.running.get_mut(&guid) {
+        } else if let Some(inference) = self.running.get_mut(guid) {
             inference.network = Some(executed);
         }
     }
 
     /// False if `guid` is neither an execution nor an inference.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn start(&mut self, guid: Guid, moment: Moment) -> bool {
-        if let Some(execution) = self.execution(guid) {
-            execution.start = Some(moment);
-            return true;
-        }
-        let Some(inference) = self.running.get_mut(&guid) else {
+        let Some(execution) = self.executions.get_mut(guid) else {
+            return self.start_inference(guid, moment);
+        };
+        execution.start = Some(moment);
+        true
+    }
+
+    fn start_inference(&mut self, guid: Guid, moment: Moment) -> bool {
+        let Some(inference) = self.running.get_mut(guid) else {
             return false;
         };
         inference.start = Some(moment.time);
@@ -185,32 +175,31 @@ impl Executions {
         true
     }
 
-    #[inline]
+    /// False if `guid` is neither an execution nor an inference.
+    #[inline(always)]
     pub(crate) fn end(
         &mut self,
         guid: Guid,
         end: Timestamp,
         structure: &Structure,
         facts: &mut Facts<'_>,
-    ) {
-        let latest = self
-            .latest
-            .take_if(|(latest, _)| *latest == guid)
-            .map(|(_, execution)| execution);
-        if let Some(execution) = latest.or_else(|| self.executions.remove(&guid)) {
-            return self.end_execution(execution, end, structure, facts);
+    ) -> bool {
+        if let Some(execution) = self.executions.remove(guid) {
+            self.end_execution(execution, end, structure, facts);
+            return true;
         }
-        match self.running.get_mut(&guid) {
+        match self.running.get_mut(guid) {
             Some(inference) if inference.runs.is_empty() => inference.end = End::Early(end),
             Some(inference) => {
                 inference.end = End::At(end);
                 self.finish(guid);
             }
-            None => {}
+            None => return false,
         }
+        true
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_execution(
         &mut self,
         execution: Execution,
@@ -230,7 +219,7 @@ impl Executions {
             return;
         };
         let guid = inference.unwrap_or(Guid(u64::MAX));
-        let inference = match self.running.get_mut(&guid) {
+        let inference = match self.running.get_mut(guid) {
             Some(inference) => inference,
             None => self.begin_without_start(guid, start.thread, facts),
         };
@@ -264,7 +253,7 @@ impl Executions {
             is_excused: self.is_after_hole,
             ..RawInference::default()
         };
-        self.running.entry(guid).or_insert(inference)
+        self.running.insert(guid, inference)
     }
 
     fn make_room(&mut self, facts: &mut Facts<'_>) {
@@ -277,15 +266,16 @@ impl Executions {
         facts.report(FindingKind::Limit, "inferences", message);
         if let Some(oldest) = self
             .running
-            .values()
+            .values_mut()
             .min_by_key(|inference| inference.number)
         {
-            self.finish(oldest.guid);
+            let guid = oldest.guid;
+            self.finish(guid);
         }
     }
 
     fn finish(&mut self, guid: Guid) {
-        if let Some(inference) = self.running.remove(&guid) {
+        if let Some(inference) = self.running.remove(guid) {
             self.runs -= inference.runs.len();
             self.finished.push(inference);
         }
@@ -293,11 +283,7 @@ impl Executions {
 
     /// No more will be heard of the inferences that are under way.
     pub(crate) fn finish_all(&mut self) {
-        let mut all: Vec<_> = self
-            .running
-            .drain()
-            .map(|(_, inference)| inference)
-            .collect();
+        let mut all: Vec<_> = std::mem::take(&mut self.running).into_values().collect();
         all.sort_unstable_by_key(|inference| (inference.number, inference.guid));
         self.finished.append(&mut all);
         self.runs = 0;

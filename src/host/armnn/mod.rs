@@ -5,6 +5,7 @@ mod controller;
 mod counters;
 mod exchange;
 mod executions;
+mod guid_map;
 mod holes;
 mod named_events;
 mod pairing;

@@ -42,15 +42,11 @@ impl NamedEvents {
     }
 
     /// An entity with a type is a layer, a network or the like.
-    #[inline]
     pub(super) fn forget(&mut self, entity: Guid) {
-        if !self.open.is_empty() {
-            self.open.remove(&entity);
-        }
+        self.open.remove(&entity);
     }
 
     /// Takes an entity's start or end. False if the entity is not one of these.
-    #[inline]
     pub(super) fn take(
         &mut self,
         entity: Guid,

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::attribution::Attribution;
 use super::executions::{Executions, Moment};
+use super::guid_map::{Pending, Words};
 use super::named_events::NamedEvents;
 use super::structure::Structure;
 use crate::host::Facts;
@@ -25,12 +24,11 @@ const MAX_PENDING: usize = 4096;
 /// One connection's timeline.
 #[derive(Default)]
 pub(crate) struct Timeline {
-    words: FxHashMap<Guid, Word>,
+    words: Words,
     label_bytes: usize,
     entity_bytes: usize,
-    /// An event's link nearly always comes next, so most events never reach the map.
-    last_event: Option<(Guid, Moment)>,
-    events: FxHashMap<Guid, Moment>,
+    /// Those that wait for their link.
+    events: Pending<Moment>,
     last_relationship: Option<Guid>,
     links: u64,
     structure: Structure,
@@ -89,7 +87,10 @@ impl Timeline {
         dialect: &mut Arc<Dialect>,
         facts: &mut Facts<'_>,
     ) -> Result<()> {
-        let result = self.read_messages(r, dialect, facts);
+        let result = r.in_loop(
+            #[inline(always)]
+            |r| self.read_messages(r, dialect, facts),
+        );
         let is_description = self.structure.take_changed();
         if is_description {
             self.attribution.keep_waiting();
@@ -125,6 +126,7 @@ impl Timeline {
         }
     }
 
+    #[inline(always)]
     fn read_messages(
         &mut self,
         r: &mut Reader<'_, ()>,
@@ -151,18 +153,14 @@ impl Timeline {
                     }
                 }
                 Message::Event { time, thread, guid } => {
-                    if let Some((guid, moment)) =
-                        self.last_event.replace((guid, Moment { time, thread }))
-                    {
-                        if self.events.len() >= MAX_PENDING {
-                            let message = format_args!(
-                                "{MAX_PENDING} events were waiting for their links, and are not counted"
-                            );
-                            facts.report(FindingKind::Limit, "events", message);
-                            self.events.clear();
-                        }
-                        self.events.insert(guid, moment);
+                    if self.events.len() >= MAX_PENDING {
+                        let message = format_args!(
+                            "{MAX_PENDING} events were waiting for their links, and are not counted"
+                        );
+                        facts.report(FindingKind::Limit, "events", message);
+                        self.events = Pending::default();
                     }
+                    self.events.insert(guid, Moment { time, thread });
                 }
                 Message::Relationship(link) => {
                     // Guids are handed out in order, so a jump between packets means one was lost.
@@ -181,6 +179,7 @@ impl Timeline {
         Ok(())
     }
 
+    #[inline(never)]
     fn label(
         &mut self,
         guid: Guid,
@@ -197,7 +196,7 @@ impl Timeline {
         }
         let labels = &mut Arc::make_mut(dialect).labels;
         if self.label_bytes > MAX_LABEL_BYTES {
-            labels.retain(|guid, _| self.words.contains_key(guid));
+            labels.retain(|guid, _| self.words.get(*guid).is_some());
             self.label_bytes = 0;
         }
         let clean = text::clean(text);
@@ -219,24 +218,26 @@ impl Timeline {
     #[inline(always)]
     fn relate(&mut self, link: Relationship, dialect: &Dialect, facts: &mut Facts<'_>) {
         let Relationship { head, tail, .. } = link;
-        let Some(attribute) = self.words.get(&link.attribute) else {
+        let Some(attribute) = self.words.get(link.attribute) else {
             return;
         };
         let structure = &mut self.structure;
         let executions = &mut self.executions;
-        if *attribute == Word::Type {
-            self.named_events.forget(head);
-        }
         match (link.link, attribute) {
-            (LinkKind::Label, Word::Type) => match self.words.get(&tail) {
+            (LinkKind::Label, Word::Type) => match self.words.get(tail) {
                 Some(Word::WorkloadExecution) => executions.declare_execution(head, facts),
                 Some(Word::Inference) => {
                     let number = executions.declare_inference(head, self.links, facts);
                     structure.learnt.push(Learnt::Inference(head, number));
                 }
-                Some(Word::Network) => structure.declare_network(link, facts),
-                Some(Word::Layer) => structure.declare_layer(head),
-                _ => {}
+                word => {
+                    self.named_events.forget(head);
+                    match word {
+                        Some(Word::Network) => structure.declare_network(link, facts),
+                        Some(Word::Layer) => structure.declare_layer(head),
+                        _ => {}
+                    }
+                }
             },
             (LinkKind::Label, Word::Name) => {
                 if let Some(name) = dialect.labels.get(&tail) {
@@ -255,22 +256,19 @@ impl Timeline {
             (LinkKind::Retention, Word::Connection) => structure.connect(head, tail, facts),
             (LinkKind::Retention, Word::ExecutionOf) => executions.set_executed(tail, head),
             (LinkKind::Execution, word @ (Word::Start | Word::End)) => {
-                let latest = self
-                    .last_event
-                    .take_if(|(guid, _)| *guid == tail)
-                    .map(|(_, moment)| moment);
-                let Some(moment) = latest.or_else(|| self.events.remove(&tail)) else {
+                let Some(moment) = self.events.remove(tail) else {
                     return;
                 };
-                if self
-                    .named_events
-                    .take(head, *word == Word::End, moment.time, facts)
+                let is_end = word == Word::End;
+                let is_execution = if is_end {
+                    executions.end(head, moment.time, structure, facts)
+                } else {
+                    executions.start(head, moment)
+                };
+                if !is_execution
+                    && !self.named_events.take(head, is_end, moment.time, facts)
+                    && !is_end
                 {
-                    return;
-                }
-                if *word == Word::End {
-                    executions.end(head, moment.time, structure, facts);
-                } else if !executions.start(head, moment) {
                     structure.started(head);
                 }
             }

@@ -4,6 +4,7 @@
 //! share their layers' guids. Inputs and outputs get a new workload in every inference.
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -253,19 +254,17 @@ impl Structure {
     }
 
     fn workload(&mut self, guid: Guid) -> &mut Workload {
-        if !self.workloads.contains_key(&guid) {
-            if self.recent_workloads.len() == RECENT_WORKLOADS
-                && let Some(oldest) = self.recent_workloads.pop_front()
-                && self
-                    .workloads
-                    .get(&oldest)
-                    .is_some_and(|oldest| !oldest.is_lasting)
-            {
-                self.workloads.remove(&oldest);
-            }
-            self.recent_workloads.push_back(guid);
+        if self.recent_workloads.len() > RECENT_WORKLOADS
+            && let Some(oldest) = self.recent_workloads.pop_front()
+            && let Entry::Occupied(oldest) = self.workloads.entry(oldest)
+            && !oldest.get().is_lasting
+        {
+            oldest.remove();
         }
-        self.workloads.entry(guid).or_default()
+        self.workloads.entry(guid).or_insert_with(|| {
+            self.recent_workloads.push_back(guid);
+            Workload::default()
+        })
     }
 
     /// A `child` link: from a network to a layer, or from a layer to a workload.
@@ -497,10 +496,12 @@ impl Structure {
             self.note_size(network);
         }
 
-        let workload = self.workloads.get_mut(&guid)?;
-        workload.layer = Some(id);
-        if is_edge && !workload.is_lasting {
-            self.workloads.remove(&guid);
+        let Entry::Occupied(mut workload) = self.workloads.entry(guid) else {
+            return None;
+        };
+        workload.get_mut().layer = Some(id);
+        if is_edge && !workload.get().is_lasting {
+            workload.remove();
             self.learnt.push(Learnt::PassingWorkload(guid, name));
         } else {
             self.learnt.push(Learnt::Workload(guid, name));

@@ -1,5 +1,6 @@
 //! Annotate streams into counters and marks, whether they come on sockets or inside APC frames.
 
+use multiversion::multiversion;
 use rustc_hash::FxHashMap;
 
 use super::early_values::{EarlyValue, EarlyValues};
@@ -240,13 +241,19 @@ fn take_values<'p>(
 }
 
 /// A function of its own, so that all its state stays in registers.
+#[multiversion(targets("x86_64+bmi1+bmi2"))]
 #[inline(never)]
 fn fill(room: &mut [Sample], packets: &mut &[u8], keys: &Keys, shift_ns: i64) -> usize {
     let mut shortcut = Shortcut::default();
     let mut rest = *packets;
     let mut slots = room.iter_mut();
+    let plain_series = keys.plain_series();
+    let series_of = |key, core| match (plain_series(key), core) {
+        (Some(series), 0) => Some(series),
+        _ => keys.series(key, scope(core)),
+    };
     while let Some((reading, after)) = shortcut.split(rest)
-        && let Some(series) = keys.series(reading.key, scope(reading.core))
+        && let Some(series) = series_of(reading.key, reading.core)
         && let Some(slot) = slots.next()
     {
         *slot = Sample {

@@ -2,7 +2,7 @@
 
 use super::message::{Reading, VALUE};
 use crate::model::Timestamp;
-use crate::wire::packed::{decode_word, squeeze};
+use crate::wire::packed::{decode_word, squeeze, squeeze_quads};
 
 const HEADER_LEN: usize = 5;
 /// The number's bits in a word's first four bytes.
@@ -41,20 +41,23 @@ impl Shortcut {
         }
         let end = HEADER_LEN + word(1)? as u32 as usize;
 
-        let time = self.time(word(HEADER_LEN)?)?;
+        let time = word(HEADER_LEN)?;
+        self.follow(time)?;
         let mut at = HEADER_LEN + self.len;
         let (core, len) = name(word(at)?)?;
         at += len;
         let (key, len) = name(word(at)?)?;
         at += len;
-        let (value, len) = amount(word(at)?)?;
+        let value = word(at)?;
+        let (low_time, low_value) = squeeze_halves(time, value);
+        let (value, len) = amount(value, low_value)?;
 
         // The next message is found by this one's header, so that it need not wait for the numbers.
         if end.wrapping_sub(at) != len {
             return None;
         }
         let reading = Reading {
-            time,
+            time: Timestamp(self.nanos | low_time),
             core,
             key,
             value,
@@ -63,7 +66,7 @@ impl Shortcut {
     }
 
     #[inline(always)]
-    fn time(&mut self, word: u64) -> Option<Timestamp> {
+    fn follow(&mut self, word: u64) -> Option<()> {
         if word & self.mask != self.bits {
             let (nanos, len @ 5..) = any_number(word)? else {
                 return None;
@@ -73,8 +76,15 @@ impl Shortcut {
             self.nanos = nanos >> 28 << 28;
             self.len = len;
         }
-        Some(Timestamp(self.nanos | squeeze(word & LOW_BITS) as i64))
+        Some(())
     }
+}
+
+/// The low 28 bits of two numbers, for the price of one.
+#[inline(always)]
+fn squeeze_halves(first: u64, second: u64) -> (i64, i64) {
+    let both = squeeze_quads(u64::from(first as u32) | second << 32);
+    ((both as u32).into(), (both >> 32) as i64)
 }
 
 /// A core or a key. Its length is the same each time, so a branch finds it for nothing.
@@ -91,14 +101,14 @@ fn name(word: u64) -> Option<(i64, usize)> {
 
 /// A value. Its length cannot be guessed, except for whether it is over four bytes.
 #[inline(always)]
-fn amount(word: u64) -> Option<(i64, usize)> {
+fn amount(word: u64, low_bits: i64) -> Option<(i64, usize)> {
     let ends = !(word | LOW_BITS) as u32;
     if ends == 0 {
         return any_number(word);
     }
     let len = ends.trailing_zeros() / 8 + 1;
     let unused = 64 - 7 * len;
-    let value = (squeeze(word & LOW_BITS) << unused) as i64 >> unused;
+    let value = low_bits << unused >> unused;
     Some((value, len as usize))
 }
 

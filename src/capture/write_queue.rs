@@ -7,9 +7,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-/// The writer is woken early for this much, and otherwise lets a trickle gather for a moment.
 const BUFFER: usize = 64 << 10;
+/// The writer is woken early for this many buffers, and otherwise lets a trickle gather for a moment.
+const BATCH: usize = 8;
 const GATHER: Duration = Duration::from_millis(10);
+/// A patient queue waits while it holds more.
+const PATIENT_LIMIT: usize = 2 * BATCH * BUFFER;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Priority {
@@ -72,7 +75,7 @@ impl WriteQueue {
     pub(crate) fn offer(&self, bytes: &[u8], priority: Priority) -> bool {
         let mut state = self.shared.state.lock();
         self.shared.written.wait_while(&mut state, |state| {
-            self.is_patient && state.queued > 16 * BUFFER && !state.is_finished
+            self.is_patient && state.queued > PATIENT_LIMIT && !state.is_finished
         });
         let limit = match priority {
             _ if state.is_finished || bytes.is_empty() => return true,
@@ -102,7 +105,9 @@ impl WriteQueue {
                     spare.unwrap_or_else(|| Vec::with_capacity(bytes.len().max(BUFFER)));
                 buffer.extend_from_slice(bytes);
                 state.queue.push_back(buffer);
-                self.shared.work.notify_one();
+                if matches!(state.queue.len(), 1 | BATCH) {
+                    self.shared.work.notify_one();
+                }
             }
         }
         true
@@ -188,7 +193,7 @@ impl Shared {
             self.work.wait_while(&mut state, |state| {
                 state.queue.is_empty() && !state.is_closed
             });
-            if state.queue.len() == 1 && !state.is_closed {
+            if state.queue.len() == 1 && state.queued <= PATIENT_LIMIT && !state.is_closed {
                 self.work.wait_for(&mut state, GATHER);
             }
             let Some(mut buffer) = state.queue.pop_front() else {

@@ -3,7 +3,10 @@
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::sync::Arc;
+
+use nix::sys::mman::{MmapAdvise, madvise};
 
 use super::spill::{Overflow, Spill, Spilled};
 use crate::model::{Arrival, ConnId, Direction, PacketNo, TargetId};
@@ -24,6 +27,25 @@ pub(super) fn append(bytes: &mut Vec<u8>, target: TargetId, run: &Run<'_>) {
     ];
     bytes.extend_from_slice(words.map(u64::to_ne_bytes).as_flattened());
     bytes.extend_from_slice(run.bytes);
+}
+
+/// An empty buffer with its pages in place. One call costs half as much as a fault for each.
+fn fresh_buffer(capacity: usize) -> Vec<u8> {
+    const PAGE: usize = 4096;
+    let mut buffer = Vec::with_capacity(capacity);
+    let room = buffer.spare_capacity_mut();
+    let skipped = room.as_ptr().align_offset(PAGE).min(room.len());
+    let pages = &mut room[skipped..];
+    let len = pages.len();
+    // SAFETY: the memory is ours, and this advice changes none of it. Where it fails, the pages fault as usual.
+    _ = unsafe {
+        madvise(
+            NonNull::from(pages).cast(),
+            len,
+            MmapAdvise::MADV_POPULATE_WRITE,
+        )
+    };
+    buffer
 }
 
 pub(super) fn runs(mut bytes: &[u8]) -> impl Iterator<Item = (TargetId, Run<'_>)> {
@@ -245,7 +267,7 @@ impl PacketLog {
         let recycled = self
             .spare
             .take_if(|old| old.capacity() == CHUNK && room <= CHUNK);
-        self.tail = recycled.unwrap_or_else(|| Vec::with_capacity(room.max(CHUNK)));
+        self.tail = recycled.unwrap_or_else(|| fresh_buffer(room.max(CHUNK)));
         self.tail.clear();
     }
 

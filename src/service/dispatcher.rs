@@ -19,10 +19,9 @@ use crate::model::{Arrival, Closer, ConnId, Connection, Credentials, Direction};
 use crate::net::Address;
 use crate::store::Topic;
 
-/// Past this many, a caller waits until another has left.
-pub(crate) const MAX_CONNECTIONS: usize = 1024;
 /// One buffer serves every connection, so a thousand of them cost no more than one.
-const BUFFER: usize = 128 << 10;
+/// It takes all that a socket holds by default, so the sender can refill that while we work.
+const BUFFER: usize = 256 << 10;
 /// How long leaving goes on reading from targets that never pause.
 const LAST_READS: Duration = Duration::from_millis(150);
 
@@ -98,12 +97,8 @@ impl Dispatcher {
         })
     }
 
-    pub(crate) fn is_full(&self) -> bool {
-        self.conns.borrow().len() >= MAX_CONNECTIONS
-    }
-
-    pub(crate) fn is_idle(&self) -> bool {
-        self.conns.borrow().is_empty()
+    pub(crate) fn open_count(&self) -> usize {
+        self.conns.borrow().len()
     }
 
     /// Uses the engine, and then does whatever it has come to want.

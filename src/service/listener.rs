@@ -14,10 +14,13 @@ use tokio::io::unix::AsyncFd;
 use tokio::task::JoinHandle;
 
 use super::connection::watch;
-use super::dispatcher::{Dispatcher, MAX_CONNECTIONS};
+use super::dispatcher::Dispatcher;
 use crate::model::{Channel, Connection, text};
 use crate::net::{self, Address};
 use crate::store::Topic;
+
+/// Past this many, a caller waits until another has left.
+pub(crate) const MAX_CONNECTIONS: usize = 1024;
 
 /// What the connections to a listening socket are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,7 +164,7 @@ impl Accepter {
 
     fn accept(self: &Rc<Self>) -> io::Result<()> {
         let is_full = match self.purpose {
-            Purpose::Carries(_) => self.dispatcher.is_full(),
+            Purpose::Carries(_) => self.dispatcher.open_count() >= MAX_CONNECTIONS,
             Purpose::AnnotateParent => self.parents.get() >= MAX_CONNECTIONS,
         };
         if is_full {

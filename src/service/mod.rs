@@ -24,7 +24,7 @@ use std::process::ExitStatus;
 use tokio::sync::mpsc;
 
 pub(crate) use clock::now;
-pub(crate) use dispatcher::MAX_CONNECTIONS;
+pub(crate) use listener::MAX_CONNECTIONS;
 pub use listener::{Listener, Purpose};
 pub(crate) use listener::{is_listening, listen};
 pub(crate) use preload::Preload;

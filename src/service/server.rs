@@ -118,7 +118,7 @@ impl Server {
     }
 
     fn suspend(&self) {
-        if self.dispatcher.is_idle() {
+        if self.dispatcher.open_count() == 0 {
             return self.dispatcher.notify(Notice::Suspend);
         }
         self.dispatcher.note(Topic::Warning, NO_SUSPEND);

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use crate::model::{Channel, ConnId, Connection};
 
 /// After this much from one connection, the others get their turn.
-const TURN: usize = 256 << 10;
+const TURN: usize = 1 << 20;
 
 pub(super) struct Conn {
     pub(crate) id: ConnId,

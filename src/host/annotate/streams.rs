@@ -244,7 +244,7 @@ fn take_values<'p>(
 #[multiversion(targets("x86_64+bmi1+bmi2"))]
 #[inline(never)]
 fn fill(room: &mut [Sample], packets: &mut &[u8], keys: &Keys, shift_ns: i64) -> usize {
-    let mut shortcut = Shortcut::default();
+    let mut shortcut = Shortcut::new(shift_ns);
     let mut rest = *packets;
     let mut slots = room.iter_mut();
     let plain_series = keys.plain_series();
@@ -258,7 +258,7 @@ fn fill(room: &mut [Sample], packets: &mut &[u8], keys: &Keys, shift_ns: i64) ->
     {
         *slot = Sample {
             series,
-            time: reading.time.plus(shift_ns),
+            time: reading.time,
             raw: reading.value,
         };
         rest = after;

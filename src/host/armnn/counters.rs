@@ -206,7 +206,8 @@ impl Counters {
         let table = facts.table(&self.last_series);
         let most = table.room().min(self.stride.max(1));
         let captures = shape.leading(bytes, most, |time| {
-            (0..=longest_ns).contains(&time.since(std::mem::replace(&mut last, time)))
+            let before = std::mem::replace(&mut last, time);
+            time >= before && time.0.abs_diff(before.0) <= longest_ns as u64
         });
         let Some(newest) = captures.times().next_back() else {
             return 0;

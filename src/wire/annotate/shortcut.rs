@@ -15,21 +15,22 @@ pub(crate) struct Shortcut {
     bits: u64,
     nanos: i64,
     len: usize,
+    shift_ns: i64,
 }
 
-impl Default for Shortcut {
-    /// It matches no time.
-    fn default() -> Self {
+impl Shortcut {
+    /// It adds `shift_ns` to each time.
+    pub(crate) fn new(shift_ns: i64) -> Self {
+        // No time matches these bits.
         Self {
             mask: 0,
             bits: 1,
             nanos: 0,
             len: 0,
+            shift_ns,
         }
     }
-}
 
-impl Shortcut {
     /// Takes the first of some whole messages if it is an ordinary value.
     /// It declines near their end, and whenever anything is unusual; [`read`](super::read) takes those.
     #[inline(always)]
@@ -57,7 +58,7 @@ impl Shortcut {
             return None;
         }
         let reading = Reading {
-            time: Timestamp(self.nanos | low_time),
+            time: Timestamp(self.nanos + low_time),
             core,
             key,
             value,
@@ -71,9 +72,11 @@ impl Shortcut {
             let (nanos, len @ 5..) = any_number(word)? else {
                 return None;
             };
+            let nanos = (nanos >> 28 << 28).checked_add(self.shift_ns)?;
+            nanos.checked_add(1 << 28)?;
+            self.nanos = nanos;
             self.mask = u64::MAX >> (64 - 8 * len) & !LOW_BITS;
             self.bits = word & self.mask;
-            self.nanos = nanos >> 28 << 28;
             self.len = len;
         }
         Some(())
@@ -155,7 +158,7 @@ mod tests {
             }
             bytes.extend([0; 40]);
 
-            let mut shortcut = Shortcut::default();
+            let mut shortcut = Shortcut::new(0);
             let mut rest = &bytes[..];
             while let Some(packet) = Framing::Annotate.packets(rest).next() {
                 let quick = shortcut.split(rest);

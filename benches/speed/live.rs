@@ -10,7 +10,7 @@ use gatorscope::wire::armnn::Layout;
 use gatorscope::wire::armnn::encode::Encoder;
 
 use crate::process::{BINARY, Piped, Terminal, await_listener, unique_name};
-use crate::{heading, median, row};
+use crate::{heading, row};
 
 /// What is sent: the emulated target's arguments, from this many targets at once.
 #[derive(Clone, Copy)]
@@ -30,6 +30,7 @@ enum Host {
 
 const CONSOLE: Host = Host::Screen("1");
 const PLAIN: Host = Host::Plain("--plain");
+const PAIRS: usize = 5;
 const TCP_PORT: &str = "127.0.0.1:28471";
 
 pub fn run() {
@@ -46,11 +47,13 @@ pub fn run() {
                 CONSOLE,
                 Host::Screen("2"),
                 Host::Screen("4"),
-                Host::Screen("5"),
                 PLAIN,
-                Host::Plain("--json"),
                 Host::Recording,
             ][..],
+        ),
+        (
+            load("The same, five times as long", "--flood 100000000"),
+            &[CONSOLE],
         ),
         (
             load("5 counters, 4 KiB writes", "--flood 4000000"),
@@ -111,14 +114,16 @@ pub fn run() {
         .into_iter()
         .filter(|(load, _)| load.name.contains(&wanted))
     {
-        let baseline = median(|| discard(load));
         for host in hosts {
-            let mut packet_size = 0.0;
-            let ours = median(|| {
-                let (rate, size) = serve(load, *host);
-                packet_size = size;
-                rate
-            });
+            // The baseline drifts by a third within minutes, so each run has its own just before it.
+            let mut pairs: Vec<_> = (0..PAIRS)
+                .map(|_| (discard(load), serve(load, *host)))
+                .collect();
+            let share = |(baseline, (ours, _)): &(f64, (f64, f64))| ours / baseline;
+            pairs.sort_by(|a, b| share(a).total_cmp(&share(b)));
+            let (baseline, (ours, packet_size)) = pairs[PAIRS / 2];
+            let [low, middle, high] =
+                [0, PAIRS / 2, PAIRS - 1].map(|nth| 100.0 * share(&pairs[nth]));
             let name = match host {
                 Host::Screen(key) => format!("screen {key}"),
                 Host::Plain(options) => format!("`{options}`"),
@@ -135,7 +140,7 @@ pub fn run() {
                 &base,
                 &rate,
                 &packets,
-                &format!("{:.0}%", 100.0 * ours / baseline),
+                &format!("{middle:.0}% ({low:.0} to {high:.0})"),
             ]);
         }
     }
@@ -210,7 +215,7 @@ fn discard(load: Load) -> f64 {
                     socket
                         .write_all(&Encoder::default().bare(Layout::Ack).take())
                         .unwrap();
-                    let mut buffer = vec![0; 128 << 10];
+                    let mut buffer = vec![0; 256 << 10];
                     while let Ok(1..) = socket.read(&mut buffer) {}
                 });
             }

@@ -13,8 +13,15 @@ const HEADER: &str = "time_ns,target,process,id,category,counter,core,class,unit
 
 pub(super) struct Csv {
     sink: Sink,
-    /// The columns that are the same in each of a series' rows, quoted once. Empty until needed.
-    middles: FxHashMap<TargetId, Vec<Vec<u8>>>,
+    targets: FxHashMap<TargetId, FixedColumns>,
+}
+
+/// The columns that are the same in each of a series' rows.
+struct FixedColumns {
+    /// The target's name at its first row. A later one would split its series in two.
+    process: String,
+    /// By series, and quoted once. Empty until needed.
+    middles: Vec<Vec<u8>>,
 }
 
 impl Csv {
@@ -22,7 +29,7 @@ impl Csv {
         sink.bytes.extend_from_slice(HEADER.as_bytes());
         Self {
             sink,
-            middles: FxHashMap::default(),
+            targets: FxHashMap::default(),
         }
     }
 }
@@ -33,12 +40,12 @@ pub(super) fn inert(text: &str) -> String {
     format!("{}{text}", if is_formula { "'" } else { "" })
 }
 
-fn middle(target: &Target, counter: &Counter) -> Vec<u8> {
+fn middle(target: TargetId, process: &str, counter: &Counter) -> Vec<u8> {
     let info = &counter.info;
     quoted_columns([
         String::new(),
-        target.id.to_string(),
-        inert(target.name()),
+        target.to_string(),
+        inert(process),
         counter.id.to_string(),
         inert(&info.category),
         inert(&info.name),
@@ -71,7 +78,13 @@ impl Tap for Csv {
     }
 
     fn samples(&mut self, target: &Target, samples: &[Sample]) {
-        let middles = self.middles.entry(target.id).or_default();
+        let FixedColumns { process, middles } =
+            self.targets
+                .entry(target.id)
+                .or_insert_with(|| FixedColumns {
+                    process: target.name().into(),
+                    middles: Vec::new(),
+                });
         middles.resize(target.counters.len(), Vec::new());
         let mut time = itoa::Buffer::new();
         let mut raw = itoa::Buffer::new();
@@ -81,7 +94,7 @@ impl Tap for Csv {
             let counter = &target.counters[sample.series.index()];
             let columns = &mut middles[sample.series.index()];
             if columns.is_empty() {
-                *columns = middle(target, counter);
+                *columns = middle(target.id, process, counter);
             }
             let raw = raw.format(sample.raw).as_bytes();
             for part in [time.format(sample.time.0).as_bytes(), columns, raw, b","] {
@@ -99,19 +112,16 @@ impl Tap for Csv {
     }
 
     fn fact(&mut self, target_data: &TargetData, _: Option<PacketNo>, fact: &Fact<'_>) {
-        match (fact, self.middles.get_mut(&target_data.target.id)) {
-            (Fact::Counter(series, _), Some(middles)) => {
-                if let Some(columns) = middles.get_mut(series.index()) {
-                    columns.clear();
-                }
-            }
-            (Fact::Identified(_), Some(middles)) => middles.clear(),
-            _ => {}
+        if let Fact::Counter(series, _) = fact
+            && let Some(fixed) = self.targets.get_mut(&target_data.target.id)
+            && let Some(columns) = fixed.middles.get_mut(series.index())
+        {
+            columns.clear();
         }
     }
 
     fn retire(&mut self, target_data: &TargetData) {
-        self.middles.remove(&target_data.target.id);
+        self.targets.remove(&target_data.target.id);
     }
 
     fn is_done(&self) -> bool {

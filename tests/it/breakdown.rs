@@ -217,3 +217,12 @@ fn a_cores_use_is_cut_to_the_part() {
         assert_eq!(used.iter().sum::<u64>(), threads.sum::<u64>());
     }
 }
+
+#[test]
+#[ignore = "needs captures with gator's XML"]
+fn a_target_that_learns_its_name_late_keeps_one_in_csv() {
+    let capture = project("../shared/captures/profiles/cnn-9.7.2.apc");
+    let csv = succeed(&["export", &capture, "-o", "-"]);
+    let names = csv.lines().skip(1).map(|row| row.split(',').nth(2));
+    assert_eq!(std::collections::BTreeSet::from_iter(names).len(), 1);
+}

@@ -29,6 +29,7 @@ use crate::service::keeper;
     version,
     max_term_width = 100,
     args_conflicts_with_subcommands = true,
+    mut_arg("symbols", hide),
     after_help = "Examples:
   gatorscope --demo                        try it, with a built-in target
   gatorscope -- ./app                      profile an application in the console
@@ -57,6 +58,7 @@ pub(crate) enum Subcommand {
     Report(ReportArgs),
     /// Say which layers got slower or faster between two captures
     #[command(
+        mut_arg("symbols", hide),
         after_help = "Example:\n  gatorscope compare before.pcapng after.pcapng --fail-over 10%"
     )]
     Compare(CompareArgs),
@@ -64,10 +66,16 @@ pub(crate) enum Subcommand {
     #[command(after_help = "Example:\n  gatorscope export run.pcapng -o run.pftrace")]
     Export(ExportArgs),
     /// Listen to programs that use Arm's annotate library
-    #[command(after_help = "Example:\n  gatorscope annotate -- ./annotated-program")]
+    #[command(
+        mut_arg("symbols", hide),
+        mut_arg("model", hide),
+        after_help = "Example:\n  gatorscope annotate -- ./annotated-program"
+    )]
     Annotate(AnnotateArgs),
     /// Drive an external (Mali Utgard) counter driver
     #[command(
+        mut_arg("symbols", hide),
+        mut_arg("model", hide),
         after_help = "Example:\n  gatorscope driver --select '*_Frequency,*_VP_0_cnt0=0x1' --period 10ms"
     )]
     Driver(DriverArgs),
@@ -88,6 +96,11 @@ pub(crate) enum Subcommand {
     Manpage,
     #[command(name = keeper::SUBCOMMAND, hide = true)]
     Keep { sockets: Vec<i32> },
+}
+
+/// For a shared option that a subcommand has no use for.
+fn hide(option: clap::Arg) -> clap::Arg {
+    option.hide(true)
 }
 
 fn with_default(help: &str, default: &str) -> String {

@@ -130,7 +130,10 @@ pub(super) fn run(args: &CompareArgs) -> CommandResult {
         ));
     }
     if comparison.verdict == Verdict::Slower && args.fail_over.is_some() {
-        remark(comparison.answer());
+        // The result has gone to a file, so a CI job's log would not say why it failed.
+        if !io::stdout().is_terminal() {
+            remark(comparison.answer());
+        }
         return Ok(ExitCode::from(REGRESSION));
     }
     Ok(ExitCode::SUCCESS)

@@ -144,6 +144,10 @@ pub(crate) fn percent(share: f64) -> String {
 
 /// A change as a share, with its sign: `+25.0%`.
 pub(crate) fn change(share: f64) -> String {
+    // Many times as much is hard to read as a percentage.
+    if share >= 10.0 {
+        return format!("x{}", amount((share + 1.0).round()));
+    }
     format!("{:+.1}%", (1000.0 * share).round() / 10.0 + 0.0)
 }
 

@@ -354,21 +354,25 @@ impl Comparison {
 
         let name = text::shorten(&row.name, 48, "..");
         let layers = self.networks.iter().flat_map(|network| &network.layers);
+        let way = self.verdict.name();
         let others = match layers.filter(|layer| layer.verdict == self.verdict).count() {
             0 | 1 => String::new(),
-            2 => ", and 1 more layer is too".into(),
-            count => format!(", and {} more layers are too", count - 1),
+            2 => format!(", and 1 more layer is {way}"),
+            count => format!(", and {} more layers are {way}", count - 1),
         };
         let change = 100.0 * row.change.unwrap_or(0.0).abs();
         let difference = row.change.map_or(String::new(), |change| {
-            format!(", at {}", units::change(change))
+            format!(" ({})", units::change(change))
         });
         match (self.verdict, &row.why) {
+            (Verdict::Slower, _) if change >= 1000.0 => {
+                let times = units::amount((change / 100.0 + 1.0).round());
+                format!("Slower: {name} takes {times} times as long{others}.")
+            }
             (Verdict::Slower, _) => format!("Slower: {name} is slower by {change:.1}%{others}."),
             (Verdict::Faster, _) => format!("Faster: {name} is faster by {change:.1}%{others}."),
-
             (_, Some(why)) => format!(
-                "Unsure: nothing is surely slower by more than {threshold}%. For {name}{difference}, {why}."
+                "Unsure about {name}{difference}: {why}. Nothing is surely slower by more than {threshold}%."
             ),
             (verdict, None) => format!(
                 "Nothing has changed by more than {threshold}%, but a network was {}.",

@@ -203,22 +203,13 @@ fn or_dash<T>(value: Option<T>, text: impl Fn(T) -> String) -> Span<'static> {
     Span::raw(value.map_or("-".into(), text))
 }
 
-/// A change of many times would not fit as a percentage.
-fn change_text(change: f64) -> String {
-    if change >= 10.0 {
-        format!("×{}", units::amount((change + 1.0).round()))
-    } else {
-        units::change(change)
-    }
-}
-
 fn timed_cell(row: &Row, field: Field, width: usize, theme: Theme) -> Span<'static> {
     let style = verdict_style(row.verdict, theme);
     match field {
         Field::Before => or_dash(row.before_ns, time),
         Field::After => or_dash(row.after_ns, time),
         Field::Difference => Span::raw(units::difference(row.difference_ns())),
-        Field::Change => or_dash(row.change, change_text),
+        Field::Change => or_dash(row.change, units::change),
         Field::Bar => Span::styled(change_bar(row.change, width), style),
         Field::Verdict => Span::styled(row.verdict.name(), style),
     }
@@ -234,7 +225,7 @@ fn counter_cell(
         Field::Before => or_dash(counter.before, units::amount),
         Field::After => or_dash(counter.after, units::amount),
         Field::Difference => Span::default(),
-        Field::Change => or_dash(counter.change, change_text),
+        Field::Change => or_dash(counter.change, units::change),
         Field::Bar => Span::styled(change_bar(counter.change, width), theme.dim()),
         Field::Verdict => Span::styled(counter.figure, theme.dim()),
     }

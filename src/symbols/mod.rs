@@ -10,6 +10,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use self::elf::Elf;
+pub(crate) use self::names::differences;
 pub use self::names::{demangle, short_name};
 use self::table::Table;
 use crate::model::MappedFile;

@@ -72,6 +72,23 @@ pub fn short_name(name: &str) -> String {
     }
 }
 
+/// For each of some demangled names, the first argument or parameter that is not the same in all.
+pub(crate) fn differences(names: &[&str]) -> Vec<String> {
+    let mut parts: Vec<_> = names
+        .iter()
+        .map(|name| name.split(['<', '>', '(', ')', ',']).map(str::trim))
+        .collect();
+    loop {
+        let next: Vec<_> = parts.iter_mut().map(Iterator::next).collect();
+        if next.iter().all(Option::is_none) || next.iter().any(|part| *part != next[0]) {
+            return next
+                .iter()
+                .map(|part| part.unwrap_or_default().into())
+                .collect();
+        }
+    }
+}
+
 fn without_brackets(name: &str) -> String {
     let mut kept = String::new();
     let mut depth = 0_usize;
@@ -115,6 +132,18 @@ mod tests {
         );
         assert_eq!(demangle(b"f"), "f");
         assert_eq!(demangle(b"_Z\x1b"), "_Z\\u{1b}");
+    }
+
+    #[test]
+    fn namesakes_differ_by_an_argument_or_a_parameter() {
+        assert_eq!(
+            differences(&["a::I<float const, D>::get()", "a::I<float, E>::get()"]),
+            ["float const", "float"]
+        );
+        assert_eq!(
+            differences(&["f(int, char)", "f(int)", "f(int, long)"]),
+            ["char", "", "long"]
+        );
     }
 
     #[test]

@@ -125,7 +125,7 @@ impl Functions {
             }
         }
         Self {
-            functions: namer.functions,
+            functions: namer.finish(),
             counted,
             span_sets: stacks.span_sets,
             has_missed: stacks.has_missed,
@@ -370,7 +370,12 @@ impl Functions {
             .filter(|counted| counted.path.len() == 1);
         let alone: u64 = alone.map(|counted| counted.samples).sum();
         if samples > 0 && alone as f64 >= 0.9 * samples as f64 {
-            caveats.push(format!("{alone} of {samples} samples have no callers, so totals are mostly each function's own: capture with --stacks or gatord -u yes, and build with -fno-omit-frame-pointer."));
+            let remedy = if alone == samples {
+                "capture with --stacks or gatord -u yes"
+            } else {
+                "build with -fno-omit-frame-pointer"
+            };
+            caveats.push(format!("{alone} of {samples} samples have no callers, so totals are mostly each function's own: {remedy}."));
         }
         if self.has_missed {
             caveats.push("Some layers or spans came too far from their samples, or in too many combinations, so their counts may be low.".into());

@@ -9,7 +9,7 @@ use super::{Function, FunctionId};
 use crate::model::text::clean;
 use crate::model::{KERNEL_BIT, MappedFile, ProcessId, Timestamp};
 use crate::store::{Context, CountedStacks};
-use crate::symbols::{Module, Source, Symbols, demangle, short_name};
+use crate::symbols::{Module, Source, Symbols, demangle, differences, short_name};
 
 const KERNEL: &str = "[kernel]";
 const UNKNOWN: &str = "[unknown]";
@@ -26,7 +26,7 @@ pub(super) struct Namer<'a> {
     by_start: FxHashMap<(*const Module, u64), FunctionId>,
     /// By module and name: a file is one module whether or not its build id was told.
     by_name: FxHashMap<(Arc<str>, Arc<str>), FunctionId>,
-    pub(super) functions: Vec<Function>,
+    functions: Vec<Function>,
 }
 
 impl<'a> Namer<'a> {
@@ -69,6 +69,29 @@ impl<'a> Namer<'a> {
             path.push(self.add(UNKNOWN.into(), UNKNOWN.into(), false, Source::NotFound));
         }
         path.reverse();
+    }
+
+    /// The functions by id. Where short names are alike, as a template's instances are, each says how it differs.
+    pub(super) fn finish(mut self) -> Vec<Function> {
+        let mut namesakes = FxHashMap::<_, Vec<_>>::default();
+        for function in &mut self.functions {
+            let label = (
+                Arc::clone(&function.module),
+                Arc::clone(&function.short_name),
+            );
+            namesakes.entry(label).or_default().push(function);
+        }
+        for group in namesakes.values_mut().filter(|group| group.len() > 1) {
+            let differences = differences(&Vec::from_iter(
+                group.iter().map(|function| &*function.name),
+            ));
+            for (function, difference) in group.iter_mut().zip(differences) {
+                if !difference.is_empty() {
+                    function.short_name = format!("{} ({difference})", function.short_name).into();
+                }
+            }
+        }
+        self.functions
     }
 
     fn name_address(&mut self, context: &Context, address: u64) -> Option<FunctionId> {

@@ -70,7 +70,8 @@ fn numbers_and_names_are_those_of_the_layers_screen() {
             if let Some((number, layers)) = clause
                 .strip_prefix("inference ")
                 .and_then(|rest| rest.split_once(": "))
-                && let Some((first, last)) = layers.split_once(" to ")
+                && let Some((first, last)) =
+                    layers.split(" and ").next().unwrap().split_once(" to ")
                 && let Some(names) = runs.get(&number.parse().unwrap())
             {
                 let has = |shown: &str| match shown.strip_suffix("...") {
@@ -156,7 +157,10 @@ fn eight_a_second_is_a_steady_eight_beside_flat_counters() {
     for seconds in [3, 10, 60, 600] {
         let text = eight_a_second(seconds, 0, USUAL).text();
         assert_eq!(text.matches("· flat").count(), 4, "{text}");
-        let (top, _) = text.lines().find_map(|line| line.split_once('┤')).unwrap();
+        let (top, _) = text
+            .lines()
+            .find_map(|line| line.split_once("/s┤"))
+            .unwrap();
         let top: f64 = top.trim_start_matches(['│', ' ']).parse().unwrap();
         assert!((7.8..8.6).contains(&top), "{text}");
         assert!(
@@ -173,11 +177,11 @@ fn eight_a_second_is_a_steady_eight_beside_flat_counters() {
 fn a_spike_keeps_its_height_and_a_close_look_has_the_samples() {
     eight_a_second(60, 6, USUAL)
         .shows("s average")
-        .shows("700┤");
+        .shows("700/s┤");
     eight_a_second(60, 0, USUAL)
         .press("+++++++")
         .lacks("s average")
-        .shows("100┤");
+        .shows("100/s┤");
 }
 
 #[test]

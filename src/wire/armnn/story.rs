@@ -5,7 +5,7 @@ use super::entities::{Entities, Entity};
 use super::timeline::{Guid, LinkKind, MESSAGE_NAMES, Message, Relationship};
 use super::word::Word;
 use crate::append;
-use crate::model::units;
+use crate::model::{LayerKind, units};
 
 /// How many networks, and how many inferences, one line tells of.
 const MAX_TOLD: usize = 4;
@@ -57,6 +57,8 @@ struct Part {
     starts: bool,
     ends: bool,
     layers: Layers,
+    /// An inference's runs of constants, which are not among its `layers`.
+    constants: usize,
 }
 
 #[derive(Default)]
@@ -131,8 +133,12 @@ impl<'a> Story<'a> {
                     && execution == tail
                 {
                     let name = self.layer_name(head);
-                    self.inferences
-                        .change(inference, |part| part.layers.add(name));
+                    self.inferences.change(inference, |part| match name {
+                        Some(name) if LayerKind::of_layer(&name).is_constant() => {
+                            part.constants += 1
+                        }
+                        name => part.layers.add(name),
+                    });
                 }
             }
             (LinkKind::Execution, Some(Word::Start)) => self.event(head, |part| part.starts = true),
@@ -225,12 +231,17 @@ impl<'a> Story<'a> {
             Some(Entity::Inference(number)) => format!("inference {number}"),
             _ => "an inference".into(),
         };
+        let constants = units::count(part.constants, "constant");
         match (part.layers.range(), part.layers.count) {
             (Some(range), _) => append!(clause, ": {range}"),
+            (None, 0) if part.constants > 0 => return format!("{clause}: {constants}"),
             (None, 0) if part.is_declared || part.starts => clause += " begins",
             (None, 0) if part.ends => clause += " ends",
             (None, 0) => clause += " goes on",
             (None, count) => append!(clause, ": {}", units::count(count, "workload")),
+        }
+        if part.constants > 0 {
+            append!(clause, " and {constants}");
         }
         clause
     }

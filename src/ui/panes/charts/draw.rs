@@ -127,11 +127,22 @@ fn draw_plot(
     let chart = Chart {
         columns: &columns,
         from_zero: info.class != Class::Absolute,
-        label: &|value| Quantity::of(info).unsigned().without_word().rounded(value),
+        label: &|value| axis_label(value, info),
         style,
         cursor,
     };
     chart.draw(canvas);
+}
+
+/// A rate says so where there is room: `378ms/s`.
+fn axis_label(value: f64, info: &CounterInfo) -> String {
+    let amount = Quantity::of(info).unsigned().without_word().rounded(value);
+    let rate = amount.replace(' ', "") + "/s";
+    if info.class == Class::Delta && value != 0.0 && rate.len() < plot::GUTTER {
+        rate
+    } else {
+        amount
+    }
 }
 
 fn why_empty(target: &Target) -> &'static str {

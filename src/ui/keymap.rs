@@ -207,12 +207,15 @@ pub const SECTIONS: &[Section] = &[
     section! { "Callers and callees", &[Pane::Calls],
         [Enter => InPane(P::Open)] "go" "go to the function under the cursor";
     },
+    section! { "Function table and calls", &[Pane::Functions, Pane::Calls],
+        ['F' => InPane(P::Flame)] "flame" "go to the flame graph";
+    },
     section! { "Flame graph", &[Pane::Flame],
+        ['F' => InPane(P::Flame)] "table" "go back to the table";
         ['+' => InPane(P::Zoom(Forth)), '-' => InPane(P::Zoom(Back)), '=' => InPane(P::Zoom(Forth)), Enter => InPane(P::Open)] "zoom" "zoom to the box, as a second click does; zoom out";
         ['n' => InPane(P::Match(Forth)), 'N' => InPane(P::Match(Back))] "match" "next or previous box that matches the search";
     },
     section! { "Functions", Screen::Functions.panes(),
-        ['F' => InPane(P::Flame)] "flame" "go to the flame graph, or back to the table";
         ['/' => InPane(P::Filter)] "search" "search by name, or module:libc.so.6";
         ['v' => InPane(P::List(RowsOf::Modules))] "modules" "totals by module; again for the functions";
         ['b' => InPane(P::List(RowsOf::Threads))] "threads" "totals by thread, with CPU times; again for the functions";

@@ -19,7 +19,7 @@ type Run = fn(&mut App, &str) -> ActionResult;
 const VERBS: &[(Syntax, Run)] = &[
     (Syntax::new("source", "FILE", "run a command file for this target"), source),
     (Syntax::new("save", "FILE [--force]", "save the capture so far as a recording"), save),
-    (Syntax::new("export", "FILE [--format F] [--force]", "export it; F is layers, or as the extension"), export),
+    (Syntax::new("export", "FILE [--format F] [--force]", "export it, in the format F or that of the extension"), export),
     (Syntax::new("filter", "[QUERY]", "list only the packets that match"), filter),
     (Syntax::new("find", "QUERY", "go to the next packet that matches"), App::find),
     (Syntax::new("goto", "PACKET", "go to a packet; a number alone does too"), goto),

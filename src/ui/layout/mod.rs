@@ -38,6 +38,12 @@ pub(super) fn functions(app: &mut App, body: Rect) -> Vec<(Pane, Rect)> {
         app.go_to(Screen::Functions, Pane::Functions);
         return vec![(Pane::Functions, body)];
     }
+    let lists_groups = app
+        .view()
+        .is_some_and(|(view, _)| view.functions.lists_groups());
+    if lists_groups && app.pane() == Pane::Functions {
+        return vec![(Pane::Functions, body)];
+    }
     if body.height < TALL && app.pane() == Pane::Flame {
         return vec![(Pane::Flame, body)];
     }

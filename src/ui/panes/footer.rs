@@ -10,7 +10,7 @@ use super::Canvas;
 use crate::ui::app::Overlay;
 use crate::ui::keymap::{self, Action, Binding, PaneAction};
 use crate::ui::prompt::Prompt;
-use crate::ui::table::Screen;
+use crate::ui::table::{Pane, Screen};
 use crate::ui::{App, Theme};
 
 /// What the footer says while the help is open.
@@ -145,6 +145,10 @@ fn hints(app: &App, width: usize) -> Line<'static> {
             abilities.timeline && matches!(app.screen, Screen::Console | Screen::Layers)
         }
         Action::Freeze => app.data.is_live && app.data.target().is_some(),
+        Action::InPane(_) if app.screen == Screen::Functions && !app.data.snapshot.has_stacks => {
+            false
+        }
+        Action::InPane(PaneAction::Sort) if app.pane() == Pane::Flame => false,
         Action::InPane(PaneAction::Network(_)) => app.data.snapshot.networks > 1,
         Action::InPane(PaneAction::Afresh) => app.data.is_live && app.data.snapshot.networks > 0,
         Action::InPane(PaneAction::Functions) => app.data.snapshot.has_stacks,

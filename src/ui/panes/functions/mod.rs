@@ -110,6 +110,11 @@ impl FunctionsView {
         self.digest().is_some_and(|digest| digest.samples() > 0)
     }
 
+    /// Whether the table is of modules or threads, of which the other panes say nothing.
+    pub(crate) fn lists_groups(&self) -> bool {
+        self.rows_of != RowsOf::Functions
+    }
+
     /// Keeps the cursor on its function, wherever new samples or a new order have moved that.
     fn find_chosen(&mut self) {
         let Some(Listing { digest, rows, .. }) = &self.listing else {

@@ -40,6 +40,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "files" => files(bytes),
 
         // These stop at the store, and so get many more inputs.
+        "timeline" => decode(Channel::Armnn, bytes),
+        "values" => decode(Channel::Annotate, bytes),
         "perf" => decode(Channel::ApcData, bytes),
         "profile-packets" => decode(Channel::ArmnnProfile, bytes),
         "profile" | "packed" => {

@@ -321,27 +321,27 @@ pub fn of_many_connections() -> Vec<u8> {
         hello(),
     );
     for conn in (0..1100).map(ConnId) {
-        let connection = &Connection::new(Channel::Armnn, "@test");
         let bytes = [hello.clone(), capture(1, &[(4, conn.0)])].concat();
-        writer
-            .write(&Record::Open {
-                conn,
-                at,
-                connection,
-            })
-            .unwrap();
-        writer
-            .write(&Record::data(conn, at, Direction::In, &bytes))
-            .unwrap();
-        writer
-            .write(&Record::Close {
-                conn,
-                at,
-                by: Closer::Peer,
-            })
-            .unwrap();
+        record_visit(&mut writer, conn, at, &bytes);
     }
     std::mem::take(writer.get_mut())
+}
+
+/// An application connects, sends `bytes` and leaves.
+fn record_visit(writer: &mut pcapng::Writer<Vec<u8>>, conn: ConnId, at: Arrival, bytes: &[u8]) {
+    let connection = &Connection::new(Channel::Armnn, "@test");
+    let by = Closer::Peer;
+    for record in [
+        Record::Open {
+            conn,
+            at,
+            connection,
+        },
+        Record::data(conn, at, Direction::In, bytes),
+        Record::Close { conn, at, by },
+    ] {
+        writer.write(&record).unwrap();
+    }
 }
 
 #[test]

@@ -163,23 +163,7 @@ fn a_loss_is_stated_even_when_its_target_is_long_gone() {
         Arrival(1),
     );
     let cut = [hello(), captures(0..1)[..11].to_vec()].concat();
-    writer
-        .write(&Record::Open {
-            conn,
-            at,
-            connection: &Connection::new(Channel::Armnn, "@test"),
-        })
-        .unwrap();
-    writer
-        .write(&Record::data(conn, at, Direction::In, &cut))
-        .unwrap();
-    writer
-        .write(&Record::Close {
-            conn,
-            at,
-            by: Closer::Peer,
-        })
-        .unwrap();
+    super::record_visit(&mut writer, conn, at, &cut);
     let input = scratch.write(
         "many",
         [

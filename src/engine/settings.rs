@@ -103,6 +103,12 @@ pub(super) fn keep_samples(data: &mut TargetData, samples: &[Sample], kept: &mut
     kept.clear();
     for &sample in samples {
         let (start, end) = bounds(data, sample.time);
+        if data.target.counters[sample.series.index()]
+            .info
+            .is_told_at_exit()
+        {
+            continue;
+        }
         let time = sample.time.min(end);
         let overlap = time.since(sample.time.plus(sample.raw.saturating_neg()).max(start));
         let is_stretch = sample.raw > 0 && data.target.stats[sample.series.index()].is_clock();

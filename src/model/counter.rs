@@ -89,6 +89,11 @@ impl CounterInfo {
     pub(crate) const AT_EXIT: &str =
         "Counted only for threads that ended during the capture, without the main thread";
 
+    /// Whether each value is of a thread's whole life, and so cannot be divided by time.
+    pub(crate) fn is_told_at_exit(&self) -> bool {
+        self.estimate && self.description == Self::AT_EXIT
+    }
+
     /// A selectable delta counter of which nothing else is known.
     pub fn named(category: impl Into<Arc<str>>, name: impl Into<String>) -> Self {
         Self {

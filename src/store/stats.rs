@@ -334,6 +334,11 @@ impl Stats {
         (nanos > 0).then(|| (self.sum - self.unrated_sum) as f64 * 1e9 / nanos as f64)
     }
 
+    /// Whether most of a delta's total is in samples that its mean rate leaves out.
+    pub(crate) fn is_mostly_backlog(&self) -> bool {
+        self.observed.is_none() && self.count > 1 && self.unrated_sum.abs() > self.sum.abs() / 2
+    }
+
     /// Whether its amounts are one core's nanoseconds, which ended at each sample's time.
     pub(crate) fn is_clock(&self) -> bool {
         self.observed

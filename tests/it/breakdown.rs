@@ -226,3 +226,15 @@ fn a_target_that_learns_its_name_late_keeps_one_in_csv() {
     let names = csv.lines().skip(1).map(|row| row.split(',').nth(2));
     assert_eq!(std::collections::BTreeSet::from_iter(names).len(), 1);
 }
+
+#[test]
+#[ignore = "needs captures with gator's XML"]
+fn totals_of_a_threads_whole_life_are_left_out_of_a_part() {
+    let capture = project("../shared/captures/profiles/hot-9.7.2.apc");
+    assert!(succeed(&["report", &capture]).contains("CPU Clock [1]"));
+    let part = succeed(&["report", &capture, "--from", "500ms", "--to", "750ms"]);
+    assert!(
+        !part.contains("CPU Clock [") && part.contains("Left out, as gatord tells only"),
+        "{part}"
+    );
+}

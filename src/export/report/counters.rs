@@ -2,7 +2,7 @@
 
 use crate::export::document::Column::{Name, Number};
 use crate::export::document::{Document, Table};
-use crate::model::{Class, Counter, CounterInfo, Namesakes, Quantity, units};
+use crate::model::{Class, Counter, CounterInfo, Namesakes, Part, Quantity, units};
 use crate::query::cores::{AcrossCores, across_cores};
 use crate::store::{Stats, Target};
 
@@ -22,7 +22,7 @@ impl AcrossCores<'_> {
     }
 }
 
-pub(super) fn add(document: &mut Document, target: &Target) {
+pub(super) fn add(document: &mut Document, target: &Target, part: &Part) {
     let names = Namesakes::among(target.counters.iter());
     let sampled = target.in_order().filter(|(_, _, stats)| stats.count > 0);
     let (deltas, levels): (Vec<_>, Vec<_>) =
@@ -45,14 +45,21 @@ pub(super) fn add(document: &mut Document, target: &Target) {
         rows.push(delta_row(counter, stats, &names));
     }
     document.section("Counters", Table::new(columns, rows));
-    let at_exit = deltas
-        .iter()
-        .map(|(_, counter, _)| &counter.info)
-        .filter(|info| info.description == CounterInfo::AT_EXIT);
-    let mut partial = Vec::from_iter(at_exit.map(|info| info.name.as_str()));
-    partial.dedup();
-    if !partial.is_empty() {
-        document.caveat(format!("{}: {}.", CounterInfo::AT_EXIT, partial.join(", ")));
+    let at_exit = names_where(target, |counter, _| counter.info.is_told_at_exit());
+    match (at_exit, part.has_bounds()) {
+        (Some(names), false) => document.caveat(format!("{}: {names}.", CounterInfo::AT_EXIT)),
+        (Some(names), true) => document.caveat(format!(
+            "Left out, as gatord tells only each thread's total for its whole life: {names}."
+        )),
+        (None, _) => {}
+    }
+    let has_backlog = |counter: &Counter, stats: &Stats| {
+        counter.info.class == Class::Delta && stats.is_mostly_backlog()
+    };
+    if let Some(names) = names_where(target, has_backlog) {
+        document.sentence(format!(
+            "Counted mostly before the first sample, and so in no rate: {names}."
+        ));
     }
 
     let columns = [
@@ -69,6 +76,25 @@ pub(super) fn add(document: &mut Document, target: &Target) {
         .iter()
         .map(|(_, counter, stats)| level_row(counter, stats, &names));
     document.section("Levels", Table::new(columns, rows));
+}
+
+/// The names of some counters, each once; absent if there are none.
+fn names_where(target: &Target, is_wanted: impl Fn(&Counter, &Stats) -> bool) -> Option<String> {
+    const MOST: usize = 8;
+    let wanted = target
+        .in_order()
+        .filter(|(_, counter, stats)| is_wanted(counter, stats));
+    let mut names = Vec::from_iter(wanted.map(|(_, counter, _)| counter.info.name.as_str()));
+    names.dedup();
+    match names.len() {
+        0 => None,
+        1..=MOST => Some(names.join(", ")),
+        all => Some(format!(
+            "{} and {} more",
+            names[..MOST].join(", "),
+            all - MOST
+        )),
+    }
 }
 
 fn estimate(counter: &Counter) -> &'static str {

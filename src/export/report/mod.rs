@@ -72,7 +72,7 @@ pub(super) fn results(data: &TargetData, top: usize) -> Document {
 
     networks::add(&mut document, data, top);
     activity::add(&mut document, data, top);
-    counters::add(&mut document, target);
+    counters::add(&mut document, target, &data.part);
     document.section("Findings", target::findings(target));
     document
 }

@@ -355,6 +355,8 @@ impl Visitor for Frame<'_, '_> {
             Sideband::Forked(parent) => self.describe(task, time, Activity::Forked(parent)),
             Sideband::Mapped(mapping) => self.describe(task, time, Activity::Mapped(mapping)),
             Sideband::Counted(key, _) if self.values.keys_in_samples.contains(&key) => {}
+            // A thread tells of every core. Its 0 would chart as a rest for the other threads there too.
+            Sideband::Counted(_, 0) => {}
             Sideband::Counted(key, total) => self.add_amount(at, key, total, ValueKind::PerfAtExit),
         }
     }

@@ -41,12 +41,8 @@ fn document(comparison: &Comparison, [before, after]: [&str; 2], top: Option<usi
         if matches!(network.whole.verdict, Verdict::Added | Verdict::Removed) {
             continue;
         }
-        if network
-            .layers
-            .iter()
-            .all(|layer| matches!(layer.verdict, Verdict::Added | Verdict::Removed))
-        {
-            document.caveat("These two share no layer name. They are paired because each capture has only one network.");
+        if let Some(warning) = network.unlikeness() {
+            document.caveat(warning);
         }
         if network.kinds.len() < network.layers.len() {
             document.table(table("kind", &network.kinds, top));
@@ -136,8 +132,8 @@ fn doubts(network: &NetworkChange) -> Vec<String> {
 }
 
 fn counter_table(counters: &[CounterChange], top: Option<usize>) -> Table {
-    let amount = |value: Option<f64>| value.map_or("-".into(), units::amount);
     let lines = counters.iter().map(|counter| {
+        let amount = |value: Option<f64>| value.map_or("-".into(), |value| counter.text(value));
         [
             counter.name.clone(),
             counter.category.clone(),
@@ -145,7 +141,7 @@ fn counter_table(counters: &[CounterChange], top: Option<usize>) -> Table {
             amount(counter.before),
             amount(counter.after),
             counter.change.map_or("-".into(), units::change),
-            counter.units.clone().unwrap_or_default(),
+            counter.quantity().word().into(),
         ]
     });
     let columns = [

@@ -26,7 +26,7 @@ impl<'a> Quantity<'a> {
         Self::new(info.units.as_deref().unwrap_or_default(), info.multiplier)
     }
 
-    fn new(unit: &'a str, multiplier: f64) -> Self {
+    pub(crate) fn new(unit: &'a str, multiplier: f64) -> Self {
         let unit = match unit {
             "s" | "seconds" => Unit::Time(1e9),
             "ms" | "milliseconds" => Unit::Time(1e6),

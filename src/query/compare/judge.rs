@@ -216,6 +216,12 @@ impl Judge {
                         "the machine was busy in the {side} capture, and may have interrupted every run"
                     ));
                 }
+                Growth::Shared => {
+                    let shift = units::change(self.drift - 1.0);
+                    return unsure(format!(
+                        "most layers have moved by about {shift}, as when a machine's speed changes"
+                    ));
+                }
                 Growth::Marginal => {
                     return unsure("the change is within noise of the threshold".into());
                 }
@@ -229,7 +235,7 @@ impl Judge {
         {
             let times = after / before.max(1.0);
             return unsure(format!(
-                "the fastest runs agree, but the typical one takes {times:.1} times as long: a busy machine, or a cost that only some runs pay"
+                "the fastest run has not changed enough to count, but the typical one takes {times:.1} times as long: a busy machine, or a cost that only some runs pay"
             ));
         }
         (Verdict::Same, None)
@@ -269,8 +275,13 @@ impl Judge {
             + sum(changes, |change| change.after.third_fastest) / after
             - 2.0;
         let margin = spread.clamp(0.0, self.threshold / 2.0);
-        if undisturbed / drift > before * (1.0 + self.threshold + margin) {
+        let certain = before * (1.0 + self.threshold + margin);
+        if undisturbed / drift > certain {
             Growth::Certain
+        } else if after / drift > certain {
+            Growth::Interrupted
+        } else if after > certain {
+            Growth::Shared
         } else {
             Growth::Marginal
         }
@@ -281,5 +292,7 @@ enum Growth {
     None,
     Certain,
     Interrupted,
+    /// It is no more than the drift.
+    Shared,
     Marginal,
 }

@@ -13,7 +13,7 @@ pub use side::Side;
 use self::judge::{Change, Judge, Judgement, Runs, sum};
 use self::pairing::Pair;
 use self::side::{Counter, Layer, Network};
-use crate::model::{LayerKind, Measure, text, units};
+use crate::model::{LayerKind, Measure, Quantity, text, units};
 
 /// The change that counts unless the user gives another.
 pub(crate) const DEFAULT_THRESHOLD: f64 = 0.1;
@@ -126,13 +126,12 @@ impl Row {
         self.after_ns.unwrap_or(0) as f64 - self.before_ns.unwrap_or(0) as f64
     }
 
-    /// Slower things first, then other changes, then doubts; in each, the largest first.
+    /// Slower things first, then other changes and doubts; in each, the largest first.
     fn order(&self) -> (u8, std::cmp::Reverse<u64>) {
         let rank = match self.verdict {
             Verdict::Slower => 0,
-            Verdict::Faster | Verdict::Added | Verdict::Removed => 1,
-            Verdict::Unsure => 2,
-            Verdict::Same => 3,
+            Verdict::Faster | Verdict::Added | Verdict::Removed | Verdict::Unsure => 1,
+            Verdict::Same => 2,
         };
         (rank, std::cmp::Reverse(self.difference_ns().abs() as u64))
     }
@@ -223,6 +222,17 @@ impl NetworkChange {
         }
     }
 
+    /// A warning, if its two sides seem to be different models.
+    pub(crate) fn unlikeness(&self) -> Option<String> {
+        let count = |has: fn(&Row) -> bool| self.layers.iter().filter(|row| has(row)).count();
+        let before = count(|row| row.before_ns.is_some());
+        let after = count(|row| row.after_ns.is_some());
+        let shared = before + after - self.layers.len();
+        (before > 0 && after > 0 && 2 * shared < before.max(after)).then(|| {
+            format!("These may be different models: of {before} rows before and {after} after, {shared} have the same name.")
+        })
+    }
+
     pub(crate) fn rows(&self) -> impl Iterator<Item = &Row> {
         [&self.whole]
             .into_iter()
@@ -232,6 +242,15 @@ impl NetworkChange {
 }
 
 impl CounterChange {
+    /// A value with its symbol, if its units are one.
+    pub(crate) fn text(&self, value: f64) -> String {
+        self.quantity().without_word().rounded(value)
+    }
+
+    pub(crate) fn quantity(&self) -> Quantity<'_> {
+        Quantity::new(self.units.as_deref().unwrap_or_default(), 1.0)
+    }
+
     fn of(pair: &Pair<'_, Counter>) -> Self {
         let (counter, before, after) = match *pair {
             Pair::Both(old, new) => (new, Some(old.value()), Some(new.value())),
@@ -352,7 +371,15 @@ impl Comparison {
             return format!("Same: nothing has changed by more than {threshold}%.");
         };
 
-        let name = text::shorten(&row.name, 48, "..");
+        let name = match self
+            .networks
+            .iter()
+            .position(|network| std::ptr::eq(&network.whole, row))
+        {
+            Some(_) if self.networks.len() == 1 => "the network".into(),
+            Some(_) => format!("the network of {}", text::shorten(&row.name, 48, "..")),
+            None => text::shorten(&row.name, 48, "..").into_owned(),
+        };
         let layers = self.networks.iter().flat_map(|network| &network.layers);
         let way = self.verdict.name();
         let others = match layers.filter(|layer| layer.verdict == self.verdict).count() {

@@ -134,7 +134,7 @@ impl CompareScreen {
             .not_dim()
             .bold();
         let mut lines = wrap(&self.answer, " ", width.into(), style);
-        for warning in &self.comparison.warnings {
+        for warning in &self.warnings {
             lines.extend(wrap(warning, " ! ", width.into(), self.theme.bad()));
         }
         lines

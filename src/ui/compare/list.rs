@@ -210,6 +210,8 @@ fn timed_cell(row: &Row, field: Field, width: usize, theme: Theme) -> Span<'stat
         Field::After => or_dash(row.after_ns, time),
         Field::Difference => Span::raw(units::difference(row.difference_ns())),
         Field::Change => or_dash(row.change, units::change),
+        // A microsecond that has doubled must not look like a regression.
+        Field::Bar if row.verdict == Verdict::Same => Span::styled(change_bar(None, width), style),
         Field::Bar => Span::styled(change_bar(row.change, width), style),
         Field::Verdict => Span::styled(row.verdict.name(), style),
     }
@@ -222,8 +224,8 @@ fn counter_cell(
     theme: Theme,
 ) -> Span<'static> {
     match field {
-        Field::Before => or_dash(counter.before, units::amount),
-        Field::After => or_dash(counter.after, units::amount),
+        Field::Before => or_dash(counter.before, |value| counter.text(value)),
+        Field::After => or_dash(counter.after, |value| counter.text(value)),
         Field::Difference => Span::default(),
         Field::Change => or_dash(counter.change, units::change),
         Field::Bar => Span::styled(change_bar(counter.change, width), theme.dim()),

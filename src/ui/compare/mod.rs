@@ -17,12 +17,13 @@ use super::mouse::WHEEL_STEPS;
 use super::prompt::{Prompt, Question};
 use super::{Effect, Interface, Theme};
 use crate::query::Way;
-use crate::query::compare::Comparison;
+use crate::query::compare::{Comparison, NetworkChange};
 
 /// Two captures, compared. Like the console, it does no I/O.
 pub struct CompareScreen {
     comparison: Comparison,
     answer: String,
+    warnings: Vec<String>,
     /// Of the two captures.
     names: [String; 2],
     theme: Theme,
@@ -41,6 +42,17 @@ impl CompareScreen {
         let items = list::items(&comparison, "");
         Self {
             answer: comparison.answer(),
+            warnings: comparison
+                .warnings
+                .iter()
+                .cloned()
+                .chain(
+                    comparison
+                        .networks
+                        .iter()
+                        .filter_map(NetworkChange::unlikeness),
+                )
+                .collect(),
             widest_name: list::widest_name(&comparison),
             comparison,
             names,

@@ -74,8 +74,10 @@ fn numbers_and_names_are_those_of_the_layers_screen() {
                     layers.split(" and ").next().unwrap().split_once(" to ")
                 && let Some(names) = runs.get(&number.parse().unwrap())
             {
-                let has = |shown: &str| match shown.strip_suffix("...") {
-                    Some(start) => names.iter().any(|name| name.starts_with(start)),
+                let has = |shown: &str| match shown.split_once("..") {
+                    Some((start, end)) => names
+                        .iter()
+                        .any(|name| name.starts_with(start) && name.ends_with(end)),
                     None => names.contains(&shown),
                 };
                 assert!(has(first) && has(last), "{file}: {clause}");

@@ -3,12 +3,12 @@
 use super::applications::{Carried, Dissectors, Shifted};
 use super::frame::read_frame_with;
 use super::{
-    Attribute, FrameType, Numbers, PerfSample, PerfTables, Revision, Summary, Visitor, live,
-    read_frame, xml,
+    Attribute, FrameType, Numbers, PerfSample, PerfTables, Revision, Sideband, Summary, Visitor,
+    live, read_frame, xml,
 };
 use crate::append;
 use crate::model::text::clean;
-use crate::model::{Direction, Timestamp, units};
+use crate::model::{Direction, Mapping, Task, Timestamp, units};
 use crate::wire::dissect::Mentions;
 use crate::wire::{
     ByteOrder, CounterNames, Coverage, Dissector, Framing, Packet, Reader, Result, Sink, Value,
@@ -123,17 +123,17 @@ impl Dissector for Dialect {
         let mut digest = Digest {
             names: &self.counters,
             applications: &self.applications,
+            start: out.len(),
             out,
-            perf_values: 0,
+            perf: PerfCounts::default(),
         };
         let body = self.read(packet, (), None, &mut digest)?;
-        let perf_values = digest.perf_values;
+        digest.say_counts();
         match body {
             Some((_, body)) => {
                 out.push_str(&xml::outline(body).unwrap_or_else(|| clean(body)));
                 return Ok(Coverage::All);
             }
-            None if perf_values > 0 => out.push_str(&units::count(perf_values, "counter value")),
             None if out.is_empty() => out.push_str(&units::count(packet.bytes.len(), "byte")),
             None => out.truncate(out.trim_end_matches(", ").len()),
         }
@@ -162,10 +162,50 @@ struct Digest<'a> {
     names: &'a CounterNames,
     applications: &'a Dissectors,
     out: &'a mut String,
-    perf_values: u64,
+    /// How much `out` held already.
+    start: usize,
+    perf: PerfCounts,
+}
+
+/// What a frame can have too many of to list.
+#[derive(Clone, Copy, Default)]
+struct PerfCounts {
+    stacks: u64,
+    values: u64,
+    switches: u64,
+    mappings: u64,
 }
 
 impl Digest<'_> {
+    fn say_counts(&mut self) {
+        let PerfCounts {
+            stacks,
+            values,
+            switches,
+            mappings,
+        } = self.perf;
+        let counts = [
+            (stacks, "stack sample"),
+            (values, "counter value"),
+            (switches, "switch record"),
+            (mappings, "mapping"),
+        ];
+        let mut words = String::new();
+        for (count, noun) in counts {
+            if count > 0 {
+                append!(words, "{}, ", units::count(count, noun));
+            }
+        }
+        self.out.insert_str(self.start, &words);
+    }
+
+    /// A counter's name where that is known.
+    fn counter(&self, key: i64) -> String {
+        self.names
+            .get(key)
+            .map_or_else(|| format!("key {key}"), Into::into)
+    }
+
     fn say(&mut self, part: std::fmt::Arguments<'_>) {
         /// A frame can hold a megabyte of messages.
         const ENOUGH: usize = 400;
@@ -208,19 +248,53 @@ impl Visitor for Digest<'_> {
         }
     }
 
-    fn attribute(&mut self, key: i64, _: Attribute) {
-        self.say(format_args!("attribute of key {key}"));
+    fn attribute(&mut self, key: i64, attribute: Attribute) {
+        match self.names.get(key) {
+            None if attribute.is_sampler => self.say(format_args!("opened the stack sampler")),
+            _ => self.say(format_args!("opened {}", self.counter(key))),
+        }
     }
 
     fn perf_id(&mut self, id: u64, key: i64) {
-        self.say(format_args!("id {id} is key {key}"));
+        self.say(format_args!("id {id} is {}", self.counter(key)));
+    }
+
+    fn perf_stack(&mut self, _: &PerfSample, _: Task, _: &[u64]) {
+        self.perf.stacks += 1;
+    }
+
+    fn perf_sideband(&mut self, _: &PerfSample, task: Task, record: Sideband<'_>) {
+        match record {
+            Sideband::SwitchedIn | Sideband::SwitchedOut => self.perf.switches += 1,
+            Sideband::Mapped(_) => self.perf.mappings += 1,
+            Sideband::Counted(..) => self.perf.values += 1,
+            Sideband::Named(name) | Sideband::Executed(name) => self.thread_name(task, name),
+            Sideband::Forked(_) => self.say(format_args!("thread {} starts", task.thread)),
+        }
+    }
+
+    fn mapped(&mut self, _: Task, _: &Mapping) {
+        self.perf.mappings += 1;
+    }
+
+    fn thread_name(&mut self, task: Task, name: &[u8]) {
+        self.say(format_args!("thread {} is {}", task.thread, clean(name)));
+    }
+
+    fn kernel_symbols(&mut self, text: &[u8]) {
+        let lines = memchr::memchr_iter(b'\n', text).count();
+        self.say(format_args!("{}", units::count(lines, "kernel symbol")));
+    }
+
+    fn perf_lost(&mut self, records: u64) {
+        self.say(format_args!("{} lost", units::count(records, "record")));
     }
 
     fn perf_total(&mut self, _: &PerfSample, _: i64, _: u64, _: u64) {
-        self.perf_values += 1;
+        self.perf.values += 1;
     }
 
     fn perf_period(&mut self, _: &PerfSample, _: i64, _: u64) {
-        self.perf_values += 1;
+        self.perf.values += 1;
     }
 }

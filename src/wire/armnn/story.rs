@@ -5,7 +5,7 @@ use super::entities::{Entities, Entity};
 use super::timeline::{Guid, LinkKind, MESSAGE_NAMES, Message, Relationship};
 use super::word::Word;
 use crate::append;
-use crate::model::{LayerKind, units};
+use crate::model::{LayerKind, text, units};
 
 /// How many networks, and how many inferences, one line tells of.
 const MAX_TOLD: usize = 4;
@@ -42,11 +42,7 @@ impl Layers {
 
 /// A constant is named after every tensor that was folded into it, which can fill a screen's width.
 fn short(name: &str) -> String {
-    const LONGEST: usize = 36;
-    match name.char_indices().nth(LONGEST) {
-        Some((end, _)) => format!("{}...", &name[..end]),
-        None => name.into(),
-    }
+    text::shorten(name, 38, "..").into()
 }
 
 /// What the packet has of one network's description, or of one inference.
@@ -220,7 +216,11 @@ impl<'a> Story<'a> {
                     append!(clause, ", {here}{range}");
                 }
             }
-            (_, Some(range)) => append!(clause, ": {range}"),
+            (_, Some(range)) => append!(
+                clause,
+                ": {} here, {range}",
+                units::count(part.layers.count, "layer")
+            ),
             (_, None) => {}
         }
         clause

@@ -64,6 +64,15 @@ pub(crate) fn amount(value: f64) -> String {
     }
 }
 
+/// A count to three figures, for a column in which sizes are compared: `82.9k`, `590k`.
+pub(crate) fn rough(count: u64) -> String {
+    if count < 1000 {
+        return count.to_string();
+    }
+    let (number, prefix) = prefixed(count as f64);
+    format!("{number}{prefix}")
+}
+
 /// A thousand or more, as three figures and the prefix that they go with.
 pub(super) fn prefixed(value: f64) -> (String, char) {
     let steps = [(1e15, 'P'), (1e12, 'T'), (1e9, 'G'), (1e6, 'M')];

@@ -55,7 +55,7 @@ fn group_table(heading: &'static str, groups: &[Group], top: usize) -> Table {
     let rows = groups.iter().map(|group| {
         let [share, cumulative] = shares(group.is_waiting, group.share, group.cumulative);
         let [macs, rate] = match group.rate() {
-            Some(rate) => [units::amount(group.macs as f64), rate_text(rate)],
+            Some(rate) => [units::rough(group.macs), rate_text(rate)],
             None => Default::default(),
         };
         [
@@ -186,7 +186,7 @@ fn operator_table(table: &NetworkTable, rows: &[&LayerRow], top: usize) -> Table
             operator.data_type.clone(),
             operator.window().unwrap_or_default(),
             if operator.macs > 0 {
-                units::amount(operator.macs as f64)
+                units::rough(operator.macs)
             } else {
                 String::new()
             },

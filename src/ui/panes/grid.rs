@@ -2,6 +2,7 @@
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{bar, fit};
 use crate::model::{text, units};
@@ -140,7 +141,7 @@ impl Sheet {
         })];
         for (name, cells, share) in &self.rows {
             lines.push(grid.line(
-                name,
+                &without_outer_scopes(name, grid.name_width),
                 Style::new(),
                 |key, width| match self.columns.get(key) {
                     Some((_, Shape::Word, ..)) => {
@@ -153,4 +154,24 @@ impl Sheet {
         }
         lines
     }
+}
+
+/// A function that does not fit loses its namespaces first: its own name is at the end.
+fn without_outer_scopes(name: &str, width: usize) -> String {
+    let mut shown = name.to_owned();
+    let mut rest = name;
+    while shown.width() > width
+        && let Some((scope, inner)) = rest.split_once("::")
+        && !scope.contains('(')
+    {
+        rest = inner;
+        // A word before the path, as the list of calls has, stays.
+        let word = name
+            .split("::")
+            .next()
+            .and_then(|first| first.rfind(' '))
+            .map_or("", |space| &name[..=space]);
+        shown = format!("{word}…{rest}");
+    }
+    shown
 }

@@ -134,11 +134,23 @@ fn draw_plot(
     chart.draw(canvas);
 }
 
-/// A rate says so where there is room: `378ms/s`.
+/// A rate says so, to two figures if three leave no room: `378ms/s`, `7.9ms/s`.
 fn axis_label(value: f64, info: &CounterInfo) -> String {
     let amount = Quantity::of(info).unsigned().without_word().rounded(value);
-    let rate = amount.replace(' ', "") + "/s";
-    if info.class == Class::Delta && value != 0.0 && rate.len() < plot::GUTTER {
+    match info.class {
+        Class::Delta if value == 0.0 => return "0".into(),
+        Class::Delta => {}
+        _ => return amount,
+    }
+
+    let mut rate = amount.replace(' ', "") + "/s";
+    if rate.len() >= plot::GUTTER
+        && let Some((number, unit)) = amount.split_once(' ')
+        && let (Some((_, fraction)), Ok(number)) = (number.split_once('.'), number.parse::<f64>())
+    {
+        rate = format!("{number:.*}{unit}/s", fraction.len() - 1);
+    }
+    if rate.len() < plot::GUTTER {
         rate
     } else {
         amount

@@ -159,7 +159,7 @@ impl Found {
 
         if operator.macs > 0 {
             let rates = &self.overview.rates;
-            let mut work = format!("{} MACs", units::amount(operator.macs as f64));
+            let mut work = format!("{} MACs", units::rough(operator.macs));
             if let Some(rate) = row.rate() {
                 work += &format!(" at {}", breakdown::rate_text(rate));
             }

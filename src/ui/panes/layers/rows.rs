@@ -144,11 +144,7 @@ fn layer_cell(
             bar(row.share / listing.largest_share, width),
             theme.accent(),
         ),
-        Field::Macs => Span::raw(
-            row.timed_macs()
-                .map(|macs| units::amount(macs as f64))
-                .unwrap_or_default(),
-        ),
+        Field::Macs => Span::raw(row.timed_macs().map(units::rough).unwrap_or_default()),
         Field::Rate => Span::raw(row.rate().map(rate_text).unwrap_or_default()),
         Field::Slow if listing.overview.rates.is_slow_for_its_size(row) => {
             Span::styled("slow", theme.bad())
@@ -205,7 +201,7 @@ fn group_cell(group: &Group, field: Field, width: usize, theme: Theme) -> Span<'
         (Field::Share, _) => share_cell(group.share, group.is_waiting),
         (Field::Bar, _) => Span::styled(bar(group.share, width), theme.accent()),
         (Field::Cumulative, _) if !group.is_waiting => Span::raw(units::percent(group.cumulative)),
-        (Field::Macs, Some(_)) => Span::raw(units::amount(group.macs as f64)),
+        (Field::Macs, Some(_)) => Span::raw(units::rough(group.macs)),
         (Field::Rate, Some(rate)) => Span::raw(rate_text(rate)),
         _ => Span::default(),
     }

@@ -43,7 +43,8 @@ fn why_empty(target: &Target) -> &'static str {
         }
         (false, _) => {
             "This target has sent no layer timings.\n\n\
-             An Arm NN application sends them under `gatorscope --timeline`, or with m_TimelineEnabled in its profiling options."
+             An Arm NN application sends them under `gatorscope --timeline`, or with m_TimelineEnabled in its profiling options. \
+             For gatord to get them, start it with `gatorscope exec`."
         }
     }
 }

@@ -246,6 +246,34 @@ fn t_after_a_large_network_has_loaded_gives_whole_inferences() {
 
 #[test]
 #[ignore = "needs Arm NN and the shared models"]
+fn t_after_an_asynchronous_network_has_loaded_names_the_right_layers() {
+    let scratch = Scratch::new();
+    let (name, recording) = (unique_name(), scratch.path("run.pcapng"));
+    let program = command(
+        TFLITE_APP,
+        "23.08",
+        &format!("--async -n 100 {}", model("kws_ref_model")),
+    );
+    let mut arguments = vec!["-n", &name, "-w", &recording, "--select", "all", "--"];
+    arguments.extend(program.iter().map(String::as_str));
+    let mut terminal = Terminal::start(&arguments);
+    terminal
+        .shows("total 1 network")
+        .press("t5")
+        .shows("the program has ended (exit status: 0)");
+    assert_eq!(terminal.press("q").exit_code(), 0);
+
+    let summary = &report(&[recording])[0];
+    assert_no_holes(summary);
+    assert_eq!(
+        layers_with_runs(summary, summary["inferences"].as_u64().unwrap()),
+        21
+    );
+    assert_eq!(summary["kinds"][0]["kind"], "Conv2D");
+}
+
+#[test]
+#[ignore = "needs Arm NN and the shared models"]
 fn awkward_applications_are_unharmed_and_counted() {
     for release in RELEASES {
         for what in ["fork", "signals", "exit"] {

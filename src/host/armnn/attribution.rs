@@ -72,6 +72,9 @@ impl Attribution {
         let mut spare = None;
         while let Some(mut inference) = self.held.pop_front() {
             let network = network_of(&inference, structure, facts);
+            if matches!(inference.end, End::Early(_)) && !inference.runs.is_empty() {
+                structure.note_asynchronous(network);
+            }
             if self.awaits_names(&inference, network, structure) {
                 let is_overdue = facts.now.is_known()
                     && facts.now >= *self.due.get_or_insert(facts.now.plus(PATIENCE));
@@ -131,6 +134,12 @@ impl Attribution {
                 .map(|workload| (workload, structure.ran(network, workload, facts)))
             {
                 Some((_, Some(layer))) => Some(layer),
+                // An input's or an output's, which was declared in the recording's hole.
+                Some((_, None))
+                    if raw.is_excused && structure.network(network).layer_count() > 0 =>
+                {
+                    continue;
+                }
                 Some((workload, None)) => {
                     let before = layer_runs.last().and_then(|run: &LayerRun| run.layer);
                     self.unnamed_row(raw, (position, workload), before, network, structure, facts)

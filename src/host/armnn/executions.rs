@@ -1,5 +1,7 @@
 //! Putting events together into inferences. Which layers ran in them is worked out afterwards.
 
+use rustc_hash::FxHashSet;
+
 use super::guid_map::Pending;
 use super::structure::Structure;
 use crate::host::Facts;
@@ -71,7 +73,8 @@ pub(crate) struct Executions {
     declared: u64,
     /// Of all the running inferences.
     runs: usize,
-    is_after_hole: bool,
+    /// After a hole in the recording: the threads that have finished an inference since.
+    recovered_threads: Option<FxHashSet<u64>>,
     /// For the caller to take.
     pub(crate) finished: Vec<RawInference>,
     /// A finished inference's buffer, for the next to use.
@@ -94,7 +97,6 @@ impl Executions {
         self.finish(guid);
         self.make_room(facts);
         self.declared += 1;
-        self.is_after_hole = false;
         let runs = std::mem::take(&mut self.spare);
         self.running.insert(
             guid,
@@ -181,7 +183,7 @@ impl Executions {
         &mut self,
         guid: Guid,
         end: Timestamp,
-        structure: &Structure,
+        structure: &mut Structure,
         facts: &mut Facts<'_>,
     ) -> bool {
         if let Some(execution) = self.executions.remove(guid) {
@@ -204,7 +206,7 @@ impl Executions {
         &mut self,
         execution: Execution,
         end: Timestamp,
-        structure: &Structure,
+        structure: &mut Structure,
         facts: &mut Facts<'_>,
     ) {
         let Execution {
@@ -250,7 +252,6 @@ impl Executions {
         let inference = RawInference {
             guid,
             thread,
-            is_excused: self.is_after_hole,
             ..RawInference::default()
         };
         self.running.insert(guid, inference)
@@ -277,15 +278,27 @@ impl Executions {
     fn finish(&mut self, guid: Guid) {
         if let Some(inference) = self.running.remove(guid) {
             self.runs -= inference.runs.len();
-            self.finished.push(inference);
+            self.hand_over(inference);
         }
+    }
+
+    fn hand_over(&mut self, mut inference: RawInference) {
+        // A thread's packets are in order, so only its first inference after a hole can reach into that.
+        if let Some(threads) = &mut self.recovered_threads
+            && threads.len() < MAX_INFERENCES
+        {
+            inference.is_excused |= threads.insert(inference.thread);
+        }
+        self.finished.push(inference);
     }
 
     /// No more will be heard of the inferences that are under way.
     pub(crate) fn finish_all(&mut self) {
         let mut all: Vec<_> = std::mem::take(&mut self.running).into_values().collect();
         all.sort_unstable_by_key(|inference| (inference.number, inference.guid));
-        self.finished.append(&mut all);
+        for inference in all {
+            self.hand_over(inference);
+        }
         self.runs = 0;
     }
 
@@ -295,7 +308,7 @@ impl Executions {
             inference.is_excused = true;
         }
         self.finish_all();
-        self.is_after_hole = true;
+        self.recovered_threads = Some(FxHashSet::default());
     }
 }
 

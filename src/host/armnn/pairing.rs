@@ -2,34 +2,49 @@
 //!
 //! In such a description every layer claims *every* workload. Both come in execution order, so the
 //! k-th layer that claims owns the k-th workload, but only as far as no packet was lost on the way.
+//! A network that runs asynchronously has no workloads for its constants, which claim all the same.
 
 use rustc_hash::FxHashMap;
 
 use crate::model::LayerId;
 use crate::wire::armnn::timeline::Guid;
 
+/// How a network's inferences are run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// By `EnqueueWorkload`, as is assumed until one is seen not to be.
+    Blocking,
+    /// By `Execute`.
+    Asynchronous,
+}
+
 /// The claims of one description.
 #[derive(Debug, Default)]
 pub(crate) struct Pairing {
     claimers: Vec<LayerId>,
+    /// The places among those of the layers that are not constants.
+    computing: Vec<usize>,
     places: FxHashMap<Guid, usize>,
     last_workload: Option<Guid>,
     claims: usize,
-    /// How many pairs had arrived when a packet may first have been lost.
-    trusted: Option<usize>,
+    /// How many claimers and workloads had arrived when a packet may first have been lost.
+    trusted: Option<(usize, usize)>,
 }
 
 impl Pairing {
     /// For a description whose start was lost.
     pub(crate) fn headless() -> Self {
         Self {
-            trusted: Some(0),
+            trusted: Some((0, 0)),
             ..Self::default()
         }
     }
 
-    pub(crate) fn claim(&mut self, layer: LayerId, workload: Guid) {
+    pub(crate) fn claim(&mut self, layer: LayerId, is_constant: bool, workload: Guid) {
         if self.claimers.last() != Some(&layer) {
+            if !is_constant {
+                self.computing.push(self.claimers.len());
+            }
             self.claimers.push(layer);
         }
         let next = self.places.len();
@@ -41,7 +56,7 @@ impl Pairing {
     /// Packets may have been lost just now.
     pub(crate) fn interrupt(&mut self) {
         self.trusted
-            .get_or_insert(self.claimers.len().min(self.places.len()));
+            .get_or_insert((self.claimers.len(), self.places.len()));
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -53,10 +68,14 @@ impl Pairing {
     }
 
     /// The last layer with its workload, if every layer so far has claimed every workload.
-    pub(crate) fn last_pair(&self) -> Option<(LayerId, Guid)> {
+    pub(crate) fn last_pair(&self, mode: Mode) -> Option<(LayerId, Guid)> {
         let count = self.claimers.len();
-        let is_whole = self.places.len() == count && self.claims == count * count;
-        let has_head = self.trusted != Some(0) || count > 1;
+        let owners = match mode {
+            Mode::Blocking => count,
+            Mode::Asynchronous => self.computing.len(),
+        };
+        let is_whole = self.places.len() == owners && self.claims == count * owners;
+        let has_head = self.trusted != Some((0, 0)) || count > 1;
         if is_whole && has_head {
             self.claimers.last().copied().zip(self.last_workload)
         } else {
@@ -65,12 +84,17 @@ impl Pairing {
     }
 
     /// Absent unless it is certain.
-    pub(crate) fn owner(&self, workload: Guid) -> Option<LayerId> {
+    pub(crate) fn owner(&self, workload: Guid, mode: Mode) -> Option<LayerId> {
         let place = *self.places.get(&workload)?;
-        let is_certain =
-            self.trusted.is_none_or(|trusted| place < trusted) || self.last_pair().is_some();
-        if is_certain {
-            self.claimers.get(place).copied()
+        let claimer = match mode {
+            Mode::Blocking => place,
+            Mode::Asynchronous => *self.computing.get(place)?,
+        };
+        let is_trusted = self
+            .trusted
+            .is_none_or(|(claimers, places)| claimer < claimers && place < places);
+        if is_trusted || self.last_pair(mode).is_some() {
+            self.claimers.get(claimer).copied()
         } else {
             None
         }
@@ -93,16 +117,36 @@ mod tests {
                 pairing.interrupt();
             }
             if !lost.contains(&claim) {
-                pairing.claim(LayerId(claim / 4), Guid((10 + claim % 4).into()));
+                pairing.claim(LayerId(claim / 4), false, Guid((10 + claim % 4).into()));
             }
         }
-        [10, 11, 12, 13].map(|workload| pairing.owner(Guid(workload)).map(|layer| layer.0))
+        [10, 11, 12, 13].map(|workload| {
+            pairing
+                .owner(Guid(workload), Mode::Blocking)
+                .map(|layer| layer.0)
+        })
     }
 
     #[test]
     fn a_whole_description_pairs_all_even_after_a_false_alarm() {
         assert_eq!(owners(0..0, false), [0, 1, 2, 3].map(Some));
         assert_eq!(owners(5..5, true), [0, 1, 2, 3].map(Some));
+    }
+
+    #[test]
+    fn constants_own_nothing_in_an_asynchronous_network() {
+        let mut pairing = Pairing::default();
+        for (layer, is_constant) in (0..).zip([true, true, false, true, false]) {
+            for workload in [10, 11] {
+                pairing.claim(LayerId(layer), is_constant, Guid(workload));
+            }
+        }
+        let owners = [10, 11].map(|workload| pairing.owner(Guid(workload), Mode::Asynchronous));
+        assert_eq!(owners, [Some(LayerId(2)), Some(LayerId(4))]);
+        assert_eq!(
+            pairing.last_pair(Mode::Asynchronous),
+            Some((LayerId(4), Guid(11)))
+        );
     }
 
     #[test]

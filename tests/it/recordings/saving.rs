@@ -179,3 +179,33 @@ fn a_loss_is_stated_even_when_its_target_is_long_gone() {
             .contains("the stream ends inside a packet")
     );
 }
+
+#[test]
+fn a_hole_that_ends_anywhere_in_an_inference_is_not_blamed_on_the_application() {
+    /// Up to here, the packets describe the network.
+    const DESCRIBED: usize = 17;
+    let stream = read(model_capture("vww-23.08.target.bin"));
+    let packets = Vec::from_iter(gatorscope::wire::Framing::ArmnnLittle.packets(&stream));
+    let (conn, at, scratch) = (ConnId(0), Arrival(1), Scratch::new());
+    for end in DESCRIBED + 1..DESCRIBED + 14 {
+        let (before, after) = (packets[..DESCRIBED].concat(), packets[end..].concat());
+        let mut writer = pcapng::Writer::new(Vec::new()).unwrap();
+        for record in [
+            Record::Open {
+                conn,
+                at,
+                connection: &Connection::new(Channel::Armnn, "@test"),
+            },
+            Record::data(conn, at, Direction::In, &before),
+            Record::Missing {
+                at,
+                packets: (end - DESCRIBED) as u64,
+            },
+            Record::data(conn, at, Direction::In, &after),
+        ] {
+            writer.write(&record).unwrap();
+        }
+        let file = scratch.write("holed", writer.get_mut());
+        assert_eq!(finding_kinds(&report(&[file])[0]), ["missing"], "{end}");
+    }
+}

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::pairing::Pairing;
+use super::pairing::{Mode, Pairing};
 use crate::host::Facts;
 use crate::host::fallback::Fallbacks;
 use crate::model::layer_name::stated_kind;
@@ -51,6 +51,7 @@ pub(crate) struct Network {
     pub(crate) description: Description,
     /// Goes up each time that it is described anew.
     pub(crate) edition: u32,
+    mode: Mode,
     /// The layers that run in every inference; and of those, the ones that are not constants.
     pub(crate) inner_layers: Vec<LayerId>,
     pub(crate) computing_layers: Vec<LayerId>,
@@ -194,6 +195,7 @@ impl Structure {
             name,
             description: Description::Absent,
             edition: 0,
+            mode: Mode::Blocking,
             inner_layers: Vec::new(),
             computing_layers: Vec::new(),
             layers: FxHashMap::default(),
@@ -380,12 +382,14 @@ impl Structure {
 
         let claimer = match &mut network.description {
             Description::Late { since, pairing } if workload < *since => {
-                let is_over = pairing.last_pair().is_some_and(|(last, _)| last != id)
+                let is_over = pairing
+                    .last_pair(network.mode)
+                    .is_some_and(|(last, _)| last != id)
                     && !pairing.has(workload);
                 if is_over || pairing.weight() > MAX_LAYERS * size_of::<(Guid, usize)>() {
                     return self.claim_later(layer_guid, workload);
                 }
-                pairing.claim(id, workload);
+                pairing.claim(id, layer.producer.is_none(), workload);
                 None
             }
             _ if layer.has_workload => return self.claim_later(layer_guid, workload),
@@ -429,15 +433,24 @@ impl Structure {
         Some(self.layer(layer?).network)
     }
 
+    /// A workload of this network has run after its inference's end.
+    pub(crate) fn note_asynchronous(&mut self, network: NetworkId) {
+        self.networks[network.index()].mode = Mode::Asynchronous;
+    }
+
     /// Whether nothing runs after this workload in an asynchronous inference. False if that is not known.
-    pub(crate) fn runs_last(&self, network: Option<Guid>, workload: Guid) -> bool {
-        let Some(network) = self.network_ids.get(&network).map(|id| self.network(*id)) else {
+    pub(crate) fn runs_last(&mut self, network: Option<Guid>, workload: Guid) -> bool {
+        let Some(&id) = self.network_ids.get(&network) else {
             return false;
         };
+        self.note_asynchronous(id);
+        let network = self.network(id);
         let last = match &network.description {
             Description::Absent => None,
             Description::AtLoad { last_workload } => *last_workload,
-            Description::Late { pairing, .. } => pairing.last_pair().map(|(_, workload)| workload),
+            Description::Late { pairing, .. } => pairing
+                .last_pair(network.mode)
+                .map(|(_, workload)| workload),
         };
         // A description that is cut short ends in a layer that feeds nothing.
         last == Some(workload)
@@ -453,7 +466,7 @@ impl Structure {
         match (workload.layer, workload.claimer, network.pairing()) {
             (Some(layer), ..) => Some(layer),
             (_, Claimer::Own(layer), _) => by_guid(layer),
-            (_, _, Some(pairing)) if pairing.has(guid) => pairing.owner(guid),
+            (_, _, Some(pairing)) if pairing.has(guid) => pairing.owner(guid, network.mode),
             (_, Claimer::Later(layer), _) => {
                 by_guid(layer).filter(|layer| !self.layer(*layer).is_inner())
             }

@@ -7,7 +7,9 @@ use parking_lot::Mutex;
 
 use super::{ExportError, Format};
 use crate::engine::{Record, Tap};
-use crate::model::{Activity, Cause, Fact, FindingKind, PacketNo, Report, Sample, TargetId, units};
+use crate::model::{
+    Activity, Cause, Fact, FindingKind, PacketNo, Part, Report, Sample, TargetId, units,
+};
 use crate::store::{Target, TargetData};
 
 /// More are left to the report.
@@ -41,7 +43,7 @@ struct Loss {
 
 impl Contents {
     /// Fails if `format` holds nothing of what there is, and names one that would.
-    pub(crate) fn check_rows(&self, format: Format) -> Result<(), ExportError> {
+    pub(crate) fn check_rows(&self, format: Format, part: &Part) -> Result<(), ExportError> {
         let (rows, wanted) = match format {
             Format::Csv | Format::Apc => (self.samples, "counter samples"),
             Format::Layers => (self.inferences, "layer timings"),
@@ -70,6 +72,9 @@ impl Contents {
             (self.packets, "packet", LINES),
         ];
         let mut why = format!("the capture has no {wanted}");
+        if !part.is_whole() {
+            why += &format!(" when counted {part}");
+        }
         if let Some((count, noun, format)) = others.into_iter().find(|(count, ..)| *count > 0) {
             why += &format!("; export its {} as {format}", units::count(count, noun));
         }

@@ -252,9 +252,9 @@ impl Export {
             Some(apc::Verdict::Counters(Some(loss))) => {
                 let mut contents = contents.lock();
                 contents.left_out = Some(loss);
-                contents.check_rows(format)?;
+                contents.check_rows(format, &engine.settings.part)?;
             }
-            _ => contents.lock().check_rows(format)?,
+            _ => contents.lock().check_rows(format, &engine.settings.part)?,
         }
         engine.check_models()?;
         engine.finish().map_err(|why| draft.error(why))?;

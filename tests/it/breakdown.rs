@@ -238,3 +238,46 @@ fn totals_of_a_threads_whole_life_are_left_out_of_a_part() {
         "{part}"
     );
 }
+
+#[test]
+fn an_export_that_the_part_leaves_empty_says_so() {
+    let errors = fail(
+        &[
+            "export",
+            &vww(),
+            "--skip",
+            "99",
+            "--format",
+            "layers",
+            "-o",
+            "-",
+        ],
+        1,
+    );
+    assert!(
+        errors.contains("no layer timings when counted without the first 99"),
+        "{errors}"
+    );
+}
+
+#[test]
+#[ignore = "needs captures with gator's XML"]
+fn a_data_file_that_is_joined_to_itself_keeps_its_rates() {
+    let scratch = Scratch::new();
+    let folder = shared("local-9.7.2.apc");
+    for name in ["captured.xml", "events.xml"] {
+        scratch.write(name, read(format!("{folder}/{name}")));
+    }
+    let joined = scratch.write("0000000000", read(format!("{folder}/0000000000")).repeat(2));
+    let [once, twice] = [folder, joined].map(|capture| {
+        let counters = report(&[capture])[0]["counters"].clone();
+        items(&counters)
+            .iter()
+            .filter_map(|counter| counter["rate_per_s"].as_f64())
+            .collect::<Vec<_>>()
+    });
+    assert!(once.iter().any(|rate| *rate > 0.0) && once.len() == twice.len());
+    for (once, twice) in once.iter().zip(twice) {
+        assert!((twice - once).abs() <= 0.1 * once, "{once} {twice}");
+    }
+}

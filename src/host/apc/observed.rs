@@ -78,6 +78,11 @@ impl Stretch {
         self.latest = self.latest.max(time);
     }
 
+    /// The latest time in any of its frames.
+    pub(crate) fn latest(&self) -> Timestamp {
+        self.latest
+    }
+
     /// How long the stretch has lasted so far.
     pub(crate) fn nanos(&self) -> i64 {
         self.start.map_or(0, |start| self.latest.since(start))

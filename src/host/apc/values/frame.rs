@@ -157,14 +157,20 @@ impl<'f> Frame<'_, 'f> {
 
 impl Visitor for Frame<'_, '_> {
     fn summary(&mut self, summary: &Summary<'_>) {
+        if self.values.clock.first_uptime.is_some() {
+            self.catalog.series_table.restart_all(self.facts);
+        }
         let Values {
             clock,
+            stretch,
             described_target,
             ..
         } = self.values;
         let frames = summary
             .uptime_ns
             .saturating_sub(*clock.first_uptime.get_or_insert(summary.uptime_ns));
+        // Data files that were joined can overlap in time, which would double every rate.
+        let frames = frames.max(stretch.latest().0);
         // Without `nosync`, perf has a clock of its own, which the uptime comes closest to.
         let is_raw = summary.attributes.iter().any(|(key, _)| *key == b"nosync");
         let origin = if summary.origin_ns == 0 {

@@ -129,11 +129,9 @@ impl Recording {
         self.finish_within(PATIENCE)
     }
 
-    /// As [`finish`](Self::finish), for a run that never began: unless a connection was recorded
-    /// all the same, an old file stays as it was.
-    pub fn abandon(self) -> io::Result<()> {
+    /// For a run that has failed: unless a connection was recorded all the same, an old file stays as it was.
+    pub fn keep_old_unless_replaced(&self) {
         self.is_abandoned.store(true, Ordering::Relaxed);
-        self.finish()
     }
 
     /// As [`finish`](Self::finish), but gives up once the file has taken nothing for `patience`.

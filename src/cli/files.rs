@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use nix::libc;
 use nix::sys::signal::{SigSet, Signal};
 
 use super::args::{ExportArgs, InputArgs, OpenArgs, ReportArgs, ViewArgs};
@@ -159,9 +158,10 @@ pub(crate) fn export(args: &ExportArgs) -> CommandResult {
 /// a folder must not be left half replaced.
 fn end_on_signal(is_decided: Arc<AtomicBool>, bar: ProgressBar) -> nix::Result<()> {
     let endings = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+    // Waiting for an ignored signal would take it all the same.
     let signals: SigSet = endings
         .into_iter()
-        .filter(|signal| !is_ignored(*signal))
+        .filter(|signal| !crate::service::is_ignored(*signal as i32))
         .collect();
     signals.thread_block()?;
     std::thread::spawn(move || {
@@ -172,16 +172,6 @@ fn end_on_signal(is_decided: Arc<AtomicBool>, bar: ProgressBar) -> nix::Result<(
         }
     });
     Ok(())
-}
-
-/// As SIGHUP is under `nohup`. Waiting for a signal would take it all the same.
-fn is_ignored(signal: Signal) -> bool {
-    // SAFETY: all zeros is a valid `sigaction`, and without a new action the call only fills it in.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal as i32, std::ptr::null(), &mut action);
-        action.sa_sigaction == libc::SIG_IGN
-    }
 }
 
 pub(crate) fn open(args: &OpenArgs) -> CommandResult {

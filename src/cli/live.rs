@@ -1,5 +1,6 @@
 //! A live capture, from checking its options to the exit status.
 
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -65,12 +66,11 @@ pub(crate) fn run(
         lines: None,
         screen: None,
     };
+    // A reader that has seen enough, as `head` has, is no reason to end somebody's program.
+    let ends_with_output = source.program.is_none() || io::stdout().is_terminal();
     if is_plain {
-        outputs.lines = Some(Lines::attach(
-            &args.view,
-            &mut engine,
-            Some(handle.clone()),
-        )?);
+        let service = ends_with_output.then(|| handle.clone());
+        outputs.lines = Some(Lines::attach(&args.view, &mut engine, service)?);
     }
     engine.note(
         now(),
@@ -93,7 +93,9 @@ pub(crate) fn run(
         };
         outputs.screen = Some(Screen::start(&args.view, &engine, shown, &handle));
     }
-    screen::watch_for_hang_up(handle.clone());
+    if ends_with_output {
+        screen::watch_for_hang_up(handle.clone());
+    }
     if let Some((demo, _)) = source.demo {
         std::thread::spawn(move || {
             if let Err(why) = demo() {
@@ -192,8 +194,8 @@ fn program(launch: Launch, is_plain: bool, is_json: bool) -> Program {
 
 impl Outputs<'_> {
     fn close(self, engine: &Shared, served: Result<Exit, ServiceError>) -> CommandResult {
-        let ending = served.as_ref().ok().map(|exit| exit.ending);
-        let was_signalled = ending == Some(Ending::Signalled);
+        let exit = served.as_ref().ok();
+        let was_signalled = exit.is_some_and(|exit| exit.ending == Ending::Signalled);
         let sleep = leaving::longest_sleep(&engine.lock());
         let finished = engine.lock().finish();
         if !was_signalled {
@@ -202,7 +204,7 @@ impl Outputs<'_> {
 
         let recorded = self
             .recording
-            .map_or(Ok(()), |recording| recording.finish(ending));
+            .map_or(Ok(()), |recording| recording.finish(exit));
         leaving::limit_exit_time(was_signalled);
         let shown = self
             .screen

@@ -10,7 +10,7 @@ use super::Failure;
 use super::leaving::explain_if_slow;
 use crate::capture::{Recording, create_new, is_special};
 use crate::engine::Engine;
-use crate::service::{Ending, Handle};
+use crate::service::{Ending, Exit, Handle};
 
 /// A recording that has been asked for, and has not replaced anything yet.
 pub(super) struct Wanted<'a> {
@@ -67,16 +67,20 @@ impl<'a> Wanted<'a> {
 }
 
 impl Started<'_> {
-    /// Without an `ending` the run never began: an old file is then left as it was, and no new one.
-    pub(super) fn finish(self, ending: Option<Ending>) -> Result<(), Failure> {
+    /// Without an `exit` the run never began: an old file is then left as it was, and no new one.
+    pub(super) fn finish(self, exit: Option<&Exit>) -> Result<(), Failure> {
         let Self {
             recording,
             new_file,
             ..
         } = self;
-        let finished = match ending {
+        // After a success the old one must go even so, or a script would take it for the new.
+        if exit.is_none_or(Exit::has_failed) {
+            recording.keep_old_unless_replaced();
+        }
+        let finished = match exit.map(|exit| exit.ending) {
             None => recording
-                .abandon()
+                .finish()
                 .and_then(|()| new_file.map_or(Ok(()), std::fs::remove_file)),
             Some(Ending::Signalled) => recording.finish_within(Duration::from_secs(1)),
             Some(_) => explain_if_slow("waiting for the recording's disk; Ctrl-C gives up", || {

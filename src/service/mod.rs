@@ -29,7 +29,7 @@ pub use listener::{Listener, Purpose};
 pub(crate) use listener::{is_listening, listen};
 pub(crate) use preload::Preload;
 pub(crate) use program::{Program, ProgramOutput};
-pub(crate) use signals::allow_termination;
+pub(crate) use signals::{allow_termination, is_ignored, restore_signals_in_child};
 
 use self::descriptors::FileLimit;
 use self::dispatcher::Dispatcher;
@@ -137,6 +137,13 @@ pub struct Exit {
     pub(crate) handed_over: io::Result<usize>,
     /// Why the dialled target could not be used, or not be tidied up.
     pub(crate) failure: Option<String>,
+}
+
+impl Exit {
+    /// Whether the target could not be used, or the program has failed.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.failure.is_some() || self.status.is_some_and(|status| !status.success())
+    }
 }
 
 /// Why the service could not start.

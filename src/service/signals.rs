@@ -4,6 +4,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::libc;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
@@ -109,7 +110,21 @@ impl Signals {
     }
 }
 
-fn is_ignored(number: i32) -> bool {
+/// Rust ignores SIGPIPE before `main`, and gives children the default, so ours is noted earlier still.
+static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
+
+// SAFETY: the function only asks the kernel and sets a flag, which needs nothing to be set up.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        WAS_SIGPIPE_IGNORED.store(is_ignored(libc::SIGPIPE), Ordering::Relaxed);
+    }
+    note
+};
+
+/// As SIGHUP is under `nohup`.
+pub(crate) fn is_ignored(number: i32) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
     // SAFETY: with no new action it only reports the old one, and all zeros are a valid action.
     unsafe {
@@ -124,8 +139,15 @@ pub(crate) fn allow_termination() {
     signals.thread_unblock().expect("the set is valid");
 }
 
-/// A child must not inherit our mask.
-pub(super) fn unblock_in_child(command: &mut Command) -> &mut Command {
-    // SAFETY: setting the mask is async-signal-safe, and the closure touches no shared memory.
-    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) }
+/// A child must not inherit our mask, and must ignore SIGPIPE if we were started so.
+pub(crate) fn restore_signals_in_child(command: &mut Command) -> &mut Command {
+    let restore = || {
+        if WAS_SIGPIPE_IGNORED.load(Ordering::Relaxed) {
+            // SAFETY: ignoring a signal runs no code of ours.
+            unsafe { signal(Signal::SIGPIPE, SigHandler::SigIgn) }?;
+        }
+        Ok(SigSet::empty().thread_set_mask()?)
+    };
+    // SAFETY: both calls are async-signal-safe, and the flag never changes after start.
+    unsafe { command.pre_exec(restore) }
 }

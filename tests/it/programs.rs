@@ -191,3 +191,54 @@ fn exec_becomes_the_program_and_says_if_nothing_listens() {
     );
     assert!(finished.errors.contains("nothing listens on"));
 }
+
+#[test]
+fn a_closed_pipe_lets_the_program_finish_and_gives_its_status() {
+    let (reader, pipe) = std::io::pipe().unwrap();
+    let mut command = std::process::Command::new(BINARY);
+    command.args(["-n", &unique_name(), "--", "sh", "-c", "read line; exit 3"]);
+    drop(reader);
+    let mut host = Piped::with_input(command.stdout(pipe), std::process::Stdio::piped());
+    // By the time that a whole target has come and gone, a line has been written.
+    let name = command.get_args().nth(1).unwrap().to_str().unwrap();
+    await_listener(name);
+    succeed(&["target", "-n", name, "--flood", "100000"]);
+    drop(host.child.stdin.take());
+    assert_eq!(host.finish().status.code(), Some(3));
+}
+
+#[test]
+fn sigpipe_is_ignored_in_the_program_only_if_it_was_for_us() {
+    let name = unique_name();
+    for form in ["", "exec"] {
+        for (trap, status) in [("trap '' PIPE;", 0), ("", 141)] {
+            let script =
+                format!("{trap} {BINARY} {form} -n {name} -- sh -c 'kill -PIPE $$'; exit $?");
+            let finished = std::process::Command::new("sh")
+                .args(["-c", &script])
+                .output()
+                .unwrap();
+            assert_eq!(finished.status.code(), Some(status), "{script}");
+        }
+    }
+}
+
+#[test]
+fn a_run_without_a_connection_replaces_an_old_recording_only_if_it_succeeds() {
+    let scratch = Scratch::new();
+    let path = scratch.write("old", "old");
+    let run = [
+        "-n",
+        &unique_name(),
+        "-w",
+        &path,
+        "--force",
+        "--",
+        "sh",
+        "-c",
+    ];
+    fail(&[&run[..], &["exit 127"]].concat(), 127);
+    assert_eq!(read(&path), b"old");
+    succeed(&[&run[..], &["true"]].concat());
+    assert_ne!(read(&path), b"old");
+}

@@ -414,7 +414,8 @@ fn an_old_recording_stays_until_there_is_a_new_one() {
 
     let (rig, recording) = start();
     rig.engine.lock().finish().unwrap();
-    recording.abandon().unwrap();
+    recording.keep_old_unless_replaced();
+    recording.finish().unwrap();
     assert!(read(&path) == old.as_bytes());
     unlocked();
 
@@ -430,7 +431,8 @@ fn an_old_recording_stays_until_there_is_a_new_one() {
     eventually("it is on disk", || {
         memchr::memmem::find(&read(&path), b"Inferences run")
     });
-    recording.abandon().unwrap();
+    recording.keep_old_unless_replaced();
+    recording.finish().unwrap();
     let connection = report(&[&path]).remove(0);
     assert_eq!(
         (&connection["packets_in"], finding_kinds(&connection).len()),

@@ -105,7 +105,7 @@ impl WriteQueue {
                     spare.unwrap_or_else(|| Vec::with_capacity(bytes.len().max(BUFFER)));
                 buffer.extend_from_slice(bytes);
                 state.queue.push_back(buffer);
-                if matches!(state.queue.len(), 1 | BATCH) {
+                if matches!(state.queue.len(), 1 | BATCH) || bytes.len() > BUFFER {
                     self.shared.work.notify_one();
                 }
             }

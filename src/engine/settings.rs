@@ -105,7 +105,7 @@ pub(super) fn keep_samples(data: &mut TargetData, samples: &[Sample], kept: &mut
         let (start, end) = bounds(data, sample.time);
         if data.target.counters[sample.series.index()]
             .info
-            .is_told_at_exit()
+            .is_told_at_exit
         {
             continue;
         }

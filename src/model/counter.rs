@@ -70,6 +70,9 @@ pub struct CounterInfo {
     pub symbol: Option<String>,
     /// The values are inferred from sampling, not counted.
     pub estimate: bool,
+    /// Each value is of a thread's whole life, and so cannot be divided by time.
+    #[serde(skip)]
+    pub is_told_at_exit: bool,
     /// False if the name is only our stand-in for a number.
     #[serde(skip)]
     pub is_named: bool,
@@ -89,11 +92,6 @@ impl CounterInfo {
     pub(crate) const AT_EXIT: &str =
         "Counted only for threads that ended during the capture, without the main thread";
 
-    /// Whether each value is of a thread's whole life, and so cannot be divided by time.
-    pub(crate) fn is_told_at_exit(&self) -> bool {
-        self.estimate && self.description == Self::AT_EXIT
-    }
-
     /// A selectable delta counter of which nothing else is known.
     pub fn named(category: impl Into<Arc<str>>, name: impl Into<String>) -> Self {
         Self {
@@ -108,6 +106,7 @@ impl CounterInfo {
             set: None,
             symbol: None,
             estimate: false,
+            is_told_at_exit: false,
             is_named: true,
             per_core: false,
             takes_event: false,

@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use nix::sys::mman::{MmapAdvise, madvise};
+use nix::unistd::{SysconfVar, sysconf};
 
 use super::spill::{Overflow, Spill, Spilled};
 use crate::model::{Arrival, ConnId, Direction, PacketNo, TargetId};
@@ -31,10 +32,10 @@ pub(super) fn append(bytes: &mut Vec<u8>, target: TargetId, run: &Run<'_>) {
 
 /// An empty buffer with its pages in place. One call costs half as much as a fault for each.
 fn fresh_buffer(capacity: usize) -> Vec<u8> {
-    const PAGE: usize = 4096;
+    let page = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(1) as usize;
     let mut buffer = Vec::with_capacity(capacity);
     let room = buffer.spare_capacity_mut();
-    let skipped = room.as_ptr().align_offset(PAGE).min(room.len());
+    let skipped = room.as_ptr().align_offset(page).min(room.len());
     let pages = &mut room[skipped..];
     let len = pages.len();
     // SAFETY: the memory is ours, and this advice changes none of it. Where it fails, the pages fault as usual.

@@ -1,5 +1,7 @@
 //! Symbols' names as people read them.
 
+use rustc_hash::FxHashMap;
+
 use crate::model::text::clean;
 
 /// A C++ or Rust name demangled, or any other as it is. It is clean.
@@ -74,21 +76,36 @@ pub fn short_name(name: &str) -> String {
     }
 }
 
-/// For each of some demangled names, the first argument or parameter that is not the same in all.
+/// For each of some demangled names, the first few arguments or parameters that tell it from the others.
 pub(crate) fn differences(names: &[&str]) -> Vec<String> {
-    let mut parts: Vec<_> = names
+    const MOST: usize = 3;
+    let parts: Vec<Vec<_>> = names
         .iter()
-        .map(|name| name.split(['<', '>', '(', ')', ',']).map(str::trim))
+        .map(|name| {
+            name.split(['<', '>', '(', ')', ','])
+                .map(str::trim)
+                .collect()
+        })
         .collect();
-    loop {
-        let next: Vec<_> = parts.iter_mut().map(Iterator::next).collect();
-        if next.iter().all(Option::is_none) || next.iter().any(|part| *part != next[0]) {
-            return next
-                .iter()
-                .map(|part| part.unwrap_or_default().into())
-                .collect();
+    let mut found = vec![Vec::new(); names.len()];
+    for place in 0..parts.iter().map(Vec::len).max().unwrap_or(0) {
+        let part = |nth: usize| parts[nth].get(place).copied().unwrap_or_default();
+        // By what has been found so far: the first such name's part, and whether another's differs.
+        let mut ties = FxHashMap::default();
+        for (nth, so_far) in found.iter().enumerate() {
+            let (first, differs) = ties.entry(so_far.clone()).or_insert((part(nth), false));
+            *differs |= *first != part(nth);
+        }
+        for (nth, so_far) in found.iter_mut().enumerate() {
+            if ties[so_far].1 && so_far.len() < MOST {
+                so_far.push(part(nth));
+            }
         }
     }
+    found
+        .iter()
+        .map(|parts| parts.join(", ").trim_matches([',', ' ']).into())
+        .collect()
 }
 
 fn without_brackets(name: &str) -> String {
@@ -145,6 +162,10 @@ mod tests {
         assert_eq!(
             differences(&["f(int, char)", "f(int)", "f(int, long)"]),
             ["char", "", "long"]
+        );
+        assert_eq!(
+            differences(&["f<A, X>()", "f<A, Y>()", "f<B, X>()"]),
+            ["A, X", "A, Y", "B"]
         );
     }
 

@@ -45,7 +45,7 @@ pub(super) fn add(document: &mut Document, target: &Target, part: &Part) {
         rows.push(delta_row(counter, stats, &names));
     }
     document.section("Counters", Table::new(columns, rows));
-    let at_exit = names_where(target, |counter, _| counter.info.is_told_at_exit());
+    let at_exit = names_where(target, |counter, _| counter.info.is_told_at_exit);
     match (at_exit, part.has_bounds()) {
         (Some(names), false) => document.caveat(format!("{}: {names}.", CounterInfo::AT_EXIT)),
         (Some(names), true) => document.caveat(format!(

@@ -343,7 +343,8 @@ impl Catalog {
             info.class = Class::Delta;
             info.per_core = true;
             info.estimate = kind != ValueKind::PerfTotal;
-            if kind == ValueKind::PerfAtExit {
+            info.is_told_at_exit = kind == ValueKind::PerfAtExit;
+            if info.is_told_at_exit {
                 info.description = CounterInfo::AT_EXIT.into();
             }
         }

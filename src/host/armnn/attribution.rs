@@ -135,8 +135,9 @@ impl Attribution {
             {
                 Some((_, Some(layer))) => Some(layer),
                 // An input's or an output's, which was declared in the recording's hole.
-                Some((_, None))
-                    if raw.is_excused && structure.network(network).layer_count() > 0 =>
+                Some((workload, None))
+                    if raw.is_excused
+                        && self.is_new_to_known_network(workload, network, structure) =>
                 {
                     continue;
                 }
@@ -182,6 +183,19 @@ impl Attribution {
         facts.tell(Fact::Inference(&inference));
         self.layer_runs = inference.runs;
         self.layer_runs.clear();
+    }
+
+    /// Whether a network that was described has never shown this workload before.
+    fn is_new_to_known_network(
+        &self,
+        workload: Guid,
+        network: NetworkId,
+        structure: &Structure,
+    ) -> bool {
+        match self.unnamed.get(&network) {
+            Some(rows) if rows.by_workload.contains_key(&workload) => false,
+            _ => structure.network(network).layer_count() > 0,
+        }
     }
 
     /// Absent if the workload's position is not known either.

@@ -12,6 +12,8 @@ use crate::wire::armnn::timeline::Guid;
 const MAX_INFERENCES: usize = 1024;
 const MAX_EXECUTIONS: usize = 16_384;
 const MAX_RUNS: usize = 1 << 20;
+/// An inference that is declared later than this after a hole had not begun in it.
+const NEAR_HOLE: u64 = 16;
 
 /// When an event happened, and on which thread.
 #[derive(Clone, Copy, Debug)]
@@ -73,8 +75,8 @@ pub(crate) struct Executions {
     declared: u64,
     /// Of all the running inferences.
     runs: usize,
-    /// After a hole in the recording: the threads that have finished an inference since.
-    recovered_threads: Option<FxHashSet<u64>>,
+    /// After a hole in the recording: how many were declared before it, and the threads that have finished one since.
+    last_hole: Option<(u64, FxHashSet<u64>)>,
     /// For the caller to take.
     pub(crate) finished: Vec<RawInference>,
     /// A finished inference's buffer, for the next to use.
@@ -231,8 +233,13 @@ impl Executions {
             nanos,
         });
 
-        let is_over = matches!(inference.end, End::Early(_))
-            && workload.is_some_and(|workload| structure.runs_last(inference.network, workload));
+        let mut is_over = false;
+        if let (End::Early(_), Some(workload)) = (inference.end, workload)
+            && let Some(network) = structure.known_network(inference.network)
+        {
+            structure.note_asynchronous(network);
+            is_over = structure.runs_last(network, workload);
+        }
         self.runs += 1;
         if is_over {
             self.finish(guid);
@@ -284,7 +291,8 @@ impl Executions {
 
     fn hand_over(&mut self, mut inference: RawInference) {
         // A thread's packets are in order, so only its first inference after a hole can reach into that.
-        if let Some(threads) = &mut self.recovered_threads
+        if let Some((declared, threads)) = &mut self.last_hole
+            && inference.number <= *declared + NEAR_HOLE
             && threads.len() < MAX_INFERENCES
         {
             inference.is_excused |= threads.insert(inference.thread);
@@ -308,7 +316,7 @@ impl Executions {
             inference.is_excused = true;
         }
         self.finish_all();
-        self.recovered_threads = Some(FxHashSet::default());
+        self.last_hole = Some((self.declared, FxHashSet::default()));
     }
 }
 

@@ -26,7 +26,7 @@ impl<T> Pending<T> {
         self.older.len() + usize::from(self.newest.is_some())
     }
 
-    /// A guid that is there already is hidden until the new value is removed.
+    /// Of two values with one guid, the newer is found. The older may come back once that is removed.
     #[inline(always)]
     pub(super) fn insert(&mut self, guid: Guid, value: T) -> &mut T {
         if self.newest.is_some() {

@@ -339,7 +339,7 @@ impl Comparison {
     pub(crate) fn has_pairs(&self) -> bool {
         self.networks
             .iter()
-            .any(|network| network.whole.change.is_some())
+            .any(|network| network.whole.before_ns.is_some() && network.whole.after_ns.is_some())
     }
 
     /// The answer, in a sentence.
@@ -371,14 +371,12 @@ impl Comparison {
             return format!("Same: nothing has changed by more than {threshold}%.");
         };
 
-        let name = match self
-            .networks
-            .iter()
-            .position(|network| std::ptr::eq(&network.whole, row))
-        {
-            Some(_) if self.networks.len() == 1 => "the network".into(),
-            Some(_) => format!("the network of {}", text::shorten(&row.name, 48, "..")),
-            None => text::shorten(&row.name, 48, "..").into_owned(),
+        let is_whole = self.networks.iter().any(|network| network.whole == *row);
+        let name = text::shorten(&row.name, 48, "..");
+        let name = match (is_whole, self.networks.len()) {
+            (true, 1) => "the network".into(),
+            (true, _) => format!("the network of {name}"),
+            (false, _) => name.into_owned(),
         };
         let layers = self.networks.iter().flat_map(|network| &network.layers);
         let way = self.verdict.name();

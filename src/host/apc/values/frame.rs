@@ -157,7 +157,8 @@ impl<'f> Frame<'_, 'f> {
 
 impl Visitor for Frame<'_, '_> {
     fn summary(&mut self, summary: &Summary<'_>) {
-        if self.values.clock.first_uptime.is_some() {
+        let is_first = self.values.clock.first_uptime.is_none();
+        if !is_first {
             self.catalog.series_table.restart_all(self.facts);
         }
         let Values {
@@ -169,8 +170,12 @@ impl Visitor for Frame<'_, '_> {
         let frames = summary
             .uptime_ns
             .saturating_sub(*clock.first_uptime.get_or_insert(summary.uptime_ns));
-        // Data files that were joined can overlap in time, which would double every rate.
-        let frames = frames.max(stretch.latest().0);
+        // Only in data files that were joined can one start no later than the last. Overlapping would double rates.
+        let frames = if is_first || frames > clock.frames {
+            frames
+        } else {
+            clock.frames.max(stretch.latest().0)
+        };
         // Without `nosync`, perf has a clock of its own, which the uptime comes closest to.
         let is_raw = summary.attributes.iter().any(|(key, _)| *key == b"nosync");
         let origin = if summary.origin_ns == 0 {

@@ -169,10 +169,14 @@ impl Structure {
         &self.layers[id.index()]
     }
 
+    pub(crate) fn known_network(&self, guid: Option<Guid>) -> Option<NetworkId> {
+        self.network_ids.get(&guid).copied()
+    }
+
     /// A network's id, even if it was never described or its guid was lost.
     pub(crate) fn network_id(&mut self, guid: Option<Guid>, facts: &mut Facts<'_>) -> NetworkId {
-        if let Some(id) = self.network_ids.get(&guid) {
-            return *id;
+        if let Some(id) = self.known_network(guid) {
+            return id;
         }
         if guid.is_some() && self.networks.len() >= MAX_NETWORKS {
             let message = format_args!(
@@ -439,12 +443,8 @@ impl Structure {
     }
 
     /// Whether nothing runs after this workload in an asynchronous inference. False if that is not known.
-    pub(crate) fn runs_last(&mut self, network: Option<Guid>, workload: Guid) -> bool {
-        let Some(&id) = self.network_ids.get(&network) else {
-            return false;
-        };
-        self.note_asynchronous(id);
-        let network = self.network(id);
+    pub(crate) fn runs_last(&self, network: NetworkId, workload: Guid) -> bool {
+        let network = self.network(network);
         let last = match &network.description {
             Description::Absent => None,
             Description::AtLoad { last_workload } => *last_workload,

@@ -98,6 +98,21 @@ fn check_examples(text: &str) -> usize {
     commands.count()
 }
 
+/// A page's headings, as GitHub turns them into anchors.
+fn anchors(page: &std::path::Path) -> Vec<String> {
+    let text = std::fs::read_to_string(page).unwrap();
+    let headings = text
+        .lines()
+        .filter_map(|line| line.strip_prefix('#')?.split_once(' '));
+    let anchor = |(_, title): (_, &str)| {
+        title
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+    };
+    headings.map(anchor).collect()
+}
+
 #[test]
 fn every_example_in_the_manual_parses_and_every_link_leads_somewhere() {
     let mut examples = 0;
@@ -108,18 +123,19 @@ fn every_example_in_the_manual_parses_and_every_link_leads_somewhere() {
             .skip(1)
             .map(|block| check_examples(block.split("```").next().unwrap()))
             .sum::<usize>();
-        for link in text
+        let links = text
             .split("](")
             .skip(1)
-            .map(|rest| rest.split([')', '#']).next().unwrap())
-            .filter(|link| !link.starts_with("http"))
-        {
+            .map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.starts_with("http")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let mut path = std::path::PathBuf::from(project(&page));
+            if !file.is_empty() {
+                path.set_file_name(file);
+            }
+            assert!(path.exists(), "{page}: {link}");
             assert!(
-                std::path::Path::new(&project(&page))
-                    .parent()
-                    .unwrap()
-                    .join(link)
-                    .exists(),
+                anchor.is_empty() || anchors(&path).contains(&anchor.into()),
                 "{page}: {link}"
             );
         }

@@ -112,8 +112,8 @@ impl Program {
             command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
         }
 
-        // Its orphans become our children, so that they can still be found.
-        nix::sys::prctl::set_child_subreaper(true)?;
+        // Its orphans become our children, so that they can still be found. QEMU's user mode refuses that.
+        _ = nix::sys::prctl::set_child_subreaper(true);
         let strangers = descendants::list(&[]);
         let pid = Pid::from_raw(command.spawn()?.id() as i32);
         let session = if self.output == ProgramOutput::Log {

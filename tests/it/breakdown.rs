@@ -196,6 +196,25 @@ fn layers_that_fell_back_to_the_reference_backend_are_named() {
 }
 
 #[test]
+fn a_real_accelerated_network_has_a_finding_only_where_a_layer_fell_back() {
+    let [whole, mixed] = ["kws-cpuacc-20.08.pcapng.gz", "fallback-20.08.pcapng.gz"]
+        .map(|name| report(&[model_capture(name)]).remove(0));
+    assert!(finding_kinds(&whole).is_empty());
+    assert_eq!(
+        item_with(&whole["backends"], "backend", "CpuAcc")["layers"],
+        24
+    );
+
+    assert_eq!(finding_kinds(&mixed), ["fallback"]);
+    let message = mixed["findings"][0]["message"].as_str().unwrap();
+    assert!(
+        message.starts_with("1 layer fell back") && message.contains(": root."),
+        "{message}"
+    );
+    assert_eq!(item_with(&mixed["kinds"], "kind", "MemCopy")["layers"], 2);
+}
+
+#[test]
 #[ignore = "needs captures with gator's XML"]
 fn a_cores_use_is_cut_to_the_part() {
     let capture = project("../shared/captures/profiles/hot-9.7.2.apc");

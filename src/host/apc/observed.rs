@@ -2,6 +2,7 @@
 //!
 //! perf samples a counter when enough has happened, so its first and last samples say nothing of that.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
@@ -16,6 +17,9 @@ const USUAL_SHORTEST: Duration = Duration::from_millis(10);
 /// How far the capture moves on before each series is told again.
 const STEP_NS: i64 = 100_000_000;
 
+/// Totals of threads' whole lives are gathered for this long, as nothing says when within it they grew.
+const GATHERING_NS: i64 = 5_000_000_000;
+
 /// One unbroken stretch of a capture.
 pub(crate) struct Stretch {
     /// Absent after a hole or without a summary, until a sample comes.
@@ -29,6 +33,9 @@ pub(crate) struct Stretch {
     shortest: Duration,
     /// The keys that count nanoseconds.
     clocks: FxHashSet<i64>,
+    /// What ended threads have counted, and when the first of them ended.
+    gathered: BTreeMap<SeriesId, i64>,
+    gathering_since: Timestamp,
 }
 
 struct Member {
@@ -48,6 +55,8 @@ impl Default for Stretch {
             is_member: Vec::new(),
             shortest: USUAL_SHORTEST,
             clocks: FxHashSet::default(),
+            gathered: BTreeMap::new(),
+            gathering_since: Timestamp(0),
         }
     }
 }
@@ -135,8 +144,26 @@ impl Stretch {
         facts.tell(Fact::Observed(series, Observation::Began(start, spread)));
     }
 
+    /// Takes what a thread has counted in its whole life. The series must be [included](Self::include).
+    pub(crate) fn gather(&mut self, series: SeriesId, amount: i64) {
+        if self.gathered.is_empty() {
+            self.gathering_since = self.latest;
+        }
+        let sum = self.gathered.entry(series).or_default();
+        *sum = sum.saturating_add(amount);
+    }
+
+    fn tell_gathered(&mut self, facts: &mut Facts<'_>) {
+        for (series, sum) in std::mem::take(&mut self.gathered) {
+            facts.sample(series, self.latest, sum);
+        }
+    }
+
     /// Tells the series how far the capture has come, so that the rate of a quiet one falls.
     pub(crate) fn publish(&mut self, facts: &mut Facts<'_>) {
+        if self.latest.since(self.gathering_since) >= GATHERING_NS {
+            self.tell_gathered(facts);
+        }
         if self.latest.since(self.published) >= STEP_NS {
             self.published = self.latest;
             for member in self
@@ -153,6 +180,7 @@ impl Stretch {
     }
 
     pub(crate) fn end(&mut self, facts: &mut Facts<'_>) {
+        self.tell_gathered(facts);
         for Member {
             series,
             start,

@@ -78,7 +78,11 @@ impl<'f> Frame<'_, 'f> {
             self.values
                 .stretch
                 .include(series, key, time, false, self.facts);
-            self.facts.sample(series, time, amount as i64);
+            if kind == ValueKind::PerfAtExit {
+                self.values.stretch.gather(series, amount as i64);
+            } else {
+                self.facts.sample(series, time, amount as i64);
+            }
         }
     }
 
@@ -366,7 +370,7 @@ impl Visitor for Frame<'_, '_> {
             Sideband::Forked(parent) => self.describe(task, time, Activity::Forked(parent)),
             Sideband::Mapped(mapping) => self.describe(task, time, Activity::Mapped(mapping)),
             Sideband::Counted(key, _) if self.values.keys_in_samples.contains(&key) => {}
-            // A thread tells of every core. Its 0 would chart as a rest for the other threads there too.
+            // A thread tells of every core, also of those that it never ran on.
             Sideband::Counted(_, 0) => {}
             Sideband::Counted(key, total) => self.add_amount(at, key, total, ValueKind::PerfAtExit),
         }

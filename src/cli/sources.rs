@@ -110,9 +110,9 @@ pub(crate) fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
     let advice = match &program {
         Some(_) => {
             "
-The program has been started. It connects as it creates its Arm NN runtime.
+A program connects as it creates its Arm NN runtime.
 
-Screen 5 has its output."
+Screen 5 has this one's output, and says when it has ended."
         }
         None => {
             "

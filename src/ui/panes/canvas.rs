@@ -196,7 +196,20 @@ impl Canvas<'_> {
         let shown = cursor.shown();
         self.scrollbar(&shown, len);
         if shown.contains(&cursor.index) {
-            self.highlight(cursor.index - shown.start, self.width());
+            // A share's bar would show inverted, so the highlight stops before it.
+            let row = cursor.index - shown.start;
+            let cells = self
+                .rows(row..row + 1)
+                .area
+                .intersection(self.buffer.area)
+                .positions();
+            let is_bar = |at| {
+                self.buffer[at]
+                    .symbol()
+                    .starts_with(|glyph| ('█'..='▏').contains(&glyph))
+            };
+            let width = cells.take_while(|at| !is_bar(*at)).count();
+            self.highlight(row, width);
         }
     }
 

@@ -95,6 +95,8 @@ pub(crate) struct Digest {
     pub(crate) threads: Vec<ThreadRow>,
     /// Never empty.
     pub(crate) flame: Vec<FlameNode>,
+    /// How many rows the whole of that takes.
+    pub(crate) flame_height: usize,
     pub(crate) callers: Neighbours,
     pub(crate) callees: Neighbours,
 }
@@ -165,12 +167,14 @@ impl Request {
             callers.entry(callee).or_default().push((caller, samples));
             callees.entry(caller).or_default().push((callee, samples));
         }
+        let flame = functions.flame(&within);
         Some(Digest {
             portion: self.portion,
             scope: self.scope,
             rows: functions.rows(&within),
             modules: functions.modules(&within),
-            flame: functions.flame(&within),
+            flame_height: flame.iter().map(|node| node.depth + 1).max().unwrap_or(0),
+            flame,
             threads,
             callers,
             callees,

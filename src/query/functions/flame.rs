@@ -11,6 +11,8 @@ pub struct FlameNode {
     pub function: Option<FunctionId>,
     /// Its place in the list; the root is its own parent.
     pub parent: usize,
+    /// How many boxes are above it.
+    pub depth: usize,
     /// The samples in it and in what it called.
     pub total: u64,
     /// The samples in it alone.
@@ -34,6 +36,7 @@ impl Functions {
                     nodes.push(FlameNode {
                         function: Some(function),
                         parent,
+                        depth: nodes[parent].depth + 1,
                         ..FlameNode::default()
                     });
                 }

@@ -48,8 +48,16 @@ pub(super) fn functions(app: &mut App, body: Rect) -> Vec<(Pane, Rect)> {
         return vec![(Pane::Flame, body)];
     }
 
-    let flame_share = if body.height < TALL { 0 } else { 45 };
-    let [above, flame] = Layout::vertical([Fill(1), Percentage(flame_share)]).areas(body);
+    // With its border, and the line about the selected box.
+    let levels = app
+        .view()
+        .map_or(0, |(view, _)| view.functions.flame_height());
+    let flame_height = if body.height < TALL {
+        0
+    } else {
+        (levels.min(999) as u16 + 4).min(body.height / 2)
+    };
+    let [above, flame] = Layout::vertical([Fill(1), Length(flame_height)]).areas(body);
     let [table, calls] = if body.width >= WIDE {
         Layout::horizontal([Fill(5), Fill(3)]).areas(above)
     } else {

@@ -110,6 +110,10 @@ impl FunctionsView {
         self.digest().is_some_and(|digest| digest.samples() > 0)
     }
 
+    pub(crate) fn flame_height(&self) -> usize {
+        self.digest().map_or(0, |digest| digest.flame_height)
+    }
+
     /// Whether the table is of modules or threads, of which the other panes say nothing.
     pub(crate) fn lists_groups(&self) -> bool {
         self.rows_of != RowsOf::Functions

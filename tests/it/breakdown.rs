@@ -300,3 +300,15 @@ fn a_data_file_that_is_joined_to_itself_keeps_its_rates() {
         assert!((twice - once).abs() <= 0.1 * once, "{once} {twice}");
     }
 }
+
+#[test]
+fn a_timeline_without_a_network_says_so() {
+    let stream = read(vww());
+    let opening = gatorscope::wire::Framing::ArmnnLittle
+        .packets(&stream)
+        .take(4);
+    let scratch = Scratch::new();
+    let file = scratch.write("opening", opening.collect::<Vec<_>>().concat());
+    assert!(succeed(&["report", &file]).contains("told of no network"));
+    assert!(!succeed(&["report", &vww()]).contains("told of no network"));
+}

@@ -300,15 +300,7 @@ fn a_running_recording_is_not_replaced_even_by_force() {
 fn a_mistyped_program_leaves_the_old_recording() {
     let scratch = Scratch::new();
     let path = scratch.write("old.pcapng", "mine");
-    let arguments = [
-        "-n",
-        &unique_name(),
-        "-w",
-        &path,
-        "--force",
-        "--",
-        "./no-such-program",
-    ];
+    let arguments = recording_over(&path, &["./no-such-program"]);
     assert!(fail(&arguments, 1).contains("cannot start ./no-such-program"));
     assert_eq!(read(&path), b"mine");
     assert!(fail(&[&path], 2).contains(&format!("gatorscope open {path}")));

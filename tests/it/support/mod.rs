@@ -167,6 +167,15 @@ pub fn fail(arguments: &[&str], status: i32) -> String {
     finished.errors
 }
 
+/// The arguments that record `program` over whatever is at `path`, on a socket of its own.
+pub fn recording_over<'a>(path: &'a str, program: &[&'a str]) -> Vec<&'a str> {
+    [
+        &["-n", unique_name().leak(), "-w", path, "--force", "--"],
+        program,
+    ]
+    .concat()
+}
+
 /// The connections of `report --json`.
 #[track_caller]
 pub fn report(files: &[impl AsRef<str>]) -> Vec<Value> {

@@ -6,7 +6,7 @@ use std::process::Command;
 use super::args::ExecArgs;
 use super::{CommandResult, Failure, remark};
 use crate::net::{self, Address};
-use crate::service::{Preload, is_listening, restore_signals_in_child};
+use crate::service::{Preload, is_listening, pass_on_sigpipe};
 
 pub(crate) fn run(args: &ExecArgs) -> CommandResult {
     let (program, arguments) = args.program.split_first().expect("clap requires a program");
@@ -21,7 +21,7 @@ pub(crate) fn run(args: &ExecArgs) -> CommandResult {
              creates its runtime, it runs unprofiled"
         ));
     }
-    let why = restore_signals_in_child(&mut command).exec();
+    let why = pass_on_sigpipe(&mut command).exec();
     Err(Failure::Failed(format!(
         "cannot start {}: {why}",
         program.display()

@@ -40,7 +40,7 @@ pub(super) fn hand_over(sockets: &[BorrowedFd<'_>]) -> io::Result<usize> {
         fcntl(socket, FcntlArg::F_SETFD(FdFlag::empty()))?;
         command.arg(socket.as_raw_fd().to_string());
     }
-    in_new_session(signals::restore_signals_in_child(&mut command)).spawn()?;
+    in_new_session(signals::unblock_in_child(&mut command)).spawn()?;
     Ok(sockets.len())
 }
 

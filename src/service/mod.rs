@@ -29,7 +29,7 @@ pub use listener::{Listener, Purpose};
 pub(crate) use listener::{is_listening, listen};
 pub(crate) use preload::Preload;
 pub(crate) use program::{Program, ProgramOutput};
-pub(crate) use signals::{allow_termination, is_ignored, restore_signals_in_child};
+pub(crate) use signals::{allow_termination, is_ignored, pass_on_sigpipe};
 
 use self::descriptors::FileLimit;
 use self::dispatcher::Dispatcher;

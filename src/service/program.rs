@@ -81,7 +81,8 @@ impl Program {
 
     fn spawn(self, dispatcher: &Rc<Dispatcher>, limit: FileLimit) -> io::Result<Running> {
         let mut command = Command::new(&self.name);
-        signals::restore_signals_in_child(command.args(&self.arguments));
+        signals::unblock_in_child(command.args(&self.arguments));
+        signals::pass_on_sigpipe(&mut command);
         limit.restore_in_child(&mut command);
         if let Some(preload) = &self.preload {
             preload.apply(&mut command);

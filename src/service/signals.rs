@@ -139,15 +139,17 @@ pub(crate) fn allow_termination() {
     signals.thread_unblock().expect("the set is valid");
 }
 
-/// A child must not inherit our mask, and must ignore SIGPIPE if we were started so.
-pub(crate) fn restore_signals_in_child(command: &mut Command) -> &mut Command {
-    let restore = || {
-        if WAS_SIGPIPE_IGNORED.load(Ordering::Relaxed) {
-            // SAFETY: ignoring a signal runs no code of ours.
-            unsafe { signal(Signal::SIGPIPE, SigHandler::SigIgn) }?;
-        }
-        Ok(SigSet::empty().thread_set_mask()?)
-    };
-    // SAFETY: both calls are async-signal-safe, and the flag never changes after start.
-    unsafe { command.pre_exec(restore) }
+/// A program must ignore SIGPIPE if we were started so.
+pub(crate) fn pass_on_sigpipe(command: &mut Command) -> &mut Command {
+    if !WAS_SIGPIPE_IGNORED.load(Ordering::Relaxed) {
+        return command;
+    }
+    // SAFETY: ignoring a signal is async-signal-safe, and runs no code of ours.
+    unsafe { command.pre_exec(|| Ok(signal(Signal::SIGPIPE, SigHandler::SigIgn).map(drop)?)) }
+}
+
+/// A child must not inherit our mask.
+pub(super) fn unblock_in_child(command: &mut Command) -> &mut Command {
+    // SAFETY: setting the mask is async-signal-safe, and the closure touches no shared memory.
+    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) }
 }

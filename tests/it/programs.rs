@@ -141,35 +141,10 @@ fn a_program_that_cannot_start_leaves_an_old_recording_and_no_new_one() {
         scratch.write("old", "precious"),
     );
     for recording in [&old, &scratch.path("new")] {
-        assert!(
-            fail(
-                &[
-                    "-n",
-                    &unique_name(),
-                    "-w",
-                    recording,
-                    "--force",
-                    "--",
-                    &program
-                ],
-                1
-            )
-            .contains("cannot start")
-        );
+        assert!(fail(&recording_over(recording, &[&program]), 1).contains("cannot start"));
     }
     assert_eq!((read(&old), scratch.files().len()), (b"precious".into(), 2));
-    fail(
-        &[
-            "-n",
-            &unique_name(),
-            "-w",
-            &program,
-            "--force",
-            "--",
-            &program,
-        ],
-        1,
-    );
+    fail(&recording_over(&program, &[&program]), 1);
     assert!(read(&program).starts_with(b"#!"));
 }
 
@@ -227,18 +202,22 @@ fn sigpipe_is_ignored_in_the_program_only_if_it_was_for_us() {
 fn a_run_without_a_connection_replaces_an_old_recording_only_if_it_succeeds() {
     let scratch = Scratch::new();
     let path = scratch.write("old", "old");
-    let run = [
-        "-n",
-        &unique_name(),
-        "-w",
-        &path,
-        "--force",
-        "--",
-        "sh",
-        "-c",
-    ];
-    fail(&[&run[..], &["exit 127"]].concat(), 127);
+
+    fail(&recording_over(&path, &["sh", "-c", "exit 127"]), 127);
     assert_eq!(read(&path), b"old");
-    succeed(&[&run[..], &["true"]].concat());
+    succeed(&recording_over(&path, &["sh", "-c", "true"]));
     assert_ne!(read(&path), b"old");
+}
+
+#[test]
+fn exec_leaves_the_signal_mask_as_it_was() {
+    let script = format!(
+        "env --block-signal=USR1 {BINARY} exec -n {} -- grep SigBlk /proc/self/status",
+        unique_name()
+    );
+    let finished = std::process::Command::new("sh")
+        .args(["-c", &script])
+        .output()
+        .unwrap();
+    assert_eq!(finished.stdout, b"SigBlk:\t0000000000000200\n");
 }

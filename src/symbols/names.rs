@@ -149,6 +149,7 @@ mod tests {
             demangle(b"_ZN4core3fmt5write17h0123456789abcdefE"),
             "core::fmt::write"
         );
+        assert_eq!(demangle(b"f"), "f");
         assert_eq!(demangle(b"f@@GLIBC_2.17"), "f");
         assert_eq!(demangle(b"_Z\x1b"), "_Z\\u{1b}");
     }

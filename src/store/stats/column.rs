@@ -12,17 +12,17 @@ use crate::store::history::{History, Point};
 #[derive(Debug, Default)]
 pub(in crate::store) struct Frequencies {
     rows: Vec<f32>,
-    /// The last row's, in full. Absent unless all but the first have one.
-    last: Option<f64>,
+    /// The time between the last two rows. Absent unless all but the first have a frequency.
+    last_ns: Option<f64>,
 }
 
 impl Frequencies {
     /// Rates are worked out only if `are_wanted` and the times all go up, by under 2 s.
     pub(in crate::store) fn update(&mut self, times: &[Timestamp], are_wanted: bool) {
         self.rows.resize(times.len(), f32::NAN);
-        self.last = match times {
+        self.last_ns = match times {
             [.., before, last] if are_wanted && fill_frequencies(times, &mut self.rows[1..]) => {
-                Some(1e9 / last.since(*before) as f64)
+                Some(last.since(*before) as f64)
             }
             _ => None,
         };
@@ -44,7 +44,7 @@ fn fill_frequencies(times: &[Timestamp], frequencies: &mut [f32]) -> bool {
 pub(in crate::store) struct Strip<'a> {
     times: &'a [Timestamp],
     rows: &'a [Lanes],
-    last_frequency: Option<f64>,
+    last_ns: Option<f64>,
     totals: Totals,
 }
 
@@ -67,7 +67,7 @@ impl<'a> Strip<'a> {
         Self {
             times,
             rows,
-            last_frequency: frequencies.last,
+            last_ns: frequencies.last_ns,
             totals: add_up(rows, &frequencies.rows),
         }
     }
@@ -126,8 +126,8 @@ impl Stats {
         history: &mut History,
         depth: usize,
     ) -> bool {
-        let ([first_time, ..], [first, ..], Some(frequency)) =
-            (strip.times, strip.rows, strip.last_frequency)
+        let ([first_time, ..], [first, ..], Some(last_ns)) =
+            (strip.times, strip.rows, strip.last_ns)
         else {
             return false;
         };
@@ -153,7 +153,7 @@ impl Stats {
         if history.is_rate() {
             let first = f64::from(first[lane]) * 1e9 / lead as f64;
             extremes = (first.min(low[lane].into()), first.max(high[lane].into()));
-            self.shown *= frequency;
+            self.shown = last as f64 * 1e9 / last_ns;
         }
 
         let last = Point {
@@ -206,8 +206,6 @@ mod tests {
             frequencies.update(&times, true);
             prop_assert!(stats.add_and_skim_column(&Strip::new(&times, &lanes, &frequencies), 2, &mut history, 64));
 
-            prop_assert!((stats.shown - expected.shown).abs() <= 1e-12 * expected.shown);
-            stats.shown = expected.shown;
             prop_assert_eq!(stats, expected);
             let window = Window { start: Timestamp(0), end: now };
             let [ours, theirs] = [history, expected_history].map(|history| history.plot(window, 1).columns[0].unwrap());

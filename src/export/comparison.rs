@@ -118,16 +118,10 @@ fn doubts(network: &NetworkChange) -> Vec<String> {
         }
     }
 
-    let sentences =
-        doubts
-            .into_iter()
-            .map(|(why, names)| match names.len().saturating_sub(NAMED) {
-                0 => format!("Unsure of {}: {why}.", names.join(", ")),
-                more => format!(
-                    "Unsure of {} and {more} more: {why}.",
-                    names[..NAMED].join(", ")
-                ),
-            });
+    let sentences = doubts.into_iter().map(|(why, names)| {
+        let names = units::first_of(&names, NAMED, names.len());
+        format!("Unsure of {names}: {why}.")
+    });
     sentences.collect()
 }
 

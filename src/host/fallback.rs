@@ -43,10 +43,7 @@ impl Fallbacks {
         let (Some(accelerated), 1..) = (&self.accelerated, self.count) else {
             return;
         };
-        let mut names = self.names.join(", ");
-        if self.count > NAMED {
-            names += &format!(" and {} more", self.count - NAMED);
-        }
+        let names = units::first_of(&self.names, NAMED, self.count);
         let layers = units::count(self.count, "layer");
         let message = format_args!(
             "{layers} fell back from {accelerated} to {REFERENCE}, which is not optimised: {names}. \

@@ -151,11 +151,15 @@ pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
+/// How many times as much, if a change is too large to read as a percentage.
+pub(crate) fn multiple(share: f64) -> Option<String> {
+    (share >= 10.0).then(|| amount((share + 1.0).round()))
+}
+
 /// A change as a share, with its sign: `+25.0%`.
 pub(crate) fn change(share: f64) -> String {
-    // Many times as much is hard to read as a percentage.
-    if share >= 10.0 {
-        return format!("x{}", amount((share + 1.0).round()));
+    if let Some(times) = multiple(share) {
+        return format!("x{times}");
     }
     format!("{:+.1}%", (1000.0 * share).round() / 10.0 + 0.0)
 }
@@ -177,6 +181,19 @@ pub(crate) fn count(count: impl TryInto<u64>, noun: &str) -> String {
         Some(stem) => format!("{count} {stem}ties"),
         None if noun.ends_with("ss") => format!("{count} {noun}es"),
         None => format!("{count} {noun}s"),
+    }
+}
+
+/// The first few of `all` names, between commas, and how many more there are.
+pub(crate) fn first_of<T: Display>(
+    names: impl IntoIterator<Item = T>,
+    most: usize,
+    all: usize,
+) -> String {
+    let names = Vec::from_iter(names.into_iter().take(most).map(|name| name.to_string()));
+    match all.saturating_sub(most) {
+        0 => names.join(", "),
+        more => format!("{} and {more} more", names.join(", ")),
     }
 }
 

@@ -86,15 +86,7 @@ fn names_where(target: &Target, is_wanted: impl Fn(&Counter, &Stats) -> bool) ->
         .filter(|(_, counter, stats)| is_wanted(counter, stats));
     let mut names = Vec::from_iter(wanted.map(|(_, counter, _)| counter.info.name.as_str()));
     names.dedup();
-    match names.len() {
-        0 => None,
-        1..=MOST => Some(names.join(", ")),
-        all => Some(format!(
-            "{} and {} more",
-            names[..MOST].join(", "),
-            all - MOST
-        )),
-    }
+    (!names.is_empty()).then(|| units::first_of(&names, MOST, names.len()))
 }
 
 fn estimate(counter: &Counter) -> &'static str {

@@ -389,11 +389,12 @@ impl Comparison {
         let difference = row.change.map_or(String::new(), |change| {
             format!(" ({})", units::change(change))
         });
+        if self.verdict == Verdict::Slower
+            && let Some(times) = row.change.and_then(units::multiple)
+        {
+            return format!("Slower: {name} takes {times} times as long{others}.");
+        }
         match (self.verdict, &row.why) {
-            (Verdict::Slower, _) if change >= 1000.0 => {
-                let times = units::amount((change / 100.0 + 1.0).round());
-                format!("Slower: {name} takes {times} times as long{others}.")
-            }
             (Verdict::Slower, _) => format!("Slower: {name} is slower by {change:.1}%{others}."),
             (Verdict::Faster, _) => format!("Faster: {name} is faster by {change:.1}%{others}."),
             (_, Some(why)) => format!(

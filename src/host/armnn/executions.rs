@@ -185,7 +185,7 @@ impl Executions {
         &mut self,
         guid: Guid,
         end: Timestamp,
-        structure: &mut Structure,
+        structure: &Structure,
         facts: &mut Facts<'_>,
     ) -> bool {
         if let Some(execution) = self.executions.remove(guid) {
@@ -208,7 +208,7 @@ impl Executions {
         &mut self,
         execution: Execution,
         end: Timestamp,
-        structure: &mut Structure,
+        structure: &Structure,
         facts: &mut Facts<'_>,
     ) {
         let Execution {
@@ -233,13 +233,8 @@ impl Executions {
             nanos,
         });
 
-        let mut is_over = false;
-        if let (End::Early(_), Some(workload)) = (inference.end, workload)
-            && let Some(network) = structure.known_network(inference.network)
-        {
-            structure.note_asynchronous(network);
-            is_over = structure.runs_last(network, workload);
-        }
+        let is_over = matches!(inference.end, End::Early(_))
+            && workload.is_some_and(|workload| structure.runs_last(inference.network, workload));
         self.runs += 1;
         if is_over {
             self.finish(guid);

@@ -265,10 +265,11 @@ impl Timeline {
                 } else {
                     executions.start(head, moment)
                 };
-                if !is_execution
-                    && !self.named_events.take(head, is_end, moment.time, facts)
-                    && !is_end
-                {
+                if is_execution {
+                    return;
+                }
+                let is_named_event = self.named_events.take(head, is_end, moment.time, facts);
+                if !is_named_event && !is_end {
                     structure.started(head);
                 }
             }

@@ -36,7 +36,7 @@ pub struct Recorder {
 pub struct Recording {
     queue_writer: QueueWriter,
     dropped: Arc<AtomicU64>,
-    is_abandoned: Arc<AtomicBool>,
+    keeps_old: Arc<AtomicBool>,
 }
 
 /// The file, as the writer's thread has it.
@@ -44,7 +44,7 @@ struct Destination {
     file: File,
     /// Present while the file still has its old content.
     held_header: Option<Vec<u8>>,
-    is_abandoned: Arc<AtomicBool>,
+    keeps_old: Arc<AtomicBool>,
 }
 
 impl Destination {
@@ -65,7 +65,7 @@ impl Write for Destination {
 
     /// The queue flushes only when it is closed.
     fn flush(&mut self) -> io::Result<()> {
-        if self.is_abandoned.load(Ordering::Relaxed) {
+        if self.keeps_old.load(Ordering::Relaxed) {
             Ok(())
         } else {
             self.replace_old_content()
@@ -91,11 +91,11 @@ impl Recording {
         } else {
             None
         };
-        let is_abandoned = Arc::<AtomicBool>::default();
+        let keeps_old = Arc::<AtomicBool>::default();
         let destination = Destination {
             file,
             held_header,
-            is_abandoned: Arc::clone(&is_abandoned),
+            keeps_old: Arc::clone(&keeps_old),
         };
 
         let trouble: Trouble = Arc::new(trouble);
@@ -119,7 +119,7 @@ impl Recording {
             Self {
                 queue_writer,
                 dropped,
-                is_abandoned,
+                keeps_old,
             },
         ))
     }
@@ -131,7 +131,7 @@ impl Recording {
 
     /// For a run that has failed: unless a connection was recorded all the same, an old file stays as it was.
     pub fn keep_old_unless_replaced(&self) {
-        self.is_abandoned.store(true, Ordering::Relaxed);
+        self.keeps_old.store(true, Ordering::Relaxed);
     }
 
     /// As [`finish`](Self::finish), but gives up once the file has taken nothing for `patience`.

@@ -18,7 +18,7 @@ use crate::capture::{Flaw, Input, Inputs, OutputError, Receiver};
 use crate::engine::{Engine, Record, Settings, Shared};
 use crate::export::{Export, ExportError, Format, Reporter, Written};
 use crate::model::FindingKind;
-use crate::service::{Notice, Service};
+use crate::service::{Notice, Service, is_ignored};
 use crate::store::{Retention, Spill, Topic};
 use crate::ui::{Loaded, Remote, Source};
 
@@ -161,7 +161,7 @@ fn end_on_signal(is_decided: Arc<AtomicBool>, bar: ProgressBar) -> nix::Result<(
     // Waiting for an ignored signal would take it all the same.
     let signals: SigSet = endings
         .into_iter()
-        .filter(|signal| !crate::service::is_ignored(*signal as i32))
+        .filter(|signal| !is_ignored(*signal as i32))
         .collect();
     signals.thread_block()?;
     std::thread::spawn(move || {

@@ -112,6 +112,10 @@ impl Spans {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.totals.is_empty()
+    }
+
     /// Each name's totals, the longest in all first.
     pub fn totals(&self) -> Vec<SpanTotal> {
         let mut totals = Vec::from_iter(self.totals.values().cloned());

@@ -8,7 +8,7 @@ use crate::store::{LayerRow, NetworkTable, TargetData, Timing};
 
 /// `top` is the most rows that a table may have.
 pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
-    if data.target.timeline && data.profile.network_count() == 0 && data.spans.totals().is_empty() {
+    if data.target.timeline && data.profile.network_count() == 0 && data.spans.is_empty() {
         document.caveat(
             "The timeline was on, but told of no network. The application loaded none, or had gone on without us: \
              Arm NN waits only 3 s for its host.",

@@ -247,13 +247,8 @@ fn fill(room: &mut [Sample], packets: &mut &[u8], keys: &Keys, shift_ns: i64) ->
     let mut shortcut = Shortcut::new(shift_ns);
     let mut rest = *packets;
     let mut slots = room.iter_mut();
-    let plain_series = keys.plain_series();
-    let series_of = |key, core| match (plain_series(key), core) {
-        (Some(series), 0) => Some(series),
-        _ => keys.series(key, scope(core)),
-    };
     while let Some((reading, after)) = shortcut.split(rest)
-        && let Some(series) = series_of(reading.key, reading.core)
+        && let Some(series) = keys.series(reading.key, scope(reading.core))
         && let Some(slot) = slots.next()
     {
         *slot = Sample {

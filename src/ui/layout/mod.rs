@@ -31,17 +31,12 @@ pub(super) fn charts(app: &mut App, body: Rect) -> Vec<(Pane, Rect)> {
 }
 
 pub(super) fn functions(app: &mut App, body: Rect) -> Vec<(Pane, Rect)> {
-    if !app
-        .view()
-        .is_some_and(|(view, _)| view.functions.has_samples())
-    {
+    let functions = app.view().map(|(view, _)| &view.functions);
+    let Some(functions) = functions.filter(|functions| functions.has_samples()) else {
         app.go_to(Screen::Functions, Pane::Functions);
         return vec![(Pane::Functions, body)];
-    }
-    let lists_groups = app
-        .view()
-        .is_some_and(|(view, _)| view.functions.lists_groups());
-    if lists_groups && app.pane() == Pane::Functions {
+    };
+    if functions.lists_groups() && app.pane() == Pane::Functions {
         return vec![(Pane::Functions, body)];
     }
     if body.height < TALL && app.pane() == Pane::Flame {
@@ -49,13 +44,10 @@ pub(super) fn functions(app: &mut App, body: Rect) -> Vec<(Pane, Rect)> {
     }
 
     // With its border, and the line about the selected box.
-    let levels = app
-        .view()
-        .map_or(0, |(view, _)| view.functions.flame_height());
     let flame_height = if body.height < TALL {
         0
     } else {
-        (levels.min(999) as u16 + 4).min(body.height / 2)
+        (functions.flame_height().min(999) as u16 + 4).min(body.height / 2)
     };
     let [above, flame] = Layout::vertical([Fill(1), Length(flame_height)]).areas(body);
     let [table, calls] = if body.width >= WIDE {

@@ -158,6 +158,9 @@ impl Sheet {
 
 /// A function that does not fit loses its namespaces first: its own name is at the end.
 fn without_outer_scopes(name: &str, width: usize) -> String {
+    // A word before the path, as the list of calls has, stays.
+    let first = name.split("::").next().unwrap_or(name);
+    let word = first.rfind(' ').map_or("", |space| &name[..=space]);
     let mut shown = name.to_owned();
     let mut rest = name;
     while shown.width() > width
@@ -165,12 +168,6 @@ fn without_outer_scopes(name: &str, width: usize) -> String {
         && !scope.contains('(')
     {
         rest = inner;
-        // A word before the path, as the list of calls has, stays.
-        let word = name
-            .split("::")
-            .next()
-            .and_then(|first| first.rfind(' '))
-            .map_or("", |space| &name[..=space]);
         shown = format!("{word}…{rest}");
     }
     shown

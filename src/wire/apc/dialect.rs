@@ -123,7 +123,6 @@ impl Dissector for Dialect {
         let mut digest = Digest {
             names: &self.counters,
             applications: &self.applications,
-            start: out.len(),
             out,
             perf: PerfCounts::default(),
         };
@@ -162,8 +161,6 @@ struct Digest<'a> {
     names: &'a CounterNames,
     applications: &'a Dissectors,
     out: &'a mut String,
-    /// How much `out` held already.
-    start: usize,
     perf: PerfCounts,
 }
 
@@ -196,7 +193,7 @@ impl Digest<'_> {
                 append!(words, "{}, ", units::count(count, noun));
             }
         }
-        self.out.insert_str(self.start, &words);
+        self.out.insert_str(0, &words);
     }
 
     /// A counter's name where that is known.

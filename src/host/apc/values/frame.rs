@@ -1,8 +1,8 @@
 //! What each message of a frame does: polled counters, perf's totals and records, and the summary.
 
-use super::Values;
 use std::time::{Duration, UNIX_EPOCH};
 
+use super::Values;
 use crate::host::Facts;
 use crate::host::apc::applications::Shifts;
 use crate::host::apc::catalog::{Catalog, ValueKind};

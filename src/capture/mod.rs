@@ -1,6 +1,8 @@
 //! Captures in and out: recordings, raw dumps, `.apc` folders, and the history held in memory.
 
 mod archive;
+mod backlog;
+mod disk;
 mod draft;
 mod dump;
 mod folder;
@@ -16,6 +18,7 @@ use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::sync::mpsc;
 
+pub(crate) use backlog::Packing;
 pub(crate) use draft::Draft;
 pub(crate) use folder::DATA_FILE;
 pub(crate) use history::Flaw;

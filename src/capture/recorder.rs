@@ -1,7 +1,7 @@
 //! Recording a live capture to a file.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::{Priority, QueueWriter, WriteQueue, pcapng};
+use super::disk::Disk;
+use super::{Packing, Priority, QueueWriter, WriteQueue, pcapng};
 use crate::engine::{Record, Tap};
 use crate::model::{Arrival, ConnId, Direction, units};
 
@@ -41,10 +42,16 @@ pub struct Recording {
 
 /// The file, as the writer's thread has it.
 struct Destination {
-    file: File,
+    disk: Disk,
     /// Present while the file still has its old content.
-    held_header: Option<Vec<u8>>,
+    held_header: Option<HeldHeader>,
     keeps_old: Arc<AtomicBool>,
+}
+
+/// As much of the section header as has come, and its whole length.
+struct HeldHeader {
+    bytes: Vec<u8>,
+    len: usize,
 }
 
 impl Destination {
@@ -52,15 +59,25 @@ impl Destination {
         let Some(header) = self.held_header.take() else {
             return Ok(());
         };
-        self.file.set_len(0)?;
-        self.file.write_all(&header)
+        self.disk.empty()?;
+        self.disk.write_all(&header.bytes)
     }
 }
 
 impl Write for Destination {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        if let Some(header) = &mut self.held_header
+            && let missing @ 1.. = header.len - header.bytes.len()
+            && let Some(first) = slices.first()
+        {
+            return header.bytes.write(&first[..missing.min(first.len())]);
+        }
         self.replace_old_content()?;
-        self.file.write(bytes)
+        self.disk.write_vectored(slices)
     }
 
     /// The queue flushes only when it is closed.
@@ -86,23 +103,23 @@ impl Recording {
         let metadata = file.metadata()?;
         let mut writer = pcapng::Writer::new(Vec::new())?;
         let has_old_content = metadata.is_file() && metadata.len() > 0;
-        let held_header = if has_old_content {
-            Some(std::mem::take(writer.get_mut()))
-        } else {
-            None
-        };
+        let held_header = has_old_content.then(|| HeldHeader {
+            bytes: Vec::new(),
+            len: writer.get_mut().len(),
+        });
         let keeps_old = Arc::<AtomicBool>::default();
         let destination = Destination {
-            file,
+            disk: Disk::new(file)?,
             held_header,
             keeps_old: Arc::clone(&keeps_old),
         };
 
         let trouble: Trouble = Arc::new(trouble);
         let stopped = Arc::clone(&trouble);
-        let (queue, queue_writer) = QueueWriter::open(destination, QUEUE, move |why| {
-            stopped(format!("the recording has stopped: {why}"))
-        });
+        let (queue, queue_writer) =
+            QueueWriter::open(destination, QUEUE, Packing::Pages, move |why| {
+                stopped(format!("the recording has stopped: {why}"))
+            });
         let dropped = Arc::<AtomicU64>::default();
         let mut recorder = Recorder {
             writer,

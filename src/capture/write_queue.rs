@@ -1,18 +1,18 @@
 //! A bounded queue with a writer thread behind it, so that no disk or pipe can hold up a socket.
 
 use std::collections::VecDeque;
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-const BUFFER: usize = 64 << 10;
-/// The writer is woken early for this many buffers, and otherwise lets a trickle gather for a moment.
-const BATCH: usize = 8;
+use super::backlog::{BUFFER, Backlog, Buffer, Packing};
+
+/// The writer is woken early for a batch, and otherwise lets a trickle gather for a moment.
 const GATHER: Duration = Duration::from_millis(10);
 /// A patient queue waits while it holds more.
-const PATIENT_LIMIT: usize = 2 * BATCH * BUFFER;
+const PATIENT_LIMIT: usize = 16 * BUFFER;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Priority {
@@ -28,10 +28,9 @@ pub(crate) enum Priority {
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<Vec<u8>>,
+    backlog: Backlog,
     /// With what is being written.
     queued: usize,
-    spare: Vec<Vec<u8>>,
     closing: Vec<u8>,
     is_closed: bool,
     is_finished: bool,
@@ -93,22 +92,10 @@ impl WriteQueue {
             return false;
         }
         state.queued += bytes.len();
-        match state
-            .queue
-            .back_mut()
-            .filter(|last| last.len() + bytes.len() <= last.capacity())
-        {
-            Some(last) => last.extend_from_slice(bytes),
-            None => {
-                let spare = state.spare.pop_if(|spare| spare.capacity() >= bytes.len());
-                let mut buffer =
-                    spare.unwrap_or_else(|| Vec::with_capacity(bytes.len().max(BUFFER)));
-                buffer.extend_from_slice(bytes);
-                state.queue.push_back(buffer);
-                if matches!(state.queue.len(), 1 | BATCH) || bytes.len() > BUFFER {
-                    self.shared.work.notify_one();
-                }
-            }
+        let was_empty = state.backlog.is_empty();
+        state.backlog.push(bytes);
+        if was_empty || state.backlog.has_batch() {
+            self.shared.work.notify_one();
         }
         true
     }
@@ -119,16 +106,18 @@ impl QueueWriter {
     pub(crate) fn open(
         out: impl Write + Send + 'static,
         limit: usize,
+        packing: Packing,
         failed: impl FnOnce(&io::Error) + Send + 'static,
     ) -> (WriteQueue, Self) {
         let shared = Arc::new(Shared::default());
+        shared.state.lock().backlog = Backlog::new(packing);
         let writer = Arc::clone(&shared);
         std::thread::spawn(move || {
             let error = writer.write_all(out).inspect_err(failed).err();
             let state = &mut *writer.state.lock();
             state.is_finished = true;
             state.error = error;
-            state.queue = VecDeque::new();
+            state.backlog = Backlog::default();
             writer.written.notify_all();
         });
         (
@@ -180,9 +169,9 @@ impl QueueWriter {
     }
 
     /// Drops what is still queued, so that the closing bytes come next. Returns both.
-    pub(crate) fn discard(&self) -> (VecDeque<Vec<u8>>, Vec<u8>) {
+    pub(crate) fn discard(&self) -> (VecDeque<Buffer>, Vec<u8>) {
         let state = &mut *self.shared.state.lock();
-        (std::mem::take(&mut state.queue), state.closing.clone())
+        (state.backlog.take_all(), state.closing.clone())
     }
 }
 
@@ -191,23 +180,46 @@ impl Shared {
         let mut state = self.state.lock();
         loop {
             self.work.wait_while(&mut state, |state| {
-                state.queue.is_empty() && !state.is_closed
+                state.backlog.is_empty() && !state.is_closed
             });
-            if state.queue.len() == 1 && state.queued <= PATIENT_LIMIT && !state.is_closed {
-                self.work.wait_for(&mut state, GATHER);
-            }
-            let Some(mut buffer) = state.queue.pop_front() else {
+            let may_gather = |state: &mut State| !state.backlog.has_batch() && !state.is_closed;
+            self.work.wait_while_for(&mut state, may_gather, GATHER);
+
+            let mut ready = state.backlog.ready();
+            if ready == 0 && state.is_closed {
                 let closing = state.closing.clone();
                 drop(state);
                 return out.write_all(&closing).and_then(|()| out.flush());
-            };
-            MutexGuard::unlocked(&mut state, || out.write_all(&buffer))?;
-            state.queued -= buffer.len();
-            self.written.notify_all();
-            if state.spare.len() < 64 && buffer.capacity() <= 4 * BUFFER {
-                buffer.clear();
-                state.spare.push(buffer);
+            }
+            while let buffers = state.backlog.take(ready)
+                && !buffers.is_empty()
+            {
+                self.write_buffers(&mut out, &buffers, &mut state)?;
+                ready -= buffers.len();
+                state.backlog.recycle(buffers);
             }
         }
+    }
+
+    /// Each write is made unlocked, and counts as progress.
+    fn write_buffers(
+        &self,
+        out: &mut impl Write,
+        buffers: &[Buffer],
+        state: &mut MutexGuard<'_, State>,
+    ) -> io::Result<()> {
+        let mut slices = Vec::from_iter(buffers.iter().map(|buffer| IoSlice::new(buffer)));
+        let mut rest = &mut slices[..];
+        while !rest.is_empty() {
+            let len = match MutexGuard::unlocked(state, || out.write_vectored(rest)) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Err(why) if why.kind() == io::ErrorKind::Interrupted => continue,
+                written => written?,
+            };
+            IoSlice::advance_slices(&mut rest, len);
+            state.queued -= len;
+            self.written.notify_all();
+        }
+        Ok(())
     }
 }

@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use super::connection::{Conn, Read};
+use super::read_ahead::{LEAST_ROOM, ReadAhead};
 use super::{Notice, now};
 use crate::engine::{Engine, Record, Shared};
 use crate::host::{Action, Progress};
@@ -19,9 +20,8 @@ use crate::model::{Arrival, Closer, ConnId, Connection, Credentials, Direction};
 use crate::net::Address;
 use crate::store::Topic;
 
-/// One buffer serves every connection, so a thousand of them cost no more than one.
-/// It takes all that a socket holds by default, so the sender can refill that while we work.
-const BUFFER: usize = 256 << 10;
+/// Leaving reads each socket this often, however long that takes: twice what one holds by default.
+const LEAST_LAST_READS: usize = (512 << 10) / LEAST_ROOM;
 /// How long leaving goes on reading from targets that never pause.
 const LAST_READS: Duration = Duration::from_millis(150);
 
@@ -30,7 +30,7 @@ pub(super) struct Dispatcher {
     conns: RefCell<BTreeMap<ConnId, Rc<Conn>>>,
     /// How many connections' tasks still hold their sockets.
     serving: Cell<usize>,
-    buffer: RefCell<Vec<u8>>,
+    ahead: RefCell<ReadAhead>,
     next_conn: Cell<u32>,
     dial: Option<(Connection, Address)>,
     /// The engine's next wake and progress as last seen; `changed` fires when either moves.
@@ -70,7 +70,7 @@ impl Dispatcher {
             engine,
             conns: RefCell::default(),
             serving: Cell::new(0),
-            buffer: RefCell::new(vec![0; BUFFER]),
+            ahead: RefCell::default(),
             next_conn: Cell::new(0),
             dial,
             wake: Cell::new(None),
@@ -209,27 +209,56 @@ impl Dispatcher {
         self.with_engine(|engine| engine.note(now(), topic, text));
     }
 
+    /// Reads once, and gives the engine a piece if there is no room or nothing more to read.
+    /// It says that there is nothing only when no piece waits, so none is left behind.
     fn read(self: &Rc<Self>, conn: &Conn) -> Read {
-        let mut buffer = self.buffer.borrow_mut();
-        let read = conn.read(&mut buffer);
+        let ahead = &mut *self.ahead.borrow_mut();
+        let mut read = Read::Nothing;
+        ahead.fill(conn.id, |room| {
+            read = conn.read(room);
+            if let Read::Some(len) = read { len } else { 0 }
+        });
+
         match read {
-            Read::Some(len) => {
-                self.with_engine(|engine| {
-                    engine.apply(&Record::data(conn.id, now(), Direction::In, &buffer[..len]))
-                });
+            Read::Some(_) if ahead.is_full() => self.take_in_piece(ahead),
+            Read::Some(_) => {}
+            Read::Nothing => {
+                self.take_in_piece(ahead);
+                if !ahead.is_empty() {
+                    return Read::Some(0);
+                }
             }
-            Read::End if self.conns.borrow_mut().remove(&conn.id).is_some() => {
-                self.with_engine(|engine| {
-                    engine.apply(&Record::Close {
-                        conn: conn.id,
-                        at: now(),
-                        by: Closer::Peer,
-                    })
-                });
+            Read::End => {
+                self.take_in_all(ahead);
+                if self.conns.borrow_mut().remove(&conn.id).is_some() {
+                    self.with_engine(|engine| {
+                        engine.apply(&Record::Close {
+                            conn: conn.id,
+                            at: now(),
+                            by: Closer::Peer,
+                        })
+                    });
+                }
             }
-            Read::End | Read::Nothing => {}
         }
         read
+    }
+
+    fn take_in_piece(self: &Rc<Self>, ahead: &mut ReadAhead) {
+        ahead.take(|conn, bytes| {
+            // We may have closed it since.
+            if self.conns.borrow().contains_key(&conn) {
+                self.with_engine(|engine| {
+                    engine.apply(&Record::data(conn, now(), Direction::In, bytes))
+                });
+            }
+        });
+    }
+
+    fn take_in_all(self: &Rc<Self>, ahead: &mut ReadAhead) {
+        while !ahead.is_empty() {
+            self.take_in_piece(ahead);
+        }
     }
 
     /// Gives `take` the sockets whose closing could kill an application, and lets every connection go.
@@ -254,12 +283,12 @@ impl Dispatcher {
     pub(crate) fn read_what_is_left(self: &Rc<Self>) {
         let start = Instant::now();
         let mut unread = Vec::from_iter(self.conns.borrow().values().cloned());
-        // Each gets its socket buffer's worth, however long the others take.
-        for round in 0.. {
+        for round in 1.. {
             unread.retain(|conn| matches!(self.read(conn), Read::Some(_)));
-            if unread.is_empty() || round >= 1 && start.elapsed() > LAST_READS {
+            if unread.is_empty() || round >= LEAST_LAST_READS && start.elapsed() > LAST_READS {
                 break;
             }
         }
+        self.take_in_all(&mut self.ahead.borrow_mut());
     }
 }

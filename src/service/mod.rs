@@ -13,6 +13,7 @@ mod listener;
 mod preload;
 mod program;
 mod program_output;
+mod read_ahead;
 mod relay;
 mod server;
 mod signals;

@@ -43,15 +43,9 @@ pub(super) fn decode_word(word: u64) -> (i64, usize) {
 /// The low seven bits of each byte, side by side.
 #[inline(always)]
 pub(super) fn squeeze(word: u64) -> u64 {
-    let quads = squeeze_quads(word);
-    (quads & 0x0fff_ffff) | (quads & 0x0fff_ffff_0000_0000) >> 4
-}
-
-/// The same within each half of the word.
-#[inline(always)]
-pub(super) fn squeeze_quads(word: u64) -> u64 {
     let pairs = (word & 0x007f_007f_007f_007f) | (word & 0x7f00_7f00_7f00_7f00) >> 1;
-    (pairs & 0x0000_3fff_0000_3fff) | (pairs & 0x3fff_0000_3fff_0000) >> 2
+    let quads = (pairs & 0x0000_3fff_0000_3fff) | (pairs & 0x3fff_0000_3fff_0000) >> 2;
+    (quads & 0x0fff_ffff) | (quads & 0x0fff_ffff_0000_0000) >> 4
 }
 
 #[cold]

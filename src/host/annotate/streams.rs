@@ -10,7 +10,7 @@ use crate::host::keys::{Keys, Scope};
 use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
 use crate::model::{CounterInfo, Direction, Fact, FindingKind, Interpolation, PacketNo, Sample};
-use crate::wire::annotate::{self, Definition, Greeting, Message, Reading, Shortcut};
+use crate::wire::annotate::{self, Definition, Greeting, Message, Reading};
 use crate::wire::{ByteOrder, Framing, Packet, Reader, Run};
 
 const MAX_PROCESSES: usize = 1024;
@@ -244,21 +244,20 @@ fn take_values<'p>(
 #[multiversion(targets("x86_64+bmi1+bmi2"))]
 #[inline(never)]
 fn fill(room: &mut [Sample], packets: &mut &[u8], keys: &Keys, shift_ns: i64) -> usize {
-    let mut shortcut = Shortcut::new(shift_ns);
-    let mut rest = *packets;
     let mut slots = room.iter_mut();
-    while let Some((reading, after)) = shortcut.split(rest)
-        && let Some(series) = keys.series(reading.key, scope(reading.core))
-        && let Some(slot) = slots.next()
-    {
-        *slot = Sample {
-            series,
-            time: reading.time,
-            raw: reading.value,
-        };
-        rest = after;
-    }
-    *packets = rest;
+    annotate::take_values(packets, shift_ns, |reading| {
+        if let Some(series) = keys.series(reading.key, scope(reading.core))
+            && let Some(slot) = slots.next()
+        {
+            *slot = Sample {
+                series,
+                time: reading.time,
+                raw: reading.value,
+            };
+            return true;
+        }
+        false
+    });
     let left = slots.len();
     room.len() - left
 }

@@ -14,4 +14,4 @@ pub(crate) use message::Job;
 pub(crate) use message::Reading;
 pub(super) use message::kind_of;
 pub use message::{Definition, Message, read};
-pub(crate) use shortcut::Shortcut;
+pub(crate) use shortcut::take_values;

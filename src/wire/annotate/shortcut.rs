@@ -2,129 +2,153 @@
 
 use super::message::{Reading, VALUE};
 use crate::model::Timestamp;
-use crate::wire::packed::{decode_word, squeeze, squeeze_quads};
+use crate::wire::packed::decode_word;
 
 const HEADER_LEN: usize = 5;
 /// The number's bits in a word's first four bytes.
 const LOW_BITS: u64 = 0x7f7f_7f7f;
 
-/// Remembers the last time but for its low 28 bits. The rest changes only four times a second.
-pub(crate) struct Shortcut {
-    /// Which bits of a time's word that is, and what they were.
-    mask: u64,
-    bits: u64,
-    nanos: i64,
-    len: usize,
-    shift_ns: i64,
-}
+/// A header, a time, a core and a key at their longest, and a word for the value.
+type Window = [u8; HEADER_LEN + 8 + 1 + 3 + 8];
 
-impl Shortcut {
-    /// It adds `shift_ns` to each time.
-    pub(crate) fn new(shift_ns: i64) -> Self {
-        // No time matches these bits.
-        Self {
-            mask: 0,
-            bits: 1,
-            nanos: 0,
-            len: 0,
-            shift_ns,
+/// Gives `take` the ordinary values at the start of some whole messages, until it refuses one, and moves past those
+/// that it took. It stops near their end, and whenever anything is unusual; [`read`](super::read) takes those.
+#[inline(always)]
+pub(crate) fn take_values(
+    packets: &mut &[u8],
+    shift_ns: i64,
+    mut take: impl FnMut(Reading) -> bool,
+) {
+    let mut rest = *packets;
+    'epochs: while let Some(epoch) = Epoch::of_first(rest, shift_ns) {
+        let before = rest.len();
+        while let Some((reading, after)) = epoch.split(rest) {
+            if !take(reading) {
+                break 'epochs;
+            }
+            rest = after;
+        }
+        if rest.len() == before {
+            break;
         }
     }
+    *packets = rest;
+}
 
-    /// Takes the first of some whole messages if it is an ordinary value.
-    /// It declines near their end, and whenever anything is unusual; [`read`](super::read) takes those.
+/// A time but for its low 28 bits, which fill its first four bytes. It changes only four times a second.
+struct Epoch {
+    nanos: i64,
+    time_len: usize,
+    /// Which bits of a time's word are the same all through it, and what they are.
+    mask: u64,
+    bits: u64,
+}
+
+impl Epoch {
     #[inline(always)]
-    pub(crate) fn split<'a>(&mut self, packets: &'a [u8]) -> Option<(Reading, &'a [u8])> {
-        let bytes: &[u8; HEADER_LEN + 4 * 8] = packets.first_chunk()?;
-        let word = |at: usize| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
-        if bytes[0] != VALUE {
+    fn of_first(packets: &[u8], shift_ns: i64) -> Option<Self> {
+        let word = word_at(value_window(packets)?, HEADER_LEN)?;
+        let (nanos, time_len @ 5..=8) = decode_word(word) else {
+            return None;
+        };
+
+        let nanos = (nanos >> 28 << 28).checked_add(shift_ns)?;
+        nanos.checked_add(1 << 28)?;
+        let mask = u64::MAX >> (64 - 8 * time_len) & !LOW_BITS;
+        Some(Self {
+            nanos,
+            time_len,
+            mask,
+            bits: word & mask,
+        })
+    }
+
+    /// Takes the first message if it is an ordinary value of this epoch.
+    #[inline(always)]
+    fn split<'a>(&self, packets: &'a [u8]) -> Option<(Reading, &'a [u8])> {
+        let window = value_window(packets)?;
+        let body_len = word_at(window, 1)? as u32 as usize;
+        let time = word_at(window, HEADER_LEN)?;
+        if time & self.mask != self.bits {
             return None;
         }
-        let end = HEADER_LEN + word(1)? as u32 as usize;
+        let (core, key, names_len) = names(word_at(window, HEADER_LEN + self.time_len)? as u32)?;
 
-        let time = word(HEADER_LEN)?;
-        self.follow(time)?;
-        let mut at = HEADER_LEN + self.len;
-        let (core, len) = name(word(at)?)?;
-        at += len;
-        let (key, len) = name(word(at)?)?;
-        at += len;
-        let value = word(at)?;
-        let (low_time, low_value) = squeeze_halves(time, value);
-        let (value, len) = amount(value, low_value)?;
+        // The header says how long the value must be, so that no branch has to guess it.
+        let before_value = self.time_len + names_len;
+        let (low_time, value) = match body_len.wrapping_sub(before_value) {
+            len @ 1..=4 => {
+                let last_four = window.get(..HEADER_LEN + body_len)?.last_chunk()?;
+                short_value(time, u32::from_le_bytes(*last_four), len)?
+            }
+            len => {
+                cold_path();
+                let (value, found) = decode_word(word_at(window, HEADER_LEN + before_value)?);
+                if found != len || found > 8 {
+                    return None;
+                }
+                (short_value(time, 0, 1)?.0, value)
+            }
+        };
 
-        // The next message is found by this one's header, so that it need not wait for the numbers.
-        if end.wrapping_sub(at) != len {
-            return None;
-        }
         let reading = Reading {
             time: Timestamp(self.nanos + low_time),
             core,
             key,
             value,
         };
-        Some((reading, packets.get(end..)?))
-    }
-
-    #[inline(always)]
-    fn follow(&mut self, word: u64) -> Option<()> {
-        if word & self.mask != self.bits {
-            let (nanos, len @ 5..) = any_number(word)? else {
-                return None;
-            };
-            let nanos = (nanos >> 28 << 28).checked_add(self.shift_ns)?;
-            nanos.checked_add(1 << 28)?;
-            self.nanos = nanos;
-            self.mask = u64::MAX >> (64 - 8 * len) & !LOW_BITS;
-            self.bits = word & self.mask;
-            self.len = len;
-        }
-        Some(())
+        Some((reading, &packets[HEADER_LEN..][body_len..]))
     }
 }
 
-/// The low 28 bits of two numbers, for the price of one.
+/// Tells the compiler to leave the registers to the other branch.
+#[cold]
+fn cold_path() {}
+
 #[inline(always)]
-fn squeeze_halves(first: u64, second: u64) -> (i64, i64) {
-    let both = squeeze_quads(u64::from(first as u32) | second << 32);
-    ((both as u32).into(), (both >> 32) as i64)
+fn value_window(packets: &[u8]) -> Option<&Window> {
+    let window: &Window = packets.first_chunk()?;
+    (window[0] == VALUE).then_some(window)
 }
 
-/// A core or a key. Its length is the same each time, so a branch finds it for nothing.
 #[inline(always)]
-fn name(word: u64) -> Option<(i64, usize)> {
-    if word & 0xc0 == 0 {
-        Some(((word & 0x3f) as i64, 1))
-    } else if word & 0xc080 == 0x80 {
-        Some((squeeze(word & 0xffff) as i64, 2))
+fn word_at(window: &Window, at: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*window.get(at..)?.first_chunk()?))
+}
+
+/// A core of one byte, a key of up to three, and their length. That seldom changes, so a branch finds it for nothing.
+#[inline(always)]
+fn names(quad: u32) -> Option<(i64, i64, usize)> {
+    let key = i64::from(quad >> 8);
+    if quad & 0xc0ff == 0 {
+        Some((0, key & 0x3f, 2))
+    } else if quad & 0xc0_80ff == 0x8000 {
+        Some((0, key & 0x7f | key >> 1 & 0x3f80, 3))
     } else {
-        any_number(word)
+        cold_path();
+        let (key, len) = decode_word(key as u64);
+        (quad & 0xc0 == 0 && len <= 3).then_some(((quad & 0x3f).into(), key, 1 + len))
     }
 }
 
-/// A value. Its length cannot be guessed, except for whether it is over four bytes.
+/// A time's low 28 bits, and the value in the last `len` of four bytes, for the price of one number.
 #[inline(always)]
-fn amount(word: u64, low_bits: i64) -> Option<(i64, usize)> {
-    let ends = !(word | LOW_BITS) as u32;
-    if ends == 0 {
-        return any_number(word);
-    }
-    let len = ends.trailing_zeros() / 8 + 1;
-    let unused = 64 - 7 * len;
-    let value = low_bits << unused >> unused;
-    Some((value, len as usize))
-}
-
-#[inline(always)]
-fn any_number(word: u64) -> Option<(i64, usize)> {
-    /// Out of line, which leaves the registers to the usual cases.
-    #[cold]
-    #[inline(never)]
-    fn decode(word: u64) -> (i64, usize) {
-        decode_word(word)
+fn short_value(time: u64, last_four: u32, len: usize) -> Option<(i64, i64)> {
+    /// By length: which bits say that another byte follows, and how many bits of a word are not the value's.
+    const CONTINUES: [u32; 4] = [0x8000_0000, 0x8080_0000, 0x8080_8000, 0x8080_8080];
+    const UNUSED: [u32; 4] = [57, 50, 43, 36];
+    if (last_four ^ 0x80_8080) & CONTINUES[len - 1] != 0 {
+        return None;
     }
 
-    Some(decode(word)).filter(|(_, len)| *len <= 8)
+    // Low bits are moved up to the high ones, which takes fewer steps than the other way.
+    let bytes = (u64::from(time as u32) | u64::from(last_four) << 32) & 0x7f7f_7f7f_7f7f_7f7f;
+    let pairs = bytes + (bytes & 0x007f_007f_007f_007f);
+    let quads = pairs + 3 * (pairs & 0x0000_ffff_0000_ffff);
+    Some((
+        (quads as u32 >> 3).into(),
+        (quads << 1) as i64 >> UNUSED[len - 1],
+    ))
 }
 
 #[cfg(test)]
@@ -147,34 +171,51 @@ mod tests {
         fn it_takes_ordinary_values_and_agrees_with_the_layout(
             start in number(),
             values in prop::collection::vec((0..1_i64 << 28, number(), number(), number()), 1..8),
+            repeats in 1..30_usize,
+            is_tame: bool,
             damage in prop::option::of(any::<(prop::sample::Index, u8)>()),
+            room in 1..200_usize,
         ) {
             let mut bytes = Vec::new();
-            for (later, core, key, value) in values {
-                encode::value(&mut bytes, Timestamp(start).plus(later), (core >> 32) as _, (key >> 32) as _, value);
+            for (later, core, key, value) in values.repeat(repeats) {
+                let (later, core, key, value) = match is_tame {
+                    true => (later >> 4, core & 0x3f, key & 0xf_ffff, value >> 8),
+                    false => (later, core >> 56, key >> 40, value),
+                };
+                encode::value(&mut bytes, Timestamp(start).plus(later), core, key, value);
             }
             if let Some((at, byte)) = damage {
                 *at.get_mut(&mut bytes) = byte;
             }
             bytes.extend([0; 40]);
 
-            let mut shortcut = Shortcut::new(0);
+            let layout = |packet| read(&mut Reader::quiet(packet, ByteOrder::Little));
             let mut rest = &bytes[..];
-            while let Some(packet) = Framing::Annotate.packets(rest).next() {
-                let quick = shortcut.split(rest);
-                rest = &rest[packet.len()..];
-                match (quick, read(&mut Reader::quiet(packet, ByteOrder::Little))) {
-                    (Some((reading, after)), message) => {
-                        prop_assert_eq!((message, after), (Ok(Message::Value(reading)), rest));
-                    }
-                    (None, Ok(Message::Value(Reading { time, value, .. }))) if damage.is_none() => {
-                        let is_ordinary = (1 << 27..1 << 55).contains(&time.0) && value.unsigned_abs() < 1 << 55;
-                        prop_assert!(!is_ordinary);
-                    }
-                    (None, _) => {}
+            loop {
+                let mut expected = Framing::Annotate.packets(rest);
+                let mut quick = Vec::new();
+                take_values(&mut rest, 0, |reading| {
+                    quick.push(reading);
+                    quick.len() <= room
+                });
+                let is_refused = quick.len() > room;
+                quick.truncate(room);
+                for reading in quick {
+                    prop_assert_eq!(expected.next().map(layout), Some(Ok(Message::Value(reading))));
+                }
+
+                let next = Framing::Annotate.packets(rest).next();
+                prop_assert_eq!(next.map(<[u8]>::as_ptr), expected.next().map(<[u8]>::as_ptr));
+                let Some(next) = next else { break };
+                rest = &rest[next.len()..];
+                if let (Ok(Message::Value(Reading { time, core, key, value })), None, false) = (layout(next), damage, is_refused) {
+                    let is_ordinary = (1 << 27..1 << 55).contains(&time.0)
+                        && (0..0x40).contains(&core)
+                        && (0..1 << 20).contains(&key)
+                        && (-1 << 55..1 << 55).contains(&value);
+                    prop_assert!(!is_ordinary);
                 }
             }
-            prop_assert!(shortcut.split(rest).is_none());
         }
     }
 }

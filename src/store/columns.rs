@@ -3,7 +3,7 @@
 //! Counters nearly always report in turn, so a batch is a table whose columns need no sorting.
 
 use super::history::Point;
-use super::stats::Frequencies;
+use super::stats::{Dealt, Frequencies};
 use crate::model::{Sample, SeriesId, Timestamp};
 
 /// Scratch space, to be reused from batch to batch.
@@ -12,9 +12,16 @@ pub struct Columns {
     /// By series: the last table that it was in.
     seen_in: Vec<u64>,
     table: u64,
-    points: Vec<Point>,
+    scratch: Scratch,
     pub(crate) samples: Vec<Sample>,
     pub(super) frequencies: Frequencies,
+}
+
+/// The part of it that is for one column.
+#[derive(Debug, Default)]
+pub(super) struct Scratch {
+    pub(super) points: Vec<Point>,
+    pub(super) dealt: Dealt,
 }
 
 /// One series' times and raw values, in order.
@@ -32,6 +39,13 @@ impl<'a> Values<'a> {
             next: 0,
             width: 1,
         }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.samples
+            .len()
+            .saturating_sub(self.next)
+            .div_ceil(self.width)
     }
 }
 
@@ -52,7 +66,7 @@ impl Columns {
         &mut self,
         mut samples: &[Sample],
         series: usize,
-        mut take: impl FnMut(SeriesId, Values<'_>, &mut Vec<Point>),
+        mut take: impl FnMut(SeriesId, Values<'_>, &mut Scratch),
     ) {
         self.seen_in.resize(self.seen_in.len().max(series), 0);
         while !samples.is_empty() {
@@ -77,7 +91,7 @@ impl Columns {
                         next: first,
                         width,
                     },
-                    &mut self.points,
+                    &mut self.scratch,
                 );
             }
         }

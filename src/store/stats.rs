@@ -3,7 +3,7 @@
 mod column;
 mod observed;
 
-pub(super) use self::column::{Frequencies, Strip};
+pub(super) use self::column::{Dealt, Frequencies, Strip};
 use self::observed::{Observed, Rates};
 use super::columns::Values;
 use super::history::{History, Point, Window};

@@ -59,13 +59,20 @@ impl TargetData {
     pub fn add_samples(&mut self, samples: &[Sample], depths: Depths, columns: &mut Columns) {
         let stats = &mut self.target.stats;
         let histories = &mut self.histories;
-        columns.split(samples, stats.len(), |series, column, points| {
+        columns.split(samples, stats.len(), |series, column, scratch| {
             let stats = &mut stats[series.index()];
             match histories.get_mut(series.index()) {
                 Some(history) if depths.is_flooded && stats.is_running() => {
-                    return stats.add_and_skim(column, history, depths.points);
+                    let is_added = stats.skims_subtotals()
+                        && scratch.dealt.subtotal(column).is_some_and(|subtotal| {
+                            stats.add_and_skim_subtotal(&subtotal, history, depths.points)
+                        });
+                    if !is_added {
+                        stats.add_and_skim(column, history, depths.points);
+                    }
+                    return;
                 }
-                Some(history) => stats.plot(column, history, depths.points, points),
+                Some(history) => stats.plot(column, history, depths.points, &mut scratch.points),
                 None => {}
             }
             stats.add(column);
@@ -83,11 +90,12 @@ impl TargetData {
             let strip = Strip::new(times, rows, &columns.frequencies);
             for (lane, &series) in (0..LANES).zip(series) {
                 let stats = &mut self.target.stats[series.index()];
+                let Some(subtotal) = strip.subtotal(lane) else {
+                    continue;
+                };
                 let is_added = match self.histories.get_mut(series.index()) {
-                    None => stats.add_column(&strip, lane),
-                    Some(history) => {
-                        stats.add_and_skim_column(&strip, lane, history, depths.points)
-                    }
+                    None => stats.add_subtotal(&subtotal),
+                    Some(history) => stats.add_and_skim_subtotal(&subtotal, history, depths.points),
                 };
                 if !is_added {
                     samples.clear();

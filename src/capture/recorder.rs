@@ -21,8 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The tap that feeds a [`Recording`].
 pub struct Recorder {
-    writer: pcapng::Writer<Vec<u8>>,
-    queue: WriteQueue,
+    writer: pcapng::Writer<WriteQueue>,
     /// Packets that the queue had no room for: since the last that it took, and in all.
     unreported: u64,
     dropped: Arc<AtomicU64>,
@@ -101,11 +100,11 @@ impl Recording {
     ) -> io::Result<(Recorder, Self)> {
         let file = File::from(file.into());
         let metadata = file.metadata()?;
-        let mut writer = pcapng::Writer::new(Vec::new())?;
+        let header_len = pcapng::Writer::new(Vec::new())?.get_mut().len();
         let has_old_content = metadata.is_file() && metadata.len() > 0;
         let held_header = has_old_content.then(|| HeldHeader {
             bytes: Vec::new(),
-            len: writer.get_mut().len(),
+            len: header_len,
         });
         let keeps_old = Arc::<AtomicBool>::default();
         let destination = Destination {
@@ -121,16 +120,14 @@ impl Recording {
                 stopped(format!("the recording has stopped: {why}"))
             });
         let dropped = Arc::<AtomicU64>::default();
-        let mut recorder = Recorder {
-            writer,
-            queue,
+        let recorder = Recorder {
+            writer: pcapng::Writer::new(queue)?,
             unreported: 0,
             dropped: Arc::clone(&dropped),
             trouble,
             last: Arrival::UNKNOWN,
             openings: FxHashMap::default(),
         };
-        recorder.offer(Priority::Event);
         Ok((
             recorder,
             Self {
@@ -170,13 +167,6 @@ impl Recording {
 }
 
 impl Recorder {
-    fn offer(&mut self, priority: Priority) -> bool {
-        let is_taken = self.queue.offer(self.writer.get_mut(), priority);
-        self.writer.get_mut().clear();
-        self.writer.get_mut().shrink_to(1 << 20);
-        is_taken
-    }
-
     /// What later packets cannot be read without goes before the bulk.
     fn priority(&mut self, record: &Record<'_>) -> Priority {
         /// Enough for a greeting or metadata, the directories and a network's structure.
@@ -205,7 +195,7 @@ impl Recorder {
     }
 
     fn write(&mut self, record: &Record<'_>) {
-        // Our blocks are valid and go to memory, so only a bug could fail here.
+        // Our blocks are valid and go to the queue, so only a bug could fail here.
         if let Err(why) = self.writer.write(record) {
             (self.trouble)(format!("a block could not be recorded: {why}"));
         }
@@ -214,30 +204,26 @@ impl Recorder {
 
 impl Tap for Recorder {
     fn record(&mut self, record: &Record<'_>) {
-        if self.unreported > 0 {
-            self.write(&Record::Missing {
-                at: self.last,
-                packets: self.unreported,
-            });
-        }
-
-        self.write(record);
-        let packets = if let Record::Data { packets, .. } = record {
-            u64::from(*packets)
-        } else {
-            0
-        };
         let priority = self.priority(record);
-
-        if self.offer(priority) {
-            self.unreported = 0;
-            self.last = record.at().unwrap_or(self.last);
-        } else {
-            self.unreported += packets;
-            if self.dropped.fetch_add(packets, Ordering::Relaxed) == 0 {
+        if let Record::Data { bytes, packets, .. } = *record
+            && !self.writer.get_mut().has_room(bytes.len(), priority)
+        {
+            self.unreported += u64::from(packets);
+            if self.dropped.fetch_add(packets.into(), Ordering::Relaxed) == 0 {
                 (self.trouble)("the disk is too slow, so the recording is missing packets".into());
             }
+            return;
         }
+
+        if self.unreported > 0 {
+            let packets = std::mem::take(&mut self.unreported);
+            self.write(&Record::Missing {
+                at: self.last,
+                packets,
+            });
+        }
+        self.write(record);
+        self.last = record.at().unwrap_or(self.last);
     }
 
     fn finish(self: Box<Self>) -> io::Result<()> {

@@ -70,27 +70,38 @@ impl WriteQueue {
         self.shared.state.lock().error.is_some()
     }
 
+    /// Whether so many bytes would be taken now.
+    pub(crate) fn has_room(&self, len: usize, priority: Priority) -> bool {
+        self.admits(&self.shared.state.lock(), len, priority)
+    }
+
+    fn admits(&self, state: &State, len: usize, priority: Priority) -> bool {
+        let limit = match priority {
+            _ if state.is_finished || self.is_patient => return true,
+            Priority::Bulk => self.limit - self.limit / 8,
+            Priority::Event => self.limit,
+            Priority::Vital | Priority::Closing => return true,
+        };
+        state.queued + len <= limit
+    }
+
     /// Queues all of `bytes` or none. After a write has failed, everything is taken and dropped.
     pub(crate) fn offer(&self, bytes: &[u8], priority: Priority) -> bool {
         let mut state = self.shared.state.lock();
         self.shared.written.wait_while(&mut state, |state| {
             self.is_patient && state.queued > PATIENT_LIMIT && !state.is_finished
         });
-        let limit = match priority {
-            _ if state.is_finished || bytes.is_empty() => return true,
-            Priority::Bulk | Priority::Event if self.is_patient => usize::MAX,
-            Priority::Bulk => self.limit - self.limit / 8,
-            Priority::Event => self.limit,
-            Priority::Vital => usize::MAX,
-            Priority::Closing => {
-                state.closing.extend_from_slice(bytes);
-                return true;
-            }
-        };
-
-        if state.queued + bytes.len() > limit {
+        if state.is_finished || bytes.is_empty() {
+            return true;
+        }
+        if !self.admits(&state, bytes.len(), priority) {
             return false;
         }
+        if priority == Priority::Closing {
+            state.closing.extend_from_slice(bytes);
+            return true;
+        }
+
         state.queued += bytes.len();
         let was_empty = state.backlog.is_empty();
         state.backlog.push(bytes);
@@ -98,6 +109,18 @@ impl WriteQueue {
             self.shared.work.notify_one();
         }
         true
+    }
+}
+
+/// Takes everything, so the writer must ask first whether it [has room](WriteQueue::has_room).
+impl Write for WriteQueue {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.offer(bytes, Priority::Vital);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -1,10 +1,9 @@
 //! Records into blocks.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPacketOption};
+use pcap_file::pcapng::blocks::ENHANCED_PACKET_BLOCK;
 use pcap_file::pcapng::blocks::interface_description::{
     InterfaceDescriptionBlock, InterfaceDescriptionOption, InterfaceTsResolution,
 };
@@ -41,7 +40,6 @@ pub struct Writer<W: Write> {
     flaws: Vec<String>,
     /// The latest time so far, as a flaw has none of its own.
     last: Arrival,
-    payload: Vec<u8>,
 }
 
 fn io_error(error: PcapNgWriteError) -> io::Error {
@@ -78,11 +76,10 @@ impl<W: Write> Writer<W> {
             recording: 0,
             flaws: Vec::new(),
             last: Arrival::UNKNOWN,
-            payload: Vec::new(),
         })
     }
 
-    /// The output, which a caller may drain between records.
+    /// The output.
     pub fn get_mut(&mut self) -> &mut W {
         self.file.get_mut()
     }
@@ -135,21 +132,7 @@ impl<W: Write> Writer<W> {
                     return Ok(());
                 };
                 for part in bytes.chunks(MAX_PAYLOAD) {
-                    self.payload.clear();
-                    self.payload.extend_from_slice(PDU_TAGS);
-                    self.payload.extend_from_slice(part);
-                    let block = EnhancedPacketBlock {
-                        interface_id,
-                        timestamp: Duration::from_nanos(at.0),
-                        original_len: self.payload.len() as u32,
-                        data: Cow::Borrowed(&self.payload),
-                        options: vec![EnhancedPacketOption::Flags(if direction == Direction::In {
-                            INBOUND
-                        } else {
-                            OUTBOUND
-                        })],
-                    };
-                    self.file.write_pcapng_block(block).map_err(io_error)?;
+                    self.packet(interface_id, at, direction, part)?;
                 }
                 Ok(())
             }
@@ -172,6 +155,46 @@ impl<W: Write> Writer<W> {
                 self.state_losses(self.last)
             }
         }
+    }
+
+    /// An enhanced packet block. The library wants its data in one slice, and that copy would cost a flood 4%.
+    fn packet(
+        &mut self,
+        interface: u32,
+        at: Arrival,
+        direction: Direction,
+        bytes: &[u8],
+    ) -> io::Result<()> {
+        /// The option's code, and its length.
+        const FLAGS_OPTION: u32 = 2 | 4 << 16;
+        const END_OF_OPTIONS: u32 = 0;
+        const OTHER_WORDS: usize = 11;
+
+        let len = PDU_TAGS.len() + bytes.len();
+        let padding = len.next_multiple_of(4) - len;
+        let block_len = (4 * OTHER_WORDS + len + padding) as u32;
+        let (time_high, time_low) = ((at.0 >> 32) as u32, at.0 as u32);
+        let flags = match direction {
+            Direction::In => INBOUND,
+            Direction::Out => OUTBOUND,
+        };
+        let head = [
+            ENHANCED_PACKET_BLOCK,
+            block_len,
+            interface,
+            time_high,
+            time_low,
+            len as u32,
+            len as u32,
+        ];
+        // It starts with a word for the padding.
+        let tail = [0, FLAGS_OPTION, flags, END_OF_OPTIONS, block_len];
+
+        let out = self.file.get_mut();
+        out.write_all(head.map(u32::to_le_bytes).as_flattened())?;
+        out.write_all(PDU_TAGS)?;
+        out.write_all(bytes)?;
+        out.write_all(&tail.map(u32::to_le_bytes).as_flattened()[4 - padding..])
     }
 
     /// Writes the holes and flaws so far, if there is an interface to say them on.

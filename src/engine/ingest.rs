@@ -15,6 +15,16 @@ use crate::wire::{Framing, MAX_UNFINISHED, Oversized, Piece, Run};
 impl Engine {
     /// Takes in the next record, and does whatever it makes due.
     pub fn apply(&mut self, record: &Record<'_>) {
+        self.take_record(record, false);
+    }
+
+    /// As [`apply`](Self::apply), but its last captures may wait to be counted with the next record's, which is
+    /// cheaper for many counters. An `apply` or a [`settle`](Self::settle) must follow soon.
+    pub fn apply_before_more(&mut self, record: &Record<'_>) {
+        self.take_record(record, true);
+    }
+
+    fn take_record(&mut self, record: &Record<'_>, is_more_to_come: bool) {
         if let Some(at) = record.at() {
             self.store.epoch.get_or_insert(at);
             self.wake(at);
@@ -45,6 +55,9 @@ impl Engine {
                 None
             }
         };
+        if !is_more_to_come {
+            self.settle();
+        }
         if let Some(target) = touched {
             self.drive(target);
         }
@@ -102,11 +115,6 @@ impl Engine {
             }
         });
         self.splitters = splitters;
-        if self.scratch.batch.has_rows()
-            && let Some(id) = self.router.target(conn)
-        {
-            self.with_host(id, |_, facts| facts.flush_table());
-        }
 
         if let Some(((conn, direction), size)) = self.splitters.over_budget() {
             let most = MAX_UNFINISHED >> 20;

@@ -13,7 +13,9 @@ use crate::store::{Columns, Depths, Entry, Journal, Limited, TargetData, Topic};
 /// Buffers that are used again for each run of packets.
 #[derive(Default)]
 pub(super) struct Scratch {
-    pub(super) batch: Batch,
+    batch: Batch,
+    /// The target whose rows are waiting in `batch`, if any are.
+    waiting: Option<TargetId>,
     columns: Columns,
     samples: Vec<Sample>,
     /// The packets that the host last asked to outlive eviction, in order.
@@ -42,10 +44,15 @@ impl Engine {
         id: TargetId,
         act: impl FnOnce(&mut dyn Host, &mut Facts<'_>) -> T,
     ) -> Option<T> {
+        if self.scratch.waiting.is_some_and(|waiting| waiting != id) {
+            self.settle();
+        }
+
         let now = self.timer.now;
         let peer = self.targets.peer_mut(id)?;
         let Scratch {
             batch,
+            waiting,
             columns,
             samples,
             to_pin,
@@ -67,10 +74,16 @@ impl Engine {
             now,
             to_pin,
         };
-        Some(act(
-            peer.host.as_mut(),
-            &mut Facts::new(&mut writer, batch, now),
-        ))
+        let outcome = act(peer.host.as_mut(), &mut Facts::new(&mut writer, batch, now));
+        *waiting = batch.has_rows().then_some(id);
+        Some(outcome)
+    }
+
+    /// Counts the captures that are still waiting for more.
+    pub fn settle(&mut self) {
+        if let Some(id) = self.scratch.waiting.take() {
+            self.with_host(id, |_, facts| facts.flush_table());
+        }
     }
 }
 

@@ -245,13 +245,15 @@ impl Dispatcher {
     }
 
     fn take_in_piece(self: &Rc<Self>, ahead: &mut ReadAhead) {
-        ahead.take(|conn, bytes| {
+        ahead.take(|conn, bytes, is_last| {
             // We may have closed it since.
-            if self.conns.borrow().contains_key(&conn) {
-                self.with_engine(|engine| {
-                    engine.apply(&Record::data(conn, now(), Direction::In, bytes))
-                });
-            }
+            let is_open = self.conns.borrow().contains_key(&conn);
+            let record = Record::data(conn, now(), Direction::In, bytes);
+            self.with_engine(|engine| match (is_open, is_last) {
+                (true, true) => engine.apply(&record),
+                (true, false) => engine.apply_before_more(&record),
+                (false, _) => engine.settle(),
+            });
         });
     }
 

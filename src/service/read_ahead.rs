@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 
 use crate::model::ConnId;
 
-/// Together they hold five sockets' worth. They serve every connection, so a thousand cost no more than one.
-const PIECES: usize = 8;
+/// Together they hold four sockets' worth. They serve every connection, so a thousand cost no more than one.
+const PIECES: usize = 6;
 /// The engine is done with one before the sender can fill its socket.
 const PIECE: usize = 128 << 10;
 /// The least that a read has room for.
@@ -54,10 +54,10 @@ impl ReadAhead {
         }
     }
 
-    /// Gives `take` the oldest piece, if there is one.
-    pub(super) fn take(&mut self, take: impl FnOnce(ConnId, &[u8])) {
+    /// Gives `take` the oldest piece, if there is one, and whether it is the last.
+    pub(super) fn take(&mut self, take: impl FnOnce(ConnId, &[u8], bool)) {
         if let Some(piece) = self.pieces.pop_front() {
-            take(piece.conn, &piece.buffer[..piece.len]);
+            take(piece.conn, &piece.buffer[..piece.len], self.is_empty());
             self.spare.push(piece.buffer);
         }
     }
@@ -78,7 +78,7 @@ mod tests {
             let mut ahead = ReadAhead::default();
             let mut read = Vec::new();
             let mut taken = Vec::new();
-            let mut take = |conn, bytes: &[u8]| taken.extend(bytes.iter().map(|byte| (conn, *byte)));
+            let mut take = |conn, bytes: &[u8], _| taken.extend(bytes.iter().map(|byte| (conn, *byte)));
             for (nth, (conn, len, shift)) in reads.into_iter().enumerate() {
                 ahead.fill(ConnId(conn), |room| {
                     assert!(room.len() >= LEAST_ROOM);

@@ -2,12 +2,14 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use gatorscope::net::{Address, AnnotateSockets};
 use gatorscope::wire::armnn::Layout;
 use gatorscope::wire::armnn::encode::Encoder;
+use serde_json::Value;
 
 use crate::process::{BINARY, Piped, Terminal, await_listener, unique_name};
 use crate::{heading, row};
@@ -26,6 +28,14 @@ enum Host {
     Screen(&'static str),
     Plain(&'static str),
     Recording,
+}
+
+/// What a flood came to, as its senders tell it.
+struct Sent {
+    bytes_per_second: f64,
+    packet_size: f64,
+    /// Of the first sender's counters.
+    sums: Value,
 }
 
 const CONSOLE: Host = Host::Screen("1");
@@ -121,9 +131,9 @@ pub fn run() {
             let mut pairs: Vec<_> = (0..PAIRS)
                 .map(|_| (discard(load), serve(load, *host)))
                 .collect();
-            let share = |(baseline, (ours, _)): &(f64, (f64, f64))| ours / baseline;
+            let share = |(baseline, ours): &(f64, Sent)| ours.bytes_per_second / baseline;
             pairs.sort_by(|a, b| share(a).total_cmp(&share(b)));
-            let (baseline, (ours, packet_size)) = pairs[PAIRS / 2];
+            let (baseline, ours) = &pairs[PAIRS / 2];
             let [low, middle, high] =
                 [0, PAIRS / 2, PAIRS - 1].map(|nth| 100.0 * share(&pairs[nth]));
             let name = match host {
@@ -133,8 +143,8 @@ pub fn run() {
             };
             let [base, rate, packets] = [
                 format!("{:.0}", baseline / 1e6),
-                format!("{:.0}", ours / 1e6),
-                format!("{:.2}", ours / packet_size / 1e6),
+                format!("{:.0}", ours.bytes_per_second / 1e6),
+                format!("{:.2}", ours.bytes_per_second / ours.packet_size / 1e6),
             ];
             row(&[
                 load.name,
@@ -157,8 +167,7 @@ impl Load {
         self.arguments.ends_with("--tcp")
     }
 
-    /// Returns bytes a second, and bytes a packet.
-    fn send(self, name: &str) -> (f64, f64) {
+    fn send(self, name: &str) -> Sent {
         let place = if self.is_tcp() {
             vec![TCP_PORT]
         } else {
@@ -182,7 +191,7 @@ impl Load {
         let outputs = senders
             .into_iter()
             .map(|sender| sender.wait_with_output().unwrap().stdout);
-        let sent: Vec<serde_json::Value> = outputs
+        let sent: Vec<Value> = outputs
             .map(|out| serde_json::from_slice(&out).unwrap())
             .collect();
         let total = |field: &str| {
@@ -195,7 +204,11 @@ impl Load {
         } else {
             start.elapsed().as_secs_f64()
         };
-        (total("bytes") / seconds, total("bytes") / total("packets"))
+        Sent {
+            bytes_per_second: total("bytes") / seconds,
+            packet_size: total("bytes") / total("packets"),
+            sums: sent[0]["sums"].clone(),
+        }
     }
 }
 
@@ -222,11 +235,11 @@ fn discard(load: Load) -> f64 {
                 });
             }
         });
-        load.send(&name).0
+        load.send(&name).bytes_per_second
     })
 }
 
-fn serve(load: Load, host: Host) -> (f64, f64) {
+fn serve(load: Load, host: Host) -> Sent {
     let name = unique_name();
     let folder = tempfile::tempdir().unwrap();
     let recording = folder.path().join("flood.pcapng");
@@ -242,14 +255,14 @@ fn serve(load: Load, host: Host) -> (f64, f64) {
         );
         await_listener(&name);
         std::thread::sleep(std::time::Duration::from_millis(50));
-        let figures = load.send(&name);
+        let sent = load.send(&name);
         let finished = host.interrupt();
         assert!(
             finished.status.success() && !finished.errors.contains("dropped"),
             "{}",
             finished.errors
         );
-        return figures;
+        return sent;
     }
     arguments.extend(
         ["-w", recording.to_str().unwrap()]
@@ -264,9 +277,26 @@ fn serve(load: Load, host: Host) -> (f64, f64) {
         } else {
             "1"
         });
-    let figures = load.send(&name);
+    let sent = load.send(&name);
     if terminal.press("q").exit_code() != 0 {
         println!("(the next row's recording was incomplete: the disk was too slow)");
+    } else if let Host::Recording = host {
+        assert_eq!(recorded_sums(&recording), sent.sums);
     }
-    figures
+    sent
+}
+
+/// Each counter's total, as `report` finds it.
+fn recorded_sums(recording: &Path) -> Value {
+    let report = Command::new(BINARY)
+        .args(["report", "--json"])
+        .arg(recording)
+        .output()
+        .unwrap();
+    let report: Value = serde_json::from_slice(&report.stdout).unwrap();
+    let counters = report["connections"][0]["counters"].as_array().unwrap();
+    counters
+        .iter()
+        .map(|counter| counter["raw_sum"].clone())
+        .collect()
 }

@@ -14,7 +14,7 @@ pub(super) const PAGE: usize = 4096;
 /// So much at once is a flood. It takes 200 MB/s, far above any application, to gather it in 10 ms.
 pub(super) const FLOOD: usize = 2 << 20;
 /// Direct writes end for good once they have taken this much longer than a nanosecond a byte.
-const SLACK: Duration = Duration::from_millis(10);
+const SLACK: Duration = Duration::from_millis(25);
 
 pub(super) struct Disk {
     file: File,

@@ -14,8 +14,8 @@ use super::{Packing, Priority, QueueWriter, WriteQueue, pcapng};
 use crate::engine::{Record, Tap};
 use crate::model::{Arrival, ConnId, Direction, units};
 
-/// Several seconds of the heaviest real traffic.
-const QUEUE: usize = 32 << 20;
+/// Many seconds of the heaviest real traffic, and in a flood a pause of the disk of 50 ms.
+const QUEUE: usize = 128 << 20;
 /// How long our exit waits for a disk that takes nothing.
 const PATIENCE: Duration = Duration::from_secs(30);
 

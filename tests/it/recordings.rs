@@ -3,9 +3,10 @@
 mod saving;
 
 use std::io::Write;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
-use gatorscope::capture::{Recording, create_new, pcapng};
+use gatorscope::capture::{Input, Recording, create_new, pcapng};
 use gatorscope::engine::{Engine, Live, Record};
 use gatorscope::model::{Arrival, Channel, Closer, ConnId, Connection, Direction};
 use gatorscope::net::Address;
@@ -360,7 +361,7 @@ fn a_stalled_disk_loses_bulk_but_not_what_introduces_a_target() {
     rig.engine.lock().add_tap(recorder);
     let flooding = rig.connect(&hello());
     // Ever smaller, so that no room at all is left for bulk.
-    for size in [100_000, 1000, 10] {
+    for size in [400_000, 4000, 40, 0] {
         let packet = encoder()
             .raw(Header { family: 9, id: 9 }, &vec![7; size])
             .take();
@@ -430,6 +431,52 @@ fn an_old_recording_stays_until_there_is_a_new_one() {
         (&connection["packets_in"], finding_kinds(&connection).len()),
         (&2.into(), 0)
     );
+}
+
+#[test]
+fn a_burst_is_recorded_whole_in_a_new_file_and_over_an_old_one() {
+    let scratch = Scratch::new();
+    let packets = (0..40).map(|nth| {
+        encoder()
+            .raw(Header { family: 9, id: 9 }, &vec![nth; 300_001])
+            .take()
+    });
+    let sent = [hello()]
+        .into_iter()
+        .chain(packets)
+        .collect::<Vec<_>>()
+        .concat();
+
+    for path in [
+        scratch.path("new.pcapng"),
+        scratch.write("old.pcapng", "mine"),
+    ] {
+        let (recorder, recording) =
+            Recording::start(create_new(path.as_ref(), true).unwrap(), drop).unwrap();
+        let mut rig = Rig::new(Live::default());
+        rig.engine.lock().add_tap(recorder);
+        rig.connect(&sent);
+        rig.engine.lock().finish().unwrap();
+        recording.finish().unwrap();
+
+        let mut received = Vec::<u8>::new();
+        let mut keep = |record: &Record<'_>| {
+            if let Record::Data {
+                direction: Direction::In,
+                bytes,
+                ..
+            } = *record
+            {
+                received.extend(bytes);
+            }
+            ControlFlow::Continue(())
+        };
+        Input::open(path.as_ref(), None)
+            .unwrap()
+            .replay(&mut keep)
+            .unwrap();
+        assert!(received == sent, "{path}");
+    }
 }
 
 #[test]

@@ -37,6 +37,8 @@ impl<W: Write> Write for Counting<W> {
 #[derive(Default)]
 pub(super) struct Pace {
     written: Rc<Cell<usize>>,
+    /// The thread's time at the end of the last frame. Waking for the next is part of its cost.
+    paid: Cell<Duration>,
 }
 
 impl Pace {
@@ -50,9 +52,12 @@ impl Pace {
     /// Paints a frame, and returns the pause that pays for it.
     pub(super) fn paint(&self, paint: impl FnOnce() -> io::Result<()>) -> io::Result<Duration> {
         self.written.set(0);
-        let start = cpu_time();
         paint()?;
-        Ok(pause(self.written.get(), cpu_time().saturating_sub(start)))
+        let used = cpu_time();
+        Ok(pause(
+            self.written.get(),
+            used.saturating_sub(self.paid.replace(used)),
+        ))
     }
 }
 

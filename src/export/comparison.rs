@@ -134,7 +134,7 @@ fn counter_table(counters: &[CounterChange], top: Option<usize>) -> Table {
             counter.figure.into(),
             amount(counter.before),
             amount(counter.after),
-            counter.change.map_or("-".into(), units::change),
+            counter.change_text(),
             counter.quantity().word().into(),
         ]
     });

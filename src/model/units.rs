@@ -156,11 +156,16 @@ pub(crate) fn multiple(share: f64) -> Option<String> {
     (share >= 10.0).then(|| amount((share + 1.0).round()))
 }
 
-/// A change as a share, with its sign: `+25.0%`.
+/// A change as a share, or as a multiple if it is large.
 pub(crate) fn change(share: f64) -> String {
-    if let Some(times) = multiple(share) {
-        return format!("x{times}");
+    match multiple(share) {
+        Some(times) => format!("x{times}"),
+        None => signed_percent(share),
     }
+}
+
+/// `+25.0%`.
+pub(crate) fn signed_percent(share: f64) -> String {
     format!("{:+.1}%", (1000.0 * share).round() / 10.0 + 0.0)
 }
 

@@ -16,6 +16,13 @@ pub(crate) struct Cursor {
 }
 
 impl Cursor {
+    pub(crate) fn at(index: usize) -> Self {
+        Self {
+            index,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn step(&mut self, way: Move, len: usize) {
         let page = self.page.max(1);
         let index = match way {

@@ -70,7 +70,8 @@ fn screen(keys: &str, (width, height): (u16, u16), ascii: bool) -> String {
     );
 
     let mut terminal = ratatui::Terminal::new(TestBackend::new(width, height)).unwrap();
-    for key in "g".chars().chain(keys.chars()) {
+    // The first key does nothing but bring a frame.
+    for key in "x".chars().chain(keys.chars()) {
         screen.handle(&Event::Key(exercise::key_code(key).into()));
         terminal
             .draw(|frame| {
@@ -96,7 +97,7 @@ fn screen(keys: &str, (width, height): (u16, u16), ascii: bool) -> String {
 #[test]
 fn the_comparison_looks_as_it_did() {
     insta::assert_snapshot!("compare_80x24", screen("", (80, 24), false));
-    insta::assert_snapshot!("compare_150x40", screen("\t\t", (150, 40), false));
+    insta::assert_snapshot!("compare_150x40", screen("g\t\t", (150, 40), false));
     insta::assert_snapshot!("compare_help", screen("?", (80, 24), false));
 }
 

@@ -247,6 +247,15 @@ impl CounterChange {
         self.quantity().without_word().rounded(value)
     }
 
+    /// From below 0, a value is no multiple of the old one.
+    pub(crate) fn change_text(&self) -> String {
+        match self.change {
+            Some(share) if self.before < Some(0.0) => units::signed_percent(share),
+            Some(share) => units::change(share),
+            None => "-".into(),
+        }
+    }
+
     pub(crate) fn quantity(&self) -> Quantity<'_> {
         Quantity::new(self.units.as_deref().unwrap_or_default(), 1.0)
     }
@@ -405,5 +414,27 @@ impl Comparison {
                 verdict.name()
             ),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_counter_above_zero_grows_by_a_multiple() {
+        let text = |before, after| {
+            let counter = CounterChange {
+                category: String::new(),
+                name: String::new(),
+                units: None,
+                figure: "mean",
+                before: Some(before),
+                after: Some(after),
+                change: share_of(Some(before), Some(after)),
+            };
+            counter.change_text()
+        };
+        assert_eq!([text(2.0, 40.0), text(-2.0, 40.0)], ["x20", "+2100.0%"]);
     }
 }

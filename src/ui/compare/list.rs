@@ -114,6 +114,15 @@ pub(super) fn items(comparison: &Comparison, filter: &str) -> Vec<Item> {
     items
 }
 
+pub(super) fn first_slower_layer(items: &[Item], comparison: &Comparison) -> Option<usize> {
+    items.iter().position(|item| match *item {
+        Item::Row(List::Layers(network), place) => {
+            comparison.networks[network].layers[place].verdict == Verdict::Slower
+        }
+        _ => false,
+    })
+}
+
 pub(super) fn widest_name(comparison: &Comparison) -> usize {
     let rows = comparison
         .networks
@@ -227,7 +236,7 @@ fn counter_cell(
         Field::Before => or_dash(counter.before, |value| counter.text(value)),
         Field::After => or_dash(counter.after, |value| counter.text(value)),
         Field::Difference => Span::default(),
-        Field::Change => or_dash(counter.change, units::change),
+        Field::Change => Span::raw(counter.change_text()),
         Field::Bar => Span::styled(change_bar(counter.change, width), theme.dim()),
         Field::Verdict => Span::styled(counter.figure, theme.dim()),
     }

@@ -40,6 +40,7 @@ impl CompareScreen {
     /// `names` are those of the earlier and the later capture.
     pub fn new(comparison: Comparison, names: [String; 2], theme: Theme) -> Self {
         let items = list::items(&comparison, "");
+        let cursor = Cursor::at(list::first_slower_layer(&items, &comparison).unwrap_or(0));
         Self {
             answer: comparison.answer(),
             warnings: comparison
@@ -59,7 +60,7 @@ impl CompareScreen {
             theme,
             filter: String::new(),
             items,
-            cursor: Cursor::default(),
+            cursor,
             overlay: Overlay::None,
             rows: Rect::ZERO,
         }

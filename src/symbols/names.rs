@@ -9,7 +9,7 @@ pub fn demangle(symbol: &[u8]) -> String {
     /// A longer name could take long to expand, and would be cut anyway.
     const LONGEST: usize = 4096;
     // A version, as in `clock_gettime@@GLIBC_2.17`, is no part of the name.
-    let symbol = &symbol[..memchr::memmem::find(symbol, b"@@").unwrap_or(symbol.len())];
+    let symbol = &symbol[..memchr::memchr(b'@', symbol).unwrap_or(symbol.len())];
     let demangled = || {
         let text = str::from_utf8(symbol).ok()?;
         let mut name = Bounded(String::new());
@@ -151,6 +151,7 @@ mod tests {
         );
         assert_eq!(demangle(b"f"), "f");
         assert_eq!(demangle(b"f@@GLIBC_2.17"), "f");
+        assert_eq!(demangle(b"_Z1fv@GLIBCXX_3.4"), "f()");
         assert_eq!(demangle(b"_Z\x1b"), "_Z\\u{1b}");
     }
 

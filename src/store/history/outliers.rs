@@ -13,7 +13,8 @@ impl History {
     /// If the newest points are strays, going by the next value's `time`, makes that the newest time.
     #[cold]
     pub(in crate::store) fn remove_outliers(&mut self, Timestamp(time): Timestamp) -> bool {
-        let sound = self.points.partition_point(|point| point.time <= time);
+        let newest = self.points.iter().rev().take(Self::MAX_OUTLIERS + 1);
+        let sound = self.points.len() - newest.take_while(|point| point.time > time).count();
         if !self.are_outliers(sound, time) {
             return false;
         }

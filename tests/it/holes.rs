@@ -144,7 +144,13 @@ fn a_hole_and_its_remedy_stand_beside_the_numbers() {
             && table.contains("--timeline"),
         "{table}"
     );
-    let exported = run(&["export", &file, "-o", &Scratch::new().path("out.pftrace")]);
+    let scratch = Scratch::new();
+    let exported = run(&["export", &file, "-o", &scratch.path("out.pftrace")]);
+    let trace = String::from_utf8_lossy(&read(scratch.path("out.pftrace"))).into_owned();
+    assert!(
+        trace.contains("what these numbers lack")
+            && trace.contains("8 workloads with no layer name")
+    );
     assert!(
         exported.errors.contains("8 workloads with no layer name"),
         "{}",

@@ -1,4 +1,4 @@
-//! A Perfetto trace: a counter track per series, inferences with their layers inside, spans and marks.
+//! A Perfetto trace: a counter track per series, inferences with their layers inside, spans, marks and holes.
 
 mod schema;
 
@@ -33,6 +33,8 @@ pub(super) struct Perfetto {
 struct Trace {
     sink: Sink,
     last_uuid: u64,
+    /// From its first event to its last.
+    window: Option<(Timestamp, Timestamp)>,
     /// Reused, so that an event costs no allocation.
     event: TracePacket,
 }
@@ -82,6 +84,9 @@ impl Trace {
         kind: i32,
         fill: impl FnOnce(&mut TrackEvent),
     ) {
+        let (first, last) = self.window.unwrap_or((time, time));
+        self.window = Some((first.min(time), last.max(time)));
+
         // Perfetto has no negative times; a gator capture can start just before its origin.
         self.event.timestamp = Some(time.0.max(0) as u64);
         let event = self.event.track_event.get_or_insert_default();
@@ -125,6 +130,7 @@ impl Perfetto {
             trace: Trace {
                 sink,
                 last_uuid: 0,
+                window: None,
                 event,
             },
             targets: FxHashMap::default(),
@@ -205,6 +211,27 @@ impl Perfetto {
             (span.start, span.nanos()),
             |_| {},
         );
+    }
+
+    /// A finding has no time of the target's, so it lies across all that the trace has so far.
+    fn holes(&mut self, target: &Target) {
+        let Some((start, end)) = self.trace.window else {
+            return;
+        };
+        let holes = target
+            .findings
+            .iter()
+            .filter(|finding| finding.kind.qualifies_numbers());
+        for finding in holes {
+            let span = Span {
+                name: finding.message.as_str().into(),
+                lane: "what these numbers lack".into(),
+                start,
+                end,
+                thread: None,
+            };
+            self.span(target, &span);
+        }
     }
 
     fn inference(&mut self, data: &TargetData, inference: &Inference) {
@@ -335,6 +362,7 @@ impl Tap for Perfetto {
     }
 
     fn retire(&mut self, target_data: &TargetData) {
+        self.holes(&target_data.target);
         self.targets.remove(&target_data.target.id);
     }
 

@@ -12,11 +12,18 @@ use crate::model::{Phase, units};
 use crate::service::{self, Ending, Leaving, now};
 use crate::ui::Remote;
 
+/// If `work` takes long, says so, and lets a further signal end us even if one has begun our leaving.
 pub(super) fn explain_if_slow<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
+    /// Longer than a stalled disk is waited for after a signal.
+    const LONG: Duration = Duration::from_millis(1500);
     let (_working, done) = mpsc::channel::<()>();
     std::thread::spawn(move || {
-        if done.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
+        if done.recv_timeout(LONG) == Err(RecvTimeoutError::Timeout) {
+            if service::forget_terminations().is_ok() {
+                service::allow_termination();
+            }
             remark(what);
+            _ = done.recv();
         }
     });
     work()

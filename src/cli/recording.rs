@@ -78,15 +78,14 @@ impl Started<'_> {
         if exit.is_none_or(Exit::has_failed) {
             recording.keep_old_unless_replaced();
         }
-        let finished = match exit.map(|exit| exit.ending) {
+        let finish = || match exit.map(|exit| exit.ending) {
             None => recording
                 .finish()
                 .and_then(|()| new_file.map_or(Ok(()), std::fs::remove_file)),
             Some(Ending::Signalled) => recording.finish_within(Duration::from_secs(1)),
-            Some(_) => explain_if_slow("waiting for the recording's disk; Ctrl-C gives up", || {
-                recording.finish()
-            }),
+            Some(_) => recording.finish(),
         };
+        let finished = explain_if_slow("waiting for the recording's disk; Ctrl-C gives up", finish);
         finished.map_err(|why| Failure::Failed(format!("the recording is incomplete: {why}")))
     }
 }

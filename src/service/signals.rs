@@ -133,10 +133,21 @@ pub(crate) fn is_ignored(number: i32) -> bool {
     }
 }
 
+const USUAL_ENDINGS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+
 /// Lets the next SIGINT, SIGTERM or hang-up end us, once nothing is left that it could harm.
+/// That holds for as long as this thread lives.
 pub(crate) fn allow_termination() {
-    let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
-    signals.thread_unblock().expect("the set is valid");
+    SigSet::from_iter(USUAL_ENDINGS)
+        .thread_unblock()
+        .expect("the set is valid");
+}
+
+/// Forgets those of them that have come and wait. One request often arrives twice.
+pub(crate) fn forget_terminations() -> io::Result<()> {
+    let pending = SignalFd::with_flags(&SigSet::from_iter(USUAL_ENDINGS), SfdFlags::SFD_NONBLOCK)?;
+    while pending.read_signal()?.is_some() {}
+    Ok(())
 }
 
 /// A program must ignore SIGPIPE if we were started so.

@@ -1,9 +1,11 @@
 //! The real console in a pseudo-terminal: it never harms a target, and always gives the terminal back.
 
 use std::io::{Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
 
 use gatorscope::net::Address;
-use gatorscope::wire::armnn::Layout;
+use gatorscope::wire::armnn::{Header, Layout};
 use nix::sys::signal::Signal::{self, *};
 use socket2::Socket;
 
@@ -399,6 +401,34 @@ fn a_stalled_recording_does_not_outlast_a_signal() {
             .errors
             .contains("nothing could be written for 1s")
     );
+}
+
+#[test]
+fn a_slow_recording_is_waited_for_until_a_second_signal() {
+    let scratch = Scratch::new();
+    let path = scratch.path("pipe");
+    nix::unistd::mkfifo(path.as_str(), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let read_slowly = |path: String| {
+        let mut pipe = std::fs::File::open(path).unwrap();
+        while pipe.read(&mut [0; 65_536]).unwrap() > 0 {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    };
+    let reader = std::thread::spawn({
+        let path = path.clone();
+        move || read_slowly(path)
+    });
+
+    let (host, mut socket, _) = under(":", &["-w", &path]);
+    let bulk = encoder()
+        .raw(Header { family: 9, id: 9 }, &vec![7; 1 << 20])
+        .take();
+    socket.write_all(&bulk.repeat(20)).unwrap();
+    send_signal(host.child.id(), SIGINT);
+    host.complains("waiting for the recording's disk");
+
+    assert_eq!(host.interrupt().status.signal(), Some(SIGINT as i32));
+    reader.join().unwrap();
 }
 
 #[test]

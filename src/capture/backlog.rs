@@ -165,6 +165,19 @@ mod tests {
         (offered, taken)
     }
 
+    #[test]
+    fn a_flood_is_taken_in_whole_buffers_and_in_bounded_batches() {
+        let mut backlog = Backlog::new(Packing::Pages);
+        backlog.push(&vec![7; (MOST + 40) * BUFFER + 5]);
+
+        let mut sizes = Vec::new();
+        while !backlog.is_empty() {
+            let buffers = backlog.take(backlog.ready());
+            sizes.push(buffers.iter().map(|buffer| buffer.len()).sum::<usize>());
+        }
+        assert_eq!(sizes, [MOST * BUFFER, 40 * BUFFER, 5]);
+    }
+
     fn offers() -> impl Strategy<Value = Vec<(usize, bool)>> {
         let len = (0..5 * BUFFER, 0..16).prop_map(|(len, shift)| len >> shift);
         prop::collection::vec((len, any::<bool>()), 1..26)

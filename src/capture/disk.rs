@@ -13,37 +13,27 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 pub(super) const PAGE: usize = 4096;
 /// So much at once is a flood. It takes 200 MB/s, far above any application, to gather it in 10 ms.
 pub(super) const FLOOD: usize = 2 << 20;
-/// Direct writes end for good once they have taken this much longer than a nanosecond a byte.
-const SLACK: Duration = Duration::from_millis(25);
+/// A direct write may take a nanosecond a byte. What it takes beyond that comes off a credit, which starts
+/// at half of this and is never more. When that runs out, the disk counts as slow for good.
+const MOST_CREDIT: Duration = Duration::from_millis(60);
 
 pub(super) struct Disk {
     file: File,
-    /// Not if the file cannot be written directly, or only slowly.
-    may_be_direct: bool,
-    direct: DirectWrites,
-}
-
-/// All direct writes so far, added up.
-#[derive(Default)]
-struct DirectWrites {
-    slices: usize,
-    bytes: u64,
-    time: Duration,
-}
-
-impl DirectWrites {
-    fn are_fast(&self) -> bool {
-        self.time <= SLACK + Duration::from_nanos(self.bytes)
-    }
+    /// Absent if the file cannot be written directly, or only slowly.
+    credit: Option<Duration>,
+    /// How many slices the next direct write may have. It starts at one and doubles, so that
+    /// a slow disk is found out before the queue fills.
+    most_slices: usize,
 }
 
 impl Disk {
     pub(super) fn new(file: File) -> io::Result<Self> {
+        // On a pipe, the same flag would cut the stream into packets.
+        let credit = file.metadata()?.is_file().then_some(MOST_CREDIT / 2);
         Ok(Self {
-            // On a pipe, the same flag would cut the stream into packets.
-            may_be_direct: file.metadata()?.is_file(),
             file,
-            direct: DirectWrites::default(),
+            credit,
+            most_slices: 1,
         })
     }
 
@@ -55,22 +45,27 @@ impl Disk {
     /// Returns how many bytes were written. The rest is left for the cache.
     fn write_directly(&mut self, mut slices: &[IoSlice<'_>]) -> io::Result<usize> {
         let flags = OFlag::from_bits_retain(fcntl(&self.file, FcntlArg::F_GETFL)?);
-        self.may_be_direct = fcntl(&self.file, FcntlArg::F_SETFL(flags | OFlag::O_DIRECT)).is_ok();
+        if fcntl(&self.file, FcntlArg::F_SETFL(flags | OFlag::O_DIRECT)).is_err() {
+            self.credit = None;
+        }
 
         let mut written = 0;
-        while self.may_be_direct && !slices.is_empty() {
-            // They start small, so that a slow disk is found out before the queue fills.
+        while let Some(credit) = self.credit
+            && !slices.is_empty()
+        {
             let part;
-            (part, slices) = slices.split_at(self.direct.slices.clamp(1, slices.len()));
+            (part, slices) = slices.split_at(self.most_slices.min(slices.len()));
+            self.most_slices = self.most_slices.saturating_mul(2);
             let start = Instant::now();
             // A real fault, such as a full disk, comes again when the rest is written.
             let len = self.file.write_vectored(part).unwrap_or(0);
 
             written += len;
-            self.direct.slices = self.direct.slices.saturating_add(part.len());
-            self.direct.bytes += len as u64;
-            self.direct.time += start.elapsed();
-            self.may_be_direct = len == size(part) && self.direct.are_fast();
+            self.credit = if len == size(part) {
+                credit_after(credit, len, start.elapsed())
+            } else {
+                None
+            };
         }
 
         fcntl(&self.file, FcntlArg::F_SETFL(flags))?;
@@ -88,7 +83,7 @@ impl Write for Disk {
         let is_pages =
             |slice: &&IoSlice<'_>| (slice.as_ptr().addr() | slice.len()).is_multiple_of(PAGE);
         let pages = &slices[..slices.iter().take_while(is_pages).count()];
-        if self.may_be_direct
+        if self.credit.is_some()
             && size(pages) >= FLOOD
             && let written @ 1.. = self.write_directly(pages)?
         {
@@ -102,6 +97,11 @@ impl Write for Disk {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+fn credit_after(credit: Duration, len: usize, took: Duration) -> Option<Duration> {
+    let left = (credit + Duration::from_nanos(len as u64)).checked_sub(took)?;
+    Some(left.min(MOST_CREDIT))
 }
 
 fn size(slices: &[IoSlice<'_>]) -> usize {
@@ -136,24 +136,29 @@ mod tests {
         disk
     }
 
-    fn allows_direct_writes(disk: &Disk) -> bool {
-        fcntl(&disk.file, FcntlArg::F_SETFL(OFlag::O_DIRECT)).is_ok()
-    }
-
     #[test]
-    fn a_flood_goes_past_the_cache_where_the_file_system_allows() {
+    fn a_flood_is_written_directly_where_the_file_system_allows() {
         let disk = flood_after(&[7; PAGE], |_| {});
-        assert_eq!(disk.direct.bytes > 0, allows_direct_writes(&disk));
+        let is_allowed = fcntl(&disk.file, FcntlArg::F_SETFL(OFlag::O_DIRECT)).is_ok();
+        assert_eq!(disk.most_slices > 1, is_allowed);
     }
 
     #[test]
-    fn a_slow_disk_gets_one_small_direct_write() {
-        let disk = flood_after(&[], |disk| disk.direct.time = 2 * SLACK);
-        assert!(!disk.may_be_direct && disk.direct.slices <= 1);
+    fn a_disk_without_credit_is_written_through_the_cache() {
+        assert_eq!(flood_after(&[], |disk| disk.credit = None).most_slices, 1);
     }
 
     #[test]
-    fn a_refused_direct_write_loses_nothing() {
-        flood_after(b"this puts all the rest out of line", |_| {});
+    fn a_direct_write_that_is_out_of_line_loses_nothing() {
+        flood_after(b"most file systems now refuse the flood", |_| {});
+    }
+
+    #[test]
+    fn a_pause_is_forgiven_but_a_fast_past_does_not_excuse_a_slow_disk() {
+        let millis = Duration::from_millis;
+        let after_a_fast_past = credit_after(MOST_CREDIT / 2, 1 << 30, millis(200)).unwrap();
+        let after_a_pause = credit_after(after_a_fast_past, 2_000_000, millis(50)).unwrap();
+        assert_eq!(after_a_pause, millis(12));
+        assert_eq!(credit_after(after_a_pause, 2_000_000, millis(20)), None);
     }
 }

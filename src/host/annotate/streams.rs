@@ -112,7 +112,7 @@ impl Streams {
         };
         let mut packets = bytes;
         let mut nth = 0;
-        while let Some((values, other)) = take_values(&mut packets, keys, shift_ns, facts) {
+        while let Some((values, other)) = take_known_values(&mut packets, keys, shift_ns, facts) {
             facts.packet = first.map(|first| first.plus(nth + values)).or(facts.packet);
             nth += values + 1;
             match annotate::read(&mut Reader::quiet(other, ByteOrder::Little)) {
@@ -223,7 +223,7 @@ fn scope(core: i64) -> Scope {
 }
 
 /// Takes values of known series until the batch is full or another packet comes. Returns how many, and the next packet.
-fn take_values<'p>(
+fn take_known_values<'p>(
     packets: &mut &'p [u8],
     keys: &Keys,
     shift_ns: i64,

@@ -2,14 +2,14 @@
 
 use super::message::{Reading, VALUE};
 use crate::model::Timestamp;
-use crate::wire::packed::decode_word;
+use crate::wire::packed::{decode_word, squeeze};
 
 const HEADER_LEN: usize = 5;
 /// The number's bits in a word's first four bytes.
 const LOW_BITS: u64 = 0x7f7f_7f7f;
 
 /// A header, a time, a core and a key at their longest, and a word for the value.
-type Window = [u8; HEADER_LEN + 8 + 1 + 3 + 8];
+type Window = [u8; HEADER_LEN + 8 + 2 + 3 + 8];
 
 /// Gives `take` the ordinary values at the start of some whole messages, until it refuses one, and moves past those
 /// that it took. It stops near their end, and whenever anything is unusual; [`read`](super::read) takes those.
@@ -72,7 +72,7 @@ impl Epoch {
         if time & self.mask != self.bits {
             return None;
         }
-        let (core, key, names_len) = names(word_at(window, HEADER_LEN + self.time_len)? as u32)?;
+        let (core, key, names_len) = names(word_at(window, HEADER_LEN + self.time_len)?)?;
 
         // The header says how long the value must be, so that no branch has to guess it.
         let before_value = self.time_len + names_len;
@@ -87,7 +87,7 @@ impl Epoch {
                 if found != len || found > 8 {
                     return None;
                 }
-                (short_value(time, 0, 1)?.0, value)
+                (squeeze(time & LOW_BITS) as i64, value)
             }
         };
 
@@ -116,18 +116,22 @@ fn word_at(window: &Window, at: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*window.get(at..)?.first_chunk()?))
 }
 
-/// A core of one byte, a key of up to three, and their length. That seldom changes, so a branch finds it for nothing.
+/// A core of up to two bytes, a key of up to three, and their length. Most are core 0 and a short key,
+/// whose length seldom changes, so that a branch finds it for nothing.
 #[inline(always)]
-fn names(quad: u32) -> Option<(i64, i64, usize)> {
-    let key = i64::from(quad >> 8);
-    if quad & 0xc0ff == 0 {
+fn names(word: u64) -> Option<(i64, i64, usize)> {
+    let key = i64::from(word as u32 >> 8);
+    if word & 0xc0ff == 0 {
         Some((0, key & 0x3f, 2))
-    } else if quad & 0xc0_80ff == 0x8000 {
+    } else if word & 0xc0_80ff == 0x8000 {
         Some((0, key & 0x7f | key >> 1 & 0x3f80, 3))
     } else {
         cold_path();
-        let (key, len) = decode_word(key as u64);
-        (quad & 0xc0 == 0 && len <= 3).then_some(((quad & 0x3f).into(), key, 1 + len))
+        let (core, core_len @ 1..=2) = decode_word(word) else {
+            return None;
+        };
+        let (key, key_len) = decode_word(word >> (8 * core_len));
+        (key_len <= 3).then_some((core, key, core_len + key_len))
     }
 }
 
@@ -141,7 +145,8 @@ fn short_value(time: u64, last_four: u32, len: usize) -> Option<(i64, i64)> {
         return None;
     }
 
-    // Low bits are moved up to the high ones, which takes fewer steps than the other way.
+    // Adding moves low bits up to the high ones, in fewer steps than shifting down: twice a low byte meets its
+    // high byte, and four times a low pair its high pair. Each half then has its 28 bits from bit 3 on.
     let bytes = (u64::from(time as u32) | u64::from(last_four) << 32) & 0x7f7f_7f7f_7f7f_7f7f;
     let pairs = bytes + (bytes & 0x007f_007f_007f_007f);
     let quads = pairs + 3 * (pairs & 0x0000_ffff_0000_ffff);
@@ -175,12 +180,13 @@ mod tests {
             is_tame: bool,
             damage in prop::option::of(any::<(prop::sample::Index, u8)>()),
             room in 1..200_usize,
+            shift in prop_oneof![Just(0), number()],
         ) {
             let mut bytes = Vec::new();
             for (later, core, key, value) in values.repeat(repeats) {
                 let (later, core, key, value) = match is_tame {
                     true => (later >> 4, core & 0x3f, key & 0xf_ffff, value >> 8),
-                    false => (later, core >> 56, key >> 40, value),
+                    false => (later, core >> 48, key >> 40, value),
                 };
                 encode::value(&mut bytes, Timestamp(start).plus(later), core, key, value);
             }
@@ -189,12 +195,15 @@ mod tests {
             }
             bytes.extend([0; 40]);
 
-            let layout = |packet| read(&mut Reader::quiet(packet, ByteOrder::Little));
+            let layout = |packet| match read(&mut Reader::quiet(packet, ByteOrder::Little)) {
+                Ok(Message::Value(reading)) => Ok(Message::Value(Reading { time: reading.time.plus(shift), ..reading })),
+                other => other,
+            };
             let mut rest = &bytes[..];
             loop {
                 let mut expected = Framing::Annotate.packets(rest);
                 let mut quick = Vec::new();
-                take_values(&mut rest, 0, |reading| {
+                take_values(&mut rest, shift, |reading| {
                     quick.push(reading);
                     quick.len() <= room
                 });
@@ -208,9 +217,9 @@ mod tests {
                 prop_assert_eq!(next.map(<[u8]>::as_ptr), expected.next().map(<[u8]>::as_ptr));
                 let Some(next) = next else { break };
                 rest = &rest[next.len()..];
-                if let (Ok(Message::Value(Reading { time, core, key, value })), None, false) = (layout(next), damage, is_refused) {
+                if let (Ok(Message::Value(Reading { time, core, key, value })), None, false, 0) = (layout(next), damage, is_refused, shift) {
                     let is_ordinary = (1 << 27..1 << 55).contains(&time.0)
-                        && (0..0x40).contains(&core)
+                        && (-1 << 13..1 << 13).contains(&core)
                         && (0..1 << 20).contains(&key)
                         && (-1 << 55..1 << 55).contains(&value);
                     prop_assert!(!is_ordinary);

@@ -222,10 +222,10 @@ impl Dispatcher {
         match read {
             Read::Some(_) if ahead.is_full() => self.take_in_piece(ahead),
             Read::Some(_) => {}
-            Read::Nothing => {
+            Read::Nothing | Read::Behind => {
                 self.take_in_piece(ahead);
                 if !ahead.is_empty() {
-                    return Read::Some(0);
+                    return Read::Behind;
                 }
             }
             Read::End => {
@@ -246,7 +246,7 @@ impl Dispatcher {
 
     fn take_in_piece(self: &Rc<Self>, ahead: &mut ReadAhead) {
         ahead.take(|conn, bytes, is_last| {
-            // We may have closed it since.
+            // If we have closed it since, its bytes go the way of those that were still in the socket.
             let is_open = self.conns.borrow().contains_key(&conn);
             let record = Record::data(conn, now(), Direction::In, bytes);
             self.with_engine(|engine| match (is_open, is_last) {
@@ -286,7 +286,7 @@ impl Dispatcher {
         let start = Instant::now();
         let mut unread = Vec::from_iter(self.conns.borrow().values().cloned());
         for round in 1.. {
-            unread.retain(|conn| matches!(self.read(conn), Read::Some(_)));
+            unread.retain(|conn| matches!(self.read(conn), Read::Some(_) | Read::Behind));
             if unread.is_empty() || round >= LEAST_LAST_READS && start.elapsed() > LAST_READS {
                 break;
             }

@@ -92,7 +92,11 @@ mod tests {
                 }
             }
             while !ahead.is_empty() {
-                ahead.take(&mut take);
+                let left = ahead.pieces.len();
+                ahead.take(|conn, bytes, is_last| {
+                    assert_eq!(is_last, left == 1);
+                    take(conn, bytes, is_last);
+                });
             }
 
             prop_assert!(taken == read);

@@ -1,5 +1,6 @@
 //! What was seen: packets, counter series, layer timings, findings and the log.
 
+mod buffers;
 mod columns;
 mod excerpt;
 mod history;

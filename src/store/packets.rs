@@ -3,17 +3,13 @@
 use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
-use std::ptr::NonNull;
 use std::sync::Arc;
 
-use nix::sys::mman::{MmapAdvise, madvise};
-use nix::unistd::{SysconfVar, sysconf};
-
+use super::buffers::Buffers;
 use super::spill::{Overflow, Spill, Spilled};
 use crate::model::{Arrival, ConnId, Direction, PacketNo, TargetId};
 use crate::wire::{Framing, Packet, Run};
 
-const CHUNK: usize = 256 << 10;
 const RUN_HEADER: usize = 32;
 
 pub(super) fn append(bytes: &mut Vec<u8>, target: TargetId, run: &Run<'_>) {
@@ -28,25 +24,6 @@ pub(super) fn append(bytes: &mut Vec<u8>, target: TargetId, run: &Run<'_>) {
     ];
     bytes.extend_from_slice(words.map(u64::to_ne_bytes).as_flattened());
     bytes.extend_from_slice(run.bytes);
-}
-
-/// An empty buffer with its pages in place. One call costs half as much as a fault for each.
-fn fresh_buffer(capacity: usize) -> Vec<u8> {
-    let page = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(1) as usize;
-    let mut buffer = Vec::with_capacity(capacity);
-    let room = buffer.spare_capacity_mut();
-    let skipped = room.as_ptr().align_offset(page).min(room.len());
-    let pages = &mut room[skipped..];
-    let len = pages.len();
-    // SAFETY: the memory is ours, and this advice changes none of it. Where it fails, the pages fault as usual.
-    _ = unsafe {
-        madvise(
-            NonNull::from(pages).cast(),
-            len,
-            MmapAdvise::MADV_POPULATE_WRITE,
-        )
-    };
-    buffer
 }
 
 pub(super) fn runs(mut bytes: &[u8]) -> impl Iterator<Item = (TargetId, Run<'_>)> {
@@ -175,8 +152,7 @@ pub struct PacketLog {
     /// What the sealed chunks hold in memory, and may hold; 0 keeps nothing.
     held: usize,
     budget: usize,
-    /// A chunk's buffer that is free again. Touched memory is several times faster to fill than fresh pages.
-    spare: Option<Vec<u8>>,
+    buffers: Buffers,
     /// With one, chunks stay in memory until [`set_aside`](Self::set_aside) says that they are on disk.
     spill: Option<Spill>,
     /// Why evicted packets are no longer being spilled.
@@ -199,7 +175,7 @@ impl PacketLog {
             tail_first: PacketNo::FIRST,
             held: 0,
             budget: 0,
-            spare: None,
+            buffers: Buffers::default(),
             spill,
             spill_error: None,
             bytes: 0,
@@ -250,7 +226,8 @@ impl PacketLog {
         }
     }
 
-    fn seal(&mut self, room: usize) {
+    /// The next chunk has room for `len` bytes.
+    fn seal(&mut self, len: usize) {
         let mut full = std::mem::take(&mut self.tail);
         if full.len() < full.capacity() / 2 {
             full.shrink_to_fit();
@@ -265,11 +242,9 @@ impl PacketLog {
         }
         self.evict();
 
-        let recycled = self
-            .spare
-            .take_if(|old| old.capacity() == CHUNK && room <= CHUNK);
-        self.tail = recycled.unwrap_or_else(|| fresh_buffer(room.max(CHUNK)));
-        self.tail.clear();
+        self.tail = self
+            .buffers
+            .take(len, self.held, self.budget.saturating_sub(self.held));
     }
 
     /// Without a spill, drops the oldest chunks until the rest are within budget.
@@ -287,7 +262,9 @@ impl PacketLog {
         match place {
             Place::Memory(bytes) => {
                 self.held -= bytes.capacity();
-                self.spare = Arc::into_inner(bytes).filter(|bytes| bytes.capacity() == CHUNK);
+                if let Some(buffer) = Arc::into_inner(bytes) {
+                    self.buffers.give_back(buffer);
+                }
             }
             Place::Disk(_) => self.on_disk -= 1,
         }

@@ -40,7 +40,7 @@ struct Sent {
 
 const CONSOLE: Host = Host::Screen("1");
 const PLAIN: Host = Host::Plain("--plain");
-const PAIRS: usize = 5;
+const PAIRS: usize = 9;
 const TCP_PORT: &str = "127.0.0.1:28471";
 
 pub fn run() {

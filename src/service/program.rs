@@ -26,8 +26,6 @@ use crate::model::Protocol;
 
 /// How long it has to end by itself before it is killed, unless Ctrl-C asked it to.
 const GRACE: Duration = Duration::from_secs(5);
-/// `timeout` and its like signal us and then our group. That is one request, not two.
-const SAME_REQUEST: Duration = Duration::from_millis(50);
 
 /// Where a program's output goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -193,7 +191,7 @@ impl Running {
             }
             tokio::select! {
                 event = signals.next() => match event {
-                    SignalEvent::Terminate(again) if again.insists() && asked.elapsed() > SAME_REQUEST => break,
+                    SignalEvent::Terminate(again) if again.insists(asked) => break,
                     _ => {}
                 },
                 () = tokio::time::sleep_until(deadline), if !is_patient => break,

@@ -5,13 +5,18 @@ use std::mem::MaybeUninit;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use nix::libc;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use tokio::io::unix::AsyncFd;
+use tokio::time::Instant;
 
 use super::connection::watch;
+
+/// `timeout` and its like signal us and then our group. That is one request, not two.
+const SAME_REQUEST: Duration = Duration::from_millis(50);
 
 /// Those that are harmless, that job control needs, or that report a crash of our own.
 const LEFT_ALONE: [Signal; 13] = [
@@ -54,9 +59,9 @@ impl Termination {
         is_typed: false,
     };
 
-    /// Whether it means "now" when it comes a second time. A closing terminal can hang up often.
-    pub(crate) fn insists(self) -> bool {
-        self.signal != Signal::SIGHUP
+    /// Whether it means "now" when we were first `asked` at that time. A closing terminal can hang up often.
+    pub(crate) fn insists(self, asked: Instant) -> bool {
+        self.signal != Signal::SIGHUP && asked.elapsed() > SAME_REQUEST
     }
 }
 
@@ -106,7 +111,8 @@ impl Signals {
 
     /// Waits until the user insists on leaving.
     pub(crate) async fn until_insisted(&self) {
-        while !matches!(self.next().await, SignalEvent::Terminate(request) if request.insists()) {}
+        let asked = Instant::now();
+        while !matches!(self.next().await, SignalEvent::Terminate(again) if again.insists(asked)) {}
     }
 }
 

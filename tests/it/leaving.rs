@@ -432,14 +432,32 @@ fn a_slow_recording_is_waited_for_until_a_second_signal() {
 }
 
 #[test]
-fn leaving_a_frozen_gatord_says_what_it_waits_for() {
+fn a_signal_that_comes_twice_still_lets_gatord_be_tidied_up() {
+    let (gatord, address) = emulated_gatord();
+    let host = Piped::start(&["connect", &address, "--select", "*switches", "--plain"]);
+    host.prints("granted");
+    send_signal(gatord.child.id(), SIGSTOP);
+
+    // Signals of two kinds are not merged, so both are there when it wakes.
+    for signal in [SIGSTOP, SIGINT, SIGTERM, SIGCONT] {
+        send_signal(host.child.id(), signal);
+    }
+    host.complains("waiting up to 15 s for gatord");
+    send_signal(gatord.child.id(), SIGCONT);
+    let finished = host.finish();
+    assert!(finished.status.success(), "{}", finished.errors);
+}
+
+fn emulated_gatord() -> (Piped, String) {
     let gatord = Piped::start(&["target", "--gatord", "--tcp", "0"]);
-    let address = gatord
-        .complains("listening on ")
-        .split_whitespace()
-        .last()
-        .unwrap()
-        .to_owned();
+    let listening = gatord.complains("listening on ");
+    let address = listening.split_whitespace().last().unwrap().to_owned();
+    (gatord, address)
+}
+
+#[test]
+fn leaving_a_frozen_gatord_says_what_it_waits_for() {
+    let (gatord, address) = emulated_gatord();
     let mut terminal = Terminal::start(&["connect", &address, "--select", "*switches"]);
     terminal.shows("[x]");
     send_signal(gatord.child.id(), SIGSTOP);

@@ -21,6 +21,9 @@ use crate::service::{Handle, Notice};
 /// For this long after a key, data is painted at the full rate: it may be the answer.
 const ATTENTION: Duration = Duration::from_millis(300);
 
+/// The first frame waits this long. A file's first packets are in by then, and would else wait for the second.
+const FIRST_DATA: Duration = Duration::from_millis(4);
+
 enum Event {
     Input(io::Result<crossterm::event::Event>),
     Notice(Notice),
@@ -144,7 +147,7 @@ impl Console {
         pace: &Pace,
     ) -> io::Result<()> {
         let mut drawn = Instant::now();
-        let mut due = Some(drawn);
+        let mut due = Some(drawn + FIRST_DATA);
         let mut pause = FRAME;
         let mut attentive_until = drawn + ATTENTION;
         loop {

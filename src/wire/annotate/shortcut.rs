@@ -8,8 +8,8 @@ const HEADER_LEN: usize = 5;
 /// The number's bits in a word's first four bytes.
 const LOW_BITS: u64 = 0x7f7f_7f7f;
 
-/// A header, a time, a core and a key at their longest, and a word for the value.
-type Window = [u8; HEADER_LEN + 8 + 2 + 3 + 8];
+/// A header, and a word for each of the four numbers.
+type Window = [u8; HEADER_LEN + 4 * 8];
 
 /// Gives `take` the ordinary values at the start of some whole messages, until it refuses one, and moves past those
 /// that it took. It stops near their end, and whenever anything is unusual; [`read`](super::read) takes those.
@@ -72,7 +72,7 @@ impl Epoch {
         if time & self.mask != self.bits {
             return None;
         }
-        let (core, key, names_len) = names(word_at(window, HEADER_LEN + self.time_len)?)?;
+        let (core, key, names_len) = names(window, HEADER_LEN + self.time_len)?;
 
         // The header says how long the value must be, so that no branch has to guess it.
         let before_value = self.time_len + names_len;
@@ -116,10 +116,11 @@ fn word_at(window: &Window, at: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*window.get(at..)?.first_chunk()?))
 }
 
-/// A core of up to two bytes, a key of up to three, and their length. Most are core 0 and a short key,
+/// The core and the key from `at` on, and their length. Most are core 0 and a short key,
 /// whose length seldom changes, so that a branch finds it for nothing.
 #[inline(always)]
-fn names(word: u64) -> Option<(i64, i64, usize)> {
+fn names(window: &Window, at: usize) -> Option<(i64, i64, usize)> {
+    let word = word_at(window, at)?;
     let key = i64::from(word as u32 >> 8);
     if word & 0xc0ff == 0 {
         Some((0, key & 0x3f, 2))
@@ -127,11 +128,9 @@ fn names(word: u64) -> Option<(i64, i64, usize)> {
         Some((0, key & 0x7f | key >> 1 & 0x3f80, 3))
     } else {
         cold_path();
-        let (core, core_len @ 1..=2) = decode_word(word) else {
-            return None;
-        };
-        let (key, key_len) = decode_word(word >> (8 * core_len));
-        (key_len <= 3).then_some((core, key, core_len + key_len))
+        let (core, core_len) = decode_word(word);
+        let (key, key_len) = decode_word(word_at(window, at + core_len)?);
+        (core_len <= 8 && key_len <= 8).then_some((core, key, core_len + key_len))
     }
 }
 
@@ -186,7 +185,7 @@ mod tests {
             for (later, core, key, value) in values.repeat(repeats) {
                 let (later, core, key, value) = match is_tame {
                     true => (later >> 4, core & 0x3f, key & 0xf_ffff, value >> 8),
-                    false => (later, core >> 48, key >> 40, value),
+                    false => (later, core >> 32, key >> 32, value),
                 };
                 encode::value(&mut bytes, Timestamp(start).plus(later), core, key, value);
             }
@@ -217,11 +216,8 @@ mod tests {
                 prop_assert_eq!(next.map(<[u8]>::as_ptr), expected.next().map(<[u8]>::as_ptr));
                 let Some(next) = next else { break };
                 rest = &rest[next.len()..];
-                if let (Ok(Message::Value(Reading { time, core, key, value })), None, false, 0) = (layout(next), damage, is_refused, shift) {
-                    let is_ordinary = (1 << 27..1 << 55).contains(&time.0)
-                        && (-1 << 13..1 << 13).contains(&core)
-                        && (0..1 << 20).contains(&key)
-                        && (-1 << 55..1 << 55).contains(&value);
+                if let (Ok(Message::Value(Reading { time, value, .. })), None, false, 0) = (layout(next), damage, is_refused, shift) {
+                    let is_ordinary = (1 << 27..1 << 55).contains(&time.0) && (-1 << 55..1 << 55).contains(&value);
                     prop_assert!(!is_ordinary);
                 }
             }

@@ -76,15 +76,12 @@ impl Whole {
             array::from_fn(|nth| nth.checked_sub(1).map_or(0, |before| ends[before]));
         let mut count = 0;
         let mut other_kinds = 0;
-        let first_kind = bytes[0];
         let mut step = |place: &mut usize| {
-            // It is before the end of its walk. That it fits 32 bits spares the sums their checks.
-            let at = *place as u32 as usize;
-            let [kind, len @ ..] = *bytes
-                .get(at..at + HEADER_LEN)?
-                .first_chunk::<HEADER_LEN>()?;
-            *place = (at + HEADER_LEN).checked_add(u32::from_le_bytes(len) as usize)?;
-            other_kinds |= kind ^ first_kind;
+            let [kind, len @ ..] = *bytes.get(*place..)?.first_chunk::<HEADER_LEN>()?;
+            *place = place
+                .checked_add(HEADER_LEN)?
+                .checked_add(u32::from_le_bytes(len) as usize)?;
+            other_kinds |= kind ^ bytes[0];
             count += 1;
             Some(())
         };

@@ -63,11 +63,8 @@ impl TargetData {
             let stats = &mut stats[series.index()];
             match histories.get_mut(series.index()) {
                 Some(history) if depths.is_flooded && stats.is_running() => {
-                    let is_added = stats.skims_subtotals()
-                        && scratch.dealt.subtotal(column).is_some_and(|subtotal| {
-                            stats.add_and_skim_subtotal(&subtotal, history, depths.points)
-                        });
-                    if !is_added {
+                    if !stats.add_and_skim_dealt(column, &mut scratch.dealt, history, depths.points)
+                    {
                         stats.add_and_skim(column, history, depths.points);
                     }
                     return;

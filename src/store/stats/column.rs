@@ -132,7 +132,7 @@ pub(in crate::store) struct Dealt {
 impl Dealt {
     /// For a series whose values have times of their own. Absent unless there are many, and all have a rate.
     #[inline(never)]
-    pub(in crate::store) fn subtotal(&mut self, mut values: Values<'_>) -> Option<Subtotal> {
+    fn subtotal(&mut self, mut values: Values<'_>) -> Option<Subtotal> {
         let (first_time, first) = values.next()?;
         let first = u32::try_from(first).ok()?;
         let others = values.len();
@@ -244,9 +244,26 @@ impl Stats {
         true
     }
 
-    /// Whether [`add_and_skim_subtotal`](Self::add_and_skim_subtotal) is worth trying.
+    /// As [`add_and_skim_subtotal`](Self::add_and_skim_subtotal), for values with times of their own.
     #[inline(always)]
-    pub(in crate::store) fn skims_subtotals(&self) -> bool {
+    pub(in crate::store) fn add_and_skim_dealt(
+        &mut self,
+        values: Values<'_>,
+        dealt: &mut Dealt,
+        history: &mut History,
+        depth: usize,
+    ) -> bool {
+        if !self.skims_subtotals() {
+            return false;
+        }
+        let Some(subtotal) = dealt.subtotal(values) else {
+            return false;
+        };
+        self.add_and_skim_subtotal(&subtotal, history, depth)
+    }
+
+    #[inline(always)]
+    fn skims_subtotals(&self) -> bool {
         self.observed.is_none() && self.carried == 0
     }
 

@@ -100,12 +100,13 @@ impl Recording {
     ) -> io::Result<(Recorder, Self)> {
         let file = File::from(file.into());
         let metadata = file.metadata()?;
-        let header_len = pcapng::Writer::new(Vec::new())?.get_mut().len();
-        let has_old_content = metadata.is_file() && metadata.len() > 0;
-        let held_header = has_old_content.then(|| HeldHeader {
-            bytes: Vec::new(),
-            len: header_len,
-        });
+        let mut held_header = None;
+        if metadata.is_file() && metadata.len() > 0 {
+            held_header = Some(HeldHeader {
+                bytes: Vec::new(),
+                len: pcapng::Writer::new(Vec::new())?.get_mut().len(),
+            });
+        }
         let keeps_old = Arc::<AtomicBool>::default();
         let destination = Destination {
             disk: Disk::new(file)?,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::SigSet;
 
 use super::args::{ExportArgs, InputArgs, OpenArgs, ReportArgs, ViewArgs};
 use super::plain::{Lines, stdout};
@@ -18,7 +18,7 @@ use crate::capture::{Flaw, Input, Inputs, OutputError, Receiver};
 use crate::engine::{Engine, Record, Settings, Shared};
 use crate::export::{Export, ExportError, Format, Reporter, Written};
 use crate::model::FindingKind;
-use crate::service::{Notice, Service, is_ignored};
+use crate::service::{Notice, Service, USUAL_ENDINGS, is_ignored};
 use crate::store::{Retention, Spill, Topic};
 use crate::ui::{Loaded, Remote, Source};
 
@@ -157,9 +157,8 @@ pub(crate) fn export(args: &ExportArgs) -> CommandResult {
 /// Lets a signal end an export at once, unless `is_decided` says that it is taking its name:
 /// a folder must not be left half replaced.
 fn end_on_signal(is_decided: Arc<AtomicBool>, bar: ProgressBar) -> nix::Result<()> {
-    let endings = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
     // Waiting for an ignored signal would take it all the same.
-    let signals: SigSet = endings
+    let signals: SigSet = USUAL_ENDINGS
         .into_iter()
         .filter(|signal| !is_ignored(*signal as i32))
         .collect();

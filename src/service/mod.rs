@@ -30,7 +30,9 @@ pub use listener::{Listener, Purpose};
 pub(crate) use listener::{is_listening, listen};
 pub(crate) use preload::Preload;
 pub(crate) use program::{Program, ProgramOutput};
-pub(crate) use signals::{allow_termination, forget_terminations, is_ignored, pass_on_sigpipe};
+pub(crate) use signals::{
+    USUAL_ENDINGS, allow_termination, forget_terminations, is_ignored, pass_on_sigpipe,
+};
 
 use self::descriptors::FileLimit;
 use self::dispatcher::Dispatcher;

@@ -139,7 +139,8 @@ pub(crate) fn is_ignored(number: i32) -> bool {
     }
 }
 
-const USUAL_ENDINGS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+/// Ctrl-C, `kill` and a terminal that closes.
+pub(crate) const USUAL_ENDINGS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
 /// Lets the next SIGINT, SIGTERM or hang-up end us, once nothing is left that it could harm.
 /// That holds for as long as this thread lives.

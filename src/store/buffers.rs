@@ -10,7 +10,7 @@ use nix::sys::mman::{MmapAdvise, madvise};
 use nix::unistd::{SysconfVar, sysconf};
 
 /// The size of all buffers but those for a larger packet.
-pub(super) const CHUNK: usize = 256 << 10;
+const CHUNK: usize = 256 << 10;
 /// How many are ordered at once. At most twice as many are waiting to be used.
 const BATCH: usize = 8;
 /// The smallest page that there is.

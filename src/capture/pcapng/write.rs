@@ -157,7 +157,8 @@ impl<W: Write> Writer<W> {
         }
     }
 
-    /// An enhanced packet block. The library wants its data in one slice, and that copy would cost a flood 4%.
+    /// An enhanced packet block. The library wants its data copied into one slice, and writes a field at a time,
+    /// each of which would lock a recording's queue.
     fn packet(
         &mut self,
         interface: u32,

@@ -14,7 +14,7 @@ use crate::engine::Tap;
 use crate::model::{
     Fact, Inference, LayerId, LayerRun, Measure, PacketNo, Sample, Span, TargetId, Timestamp, units,
 };
-use crate::store::{Profile, Target, TargetData};
+use crate::store::{Profile, Target, TargetData, Window};
 
 use self::schema::{
     CounterDescriptor, DebugAnnotation, ProcessDescriptor, TracePacket, TrackDescriptor, TrackEvent,
@@ -34,7 +34,7 @@ struct Trace {
     sink: Sink,
     last_uuid: u64,
     /// From its first event to its last.
-    window: Option<(Timestamp, Timestamp)>,
+    window: Option<Window>,
     /// Reused, so that an event costs no allocation.
     event: TracePacket,
 }
@@ -84,8 +84,11 @@ impl Trace {
         kind: i32,
         fill: impl FnOnce(&mut TrackEvent),
     ) {
-        let (first, last) = self.window.unwrap_or((time, time));
-        self.window = Some((first.min(time), last.max(time)));
+        let moment = Window {
+            start: time,
+            end: time,
+        };
+        self.window = Some(self.window.map_or(moment, |window| window.union(moment)));
 
         // Perfetto has no negative times; a gator capture can start just before its origin.
         self.event.timestamp = Some(time.0.max(0) as u64);
@@ -215,7 +218,7 @@ impl Perfetto {
 
     /// A finding has no time of the target's, so it lies across all that the trace has so far.
     fn holes(&mut self, target: &Target) {
-        let Some((start, end)) = self.trace.window else {
+        let Some(Window { start, end }) = self.trace.window else {
             return;
         };
         let holes = target

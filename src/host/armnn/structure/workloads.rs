@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Description, MAX_LAYERS, Network, Structure};
 use crate::host::Facts;
 use crate::host::armnn::pairing::Mode;
-use crate::model::{Fact, LayerId, Measure, NetworkId};
+use crate::model::{Fact, LayerId, NetworkId};
 use crate::wire::armnn::Learnt;
 use crate::wire::armnn::timeline::Guid;
 
@@ -186,7 +186,7 @@ impl Structure {
             }
             let is_after_gpu = layer
                 .producer
-                .is_some_and(|before| self.layer(before).measure == Some(Measure::Enqueue));
+                .is_some_and(|before| self.is_enqueued(before));
             self.tell_backend(id, guid, is_after_gpu, !layer.has_consumer, facts);
             self.note_size(network);
         }

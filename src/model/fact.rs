@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::{
-    Activity, Arrival, Counter, Inference, LayerId, LayerInfo, LayerKind, Mark, Measure, NetworkId,
-    Observation, Operator, Preparation, Report, Selection, SeriesId, Span, Task, Timestamp,
+    Activity, Arrival, Counter, Inference, LayerId, LayerInfo, LayerKind, Machine, Mark, Measure,
+    NetworkId, Observation, Operator, Preparation, Report, Selection, SeriesId, Span, Task,
+    Timestamp,
 };
 
 /// Who a target says it is. All text is clean.
@@ -137,8 +138,9 @@ pub enum Fact<'a> {
     Inference(&'a Inference),
     Mark(&'a Mark),
     Span(&'a Span),
-    /// A clock samples where the target's threads are.
-    SamplesStacks,
+    /// Call stacks will be sampled on the event of this name: `CPU_TIME`, or another such as cycles.
+    SamplesStacks(&'a str),
+    Machine(Machine),
     Activity(Task, Timestamp, Activity<'a>),
     /// Whole lines of the target's `/proc/kallsyms`, not clean.
     KernelSymbols(&'a [u8]),

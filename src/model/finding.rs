@@ -18,6 +18,8 @@ pub enum FindingKind {
     TimeBackwards,
     UnlistedPacket,
     UnknownVersion,
+    /// The protocol is newer than we know. Any packet that cannot be read has a finding of its own.
+    NewerVersion,
     Oversized,
     Malformed,
     CutOff,
@@ -84,6 +86,7 @@ impl FindingKind {
             Self::TimeBackwards => "time-backwards",
             Self::UnlistedPacket => "unlisted-packet",
             Self::UnknownVersion => "unknown-version",
+            Self::NewerVersion => "newer-version",
             Self::Oversized => "oversized",
             Self::Malformed => "malformed",
             Self::CutOff => "cut-off",

@@ -33,7 +33,7 @@ pub(crate) use namesakes::Namesakes;
 pub(crate) use operator::Arithmetic;
 pub use operator::{Operator, Shape};
 pub use part::Part;
-pub(crate) use process::{Activity, KERNEL_BIT, Mapping};
+pub(crate) use process::{Activity, CPU_TIME, KERNEL_BIT, Machine, Mapping, Processor};
 pub use process::{MappedFile, Task};
 pub(crate) use quantity::Quantity;
 pub(crate) use sample_table::{LANES, Lanes, SampleTable};

@@ -8,6 +8,9 @@ use super::{ProcessId, ThreadId, Timestamp};
 /// Set in every address of the kernel's and in no other, whatever the target's word size.
 pub(crate) const KERNEL_BIT: u64 = 1 << 63;
 
+/// The name of the event that call stacks are usually sampled on.
+pub(crate) const CPU_TIME: &str = "CPU time";
+
 /// A thread, with the process that it is part of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Task {
@@ -34,6 +37,32 @@ pub struct MappedFile {
     pub path: Box<Path>,
     /// Absent if the target did not say.
     pub build_id: Option<Box<[u8]>>,
+}
+
+/// A family of processors. A 64-bit kernel also runs its family's 32-bit programs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Processor {
+    Arm,
+    X86,
+}
+
+impl Processor {
+    /// Reads the machine field of `uname -a`, which comes last but for the name of the system.
+    pub(crate) fn of_uname(uname: &str) -> Option<Self> {
+        uname.rsplit(' ').take(2).find_map(|word| match word {
+            "x86_64" | "i386" | "i586" | "i686" => Some(Self::X86),
+            _ if word.starts_with("aarch64") || word.starts_with("arm") => Some(Self::Arm),
+            _ => None,
+        })
+    }
+}
+
+/// The facts about a target's machine by which a file without a build id is checked.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Machine {
+    pub(crate) processor: Option<Processor>,
+    /// Nanoseconds since 1970, on the target's wall clock, at timestamp 0.
+    pub(crate) wall_origin_ns: Option<i64>,
 }
 
 /// Something that a thread did. These come in no order of time.

@@ -253,7 +253,8 @@ impl Target {
             Fact::Inference(inference) => self.inferences += u64::from(inference.whole.is_some()),
             Fact::Mark(_)
             | Fact::Span(_)
-            | Fact::SamplesStacks
+            | Fact::SamplesStacks(_)
+            | Fact::Machine(_)
             | Fact::Activity(..)
             | Fact::KernelSymbols(_)
             | Fact::Network(..)

@@ -119,7 +119,8 @@ impl TargetData {
                 let in_stacks = self.stacks.apply(*task, *time, *activity);
                 return self.threads.apply(*task, *time, *activity).and(in_stacks);
             }
-            Fact::SamplesStacks => self.stacks.expect_samples(),
+            Fact::SamplesStacks(event) => self.stacks.expect_samples(event),
+            Fact::Machine(machine) => self.stacks.set_machine(*machine),
             Fact::KernelSymbols(text) => return self.stacks.add_kernel_symbols(text),
             Fact::Span(span) => return self.spans.add(span, keeps_history),
             Fact::Counter(series, counter) if keeps_history => {

@@ -245,7 +245,7 @@ impl Packet<'_> {
             }
             Framing::Annotate => annotate::kind_of(byte(0).unwrap_or(0)),
             Framing::Setup => setup::kind_of(byte(0).unwrap_or(0)),
-            Framing::Gator => apc::live::kind_of(self.direction, byte(0).unwrap_or(0), byte(5)),
+            Framing::Gator => apc::live::kind_of(self.direction, self.bytes),
             Framing::ApcFile => apc::frame_kind(byte(4)),
             Framing::Profile => profile::kind_of(byte(0).unwrap_or(0)),
             Framing::Raw => Kind::unnumbered("raw bytes"),

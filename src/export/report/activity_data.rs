@@ -14,6 +14,7 @@ use crate::store::{SpanTotal, TargetData};
 pub(super) struct Activity {
     spans: Vec<Span>,
     samples: u64,
+    sampled_on: Option<String>,
     functions: Vec<Function>,
     function_caveats: Vec<String>,
     threads: Vec<Thread>,
@@ -89,6 +90,7 @@ impl Activity {
         Self {
             spans: spans.collect(),
             samples,
+            sampled_on: (samples > 0).then(|| functions.sampled_on()),
             functions: Function::all(functions, &Within::default(), top),
             function_caveats: super::activity::caveats(data, functions),
             threads: threads.collect(),

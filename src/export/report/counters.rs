@@ -1,5 +1,7 @@
 //! The totals of the counters that were sampled.
 
+use rustc_hash::FxHashMap;
+
 use crate::export::document::Column::{Name, Number};
 use crate::export::document::{Document, Table};
 use crate::model::{Class, Counter, CounterInfo, Namesakes, Part, Quantity, units};
@@ -36,12 +38,15 @@ pub(super) fn add(document: &mut Document, target: &Target, part: &Part) {
         Number("per second"),
         Name("units"),
     ];
-    let mut sums = across_cores(target).into_iter().peekable();
+    // Each sum goes above the row of its first core.
+    let sums = across_cores(target);
+    let sums = FxHashMap::from_iter(
+        sums.iter()
+            .map(|sum| (std::ptr::from_ref(sum.counter), sum)),
+    );
     let mut rows = Vec::new();
     for (_, counter, stats) in &deltas {
-        if let Some(sum) = sums.next_if(|sum| std::ptr::eq(sum.counter, *counter)) {
-            rows.push(sum.row());
-        }
+        rows.extend(sums.get(&std::ptr::from_ref(*counter)).map(|sum| sum.row()));
         rows.push(delta_row(counter, stats, &names));
     }
     document.section("Counters", Table::new(columns, rows));

@@ -12,13 +12,11 @@ use crate::model::{
     SeriesId,
 };
 use crate::wire::CounterNames;
-use crate::wire::apc::Note;
 use crate::wire::apc::xml::{Available, Captured, Choice, Description, Events, Rate};
+use crate::wire::apc::{Note, OWN_KEYS_FROM};
 
 const MAX_COUNTERS: usize = 32_768;
-/// gatord numbers the keys of its own perf events down from the top.
-const OWN_KEYS_FROM: i64 = 1 << 30;
-/// gatord 5.19 uses these instead.
+/// The keys of gatord 5.19's own perf events.
 const OLD_OWN_KEYS: [i64; 2] = [99, 100];
 
 /// How a value was measured, which says something about a counter that nothing else describes.

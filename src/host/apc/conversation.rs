@@ -11,7 +11,6 @@ use crate::wire::apc::live;
 const PATIENCE: Duration = Duration::from_secs(10);
 /// For this long after a connection of ours, gatord may still be ending it and turn the next away.
 const RESTART: Duration = Duration::from_secs(3);
-const BUSY: &[u8] = b"Session already in progress";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
@@ -118,7 +117,7 @@ impl Conversation {
                     "gave up"
                 };
                 let words = format!("gatord {verb}: \"{}\"", clean(body.trim_ascii_end()));
-                if !(body.starts_with(BUSY) && self.may_be_restarting(facts.now)) {
+                if !(body.starts_with(live::BUSY) && self.may_be_restarting(facts.now)) {
                     facts.report(
                         FindingKind::PeerError,
                         ("gatord said", code, body),

@@ -96,6 +96,7 @@ impl Apc {
                 self.conversation.capture_ended();
             }
             Ok(None) if self.dialect.perf.is_none() => report_perf_data(packet, facts),
+            Ok(None) if self.stated > Some(Revision::NEWEST) => report_new_frame(packet, facts),
             Ok(None) => {}
         }
     }
@@ -176,17 +177,16 @@ impl Apc {
     fn set_revision(&mut self, revision: Revision, facts: &mut Facts<'_>) {
         self.stated = Some(revision);
         Arc::make_mut(&mut self.dialect).revision = self.stated;
-        if !(Revision::OLDEST..=Revision::NEWEST).contains(&revision) {
-            let message = format_args!(
-                "protocol {} is outside 19 to 950; it is read as the nearest of those",
-                revision.0
-            );
-            facts.report(
-                FindingKind::UnknownVersion,
-                ("protocol", revision.0),
-                message,
-            );
-        }
+        let (kind, nearest) = match revision {
+            _ if revision < Revision::OLDEST => (FindingKind::UnknownVersion, Revision::OLDEST),
+            _ if revision > Revision::NEWEST => (FindingKind::NewerVersion, Revision::NEWEST),
+            _ => return,
+        };
+        let message = format_args!(
+            "protocol {} is read as {}, the nearest that is known",
+            revision.0, nearest.0
+        );
+        facts.report(kind, ("protocol", revision.0), message);
     }
 
     /// captured.xml starts a capture: it gives the keys that the frames will use.
@@ -333,6 +333,17 @@ fn report_perf_data(packet: Packet<'_>, facts: &mut Facts<'_>) {
         let message =
             format_args!("perf data is skipped, since captured.xml does not say type=\"Perf\"");
         facts.report(FindingKind::Malformed, "capture type", message);
+    }
+}
+
+/// In a newer protocol, a frame of an unknown type may hold values that the totals then lack.
+fn report_new_frame(packet: Packet<'_>, facts: &mut Facts<'_>) {
+    let kind = packet.kind();
+    if let Some(id) = kind.id
+        && kind.name == FrameType::UNKNOWN_NAME
+    {
+        let message = format_args!("frames of type {id} are new in this protocol, and are skipped");
+        facts.report(FindingKind::UnknownVersion, ("frame type", id), message);
     }
 }
 

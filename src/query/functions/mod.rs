@@ -5,15 +5,15 @@ mod flame;
 mod naming;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::digest::{Digest, LayerChoice, Request, Scope};
 pub use self::flame::FlameNode;
-use self::naming::Namer;
-use crate::model::{LayerId, Task, ThreadId};
+use self::naming::{KERNEL, Namer};
+use crate::model::{CPU_TIME, LayerId, Task, ThreadId};
 use crate::store::{Context, RawStacks, SpanSets, TargetData, Threads};
 use crate::symbols::{Source, Symbols};
 
@@ -93,11 +93,13 @@ pub struct Functions {
     counted: Vec<Counted>,
     span_sets: SpanSets,
     has_missed: bool,
+    events: BTreeSet<String>,
 }
 
 impl Functions {
     /// Names every address. It reads the files that `symbols` has not read yet, so it can take long.
     pub fn name(raw: RawStacks, symbols: &mut Symbols) -> Self {
+        let events = raw.events.clone();
         let stacks = raw.count();
         let mut namer = Namer::new(&stacks, symbols);
         let mut counted: Vec<Counted> = Vec::new();
@@ -129,6 +131,7 @@ impl Functions {
             counted,
             span_sets: stacks.span_sets,
             has_missed: stacks.has_missed,
+            events,
         }
     }
 
@@ -181,6 +184,11 @@ impl Functions {
                  samples,
              }| (context.task, &**path, *samples),
         )
+    }
+
+    /// The event that triggered the samples, such as `CPU time` or `cycles`.
+    pub(crate) fn sampled_on(&self) -> String {
+        Vec::from_iter(self.events.iter().map(String::as_str)).join(" and ")
     }
 
     /// How many samples there are.
@@ -332,6 +340,12 @@ impl Functions {
         let is_file = |function: &Function| !function.module.starts_with('[');
 
         let mut caveats = Vec::new();
+        if self.events.iter().any(|event| event != CPU_TIME) {
+            let events = self.sampled_on();
+            caveats.push(format!(
+                "The samples are of {events}, so shares are not shares of time. A core that does not count that event has no samples."
+            ));
+        }
         let mut say = |is_meant: &dyn Fn(&Function) -> bool, before: &str, after: &str| {
             let modules = modules_where(is_meant);
             if !modules.is_empty() {
@@ -354,7 +368,7 @@ impl Functions {
             ": give an unstripped copy or a debug file with --symbols.",
         );
         say(
-            &|f| !f.is_named && &*f.module == "[kernel]",
+            &|f| !f.is_named && &*f.module == KERNEL,
             "The capture lacks symbols for",
             ": gatord can read them only as root.",
         );
@@ -364,23 +378,31 @@ impl Functions {
             ", so names are right only if the files here are those that ran.",
         );
 
-        let alone = self
-            .counted
-            .iter()
-            .filter(|counted| counted.path.len() == 1);
-        let alone: u64 = alone.map(|counted| counted.samples).sum();
-        if samples > 0 && alone as f64 >= 0.9 * samples as f64 {
-            let remedy = if alone == samples {
-                "capture with --stacks or gatord -u yes"
-            } else {
-                "build with -fno-omit-frame-pointer"
-            };
-            caveats.push(format!("{alone} of {samples} samples have no callers, so totals are mostly each function's own: {remedy}."));
-        }
+        caveats.extend(self.missing_callers());
         if self.has_missed {
             caveats.push("Some layers or spans came too far from their samples, or in too many combinations, so their counts may be low.".into());
         }
         caveats
+    }
+
+    /// Advice, if nearly all samples lack their callers. The kernel's frames are not counted,
+    /// because it has frame pointers whether or not the program does.
+    fn missing_callers(&self) -> Option<String> {
+        let (mut alone, mut in_programs) = (0, 0);
+        for Counted { path, samples, .. } in &self.counted {
+            let user = path
+                .iter()
+                .filter(|id| &*self.function(**id).module != KERNEL);
+            let depth = user.take(2).count();
+            in_programs += samples * u64::from(depth > 0);
+            alone += samples * u64::from(depth == 1);
+        }
+        if self.counted.iter().map(|counted| counted.path.len()).max() == Some(1) {
+            return Some("No sample has callers, so totals are each function's own: capture with --stacks or gatord -u yes.".into());
+        }
+        (alone > 0 && alone * 10 >= in_programs * 9).then(|| format!(
+            "{alone} of {in_programs} samples in programs have no callers, so totals are mostly each function's own: build with -fno-omit-frame-pointer."
+        ))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::model::{KERNEL_BIT, MappedFile, ProcessId, Timestamp};
 use crate::store::{Context, CountedStacks};
 use crate::symbols::{Module, Source, Symbols, demangle, differences, short_name};
 
-const KERNEL: &str = "[kernel]";
+pub(super) const KERNEL: &str = "[kernel]";
 const UNKNOWN: &str = "[unknown]";
 
 pub(super) struct Namer<'a> {

@@ -3,6 +3,7 @@
 mod memory_maps;
 mod tally;
 
+use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -13,10 +14,11 @@ pub(crate) use self::memory_maps::MemoryMaps;
 pub(crate) use self::tally::{Context, SpanSets};
 use self::tally::{Doing, Interval, Tally, Waiting};
 use super::Limited;
-use crate::model::{Activity, Inference, Span, Task, ThreadId, Timestamp};
+use crate::model::{Activity, Inference, Machine, Span, Task, ThreadId, Timestamp};
 
 const MAX_STACKS: usize = 1 << 21;
 const MAX_ADDRESSES: usize = 1 << 24;
+const MAX_EVENTS: usize = 8;
 const MAX_KERNEL_SYMBOLS: usize = 64 << 20;
 
 /// One distinct list of addresses. Dense from 0.
@@ -48,6 +50,9 @@ pub struct RawStacks {
     maps: MemoryMaps,
     tally: Tally,
     kernel_symbols: Vec<Arc<[u8]>>,
+    pub(crate) machine: Machine,
+    /// The events that the samples are of. Each capture of a live session can have another.
+    pub(crate) events: BTreeSet<String>,
 }
 
 /// [`RawStacks`] once no sample waits.
@@ -88,6 +93,8 @@ pub struct Stacks {
     kernel_hashes: FxHashSet<u64>,
     kernel_bytes: usize,
     is_sampled: bool,
+    /// The event of the samples to come, until the first of them adds it to `raw.events`.
+    next_event: Option<String>,
     edition: u64,
 }
 
@@ -107,8 +114,13 @@ impl Stacks {
         self.raw.clone()
     }
 
-    pub(super) fn expect_samples(&mut self) {
+    pub(super) fn expect_samples(&mut self, event: &str) {
         self.is_sampled = true;
+        self.next_event = Some(event.into());
+    }
+
+    pub(super) fn set_machine(&mut self, machine: Machine) {
+        self.raw.machine = machine;
     }
 
     #[inline]
@@ -117,6 +129,11 @@ impl Stacks {
         let maps = &mut self.raw.maps;
         match activity {
             Activity::Sampled(addresses) => {
+                if let Some(event) = self.next_event.take()
+                    && self.raw.events.len() < MAX_EVENTS
+                {
+                    self.raw.events.insert(event);
+                }
                 let stack = self.id_of(addresses)?;
                 self.raw
                     .tally

@@ -1,7 +1,7 @@
 //! Perf attrs frames (11): what is needed to read perf data, and the processes behind it.
 
-use super::perf::sample;
-use super::{Attribute, Visitor, sideband};
+use super::perf_tables::sample;
+use super::{Attribute, SampledEvent, Visitor, sideband};
 use crate::model::{ProcessId, Task, ThreadId, Timestamp};
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError, packed};
 
@@ -13,7 +13,7 @@ pub(super) const COMM: i64 = 5;
 pub(super) const OLD_KEYS: i64 = 6;
 const KALLSYMS: i64 = 9;
 
-/// By code, from 1.
+/// The names of the messages, in order of code from 1.
 const NAMES: [&str; 15] = [
     "attribute",
     "keys",
@@ -38,10 +38,18 @@ const BY_FREQUENCY: u64 = 1 << 10;
 const SAMPLE_ID_ALL: u64 = 1 << 18;
 const CONTEXT_SWITCH: u64 = 1 << 26;
 
-/// The type of perf's software events, and the configs of its CPU clock and task clock.
+/// Values of an attribute's `type`. Higher ones are raw events of a PMU.
+const HARDWARE: u32 = 0;
 const SOFTWARE: u32 = 1;
+const TRACEPOINT: u32 = 2;
+const FIRST_RAW: u32 = 4;
+
+/// Values of `config` for software events.
 const CPU_CLOCK: u64 = 0;
-const CLOCKS: [u64; 2] = [CPU_CLOCK, 1];
+const TASK_CLOCK: u64 = 1;
+const CONTEXT_SWITCHES: u64 = 3;
+/// The raw event `CPU_CYCLES` of every Arm PMU.
+const ARM_CYCLES: u64 = 0x11;
 
 pub(super) fn read<S: Sink>(r: &mut Reader<'_, S>, visitor: &mut impl Visitor) -> Result<()> {
     while !r.is_empty() {
@@ -132,13 +140,26 @@ fn task<S: Sink>(r: &mut Reader<'_, S>) -> Result<Task> {
     })
 }
 
+/// Absent for tracepoints and context switches, which gatord samples only to follow the scheduler.
+fn sampled_event(kind: u32, config: u64) -> Option<SampledEvent> {
+    Some(match (kind, config) {
+        (TRACEPOINT, _) | (SOFTWARE, CONTEXT_SWITCHES) => return None,
+        (SOFTWARE, CPU_CLOCK) => SampledEvent::CpuClock,
+        (SOFTWARE, TASK_CLOCK) => SampledEvent::TaskClock,
+        (HARDWARE, 0) | (FIRST_RAW.., ARM_CYCLES) => SampledEvent::Cycles,
+        _ => SampledEvent::Other {
+            is_software: kind == SOFTWARE,
+            config,
+        },
+    })
+}
+
 fn attribute<S: Sink>(r: &mut Reader<'_, S>) -> Result<Attribute> {
     let size = r.order().word_at(r.peek(), 4).unwrap_or(u32::MAX);
     r.within("perf_event_attr", size as usize, |r| {
         let kind = r.u32("type")?;
         r.u32("size")?;
         let config = r.u64_as("config", Value::Hex)?;
-        let is_clock = CLOCKS.contains(&config) && kind == SOFTWARE;
         let period = r.u64("sample period")?;
         let sample_type = r.u64_as("sample type", Value::Hex)?;
         let read_format = r.u64_as("read format", Value::Hex)?;
@@ -151,9 +172,9 @@ fn attribute<S: Sink>(r: &mut Reader<'_, S>) -> Result<Attribute> {
             read_format,
             inherit: flags & INHERIT != 0,
             fixed_period,
-            is_clock,
+            is_clock: kind == SOFTWARE && matches!(config, CPU_CLOCK | TASK_CLOCK),
             never_samples: period == 0,
-            is_sampler: is_clock && config == CPU_CLOCK && period > 0 && says_where,
+            sampled: sampled_event(kind, config).filter(|_| period > 0 && says_where),
             has_trailer: flags & SAMPLE_ID_ALL != 0,
             has_switches: flags & CONTEXT_SWITCH != 0,
         };

@@ -1,4 +1,4 @@
-//! What one capture has said about its own frames, and their dissection by it.
+//! The state needed to decode one capture's frames (protocol revision, perf events, counter names), and the dissector that uses it.
 
 use super::applications::{Carried, Dissectors, Shifted};
 use super::frame::read_frame_with;
@@ -37,7 +37,7 @@ impl Default for Dialect {
 }
 
 impl Dialect {
-    /// The revision that a summary frame has the shape of, for a data file without its XML.
+    /// Guesses the revision from the layout of a summary frame, for a data file without its XML.
     pub(crate) fn revision_shown_by(frame: &[u8]) -> Option<Revision> {
         let reads_cleanly = |revision: &Revision| {
             let r = &mut Reader::quiet(frame, ByteOrder::Little);
@@ -75,7 +75,7 @@ impl Dialect {
             _ => {
                 let name = |code| match (packet.direction, code) {
                     (Direction::In, live::FRAME) => "frame",
-                    _ => live::kind_of(packet.direction, code, None).name,
+                    _ => packet.kind().name,
                 };
                 let code = r.envelope("length", name)?;
                 if (packet.direction, code) != (Direction::In, live::FRAME) {
@@ -156,7 +156,7 @@ impl Dissector for Dialect {
     }
 }
 
-/// Says in a line what a frame holds.
+/// Writes the one-line summary of a frame for the packet list.
 struct Digest<'a> {
     names: &'a CounterNames,
     applications: &'a Dissectors,
@@ -164,7 +164,7 @@ struct Digest<'a> {
     perf: PerfCounts,
 }
 
-/// What a frame can have too many of to list.
+/// Records that the summary only counts, since a frame can hold thousands.
 #[derive(Clone, Copy, Default)]
 struct PerfCounts {
     stacks: u64,
@@ -204,7 +204,7 @@ impl Digest<'_> {
     }
 
     fn say(&mut self, part: std::fmt::Arguments<'_>) {
-        /// A frame can hold a megabyte of messages.
+        /// The summary stops at about this length, since a frame can hold a megabyte of messages.
         const ENOUGH: usize = 400;
         if self.out.len() < ENOUGH {
             append!(self.out, "{part}, ");
@@ -247,7 +247,9 @@ impl Visitor for Digest<'_> {
 
     fn attribute(&mut self, key: i64, attribute: Attribute) {
         match self.names.get(key) {
-            None if attribute.is_sampler => self.say(format_args!("opened the stack sampler")),
+            None if attribute.sampled.is_some() => {
+                self.say(format_args!("opened the stack sampler"))
+            }
             _ => self.say(format_args!("opened {}", self.counter(key))),
         }
     }

@@ -32,6 +32,8 @@ impl FrameType {
     /// Linux perf records.
     pub const PERF_DATA: Self = Self(12);
 
+    pub(crate) const UNKNOWN_NAME: &str = "unknown frame";
+
     pub(crate) fn name(self) -> &'static str {
         match self.0 {
             1 => "summary",
@@ -48,7 +50,7 @@ impl FrameType {
             13 => "activity",
             14 => "perf aux",
             15 => "perf sync",
-            _ => "unknown frame",
+            _ => Self::UNKNOWN_NAME,
         }
     }
 

@@ -33,15 +33,23 @@ pub(crate) const ACK: u8 = 4;
 pub const NAK: u8 = 5;
 pub(crate) const FATAL: u8 = 0xff;
 
-pub(crate) fn kind_of(direction: Direction, code: u8, first_body_byte: Option<u8>) -> Kind {
+/// The body of the fatal error with which gatord turns a client away while it has another.
+pub(crate) const BUSY: &[u8] = b"Session already in progress";
+
+/// The kind of a whole command or response.
+pub(crate) fn kind_of(direction: Direction, message: &[u8]) -> Kind {
+    let code = message.first().copied().unwrap_or(0);
+    let body = message.get(HEADER_LEN..).unwrap_or_default();
     let name = match (direction, code) {
-        (Direction::In, FRAME) => return frame_kind(first_body_byte),
+        (Direction::In, FRAME) => return frame_kind(body.first().copied()),
         (Direction::In, XML) => "xml",
         (Direction::In, ACK) => "ack",
         (Direction::In, NAK) => "refusal",
         (Direction::In, 6) => "current configuration",
         (Direction::In, 7) => "daemon log",
         (Direction::In, 8) => "program started",
+        // A healthy client gets this when it reconnects before gatord has ended the last session.
+        (Direction::In, FATAL) if body.starts_with(BUSY) => "busy",
         (Direction::In, FATAL) => "fatal error",
         (Direction::Out, REQUEST) => "request",
         (Direction::Out, DELIVER) => "deliver",

@@ -25,6 +25,7 @@ pub(super) use live::frame_kind;
 pub(crate) use note::Note;
 pub(crate) use numbers::{Numbers, Row};
 pub use perf_tables::PerfTables;
+pub(crate) use perf_tables::{OWN_KEYS_FROM, SampledEvent};
 pub use sideband::Sideband;
 pub(crate) use visitor::PerfSample;
 pub use visitor::{Attribute, Summary, Visitor};

@@ -1,5 +1,6 @@
 //! Perf data frames (12): Linux perf records, and the counter values inside their samples.
 
+use super::perf_tables::{format, sample};
 use super::record::{Fields, Record};
 use super::{Numbers, PerfSample, PerfTables, Revision, Row, Visitor, sideband};
 use crate::model::{KERNEL_BIT, Timestamp};
@@ -8,38 +9,14 @@ use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 const RECORD_LOST: u32 = 2;
 const RECORD_SAMPLE: u32 = 9;
 
-/// The kernel gives at most 127 frames unless it is told otherwise. Outer ones past this are left out.
+/// The most frames kept of a call chain; outer ones are dropped. The kernel's default limit is 127.
 const MAX_DEPTH: usize = 256;
-/// In a call chain, numbers from here up say whose addresses follow.
+/// Call chain entries from here up are `PERF_CONTEXT_*` markers, which say whether kernel or user addresses follow.
 const FIRST_CONTEXT: u64 = -4095_i64 as u64;
 const USER_CONTEXT: u64 = -512_i64 as u64;
-/// The bits of a record's header that say which mode the core was in, and their value for the kernel.
+/// `PERF_RECORD_MISC_CPUMODE_MASK` and `PERF_RECORD_MISC_KERNEL`, at their place in a record's header.
 const MODE: u64 = 7 << 32;
 const KERNEL_MODE: u64 = 1 << 32;
-
-/// Bits of `sample_type`.
-pub(super) mod sample {
-    pub(crate) const IP: u64 = 1;
-    pub(crate) const TID: u64 = 1 << 1;
-    pub(crate) const TIME: u64 = 1 << 2;
-    pub(crate) const ADDR: u64 = 1 << 3;
-    pub(crate) const READ: u64 = 1 << 4;
-    pub(crate) const CALL_CHAIN: u64 = 1 << 5;
-    pub(crate) const ID: u64 = 1 << 6;
-    pub(crate) const CPU: u64 = 1 << 7;
-    pub(crate) const PERIOD: u64 = 1 << 8;
-    pub(crate) const STREAM_ID: u64 = 1 << 9;
-    pub(crate) const IDENTIFIER: u64 = 1 << 16;
-}
-
-/// Bits of `read_format`.
-pub(super) mod format {
-    pub(crate) const ENABLED: u64 = 1;
-    pub(crate) const RUNNING: u64 = 1 << 1;
-    pub(crate) const ID: u64 = 1 << 2;
-    pub(crate) const GROUP: u64 = 1 << 3;
-    pub(crate) const LOST: u64 = 1 << 4;
-}
 
 #[inline(always)]
 pub(super) fn read<S: Sink>(
@@ -183,8 +160,8 @@ fn read_sample(
     stack: &mut [u64; MAX_DEPTH],
     visitor: &mut impl Visitor,
 ) -> Result<()> {
-    let (identifier, key, attribute, is_sampler) = match &tables.unidentified {
-        Some(attribute) => (None, None, attribute, attribute.is_sampler),
+    let (identifier, key, attribute) = match &tables.unidentified {
+        Some(attribute) => (None, None, attribute),
         None => {
             let id = record.word_as("identifier", Value::Unsigned)?;
             // gatord may send a thread's samples before its keys; they cannot be read.
@@ -192,7 +169,7 @@ fn read_sample(
                 visitor.perf_unknown(id);
                 return Ok(());
             };
-            (Some(id), key, attribute, key == tables.sampler)
+            (Some(id), key, attribute)
         }
     };
 
@@ -208,9 +185,10 @@ fn read_sample(
     };
     record.word_if(has, sample::ADDR, "addr")?;
     let own_id = record.word_if(has, sample::ID, "id")?.or(identifier);
+    let key = key.or_else(|| tables.key(own_id?));
     record.word_if(has, sample::STREAM_ID, "stream id")?;
     record.word_if(has, sample::CPU, "cpu")?;
-    // A system-wide capture of gatord 7.8 has only the attribute's period.
+    // In a system-wide capture of gatord 7.8, samples have no period field.
     let period = record
         .word_if(has, sample::PERIOD, "period")?
         .or(attribute.fixed_period);
@@ -230,18 +208,14 @@ fn read_sample(
             visitor,
         )?;
     } else if let Some(period) = period
-        && let Some(key) = if own_id == identifier {
-            key
-        } else {
-            own_id.and_then(|id| tables.key(id))
-        }
+        && let Some(key) = key
     {
         record.report("counter", record.position(), Value::Counter(key));
         visitor.perf_period(&sample, key, period);
     }
 
-    if is_sampler {
-        let mut depth = call_chain(record, has, stack)?;
+    if let Some(sampler) = key.and_then(|key| tables.sampler(key)) {
+        let mut depth = call_chain(record, sampler.sample_type, stack)?;
         let mode = if header & MODE == KERNEL_MODE {
             KERNEL_BIT
         } else {
@@ -262,7 +236,9 @@ fn read_sample(
     Ok(())
 }
 
-/// Fills `stack` with addresses that lie inside the calling instructions, and returns how many.
+/// Reads a call chain into `stack`, and returns its depth.
+///
+/// One is taken off each return address, so that it lies in the call instruction and hence in the calling function.
 #[inline(always)]
 fn call_chain(record: &mut impl Record, has: u64, stack: &mut [u64; MAX_DEPTH]) -> Result<usize> {
     let mut depth = 0;

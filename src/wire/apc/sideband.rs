@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::perf::{format, sample};
+use super::perf_tables::{format, sample};
 use super::record::Record;
 use super::{PerfSample, PerfTables, Visitor};
 use crate::model::{MappedFile, Mapping, ProcessId, Task, ThreadId, Timestamp};
@@ -20,7 +20,7 @@ const MMAP2: u32 = 10;
 const SWITCH: u32 = 14;
 const SWITCH_CPU_WIDE: u32 = 15;
 
-/// One bit of the header, with a meaning for each sort of record.
+/// `PERF_RECORD_MISC_*` flags, at their place in the header. The first three share a bit, whose meaning depends on the record's type.
 const IS_DATA: u64 = 0x2000 << 32;
 const IS_EXEC: u64 = IS_DATA;
 const IS_OUT: u64 = IS_DATA;
@@ -28,22 +28,22 @@ const HAS_BUILD_ID: u64 = 0x4000 << 32;
 /// Linux's `PATH_MAX`.
 const MAX_PATH: usize = 4096;
 
-/// What a thread did. Text is not yet clean.
+/// What a record says that a thread did. Names are the peer's raw bytes.
 #[derive(Clone, Copy, Debug)]
 pub enum Sideband<'a> {
-    /// It mapped some code.
+    /// The thread mapped executable memory.
     Mapped(&'a Mapping),
-    /// It took this name.
+    /// The thread was given this name.
     Named(&'a [u8]),
-    /// It became the program of this name.
+    /// The thread called `exec` on the program of this name.
     Executed(&'a [u8]),
-    /// This other thread made it.
+    /// The thread was created by this parent.
     Forked(Task),
-    /// It came onto the core.
+    /// The thread began to run on the core.
     SwitchedIn,
-    /// It left the core, or ended.
+    /// The thread left the core, or exited.
     SwitchedOut,
-    /// As it ended, this key had counted so much for it on the core, and had taken no samples.
+    /// The key of a counter that takes no samples, and its total for the exiting thread on this core.
     Counted(i64, u64),
 }
 
@@ -59,7 +59,7 @@ pub(super) fn name(kind: u32) -> &'static str {
     }
 }
 
-/// From a word that holds a pid and a tid.
+/// Splits a word that holds a pid and a tid.
 #[inline(always)]
 pub(super) fn task(ids: u64) -> Task {
     Task {
@@ -68,7 +68,7 @@ pub(super) fn task(ids: u64) -> Task {
     }
 }
 
-/// Reads a record after its header. One that does not say when it happened is left unread.
+/// Reads a record after its header. A record without a `sample_id` trailer has no time, and is skipped.
 #[inline(always)]
 pub(super) fn read<R: Record>(
     record: &mut R,
@@ -179,7 +179,7 @@ fn file(path: &[u8], build_id: Option<Box<[u8]>>) -> Arc<MappedFile> {
     })
 }
 
-/// A line of `/proc/PID/maps`, if it is about code.
+/// Parses a line of `/proc/PID/maps`. Absent unless the mapping is executable.
 pub(super) fn maps_line(line: &[u8]) -> Option<Mapping> {
     let mut fields = line.splitn(6, |byte| *byte == b' ');
     let mut field = || str::from_utf8(fields.next()?).ok();

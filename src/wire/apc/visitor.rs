@@ -1,6 +1,6 @@
 //! What frames hold, and the trait through which their readers hand it on.
 
-use super::{Row, Sideband};
+use super::{Row, SampledEvent, Sideband};
 use crate::model::{Mapping, Task, Timestamp};
 
 /// The message that starts a capture, and ties its clocks together.
@@ -37,8 +37,8 @@ pub struct Attribute {
     pub(crate) is_clock: bool,
     /// It is only counted, and takes no samples of its own.
     pub(crate) never_samples: bool,
-    /// It says at a steady pace where a core is.
-    pub(crate) is_sampler: bool,
+    /// The event that triggers its samples, if they have a thread and an address.
+    pub(crate) sampled: Option<SampledEvent>,
     /// Its other records end with the ids and the time, as its samples have them.
     pub(crate) has_trailer: bool,
     /// It records each thread's coming onto a core and leaving it.

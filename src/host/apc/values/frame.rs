@@ -12,7 +12,8 @@ use crate::host::apc::totals::{Total, Totals};
 use crate::host::keys::Scope;
 use crate::model::text::clean;
 use crate::model::{
-    Activity, Class, Fact, FindingKind, Mapping, Observation, SeriesId, Task, Timestamp, units,
+    Activity, Class, Fact, FindingKind, Machine, Mapping, Observation, Processor, SeriesId, Task,
+    Timestamp, units,
 };
 use crate::wire::apc::{
     Attribute, Note, PerfSample, Row, Sideband, Summary, Visitor, is_application,
@@ -212,6 +213,11 @@ impl Visitor for Frame<'_, '_> {
                 .report(FindingKind::Limit, "summary attributes", message);
         }
         let started = UNIX_EPOCH + Duration::from_nanos(summary.wall_ns.max(0) as u64);
+        let uname = summary.attributes.iter().find(|(key, _)| *key == b"uname");
+        self.facts.tell(Fact::Machine(Machine {
+            processor: uname.and_then(|(_, uname)| Processor::of_uname(&clean(uname))),
+            wall_origin_ns: (summary.wall_ns > 0).then(|| summary.wall_ns.saturating_sub(frames)),
+        }));
         let clocks = [
             (
                 "started".into(),

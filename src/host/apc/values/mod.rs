@@ -16,9 +16,9 @@ use super::totals::Totals;
 use crate::host::annotate::Streams;
 use crate::host::series_table::SeriesTable;
 use crate::host::{Facts, Host};
-use crate::model::{Fact, FindingKind};
+use crate::model::{CPU_TIME, Fact, FindingKind};
 use crate::wire::Splitters;
-use crate::wire::apc::{Attribute, Dialect, PerfTables};
+use crate::wire::apc::{Attribute, Dialect, PerfTables, SampledEvent};
 
 #[derive(Default)]
 pub(crate) struct Values {
@@ -130,15 +130,7 @@ impl Values {
         facts: &mut Facts<'_>,
     ) -> bool {
         facts.tell(Fact::Pin);
-        if self
-            .attributes
-            .iter()
-            .any(|(_, attribute)| attribute.is_sampler)
-        {
-            self.samples_stacks = true;
-            facts.tell(Fact::SamplesStacks);
-        }
-        let attributes = self.attributes.drain(..);
+        let attributes = std::mem::take(&mut self.attributes);
         let ids = self.ids.drain(..);
         if let Some(tables) = &mut dialect.perf {
             let mut report_limit = |what| {
@@ -147,7 +139,7 @@ impl Values {
                     format_args!("a capture may have {most} {what}; samples of more are skipped");
                 facts.report(FindingKind::Limit, what, message);
             };
-            for (key, attribute) in attributes {
+            for &(key, attribute) in &attributes {
                 if tables.add_attribute(key, attribute) {
                     self.stretch.set_clock(key, attribute.is_clock);
                     self.core_use.has_switches |= attribute.has_switches;
@@ -160,6 +152,20 @@ impl Values {
                 if !tables.add_id(id, key) {
                     report_limit("perf ids");
                 }
+            }
+
+            let mut keys = attributes.iter().map(|(key, _)| *key);
+            if let Some((key, event)) =
+                keys.find_map(|key| Some((key, tables.sampler(key)?.sampled?)))
+            {
+                self.samples_stacks = true;
+                facts.tell(Fact::SamplesStacks(match event {
+                    SampledEvent::CpuClock | SampledEvent::TaskClock => CPU_TIME,
+                    SampledEvent::Cycles => "cycles",
+                    SampledEvent::Other { .. } => {
+                        dialect.counters.get(key).unwrap_or("an unnamed event")
+                    }
+                }));
             }
         }
         std::mem::take(&mut self.described_target)

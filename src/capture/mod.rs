@@ -2,7 +2,6 @@
 
 mod archive;
 mod backlog;
-mod disk;
 mod draft;
 mod dump;
 mod folder;
@@ -18,7 +17,6 @@ use std::io::{self, Read};
 use std::ops::ControlFlow;
 use std::sync::mpsc;
 
-pub(crate) use backlog::Packing;
 pub(crate) use draft::Draft;
 pub(crate) use folder::DATA_FILE;
 pub(crate) use history::Flaw;

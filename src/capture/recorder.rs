@@ -1,7 +1,7 @@
 //! Recording a live capture to a file.
 
 use std::fs::File;
-use std::io::{self, IoSlice, Write};
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -9,25 +9,28 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::disk::Disk;
-use super::{Packing, Priority, QueueWriter, WriteQueue, pcapng};
+use super::backlog::BUFFER;
+use super::{Priority, QueueWriter, WriteQueue, pcapng};
 use crate::engine::{Record, Tap};
 use crate::model::{Arrival, ConnId, Direction, units};
 
-/// Many seconds of the heaviest real traffic, and in a flood a pause of the disk of 50 ms.
-const QUEUE: usize = 128 << 20;
+/// How far the disk may fall behind before packets are lost: half a minute of a real application.
+const QUEUE: usize = 32 << 20;
 /// How long our exit waits for a disk that takes nothing.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The tap that feeds a [`Recording`].
 pub struct Recorder {
-    writer: pcapng::Writer<WriteQueue>,
-    /// Packets that the queue had no room for: since the last that it took, and in all.
+    /// Encodes one record at a time, which is then moved to `queue`.
+    writer: pcapng::Writer<Vec<u8>>,
+    queue: WriteQueue,
+    /// Packets that the queue had no room for, and that the file does not mention yet.
     unreported: u64,
+    /// All packets that the queue had no room for.
     dropped: Arc<AtomicU64>,
     trouble: Trouble,
     last: Arrival,
-    /// How many more runs belong to each connection's opening.
+    /// For each connection, how many more of its runs count as its opening. See [`Self::priority`].
     openings: FxHashMap<ConnId, u8>,
 }
 
@@ -39,18 +42,12 @@ pub struct Recording {
     keeps_old: Arc<AtomicBool>,
 }
 
-/// The file, as the writer's thread has it.
+/// The file, owned by the writer thread. It keeps any old content until the first write.
 struct Destination {
-    disk: Disk,
-    /// Present while the file still has its old content.
-    held_header: Option<HeldHeader>,
+    file: File,
+    /// The new section header, for as long as the file still has its old content.
+    held_header: Option<Vec<u8>>,
     keeps_old: Arc<AtomicBool>,
-}
-
-/// As much of the section header as has come, and its whole length.
-struct HeldHeader {
-    bytes: Vec<u8>,
-    len: usize,
 }
 
 impl Destination {
@@ -58,25 +55,15 @@ impl Destination {
         let Some(header) = self.held_header.take() else {
             return Ok(());
         };
-        self.disk.empty()?;
-        self.disk.write_all(&header.bytes)
+        self.file.set_len(0)?;
+        self.file.write_all(&header)
     }
 }
 
 impl Write for Destination {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.write_vectored(&[IoSlice::new(bytes)])
-    }
-
-    fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        if let Some(header) = &mut self.held_header
-            && let missing @ 1.. = header.len - header.bytes.len()
-            && let Some(first) = slices.first()
-        {
-            return header.bytes.write(&first[..missing.min(first.len())]);
-        }
         self.replace_old_content()?;
-        self.disk.write_vectored(slices)
+        self.file.write(bytes)
     }
 
     /// The queue flushes only when it is closed.
@@ -89,7 +76,7 @@ impl Write for Destination {
     }
 }
 
-/// Hears, on any thread, that the recording has stopped or has a hole.
+/// Called, on any thread, with a message when the recording stops or loses packets.
 type Trouble = Arc<dyn Fn(String) + Send + Sync>;
 
 impl Recording {
@@ -100,35 +87,32 @@ impl Recording {
     ) -> io::Result<(Recorder, Self)> {
         let file = File::from(file.into());
         let metadata = file.metadata()?;
-        let mut held_header = None;
-        if metadata.is_file() && metadata.len() > 0 {
-            held_header = Some(HeldHeader {
-                bytes: Vec::new(),
-                len: pcapng::Writer::new(Vec::new())?.get_mut().len(),
-            });
-        }
+        let mut writer = pcapng::Writer::new(Vec::new())?;
+        let has_old_content = metadata.is_file() && metadata.len() > 0;
+        let held_header = has_old_content.then(|| std::mem::take(writer.get_mut()));
         let keeps_old = Arc::<AtomicBool>::default();
         let destination = Destination {
-            disk: Disk::new(file)?,
+            file,
             held_header,
             keeps_old: Arc::clone(&keeps_old),
         };
 
         let trouble: Trouble = Arc::new(trouble);
         let stopped = Arc::clone(&trouble);
-        let (queue, queue_writer) =
-            QueueWriter::open(destination, QUEUE, Packing::Pages, move |why| {
-                stopped(format!("the recording has stopped: {why}"))
-            });
+        let (queue, queue_writer) = QueueWriter::open(destination, QUEUE, move |why| {
+            stopped(format!("the recording has stopped: {why}"))
+        });
         let dropped = Arc::<AtomicU64>::default();
-        let recorder = Recorder {
-            writer: pcapng::Writer::new(queue)?,
+        let mut recorder = Recorder {
+            writer,
+            queue,
             unreported: 0,
             dropped: Arc::clone(&dropped),
             trouble,
             last: Arrival::UNKNOWN,
             openings: FxHashMap::default(),
         };
+        recorder.queue_blocks();
         Ok((
             recorder,
             Self {
@@ -144,7 +128,7 @@ impl Recording {
         self.finish_within(PATIENCE)
     }
 
-    /// For a run that has failed: unless a connection was recorded all the same, an old file stays as it was.
+    /// Call this when the run has failed. If no connection was recorded, an old file then keeps its content.
     pub fn keep_old_unless_replaced(&self) {
         self.keeps_old.store(true, Ordering::Relaxed);
     }
@@ -168,7 +152,8 @@ impl Recording {
 }
 
 impl Recorder {
-    /// What later packets cannot be read without goes before the bulk.
+    /// A nearly full queue drops ordinary data first. It keeps what we sent and each connection's first runs
+    /// for longer, because later packets cannot be decoded without them.
     fn priority(&mut self, record: &Record<'_>) -> Priority {
         /// Enough for a greeting or metadata, the directories and a network's structure.
         const OPENING_RUNS: u8 = 16;
@@ -196,10 +181,20 @@ impl Recorder {
     }
 
     fn write(&mut self, record: &Record<'_>) {
-        // Our blocks are valid and go to the queue, so only a bug could fail here.
+        // Our blocks are valid and are written to memory, so only a bug could fail here.
         if let Err(why) = self.writer.write(record) {
             (self.trouble)(format!("a block could not be recorded: {why}"));
         }
+        self.queue_blocks();
+    }
+
+    fn queue_blocks(&mut self) {
+        // The queue never splits an offer, so only small ones fill its buffers well.
+        for part in self.writer.get_mut().chunks(BUFFER / 8) {
+            self.queue.offer(part, Priority::Vital);
+        }
+        self.writer.get_mut().clear();
+        self.writer.get_mut().shrink_to(4 * BUFFER);
     }
 }
 
@@ -207,7 +202,7 @@ impl Tap for Recorder {
     fn record(&mut self, record: &Record<'_>) {
         let priority = self.priority(record);
         if let Record::Data { bytes, packets, .. } = *record
-            && !self.writer.get_mut().has_room(bytes.len(), priority)
+            && !self.queue.has_room(bytes.len(), priority)
         {
             self.unreported += u64::from(packets);
             if self.dropped.fetch_add(packets.into(), Ordering::Relaxed) == 0 {

@@ -1,19 +1,20 @@
 //! A bounded queue with a writer thread behind it, so that no disk or pipe can hold up a socket.
 
 use std::collections::VecDeque;
-use std::io::{self, IoSlice, Write};
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::backlog::{BUFFER, Backlog, Buffer, Packing};
+use super::backlog::{BUFFER, Backlog};
 
-/// The writer is woken early for a batch, and otherwise lets a trickle gather for a moment.
+/// How long the writer waits for more bytes before it writes a few, so that it makes fewer system calls.
 const GATHER: Duration = Duration::from_millis(10);
-/// A patient queue waits while it holds more.
+/// A [patient](WriteQueue::patient) queue blocks its caller while it holds more than this.
 const PATIENT_LIMIT: usize = 16 * BUFFER;
 
+/// How full the queue may be before it refuses some bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Priority {
     /// Refused once the queue is seven eighths full.
@@ -29,7 +30,7 @@ pub(crate) enum Priority {
 #[derive(Default)]
 struct State {
     backlog: Backlog,
-    /// With what is being written.
+    /// The bytes in the backlog, plus those of the write in progress.
     queued: usize,
     closing: Vec<u8>,
     is_closed: bool,
@@ -44,14 +45,14 @@ struct Shared {
     written: Condvar,
 }
 
-/// The end that takes bytes.
+/// The producer's side of the queue.
 pub(crate) struct WriteQueue {
     shared: Arc<Shared>,
     limit: usize,
     is_patient: bool,
 }
 
-/// The end that waits for them to be written.
+/// A handle on the writer thread, for closing the queue and waiting until it is written out.
 pub(crate) struct QueueWriter {
     shared: Arc<Shared>,
 }
@@ -70,7 +71,7 @@ impl WriteQueue {
         self.shared.state.lock().error.is_some()
     }
 
-    /// Whether so many bytes would be taken now.
+    /// Whether an offer of `len` bytes would be accepted now.
     pub(crate) fn has_room(&self, len: usize, priority: Priority) -> bool {
         self.admits(&self.shared.state.lock(), len, priority)
     }
@@ -112,28 +113,14 @@ impl WriteQueue {
     }
 }
 
-/// Takes everything, so the writer must ask first whether it [has room](WriteQueue::has_room).
-impl Write for WriteQueue {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.offer(bytes, Priority::Vital);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 impl QueueWriter {
-    /// `failed` hears of the first write error, on the writer's thread.
+    /// Starts the writer thread. That thread calls `failed` with the first write error, and then stops.
     pub(crate) fn open(
         out: impl Write + Send + 'static,
         limit: usize,
-        packing: Packing,
         failed: impl FnOnce(&io::Error) + Send + 'static,
     ) -> (WriteQueue, Self) {
         let shared = Arc::new(Shared::default());
-        shared.state.lock().backlog = Backlog::new(packing);
         let writer = Arc::clone(&shared);
         std::thread::spawn(move || {
             let error = writer.write_all(out).inspect_err(failed).err();
@@ -191,8 +178,9 @@ impl QueueWriter {
         }
     }
 
-    /// Drops what is still queued, so that the closing bytes come next. Returns both.
-    pub(crate) fn discard(&self) -> (VecDeque<Buffer>, Vec<u8>) {
+    /// Drops what is still queued, so that the closing bytes are written next.
+    /// Returns the dropped buffers and a copy of the closing bytes.
+    pub(crate) fn discard(&self) -> (VecDeque<Vec<u8>>, Vec<u8>) {
         let state = &mut *self.shared.state.lock();
         (state.backlog.take_all(), state.closing.clone())
     }
@@ -208,41 +196,21 @@ impl Shared {
             let may_gather = |state: &mut State| !state.backlog.has_batch() && !state.is_closed;
             self.work.wait_while_for(&mut state, may_gather, GATHER);
 
-            let mut ready = state.backlog.ready();
+            let ready = state.backlog.ready();
             if ready == 0 && state.is_closed {
                 let closing = state.closing.clone();
                 drop(state);
                 return out.write_all(&closing).and_then(|()| out.flush());
             }
-            while let buffers = state.backlog.take(ready)
-                && !buffers.is_empty()
-            {
-                self.write_buffers(&mut out, &buffers, &mut state)?;
-                ready -= buffers.len();
-                state.backlog.recycle(buffers);
+            for _ in 0..ready {
+                let Some(buffer) = state.backlog.take_oldest() else {
+                    break;
+                };
+                MutexGuard::unlocked(&mut state, || out.write_all(&buffer))?;
+                state.queued -= buffer.len();
+                state.backlog.recycle(buffer);
+                self.written.notify_all();
             }
         }
-    }
-
-    /// Each write is made unlocked, and counts as progress.
-    fn write_buffers(
-        &self,
-        out: &mut impl Write,
-        buffers: &[Buffer],
-        state: &mut MutexGuard<'_, State>,
-    ) -> io::Result<()> {
-        let mut slices = Vec::from_iter(buffers.iter().map(|buffer| IoSlice::new(buffer)));
-        let mut rest = &mut slices[..];
-        while !rest.is_empty() {
-            let len = match MutexGuard::unlocked(state, || out.write_vectored(rest)) {
-                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-                Err(why) if why.kind() == io::ErrorKind::Interrupted => continue,
-                written => written?,
-            };
-            IoSlice::advance_slices(&mut rest, len);
-            state.queued -= len;
-            self.written.notify_all();
-        }
-        Ok(())
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::args::ViewArgs;
 use super::{remark, unless_pipe_closed};
-use crate::capture::{Packing, QueueWriter};
+use crate::capture::QueueWriter;
 use crate::engine::Engine;
 use crate::export::{Plain, Style};
 use crate::service::Handle;
@@ -46,12 +46,11 @@ impl Lines {
         service: Option<Handle>,
     ) -> io::Result<Self> {
         let dropped = Arc::<AtomicU64>::default();
-        let (queue, queue_writer) =
-            QueueWriter::open(stdout()?, QUEUE, Packing::Lines, move |_| {
-                if let Some(service) = &service {
-                    service.hang_up();
-                }
-            });
+        let (queue, queue_writer) = QueueWriter::open(stdout()?, QUEUE, move |_| {
+            if let Some(service) = &service {
+                service.hang_up();
+            }
+        });
         // A file can wait for a slow reader; a live target cannot.
         let queue = if engine.is_live() {
             queue

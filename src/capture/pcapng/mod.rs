@@ -13,7 +13,7 @@ pub use write::Writer;
 
 use crate::model::{Arrival, Closer, Connection};
 
-/// Every later release must go on reading each of these.
+/// The version of the recording format. Later releases must keep reading every earlier version.
 pub(crate) const FORMAT: u32 = 1;
 const FORMAT_COMMENT: &str = "gatorscope recording format ";
 const MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
@@ -21,6 +21,7 @@ const MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
 const PDU_TAGS: &[u8] = b"\0\x0c\0\x04data\0\0\0\0";
 /// Writers and readers remember a section's interfaces, so after this many a new one starts.
 const SECTION_INTERFACES: usize = 1024;
+/// The direction, in the low two bits of a packet block's flags.
 const INBOUND: u32 = 1;
 const OUTBOUND: u32 = 2;
 const CLOSERS: [(Closer, &str); 2] = [
@@ -36,7 +37,8 @@ struct Description {
     opened_ns: Arrival,
 }
 
-/// `None` if `head` is not pcapng, and `Some(None)` if it is someone else's.
+/// The format version in a file's first bytes. `None` if `head` is not pcapng, and `Some(None)` if another
+/// program wrote it.
 pub(super) fn format_of(head: &[u8]) -> Option<Option<u32>> {
     let version = |option: &SectionHeaderOption<'_>| match option {
         SectionHeaderOption::Common(CommonOption::Comment(comment)) => {

@@ -1,4 +1,4 @@
-//! Blocks into records, as far as the file is whole.
+//! Reading pcapng blocks as records, up to the point where the file is damaged or cut off.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -16,6 +16,7 @@ use crate::wire::ByteOrder;
 
 use super::{CLOSERS, Description, OUTBOUND, PDU_TAGS, SECTION_INTERFACES};
 
+/// We never write a block this large, so a longer one means that the file is damaged.
 const MAX_BLOCK: usize = 1 << 20;
 
 pub(in crate::capture) fn replay(source: impl Source, out: &mut Out<'_>) -> Result<(), Halt> {
@@ -76,8 +77,9 @@ pub(in crate::capture) fn replay(source: impl Source, out: &mut Out<'_>) -> Resu
 
 #[derive(Default)]
 struct Replay {
-    /// Each interface is a connection. Those of earlier sections, in files joined with `cat`, come first.
+    /// How many interfaces the file has had so far. Each is a connection, numbered in this order.
     opened: u32,
+    /// How many of those were in earlier sections. pcapng numbers interfaces from 0 in each section.
     earlier: u32,
     last: Arrival,
     unclosed: BTreeSet<ConnId>,
@@ -91,8 +93,8 @@ impl Replay {
         (ConnId(self.earlier.wrapping_add(interface)), self.last)
     }
 
-    /// A recording goes on in a new section only when one is full and has no connection open.
-    /// Any other section starts another recording.
+    /// Our writer starts a new section when the last is full and has no open connection.
+    /// Any other new section is the start of another recording, as in files joined with `cat`.
     fn start_section(&mut self, out: &mut Out<'_>) -> Result<(), Halt> {
         let interfaces = self.opened - std::mem::replace(&mut self.earlier, self.opened);
         if interfaces as usize >= SECTION_INTERFACES && self.unclosed.is_empty() {
@@ -192,11 +194,12 @@ impl Replay {
         Ok(())
     }
 
-    /// Takes what it can from a packet block whose end is cut off. Its direction went with the
-    /// end, but only a target sends so much at once.
+    /// Recovers the data of a packet block whose end is cut off. The direction is stored at the end, so it is
+    /// lost. A block of 256 bytes or more is taken to be from the target, as our own packets are short.
     fn salvage(&self, block: &[u8], out: &mut Out<'_>) -> Result<(), Halt> {
         const ENHANCED_PACKET: u32 = 6;
         const DATA_AT: usize = 28;
+        // The words at 0, 8 and 20 are the block's type, its interface and the length of its data.
         let word = |offset| ByteOrder::Little.word_at(block, offset);
         let (Some(ENHANCED_PACKET), Some(interface), Some(len @ 256..)) =
             (word(0), word(8), word(20))

@@ -1,9 +1,9 @@
-//! Records into blocks.
+//! Writing records as pcapng blocks.
 
 use std::io::{self, Write};
 use std::time::Duration;
 
-use pcap_file::pcapng::blocks::ENHANCED_PACKET_BLOCK;
+use pcap_file::pcapng::blocks::enhanced_packet::{EnhancedPacketBlock, EnhancedPacketOption};
 use pcap_file::pcapng::blocks::interface_description::{
     InterfaceDescriptionBlock, InterfaceDescriptionOption, InterfaceTsResolution,
 };
@@ -25,19 +25,19 @@ use super::{
 
 /// tshark refuses a block of over 256 KiB.
 const MAX_PAYLOAD: usize = 128 << 10;
-/// A file can have any number of flaws before its first usable interface.
+/// Flaws wait in memory until there is an interface to attach them to. A damaged input can have any number.
 const MAX_HELD_FLAWS: usize = 32;
 
 /// Writes a recording, a record at a time.
 pub struct Writer<W: Write> {
     file: PcapNgWriter<W>,
     interfaces: FxHashMap<ConnId, u32>,
-    /// Packets missed before there was an interface to say so on.
+    /// Lost packets that are not written yet. pcapng can state a loss only on an interface.
     missing: u64,
+    /// Comments about flaws, which wait for an interface too.
+    flaws: Vec<String>,
     /// Which of several joined recordings the section holds.
     recording: u32,
-    /// The same for the comments that state flaws.
-    flaws: Vec<String>,
     /// The latest time so far, as a flaw has none of its own.
     last: Arrival,
 }
@@ -157,48 +157,30 @@ impl<W: Write> Writer<W> {
         }
     }
 
-    /// An enhanced packet block. The library wants its data copied into one slice, and writes a field at a time,
-    /// each of which would lock a recording's queue.
     fn packet(
         &mut self,
-        interface: u32,
+        interface_id: u32,
         at: Arrival,
         direction: Direction,
         bytes: &[u8],
     ) -> io::Result<()> {
-        /// The option's code, and its length.
-        const FLAGS_OPTION: u32 = 2 | 4 << 16;
-        const END_OF_OPTIONS: u32 = 0;
-        const OTHER_WORDS: usize = 11;
-
-        let len = PDU_TAGS.len() + bytes.len();
-        let padding = len.next_multiple_of(4) - len;
-        let block_len = (4 * OTHER_WORDS + len + padding) as u32;
-        let (time_high, time_low) = ((at.0 >> 32) as u32, at.0 as u32);
         let flags = match direction {
             Direction::In => INBOUND,
             Direction::Out => OUTBOUND,
         };
-        let head = [
-            ENHANCED_PACKET_BLOCK,
-            block_len,
-            interface,
-            time_high,
-            time_low,
-            len as u32,
-            len as u32,
-        ];
-        // It starts with a word for the padding.
-        let tail = [0, FLAGS_OPTION, flags, END_OF_OPTIONS, block_len];
-
-        let out = self.file.get_mut();
-        out.write_all(head.map(u32::to_le_bytes).as_flattened())?;
-        out.write_all(PDU_TAGS)?;
-        out.write_all(bytes)?;
-        out.write_all(&tail.map(u32::to_le_bytes).as_flattened()[4 - padding..])
+        let data = [PDU_TAGS, bytes].concat();
+        let block = EnhancedPacketBlock {
+            interface_id,
+            timestamp: Duration::from_nanos(at.0),
+            original_len: data.len() as u32,
+            data: data.into(),
+            options: vec![EnhancedPacketOption::Flags(flags)],
+        };
+        self.file.write_pcapng_block(block).map_err(io_error)?;
+        Ok(())
     }
 
-    /// Writes the holes and flaws so far, if there is an interface to say them on.
+    /// Writes the waiting losses and flaws as statistics of the first interface, if there is one.
     fn state_losses(&mut self, at: Arrival) -> io::Result<()> {
         if self.file.interfaces().is_empty() {
             return Ok(());

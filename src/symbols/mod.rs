@@ -1,9 +1,13 @@
-//! From addresses to functions. It is the only reader of ELF files, and must never run on the ingest path.
+//! Finds the files that a target ran, checks that they are the same build, and names addresses in them.
+//!
+//! This is the only reader of ELF files. It can be slow, so it must never run on the ingest path.
 
 mod elf;
 mod names;
 mod table;
 
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,60 +17,101 @@ use self::elf::Elf;
 pub(crate) use self::names::differences;
 pub use self::names::{demangle, short_name};
 use self::table::Table;
-use crate::model::MappedFile;
+use crate::model::{MappedFile, Processor};
 
 /// Where distributions install debug files.
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
+/// Fewer call sites than this can match, or fail to, by chance.
+const FEWEST_CALLS: usize = 4;
 
-/// How far a file's names can be trusted, or why there are none.
+/// How far a file's names can be trusted, or why there are none. The best comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Source {
-    /// From a file whose build id is the capture's, or from the capture itself.
+    /// The file passed every check, or the names are in the capture itself.
     Verified,
-    /// From a file of the right name. The capture has no build id to check it by.
-    Unchecked,
-    /// Files of that name are of another build, and are not used.
+    /// The file is newer than the run, but its call sites match, so it is taken for a copy.
+    Copied,
+    /// The file is newer than the run, and may have been rebuilt. It is not used.
+    Newer,
+    /// The file is of another build, or for another processor. It is not used.
     OtherBuild,
     /// No such ELF file is here.
     NotFound,
 }
 
+/// What a capture shows of a mapped file that has no build id. A file that is found must fit it.
+#[derive(Debug, Default)]
+pub struct Evidence {
+    pub(crate) processor: Option<Processor>,
+    /// When the file was mapped, in nanoseconds since 1970.
+    pub(crate) mapped_ns: Option<i64>,
+    /// File offsets at which, by the call stacks, a call instruction ends.
+    pub(crate) calls: Vec<u64>,
+}
+
+impl Evidence {
+    /// `is_in_place` says that the file is at the target's own path. There, a later date cannot be that of a copy.
+    fn check(&self, elf: &Elf, is_in_place: bool) -> Source {
+        let all = self.calls.len();
+        let matching = elf.count_calls(&self.calls).filter(|_| all >= FEWEST_CALLS);
+        let is_foreign = self.processor.is_some() && self.processor != elf.processor();
+        let is_newer = self
+            .mapped_ns
+            .is_some_and(|mapped| elf.modified_ns > mapped.into());
+
+        // Neither bound is strict, because signal frames and code without frame pointers leave false call sites.
+        match matching {
+            _ if is_foreign => Source::OtherBuild,
+            Some(matching) if matching * 4 < all => Source::OtherBuild,
+            _ if !is_newer => Source::Verified,
+            Some(matching) if matching * 10 >= all * 9 && !is_in_place => Source::Copied,
+            _ => Source::Newer,
+        }
+    }
+}
+
 /// The symbols of one program, library or kernel.
 #[derive(Debug)]
 pub struct Module {
-    /// Where its names come from.
+    /// How far the names can be trusted.
     pub source: Source,
-    /// The first has the best word on where the code was, and the last has the most names.
-    files: Vec<Elf>,
+    /// Files of one build, such as a stripped library and its debug file.
+    files: Vec<Arc<Elf>>,
     kernel: Table,
 }
 
 impl Module {
     /// The start and the raw name of the function at an offset in the file, or at an address of the kernel.
-    pub fn find(&self, offset: u64) -> Option<(u64, &[u8])> {
-        let Some(layout) = self
-            .files
-            .iter()
-            .find(|file| file.has_code)
-            .or(self.files.first())
-        else {
+    /// `mapped` is the range of the file that the process mapped around that offset.
+    pub fn find(&self, offset: u64, mapped: &Range<u64>) -> Option<(u64, &[u8])> {
+        let with_code = self.files.iter().find(|file| file.has_code);
+        let Some(layout) = with_code.or(self.files.first()) else {
             return self.kernel.find(offset);
         };
-        let address = layout.address_of(offset)?;
+        let address = layout.address_of(offset, mapped)?;
         self.files
             .iter()
             .rev()
             .find_map(|file| file.table.find(address))
     }
+
+    fn is_unstripped(&self) -> bool {
+        self.files.iter().any(|elf| elf.is_unstripped)
+    }
 }
 
-/// Finds and reads files as they are asked for, and each only once.
+/// A file's inode, size and modification time, which change when it is rebuilt.
+type Version = (u64, u64, i128);
+
+/// Finds files as they are asked for, and reads each version of a file once.
 #[derive(Debug, Default)]
 pub struct Symbols {
     folders: Vec<PathBuf>,
-    modules: FxHashMap<MappedFile, Arc<Module>>,
+    files: FxHashMap<PathBuf, (Version, Option<Arc<Elf>>)>,
+    /// Modules found by build id. They stay right even if the file is rebuilt later.
+    identified: FxHashMap<MappedFile, Arc<Module>>,
     kernel: Option<Arc<Module>>,
-    /// What `kernel` was made from.
+    /// The text that `kernel` was made from.
     kallsyms: Vec<Arc<[u8]>>,
 }
 
@@ -79,91 +124,132 @@ impl Symbols {
         }
     }
 
-    /// It reads files, and so can take long.
-    pub fn module(&mut self, file: &MappedFile) -> Arc<Module> {
-        if let Some(known) = self.modules.get(file) {
+    /// The symbols of `file`. This may read files, and so can take long.
+    pub fn module(&mut self, file: &MappedFile, evidence: &Evidence) -> Arc<Module> {
+        if let Some(known) = self.identified.get(file) {
             return Arc::clone(known);
         }
-        let module = Arc::new(self.load(file));
-        self.modules.insert(file.clone(), Arc::clone(&module));
+        let module = Arc::new(self.load(file, evidence));
+        if file.build_id.is_some() && module.source == Source::Verified {
+            self.identified.insert(file.clone(), Arc::clone(&module));
+        }
         module
     }
 
-    /// From the pieces of a capture's kallsyms.
+    /// The kernel's symbols, from the pieces of a capture's kallsyms.
     pub(crate) fn kernel(&mut self, text: &[Arc<[u8]>]) -> Arc<Module> {
         if let Some(module) = &self.kernel
             && self.kallsyms == text
         {
             return Arc::clone(module);
         }
-        let kernel = Table::of_kernel(
-            text.iter()
-                .flat_map(|piece| piece.split(|byte| *byte == b'\n')),
-        );
-        let module = Arc::new(Module {
+        let lines = text
+            .iter()
+            .flat_map(|piece| piece.split(|byte| *byte == b'\n'));
+        self.kallsyms = text.to_vec();
+        Arc::clone(self.kernel.insert(Arc::new(Module {
             source: Source::Verified,
             files: Vec::new(),
-            kernel,
-        });
-        self.kernel = Some(Arc::clone(&module));
-        self.kallsyms = text.to_vec();
-        module
+            kernel: Table::of_kernel(lines),
+        })))
     }
 
-    fn load(&self, file: &MappedFile) -> Module {
+    fn open(&mut self, path: &Path) -> Option<Arc<Elf>> {
+        let metadata = path.metadata().ok()?;
+        let modified_ns =
+            i128::from(metadata.mtime()) * 1_000_000_000 + i128::from(metadata.mtime_nsec());
+        let version = (metadata.ino(), metadata.len(), modified_ns);
+        if self
+            .files
+            .get(path)
+            .is_none_or(|(known, _)| *known != version)
+        {
+            let elf = Elf::open(path, modified_ns).map(Arc::new);
+            self.files.insert(path.into(), (version, elf));
+        }
+        self.files[path].1.clone()
+    }
+
+    fn load(&mut self, file: &MappedFile, evidence: &Evidence) -> Module {
         let mut module = Module {
             source: Source::NotFound,
             files: Vec::new(),
             kernel: Table::default(),
         };
         let mut build_id = file.build_id.clone();
-        for elf in self
-            .paths_by_name(&file.path)
-            .iter()
-            .filter_map(|path| Elf::open(path))
-        {
-            if build_id.is_some() && !is_same_build(build_id.as_deref(), &elf) {
-                module.source = Source::OtherBuild;
+        for path in self.paths_by_name(&file.path) {
+            let Some(elf) = self.open(&path) else {
+                continue;
+            };
+            let source = match build_id {
+                None => evidence.check(&elf, path == *file.path),
+                _ if elf.build_id == build_id => Source::Verified,
+                _ => Source::OtherBuild,
+            };
+            if module.files.is_empty() {
+                module.source = module.source.min(source);
+            }
+            if source > Source::Copied {
                 continue;
             }
+
+            // Further files must have the build id of the first. Without one, nothing ties them to it.
             build_id.clone_from(&elf.build_id);
             module.files.push(elf);
-            // Without a build id, nothing ties a second file to the first.
-            let is_complete = module.files.iter().any(|elf| elf.has_code)
-                && module.files.iter().any(|elf| elf.is_unstripped);
-            if is_complete || build_id.is_none() {
+            if build_id.is_none()
+                || module.is_unstripped() && module.files.iter().any(|elf| elf.has_code)
+            {
                 break;
             }
         }
 
-        if let Some([first, rest @ ..]) = build_id.as_deref()
-            && !module.files.iter().any(|elf| elf.is_unstripped)
-        {
-            let name = format!(".build-id/{first:02x}/{}.debug", hex::encode(rest));
-            let folders = self
-                .folders
-                .iter()
-                .map(PathBuf::as_path)
-                .chain([Path::new(DEBUG_FOLDER)]);
-            let mut found = folders.filter_map(|folder| Elf::open(&folder.join(&name)));
-            module
-                .files
-                .extend(found.find(|elf| is_same_build(build_id.as_deref(), elf)));
-        }
-
-        if !module.files.is_empty() {
-            module.source = if file.build_id.is_some() {
-                Source::Verified
-            } else {
-                Source::Unchecked
-            };
+        if !module.is_unstripped() {
+            let debug = self
+                .debug_by_build_id(build_id.as_deref())
+                .or_else(|| self.debug_by_link(module.files.first()?, &file.path));
+            if module.files.is_empty() && debug.is_some() {
+                module.source = Source::Verified;
+            }
+            module.files.extend(debug);
         }
         module
     }
 
-    /// In each folder as a root and as a flat list, and then where the target had it.
+    fn debug_folders(&self) -> impl Iterator<Item = &Path> {
+        self.folders
+            .iter()
+            .map(PathBuf::as_path)
+            .chain([Path::new(DEBUG_FOLDER)])
+    }
+
+    fn debug_by_build_id(&mut self, build_id: Option<&[u8]>) -> Option<Arc<Elf>> {
+        let (first, rest) = build_id?.split_first()?;
+        let name = format!(".build-id/{first:02x}/{}.debug", hex::encode(rest));
+        let paths = Vec::from_iter(self.debug_folders().map(|folder| folder.join(&name)));
+        let mut found = paths.iter().filter_map(|path| self.open(path));
+        found.find(|elf| elf.build_id.as_deref() == build_id)
+    }
+
+    /// Follows `.gnu_debuglink` to the places where GDB looks, and to the top of each of the user's folders.
+    fn debug_by_link(&mut self, stripped: &Elf, on_target: &Path) -> Option<Arc<Elf>> {
+        let (name, crc) = stripped.debug_link.as_ref()?;
+        let name = name.file_name()?;
+        let beside = stripped.path.parent()?;
+        let relative = on_target.parent()?.strip_prefix("/").ok()?;
+
+        let mut folders = vec![beside.into(), beside.join(".debug")];
+        for folder in self.debug_folders() {
+            folders.extend([folder.into(), folder.join(relative)]);
+        }
+        let mut found = folders
+            .iter()
+            .filter_map(|folder| self.open(&folder.join(name)));
+        found.find(|elf| elf.is_unstripped && elf.crc() == Some(*crc))
+    }
+
+    /// Where to look for the target's `path`: in each folder, as a sysroot and as a flat list, and then at that path.
     fn paths_by_name(&self, path: &Path) -> Vec<PathBuf> {
-        // Such as `[vdso]`.
+        // A name such as `[vdso]` is not a file.
         let (Ok(relative), Some(name)) = (path.strip_prefix("/"), path.file_name()) else {
             return Vec::new();
         };
@@ -176,8 +262,4 @@ impl Symbols {
         paths.push(path.into());
         paths
     }
-}
-
-fn is_same_build(wanted: Option<&[u8]>, elf: &Elf) -> bool {
-    elf.build_id.as_deref() == wanted
 }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::text::clean;
 
-/// A C++ or Rust name demangled, or any other as it is. It is clean.
+/// Demangles a C++ or Rust name, and leaves any other as it is. Control characters are escaped.
 pub fn demangle(symbol: &[u8]) -> String {
     /// A longer name could take long to expand, and would be cut anyway.
     const LONGEST: usize = 4096;
@@ -65,9 +65,10 @@ pub fn short_name(name: &str) -> String {
     let bare = without_brackets(&name).replace(" const::", "::");
     let bare = bare.trim_end_matches(" const").trim_end_matches("::");
     let before_operator = &bare[..bare.find("operator").unwrap_or(bare.len())];
-    let start = match name.contains('(') {
-        true => before_operator.rfind(' ').map_or(0, |space| space + 1),
-        false => 0,
+    // Only a C++ name has a return type, and the space after that is the last one.
+    let start = match before_operator.rfind(' ') {
+        Some(space) if name.contains('(') && !bare.contains("<impl ") => space + 1,
+        _ => 0,
     };
     if bare[start..].is_empty() {
         name
@@ -76,7 +77,7 @@ pub fn short_name(name: &str) -> String {
     }
 }
 
-/// For each of some demangled names, the first few arguments or parameters that tell it from the others.
+/// For demangled names with the same short name: the first few template arguments or parameters that set each apart.
 pub(crate) fn differences(names: &[&str]) -> Vec<String> {
     const MOST: usize = 3;
     let parts: Vec<Vec<_>> = names
@@ -90,7 +91,8 @@ pub(crate) fn differences(names: &[&str]) -> Vec<String> {
     let mut found = vec![Vec::new(); names.len()];
     for place in 0..parts.iter().map(Vec::len).max().unwrap_or(0) {
         let part = |nth: usize| parts[nth].get(place).copied().unwrap_or_default();
-        // By what has been found so far: the first such name's part, and whether another's differs.
+        // Names whose differences so far are equal are still tied. For each tie, this holds the part
+        // of its first name, and whether any other name's part differs from that.
         let mut ties = FxHashMap::default();
         for (nth, so_far) in found.iter().enumerate() {
             let (first, differs) = ties.entry(so_far.clone()).or_insert((part(nth), false));
@@ -108,6 +110,32 @@ pub(crate) fn differences(names: &[&str]) -> Vec<String> {
         .collect()
 }
 
+/// Shortens the `<impl core::fmt::Debug for u32>` that starts `text` to `<impl Debug for u32>`.
+/// Also returns its length in `text`.
+fn short_impl(text: &str) -> (String, usize) {
+    let mut short = String::new();
+    let mut depth = 0;
+    for (place, c) in text.char_indices() {
+        match c {
+            '<' => depth += 1,
+            '>' if !short.ends_with('-') => depth -= 1,
+            _ => {}
+        }
+        short.push(c);
+        if let Some(path) = short.strip_suffix("::") {
+            short.truncate(
+                path.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_')
+                    .len(),
+            );
+        }
+        if depth == 0 {
+            return (short, place + 1);
+        }
+    }
+    (short, text.len())
+}
+
+/// Removes all that is in angle or round brackets, except for an operator's symbol and Rust's `<impl …>`.
 fn without_brackets(name: &str) -> String {
     let mut kept = String::new();
     let mut depth = 0_usize;
@@ -123,6 +151,12 @@ fn without_brackets(name: &str) -> String {
                     .max(1),
             };
             kept.push_str(&rest[..len]);
+        } else if depth == 0 && rest.starts_with("<impl ") {
+            let short;
+            (short, len) = short_impl(rest);
+            kept += &short;
+        } else if depth > 0 && rest.starts_with("->") {
+            len = 2;
         } else if "<(".contains(c) {
             depth += 1;
         } else if ">)".contains(c) {
@@ -132,7 +166,8 @@ fn without_brackets(name: &str) -> String {
         }
         rest = &rest[len..];
     }
-    kept.trim_end().into()
+    // Rust's `Vec::<T>::push` is left with two separators in a row.
+    kept.trim_end().replace("::::", "::")
 }
 
 #[cfg(test)]
@@ -183,6 +218,20 @@ mod tests {
             ("a::operator<<(a::B&, int)", "a::operator<<"),
             ("operator new(unsigned long)", "operator new"),
             ("<alloc::Vec<T> as core::Drop>::drop", "alloc::Vec::drop"),
+            (
+                "core::slice::<impl [T]>::sort",
+                "core::slice::<impl [T]>::sort",
+            ),
+            (
+                "core::tuple::<impl core::cmp::Ord for (U,T)>::cmp",
+                "core::tuple::<impl Ord for (U,T)>::cmp",
+            ),
+            (
+                "a::<impl b::From<c::D> for fn() -> u8>::from::{{closure}}",
+                "a::<impl From<D> for fn() -> u8>::from::{{closure}}",
+            ),
+            ("a::drop<b::<impl C>::f, fn() -> u8>", "a::drop"),
+            ("a::Vec::<u8>::push", "a::Vec::push"),
             ("burn_a", "burn_a"),
         ] {
             assert_eq!(short_name(long), short);

@@ -5,9 +5,9 @@ use crate::model::KERNEL_BIT;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Symbol {
     pub(super) start: u64,
-    /// 0 if it lasts until the next.
+    /// 0 if unknown, as in kallsyms: the function then reaches to the next symbol.
     pub(super) size: u64,
-    /// Where its name starts in the table's text.
+    /// The offset of the name in the table's `text`.
     pub(super) name: usize,
 }
 
@@ -44,7 +44,7 @@ impl Table {
         table
     }
 
-    /// Of several names for one address, keeps the plainest: `malloc` and not `__libc_malloc`.
+    /// Sorts by address. Of several names for one address, keeps the one with the fewest leading underscores: `malloc` and not `__libc_malloc`.
     pub(super) fn sort(&mut self) {
         let text = &self.text;
         let underscores = |symbol: &Symbol| {
@@ -61,7 +61,7 @@ impl Table {
 
     /// The start and the name of the function that holds `address`.
     pub(super) fn find(&self, address: u64) -> Option<(u64, &[u8])> {
-        /// A symbol without a size is not believed further than this.
+        /// A symbol without a size is cut off here, since the next may be far away in another kernel module.
         const LONGEST_UNSIZED: u64 = 64 << 10;
         let below = self
             .symbols

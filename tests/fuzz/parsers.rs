@@ -52,9 +52,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         "model" => _ = Model::parse("fuzz", bytes),
         "elf" => {
-            let module = Symbols::default().module(&MappedFile { path: file_of(bytes).into(), build_id: None });
+            let module = Symbols::default().module(&MappedFile { path: file_of(bytes).into(), build_id: None }, &Default::default());
             for offset in (0..0x2000).step_by(0x100) {
-                _ = module.find(offset);
+                _ = module.find(offset, &(0..0x2000));
             }
         }
         "names" => _ = symbols::short_name(&symbols::demangle(bytes)),

@@ -7,7 +7,10 @@ mod joined;
 mod large;
 mod profiles;
 mod rates;
+mod revisions;
+mod samplers;
 mod spans;
+mod symbols;
 
 use std::collections::BTreeMap;
 

@@ -110,6 +110,18 @@ fn a_busy_gatord_is_quoted_and_can_be_tried_again() {
 }
 
 #[test]
+fn being_turned_away_is_not_listed_as_a_fatal_error() {
+    let kind = |words: &[u8]| {
+        let stream = [&b"GATOR 950\n"[..], &live::message(0xff, words)].concat();
+        let ours = report(&[Scratch::new().write("stream", stream)]).remove(0);
+        assert_eq!(finding_kinds(&ours), ["peer-error"]);
+        ours["packet_kinds"][1]["name"].clone()
+    };
+    assert_eq!(kind(b"Session already in progress"), "busy");
+    assert_eq!(kind(b"Invalid sample rate"), "fatal error");
+}
+
+#[test]
 fn a_port_that_is_closed_or_is_something_else_is_an_error() {
     let listener = Address::loopback(0).listen().unwrap();
     let address = listener

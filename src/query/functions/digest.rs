@@ -1,4 +1,4 @@
-//! All that the screen says of some samples, worked out away from it and under one brief lock.
+//! Computes everything that the Functions screen shows. This runs on a worker thread, and holds the engine's lock only to copy the samples.
 
 use std::sync::Arc;
 
@@ -12,13 +12,13 @@ use crate::query::{Portion, Subject};
 use crate::store::{Profile, TargetData, Threads};
 use crate::symbols::Symbols;
 
-/// A layer, in terms that hold for the store and for any portion of it, whose ids differ.
+/// Identifies a layer by name, because its id differs between the store and a [`Portion`] of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct LayerChoice {
-    /// The store's.
+    /// The network's id in the store.
     network: NetworkId,
     pub(crate) name: String,
-    /// Among the network's layers of that name.
+    /// Its index among the network's layers of that name.
     nth: usize,
 }
 
@@ -57,11 +57,11 @@ pub(crate) struct Scope {
     pub(crate) span: Option<Arc<str>>,
 }
 
-/// What a [`Digest`] is wanted of.
+/// A request to compute a [`Digest`].
 #[derive(Debug)]
 pub(crate) struct Request {
     pub(crate) target: TargetId,
-    /// Without one, all that the store counts.
+    /// The range of time to count; absent for the whole capture.
     pub(crate) portion: Option<Arc<Portion>>,
     pub(crate) scope: Scope,
     /// An earlier digest of the same samples, whose names are used again.
@@ -70,10 +70,10 @@ pub(crate) struct Request {
     pub(crate) symbols: Arc<Mutex<Option<Symbols>>>,
 }
 
-/// The samples of one moment, whatever the scope.
+/// A snapshot of the named samples, which digests of different scopes share.
 #[derive(Debug)]
 pub(crate) struct Named {
-    /// That of the stacks.
+    /// The edition of the stacks when the snapshot was taken.
     pub(crate) edition: u64,
     pub(crate) samples: u64,
     pub(crate) caveats: Vec<String>,
@@ -91,11 +91,11 @@ pub(crate) struct Digest {
     pub(crate) named: Arc<Named>,
     pub(crate) rows: Vec<FunctionRow>,
     pub(crate) modules: Vec<(Arc<str>, u64)>,
-    /// Every thread, whichever the scope names.
+    /// Every thread, even if the scope names one.
     pub(crate) threads: Vec<ThreadRow>,
     /// Never empty.
     pub(crate) flame: Vec<FlameNode>,
-    /// How many rows the whole of that takes.
+    /// The number of rows in the flame graph.
     pub(crate) flame_height: usize,
     pub(crate) callers: Neighbours,
     pub(crate) callees: Neighbours,
@@ -189,7 +189,7 @@ impl Digest {
         self.flame[0].total
     }
 
-    /// Their part of the scope's samples.
+    /// `samples` as a share of all the samples in the scope.
     pub(crate) fn share(&self, samples: u64) -> f64 {
         samples as f64 / self.samples().max(1) as f64
     }
@@ -211,7 +211,7 @@ impl Digest {
         path
     }
 
-    /// Our node for one of another digest's or, if there is none, for its nearest caller.
+    /// The node here that matches `node` of `other` or, if there is none, its nearest caller that does.
     pub(crate) fn counterpart(&self, other: &Self, node: usize) -> usize {
         let mut ours = 0;
         for wanted in other

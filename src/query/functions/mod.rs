@@ -21,7 +21,7 @@ use crate::symbols::{Source, Symbols};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FunctionId(u32);
 
-/// A function, or one address that has no symbol. All text is clean.
+/// A function, or one address that has no symbol. All text is safe to print.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Function {
     /// Demangled and whole, or else as in `libc.so.6+0x8f3a0`.
@@ -57,24 +57,24 @@ pub struct Within {
 /// One function's samples.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FunctionRow {
-    /// Whose they are.
+    /// The function.
     pub id: FunctionId,
-    /// Those in the function itself.
+    /// The samples in the function's own code.
     pub own: u64,
-    /// With those in what it called. Each counts once, however deep the recursion.
+    /// `own` plus the samples in the functions that it called. A sample counts once, however deep the recursion.
     pub total: u64,
 }
 
 /// A thread that ran or was sampled.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ThreadRow {
-    /// Which it is.
+    /// The thread and its process.
     pub task: Task,
     /// Absent if the capture does not say.
     pub name: Option<Arc<str>>,
     /// Absent without switch records.
     pub cpu_ns: Option<u64>,
-    /// How often the clock found it running.
+    /// The number of samples taken while the thread ran.
     pub samples: u64,
 }
 
@@ -86,7 +86,7 @@ struct Counted {
     samples: u64,
 }
 
-/// A target's samples with their functions named. Its questions read no file and take no lock.
+/// A target's samples with their functions named. Its methods read no file and take no lock.
 #[derive(Debug, Default)]
 pub struct Functions {
     functions: Vec<Function>,
@@ -99,7 +99,6 @@ pub struct Functions {
 impl Functions {
     /// Names every address. It reads the files that `symbols` has not read yet, so it can take long.
     pub fn name(raw: RawStacks, symbols: &mut Symbols) -> Self {
-        let events = raw.events.clone();
         let stacks = raw.count();
         let mut namer = Namer::new(&stacks, symbols);
         let mut counted: Vec<Counted> = Vec::new();
@@ -131,11 +130,11 @@ impl Functions {
             counted,
             span_sets: stacks.span_sets,
             has_missed: stacks.has_missed,
-            events,
+            events: stacks.events,
         }
     }
 
-    /// As [`name`](Self::name), for a target that is over, so that no lock or socket waits.
+    /// Names a target's samples in one call. Only for a target that has ended: reading files would stall a live one.
     pub fn of(data: &TargetData) -> Self {
         if data.stacks.is_empty() {
             return Self::default();
@@ -146,7 +145,7 @@ impl Functions {
         )
     }
 
-    /// `id` must have come from this.
+    /// `id` must have come from this value, not from another `Functions`.
     pub fn function(&self, id: FunctionId) -> &Function {
         &self.functions[id.0 as usize]
     }
@@ -196,7 +195,7 @@ impl Functions {
         self.paths(within).map(|(_, samples)| samples).sum()
     }
 
-    /// Each function that has any samples, the most of its own first.
+    /// Each function that has any samples, sorted by `own`, highest first.
     pub fn rows(&self, within: &Within) -> Vec<FunctionRow> {
         let mut rows = FxHashMap::default();
         for (nth, (path, samples)) in self.paths(within).enumerate() {
@@ -290,7 +289,7 @@ impl Functions {
         self.threads_within(threads, &Within::default())
     }
 
-    /// Only the samples are narrowed, not the CPU times.
+    /// `within` filters the sample counts, but not the CPU times.
     fn threads_within(&self, threads: &Threads, within: &Within) -> Vec<ThreadRow> {
         let blank = |task: Task| ThreadRow {
             task,
@@ -321,9 +320,9 @@ impl Functions {
         rows
     }
 
-    /// What the numbers must not be read without, each as a sentence.
+    /// Sentences that say what is missing from the numbers, or could mislead.
     pub fn caveats(&self) -> Vec<String> {
-        /// Modules with a smaller share of the samples are not worth a word.
+        /// A module is mentioned only if it has at least one sample in this many.
         const NOTABLE: u64 = 100;
         let all = Within::default();
         let samples = self.samples(&all);
@@ -360,10 +359,10 @@ impl Functions {
         say(
             &|f| f.source == Source::OtherBuild,
             "What was found of",
-            " is of another build, and is not used: give the target's own with --symbols.",
+            " is of another build or processor, and is not used: give the target's own with --symbols.",
         );
         say(
-            &|f| !f.is_named && f.source <= Source::Unchecked && is_file(f),
+            &|f| !f.is_named && f.source <= Source::Copied && is_file(f),
             "Symbols are missing from",
             ": give an unstripped copy or a debug file with --symbols.",
         );
@@ -373,9 +372,14 @@ impl Functions {
             ": gatord can read them only as root.",
         );
         say(
-            &|f| f.source == Source::Unchecked,
-            "The capture has no build id for",
-            ", so names are right only if the files here are those that ran.",
+            &|f| f.source == Source::Newer,
+            "What was found of",
+            " has changed since it ran, and is not used: give --symbols a copy that has kept its date, as with cp -p.",
+        );
+        say(
+            &|f| f.source == Source::Copied,
+            "What was found of",
+            " is newer than the capture. Its calls match, so it is taken for a copy; if it was rebuilt, names may be wrong.",
         );
 
         caveats.extend(self.missing_callers());

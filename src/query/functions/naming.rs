@@ -1,32 +1,77 @@
-//! Giving each address its function.
+//! Turns the addresses of call stacks into functions.
 
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Function, FunctionId};
 use crate::model::text::clean;
-use crate::model::{KERNEL_BIT, MappedFile, ProcessId, Timestamp};
+use crate::model::{KERNEL_BIT, MappedFile, Mapping, ProcessId, Timestamp};
 use crate::store::{Context, CountedStacks};
-use crate::symbols::{Module, Source, Symbols, demangle, differences, short_name};
+use crate::symbols::{Evidence, Module, Source, Symbols, demangle, differences, short_name};
 
 pub(super) const KERNEL: &str = "[kernel]";
 const UNKNOWN: &str = "[unknown]";
+/// The most call sites of one mapping that are checked against a file. Each takes a read.
+const MAX_CALLS: usize = 64;
 
 pub(super) struct Namer<'a> {
     stacks: &'a CountedStacks,
     symbols: &'a mut Symbols,
-    /// By file; `None` is the kernel.
-    modules: FxHashMap<Option<&'a MappedFile>, (Arc<str>, Arc<Module>)>,
-    /// For the process and era that were asked about last. `None` is an address in no mapping.
+    calls: FxHashMap<*const Mapping, Vec<u64>>,
+    /// By mapping, not by path, since a program can be rebuilt between two runs. `None` is the kernel.
+    modules: FxHashMap<Option<*const Mapping>, (Arc<str>, Arc<Module>)>,
+    /// A cache that holds for the process and era in `memory`. `None` is an address in no mapping.
     by_address: FxHashMap<u64, Option<FunctionId>>,
     memory: Option<(ProcessId, Timestamp)>,
-    /// By module and start, which spares demangling a name again.
+    /// By module and start address, so that each name is demangled once.
     by_start: FxHashMap<(*const Module, u64), FunctionId>,
-    /// By module and name: a file is one module whether or not its build id was told.
+    /// By the names of module and function, so that a function has one row however often its file was mapped.
     by_name: FxHashMap<(Arc<str>, Arc<str>), FunctionId>,
     functions: Vec<Function>,
+}
+
+fn offset_in(mapping: &Mapping, address: u64) -> u64 {
+    address
+        .wrapping_sub(mapping.start)
+        .wrapping_add(mapping.offset)
+}
+
+/// For each mapping without a build id, the file offsets of some calls that the stacks show in it.
+fn call_sites(stacks: &CountedStacks) -> FxHashMap<*const Mapping, Vec<u64>> {
+    let mut calls = FxHashMap::<_, Vec<u64>>::default();
+    let mut seen = FxHashSet::default();
+    for (
+        Context {
+            task, era, stack, ..
+        },
+        _,
+    ) in &stacks.counts
+    {
+        let addresses = stacks.addresses.of(*stack).iter();
+        // The first user address is where the thread was interrupted. Only the others are calls.
+        for &address in addresses
+            .filter(|address| *address & KERNEL_BIT == 0)
+            .skip(1)
+        {
+            if !seen.insert((task.process, *era, address)) {
+                continue;
+            }
+            let Some((_, mapping)) = stacks.maps.find(task.process, *era, address) else {
+                break;
+            };
+            let known = calls.entry(std::ptr::from_ref(mapping)).or_default();
+            let offset = offset_in(mapping, address);
+            if mapping.file.build_id.is_none()
+                && known.len() < MAX_CALLS
+                && !known.contains(&offset)
+            {
+                known.push(offset);
+            }
+        }
+    }
+    calls
 }
 
 impl<'a> Namer<'a> {
@@ -34,6 +79,7 @@ impl<'a> Namer<'a> {
         Self {
             stacks,
             symbols,
+            calls: call_sites(stacks),
             modules: FxHashMap::default(),
             by_address: FxHashMap::default(),
             memory: None,
@@ -71,7 +117,7 @@ impl<'a> Namer<'a> {
         path.reverse();
     }
 
-    /// The functions by id. Where short names are alike, as a template's instances are, each says how it differs.
+    /// The functions, by id. Where short names are equal, as for instances of a template, each gets what sets it apart.
     pub(super) fn finish(mut self) -> Vec<Function> {
         let mut namesakes = FxHashMap::<_, Vec<_>>::default();
         for function in &mut self.functions {
@@ -94,27 +140,54 @@ impl<'a> Namer<'a> {
         self.functions
     }
 
+    /// The name and the symbols of the file that was mapped at `time`, or else of the kernel.
+    fn module(&mut self, mapped: Option<&(Timestamp, Mapping)>) -> (Arc<str>, Arc<Module>) {
+        let key = mapped.map(|(_, mapping)| std::ptr::from_ref(mapping));
+        let module = self.modules.entry(key).or_insert_with(|| {
+            let Some((time, mapping)) = mapped else {
+                return (
+                    KERNEL.into(),
+                    self.symbols.kernel(&self.stacks.kernel_symbols),
+                );
+            };
+            let machine = self.stacks.machine;
+            let evidence = Evidence {
+                processor: machine.processor,
+                // A mapping from before the capture has a made-up time below 0.
+                mapped_ns: machine
+                    .wall_origin_ns
+                    .map(|origin| origin.saturating_add(time.0.max(0))),
+                calls: self
+                    .calls
+                    .remove(&std::ptr::from_ref(mapping))
+                    .unwrap_or_default(),
+            };
+            (
+                module_name(&mapping.file),
+                self.symbols.module(&mapping.file, &evidence),
+            )
+        });
+        module.clone()
+    }
+
     fn name_address(&mut self, context: &Context, address: u64) -> Option<FunctionId> {
-        let stacks = self.stacks;
-        let mut file = None;
-        let mut offset = address;
-        if address & KERNEL_BIT == 0 {
-            let mapping = stacks
+        let (mapped, offset, range) = if address & KERNEL_BIT == 0 {
+            let mapped = self
+                .stacks
                 .maps
                 .find(context.task.process, context.era, address)?;
-            file = Some(&*mapping.file);
-            offset = (address - mapping.start).wrapping_add(mapping.offset);
-        }
+            let mapping = &mapped.1;
+            (
+                Some(mapped),
+                offset_in(mapping, address),
+                mapping.offset..offset_in(mapping, mapping.end),
+            )
+        } else {
+            (None, address, 0..0)
+        };
 
-        let (name, module) = self
-            .modules
-            .entry(file)
-            .or_insert_with(|| match file {
-                Some(file) => (module_name(file), self.symbols.module(file)),
-                None => (KERNEL.into(), self.symbols.kernel(&stacks.kernel_symbols)),
-            })
-            .clone();
-        let Some((start, symbol)) = module.find(offset) else {
+        let (name, module) = self.module(mapped);
+        let Some((start, symbol)) = module.find(offset, &range) else {
             let place = format!("{name}+{offset:#x}");
             return Some(self.add(name, place.into(), false, module.source));
         };

@@ -1,4 +1,4 @@
-//! Which file was at an address of a process at some time. Changes may be told in any order.
+//! Which file was at an address of a process at some time. Changes may arrive in any order.
 
 use rustc_hash::FxHashMap;
 
@@ -6,7 +6,7 @@ use crate::model::{Mapping, ProcessId, Timestamp};
 use crate::store::Limited;
 
 const MAX_CHANGES: usize = 1 << 20;
-/// For one process, since each is put in its place.
+/// Lower for one process, because each change is inserted into a sorted list.
 const MAX_CHANGES_OF_ONE: usize = 1 << 15;
 const MAX_PATH_BYTES: usize = 64 << 20;
 /// How many forks without an exec are followed back.
@@ -14,12 +14,13 @@ const MAX_ANCESTORS: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 struct Process {
-    /// When its memory changed in any way, in order.
+    /// The times of all its mappings, forks and execs, sorted.
     changes: Vec<Timestamp>,
-    /// When it began anew, in order: as a copy of another process, or empty.
+    /// When its address space was replaced, sorted: by a fork from this parent, or by an exec.
     beginnings: Vec<(Timestamp, Option<ProcessId>)>,
     /// In order of address.
     mappings: Vec<(Timestamp, Mapping)>,
+    /// The length of the longest mapping, which bounds a search backwards from an address.
     longest: u64,
 }
 
@@ -71,7 +72,7 @@ impl MemoryMaps {
         Ok(())
     }
 
-    /// The last change up to `time`. Samples of one era have the same code at the same addresses.
+    /// The time of the process's last change up to `time`. That identifies an era: a period in which its mappings stay the same.
     pub(super) fn era(&self, id: ProcessId, time: Timestamp) -> Timestamp {
         let changes = self
             .processes
@@ -81,12 +82,13 @@ impl MemoryMaps {
         earlier.last().copied().unwrap_or(Timestamp(i64::MIN))
     }
 
+    /// The mapping that held `address` at `time`, and when it was made. A forked process inherits its parent's.
     pub(crate) fn find(
         &self,
         mut id: ProcessId,
         mut time: Timestamp,
         address: u64,
-    ) -> Option<&Mapping> {
+    ) -> Option<&(Timestamp, Mapping)> {
         for _ in 0..MAX_ANCESTORS {
             let process = self.processes.get(&id)?;
             let begun = process
@@ -108,8 +110,8 @@ impl MemoryMaps {
                     address < mapping.end && (began..=time).contains(mapped)
                 })
                 .max_by_key(|(mapped, _)| *mapped);
-            if let Some((_, mapping)) = newest {
-                return Some(mapping);
+            if newest.is_some() {
+                return newest;
             }
             id = parent?;
             time = began;

@@ -1,4 +1,4 @@
-//! Call stacks as raw addresses. Memory follows the distinct stacks, not the samples.
+//! Call stacks as raw addresses. Memory grows with the number of distinct stacks, not of samples.
 
 mod memory_maps;
 mod tally;
@@ -43,26 +43,28 @@ impl Addresses {
     }
 }
 
-/// A copy of a target's samples that needs no lock. Making it only copies memory.
+/// A copy of a target's samples, so that they can be named without holding the engine's lock.
 #[derive(Clone, Debug, Default)]
 pub struct RawStacks {
     addresses: Addresses,
     maps: MemoryMaps,
     tally: Tally,
     kernel_symbols: Vec<Arc<[u8]>>,
-    pub(crate) machine: Machine,
+    machine: Machine,
     /// The events that the samples are of. Each capture of a live session can have another.
-    pub(crate) events: BTreeSet<String>,
+    events: BTreeSet<String>,
 }
 
-/// [`RawStacks`] once no sample waits.
+/// [`RawStacks`] after every sample has been matched with its layer and spans, and counted.
 pub(crate) struct CountedStacks {
     pub(crate) addresses: Addresses,
     pub(crate) maps: MemoryMaps,
-    /// In order, so that the same capture always gives the same answer.
+    /// Sorted, so that the same capture always gives the same answer.
     pub(crate) counts: Vec<(Context, u64)>,
     pub(crate) span_sets: SpanSets,
     pub(crate) kernel_symbols: Vec<Arc<[u8]>>,
+    pub(crate) machine: Machine,
+    pub(crate) events: BTreeSet<String>,
     /// A limit may have kept some samples from their layer or span.
     pub(crate) has_missed: bool,
 }
@@ -78,6 +80,8 @@ impl RawStacks {
             counts,
             span_sets: self.tally.span_sets,
             kernel_symbols: self.kernel_symbols,
+            machine: self.machine,
+            events: self.events,
             has_missed: self.tally.has_missed || is_short,
         }
     }
@@ -87,9 +91,9 @@ impl RawStacks {
 #[derive(Debug, Default)]
 pub struct Stacks {
     raw: RawStacks,
-    /// By the hash of a stack's addresses or, where that is taken, the next free number.
+    /// Keyed by the hash of a stack's addresses. On a collision, the next free key is used.
     ids: FxHashMap<u64, StackId>,
-    /// Each capture of a session sends the kernel's symbols again.
+    /// Hashes of the pieces of kallsyms, to drop the repeats that each capture of a session sends.
     kernel_hashes: FxHashSet<u64>,
     kernel_bytes: usize,
     is_sampled: bool,

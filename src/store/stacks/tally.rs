@@ -1,6 +1,7 @@
-//! Samples, counted by their stack and by what their thread was in the middle of.
+//! Counts samples by their stack, and by the layer and the spans that their thread was in.
 //!
-//! Samples, layer runs and spans travel apart and in no order, so the newest of each wait here for the others.
+//! Samples, layer runs and spans arrive separately and out of order. The recent ones are buffered,
+//! and "settling" matches the buffered samples with the intervals and counts them.
 
 use std::sync::Arc;
 
@@ -44,18 +45,18 @@ pub(super) struct Waiting {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SpanSet(u32);
 
-/// All that samples which are counted together have in common.
+/// The key under which samples are counted together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Context {
     pub(crate) task: Task,
-    /// A time at which the process's memory was as these samples found it.
+    /// When the process's mappings last changed before these samples.
     pub(crate) era: Timestamp,
     pub(crate) stack: StackId,
     pub(crate) layer: Option<LayerId>,
     pub(crate) spans: SpanSet,
 }
 
-/// Each set but the empty one is a smaller set and one more name.
+/// Interned sets of span names. Each set is stored as a smaller set plus one name; id 0 is the empty set.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SpanSets {
     sets: Vec<(SpanSet, Arc<str>)>,
@@ -63,13 +64,13 @@ pub(crate) struct SpanSets {
 }
 
 impl SpanSets {
-    /// No name comes twice.
+    /// The names in `set`, each once.
     pub(crate) fn names(&self, set: SpanSet) -> impl Iterator<Item = &Arc<str>> {
         let parts = |set: SpanSet| self.sets.get((set.0 as usize).wrapping_sub(1));
         std::iter::successors(parts(set), move |(smaller, _)| parts(*smaller)).map(|(_, name)| name)
     }
 
-    /// Absent past the limit.
+    /// The set with `name` added. Absent if there are too many sets.
     fn with(&mut self, set: SpanSet, name: &Arc<str>) -> Option<SpanSet> {
         let parts = (set, Arc::clone(name));
         if let Some(known) = self.ids.get(&parts) {
@@ -92,11 +93,11 @@ impl SpanSets {
 pub(super) struct Tally {
     samples: Vec<Waiting>,
     intervals: Vec<Interval>,
-    /// Nothing up to this time waits any more.
+    /// Samples up to this time have been counted, so an interval that arrives for them is too late.
     settled_until: Option<Timestamp>,
     pub(super) counts: FxHashMap<Context, u64>,
     pub(super) span_sets: SpanSets,
-    /// Some samples may not have met the layer run or the span that they fell in.
+    /// Some samples may not have been matched with their layer run or span.
     pub(super) has_missed: bool,
 }
 
@@ -156,7 +157,7 @@ impl Tally {
         result
     }
 
-    /// For samples in order of thread and time. One that is skipped has none.
+    /// The context of each sample, or `None` if `--skip` leaves it out. `samples` must be sorted by thread and time.
     fn contexts(&mut self, samples: &[Waiting], maps: &MemoryMaps) -> Vec<Option<Context>> {
         let mut contexts = Vec::from_iter(samples.iter().map(|sample| {
             Some(Context {

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use super::frames::{MS, frame, messages, perf_data, read_frames, summary};
 use crate::support::*;
 
-const BASE: i64 = 0x7000_0000;
-const IDS: i64 = 8 << 32 | 7;
+pub(super) const BASE: i64 = 0x7000_0000;
+pub(super) const IDS: i64 = 8 << 32 | 7;
 const ID: i64 = 500;
 const BUILD_ID: [u8; 20] = [0xab; 20];
 const KERNEL: i64 = 0xffff_ffff_8100_0000_u64 as i64;
@@ -41,9 +41,13 @@ impl Program {
             "-o",
             &scratch.path("prog"),
         ]));
-        let module = Symbols::default().module(&file(&scratch.path("prog")));
+        let module = Symbols::default().module(&file(&scratch.path("prog")), &Default::default());
         let place = |name: &[u8]| {
-            (0..1 << 17).find(|offset| module.find(*offset).is_some_and(|(_, found)| found == name))
+            (0..1 << 17).find(|offset| {
+                module
+                    .find(*offset, &(0..0))
+                    .is_some_and(|(_, found)| found == name)
+            })
         };
         let [outer, inner] =
             [b"outer", b"inner"].map(|name| BASE + place(name).unwrap() as i64 + 2);
@@ -57,8 +61,15 @@ impl Program {
     /// Three samples, the first of them before its mapping is told, while the thread runs for 4 ms.
     fn frames(&self, path: &str, build_id: [u8; 20]) -> Vec<Vec<u8>> {
         let Self { outer, inner, .. } = *self;
+        let code = (inner - BASE) & !0xfff;
         let identity = words(&[&[20, 0, 0, 0][..], &build_id].concat());
-        let mapping = [&[IDS, BASE, 1 << 17, 0][..], &identity, &[5], &text(path)].concat();
+        let mapping = [
+            &[IDS, BASE + code, 1 << 17, code][..],
+            &identity,
+            &[5],
+            &text(path),
+        ]
+        .concat();
         let records = [
             sideband(14, 0, &[], 10),
             sample(11, &[-512, inner, outer]),
@@ -99,12 +110,12 @@ fn words(bytes: &[u8]) -> Vec<i64> {
         .collect()
 }
 
-fn text(text: &str) -> Vec<i64> {
+pub(super) fn text(text: &str) -> Vec<i64> {
     words(&[text.as_bytes(), &[0; 8]].concat())
 }
 
 /// A CPU clock with call chains and switch records.
-fn attributes() -> Vec<u8> {
+pub(super) fn attributes() -> Vec<u8> {
     let flags = 1 << 26 | 1 << 18 | 2;
     let attribute = [48 << 32 | 1, 0, 1_000_000, 0x1_0027, 0, flags]
         .map(u64::to_le_bytes)
@@ -116,7 +127,7 @@ fn attributes() -> Vec<u8> {
     frame(FrameType::PERF_ATTRS, &[&[0], block.bytes()].concat())
 }
 
-fn record(kind: i64, misc: i64, body: &[i64]) -> Vec<i64> {
+pub(super) fn record(kind: i64, misc: i64, body: &[i64]) -> Vec<i64> {
     [
         &[(8 * (body.len() as i64 + 1)) << 48 | misc << 32 | kind],
         body,
@@ -124,11 +135,11 @@ fn record(kind: i64, misc: i64, body: &[i64]) -> Vec<i64> {
     .concat()
 }
 
-fn sideband(kind: i64, misc: i64, body: &[i64], millis: i64) -> Vec<i64> {
+pub(super) fn sideband(kind: i64, misc: i64, body: &[i64], millis: i64) -> Vec<i64> {
     record(kind, misc, &[body, &[IDS, millis * MS, ID]].concat())
 }
 
-fn sample(millis: i64, chain: &[i64]) -> Vec<i64> {
+pub(super) fn sample(millis: i64, chain: &[i64]) -> Vec<i64> {
     record(
         9,
         2,
@@ -136,7 +147,7 @@ fn sample(millis: i64, chain: &[i64]) -> Vec<i64> {
     )
 }
 
-fn rows(connection: &Value) -> Value {
+pub(super) fn rows(connection: &Value) -> Value {
     items(&connection["functions"])
         .iter()
         .map(|row| json!([row["name"], row["self"], row["total"]]))

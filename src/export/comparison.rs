@@ -1,12 +1,12 @@
 //! A comparison as text, Markdown or JSON.
 
 use super::Form;
-use super::document::Column::{Name, Number, Word};
+use super::document::Column::{Name, Number, Prose, Word};
 use super::document::{Document, Table, at_most};
 use crate::model::units;
 use crate::query::compare::{Comparison, CounterChange, NetworkChange, Row, Verdict};
 
-/// Unless `top` says how many rows to give, these many that have not changed are listed.
+/// Without `--top`, a table has every changed row and this many unchanged ones.
 const UNCHANGED: usize = 5;
 
 /// `names` are those of the two captures.
@@ -53,6 +53,13 @@ fn document(comparison: &Comparison, [before, after]: [&str; 2], top: Option<usi
         }
     }
     document.section("Counters", counter_table(&comparison.counters, top));
+    if comparison
+        .counters
+        .iter()
+        .any(|counter| counter.figure == "rate")
+    {
+        document.sentence("The captures differ in length, so rates per second are compared.");
+    }
     document
 }
 
@@ -99,7 +106,7 @@ fn table(heading: &'static str, rows: &[Row], top: Option<usize>) -> Table {
     Table::new(columns, at_most(top.unwrap_or(changed + UNCHANGED), lines))
 }
 
-/// Each reason for an `unsure`, once, with what it is about.
+/// One sentence for each reason for an `unsure`, naming the rows that it applies to.
 fn doubts(network: &NetworkChange) -> Vec<String> {
     const NAMED: usize = 3;
     const MOST: usize = 10;
@@ -136,6 +143,7 @@ fn counter_table(counters: &[CounterChange], top: Option<usize>) -> Table {
             amount(counter.after),
             counter.change_text(),
             counter.quantity().word().into(),
+            counter.note.clone().unwrap_or_default(),
         ]
     });
     let columns = [
@@ -146,6 +154,7 @@ fn counter_table(counters: &[CounterChange], top: Option<usize>) -> Table {
         Number("after"),
         Number("change"),
         Name("units"),
+        Prose("note"),
     ];
     Table::new(columns, at_most(top.unwrap_or(usize::MAX), lines))
 }

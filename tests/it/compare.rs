@@ -349,7 +349,10 @@ fn counters_are_compared_by_name() {
     let row = item_with(&comparison["counters"], "name", "Inferences run");
     let totals =
         [before, after].map(|file| counter(&report(&[file])[0], "Inferences run")["total"].clone());
-    assert_eq!(json!([row["before"], row["after"]]), json!(totals));
+    assert_eq!(
+        json!([row["before_total"], row["after_total"]]),
+        json!(totals)
+    );
 }
 
 #[test]

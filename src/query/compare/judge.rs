@@ -13,14 +13,23 @@ const FEWEST_RUNS: u64 = 5;
 const NEGLIGIBLE: f64 = 0.005;
 /// Linux lets another process keep a core for at least about this long, once it has taken it away.
 const TIME_SLICE_NS: f64 = 1_400_000.0;
-/// A process that sleeps again soon takes less, but not the same each time.
+/// The shortest interruption that we allow for. A process that wakes briefly delays a layer by less
+/// than a time slice, and by a different amount in each run.
 const BRIEF_INTERRUPTION_NS: f64 = 500_000.0;
 /// The fastest runs agree if the third is within this share of the first.
 const AGREEMENT: f64 = 0.05;
 /// A machine is busy if other processes take this share of the network's own time.
 const BUSY: f64 = 0.25;
-/// The typical run is much slower at this many thresholds, and by at least a quarter.
+/// A median that grows by this many thresholds raises a doubt, even if the fastest run is the same.
+/// Medians are noisier than fastest runs, hence the wide margin.
 const MUCH_SLOWER: f64 = 2.5;
+/// The least growth of a median that raises that doubt, however small the threshold.
+const LEAST_MUCH_SLOWER: f64 = 0.25;
+/// Load is blamed for a layer's growth only if it is at least this share of the growth: 15% for a
+/// layer that grew by 20%. It is below 1 because load is underestimated when the fastest runs were delayed too.
+const LOAD_PER_GROWTH: f64 = 0.75;
+/// Load is a mean over all layers, and is not blamed for more than this multiple of the mean slowdown.
+const WORST_OVER_MEAN: f64 = 2.0;
 
 /// A layer's runs on one side, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,7 +38,7 @@ pub(super) struct Runs {
     pub(super) fastest: f64,
     third_fastest: f64,
     median: f64,
-    /// Without the first run.
+    /// The mean without the first run, which is slowed by cold caches.
     mean: f64,
     is_enqueued: bool,
 }
@@ -75,9 +84,9 @@ pub(super) struct Judge {
     threshold: f64,
     /// The least change that matters, in nanoseconds.
     least_ns: f64,
-    /// The ratio by which all layers have moved together, as a machine's speed does.
+    /// The median ratio of after to before. A shift that all layers share is put down to the machine's speed.
     drift: f64,
-    /// By side: before, and after.
+    /// The load in the earlier capture, and in the later one.
     loads: [Load; 2],
 }
 
@@ -86,16 +95,18 @@ pub(super) struct Judge {
 struct Load(f64);
 
 impl Load {
-    /// Of the later side.
+    /// Estimates the load in the later capture.
     fn of(changes: &[Change], threshold: f64) -> Self {
         let has_not_grown =
             |change: &&Change| change.is_paired() && change.ratio() <= 1.0 + 2.0 * threshold;
         let unchanged: Vec<_> = changes.iter().filter(has_not_grown).copied().collect();
-        // Interruptions that hit every run of the long layers still show in the short ones.
+        // A long layer that is interrupted in every run has a mean close to its fastest run, which hides
+        // the load. So it is also measured on just the layers that grew by under two thresholds.
         Self(Self::lost(changes).max(Self::lost(&unchanged)))
     }
 
-    /// How far these layers' mean runs are over their fastest. The jitter of a few tiny layers says nothing.
+    /// The share by which these layers' mean runs exceed their fastest. An excess of less than two
+    /// time slices in the whole capture is jitter, and counts as 0.
     fn lost(changes: &[Change]) -> f64 {
         let excess = |change: &Change| change.after.mean - change.after.fastest;
         if sum(changes, |change| excess(change) * change.after.count as f64) < 2.0 * TIME_SLICE_NS {
@@ -111,6 +122,7 @@ impl Load {
             third_fastest,
             ..
         } = change.after;
+        // Brief interruptions vary in length, so they cannot explain fastest runs that agree.
         let do_agree = third_fastest <= fastest * (1.0 + AGREEMENT);
         let least = if do_agree {
             TIME_SLICE_NS
@@ -119,11 +131,12 @@ impl Load {
         };
         change.is_paired()
             && fastest - change.before.fastest >= least
-            && self.0 > (0.75 * (change.ratio() - 1.0)).min(BUSY)
-            && change.ratio() < 2.0 * (1.0 + self.0)
+            && self.0 > (LOAD_PER_GROWTH * (change.ratio() - 1.0)).min(BUSY)
+            && change.ratio() < WORST_OVER_MEAN * (1.0 + self.0)
     }
 
-    /// By how much it can have slowed every layer. Other processes also take caches and memory bandwidth.
+    /// The largest shift of all layers that can be put down to the machine. It is larger on a busy
+    /// one, where other processes also compete for caches and memory bandwidth.
     fn most_drift(self, threshold: f64) -> f64 {
         if self.0 >= BUSY {
             1.0 + threshold.max(BUSY)
@@ -167,7 +180,7 @@ impl Judge {
             }
         }
         ratios.sort_by(f64::total_cmp);
-        // A larger shift of everything is a change in its own right.
+        // A larger shift of all layers is a real change. With under three layers, no shift can be called shared.
         let plausible = loads[0].most_drift(threshold).recip()..=loads[1].most_drift(threshold);
         let drift = match ratios.get(ratios.len() / 2) {
             Some(median) if ratios.len() >= 3 && plausible.contains(median) => *median,
@@ -231,7 +244,7 @@ impl Judge {
         let before = sum(changes, |change| change.before.median);
         let after = sum(changes, |change| change.after.median);
         if after - before > self.least_ns
-            && after > before * (1.0 + (MUCH_SLOWER * self.threshold).max(0.25))
+            && after > before * (1.0 + (MUCH_SLOWER * self.threshold).max(LEAST_MUCH_SLOWER))
         {
             let times = after / before.max(1.0);
             return unsure(format!(
@@ -270,7 +283,7 @@ impl Judge {
             return Growth::Interrupted;
         }
 
-        // How far the fastest runs are from agreeing among themselves.
+        // The noise: by what share the third fastest runs exceed the fastest, added up over both sides.
         let spread = sum(changes, |change| change.before.third_fastest) / before
             + sum(changes, |change| change.after.third_fastest) / after
             - 2.0;
@@ -288,11 +301,14 @@ impl Judge {
     }
 }
 
+/// Whether time has grown past the threshold and, if so, what else could explain that.
 enum Growth {
     None,
     Certain,
+    /// Other processes may have interrupted every run.
     Interrupted,
-    /// It is no more than the drift.
+    /// The growth is under the threshold once the drift of all layers is taken out.
     Shared,
+    /// The growth is within noise of the threshold.
     Marginal,
 }

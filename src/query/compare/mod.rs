@@ -1,5 +1,6 @@
 //! Did it get worse: two captures, layer by layer.
 
+mod counters;
 mod judge;
 mod pairing;
 mod side;
@@ -8,12 +9,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub(crate) use counters::CounterChange;
 pub use side::Side;
 
 use self::judge::{Change, Judge, Judgement, Runs, sum};
 use self::pairing::Pair;
-use self::side::{Counter, Layer, Network};
-use crate::model::{LayerKind, Measure, Quantity, text, units};
+use self::side::{Layer, Network};
+use crate::model::{LayerKind, Measure, text, units};
 
 /// The change that counts unless the user gives another.
 pub(crate) const DEFAULT_THRESHOLD: f64 = 0.1;
@@ -22,9 +24,9 @@ pub(crate) const DEFAULT_THRESHOLD: f64 = 0.1;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
-    /// By more than the threshold, beyond doubt.
+    /// Slower by more than the threshold, beyond doubt.
     Slower,
-    /// The same the other way.
+    /// Faster by more than the threshold, beyond doubt.
     Faster,
     /// Only the later capture has it.
     Added,
@@ -52,7 +54,7 @@ impl Verdict {
 /// A layer, a kind or a network, on both sides. Scripts rely on these field names.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Row {
-    /// The later capture's, if it has one.
+    /// The name in the later capture, or else in the earlier one.
     pub name: String,
     /// What became of it.
     pub verdict: Verdict,
@@ -72,20 +74,8 @@ pub struct NetworkChange {
     #[serde(flatten)]
     pub whole: Row,
     pub(crate) kinds: Vec<Row>,
-    /// Its constants are one.
+    /// All of its constant layers share one row.
     pub layers: Vec<Row>,
-}
-
-/// A counter's total or, for a level, its mean. More is not always worse, so it has no verdict.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct CounterChange {
-    pub(crate) category: String,
-    pub(crate) name: String,
-    pub(crate) units: Option<String>,
-    pub(crate) figure: &'static str,
-    pub(crate) before: Option<f64>,
-    pub(crate) after: Option<f64>,
-    pub(crate) change: Option<f64>,
 }
 
 /// Two captures, compared.
@@ -144,7 +134,7 @@ impl NetworkChange {
             Pair::Removed(old) => (&old.title, &old.layers, &[]),
             Pair::Added(new) => (&new.title, &[], &new.layers),
         };
-        // The wait for a GPU is its kernels' time over again, where those are known.
+        // Time spent waiting for a GPU is the time of its kernels, so it is dropped if those are listed.
         let counted = |layers: &[Layer]| {
             let has_kernels = layers.iter().any(|layer| layer.measure == Measure::Kernels);
             Vec::from_iter(
@@ -210,7 +200,7 @@ impl NetworkChange {
         }
         kinds.sort_by_key(Row::order);
 
-        // A network that lacks some of its time can only seem faster.
+        // Missing layer runs change a network's sum, so a hole can fake either verdict.
         if has_holes && matches!(whole.verdict, Verdict::Slower | Verdict::Faster) {
             whole.verdict = Verdict::Unsure;
             whole.why = Some("a capture has holes".into());
@@ -238,47 +228,6 @@ impl NetworkChange {
             .into_iter()
             .chain(&self.kinds)
             .chain(&self.layers)
-    }
-}
-
-impl CounterChange {
-    /// A value with its symbol, if its units are one.
-    pub(crate) fn text(&self, value: f64) -> String {
-        self.quantity().without_word().rounded(value)
-    }
-
-    /// From below 0, a value is no multiple of the old one.
-    pub(crate) fn change_text(&self) -> String {
-        match self.change {
-            Some(share) if self.before < Some(0.0) => units::signed_percent(share),
-            Some(share) => units::change(share),
-            None => "-".into(),
-        }
-    }
-
-    pub(crate) fn quantity(&self) -> Quantity<'_> {
-        Quantity::new(self.units.as_deref().unwrap_or_default(), 1.0)
-    }
-
-    fn of(pair: &Pair<'_, Counter>) -> Self {
-        let (counter, before, after) = match *pair {
-            Pair::Both(old, new) => (new, Some(old.value()), Some(new.value())),
-            Pair::Removed(old) => (old, Some(old.value()), None),
-            Pair::Added(new) => (new, None, Some(new.value())),
-        };
-        Self {
-            category: counter.category.clone(),
-            name: counter.name.clone(),
-            units: counter.units.clone(),
-            figure: if counter.is_total { "total" } else { "mean" },
-            before,
-            after,
-            change: if before == after {
-                Some(0.0)
-            } else {
-                share_of(before, after)
-            },
-        }
     }
 }
 
@@ -414,27 +363,5 @@ impl Comparison {
                 verdict.name()
             ),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_counter_above_zero_grows_by_a_multiple() {
-        let text = |before, after| {
-            let counter = CounterChange {
-                category: String::new(),
-                name: String::new(),
-                units: None,
-                figure: "mean",
-                before: Some(before),
-                after: Some(after),
-                change: share_of(Some(before), Some(after)),
-            };
-            counter.change_text()
-        };
-        assert_eq!([text(2.0, 40.0), text(-2.0, 40.0)], ["x20", "+2100.0%"]);
     }
 }

@@ -1,4 +1,4 @@
-//! Which network and which layer of one capture is which of the other: by name and order, never by guid.
+//! Pairs the networks and layers of two captures by name and order. Guids are not used, as they can differ between runs.
 
 use std::collections::VecDeque;
 use std::hash::Hash;
@@ -7,10 +7,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::side::Network;
 
-/// Beyond this many that differ on a side, networks are not searched for their best match.
+/// The search for the best match is quadratic, so it takes only this many unpaired networks from each side.
 const MAX_SEARCHED: usize = 64;
 
-/// One thing, as each side has it.
+/// An item that is in both captures, or in only one.
 pub(super) enum Pair<'a, T> {
     Both(&'a T, &'a T),
     Removed(&'a T),
@@ -45,7 +45,7 @@ fn keys(network: &Network) -> impl Iterator<Item = &str> {
     network.layers.iter().map(|layer| &*layer.key)
 }
 
-/// Networks with the same layers first, in order; then those that share most. Two lone networks are always a pair.
+/// Pairs networks that have the same layers, in order, and then those that share the most layer names. Two lone networks are always a pair.
 pub(super) fn networks<'a>(before: &'a [Network], after: &'a [Network]) -> Vec<Pair<'a, Network>> {
     if let ([old], [new]) = (before, after) {
         return vec![Pair::Both(old, new)];

@@ -6,24 +6,26 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::counters::Counter;
 use crate::engine::{Engine, Tap};
 use crate::model::layer_name::unfused;
-use crate::model::{Class, LayerKind, Measure, NetworkId, units};
+use crate::model::{LayerKind, Measure, NetworkId};
 use crate::store::{TargetData, Timings};
 
-/// Of all of a capture's distinct networks; and the same for its counters.
+/// The most layers and counters, together, that one side keeps.
 const MAX_ROWS: usize = 1 << 18;
 const MAX_HOLES: usize = 10;
 const CONSTANTS: &str = "(constants)";
 
-/// A capture, reduced to what a comparison needs. Its size follows its networks, not its length.
+/// A capture, reduced to what a comparison needs. Its size depends on the number of layers, not of inferences.
 #[derive(Debug, Default)]
 pub struct Side {
     pub(super) networks: Vec<Network>,
     pub(super) counters: Vec<Counter>,
-    /// What is missing from it.
+    /// The messages of the findings that say that data is missing.
     pub(super) holes: Vec<String>,
-    /// Each network's place, by its layers' names and by how many of its like came before it in its target.
+    /// Indexes into `networks`. The key is a network's layer names, and how many networks with
+    /// those names came before it in the same target.
     places: FxHashMap<(Vec<Arc<str>>, usize), usize>,
     counter_places: FxHashMap<(String, String), usize>,
     rows: usize,
@@ -39,36 +41,15 @@ pub(super) struct Network {
 #[derive(Clone, Debug)]
 pub(super) struct Layer {
     pub(super) name: Arc<str>,
-    /// What it is paired by: its name without what a backend has fused into it.
+    /// The key for pairing: the layer's name, without the layers that a backend has fused into it.
     pub(super) key: Arc<str>,
     pub(super) kind: LayerKind,
     pub(super) measure: Measure,
     pub(super) timings: Timings,
 }
 
-#[derive(Debug)]
-pub(super) struct Counter {
-    pub(super) category: String,
-    pub(super) name: String,
-    pub(super) units: Option<String>,
-    pub(super) is_total: bool,
-    sum: f64,
-    samples: u64,
-}
-
-impl Counter {
-    /// The total of a delta, or the mean of a level.
-    pub(super) fn value(&self) -> f64 {
-        if self.is_total {
-            self.sum
-        } else {
-            self.sum / self.samples as f64
-        }
-    }
-}
-
 impl Side {
-    /// Reduces whatever `play` gives to the engine, which is then finished.
+    /// Builds a side from the capture that `play` feeds to the engine.
     pub fn read<E: From<io::Error>>(
         mut engine: Engine,
         play: impl FnOnce(&mut Engine) -> Result<(), E>,
@@ -130,32 +111,14 @@ impl Side {
     }
 
     fn add_counters(&mut self, data: &TargetData) {
-        for (_, counter, stats) in data
-            .target
-            .in_order()
-            .filter(|(_, _, stats)| stats.count > 0)
-        {
-            let key = (counter.info.category.to_string(), counter.label());
-            let place = match self.counter_places.get(&key).copied() {
-                Some(place) => place,
-                None if self.has_room(1) => {
-                    self.counter_places.insert(key.clone(), self.counters.len());
-                    let is_total = counter.info.class == Class::Delta;
-                    let (category, name) = key;
-                    self.counters.push(Counter {
-                        category,
-                        name,
-                        units: counter.info.units.clone(),
-                        is_total,
-                        sum: 0.0,
-                        samples: 0,
-                    });
-                    self.counters.len() - 1
-                }
-                None => return,
-            };
-            self.counters[place].sum += units::scale(stats.sum as f64, counter.info.multiplier);
-            self.counters[place].samples += stats.count;
+        for counter in Counter::all_of(&data.target) {
+            let key = (counter.category.clone(), counter.name.clone());
+            if let Some(&place) = self.counter_places.get(&key) {
+                self.counters[place].pool(&counter);
+            } else if self.has_room(1) {
+                self.counter_places.insert(key, self.counters.len());
+                self.counters.push(counter);
+            }
         }
     }
 }

@@ -186,16 +186,7 @@ impl CompareScreen {
                     list::verdict_style(row.verdict, self.theme),
                 )
             }
-            Entry::Counter(counter) => {
-                let units = counter.units.as_ref().map(|units| format!(", in {units}"));
-                let text = format!(
-                    "{}: its {}{}. More is not always worse, so it has no verdict.",
-                    counter.category,
-                    counter.figure,
-                    units.unwrap_or_default()
-                );
-                (text, Style::new())
-            }
+            Entry::Counter(counter) => (counter.explanation(), Style::new()),
         };
         let reason = wrap(&text, "", width, style);
         let mut lines = wrap(entry.name(), "", width, self.theme.strong());

@@ -238,7 +238,7 @@ fn counter_cell(
         Field::Difference => Span::default(),
         Field::Change => Span::raw(counter.change_text()),
         Field::Bar => Span::styled(change_bar(counter.change, width), theme.dim()),
-        Field::Verdict => Span::styled(counter.figure, theme.dim()),
+        Field::Verdict => Span::styled(counter.figure_text(), theme.dim()),
     }
 }
 

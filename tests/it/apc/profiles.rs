@@ -111,6 +111,20 @@ fn captures_of_two_gatords_are_compared_layer_by_layer() {
 
 #[test]
 #[ignore = "needs the captures that hold gator's XML"]
+fn a_count_without_the_main_thread_is_not_compared_with_an_estimate() {
+    let [before, after] = ["cnn-sampled-9.7.2.apc", "cnn-sampled-7.8.0.apc"].map(profile);
+    let compare = |form| succeed(&["compare", &before, &after, form]);
+    let comparison: Value = serde_json::from_str(&compare("--json")).unwrap();
+    let row = item_with(&comparison["counters"], "name", "Clock: Task Clock [all]");
+    let note = "before: without the main thread; after: estimate";
+    assert!(row["change"].is_null() && row["note"] == note, "{row}");
+    for form in ["--plain", "--markdown"] {
+        assert!(compare(form).contains("without the main thread"));
+    }
+}
+
+#[test]
+#[ignore = "needs the captures that hold gator's XML"]
 fn totals_that_come_only_as_threads_end_are_shown() {
     let ours = report(&[profile("hot-9.7.2.apc")]).remove(0);
     let sums = items(&ours["counters_across_cores"]);

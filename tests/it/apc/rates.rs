@@ -5,9 +5,10 @@ use gatorscope::model::{
     Arrival, Channel, ConnId, Connection, CounterInfo, Direction, Observation, Sample, SeriesId,
     Spread, Timestamp,
 };
+use gatorscope::query::compare::{Comparison, Side};
 use gatorscope::store::{Column, Excerpt, Window};
 use gatorscope::wire::apc::{Block, FrameType};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::frames::{MS, frame, perf_data, polled, read_frames, summary};
 use crate::support::*;
@@ -139,6 +140,101 @@ fn unfinished(parts: impl IntoIterator<Item = Option<Vec<u8>>>) -> Engine {
         }
     }
     engine
+}
+
+/// The row for key 44 on all cores, when two captures of these frames are compared.
+fn compared(before: &[Vec<u8>], after: &[Vec<u8>]) -> Value {
+    let [before, after] = [before, after].map(|frames| {
+        let (conn, at) = (ConnId(0), Arrival::UNKNOWN);
+        let connection = &Connection::new(Channel::ApcData, "peer");
+        let side = Side::read(Engine::new(HISTORY, None), |engine| {
+            engine.apply(&Record::Open {
+                conn,
+                at,
+                connection,
+            });
+            engine.apply(&Record::data(conn, at, Direction::In, &frames.concat()));
+            std::io::Result::Ok(())
+        });
+        side.unwrap()
+    });
+    let comparison = json!(Comparison::of(&before, &after, 0.1));
+    let row = item_with(&comparison["counters"], "name", "key 44 [all]");
+    json!(["figure", "before", "after", "change", "after_total", "note"].map(|field| &row[field]))
+}
+
+#[test]
+fn captures_of_different_lengths_are_compared_by_rate_and_estimates_are_marked() {
+    let capture = |sample_type, seconds: i64| {
+        let faults = samples([(1, 1000, 100 * seconds)]);
+        [
+            summary(),
+            attrs(PAGE_FAULTS, sample_type),
+            faults,
+            polled(1000 * seconds, 0),
+        ]
+    };
+    let short = capture(WITH_TOTAL, 2);
+    assert_eq!(
+        compared(&short, &short),
+        json!(["total", 200.0, 200.0, 0.0, 200.0, null])
+    );
+    assert_eq!(
+        compared(&short, &capture(WITH_TOTAL, 8)),
+        json!(["rate", 100.0, 100.0, 0.0, 800.0, null])
+    );
+
+    let estimated = capture(WITH_PERIOD, 2);
+    assert_eq!(
+        compared(&estimated, &estimated),
+        json!(["total", 200.0, 200.0, 0.0, 200.0, "estimate"])
+    );
+    assert_eq!(
+        compared(&short, &estimated),
+        json!([
+            "total",
+            200.0,
+            200.0,
+            null,
+            200.0,
+            "before: exact; after: estimate"
+        ])
+    );
+}
+
+#[test]
+fn the_text_report_has_each_sum_over_cores_whatever_the_order_of_categories() {
+    let scratch = Scratch::new();
+    let keys = [(4, "A"), (6, "B"), (8, "A")];
+    let events = keys.map(|(key, category)| {
+        format!(r#"<category name="{category}" per_cpu="yes"><event counter="c{key}" title="T" name="c{key}"/></category>"#)
+    });
+    let counters = keys.map(|(key, _)| format!(r#"<counter key="0x{key}" type="c{key}"/>"#));
+    scratch.write(
+        "events.xml",
+        format!("<events>{}</events>", events.concat()),
+    );
+    scratch.write(
+        "captured.xml",
+        format!(
+            r#"<captured type="Perf" protocol="900"><counters>{}</counters></captured>"#,
+            counters.concat()
+        ),
+    );
+    let mut block = Block::default();
+    for core in 1..3 {
+        block
+            .time(Timestamp(MS))
+            .core(core)
+            .value(4, 1)
+            .value(6, 1)
+            .value(8, 1);
+    }
+    let values = frame(FrameType::BLOCK_COUNTER, &[&[0], block.bytes()].concat());
+    scratch.write("0000000000", [summary(), values].concat());
+
+    let text = succeed(&["report", &scratch.path("")]);
+    assert_eq!(text.matches("[all]").count(), 3, "{text}");
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::store::TargetData;
 
 pub(super) struct Folded {
     pub(super) sink: Sink,
-    /// Takes what is to be said of missing symbols.
+    /// Collects the warnings, such as those about missing symbols, that are printed after the export.
     pub(super) contents: Arc<Mutex<Contents>>,
 }
 
@@ -36,7 +36,7 @@ impl Tap for Folded {
             *lines.entry(line).or_default() += samples;
         }
         for (line, samples) in lines {
-            // A sink keeps its error for the end.
+            // The sink remembers a write error, and `finish` returns it.
             _ = writeln!(self.sink, "{line} {samples}");
         }
     }

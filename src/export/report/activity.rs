@@ -8,6 +8,7 @@ use crate::store::TargetData;
 
 /// Without `--top`, a ranking that can have thousands of rows is cut to this.
 const USUAL_ROWS: usize = 20;
+/// How many layers or spans have their functions listed, and how many functions each.
 const LAYERS: usize = 5;
 const FUNCTIONS_OF_A_LAYER: usize = 5;
 
@@ -48,7 +49,7 @@ pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
     document.table(Table::new(columns, at_most(top, rows)));
 }
 
-/// What the functions, and those of each layer, must not be read without.
+/// The warnings that go beside the tables of functions.
 pub(super) fn caveats(data: &TargetData, functions: &Functions) -> Vec<String> {
     let mut caveats = functions.caveats();
     for finding in &data.target.findings {

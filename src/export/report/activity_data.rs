@@ -9,7 +9,7 @@ use crate::model::{ProcessId, ThreadId};
 use crate::query::functions::{Functions, Within};
 use crate::store::{SpanTotal, TargetData};
 
-/// The fields that a connection has for them.
+/// These fields are flattened into a connection's JSON object.
 #[derive(Serialize)]
 pub(super) struct Activity {
     spans: Vec<Span>,

@@ -1,4 +1,4 @@
-//! From gatord's documents to counters: what is on offer, and what each key of a capture means.
+//! Builds the list of counters from gatord's XML: which ones the user can pick, and which one each key of a capture stands for.
 
 use std::time::Duration;
 
@@ -19,13 +19,16 @@ const MAX_COUNTERS: usize = 32_768;
 /// The keys of gatord 5.19's own perf events.
 const OLD_OWN_KEYS: [i64; 2] = [99, 100];
 
-/// How a value was measured, which says something about a counter that nothing else describes.
+/// How a value was measured. This decides whether its counter is a per-core delta, and whether it is an estimate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ValueKind {
+    /// Polled by gatord, or sent by a driver.
     Plain,
+    /// A running total in a perf sample.
     PerfTotal,
+    /// The period of a perf sample, which only estimates the count.
     PerfPeriod,
-    /// Told only as each thread ends.
+    /// A thread's total, sent only when the thread exits.
     PerfAtExit,
 }
 
@@ -41,9 +44,9 @@ pub(crate) struct Catalog {
     pub(crate) has_captured: bool,
     /// The keys that events.xml describes.
     described: FxHashSet<i64>,
-    /// The key whose values are notes, in a folder that we wrote.
+    /// In an `.apc` that gatorscope exported, the key whose values encode [`Note`]s and are not samples.
     pub(crate) note_key: Option<i64>,
-    /// These get a row only if a value comes.
+    /// The names of captured.xml's constants, by key. A constant is listed only once it has a value.
     constants: FxHashMap<i64, String>,
 }
 
@@ -179,7 +182,7 @@ impl Catalog {
         selection.ids().map(choice).collect()
     }
 
-    /// Gives the keys of a new capture their meanings, and returns the counters that it has.
+    /// Maps the keys of a new capture to counters, and returns the counters that the capture has.
     pub(crate) fn bind(
         &mut self,
         captured: &Captured,
@@ -235,7 +238,7 @@ impl Catalog {
         picks
     }
 
-    /// What a capture's counter is; absent for one that never has values.
+    /// Looks up a captured counter in events.xml. Absent for a derived counter or a metric, which never has values.
     fn describe(
         &mut self,
         key: i64,
@@ -275,7 +278,7 @@ impl Catalog {
         }
     }
 
-    /// Says so if the documents are there, and yet do not tell how to read the values of `key`.
+    /// Reports a key that the capture's XML does not describe. Missing XML has a finding of its own.
     fn report_undescribed(&self, key: i64, facts: &mut Facts<'_>) {
         if !self.has_captured || self.described.contains(&key) || self.constants.contains_key(&key)
         {
@@ -352,7 +355,8 @@ impl Catalog {
     }
 }
 
-/// gatord 9 samples a software counter only by its own count. Frequent events are taken in batches.
+/// The `count` to configure for a software counter, without which gatord 9 never samples it.
+/// Frequent events are sampled once in 16, to limit the overhead.
 fn sample_every(symbol: &str, period: Duration) -> Option<u64> {
     Some(match symbol.strip_prefix("PERF_COUNT_SW_")? {
         "CPU_CLOCK" | "TASK_CLOCK" => period.as_nanos() as u64,

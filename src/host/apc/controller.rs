@@ -1,4 +1,4 @@
-//! Driving gatord: a connection to list, one to configure, one to capture, and one to tidy up.
+//! Driving gatord: a connection to list, one to configure, one to capture, and one to restore its configuration.
 
 use std::borrow::Cow;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::wire::apc::xml::{Choice, write};
 
 const ARMNN_HINT: &str = "gatord lists Arm NN's counters only after an application connects. \
     It turns the timeline on itself; gatorscope exec makes that safe.";
-/// A status hides what the picker says of each counter, so a hint does not stay.
+/// How long the hint is shown. It takes the place of the counters' descriptions in the picker, so it must not stay.
 const HINT_TIME: Duration = Duration::from_secs(8);
 /// The first gatord that Arm NN can connect to.
 const ARMNN_FROM: Revision = Revision(740);
@@ -66,7 +66,8 @@ impl Apc {
         self.options.first = None;
     }
 
-    /// Absent if the selection means stop. Call stacks need no counter.
+    /// The configuration.xml for a selection; absent if the selection means stop.
+    /// With `--stacks`, an empty selection still starts a capture.
     fn configuration_for(&self, selection: &Selection) -> Result<Option<Vec<u8>>, Refusal> {
         let wants_stacks = self.options.has_stacks && selection.has_period();
         if !selection.is_sampling() && !wants_stacks {
@@ -89,11 +90,11 @@ impl Apc {
 
         self.keep_timer(&mut choices, period);
 
-        // More than gatord has room for is a fatal error there.
+        // gatord ends the session if a configuration has more counters than its release allows.
         let most = match self.dialect.revision.map_or(0, |revision| revision.0) {
             ..650 => 50,
             650..920 => 100,
-            // From release 9.2.2; an earlier 9.2 refuses in its own words.
+            // Releases 9.2.0 and 9.2.1 share this protocol number but allow only 100, and say so themselves.
             920.. => 256,
         };
         if choices.len() > most {

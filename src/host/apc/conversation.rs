@@ -1,4 +1,4 @@
-//! How far one connection to gatord has come, and how it ended.
+//! The state of one connection to gatord, and how the connection ended.
 
 use std::time::Duration;
 
@@ -7,16 +7,17 @@ use crate::model::text::clean;
 use crate::model::{Arrival, ConnId, Direction, FindingKind};
 use crate::wire::apc::live;
 
-/// gatord can take seconds to put its events together on a slow board.
+/// The timeout for an answer. On a slow board, gatord takes seconds to build its events.xml.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// For this long after a connection of ours, gatord may still be ending it and turn the next away.
+/// For this long after one of our connections closes, gatord may still be cleaning up and answer
+/// "busy" to the next. In that time we retry without reporting an error.
 const RESTART: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stage {
     /// We have yet to greet.
     Opened,
-    /// gatord owes a greeting or an answer.
+    /// We are waiting for gatord's greeting or answer.
     Waiting,
     Ready,
     Capturing,

@@ -1,4 +1,5 @@
-//! Which thread is on each core, from the switch records. One core's records come in order of time.
+//! Follows perf's context switch records, to get each thread's CPU time and each core's use.
+//! The records of one core arrive in order of time.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +9,12 @@ use crate::host::keys::{Keys, Scope};
 use crate::host::series_table::SeriesTable;
 use crate::model::{Activity, CounterInfo, Fact, FindingKind, Task, Timestamp};
 
-/// The id of the counter that we work out. gatord's keys are all positive.
+/// The key of the derived counter `Core use`. It cannot clash with gatord's keys, which are positive.
 const BUSY_KEY: i64 = -1;
 pub(super) const MAX_CORES: usize = 1024;
-/// A thread that keeps its core is told of in pieces of about this length.
+/// A long run of one thread is reported in pieces of about this length, so that live charts keep moving.
 const LONGEST_NS: i64 = 100_000_000;
-/// After a rest this long, a core's chart is told that it was idle.
+/// After an idle gap this long, a sample of 0 is added, so that the chart does not spread the next run over the gap.
 const IDLE_NS: i64 = 10_000_000;
 
 #[derive(Default)]
@@ -37,7 +38,7 @@ struct Running {
     last_seen: Timestamp,
 }
 
-/// Where a core's use is told.
+/// The outputs for CPU times and for the samples of `Core use`.
 pub(super) struct Destination<'a, 'f> {
     pub(super) series_table: &'a mut SeriesTable,
     pub(super) stretch: &'a mut Stretch,
@@ -45,7 +46,7 @@ pub(super) struct Destination<'a, 'f> {
 }
 
 impl Cores {
-    /// The thread is on the core at this time, whether or not it was seen to come.
+    /// Records that `task` is on the core at `time`, even if its switch-in record was missed.
     #[inline]
     pub(super) fn saw(
         &mut self,
@@ -71,7 +72,7 @@ impl Cores {
         self.enter(core, task, time, destination);
     }
 
-    /// Whoever was on the core is counted up to when it was last seen there.
+    /// Puts `task` on the core. The previous thread is counted up to when it was last seen there.
     pub(super) fn enter(
         &mut self,
         core: u32,
@@ -108,7 +109,7 @@ impl Cores {
         self.vacate(core, destination);
     }
 
-    /// The capture ends, or has a hole.
+    /// Ends the run on every core, at the end of a capture or at a hole in it.
     pub(super) fn vacate_all(&mut self, destination: &mut Destination<'_, '_>) {
         for core in Vec::from_iter(self.cores.keys().copied()) {
             self.vacate(core, destination);

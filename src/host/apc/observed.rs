@@ -1,6 +1,6 @@
-//! The time in which perf's counters were counting, which their rates are over.
+//! Tracks the period in which perf's counters were counting. That period is the divisor of their rates.
 //!
-//! perf samples a counter when enough has happened, so its first and last samples say nothing of that.
+//! perf takes a sample only after some number of events, so a counter's first and last samples do not mark the period.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,30 +10,34 @@ use rustc_hash::FxHashSet;
 use crate::host::Facts;
 use crate::model::{Fact, Observation, SeriesId, Spread, Timestamp};
 
-/// An estimate, or one thread's total, can be a sample period late. Over ten, that matters little.
+/// A charted rate spans at least this many sample periods. An estimate or a per-thread total can be
+/// one period late, which is then an error of at most 10%.
 const PERIODS_IN_A_RATE: u32 = 10;
-/// For a capture that has no sample rate, or does not state it.
+/// The shortest span of a charted rate, if the capture has no sample rate or does not state it.
 const USUAL_SHORTEST: Duration = Duration::from_millis(10);
-/// How far the capture moves on before each series is told again.
+/// The interval, in capture time, at which each series' observed period is extended.
 const STEP_NS: i64 = 100_000_000;
 
-/// Totals of threads' whole lives are gathered for this long, as nothing says when within it they grew.
+/// Totals that come as threads exit are summed for this long and added as one sample. Each covers
+/// a thread's whole life, so charting it at the moment of exit would show a false spike.
 const GATHERING_NS: i64 = 5_000_000_000;
 
 /// One unbroken stretch of a capture.
 pub(crate) struct Stretch {
     /// Absent after a hole or without a summary, until a sample comes.
     start: Option<Timestamp>,
-    /// The latest time in any frame, and the latest that the series were told.
+    /// The latest time in any frame.
     latest: Timestamp,
+    /// The time up to which the series' observed periods have been extended.
     published: Timestamp,
-    /// The series that have had a sample, in order and by their numbers.
+    /// The series that have had a sample.
     series: Vec<Member>,
+    /// Indexed by series: whether it is in `series`.
     is_member: Vec<bool>,
     shortest: Duration,
     /// The keys that count nanoseconds.
     clocks: FxHashSet<i64>,
-    /// What ended threads have counted, and when the first of them ended.
+    /// The sums of the totals of threads that have exited since `gathering_since`.
     gathered: BTreeMap<SeriesId, i64>,
     gathering_since: Timestamp,
 }
@@ -41,7 +45,8 @@ pub(crate) struct Stretch {
 struct Member {
     series: SeriesId,
     start: Timestamp,
-    /// A whole core's clock runs on unsampled while the core sleeps, so it is known only up to its last sample.
+    /// True for a system-wide clock. It keeps counting while the core sleeps and no sample is taken,
+    /// so its total is known only up to its last sample.
     ends_at_last_sample: bool,
 }
 
@@ -97,7 +102,7 @@ impl Stretch {
         self.start.map_or(0, |start| self.latest.since(start))
     }
 
-    /// To be called before a sample of `series`. One that `is_exact` tells of all since the one before.
+    /// Call before adding a sample of `series`. `is_exact` means that each sample holds all events since the previous one.
     #[inline(always)]
     pub(crate) fn include(
         &mut self,
@@ -159,7 +164,7 @@ impl Stretch {
         }
     }
 
-    /// Tells the series how far the capture has come, so that the rate of a quiet one falls.
+    /// Extends each series' observed period to the latest time, so that the rate of a series without new samples falls.
     pub(crate) fn publish(&mut self, facts: &mut Facts<'_>) {
         if self.latest.since(self.gathering_since) >= GATHERING_NS {
             self.tell_gathered(facts);

@@ -1,4 +1,5 @@
-//! Which connections we still have to make to gatord, and whether its configuration is the user's.
+//! The queue of work for gatord, one connection for each task. It also tracks whether the user's
+//! configuration.xml has been replaced, so that it can be restored.
 
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use crate::model::Arrival;
 use crate::wire::apc::live::{self, message};
 use crate::wire::apc::xml::write;
 
+/// The pause before dialling again while gatord is still ending our last session.
 const REDIAL: Duration = Duration::from_millis(150);
 
 /// The work of one connection.
@@ -59,9 +61,9 @@ impl GatordTask {
 /// What the target's configuration.xml holds.
 #[derive(Debug, PartialEq, Eq)]
 enum TargetConfiguration {
-    /// We could not put it back, so it must not be replaced.
+    /// We have no copy of it to restore, so it must not be replaced.
     Unread,
-    /// The user's own document, which is this.
+    /// The user's own document, with our copy of it.
     Original(Vec<u8>),
     /// Possibly ours: from when we send ours until gatord has acknowledged the original.
     Replaced { original: Vec<u8> },
@@ -88,7 +90,7 @@ impl TargetConfiguration {
 enum ConnectionState {
     /// The next task may dial from this time on.
     Closed { dial_at: Arrival },
-    /// For the task at the front of the queue.
+    /// Connecting, for the task at the front of the queue.
     Dialling,
     Running {
         task: GatordTask,
@@ -119,7 +121,7 @@ pub(super) struct GatordTasks {
     queue: VecDeque<GatordTask>,
     state: ConnectionState,
     configuration: TargetConfiguration,
-    /// How things stand once no task is left.
+    /// The progress to report once no task is left.
     result: Progress,
 }
 
@@ -135,7 +137,7 @@ impl Default for GatordTasks {
 }
 
 impl GatordTasks {
-    /// gatord has shown its configuration. While ours is in place, that is not the user's.
+    /// Saves the configuration that gatord sent as the user's own, unless ours has replaced it.
     pub(super) fn found_configuration(&mut self, xml: &[u8]) {
         if !matches!(self.configuration, TargetConfiguration::Replaced { .. }) {
             self.configuration = TargetConfiguration::Original(xml.into());
@@ -154,7 +156,7 @@ impl GatordTasks {
         self.result = Progress::Steady;
     }
 
-    /// Ends what is under way, and runs these tasks instead. A listing goes on.
+    /// Cancels the current and queued tasks, except a listing, and queues these.
     pub(super) fn change(&mut self, tasks: impl IntoIterator<Item = GatordTask>) {
         self.queue.retain(|task| *task == GatordTask::List);
         self.queue.extend(tasks);
@@ -167,7 +169,7 @@ impl GatordTasks {
         }
     }
 
-    /// What was to be done next cannot be.
+    /// Records a failure that prevented a task from being queued.
     pub(super) fn refuse(&mut self, why: String) {
         self.result = Progress::Failed(why);
     }

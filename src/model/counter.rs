@@ -70,6 +70,8 @@ pub struct CounterInfo {
     pub symbol: Option<String>,
     /// The values are inferred from sampling, not counted.
     pub estimate: bool,
+    /// The target sends no sample as it exits, so the total lacks whatever was counted after the last one.
+    pub lacks_last_period: bool,
     /// Each value is of a thread's whole life, and so cannot be divided by time.
     #[serde(skip)]
     pub is_told_at_exit: bool,
@@ -106,6 +108,7 @@ impl CounterInfo {
             set: None,
             symbol: None,
             estimate: false,
+            lacks_last_period: false,
             is_told_at_exit: false,
             is_named: true,
             per_core: false,

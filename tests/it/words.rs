@@ -109,7 +109,7 @@ fn a_capture_leads_with_what_changed_and_marks_those_bytes() {
     for inferences in [1, 0xab] {
         rig.feed(
             conn,
-            &capture(5, &[(0, 0), (1, 0), (2, 7), (4, inferences)]),
+            &capture(5, &[(0, 0), (1, 0), (2, 0), (4, inferences)]),
         );
     }
 
@@ -120,7 +120,7 @@ fn a_capture_leads_with_what_changed_and_marks_those_bytes() {
             blocks: false,
         };
         let mut console = Console::themed(&rig.engine, 80, 24, theme);
-        console.shows("Inferences run=171, unchanged: Backends");
+        console.shows("Inferences run=171, unchanged: Network");
         let cells = console.buffer().content().iter();
         let marked = cells.filter(|cell| {
             cell.modifier
@@ -128,6 +128,17 @@ fn a_capture_leads_with_what_changed_and_marks_those_bytes() {
         });
         assert_eq!(marked.map(|cell| cell.symbol()).collect::<String>(), "ab");
     }
+}
+
+#[test]
+fn a_delta_that_repeats_has_advanced_but_a_level_that_repeats_is_unchanged() {
+    let mut rig = Rig::new(Live::default());
+    let conn = rig.connect(&packets::of("backend-counters-23.08")[..2].concat());
+    for millis in [10, 20] {
+        rig.feed(conn, &capture(millis, &[(0, 0), (4, 8), (9, 50)]));
+    }
+    Console::new(&rig.engine, 160, 24)
+        .shows("capture  Inferences run=8, unchanged: Utilisation=50, Network loads=0, at 0.02");
 }
 
 /// Eight inferences a second and four flat counters, sampled every 10 ms, with `burst` more in one sample.

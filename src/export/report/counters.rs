@@ -50,6 +50,12 @@ pub(super) fn add(document: &mut Document, target: &Target, part: &Part) {
         rows.push(delta_row(counter, stats, &names));
     }
     document.section("Counters", Table::new(columns, rows));
+    if deltas
+        .iter()
+        .any(|(_, counter, _)| counter.info.lacks_last_period)
+    {
+        document.caveat("Arm NN's totals lack the last period: it sends no sample as it exits, or as sampling stops.");
+    }
     let at_exit = names_where(target, |counter, _| counter.info.is_told_at_exit);
     match (at_exit, part.has_bounds()) {
         (Some(names), false) => document.caveat(format!("{}: {names}.", CounterInfo::AT_EXIT)),

@@ -20,18 +20,22 @@ use crate::wire::{ByteOrder, Reader, Result};
 
 /// Uids below this are the runtime's own, and all deltas.
 const STOCK_COUNTERS: u16 = 5;
+/// The most devices, and the most counter sets, whose names are kept.
+const MAX_GROUPS: usize = 1024;
 
 #[derive(Default)]
 pub(crate) struct Counters {
     pub(crate) series_table: SeriesTable,
     slots: Slots,
     listed: bool,
-    /// The counters of the last capture.
+    /// The counters of the last capture, which the fast path expects again.
     last_uids: Vec<u16>,
     last_series: Vec<SeriesId>,
-    /// That of the last capture, once it matters. It has none if a counter stood twice or was passed over.
+    /// The last capture's byte layout, worked out when the fast path first needs it.
+    /// `None` if that capture repeated a counter, or had one past the limit.
     shape: OnceCell<Option<Shape>>,
-    /// How many captures to try at once. It starts small again after one with other uids, so that little work is lost.
+    /// How many captures the fast path tries at once. It doubles with each success, and is reset by a failure,
+    /// whose work is wasted.
     stride: usize,
     sampled: FxHashSet<CounterId>,
     spacing: Spacing,
@@ -54,7 +58,11 @@ impl Counters {
             );
         }
         let by_uid = |groups: &[Group<'_>]| -> FxHashMap<u16, (Arc<str>, u16)> {
-            let groups = groups.iter().filter(|group| group.uid != 0).take(1024);
+            // Uid 0 means "none".
+            let groups = groups
+                .iter()
+                .filter(|group| group.uid != 0)
+                .take(MAX_GROUPS);
             groups
                 .map(|group| (group.uid, (clean(group.name).into(), group.size)))
                 .collect()
@@ -84,6 +92,7 @@ impl Counters {
                         slots: (*slots).into(),
                     }),
                     per_core: record.max_uid > record.uid,
+                    lacks_last_period: record.class == Class::Delta,
                     ..CounterInfo::named(Arc::clone(&name), clean(record.name))
                 });
                 for uid in record.uid..=record.max_uid {
@@ -100,6 +109,10 @@ impl Counters {
                         info: Arc::clone(&info),
                     };
                     dialect.counters.insert(uid.into(), &counter.label());
+                    match record.class {
+                        Class::Delta => dialect.levels.remove(&uid),
+                        _ => dialect.levels.insert(uid),
+                    };
                     match self.series(uid) {
                         Some(series) => self.series_table.replace(series, counter, facts),
                         None if self.add(uid, counter, facts).is_none() => return,
@@ -138,6 +151,7 @@ impl Counters {
         let info = CounterInfo {
             description: "No directory describes this counter.".into(),
             is_named: false,
+            lacks_last_period: uid < STOCK_COUNTERS,
             class: if uid < STOCK_COUNTERS {
                 Class::Delta
             } else {
@@ -174,8 +188,8 @@ impl Counters {
         self.series_table.restart_all(facts);
     }
 
-    /// Takes the captures at the start of `bytes` that have the header and the uids of the last and come on time,
-    /// as nearly all do. Returns how many, and leaves any other for [`capture`](Self::capture).
+    /// The fast path. It takes captures from the start of `bytes` while they come on time and have the last one's
+    /// header and uids, as nearly all do. Returns how many it took, and leaves the rest to [`capture`](Self::capture).
     #[inline(never)]
     pub(crate) fn routine_captures(
         &mut self,
@@ -262,7 +276,7 @@ impl Counters {
         Ok(())
     }
 
-    /// The Ethos-N backend declares its counts of live buffers and inferences as deltas.
+    /// The Ethos-N backend declares its counts of live buffers and inferences as deltas, but they are levels.
     fn correct_class(&mut self, series: SeriesId, facts: &mut Facts<'_>) {
         let counter = self.series_table.get(series);
         let name = &counter.info.name;
@@ -274,6 +288,7 @@ impl Counters {
         {
             let info = Arc::new(CounterInfo {
                 class: Class::Absolute,
+                lacks_last_period: false,
                 ..CounterInfo::clone(&counter.info)
             });
             self.series_table.replace(

@@ -1,11 +1,12 @@
-//! Maps by guid for the timeline's busiest lookups, which nearly never need to hash.
+//! Maps by guid for the timeline's most frequent lookups. Each has a small cache in front, which saves hashing.
 
 use rustc_hash::FxHashMap;
 
 use crate::wire::armnn::Word;
 use crate::wire::armnn::timeline::Guid;
 
-/// What is under way. One thing nearly always ends before the next begins, so the newest is kept apart.
+/// Events, executions or inferences that are under way. One nearly always ends before the next begins,
+/// so the newest is kept outside the hash map.
 pub(super) struct Pending<T> {
     newest: Option<(Guid, T)>,
     older: FxHashMap<Guid, T>,
@@ -26,7 +27,7 @@ impl<T> Pending<T> {
         self.older.len() + usize::from(self.newest.is_some())
     }
 
-    /// Of two values with one guid, the newer is found. The older may come back once that is removed.
+    /// If the guid is in use, the new value hides the old one, which may reappear once the new one is removed.
     #[inline(always)]
     pub(super) fn insert(&mut self, guid: Guid, value: T) -> &mut T {
         if self.newest.is_some() {
@@ -69,10 +70,10 @@ impl<T> Pending<T> {
     }
 }
 
-/// The labels that have a meaning. Every link looks one up, and there are only a dozen.
+/// The labels that are the protocol's own words. Every link looks one up, and there are only a dozen.
 pub(super) struct Words {
     all: FxHashMap<Guid, Word>,
-    /// By a guid's low byte: the last that was inserted.
+    /// A direct-mapped cache, indexed by a guid's low byte. An empty slot means that no word has that byte.
     last: Box<[Option<(Guid, Word)>; 256]>,
 }
 

@@ -1,4 +1,4 @@
-//! Entities that have a name, no type, a start and an end: how an NPU's backend tells what it did.
+//! Spans from an NPU's backend, which reports each job as an entity with a name, a start and an end, but no type.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use crate::host::Facts;
 use crate::model::{Fact, FindingKind, Span, Timestamp};
 use crate::wire::armnn::timeline::Guid;
 
+/// At this many, the entities that never started are forgotten: most are not jobs.
 const MAX_OPEN: usize = 4096;
 
 pub(super) struct NamedEvents {

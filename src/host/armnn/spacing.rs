@@ -1,4 +1,4 @@
-//! Whether captures come when they should. One that does not starts its rates afresh, and may be a finding.
+//! Checking that counter captures come at the granted period. No rate is taken across a gap, which is also a finding.
 
 use std::time::Duration;
 
@@ -8,19 +8,19 @@ use crate::model::{FindingKind, Selection, SeriesId, Timestamp, units};
 /// How late a sample may be, beyond twice its period, before it is taken for lost data.
 const JITTER: Duration = Duration::from_millis(50);
 
-/// Each backend has packets and timestamps of its own, told apart by their first series.
+/// Each backend sends captures with timestamps of its own. A capture's first series tells which backend sent it.
 #[derive(Default)]
 pub(super) struct Spacing {
     period: Duration,
     /// The period before this one, which captures that were under way may still be stamped with.
     period_before: Duration,
-    /// The longest ordinary spacing of captures; 0 while the period is not known.
+    /// The longest time between captures that is not a gap; 0 while the period is not known.
     longest_ns: i64,
-    /// The same for the period before, which the target sleeps out first.
+    /// The same for the period before. The target finishes its current sleep before it changes period.
     longest_before_ns: i64,
     /// By first series.
     backends: Vec<Backend>,
-    /// Goes up whenever the spacing of captures may change.
+    /// Goes up with each selection and each hole in the recording, after which two captures may come at odd times.
     edition: u32,
 }
 
@@ -32,7 +32,7 @@ struct Backend {
 }
 
 impl Spacing {
-    /// Any series can be the first of a capture.
+    /// Makes room for a new series, since any can be the first of a capture.
     pub(super) fn add_series(&mut self) {
         self.backends.push(Backend::default());
     }
@@ -58,8 +58,8 @@ impl Spacing {
         self.backends[first.index()].last
     }
 
-    /// Once captures have settled: the time of the last, and the longest spacing that [`check`](Self::check) would
-    /// find nothing to say of, so that [`note`](Self::note) is enough.
+    /// For the fast path: the time of the last capture, and the longest spacing that is not a gap. Within that,
+    /// [`note`](Self::note) can replace [`check`](Self::check). Absent until three captures have come at this period.
     pub(super) fn routine(&self, first: SeriesId) -> Option<(Timestamp, i64)> {
         let backend = &self.backends[first.index()];
         let longest = if self.longest_ns > 0 {
@@ -124,8 +124,8 @@ impl Spacing {
             .any(|period| !period.is_zero() && period.as_micros() == time.0 as u128)
     }
 
-    /// The time for such a capture: that of the capture just before or, if there has been none since
-    /// the backend's own last, a period on.
+    /// A time for a capture that has no timestamp. It is that of the other backends' latest capture, if that is
+    /// newer than this backend's last one, and otherwise one period after the latter.
     #[cold]
     pub(super) fn borrow_time(
         &self,

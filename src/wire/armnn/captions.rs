@@ -2,30 +2,29 @@
 
 use rustc_hash::FxHashMap;
 
-use super::dialect::Dialect;
 use super::entities::{Entities, Entity};
 use super::timeline::{Guid, LinkKind, Message, Relationship};
-use super::word::Word;
+use super::word::{Labels, Word};
 use crate::model::text;
 use crate::wire::{Captions, push_seconds};
 
-/// What the packet itself says of its guids, which is all there is for the short-lived ones.
+/// Names one packet's guids. Events and executions are not remembered, so only the packet says what they are.
 struct Glossary<'a> {
-    dialect: &'a Dialect,
+    labels: &'a Labels,
     entities: &'a Entities,
     types: FxHashMap<Guid, String>,
     /// The workload or network that each execution is of.
     executed: FxHashMap<Guid, Guid>,
 }
 
-/// `messages` has each with its offset in the packet.
+/// The captions of one packet, whose `messages` come with their offsets in it.
 pub(super) fn of(
-    dialect: &Dialect,
+    labels: &Labels,
     entities: &Entities,
     messages: &[(usize, Message<'_>)],
 ) -> Captions {
     let mut glossary = Glossary {
-        dialect,
+        labels,
         entities,
         types: FxHashMap::default(),
         executed: FxHashMap::default(),
@@ -75,13 +74,13 @@ impl Glossary<'_> {
         }
     }
 
-    /// A link shows what its ends are, even if an earlier packet declared them.
+    /// A link's kind shows what its head and tail are, which helps if an earlier packet declared them.
     fn learn_link(&mut self, link: Relationship) {
         let Relationship { head, tail, .. } = link;
         self.suggest(link.guid, "relationship");
-        match (link.link, self.dialect.word(link.attribute)) {
+        match (link.link, Word::of_guid(self.labels, link.attribute)) {
             (LinkKind::Label, Some(Word::Type)) => {
-                if let Some(label) = self.dialect.labels.get(&tail) {
+                if let Some(label) = self.labels.get(&tail) {
                     self.types.insert(head, label.replace('_', " "));
                 }
             }
@@ -105,12 +104,13 @@ impl Glossary<'_> {
         }
     }
 
+    /// Gives a guid this type, unless it has one already.
     fn suggest(&mut self, guid: Guid, name: &str) {
         self.types.entry(guid).or_insert_with(|| name.into());
     }
 
     fn name(&self, guid: Guid) -> String {
-        if let Some(label) = self.dialect.labels.get(&guid) {
+        if let Some(label) = self.labels.get(&guid) {
             return label.to_string();
         }
         let executed = self
@@ -132,8 +132,12 @@ impl Glossary<'_> {
     }
 
     fn sentence(&self, link: Relationship, head: &str, tail: &str) -> String {
-        let attribute = self.dialect.labels.get(&link.attribute);
-        match (link.link, self.dialect.word(link.attribute), attribute) {
+        let attribute = self.labels.get(&link.attribute);
+        match (
+            link.link,
+            Word::of_guid(self.labels, link.attribute),
+            attribute,
+        ) {
             (LinkKind::Label, Some(Word::Name), _) => format!("{head} is named {tail}"),
             (LinkKind::Label, Some(Word::BackendId), _) => format!("{head} runs on {tail}"),
             (LinkKind::Label, _, Some(attribute)) => format!("{head} has the {attribute} {tail}"),

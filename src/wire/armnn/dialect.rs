@@ -1,32 +1,31 @@
-//! What one connection has said about its own packets, and their dissection by it.
+//! Dissecting one connection's packets, with the versions, counter names and labels that it has declared.
 
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::metadata::{self, Introduction};
 use super::story::Story;
 use super::timeline::{self, Guid, ThreadIdSize};
-use super::{
-    Entities, HEADER_LEN, Header, Layout, Version, Word, captions, counters, directory, header,
-};
+use super::word::Labels;
+use super::{Entities, HEADER_LEN, Header, Layout, Version, captions, counters, directory, header};
 use crate::append;
 use crate::model::{Timestamp, text, units};
 use crate::wire::dissect::{CounterNames, Mentions, push_seconds};
 use crate::wire::{Captions, Coverage, Dissector, Packet, Reader, Result, Sink};
 
-/// A timeline label's text.
-pub(crate) type Label = Arc<str>;
-
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Dialect {
+    /// The metadata's packet-version table.
     table: Vec<(Header, Version)>,
-    /// The table again, indexed for the per-packet path.
+    /// The same versions by layout, for a quick lookup on each packet.
     versions: [Option<Version>; Layout::ALL.len()],
     pub(crate) thread_id: ThreadIdSize,
     pub(crate) counters: CounterNames,
-    pub(crate) labels: FxHashMap<Guid, Label>,
+    /// The uids of the counters that are levels, and not amounts since the last sample.
+    pub(crate) levels: FxHashSet<u16>,
+    pub(crate) labels: Labels,
     /// Shared between copies: it grows with each inference, which must not cost a copy of the rest.
     pub(crate) entities: Arc<RwLock<Entities>>,
 }
@@ -73,14 +72,9 @@ impl Dialect {
         })
     }
 
-    /// What a label or an event class means, if anything.
-    pub(super) fn word(&self, guid: Guid) -> Option<Word> {
-        Word::of(self.labels.get(&guid)?.as_bytes())
-    }
-
     fn tell_story<S: Sink>(&self, r: &mut Reader<'_, S>, out: &mut String) -> Result<()> {
         let entities = self.entities.read();
-        let mut story = Story::new(self, &entities);
+        let mut story = Story::new(&self.labels, &entities);
         while !r.is_empty() {
             story.add(&timeline::message(r, self.thread_id)?);
         }
@@ -94,7 +88,7 @@ impl Dialect {
         (self.layout(header(&mut r).ok()?)? == layout).then_some(r)
     }
 
-    /// The time and the values of a periodic capture that has no fault.
+    /// The time and the values of a periodic capture; absent for any other packet, or a malformed one.
     fn capture(&self, packet: Packet<'_>) -> Option<(Timestamp, Vec<(u16, u32)>)> {
         let r = &mut self.body(packet, Layout::PeriodicCapture)?;
         let (time, _) = counters::capture_head(r, false).ok()?;
@@ -237,9 +231,10 @@ impl Dissector for Dialect {
         let (time, values) = self.capture(packet)?;
         let (_, before) = self.capture(before)?;
         let before: FxHashMap<_, _> = before.into_iter().collect();
-        let (mut same, changed): (Vec<_>, Vec<_>) = values
-            .into_iter()
-            .partition(|(uid, value)| before.get(uid) == Some(value));
+        // A delta of 8 after another of 8 has advanced the counter.
+        let (mut same, changed): (Vec<_>, Vec<_>) = values.into_iter().partition(|(uid, value)| {
+            before.get(uid) == Some(value) && (*value == 0 || self.levels.contains(uid))
+        });
         same.sort_by_key(|(_, value)| *value == 0);
 
         let mut out = String::new();
@@ -266,7 +261,7 @@ impl Dissector for Dialect {
             ))
         };
         let messages: Vec<_> = std::iter::from_fn(next).take(Captions::MOST).collect();
-        captions::of(self, &self.entities.read(), &messages)
+        captions::of(&self.labels, &self.entities.read(), &messages)
     }
 
     fn counter_name(&self, number: i64) -> Option<&str> {

@@ -7,18 +7,19 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::dialect::Label;
 use super::timeline::Guid;
+use super::word::Label;
 
-/// Of networks, layers and lasting workloads together.
+/// The most networks, layers and layers' own workloads that are remembered, in all.
 const MAX_LASTING: usize = 1 << 19;
-/// One thread's inferences make one stretch, however many they are. Several threads' make many.
+/// One thread's inferences have evenly spaced guids, and make a single [`Stretch`]. Several threads' make many.
 const MAX_INFERENCE_STRETCHES: usize = 1 << 16;
-/// How many inputs and outputs have their workloads named, and how many stretches each keeps.
+/// Inputs and outputs get a new, passing workload in each inference. This many of them have those named.
 const MAX_PASSING: usize = 64;
+/// The stretches that each of those keeps.
 const MAX_PASSING_STRETCHES: usize = 1 << 12;
 
-/// Something that the host has made certain.
+/// What the host has found a guid to stand for.
 #[derive(Debug)]
 pub(crate) enum Learnt {
     /// With how many layers it has, once all are described.
@@ -26,9 +27,11 @@ pub(crate) enum Learnt {
     Layer(Guid, Label),
     /// With its layer's name.
     Workload(Guid, Label),
-    /// That of an input or output, which lives for one inference.
+    /// An input's or output's workload, which lives for one inference.
     PassingWorkload(Guid, Label),
     Inference(Guid, u64),
+    /// The guid belongs to a load that is long over, and need not be named any more.
+    Forgotten(Guid),
 }
 
 /// What a guid stands for.
@@ -57,6 +60,7 @@ impl Entities {
             Learnt::Layer(guid, name) => self.keep(guid, Entity::Layer(name)),
             Learnt::Workload(guid, name) => self.keep(guid, Entity::Workload(name)),
             Learnt::PassingWorkload(guid, name) => self.pass(guid, name),
+            Learnt::Forgotten(guid) => _ = self.lasting.remove(&guid),
             Learnt::Inference(guid, number) => {
                 self.inferences.push(guid, number, MAX_INFERENCE_STRETCHES)
             }
@@ -137,17 +141,17 @@ impl Stretch {
 /// Numbered guids, which mostly come in order and at even steps.
 #[derive(Debug, Default)]
 struct Sequence {
-    /// In order, and apart from each other.
+    /// In order of guid, and never overlapping.
     stretches: VecDeque<Stretch>,
     last_number: u64,
-    /// The last stretch ends in `last_number`, so it may go on.
+    /// The last stretch ends in `last_number`, so the next guid may extend it.
     is_open: bool,
     /// Nothing is known of this guid and those below.
     forgotten: Option<u64>,
 }
 
 impl Sequence {
-    /// How far back a guid is put that another thread's have overtaken.
+    /// Threads' guids arrive out of order. A late one is inserted at most this many stretches from the end.
     const REACH: usize = 256;
 
     fn push(&mut self, Guid(guid): Guid, number: u64, most: usize) {
@@ -181,6 +185,7 @@ impl Sequence {
         }
     }
 
+    /// Inserts a guid that came out of order, splitting the stretch that spans it.
     #[cold]
     fn insert(&mut self, alone: Stretch) {
         let guid = alone.first;
@@ -189,7 +194,7 @@ impl Sequence {
             .partition_point(|stretch| stretch.last < guid);
         let around = self.stretches[place];
         if around.number_of(guid).is_some() || self.stretches.len() - place > Self::REACH {
-            // Guids have started again, so each may now stand for two things.
+            // The target has begun to reuse guids, so each of the old ones may now stand for two things.
             self.forgotten = self.stretches.back().map(|newest| newest.last);
             self.stretches.clear();
         } else if guid < around.first {

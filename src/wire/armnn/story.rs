@@ -1,16 +1,15 @@
-//! What a packet of timeline messages tells, in one line.
+//! A one-line summary of a packet of timeline messages, such as `inference 3: conv to softmax`.
 
-use super::dialect::{Dialect, Label};
 use super::entities::{Entities, Entity};
 use super::timeline::{Guid, LinkKind, MESSAGE_NAMES, Message, Relationship};
-use super::word::Word;
+use super::word::{Label, Labels, Word};
 use crate::append;
 use crate::model::{LayerKind, text, units};
 
-/// How many networks, and how many inferences, one line tells of.
+/// The most networks, and the most inferences, that one line mentions.
 const MAX_TOLD: usize = 4;
 
-/// Some layers in a row.
+/// Consecutive layers: how many there are, how many have a known name, and the first and last of those names.
 #[derive(Default)]
 struct Layers {
     count: usize,
@@ -40,14 +39,14 @@ impl Layers {
     }
 }
 
-/// A constant is named after every tensor that was folded into it, which can fill a screen's width.
+/// Cuts a name so that two fit in 80 columns. A constant is named after every tensor that was folded into it.
 fn short(name: &str) -> String {
     text::shorten(name, 38, "..").into()
 }
 
-/// What the packet has of one network's description, or of one inference.
+/// A network or an inference that the packet mentions, with what the packet says of it.
 #[derive(Default)]
-struct Part {
+struct Subject {
     guid: Guid,
     is_declared: bool,
     starts: bool,
@@ -58,25 +57,25 @@ struct Part {
 }
 
 #[derive(Default)]
-struct Parts {
-    told: Vec<Part>,
+struct Subjects {
+    told: Vec<Subject>,
     has_more: bool,
 }
 
-impl Parts {
+impl Subjects {
     fn has(&self, guid: Guid) -> bool {
-        self.told.iter().any(|part| part.guid == guid)
+        self.told.iter().any(|subject| subject.guid == guid)
     }
 
-    fn change(&mut self, guid: Guid, change: impl FnOnce(&mut Part)) {
+    fn change(&mut self, guid: Guid, change: impl FnOnce(&mut Subject)) {
         if self.told.len() < MAX_TOLD && !self.has(guid) {
-            self.told.push(Part {
+            self.told.push(Subject {
                 guid,
-                ..Part::default()
+                ..Subject::default()
             });
         }
-        match self.told.iter_mut().find(|part| part.guid == guid) {
-            Some(part) => change(part),
+        match self.told.iter_mut().find(|subject| subject.guid == guid) {
+            Some(subject) => change(subject),
             None => self.has_more = true,
         }
     }
@@ -84,25 +83,25 @@ impl Parts {
 
 /// Gathers one packet's messages.
 pub(super) struct Story<'a> {
-    dialect: &'a Dialect,
+    labels: &'a Labels,
     entities: &'a Entities,
     counts: [usize; MESSAGE_NAMES.len()],
-    networks: Parts,
-    inferences: Parts,
+    networks: Subjects,
+    inferences: Subjects,
     /// The workload execution that was last declared, and its inference.
     execution: Option<(Guid, Option<Guid>)>,
-    /// The layers that have been given workloads.
+    /// The layers that this packet gives workloads to.
     owners: Layers,
 }
 
 impl<'a> Story<'a> {
-    pub(super) fn new(dialect: &'a Dialect, entities: &'a Entities) -> Self {
+    pub(super) fn new(labels: &'a Labels, entities: &'a Entities) -> Self {
         Self {
-            dialect,
+            labels,
             entities,
             counts: [0; MESSAGE_NAMES.len()],
-            networks: Parts::default(),
-            inferences: Parts::default(),
+            networks: Subjects::default(),
+            inferences: Subjects::default(),
             execution: None,
             owners: Layers::default(),
         }
@@ -114,13 +113,15 @@ impl<'a> Story<'a> {
             return;
         };
         let Relationship { head, tail, .. } = link;
-        match (link.link, self.dialect.word(link.attribute)) {
-            (LinkKind::Label, Some(Word::Type)) => match self.dialect.word(tail) {
+        match (link.link, Word::of_guid(self.labels, link.attribute)) {
+            (LinkKind::Label, Some(Word::Type)) => match Word::of_guid(self.labels, tail) {
                 Some(Word::WorkloadExecution) => self.execution = Some((head, None)),
-                Some(Word::Inference) => {
-                    self.inferences.change(head, |part| part.is_declared = true)
-                }
-                Some(Word::Network) => self.networks.change(head, |part| part.is_declared = true),
+                Some(Word::Inference) => self
+                    .inferences
+                    .change(head, |subject| subject.is_declared = true),
+                Some(Word::Network) => self
+                    .networks
+                    .change(head, |subject| subject.is_declared = true),
                 _ => {}
             },
             (LinkKind::Retention, Some(Word::Child)) => self.adopt(head, tail),
@@ -129,16 +130,20 @@ impl<'a> Story<'a> {
                     && execution == tail
                 {
                     let name = self.layer_name(head);
-                    self.inferences.change(inference, |part| match name {
+                    self.inferences.change(inference, |subject| match name {
                         Some(name) if LayerKind::of_layer(&name).is_constant() => {
-                            part.constants += 1
+                            subject.constants += 1
                         }
-                        name => part.layers.add(name),
+                        name => subject.layers.add(name),
                     });
                 }
             }
-            (LinkKind::Execution, Some(Word::Start)) => self.event(head, |part| part.starts = true),
-            (LinkKind::Execution, Some(Word::End)) => self.event(head, |part| part.ends = true),
+            (LinkKind::Execution, Some(Word::Start)) => {
+                self.event(head, |subject| subject.starts = true)
+            }
+            (LinkKind::Execution, Some(Word::End)) => {
+                self.event(head, |subject| subject.ends = true)
+            }
             _ => {}
         }
     }
@@ -164,14 +169,15 @@ impl<'a> Story<'a> {
             Some(Entity::Inference(_)) => self.execution = Some((child, Some(parent))),
             Some(Entity::Network(_)) => {
                 let name = self.layer_name(child);
-                self.networks.change(parent, |part| part.layers.add(name));
+                self.networks
+                    .change(parent, |subject| subject.layers.add(name));
             }
             Some(Entity::Layer(name)) => self.owners.add(Some(name)),
             Some(Entity::Workload(_)) | None => {}
         }
     }
 
-    fn event(&mut self, owner: Guid, note: fn(&mut Part)) {
+    fn event(&mut self, owner: Guid, note: fn(&mut Subject)) {
         if self.is_execution(owner) {
             return;
         }
@@ -185,8 +191,16 @@ impl<'a> Story<'a> {
 
     /// Appends the line.
     pub(super) fn tell(&self, out: &mut String) {
-        let networks = self.networks.told.iter().map(|part| self.network(part));
-        let inferences = self.inferences.told.iter().map(|part| self.inference(part));
+        let networks = self
+            .networks
+            .told
+            .iter()
+            .map(|subject| self.network(subject));
+        let inferences = self
+            .inferences
+            .told
+            .iter()
+            .map(|subject| self.inference(subject));
         let mut clauses: Vec<_> = networks.chain(inferences).collect();
         if self.networks.has_more || self.inferences.has_more {
             clauses.push("and more".into());
@@ -197,56 +211,60 @@ impl<'a> Story<'a> {
         out.push_str(&clauses.join("; "));
     }
 
-    fn network(&self, part: &Part) -> String {
-        let mut clause = String::from(match part {
-            Part { starts: true, .. } => "network loaded",
-            Part {
+    fn network(&self, subject: &Subject) -> String {
+        let mut clause = String::from(match subject {
+            Subject { starts: true, .. } => "network loaded",
+            Subject {
                 is_declared: true, ..
             } => "network described",
-            Part { ends: true, .. } => return "network unloaded".into(),
+            Subject { ends: true, .. } => return "network unloaded".into(),
             _ => "network, continued",
         });
 
         // A description takes several packets, so its size is known only afterwards.
-        match (self.entities.get(part.guid), part.layers.range()) {
-            (Some(Entity::Network(Some(all))), range) if part.starts => {
+        match (self.entities.get(subject.guid), subject.layers.range()) {
+            (Some(Entity::Network(Some(all))), range) if subject.starts => {
                 append!(clause, ": {}", units::count(all, "layer"));
                 if let Some(range) = range {
-                    let here = if part.layers.count < all { "here " } else { "" };
+                    let here = if subject.layers.count < all {
+                        "here "
+                    } else {
+                        ""
+                    };
                     append!(clause, ", {here}{range}");
                 }
             }
             (_, Some(range)) => append!(
                 clause,
                 ": {} here, {range}",
-                units::count(part.layers.count, "layer")
+                units::count(subject.layers.count, "layer")
             ),
             (_, None) => {}
         }
         clause
     }
 
-    fn inference(&self, part: &Part) -> String {
-        let mut clause = match self.entities.get(part.guid) {
+    fn inference(&self, subject: &Subject) -> String {
+        let mut clause = match self.entities.get(subject.guid) {
             Some(Entity::Inference(number)) => format!("inference {number}"),
             _ => "an inference".into(),
         };
-        let constants = units::count(part.constants, "constant");
-        match (part.layers.range(), part.layers.count) {
+        let constants = units::count(subject.constants, "constant");
+        match (subject.layers.range(), subject.layers.count) {
             (Some(range), _) => append!(clause, ": {range}"),
-            (None, 0) if part.constants > 0 => return format!("{clause}: {constants}"),
-            (None, 0) if part.is_declared || part.starts => clause += " begins",
-            (None, 0) if part.ends => clause += " ends",
+            (None, 0) if subject.constants > 0 => return format!("{clause}: {constants}"),
+            (None, 0) if subject.is_declared || subject.starts => clause += " begins",
+            (None, 0) if subject.ends => clause += " ends",
             (None, 0) => clause += " goes on",
             (None, count) => append!(clause, ": {}", units::count(count, "workload")),
         }
-        if part.constants > 0 {
+        if subject.constants > 0 {
             append!(clause, " and {constants}");
         }
         clause
     }
 
-    /// For a packet that has neither a network nor an inference.
+    /// The summary of a packet that mentions neither a network nor an inference.
     fn remainder(&self) -> String {
         let [_, entities, ..] = self.counts;
         match self.owners.range() {

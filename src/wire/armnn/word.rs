@@ -1,5 +1,16 @@
 //! The timeline's vocabulary.
 
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::timeline::Guid;
+
+/// A timeline label's text.
+pub(super) type Label = Arc<str>;
+/// The labels and event classes that a connection has declared.
+pub(super) type Labels = FxHashMap<Guid, Label>;
+
 /// The labels that carry meaning. Their guids differ between builds, so they are known by text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Word {
@@ -18,6 +29,11 @@ pub(crate) enum Word {
 }
 
 impl Word {
+    /// What the label or event class with this guid means, if anything.
+    pub(super) fn of_guid(labels: &Labels, guid: Guid) -> Option<Self> {
+        Self::of(labels.get(&guid)?.as_bytes())
+    }
+
     pub(crate) fn of(text: &[u8]) -> Option<Self> {
         Some(match text {
             b"name" => Self::Name,

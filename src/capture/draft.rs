@@ -1,4 +1,5 @@
-//! An output that has no name until it is whole, so that however we end, nothing is left of it.
+//! Writing an export atomically. It goes to an unnamed file (`O_TMPFILE`), which gets its name only once it is
+//! whole, so a crash or a signal leaves no partial file.
 
 use std::cell::RefCell;
 use std::fs::{self, File, Permissions};
@@ -12,10 +13,13 @@ use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::unistd::linkat;
 use tempfile::{Builder, NamedTempFile, TempPath};
 
-use super::output::{APC_FILES, check_replaceable};
-use super::{DATA_FILE, Inputs, OutputError, is_special};
+use super::DATA_FILE;
+use super::output::{
+    APC_FILES, Inputs, OutputError, check_replaceable, is_open_as, is_special, is_stdout,
+    is_terminal,
+};
 
-/// Of the names that files have for a moment, on their way to their own.
+/// The start of the temporary name that a file has just before it is renamed into place.
 const PREFIX: &str = ".gatorscope-";
 
 /// An output being written. Until [`publish`](Self::publish), what it will replace is untouched.
@@ -43,12 +47,14 @@ impl Draft {
     /// A single file. `-` is the standard output.
     pub(crate) fn file(path: &Path, force: bool, inputs: &Inputs) -> Result<Self, OutputError> {
         let failed = |why| OutputError::new(path, why);
-        let place = if path == Path::new("-") {
+        let place = if is_stdout(path) {
             let out = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(failed)?);
             if inputs.contains(&out.metadata().map_err(failed)?) {
                 return Err(OutputError::IsInput("the standard output".into()));
             }
             Place::Stream(out)
+        } else if is_open_as(path, io::stderr()) && !is_terminal(path) {
+            return Err(OutputError::IsStderr(path.into()));
         } else if is_special(path) {
             Place::Stream(File::create(path).map_err(failed)?)
         } else {
@@ -93,7 +99,7 @@ impl Draft {
         })
     }
 
-    /// Whether its reader gets it as it is written.
+    /// Whether it goes to a pipe, a device or the standard output, where nothing can be taken back.
     pub(crate) fn is_stream(&self) -> bool {
         matches!(self.place, Place::Stream(_))
     }
@@ -121,7 +127,7 @@ impl Draft {
         OutputError::new(&self.path, why)
     }
 
-    /// Gives it its name.
+    /// Gives the output its name, in place of any old file.
     pub(crate) fn publish(self) -> Result<(), OutputError> {
         let published = match &self.place {
             Place::Stream(_) => Ok(()),
@@ -158,7 +164,7 @@ fn publish_folder(files: &[(&str, File)], destination: &Path) -> io::Result<()> 
     Ok(())
 }
 
-/// Everything that could run out of space comes before the first old file goes.
+/// Replaces the capture's files in `folder`. All are staged first, so a full disk leaves the old capture whole.
 fn publish_into(files: &[(&str, File)], folder: &Path) -> io::Result<()> {
     check_capture_replaceable(folder)?;
     let mut staged = Vec::new();
@@ -166,7 +172,7 @@ fn publish_into(files: &[(&str, File)], folder: &Path) -> io::Result<()> {
         staged.push((stage(file, &folder.join(name))?, folder.join(name)));
     }
 
-    // Freeing the old data is slow. As the last step, it leaves no time to be stopped halfway.
+    // Replacing the large data file is slow. It comes last, so a kill during it finds the other files done.
     staged.sort_by_key(|(_, destination)| destination.ends_with(DATA_FILE));
     for (file, destination) in staged {
         file.persist(destination)?;
@@ -191,7 +197,7 @@ fn check_capture_replaceable(folder: &Path) -> io::Result<()> {
 /// Gives an unnamed file a temporary name beside `destination`, and the owner and mode of what is there.
 fn stage(mut file: &File, destination: &Path) -> io::Result<TempPath> {
     let old = destination.metadata().ok();
-    let take_over = |new: &File| {
+    let copy_owner_and_mode = |new: &File| {
         let Some(old) = &old else { return Ok(()) };
         // Anyone may keep a group that they are in, but only root can give a file away.
         _ = fchown(new, None, Some(old.gid()));
@@ -204,7 +210,7 @@ fn stage(mut file: &File, destination: &Path) -> io::Result<TempPath> {
     let mut builder = Builder::new();
     builder.prefix(PREFIX);
 
-    take_over(file)?;
+    copy_owner_and_mode(file)?;
     let descriptor = format!("/proc/self/fd/{}", file.as_raw_fd());
     let link = |name: &Path| {
         Ok(linkat(
@@ -219,12 +225,12 @@ fn stage(mut file: &File, destination: &Path) -> io::Result<TempPath> {
         return Ok(linked.into_temp_path());
     }
 
-    // NFS and FAT cannot name a file that has no name, so there it is copied.
+    // NFS and FAT lack `O_TMPFILE`, and cannot link a deleted file back in, so there it is copied.
     let mode = old.as_ref().map_or(0o666, MetadataExt::mode);
     let mut copy: NamedTempFile = builder
         .permissions(Permissions::from_mode(mode))
         .tempfile_in(parent(destination))?;
-    take_over(copy.as_file())?;
+    copy_owner_and_mode(copy.as_file())?;
     file.rewind()?;
     io::copy(&mut file, copy.as_file_mut())?;
     Ok(copy.into_temp_path())

@@ -23,7 +23,7 @@ pub(crate) use history::Flaw;
 pub use history::replay_history;
 pub use input::Input;
 pub use output::create_new;
-pub(crate) use output::{Inputs, OutputError, is_special};
+pub(crate) use output::{Inputs, OutputError, is_open_as, is_special, is_stdout, is_terminal};
 pub use recorder::Recording;
 pub(crate) use write_queue::{Priority, QueueWriter, WriteQueue};
 

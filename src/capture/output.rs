@@ -1,9 +1,13 @@
-//! Where results may go. Nothing is replaced unasked, and an input or a running recording never.
+//! Checks on where results may go. A file is replaced only with `--force`, and never if it is an input or being recorded.
 
 use std::fs::{self, File, Metadata, TryLockError};
-use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use nix::libc::{O_NOCTTY, O_NONBLOCK};
+use nix::sys::stat::fstat;
 
 use super::DATA_FILE;
 
@@ -25,6 +29,8 @@ pub enum OutputError {
     NotOurs(PathBuf),
     #[error("{} is the input, so it is not replaced", .0.display())]
     IsInput(PathBuf),
+    #[error("{} is also the standard error, so messages would be mixed into it", .0.display())]
+    IsStderr(PathBuf),
     #[error("cannot write {}: {why}", path.display())]
     Unwritable { path: PathBuf, why: io::Error },
 }
@@ -85,14 +91,40 @@ impl Inputs {
     }
 }
 
-/// A device or a pipe holds nothing that writing to it would destroy.
+/// Whether `path` is `-`, or another name for the standard output: `/dev/fd/1`, or the file that it is redirected to.
+pub(crate) fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-") || is_open_as(path, io::stdout())
+}
+
+/// Whether `stream` is open on the file, pipe or socket at `path`. Devices such as `/dev/null` can be shared.
+pub(crate) fn is_open_as(path: &Path, stream: impl AsFd + IsTerminal) -> bool {
+    let (Ok(file), Ok(open)) = (path.metadata(), fstat(&stream)) else {
+        return false;
+    };
+    (file.dev(), file.ino()) == (open.st_dev, open.st_ino)
+        && (stream.is_terminal() || !file.file_type().is_char_device())
+}
+
+/// Whether writing to `path` would write to a terminal.
+pub(crate) fn is_terminal(path: &Path) -> bool {
+    if path == Path::new("-") {
+        return io::stdout().is_terminal();
+    }
+    let mut options = File::options();
+    options.write(true).custom_flags(O_NOCTTY | O_NONBLOCK);
+    path.metadata()
+        .is_ok_and(|file| file.file_type().is_char_device())
+        && options.open(path).is_ok_and(|file| file.is_terminal())
+}
+
+/// Whether `path` is a device or a pipe, which holds nothing that writing to it would destroy.
 pub(crate) fn is_special(path: &Path) -> bool {
     path.metadata()
         .is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
-/// Opens the file for a [`Recording`](super::Recording), which is what empties an old one.
-/// Its lock keeps others from replacing it.
+/// Opens and locks the file for a [`Recording`](super::Recording). The lock keeps other runs from replacing it.
+/// An old file is not truncated here: the recording does that at its first connection.
 pub fn create_new(path: &Path, force: bool) -> Result<File, OutputError> {
     let open = || {
         if is_special(path) {

@@ -14,7 +14,7 @@ use super::args::{ExportArgs, InputArgs, OpenArgs, ReportArgs, ViewArgs};
 use super::plain::{Lines, stdout};
 use super::screen::{self, Screen};
 use super::{CommandResult, Failure, remark, unless_pipe_closed};
-use crate::capture::{Flaw, Input, Inputs, OutputError, Receiver};
+use crate::capture::{Flaw, Input, Inputs, OutputError, Receiver, is_terminal};
 use crate::engine::{Engine, Record, Settings, Shared};
 use crate::export::{Export, ExportError, Format, Reporter, Written};
 use crate::model::FindingKind;
@@ -52,7 +52,7 @@ fn unreadable(args: &InputArgs, why: &io::Error) -> Failure {
     Failure::Failed(format!("cannot read {}: {why}", args.file.display()))
 }
 
-/// It draws only on a terminal.
+/// The bar is hidden unless the standard error is a terminal and the file is large.
 fn progress_bar(input: &Input, is_wanted: bool) -> ProgressBar {
     if !is_wanted || input.size <= WORTH_A_BAR || !io::stderr().is_terminal() {
         return ProgressBar::hidden();
@@ -91,10 +91,7 @@ pub(crate) fn report(args: &ReportArgs) -> CommandResult {
 
 pub(crate) fn export(args: &ExportArgs) -> CommandResult {
     let usage = |why: ExportError| Failure::Usage(why.to_string());
-    let format = args
-        .format
-        .map_or_else(|| Format::of(&args.output), Ok)
-        .map_err(usage)?;
+    let format = Format::for_output(&args.output, args.format).map_err(usage)?;
     let settings = settings(&args.input)?;
     if format.holds_packets() && !settings.part.is_whole() {
         let format = format.name();
@@ -108,8 +105,8 @@ pub(crate) fn export(args: &ExportArgs) -> CommandResult {
         ));
     }
     let input = input(&args.input)?;
-    let to_stdout = args.output.as_os_str() == "-";
-    if to_stdout && io::stdout().is_terminal() && format.is_binary() {
+    let to_terminal = is_terminal(&args.output);
+    if to_terminal && format.is_binary() {
         return Err(Failure::Usage(
             "that format is binary, so it is not written to a terminal".into(),
         ));
@@ -131,7 +128,7 @@ pub(crate) fn export(args: &ExportArgs) -> CommandResult {
         export.choose_capture(capture);
     }
 
-    let bar = progress_bar(&input, !(to_stdout && io::stdout().is_terminal()));
+    let bar = progress_bar(&input, !to_terminal);
     let is_decided = Arc::<AtomicBool>::default();
     if !export.is_stream() {
         end_on_signal(Arc::clone(&is_decided), bar.clone())?;
@@ -154,10 +151,10 @@ pub(crate) fn export(args: &ExportArgs) -> CommandResult {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Lets a signal end an export at once, unless `is_decided` says that it is taking its name:
-/// a folder must not be left half replaced.
+/// Lets a signal end an export at once. Whichever of the signal and the finished export sets `is_decided`
+/// first wins, so that a folder is never left half replaced.
 fn end_on_signal(is_decided: Arc<AtomicBool>, bar: ProgressBar) -> nix::Result<()> {
-    // Waiting for an ignored signal would take it all the same.
+    // `sigwait` would receive even a signal that is ignored, as SIGHUP is under nohup.
     let signals: SigSet = USUAL_ENDINGS
         .into_iter()
         .filter(|signal| !is_ignored(*signal as i32))
@@ -178,7 +175,7 @@ pub(crate) fn open(args: &OpenArgs) -> CommandResult {
     if args.view.is_plain() {
         return print(input, &args.input, &args.view);
     }
-    // /tmp is often in memory, which is what the spill is meant to spare.
+    // The spill is there to save memory, and /tmp is often a tmpfs.
     let spill =
         Spill::in_folder(std::env::var_os("TMPDIR").map_or("/var/tmp".into(), PathBuf::from));
     let retention = Retention::History {
@@ -207,7 +204,7 @@ pub(crate) fn open(args: &OpenArgs) -> CommandResult {
 
 /// Reads the whole file into the engine, and returns what was wrong with it.
 fn load(input: Input, engine: &Shared, remote: &Remote) -> Vec<Flaw> {
-    /// A damaged file can have one for each block, and a target lists far fewer.
+    /// A damaged file can have a flaw in each block. A target lists far fewer than this as findings.
     const MAX_FLAWS: usize = 1024;
     let progress = Arc::clone(&input.progress);
     let mut flaws = Vec::new();

@@ -14,9 +14,9 @@ use crate::engine::Engine;
 use crate::export::{Plain, Style};
 use crate::service::Handle;
 
-/// About a million lines.
+/// The bytes that may wait for a slow reader, about a million lines. More are dropped and counted.
 const QUEUE: usize = 56 << 20;
-/// After a signal: how long the backlog gets, and then the summary.
+/// After a signal, how long we wait for the reader to take the queued lines, and again for the summary.
 const PATIENCE: Duration = Duration::from_millis(250);
 
 impl ViewArgs {

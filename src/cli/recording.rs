@@ -1,6 +1,7 @@
 //! The file of `-w`, from opening it to its last byte.
 
 use std::fs::File;
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,8 +9,9 @@ use std::time::Duration;
 
 use super::Failure;
 use super::leaving::explain_if_slow;
-use crate::capture::{Recording, create_new, is_special};
+use crate::capture::{Recording, create_new, is_open_as, is_special, is_stdout, is_terminal};
 use crate::engine::Engine;
+use crate::export::Format;
 use crate::service::{Ending, Exit, Handle};
 
 /// A recording that has been asked for, and has not replaced anything yet.
@@ -29,13 +31,17 @@ pub(super) struct Started<'a> {
 }
 
 impl<'a> Wanted<'a> {
-    /// Opening a pipe waits for its reader, so this must come while a signal can still end us.
+    /// Opening a pipe blocks until it has a reader, so this must be called before Ctrl-C is intercepted.
     pub(super) fn new(path: &'a Path, force: bool) -> Result<Self, Failure> {
-        if path.as_os_str() == "-" {
-            return Err(Failure::Usage(
-                "-w needs a file name; the standard output has the screen or the lines".into(),
-            ));
+        // Our own lines and messages go to these, and so do the launched program's.
+        if is_stdout(path) || is_open_as(path, io::stderr()) || is_terminal(path) {
+            return Err(Failure::Usage(format!(
+                "-w cannot record to {}, where text is printed too; give it a file or a pipe of its own, as in -w >(COMMAND)",
+                path.display()
+            )));
         }
+        Format::for_output(path, Some(Format::Pcapng))
+            .map_err(|why| Failure::Usage(why.to_string()))?;
         let pipe = if is_special(path) {
             Some(create_new(path, false)?)
         } else {
@@ -67,14 +73,14 @@ impl<'a> Wanted<'a> {
 }
 
 impl Started<'_> {
-    /// Without an `exit` the run never began: an old file is then left as it was, and no new one.
+    /// Without an `exit` the run never began. An old file is then left as it was, and a new one is removed.
     pub(super) fn finish(self, exit: Option<&Exit>) -> Result<(), Failure> {
         let Self {
             recording,
             new_file,
             ..
         } = self;
-        // After a success the old one must go even so, or a script would take it for the new.
+        // A successful run empties the old file even if nothing connected, or a script would take it for new.
         if exit.is_none_or(Exit::has_failed) {
             recording.keep_old_unless_replaced();
         }

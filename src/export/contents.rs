@@ -12,10 +12,10 @@ use crate::model::{
 };
 use crate::store::{Target, TargetData};
 
-/// More are left to the report.
+/// The most warnings of an export. The report lists the rest.
 const MAX_LOSSES: usize = 10;
 
-/// What has gone by so far. It outlives the targets, which the engine may drop on the way.
+/// Counts of what the input has held so far. They are kept here because the engine drops old targets.
 #[derive(Debug, Default)]
 pub(super) struct Contents {
     pub(crate) packets: u64,
@@ -25,7 +25,7 @@ pub(super) struct Contents {
     marks: u64,
     spans: u64,
     stacks: u64,
-    /// What the writer has to say of its output.
+    /// The format's own warnings about its output.
     pub(super) caveats: Vec<String>,
     losses: Vec<Loss>,
     has_more_losses: bool,
@@ -84,7 +84,7 @@ impl Contents {
         Err(ExportError::NoRows(why))
     }
 
-    /// Each way in which the output is short.
+    /// Each reason why the output is incomplete.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::from_iter(self.left_out.clone());
         if self.missing > 0 {
@@ -133,7 +133,8 @@ impl Contents {
 /// The tap that fills in [`Contents`].
 pub(super) struct Tally {
     contents: Arc<Mutex<Contents>>,
-    /// Each open target reports a hole, which is counted here once for all.
+    /// The last record said that packets are missing. Each open target has a finding for that, which would
+    /// repeat the one warning that `missing` gives.
     is_at_hole: bool,
 }
 

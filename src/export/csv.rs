@@ -18,9 +18,9 @@ pub(super) struct Csv {
 
 /// The columns that are the same in each of a series' rows.
 struct FixedColumns {
-    /// The target's name at its first row. A later one would split its series in two.
+    /// The target's name at its first row. Following a change of name would split each series in two.
     process: String,
-    /// By series, and quoted once. Empty until needed.
+    /// By series: the quoted columns between the time and the raw value. Empty until needed.
     middles: Vec<Vec<u8>>,
 }
 
@@ -34,7 +34,7 @@ impl Csv {
     }
 }
 
-/// A spreadsheet takes text that starts like a formula for one, unless an apostrophe comes first.
+/// Guards against CSV injection: a spreadsheet runs text that starts like a formula, unless an apostrophe comes first.
 pub(super) fn inert(text: &str) -> String {
     let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
     format!("{}{text}", if is_formula { "'" } else { "" })

@@ -46,7 +46,7 @@ enum Block {
     Title(String),
     Heading(String),
     Sentence(String),
-    /// What the numbers that follow must not be read without.
+    /// A warning about the numbers beside it.
     Caveat(String),
     Table(Table),
 }
@@ -84,7 +84,7 @@ impl Table {
             .any(|column| !column.heading().is_empty())
     }
 
-    /// The widest columns of text give way first.
+    /// The columns' widths. To fit in `room`, the widest column of names or prose is narrowed first.
     fn widths(&self, room: usize) -> Vec<usize> {
         let mut widths: Vec<_> = self
             .columns
@@ -141,7 +141,7 @@ impl Table {
     }
 
     fn markdown(&self) -> String {
-        /// A pull request's page has no more room.
+        /// A longer name would make the table wider than a pull request's page.
         const LONGEST_NAME: usize = 60;
         let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
         let rule = |column: &Column| {
@@ -180,7 +180,7 @@ impl Table {
     }
 }
 
-/// Cuts `rows` to `top`, and then says in the first cell of one more how many were left out.
+/// Keeps the first `top` rows, and adds a row that says how many were left out.
 pub(super) fn at_most<const N: usize>(
     top: usize,
     rows: impl ExactSizeIterator<Item = [String; N]>,
@@ -200,7 +200,7 @@ fn code(text: &str) -> String {
     format!("`{}`", text.replace('`', "'"))
 }
 
-/// Puts each word that Markdown or a forge could take for more than text into a code span.
+/// Puts a word into a code span if Markdown or GitHub could take it for markup, a link, a mention or an emoji.
 fn escape(sentence: &str) -> String {
     let words = sentence.split(' ').map(|word| {
         let bare = word.trim_end_matches([',', '.', ':', ';']);
@@ -238,7 +238,7 @@ impl Document {
         }
     }
 
-    /// A table under a heading of its own; without rows, neither.
+    /// A table under a heading of its own. If it has no rows, both are left out.
     pub(super) fn section(&mut self, heading: &str, table: Table) {
         if !table.rows.is_empty() {
             self.heading(heading);

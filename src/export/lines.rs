@@ -1,4 +1,4 @@
-//! A packet as text or as a JSON line. A flood goes through here, so nothing is formatted twice.
+//! A packet as text or as a JSON line. Millions a second may pass, so the parts that lines share are formatted once.
 
 use crate::model::{Arrival, Direction, Kind, PacketNo, TargetId};
 use crate::wire::{self, Coverage, Dissector, FieldTree, Packet, Run};
@@ -158,6 +158,7 @@ impl PacketLines {
 
 #[inline]
 fn hex_dump(out: &mut Vec<u8>, bytes: &[u8]) {
+    // The columns of a line: a right-aligned offset, 16 bytes of hex with a gap after 8, and the same as text.
     const HEX_AT: usize = 14;
     const TEXT_AT: usize = HEX_AT + 16 * 3 + 2;
     for (row, bytes) in bytes[..bytes.len().min(MAX_HEX)].chunks(16).enumerate() {
@@ -178,6 +179,7 @@ fn hex_dump(out: &mut Vec<u8>, bytes: &[u8]) {
             line[TEXT_AT + column] = text;
         }
         line[TEXT_AT + bytes.len()] = b'\n';
+        // Copying the whole array and then truncating is faster than a copy of variable length.
         let end = out.len() + TEXT_AT + bytes.len() + 1;
         out.extend_from_slice(&line);
         out.truncate(end);
@@ -190,7 +192,7 @@ fn hex_dump(out: &mut Vec<u8>, bytes: &[u8]) {
     }
 }
 
-/// A line for each field and each group, but not for what a group's own line already says.
+/// Writes a line for each group and each top-level field. A group's line already has its fields.
 fn outline(out: &mut Vec<u8>, tree: &FieldTree) {
     let shown = tree.fields.iter().filter(|field| {
         (field.is_group || field.depth == 0) && field.role != wire::FieldRole::Header

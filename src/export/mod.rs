@@ -28,9 +28,14 @@ pub(crate) use plain::Plain;
 pub use report::{Form, Reporter};
 
 use self::contents::{Contents, Tally};
-use crate::capture::{Draft, Inputs, OutputError, Receiver};
+use crate::capture::{Draft, Inputs, OutputError, Receiver, is_stdout};
 use crate::engine::{Engine, Settings, UnusedModel};
 use crate::store::Retention;
+
+/// Extensions that promise a format or a compression that we never write.
+const FOREIGN_EXTENSIONS: [&str; 9] = [
+    "json", "gz", "zip", "xz", "zst", "bz2", "svg", "html", "xlsx",
+];
 
 /// What a capture can be exported as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +56,12 @@ pub(crate) enum ExportError {
         "cannot tell a format from the name {0:?}: end it in .csv, .jsonl, .pftrace, .folded, .pcapng or .apc, or give --format"
     )]
     UnknownFormat(String),
+    #[error(
+        "{0:?} would get JSON lines, which JSON readers do not open: end it in .jsonl, or use `report --json` for one JSON document"
+    )]
+    NotJson(String),
+    #[error("the name {0:?} promises another format than {name}: end it in .{end}", name = .1.name(), end = .1.extension())]
+    Misnamed(String, Format),
     #[error("an .apc capture is a folder, so it cannot go to the standard output")]
     FolderToStdout,
     #[error(transparent)]
@@ -104,15 +115,10 @@ impl Format {
     }
 
     pub(crate) fn is_binary(self) -> bool {
-        match self {
-            Self::Perfetto | Self::Pcapng => true,
-            Self::Apc | Self::Csv | Self::Layers | Self::Spans | Self::Folded | Self::Jsonl => {
-                false
-            }
-        }
+        matches!(self, Self::Perfetto | Self::Pcapng)
     }
 
-    /// Whether it holds packets, of which no part can be left out.
+    /// Whether it holds raw packets, which `--skip`, `--from` and `--to` cannot cut.
     pub(crate) fn holds_packets(self) -> bool {
         matches!(self, Self::Jsonl | Self::Pcapng)
     }
@@ -124,35 +130,53 @@ impl Format {
             .find(|format| format.name().eq_ignore_ascii_case(name))
     }
 
-    /// The format that a name's extension stands for. The standard output takes CSV.
-    pub(crate) fn of(path: &Path) -> Result<Self, ExportError> {
-        let extension = path
-            .extension()
-            .map(|extension| extension.to_string_lossy().to_lowercase());
-        Ok(match extension.as_deref() {
-            None if path == Path::new("-") => Self::Csv,
-            Some("csv") => Self::Csv,
-            Some("folded") => Self::Folded,
-            Some("jsonl" | "ndjson" | "json") => Self::Jsonl,
-            Some("pftrace" | "perfetto" | "perfetto-trace" | "pb" | "trace") => Self::Perfetto,
-            Some("pcapng") => Self::Pcapng,
-            Some("apc") => Self::Apc,
-            _ => return Err(ExportError::UnknownFormat(path.display().to_string())),
-        })
+    /// The extension that the manual gives it.
+    fn extension(self) -> &'static str {
+        match self {
+            Self::Layers | Self::Spans => "csv",
+            Self::Perfetto => "pftrace",
+            _ => self.name(),
+        }
+    }
+
+    /// The format to write to `path`: the one that was asked for, or else its extension's, or else CSV for the
+    /// standard output. An extension that promises something else is refused, as its readers would fail.
+    pub(crate) fn for_output(path: &Path, asked: Option<Self>) -> Result<Self, ExportError> {
+        let name = path.display().to_string();
+        let extension = path.extension().unwrap_or_default();
+        let extension = extension.to_string_lossy().to_lowercase();
+        let extension = match &*extension {
+            "ndjson" => "jsonl",
+            "perfetto" | "perfetto-trace" | "pb" | "trace" => "pftrace",
+            other => other,
+        };
+        let mut formats = Self::ALL.into_iter();
+        let named = formats.find(|format| format.extension() == extension);
+        let is_promise = named.is_some() || FOREIGN_EXTENSIONS.contains(&extension);
+
+        match asked.or(named) {
+            None | Some(Self::Jsonl) if extension == "json" => Err(ExportError::NotJson(name)),
+            Some(format) if is_promise && format.extension() != extension => {
+                Err(ExportError::Misnamed(name, format))
+            }
+            Some(format) => Ok(format),
+            None if !is_promise && is_stdout(path) => Ok(Self::Csv),
+            None => Err(ExportError::UnknownFormat(name)),
+        }
     }
 }
 
-/// An export whose output is open, and that only waits for its records.
+/// An export whose output is open. [`run`](Self::run) writes it.
 pub(crate) struct Export {
     engine: Engine,
     format: Format,
     draft: Draft,
-    /// For an `.apc` folder.
+    /// For an `.apc` folder: a copy of the input's gator session, which is preferred to its counters alone.
     copy: Option<apc::SessionCopy>,
     contents: Arc<Mutex<Contents>>,
 }
 
-/// An export that is whole, and that only waits for its name.
+/// An export that has been written to an unnamed file. [`publish`](Self::publish) names it.
 #[must_use]
 pub(crate) struct Written {
     draft: Draft,
@@ -163,7 +187,7 @@ pub(crate) struct Written {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Exported {
     pub(crate) packets: u64,
-    /// What the input lacks, and what else is wrong with it that leaves the output short.
+    /// Each reason why the output is incomplete.
     pub(crate) warnings: Vec<String>,
 }
 
@@ -177,7 +201,7 @@ impl Export {
         settings: Settings,
     ) -> Result<Self, ExportError> {
         let draft = match format {
-            Format::Apc if path == Path::new("-") => return Err(ExportError::FolderToStdout),
+            Format::Apc if is_stdout(path) => return Err(ExportError::FolderToStdout),
             Format::Apc => Draft::folder(path, force, inputs)?,
             _ => Draft::file(path, force, inputs)?,
         };
@@ -225,7 +249,7 @@ impl Export {
         }
     }
 
-    /// Whether its reader gets it as it is written.
+    /// Whether it goes to a pipe, a device or the standard output, where nothing can be taken back.
     pub(crate) fn is_stream(&self) -> bool {
         self.draft.is_stream()
     }
@@ -246,7 +270,7 @@ impl Export {
 
         replay(&mut |record| engine.replay(record)).map_err(ExportError::Input)?;
         engine.close_all(engine.now());
-        // Before the taps finish, so that not even a header goes to a stream.
+        // An empty export must fail before the taps finish, or a stream would get its header.
         match copy.map(apc::SessionCopy::finish).transpose()? {
             Some(apc::Verdict::Whole(copy)) => draft = copy,
             Some(apc::Verdict::Counters(Some(loss))) => {

@@ -49,7 +49,6 @@ impl Tap for JsonLines {
 pub(super) struct Pcapng {
     writer: pcapng::Writer<Sink>,
     outcome: io::Result<()>,
-    has_failed: bool,
 }
 
 impl Pcapng {
@@ -57,24 +56,29 @@ impl Pcapng {
         Ok(Self {
             writer: pcapng::Writer::new(sink)?,
             outcome: Ok(()),
-            has_failed: false,
         })
     }
 }
 
 impl Tap for Pcapng {
     fn record(&mut self, record: &Record<'_>) {
-        if !self.has_failed {
-            self.outcome = self.writer.write(record);
-            self.has_failed = self.outcome.is_err() || self.writer.get_mut().has_failed();
+        if self.outcome.is_ok() {
+            let written = self.writer.write(record);
+            let sink = self.writer.get_mut();
+            self.outcome = if sink.has_failed() {
+                sink.finish()
+            } else {
+                written
+            };
         }
     }
 
     fn is_done(&self) -> bool {
-        self.has_failed
+        self.outcome.is_err()
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        self.outcome.and(self.writer.get_mut().finish())
+        self.outcome?;
+        self.writer.get_mut().finish()
     }
 }

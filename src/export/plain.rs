@@ -16,7 +16,7 @@ use crate::model::{PacketNo, TargetId, Timestamp};
 use crate::store::{Entry, Target, TargetData, Topic};
 use crate::wire::{Dissector, Run};
 
-/// Echo lines are queued in pieces of about this size.
+/// Echo lines are queued in pieces of about this size, so that the queue's lock is not taken for each.
 const PIECE: usize = 48 << 10;
 
 pub(crate) struct Plain {
@@ -26,11 +26,12 @@ pub(crate) struct Plain {
     lines: PacketLines,
     /// Events wait here until the echo has shown the packets that caused them.
     events: VecDeque<(Option<PacketNo>, Priority, Vec<u8>)>,
+    /// Echo lines that have not been queued yet.
     bulk: Vec<u8>,
     summaries: Vec<u8>,
     dropped: Arc<AtomicU64>,
-    /// How many of the dropped lines the output has been told of.
-    admitted: u64,
+    /// How many of the dropped lines a notice in the output has counted.
+    reported: u64,
 }
 
 /// A JSON line: what all events have, then what this one has.
@@ -81,26 +82,26 @@ impl Plain {
         echo: bool,
         dropped: Arc<AtomicU64>,
     ) -> Self {
-        let lines = PacketLines::new(style);
         Self {
             queue,
             style,
             echo,
-            lines,
+            lines: PacketLines::new(style),
             events: VecDeque::new(),
             bulk: Vec::new(),
             summaries: Vec::new(),
             dropped,
-            admitted: 0,
+            reported: 0,
         }
     }
 
+    /// Queues whole lines, after a notice of any that were dropped before them.
     fn offer(&mut self, bytes: &[u8], priority: Priority) {
         if bytes.is_empty() {
             return;
         }
-        let unreported = self.dropped.load(Ordering::Relaxed) - self.admitted;
-        let admission = match self.style {
+        let unreported = self.dropped.load(Ordering::Relaxed) - self.reported;
+        let notice = match self.style {
             _ if unreported == 0 => Vec::new(),
             Style::Text => {
                 format!("({unreported} lines dropped here: the output is too slow)\n").into_bytes()
@@ -111,11 +112,11 @@ impl Plain {
         };
         let is_taken = match unreported {
             0 => self.queue.offer(bytes, priority),
-            _ => self.queue.offer(&[&admission, bytes].concat(), priority),
+            _ => self.queue.offer(&[&notice, bytes].concat(), priority),
         };
 
         if is_taken {
-            self.admitted += unreported;
+            self.reported += unreported;
         } else {
             let lines = memchr::memchr_iter(b'\n', bytes).count();
             self.dropped.fetch_add(lines as u64, Ordering::Relaxed);
@@ -130,7 +131,7 @@ impl Plain {
         self.bulk = bulk;
     }
 
-    /// Lets out the events that came before packet `number`.
+    /// Queues the events that came before packet `number`.
     fn release(&mut self, number: PacketNo) {
         while let Some((_, priority, line)) = self
             .events
@@ -223,7 +224,8 @@ impl Tap for Plain {
         self.offer(&summaries, Priority::Event);
     }
 
-    // This reads symbol files only for a gator capture, which is not retired while it is live.
+    // A summary can be slow, as it may read symbol files. That stalls no socket: only a gator capture has
+    // call stacks, and it is never retired while it is live.
     fn retire(&mut self, target_data: &TargetData) {
         self.summaries.extend(match self.style {
             Style::Text => format!("\n{}", results(target_data, usize::MAX).text()).into_bytes(),

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+/// Large enough to make system calls rare, and small enough to stay in the cache.
 const BUFFER: usize = 256 << 10;
 
 pub(super) struct Sink {
@@ -44,7 +45,7 @@ impl Sink {
     }
 }
 
-/// Writing never fails; [`Sink::finish`] tells.
+/// These calls never fail. [`Sink::finish`] returns the first error.
 impl Write for Sink {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {

@@ -7,6 +7,7 @@ use super::app::{ActionResult, App, Effect};
 use super::jobs::{Output, Task};
 use super::keymap::Action;
 use super::table::{Pane, Screen};
+use crate::capture::is_terminal;
 use crate::export::Format;
 use crate::model::{Command, PacketNo, Refusal, units};
 use crate::script::{self, Script, Syntax, SyntaxError};
@@ -92,10 +93,6 @@ fn source(app: &mut App, rest: &str) -> ActionResult {
 
 fn save(app: &mut App, rest: &str) -> ActionResult {
     let output = parse_output(app, rest, Some(Format::Pcapng))?;
-    if Format::of(&output.path).is_ok_and(|format| format != Format::Pcapng) {
-        return Err("save writes a .pcapng recording; export writes the other formats".into());
-    }
-
     start_writing(app, output);
     Ok(())
 }
@@ -158,10 +155,10 @@ fn parse_output(
     }
 
     let path = path.ok_or("expected a file name")?;
-    let format = match format {
-        Some(format) => format,
-        None => Format::of(&path)?,
-    };
+    if is_terminal(&path) {
+        return Err(format!("{} is a terminal; give a file name", path.display()).into());
+    }
+    let format = Format::for_output(&path, format)?;
     Ok(Output {
         path,
         format,

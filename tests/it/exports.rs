@@ -1,5 +1,6 @@
 //! Each export holds the capture's values, and leaves nothing half-written.
 
+mod destinations;
 mod replacing;
 
 use gatorscope::wire::armnn::directory;

@@ -5,12 +5,12 @@ use rustc_hash::FxHashMap;
 use crate::model::{Sample, SeriesId, Timestamp};
 use crate::wire::apc::{PerfSample, Row};
 
-/// In the order in which they were first seen, so the members of a group lie side by side.
+/// The totals are kept in order of first appearance, so the members of a perf event group are adjacent.
 #[derive(Default)]
 pub(super) struct Totals {
     list: Vec<Total>,
     places: FxHashMap<(u64, u32), u32>,
-    /// The ids of so many were declared to an earlier capture, and may now have no key.
+    /// The first `doubtful` totals are from an earlier capture, so their perf ids may no longer have a key.
     doubtful: usize,
 }
 
@@ -27,7 +27,7 @@ impl Total {
     /// Takes a new value, and returns the increase.
     #[inline(always)]
     pub(super) fn advance(&mut self, value: u64) -> i64 {
-        // A smaller total is a new thread with an old tid, counting from zero.
+        // A total that goes down belongs to a new thread that reuses a tid, and counts from zero.
         let before = std::mem::replace(&mut self.value, value);
         value.checked_sub(before).unwrap_or(value) as i64
     }
@@ -50,7 +50,7 @@ impl Totals {
         self.doubtful = 0;
     }
 
-    /// The keys of all ids were forgotten.
+    /// Call when a new capture starts, which clears the table from perf ids to keys.
     pub(super) fn doubt_ids(&mut self) {
         self.doubtful = self.list.len();
     }
@@ -60,14 +60,14 @@ impl Totals {
         self.list.get_mut(*self.places.get(&(id, thread))? as usize)
     }
 
-    /// For an id and thread that have none yet.
+    /// Adds the first total of an id and thread.
     pub(super) fn add(&mut self, total: Total) {
         self.places
             .insert((total.id, total.thread), self.list.len() as u32);
         self.list.push(total);
     }
 
-    /// Advances a group's first members, while they come as they first did and there is room.
+    /// The fast path for a group: advances its members for as long as they are in the stored order and `room` has space.
     /// Returns how many it took, and how many samples those gave.
     #[inline(always)]
     pub(super) fn advance_group(

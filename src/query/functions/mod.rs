@@ -151,7 +151,7 @@ impl Functions {
     }
 
     /// Each stack, outermost first, with its samples. The same one may come more than once.
-    pub fn paths(&self, within: &Within) -> impl Iterator<Item = (&[FunctionId], u64)> {
+    fn paths(&self, within: &Within) -> impl Iterator<Item = (&[FunctionId], u64)> {
         self.counted_within(within)
             .map(|counted| (&*counted.path, counted.samples))
     }
@@ -176,13 +176,8 @@ impl Functions {
 
     /// Every stack, with its thread.
     pub(crate) fn all_paths(&self) -> impl Iterator<Item = (Task, &[FunctionId], u64)> {
-        self.counted.iter().map(
-            |Counted {
-                 context,
-                 path,
-                 samples,
-             }| (context.task, &**path, *samples),
-        )
+        let counted = self.counted.iter();
+        counted.map(|counted| (counted.context.task, &*counted.path, counted.samples))
     }
 
     /// The event that triggered the samples, such as `CPU time` or `cycles`.
@@ -235,29 +230,8 @@ impl Functions {
         ranked(leaves)
     }
 
-    /// The functions that called `id`, with the samples that came by way of each, the most first.
-    pub fn callers(&self, id: FunctionId, within: &Within) -> Vec<(FunctionId, u64)> {
-        self.neighbours(within, |caller, callee| (callee == id).then_some(caller))
-    }
-
-    /// The functions that `id` called, likewise.
-    pub fn callees(&self, id: FunctionId, within: &Within) -> Vec<(FunctionId, u64)> {
-        self.neighbours(within, |caller, callee| (caller == id).then_some(callee))
-    }
-
-    fn neighbours(
-        &self,
-        within: &Within,
-        pick: impl Fn(FunctionId, FunctionId) -> Option<FunctionId>,
-    ) -> Vec<(FunctionId, u64)> {
-        let calls = self.calls(within).into_iter();
-        calls
-            .filter_map(|((caller, callee), samples)| Some((pick(caller, callee)?, samples)))
-            .collect()
-    }
-
-    /// Each pair of caller and callee, with the samples that came by way of it, the most first.
-    fn calls(&self, within: &Within) -> Vec<((FunctionId, FunctionId), u64)> {
+    /// Each pair of caller and callee, with the samples that have that call on their stack, the most first.
+    pub fn calls(&self, within: &Within) -> Vec<((FunctionId, FunctionId), u64)> {
         ranked(self.paths(within).flat_map(|(path, samples)| {
             let mut calls = Vec::from_iter(path.windows(2).map(|call| (call[0], call[1])));
             calls.sort_unstable();

@@ -218,13 +218,18 @@ fn a_span_has_the_samples_of_its_own_thread() {
     };
     assert_eq!([flame[outer].total, flame[outer].own], [2, 0]);
 
-    let outer = flame[outer].function.unwrap();
-    let callees = functions.callees(outer, &Within::default());
+    let calls =
+        functions
+            .calls(&Within::default())
+            .into_iter()
+            .map(|((caller, callee), samples)| {
+                let [caller, callee] = [caller, callee].map(|id| &functions.function(id).name);
+                format!("{caller}>{callee} {samples}")
+            });
     assert_eq!(
-        (&*functions.function(callees[0].0).name, callees[0].1),
-        ("inner", 2)
+        Vec::from_iter(calls),
+        ["outer>inner 2", "outer>outer 1", "outer>do_it 1"]
     );
-    assert_eq!(functions.callers(outer, &Within::default()), [(outer, 1)]);
 }
 
 #[test]

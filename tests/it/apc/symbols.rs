@@ -141,6 +141,24 @@ fn call_sites_tell_a_copy_from_another_build() {
 }
 
 #[test]
+fn call_sites_are_recognised_on_64_bit_arm() {
+    let (bl, blr, ret) = ("0,0,0,0x94", "0x20,0,0x3f,0xd6", "0xc0,3,0x5f,0xd6");
+    for (instruction, expected) in [(bl, "inner"), (blr, "inner"), (ret, "offset")] {
+        let scratch = Scratch::new();
+        let source = PROGRAM.replace("0xe8,0,0,0,0", &format!("0,{instruction}"));
+        let path = build(&scratch, &source, &[]);
+        let mut bytes = read(&path);
+        // The header's `e_machine` becomes `EM_AARCH64`.
+        bytes[18] = 183;
+        std::fs::write(&path, bytes).unwrap();
+
+        let runs = [run_of(&path, "/board/prog", 0, 4)];
+        let mut symbols = Symbols::new(vec![scratch.path("").into()]);
+        assert_eq!(name("aarch64", &runs, &mut symbols).0, expected);
+    }
+}
+
+#[test]
 fn a_rebuild_during_a_session_does_not_lend_one_program_the_names_of_the_other() {
     let scratch = Scratch::new();
     let path = build(&scratch, PROGRAM, &[]);

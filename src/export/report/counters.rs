@@ -9,13 +9,22 @@ use crate::query::cores::{AcrossCores, across_cores};
 use crate::store::{Stats, Target};
 
 impl AcrossCores<'_> {
-    fn row(&self) -> [String; 6] {
+    fn row(&self, target: &Target) -> [String; 6] {
         let info = &self.counter.info;
+        // CPU clusters can have counters of one name. The sum is then of one cluster, which its category names.
+        let has_namesake = target.series().any(|(_, other, stats)| {
+            stats.count > 0 && other.id != self.counter.id && other.info.name == info.name
+        });
+        let category = if has_namesake {
+            format!(" ({})", info.category)
+        } else {
+            String::new()
+        };
         let quantity = Quantity::of(info);
         let number = quantity.without_word();
         [
             self.counter.id.to_string(),
-            format!("{} [all]{}", info.name, estimate(self.counter)),
+            format!("{} [all]{category}{}", info.name, estimate(self.counter)),
             self.samples.to_string(),
             number.full(self.sum),
             self.rate.map_or("-".into(), |rate| number.rounded(rate)),
@@ -46,7 +55,10 @@ pub(super) fn add(document: &mut Document, target: &Target, part: &Part) {
     );
     let mut rows = Vec::new();
     for (_, counter, stats) in &deltas {
-        rows.extend(sums.get(&std::ptr::from_ref(*counter)).map(|sum| sum.row()));
+        rows.extend(
+            sums.get(&std::ptr::from_ref(*counter))
+                .map(|sum| sum.row(target)),
+        );
         rows.push(delta_row(counter, stats, &names));
     }
     document.section("Counters", Table::new(columns, rows));

@@ -207,7 +207,7 @@ fn the_text_report_has_each_sum_over_cores_whatever_the_order_of_categories() {
     let scratch = Scratch::new();
     let keys = [(4, "A"), (6, "B"), (8, "A")];
     let events = keys.map(|(key, category)| {
-        format!(r#"<category name="{category}" per_cpu="yes"><event counter="c{key}" title="T" name="c{key}"/></category>"#)
+        format!(r#"<category name="{category}" per_cpu="yes"><event counter="c{key}" title="T" name="{category}{key}"/></category>"#)
     });
     let counters = keys.map(|(key, _)| format!(r#"<counter key="0x{key}" type="c{key}"/>"#));
     scratch.write(
@@ -235,6 +235,17 @@ fn the_text_report_has_each_sum_over_cores_whatever_the_order_of_categories() {
 
     let text = succeed(&["report", &scratch.path("")]);
     assert_eq!(text.matches("[all]").count(), 3, "{text}");
+
+    // As when each CPU cluster has a counter of cycles.
+    scratch.write(
+        "events.xml",
+        format!("<events>{}</events>", events.concat().replace("B6", "A4")),
+    );
+    let text = succeed(&["report", &scratch.path("")]);
+    assert!(
+        text.contains("A4 [all] (A)") && text.contains("A4 [all] (B)"),
+        "{text}"
+    );
 }
 
 #[test]

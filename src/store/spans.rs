@@ -10,32 +10,48 @@ use serde::Serialize;
 use super::{Limited, Window};
 use crate::model::{Span, Timestamp};
 
-/// Past these, further names are added up together, and further lanes are not charted.
+/// Spans with further names are added up under `OTHER_NAMES`.
 const MAX_NAMES: usize = 4096;
+/// Further lanes are counted in the totals, but not charted.
 const MAX_LANES: usize = 256;
 const OTHER_NAMES: &str = "(other names)";
-/// The newest spans that are kept whole, shared between the lanes.
+/// How many individual spans are kept for the charts, over all lanes.
 const MAX_RECENT: usize = 1 << 16;
 
 /// All spans of one name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct SpanTotal {
-    /// Clean text.
+    /// The name, with control characters removed.
     pub name: Arc<str>,
-    /// That of the first.
+    /// The lane of the first span of this name.
     pub lane: Arc<str>,
-    /// At least 1.
+    /// How many spans had this name; at least 1.
     pub count: u64,
-    /// Spans that overlap each count in full.
+    /// The sum of their durations. Spans that overlap each count in full.
     pub total_ns: u64,
-    /// The longest.
+    /// The duration of the longest span.
     pub worst_ns: u64,
     /// When the longest began.
     pub worst_start_ns: Timestamp,
+    /// The lane of the longest span, which the charts scroll to.
+    #[serde(skip)]
+    pub worst_lane: Arc<str>,
 }
 
 impl SpanTotal {
-    /// Rounded down.
+    /// The longest span of this name, even if its lane no longer keeps it.
+    pub(crate) fn worst(&self) -> Span {
+        let nanos = i64::try_from(self.worst_ns).unwrap_or(i64::MAX);
+        Span {
+            name: Arc::clone(&self.name),
+            lane: Arc::clone(&self.worst_lane),
+            start: self.worst_start_ns,
+            end: self.worst_start_ns.plus(nanos),
+            thread: None,
+        }
+    }
+
+    /// The mean duration, rounded down.
     pub fn mean_ns(&self) -> u64 {
         self.total_ns / self.count.max(1)
     }
@@ -69,12 +85,14 @@ impl Spans {
                 total_ns: 0,
                 worst_ns: 0,
                 worst_start_ns: span.start,
+                worst_lane: Arc::clone(&span.lane),
             });
         total.count += 1;
         total.total_ns = total.total_ns.saturating_add(span.nanos());
         if span.nanos() > total.worst_ns {
             total.worst_ns = span.nanos();
             total.worst_start_ns = span.start;
+            total.worst_lane = Arc::clone(&span.lane);
         }
 
         if keeps_history && (self.lanes.len() < MAX_LANES || self.lanes.contains_key(&span.lane)) {
@@ -100,7 +118,8 @@ impl Spans {
         self.recent += 1;
         self.text += span.name.len();
 
-        // The fullest lane gives way, so that a busy one never empties a quiet one.
+        // Evict from the fullest lane, so that a busy lane never empties a quiet one. Dropping an eighth at a time
+        // keeps the search for that lane rare.
         if self.recent > MAX_RECENT
             && let Some(fullest) = self.lanes.values_mut().max_by_key(|lane| lane.len())
         {
@@ -123,7 +142,7 @@ impl Spans {
         totals
     }
 
-    /// The lanes by name, each with its newest spans in the order in which they were told.
+    /// The lanes by name, each with its newest spans in order of arrival, which need not be the order of time.
     pub fn lanes(&self) -> impl Iterator<Item = (&str, &VecDeque<Span>)> {
         self.lanes.iter().map(|(name, spans)| (&**name, spans))
     }

@@ -186,6 +186,103 @@ fn one_key_shows_the_functions_of_a_span_and_esc_goes_back() {
 }
 
 #[test]
+fn a_filter_narrows_the_threads_and_the_modules_where_they_are() {
+    let mut console = console(80, 24);
+    console
+        .press("6b/SAV")
+        .shows("Threads ─ /SAV")
+        .lacks("viewer");
+    console.press("\r\x1b").shows("Threads").shows("viewer");
+    console.press("/nonesuch\r").shows("No thread matches");
+    console
+        .press("\x1b/9\r\r")
+        .shows("thread saver")
+        .lacks("/9");
+    console.press("0v/nonesuch").shows("No module matches");
+    console.press("\x1b/kern\r\r").shows("/module:[kernel]");
+}
+
+/// A console on jobs that an annotated program reports whole: each one's track, name, start and end in ms.
+fn jobs(jobs: &[(i64, &str, i64, i64)], height: u16) -> Console {
+    let mut stream = [&[8][..], b"ANNOTATE 5\n", &[8, 0, 0, 0, 8, 0, 0, 0, 0]].concat();
+    for (job, (track, name, start, end)) in (1..).zip(jobs) {
+        packed::envelope(&mut stream, 12, |body| {
+            let nanos = (end - start) * MS;
+            packed::encode_all(body, [1, job, *track, start * MS, nanos]);
+            // A colour, and no dependencies.
+            body.extend([0; 4]);
+            packed::encode_all(body, [-1, 0]);
+            body.extend(name.bytes());
+        });
+    }
+    let mut frames = frames();
+    *frames.last_mut().unwrap() = frame(FrameType::EXTERNAL, &stream);
+    let mut console = Console::new(&read_frames(&frames).into_shared(), 100, height);
+    console.press("2");
+    console
+}
+
+#[test]
+fn the_functions_are_those_of_the_span_that_was_zoomed_to_or_clicked() {
+    let spans = [
+        (1, "other", 0, 90),
+        (2, "outer", 10, 80),
+        (2, "inner", 30, 60),
+        (2, "later", 82, 88),
+    ];
+    for (keys, name) in [("\twF", "other"), ("\tjwF", "outer"), ("\tjjwF", "inner")] {
+        jobs(&spans, 24).press(keys).shows(&format!("span {name}"));
+    }
+    for name in ["other", "outer", "inner"] {
+        let mut console = jobs(&spans, 24);
+        console.point(CLICK, &format!("▏{name}")).press("F");
+        console.shows(&format!("span {name}"));
+    }
+    // The cursor leaves `later`, and stays in its lane.
+    let mut console = jobs(&spans, 24);
+    console
+        .point(CLICK, "▏later")
+        .press("hhhhhF")
+        .shows("span outer");
+}
+
+#[test]
+fn zooming_to_the_worst_span_scrolls_to_its_own_lane() {
+    let mut spans = Vec::from_iter((1..9).map(|track| (track, "work", 0, 10)));
+    spans.push((9, "work", 20, 50));
+    jobs(&spans, 18)
+        .lacks("track 9")
+        .press("\tw")
+        .shows("track 9  work 30");
+}
+
+#[test]
+fn spans_take_as_many_rows_as_they_overlap_in_whatever_order_they_come() {
+    let mut spans = Vec::new();
+    for worker in 0..4 {
+        spans.extend([0, 30, 60].map(|start| (1, "work", start + worker, start + worker + 25)));
+    }
+    jobs(&spans, 24).shows("12 spans").lacks("too deeply");
+    spans.push((1, "work", 10, 15));
+    jobs(&spans, 24).shows("13 spans · 1 overlap too deeply");
+}
+
+#[test]
+fn a_span_has_one_style_wherever_the_cursor_is() {
+    // With the focus in the table, `short` is dimmed.
+    for (keys, name) in [("h", "▸long"), ("h\t", "▏short")] {
+        let mut console = jobs(&[(1, "long", 0, 90), (2, "short", 0, 20)], 24);
+        let text = console.press(keys).text();
+        let row = text.lines().position(|line| line.contains(name)).unwrap();
+        let cells = &console.buffer().content()[100 * row..][9..99];
+        let styles = Vec::from_iter(cells.iter().map(|cell| cell.style()));
+        let width = if name == "▸long" { 80 } else { 15 };
+        assert!(styles[..width].iter().all(|style| *style == styles[0]));
+        assert_eq!(cells[0].fg, ratatui::style::Color::Reset, "{name}");
+    }
+}
+
+#[test]
 fn the_charts_choose_a_range_that_functions_follow() {
     let mut console = console(80, 24);
     console

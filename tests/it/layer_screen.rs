@@ -57,6 +57,20 @@ fn a_filter_and_a_total_each_list_their_layers() {
 }
 
 #[test]
+fn a_filter_narrows_the_totals_where_they_are() {
+    let mut console = layers_of("vww-23.08.target.bin", 80, 24);
+    console
+        .press("zv/depth")
+        .shows("By kind ─ /depth")
+        .lacks("│Conv2D  ");
+    console.press("\r\x1b").shows("By kind").shows("│Conv2D  ");
+    console.press("/nonesuch\r").shows("No kind matches");
+    console
+        .press("\x1b/depth\r\r")
+        .shows("/kind:DepthwiseConv2D");
+}
+
+#[test]
 fn an_open_layer_leads_to_its_neighbours() {
     let mut console = layers_of("vww-23.08.target.bin", 80, 24);
     console

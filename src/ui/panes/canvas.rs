@@ -241,8 +241,12 @@ impl Canvas<'_> {
             width: cells.len() as u16,
             ..line
         };
-        Span::styled(format!("{edge}{}", fit(name, room)), style)
-            .render(area.intersection(line), self.buffer);
+        // Without the reset, the box would keep the colour of whatever was drawn under it.
+        Span::styled(
+            format!("{edge}{}", fit(name, room)),
+            Style::reset().patch(style),
+        )
+        .render(area.intersection(line), self.buffer);
     }
 
     /// Puts the cursor's bar over the start of a row.

@@ -1,8 +1,8 @@
 //! The lanes of spans, above the counters' charts.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
 use ratatui::text::{Line, Span};
 
@@ -18,7 +18,7 @@ const MAX_ROWS: usize = 4;
 /// One lane's spans in a window.
 #[derive(Debug)]
 pub(super) struct Lane {
-    name: String,
+    pub(super) name: String,
     /// Never empty.
     rows: Vec<Row>,
     count: usize,
@@ -30,7 +30,7 @@ pub(super) struct Lane {
 /// Spans that do not overlap. It is filled from the right.
 #[derive(Debug)]
 struct Row {
-    blocks: Vec<(Range<usize>, Arc<str>)>,
+    blocks: Vec<(Range<usize>, model::Span)>,
     /// The start of its earliest span, and of that span's first cell.
     free_until: Timestamp,
     blank_until: Timestamp,
@@ -52,7 +52,7 @@ impl Row {
         let start = window.column_of(span.start, cells);
         let end = (window.column_of(span.end, cells) + 1).min(taken);
         if start < end {
-            self.blocks.push((start..end, Arc::clone(&span.name)));
+            self.blocks.push((start..end, span.clone()));
             self.blank_until = window.time_of(start, cells);
         }
     }
@@ -77,12 +77,15 @@ impl Lane {
         let distance =
             |span: &model::Span, time: Timestamp| span.start.since(time).max(time.since(span.end));
 
-        // Spans are told as they end, so from the back an outer one comes before those inside it.
-        for span in spans.iter().rev() {
-            if span.end < window.start || span.start > window.end {
-                continue;
-            }
-            lane.count += 1;
+        // First-fit needs no more rows than the spans overlap, but only if it takes them in order of time, and they
+        // may arrive in any order. Of spans that end together the outer goes first, after any that have no length.
+        let is_in_window =
+            |span: &&model::Span| span.end >= window.start && span.start <= window.end;
+        let mut spans = Vec::from_iter(spans.iter().rev().filter(is_in_window));
+        spans.sort_by_key(|span| (Reverse(span.end), span.start < span.end, span.start));
+        lane.count = spans.len();
+
+        for span in spans {
             let free = lane.rows.iter().position(|row| span.end <= row.free_until);
             let row = free.unwrap_or(lane.rows.len());
             if row == MAX_ROWS {
@@ -116,6 +119,13 @@ impl Lane {
     /// The outermost first.
     pub(super) fn at_cursor(&self) -> impl DoubleEndedIterator<Item = &model::Span> {
         self.at_cursor.iter().flatten()
+    }
+
+    /// The span that is drawn in this cell, on this line of the lane. Line 0 is the title.
+    pub(super) fn span_at(&self, line: usize, cell: usize) -> Option<&model::Span> {
+        let blocks = &self.rows.get(line.checked_sub(1)?)?.blocks;
+        let (_, span) = blocks.iter().find(|(cells, _)| cells.contains(&cell))?;
+        Some(span)
     }
 
     /// Spans of another name than `chosen` are dimmed.
@@ -152,7 +162,7 @@ impl Lane {
                     Span::styled(" ".repeat(GUTTER + cell) + "┊", theme.accent()),
                 );
             }
-            for (cells, name) in &row.blocks {
+            for (cells, model::Span { name, .. }) in &row.blocks {
                 let is_chosen = chosen.is_none_or(|chosen| chosen == &**name);
                 let style = if is_chosen {
                     theme.block(name)

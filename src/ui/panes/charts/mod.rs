@@ -17,7 +17,7 @@ use self::spans::SpanTable;
 use self::viewport::Viewport;
 use super::layers::latency;
 use super::plot::{self, GUTTER};
-use crate::model::{Class, Phase, Refusal, SeriesId, Timestamp};
+use crate::model::{self, Class, Phase, Refusal, SeriesId, Timestamp};
 use crate::query::{Recall, RecallKind, Way};
 use crate::store::{Excerpt, Plot, Target, Window};
 use crate::ui::App;
@@ -46,6 +46,8 @@ pub(crate) struct Charts {
     /// Among the lanes, and then the series.
     list: Cursor,
     pub(crate) spans: SpanTable,
+    /// The span that the user last clicked or zoomed to. The cursor crosses every lane, so it cannot say which is meant.
+    pointed: Option<model::Span>,
     /// Absent while there is nothing to chart.
     prepared: Option<Prepared>,
     /// What has been read again, for a window that the store has only coarsely.
@@ -117,21 +119,15 @@ fn wheel(app: &mut App, way: Move) -> ActionResult {
     act(app, PaneAction::Zoom(way))
 }
 
-fn click(app: &mut App, x: usize, _: usize) {
-    if let Some((view, ..)) = app.view_mut()
-        && let Some(Prepared {
-            window, columns, ..
-        }) = view.charts.prepared
-        && let Some(cell) = x.checked_sub(GUTTER)
-    {
-        view.charts.viewport.hold(window, window.end);
-        view.charts.viewport.cursor = Some(window.time_of(2 * cell + 1, columns));
+fn click(app: &mut App, x: usize, y: usize) {
+    if let Some((view, ..)) = app.view_mut() {
+        view.charts.click(x, y);
     }
 }
 
 fn act(app: &mut App, action: PaneAction) -> ActionResult {
     let (view, _, data) = app.view_mut().ok_or(Refusal::NoTarget)?;
-    let (Some(whole), Some(prepared)) = (data.snapshot.window, &view.charts.prepared) else {
+    let (Some(whole), Some(_)) = (data.snapshot.window, &view.charts.prepared) else {
         return Ok(());
     };
 
@@ -152,10 +148,7 @@ fn act(app: &mut App, action: PaneAction) -> ActionResult {
             );
         }
         PaneAction::Functions => {
-            let span = prepared
-                .lanes
-                .iter()
-                .find_map(|lane| lane.at_cursor().next_back());
+            let span = view.charts.selected_span();
             let span =
                 span.ok_or("put the cursor on a span with h and l, or choose one with Tab")?;
             let name = Arc::clone(&span.name);
@@ -273,6 +266,56 @@ fn is_flat(series: SeriesId, target: &Target, whole: Window, data: &Data) -> boo
 }
 
 impl Charts {
+    /// Puts the cursor on the clicked cell, and on the span that is drawn there.
+    fn click(&mut self, x: usize, y: usize) {
+        let (Some(prepared), Some(cell)) = (&self.prepared, x.checked_sub(GUTTER)) else {
+            return;
+        };
+        let mut time = prepared.window.time_of(2 * cell + 1, prepared.columns);
+        let mut top = 0;
+        self.pointed = None;
+        for lane in &prepared.lanes {
+            if let Some(span) = y.checked_sub(top).and_then(|line| lane.span_at(line, cell)) {
+                time = time.clamp(span.start, span.end);
+                self.pointed = Some(span.clone());
+            }
+            top += lane.height();
+        }
+        self.viewport.hold(prepared.window, prepared.window.end);
+        self.viewport.cursor = Some(time);
+    }
+
+    /// Zooms to a span, and scrolls its lane into view.
+    fn point_at(&mut self, span: model::Span, data: &Data) {
+        let lane = data.with_target(|stored| {
+            stored
+                .spans
+                .lanes()
+                .position(|(name, _)| name == &*span.lane)
+        });
+        if let Some(lane) = lane.filter(|lane| !self.list.shown().contains(lane)) {
+            self.list.index = lane;
+        }
+        self.viewport.centre(span.start, span.nanos());
+        self.pointed = Some(span);
+    }
+
+    /// The span that was pointed at, while the cursor is on it. Otherwise the innermost span under the cursor,
+    /// looking first in the lane that was pointed at.
+    fn selected_span(&self) -> Option<&model::Span> {
+        let cursor = self.viewport.cursor?;
+        let mut lanes = Vec::from_iter(&self.prepared.as_ref()?.lanes);
+        if let Some(span) = &self.pointed {
+            if (span.start..=span.end).contains(&cursor) {
+                return Some(span);
+            }
+            lanes.sort_by_key(|lane| lane.name != *span.lane);
+        }
+        lanes
+            .into_iter()
+            .find_map(|lane| lane.at_cursor().next_back())
+    }
+
     /// Scrolls to as many of `count` lanes and series as fit in `height`.
     fn scroll(&mut self, count: usize, height: usize, least_height: impl Fn(usize) -> usize) {
         self.list.scroll_to_top(count, 1);

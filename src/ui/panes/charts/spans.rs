@@ -99,7 +99,7 @@ fn click(app: &mut App, _: usize, y: usize) {
 }
 
 fn act(app: &mut App, action: PaneAction) -> ActionResult {
-    let (view, ..) = app.view_mut().ok_or(Refusal::NoTarget)?;
+    let (view, _, data) = app.view_mut().ok_or(Refusal::NoTarget)?;
     let total = view
         .charts
         .spans
@@ -109,9 +109,7 @@ fn act(app: &mut App, action: PaneAction) -> ActionResult {
     match action {
         PaneAction::Functions => show_functions(app, total.name),
         PaneAction::Slowest => {
-            view.charts
-                .viewport
-                .centre(total.worst_start_ns, total.worst_ns);
+            view.charts.point_at(total.worst(), data);
             app.go_to(app.screen, Pane::Charts);
         }
         _ => {}

@@ -85,7 +85,7 @@ fn act(app: &mut App, action: PaneAction) -> ActionResult {
     };
     let functions = &mut view.functions;
     if let Some((_, id, _)) = functions.neighbours().get(functions.calls.index) {
-        functions.rows_of = RowsOf::Functions;
+        functions.list(RowsOf::Functions);
         functions.set_filter("");
         functions.choose(*id);
     }

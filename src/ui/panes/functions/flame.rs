@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::listing::Listing;
-use super::{copy, lead};
+use super::{RowsOf, copy, lead};
 use crate::model::units;
 use crate::query::Way;
 use crate::query::functions::Digest;
@@ -220,6 +220,7 @@ fn back(app: &mut App) -> bool {
     if functions.flame.zoom != ROOT {
         functions.flame = Flame::default();
     } else if !functions.arrangement.filter.is_empty() {
+        functions.list(RowsOf::Functions);
         functions.set_filter("");
     } else {
         app.go_to(app.screen, Pane::Functions);

@@ -2,7 +2,7 @@
 
 use ratatui::text::{Line, Span};
 
-use super::{FunctionsView, RowsOf};
+use super::RowsOf;
 use crate::model::{FindingKind, Phase, units};
 use crate::query::functions::{Digest, Scope};
 use crate::store::Target;
@@ -13,9 +13,7 @@ use crate::ui::table::View;
 
 /// For a pane's title: each way in which the samples are narrowed.
 pub(super) fn notes(app: &App, view: &View) -> Vec<Span<'static>> {
-    let FunctionsView {
-        scope, arrangement, ..
-    } = &view.functions;
+    let scope = &view.functions.scope;
     let mut narrowings = Vec::new();
     if let Some(layer) = &scope.layer {
         narrowings.push(format!("layer {}", layer.name));
@@ -36,7 +34,7 @@ pub(super) fn notes(app: &App, view: &View) -> Vec<Span<'static>> {
 
     let style = app.theme.pending();
     let mut notes = Vec::from_iter(narrowings.into_iter().map(|text| Span::styled(text, style)));
-    let filter = &arrangement.filter;
+    let filter = view.functions.filter();
     notes.push(note(
         !filter.is_empty(),
         format!("/{filter}"),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use unicode_width::UnicodeWidthStr;
 
-use crate::query::functions::{Digest, Function, FunctionId, FunctionRow};
+use crate::query::functions::{Digest, Function, FunctionId, FunctionRow, ThreadRow};
 
 /// What starts a filter for exactly one module.
 pub(super) const MODULE: &str = "module:";
@@ -16,6 +16,8 @@ pub(super) const MODULE: &str = "module:";
 pub(super) struct Arrangement {
     pub(super) is_by_total: bool,
     pub(super) filter: String,
+    /// The filter of the modules or the threads, while the table lists those.
+    pub(super) group_filter: String,
 }
 
 /// A digest, with the rows that match the filter.
@@ -64,6 +66,27 @@ impl Listing {
             listing.search_flame();
         }
         listing
+    }
+
+    /// The modules whose name matches the group filter, with their own samples.
+    pub(super) fn modules(&self) -> Vec<&(Arc<str>, u64)> {
+        let modules = self.digest.modules.iter();
+        Vec::from_iter(modules.filter(|(name, _)| self.is_group_match(name)))
+    }
+
+    /// The threads whose name or id matches the group filter.
+    pub(super) fn threads(&self) -> Vec<&ThreadRow> {
+        let is_match = |row: &&ThreadRow| {
+            self.is_group_match(row.name.as_deref().unwrap_or_default())
+                || row.task.thread.to_string() == self.arrangement.group_filter
+        };
+        self.digest.threads.iter().filter(is_match).collect()
+    }
+
+    fn is_group_match(&self, name: &str) -> bool {
+        let filter = self.arrangement.group_filter.to_lowercase();
+        name.to_lowercase()
+            .contains(filter.trim_start_matches(MODULE))
     }
 
     fn search_flame(&mut self) {

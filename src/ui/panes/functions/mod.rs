@@ -150,13 +150,29 @@ impl FunctionsView {
 
     fn narrow(&mut self, scope: Scope) {
         self.scope = scope;
-        self.rows_of = RowsOf::Functions;
+        self.list(RowsOf::Functions);
         self.arrangement.filter.clear();
         self.chosen = None;
     }
 
+    fn list(&mut self, rows_of: RowsOf) {
+        self.rows_of = rows_of;
+        self.groups = Cursor::default();
+        self.arrangement.group_filter.clear();
+    }
+
+    /// The filter of whatever the table lists.
+    fn filter(&self) -> &str {
+        match self.rows_of {
+            RowsOf::Functions => &self.arrangement.filter,
+            RowsOf::Modules | RowsOf::Threads => &self.arrangement.group_filter,
+        }
+    }
+
     pub(crate) fn set_filter(&mut self, text: &str) {
-        if self.arrangement.filter != text {
+        if self.lists_groups() {
+            self.arrangement.group_filter = text.into();
+        } else if self.arrangement.filter != text {
             self.arrangement.filter = text.into();
             self.chosen = None;
         }
@@ -165,28 +181,29 @@ impl FunctionsView {
 
 /// The keys that the screen's panes share.
 fn act(app: &mut App, action: PaneAction) -> ActionResult {
-    let is_in_flame = app.pane() == Pane::Flame;
+    let pane = app.pane();
     let (view, _, data) = app.view_mut().ok_or(Refusal::NoTarget)?;
     let functions = &mut view.functions;
 
     match action {
         PaneAction::Sort => {
             functions.arrangement.is_by_total = !functions.arrangement.is_by_total;
-            functions.rows_of = RowsOf::Functions;
+            functions.list(RowsOf::Functions);
             functions.chosen = None;
         }
         PaneAction::List(rows_of) => {
             let is_again = functions.rows_of == rows_of;
-            functions.rows_of = if is_again { RowsOf::Functions } else { rows_of };
-            functions.groups = Cursor::default();
+            functions.list(if is_again { RowsOf::Functions } else { rows_of });
             app.go_to(Screen::Functions, Pane::Functions);
         }
         PaneAction::Filter => {
-            functions.rows_of = RowsOf::Functions;
-            let filter = functions.arrangement.filter.clone();
+            if pane != Pane::Functions {
+                functions.list(RowsOf::Functions);
+            }
+            let filter = functions.filter().into();
             app.ask(Question::FunctionFilter, filter);
         }
-        PaneAction::Flame if is_in_flame => app.go_to(Screen::Functions, Pane::Functions),
+        PaneAction::Flame if pane == Pane::Flame => app.go_to(Screen::Functions, Pane::Functions),
         PaneAction::Flame => app.go_to(Screen::Functions, Pane::Flame),
         PaneAction::FitAll => {
             functions.narrow(Scope::default());
@@ -211,17 +228,17 @@ fn copy(app: &mut App) -> ActionResult {
     clipboard::copy_line(app, name)
 }
 
-/// Undoes one thing: the totals, the filter, the thread, the layer or span, and last the range.
+/// Undoes one thing: the filter, the totals, the thread, the layer or span, and last the range.
 fn back(app: &mut App) -> bool {
     let Some((view, _, data)) = app.view_mut() else {
         return false;
     };
     let functions = &mut view.functions;
 
-    if functions.rows_of != RowsOf::Functions {
-        functions.rows_of = RowsOf::Functions;
-    } else if !functions.arrangement.filter.is_empty() {
+    if !functions.filter().is_empty() {
         functions.set_filter("");
+    } else if functions.lists_groups() {
+        functions.list(RowsOf::Functions);
     } else if functions.scope.thread.is_some() {
         functions.scope.thread = None;
     } else if let Some(screen) = functions.came_from.take() {

@@ -72,7 +72,8 @@ fn functions(listing: &Listing, shown: Range<usize>, width: usize) -> Sheet {
 
 fn modules(listing: &Listing, shown: Range<usize>) -> Sheet {
     let digest = &listing.digest;
-    let rows = digest.modules[shown].iter().map(|(module, own)| {
+    let modules = listing.modules();
+    let rows = modules[shown].iter().map(|(module, own)| {
         let share = digest.share(*own);
         (
             module.to_string(),
@@ -94,7 +95,7 @@ fn modules(listing: &Listing, shown: Range<usize>) -> Sheet {
 fn threads(listing: &Listing, shown: Range<usize>) -> Sheet {
     let threads = &listing.digest.threads;
     let samples = threads.iter().map(|row| row.samples).sum::<u64>().max(1);
-    let rows = Vec::from_iter(threads[shown].iter().map(|row| {
+    let rows = Vec::from_iter(listing.threads()[shown].iter().map(|row| {
         let share = row.samples as f64 / samples as f64;
         let cells = vec![
             row.task.thread.to_string(),

@@ -31,8 +31,8 @@ impl FunctionsView {
         match (&self.listing, self.rows_of) {
             (None, _) => 0,
             (Some(listing), RowsOf::Functions) => listing.rows.len(),
-            (Some(listing), RowsOf::Modules) => listing.digest.modules.len(),
-            (Some(listing), RowsOf::Threads) => listing.digest.threads.len(),
+            (Some(listing), RowsOf::Modules) => listing.modules().len(),
+            (Some(listing), RowsOf::Threads) => listing.threads().len(),
         }
     }
 
@@ -72,11 +72,12 @@ fn click(app: &mut App, _: usize, y: usize) {
 }
 
 fn act(app: &mut App, action: PaneAction) -> ActionResult {
-    let (PaneAction::Open, Some((view, ..))) = (action, app.view_mut()) else {
+    let (PaneAction::Open, Some((view, _, data))) = (action, app.view_mut()) else {
         return super::act(app, action);
     };
     let functions = &mut view.functions;
-    let Some(digest) = functions.digest() else {
+    functions.refresh(&view.range, data);
+    let Some(listing) = &functions.listing else {
         return Ok(());
     };
 
@@ -84,13 +85,14 @@ fn act(app: &mut App, action: PaneAction) -> ActionResult {
     match functions.rows_of {
         RowsOf::Functions => app.go_to(app.screen, Pane::Calls),
         RowsOf::Modules => {
-            if let Some((module, _)) = digest.modules.get(index) {
-                functions.set_filter(&format!("{MODULE}{module}"));
-                functions.rows_of = RowsOf::Functions;
+            if let Some((module, _)) = listing.modules().get(index) {
+                let filter = format!("{MODULE}{module}");
+                functions.list(RowsOf::Functions);
+                functions.set_filter(&filter);
             }
         }
         RowsOf::Threads => {
-            if let Some(row) = digest.threads.get(index) {
+            if let Some(row) = listing.threads().get(index) {
                 let thread = Some(row.task.thread);
                 functions.narrow(Scope {
                     thread,
@@ -131,7 +133,10 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
     };
     let mut inside = canvas.framed(title, lead::notes(app, view));
     let len = functions.row_count();
-    let (true, Some(listing)) = (len > 0 || functions.has_samples(), &functions.listing) else {
+    let (true, Some(listing)) = (
+        len > 0 || functions.has_samples() || !functions.arrangement.group_filter.is_empty(),
+        &functions.listing,
+    ) else {
         return inside.explain(&lead::why_empty(view, target, app.data.is_live));
     };
 
@@ -154,7 +159,8 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
     ));
     let mut body = inside.rows(FIRST_ROW..end);
     if len == 0 {
-        return body.explain("No function matches. Esc clears the filter.");
+        let noun = title.trim_end_matches('s').to_lowercase();
+        return body.explain(&format!("No {noun} matches. Esc clears the filter."));
     }
     body.mark_cursor(cursor, len);
 }

@@ -17,12 +17,12 @@ use std::sync::Arc;
 
 use self::detail::OpenLayer;
 use self::latency::Latency;
-use self::listing::{Arrangement, Listing};
+use self::listing::{Arrangement, BACKEND, KIND, Listing};
 use self::overviews::Overviews;
 use self::waterfall::Waterfall;
 use super::functions;
 use crate::model::{Inference, NetworkId, Refusal};
-use crate::query::breakdown::Grouping;
+use crate::query::breakdown::{Group, Grouping};
 use crate::query::functions::{LayerChoice, Scope};
 use crate::query::{Overview, Recall, Subject, Way};
 use crate::ui::App;
@@ -48,6 +48,8 @@ pub(crate) struct Layers {
     arrangement: Arrangement,
     /// Totals take the place of the layers.
     grouping: Option<Grouping>,
+    /// The filter of the totals, while the table lists those.
+    group_filter: String,
     rows: Cursor,
     groups: Cursor,
     /// The line of the pane on which the table's rows begin.
@@ -142,8 +144,29 @@ impl Layers {
         }
     }
 
+    /// The filter of whatever the table lists.
+    fn filter(&self) -> &str {
+        match self.grouping {
+            Some(_) => &self.group_filter,
+            None => &self.arrangement.filter,
+        }
+    }
+
+    /// The totals that match their filter. Empty while the table lists layers.
+    fn listed_groups(&self) -> Vec<&Group> {
+        let (Some(overview), Some(grouping)) = (self.overview(), self.grouping) else {
+            return Vec::new();
+        };
+        let filter = self.group_filter.to_lowercase();
+        let name = filter.trim_start_matches(KIND).trim_start_matches(BACKEND);
+        let groups = overview.groups(grouping).iter();
+        Vec::from_iter(groups.filter(|group| group.name.to_lowercase().contains(name)))
+    }
+
     pub(crate) fn set_filter(&mut self, text: &str) {
-        if self.arrangement.filter != text {
+        if self.grouping.is_some() {
+            self.group_filter = text.into();
+        } else if self.arrangement.filter != text {
             self.arrangement.filter = text.into();
             self.rows = Cursor::default();
         }
@@ -240,11 +263,11 @@ fn act(app: &mut App, action: PaneAction) -> ActionResult {
         PaneAction::Group(grouping) => {
             layers.grouping = (layers.grouping != Some(grouping)).then_some(grouping);
             layers.groups = Cursor::default();
+            layers.group_filter.clear();
             app.go_to(Screen::Layers, Pane::Layers);
         }
         PaneAction::Filter => {
-            layers.grouping = None;
-            let filter = layers.arrangement.filter.clone();
+            let filter = layers.filter().into();
             app.go_to(Screen::Layers, Pane::Layers);
             app.ask(Question::LayerFilter, filter);
         }
@@ -307,12 +330,14 @@ fn back(app: &mut App) -> bool {
         return false;
     };
     let layers = &mut view.layers;
-    if layers.latency.cancel() || layers.grouping.take().is_some() {
+    if layers.latency.cancel() {
         return true;
     }
 
-    if !layers.arrangement.filter.is_empty() {
+    if !layers.filter().is_empty() {
         layers.set_filter("");
+    } else if layers.grouping.is_some() {
+        layers.grouping = None;
     } else if view.range.window().is_some() {
         latency::choose(view, None, data);
     } else {

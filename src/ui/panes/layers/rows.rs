@@ -165,7 +165,7 @@ pub(super) fn noun(grouping: Grouping) -> &'static str {
 pub(super) fn of_groups(
     listing: &Listing,
     grouping: Grouping,
-    shown: Range<usize>,
+    shown: &[&Group],
     width: usize,
     theme: Theme,
 ) -> Vec<Line<'static>> {
@@ -186,7 +186,7 @@ pub(super) fn of_groups(
 
     let heading = |field: Field, _| Span::styled(field.heading(), theme.dim());
     let mut lines = vec![grid.line(noun(grouping), theme.dim(), heading)];
-    for group in groups.get(shown).unwrap_or_default() {
+    for group in shown {
         lines.push(grid.line(&group.name, Style::new(), |field, width| {
             group_cell(group, field, width, theme)
         }));

@@ -52,7 +52,7 @@ fn why_empty(target: &Target) -> &'static str {
 impl Layers {
     fn row_count(&self) -> usize {
         match (&self.listing, self.grouping) {
-            (Some(listing), Some(grouping)) => listing.overview.groups(grouping).len(),
+            (Some(_), Some(_)) => self.listed_groups().len(),
             (Some(listing), None) => listing.items.len(),
             (None, _) => 0,
         }
@@ -122,15 +122,17 @@ fn act(app: &mut App, action: PaneAction) -> ActionResult {
         return Ok(());
     };
 
-    if let Some(grouping) = layers.grouping.take() {
-        if let Some(group) = listing.overview.groups(grouping).get(layers.groups.index) {
+    if let Some(grouping) = layers.grouping {
+        if let Some(group) = layers.listed_groups().get(layers.groups.index) {
             let prefix = if grouping == Grouping::Kind {
                 KIND
             } else {
                 BACKEND
             };
             let name = group.name.trim_end_matches(Measure::Wait.suffix());
-            layers.set_filter(&format!("{prefix}{name}"));
+            let filter = format!("{prefix}{name}");
+            layers.grouping = None;
+            layers.set_filter(&filter);
         }
         return Ok(());
     }
@@ -201,7 +203,13 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
     let (cursor, mut lines) = match layers.grouping {
         Some(grouping) => (
             layers.groups,
-            rows::of_groups(listing, grouping, layers.groups.shown(), width, theme),
+            rows::of_groups(
+                listing,
+                grouping,
+                &layers.listed_groups()[layers.groups.shown()],
+                width,
+                theme,
+            ),
         ),
         None => (
             layers.rows,
@@ -212,8 +220,9 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
     if let Some(line) = lines.get_mut(1 + cursor.index - cursor.shown().start) {
         line.spans[0].style = theme.cursor(inside.has_focus);
     }
-    if layers.row_count() == 0 && !layers.arrangement.filter.is_empty() {
-        lines.push("No layer matches. Esc clears the filter.".into());
+    if layers.row_count() == 0 && !layers.filter().is_empty() {
+        let noun = layers.grouping.map_or("layer", rows::noun);
+        lines.push(format!("No {noun} matches. Esc clears the filter.").into());
     }
     inside.lines(lines);
     inside
@@ -226,18 +235,14 @@ fn notes(app: &App, layers: &Layers, listing: &Listing, target: &Target) -> Vec<
     let theme = app.theme;
     let table = &listing.overview.table;
     let networks = app.data.snapshot.networks;
-    let filter = &listing.arrangement.filter;
+    let filter = layers.filter();
     let is_listed = layers.grouping.is_none();
     let can_fetch_names =
         listing.has_unnamed && target.abilities.timeline && target.phase != Phase::Closed;
 
     let mut notes = Vec::from(lead::coverage(app, layers, &listing.overview));
     notes.extend([
-        note(
-            is_listed && !filter.is_empty(),
-            format!("/{filter}"),
-            theme.accent(),
-        ),
+        note(!filter.is_empty(), format!("/{filter}"), theme.accent()),
         note(
             networks > 1,
             format!("{}/{networks}", table.id.0 + 1),

@@ -46,13 +46,17 @@ impl Preload {
     /// Writes the library to the user's cache or, on a board without one, to the temporary folder.
     pub(crate) fn install(socket_name: &str, timeline: bool) -> Result<Self, InstallError> {
         let user = geteuid();
-        let cache =
-            match env::var_os("XDG_CACHE_HOME").filter(|folder| Path::new(folder).is_absolute()) {
-                Some(folder) => folder.into(),
-                // Root's children often become other users, who cannot read root's home.
-                None if user.is_root() => PathBuf::from("/var/cache"),
-                None => env::home_dir().unwrap_or_default().join(".cache"),
-            };
+        let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+        let chosen = chosen.filter(|folder| folder.is_absolute());
+        // Root's children often become other users, who cannot read root's home.
+        let usual = match env::home_dir() {
+            Some(home) if !user.is_root() => home.join(".cache"),
+            _ => PathBuf::from("/var/cache"),
+        };
+        let cache = match chosen {
+            Some(chosen) if !user.is_root() || is_open_to_all(&chosen) => chosen,
+            _ => usual,
+        };
         let folder = cache.join("gatorscope");
         let path = install_in(&folder).or_else(|why| {
             install_in(&env::temp_dir().join(format!("gatorscope-{user}")))
@@ -112,14 +116,13 @@ fn install_in(folder: &Path) -> io::Result<PathBuf> {
             "LD_PRELOAD needs an absolute path without a space, colon or dollar",
         ));
     }
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o755)
-        .create(folder)?;
+    create_for_all(folder)?;
     let metadata = folder.symlink_metadata()?;
     if !metadata.is_dir() || metadata.uid() != geteuid().as_raw() || metadata.mode() & 0o022 != 0 {
         return Err(io::Error::other("another user could change what is in it"));
     }
+    // An earlier release left the folder's mode to the umask.
+    fs::set_permissions(folder, Permissions::from_mode(0o755))?;
     if statvfs(folder)?.flags().contains(FsFlags::ST_NOEXEC) {
         return Err(io::Error::other("it is mounted noexec"));
     }
@@ -137,6 +140,27 @@ fn install_in(folder: &Path) -> io::Result<PathBuf> {
         file.persist(&path)?;
     }
     Ok(path)
+}
+
+/// Makes any folders that are missing. The umask must not hide the library from a child that becomes another user.
+fn create_for_all(folder: &Path) -> io::Result<()> {
+    let missing = Vec::from_iter(folder.ancestors().take_while(|ancestor| !ancestor.exists()));
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o755)
+        .create(folder)?;
+    for made in missing {
+        fs::set_permissions(made, Permissions::from_mode(0o755))?;
+    }
+    Ok(())
+}
+
+/// Whether every user may pass through the folders that lead to `folder`, as far as they exist.
+fn is_open_to_all(folder: &Path) -> bool {
+    let mut existing = folder
+        .ancestors()
+        .filter_map(|ancestor| ancestor.metadata().ok());
+    existing.all(|metadata| metadata.mode() & 0o001 != 0)
 }
 
 #[cfg(test)]

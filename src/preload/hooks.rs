@@ -1,37 +1,25 @@
 //! Every symbol that this library defines, and what it does around the definition that it hides.
 //!
-//! A mangled name fixes its function's parameters, so calling on with the same ones is sound in any
-//! release. No hook is of a function that returns an object, whose convention Rust cannot name.
-//!
-//! C++ exceptions unwind through these frames as through C: there are unwind tables, and nothing is
-//! held across a call that would need dropping. Rust's own `C-unwind` would tie every process to
-//! libgcc_s, ahead of the program's own copy.
+//! A mangled name fixes its function's parameters, so passing the same ones on is sound in any release.
+//! No hook is of a function that returns an object, because Rust cannot name that calling convention.
 
-use core::ffi::{c_char, c_int, c_uint, c_ulong, c_void};
-use core::{mem, slice};
+use core::ffi::{c_char, c_int, c_uint, c_ulong};
+use core::mem::{self, MaybeUninit};
+use core::slice;
 
-use crate::contract::{ARMNN_NAME, ASAN_OPTION};
-use crate::lookup::Symbol;
-use crate::runtime::{self, State, state};
+use crate::armnn::{self, Object};
+use crate::contract::ASAN_OPTION;
+use crate::lookup::{self, Symbol};
+use crate::options::{CppString, Options};
+use crate::runtime::Runtime;
 use crate::sys::{self, Address, Fd, POLLIN, PollFd};
-use crate::{backlog, labels, socket};
+use crate::{creation, fork, labels};
 
-/// A C++ object, or a reference to one.
-type Object = *mut c_void;
-
-/// A libstdc++ `std::string`.
-#[repr(C)]
-struct CppString {
-    text: *const u8,
-    len: usize,
-    capacity: [usize; 2],
-}
-
-/// Exports each name as a call of the function before it, with the hidden definition as the last
-/// argument. `HIDDEN` lists those definitions.
+/// Exports each name as a call of the function before it, which gets the hidden definition as its last
+/// argument. The static lists those definitions.
 macro_rules! hooks {
-    ($($function:ident $arguments:tt -> $returned:ty = $($name:literal),+;)+) => {
-        static HIDDEN: &[&Symbol] = &[$($(hooks!(@one $function $arguments $returned, $name)),+),+];
+    ($list:ident: $($function:ident $arguments:tt -> $returned:ty = $($name:literal),+;)+) => {
+        static $list: &[&Symbol] = &[$($(hooks!(@one $function $arguments $returned, $name)),+),+];
     };
     (@one $function:ident ($($argument:ident: $type:ty),+) $returned:ty, $name:literal) => {{
         static SYMBOL: Symbol = Symbol::new(concat!($name, "\0"));
@@ -39,97 +27,87 @@ macro_rules! hooks {
         // SAFETY: the signature is the one that the name stands for.
         #[unsafe(export_name = $name)]
         extern "C" fn hook($($argument: $type),+) -> $returned {
-            // The caller was linked against a definition, so there is one.
-            let Some(address) = SYMBOL.anywhere() else { sys::abort() };
-            // SAFETY: it has the same name, and so the same signature.
-            let hidden: extern "C" fn($($type),+) -> $returned = unsafe { mem::transmute(address) };
-            $function($($argument,)+ |$($argument),+| hidden($($argument),+))
+            $function($($argument,)+ |$($argument),+| {
+                // The caller was linked against a definition, so there is one.
+                let Some(address) = SYMBOL.find() else { sys::abort() };
+                // SAFETY: the definition has the same name, and so the same signature.
+                let hidden: extern "C" fn($($type),+) -> $returned = unsafe { mem::transmute(address) };
+                hidden($($argument),+)
+            })
         }
         &SYMBOL
     }};
 }
 
 // Where there are two names, the first is 20.08's and the second 23.08's.
-hooks! {
+hooks! { IN_ARMNN:
     create_runtime(options: Object) -> Object = "_ZN5armnn8IRuntime9CreateRawERKNS0_15CreationOptionsE";
-    destroy_runtime(runtime: Object) -> () = "_ZN5armnn8IRuntime7DestroyEPS0_";
-    stop_commands(handler: Object) -> () =
-        "_ZN5armnn9profiling14CommandHandler4StopEv",
-        "_ZN3arm4pipe14CommandHandler4StopEv";
     create_buffers(manager: Object, count: c_uint, size: c_uint) -> () =
         "_ZN5armnn9profiling13BufferManagerC1Ejj",
         "_ZN3arm4pipe13BufferManagerC1Ejj";
-    commit_buffer(manager: Object, buffer: Object, size: c_uint, notifies: bool) -> () =
+    configure(service: Object, options: *const Options, resets: bool) -> c_int =
+        "_ZN5armnn9profiling16ProfilingService25ConfigureProfilingServiceERKNS_8IRuntime15CreationOptions24ExternalProfilingOptionsEb",
+        "_ZN3arm4pipe16ProfilingService25ConfigureProfilingServiceERKNS0_16ProfilingOptionsEb";
+    start_sender(sender: Object, connection: Object) -> () =
+        "_ZN5armnn9profiling10SendThread5StartERNS0_20IProfilingConnectionE",
+        "_ZN3arm4pipe10SendThread5StartERNS0_20IProfilingConnectionE";
+    run_thread(owner: Object, connection: Object) -> () =
+        "_ZN5armnn9profiling10SendThread4SendERNS0_20IProfilingConnectionE",
+        "_ZN3arm4pipe10SendThread4SendERNS0_20IProfilingConnectionE",
+        "_ZN5armnn9profiling14CommandHandler14HandleCommandsERNS0_20IProfilingConnectionE",
+        "_ZN3arm4pipe14CommandHandler14HandleCommandsERNS0_20IProfilingConnectionE";
+
+    service_state(service: Object) -> c_int =
+        "_ZNK5armnn9profiling16ProfilingService15GetCurrentStateEv",
+        "_ZNK3arm4pipe16ProfilingService15GetCurrentStateEv";
+    commit_buffer(manager: Object, buffer: Object, len: c_uint, notifies: bool) -> () =
         "_ZN5armnn9profiling13BufferManager6CommitERSt10unique_ptrINS0_13IPacketBufferESt14default_deleteIS3_EEjb",
         "_ZN3arm4pipe13BufferManager6CommitERSt10unique_ptrINS0_13IPacketBufferESt14default_deleteIS3_EEjb";
-    mark_read(manager: Object, buffer: Object) -> () =
-        "_ZN5armnn9profiling13BufferManager8MarkReadERSt10unique_ptrINS0_13IPacketBufferESt14default_deleteIS3_EE",
-        "_ZN3arm4pipe13BufferManager8MarkReadERSt10unique_ptrINS0_13IPacketBufferESt14default_deleteIS3_EE";
     delete_writer(writer: Object) -> () =
         "_ZN5armnn9profiling18SendTimelinePacketD0Ev",
         "_ZN3arm4pipe18SendTimelinePacketD0Ev";
     send_label(writer: Object, guid: u64, text: &CppString) -> () =
         "_ZN5armnn9profiling18SendTimelinePacket29SendTimelineLabelBinaryPacketEmRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE",
         "_ZN3arm4pipe18SendTimelinePacket29SendTimelineLabelBinaryPacketEmRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE";
-    describe_network(network: Object) -> () = "_ZN5armnn13LoadedNetwork20SendNetworkStructureEv";
-    describe_network_to(network: Object, service: Object) -> () =
-        "_ZN5armnn13LoadedNetwork20SendNetworkStructureERN3arm4pipe17IProfilingServiceE";
+    activate_timeline(handler: Object, packet: Object) -> () =
+        "_ZN5armnn9profiling39ActivateTimelineReportingCommandHandlerclERKN3arm4pipe6PacketE",
+        "_ZN3arm4pipe39ActivateTimelineReportingCommandHandlerclERKNS0_6PacketE";
     unload_network(runtime: Object, id: c_int) -> c_int =
         "_ZN5armnn7Runtime13UnloadNetworkEi",
         "_ZN5armnn11RuntimeImpl13UnloadNetworkEi";
-    write_packet(fd: Fd, bytes: *const u8, len: usize) -> isize = "_ZN3arm4pipe5WriteEiPKvm";
+
+    destroy_service(service: Object) -> () =
+        "_ZN5armnn9profiling16ProfilingServiceD1Ev",
+        "_ZN3arm4pipe16ProfilingServiceD0Ev";
+    stop_sender(sender: Object, rethrows: bool) -> () =
+        "_ZN5armnn9profiling10SendThread4StopEb",
+        "_ZN3arm4pipe10SendThread4StopEb";
+
+    set_non_blocking(fd: Fd) -> bool = "_ZN3arm4pipe14SetNonBlockingEi";
     poll_for_command(waits: *mut PollFd, count: c_ulong, millis: c_int) -> c_int = "_ZN3arm4pipe4PollEP6pollfdmi";
+    read_command(fd: Fd, bytes: *mut u8, len: usize) -> isize = "_ZN3arm4pipe4ReadEiPvm";
+    write_packet(fd: Fd, bytes: *const u8, len: usize) -> isize = "_ZN3arm4pipe5WriteEiPKvm";
+    close_socket(fd: Fd) -> c_int = "_ZN3arm4pipe5CloseEi";
+}
+
+hooks! { _IN_LIBC:
+    open_socket(domain: c_int, kind: c_int, protocol: c_int) -> Fd = "socket";
     dial(fd: Fd, address: *const Address, len: u32) -> c_int = "connect";
 }
 
-/// `BufferManager::Release`, which puts a buffer back unsent.
-static RELEASE_BUFFER: [Symbol; 2] = [
-    Symbol::new(
-        "_ZN5armnn9profiling13BufferManager7ReleaseERSt10unique_ptrINS0_13IPacketBufferESt14default_deleteIS3_EE\0",
-    ),
-    Symbol::new(
-        "_ZN3arm4pipe13BufferManager7ReleaseERSt10unique_ptrINS0_13IPacketBufferESt14default_deleteIS3_EE\0",
-    ),
-];
-/// `SendTimelinePacket::Commit`, which does nothing if there is nothing to send.
-static COMMIT_WRITER: [Symbol; 2] = [
-    Symbol::new("_ZN5armnn9profiling18SendTimelinePacket6CommitEv\0"),
-    Symbol::new("_ZN3arm4pipe18SendTimelinePacket6CommitEv\0"),
-];
+// Creating a runtime, in the order of the calls.
+
+/// Either of the first two hooks can be the first call into a newly loaded Arm NN.
+fn meet_armnn() {
+    let anchor = c"_ZN5armnn8IRuntime9CreateRawERKNS0_15CreationOptionsE";
+    lookup::refresh(anchor, IN_ARMNN.iter().copied().chain(armnn::symbols()));
+    fork::watch();
+}
 
 fn create_runtime(options: Object, hidden: impl Fn(Object) -> Object) -> Object {
-    // Arm NN's threads must not need the loader's lock later: the thread that awaits them may hold it.
-    for symbol in HIDDEN
-        .iter()
-        .copied()
-        .chain(&RELEASE_BUFFER)
-        .chain(&COMMIT_WRITER)
-    {
-        symbol.nearby();
-    }
+    meet_armnn();
     // SAFETY: the argument is a reference to the options.
-    unsafe { runtime::profile(options.cast()) };
-    hidden(options)
-}
-
-fn destroy_runtime(runtime: Object, hidden: impl Fn(Object)) {
-    match state() {
-        State::Untouched => hidden(runtime),
-        State::Profiled => {
-            backlog::drain();
-            hidden(runtime);
-        }
-        // Its destructor would wait for ever for threads that stayed in the parent.
-        State::Forked => {}
-    }
-}
-
-fn stop_commands(handler: Object, hidden: impl Fn(Object)) {
-    if state() != State::Profiled {
-        return hidden(handler);
-    }
-    backlog::drain();
-    socket::while_stopping(|| hidden(handler));
+    unsafe { creation::create(options.cast(), || hidden(options)) }
 }
 
 fn create_buffers(
@@ -138,55 +116,109 @@ fn create_buffers(
     size: c_uint,
     hidden: impl Fn(Object, c_uint, c_uint),
 ) {
-    let least = if state() == State::Profiled {
-        backlog::BUFFERS
-    } else {
-        0
-    };
-    hidden(manager, count.max(least), size);
+    /// Each thread that is in an inference holds a buffer, and Arm NN throws when there are none left.
+    /// It asks for 5, and lets the pool grow to three times what it asked for.
+    const LEAST_BUFFERS: c_uint = 128;
+    meet_armnn();
+    hidden(manager, count.max(LEAST_BUFFERS), size);
+    Runtime::enter(manager);
 }
 
+fn configure(
+    service: Object,
+    options: *const Options,
+    resets: bool,
+    hidden: impl Fn(Object, *const Options, bool) -> c_int,
+) -> c_int {
+    // SAFETY: the argument is a reference to the options.
+    unsafe { creation::configure(service, options, |options| hidden(service, options, resets)) }
+}
+
+/// The runtime that we have connected to the host, and whose service this thread is configuring.
+fn being_connected() -> Option<&'static Runtime> {
+    Runtime::being_created().filter(|runtime| runtime.is_profiled())
+}
+
+/// Arm NN would dial a fixed name, on the lowest free descriptor. We have dialled for it already.
+fn open_socket(
+    domain: c_int,
+    kind: c_int,
+    protocol: c_int,
+    hidden: impl Fn(c_int, c_int, c_int) -> Fd,
+) -> Fd {
+    being_connected().map_or_else(|| hidden(domain, kind, protocol), Runtime::stand_in)
+}
+
+fn dial(
+    fd: Fd,
+    address: *const Address,
+    len: u32,
+    hidden: impl Fn(Fd, *const Address, u32) -> c_int,
+) -> c_int {
+    if is_stand_in(fd) {
+        0
+    } else {
+        hidden(fd, address, len)
+    }
+}
+
+fn set_non_blocking(fd: Fd, hidden: impl Fn(Fd) -> bool) -> bool {
+    is_stand_in(fd) || hidden(fd)
+}
+
+fn is_stand_in(fd: Fd) -> bool {
+    Runtime::with_stand_in(fd).is_some_and(Runtime::is_profiled)
+}
+
+fn start_sender(sender: Object, connection: Object, hidden: impl Fn(Object, Object)) {
+    if let Some(runtime) = being_connected() {
+        runtime.connect(sender, connection);
+    }
+    hidden(sender, connection);
+}
+
+/// A signal that the application has blocked, so as to wait for it, must not land on a profiling thread.
+fn run_thread(owner: Object, connection: Object, hidden: impl Fn(Object, Object)) {
+    sys::block_signals();
+    hidden(owner, connection);
+}
+
+// While a runtime lives.
+
+/// Arm NN writes a timeline only while its service is active. A forked child is told that it is not.
+fn service_state(service: Object, hidden: impl Fn(Object) -> c_int) -> c_int {
+    const NOT_CONNECTED: c_int = 1;
+    match Runtime::with_service(service) {
+        Some(runtime) if runtime.is_inherited() => {
+            runtime.tell_of_fork_once();
+            NOT_CONNECTED
+        }
+        _ => hidden(service),
+    }
+}
+
+/// Arm NN would queue the packet for its sending thread, run out of buffers if that thread is behind,
+/// and lose the queue if the process ends abruptly.
 fn commit_buffer(
     manager: Object,
     buffer: Object,
-    size: c_uint,
+    len: c_uint,
     notifies: bool,
     hidden: impl Fn(Object, Object, c_uint, bool),
 ) {
-    match state() {
-        State::Untouched => hidden(manager, buffer, size, notifies),
-        State::Profiled => {
-            backlog::count_committed();
-            hidden(manager, buffer, size, notifies);
-            // Only the sending thread commits without notifying, and it must not wait for itself.
-            if notifies {
-                backlog::wait_for_room();
-            }
-        }
-        State::Forked => {
-            if let Some(address) = RELEASE_BUFFER.iter().find_map(Symbol::nearby) {
-                // SAFETY: the signature is the one that the name stands for.
-                let release: extern "C" fn(Object, Object) = unsafe { mem::transmute(address) };
-                release(manager, buffer);
-            }
-        }
+    let Some(runtime) = Runtime::with_manager(manager) else {
+        return hidden(manager, buffer, len, notifies);
+    };
+    if !runtime.is_inherited() {
+        // SAFETY: the buffer is being committed, and is released only afterwards.
+        runtime.write(unsafe { armnn::packet_in(buffer, len) });
     }
+    armnn::release_buffer(manager, buffer);
 }
 
-fn mark_read(manager: Object, buffer: Object, hidden: impl Fn(Object, Object)) {
-    hidden(manager, buffer);
-    backlog::count_sent();
-}
-
-/// Arm NN drops some writers without a commit, and their buffer never returns to the pool.
+/// Arm NN drops some writers without a commit, which loses their messages and leaks their buffer.
 fn delete_writer(writer: Object, hidden: impl Fn(Object)) {
-    if state() != State::Untouched
-        && let Some(address) = COMMIT_WRITER.iter().find_map(Symbol::nearby)
-    {
-        // SAFETY: the signature is the one that the name stands for.
-        let commit: extern "C" fn(Object) = unsafe { mem::transmute(address) };
-        commit(writer);
-    }
+    armnn::commit_writer(writer);
     hidden(writer);
 }
 
@@ -196,59 +228,27 @@ fn send_label(
     label: &CppString,
     hidden: impl Fn(Object, u64, &CppString),
 ) {
-    if state() == State::Untouched {
-        return hidden(writer, guid, label);
-    }
-    // SAFETY: the name says that this is libstdc++'s string, which starts with these two fields.
+    // SAFETY: the name says that this is libstdc++'s string.
     let text = unsafe { slice::from_raw_parts(label.text, label.len) };
     match labels::respell(text, &mut [0; labels::MAX_LABEL + 1]) {
         Some(text) => {
-            let (text, len) = (text.as_ptr(), text.len());
-            hidden(
-                writer,
-                guid,
-                &CppString {
-                    text,
-                    len,
-                    capacity: [len, 0],
-                },
-            );
+            let respelled = CppString {
+                text: text.as_ptr(),
+                len: text.len(),
+                inline: MaybeUninit::new([text.len(), 0]),
+            };
+            hidden(writer, guid, &respelled);
         }
         None => hidden(writer, guid, label),
     }
 }
 
-fn describe_network(network: Object, hidden: impl Fn(Object)) {
-    backlog::while_describing(|| hidden(network));
-}
-
-fn describe_network_to(network: Object, service: Object, hidden: impl Fn(Object, Object)) {
-    backlog::while_describing(|| hidden(network, service));
+fn activate_timeline(handler: Object, packet: Object, hidden: impl Fn(Object, Object)) {
+    fork::exclusively(|| hidden(handler, packet));
 }
 
 fn unload_network(runtime: Object, id: c_int, hidden: impl Fn(Object, c_int) -> c_int) -> c_int {
-    if state() == State::Profiled {
-        backlog::wait_for_descriptions();
-    }
-    hidden(runtime, id)
-}
-
-fn write_packet(
-    fd: Fd,
-    bytes: *const u8,
-    len: usize,
-    hidden: impl Fn(Fd, *const u8, usize) -> isize,
-) -> isize {
-    if state() != State::Profiled || len == 0 {
-        return hidden(fd, bytes, len);
-    }
-    // SAFETY: the caller asks for this many bytes to be read from there.
-    let packet = unsafe { slice::from_raw_parts(bytes, len) };
-    if socket::send_packet(fd, packet) {
-        len as isize
-    } else {
-        -1
-    }
+    fork::exclusively(|| hidden(runtime, id))
 }
 
 fn poll_for_command(
@@ -257,34 +257,75 @@ fn poll_for_command(
     millis: c_int,
     hidden: impl Fn(*mut PollFd, c_ulong, c_int) -> c_int,
 ) -> c_int {
-    if state() != State::Profiled || count != 1 {
-        return hidden(waits, count, millis);
+    // SAFETY: the caller says how many there are.
+    if count == 1
+        && let wait = unsafe { &mut *waits }
+        && let Some(runtime) = Runtime::with_stand_in(wait.fd)
+    {
+        let has_command = runtime.await_command();
+        wait.returned = if has_command { POLLIN } else { 0 };
+        return has_command.into();
     }
-    // SAFETY: the caller says that there is one.
-    let wait = unsafe { &mut *waits };
-    let has_command = socket::await_command(wait.fd, millis);
-    wait.returned = if has_command { POLLIN } else { 0 };
-    has_command.into()
+    hidden(waits, count, millis)
 }
 
-/// Arm NN's socket name is compiled in. This is what lets `-n` choose another.
-fn dial(
+fn read_command(
     fd: Fd,
-    address: *const Address,
-    len: u32,
-    hidden: impl Fn(Fd, *const Address, u32) -> c_int,
-) -> c_int {
-    let is_armnn = len == Address::LEN
-        && state() == State::Profiled
-        && Address::at(address) == Some(Address::new(&[ARMNN_NAME.as_bytes()]));
-    if is_armnn {
-        hidden(fd, &runtime::host_address(), len)
-    } else {
-        hidden(fd, address, len)
+    bytes: *mut u8,
+    len: usize,
+    hidden: impl Fn(Fd, *mut u8, usize) -> isize,
+) -> isize {
+    let Some(runtime) = Runtime::with_stand_in(fd) else {
+        return hidden(fd, bytes, len);
+    };
+    // SAFETY: the caller asks for this many bytes to be written there, and has initialised them.
+    runtime
+        .socket
+        .receive(unsafe { slice::from_raw_parts_mut(bytes, len) });
+    len as isize
+}
+
+fn write_packet(
+    fd: Fd,
+    bytes: *const u8,
+    len: usize,
+    hidden: impl Fn(Fd, *const u8, usize) -> isize,
+) -> isize {
+    let Some(runtime) = Runtime::with_stand_in(fd) else {
+        return hidden(fd, bytes, len);
+    };
+    // SAFETY: the caller asks for this many bytes to be read from there.
+    runtime.send(unsafe { slice::from_raw_parts(bytes, len) });
+    len as isize
+}
+
+// Destroying a runtime, in the order of the calls.
+
+fn destroy_service(service: Object, hidden: impl Fn(Object)) {
+    let Some(runtime) = Runtime::with_service(service) else {
+        return hidden(service);
+    };
+    // In a forked child, the destructor would wait for ever for threads that stayed in the parent.
+    if !runtime.is_inherited() {
+        runtime.stop();
+        hidden(service);
+        runtime.leave();
     }
 }
 
-/// For a program whose `ASAN_OPTIONS` is set by a script between the console and it.
+fn stop_sender(sender: Object, rethrows: bool, hidden: impl Fn(Object, bool)) {
+    hidden(sender, rethrows);
+    if let Some(runtime) = Runtime::with_sender(sender) {
+        runtime.disconnect();
+    }
+}
+
+/// The real socket is closed when the runtime leaves our table.
+fn close_socket(fd: Fd, hidden: impl Fn(Fd) -> c_int) -> c_int {
+    if is_stand_in(fd) { 0 } else { hidden(fd) }
+}
+
+/// For a program whose `ASAN_OPTIONS` is replaced by a script between the console and it.
 // SAFETY: the signature is the one that AddressSanitizer declares.
 #[unsafe(no_mangle)]
 extern "C" fn __asan_default_options() -> *const c_char {

@@ -1,117 +1,135 @@
-//! Arm NN's profiling socket, without lost packets, SIGPIPE, or an abort when the host goes.
+//! A runtime's socket to the host.
+//!
+//! The descriptor is in the application's table, and the application may close it and reuse its number.
+//! So the number is a high one, and before each use we check that it still stands for our socket.
 
-use core::ffi::c_int;
-use core::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicI32, AtomicU64};
+use core::time::Duration;
 
-use crate::contract::DROPPED_LABEL;
-use crate::sys::{self, Fd, POLLIN, POLLOUT, POLLRDHUP, PollFd, SendError};
+use crate::contract::{SOCKET_CAPACITY, Verdict};
+use crate::host;
+use crate::sys::{self, Deadline, Fd, POLLIN, POLLOUT, POLLRDHUP, SendError};
 
-/// How long a host may read nothing before packets are dropped. Arm NN waits as long for its ack.
-pub const PATIENCE_MS: u32 = 3000;
-/// The wait is in slices, so that signals can neither prolong it nor end it at once.
-const SLICE_MS: u32 = 10;
+/// Capacity that is kept back for [`Socket::send_past_limit`]. The kernel lets one send overshoot by 36 KiB.
+const RESERVE: usize = 64 << 10;
+/// How often the command thread looks up, since nothing wakes it when the application closes the socket.
+const POLL_PERIOD: Duration = Duration::from_millis(100);
 
-/// The host has run out of time, and gets no more until it has emptied the socket.
-static IS_STALLED: AtomicBool = AtomicBool::new(false);
-/// Raised while a runtime stops, to wake the thread that waits for commands.
-static STOPPING: AtomicI32 = AtomicI32::new(-1);
-
-/// Called once in each process that is profiled.
-pub fn prepare() {
-    STOPPING.store(sys::new_event().0, Relaxed);
+pub struct Socket {
+    /// The descriptor, or 0 if there is none. Ours is never that low.
+    number: AtomicI32,
+    /// The name that the kernel gave the socket, by which we know it.
+    name: AtomicU64,
 }
 
-/// Sends a whole packet. False if it was dropped.
-pub fn send_packet(fd: Fd, packet: &[u8]) -> bool {
-    if IS_STALLED.load(Relaxed) {
-        if !has_room(fd, 0) {
+pub enum Event {
+    Command,
+    Room,
+    Closed,
+    Nothing,
+}
+
+impl Socket {
+    pub const fn new() -> Self {
+        Self {
+            number: AtomicI32::new(0),
+            name: AtomicU64::new(0),
+        }
+    }
+
+    /// Connects to the host. False if none listens.
+    pub fn dial(&self) -> bool {
+        let Some(fd) = host::address().dial() else {
             return false;
-        }
-        IS_STALLED.store(false, Relaxed);
-    }
-
-    let (mut rest, mut waited_ms) = (packet, 0);
-    while !rest.is_empty() {
-        match sys::send(fd, rest) {
-            Ok(len) => rest = rest.get(len..).unwrap_or_default(),
-            Err(SendError::Closed) => return false,
-            Err(SendError::Full) if waited_ms < PATIENCE_MS => {
-                has_room(fd, SLICE_MS as c_int);
-                waited_ms += SLICE_MS;
-            }
-            // The kernel takes a packet of Arm NN's size whole or not at all, so this is between two.
-            Err(SendError::Full) => {
-                IS_STALLED.store(true, Relaxed);
-                sys::send_past_limit(fd, &DROPPED_PACKET);
-                return false;
-            }
-        }
-    }
-    true
-}
-
-fn has_room(fd: Fd, millis: c_int) -> bool {
-    let mut wait = [PollFd {
-        fd,
-        events: POLLOUT,
-        returned: 0,
-    }];
-    sys::poll(&mut wait, millis);
-    wait[0].returned != 0
-}
-
-/// Whether a command has come. Arm NN 20.08 aborts on hearing of a closed socket or of a signal,
-/// so it hears only that time ran out.
-pub fn await_command(fd: Fd, millis: c_int) -> bool {
-    let stopping = PollFd {
-        fd: Fd(STOPPING.load(Relaxed)),
-        events: POLLIN,
-        returned: 0,
-    };
-    let mut waits = [
-        PollFd {
-            fd,
-            events: POLLIN | POLLRDHUP,
-            returned: 0,
-        },
-        stopping,
-    ];
-    sys::poll(&mut waits, millis);
-    if waits[0].returned & !POLLIN != 0 {
-        sys::poll(&mut [stopping], millis);
-    }
-    waits[0].returned == POLLIN
-}
-
-/// Runs `stop`, which would otherwise wait up to a second for [`await_command`].
-pub fn while_stopping(stop: impl FnOnce()) {
-    let event = Fd(STOPPING.load(Relaxed));
-    sys::raise_event(event);
-    stop();
-    sys::clear_event(event);
-}
-
-const LABEL_AT: usize = 24;
-const DROPPED_LEN: usize = LABEL_AT + (DROPPED_LABEL.len() + 1).next_multiple_of(4);
-
-/// Timeline messages (1/1) that declare one label, whose guid is all ones. Any host accepts that.
-const DROPPED_PACKET: [u8; DROPPED_LEN] = {
-    let words = [
-        0x0401_0000,
-        DROPPED_LEN as u32 - 8,
-        0,
-        u32::MAX,
-        u32::MAX,
-        DROPPED_LABEL.len() as u32 + 1,
-    ];
-    let (mut packet, mut at) = ([0; DROPPED_LEN], 0);
-    while at < LABEL_AT + DROPPED_LABEL.len() {
-        packet[at] = if at < LABEL_AT {
-            words[at / 4].to_le_bytes()[at % 4]
-        } else {
-            DROPPED_LABEL[at - LABEL_AT]
         };
-        at += 1;
+        sys::set_capacity(fd, SOCKET_CAPACITY);
+        sys::set_capacity(fd, sys::capacity(fd).saturating_sub(RESERVE));
+        self.name.store(sys::name_of(fd).unwrap_or(0), Relaxed);
+        self.number.store(fd.0, Relaxed);
+        true
     }
-    packet
-};
+
+    fn is_ours(&self, fd: Fd) -> bool {
+        fd.0 != 0 && sys::name_of(fd) == Some(self.name.load(Relaxed))
+    }
+
+    /// The descriptor, if it is still ours. The console is told when we first find that it is not.
+    fn fd(&self) -> Option<Fd> {
+        let fd = Fd(self.number.load(Relaxed));
+        if self.is_ours(fd) {
+            return Some(fd);
+        }
+        if self.number.swap(0, Relaxed) != 0 {
+            host::tell(Verdict::SocketClosed);
+        }
+        None
+    }
+
+    pub fn close(&self) {
+        let fd = Fd(self.number.swap(0, Relaxed));
+        if self.is_ours(fd) {
+            // SAFETY: the descriptor is ours, and we have just forgotten it.
+            unsafe { sys::close(fd) };
+        }
+    }
+
+    /// Wakes a thread in [`wait`](Self::wait) or [`receive`](Self::receive).
+    pub fn stop_reading(&self) {
+        if let Some(fd) = self.fd() {
+            sys::stop_reading(fd);
+        }
+    }
+
+    /// Sends what there is room for, and returns how much that was. Waits up to `patience` for any room.
+    pub fn send(&self, bytes: &[u8], patience: Duration) -> Result<usize, SendError> {
+        let mut deadline = None;
+        loop {
+            let fd = self.fd().ok_or(SendError::Closed)?;
+            let outcome = sys::send(fd, bytes);
+            if !matches!(outcome, Err(SendError::Full)) {
+                return outcome;
+            }
+            let left = deadline
+                .get_or_insert_with(|| Deadline::after(patience))
+                .left();
+            if left.is_zero() {
+                return outcome;
+            }
+            sys::poll(fd, POLLOUT, left);
+        }
+    }
+
+    /// Sends a few bytes on a socket that is full, by making it larger for a moment.
+    pub fn send_past_limit(&self, bytes: &[u8]) -> Result<usize, SendError> {
+        let fd = self.fd().ok_or(SendError::Closed)?;
+        let capacity = sys::capacity(fd);
+        sys::set_capacity(fd, capacity + RESERVE);
+        let outcome = sys::send(fd, bytes);
+        sys::set_capacity(fd, capacity);
+        outcome
+    }
+
+    /// Fills `bytes` from the host. What never comes is zeros, which Arm NN ignores; an error would abort it.
+    pub fn receive(&self, bytes: &mut [u8]) {
+        bytes.fill(0);
+        if let Some(fd) = self.fd() {
+            sys::receive_all(fd, bytes);
+        }
+    }
+
+    /// Waits a short while for a command or, if `wants_room`, for room to send.
+    pub fn wait(&self, wants_room: bool) -> Event {
+        let Some(fd) = self.fd() else {
+            return Event::Closed;
+        };
+        let room = if wants_room { POLLOUT } else { 0 };
+        match sys::poll(fd, POLLIN | POLLRDHUP | room, POLL_PERIOD) {
+            0 => Event::Nothing,
+            _ if self.fd().is_none() => Event::Closed,
+            events if events & !(POLLIN | POLLOUT) != 0 => Event::Closed,
+            POLLOUT => Event::Room,
+            _ => Event::Command,
+        }
+    }
+}

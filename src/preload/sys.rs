@@ -1,7 +1,9 @@
-//! The few calls into the C library, each behind a safe function. Values are Linux's generic ones.
+//! The few calls into the C library, each behind a safe function. Constants have Linux's generic values.
 
-use core::ffi::{CStr, c_char, c_int, c_uint, c_ulong, c_void};
+use core::cell::UnsafeCell;
+use core::ffi::{CStr, c_char, c_int, c_long, c_uint, c_ulong};
 use core::ptr;
+use core::time::Duration;
 
 pub const POLLIN: i16 = 0x1;
 pub const POLLOUT: i16 = 0x4;
@@ -13,6 +15,7 @@ const SOCK_DGRAM: c_int = 2;
 const CLOEXEC: c_int = 0o2_000_000;
 const NONBLOCK: c_int = 0o4000;
 const MSG_DONTWAIT: c_int = 0x40;
+const MSG_WAITALL: c_int = 0x100;
 const MSG_NOSIGNAL: c_int = 0x4000;
 const SOL_SOCKET: c_int = 1;
 const SO_SNDBUF: c_int = 7;
@@ -25,7 +28,6 @@ const EADDRINUSE: c_int = 98;
 pub struct Fd(pub c_int);
 
 /// `struct pollfd`.
-#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct PollFd {
     pub fd: Fd,
@@ -34,7 +36,6 @@ pub struct PollFd {
 }
 
 /// `struct sockaddr_un`, for an abstract name that is padded to its full size.
-#[derive(PartialEq, Eq)]
 #[repr(C)]
 pub struct Address {
     family: u16,
@@ -47,22 +48,39 @@ pub enum SendError {
     Closed,
 }
 
+/// `sigset_t`.
+type Signals = [u64; 16];
+type Handler = extern "C" fn();
+
 #[link(name = "c")]
 unsafe extern "C" {
     pub safe fn abort() -> !;
     pub safe fn getpid() -> c_int;
+    pub safe fn malloc(len: usize) -> *mut u8;
+    pub fn free(memory: *mut u8);
+    pub fn close(fd: Fd) -> c_int;
+    pub safe fn pthread_atfork(before: Handler, in_parent: Handler, in_child: Handler) -> c_int;
+    #[link_name = "pthread_self"]
+    pub safe fn thread() -> usize;
+    safe fn pthread_setcancelstate(state: c_int, old: &mut c_int) -> c_int;
+    safe fn pthread_sigmask(how: c_int, signals: &Signals, old: Option<&mut Signals>) -> c_int;
+    safe fn sigfillset(signals: &mut Signals) -> c_int;
+    safe fn sigdelset(signals: &mut Signals, signal: c_int) -> c_int;
+    safe fn sem_init(semaphore: &Semaphore, is_shared: c_int, count: c_uint) -> c_int;
+    safe fn sem_post(semaphore: &Semaphore) -> c_int;
+    safe fn sem_wait(semaphore: &Semaphore) -> c_int;
     safe fn usleep(micros: c_uint) -> c_int;
+    safe fn clock_gettime(clock: c_int, time: &mut [c_long; 2]) -> c_int;
+    safe fn getdtablesize() -> c_int;
     safe fn socket(domain: c_int, kind: c_int, protocol: c_int) -> Fd;
-    safe fn eventfd(count: c_uint, flags: c_int) -> Fd;
-    safe fn pipe2(ends: &mut [Fd; 2], flags: c_int) -> c_int;
-    safe fn eventfd_write(fd: Fd, count: u64) -> c_int;
-    safe fn eventfd_read(fd: Fd, count: &mut u64) -> c_int;
+    safe fn shutdown(fd: Fd, how: c_int) -> c_int;
     safe fn __errno_location() -> *mut c_int;
-    fn close(fd: Fd) -> c_int;
     fn getenv(name: *const c_char) -> *const c_char;
-    fn read(fd: Fd, bytes: *mut c_void, len: usize) -> isize;
-    fn write(fd: Fd, bytes: *const c_void, len: usize) -> isize;
+    fn fcntl(fd: Fd, command: c_int, ...) -> c_int;
     fn bind(fd: Fd, address: &Address, len: u32) -> c_int;
+    fn connect(fd: Fd, address: *const Address, len: u32) -> c_int;
+    fn getsockname(fd: Fd, address: &mut [u8; 8], len: &mut u32) -> c_int;
+    fn recv(fd: Fd, bytes: *mut u8, len: usize, flags: c_int) -> isize;
     fn sendto(
         fd: Fd,
         bytes: *const u8,
@@ -74,11 +92,17 @@ unsafe extern "C" {
     fn getsockopt(fd: Fd, level: c_int, name: c_int, value: &mut c_int, len: &mut u32) -> c_int;
     fn setsockopt(fd: Fd, level: c_int, name: c_int, value: &c_int, len: u32) -> c_int;
     #[link_name = "poll"]
-    fn poll_raw(fds: *mut PollFd, count: c_ulong, millis: c_int) -> c_int;
+    fn poll_raw(fds: &mut PollFd, count: c_ulong, millis: c_int) -> c_int;
 }
 
-/// A descriptor that this file opened, and closes.
+/// A socket that this file opened, and closes.
 struct Owned(Fd);
+
+impl Owned {
+    fn new(kind: c_int) -> Self {
+        Self(socket(AF_UNIX.into(), kind | CLOEXEC, 0))
+    }
+}
 
 impl Drop for Owned {
     fn drop(&mut self) {
@@ -88,7 +112,7 @@ impl Drop for Owned {
 }
 
 impl Address {
-    pub const LEN: u32 = size_of::<Self>() as u32;
+    const LEN: u32 = size_of::<Self>() as u32;
 
     /// The name is `parts` joined, and cut to fit.
     pub fn new(parts: &[&[u8]]) -> Self {
@@ -102,25 +126,37 @@ impl Address {
         }
     }
 
-    /// A copy of a caller's address, if it can be read.
-    pub fn at(address: *const Self) -> Option<Self> {
-        let [low, high, path @ ..] = peek::<{ size_of::<Self>() }>(address.cast())?;
-        Some(Self {
-            family: u16::from_ne_bytes([low, high]),
-            path,
-        })
-    }
-
-    /// Whether something listens here. Dialling it to find out would show there as a target.
+    /// Whether something listens here. We try to take the name, because dialling would show there as a target.
     pub fn is_taken(&self) -> bool {
-        let probe = Owned(socket(AF_UNIX.into(), SOCK_STREAM | CLOEXEC, 0));
+        let probe = Owned::new(SOCK_STREAM);
         // SAFETY: the length is that of the address.
         unsafe { bind(probe.0, self, Self::LEN) < 0 && errno() == EADDRINUSE }
     }
 
+    /// Connects a socket that has a high number and a name of its own. Never waits.
+    pub fn dial(&self) -> Option<Fd> {
+        const F_SETFL: c_int = 4;
+        const F_DUPFD_CLOEXEC: c_int = 1030;
+        // The application's descriptors then get the numbers that they would get without us, and `select`
+        // can still use them. Much higher numbers would enlarge the table that every fork copies.
+        let lowest = (getdtablesize() / 4 * 3).clamp(3, 1024);
+
+        let low = Owned::new(SOCK_STREAM | NONBLOCK);
+        // SAFETY: the command takes an int.
+        let high = Owned(Fd(unsafe { fcntl(low.0, F_DUPFD_CLOEXEC, lowest) }));
+        drop(low);
+        // SAFETY: neither length is more than the address's. Given only a family, `bind` makes a name up.
+        let is_connected = unsafe {
+            bind(high.0, self, size_of_val(&self.family) as u32) == 0
+                && connect(high.0, self, Self::LEN) == 0
+                && fcntl(high.0, F_SETFL, 0) == 0
+        };
+        is_connected.then(|| core::mem::ManuallyDrop::new(high).0)
+    }
+
     /// Sends a datagram, if anything is there to take it at once.
     pub fn post(&self, bytes: &[u8]) {
-        let sender = Owned(socket(AF_UNIX.into(), SOCK_DGRAM | CLOEXEC, 0));
+        let sender = Owned::new(SOCK_DGRAM);
         // SAFETY: each length is that of the thing before it.
         unsafe {
             sendto(
@@ -136,12 +172,8 @@ impl Address {
 }
 
 fn errno() -> c_int {
-    // SAFETY: it points to this thread's errno.
+    // SAFETY: the pointer is to this thread's errno.
     unsafe { *__errno_location() }
-}
-
-pub fn sleep_a_millisecond() {
-    usleep(1000);
 }
 
 /// The value of an environment variable.
@@ -153,33 +185,19 @@ pub fn variable(name: &CStr) -> Option<&'static [u8]> {
     }
 }
 
-/// Copies memory that may not be there. The kernel does the reading, so it fails instead of faulting.
-pub fn peek<const LEN: usize>(address: *const u8) -> Option<[u8; LEN]> {
-    let mut ends = [Fd(-1); 2];
-    pipe2(&mut ends, CLOEXEC | NONBLOCK);
-    let [reader, writer] = ends.map(Owned);
-    let mut copy = [0; LEN];
-    // SAFETY: the kernel checks `address`, and `copy` has room for LEN bytes.
-    let copied = unsafe {
-        write(writer.0, address.cast(), LEN);
-        read(reader.0, copy.as_mut_ptr().cast(), LEN)
-    };
-    (copied == LEN as isize).then_some(copy)
+/// The name that [`Address::dial`] had made up for a socket: the family, a NUL and five digits.
+pub fn name_of(fd: Fd) -> Option<u64> {
+    let (mut name, mut len) = ([0; 8], 8);
+    // SAFETY: `len` is the room in `name`.
+    let is_socket = unsafe { getsockname(fd, &mut name, &mut len) } == 0;
+    (is_socket && len == 8).then_some(u64::from_ne_bytes(name))
 }
 
 /// Sends what there is room for, without SIGPIPE, and returns how much that was.
 pub fn send(fd: Fd, bytes: &[u8]) -> Result<usize, SendError> {
+    let flags = MSG_DONTWAIT | MSG_NOSIGNAL;
     // SAFETY: the length is that of the bytes, and there is no address.
-    let sent = unsafe {
-        sendto(
-            fd,
-            bytes.as_ptr(),
-            bytes.len(),
-            MSG_DONTWAIT | MSG_NOSIGNAL,
-            ptr::null(),
-            0,
-        )
-    };
+    let sent = unsafe { sendto(fd, bytes.as_ptr(), bytes.len(), flags, ptr::null(), 0) };
     match usize::try_from(sent) {
         Ok(len) => Ok(len),
         Err(_) if errno() == EAGAIN => Err(SendError::Full),
@@ -187,45 +205,113 @@ pub fn send(fd: Fd, bytes: &[u8]) -> Result<usize, SendError> {
     }
 }
 
-/// Sends a few bytes on a socket that is full, by making it larger for a moment.
-pub fn send_past_limit(fd: Fd, bytes: &[u8]) {
+/// Waits until `bytes` is full or the stream ends.
+pub fn receive_all(fd: Fd, bytes: &mut [u8]) {
+    // SAFETY: the length is that of the bytes.
+    unsafe { recv(fd, bytes.as_mut_ptr(), bytes.len(), MSG_WAITALL) };
+}
+
+pub fn stop_reading(fd: Fd) {
+    const SHUT_RD: c_int = 0;
+    shutdown(fd, SHUT_RD);
+}
+
+/// How many bytes the kernel queues for a socket, with its own bookkeeping.
+pub fn capacity(fd: Fd) -> usize {
     let (mut size, mut len) = (0, size_of::<c_int>() as u32);
-    // SAFETY: the option is an int, and `len` says so. The kernel doubles the value that is set.
-    unsafe {
-        if getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &mut size, &mut len) == 0 {
-            setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, len);
-            _ = send(fd, bytes);
-            setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(size / 2), len);
-        }
+    // SAFETY: the option is an int, and `len` says so.
+    unsafe { getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &mut size, &mut len) };
+    size as usize
+}
+
+/// The system's limit may make the capacity smaller than asked.
+pub fn set_capacity(fd: Fd, bytes: usize) {
+    // The kernel doubles the value that is set.
+    let size = (bytes / 2) as c_int;
+    // SAFETY: the option is an int, and the length says so.
+    unsafe { setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, size_of::<c_int>() as u32) };
+}
+
+/// Waits for any of `events`, and returns those that came. A signal ends the wait early.
+pub fn poll(fd: Fd, events: i16, patience: Duration) -> i16 {
+    let mut wait = PollFd {
+        fd,
+        events,
+        returned: 0,
+    };
+    // SAFETY: there is one.
+    unsafe { poll_raw(&mut wait, 1, patience.as_millis() as c_int + 1) };
+    wait.returned
+}
+
+/// The time on the monotonic clock.
+pub fn now() -> Duration {
+    const CLOCK_MONOTONIC: c_int = 1;
+    let mut time = [0; 2];
+    clock_gettime(CLOCK_MONOTONIC, &mut time);
+    Duration::from_secs(time[0] as u64).saturating_add(Duration::from_nanos(time[1] as u64))
+}
+
+pub struct Deadline(Duration);
+
+impl Deadline {
+    pub fn after(patience: Duration) -> Self {
+        Self(now().saturating_add(patience))
+    }
+
+    pub fn left(&self) -> Duration {
+        self.0.saturating_sub(now())
     }
 }
 
-/// Waits for any of `fds`. A signal ends the wait early, with nothing returned.
-pub fn poll(fds: &mut [PollFd], millis: c_int) {
-    // SAFETY: the count is that of the slice.
-    unsafe { poll_raw(fds.as_mut_ptr(), fds.len() as c_ulong, millis) };
+/// Gives the core to other threads for a moment.
+pub fn nap() {
+    usleep(20);
 }
 
-/// A descriptor that [`poll`] finds readable from [`raise_event`] until [`clear_event`].
-pub fn new_event() -> Fd {
-    eventfd(0, CLOEXEC | NONBLOCK)
+pub fn without_cancellation(work: impl FnOnce()) {
+    const DISABLE: c_int = 1;
+    let mut before = 0;
+    pthread_setcancelstate(DISABLE, &mut before);
+    work();
+    pthread_setcancelstate(before, &mut 0);
 }
 
-pub fn raise_event(event: Fd) {
-    eventfd_write(event, 1);
+/// Stops this thread, and those that it starts, from taking signals that are sent to the process.
+pub fn block_signals() {
+    const SIG_BLOCK: c_int = 0;
+    /// SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV and SIGSYS. A crash must still reach the application's handler.
+    const FAULTS: [c_int; 6] = [4, 5, 7, 8, 11, 31];
+    let mut signals = [0; 16];
+    sigfillset(&mut signals);
+    for fault in FAULTS {
+        sigdelset(&mut signals, fault);
+    }
+    pthread_sigmask(SIG_BLOCK, &signals, None);
 }
 
-pub fn clear_event(event: Fd) {
-    eventfd_read(event, &mut 0);
-}
+/// `sem_t`.
+#[repr(C)]
+pub struct Semaphore(UnsafeCell<[u64; 4]>);
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+// SAFETY: only the C library's semaphore functions touch the inside, and they are made for threads.
+unsafe impl Sync for Semaphore {}
 
-    #[test]
-    fn memory_that_is_not_there_reads_as_nothing() {
-        assert_eq!(peek::<3>(b"abc".as_ptr()), Some(*b"abc"));
-        assert_eq!(peek::<3>(ptr::without_provenance(8)), None);
+impl Semaphore {
+    pub const fn new() -> Self {
+        Self(UnsafeCell::new([0; 4]))
+    }
+
+    /// Must come before any other use.
+    pub fn reset(&self) {
+        sem_init(self, 0, 0);
+    }
+
+    pub fn post(&self) {
+        sem_post(self);
+    }
+
+    pub fn wait(&self) {
+        sem_wait(self);
     }
 }

@@ -29,7 +29,7 @@ pub(super) fn of(
         return None;
     }
     let remedy = match program.preload {
-        Some(_) => "The library could not mend this Arm NN, so try without the timeline",
+        Some(_) => "The library does not work with this Arm NN, so try without the timeline",
         None => "Leave out --no-preload",
     };
     Some(format!(
@@ -52,8 +52,10 @@ fn reasons(protocol: Protocol, preload: Option<&Preload>, verdicts: &[Verdict]) 
              own network namespace"
         }
         (Protocol::Armnn, Some(_), []) => {
-            "It may have created no Arm NN runtime, have Arm NN linked in statically, have lost LD_PRELOAD on the \
-             way (sudo, env -i), or run in another network namespace"
+            "It may have created no Arm NN runtime, or run in another network namespace. Or the preloaded library \
+             did not reach its Arm NN: the program may be setuid, have lost LD_PRELOAD (sudo, env -i), have Arm NN \
+             linked in statically, load it with RTLD_DEEPBIND, or use a build in which Create has CreateRaw and the \
+             profiling service inlined"
         }
         (Protocol::Armnn, _, [Verdict::Profiled]) => {
             "Profiling was switched on, but Arm NN sent nothing"

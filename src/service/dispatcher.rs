@@ -18,10 +18,11 @@ use crate::engine::{Engine, Record, Shared};
 use crate::host::{Action, Progress};
 use crate::model::{Arrival, Closer, ConnId, Connection, Credentials, Direction};
 use crate::net::Address;
+use crate::preload::SOCKET_CAPACITY;
 use crate::store::Topic;
 
-/// Leaving reads each socket this often, however long that takes: twice what one holds by default.
-const LEAST_LAST_READS: usize = (512 << 10) / LEAST_ROOM;
+/// On leaving, each socket is read at least this often, which takes in twice what one can hold.
+const LEAST_LAST_READS: usize = 2 * SOCKET_CAPACITY / LEAST_ROOM;
 /// How long leaving goes on reading from targets that never pause.
 const LAST_READS: Duration = Duration::from_millis(150);
 

@@ -1,4 +1,4 @@
-//! What the preloaded library says of each application, which it can do even where Arm NN stays silent.
+//! What the preloaded library says about each application. It can speak even where Arm NN stays silent.
 
 use std::cell::RefCell;
 use std::io::{self, Read};
@@ -9,18 +9,23 @@ use tokio::io::unix::AsyncFd;
 
 use super::connection::watch;
 use super::dispatcher::Dispatcher;
+use crate::engine::Record;
+use crate::model::FindingKind;
 use crate::net::Address;
 use crate::preload::{VERDICT_SUFFIX, Verdict};
 use crate::store::Topic;
 
-const ALL: [Verdict; 4] = [
+const ALL: [Verdict; 7] = [
     Verdict::Profiled,
     Verdict::FileOnly,
     Verdict::UnknownOptions,
-    Verdict::UnknownBuffers,
+    Verdict::UnknownBuild,
+    Verdict::TooManyRuntimes,
+    Verdict::Inherited,
+    Verdict::SocketClosed,
 ];
 
-/// The socket that takes the verdicts, and each sort that has come.
+/// The socket that takes the verdicts, and each kind of verdict that has come.
 pub(super) struct Verdicts {
     socket: AsyncFd<Socket>,
     heard: RefCell<Vec<Verdict>>,
@@ -50,7 +55,7 @@ impl Verdicts {
         Ok(verdicts)
     }
 
-    /// Each sort that has come, up to now.
+    /// Each kind of verdict that has come, including those that still wait in the socket.
     pub(crate) fn heard(&self) -> Vec<Verdict> {
         /// As many as the kernel queues.
         const MOST_WAITING: usize = 512;
@@ -62,38 +67,69 @@ impl Verdicts {
         self.heard.borrow().clone()
     }
 
+    /// False if no datagram was waiting.
     fn read_one(&self) -> bool {
-        let mut code = [u8::MAX];
-        if self.socket.get_ref().read(&mut code).is_err() {
+        let mut datagram = [u8::MAX; 5];
+        if self.socket.get_ref().read(&mut datagram).is_err() {
             return false;
         }
-        if let Some(verdict) = ALL.into_iter().find(|verdict| *verdict as u8 == code[0])
-            && !self.heard.borrow().contains(&verdict)
-        {
-            self.heard.borrow_mut().push(verdict);
-            if let Some(warning) = warning(verdict) {
-                self.dispatcher.note(Topic::Warning, warning);
-            }
+        let [code, pid @ ..] = datagram;
+        if let Some(verdict) = ALL.into_iter().find(|verdict| *verdict as u8 == code) {
+            self.take(verdict, i32::from_ne_bytes(pid));
         }
         true
     }
+
+    fn take(&self, verdict: Verdict, pid: i32) {
+        let is_new = !self.heard.borrow().contains(&verdict);
+        if is_new {
+            self.heard.borrow_mut().push(verdict);
+        }
+        let Some(message) = explain(verdict, pid) else {
+            return;
+        };
+        if verdict == Verdict::SocketClosed {
+            // The stream just ends, so only a record can carry the hole into a recording.
+            let hole = Record::Flaw {
+                kind: FindingKind::Missing,
+                message: &message,
+            };
+            self.dispatcher.with_engine(|engine| engine.apply(&hole));
+        } else if is_new {
+            self.dispatcher.note(Topic::Warning, message);
+        }
+    }
 }
 
-fn warning(verdict: Verdict) -> Option<String> {
+fn explain(verdict: Verdict, pid: i32) -> Option<String> {
     let unknown = |why| {
         format!(
-            "an application has an Arm NN that the preloaded library does not recognise ({why}), so nothing in it \
-             was changed. To profile it, set m_EnableProfiling in its CreationOptions"
+            "has an Arm NN that the preloaded library does not recognise ({why}), so nothing in it was changed. \
+             To profile it, set m_EnableProfiling in its CreationOptions"
         )
     };
-    match verdict {
-        Verdict::Profiled => None,
-        Verdict::FileOnly => Some(
-            "an application sets m_FileOnly, so its profile goes to its own m_OutgoingCaptureFile and not here; \
-             gatorscope opens that file"
-                .into(),
-        ),
-        Verdict::UnknownOptions => Some(unknown("its options are laid out otherwise")),
-        Verdict::UnknownBuffers => Some(unknown("its buffers are out of reach, as with -Bsymbolic")),
-    }
+    let what = match verdict {
+        Verdict::Profiled => return None,
+        Verdict::FileOnly => {
+            "sets m_FileOnly, so its profile goes to its own m_OutgoingCaptureFile and not here. \
+                              gatorscope can open that file"
+                .into()
+        }
+        Verdict::UnknownOptions => unknown("its options have another layout"),
+        Verdict::UnknownBuild => unknown("it is older than 20.08, or linked with -Bsymbolic"),
+        Verdict::TooManyRuntimes => {
+            "has more than 1,024 runtimes at once, and the rest are not profiled".into()
+        }
+        Verdict::Inherited => {
+            "is a forked child that uses its parent's runtime, so its inferences are not counted. \
+                               To profile it, create the runtime after the fork"
+                .into()
+        }
+        Verdict::SocketClosed => {
+            "closed Arm NN's profiling socket along with its own descriptors, so that runtime's \
+                                  later inferences are missing"
+                .into()
+        }
+    };
+    Some(format!("process {pid} {what}"))
 }

@@ -1,5 +1,7 @@
 //! The preloaded library changes nothing in a program that has no Arm NN, or one that it does not know.
 
+mod awkward;
+
 use std::process::{Command, Stdio};
 
 use crate::support::*;
@@ -175,7 +177,7 @@ fn an_unknown_arm_nn_is_left_alone_and_its_exceptions_pass_through() {
     let out = succeed(&["-n", &unique_name(), "--timeline", "--", &program]);
     assert!(
         out.contains(
-            "does not recognise (its options are laid out otherwise), so nothing in it was changed"
+            "does not recognise (it is older than 20.08, or linked with -Bsymbolic), so nothing in it was changed"
         ),
         "{out}"
     );

@@ -2,44 +2,18 @@
 //!
 //! `.ci/run` fetches 23.08 and the largest model. `RUNS=20` repeats each whole run that often.
 
-use std::io::Write;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
-use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use crate::support::apps::{ARMNN_APP, RELEASES, TFLITE_APP, app, model};
+use crate::support::apps::{ARMNN_APP, Load, RELEASES, TFLITE_APP, app, model};
 use crate::support::*;
-
-const AWKWARD_APP: &str = "tests/programs/awkward_app.cpp";
 
 fn command(source: &str, release: &str, arguments: &str) -> Vec<String> {
     app(source, release)
         .into_iter()
         .chain(arguments.split(' ').map(Into::into))
         .collect()
-}
-
-/// Two processes that use all the time they can get.
-struct Load([Child; 2]);
-
-impl Load {
-    fn start() -> Self {
-        Self([(); 2].map(|()| {
-            Command::new("sh")
-                .args(["-c", "while :; do :; done"])
-                .spawn()
-                .unwrap()
-        }))
-    }
-}
-
-impl Drop for Load {
-    fn drop(&mut self) {
-        for child in &mut self.0 {
-            child.kill().and_then(|()| child.wait()).unwrap();
-        }
-    }
 }
 
 fn runs() -> usize {
@@ -270,59 +244,6 @@ fn t_after_an_asynchronous_network_has_loaded_names_the_right_layers() {
         21
     );
     assert_eq!(summary["kinds"][0]["kind"], "Conv2D");
-}
-
-#[test]
-#[ignore = "needs Arm NN and the shared models"]
-fn awkward_applications_are_unharmed_and_counted() {
-    for release in RELEASES {
-        for what in ["fork", "signals", "exit"] {
-            whole(&command(AWKWARD_APP, release, what), 3000);
-        }
-        let summary = whole(&command(AWKWARD_APP, release, "names"), 3000);
-        assert!(items(&summary["layers"]).iter().any(|layer| {
-            layer["name"]
-                .as_str()
-                .unwrap()
-                .starts_with(r"r\u{e9}seauxx")
-        }));
-    }
-}
-
-#[test]
-#[ignore = "needs Arm NN and the shared models"]
-fn a_stopped_or_dead_host_neither_hangs_nor_kills_the_application() {
-    for (release, signal) in RELEASES
-        .into_iter()
-        .flat_map(|release| [(release, Signal::SIGSTOP), (release, Signal::SIGKILL)])
-    {
-        let name = unique_name();
-        let host = Piped::start(&["-n", &name, "--json"]);
-        host.prints("Listening");
-        let mut exec = Command::new(BINARY);
-        exec.args(["exec", "--timeline", "-n", &name, "--"])
-            .args(command(AWKWARD_APP, release, "wait"));
-        let mut application = Piped::with_input(exec.stdout(Stdio::piped()), Stdio::piped());
-        let mut keyboard = application.child.stdin.take().unwrap();
-
-        application.prints("waiting");
-        send_signal(host.child.id(), signal);
-        keyboard.write_all(b"\n").unwrap();
-        application.prints("waiting\nwaiting");
-        send_signal(host.child.id(), Signal::SIGCONT);
-        drop(keyboard);
-        let finished = application.finish();
-        assert!(
-            finished.status.success() && finished.out.ends_with("ran 13000\n"),
-            "{release} {signal}: {}",
-            finished.errors
-        );
-
-        if signal == Signal::SIGSTOP {
-            host.prints("the preloaded library dropped packets")
-                .prints(r#""event":"closed""#);
-        }
-    }
 }
 
 #[test]

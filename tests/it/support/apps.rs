@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command};
 
 use parking_lot::Mutex;
 
@@ -11,6 +11,41 @@ const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 pub const RELEASES: [&str; 2] = ["20.08", "23.08"];
 pub const TFLITE_APP: &str = "../shared/apps/tflite_app.cpp";
 pub const ARMNN_APP: &str = "../shared/apps/armnn_app.cpp";
+
+/// The releases that are here. A clone without `../shared` has only the system's.
+pub fn releases() -> Vec<&'static str> {
+    let has_both = Path::new(&format!("{PROJECT}/../shared")).exists();
+    RELEASES[..if has_both { 2 } else { 1 }].to_vec()
+}
+
+pub fn compiler(release: &str) -> Command {
+    match release {
+        "20.08" => Command::new("g++"),
+        _ => Command::new(format!("{PROJECT}/target/armnn-23.08/cxx")),
+    }
+}
+
+/// Two processes that use all the time they can get.
+pub struct Load([Child; 2]);
+
+impl Load {
+    pub fn start() -> Self {
+        let busy = || {
+            Command::new("sh")
+                .args(["-c", "while :; do :; done"])
+                .spawn()
+        };
+        Self([busy().unwrap(), busy().unwrap()])
+    }
+}
+
+impl Drop for Load {
+    fn drop(&mut self) {
+        for child in &mut self.0 {
+            child.kill().and_then(|()| child.wait()).unwrap();
+        }
+    }
+}
 
 /// Compiles a program once for each release, and returns the words that start it.
 pub fn app(source: &str, release: &str) -> Vec<String> {
@@ -21,11 +56,7 @@ pub fn app(source: &str, release: &str) -> Vec<String> {
 
     let mut built = BUILT.lock();
     if built.insert(path.clone()) {
-        let mut compiler = Command::new(if release == "20.08" {
-            "g++".into()
-        } else {
-            format!("{newer}/cxx")
-        });
+        let mut compiler = compiler(release);
         compiler.args([
             "-std=c++17",
             "-O1",

@@ -2,6 +2,7 @@
 //!
 //! `cargo bench` runs them all, and `cargo bench -- WORD` those whose group has that word.
 
+#[allow(unused, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/apps.rs"]
 mod apps;
 mod files;

@@ -37,7 +37,7 @@ impl LayerRows {
             String::new()
         };
         let network = data.profile.network_name(inference.network);
-        // A network in a gator capture is named after its program, and others need no quoting.
+        // Quoting is slow, and only a network in a gator capture needs it, being named after its program.
         let start = match network
             .bytes()
             .all(|byte| byte.is_ascii_alphanumeric() || byte == b' ')

@@ -8,21 +8,20 @@ use crate::model::{
     Channel, ConnId, Fact, FindingKind, Inference, KernelRun, LayerId, LayerInfo, LayerKind,
     LayerRun, Listing, Measure, NetworkId, Phase, Timestamp,
 };
-use crate::wire::profile::{self, Dialect, Layer, Message};
+use crate::wire::profile::{self, Dialect, Layer, MAX_NETWORKS, Message};
 use crate::wire::{ByteOrder, Dissector, Framing, Reader, Result, Run};
 
-const MAX_NETWORKS: u32 = 16_384;
-/// Of layers and kernels together.
+/// The most layers and kernels, counted together.
 const MAX_ROWS: usize = 131_072;
 
 #[derive(Default)]
 pub(super) struct ProfileHost {
-    /// The last one, unless it is past the limit.
-    network: Option<Network>,
-    networks: u32,
+    networks: Vec<Network>,
+    /// The index of the network that packets are about. It is out of range for one past the limit.
+    current: usize,
     layers: u32,
     rows: usize,
-    /// The last one, whose buffers are used again.
+    /// The last inference, kept so that its buffers are reused.
     inference: Inference,
 }
 
@@ -37,22 +36,29 @@ impl ProfileHost {
     fn read(&mut self, bytes: &[u8], facts: &mut Facts<'_>) -> Result<()> {
         let r = &mut Reader::quiet(bytes, ByteOrder::Little);
         match profile::read(r)? {
-            Message::Network(_) if self.networks == MAX_NETWORKS => {
-                self.network = None;
+            Message::Network(_) if self.networks.len() == MAX_NETWORKS => {
+                self.current = MAX_NETWORKS;
                 let message =
                     format_args!("a profile may have {MAX_NETWORKS} networks; more are left out");
                 facts.report(FindingKind::Limit, "networks", message);
             }
             Message::Network(preparation) => {
-                let id = NetworkId(self.networks);
-                self.networks += 1;
-                self.network = Some(Network {
+                let id = NetworkId(self.networks.len() as u32);
+                self.current = id.index();
+                self.networks.push(Network {
                     id,
                     layers: Vec::new(),
                     fallbacks: Fallbacks::default(),
                 });
-                facts.tell(Fact::Network(id, &format!("network {}", self.networks)));
+                facts.tell(Fact::Network(
+                    id,
+                    &format!("network {}", self.networks.len()),
+                ));
                 facts.tell(Fact::Prepared(id, preparation));
+                facts.tell(Fact::Pin);
+            }
+            Message::Resume(network) => {
+                self.current = network;
                 facts.tell(Fact::Pin);
             }
             Message::Layer(layer) => self.add_layer(&layer, facts),
@@ -62,7 +68,7 @@ impl ProfileHost {
     }
 
     fn add_layer(&mut self, layer: &Layer, facts: &mut Facts<'_>) {
-        let Some(network) = &mut self.network else {
+        let Some(network) = self.networks.get_mut(self.current) else {
             return;
         };
         self.rows += 1 + layer.kernels.len();
@@ -117,7 +123,7 @@ impl ProfileHost {
         nanos: Option<u64>,
         facts: &mut Facts<'_>,
     ) -> Result<()> {
-        let Some(network) = &self.network else {
+        let Some(network) = self.networks.get(self.current) else {
             return Ok(());
         };
         let Inference { runs, kernels, .. } = &mut self.inference;

@@ -38,6 +38,8 @@ pub enum FindingKind {
     LostPackets,
     /// A network was described as it loaded, and never ran.
     NeverRan,
+    /// A layer's exception ended some inferences.
+    LayerThrew,
     /// A GPU's layers are timed only as they are enqueued.
     EnqueueTimes,
     /// A backend's captures do not say when they were taken.
@@ -71,7 +73,7 @@ impl FindingKind {
         self.loses_data()
             || matches!(
                 self,
-                Self::NeverRan | Self::EnqueueTimes | Self::NoTimestamps
+                Self::NeverRan | Self::LayerThrew | Self::EnqueueTimes | Self::NoTimestamps
             )
     }
 
@@ -98,6 +100,7 @@ impl FindingKind {
             Self::MissingRuns => "missing-runs",
             Self::LostPackets => "lost-packets",
             Self::NeverRan => "never-ran",
+            Self::LayerThrew => "layer-threw",
             Self::EnqueueTimes => "enqueue-times",
             Self::NoTimestamps => "no-timestamps",
             Self::Fallback => "fallback",

@@ -30,7 +30,6 @@ pub use ids::{Arrival, ConnId, CounterId, NetworkId, PacketNo, SeriesId, TargetI
 pub use ids::{LayerId, ProcessId, ThreadId};
 pub use layer_name::LayerKind;
 pub(crate) use namesakes::Namesakes;
-pub(crate) use operator::Arithmetic;
 pub use operator::{Operator, Shape};
 pub use part::Part;
 pub(crate) use process::{Activity, CPU_TIME, KERNEL_BIT, Machine, Mapping, Processor};

@@ -8,7 +8,7 @@ use super::{Counter, CounterId};
 #[derive(Debug, Default)]
 pub(crate) struct Namesakes {
     by_category: FxHashSet<CounterId>,
-    /// Even their category is the same.
+    /// The counters whose category is the same too, so that only their id tells them apart.
     by_id: FxHashSet<CounterId>,
 }
 
@@ -29,7 +29,7 @@ impl Namesakes {
         namesakes
     }
 
-    /// Its label, with its category or else its id if another counter has the same.
+    /// A counter's label. If another counter has the same, the category or else the id is added.
     pub(crate) fn label(&self, counter: &Counter) -> String {
         if self.by_id.contains(&counter.id) {
             format!("{} #{}", counter.label(), counter.id)

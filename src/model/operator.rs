@@ -15,6 +15,11 @@ impl Shape {
     fn elements(&self) -> u64 {
         product(&self.0)
     }
+
+    /// The innermost dimension, as a divisor.
+    fn width(&self) -> u64 {
+        self.0.last().map_or(1, |width| u64::from(*width).max(1))
+    }
 }
 
 fn product(sizes: &[u32]) -> u64 {
@@ -34,62 +39,63 @@ impl fmt::Display for Shape {
     }
 }
 
-/// The operators whose work is counted in multiply-accumulates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Arithmetic {
-    /// Its weights' first dimension is the output's channels.
-    Convolution,
-    /// Its weights are 1 x height x width x channels.
-    Depthwise,
-    /// As a convolution, but each *input* element meets the weights.
-    TransposedConvolution,
-    FullyConnected,
-    /// Its second input stands for the weights.
-    MatrixProduct,
-}
-
 /// One layer's tensors and work.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Operator {
-    /// Of the tensor that it works on, not of its weights.
+    /// The shape of the data input, not of the weights.
     pub input_shape: Shape,
-    /// Of its first output.
+    /// The shape of the first output.
     pub output_shape: Shape,
-    /// Of that output, in the words of the file that told it.
+    /// The first output's type, spelled as in the model or the profile.
     pub data_type: String,
-    /// Height and width.
+    /// The kernel's height and width.
     pub kernel: Option<[u32; 2]>,
-    /// Down and across.
+    /// The vertical and the horizontal stride.
     pub stride: Option<[u32; 2]>,
     /// Multiply-accumulates in one run; 0 for an operator whose work is of another sort.
     pub macs: u64,
+    /// The output's axes that the application may resize. If there are any, the shapes and `macs`
+    /// are only the model's defaults.
+    pub dynamic_axes: Vec<usize>,
 }
 
 impl Operator {
-    /// Works out `macs` from the shapes.
-    pub(crate) fn count_macs(&mut self, arithmetic: Arithmetic, weights: &Shape) {
-        let outputs = self.output_shape.elements();
-        let output_width = self
-            .output_shape
-            .0
-            .last()
-            .map_or(1, |width| u64::from(*width).max(1));
-        let (elements, each) = match (arithmetic, weights.0.as_slice()) {
-            (Arithmetic::Convolution, [_, rest @ ..]) => (outputs, product(rest)),
-            (Arithmetic::Depthwise, [_, window @ .., _]) => (outputs, product(window)),
-            (Arithmetic::TransposedConvolution, [rest @ .., _]) => {
-                (self.input_shape.elements(), product(rest))
-            }
-            (Arithmetic::FullyConnected, all) => (outputs, product(all) / output_width),
-            (Arithmetic::MatrixProduct, [.., rows, columns]) => {
-                (outputs, product(&[*rows, *columns]) / output_width)
+    /// Works out `macs`, and a convolution's kernel, from the shapes. `kind` is the TfLite parser's
+    /// name, and `weights` are the inputs after the first, in TfLite's layouts.
+    pub(crate) fn count_macs(&mut self, kind: &str, weights: &[Shape]) {
+        let [inputs, outputs] = [&self.input_shape, &self.output_shape].map(Shape::elements);
+        let filter = weights.first().map_or(&[][..], |first| &first.0);
+        let (elements, macs_each) = match (kind, filter) {
+            // Output channels, height, width, input channels.
+            ("Conv2D", [_, rest @ ..]) => (outputs, product(rest)),
+            // Depth, height, width, input channels, output channels.
+            ("Conv3D", [rest @ .., _]) => (outputs, product(rest)),
+            // 1, height, width, channels.
+            ("DepthwiseConv2D", [_, window @ .., _]) => (outputs, product(window)),
+            // The input channels come last, and each input element is spread over the rest.
+            ("TransposeConv" | "TransposeConv3D", [rest @ .., _]) => (inputs, product(rest)),
+            // Either dimension of the matrix may be the output's width, as it can be transposed.
+            ("FullyConnected" | "BatchMatMul", [.., rows, columns]) => (
+                outputs,
+                product(&[*rows, *columns]) / self.output_shape.width(),
+            ),
+            // Each time step of each batch is multiplied by every weight matrix.
+            ("Lstm" | "UnidirectionalSequenceLSTM", _) => {
+                let matrices = weights.iter().filter(|shape| shape.0.len() == 2);
+                let macs_each = matrices.map(Shape::elements).fold(0, u64::saturating_add);
+                (inputs / self.input_shape.width(), macs_each)
             }
             _ => (0, 0),
         };
-        self.macs = elements.saturating_mul(each);
+        self.macs = elements.saturating_mul(macs_each);
+        if let ("Conv2D" | "DepthwiseConv2D" | "TransposeConv", [_, height, width, _]) =
+            (kind, filter)
+        {
+            self.kernel = Some([*height, *width]);
+        }
     }
 
-    /// Its window, as in `3x3/2` for a 3 by 3 kernel with a stride of 2.
+    /// The kernel and stride as text: `3x3/2` for a 3 by 3 kernel with a stride of 2.
     pub(crate) fn window(&self) -> Option<String> {
         let [height, width] = self.kernel?;
         Some(match self.stride {

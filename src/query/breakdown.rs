@@ -2,17 +2,25 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::model::layer_name::{stated_kind, unfused};
 use crate::model::{LayerId, Measure, Preparation, text, units};
 use crate::store::{LayerRow, NetworkTable};
 
-/// A layer is slow for its size at under this share of its kind's usual rate,
+/// A layer is slow for its size if its MAC rate is under this share of the median for its kind.
 const SLOW_RATE: f64 = 0.5;
-/// if its kind has this many layers to tell what is usual,
+/// A kind needs this many layers before its median rate means anything.
 const FEWEST_PEERS: usize = 3;
-/// and it takes this much of the network's time.
+/// A layer with less than this share of the time is never called slow for its size.
 const WORTH_NAMING: f64 = 0.01;
 /// A first inference of this many times the steady median distorts the totals.
 const SLOW_START: f64 = 1.5;
+/// Two times are about equal if the shorter is this share of the longer. On a busy machine, the fastest
+/// runs of identical layers were as far apart as 0.76 (`tests/data/noise/kws-20.08.csv`).
+const ABOUT_EQUAL: f64 = 0.75;
+/// However noisy the runs, a layer under this share of the slowest's time is not named with it.
+const CLEARLY_FASTER: f64 = 0.5;
+/// How many layers of about equal time a sentence names.
+const MOST_NAMED: usize = 4;
 /// How much of a layer's name a sentence gives.
 const NAME_WIDTH: usize = 48;
 
@@ -29,13 +37,15 @@ pub(crate) struct Group {
     pub(crate) name: String,
     pub(crate) layers: usize,
     pub(crate) total_ns: u64,
-    /// Of the network's time; and the same with the groups before it.
+    /// The group's share of the network's time.
     pub(crate) share: f64,
+    /// The share of this group and the larger ones together.
     pub(crate) cumulative: f64,
-    /// All of its time is waiting for a GPU, so it has no share.
+    /// All of the group's time is waiting for a GPU, so it has no share.
     pub(crate) is_waiting: bool,
-    /// Of one inference, and the median time of the layers that do them.
+    /// Multiply-accumulates in one inference.
     pub(crate) macs: u64,
+    /// The sum of the median times of the layers that have multiply-accumulates.
     pub(crate) macs_ns: u64,
 }
 
@@ -56,7 +66,7 @@ impl Group {
     }
 }
 
-/// What a layer's backend goes by in totals.
+/// The name of a layer's backend, or a placeholder.
 pub(crate) fn backend_name(row: &LayerRow) -> &str {
     row.backend.as_deref().unwrap_or("(unknown)")
 }
@@ -125,11 +135,65 @@ pub(crate) fn ranked(table: &NetworkTable) -> Vec<&LayerRow> {
     rows
 }
 
+/// The slowest layer and those that are about as slow, in the network's order.
+///
+/// Layers are ranked by their fastest run, because other processes only ever add time: totals and medians
+/// name another layer in each recording. The next layer counts as about equal if it is close to the one
+/// above it, and its median is close to the slowest layer's time, or beyond.
+pub(crate) fn slowest(table: &NetworkTable) -> Vec<&LayerRow> {
+    let mut rows = folded(table);
+    rows.retain(|row| row.share > 0.0);
+    let mut times = Vec::from_iter(
+        rows.iter()
+            .map(|row| (row.timing.min_ns, row.timing.median_ns)),
+    );
+    times.sort_unstable_by(|a, b| b.cmp(a));
+
+    let top = times.first().map_or(0, |(min, _)| *min);
+    let mut cutoff = top;
+    for (min, median) in times {
+        let is_faster = (min as f64) < CLEARLY_FASTER * top as f64;
+        if is_faster || !is_close(min, cutoff) || !is_close(median, top) {
+            break;
+        }
+        cutoff = min;
+    }
+    rows.retain(|row| row.timing.min_ns >= cutoff);
+    rows
+}
+
+fn is_close(nanos: u64, to: u64) -> bool {
+    nanos as f64 >= ABOUT_EQUAL * to as f64
+}
+
+/// Names the [`slowest`] layers, and quotes the figure that ranked them. `time` is what `share` is a share of.
+fn slowest_sentence(rows: &[&LayerRow], share: f64, time: &str) -> String {
+    let fastest_runs = || rows.iter().map(|row| row.timing.min_ns);
+    let [low, high] = [fastest_runs().min(), fastest_runs().max()].map(Option::unwrap_or_default);
+    let subject = match rows.len() {
+        1 => "layer is",
+        _ if is_close(low, high) => "layers are about equal:",
+        _ => "layers are about equal, given the noise:",
+    };
+    let names = rows.iter().map(|row| match rows.len() {
+        1 => text::shorten(&row.name, NAME_WIDTH, ".."),
+        _ => text::shorten(unfused(&row.name), NAME_WIDTH * 2 / 3, ".."),
+    });
+    let mut range = Vec::from([low, high].map(|nanos| units::time(nanos as f64)));
+    range.dedup();
+    format!(
+        "The slowest {subject} {}, with {} of the {time}: {} at best.",
+        units::first_of(names, MOST_NAMED, rows.len()),
+        units::percent(share),
+        range.join(" to "),
+    )
+}
+
 /// Each layer's rate against the median rate of its kind.
 #[derive(Debug)]
 pub(crate) struct RelativeRates {
     typical: FxHashMap<LayerId, f64>,
-    /// By fastest runs, which a busy machine does not slow down.
+    /// The same for each layer's fastest run, which a busy machine seldom slows down.
     fastest: FxHashMap<LayerId, f64>,
 }
 
@@ -204,19 +268,33 @@ pub(crate) fn preparation(preparation: Preparation) -> Option<String> {
     )
 }
 
+/// A caveat for a network whose MACs come from shapes that the application may have resized.
+pub(crate) fn dynamic_shapes(table: &NetworkTable) -> Option<&'static str> {
+    let may_differ = |row: &LayerRow| match &row.operator {
+        // Most converted models leave the batch size open, but the TfLite parser runs the stored one.
+        Some(operator) if operator.dynamic_axes == [0] && stated_kind(&row.name).is_some() => false,
+        Some(operator) => operator.macs > 0 && !operator.dynamic_axes.is_empty(),
+        None => false,
+    };
+    let caveat =
+        "The model has dynamic shapes: MACs and rates hold only if it ran at its stored sizes.";
+    table.layers.iter().any(may_differ).then_some(caveat)
+}
+
 /// What a reader should know first, in a sentence each. Empty if nothing has run.
 pub(crate) fn answers(table: &NetworkTable) -> Vec<String> {
     answers_with_remedy(table, "--skip 1")
 }
 
-/// As [`answers`], where `remedy` is what leaves out a slow first inference.
+/// As [`answers`]. `remedy` names the option or key that leaves out a slow first inference.
 pub(super) fn answers_with_remedy(table: &NetworkTable, remedy: &str) -> Vec<String> {
     let rows = ranked(table);
-    let Some(slowest) = rows.first().filter(|row| row.share > 0.0) else {
+    let slowest = slowest(table);
+    let Some(largest) = rows.first().filter(|row| row.share > 0.0) else {
         return Vec::new();
     };
     let name = |row: &LayerRow| text::shorten(&row.name, NAME_WIDTH, "..").into_owned();
-    let time = match slowest.measure {
+    let time = match largest.measure {
         Measure::Enqueue => "enqueue time",
         Measure::Kernels => "kernel time",
         Measure::Work | Measure::Wait => "time",
@@ -232,12 +310,16 @@ pub(super) fn answers_with_remedy(table: &NetworkTable, remedy: &str) -> Vec<Str
             kind.layers
         ));
     }
-    answers.push(format!(
-        "The slowest layer is {}, with {} of the {time}: {} a run.",
-        name(slowest),
-        units::percent(slowest.share),
-        units::time(slowest.timing.median_ns as f64)
-    ));
+    let share: f64 = slowest.iter().map(|row| row.share).sum();
+    answers.push(slowest_sentence(&slowest, share, time));
+    // Ranking by fastest runs must not hide a layer whose time depends on its input, or on warming up.
+    if largest.share > share {
+        answers.push(format!(
+            "{} takes more in all, {} of the {time}, because some of its runs are far slower than others.",
+            name(largest),
+            units::percent(largest.share)
+        ));
+    }
 
     let rates = RelativeRates::of(table);
     for row in rows

@@ -1,4 +1,5 @@
-//! All that the screen says of one network, worked out once, and under brief locks however large it is.
+//! Everything that the Layers screen shows of one network. It is computed once for each change, and
+//! under brief locks, so that a large network does not hold up ingest.
 
 use std::sync::Arc;
 
@@ -15,9 +16,9 @@ const LAYERS_AT_ONCE: usize = 256;
 #[derive(Clone, Debug)]
 pub(crate) struct Subject {
     pub(crate) target: TargetId,
-    /// The store's.
+    /// The network's id in the store. A portion numbers its networks separately.
     pub(crate) network: NetworkId,
-    /// Without one, all that the store counts.
+    /// The chosen range. Absent for all the inferences that the store counts.
     pub(crate) portion: Option<Arc<Portion>>,
     /// How often the statistics have been started afresh; absent if they cover everything.
     pub(crate) restarts: Option<u64>,
@@ -34,7 +35,7 @@ impl PartialEq for Subject {
 }
 
 impl Subject {
-    /// Looks at the profile that holds it, given the network's id there.
+    /// Calls `look` with the profile that holds the subject, and the network's id in that profile.
     pub(crate) fn look<T>(
         &self,
         engine: &Shared,
@@ -54,9 +55,9 @@ impl Subject {
 #[derive(Debug)]
 pub(crate) struct Overview {
     pub(crate) subject: Subject,
-    /// The profile's, when this was read.
+    /// The profile's edition when this was read. A later edition means that this is out of date.
     pub(crate) edition: u64,
-    /// Its network and its inferences are numbered as in the store.
+    /// The table's network and inferences are numbered as in the store, even for a range.
     pub(crate) table: NetworkTable,
     /// The number of the slowest inference.
     pub(crate) slowest: Option<u64>,

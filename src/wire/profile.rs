@@ -9,10 +9,14 @@ use crate::append;
 use crate::model::text::clean;
 use crate::model::{Kind, Measure, Operator, Preparation, Shape, Timestamp, units};
 
+/// The most networks that one file may have.
+pub(crate) const MAX_NETWORKS: usize = 16_384;
+
 const NETWORK: u8 = 1;
 const LAYER: u8 = 2;
 const INFERENCE: u8 = 3;
-/// By their number on the wire.
+const RESUME: u8 = 4;
+/// The measures, by their number on the wire.
 const MEASURES: [Measure; 4] = [
     Measure::Work,
     Measure::Kernels,
@@ -22,11 +26,13 @@ const MEASURES: [Measure; 4] = [
 /// Stands for a number that is not known.
 const ABSENT: i64 = -1;
 
-/// Layers and inferences belong to the last network.
+/// Layers and inferences belong to the network that was last begun or resumed.
 pub(crate) enum Message {
     Network(Preparation),
+    /// More inferences of an earlier network follow. Networks are numbered from 0.
+    Resume(usize),
     Layer(Box<Layer>),
-    /// Its runs follow, each for [`run`] to read.
+    /// The rest of the packet is the inference's runs, which [`run`] reads.
     Inference {
         start: Timestamp,
         nanos: Option<u64>,
@@ -38,7 +44,7 @@ pub(crate) enum Message {
 pub(crate) struct Layer {
     pub(crate) name: String,
     pub(crate) kind: String,
-    /// Empty if it is not known.
+    /// Empty if the backend is not known.
     pub(crate) backend: String,
     pub(crate) measure: Measure,
     pub(crate) kernels: Vec<String>,
@@ -47,9 +53,9 @@ pub(crate) struct Layer {
 
 /// One run of a layer, without its kernels' times.
 pub(crate) struct Run {
-    /// Its place among its network's layers.
+    /// The layer's index in its network.
     pub(crate) layer: usize,
-    /// From the inference's start.
+    /// When the run began, counted from the inference's start.
     pub(crate) offset_ns: i64,
     pub(crate) nanos: u64,
 }
@@ -59,6 +65,7 @@ pub(super) fn kind_of(code: u8) -> Kind {
         NETWORK => "profiled network",
         LAYER => "profiled layer",
         INFERENCE => "profiled inference",
+        RESUME => "resumed network",
         _ => "unknown",
     };
     Kind::numbered(code, name)
@@ -91,6 +98,7 @@ pub(crate) fn read<S: Sink>(r: &mut Reader<'_, S>) -> Result<Message> {
             optimise_ns: time(r, "optimise")?,
             load_ns: time(r, "load")?,
         }),
+        RESUME => Message::Resume(number(r, "network")?),
         LAYER => Message::Layer(Box::new(layer(r)?)),
         INFERENCE => Message::Inference {
             start: Timestamp(r.packed_as("start", Value::Time)?),
@@ -119,6 +127,7 @@ fn layer<S: Sink>(r: &mut Reader<'_, S>) -> Result<Layer> {
             stride: sizes(r, "stride")?.try_into().ok(),
             data_type: clean(r.cstr("data type")?),
             macs: number(r, "multiply-accumulates")?,
+            dynamic_axes: Vec::new(),
         });
     }
     Ok(layer)
@@ -162,7 +171,11 @@ pub(crate) fn encode_network(out: &mut Vec<u8>, preparation: Preparation) {
     });
 }
 
-/// Its text must be clean.
+pub(crate) fn encode_resume(out: &mut Vec<u8>, network: usize) {
+    packed::envelope(out, RESUME, |out| packed::encode(out, network as i64));
+}
+
+/// The layer's names must have been through [`clean`], so that they hold no NUL.
 pub(crate) fn encode_layer(out: &mut Vec<u8>, layer: &Layer) {
     packed::envelope(out, LAYER, |out| {
         for text in [&layer.name, &layer.kind, &layer.backend] {
@@ -229,7 +242,7 @@ pub(crate) fn encode_run(
     packed::encode_all(out, kernels.map(or_absent));
 }
 
-/// These packets need nothing from earlier ones to be read.
+/// Describes these packets. It has no state, since each packet can be read alone.
 pub(crate) struct Dialect;
 
 fn read_all(packet: Packet<'_>, sink: impl Sink) -> Result<(Message, usize)> {
@@ -253,6 +266,7 @@ impl Dissector for Dialect {
         let (message, runs) = read_all(packet, ())?;
         match message {
             Message::Network(_) => out.push_str("a network from Arm NN's own profile"),
+            Message::Resume(network) => append!(out, "more of network {}", network + 1),
             Message::Layer(layer) => append!(out, "{}, a {}", layer.name, layer.kind),
             Message::Inference { nanos, .. } => {
                 out.push_str(&units::count(runs, "layer"));

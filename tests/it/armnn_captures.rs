@@ -7,8 +7,8 @@ use gatorscope::wire::{Framing, Reader};
 use serde_json::{Value, json};
 
 use crate::support::{
-    HISTORY, captures, data, dumps, finding_kinds, items, json, known_name, load, only, read,
-    report, succeed,
+    HISTORY, captures, data, dumps, finding_kinds, items, json, known_name, load, name_on_wire,
+    only, read, report, succeed,
 };
 
 fn expected(name: &str) -> Value {
@@ -151,7 +151,7 @@ fn reports_have_the_layer_times() {
         let mut totals = serde_json::Map::new();
         for layer in named {
             let total = totals
-                .entry(layer["name"].as_str().unwrap())
+                .entry(name_on_wire(layer["name"].as_str().unwrap()))
                 .or_insert(0.into());
             *total = (total.as_u64().unwrap() + layer["total_ns"].as_u64().unwrap()).into();
             assert_eq!(layer["backend"], timeline["backends"][0]);

@@ -33,6 +33,87 @@ fn kinds_add_up_as_the_reference_decoder_found() {
 }
 
 #[test]
+fn a_delegates_fused_layers_add_up_under_the_parsers_kinds() {
+    let fused = &report(&[data("cases/fused-delegate.bin.gz")])[0];
+    let kinds = &fused["kinds"];
+    assert_eq!(
+        json!([kinds[0]["kind"], kinds[0]["layers"]]),
+        json!(["Conv2D", 14])
+    );
+    assert!((0.82..0.83).contains(&kinds[0]["share"].as_f64().unwrap()));
+    assert_eq!(item_with(kinds, "kind", "DepthwiseConv2D")["layers"], 13);
+    assert_eq!(item_with(kinds, "kind", "RELU")["layers"], 27);
+}
+
+/// The layers that are named as slowest in each recording of a noise set.
+fn slowest_in_each_run(set: &str) -> Vec<Vec<String>> {
+    let mut reader = csv::Reader::from_path(data(&format!("noise/{set}.csv"))).unwrap();
+    let names = Vec::from_iter(reader.headers().unwrap().iter().skip(2).map(String::from));
+    let records = Vec::from_iter(reader.records().map(Result::unwrap));
+    let scratch = Scratch::new();
+    let slowest = |run: &[csv::StringRecord]| {
+        let times = |record: &csv::StringRecord| {
+            record
+                .iter()
+                .skip(2)
+                .map(|nanos| nanos.parse().unwrap())
+                .collect()
+        };
+        let file = scratch.write(
+            "run",
+            packets::timeline(&names, &Vec::from_iter(run.iter().map(times))),
+        );
+        serde_json::from_value(report(&[file])[0]["networks"][0]["slowest_layers"].clone()).unwrap()
+    };
+    records.chunk_by(|a, b| a[0] == b[0]).map(slowest).collect()
+}
+
+#[test]
+fn recordings_of_one_model_name_the_same_slowest_layers() {
+    // The last figure is how many recordings name fewer: in those, one layer was interrupted in every run.
+    for (set, count, exceptions) in [
+        ("kws-23.08", 4, 0),
+        ("kws-20.08", 4, 0),
+        ("resnet-20.08", 4, 0),
+        ("vww-23.08", 8, 0),
+        ("resnet-23.08", 4, 1),
+        ("iris-23.08", 18, 3),
+    ] {
+        let runs = slowest_in_each_run(set);
+        assert_eq!(runs[0].len(), count, "{set}");
+        let others = Vec::from_iter(runs.iter().filter(|named| **named != runs[0]));
+        assert!(others.len() <= exceptions, "{set}: {others:?}");
+        assert!(
+            others
+                .into_iter()
+                .flatten()
+                .all(|name| runs[0].contains(name)),
+            "{set}"
+        );
+    }
+}
+
+#[test]
+fn the_slowest_layer_is_ranked_by_the_figure_that_is_quoted() {
+    let scratch = Scratch::new();
+    let said = |rows: &[Vec<u64>]| {
+        let file = scratch.write("in", packets::timeline(&["in", "a", "b", "out"], rows));
+        succeed(&["report", &file])
+    };
+    let text = said(&[vec![1, 500, 100, 1], vec![1, 600, 9000, 1]]);
+    assert!(
+        text.contains("The slowest layer is a, with 10.8% of the time: 500 ns at best."),
+        "{text}"
+    );
+    assert!(text.contains("b takes more in all, 89.2%"), "{text}");
+    let text = said(&[vec![1, 480, 500, 1]]);
+    assert!(
+        text.contains("are about equal: a, b, with 99.8% of the time: 480 ns to 500 ns"),
+        "{text}"
+    );
+}
+
+#[test]
 fn the_report_leads_with_the_answer_and_fits_120_columns() {
     let text = succeed(&["report", &vww()]);
     assert!(

@@ -210,6 +210,51 @@ fn inferences_of_which_nothing_came_are_counted() {
 }
 
 #[test]
+fn a_layer_that_throws_is_named_and_is_no_loss() {
+    let threw = &report(&[data("cases/layer-throws.pcapng")])[0];
+    assert_eq!(finding_kinds(threw), ["layer-threw"]);
+    let message = message(threw);
+    assert!(
+        message.starts_with("3 inferences of") && message.contains(" in conv."),
+        "{message}"
+    );
+}
+
+#[test]
+fn an_exception_that_arm_nn_catches_is_no_loss_either() {
+    let (mut reporter, opening) = network(&["in", "act", "out"]);
+    let times = [0, 10].map(|start| (Timestamp(start), Timestamp(start + 10)));
+    let mut messages = reporter.inference(&times).concat();
+    // The last four are two events, each with its link: the end of `act`, and of the inference.
+    messages.drain(messages.len() - 4..messages.len() - 2);
+    let threw = &report(&[Scratch::new().write("threw", [opening, packet(&messages)].concat())])[0];
+    assert_eq!(finding_kinds(threw), ["layer-threw"]);
+    assert!(message(threw).contains("exception, act."), "{threw}");
+}
+
+#[test]
+fn a_lost_packet_is_never_taken_for_an_exception() {
+    let stream = read(path("vww-23.08.target.bin"));
+    let packets = Vec::from_iter(gatorscope::wire::Framing::ArmnnLittle.packets(&stream));
+    // These are the packets of the last inferences. Some follow one that ends as a layer starts.
+    for lost in (packets.len() - 30..packets.len()).filter(|lost| packets[lost - 1].len() > 4000) {
+        for rest in [
+            &packets[lost + 1..],
+            &packets[(lost + 12).min(packets.len())..],
+        ] {
+            let kept = packets[..lost].iter().chain(rest).copied();
+            let engine = receive(Channel::Armnn, kept, Retention::Totals);
+            let found = findings(only(&engine));
+            let is_loss = !found.is_empty() || only(&engine).target.inferences < 6;
+            assert!(
+                is_loss && !found.contains(&"layer-threw"),
+                "{lost}: {found:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_late_description_names_the_inferences_that_ran_while_it_was_coming() {
     let packets = packets::of("late-activate-23.08");
     let decode = |packets: &[Vec<u8>]| {

@@ -46,7 +46,7 @@ fn a_filter_and_a_total_each_list_their_layers() {
     console
         .press("z/DEPTHWISE\r")
         .shows("│DepthwiseConv2D:0:13 ")
-        .lacks("│Conv2D:");
+        .lacks("│Conv2D:0:6 ");
     console.press("/nonesuch\r").shows("No layer matches");
     console
         .press("\x1bv\r")
@@ -127,13 +127,15 @@ fn a_network_too_large_for_a_keystroke_is_added_up_by_a_job() {
     rig.connect(&packets::timeline(&names, &rows));
     Console::new(&rig.engine, 100, 30)
         .press("3")
-        .shows("The slowest layer is layer_699, with 0.3% of the time: 1.40 us a run");
+        .shows("to 699 ns at best");
 }
 
 #[test]
 fn a_profile_opens_on_its_layers() {
     let mut terminal = Terminal::start(&["open", &model_capture("kws-23.08.json")]);
-    terminal.shows("The slowest layer is").shows("Optimised in");
+    terminal
+        .shows("The slowest layers are about equal")
+        .shows("Optimised in");
     assert_eq!(
         terminal
             .press("\r")

@@ -139,7 +139,7 @@ fn a_name_may_hold_any_bytes() {
 }
 
 #[test]
-fn each_profile_in_a_file_is_a_network() {
+fn different_profiles_in_a_file_are_different_networks() {
     let both = of_text(text("kws-20.08.json") + "Info: next\n" + &text("synthetic-old.json"));
     assert_eq!(
         json!([both["networks"][0]["runs"], both["networks"][1]["runs"]]),
@@ -179,6 +179,154 @@ fn a_recording_of_a_profile_reports_the_same() {
         succeed(&["export", &model_capture(name), "-o", &saved]);
         assert_eq!(report(&[saved])[0], profile(name));
     }
+}
+
+fn case(name: &str) -> String {
+    String::from_utf8(read(data(&format!("cases/{name}")))).unwrap()
+}
+
+fn runs(connection: &Value) -> Value {
+    let networks = items(&connection["networks"]).iter();
+    networks.map(|network| network["runs"].clone()).collect()
+}
+
+/// The three profiles of one network, printed after its first, second and third inference.
+fn reprints() -> Vec<String> {
+    let whole = case("printed-each-time.txt");
+    let profiles = whole.split("\"ArmNN\"").skip(1);
+    profiles.map(|rest| format!("\"ArmNN\"{rest}")).collect()
+}
+
+#[test]
+fn a_profile_that_is_printed_after_each_inference_counts_each_once() {
+    let all = of_text(case("printed-each-time.txt"));
+    assert_eq!(json!([runs(&all), all["findings"]]), json!([[3], []]));
+    assert_eq!(all["layers"], of_text(&reprints()[2])["layers"]);
+    assert_eq!(item_with(&all["kinds"], "kind", "RELU")["layers"], 2);
+}
+
+#[test]
+fn the_reprints_of_several_networks_may_interleave() {
+    let first = reprints();
+    // The same layers and durations, a second later: the same model, loaded twice.
+    let second = Vec::from_iter(first.iter().map(|text| text.replace("\t59507", "\t59607")));
+    let text = [&first[0], &second[0], &first[1], &second[1], &first[2]].map(String::as_str);
+    let scratch = Scratch::new();
+    let file = scratch.write("interleaved", text.concat());
+    let both = report(&[&file]).remove(0);
+    assert_eq!(json!([runs(&both), both["findings"]]), json!([[3, 2], []]));
+
+    let saved = scratch.path("saved.pcapng");
+    succeed(&["export", &file, "-o", &saved]);
+    assert_eq!(report(&[saved])[0]["layers"], both["layers"]);
+}
+
+#[test]
+fn a_reprint_that_is_cut_off_counts_nothing_twice() {
+    let profiles = reprints();
+    for place in ["(Start)", "PrepareInputs", "ReLu:1"] {
+        let cut = &profiles[2][..profiles[2].find(place).unwrap()];
+        let connection = of_text(profiles[..2].concat() + cut);
+        assert_eq!(runs(&connection), json!([2]), "{place}");
+        assert_eq!(finding_kinds(&connection), ["cut-off"]);
+    }
+}
+
+#[test]
+fn times_are_read_in_any_locale() {
+    let comma = case("decimal-comma.json");
+    let number = regex::Regex::new(r"(\d),(\d)").unwrap();
+    let point = number.replace_all(&comma, "$1.$2").into_owned();
+    let expected = of_text(&point);
+    let network = &expected["networks"][0];
+    assert_eq!(
+        json!([network["runs"], network["total_ns"]]),
+        json!([10, 189_041])
+    );
+
+    for (text, separator) in [
+        (&comma, ""),
+        (&comma, "."),
+        (&comma, "\u{202f}"),
+        (&comma, " "),
+        (&point, ","),
+    ] {
+        let grouped = text.replace("\t1111034", &["\t1", "111", "034", ""].join(separator));
+        for text in [grouped.replace('\n', "\r\n"), grouped] {
+            assert_eq!(of_text(text), expected, "{separator:?}");
+        }
+    }
+
+    let one_line = of_text(comma.replace(['\n', '\t'], ""));
+    assert!(one_line["findings"].to_string().contains("decimal comma"));
+    assert_eq!(one_line["inferences"], 0);
+}
+
+#[test]
+fn values_that_a_one_time_kernel_shifted_are_moved_back() {
+    let shifted = case("shifted-columns.json");
+    let connection = of_text(&shifted);
+    let layer = item_with(&connection["layers"], "kind", "FullyConnected");
+    assert_eq!(
+        json!([
+            layer["first_ns"],
+            layer["median_ns"],
+            layer["runs"],
+            connection["findings"]
+        ]),
+        json!([1_310_000, 905_000, 3, []])
+    );
+    let kernels = items(&layer["kernels"])
+        .iter()
+        .map(|kernel| &kernel["total_ns"]);
+    assert_eq!(json!(Vec::from_iter(kernels)), json!([400_000, 2_700_000]));
+
+    let mut sorted: Value = serde_json::from_str(&shifted).unwrap();
+    sorted.sort_all_objects();
+    assert_eq!(of_text(sorted.to_string()), connection);
+
+    // Values that fit nowhere are dropped, with a finding.
+    let connection = of_text(shifted.replace("905.000000,\n", "500.000000,\n"));
+    let layer = item_with(&connection["layers"], "kind", "FullyConnected");
+    assert_eq!(layer["total_ns"], 1_310_000);
+    assert_eq!(finding_kinds(&connection), ["missing-runs"]);
+}
+
+#[test]
+fn a_block_of_nul_bytes_is_named_wherever_it_falls() {
+    let connection = report(&[data("cases/nul-block.json.gz")]).remove(0);
+    assert_eq!(finding_kinds(&connection), ["malformed"]);
+    assert!(connection["findings"].to_string().contains("NUL bytes"));
+
+    let scratch = Scratch::new();
+    let whole = case("vendor-backend.json").into_bytes();
+    for start in (20..whole.len() - 80).step_by(23) {
+        let mut damaged = whole.clone();
+        damaged[start..start + 64].fill(0);
+        let engine = load(&[scratch.write("damaged", damaged)], Retention::Totals);
+        let found = findings(only(&engine));
+        assert!(found.contains(&"malformed"), "at {start}: {found:?}");
+    }
+}
+
+#[test]
+fn a_vendors_backend_is_read_from_its_workloads_names() {
+    let connection = of_text(case("vendor-backend.json"));
+    assert_eq!(
+        connection["networks"][0]["title"],
+        "4 layers on Acme and CpuRef"
+    );
+    for (kind, backend) in [
+        ("Conv2D", "Acme"),
+        ("Constant", "Acme"),
+        ("Softmax", "CpuRef"),
+    ] {
+        assert_eq!(
+            item_with(&connection["layers"], "kind", kind)["backend"],
+            backend
+        );
+    }
+    assert_eq!(finding_kinds(&connection), ["fallback"]);
 }
 
 proptest! {

@@ -1,10 +1,16 @@
-//! Arm NN's own profile, as `ExecuteNetwork -e` and `IProfiler::Print` write it. Each in a file is one network.
+//! Arm NN's own profile, as `ExecuteNetwork -e` and `IProfiler::Print` write it.
+//!
+//! A profile holds every inference of one network so far. The TfLite delegate prints it after each
+//! inference, so a profile that continues an earlier one adds only its new inferences to that network.
 
 mod scanner;
 mod tree;
 mod workloads;
 
+use std::hash::BuildHasher;
 use std::io::{self, Read};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use self::scanner::{ScanError, Scanner};
 use self::tree::{Event, Tree};
@@ -26,7 +32,7 @@ const AT: Arrival = Arrival::UNKNOWN;
 pub(super) struct Profiles(Scanner);
 
 impl Profiles {
-    /// Absent if there is no profile in it.
+    /// Absent if the source holds no profile.
     pub(super) fn find(source: impl Read + Send + 'static) -> io::Result<Option<Self>> {
         // PowerShell's `>` writes UTF-16.
         let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
@@ -49,19 +55,20 @@ impl Profiles {
             connection,
         })?;
 
+        let mut networks = Networks::default();
         loop {
             let mut tree = Tree::default();
             let result = tree.read(&mut scanner);
-            give_network(&tree, result.is_ok(), out)?;
+            give_network(&tree, result.is_ok(), &mut networks, out)?;
             if let Err(why) = result {
                 let kind = match why {
                     ScanError::Io(why) => return Err(why.into()),
                     ScanError::End => FindingKind::CutOff,
-                    ScanError::Expected(_) => FindingKind::Malformed,
+                    ScanError::Expected(_) | ScanError::Zeros => FindingKind::Malformed,
                     ScanError::Limit(_) => FindingKind::Limit,
                 };
                 let message = &format!(
-                    "line {}: {why}; layers after that are missing",
+                    "line {}: {why}; the rest of that profile is missing",
                     scanner.line()
                 );
                 out.give(Record::Flaw { kind, message })?;
@@ -87,7 +94,28 @@ fn duration(event: &Event, inference: usize) -> Option<u64> {
     (*event.durations.get(inference)?).try_into().ok()
 }
 
-fn give_network(tree: &Tree, is_whole: bool, out: &mut Out<'_>) -> Result<(), Halt> {
+/// The networks that a file has had so far.
+#[derive(Default)]
+struct Networks {
+    count: usize,
+    /// By the start and the duration of the first inference, which every reprint repeats.
+    printed: FxHashMap<[Option<i64>; 2], Printed>,
+}
+
+/// How much of one network has been read.
+struct Printed {
+    number: usize,
+    inferences: usize,
+    /// A hash of the layers' names and of those inferences' durations, which a reprint must match.
+    fingerprint: u64,
+}
+
+fn give_network(
+    tree: &Tree,
+    is_whole: bool,
+    networks: &mut Networks,
+    out: &mut Out<'_>,
+) -> Result<(), Halt> {
     let child = |name: &str| tree.root.children.iter().find(|event| event.name == name);
     let Some(inferences) = child("inference_measurements") else {
         if is_whole {
@@ -101,22 +129,49 @@ fn give_network(tree: &Tree, is_whole: bool, out: &mut Out<'_>) -> Result<(), Ha
         return Ok(());
     };
 
-    let mut bytes = Vec::new();
-    let first_time = |name| duration(child(name)?, 0);
-    let preparation = Preparation {
-        optimise_ns: first_time("optimize_measurements"),
-        load_ns: first_time("loaded_network_measurements"),
-    };
-    profile::encode_network(&mut bytes, preparation);
     let workloads = workloads::of(inferences, &tree.graph);
-    for workload in &workloads {
-        profile::encode_layer(&mut bytes, &workload.layer);
-    }
-
     let count = workloads
         .iter()
         .map(|workload| workload.event.durations.len())
         .fold(inferences.durations.len(), usize::max);
+    let names = Vec::from_iter(workloads.iter().map(|workload| &workload.layer.name));
+    let fingerprint = |count| FxBuildHasher.hash_one((&names, inferences.durations.get(..count)));
+    let key = [&inferences.starts, &inferences.durations].map(|times| times.first().copied());
+
+    let mut bytes = Vec::new();
+    let (number, known) = match networks.printed.get(&key) {
+        // A damaged reprint would count the earlier inferences twice, as a network with fewer layers.
+        Some(_) if !is_whole => return Ok(()),
+        Some(earlier)
+            if key[1].is_some() && earlier.fingerprint == fingerprint(earlier.inferences) =>
+        {
+            profile::encode_resume(&mut bytes, earlier.number);
+            (earlier.number, earlier.inferences)
+        }
+        None if !is_whole && workloads.is_empty() && networks.count > 0 => return Ok(()),
+        _ => {
+            let first_time = |name| duration(child(name)?, 0);
+            let preparation = Preparation {
+                optimise_ns: first_time("optimize_measurements"),
+                load_ns: first_time("loaded_network_measurements"),
+            };
+            profile::encode_network(&mut bytes, preparation);
+            for workload in &workloads {
+                profile::encode_layer(&mut bytes, &workload.layer);
+            }
+            networks.count += 1;
+            (networks.count - 1, 0)
+        }
+    };
+    if number < profile::MAX_NETWORKS {
+        let printed = Printed {
+            number,
+            inferences: count,
+            fingerprint: fingerprint(count),
+        };
+        networks.printed.insert(key, printed);
+    }
+
     let mut running: Vec<_> = workloads.iter().enumerate().collect();
     let mut end = Timestamp(0);
     for nth in 0..count {
@@ -127,6 +182,9 @@ fn give_network(tree: &Tree, is_whole: bool, out: &mut Out<'_>) -> Result<(), Ha
             .map_or(end, |start| Timestamp(*start));
         let nanos = duration(inferences, nth);
         end = start.plus(nanos.unwrap_or(0) as i64);
+        if nth < known {
+            continue;
+        }
         profile::encode_inference(&mut bytes, start, nanos, |bytes| {
             encode_runs(bytes, &running, nth, start)
         });
@@ -147,8 +205,7 @@ fn give_network(tree: &Tree, is_whole: bool, out: &mut Out<'_>) -> Result<(), Ha
         .count();
     if is_whole && short > 0 {
         let layers = units::count(short, "layer");
-        let message =
-            &format!("the profile has no time of {layers} in some of its {count} inferences");
+        let message = &format!("the profile has no time of {layers} in some inferences");
         out.give(Record::Flaw {
             kind: FindingKind::MissingRuns,
             message,
@@ -163,7 +220,7 @@ fn encode_runs(
     nth: usize,
     start: Timestamp,
 ) {
-    // Where the thread and the GPU have come to, from the inference's start.
+    // When the last layer ended on the CPU and on the GPU, counted from the inference's start.
     let mut thread_end = 0_i64;
     let mut gpu_end = 0_i64;
     for &(layer, workload) in workloads {
@@ -179,7 +236,7 @@ fn encode_runs(
 
         let kernels = workload.kernels.iter().map(|timer| duration(timer, nth));
         if workload.layer.measure == Measure::Kernels {
-            // The profile does not say when a kernel began: not before it was enqueued, nor before the last ended.
+            // The profile does not say when a kernel began. Assume it was once it had been enqueued and the GPU was free.
             nanos = kernels
                 .clone()
                 .flatten()

@@ -8,7 +8,11 @@ use std::io::{self, Read};
 /// The longest name or number that is accepted.
 const MAX_TOKEN: usize = 64 << 10;
 const BUFFER: usize = 4 * MAX_TOKEN;
-/// What a profile starts with, after its brace.
+/// A number's digits and separators fit in this many bytes, in any locale.
+const MAX_NUMBER: usize = 48;
+/// Arm NN prints every time with this many decimals.
+const DECIMALS: usize = 6;
+/// The key that opens a profile.
 const MARKER: &[u8] = b"\"ArmNN\"";
 
 /// Why a profile could not be read to its end.
@@ -16,6 +20,8 @@ const MARKER: &[u8] = b"\"ArmNN\"";
 pub(super) enum ScanError {
     #[error("the file ends inside the profile")]
     End,
+    #[error("the file is damaged by a block of NUL bytes, as a crash or a power cut leaves")]
+    Zeros,
     #[error("expected {0}")]
     Expected(&'static str),
     #[error("{0}")]
@@ -93,18 +99,19 @@ impl Scanner {
         Ok(false)
     }
 
-    /// The next byte that means something. Commas do not: Arm NN leaves stray ones.
+    /// The next byte after white space and commas. Commas are ignored because Arm NN leaves stray ones.
     #[inline]
     pub(super) fn peek(&mut self) -> Result<u8> {
         loop {
             let window = self.window()?;
             let blanks = window
                 .iter()
-                .take_while(|byte| **byte <= b' ' || **byte == b',')
+                .take_while(|byte| matches!(byte, 1..=b' ' | b','))
                 .count();
             let next = window.get(blanks).copied();
             self.at += blanks;
             match next {
+                Some(0) => return Err(ScanError::Zeros),
                 Some(byte) => return Ok(byte),
                 None if self.is_at_end => return Err(ScanError::End),
                 None => {}
@@ -134,7 +141,7 @@ impl Scanner {
         self.text_before(b",}]\"")
     }
 
-    /// Quoted text. It ends at the first quote that one of `followers` comes after.
+    /// Quoted text. Arm NN does not escape quotes, so only one that is followed by one of `followers` ends it.
     fn text_before(&mut self, followers: &[u8]) -> Result<Vec<u8>> {
         if !self.is_next(b'"')? {
             return Err(ScanError::Expected("a name in quotes, or a closing brace"));
@@ -150,6 +157,7 @@ impl Scanner {
                 .is_some_and(|next| followers.contains(next))
         });
         match end {
+            Some(end) if window[..end].contains(&0) => Err(ScanError::Zeros),
             Some(end) => {
                 let text = window[..end].to_vec();
                 self.at += end + 1;
@@ -163,15 +171,24 @@ impl Scanner {
     #[inline]
     pub(super) fn number(&mut self) -> Result<f64> {
         let window = self.window()?;
-        match fast_float2::parse_partial(window) {
+        let (number, len) = match fast_float2::parse_partial(window) {
             // More digits might have followed.
-            Ok((_, len)) if len == window.len() => Err(ScanError::End),
-            Ok((number, len)) => {
-                self.at += len;
-                Ok(number)
+            Ok((_, len)) if len == window.len() => return Err(ScanError::End),
+            Ok((number, len)) if len > DECIMALS && window[len - DECIMALS - 1] == b'.' => {
+                (number, len)
             }
-            Err(_) => Err(ScanError::Expected("a number")),
-        }
+            Ok(plain) => match (localised_number(window), window) {
+                (Some(localised), _) => localised,
+                // No number starts so. These are decimals, and the line breaks that would prove it are gone.
+                (None, [b'0', b'0'..=b'9', ..]) => {
+                    return Err(ScanError::Expected("a decimal point, not a decimal comma"));
+                }
+                (None, _) => plain,
+            },
+            Err(_) => return Err(ScanError::Expected("a number")),
+        };
+        self.at += len;
+        Ok(number)
     }
 
     /// Passes over a value of any type, or over the rest of `depth` objects and arrays.
@@ -191,14 +208,14 @@ impl Scanner {
                     let word = self
                         .window()?
                         .iter()
-                        .take_while(|byte| !b",}\"".contains(byte));
+                        .take_while(|byte| !b",}\"\0".contains(byte));
                     self.at += word.count();
                 }
-                // Nearly half of a large profile is arrays of stop times, which this leaps over.
+                // Nearly half of a large profile is arrays of stop times, so skip to the next bracket at once.
                 _ => {
                     let window = self.window()?;
                     let end = memchr::memchr3(b']', b'"', b'}', window).unwrap_or(window.len());
-                    self.at += memchr::memchr2(b'[', b'{', &window[..end]).unwrap_or(end);
+                    self.at += memchr::memchr3(b'[', b'{', 0, &window[..end]).unwrap_or(end);
                 }
             }
             if depth == 0 {
@@ -206,4 +223,26 @@ impl Scanner {
             }
         }
     }
+}
+
+/// Reads a time that Arm NN printed in the application's locale, such as `47,041000` or `1,047.041000`,
+/// and returns it with its length. This is unambiguous, because Arm NN gives each time a line of its own.
+#[cold]
+fn localised_number(window: &[u8]) -> Option<(f64, usize)> {
+    let len = window
+        .iter()
+        .take(MAX_NUMBER)
+        .position(|byte| *byte == b'\n')?;
+    let line = window[..len].trim_ascii_end();
+    let line = line.strip_suffix(b",").unwrap_or(line);
+    let [whole @ .., b',' | b'.'] = &line[..line.len().checked_sub(DECIMALS)?] else {
+        return None;
+    };
+    let is_separator = |byte: &u8| b",.' ".contains(byte) || !byte.is_ascii();
+    let groups = Vec::from_iter(whole.split(is_separator).filter(|group| !group.is_empty()));
+    if groups.iter().skip(1).any(|group| group.len() != 3) {
+        return None;
+    }
+    let digits = [&groups.concat(), &b"."[..], &line[line.len() - DECIMALS..]].concat();
+    Some((fast_float2::parse(digits).ok()?, line.len()))
 }

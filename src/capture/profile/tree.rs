@@ -6,21 +6,71 @@ use crate::model::text::clean;
 
 /// Real profiles are five deep.
 const MAX_DEPTH: usize = 32;
-/// Of events and their measurements, in one profile.
+/// The most events and measurements in one profile.
 const MAX_NODES: usize = 1 << 21;
+pub(super) const GPU_TIMER: &str = "OpenClKernelTimer/";
+const CPU_TIMER: &str = "NeonKernelTimer/";
+/// How far a duration may be from its stop less its start, through rounding.
+const ROUNDING_NS: u64 = 1000;
 
 /// Something that was timed, once in each inference. All times are in nanoseconds.
 #[derive(Debug, Default)]
 pub(super) struct Event {
-    /// Without its `_#N`.
+    /// The event's key, without the `_#N` that numbers it.
     pub(super) name: String,
     number: u64,
     pub(super) guid: Option<String>,
     pub(super) durations: Vec<i64>,
     /// Empty in the oldest form.
     pub(super) starts: Vec<i64>,
-    /// Kernels' timers are among them.
+    /// Read only for an event with kernel timers, to realign them.
+    stops: Vec<i64>,
+    /// Nested events, and kernel timers.
     pub(super) children: Vec<Event>,
+}
+
+impl Event {
+    pub(super) fn is_timer(&self) -> bool {
+        self.name.starts_with(GPU_TIMER) || self.name.starts_with(CPU_TIMER)
+    }
+
+    /// The N of a timer's `NeonKernelTimer/N: KERNEL`.
+    fn timer_index(&self) -> Option<u32> {
+        let index = self.name.split(['/', ':']).nth(1)?;
+        index.parse().ok().filter(|_| self.is_timer())
+    }
+
+    /// Up to 21.08, Arm NN fills an event's arrays by position: kernel timers, duration, start, stop.
+    /// If N kernels run only in the first inference, every later value lands N arrays too early, and
+    /// the last N arrays keep one value. This moves the values back, or drops them if they still do not add up.
+    fn realign(&mut self) {
+        let timers = self.children.iter_mut().filter(|child| child.is_timer());
+        let mut arrays = Vec::from_iter(timers.map(|timer| &mut timer.durations));
+        let is_shifted = |first: &&mut Vec<i64>| (1..first.len()).contains(&self.stops.len());
+        if !arrays.first().is_some_and(is_shifted) {
+            return;
+        }
+        arrays.extend([&mut self.durations, &mut self.starts, &mut self.stops]);
+        let mut later = Vec::from_iter(
+            arrays
+                .iter_mut()
+                .map(|array| array.split_off(array.len().min(1))),
+        );
+        later.retain(|values| !values.is_empty());
+
+        let [.., durations, starts, stops] = &later[..] else {
+            return;
+        };
+        let mut times = durations.iter().zip(starts).zip(stops);
+        let adds_up = times.all(|((nanos, start), stop)| {
+            start.saturating_add(*nanos).abs_diff(*stop) <= ROUNDING_NS
+        });
+        if adds_up && later.iter().all(|values| values.len() == stops.len()) {
+            for (array, values) in arrays.iter_mut().rev().zip(later.iter().rev()) {
+                array.extend(values);
+            }
+        }
+    }
 }
 
 /// What the `Graph` array says of one workload.
@@ -31,7 +81,7 @@ pub(super) struct Details {
     pub(super) weights: Option<Shape>,
     pub(super) output: Shape,
     pub(super) data_type: String,
-    /// Down and across.
+    /// The vertical and the horizontal stride.
     pub(super) stride: Option<[u32; 2]>,
     pub(super) is_channels_first: bool,
 }
@@ -61,17 +111,15 @@ impl Tree {
     }
 }
 
-/// A key's name, and the N of its `_#N`, or 0.
+/// A key's name, and the N of its `_#N`, or 0. Some locales put separators in N.
 fn split_key(key: &[u8]) -> (&[u8], u64) {
-    let digits = key
-        .iter()
-        .rev()
-        .take_while(|byte| byte.is_ascii_digit())
-        .count();
-    let (start, digits) = key.split_at(key.len() - digits);
-    match start.strip_suffix(b"_#") {
-        Some(name) => (name, String::from_utf8_lossy(digits).parse().unwrap_or(0)),
-        None => (key, 0),
+    match memchr::memmem::rfind(key, b"_#") {
+        Some(at) if !key[at..].iter().any(u8::is_ascii_alphabetic) => {
+            let digits = key[at..].iter().filter(|byte| byte.is_ascii_digit());
+            let digits = String::from_iter(digits.map(|byte| char::from(*byte)));
+            (&key[..at], digits.parse().unwrap_or(0))
+        }
+        _ => (key, 0),
     }
 }
 
@@ -96,7 +144,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// An event and a measurement have the same form, and in the oldest profiles they are one.
+    /// Reads an event or a measurement. Both are objects, and the oldest profiles do not tell them apart.
     fn event(&mut self, event: &mut Event, depth: usize) -> Result<()> {
         if depth > MAX_DEPTH {
             return Err(ScanError::Limit("events may be nested 32 deep"));
@@ -109,14 +157,22 @@ impl Parser<'_> {
                 (b"unit", b'"') => unit = self.scanner.text()?,
                 (b"GUID", b'"') => event.guid = Some(clean(&self.scanner.text()?)),
                 (b"Graph", b'[') if depth == 0 => self.graph()?,
-                (b"Wall clock time (Stop)", _) => self.scanner.skip(0)?,
+                // Only `realign` needs stop times. Arm NN prints them last, after any kernel timers.
+                (b"Wall clock time (Stop)", _)
+                    if event.children.is_empty() && !event.starts.is_empty() =>
+                {
+                    self.scanner.skip(0)?
+                }
                 (_, b'{') => self.member(event, name, number, depth)?,
                 _ => self.scanner.skip(0)?,
             }
         }
 
         // A tool that has rewritten the file may have sorted its keys.
-        event.children.sort_by_key(|child| child.number);
+        event
+            .children
+            .sort_by_key(|child| (child.number, child.timer_index()));
+        event.realign();
         rescale(&mut event.durations, &unit)
     }
 
@@ -131,8 +187,9 @@ impl Parser<'_> {
         match name {
             b"Wall clock time" => event.durations = member.durations,
             b"Wall clock time (Start)" => event.starts = member.durations,
+            b"Wall clock time (Stop)" => event.stops = member.durations,
             _ => {
-                // A long name is cut, but its end says which workload it is.
+                // A very long name loses its middle, because its end names the workload.
                 let (start, end) = name.split_at(name.len().saturating_sub(100));
                 member.name = if name.len() > 1000 {
                     clean(&start[..800]) + ".." + &clean(end)
@@ -145,7 +202,7 @@ impl Parser<'_> {
         result
     }
 
-    /// An array of microseconds, which is every timer's unit unless it then says otherwise.
+    /// Reads an array of microseconds as nanoseconds. The unit comes later, and `rescale` corrects for any other.
     fn times(&mut self) -> Result<Vec<i64>> {
         self.scanner.is_next(b'[')?;
         let mut times = Vec::new();
@@ -192,7 +249,7 @@ impl Parser<'_> {
         Ok(details)
     }
 
-    /// Its shape and data type.
+    /// Reads a tensor's shape and data type.
     fn tensor(&mut self) -> Result<(Shape, String)> {
         self.scanner.is_next(b'{')?;
         let mut shape = Shape::default();

@@ -2,21 +2,31 @@
 
 use rustc_hash::FxHashMap;
 
-use super::tree::{Details, Event};
-use crate::model::layer_name::stated_kind;
-use crate::model::{Arithmetic, LayerKind, Measure, Operator};
+use super::tree::{Details, Event, GPU_TIMER};
+use crate::model::layer_name::{OperatorName, stated_kind};
+use crate::model::{LayerKind, Measure, Operator};
 use crate::wire::profile::Layer;
 
-/// What workloads' names start with, on each backend.
-const BACKENDS: [(&str, &str); 5] = [
+/// The prefixes of workloads' names that are not their backend's own name.
+const BACKENDS: [(&str, &str); 4] = [
     ("Ref", "CpuRef"),
     ("Neon", "CpuAcc"),
     ("Cl", "GpuAcc"),
-    ("GpuFsa", "GpuFsa"),
     ("EthosN", "EthosNAcc"),
 ];
-const GPU_TIMER: &str = "OpenClKernelTimer/";
-const CPU_TIMER: &str = "NeonKernelTimer/";
+/// The first words of Arm NN's layer types. In a workload's name, the backend's prefix ends at one of them.
+const TYPE_WORDS: &str = "Abs Activation Add Addition Arg Batch Broadcast Cast Channel Comparison Concat Constant \
+    Convert Convolution2d Convolution3d Debug Depth Depthwise Dequantize Detection Division Elementwise Fill Floor \
+    Fully Fused Gather Instance L2 Log Logical Lstm Maximum Mean Minimum Multiplication Normalization Pad Permute \
+    Pooling2d Pooling3d Pre Prelu Q Quantize Quantized Rank Reduce Reshape Resize Reverse Shape Slice Softmax Space \
+    Splitter Stack Strided Subtraction Tile Transpose Unidirectional";
+/// Workloads that serve several kinds of layer, which only the layer's name tells apart.
+const GENERIC: [&str; 4] = [
+    "Activation",
+    "ElementwiseBinary",
+    "ElementwiseUnary",
+    "Pooling2d",
+];
 
 /// A layer, with the events that hold its times.
 pub(super) struct Workload<'a> {
@@ -73,7 +83,7 @@ pub(super) fn of<'a>(inference: &'a Event, graph: &[Details]) -> Vec<Workload<'a
     workloads
 }
 
-/// A copy's name has no backend. A timeline gives it that of the layers beside it.
+/// A copy's name has no backend. Give each copy the backend of its neighbours, as a timeline does.
 fn place_copies(workloads: &mut [Workload<'_>]) {
     let first = workloads
         .iter()
@@ -90,14 +100,10 @@ fn place_copies(workloads: &mut [Workload<'_>]) {
     }
 }
 
-fn is_timer(event: &Event) -> bool {
-    event.name.starts_with(GPU_TIMER) || event.name.starts_with(CPU_TIMER)
-}
-
 /// An event's own kernel timers. If it has none, those of the events inside it.
 fn find_kernels<'a>(event: &'a Event, kernels: &mut Vec<&'a Event>) {
-    if event.children.iter().any(is_timer) {
-        return kernels.extend(event.children.iter().filter(|child| is_timer(child)));
+    if event.children.iter().any(Event::is_timer) {
+        return kernels.extend(event.children.iter().filter(|child| child.is_timer()));
     }
     for child in &event.children {
         find_kernels(child, kernels);
@@ -115,21 +121,19 @@ fn named(event: &str) -> Layer {
         }
         _ => ("", full),
     };
-    let backend = BACKENDS
-        .iter()
-        .find_map(|(prefix, backend)| Some((workload.strip_prefix(prefix)?, *backend)));
-    let (class, backend) = backend
-        .filter(|(class, _)| class.starts_with(char::is_uppercase))
-        .unwrap_or((workload, ""));
-
+    let (backend, class) = split_backend(workload);
     let class = ["Workload", "Float32", "Float16", "Float", "Uint8"]
         .iter()
         .fold(class, |class, end| class.strip_suffix(end).unwrap_or(class));
+    let by_name = LayerKind::of_layer(own_name);
+    // A delegate's name gives a kind, and so does a name whose stem we know by a synonym.
+    let names_kind =
+        OperatorName::parse(own_name).is_some() || !own_name.contains(by_name.as_str());
     let kind = match class {
-        "Convolution2d" => "Conv2D",
-        "DepthwiseConvolution" | "DepthwiseConvolution2d" => "DepthwiseConv2D",
-        _ if class.ends_with("MemGeneric") => LayerKind::COPY,
-        _ => class,
+        _ if stated_kind(own_name).is_some() => by_name,
+        _ if GENERIC.contains(&class) && names_kind => by_name,
+        _ if class.ends_with("MemGeneric") => LayerKind::new(LayerKind::COPY),
+        _ => LayerKind::new(class),
     };
     Layer {
         name: if own_name.is_empty() {
@@ -138,10 +142,33 @@ fn named(event: &str) -> Layer {
             own_name
         }
         .into(),
-        kind: stated_kind(own_name).unwrap_or(kind).into(),
+        kind: kind.to_string(),
         backend: backend.into(),
         ..Layer::default()
     }
+}
+
+/// Splits `AcmeSoftmaxWorkload` into its backend and the rest. The backend is empty if the name has none.
+fn split_backend(workload: &str) -> (&str, &str) {
+    let starts = workload.match_indices(|c: char| c.is_ascii_uppercase());
+    let starts = Vec::from_iter(starts.map(|(at, _)| at));
+    let backend = |prefix| BACKENDS.iter().find(|(known, _)| *known == prefix);
+    let ends_prefix = |word: &&[usize]| {
+        let is_type = TYPE_WORDS
+            .split(' ')
+            .any(|known| known == &workload[word[0]..word[1]]);
+        is_type && workload.ends_with("Workload")
+    };
+    let known = starts
+        .iter()
+        .find(|at| backend(&workload[..**at]).is_some());
+    let vendor = || Some(&starts.windows(2).find(ends_prefix)?[0]);
+    // An unknown type on an unknown backend: take the first word for the backend.
+    let first_word = starts
+        .get(1)
+        .filter(|_| starts.len() > 2 && workload.ends_with("Workload"));
+    let (prefix, class) = workload.split_at(*known.or_else(vendor).or(first_word).unwrap_or(&0));
+    (backend(prefix).map_or(prefix, |(_, name)| name), class)
 }
 
 fn operator(details: &Details, kind: &str) -> Operator {
@@ -152,28 +179,17 @@ fn operator(details: &Details, kind: &str) -> Operator {
         stride: details.stride,
         ..Operator::default()
     };
-    let arithmetic = match kind {
-        "Conv2D" => Arithmetic::Convolution,
-        "DepthwiseConv2D" => Arithmetic::Depthwise,
-        "FullyConnected" => Arithmetic::FullyConnected,
-        _ => return operator,
-    };
-    if let Some(weights) = &details.weights {
-        operator.count_macs(arithmetic, weights);
-        operator.kernel = match weights.0[..] {
-            [_, _, height, width]
-                if details.is_channels_first && arithmetic == Arithmetic::Convolution =>
-            {
-                Some([height, width])
-            }
-            [_, height, width, _] => Some([height, width]),
-            _ => None,
-        };
+    if let Some(mut weights) = details.weights.clone() {
+        // Move the input channels last, where TfLite has them.
+        if details.is_channels_first && kind != "DepthwiseConv2D" && weights.0.len() == 4 {
+            weights.0[1..].rotate_left(1);
+        }
+        operator.count_macs(kind, &[weights]);
     }
     operator
 }
 
-/// Older releases name only the sort of workload, so each of a sort gets its place: `#2`.
+/// Older releases name only the type of a workload, so layers that share a name are numbered: `#2`.
 fn number_repeats(workloads: &mut [Workload<'_>]) {
     let mut counts: FxHashMap<String, (usize, usize)> = FxHashMap::default();
     for workload in &*workloads {
@@ -232,6 +248,27 @@ mod tests {
                 "my_conv_ClConvolution2dWorkload_Execute",
                 ["my_conv", "Conv2D", "GpuAcc"],
             ),
+            (
+                "ReLu:3_NeonActivationWorkload_Execute",
+                ["ReLu:3", "RELU", "CpuAcc"],
+            ),
+            (
+                "Relu_13_RefActivationWorkload_Execute",
+                ["Relu_13", "RELU", "CpuRef"],
+            ),
+            (
+                "act_1_RefActivationWorkload_Execute",
+                ["act_1", "Activation", "CpuRef"],
+            ),
+            (
+                "a_SampleDynamicAdditionWorkload_Execute",
+                ["a", "Add", "SampleDynamic"],
+            ),
+            (
+                "a_EthosNPreCompiledWorkload_Execute",
+                ["a", "PreCompiled", "EthosNAcc"],
+            ),
+            ("a_AcmeMagicWorkload_Execute", ["a", "Magic", "Acme"]),
             ("CopyMemGeneric_Execute", ["CopyMemGeneric", "MemCopy", ""]),
         ] {
             let layer = named(event);

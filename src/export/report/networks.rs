@@ -1,4 +1,4 @@
-//! Each network: the answer first, and then the tables that it comes from.
+//! The report's section on each network: a few sentences on where its time goes, and then the tables.
 
 use crate::export::document::Column::{Name, Number, Word};
 use crate::export::document::{Document, Table, at_most};
@@ -25,6 +25,9 @@ pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
         }
         for finding in data.target.caveats(table.id) {
             document.caveat(&finding.message);
+        }
+        if let Some(caveat) = breakdown::dynamic_shapes(&table) {
+            document.caveat(caveat);
         }
 
         let rows = breakdown::ranked(&table);

@@ -11,6 +11,7 @@ use crate::query::breakdown::{self, Group, Grouping, RelativeRates};
 use crate::query::functions::{Functions, Within};
 use crate::store::{LayerRow, NetworkTable, Profile, Timing};
 
+/// The most functions that are listed under each layer.
 const FUNCTIONS_OF_A_LAYER: usize = 10;
 
 /// The fields that a connection has for its networks.
@@ -32,6 +33,8 @@ struct Network {
     /// Without the first inference.
     steady: Timing,
     incomplete: u64,
+    /// The names of the slowest layer and of those that are about as slow.
+    slowest_layers: Vec<Arc<str>>,
     #[serde(flatten)]
     preparation: Preparation,
 }
@@ -91,7 +94,7 @@ enum GroupName {
 }
 
 impl Networks {
-    /// Only the `top` slowest layers are listed.
+    /// Only the `top` layers with the largest totals are listed.
     pub(super) fn of(profile: &Profile, functions: &Functions, top: usize) -> Self {
         let is_sampled = functions.samples(&Within::default()) > 0;
         let samples = BTreeMap::from_iter(functions.by_layer());
@@ -121,7 +124,9 @@ impl Networks {
             all.kinds.extend(GroupRow::all(&table, Grouping::Kind));
             all.backends
                 .extend(GroupRow::all(&table, Grouping::Backend));
+            let slowest = breakdown::slowest(&table).into_iter();
             all.networks.push(Network {
+                slowest_layers: slowest.map(|row| Arc::clone(&row.name)).collect(),
                 name: table.name,
                 title: table.title,
                 inferences: table.inferences,

@@ -12,9 +12,10 @@ use crate::host::Facts;
 use crate::model::{Arrival, Fact, Inference, LayerId, LayerInfo, LayerRun, NetworkId};
 use crate::wire::armnn::timeline::Guid;
 
-/// A late description comes while inferences run. They wait for it until it has paused this long.
+/// If the timeline is switched on late, a network is described while its inferences already run.
+/// They are held back for the layers' names, until the description has paused for this long.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// Or until they hold this many runs between them.
+/// Held inferences are also released once they have this many runs in all, to bound memory.
 const MAX_HELD_RUNS: usize = 1 << 20;
 
 /// Turns inferences into facts, in the order in which they finished.
@@ -22,10 +23,10 @@ const MAX_HELD_RUNS: usize = 1 << 20;
 pub(crate) struct Attribution {
     held: VecDeque<RawInference>,
     held_runs: usize,
-    /// How many runs of the first that is held are known to have a layer.
+    /// How many runs of the oldest held inference are known to have a layer.
     checked: usize,
     due: Option<Arrival>,
-    /// The descriptions that are not worth waiting for any longer.
+    /// For each network, the edition of its description that we have stopped waiting for.
     given_up: FxHashMap<NetworkId, u32>,
     unnamed: FxHashMap<NetworkId, UnnamedRows>,
     pub(crate) holes: Holes,
@@ -36,8 +37,8 @@ pub(crate) struct Attribution {
 #[derive(Default)]
 struct UnnamedRows {
     by_workload: FxHashMap<Guid, LayerId>,
-    /// By position and count, with the inference that the row was made in. A workload that is
-    /// newer than that is an input's or an output's, made afresh for each inference.
+    /// Rows by position and number of runs, with the inference that made the row. Inputs and outputs
+    /// get a new workload in every inference, so a workload newer than that inference reuses the row.
     by_place: FxHashMap<(usize, usize), (LayerId, Guid)>,
 }
 
@@ -56,13 +57,13 @@ impl Attribution {
         self.held.push_back(inference);
     }
 
-    /// More of a description has come.
+    /// More of a description has come, so the wait starts again.
     pub(crate) fn keep_waiting(&mut self) {
         self.due = None;
     }
 
     /// Reports the inferences that have nothing more to wait for or, if `is_final`, all.
-    /// Returns the buffer of the last.
+    /// Returns the last inference's emptied buffer of runs, for reuse.
     pub(crate) fn release(
         &mut self,
         is_final: bool,
@@ -134,7 +135,7 @@ impl Attribution {
                 .map(|workload| (workload, structure.ran(network, workload, facts)))
             {
                 Some((_, Some(layer))) => Some(layer),
-                // An input's or an output's, which was declared in the recording's hole.
+                // The workload of an input or an output, whose declaration fell in the recording's hole.
                 Some((workload, None))
                     if raw.is_excused
                         && self.is_new_to_known_network(workload, network, structure) =>
@@ -159,14 +160,14 @@ impl Attribution {
             .check(raw, network, &layer_runs, structure, facts);
         let end = match raw.end {
             End::At(end) => Some(end),
-            // Without its last workloads it would seem shorter than it was.
+            // An asynchronous inference ends with its last workload, so its length needs all of them.
             End::Early(end) if has_all_layers => raw
                 .runs
                 .iter()
                 .map(|run| run.start.plus(run.nanos as i64))
                 .chain([end])
                 .max(),
-            End::Early(_) | End::Unheard | End::Lost => None,
+            End::Early(_) | End::Unheard | End::Lost | End::Threw(_) => None,
         };
         let whole = raw
             .start
@@ -198,7 +199,7 @@ impl Attribution {
         }
     }
 
-    /// Absent if the workload's position is not known either.
+    /// The row of a workload without a layer. Absent if the workload's position is not known either.
     fn unnamed_row(
         &mut self,
         inference: &RawInference,

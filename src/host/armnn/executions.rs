@@ -8,12 +8,14 @@ use crate::host::Facts;
 use crate::model::{FindingKind, Timestamp};
 use crate::wire::armnn::timeline::Guid;
 
-/// More than run at once on any device: beyond these, the ends must have been lost.
+/// Limits on what may be under way at once. No device reaches them, unless end events were lost.
 const MAX_INFERENCES: usize = 1024;
 const MAX_EXECUTIONS: usize = 16_384;
 const MAX_RUNS: usize = 1 << 20;
-/// An inference that is declared later than this after a hole had not begun in it.
+/// Of the inferences declared after a hole in the recording, only this many can have begun inside it.
 const NEAR_HOLE: u64 = 16;
+/// Arm NN's buffers hold 4096 bytes. A packet of this many may have had no room for an end event.
+const FULL_PACKET: usize = 4096 - 64;
 
 /// When an event happened, and on which thread.
 #[derive(Clone, Copy, Debug)]
@@ -34,17 +36,19 @@ pub(crate) struct WorkloadRun {
 #[derive(Debug, Default)]
 pub(crate) struct RawInference {
     pub(crate) guid: Guid,
-    /// From 1, in order of declaration; 0 if that was lost.
+    /// From 1, in order of declaration; 0 if the declaration was lost.
     pub(crate) number: u64,
-    /// How many links the connection had sent before it.
+    /// How many links the connection had sent before this inference.
     pub(crate) links_before: u64,
     pub(crate) network: Option<Guid>,
     pub(crate) thread: u64,
     pub(crate) start: Option<Timestamp>,
     pub(crate) end: End,
     pub(crate) runs: Vec<WorkloadRun>,
-    /// It touches a hole in the recording, so what it lacks is no fault of the target's.
+    /// The inference overlaps a hole in our recording, so the target is not blamed for what it lacks.
     pub(crate) is_excused: bool,
+    /// The execution that had begun when Arm NN left the inference. If it never ends, its layer threw.
+    left_in: Option<Guid>,
 }
 
 /// What has been heard of an inference's end.
@@ -54,10 +58,12 @@ pub(crate) enum End {
     #[default]
     Unheard,
     At(Timestamp),
-    /// It came before any workload had run, as `IRuntime::Execute` sends it.
+    /// The end came before any workload had run, as `IRuntime::Execute` sends it.
     Early(Timestamp),
-    /// Its thread has begun another without it.
+    /// The thread has begun another inference, and this one's end never came.
     Lost,
+    /// This workload threw an exception, so the rest never ran.
+    Threw(Option<Guid>),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -73,11 +79,13 @@ pub(crate) struct Executions {
     running: Pending<RawInference>,
     executions: Pending<Execution>,
     declared: u64,
-    /// Of all the running inferences.
+    /// The execution that started last in the packet that is being read.
+    last_started: Option<Guid>,
+    /// How many runs all the running inferences hold.
     runs: usize,
-    /// After a hole in the recording: how many were declared before it, and the threads that have finished one since.
+    /// After a hole in the recording: how many inferences came before it, and the threads that have finished one since.
     last_hole: Option<(u64, FxHashSet<u64>)>,
-    /// For the caller to take.
+    /// The finished inferences, which the caller drains.
     pub(crate) finished: Vec<RawInference>,
     /// A finished inference's buffer, for the next to use.
     pub(crate) spare: Vec<WorkloadRun>,
@@ -89,7 +97,7 @@ impl Executions {
             + self.executions.len() * size_of::<(Guid, Execution)>()
     }
 
-    /// Returns its number.
+    /// Returns the inference's number.
     pub(crate) fn declare_inference(
         &mut self,
         guid: Guid,
@@ -152,6 +160,7 @@ impl Executions {
             return self.start_inference(guid, moment);
         };
         execution.start = Some(moment);
+        self.last_started = Some(guid);
         true
     }
 
@@ -162,7 +171,7 @@ impl Executions {
         inference.start = Some(moment.time);
         inference.thread = moment.thread;
 
-        // A thread runs a network once at a time, so whatever it began before is over.
+        // A thread runs one inference of a network at a time, so its earlier one is over.
         let network = inference.network;
         let earlier = self.running.values_mut().find(|other| {
             other.guid != guid
@@ -192,8 +201,14 @@ impl Executions {
             self.end_execution(execution, end, structure, facts);
             return true;
         }
+        if self.running.get_mut(guid).is_some() {
+            // Arm NN catches some exceptions itself, and then ends the inference.
+            self.note_left_execution();
+        }
         match self.running.get_mut(guid) {
-            Some(inference) if inference.runs.is_empty() => inference.end = End::Early(end),
+            Some(inference) if inference.runs.is_empty() && inference.left_in.is_none() => {
+                inference.end = End::Early(end)
+            }
             Some(inference) => {
                 inference.end = End::At(end);
                 self.finish(guid);
@@ -201,6 +216,26 @@ impl Executions {
             None => return false,
         }
         true
+    }
+
+    /// A packet has ended. Arm NN sends one in mid-inference only when it is full, or when an exception
+    /// unwinds the inference. That tells a layer that threw from the loss of the next packet.
+    pub(crate) fn end_packet(&mut self, len: usize) {
+        if len < FULL_PACKET {
+            self.note_left_execution();
+        }
+        self.last_started = None;
+    }
+
+    fn note_left_execution(&mut self) {
+        if let Some(guid) = self.last_started.take()
+            && let Some(execution) = self.executions.get_mut(guid)
+            && let Some(inference) = execution
+                .inference
+                .and_then(|guid| self.running.get_mut(guid))
+        {
+            inference.left_in = Some(guid);
+        }
     }
 
     #[inline(always)]
@@ -285,7 +320,13 @@ impl Executions {
     }
 
     fn hand_over(&mut self, mut inference: RawInference) {
-        // A thread's packets are in order, so only its first inference after a hole can reach into that.
+        if let Some(execution) = inference
+            .left_in
+            .and_then(|guid| self.executions.remove(guid))
+        {
+            inference.end = End::Threw(execution.workload);
+        }
+        // A thread's packets are in order, so only its first inference after a hole can overlap the hole.
         if let Some((declared, threads)) = &mut self.last_hole
             && inference.number <= *declared + NEAR_HOLE
             && threads.len() < MAX_INFERENCES

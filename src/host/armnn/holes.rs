@@ -11,9 +11,9 @@ const REMEDY: &str = "`gatorscope --timeline -- PROGRAM` prevents this";
 /// What is missing from each network of a connection.
 #[derive(Default)]
 pub(crate) struct Holes {
-    /// By network.
+    /// Indexed by network.
     tallies: Vec<Tally>,
-    /// By layer: the last check that saw it run.
+    /// Indexed by layer: the number of the last check in which the layer had a run.
     seen_in: Vec<u64>,
     checks: u64,
     cadence: Cadence,
@@ -29,6 +29,8 @@ struct Tally {
     most_missing: usize,
     /// Inferences that lack their start, their end, or everything.
     lost: u64,
+    /// Inferences that a layer's exception ended.
+    threw: u64,
 }
 
 impl Holes {
@@ -63,9 +65,22 @@ impl Holes {
             _ if is_broken => return false,
             End::At(_) => &network.inner_layers,
             End::Early(_) => &network.computing_layers,
+            End::Threw(workload) => {
+                tally.threw += 1;
+                let layer = workload.and_then(|workload| structure.owner(network, workload));
+                let message = format_args!(
+                    "{} of {} stopped in a layer that threw an exception, {}{:.40}. No packet was lost: the layers after it did not run",
+                    units::count(tally.threw, "inference"),
+                    network.name,
+                    if tally.threw > 1 { "the last in " } else { "" },
+                    layer.map_or("an unknown layer", |layer| &structure.layer(layer).name),
+                );
+                facts.report_on_network(id, FindingKind::LayerThrew, message);
+                return false;
+            }
             End::Unheard | End::Lost => return false,
         };
-        // An inference of a few runs must not cost as much as its whole network.
+        // Bound the work by the inference's size, or a flood of tiny ones would each scan a huge network.
         let looked_at = &expected[..expected.len().min(4 * spans.len() + 1024)];
         self.checks += 1;
         for layer in spans.iter().filter_map(|span| span.layer) {
@@ -103,7 +118,7 @@ impl Holes {
         false
     }
 
-    /// `count` workloads of a network have rows by position.
+    /// Reports that `count` workloads of a network have no layer, and so have rows by position.
     pub(crate) fn report_unnamed(
         count: usize,
         id: NetworkId,
@@ -130,7 +145,7 @@ impl Holes {
         facts.report_on_network(id, FindingKind::UnnamedWorkloads, message);
     }
 
-    /// Inferences are about to be left out on purpose, or the recording lacks them.
+    /// The next gap between inferences is no loss: the timeline was switched, or our recording has a hole.
     pub(crate) fn pause(&mut self) {
         self.cadence = Cadence::default();
     }
@@ -141,7 +156,7 @@ impl Holes {
         self.is_interrupted = true;
     }
 
-    /// The connection is over.
+    /// At the connection's end, reports the networks that never ran.
     pub(crate) fn finish(&self, structure: &Structure, facts: &mut Facts<'_>) {
         if self.is_interrupted {
             return;
@@ -163,12 +178,12 @@ impl Holes {
     }
 }
 
-/// Finds inferences of which nothing came. On one thread, each run of one network uses as many
-/// guids as the last, so a stride that is a multiple of the usual one has skipped some.
+/// Finds inferences that were lost whole. Arm NN hands out guids in order, and each inference of a
+/// network uses the same number. On one thread, a stride of N times that number means N - 1 were lost.
 #[derive(Default)]
 struct Cadence {
     last: Option<Beat>,
-    /// The guids and the links from one inference to the next, and whether that has come twice.
+    /// How many guids and links lay between the last two inferences, and whether the step before was the same.
     usual: Option<((u64, u64), bool)>,
     has_other_threads: bool,
 }
@@ -209,6 +224,7 @@ impl Cadence {
             guid.0.wrapping_sub(last.guid.0),
             links_before.wrapping_sub(last.links_before),
         );
+        // If twice the usual links arrived, the guids went to something else, such as a network's load.
         match self.usual {
             Some(((stride @ 1.., links), true))
                 if guid > last.guid

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::{Layer, Network, Profile, Timing, Timings};
+use crate::model::layer_name::is_unnamed;
 use crate::model::{LayerId, LayerKind, Measure, NetworkId, Operator, Preparation, text, units};
 use crate::store::Window;
 
@@ -11,13 +12,13 @@ use crate::store::Window;
 #[derive(Clone, Debug, PartialEq)]
 pub struct NetworkTable {
     pub(crate) id: NetworkId,
-    /// What tells it from the target's other networks.
+    /// A name that is unique among the target's networks, such as `network 0x30`.
     pub(crate) name: String,
-    /// What it is, in words.
+    /// A description for headings: the model or the input and output, the size and the backends.
     pub(crate) title: String,
-    /// Those that arrived whole.
+    /// The times of the inferences that arrived whole.
     pub inferences: Timing,
-    /// The same without the first, which loads weights and warms caches.
+    /// The same without the first inference, which loads weights and warms caches.
     pub(crate) steady: Timing,
     pub(crate) incomplete: u64,
     pub(crate) preparation: Preparation,
@@ -32,30 +33,30 @@ pub struct NetworkTable {
 /// One layer's totals.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LayerRow {
-    /// Absent for a row that is not one layer's.
+    /// Absent for the row of all constants, and for that of unattributed time.
     pub(crate) id: Option<LayerId>,
-    /// Whole, however long.
+    /// The layer's full name, never shortened.
     pub name: Arc<str>,
-    /// False for a workload that goes by its position, and for the time that has no row.
+    /// False for a workload whose layer is not known, and for the row of unattributed time.
     pub is_named: bool,
     pub(crate) kind: LayerKind,
     pub(crate) backend: Option<Arc<str>>,
     pub(crate) measure: Measure,
     pub(crate) operator: Option<Arc<Operator>>,
-    /// Of its runs.
+    /// The times of the layer's runs.
     pub timing: Timing,
     pub(crate) kernels: Vec<(Arc<str>, Timing)>,
-    /// Of the time of the network's layers, from 0 to 1. Waiting for a GPU has none.
+    /// The layer's share of all layers' time, from 0 to 1. A layer that waits for a GPU has none.
     pub(crate) share: f64,
 }
 
 impl LayerRow {
-    /// What "slowest first" sorts a time by. Waiting for a GPU is other layers' time, so it comes last.
+    /// A sort key that puts the longest of some time first. Waiting for a GPU is other layers' time, so it comes last.
     pub(crate) fn rank(&self, nanos: u64) -> Reverse<(bool, u64)> {
         Reverse((self.measure != Measure::Wait, nanos))
     }
 
-    /// Its total, unless that is other layers' time.
+    /// The layer's total time, or 0 if it only waits for the GPU to finish other layers.
     pub(crate) fn own_ns(&self) -> u64 {
         if self.measure == Measure::Wait {
             0
@@ -64,7 +65,7 @@ impl LayerRow {
         }
     }
 
-    /// Its multiply-accumulates in one run, if it has any and its time is that of doing them.
+    /// The multiply-accumulates of one run. Absent if there are none, or if the time is only that of enqueueing.
     pub(crate) fn timed_macs(&self) -> Option<u64> {
         let macs = self.operator.as_ref()?.macs;
         let is_timed =
@@ -121,7 +122,7 @@ impl NetworkTable {
         (self.layers.get(place)?.id == Some(id)).then_some(place)
     }
 
-    /// How its inferences went: the first, and then the steady state.
+    /// The inferences' times as text: the first, and then the steady state.
     pub(crate) fn latencies(&self) -> String {
         let time = |nanos: u64| units::time(nanos as f64);
         let mut text = units::count(self.inferences.runs, "inference");
@@ -163,7 +164,8 @@ impl Profile {
         Some(table)
     }
 
-    /// Completes some rows of such a table. It is slow enough to be worth doing a few at a time.
+    /// Fills in the quantiles of rows from [`table_without_quantiles`](Self::table_without_quantiles). Quantiles
+    /// are slow, so the screen asks for a few rows at a time and releases the engine's lock in between.
     pub(crate) fn add_quantiles(&self, rows: &mut [LayerRow]) {
         let complete = |timing: &mut Timing, timings: &Timings| {
             let summary = timings.summary();
@@ -181,7 +183,7 @@ impl Profile {
         }
     }
 
-    /// The table, but for each layer's median and 99th percentile.
+    /// The table without each layer's median and 99th percentile.
     pub(crate) fn table_without_quantiles(&self, id: NetworkId) -> Option<NetworkTable> {
         let network = self.networks.get(id.index())?;
         let mut layers: Vec<_> = self
@@ -230,9 +232,11 @@ impl Profile {
         })
     }
 
-    /// What a network is: its model or its ends, its size, and its backends.
+    /// A network's heading: its model or its ends, its size, and its backends.
     pub(crate) fn title(&self, id: NetworkId) -> String {
+        // These keep the heading on one line.
         const LONGEST_END: usize = 24;
+        const MOST_BACKENDS: usize = 4;
         let Some(network) = self.networks.get(id.index()) else {
             return String::new();
         };
@@ -240,7 +244,7 @@ impl Profile {
             let (_, layer) = self
                 .layers_of(id)
                 .find(|(_, layer)| layer.kind.as_str() == kind)?;
-            Some(text::shorten(&layer.name, LONGEST_END, ".."))
+            (!is_unnamed(&layer.name)).then(|| text::shorten(&layer.name, LONGEST_END, ".."))
         };
         let mut title = match (
             &network.model,
@@ -258,7 +262,7 @@ impl Profile {
             .layers_of(id)
             .filter_map(|(_, layer)| layer.backend.as_deref())
         {
-            if backends.len() < 4 && !backends.contains(&backend) {
+            if backends.len() < MOST_BACKENDS && !backends.contains(&backend) {
                 backends.push(backend);
             }
         }

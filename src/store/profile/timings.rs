@@ -21,19 +21,19 @@ pub(crate) struct Timings {
 /// A summary of durations. All are 0 if there are no runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Timing {
-    /// How many there were.
+    /// How many durations there were.
     pub runs: u64,
-    /// Their sum.
+    /// The sum of the durations.
     pub total_ns: u64,
-    /// The one that came first.
+    /// The duration that came first.
     pub first_ns: u64,
     /// The shortest.
     pub min_ns: u64,
-    /// Rounded down.
+    /// The mean, rounded down.
     pub mean_ns: u64,
-    /// Between the middle two, if their number is even.
+    /// The median: halfway between the middle two, if the count is even.
     pub median_ns: u64,
-    /// By nearest rank.
+    /// The 99th percentile, by nearest rank.
     pub p99_ns: u64,
     /// The longest.
     pub worst_ns: u64,
@@ -104,7 +104,7 @@ impl Timings {
         self.runs
     }
 
-    /// The durations of these ranks, from 1 for the shortest; 0 for a rank that there is not.
+    /// The durations at these ranks, where 1 is the shortest. Without any runs they are 0.
     pub(crate) fn ranked<const N: usize>(&self, ranks: [u64; N]) -> [u64; N] {
         let mut sorted = self.exact.clone();
         sorted.sort_unstable();
@@ -131,7 +131,7 @@ impl Timings {
         }
     }
 
-    /// The summary without its quantiles, which are all of its cost.
+    /// The summary without its quantiles, which are the slow part to compute.
     pub(super) fn totals(&self) -> Timing {
         Timing {
             runs: self.runs,
@@ -144,7 +144,7 @@ impl Timings {
         }
     }
 
-    /// Each duration that there was, with how often. A histogram's are rounded.
+    /// Each duration with its count. Past `EXACT` runs, the durations are rounded to the histogram's buckets.
     pub(crate) fn counts(&self) -> Vec<(u64, u64)> {
         let Some(all) = &self.histogram else {
             return self.exact.iter().map(|nanos| (*nanos, 1)).collect();

@@ -2,33 +2,43 @@
 
 mod table;
 
-use self::table::Table;
-use crate::model::{Arithmetic, Operator, Shape, text};
+use rustc_hash::FxHashMap;
 
-/// Of subgraphs, and of operators and tensors in all. Large real models have some thousands.
+use self::table::Table;
+use crate::model::{Operator, Shape, text};
+
+/// The most subgraphs, operators and tensors, counted together. Large real models have some thousands.
 const MAX_ITEMS: usize = 1 << 18;
 
-/// The builtin operators whose layers the TfLite parser always gives one name, with that name.
-const KINDS: [(u32, &str, Option<Arithmetic>); 16] = [
-    (0, "Add", None),
-    (1, "AveragePool2D", None),
-    (2, "Concatenation", None),
-    (3, "Conv2D", Some(Arithmetic::Convolution)),
-    (4, "DepthwiseConv2D", Some(Arithmetic::Depthwise)),
-    (6, "Dequantize", None),
-    (9, "FullyConnected", Some(Arithmetic::FullyConnected)),
-    (17, "MaxPool2D", None),
-    (18, "Mul", None),
-    (25, "Softmax", None),
-    (40, "Mean", None),
-    (54, "Prelu", None),
-    (67, "TransposeConv", Some(Arithmetic::TransposedConvolution)),
-    (114, "Quantize", None),
-    (126, "BatchMatMul", Some(Arithmetic::MatrixProduct)),
-    (132, "Conv3D", None),
+/// Builtin operator codes, with the kind that the operator's own layer always has.
+const KINDS: [(u32, &str); 19] = [
+    (0, "Add"),
+    (1, "AveragePool2D"),
+    (2, "Concatenation"),
+    (3, "Conv2D"),
+    (4, "DepthwiseConv2D"),
+    (6, "Dequantize"),
+    (9, "FullyConnected"),
+    (16, "Lstm"),
+    (17, "MaxPool2D"),
+    (18, "Mul"),
+    (25, "Softmax"),
+    (40, "Mean"),
+    (44, "UnidirectionalSequenceLSTM"),
+    (54, "Prelu"),
+    (67, "TransposeConv"),
+    (114, "Quantize"),
+    (126, "BatchMatMul"),
+    (132, "Conv3D"),
+    (141, "TransposeConv3D"),
 ];
+/// An LSTM's weight matrices are among its first 17 inputs. The later ones are its state.
+const MAX_INPUTS: usize = 17;
+/// The fields of an operator that list its tensors.
+const INPUTS: usize = 1;
+const OUTPUTS: usize = 2;
 
-/// By their number in the schema.
+/// Tensor types, by their number in the schema.
 const DATA_TYPES: [&str; 19] = [
     "float32",
     "float16",
@@ -54,7 +64,7 @@ const DATA_TYPES: [&str; 19] = [
 /// Why a file cannot be used as a model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ModelError {
-    /// It lacks the format's identifier.
+    /// The file lacks the format's identifier.
     #[error("it is not a .tflite model: bytes 4 to 7 are not TFL3")]
     NotAModel,
     /// An offset or length near this byte leads nowhere.
@@ -63,7 +73,7 @@ pub enum ModelError {
     /// An operator names an operator code or a tensor that is not there.
     #[error("it is damaged: operator {0} names a tensor or a code that the model does not have")]
     BadOperator(usize),
-    /// It is over the limit.
+    /// The model is over our limit.
     #[error("it has more than {MAX_ITEMS} operators and tensors")]
     TooLarge,
 }
@@ -71,7 +81,7 @@ pub enum ModelError {
 /// A model's operators and the names of its inputs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Model {
-    /// What to call it.
+    /// The file's name, for titles and messages.
     pub(crate) name: String,
     pub(crate) subgraphs: Vec<Subgraph>,
 }
@@ -86,9 +96,13 @@ pub(crate) struct Subgraph {
 /// One operator of a subgraph.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Node {
-    /// What its layer's name starts with, if that is certain.
+    /// The kind of the operator's own layer, if it is in `KINDS`.
     pub(crate) kind: Option<&'static str>,
     pub(crate) operator: Operator,
+    /// The kind of the activation inside the operator, which Arm NN runs as a second layer.
+    pub(crate) activation: Option<&'static str>,
+    /// The places of the earlier operators whose outputs this one reads.
+    pub(crate) producers: Vec<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -96,11 +110,12 @@ pub(crate) struct Tensor {
     pub(crate) name: String,
     pub(crate) shape: Shape,
     pub(crate) data_type: &'static str,
+    pub(crate) dynamic_axes: Vec<usize>,
 }
 
 /// Whether a layer of this kind can only come from the operator of the same name.
 pub(crate) fn is_certain_kind(kind: &str) -> bool {
-    KINDS.iter().any(|(_, known, _)| *known == kind)
+    KINDS.iter().any(|(_, known)| *known == kind)
 }
 
 impl Model {
@@ -154,8 +169,14 @@ impl Subgraph {
         let outputs = edge(2)?;
 
         let mut nodes = Vec::new();
-        for (index, node) in counted(subgraph.tables(3)?, room)?.enumerate() {
-            nodes.push(Node::parse(node, index, codes, &tensors)?);
+        let mut written_by = FxHashMap::default();
+        for (index, table) in counted(subgraph.tables(3)?, room)?.enumerate() {
+            let mut node = Node::parse(table, index, codes, &tensors)?;
+            let read = table.words(INPUTS)?.take(MAX_INPUTS);
+            node.producers
+                .extend(read.filter_map(|tensor| written_by.get(&tensor)));
+            written_by.extend(counted(table.words(OUTPUTS)?, room)?.map(|tensor| (tensor, index)));
+            nodes.push(node);
         }
         Ok(Self {
             nodes,
@@ -167,12 +188,17 @@ impl Subgraph {
 
 impl Tensor {
     fn parse(tensor: Table<'_>) -> Result<Self, ModelError> {
+        // The shape's signature has -1 for each axis that can be resized.
+        let signature = tensor.words(7)?.take(Shape::MAX_RANK).enumerate();
         Ok(Self {
             name: text::clean(tensor.text(3)?),
             shape: Shape(tensor.words(0)?.take(Shape::MAX_RANK).collect()),
             data_type: DATA_TYPES
                 .get(usize::from(tensor.u8(1)?))
                 .unwrap_or(&"other"),
+            dynamic_axes: signature
+                .filter_map(|(axis, size)| (size == u32::MAX).then_some(axis))
+                .collect(),
         })
     }
 }
@@ -184,8 +210,6 @@ impl Node {
         codes: &[u32],
         tensors: &[Table<'_>],
     ) -> Result<Self, ModelError> {
-        const INPUTS: usize = 1;
-        const OUTPUTS: usize = 2;
         let tensor = |field, nth| match node.words(field)?.nth(nth) {
             None | Some(u32::MAX) => Ok(Tensor::default()),
             Some(number) => Tensor::parse(
@@ -197,37 +221,70 @@ impl Node {
         let code = codes
             .get(node.u32(0)? as usize)
             .ok_or(ModelError::BadOperator(index))?;
-        let known = KINDS.iter().find(|(known, ..)| known == code);
-        let kind = known.map(|(_, kind, _)| *kind);
-        let arithmetic = known.and_then(|(.., arithmetic)| *arithmetic);
+        let known = KINDS.iter().find(|(known, _)| known == code);
+        let kind = known.map(|(_, kind)| *kind);
+        let name = kind.unwrap_or_default();
 
-        let is_transposed = arithmetic == Some(Arithmetic::TransposedConvolution);
+        // A transposed convolution's inputs are the output's shape, the weights, and then the data.
+        let input = tensor(
+            INPUTS,
+            if name.starts_with("TransposeConv") {
+                2
+            } else {
+                0
+            },
+        )?;
         let output = tensor(OUTPUTS, 0)?;
         let mut operator = Operator {
-            input_shape: tensor(INPUTS, if is_transposed { 2 } else { 0 })?.shape,
+            input_shape: input.shape,
             output_shape: output.shape,
             data_type: output.data_type.into(),
+            dynamic_axes: output.dynamic_axes,
             ..Operator::default()
         };
-        if let Some(arithmetic) = arithmetic {
-            let weights = tensor(INPUTS, 1)?.shape;
-            operator.count_macs(arithmetic, &weights);
-            if let ([_, height, width, _], false) =
-                (&weights.0[..], arithmetic == Arithmetic::MatrixProduct)
-            {
-                operator.kernel = Some([*height, *width]);
-            }
-        }
+        let weights = (1..MAX_INPUTS).map(|nth| Ok(tensor(INPUTS, nth)?.shape));
+        operator.count_macs(name, &weights.collect::<Result<Vec<_>, _>>()?);
 
-        // The options of every operator with a window start alike: padding, then the strides.
+        let mut activation = None;
         if let Some(options) = node.table(4)? {
-            if matches!(kind, Some("AveragePool2D" | "MaxPool2D")) {
+            // The options of every 2D window start alike: padding, then the strides.
+            if name.ends_with("Pool2D") {
                 operator.kernel = Some([options.u32(4)?, options.u32(3)?]);
             }
             if operator.kernel.is_some() {
                 operator.stride = Some([options.u32(2)?, options.u32(1)?]);
             }
+            if let Some(field) = activation_field(*code) {
+                activation = match options.u8(field)? {
+                    1 => Some("RELU"),
+                    2 | 3 => Some("RELU6"),
+                    4 => Some("TANH"),
+                    _ => None,
+                };
+            }
         }
-        Ok(Self { kind, operator })
+        Ok(Self {
+            kind,
+            operator,
+            activation,
+            producers: Vec::new(),
+        })
+    }
+}
+
+/// Which field of a builtin operator's options holds its fused activation.
+fn activation_field(code: u32) -> Option<usize> {
+    match code {
+        // Add, FullyConnected, Mul, Sub and Div.
+        0 | 9 | 18 | 41 | 42 => Some(0),
+        // Concatenation.
+        2 => Some(1),
+        // Conv2D and TransposeConv.
+        3 | 67 => Some(3),
+        // DepthwiseConv2D and Conv3D.
+        4 | 132 => Some(4),
+        // The poolings.
+        1 | 12 | 17 => Some(5),
+        _ => None,
     }
 }

@@ -9,7 +9,7 @@ fn bytes_at<const N: usize>(file: &[u8], at: usize) -> Result<[u8; N]> {
     bytes.copied().ok_or(ModelError::Damaged(at))
 }
 
-/// Where the offset that stands at `at` leads.
+/// Reads the offset at `at`, and returns the position that it points to.
 fn follow(file: &[u8], at: usize) -> Result<usize> {
     Ok(at.saturating_add(u32::from_le_bytes(bytes_at(file, at)?) as usize))
 }
@@ -29,15 +29,16 @@ impl<'a> Table<'a> {
         })
     }
 
-    /// Where a field is, unless it was left at its default.
+    /// A field's position in the file, unless it was left at its default. A table starts with the distance
+    /// back to its vtable, which holds its own size, the table's size, and then each field's offset.
     fn field(self, number: usize) -> Result<Option<usize>> {
         let back = i32::from_le_bytes(bytes_at(self.file, self.at)?);
-        let index = self
+        let vtable = self
             .at
             .checked_add_signed((back as isize).wrapping_neg())
             .ok_or(ModelError::Damaged(self.at))?;
         let word =
-            |offset| bytes_at(self.file, index.saturating_add(offset)).map(u16::from_le_bytes);
+            |offset| bytes_at(self.file, vtable.saturating_add(offset)).map(u16::from_le_bytes);
         let slot = 4 + 2 * number;
         if slot >= word(0)?.into() {
             return Ok(None);

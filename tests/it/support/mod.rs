@@ -253,8 +253,17 @@ pub fn only(engine: &Engine) -> &TargetData {
 
 /// Absent for a workload that goes by its position.
 pub fn known_name<'a>(profile: &'a Profile, span: &LayerRun) -> Option<&'a str> {
-    Some(profile.layer_name(span.layer))
+    Some(name_on_wire(profile.layer_name(span.layer)))
         .filter(|name| span.layer.is_some() && !name.starts_with("workload "))
+}
+
+/// A layer's name as Arm NN sent it, without the position that an unnamed layer is given.
+pub fn name_on_wire(name: &str) -> &str {
+    if name.starts_with("unnamed #") {
+        "<Unnamed>"
+    } else {
+        name
+    }
 }
 
 pub fn findings(target_data: &TargetData) -> Vec<&'static str> {

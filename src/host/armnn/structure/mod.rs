@@ -15,7 +15,7 @@ use self::workloads::Workload;
 use super::pairing::{Mode, Pairing};
 use crate::host::Facts;
 use crate::host::fallback::Fallbacks;
-use crate::model::layer_name::stated_kind;
+use crate::model::layer_name::{or_position, stated_kind};
 use crate::model::{Fact, FindingKind, LayerId, LayerInfo, LayerKind, Measure, NetworkId};
 use crate::wire::armnn::Learnt;
 use crate::wire::armnn::timeline::{Guid, Relationship};
@@ -291,7 +291,11 @@ impl Structure {
     }
 
     /// Adds a row to a network's table, unless there are too many.
-    pub(crate) fn add_row(&mut self, info: LayerInfo, facts: &mut Facts<'_>) -> Option<LayerId> {
+    pub(crate) fn add_row(
+        &mut self,
+        mut info: LayerInfo,
+        facts: &mut Facts<'_>,
+    ) -> Option<LayerId> {
         if self.layers.len() >= MAX_LAYERS {
             let message = format_args!(
                 "a connection may have {MAX_LAYERS} layers; the time of more is unattributed"
@@ -300,6 +304,7 @@ impl Structure {
             return None;
         }
         let id = LayerId(self.layers.len() as u32);
+        info.name = or_position(&info.name, self.network(info.network).layer_count() + 1);
         facts.tell(Fact::Layer(id, &info));
         let LayerInfo { network, name, .. } = info;
         self.layers.push(Layer {

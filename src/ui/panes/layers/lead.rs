@@ -30,9 +30,10 @@ impl Lead {
 
         let most = usize::from(room.height / LINES_PER_ANSWER).max(2);
         let mut answers = Vec::new();
-        for answer in &overview.answers {
+        for (nth, answer) in overview.answers.iter().enumerate() {
             let lines = wrap(answer, "", width, app.theme.strong());
-            if answers.len() + lines.len() > most {
+            // The first two always show, since the slowest layers are among them.
+            if nth >= 2 && answers.len() + lines.len() > most {
                 break;
             }
             answers.extend(lines);
@@ -71,6 +72,7 @@ pub(super) fn caveats(
             .caveats(overview.table.id)
             .map(|finding| finding.message.as_str()),
     );
+    caveats.extend(breakdown::dynamic_shapes(&overview.table));
     caveats
         .into_iter()
         .flat_map(|caveat| wrap(caveat, "! ", width, app.theme.bad()))

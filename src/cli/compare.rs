@@ -14,7 +14,7 @@ use crate::export::comparison;
 use crate::query::compare::{Comparison, DEFAULT_THRESHOLD, Side, Verdict};
 use crate::service::Service;
 use crate::store::Retention;
-use crate::ui::{CompareScreen, Theme};
+use crate::ui::{App, Theme};
 
 /// The status of a gate that has found something slower.
 const REGRESSION: u8 = 3;
@@ -58,7 +58,7 @@ fn show(comparison: Comparison, names: [String; 2], args: &CompareArgs) -> Comma
     let (service, handle) = Service::new()?;
     let theme = Theme::from_environment(args.ascii, false);
     let screen = Screen::show(&handle, !args.no_mouse, move || {
-        CompareScreen::new(comparison, names, theme)
+        App::of_comparison(comparison, names, theme)
     });
     screen::watch_for_hang_up(handle);
 

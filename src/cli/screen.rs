@@ -12,7 +12,7 @@ use super::args::ViewArgs;
 use super::{Failure, leaving};
 use crate::engine::Shared;
 use crate::service::{Ending, Handle, Service, ServiceConfig, now};
-use crate::ui::{App, Console, Interface, Remote, Source, Theme};
+use crate::ui::{App, Console, Remote, Source, Theme};
 
 pub(crate) struct Screen {
     remote: Remote,
@@ -28,11 +28,11 @@ impl Screen {
         })
     }
 
-    /// Shows what `make` makes, on the screen's own thread.
-    pub(crate) fn show<I: Interface>(
+    /// Runs the console on a thread of its own. `make` builds it there, because an `App` cannot move between threads.
+    pub(crate) fn show(
         handle: &Handle,
         mouse: bool,
-        make: impl FnOnce() -> I + Send + 'static,
+        make: impl FnOnce() -> App + Send + 'static,
     ) -> Self {
         let console = Console::new(handle.clone(), mouse);
         Self {
@@ -41,7 +41,8 @@ impl Screen {
         }
     }
 
-    /// Waits until the user or a signal ends it. The service has no sockets here, but it is what takes the signals.
+    /// Waits until the user or a signal ends the console. The service has no sockets here; it runs only to handle
+    /// signals.
     pub(crate) fn run_to_end(self, service: Service, engine: Shared) -> Result<(), Failure> {
         let remote = self.remote();
         let outcome = service.run(engine, ServiceConfig::default(), move |notice| {
@@ -61,7 +62,8 @@ impl Screen {
         self.remote.clone()
     }
 
-    /// After a hang-up, failing to draw is to be expected.
+    /// Ends the console's thread. An error from the terminal is ignored after a signal or a hang-up, when it is
+    /// expected.
     pub(crate) fn close(self, was_signalled: bool) -> io::Result<()> {
         self.remote.close();
         match self
@@ -77,8 +79,10 @@ impl Screen {
     }
 }
 
-/// A terminal that is not our controlling one sends no SIGHUP when it closes, and crossterm then
-/// spins. A pipe's reader going away would otherwise be noticed only at the next line.
+/// Tells the service as soon as the other end of the standard output closes.
+///
+/// A terminal that is not our controlling one sends no SIGHUP when it closes, and crossterm then spins on it.
+/// Without this, a closed pipe would be noticed only when the next line is printed.
 pub(crate) fn watch_for_hang_up(handle: Handle) {
     thread::spawn(move || {
         has_hung_up(PollTimeout::NONE);

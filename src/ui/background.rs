@@ -1,109 +1,91 @@
-//! Keeping up between keys: new snapshots, and the background jobs that the screen needs.
+//! What happens between keys: taking new snapshots, and starting and finishing background jobs.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::app::{App, Effect};
-use super::jobs::{CancelGuard, Done, Job, Task, TaskResult};
-use super::table::{Pane, Screen};
+use super::jobs::{Done, Task, TaskResult};
+use super::registry::TargetView;
+use super::screen::Pane;
 use crate::query::{Bitmap, IndexState, PacketFilter, Recall, RecallKind, Recalled};
 use crate::store::Topic;
 
-/// How many views of targets that have been dropped may gather before they are cleared out.
+/// How many views of dropped targets may pile up before they are removed, which takes the engine's lock.
 const SPARE_VIEWS: usize = 64;
 
 impl App {
     /// Takes a new snapshot for the next frame, and passes on any warning that has come with it.
     pub(super) fn refresh(&mut self) {
-        // Looked at first, so that the snapshot is of the whole file.
+        // Check this before taking the snapshot, so that `has_loaded` implies a snapshot of the whole file.
         let loading = self.source.loading.as_ref();
         let has_loaded = loading.is_some_and(|(read, _)| read.load(Ordering::Relaxed) == u64::MAX);
-        self.data.refresh();
+        self.cx.data.refresh();
         if has_loaded && std::mem::take(&mut self.is_opening) {
             self.lead_to_layers();
         }
 
-        let warning = self.data.read_engine(|engine| {
-            let unseen = self.warned..engine.store.journal.range().end;
-            self.warned = unseen.end;
-            let newest = engine
-                .store
-                .journal
-                .entries(unseen)
-                .rfind(|entry| entry.topic == Topic::Warning);
-            newest.map(|entry| entry.text.clone())
-        });
-        if let Some(warning) = warning {
-            self.show_error(warning);
+        let engine = Arc::clone(&self.cx.data.engine);
+        let engine = engine.lock();
+        let journal = &engine.store.journal;
+        let mut unseen = journal.entries(self.warned..journal.range().end);
+        self.warned = journal.range().end;
+        if let Some(warning) = unseen.rfind(|entry| entry.topic == Topic::Warning) {
+            self.show_error(&warning.text);
         }
 
-        if self.views.len() > self.data.snapshot.targets + SPARE_VIEWS {
-            self.data
-                .read_engine(|engine| self.views.retain(|id, _| engine.target(*id).is_some()));
+        let views = &mut self.panes.views;
+        if views.len() > self.cx.data.snapshot.targets + SPARE_VIEWS {
+            views.retain(|id, _| engine.target(*id).is_some());
         }
     }
 
-    /// The Console has little to show of a file that holds only layer timings.
+    /// Points the user to the Layers screen if the file has only layer timings, of which the Console shows little.
     fn lead_to_layers(&mut self) {
-        let Some(target) = self.data.target() else {
+        let Some(target) = self.cx.data.target() else {
             return;
         };
-        if self.data.snapshot.networks == 0 || target.stats.iter().any(|stats| stats.count > 0) {
+        if self.cx.data.snapshot.networks == 0 || target.stats.iter().any(|stats| stats.count > 0) {
             return;
         }
 
         if target.counters.is_empty() {
-            self.go_to(Screen::Layers, Pane::Layers);
+            self.go_to(Pane::Layers);
         } else {
-            self.show_message("this capture has layer timings and no samples: 3 shows the layers");
+            let hint =
+                "this capture has layer timings and no samples: <layers-screen> shows the layers";
+            self.say(self.cx.keys.say(hint));
         }
-    }
-
-    /// Asks the event loop to run `task`.
-    pub(super) fn start(&mut self, task: Task) -> CancelGuard {
-        let (job, guard) = Job::new(&self.data.engine, task);
-        self.effects.push(Effect::Start(job));
-        guard
     }
 
     /// Starts the background work that the last frame has shown the need for.
     pub fn start_background_work(&mut self) -> Vec<Effect> {
         self.start_indexing();
-        let view = self
-            .data
-            .target()
-            .and_then(|target| self.views.get_mut(&target.id));
-        if let Some(subject) = view.and_then(|view| view.layers.overviews.take_wanted()) {
-            self.start(Task::Overview(subject));
-        }
-
-        if let Some(target) = self.data.target()
-            && let Some(view) = self.views.get_mut(&target.id)
-            && let Some(request) = view.functions.digests.take_wanted()
-        {
-            self.start(Task::Digest(request));
-        }
-
-        let running = self.recalling.as_ref().map(|(recall, _)| recall);
-        if self.wanted.as_ref() != running {
-            self.recalling = None;
-            if let Some(recall) = self.wanted.clone() {
-                let guard = self.start(Task::Recall(recall.clone()));
-                self.recalling = Some((recall, guard));
+        if let Ok(TargetView { panes, .. }) = self.view() {
+            let overview = panes.layers.overviews.start().map(Task::Overview);
+            let digest = panes.functions.digests.start().map(Task::Digest);
+            for task in overview.into_iter().chain(digest) {
+                self.start(task);
             }
+        }
+
+        let wanted = self.panes.wanted_replay(&self.cx);
+        if wanted.as_ref() != self.recalling.as_ref().map(|(recall, _)| recall) {
+            // Replacing the guard cancels the replay that is no longer wanted.
+            self.recalling =
+                wanted.map(|recall| (recall.clone(), self.start(Task::Recall(recall))));
         }
         std::mem::take(&mut self.effects)
     }
 
     fn start_indexing(&mut self) {
-        let Some(index) = &mut self.data.filter else {
+        let Some(index) = &mut self.cx.data.filter else {
             return;
         };
         if index.state != IndexState::Idle {
             return;
         }
 
-        let gaps = index.unindexed(&self.data.snapshot.extent);
+        let gaps = index.unindexed(&self.cx.data.snapshot.extent);
         if !gaps.is_empty() {
             index.state = IndexState::Running;
             let task = Task::Index(Arc::clone(&index.filter), gaps);
@@ -119,21 +101,19 @@ impl App {
             TaskResult::Found(found) => self.finish_search(found),
             TaskResult::Recalled(recall, found) => self.finish_recall(recall, found),
             TaskResult::Overview(target, overview) => {
-                if let Some(view) = self.views.get_mut(&target) {
-                    view.layers
-                        .overviews
-                        .finish(overview.map(|overview| *overview));
+                if let Some(view) = self.panes.views.get_mut(&target) {
+                    view.panes.layers.overviews.finish(overview);
                 }
             }
             TaskResult::Digest(target, digest) => {
-                if let Some(view) = self.views.get_mut(&target) {
-                    view.functions.digests.finish(digest);
+                if let Some(view) = self.panes.views.get_mut(&target) {
+                    view.panes.functions.digests.finish(digest);
                 }
             }
             TaskResult::Wrote(outcome) => {
                 self.writing -= 1;
                 match outcome {
-                    Ok(text) => self.show_message(text),
+                    Ok(text) => self.say(text),
                     Err(why) => self.show_error(why),
                 }
             }
@@ -142,14 +122,14 @@ impl App {
     }
 
     fn finish_indexing(&mut self, filter: &Arc<PacketFilter>, bitmaps: Vec<Bitmap>) {
-        let Some(index) = &mut self.data.filter else {
+        let Some(index) = &mut self.cx.data.filter else {
             return;
         };
         if !Arc::ptr_eq(&index.filter, filter) {
             return;
         }
 
-        let is_exhausted = bitmaps.is_empty() && self.data.frozen.is_some();
+        let is_exhausted = bitmaps.is_empty() && self.cx.data.frozen.is_some();
         index.state = if is_exhausted {
             IndexState::Exhausted
         } else {
@@ -163,13 +143,15 @@ impl App {
     }
 
     fn finish_recall(&mut self, recall: Recall, found: Recalled) {
-        let Some(view) = self.views.get_mut(&recall.target) else {
+        let Some(TargetView { panes, range, .. }) = self.panes.views.get_mut(&recall.target) else {
             return;
         };
         match recall.what {
-            RecallKind::Samples(..) => view.charts.recalled = Some((recall, found.excerpts)),
-            RecallKind::Inferences(..) => view.layers.recalled = Some((recall, found.inferences)),
-            RecallKind::Portion(_) => view.range.finish(&recall, found.portion),
+            RecallKind::Samples(..) => panes.charts.recalled = Some((recall, found.excerpts)),
+            RecallKind::Inferences(..) => {
+                panes.layers.inference.recalled = Some((recall, found.inferences))
+            }
+            RecallKind::Portion(_) => range.finish(&recall, found.portion),
         }
     }
 }

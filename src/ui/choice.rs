@@ -9,9 +9,9 @@ use crate::store::{Stats, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum PickKey {
-    /// Something to ask the target for.
+    /// A counter that the target samples only when asked.
     Id(CounterId),
-    /// Something that comes anyway: picking it only charts it.
+    /// A series that the target sends unasked. Picking it only charts it.
     Series(SeriesId),
 }
 
@@ -39,6 +39,17 @@ pub(crate) enum PickState {
 }
 
 impl PickState {
+    /// The states that the help explains, in the order in which a counter goes through them.
+    pub(crate) const LEGEND: [Self; 7] = [
+        Self::Offered,
+        Self::Picked,
+        Self::Sent,
+        Self::Confirmed,
+        Self::Receiving,
+        Self::Dropped,
+        Self::Unpicked,
+    ];
+
     pub(crate) fn mark(self) -> &'static str {
         ["[ ]", "[+]", "[-]", "[~]", "[=]", "[x]", "[!]", "[x]"][self as usize]
     }
@@ -59,11 +70,12 @@ impl PickState {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Choice {
-    /// Each with its event number, if it was given one.
+    /// The picked counters, each with its event number if it was given one.
     picks: BTreeMap<PickKey, Option<u32>>,
     pub(crate) period: Duration,
-    /// The user has changes that are not sent, which nothing may overwrite.
+    /// The user has unsent changes, which a script's selection must not overwrite.
     is_edited: bool,
+    /// How many of the target's selections `follow` has seen.
     seen_selections: u64,
     /// How many series `--select` has been tried on.
     seen_series: usize,
@@ -72,15 +84,13 @@ pub(crate) struct Choice {
 impl Choice {
     pub(crate) fn new(period: Duration) -> Self {
         Self {
-            picks: BTreeMap::new(),
             period,
-            is_edited: false,
-            seen_selections: 0,
-            seen_series: 0,
+            ..Self::default()
         }
     }
 
-    /// Follows what scripts and options have selected. `charted` is `--select`, for what cannot be asked for.
+    /// Copies into the picks whatever scripts and options have selected. A target that takes no selection gets the
+    /// series that match `charted`, which is `--select`.
     pub(crate) fn follow(&mut self, target: &Target, charted: &[Pattern]) {
         if !target.abilities.select {
             for (series, counter, _) in target.series().skip(self.seen_series) {
@@ -93,12 +103,8 @@ impl Choice {
         }
 
         let seen = std::mem::replace(&mut self.seen_selections, target.selections);
-        // Where stopping is a hang-up, what was last asked for is the selection before it.
-        let has_stopped = target.answered
-            && target
-                .granted
-                .as_ref()
-                .is_some_and(|granted| granted.period.is_zero());
+        // gatord is stopped by hanging up, so `asked` still holds the selection before the stop. That is not a new one.
+        let has_stopped = target.answered && is_stopped(target);
         let is_news = seen != target.selections && (seen == 0 || !has_stopped);
         if is_news
             && !self.is_edited
@@ -107,12 +113,9 @@ impl Choice {
         {
             self.picks
                 .retain(|key, _| matches!(key, PickKey::Series(_)));
-            self.picks.extend(
-                asked
-                    .picks
-                    .iter()
-                    .map(|pick| (PickKey::Id(pick.id), pick.event)),
-            );
+            for pick in &asked.picks {
+                self.picks.insert(PickKey::Id(pick.id), pick.event);
+            }
             self.period = asked.period;
         }
     }
@@ -134,7 +137,7 @@ impl Choice {
         self.is_edited = true;
     }
 
-    /// Picks them all or, if they all are, none.
+    /// Picks all of `keys`, or unpicks them if they are all picked already.
     pub(crate) fn toggle(&mut self, keys: &[PickKey]) {
         if keys.iter().all(|key| self.has(*key)) {
             for key in keys {
@@ -158,7 +161,7 @@ impl Choice {
         })
     }
 
-    /// What Enter sends. With nothing picked, that is a stop.
+    /// The selection to send. With nothing picked, it stops the sampling.
     pub(crate) fn selection(&self) -> Selection {
         let selection = Selection::new(self.period, self.picks());
         if selection.picks.is_empty() {
@@ -168,6 +171,7 @@ impl Choice {
         }
     }
 
+    /// Records that the picks have been sent, so that they may follow the target's selections again.
     pub(crate) fn sent(&mut self) {
         self.is_edited = false;
     }
@@ -185,10 +189,6 @@ impl Choice {
                 .as_ref()
                 .is_some_and(|s| !s.period.is_zero() && s.ids().any(|other| other == id))
         };
-        let was_stopped = target
-            .granted
-            .as_ref()
-            .is_some_and(|granted| granted.period.is_zero());
         match (self.has(key), holds(&target.asked), holds(&target.granted)) {
             (false, _, false) => PickState::Offered,
             (false, _, true) => PickState::Unpicked,
@@ -197,7 +197,7 @@ impl Choice {
                 PickState::Receiving
             }
             (true, _, true) => PickState::Confirmed,
-            (true, true, false) if !was_stopped => PickState::Dropped,
+            (true, true, false) if !is_stopped(target) => PickState::Dropped,
             (true, _, false) => PickState::Picked,
         }
     }
@@ -205,11 +205,7 @@ impl Choice {
     /// The series to chart: the picked ones that have values or, where nothing is picked, all that have.
     pub(crate) fn charted(&self, target: &Target) -> Vec<SeriesId> {
         let any_asked = self.picks().next().is_some();
-        let any_charted = self
-            .picks
-            .keys()
-            .next_back()
-            .is_some_and(|key| matches!(key, PickKey::Series(_)));
+        let any_charted = matches!(self.picks.last_key_value(), Some((PickKey::Series(_), _)));
         let is_charted = |key| match key {
             PickKey::Id(_) => self.has(key) || !any_asked,
             PickKey::Series(_) => self.has(key) || !any_charted,
@@ -221,4 +217,9 @@ impl Choice {
         sampled.sort_by_key(|(_, counter, _)| (!counter.info.selectable, counter.id, counter.core));
         sampled.into_iter().map(|(series, ..)| series).collect()
     }
+}
+
+/// Whether the target's last answer was to stop sampling.
+fn is_stopped(target: &Target) -> bool {
+    matches!(&target.granted, Some(granted) if granted.period.is_zero())
 }

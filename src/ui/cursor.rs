@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::keymap::Move;
+use super::action::Move;
+use super::data::Data;
 use crate::model::PacketNo;
-use crate::query::Rows;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Cursor {
@@ -16,13 +16,6 @@ pub(crate) struct Cursor {
 }
 
 impl Cursor {
-    pub(crate) fn at(index: usize) -> Self {
-        Self {
-            index,
-            ..Self::default()
-        }
-    }
-
     pub(crate) fn step(&mut self, way: Move, len: usize) {
         let page = self.page.max(1);
         let index = match way {
@@ -50,7 +43,7 @@ impl Cursor {
             .min(len.saturating_sub(height));
     }
 
-    /// For a pane that shows no cursor: it is the top row, so every step scrolls.
+    /// Scrolls a pane that shows no cursor. The index is then the top row, so every step scrolls.
     pub(crate) fn scroll_to_top(&mut self, len: usize, height: usize) {
         self.len = len;
         self.page = height;
@@ -63,8 +56,16 @@ impl Cursor {
         self.top..self.len.min(self.top + self.page)
     }
 
-    pub(crate) fn click(&mut self, row: usize, len: usize) {
-        self.index = (self.top + row).min(len.saturating_sub(1));
+    /// The length of the list, as of the last scrolling.
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Goes to the row on line `y` of the pane. The list starts on line `first_line`, and a click above does nothing.
+    pub(crate) fn click(&mut self, y: usize, first_line: usize) {
+        if let Some(row) = y.checked_sub(first_line) {
+            self.index = (self.top + row).min(self.len.saturating_sub(1));
+        }
     }
 
     /// Brings the row above the cursor into sight too, such as its heading.
@@ -73,10 +74,10 @@ impl Cursor {
     }
 }
 
-/// A cursor in the packets. It holds a number, so neither eviction nor a filter moves it unseen.
+/// A cursor in a list of packets. It holds a packet's number rather than a row, so eviction and filters do not move it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PacketCursor {
-    /// `None` follows the newest.
+    /// The selected packet. `None` follows the newest.
     pub(crate) at: Option<PacketNo>,
     /// The packet on each line of the last frame.
     lines: Vec<PacketNo>,
@@ -86,19 +87,19 @@ pub(crate) struct PacketCursor {
 }
 
 impl PacketCursor {
-    /// The packet that it is on or, if that is not listed, the nearest.
-    pub(crate) fn current(&self, rows: &Rows<'_>) -> Option<PacketNo> {
-        self.at
-            .and_then(|at| rows.at_or_after(at))
-            .or_else(|| rows.last())
+    /// The selected packet or, if that is evicted or filtered out, the nearest that is listed.
+    pub(crate) fn current(&self, data: &Data) -> Option<PacketNo> {
+        let rows = data.rows();
+        let selected = self.at.and_then(|at| rows.at_or_after(at));
+        selected.or_else(|| rows.last())
     }
 
-    pub(crate) fn step(&mut self, way: Move, rows: &Rows<'_>) {
+    pub(crate) fn step(&mut self, way: Move, data: &Data) {
+        let rows = data.rows();
         let page = self.lines.chunk_by(|a, b| a == b).count().max(1);
         let walk = |steps, next: &dyn Fn(PacketNo) -> Option<PacketNo>| {
-            std::iter::successors(self.current(rows), |number| next(*number))
-                .take(steps + 1)
-                .last()
+            let path = std::iter::successors(self.current(data), |number| next(*number));
+            path.take(steps + 1).last()
         };
         let back = |number| rows.before(number);
         let forth = |number: PacketNo| rows.at_or_after(number.plus(1));
@@ -121,10 +122,11 @@ impl PacketCursor {
     /// Chooses the packets that fill `height` lines, given how many each takes.
     pub(crate) fn scroll(
         &mut self,
-        rows: &Rows<'_>,
+        data: &Data,
         height: usize,
         lines_of: impl Fn(PacketNo) -> usize,
     ) {
+        let rows = data.rows();
         let fill = |from: Option<PacketNo>, next: &dyn Fn(PacketNo) -> Option<PacketNo>| {
             let mut numbers = Vec::new();
             let mut lines = 0;
@@ -143,24 +145,18 @@ impl PacketCursor {
             numbers.reverse();
             (numbers, lines.saturating_sub(height))
         };
-        let current = self.current(rows);
-        let top = self
-            .lines
-            .first()
-            .and_then(|top| rows.at_or_after(*top))
-            .min(current)
-            .or(current);
+
+        // Keep the last frame's top packet if the cursor is still in sight from there.
+        let current = self.current(data);
+        let top = self.lines.first().and_then(|top| rows.at_or_after(*top));
+        let top = top.min(current).or(current);
+        let shows_cursor = |numbers: &[PacketNo], lines: usize| {
+            let mut uncut = numbers.iter().rev().skip(usize::from(lines > height));
+            uncut.any(|number| Some(*number) == current)
+        };
         let (numbers, skip) = match self.at.map(|_| down_from(top)) {
             Some((numbers, lines)) if lines < height => up_from(numbers.last().copied()),
-            Some((numbers, lines))
-                if numbers
-                    .iter()
-                    .rev()
-                    .skip(usize::from(lines > height))
-                    .any(|n| Some(*n) == current) =>
-            {
-                (numbers, 0)
-            }
+            Some((numbers, lines)) if shows_cursor(&numbers, lines) => (numbers, 0),
             _ => up_from(current),
         };
         self.lines = numbers

@@ -2,93 +2,95 @@
 
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
-use ratatui::layout::{Layout, Margin, Rect, Size};
+use ratatui::layout::{Layout, Rect, Size};
+use ratatui::text::{Line, Text};
 
 use super::app::{App, Overlay};
-use super::panes::{Canvas, charts, footer, functions, header, help, layers, waiting};
-use super::table::Screen;
+use super::screen::Screen;
+use super::theme::{ACCENT, STRONG};
+use super::widgets::canvas::{Canvas, inside};
+use super::{footer, header, help, layout};
 
-/// Below this, the screen has room only for the pane that has the focus.
+/// Below this size, the screen has room only for the pane that has the focus.
 const SMALLEST_SPLIT: Size = Size::new(60, 14);
 
 /// The header, the body and the footer.
-pub(super) fn bands(area: Rect) -> [Rect; 3] {
+fn bands(area: Rect) -> [Rect; 3] {
     Layout::vertical([Length(1), Fill(1), Length(1)]).areas(area)
-}
-
-/// The part of a pane within its border.
-pub(super) fn inside(area: Rect) -> Rect {
-    area.inner(Margin::new(1, 1))
 }
 
 impl App {
     /// Readies a frame of this size: takes the newest data, places the panes, and scrolls them.
     pub fn prepare(&mut self, area: Rect) {
-        self.refresh();
-        self.wanted = None;
-        match self.screen {
-            Screen::Layers => layers::refresh(self),
-            Screen::Functions => functions::refresh(self),
-            Screen::Charts => charts::spans::refresh(self),
-            _ => {}
-        }
-
         let [top, body, _] = bands(area);
-        self.body = body;
-        self.tabs = header::tabs(self, top);
+        self.refresh();
+        self.cx.body = body;
+        self.panes.refresh(&self.cx);
+        self.tabs = header::compose(self, top).tabs;
 
         let is_cramped = body.width < SMALLEST_SPLIT.width || body.height < SMALLEST_SPLIT.height;
-        self.areas = if self.is_waiting() {
+        self.cx.areas = if self.is_waiting() {
             Vec::new()
         } else if self.is_maximised || is_cramped {
-            vec![(self.pane(), body)]
+            vec![(self.cx.focus, body)]
         } else {
-            self.screen.layout(self, body)
+            layout::place(&self.panes, &self.cx)
         };
-        for (pane, area) in self.areas.clone() {
-            (pane.handlers().prepare)(self, inside(area));
+        // The layout leaves out a pane that has nothing to show, and a hidden pane must not keep the focus.
+        if let [(only, _)] = self.cx.areas[..] {
+            self.go_to(only);
+        }
+        for &(pane, area) in &self.cx.areas {
+            self.panes.prepare(pane, &self.cx, inside(area));
         }
 
-        let focused = self.pane();
-        if let Overlay::Help(cursor) = &mut self.overlay {
-            help::prepare(cursor, help::lines(focused, self.theme).len(), body);
+        if let Overlay::Help(cursor) = self.overlay {
+            self.overlay = Overlay::Help(help::scrolled(self, cursor));
         }
     }
 
     /// Draws what [`prepare`](Self::prepare) has just readied.
     pub fn draw(&self, frame: &mut Frame<'_>) {
         let [top, body, bottom] = bands(frame.area());
-        let buffer = frame.buffer_mut();
-        header::draw(self, top, buffer);
+        let mut canvas = Canvas::new(frame.buffer_mut(), &self.cx.keys);
+        header::draw(self, &mut canvas.part(top));
 
-        let mut canvas = Canvas {
-            buffer,
-            area: body,
-            theme: self.theme,
-            has_focus: false,
-        };
         if self.is_waiting() {
-            waiting::draw(&mut canvas, &self.source);
+            self.draw_waiting(&mut canvas.part(body));
         }
-        for &(pane, area) in &self.areas {
-            canvas.area = area;
-            canvas.has_focus = pane == self.pane();
-            (pane.handlers().draw)(self, &mut canvas);
+        for &(pane, area) in &self.cx.areas {
+            canvas.has_focus = pane == self.cx.focus;
+            self.panes.draw(pane, &self.cx, &mut canvas.part(area));
         }
         if let Overlay::Help(cursor) = &self.overlay {
-            canvas.area = body;
             canvas.has_focus = true;
-            help::draw(&mut canvas, help::lines(self.pane(), self.theme), cursor);
+            help::draw(self, &mut canvas, cursor);
         }
 
-        let caret = footer::draw(self, bottom, buffer);
-        self.theme.finish(buffer);
+        let caret = footer::draw(self, &mut canvas.part(bottom));
+        self.theme.finish(canvas.buffer);
         if let Some(caret) = caret {
             frame.set_cursor_position(caret);
         }
     }
 
     fn is_waiting(&self) -> bool {
-        self.screen == Screen::Console && self.data.target().is_none()
+        self.screen() == Screen::Console && self.cx.data.target().is_none()
+    }
+
+    /// What the Console screen shows until there is a target.
+    fn draw_waiting(&self, canvas: &mut Canvas<'_>) {
+        let lines = self.source.waiting.iter().enumerate();
+        let text = Text::from_iter(lines.map(|(nth, line)| match nth {
+            0 => Line::styled(line, STRONG),
+            _ if line.starts_with(' ') => Line::styled(line, ACCENT),
+            _ => Line::raw(line),
+        }));
+        let mut inside = canvas.framed("Waiting", []);
+        if text.width() <= inside.width() {
+            let (width, height) = (text.width() as u16, text.height() as u16);
+            inside.area = inside.area.centered(Length(width), Length(height));
+        }
+        inside.wrapped(text);
     }
 }

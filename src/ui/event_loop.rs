@@ -1,4 +1,4 @@
-//! The console's own thread: keys paint at once, data as often as its cost allows, and idle not at all.
+//! The console's thread. It paints at once after a key, as often as `pace.rs` allows for new data, and never when idle.
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,16 +12,16 @@ use nix::sys::signal::{Signal, raise};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 
+use super::app::{App, Effect};
 use super::jobs::{Done, Loaded, TaskResult};
 use super::pace::{FRAME, Pace};
 use super::terminal::{self, restore_terminal};
-use super::{Effect, Interface};
 use crate::service::{Handle, Notice};
 
-/// For this long after a key, data is painted at the full rate: it may be the answer.
+/// For this long after a key, new data is painted at the full frame rate, since it may be the target's answer.
 const ATTENTION: Duration = Duration::from_millis(300);
 
-/// The first frame waits this long. A file's first packets are in by then, and would else wait for the second.
+/// The first frame waits this long, so that it can show a file's first packets rather than an empty screen.
 const FIRST_DATA: Duration = Duration::from_millis(4);
 
 enum Event {
@@ -35,9 +35,9 @@ enum Event {
 #[derive(Clone)]
 pub(crate) struct Remote {
     events: Sender<Event>,
-    /// A change has been announced and not yet drawn, so a flood announces nothing more.
+    /// A change has been announced and not yet drawn. Further changes send no event, so a flood cannot fill the queue.
     is_dirty: Arc<AtomicBool>,
-    /// Not an event: a write still waits for it after the console has been left.
+    /// Shared rather than sent as an event, because a write may still be waiting for it after the event loop has ended.
     loaded: Arc<OnceLock<Loaded>>,
 }
 
@@ -48,7 +48,7 @@ impl Remote {
         }
     }
 
-    /// The file that was loading is all in, so saves and exports can go ahead.
+    /// Says that the file has loaded, so saves and exports can go ahead.
     pub(crate) fn loaded(&self, loaded: Loaded) {
         self.loaded.get_or_init(|| loaded);
     }
@@ -71,7 +71,7 @@ pub(crate) struct Console {
     writers: Vec<JoinHandle<bool>>,
 }
 
-/// However the console ends, the terminal is restored and the service leaves.
+/// However the console ends, even by a panic, restore the terminal and stop the service.
 impl Drop for Console {
     fn drop(&mut self) {
         restore_terminal();
@@ -99,13 +99,15 @@ impl Console {
         self.remote.clone()
     }
 
-    pub(crate) fn run(mut self, mut app: impl Interface) -> io::Result<()> {
-        app.await_file(&self.remote.loaded);
+    pub(crate) fn run(mut self, mut app: App) -> io::Result<()> {
+        if app.source.loading.is_some() {
+            app.loaded = Arc::clone(&self.remote.loaded);
+        }
 
         terminal::take_over(self.mouse)?;
         let pace = Pace::default();
         let output = pace.count(terminal::output()?);
-        // Dropping a terminal that has gone prints an error, and panics if it cannot.
+        // ratatui's `Drop` prints an error if the terminal has closed, and panics if that print fails too.
         let mut screen = std::mem::ManuallyDrop::new(Terminal::new(CrosstermBackend::new(output))?);
         let remote = self.remote();
         thread::spawn(move || {
@@ -122,7 +124,7 @@ impl Console {
         outcome
     }
 
-    /// Waits for saves and exports, and says on the standard error what the footer no longer can.
+    /// Waits for saves and exports, and reports them on the standard error, since the footer has gone.
     fn finish_writes(&mut self) {
         // The terminal may have gone.
         let remark = |text: &str| writeln!(io::stderr(), "gatorscope: {text}").unwrap_or_default();
@@ -142,7 +144,7 @@ impl Console {
 
     fn serve(
         &mut self,
-        app: &mut impl Interface,
+        app: &mut App,
         screen: &mut Terminal<CrosstermBackend<impl io::Write>>,
         pace: &Pace,
     ) -> io::Result<()> {
@@ -151,7 +153,7 @@ impl Console {
         let mut pause = FRAME;
         let mut attentive_until = drawn + ATTENTION;
         loop {
-            // Whatever is waiting goes first, so a held key cannot queue up frames.
+            // Handle every waiting event before drawing, so that a held key cannot queue up frames.
             let event = match due.map(|due| due.saturating_duration_since(Instant::now())) {
                 Some(wait) => self.events.recv_timeout(wait).ok(),
                 None => self.events.recv().ok(),
@@ -165,7 +167,7 @@ impl Console {
                     continue;
                 }
                 Some(Event::Done(done)) => {
-                    // A filter that follows live packets ends a job after every frame, which is no news.
+                    // A filter on live packets finishes a job after every frame. That must not raise the frame rate.
                     let is_routine = self.remote.is_dirty.load(Ordering::SeqCst);
                     draw_by(drawn + if is_routine { pause } else { FRAME });
                     app.finish_job(done)
@@ -178,14 +180,19 @@ impl Console {
                 None => {
                     self.remote.is_dirty.store(false, Ordering::SeqCst);
                     pause = pace.paint(|| {
-                        screen.draw(|frame| app.paint(frame))?;
+                        screen.draw(|frame| {
+                            app.prepare(frame.area());
+                            app.draw(frame);
+                        })?;
                         Ok(())
                     })?;
                     drawn = Instant::now();
                     if drawn < attentive_until {
                         pause = FRAME;
                     }
-                    due = app.is_behind().then(|| drawn + pause.max(3 * FRAME));
+                    // A table that is waiting for its refresh interval needs another frame, even if nothing happens.
+                    let is_behind = app.cx.data.is_behind.get();
+                    due = is_behind.then(|| drawn + pause.max(3 * FRAME));
                     app.start_background_work()
                 }
             };

@@ -22,7 +22,7 @@ impl Drop for CancelGuard {
     }
 }
 
-/// A search, a second reading or a write, with all that it needs to run on another thread.
+/// A search, a replay, a computation or a write, with all that it needs to run on another thread.
 pub struct Job {
     engine: Shared,
     task: Task,
@@ -43,7 +43,7 @@ pub(crate) struct Output {
     pub(crate) path: PathBuf,
     pub(crate) format: Format,
     pub(crate) force: bool,
-    /// Set once the open file is all in, which the write waits for.
+    /// Set once the open file has loaded. The write waits for that.
     pub(crate) loaded: Arc<OnceLock<Loaded>>,
 }
 
@@ -54,7 +54,7 @@ pub(crate) struct Loaded {
     pub(crate) flaws: Vec<Flaw>,
 }
 
-/// What came of a [`Job`].
+/// The result of a [`Job`].
 pub struct Done(pub(super) TaskResult);
 
 pub(super) enum TaskResult {
@@ -62,7 +62,7 @@ pub(super) enum TaskResult {
     Found(Option<PacketNo>),
     Wrote(Result<String, String>),
     Recalled(Recall, Recalled),
-    Overview(TargetId, Option<Box<Overview>>),
+    Overview(TargetId, Option<Arc<Overview>>),
     Digest(TargetId, Option<Arc<Digest>>),
     Cancelled,
 }
@@ -78,7 +78,7 @@ impl Job {
         (job, guard)
     }
 
-    /// It writes a file, so the program must wait for it before it ends.
+    /// Whether the job writes a file, in which case the program must wait for it before it exits.
     pub fn is_writer(&self) -> bool {
         matches!(self.task, Task::Write(_))
     }
@@ -109,7 +109,7 @@ impl Job {
             Task::Find(search) => unless_cancelled(TaskResult::Found(search.run(&engine, &cancel))),
             Task::Overview(subject) => TaskResult::Overview(
                 subject.target,
-                Overview::read(&engine, subject).map(Box::new),
+                Overview::read(&engine, subject).map(Arc::new),
             ),
             Task::Digest(request) => {
                 TaskResult::Digest(request.target, request.run(&engine).map(Arc::new))
@@ -122,12 +122,13 @@ impl Job {
     }
 }
 
-/// Returns what to tell the user.
+/// Writes a save or an export, and returns the message for the footer.
 fn write(engine: &Shared, output: &Output) -> Result<String, ExportError> {
     let Loaded { inputs, flaws } = output.loaded.wait();
     let mut settings = engine.lock().settings.clone();
     if engine.lock().check_models().is_err() {
-        // The screen has said why, and the timings are still worth having.
+        // Write without a model that does not match. The screen has already shown that error, and the timings are still
+        // useful.
         settings.models.clear();
     }
     if output.format.holds_packets() {

@@ -1,40 +1,44 @@
-//! The console: an event becomes an action, `update` applies it, `prepare` readies the
-//! state for the next frame, and `draw` only reads it.
+//! The console. A key becomes an action, which the focused pane or the console applies. `prepare` then readies the
+//! state for the next frame, and `draw` only reads it. No files here import each other in a circle.
 
-mod answers;
+mod action;
 mod app;
 mod background;
 mod choice;
-mod clipboard;
-mod compare;
 mod cursor;
 mod data;
 mod draw;
 mod event_loop;
-mod interface;
+mod footer;
+mod header;
+mod help;
 mod jobs;
-pub mod keymap;
+mod keyboard;
+mod keymap;
+mod latest;
 mod layout;
 mod mouse;
 mod pace;
+mod pane;
 mod panes;
 mod prompt;
 mod range;
+mod registry;
+mod screen;
 mod search;
 mod send;
-mod table;
 mod terminal;
 mod theme;
 mod update;
 mod verbs;
+mod widgets;
 
 pub use app::{App, Effect, Source};
-pub use compare::CompareScreen;
+pub use keymap::Keymap;
+pub use terminal::restore_terminal;
+pub use theme::Theme;
 pub use verbs::verbs;
 
 pub(crate) use event_loop::{Console, Remote};
-pub(crate) use interface::Interface;
 pub(crate) use jobs::Loaded;
 pub(crate) use terminal::release_terminal;
-pub use terminal::restore_terminal;
-pub use theme::Theme;

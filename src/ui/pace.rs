@@ -1,4 +1,5 @@
-//! How soon new data may be painted. The console runs on boards and over ssh, so costly frames come seldom.
+//! Limits how often new data is painted. The console runs on small boards and over ssh, so after each frame it pauses
+//! in proportion to the CPU time and the bytes that the frame cost.
 
 use std::cell::Cell;
 use std::io::{self, Write};
@@ -11,8 +12,9 @@ use nix::time::{ClockId, clock_gettime};
 pub(super) const FRAME: Duration = Duration::from_millis(33);
 /// However costly the frames are, the screen must look alive.
 const LONGEST_PAUSE: Duration = Duration::from_millis(750);
+/// The most that frames may send to the terminal on average, which leaves room on a slow ssh link.
 const BYTES_PER_SECOND: f64 = 40_000.0;
-/// Of one core. Reading the sockets takes about as much again.
+/// The share of one core that painting may use. Reading the sockets takes about as much again.
 const CPU_SHARE: f64 = 0.008;
 
 /// A writer that counts its bytes for a [`Pace`].
@@ -37,7 +39,7 @@ impl<W: Write> Write for Counting<W> {
 #[derive(Default)]
 pub(super) struct Pace {
     written: Rc<Cell<usize>>,
-    /// The thread's time at the end of the last frame. Waking for the next is part of its cost.
+    /// The thread's CPU time at the end of the last frame. The work between frames counts towards the next one.
     paid: Cell<Duration>,
 }
 
@@ -49,7 +51,7 @@ impl Pace {
         }
     }
 
-    /// Paints a frame, and returns the pause that pays for it.
+    /// Paints a frame, and returns how long to pause to keep within the limits.
     pub(super) fn paint(&self, paint: impl FnOnce() -> io::Result<()>) -> io::Result<Duration> {
         self.written.set(0);
         paint()?;
@@ -61,7 +63,7 @@ impl Pace {
     }
 }
 
-/// This thread's own, so that a busy machine does not slow the screen twice.
+/// This thread's CPU time. Wall time would make frames look costly on a busy machine, and slow the screen further.
 fn cpu_time() -> Duration {
     clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(Duration::ZERO, Duration::from)
 }

@@ -4,21 +4,25 @@ use std::time::Duration;
 
 use crossterm::event::Event;
 use tui_input::backend::crossterm::{EventHandler, to_input_request};
-use tui_input::{Input, InputRequest};
+use tui_input::{Input as Editor, InputRequest};
 
 use super::choice::PickKey;
-use super::verbs::all_verbs;
+use super::keymap::Keymap;
+use super::screen::Pane;
 use crate::model::{Counter, units};
 use crate::query::{PacketFilter, Way};
+use crate::script::Syntax;
+
+/// How many of the next completions the hint lists.
+const SHOWN_CANDIDATES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Question {
     Period,
     Event(PickKey),
     Ids,
-    CounterFilter,
-    LayerFilter,
-    FunctionFilter,
+    /// The filter of this pane's list, which is applied as it is typed.
+    Filter(Pane),
     PacketFilter,
     Command,
 }
@@ -29,21 +33,16 @@ impl Question {
             Self::Period => "Period: ",
             Self::Event(_) => "Event: ",
             Self::Ids => "Counter ids: ",
-            Self::CounterFilter | Self::LayerFilter | Self::FunctionFilter | Self::PacketFilter => {
-                "/"
-            }
+            Self::Filter(_) | Self::PacketFilter => "/",
             Self::Command => ":",
         }
     }
 
-    /// How many characters an answer may have. A filter of a list is matched anew after each.
+    /// How many characters an answer may have. A list's filter is kept short, because it is matched again after every
+    /// key.
     fn room(self) -> usize {
         match self {
-            Self::Period
-            | Self::Event(_)
-            | Self::CounterFilter
-            | Self::LayerFilter
-            | Self::FunctionFilter => 256,
+            Self::Period | Self::Event(_) | Self::Filter(_) => 256,
             Self::Ids | Self::PacketFilter | Self::Command => 60_000,
         }
     }
@@ -51,12 +50,12 @@ impl Question {
 
 pub(crate) struct Prompt {
     pub(crate) question: Question,
-    pub(crate) input: Input,
-    /// The text is only the old value: typing replaces it, and editing keeps it.
+    pub(crate) input: Editor,
+    /// The text is the old value, shown as selected: typing replaces it, and moving or deleting keeps it.
     pub(crate) is_suggestion: bool,
     /// The last thing typed or pasted did not fit.
     has_overflowed: bool,
-    /// How far back in the history it is.
+    /// How many commands back in the history the user has gone.
     recalled: usize,
     /// The line before the word being completed, the candidates, and the one that is filled in.
     completion: Option<(String, Vec<String>, usize)>,
@@ -67,7 +66,7 @@ impl Prompt {
         Self {
             question,
             is_suggestion: !text.is_empty(),
-            input: Input::new(text),
+            input: Editor::new(text),
             has_overflowed: false,
             recalled: 0,
             completion: None,
@@ -103,7 +102,8 @@ impl Prompt {
     }
 
     /// Inserts all of `text` or none: half a command may mean something else.
-    /// The editor's own way walks the whole line for each character, which takes seconds for a paste.
+    /// `tui_input` inserts a character at a time and walks the whole line for each, which takes seconds for a long
+    /// paste.
     fn insert(&mut self, text: &str) {
         let cursor = self.input.cursor();
         let held = self.input.value().chars().count();
@@ -113,17 +113,9 @@ impl Prompt {
             return;
         }
 
-        let mut line = self.input.value().to_owned();
-        let after_cursor = line
-            .chars()
-            .rev()
-            .take(held - cursor)
-            .map(char::len_utf8)
-            .sum::<usize>();
-        line.insert_str(line.len() - after_cursor, text);
-        self.input = std::mem::take(&mut self.input)
-            .with_value(line)
-            .with_cursor(cursor + added);
+        let mut rest = self.input.value().chars();
+        let before = String::from_iter(rest.by_ref().take(cursor));
+        self.input = Editor::new(before + text + rest.as_str()).with_cursor(cursor + added);
     }
 
     pub(crate) fn recall(&mut self, way: Way, history: &[String]) {
@@ -132,46 +124,36 @@ impl Prompt {
         } else {
             self.recalled.saturating_sub(1)
         };
-        self.input = Input::new(
-            history
-                .get(history.len() - self.recalled)
-                .cloned()
-                .unwrap_or_default(),
-        );
+        let line = history.get(history.len() - self.recalled).cloned();
+        self.input = Editor::new(line.unwrap_or_default());
     }
 
-    /// Fills in the next command or counter name that starts with the last word.
-    pub(crate) fn complete(&mut self, way: Way, counters: &[Counter]) {
-        let (start, candidates, index) = match self.completion.take() {
-            Some((start, candidates, index)) => {
-                let index = way.cycle(index, candidates.len());
-                (start, candidates, index)
-            }
-            None => {
-                let line = self.input.value();
-                let is_in_quotes = line.matches('"').count() % 2 == 1;
-                let word_start = match line.rfind('"') {
-                    Some(quote) if is_in_quotes => quote,
-                    _ => line.rfind([' ', ',']).map_or(0, |space| space + 1),
-                };
-                let (start, word) = line.split_at(word_start);
+    /// The line before its last word, and the commands or counter names that start with that word.
+    fn candidates(&self, verbs: &[Syntax], counters: &[Counter]) -> (String, Vec<String>) {
+        let line = self.input.value();
+        let is_in_quotes = line.matches('"').count() % 2 == 1;
+        let word_start = match line.rfind('"') {
+            Some(quote) if is_in_quotes => quote,
+            _ => line.rfind([' ', ',']).map_or(0, |space| space + 1),
+        };
+        let (start, word) = line.split_at(word_start);
 
-                let names: Vec<String> = if start.trim().is_empty() {
-                    all_verbs().map(|syntax| syntax.verb.into()).collect()
-                } else {
-                    counters
-                        .iter()
-                        .map(|counter| counter.info.name.clone())
-                        .collect()
-                };
-                let word = word.trim_start_matches('"').to_lowercase();
-                let mut candidates: Vec<_> = names
-                    .into_iter()
-                    .filter(|name| name.to_lowercase().starts_with(&word))
-                    .collect();
-                candidates.dedup();
-                (start.into(), candidates, 0)
-            }
+        let mut names = if start.trim().is_empty() {
+            Vec::from_iter(verbs.iter().map(|syntax| syntax.verb.to_owned()))
+        } else {
+            Vec::from_iter(counters.iter().map(|counter| counter.info.name.clone()))
+        };
+        let word = word.trim_start_matches('"').to_lowercase();
+        names.retain(|name| name.to_lowercase().starts_with(&word));
+        names.dedup();
+        (start.into(), names)
+    }
+
+    /// Fills in the next candidate for the last word.
+    pub(crate) fn complete(&mut self, way: Way, verbs: &[Syntax], counters: &[Counter]) {
+        let (index, (start, candidates)) = match self.completion.take() {
+            Some((start, names, index)) => (way.cycle(index, names.len()), (start, names)),
+            None => (0, self.candidates(verbs, counters)),
         };
         let Some(name) = candidates.get(index) else {
             return;
@@ -184,16 +166,14 @@ impl Prompt {
         } else {
             format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\""))
         };
-        self.input = Input::new(format!(
-            "{start}{word}{}",
-            if candidates.len() == 1 { " " } else { "" }
-        ));
+        let space = if candidates.len() == 1 { " " } else { "" };
+        self.input = Editor::new(format!("{start}{word}{space}"));
         if candidates.len() > 1 {
             self.completion = Some((start, candidates, index));
         }
     }
 
-    /// The period that Enter would send, as far as it is typed.
+    /// The sampling period that has been typed so far, so that the footer can warn of its cost.
     pub(crate) fn period(&self) -> Option<Duration> {
         let mut words = self.text().split_whitespace();
         let text = match self.question {
@@ -205,41 +185,35 @@ impl Prompt {
     }
 
     /// What could be typed here.
-    pub(crate) fn hint(&self) -> String {
+    pub(crate) fn hint(&self, keys: &Keymap, verbs: &[Syntax]) -> String {
         if self.has_overflowed {
-            return format!(
-                "that does not fit: this line takes {} characters",
-                self.question.room()
-            );
+            let room = self.question.room();
+            return format!("that does not fit: this line takes {room} characters");
         }
         if let Some((_, candidates, index)) = &self.completion {
-            return format!(
-                "Tab: {}",
-                candidates
-                    .iter()
-                    .cycle()
-                    .skip(index + 1)
-                    .take(8.min(candidates.len() - 1))
-                    .cloned()
-                    .collect::<Vec<_>>()
-                    .join("  ")
-            );
+            let mut next = [&candidates[index + 1..], &candidates[..*index]].concat();
+            next.truncate(SHOWN_CANDIDATES);
+            return keys.say("<next-completion>: ") + &next.join("  ");
         }
         let verb = self.text().split_whitespace().next().unwrap_or_default();
-        let syntax = all_verbs().find(|syntax| syntax.verb.eq_ignore_ascii_case(verb));
+        let syntax = verbs
+            .iter()
+            .find(|syntax| syntax.verb.eq_ignore_ascii_case(verb));
         match (self.question, syntax) {
-            (Question::Period, _) => "10ms, 1.5s, 500us; Enter sends".into(),
+            (Question::Period, _) => keys.say("10ms, 1.5s, 500us; <prompt-accept> sends"),
             (Question::Event(_), _) => "a number, such as 64 or 0x40".into(),
             (Question::Ids, _) => "numbers, such as 0 4 12".into(),
-            (Question::CounterFilter | Question::LayerFilter | Question::FunctionFilter, _) => {
-                "Enter keeps the filter, Esc clears it".into()
+            (Question::Filter(_), _) => {
+                keys.say("<prompt-accept> keeps the filter, <prompt-cancel> clears it")
             }
             (Question::PacketFilter, _) => PacketFilter::SYNTAX.into(),
             (Question::Command, Some(syntax)) => {
                 format!("{} {}: {}", syntax.verb, syntax.arguments, syntax.meaning)
                     .replace(" :", ":")
             }
-            (Question::Command, None) => "Tab completes, Up recalls".into(),
+            (Question::Command, None) => {
+                keys.say("<next-completion> completes, <prompt-up> recalls")
+            }
         }
     }
 }

@@ -2,25 +2,16 @@
 
 use std::sync::Arc;
 
-use super::app::{ActionResult, App};
+use super::app::App;
 use super::jobs::Task;
-use super::prompt::Question;
-use super::table::{Pane, Screen};
-use crate::model::{PacketNo, TargetId};
+use super::pane::{Context, Outcome};
+use super::screen::{Pane, Screen};
+use crate::model::PacketNo;
 use crate::query::{FilterIndex, PacketFilter, Search, Way};
 
 impl App {
-    pub(super) fn ask_for_filter(&mut self) {
-        let text = self
-            .data
-            .filter
-            .as_ref()
-            .map(|index| index.filter.text.clone());
-        self.ask(Question::PacketFilter, text.unwrap_or_default());
-    }
-
-    pub(super) fn set_filter(&mut self, text: &str) -> ActionResult {
-        self.data.filter = if text.is_empty() {
+    pub(super) fn set_filter(&mut self, text: &str) -> Outcome {
+        self.cx.data.filter = if text.is_empty() {
             None
         } else {
             Some(FilterIndex::new(PacketFilter::parse(text)?))
@@ -28,12 +19,7 @@ impl App {
         Ok(())
     }
 
-    /// False if there was none.
-    pub(super) fn clear_filter(&mut self) -> bool {
-        self.data.filter.take().is_some()
-    }
-
-    pub(super) fn find(&mut self, text: &str) -> ActionResult {
+    pub(super) fn find(&mut self, text: &str) -> Outcome {
         if text.is_empty() {
             return Err("expected something to find".into());
         }
@@ -42,29 +28,22 @@ impl App {
         self.find_again(Way::Forth)
     }
 
-    pub(super) fn find_again(&mut self, way: Way) -> ActionResult {
-        let wanted = self
-            .search
-            .clone()
-            .ok_or("nothing to find yet: / searches")?;
-        let cursor = if self.screen == Screen::Console {
-            &self.capture.echo
-        } else {
-            &self.capture.packets
+    pub(super) fn find_again(&mut self, way: Way) -> Outcome {
+        let Context { data, keys, .. } = &self.cx;
+        let wanted = self.search.clone();
+        let wanted = wanted.ok_or(keys.say("nothing to find yet: <filter> searches"))?;
+        let cursor = match self.screen() {
+            Screen::Console => &self.panes.echo,
+            _ => &self.panes.traffic.list,
         };
-        let from = cursor
-            .current(&self.data.rows())
-            .ok_or("there are no packets to search")?;
 
         let search = Search {
             wanted,
-            within: self
-                .data
-                .filter
-                .as_ref()
-                .map(|index| Arc::clone(&index.filter)),
-            from,
-            end: self.data.snapshot.extent.end,
+            within: data.filter.as_ref().map(|index| Arc::clone(&index.filter)),
+            from: cursor
+                .current(data)
+                .ok_or("there are no packets to search")?,
+            end: data.snapshot.extent.end,
             way,
         };
         self.searching = Some(self.start(Task::Find(search)));
@@ -77,48 +56,29 @@ impl App {
             return;
         };
         let Some(number) = found else {
-            let scope = if self.data.filter.is_some() {
-                "within the filter "
-            } else {
-                ""
-            };
-            self.show_error(format!("no packet {scope}has {}", wanted.text));
-            return;
+            let filter = self.cx.data.filter.as_ref();
+            let scope = filter.map_or("", |_| "within the filter ");
+            return self.show_error(format!("no packet {scope}has {}", wanted.text));
         };
 
-        if self.screen == Screen::Console {
-            self.capture.echo.at = Some(number);
-            self.go_to(Screen::Console, Pane::Echo);
-            return;
+        if self.screen() == Screen::Console {
+            self.panes.echo.at = Some(number);
+            return self.go_to(Pane::Echo);
         }
 
-        self.capture.packets.at = Some(number);
-        if let Some((inspector, detail)) = self.inspected()
+        self.panes.traffic.list.at = Some(number);
+        if let Some(detail) = self.cx.data.packet(number)
             && let Some(at) = wanted.place_in(&detail.bytes)
         {
-            inspector.go_to_byte(at, &detail);
+            self.panes.traffic.inspector.follow(&detail);
+            self.panes.traffic.inspector.go_to_byte(at, &detail);
         }
-        // Inspecting moves the cursor off a packet that the filter's index has not reached yet.
-        self.capture.packets.at = Some(number);
-        self.go_to(Screen::Traffic, self.focus[Screen::Traffic as usize]);
-    }
-
-    /// Opens the packet behind a line of a list, and shows its target.
-    pub(super) fn open_line(
-        &mut self,
-        number: Option<PacketNo>,
-        target: Option<TargetId>,
-    ) -> ActionResult {
-        self.open_packet(number.ok_or("there is no packet behind this line")?)?;
-        if let Some(target) = target {
-            self.data.show(target);
-        }
-        Ok(())
+        self.show(Screen::Traffic);
     }
 
     /// Shows a packet on the Traffic screen, clearing a filter that would hide it.
     pub(super) fn open_packet(&mut self, number: PacketNo) -> Result<(), String> {
-        let extent = &self.data.snapshot.extent;
+        let extent = &self.cx.data.snapshot.extent;
         if number.0 == 0 || number >= extent.end {
             let last = extent.end.0 - 1;
             return Err(format!("there is no packet #{number}; the last is #{last}"));
@@ -132,11 +92,11 @@ impl App {
             return Err(format!("packet #{number} is missing from this recording"));
         }
 
-        if self.data.rows().at_or_after(number) != Some(number) {
-            self.data.filter = None;
+        if self.cx.data.rows().at_or_after(number) != Some(number) {
+            self.cx.data.filter = None;
         }
-        self.capture.packets.at = Some(number);
-        self.go_to(Screen::Traffic, Pane::Packets);
+        self.panes.traffic.list.at = Some(number);
+        self.go_to(Pane::Packets);
         Ok(())
     }
 }

@@ -11,12 +11,14 @@ use crossterm::terminal::{
 };
 use crossterm::{cursor, execute};
 
+/// Whether we have changed the terminal's modes, and not yet restored them.
 static IS_OURS: AtomicBool = AtomicBool::new(false);
 
-/// Buttons and the wheel, in SGR form. crossterm's own request also reports every movement.
+/// Asks for mouse buttons and the wheel, in SGR form. crossterm's `EnableMouseCapture` would also report every
+/// movement.
 const ENABLE_MOUSE: &[u8] = b"\x1b[?1000h\x1b[?1006h";
 
-/// The terminal without `Stdout`'s lock, which a thread stuck in a write would hold for ever.
+/// A writer to the terminal that bypasses `Stdout`'s lock, which a thread stuck in a write would hold for ever.
 pub(super) fn output() -> io::Result<BufWriter<File>> {
     Ok(BufWriter::with_capacity(
         64 << 10,
@@ -55,7 +57,7 @@ pub fn restore_terminal() {
     }
 }
 
-/// As much as can be restored without writing, which a stalled terminal would block.
+/// Leaves raw mode. Unlike [`restore_terminal`] it writes nothing, so a stalled terminal cannot block it.
 pub(crate) fn release_terminal() {
     disable_raw_mode().unwrap_or_default();
 }

@@ -1,4 +1,5 @@
-//! Colours by role, from the terminal's own palette, and the ASCII stand-in for every glyph.
+//! Styles by role, and the terminal's limits. Panes draw in these roles and in Unicode, whatever the terminal.
+//! `Theme::finish` then turns the finished frame into the colours and glyphs that the terminal has.
 
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};
@@ -6,7 +7,7 @@ use ratatui::style::{Color, Modifier, Style};
 /// What the terminal can show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Theme {
-    /// Otherwise only bold, dim, underline and reverse are used.
+    /// Whether colours are used. Without them, only bold, dim, underline and reverse are.
     pub colour: bool,
     /// Every glyph is replaced by an ASCII one.
     pub ascii: bool,
@@ -14,8 +15,58 @@ pub struct Theme {
     pub blocks: bool,
 }
 
-/// Yellow, white and black are missing: each vanishes on a light or a dark background.
-const SERIES: [Color; 4] = [Color::Cyan, Color::Green, Color::Magenta, Color::Blue];
+pub(crate) const DIM: Style = Style::new().dim();
+pub(crate) const STRONG: Style = Style::new().bold();
+pub(crate) const CURSOR: Style = Style::new().reversed();
+/// Added to bytes that differ from the last packet of their kind.
+pub(crate) const CHANGED_BYTES: Style = Style::new().not_dim().bold().underlined();
+
+pub(crate) const ACCENT: Style = role(0);
+pub(crate) const GOOD: Style = role(1);
+/// Something under way, or asked for and not yet granted. Also the packets that we send.
+pub(crate) const PENDING: Style = role(2);
+pub(crate) const BAD: Style = role(3);
+pub(crate) const FOCUSED_TITLE: Style = role(4).bold();
+pub(crate) const HEADER_BYTES: Style = role(5);
+const EVEN_FIELD_BYTES: Style = role(6);
+const SERIES: [Style; 4] = [role(7), GOOD, PENDING, role(8)];
+
+/// Each role's colour, and what marks the role where there is no colour.
+/// Yellow, white and black are not used: each vanishes on a light or a dark background.
+const PALETTE: [(Style, Color, Modifier); 9] = [
+    (ACCENT, Color::Cyan, Modifier::BOLD),
+    (GOOD, Color::Green, Modifier::empty()),
+    (PENDING, Color::Magenta, Modifier::empty()),
+    (BAD, Color::Red, Modifier::BOLD),
+    (FOCUSED_TITLE, Color::Cyan, Modifier::REVERSED),
+    (HEADER_BYTES, Color::Magenta, Modifier::BOLD),
+    (EVEN_FIELD_BYTES, Color::Cyan, Modifier::UNDERLINED),
+    (SERIES[0], Color::Cyan, Modifier::empty()),
+    (SERIES[3], Color::Blue, Modifier::empty()),
+];
+
+/// A style whose colour is only a placeholder, until [`Theme::finish`] looks it up in [`PALETTE`].
+const fn role(number: u8) -> Style {
+    Style::new().fg(Color::Indexed(number))
+}
+
+pub(crate) fn cursor(has_focus: bool) -> Style {
+    if has_focus { CURSOR } else { STRONG }
+}
+
+pub(crate) fn series(nth: usize) -> Style {
+    SERIES[nth % SERIES.len()]
+}
+
+/// A filled box. Its colour follows from its name, so one name has one colour everywhere.
+pub(crate) fn block(name: &str) -> Style {
+    series(name.bytes().map(usize::from).sum()).reversed()
+}
+
+/// The bytes of a packet's `nth` field. The styles alternate, so that the edges of fields show.
+pub(crate) fn field_bytes(nth: usize) -> Style {
+    [EVEN_FIELD_BYTES, GOOD][nth % 2]
+}
 
 impl Theme {
     pub(crate) fn from_environment(force_ascii: bool, blocks: bool) -> Self {
@@ -33,97 +84,37 @@ impl Theme {
         }
     }
 
-    /// Without colour, no colour is set at all: crossterm would reset bold and reverse instead.
-    fn tint(self, colour: Color, instead: Modifier) -> Style {
-        if self.colour {
-            Style::new().fg(colour)
-        } else {
-            Style::new().add_modifier(instead)
-        }
-    }
-
-    pub(crate) fn dim(self) -> Style {
-        Style::new().dim()
-    }
-
-    pub(crate) fn strong(self) -> Style {
-        Style::new().bold()
-    }
-
-    pub(crate) fn accent(self) -> Style {
-        self.tint(Color::Cyan, Modifier::BOLD)
-    }
-
-    pub(crate) fn good(self) -> Style {
-        self.tint(Color::Green, Modifier::empty())
-    }
-
-    /// Something under way, or asked for and not yet so. Also what we send.
-    pub(crate) fn pending(self) -> Style {
-        self.tint(Color::Magenta, Modifier::empty())
-    }
-
-    pub(crate) fn bad(self) -> Style {
-        self.tint(Color::Red, Modifier::BOLD)
-    }
-
-    pub(crate) fn cursor(self, has_focus: bool) -> Style {
-        if has_focus {
-            Style::new().reversed()
-        } else {
-            self.strong()
-        }
-    }
-
-    pub(crate) fn series(self, nth: usize) -> Style {
-        self.tint(SERIES[nth % SERIES.len()], Modifier::empty())
-    }
-
-    /// A filled box, in a colour that stays with its name.
-    pub(crate) fn block(self, name: &str) -> Style {
-        self.series(name.bytes().map(usize::from).sum()).reversed()
-    }
-
-    pub(crate) fn header_bytes(self) -> Style {
-        self.tint(Color::Magenta, Modifier::BOLD)
-    }
-
-    /// Added to bytes that differ from the last packet of their kind.
-    pub(crate) fn changed_bytes(self) -> Style {
-        Style::new().not_dim().bold().underlined()
-    }
-
-    /// Neighbouring fields differ.
-    pub(crate) fn field_bytes(self, nth: usize) -> Style {
-        match nth % 2 {
-            0 => self.tint(Color::Cyan, Modifier::UNDERLINED),
-            _ => self.tint(Color::Green, Modifier::empty()),
-        }
-    }
-
-    /// Panes draw in Unicode; this is the one place that knows what to do without it.
+    /// Gives a finished frame its real colours, and replaces the glyphs that the terminal lacks.
     pub(crate) fn finish(self, buffer: &mut Buffer) {
-        if !self.ascii && !self.blocks {
-            return;
-        }
-        for cell in buffer
-            .content
-            .iter_mut()
-            .filter(|cell| !cell.symbol().is_ascii())
-        {
+        for cell in &mut buffer.content {
+            if let Some(&(_, colour, instead)) =
+                PALETTE.iter().find(|(role, ..)| role.fg == Some(cell.fg))
+            {
+                // Under NO_COLOR, crossterm turns any colour into a reset, which would also clear bold and reverse.
+                cell.fg = if self.colour { colour } else { Color::Reset };
+                if !self.colour {
+                    cell.modifier |= instead;
+                }
+            }
+            if cell.symbol().is_ascii() {
+                continue;
+            }
             let glyph = cell.symbol().chars().next().unwrap_or('?');
             if self.ascii {
                 cell.set_char(ascii_for(glyph));
-            } else if let Some(block) = by_halves(glyph, ['█', '▀', '▄']) {
+            } else if self.blocks
+                && let Some(block) = by_halves(glyph, ['█', '▀', '▄'])
+            {
                 cell.set_char(block);
             }
         }
     }
 }
 
-/// What stands for a Braille glyph with dots in both halves, the upper or the lower.
+/// The stand-in for a Braille glyph, by which of its halves have dots. `None` for any other glyph.
 fn by_halves(glyph: char, [both, upper, lower]: [char; 3]) -> Option<char> {
     let dots = u8::try_from(u32::from(glyph).checked_sub('⠀'.into())?).ok()?;
+    // Unicode numbers a glyph's dots by bit: 0x1b is the upper two rows, and 0xe4 the lower two.
     Some(match (dots & 0x1b != 0, dots & 0xe4 != 0) {
         (true, true) => both,
         (true, false) => upper,

@@ -1,136 +1,85 @@
-//! From events to actions, and from actions to changes of state.
+//! Applying an action: the focused pane gets it first, and the console carries out what the pane asks for.
 
-use std::sync::Arc;
-
-use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
-
-use super::app::{ActionResult, App, Effect, Overlay};
+use super::action::Action;
+use super::app::{App, Effect, Overlay};
 use super::cursor::Cursor;
-use super::keymap::{self, Action, Key, Move};
-use super::prompt::{Prompt, Question};
-use super::table::Pane;
-use crate::model::{Command, Refusal};
+use super::pane::{Input, Outcome, Request};
+use super::prompt::Question;
+use super::screen::Pane;
+use crate::model::{Command, Refusal, units};
 use crate::query::Way;
 use crate::service::NO_SUSPEND;
 
+/// The most bytes that are copied. Terminals silently drop a larger clipboard request.
+const MAX_COPY: usize = 24 << 10;
+
 impl App {
-    /// Applies a key, a paste or a click, and returns what the event loop must then do.
-    pub fn handle(&mut self, event: &Event) -> Vec<Effect> {
-        let outcome = match event {
-            Event::Key(key) if key.kind == KeyEventKind::Release => Ok(()),
-            // A quick Esc before another key reads as that key with Alt, which we have no use for.
-            Event::Key(key)
-                if key.modifiers.contains(KeyModifiers::ALT)
-                    && !matches!(self.overlay, Overlay::Prompt(_)) =>
-            {
-                self.press(Key::Plain(KeyCode::Esc), event)
-                    .and_then(|()| self.press(Key::of(*key), event))
-            }
-            Event::Key(key) => self.press(Key::of(*key), event),
-            Event::Paste(_) if matches!(self.overlay, Overlay::Prompt(_)) => {
-                self.press(Key::Plain(KeyCode::Null), event)
-            }
-            Event::Mouse(mouse) => self.point(*mouse),
-            _ => Ok(()),
-        };
-
-        if let Err(why) = outcome {
-            self.show_error(why);
-        }
-        std::mem::take(&mut self.effects)
-    }
-
-    fn press(&mut self, key: Key, event: &Event) -> ActionResult {
-        self.message = None;
-        self.is_opening = false;
-        let action = keymap::action(self.pane(), key);
-        match (std::mem::take(&mut self.overlay), action) {
-            (Overlay::Prompt(prompt), _) => self.type_into(prompt, key, event),
-            (Overlay::Help(mut cursor), Some(Action::Move(way))) => {
-                cursor.step(way, usize::MAX);
-                self.overlay = Overlay::Help(cursor);
-                Ok(())
-            }
-            (Overlay::Help(_), Some(action @ (Action::Screen(_) | Action::Quit)))
-            | (Overlay::None, Some(action)) => self.update(action),
-            _ => Ok(()),
+    pub(super) fn update(&mut self, action: Action) -> Outcome {
+        match action {
+            Action::Move(way) => self.deliver(self.cx.focus, Input::Move(way)),
+            // Dropping the guard cancels the search.
+            Action::Back if self.searching.take().is_some() => Ok(()),
+            _ => self.deliver(self.cx.focus, Input::Key(action)),
         }
     }
 
-    fn type_into(&mut self, mut prompt: Prompt, key: Key, event: &Event) -> ActionResult {
-        let question = prompt.question;
-        let counters = match self.data.target() {
-            Some(target) => Arc::clone(&target.counters),
-            None => Arc::default(),
-        };
-
-        match (key, question) {
-            (Key::Ctrl('c'), _) => return self.update(Action::Quit),
-            (Key::Plain(KeyCode::Esc), _) => {
-                self.answer_so_far(question, "");
-                return Ok(());
+    /// Gives a pane an input, and carries out its requests.
+    pub(super) fn deliver(&mut self, pane: Pane, input: Input) -> Outcome {
+        for request in self.panes.handle(pane, &self.cx, input.clone())? {
+            match (request, &input) {
+                (Request::PassOn, Input::Key(action)) => self.perform(*action)?,
+                (request, _) => self.grant(request)?,
             }
-            (Key::Plain(KeyCode::Enter), _) => return self.submit(prompt),
-            (Key::Plain(KeyCode::Up), Question::Command) => prompt.recall(Way::Back, &self.history),
-            (Key::Plain(KeyCode::Down), Question::Command) => {
-                prompt.recall(Way::Forth, &self.history)
-            }
-            (Key::Plain(KeyCode::Tab), Question::Command) => prompt.complete(Way::Forth, &counters),
-            (Key::Plain(KeyCode::BackTab), Question::Command) => {
-                prompt.complete(Way::Back, &counters)
-            }
-            (Key::Plain(KeyCode::Up), Question::CounterFilter) => self.step(Pane::Picker, Move::Up),
-            (Key::Plain(KeyCode::Down), Question::CounterFilter) => {
-                self.step(Pane::Picker, Move::Down)
-            }
-            (Key::Plain(KeyCode::Up), Question::LayerFilter) => self.step(Pane::Layers, Move::Up),
-            (Key::Plain(KeyCode::Down), Question::LayerFilter) => {
-                self.step(Pane::Layers, Move::Down)
-            }
-            (Key::Plain(KeyCode::Up), Question::FunctionFilter) => {
-                self.step(Pane::Functions, Move::Up)
-            }
-            (Key::Plain(KeyCode::Down), Question::FunctionFilter) => {
-                self.step(Pane::Functions, Move::Down)
-            }
-            _ => prompt.edit(event),
         }
-
-        self.answer_so_far(question, prompt.text());
-        self.overlay = Overlay::Prompt(prompt);
         Ok(())
     }
 
-    fn submit(&mut self, mut prompt: Prompt) -> ActionResult {
-        let is_command = prompt.question == Question::Command;
-        if is_command && !prompt.text().is_empty() {
-            self.history.retain(|line| line != prompt.text());
-            self.history.push(prompt.text().into());
+    fn grant(&mut self, request: Request) -> Outcome {
+        match request {
+            Request::PassOn => {}
+            Request::Focus(pane) => self.go_to(pane),
+            Request::Show(screen) => self.show(screen),
+            Request::Ask(question, text) => self.ask(question, text),
+            Request::Say(sentence) => self.say(self.cx.keys.say(sentence)),
+            Request::CopyLine(line) => {
+                let line = line.ok_or("there is no line to copy")?;
+                self.effects.push(Effect::Copy(line));
+                self.say("copied the line");
+            }
+            Request::CopyPacket(number) => {
+                let detail = number.and_then(|number| self.cx.data.packet(number));
+                self.copy_bytes(&detail.ok_or("there is no packet to copy")?.bytes)?;
+            }
+            Request::OpenPacket(number, target) => {
+                self.open_packet(number.ok_or("there is no packet behind this line")?)?;
+                if let Some(target) = target {
+                    self.cx.data.show(target);
+                }
+            }
+            Request::ClearPacketFilter => self.cx.data.filter = None,
+            Request::Toggle(keys) => self.view()?.choice.toggle(&keys),
+            Request::ChooseRange(window) => {
+                let view = self.panes.view(&self.cx.data)?;
+                view.panes.layers.follow_range(window, &self.cx.data);
+                view.range.choose(window, &self.cx.data);
+            }
+            Request::CountAfresh(is_afresh) => self.cx.data.count_afresh(is_afresh),
+            Request::ShowFunctions(scope) => {
+                let came_from = self.screen();
+                self.view()?.panes.functions.enter(scope, came_from);
+                self.go_to(Pane::Functions);
+            }
         }
-
-        let outcome = self.answer(prompt.question, prompt.text());
-
-        // A value that was not understood stays, to be corrected. A command is in the history.
-        if let Err(why) = &outcome
-            && !is_command
-            && !why.is::<Refusal>()
-        {
-            prompt.is_suggestion = true;
-            self.overlay = Overlay::Prompt(prompt);
-        }
-        outcome
+        Ok(())
     }
 
-    pub(super) fn update(&mut self, action: Action) -> ActionResult {
-        let pane = self.pane();
+    /// Does what an action means when the focused pane has no use for it.
+    fn perform(&mut self, action: Action) -> Outcome {
         match action {
-            Action::Move(way) => self.step(pane, way),
-            Action::InPane(action) => (pane.handlers().act)(self, action)?,
-            Action::Copy => (pane.handlers().copy)(self)?,
-            Action::Back => self.back(pane),
-            Action::Screen(screen) => self.go_to(screen, self.focus[screen as usize]),
+            Action::Back => self.is_maximised = false,
+            Action::Screen(screen) => self.show(screen),
             Action::Pane(way) => self.move_focus(way),
-            Action::Target(way) => self.data.switch(way),
+            Action::Target(way) => self.cx.data.switch(way),
             Action::Maximise => self.is_maximised = !self.is_maximised,
             Action::EditPeriod => self.edit_period()?,
             Action::Send => self.send_selection()?,
@@ -138,63 +87,63 @@ impl App {
             Action::RequestDirectory => self.send(&Command::List)?,
             Action::Timeline => self.toggle_timeline()?,
             Action::Freeze => self.toggle_freeze(),
-            Action::FindAgain(way) => self.find_again(way)?,
+            Action::Match(way) => self.find_again(way)?,
+            Action::Copy => {
+                let selection = self.view()?.choice.selection();
+                self.copy_bytes(&self.cx.data.preview(&selection)?)?;
+            }
             Action::Command => self.ask(Question::Command, String::new()),
             Action::Help => self.overlay = Overlay::Help(Cursor::default()),
             Action::Redraw => self.effects.push(Effect::Redraw),
             Action::Suspend => self.suspend()?,
             Action::Quit => self.effects.push(Effect::Quit),
+            // The rest belong to panes, which pass on everything while there is no target.
+            _ if self.cx.data.target().is_none() => return Err(Refusal::NoTarget.into()),
+            _ => {}
         }
         Ok(())
     }
 
-    pub(super) fn step(&mut self, pane: Pane, way: Move) {
-        (pane.handlers().step)(self, way);
-    }
+    fn move_focus(&mut self, way: Way) {
+        let mut panes = self.screen().panes().to_vec();
+        // This pane is reached only by opening a layer.
+        panes.retain(|pane| *pane != Pane::Layer);
 
-    pub(super) fn move_focus(&mut self, way: Way) {
-        let mut panes = self.screen.panes().to_vec();
-        panes.retain(|pane| pane.handlers().takes_focus);
-
-        let index = panes
-            .iter()
-            .position(|pane| *pane == self.pane())
-            .unwrap_or(0);
-        self.go_to(self.screen, panes[way.cycle(index, panes.len())]);
-    }
-
-    /// Undoes one thing: a search, then whatever the pane has, and last its being maximised.
-    fn back(&mut self, pane: Pane) {
-        if self.searching.take().is_some() {
-            return;
-        }
-        if !(pane.handlers().back)(self) {
-            self.is_maximised = false;
-        }
+        let index = panes.iter().position(|pane| *pane == self.cx.focus);
+        self.go_to(panes[way.cycle(index.unwrap_or(0), panes.len())]);
     }
 
     fn toggle_freeze(&mut self) {
-        if let Some((view, _, data)) = self.view_mut() {
-            // What is frozen is the table as it is now, on whichever screen.
-            view.layers.overviews.hurry();
-            view.layers.refresh(&view.range, data);
+        // The layers are refreshed only while on screen, so update them now to freeze them at the same moment.
+        if let Some((panes, cx)) = self.panes.current_mut(&self.cx) {
+            panes.layers.overviews.hurry();
+            panes.layers.refresh(&cx);
         }
-        self.data.toggle_freeze();
+        self.cx.data.toggle_freeze();
     }
 
-    fn suspend(&mut self) -> ActionResult {
-        let is_connected = self.data.read_engine(|engine| {
-            engine
-                .store
-                .connections
-                .values()
-                .any(|stored| stored.closed.is_none())
+    fn suspend(&mut self) -> Outcome {
+        let is_connected = self.cx.data.read_engine(|engine| {
+            let mut connections = engine.store.connections.values();
+            connections.any(|stored| stored.closed.is_none())
         });
-        if self.data.is_live && is_connected {
+        if self.cx.data.is_live && is_connected {
             return Err(NO_SUSPEND.into());
         }
 
         self.effects.push(Effect::Suspend);
+        Ok(())
+    }
+
+    fn copy_bytes(&mut self, bytes: &[u8]) -> Outcome {
+        if bytes.len() > MAX_COPY {
+            let why = "that is too much for a terminal's clipboard; <command>export FILE.jsonl has every packet's hex";
+            return Err(self.cx.keys.say(why).into());
+        }
+
+        self.effects.push(Effect::Copy(units::hex_bytes(bytes)));
+        let size = units::count(bytes.len(), "byte");
+        self.say(format!("copied {size} as hex"));
         Ok(())
     }
 }

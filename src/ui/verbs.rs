@@ -1,12 +1,13 @@
-//! The `:` line. Parsing, completion, the help and the manual all come from one table of verbs.
+//! The command line. Parsing, completion, the help and the manual all come from one table of verbs.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::app::{ActionResult, App, Effect};
+use super::app::{App, Effect, Overlay};
+use super::cursor::Cursor;
 use super::jobs::{Output, Task};
-use super::keymap::Action;
-use super::table::{Pane, Screen};
+use super::pane::Outcome;
+use super::screen::{Pane, Screen};
 use crate::capture::is_terminal;
 use crate::export::Format;
 use crate::model::{Command, PacketNo, Refusal, units};
@@ -14,7 +15,7 @@ use crate::script::{self, Script, Syntax, SyntaxError};
 use crate::store::Topic;
 
 /// Carries out a command, given the rest of its line.
-type Run = fn(&mut App, &str) -> ActionResult;
+type Run = fn(&mut App, &str) -> Outcome;
 
 #[rustfmt::skip]
 const VERBS: &[(Syntax, Run)] = &[
@@ -33,13 +34,13 @@ pub fn verbs() -> Vec<Syntax> {
     VERBS.iter().map(|(syntax, _)| *syntax).collect()
 }
 
-/// Every command that the `:` line takes.
-pub(super) fn all_verbs() -> impl Iterator<Item = Syntax> {
-    script::VERBS.iter().copied().chain(verbs())
+/// Every command that the command line takes.
+pub(super) fn all_verbs() -> Vec<Syntax> {
+    [&script::VERBS[..], &verbs()].concat()
 }
 
 impl App {
-    pub(super) fn run_line(&mut self, line: &str) -> ActionResult {
+    pub(super) fn run_line(&mut self, line: &str) -> Outcome {
         let (verb, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let rest = rest.trim();
         let name = verb.to_lowercase();
@@ -49,80 +50,81 @@ impl App {
 
         // Habits from other programs work too, though the help does not list them.
         match name.as_str() {
-            "" => Ok(()),
-            "q" => quit(self, rest),
-            "help" => self.update(Action::Help),
-            _ if number(line).is_ok() => goto(self, line),
-            _ => script_command(self, verb, rest),
+            "" => {}
+            "q" => quit(self, rest)?,
+            "help" => self.overlay = Overlay::Help(Cursor::default()),
+            _ if number(line).is_ok() => goto(self, line)?,
+            _ => script_command(self, verb, rest)?,
         }
+        Ok(())
     }
 }
 
-fn script_command(app: &mut App, verb: &str, rest: &str) -> ActionResult {
+fn script_command(app: &mut App, verb: &str, rest: &str) -> Outcome {
     let words = Syntax::split(rest)?;
     let (step, unused) = script::parse_words(verb, &words)?;
     if let Some(word) = unused.first() {
         return Err(SyntaxError::at(word, format!("{verb} has no use for this")).into());
     }
 
-    let target = app.data.target().ok_or(Refusal::NoTarget)?;
+    let target = app.cx.data.target().ok_or(Refusal::NoTarget)?;
     let Some(command) = step.command(&target.counters)? else {
-        return Ok(app.run_steps(vec![step])?);
+        return app.run_steps(vec![step]);
     };
 
-    // What is typed goes at once, even while a sourced file is waiting.
+    // A typed command is sent at once, even while a file that `source` is running is in a `wait`.
     app.send(&command)?;
     if matches!(command, Command::Select(_)) {
-        app.mark_sent();
+        app.view()?.choice.sent();
     }
     Ok(())
 }
 
-fn source(app: &mut App, rest: &str) -> ActionResult {
+fn source(app: &mut App, rest: &str) -> Outcome {
     let [path] = &Syntax::split(rest)?[..] else {
         return Err("expected source FILE".into());
     };
     let Script { steps, warnings } = Script::load(&expand_home(path))?;
 
     for warning in warnings {
-        app.data
-            .with_engine(|engine, _| engine.note((app.clock)(), Topic::Warning, warning));
+        let mut engine = app.cx.data.engine.lock();
+        engine.note((app.clock)(), Topic::Warning, warning);
     }
-    Ok(app.run_steps(steps)?)
+    app.run_steps(steps)
 }
 
-fn save(app: &mut App, rest: &str) -> ActionResult {
+fn save(app: &mut App, rest: &str) -> Outcome {
     let output = parse_output(app, rest, Some(Format::Pcapng))?;
     start_writing(app, output);
     Ok(())
 }
 
-fn export(app: &mut App, rest: &str) -> ActionResult {
+fn export(app: &mut App, rest: &str) -> Outcome {
     let output = parse_output(app, rest, None)?;
     start_writing(app, output);
     Ok(())
 }
 
-fn filter(app: &mut App, rest: &str) -> ActionResult {
+fn filter(app: &mut App, rest: &str) -> Outcome {
     app.set_filter(rest)?;
-    if app.screen != Screen::Console {
-        app.go_to(Screen::Traffic, Pane::Packets);
+    if app.screen() != Screen::Console {
+        app.go_to(Pane::Packets);
     }
     Ok(())
 }
 
-fn goto(app: &mut App, rest: &str) -> ActionResult {
+fn goto(app: &mut App, rest: &str) -> Outcome {
     Ok(app.open_packet(PacketNo(number(rest)?))?)
 }
 
-fn inference(app: &mut App, rest: &str) -> ActionResult {
-    let (view, _, data) = app.view_mut().ok_or(Refusal::NoTarget)?;
-    view.layers.show_inference(number(rest)?, data)?;
-    app.go_to(Screen::Layers, Pane::Waterfall);
+fn inference(app: &mut App, rest: &str) -> Outcome {
+    let layers = &mut app.panes.view(&app.cx.data)?.panes.layers;
+    layers.show_inference(number(rest)?, &app.cx.data)?;
+    app.go_to(Pane::Waterfall);
     Ok(())
 }
 
-fn quit(app: &mut App, _: &str) -> ActionResult {
+fn quit(app: &mut App, _: &str) -> Outcome {
     app.effects.push(Effect::Quit);
     Ok(())
 }
@@ -132,12 +134,8 @@ fn number(text: &str) -> Result<u64, SyntaxError> {
         .ok_or(SyntaxError::at(text, "expected a number"))
 }
 
-/// A file name and its options. `--format` is one of them only where `format` is still open.
-fn parse_output(
-    app: &App,
-    rest: &str,
-    mut format: Option<Format>,
-) -> Result<Output, Box<dyn std::error::Error>> {
+/// Parses a file name and its options. `--format` is accepted only if `format` is not already given.
+fn parse_output(app: &App, rest: &str, mut format: Option<Format>) -> Outcome<Output> {
     let mut path = None;
     let mut force = false;
     let mut words = Syntax::split(rest)?.into_iter();
@@ -170,14 +168,14 @@ fn parse_output(
 fn start_writing(app: &mut App, output: Output) {
     if app.loaded.get().is_none() {
         let path = output.path.display();
-        app.show_message(format!("{path} will be written once the file has loaded"));
+        app.say(format!("{path} will be written once the file has loaded"));
     }
 
     app.writing += 1;
     app.start(Task::Write(output));
 }
 
-/// There is no shell behind the prompt to do it.
+/// Expands a leading `~/`, since no shell has seen the line.
 fn expand_home(path: &str) -> PathBuf {
     match (path.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),

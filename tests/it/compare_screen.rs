@@ -2,15 +2,14 @@
 
 use std::io;
 
-use crossterm::event::Event;
+use crossterm::event::{MouseButton, MouseEventKind};
 use gatorscope::engine::{Engine, Record};
 use gatorscope::model::{Arrival, Channel, ConnId, Connection, Direction};
 use gatorscope::query::compare::{Comparison, Side};
 use gatorscope::store::Retention;
-use gatorscope::ui::{CompareScreen, Theme};
+use gatorscope::ui::{App, Theme};
 use nix::sys::signal::Signal;
 use proptest::prelude::*;
-use ratatui::backend::TestBackend;
 
 use crate::support::*;
 
@@ -55,43 +54,66 @@ fn side(bytes: Vec<u8>) -> Side {
     side.unwrap()
 }
 
-/// The screen after these keys.
-fn screen(keys: &str, (width, height): (u16, u16), ascii: bool) -> String {
+const CLICK: MouseEventKind = MouseEventKind::Down(MouseButton::Left);
+
+fn comparison() -> (Comparison, [String; 2]) {
     let [before, after] = captures().map(side);
     let names = ["before.pcapng", "after.pcapng"].map(String::from);
-    let mut screen = CompareScreen::new(
-        Comparison::of(&before, &after, 0.1),
-        names,
-        Theme {
-            colour: true,
-            ascii,
-            blocks: false,
-        },
-    );
+    (Comparison::of(&before, &after, 0.1), names)
+}
 
-    let mut terminal = ratatui::Terminal::new(TestBackend::new(width, height)).unwrap();
-    // The first key does nothing but bring a frame.
-    for key in "x".chars().chain(keys.chars()) {
-        screen.handle(&Event::Key(exercise::key_code(key).into()));
-        terminal
-            .draw(|frame| {
-                screen.prepare(frame.area());
-                screen.draw(frame);
-            })
-            .unwrap();
+fn console((width, height): (u16, u16), ascii: bool) -> Console {
+    let (comparison, names) = comparison();
+    let theme = Theme {
+        colour: true,
+        ascii,
+        blocks: false,
+    };
+    Console::of(App::of_comparison(comparison, names, theme), width, height)
+}
+
+/// The screen after these keys.
+fn screen(keys: &str, size: (u16, u16), ascii: bool) -> String {
+    console(size, ascii).press(keys).text()
+}
+
+#[test]
+fn the_mouse_selects_and_the_keys_of_a_capture_do_nothing() {
+    let mut console = console((80, 24), false);
+    let first = console.text();
+    for key in ["1", "3", ":", "p", "s", "t", "f", "y", "z", "]"] {
+        assert_eq!(console.press(key).text(), first, "{key}");
     }
-    let rows = terminal
-        .backend()
-        .buffer()
-        .content()
-        .chunks(usize::from(width).max(1));
-    rows.map(|row| {
-        String::from_iter(row.iter().map(|cell| cell.symbol()))
-            .trim_end()
-            .to_owned()
-            + "\n"
-    })
-    .collect()
+    console.point(CLICK, "Pad:0:4").shows("│removed: only");
+    console
+        .point(CLICK, "│removed: only")
+        .shows("│removed: only");
+    console
+        .point(MouseEventKind::ScrollUp, "Pad:0:4")
+        .shows("│slower: it has grown");
+}
+
+#[test]
+fn a_console_with_a_capture_has_the_screen_only_once_it_has_a_comparison() {
+    let engine = load(&dumps("timeline-23.08"), HISTORY).into_shared();
+    let mut console = Console::new(&engine, 120, 200);
+    console
+        .lacks("Compare")
+        .press("?")
+        .lacks("Verdicts")
+        .press("\x1b");
+
+    let (comparison, names) = comparison();
+    console.app.show_comparison(comparison, names);
+    console
+        .shows("Slower: Conv2D:0:0")
+        .press("4")
+        .shows("╭ Packets");
+    console
+        .point(CLICK, "Compare")
+        .shows("╭ Changes")
+        .press("?")
+        .shows("Verdicts");
 }
 
 #[test]

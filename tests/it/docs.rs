@@ -3,8 +3,9 @@
 use clap::{CommandFactory, Parser};
 use gatorscope::cli::Cli;
 use gatorscope::script::{self, Syntax};
-use gatorscope::ui::{self, keymap};
+use gatorscope::ui::{self, Keymap};
 
+use crate::imports::Imports;
 use crate::support::{project, read, succeed};
 
 fn text(path: &str) -> String {
@@ -39,19 +40,17 @@ fn check_generated(name: &str, table: &str) {
 
 #[test]
 fn the_keys_and_commands_come_from_their_tables() {
-    let keys = keymap::SECTIONS
-        .iter()
-        .chain([&keymap::COMPARE])
-        .flat_map(|section| {
-            section.bindings.iter().enumerate().map(|(nth, binding)| {
-                format!(
-                    "| {} | `{}` | {} |\n",
-                    if nth == 0 { section.title } else { "" },
-                    binding.key_names().join("` `"),
-                    binding.help
-                )
-            })
-        });
+    let keymap = Keymap::default();
+    let keys = keymap.sections().iter().flat_map(|section| {
+        section.bindings.iter().enumerate().map(|(nth, binding)| {
+            format!(
+                "| {} | `{}` | {} |\n",
+                if nth == 0 { section.title } else { "" },
+                binding.key_names().join("` `"),
+                keymap.say(binding.help)
+            )
+        })
+    });
     check_generated(
         "keys",
         &format!(
@@ -181,7 +180,7 @@ fn completions_and_the_manual_page_cover_the_subcommands() {
 }
 
 #[test]
-fn modules_import_only_from_those_before_them() {
+fn modules_import_only_from_those_before_them_and_files_never_in_a_circle() {
     fn sources(path: std::path::PathBuf) -> Vec<String> {
         match std::fs::read_dir(&path) {
             Ok(folder) => folder
@@ -210,4 +209,7 @@ fn modules_import_only_from_those_before_them() {
         assert_eq!(source.contains("clap::"), *layer == "cli");
         assert_eq!(source.contains("tokio::"), *layer == "service");
     }
+
+    let circle = Imports::of_crate(&project("src")).circle_in("ui");
+    assert_eq!(circle, None, "these files import each other in a circle");
 }

@@ -18,6 +18,8 @@ mod exports;
 mod function_screen;
 mod gatord;
 mod holes;
+mod imports;
+mod keymap;
 mod layer_screen;
 mod layers;
 mod leaving;

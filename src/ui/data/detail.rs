@@ -12,13 +12,15 @@ use crate::model::{Arrival, Direction, Kind, PacketNo, TargetId};
 use crate::store::Chunk;
 use crate::wire::{self, Coverage, Dissector, Extents, FieldTree, Framing, Packet};
 
+/// One packet, with its summary and its field tree decoded on first use.
 pub(crate) struct Detail {
     pub(crate) number: PacketNo,
     pub(crate) at: Arrival,
     pub(crate) target: TargetId,
     pub(crate) direction: Direction,
     pub(crate) bytes: Vec<u8>,
-    /// The last packet of its kind from the same sender, if that is near.
+    /// The previous packet of this kind from the same sender, if one was found nearby. Changed bytes are marked against
+    /// it.
     before: Option<Vec<u8>>,
     framing: Framing,
     dissector: Arc<dyn Dissector>,
@@ -44,19 +46,15 @@ impl Detail {
     }
 
     fn described(&self) -> &(String, Coverage) {
-        /// More than any screen is wide.
+        /// A summary is cut to this many characters, which is more than any screen is wide.
         const LONGEST: usize = 1024;
         self.summary.get_or_init(|| {
             let mut summary = String::new();
-            let coverage = wire::describe(self.dissector.as_ref(), self.packet(), &mut summary);
-            if let Some(bytes) = &self.before
-                && let Some(change) = self.dissector.summarise_change(
-                    self.packet(),
-                    Packet {
-                        bytes,
-                        ..self.packet()
-                    },
-                )
+            let packet = self.packet();
+            let coverage = wire::describe(self.dissector.as_ref(), packet, &mut summary);
+            let before = self.before.as_ref().map(|bytes| Packet { bytes, ..packet });
+            if let Some(before) = before
+                && let Some(change) = self.dissector.summarise_change(packet, before)
             {
                 summary = change;
             }
@@ -68,7 +66,7 @@ impl Detail {
         self.framing == Framing::Raw || self.described().1 == Coverage::Malformed
     }
 
-    /// Whether a byte differs from the last packet of this kind. Packets of two lengths do not line up.
+    /// Whether a byte differs from the previous packet of this kind. Packets of different lengths are not compared.
     pub(crate) fn has_changed(&self, offset: usize) -> bool {
         self.before.as_ref().is_some_and(|before| {
             before.len() == self.bytes.len() && before.get(offset) != self.bytes.get(offset)
@@ -89,9 +87,10 @@ impl Detail {
 pub(super) struct Details {
     this_frame: FxHashMap<PacketNo, Rc<Detail>>,
     last_frame: FxHashMap<PacketNo, Rc<Detail>>,
-    /// Neighbouring rows are nearly always in one chunk.
+    /// The last chunk that was loaded. Neighbouring rows are nearly always in the same one.
     chunk: Option<Chunk>,
-    /// As of this frame: an older one may lack names.
+    /// The last dissector that was fetched. It is dropped after each frame, since the target may have named more
+    /// counters.
     dissector: Option<(TargetId, Arc<dyn Dissector>)>,
 }
 
@@ -116,21 +115,13 @@ impl Details {
     }
 
     fn read(&mut self, engine: &Shared, number: PacketNo) -> Option<Rc<Detail>> {
-        if !self
-            .chunk
-            .as_ref()
-            .is_some_and(|chunk| chunk.numbers.contains(&number))
-        {
+        if !matches!(&self.chunk, Some(chunk) if chunk.numbers.contains(&number)) {
             let handle = engine.lock().store.packets.chunk(number);
             self.chunk = handle?.load().ok();
         }
         let chunk = self.chunk.as_ref()?;
         let stored = chunk.get(number)?;
-        let Packet {
-            framing,
-            direction,
-            bytes,
-        } = stored.packet;
+        let framing = stored.packet.framing;
         let dissector = match &self.dissector {
             Some((target, dissector)) if *target == stored.target => Arc::clone(dissector),
             _ => engine.lock().dissector(stored.target, framing),
@@ -148,8 +139,8 @@ impl Details {
             number,
             at: stored.at,
             target: stored.target,
-            direction,
-            bytes: bytes.into(),
+            direction: stored.packet.direction,
+            bytes: stored.packet.bytes.into(),
             before,
             framing,
             dissector,
@@ -166,7 +157,7 @@ fn last_like(
     target: TargetId,
     like: Packet<'_>,
 ) -> Option<Vec<u8>> {
-    /// Nearly always it is among these, and a rare kind must not cost a reading of the whole chunk.
+    /// How many packets back to look. Without a limit, a rare kind would cost a scan of the whole chunk.
     const REACH: usize = 1024;
     let runs: Vec<_> = chunk
         .runs()

@@ -1,4 +1,4 @@
-//! The console's view of the engine: a small copy for each frame, and brief looks at the bulky parts.
+//! The console's view of the engine. Small state is copied for each frame; bulky state is read under a brief lock.
 
 mod detail;
 
@@ -6,23 +6,23 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
-pub(crate) use detail::Detail;
-
 use self::detail::Details;
 use crate::engine::{Engine, Shared};
-use crate::model::{Arrival, PacketNo, Part, Phase, Refusal, Selection, TargetId};
+use crate::model::{Arrival, Namesakes, PacketNo, Part, Phase, Refusal, Selection, TargetId};
 use crate::query::{FilterIndex, Rows, Way};
 use crate::store::{Extent, Target, TargetData, Window};
+
+pub(crate) use detail::Detail;
 
 /// What a frame shows, as of one moment.
 #[derive(Clone, Debug)]
 pub(crate) struct Snapshot {
     pub(crate) target: Option<Target>,
-    /// Its place among the targets, from 1.
+    /// The target's position among all targets, counting from 1.
     pub(crate) place: usize,
     /// How many targets there are.
     pub(crate) targets: usize,
-    /// The stretch of its clock that there is something to chart in.
+    /// The span of the target's clock that has anything to chart.
     pub(crate) window: Option<Window>,
     pub(crate) extent: Extent,
     pub(crate) bytes: u64,
@@ -69,26 +69,25 @@ pub(crate) struct Data {
     /// While frozen: how many packets have come since.
     pub(crate) frozen: Option<u64>,
     pub(crate) filter: Option<FilterIndex>,
+    /// Tells apart the current target's counters that have the same name.
+    pub(crate) names: Namesakes,
     current: Option<TargetId>,
     newest_seen: Option<TargetId>,
     details: RefCell<Details>,
 
-    /// The last frame used a table that may have been out of date.
+    /// The last frame showed a table that is waiting to be refreshed, so another frame is due.
     pub(crate) is_behind: Cell<bool>,
 }
 
 impl Data {
     pub(crate) fn new(engine: Shared) -> Self {
-        let (snapshot, is_live, part) = {
-            let engine = engine.lock();
-            (
-                Snapshot::of(&engine, None),
-                engine.is_live(),
-                engine.settings.part,
-            )
-        };
+        let locked = engine.lock();
+        let snapshot = Snapshot::of(&locked, None);
+        let (is_live, part) = (locked.is_live(), locked.settings.part);
+        drop(locked);
         Self {
             engine,
+            names: Namesakes::default(),
             snapshot,
             is_live,
             part,
@@ -109,6 +108,20 @@ impl Data {
     pub(crate) fn refresh(&mut self) {
         self.is_behind.set(false);
         self.details.get_mut().next_frame();
+
+        let edition = |data: &Self| data.target().map(|target| (target.id, target.edition));
+        let old = edition(self);
+        self.take_snapshot();
+        if edition(self) != old
+            && let Some(target) = self.target()
+        {
+            self.names = Namesakes::among(target.counters.iter());
+            // Packets are described with counter names, which have just changed.
+            *self.details.get_mut() = Details::default();
+        }
+    }
+
+    fn take_snapshot(&mut self) {
         let engine = self.engine.lock();
 
         if let Some(since) = &mut self.frozen {
@@ -125,7 +138,7 @@ impl Data {
             return;
         }
 
-        // A newcomer takes the screen only from a target that has gone.
+        // Switch to a new target only if the one on screen has closed, or has sent nothing.
         let shown = self.current.and_then(|id| engine.target(id));
         let newcomer = engine
             .each_target()
@@ -144,17 +157,7 @@ impl Data {
         };
         self.newest_seen = newcomer.map(|target| target.id).or(self.newest_seen);
 
-        let edition = |snapshot: &Snapshot| {
-            snapshot
-                .target
-                .as_ref()
-                .map(|target| (target.id, target.edition))
-        };
-        let old = std::mem::replace(&mut self.snapshot, Snapshot::of(&engine, self.current));
-        if edition(&old) != edition(&self.snapshot) {
-            // Packets are described with counter names, which have just changed.
-            *self.details.get_mut() = Details::default();
-        }
+        self.snapshot = Snapshot::of(&engine, self.current);
         if let Some(index) = &mut self.filter {
             index.forget_before(self.snapshot.extent.first);
         }
@@ -166,22 +169,14 @@ impl Data {
     }
 
     pub(crate) fn switch(&mut self, way: Way) {
-        let ids: Vec<_> = self
-            .engine
-            .lock()
-            .each_target()
-            .map(|target| target.id)
-            .collect();
-        let index = ids
-            .iter()
-            .position(|id| Some(*id) == self.current)
-            .unwrap_or(0);
-        if let Some(id) = ids.get(way.cycle(index, ids.len())) {
+        let ids = Vec::from_iter(self.engine.lock().each_target().map(|target| target.id));
+        let index = ids.iter().position(|id| Some(*id) == self.current);
+        if let Some(id) = ids.get(way.cycle(index.unwrap_or(0), ids.len())) {
             self.show(*id);
         }
     }
 
-    /// Looks into the store, holding up the ingest meanwhile.
+    /// Reads the engine under its lock. That holds up the ingest, so `look` must be brief.
     pub(crate) fn read_engine<T>(&self, look: impl FnOnce(&Engine) -> T) -> T {
         look(&self.engine.lock())
     }
@@ -194,6 +189,18 @@ impl Data {
     /// Uses the engine for the current target.
     pub(crate) fn with_engine<T>(&self, act: impl FnOnce(&mut Engine, TargetId) -> T) -> T {
         act(&mut self.engine.lock(), self.current.unwrap_or_default())
+    }
+
+    /// Makes the current target's layer statistics count only the inferences from now on, or all of them again.
+    pub(crate) fn count_afresh(&self, is_afresh: bool) {
+        self.with_engine(|engine, id| {
+            let mut targets = engine.targets.iter_mut();
+            match targets.find(|stored| stored.target.id == id) {
+                Some(stored) if is_afresh => stored.profile.start_afresh(),
+                Some(stored) => stored.profile.count_all(),
+                None => {}
+            }
+        });
     }
 
     /// The bytes that would ask the current target for `selection`.
@@ -217,7 +224,7 @@ impl Data {
         }
     }
 
-    /// Absent if it has been evicted since the snapshot was taken.
+    /// A decoded packet; `None` if it has been evicted since the snapshot was taken.
     pub(crate) fn packet(&self, number: PacketNo) -> Option<Rc<Detail>> {
         self.details.borrow_mut().get(&self.engine, number)
     }

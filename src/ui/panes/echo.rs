@@ -4,114 +4,84 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::canvas::note;
-use super::hex::Grid;
-use super::{Canvas, packets};
-use crate::model::PacketNo;
-use crate::ui::app::ActionResult;
+use super::packets;
+use crate::ui::action::Action;
+use crate::ui::cursor::PacketCursor;
 use crate::ui::data::{Data, Detail};
-use crate::ui::keymap::PaneAction;
-use crate::ui::table::{Handlers, Pane};
-use crate::ui::{App, Theme, clipboard};
+use crate::ui::pane::{Context, Input, Reply, Request};
+use crate::ui::screen::Pane;
+use crate::ui::theme::{DIM, STRONG};
+use crate::ui::widgets::canvas::{Canvas, note};
+use crate::ui::widgets::hex::HexLayout;
 
 const INDENT: &str = "   ";
 
-pub(crate) const HANDLERS: Handlers = Handlers {
-    prepare,
-    step: |app, way| app.capture.echo.step(way, &app.data.rows()),
-    click: |app, _, y| app.capture.echo.click(y),
-    act,
-    copy: |app| clipboard::copy_packet(app, current(app)),
-    back: App::clear_filter,
-    ..Handlers::drawing(draw)
-};
-
 /// How packets are dumped in a pane of some size.
-struct Shape {
-    grid: Grid,
-    /// One long packet must not push everything else out; Traffic has all of it.
+struct DumpSize {
+    grid: HexLayout,
+    /// The most lines for one packet, so that a long one cannot push out the rest. The Traffic screen shows it whole.
     most_lines: usize,
 }
 
-impl Shape {
+impl DumpSize {
     fn within(area: Rect) -> Self {
         let width = usize::from(area.width).saturating_sub(INDENT.len());
         let height = usize::from(area.height);
         Self {
-            grid: Grid::within(width, 0, 32),
+            grid: HexLayout::within(width, 0, 32),
             most_lines: (height / 8).clamp(3, 16).min(height.saturating_sub(1)),
         }
     }
 
     fn hex_lines(&self, detail: &Detail) -> usize {
-        detail
-            .bytes
-            .len()
-            .div_ceil(self.grid.per_line)
-            .min(self.most_lines)
+        let lines = detail.bytes.len().div_ceil(self.grid.per_line);
+        lines.min(self.most_lines)
     }
 }
 
-fn current(app: &App) -> Option<PacketNo> {
-    app.capture.echo.current(&app.data.rows())
-}
-
-fn act(app: &mut App, action: PaneAction) -> ActionResult {
-    match action {
-        PaneAction::Filter => app.ask_for_filter(),
-        PaneAction::OpenPacket => app.open_line(current(app), None)?,
-        _ => {}
+pub(crate) fn handle(cursor: &mut PacketCursor, cx: &Context, input: Input) -> Reply {
+    match input {
+        Input::Click { y, .. } => cursor.click(y),
+        Input::Key(Action::Open) => {
+            return Request::OpenPacket(cursor.current(&cx.data), None).reply();
+        }
+        _ => return packets::handle(cursor, cx, input),
     }
-    Ok(())
+    Ok(vec![])
 }
 
-fn prepare(app: &mut App, area: Rect) {
-    let shape = Shape::within(area);
-    let lines_of = |number| match app.data.packet(number) {
-        Some(detail) => 1 + shape.hex_lines(&detail),
+pub(crate) fn prepare(cursor: &mut PacketCursor, cx: &Context, area: Rect) {
+    let size = DumpSize::within(area);
+    let lines_of = |number| match cx.data.packet(number) {
+        Some(detail) => 1 + size.hex_lines(&detail),
         None => 1,
     };
-    app.capture
-        .echo
-        .scroll(&app.data.rows(), area.height.into(), lines_of);
+    cursor.scroll(&cx.data, area.height.into(), lines_of);
 }
 
-fn draw(app: &App, canvas: &mut Canvas<'_>) {
-    let App { data, theme, .. } = app;
-    let cursor = &app.capture.echo;
-    let legend = note(
-        canvas.width() >= 100,
-        "underlined bold bytes have changed",
-        theme.dim(),
-    );
-    let notes = packets::notes(cursor, data, *theme)
-        .into_iter()
-        .chain([legend]);
+pub(crate) fn draw(cursor: &PacketCursor, cx: &Context, canvas: &mut Canvas<'_>) {
+    let data = &cx.data;
+    let is_wide = canvas.width() >= 100;
+    let legend = note(is_wide, "underlined bold bytes have changed", DIM);
+    let notes = packets::notes(cursor, cx).into_iter().chain([legend]);
     let mut inside = canvas.framed(Pane::Echo.title(), notes);
     if cursor.shown.is_empty() {
         return inside.explain(packets::why_empty(data));
     }
 
-    let shape = Shape::within(inside.area);
-    let selected = if cursor.at.is_some() {
-        current(app)
-    } else {
-        None
-    };
+    let size = DumpSize::within(inside.area);
+    let selected = cursor.at.and(cursor.current(data));
     let mut lines = Vec::new();
     for &number in &cursor.shown {
         let Some(detail) = data.packet(number) else {
-            lines.push((packets::evicted(number, *theme), false));
+            lines.push((packets::evicted(number), false));
             continue;
         };
 
-        let count = shape.hex_lines(&detail);
-        let heading = heading(&detail, count * shape.grid.per_line, data, *theme);
+        let count = size.hex_lines(&detail);
+        let heading = heading(&detail, count * size.grid.per_line, data);
         lines.push((heading, Some(number) == selected));
-        for mut line in shape
-            .grid
-            .lines(&detail, 0..count, *theme, |_| Style::new())
-        {
+        for mut line in size.grid.lines(&detail, 0..count, |_| Style::new()) {
             line.spans.insert(0, INDENT.into());
             lines.push((line, false));
         }
@@ -122,8 +92,8 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
     }
 }
 
-/// The line over a dump that has room for `room` bytes.
-fn heading(detail: &Detail, room: usize, data: &Data, theme: Theme) -> Line<'static> {
+/// The line above a packet's dump, which shows at most `room` bytes.
+fn heading(detail: &Detail, room: usize, data: &Data) -> Line<'static> {
     let mut start = format!("#{} {} ", detail.number, data.seconds(detail.at)).replace("  ", " ");
     if data.snapshot.targets > 1 {
         start += &format!("[{}] ", detail.target);
@@ -131,15 +101,11 @@ fn heading(detail: &Detail, room: usize, data: &Data, theme: Theme) -> Line<'sta
     let len = detail.bytes.len();
 
     Line::from(vec![
-        Span::styled(start, theme.dim()),
-        packets::arrow(detail, theme),
-        Span::styled(format!(" {} ", detail.kind().name), theme.strong()),
+        Span::styled(start, DIM),
+        packets::arrow(detail),
+        Span::styled(format!(" {} ", detail.kind().name), STRONG),
         Span::raw(" "),
-        packets::summary(detail, theme),
-        note(
-            room < len,
-            format!("  ({room} of {len} bytes)"),
-            theme.dim(),
-        ),
+        packets::summary(detail),
+        note(room < len, format!("  ({room} of {len} bytes)"), DIM),
     ])
 }

@@ -1,31 +1,24 @@
-//! What is wrong, each thing once, with how often and at which packet.
+//! The findings: each problem once, with how often it occurred and at which packet.
 
 use std::ops::Range;
 
+use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use super::Canvas;
 use crate::model::{TargetId, units};
 use crate::store::Finding;
-use crate::ui::app::ActionResult;
+use crate::ui::action::Action;
+use crate::ui::cursor::Cursor;
 use crate::ui::data::Data;
-use crate::ui::keymap::PaneAction;
-use crate::ui::table::{Handlers, Pane};
-use crate::ui::{App, clipboard};
-use ratatui::layout::Rect;
+use crate::ui::pane::{Context, Input, Reply, Request};
+use crate::ui::screen::Pane;
+use crate::ui::theme::{BAD, DIM};
+use crate::ui::widgets::canvas::Canvas;
 
-/// Under the list, the selected finding is given in full.
+/// The lines under the list that give the selected finding in full, with the rule above them.
 const DETAIL: usize = 3;
 
-pub(crate) const HANDLERS: Handlers = Handlers {
-    prepare,
-    step: |app, way| app.capture.findings.step(way, app.data.snapshot.findings),
-    click: |app, _, y| app.capture.findings.click(y, app.data.snapshot.findings),
-    act,
-    copy: |app| clipboard::copy_line(app, current(app).map(|(_, finding)| finding.message)),
-    ..Handlers::drawing(draw)
-};
-
+/// Some of the findings, counting through all targets.
 fn within(data: &Data, range: Range<usize>) -> Vec<(TargetId, Finding)> {
     data.read_engine(|engine| {
         let all = engine
@@ -38,27 +31,28 @@ fn within(data: &Data, range: Range<usize>) -> Vec<(TargetId, Finding)> {
     })
 }
 
-fn current(app: &App) -> Option<(TargetId, Finding)> {
-    let index = app.capture.findings.index;
-    within(&app.data, index..index + 1).pop()
+pub(crate) fn handle(cursor: &mut Cursor, cx: &Context, input: Input) -> Reply {
+    let current = within(&cx.data, cursor.index..cursor.index + 1).pop();
+    let (target, finding) = current.unzip();
+    match input {
+        Input::Move(way) => cursor.step(way, cx.data.snapshot.findings),
+        Input::Click { y, .. } => cursor.click(y, 0),
+        Input::Key(Action::Open) => {
+            return Request::OpenPacket(finding.and_then(|finding| finding.packet), target).reply();
+        }
+        Input::Key(Action::Copy) => {
+            return Request::CopyLine(finding.map(|finding| finding.message)).reply();
+        }
+        _ => return Request::PassOn.reply(),
+    }
+    Ok(vec![])
 }
 
-fn act(app: &mut App, action: PaneAction) -> ActionResult {
-    if action != PaneAction::OpenPacket {
-        return Ok(());
-    }
-    match current(app) {
-        Some((target, finding)) => app.open_line(finding.packet, Some(target)),
-        None => app.open_line(None, None),
-    }
-}
-
-/// The height that shows every finding.
-pub(crate) fn height(data: &Data) -> u16 {
-    if data.snapshot.findings == 0 {
-        3
-    } else {
-        (data.snapshot.findings.min(999) + DETAIL + 2) as u16
+/// How many lines the pane needs to show every finding.
+pub(crate) fn line_count(data: &Data) -> usize {
+    match data.snapshot.findings {
+        0 => 1,
+        findings => findings + DETAIL,
     }
 }
 
@@ -66,51 +60,41 @@ fn list_height(area: Rect) -> usize {
     usize::from(area.height).saturating_sub(DETAIL).max(1)
 }
 
-fn prepare(app: &mut App, area: Rect) {
-    app.capture
-        .findings
-        .scroll_to_cursor(app.data.snapshot.findings, list_height(area));
+pub(crate) fn prepare(cursor: &mut Cursor, cx: &Context, area: Rect) {
+    cursor.scroll_to_cursor(cx.data.snapshot.findings, list_height(area));
 }
 
-fn draw(app: &App, canvas: &mut Canvas<'_>) {
-    let App { data, theme, .. } = app;
-    let cursor = &app.capture.findings;
-    let len = data.snapshot.findings;
+pub(crate) fn draw(cursor: &Cursor, cx: &Context, canvas: &mut Canvas<'_>) {
+    let len = cursor.len();
     let hint = match (len, canvas.has_focus) {
         (0, _) => "",
-        (_, true) => "Enter opens the packet",
-        (_, false) => "Tab comes here",
+        (_, true) => "<open> opens the packet",
+        (_, false) => "<next-pane> comes here",
     };
-    let mut inside = canvas.framed(Pane::Findings.title(), [Span::styled(hint, theme.dim())]);
+    let hint = cx.keys.say(hint);
+    let mut inside = canvas.framed(Pane::Findings.title(), [Span::styled(hint, DIM)]);
     if len == 0 {
         return inside.explain("None: nothing on the wire has looked wrong.");
     }
 
     let height = list_height(inside.area);
     let shown = cursor.shown();
-    inside.rows(0..height).scrollbar(&shown, len);
-    for (index, (target, finding)) in shown.clone().zip(within(data, shown.clone())) {
-        let packet = finding
-            .packet
-            .map(|packet| format!("#{packet}"))
-            .unwrap_or_default();
-        let repeats = if finding.count > 1 {
-            format!("×{}", units::amount(finding.count as f64))
-        } else {
-            String::new()
+    inside.rows(0..height).scrollbar(cursor);
+    for (index, (target, finding)) in shown.clone().zip(within(&cx.data, shown.clone())) {
+        let packet = finding.packet.map_or(String::new(), |at| format!("#{at}"));
+        let repeats = match finding.count {
+            0 | 1 => String::new(),
+            count => format!("×{}", units::amount(count as f64)),
         };
         let line = Line::from(vec![
-            Span::styled(format!("{:<4}", format!("[{target}]")), theme.dim()),
-            Span::styled(format!("{:<17}", finding.kind.name()), theme.bad()),
-            Span::styled(format!("{packet:<5} {repeats:<5} "), theme.dim()),
+            Span::styled(format!("{:<4}", format!("[{target}]")), DIM),
+            Span::styled(format!("{:<17}", finding.kind.name()), BAD),
+            Span::styled(format!("{packet:<5} {repeats:<5} "), DIM),
             Span::raw(finding.message.clone()),
         ]);
         inside.item(index - shown.start, line, index == cursor.index);
         if index == cursor.index {
-            inside.line(
-                height,
-                Line::styled("─".repeat(inside.width()), theme.dim()),
-            );
+            inside.line(height, Line::styled("─".repeat(inside.width()), DIM));
             inside.rows(height + 1..usize::MAX).wrapped(finding.message);
         }
     }

@@ -1,57 +1,34 @@
 //! The log: connections, selections, findings, marks, and the output of the program we started.
 
-use ratatui::style::Style;
+use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use super::Canvas;
-use super::canvas::note;
 use crate::model::units;
 use crate::store::{Entry, Topic};
-use crate::ui::app::ActionResult;
+use crate::ui::action::{Action, Move};
 use crate::ui::cursor::Cursor;
 use crate::ui::data::Data;
-use crate::ui::keymap::{Move, PaneAction};
-use crate::ui::table::{Handlers, Pane};
-use crate::ui::{App, clipboard};
-use ratatui::layout::Rect;
+use crate::ui::pane::{Context, Input, Reply, Request};
+use crate::ui::screen::Pane;
+use crate::ui::theme::{ACCENT, BAD, DIM, GOOD, PENDING};
+use crate::ui::widgets::canvas::{Canvas, follow_note, note, widest};
 
+/// How many characters a step to the left or the right scrolls.
 const SIDEWAYS: usize = 24;
-
-pub(crate) const HANDLERS: Handlers = Handlers {
-    prepare: |app, area| app.capture.log.prepare(area, &app.data),
-    step: |app, way| app.capture.log.step(way, &app.data),
-    click: |app, _, y| app.capture.log.click(y),
-    act,
-    copy,
-    ..Handlers::drawing(|app, canvas| app.capture.log.draw(canvas, &app.data))
-};
-
-fn act(app: &mut App, action: PaneAction) -> ActionResult {
-    if action != PaneAction::OpenPacket {
-        return Ok(());
-    }
-    match app.capture.log.current(&app.data) {
-        Some(entry) => app.open_line(entry.packet, entry.target),
-        None => app.open_line(None, None),
-    }
-}
-
-fn copy(app: &mut App) -> ActionResult {
-    let entry = app.capture.log.current(&app.data);
-    clipboard::copy_line(app, entry.map(|entry| entry.sentence()))
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct Log {
     /// Its index is an entry's number, which eviction does not change.
     cursor: Cursor,
+    /// The user has moved the cursor, so it no longer follows the newest entry.
     is_held: bool,
     /// How many characters are scrolled off to the left.
     shift: usize,
 }
 
 impl Log {
-    /// Keeps the cursor on the newest entry, or at least on one that is still there. Returns their end.
+    /// Moves the cursor to the newest entry or, if it is held, to one that is not evicted. Returns the length of the
+    /// log.
     fn clamp_cursor(&mut self, data: &Data) -> usize {
         let journal = &data.snapshot.journal;
         self.cursor.index = if self.is_held {
@@ -73,102 +50,82 @@ impl Log {
         }
     }
 
-    fn click(&mut self, row: usize) {
-        self.cursor.click(row, usize::MAX);
-        self.is_held = true;
-    }
-
     fn current(&self, data: &Data) -> Option<Entry> {
-        data.read_engine(|engine| {
-            engine
-                .store
-                .journal
-                .entries(self.cursor.index as u64..self.cursor.index as u64 + 1)
-                .next()
-                .cloned()
-        })
+        let number = self.cursor.index as u64;
+        let journal = &data.engine.lock().store.journal;
+        journal.entries(number..number + 1).next().cloned()
     }
+}
 
-    fn prepare(&mut self, area: Rect, data: &Data) {
-        let len = self.clamp_cursor(data);
-        self.cursor.scroll_to_cursor(len, area.height.into());
+pub(crate) fn handle(log: &mut Log, cx: &Context, input: Input) -> Reply {
+    let entry = log.current(&cx.data);
+    match input {
+        Input::Move(way) => log.step(way, &cx.data),
+        Input::Click { y, .. } => {
+            log.cursor.click(y, 0);
+            log.is_held = true;
+        }
+        Input::Key(Action::Open) => {
+            let (packet, target) = entry.map_or((None, None), |entry| (entry.packet, entry.target));
+            return Request::OpenPacket(packet, target).reply();
+        }
+        Input::Key(Action::Copy) => {
+            return Request::CopyLine(entry.map(|entry| entry.sentence())).reply();
+        }
+        _ => return Request::PassOn.reply(),
     }
+    Ok(vec![])
+}
 
-    fn draw(&self, canvas: &mut Canvas<'_>, data: &Data) {
-        let theme = canvas.theme;
-        let snapshot = &data.snapshot;
-        let lost = |count: u64, what| {
-            note(
-                count > 0,
-                format!("{} dropped", units::count(count, what)),
-                theme.pending(),
-            )
-        };
-        let place = if !data.is_live {
-            Span::default()
-        } else if self.is_held {
-            Span::styled("G follows", theme.pending())
-        } else {
-            Span::styled("following", theme.good())
-        };
+pub(crate) fn prepare(log: &mut Log, cx: &Context, area: Rect) {
+    let len = log.clamp_cursor(&cx.data);
+    log.cursor.scroll_to_cursor(len, area.height.into());
+}
 
-        let mut inside = canvas.framed(
-            Pane::Log.title(),
-            [
-                place,
-                lost(snapshot.journal.start, "old line"),
-                lost(snapshot.retired, "closed target"),
-            ],
+pub(crate) fn draw(log: &Log, cx: &Context, canvas: &mut Canvas<'_>) {
+    let data = &cx.data;
+    let lost = |count: u64, what| {
+        let text = format!("{} dropped", units::count(count, what));
+        note(count > 0, text, PENDING)
+    };
+    let place = data.is_live.then(|| follow_note(!log.is_held, &cx.keys));
+    let notes = [
+        place.unwrap_or_default(),
+        lost(data.snapshot.journal.start, "old line"),
+        lost(data.snapshot.retired, "closed target"),
+    ];
+    let mut inside = canvas.framed(Pane::Log.title(), notes);
+    if data.snapshot.journal.end == 0 {
+        return inside.explain(
+            "Connections, selections and the output of `gatorscope -- PROGRAM` show here.",
         );
-        if snapshot.journal.end == 0 {
-            return inside.explain(
-                "Connections, selections and the output of `gatorscope -- PROGRAM` show here.",
-            );
-        }
+    }
 
-        let shown = self.cursor.shown();
-        let entries: Vec<_> = data.read_engine(|engine| {
-            let journal = &engine.store.journal;
-            let first = journal.range().start.max(shown.start as u64);
-            let entries = journal.entries(first..shown.end as u64).cloned();
-            (first as usize..).zip(entries).collect()
-        });
+    let shown = log.cursor.shown();
+    let entries: Vec<_> = data.read_engine(|engine| {
+        let journal = &engine.store.journal;
+        let first = journal.range().start.max(shown.start as u64);
+        let entries = journal.entries(first..shown.end as u64).cloned();
+        (first as usize..).zip(entries).collect()
+    });
 
-        let time = entries
-            .last()
-            .map_or(0, |(_, entry)| data.seconds(entry.at).len());
-        for (number, entry) in entries {
-            let style = match entry.topic {
-                Topic::Finding(_) | Topic::Warning => theme.bad(),
-                Topic::Connected | Topic::Identified | Topic::Listed => theme.good(),
-                Topic::Selection | Topic::Mark(..) => theme.accent(),
-                Topic::Closed => theme.pending(),
-                Topic::Output | Topic::Note => theme.dim(),
-            };
-            let target = entry
-                .target
-                .map(|target| format!("[{target}]"))
-                .unwrap_or_default();
-            let line = Line::from(vec![
-                Span::styled(
-                    format!("{:>time$} {target:<4}", data.seconds(entry.at)),
-                    theme.dim(),
-                ),
-                Span::styled(format!("{:<10}", entry.topic.name()), style),
-                Span::styled(
-                    entry
-                        .sentence()
-                        .chars()
-                        .skip(self.shift)
-                        .collect::<String>(),
-                    Style::new(),
-                ),
-            ]);
-            inside.item(
-                number - shown.start,
-                line,
-                self.is_held && number == self.cursor.index,
-            );
-        }
+    let width = widest(entries.last().map(|(_, entry)| data.seconds(entry.at)));
+    for (number, entry) in entries {
+        let style = match entry.topic {
+            Topic::Finding(_) | Topic::Warning => BAD,
+            Topic::Connected | Topic::Identified | Topic::Listed => GOOD,
+            Topic::Selection | Topic::Mark(..) => ACCENT,
+            Topic::Closed => PENDING,
+            Topic::Output | Topic::Note => DIM,
+        };
+        let time = data.seconds(entry.at);
+        let target = entry.target.map_or(String::new(), |id| format!("[{id}]"));
+        let line = Line::from(vec![
+            Span::styled(format!("{time:>width$} {target:<4}"), DIM),
+            Span::styled(format!("{:<10}", entry.topic.name()), style),
+            Span::raw(String::from_iter(entry.sentence().chars().skip(log.shift))),
+        ]);
+        let is_current = log.is_held && number == log.cursor.index;
+        inside.item(number - shown.start, line, is_current);
     }
 }

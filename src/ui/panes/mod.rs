@@ -1,17 +1,10 @@
-//! A file per pane, each with its `HANDLERS`. No pane asks which protocol it is showing.
-
-pub(super) mod canvas;
-pub(super) mod grid;
-mod hex;
-pub(super) mod plot;
+//! A module for each pane, with its `prepare`, `draw` and `handle`. No pane asks which protocol it is showing.
 
 pub(super) mod charts;
+pub(super) mod compare;
 pub(super) mod echo;
 pub(super) mod findings;
-pub(super) mod footer;
 pub(super) mod functions;
-pub(super) mod header;
-pub(super) mod help;
 pub(super) mod inspector;
 pub(super) mod layers;
 pub(super) mod log;
@@ -19,6 +12,3 @@ pub(super) mod packets;
 pub(super) mod picker;
 pub(super) mod target;
 pub(super) mod versions;
-pub(super) mod waiting;
-
-pub(super) use canvas::Canvas;

@@ -2,84 +2,66 @@
 
 use std::rc::Rc;
 
+use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::Canvas;
-use super::canvas::fit;
 use crate::model::{Direction, PacketNo, units};
 use crate::query::IndexState;
-use crate::query::Way;
-use crate::ui::app::ActionResult;
+use crate::ui::action::Action;
 use crate::ui::cursor::PacketCursor;
 use crate::ui::data::{Data, Detail};
-use crate::ui::keymap::PaneAction;
-use crate::ui::table::{Handlers, Pane};
-use crate::ui::{App, Theme, clipboard};
-use ratatui::layout::Rect;
+use crate::ui::pane::{Context, Input, Reply, Request};
+use crate::ui::prompt::Question;
+use crate::ui::screen::Pane;
+use crate::ui::theme::{ACCENT, BAD, DIM, PENDING};
+use crate::ui::widgets::canvas::{Canvas, fit, follow_note, widest};
 
 const KIND_WIDTH: usize = 19;
 
-pub(crate) const HANDLERS: Handlers = Handlers {
-    prepare,
-    step: |app, way| app.capture.packets.step(way, &app.data.rows()),
-    click,
-    act,
-    copy,
-    back: App::clear_filter,
-    ..Handlers::drawing(draw)
-};
-
-fn prepare(app: &mut App, area: Rect) {
-    let height = usize::from(area.height).saturating_sub(1);
-    app.capture.packets.scroll(&app.data.rows(), height, |_| 1);
-}
-
-fn click(app: &mut App, _: usize, y: usize) {
-    // The first line is the column headings.
-    if let Some(line) = y.checked_sub(1) {
-        app.capture.packets.click(line);
+/// The echo and the inspector pass on to this whatever they do not handle themselves.
+pub(crate) fn handle(cursor: &mut PacketCursor, cx: &Context, input: Input) -> Reply {
+    let filter = cx.data.filter.as_ref().map(|index| &index.filter.text);
+    match input {
+        Input::Move(way) => cursor.step(way, &cx.data),
+        // The first line is the column headings.
+        Input::Click { y: y @ 1.., .. } => cursor.click(y - 1),
+        Input::Key(Action::Filter) => {
+            let text = filter.cloned().unwrap_or_default();
+            return Request::Ask(Question::PacketFilter, text).reply();
+        }
+        Input::Key(Action::Back) if filter.is_some() => return Request::ClearPacketFilter.reply(),
+        Input::Key(Action::Open) => return Request::Focus(Pane::Fields).reply(),
+        Input::Key(Action::Copy) => return Request::CopyPacket(cursor.current(&cx.data)).reply(),
+        _ => return Request::PassOn.reply(),
     }
+    Ok(vec![])
 }
 
-fn act(app: &mut App, action: PaneAction) -> ActionResult {
-    match action {
-        PaneAction::Filter => app.ask_for_filter(),
-        PaneAction::OpenPacket => app.move_focus(Way::Forth),
-        _ => {}
-    }
-    Ok(())
+pub(crate) fn prepare(cursor: &mut PacketCursor, cx: &Context, area: Rect) {
+    cursor.scroll(&cx.data, area.height.saturating_sub(1).into(), |_| 1);
 }
 
-pub(super) fn copy(app: &mut App) -> ActionResult {
-    let number = app.capture.packets.current(&app.data.rows());
-    clipboard::copy_packet(app, number)
-}
-
-/// For a title: whether the list is following, its filter, and how much there is.
-pub(super) fn notes(cursor: &PacketCursor, data: &Data, theme: Theme) -> [Span<'static>; 3] {
+/// Notes for a title: whether the list follows the newest packet, its filter, and how much traffic there is.
+pub(super) fn notes(cursor: &PacketCursor, cx: &Context) -> [Span<'static>; 3] {
+    let Context { data, keys, .. } = cx;
     let extent = &data.snapshot.extent;
     let place = match cursor.at {
         _ if !data.is_live => Span::default(),
-        _ if data.frozen.is_some() => Span::styled("frozen", theme.pending()),
-        None => Span::styled("following", theme.good()),
+        _ if data.frozen.is_some() => Span::styled("frozen", PENDING),
         Some(at) if at < extent.first && extent.first > PacketNo::FIRST => {
-            Span::styled("at the oldest kept, G follows", theme.pending())
+            Span::styled(keys.say("at the oldest kept, <end> follows"), PENDING)
         }
-        Some(_) => Span::styled("G follows", theme.pending()),
+        at => follow_note(at.is_none(), keys),
     };
     let filter = data.filter.as_ref().map(|index| {
-        // While following, the newest few are always still to do; that is not worth a mark.
+        // An ellipsis says that the count is partial. In a live capture the newest packets always are, so ignore those.
         let is_partial = index
             .unindexed(extent)
             .last()
             .is_some_and(|oldest| oldest.start <= extent.first || oldest.end < extent.end);
-        format!(
-            "{}: {}{} match",
-            index.filter.text,
-            index.count(),
-            if is_partial { "…" } else { "" }
-        )
+        let more = if is_partial { "…" } else { "" };
+        format!("{}: {}{more} match", index.filter.text, index.count())
     });
     let amount = format!(
         "{} · {}",
@@ -88,8 +70,8 @@ pub(super) fn notes(cursor: &PacketCursor, data: &Data, theme: Theme) -> [Span<'
     );
     [
         place,
-        Span::styled(filter.unwrap_or_default(), theme.accent()),
-        Span::styled(amount, theme.dim()),
+        Span::styled(filter.unwrap_or_default(), ACCENT),
+        Span::styled(amount, DIM),
     ]
 }
 
@@ -101,60 +83,55 @@ pub(super) fn why_empty(data: &Data) -> &'static str {
         {
             "No packet matches so far."
         }
-        Some(_) => "No packet matches the filter. Esc clears it.",
+        Some(_) => "No packet matches the filter. <back> clears it.",
         None => "Waiting for the first packet.",
     }
 }
 
-pub(super) fn arrow(detail: &Detail, theme: Theme) -> Span<'static> {
+pub(super) fn arrow(detail: &Detail) -> Span<'static> {
     match detail.direction {
-        Direction::In => Span::styled("←", theme.accent()),
-        Direction::Out => Span::styled("→", theme.pending().bold()),
+        Direction::In => Span::styled("←", ACCENT),
+        Direction::Out => Span::styled("→", PENDING.bold()),
     }
 }
 
-pub(super) fn summary(detail: &Detail, theme: Theme) -> Span<'static> {
+pub(super) fn summary(detail: &Detail) -> Span<'static> {
     Span::styled(
         detail.summary().to_owned(),
         if detail.is_malformed() {
-            theme.bad()
+            BAD
         } else {
             Style::new()
         },
     )
 }
 
-pub(super) fn evicted(number: PacketNo, theme: Theme) -> Line<'static> {
-    Line::styled(format!("#{number} has been evicted"), theme.dim())
+pub(super) fn evicted(number: PacketNo) -> Line<'static> {
+    Line::styled(format!("#{number} has been evicted"), DIM)
 }
 
-fn draw(app: &App, canvas: &mut Canvas<'_>) {
-    let App { data, theme, .. } = app;
-    let cursor = &app.capture.packets;
-    let mut inside = canvas.framed(Pane::Packets.title(), notes(cursor, data, *theme));
+pub(crate) fn draw(cursor: &PacketCursor, cx: &Context, canvas: &mut Canvas<'_>) {
+    let data = &cx.data;
+    let mut inside = canvas.framed(Pane::Packets.title(), notes(cursor, cx));
     if cursor.shown.is_empty() {
         return inside.explain(why_empty(data));
     }
 
-    let details: Vec<_> = cursor
-        .shown
-        .iter()
-        .map(|number| data.packet(*number))
-        .collect();
+    let details = Vec::from_iter(cursor.shown.iter().map(|number| data.packet(*number)));
     let columns = Columns::of(&details, data);
-    inside.line(0, Line::styled(columns.headings(), theme.dim()));
+    inside.line(0, Line::styled(columns.headings(), DIM));
 
-    let current = cursor.current(&data.rows());
+    let current = cursor.current(data);
     for (row, (&number, detail)) in cursor.shown.iter().zip(&details).enumerate() {
         let line = match detail {
-            Some(detail) => columns.line(detail, data, *theme),
-            None => evicted(number, *theme),
+            Some(detail) => columns.line(detail, data),
+            None => evicted(number),
         };
         inside.item(row + 1, line, Some(number) == current);
     }
 }
 
-/// The widths of the columns. One that would be empty, or the same in every row, has none.
+/// The widths of the columns. A column that would be empty, or the same in every row, has width 0 and is left out.
 struct Columns {
     number: usize,
     time: usize,
@@ -164,19 +141,12 @@ struct Columns {
 
 impl Columns {
     fn of(details: &[Option<Rc<Detail>>], data: &Data) -> Self {
-        let widest = |text: &dyn Fn(&Detail) -> String| {
-            details
-                .iter()
-                .flatten()
-                .map(|detail| text(detail).len())
-                .max()
-                .unwrap_or(0)
-        };
+        let shown = || details.iter().flatten();
         Self {
-            number: widest(&|detail| detail.number.to_string()).max(3),
-            time: widest(&|detail| data.seconds(detail.at)),
+            number: widest(shown().map(|detail| detail.number.to_string())).max(3),
+            time: widest(shown().map(|detail| data.seconds(detail.at))),
             target: if data.snapshot.targets > 1 { 6 } else { 0 },
-            len: widest(&|detail| detail.bytes.len().to_string()).max(5),
+            len: widest(shown().map(|detail| detail.bytes.len().to_string())).max(5),
         }
     }
 
@@ -201,7 +171,7 @@ impl Columns {
         format!("{start}  {kind} {:>len$} meaning", "bytes", len = self.len)
     }
 
-    fn line(&self, detail: &Detail, data: &Data, theme: Theme) -> Line<'static> {
+    fn line(&self, detail: &Detail, data: &Data) -> Line<'static> {
         let start = self.start(
             &detail.number.to_string(),
             &data.seconds(detail.at),
@@ -210,16 +180,16 @@ impl Columns {
         let kind = format!(" {}", fit(detail.kind().name, KIND_WIDTH));
         let kind_style = match detail.direction {
             Direction::In => Style::new(),
-            Direction::Out => theme.pending(),
+            Direction::Out => PENDING,
         };
         let len = format!(" {:>len$} ", detail.bytes.len(), len = self.len);
 
         Line::from(vec![
-            Span::styled(start, theme.dim()),
-            arrow(detail, theme),
+            Span::styled(start, DIM),
+            arrow(detail),
             Span::styled(kind, kind_style),
-            Span::styled(len, theme.dim()),
-            summary(detail, theme),
+            Span::styled(len, DIM),
+            summary(detail),
         ])
     }
 }

@@ -1,100 +1,58 @@
-//! Who is connected: every field of its introduction, its credentials, and the handshake's state.
+//! The Target pane: what the target says of itself, its credentials, and the state of the handshake.
 
+use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use super::canvas::note;
-use super::{Canvas, waiting};
 use crate::model::Phase;
 use crate::store::Target;
-use crate::ui::keymap::Move;
-use crate::ui::table::{Handlers, Pane};
-use crate::ui::{App, Theme};
-use ratatui::layout::Rect;
+use crate::ui::cursor::Cursor;
+use crate::ui::pane::{Input, Reply, Request, TargetContext};
+use crate::ui::screen::Pane;
+use crate::ui::theme::{DIM, GOOD, PENDING, STRONG};
+use crate::ui::widgets::canvas::{Canvas, note};
 
 const GAP: &str = "  ";
 
-pub(crate) const HANDLERS: Handlers = Handlers {
-    prepare,
-    step,
-    ..Handlers::drawing(draw)
-};
-
-/// The fields flow like words, since a line each would not fit beside the other panes at 80x24.
-fn lines(target: &Target, width: usize, theme: Theme) -> Vec<Line<'static>> {
-    let pid = target.pid().map(|pid| {
-        [
-            Span::styled("pid ", theme.dim()),
-            Span::raw(pid.to_string()),
-        ]
-    });
-    let mut lines = vec![Line::styled(target.name().to_owned(), theme.strong())];
-    let named = target
-        .properties()
-        .map(|(name, value)| [Span::styled(name + " ", theme.dim()), Span::raw(value)]);
-    for (nth, field) in pid.into_iter().chain(named).enumerate() {
+/// The target's name and fields. They flow like words, since a line each would not fit beside the other panes at 80x24.
+pub(crate) fn lines(target: &Target, width: usize) -> Vec<Line<'static>> {
+    let pid = target.pid().map(|pid| ("pid".to_owned(), pid.to_string()));
+    let mut lines = vec![Line::from(Span::styled(target.name().to_owned(), STRONG))];
+    for (nth, (name, value)) in pid.into_iter().chain(target.properties()).enumerate() {
+        let field = [Span::styled(name + " ", DIM), Span::raw(value)];
         let needed = GAP.len() + field.iter().map(Span::width).sum::<usize>();
-        // The name's line takes only the pid.
-        let first = if nth == 0 && target.pid().is_some() {
-            0
-        } else {
-            1
-        };
-        match lines[first..]
-            .iter_mut()
-            .rev()
-            .take(3)
-            .rfind(|line| line.width() + needed <= width)
-        {
+        // Only the pid may share the name's line. A field may fill a gap in the last three lines.
+        let is_pid = nth == 0 && target.pid().is_some();
+        let first = lines.len().saturating_sub(3).max(usize::from(!is_pid));
+        let mut recent = lines[first..].iter_mut();
+        match recent.find(|line| line.width() + needed <= width) {
             Some(line) => line.extend([GAP.into()].into_iter().chain(field)),
             None => lines.push(Line::from_iter(field)),
         }
     }
-    let name = std::mem::take(&mut lines[0].style);
-    if let Some(span) = lines[0].spans.first_mut() {
-        span.style = name;
-    }
     lines
 }
 
-fn line_count(target: &Target, width: u16) -> usize {
-    let any_theme = Theme {
-        colour: false,
-        ascii: false,
-        blocks: false,
-    };
-    lines(target, width.into(), any_theme).len()
-}
-
-/// The height that shows every field in a pane of this width.
-pub(crate) fn height(target: &Target, width: u16) -> u16 {
-    line_count(target, width.saturating_sub(2)).min(999) as u16 + 2
-}
-
-fn step(app: &mut App, way: Move) {
-    if let Some((view, ..)) = app.view_mut() {
-        view.properties.step(way, usize::MAX);
+pub(crate) fn handle(cursor: &mut Cursor, _: &TargetContext<'_>, input: Input) -> Reply {
+    if let Input::Move(way) = input {
+        cursor.step(way, usize::MAX);
     }
+    Request::PassOn.reply()
 }
 
-fn prepare(app: &mut App, area: Rect) {
-    if let Some((view, target, _)) = app.view_mut() {
-        view.properties
-            .scroll_to_top(line_count(target, area.width), area.height.into());
-    }
+pub(crate) fn prepare(cursor: &mut Cursor, cx: &TargetContext<'_>, area: Rect) {
+    let len = lines(cx.target, area.width.into()).len();
+    cursor.scroll_to_top(len, area.height.into());
 }
 
-fn draw(app: &App, canvas: &mut Canvas<'_>) {
-    let Some((view, target)) = app.view() else {
-        return waiting::draw_no_target(app, canvas);
-    };
-    let theme = canvas.theme;
-    let nth = app.data.snapshot.place;
-    let count = app.data.snapshot.targets;
+pub(crate) fn draw(cursor: &Cursor, cx: &TargetContext<'_>, canvas: &mut Canvas<'_>) {
+    let target = cx.target;
+    let nth = cx.data.snapshot.place;
+    let count = cx.data.snapshot.targets;
 
     let style = match target.phase {
-        Phase::Active => theme.good(),
-        Phase::Closed => theme.dim(),
-        Phase::Connected | Phase::WaitingForAck | Phase::Away => theme.pending(),
+        Phase::Active => GOOD,
+        Phase::Closed => DIM,
+        Phase::Connected | Phase::WaitingForAck | Phase::Away => PENDING,
     };
     let name = Pane::Target.title();
     let title = match (count, target.id.0 as usize == nth) {
@@ -103,13 +61,14 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
         (_, false) => format!("{name} {}", target.id),
     };
     let has_timeline = target.timeline && target.phase == Phase::Active;
+    let switch = cx.keys.say("<previous-target> <next-target> switch");
     let notes = [
         Span::styled(target.phase.name(), style),
-        note(count > 1, "[ ] switch", theme.dim()),
-        note(has_timeline, "timeline", theme.good()),
+        note(count > 1, switch, DIM),
+        note(has_timeline, "timeline", GOOD),
     ];
 
     let mut inside = canvas.framed(&title, notes);
-    let lines = lines(target, inside.width(), theme);
-    inside.scrolled(lines, &view.properties);
+    let lines = lines(target, inside.width());
+    inside.scrolled(lines, cursor);
 }

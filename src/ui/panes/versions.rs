@@ -1,99 +1,64 @@
 //! The packet-version table, with a live count of each kind.
 
+use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::canvas::{fit, note};
-use super::{Canvas, waiting};
 use crate::model::units;
 use crate::store::KindRow;
-use crate::ui::App;
-use crate::ui::keymap::Move;
-use crate::ui::table::{Handlers, Pane};
-use ratatui::layout::Rect;
+use crate::ui::cursor::Cursor;
+use crate::ui::pane::TargetContext;
+use crate::ui::screen::Pane;
+use crate::ui::theme::{BAD, DIM};
+use crate::ui::widgets::canvas::{Canvas, fit, note, widest};
 
-pub(crate) const HANDLERS: Handlers = Handlers {
-    prepare,
-    step,
-    ..Handlers::drawing(draw)
-};
+pub(crate) use super::target::handle;
 
-fn step(app: &mut App, way: Move) {
-    if let Some((view, ..)) = app.view_mut() {
-        view.versions.step(way, usize::MAX);
-    }
+pub(crate) fn prepare(cursor: &mut Cursor, cx: &TargetContext<'_>, area: Rect) {
+    cursor.scroll_to_top(cx.target.kinds.len(), area.height.into());
 }
 
-fn prepare(app: &mut App, area: Rect) {
-    if let Some((view, target, _)) = app.view_mut() {
-        view.versions
-            .scroll_to_top(target.kinds.len(), area.height.into());
-    }
-}
-
-fn draw(app: &App, canvas: &mut Canvas<'_>) {
-    let Some((view, target)) = app.view() else {
-        return waiting::draw_no_target(app, canvas);
+pub(crate) fn draw(cursor: &Cursor, cx: &TargetContext<'_>, canvas: &mut Canvas<'_>) {
+    let mut rows = Vec::from_iter(cx.target.kinds.iter());
+    let declared = rows.iter().filter(|row| row.version.is_some()).count();
+    let title = if declared > 0 || rows.is_empty() {
+        Pane::Versions.title()
+    } else {
+        "Packets"
     };
-
-    let theme = canvas.theme;
-    let declared = target
-        .kinds
-        .iter()
-        .filter(|row| row.version.is_some())
-        .count();
-    let mut inside = canvas.framed(
-        if declared > 0 || target.kinds.is_empty() {
-            Pane::Versions.title()
-        } else {
-            "Packets"
-        },
-        [note(
-            declared > 0,
-            format!("{declared} listed"),
-            theme.dim(),
-        )],
-    );
-    if target.kinds.is_empty() {
+    let listed = note(declared > 0, format!("{declared} listed"), DIM);
+    let mut inside = canvas.framed(title, [listed]);
+    if rows.is_empty() {
         return inside.explain("Waiting for its first packet.");
     }
     let count = |row: &KindRow| row.count_in + row.count_out;
-    let mut rows: Vec<_> = target.kinds.iter().collect();
-    // Where the table does not fit, the busiest rows matter most. Magnitudes keep them from jumping about.
+
+    // If the table does not fit, put the busiest rows first. Sorting by order of magnitude keeps them from jumping
+    // about.
     if rows.len() > inside.height() {
         rows.sort_by_key(|row| std::cmp::Reverse(count(row).checked_ilog10()));
     }
-    let widest =
-        |width: &dyn Fn(&KindRow) -> usize| rows.iter().map(|row| width(row)).max().unwrap_or(0);
-    let code = widest(&|row| row.kind.code().len());
-    let version = widest(&|row| row.version.as_ref().map_or(0, |version| version.len() + 1));
-    let number = widest(&|row| units::amount(count(row) as f64).len()).max(3);
+    let code = widest(rows.iter().map(|row| row.kind.code()));
+    let versions = rows.iter().filter_map(|row| row.version.as_deref());
+    let version = widest(versions) + usize::from(declared > 0);
+    let number = widest(rows.iter().map(|row| units::amount(count(row) as f64))).max(3);
+    let name = inside.width().saturating_sub(code + version + number + 2);
+    let undeclared = if declared > 0 { "-" } else { "" };
 
-    let shown = view.versions.shown();
-    inside.scrollbar(&shown, rows.len());
-    for (line, row) in rows[shown].iter().enumerate() {
+    inside.scrollbar(cursor);
+    for (line, row) in rows[cursor.shown()].iter().enumerate() {
         let is_usual = declared == 0 || row.kind.id.is_none() || row.is_supported;
+        let own_version = row.version.as_deref().unwrap_or(undeclared);
         let spans = vec![
-            Span::styled(format!("{:code$} ", row.kind.code()), theme.dim()),
-            Span::raw(fit(
-                row.kind.name,
-                inside.width().saturating_sub(code + version + number + 2),
-            )),
-            Span::styled(
-                format!(
-                    "{:>version$}",
-                    row.version
-                        .as_deref()
-                        .unwrap_or(if declared > 0 { "-" } else { "" })
-                ),
-                theme.dim(),
-            ),
+            Span::styled(format!("{:code$} ", row.kind.code()), DIM),
+            Span::raw(fit(row.kind.name, name)),
+            Span::styled(format!("{own_version:>version$}"), DIM),
             Span::raw(format!(" {:>number$}", units::amount(count(row) as f64))),
         ];
         let style = if !is_usual {
-            theme.bad()
+            BAD
         } else if count(row) == 0 {
-            theme.dim()
+            DIM
         } else {
             Style::new()
         };

@@ -14,7 +14,7 @@ use ratatui::style::Modifier;
 use super::{Rig, exercise};
 
 pub struct Console {
-    app: App,
+    pub app: App,
     terminal: Terminal<TestBackend>,
     pub copied: Vec<String>,
 }
@@ -39,7 +39,14 @@ impl Console {
             period: Duration::from_millis(100),
             ..Source::default()
         };
-        let app = App::new(Arc::clone(engine), source, theme, Rig::now);
+        Self::of(
+            App::new(Arc::clone(engine), source, theme, Rig::now),
+            width,
+            height,
+        )
+    }
+
+    pub fn of(app: App, width: u16, height: u16) -> Self {
         let terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         let mut console = Self {
             app,

@@ -3,50 +3,31 @@
 use ratatui::style::Style;
 use ratatui::text::Span;
 
+use super::state::{Charted, Charts, Prepared};
 use super::title::title;
-use super::{Charted, Charts, Prepared};
 use crate::model::{Class, CounterInfo, Phase, Quantity, units};
 use crate::store::{Column, Plot, Target};
-use crate::ui::App;
-use crate::ui::panes::canvas::note;
-use crate::ui::panes::plot::{self, Chart};
-use crate::ui::panes::{Canvas, waiting};
-use crate::ui::table::Pane;
+use crate::ui::pane::TargetContext;
+use crate::ui::screen::Pane;
+use crate::ui::theme::{self, ACCENT, DIM, PENDING};
+use crate::ui::widgets::canvas::{Canvas, follow_note, note};
+use crate::ui::widgets::plot::{self, Chart};
 
-pub(super) fn draw(app: &App, canvas: &mut Canvas<'_>) {
-    let Some((view, target)) = app.view() else {
-        return waiting::draw_no_target(app, canvas);
-    };
-    let theme = canvas.theme;
-    let charts = &view.charts;
+pub(crate) fn draw(charts: &Charts, cx: &TargetContext<'_>, canvas: &mut Canvas<'_>) {
+    let target = cx.target;
     let Some(prepared) = &charts.prepared else {
-        return canvas
-            .framed(Pane::Charts.title(), [])
-            .explain(why_empty(target));
+        return canvas.empty(Pane::Charts.title(), why_empty(target));
     };
-    let Prepared {
-        whole,
-        window,
-        columns,
-        height,
-        ..
-    } = *prepared;
+    let (window, columns, height) = (prepared.window, prepared.columns, prepared.height);
 
-    let mut inside = canvas.framed(Pane::Charts.title(), notes(app, charts, prepared, target));
+    let mut inside = canvas.framed(Pane::Charts.title(), notes(charts, prepared, cx));
     let shown = charts.list.shown();
-    inside.scrollbar(&shown, prepared.count);
+    inside.scrollbar(&charts.list);
 
-    let cursor = prepared
-        .cursor
-        .map(|cursor| window.column_of(cursor, columns));
-    let flat = prepared
-        .plots
-        .iter()
-        .filter(|charted| charted.is_flat)
-        .count();
-
-    let chosen = match charts.spans.current() {
-        Some(total) if app.pane() == Pane::Spans => Some(&*total.name),
+    let cursor = prepared.cursor.map(|at| window.column_of(at, columns));
+    let flat = prepared.plots.iter().filter(|plot| plot.is_flat).count();
+    let chosen = match charts.current_total() {
+        Some(total) if cx.console.focus == Pane::Spans => Some(&*total.name),
         _ => None,
     };
     let mut bottom = 0;
@@ -62,7 +43,7 @@ pub(super) fn draw(app: &App, canvas: &mut Canvas<'_>) {
         let Charted { series, plot, .. } = charted;
         let counter = &target.counters[series.index()];
         let stats = &target.stats[series.index()];
-        let style = theme.series(shown.start + prepared.lanes.len() + nth);
+        let style = theme::series(shown.start + prepared.lanes.len() + nth);
         let top = bottom;
         if charted.is_flat {
             bottom += 1;
@@ -77,27 +58,20 @@ pub(super) fn draw(app: &App, canvas: &mut Canvas<'_>) {
             let first = column / 2 * 2;
             &plot.columns[first.min(columns)..(first + 2).min(columns)]
         });
-        let name = Span::styled(view.picker.names.label(counter) + "  ", style.bold());
-        let mut title = title(name, &counter.info, stats, charted, at_cursor, theme);
+        let name = Span::styled(cx.data.names.label(counter) + "  ", style.bold());
+        let mut title = title(name, &counter.info, stats, charted, at_cursor);
         if let Some(total) = plot::across_cores(counter, target) {
-            title.push_span(Span::styled(format!(" · {total}"), theme.dim()));
+            title.push_span(Span::styled(format!(" · {total}"), DIM));
         }
         inside.line(top, title);
-        draw_plot(
-            &mut inside.rows(top + 1..bottom),
-            plot,
-            &counter.info,
-            style,
-            cursor,
-        );
+        let mut rows = inside.rows(top + 1..bottom);
+        draw_plot(&mut rows, plot, &counter.info, style, cursor);
     }
 
-    let axis = plot::time_axis(window, whole.start, inside.width());
-    inside.line(height, axis.style(theme.dim()));
+    let axis = plot::time_axis(window, prepared.whole.start, inside.width());
+    inside.line(height, axis);
     if let Some(marks) = &prepared.marks {
-        inside
-            .rows(height + 1..usize::MAX)
-            .lines(marks.lines(theme));
+        inside.rows(height + 1..usize::MAX).lines(marks.lines());
     }
 }
 
@@ -108,7 +82,7 @@ fn draw_plot(
     style: Style,
     cursor: Option<usize>,
 ) {
-    // Only the labels get the multiplier's size, with which a value might overflow.
+    // Apply only the multiplier's sign to the values. Its size could overflow them, so the labels apply that.
     let sign = info.multiplier.signum();
     let signed = |column: Column| {
         let [a, b, mean] = [column.min, column.max, column.mean].map(|value| value * sign);
@@ -118,11 +92,7 @@ fn draw_plot(
             mean,
         }
     };
-    let columns: Vec<_> = plot
-        .columns
-        .iter()
-        .map(|column| column.map(signed))
-        .collect();
+    let columns = Vec::from_iter(plot.columns.iter().map(|column| column.map(signed)));
 
     let chart = Chart {
         columns: &columns,
@@ -134,7 +104,8 @@ fn draw_plot(
     chart.draw(canvas);
 }
 
-/// A rate says so, to two figures if three leave no room: `378ms/s`, `7.9ms/s`.
+/// A label for a chart's scale. A rate ends in `/s`, and drops a digit if the label would not fit: `378ms/s`,
+/// `7.9ms/s`.
 fn axis_label(value: f64, info: &CounterInfo) -> String {
     let amount = Quantity::of(info).unsigned().without_word().rounded(value);
     match info.class {
@@ -159,35 +130,26 @@ fn axis_label(value: f64, info: &CounterInfo) -> String {
 
 fn why_empty(target: &Target) -> &'static str {
     if target.abilities.select {
-        "No values to chart yet. On screen 1, pick counters with Space and send the selection with Enter."
+        "No values to chart yet. On screen <console-screen>, pick counters with <pick> and send the selection with <send>."
     } else {
         "No counter of this target has values so far."
     }
 }
 
-fn notes<'t>(app: &App, charts: &Charts, prepared: &Prepared, target: &'t Target) -> [Span<'t>; 5] {
-    let theme = app.theme;
-    let Prepared {
-        whole,
-        window,
-        columns,
-        count,
-        ..
-    } = *prepared;
-
+fn notes<'t>(charts: &Charts, prepared: &Prepared, cx: &TargetContext<'t>) -> [Span<'t>; 5] {
+    let (whole, window, columns) = (prepared.whole, prepared.window, prepared.columns);
+    let (target, count) = (cx.target, charts.list.len());
     let place = if let Some(cursor) = prepared.cursor {
         let moment = plot::moment(cursor, whole.start, window.nanos() / columns.max(1) as i64);
-        Span::styled(format!("cursor {moment}"), theme.accent())
-    } else if !app.data.is_live || target.phase == Phase::Closed {
+        Span::styled(format!("cursor {moment}"), ACCENT)
+    } else if !cx.data.is_live || target.phase == Phase::Closed {
         Span::default()
-    } else if charts.viewport.is_following() {
-        Span::styled("following", theme.good())
     } else {
-        Span::styled("G follows", theme.pending())
+        follow_note(charts.viewport.is_following(), cx.keys)
     };
     let span = units::time(window.nanos() as f64);
     let all = units::time(whole.nanos().max(window.nanos()) as f64);
-    let range = app.view().and_then(|(view, _)| view.range.label(&app.data));
+    let range = cx.range.label(cx.data);
     let shown = charts.list.shown();
     let part = format!("{}-{} of {count}", shown.start + 1, shown.end);
 
@@ -195,7 +157,7 @@ fn notes<'t>(app: &App, charts: &Charts, prepared: &Prepared, target: &'t Target
         Span::raw(target.name()),
         Span::raw(format!("{span} of {all}")),
         place,
-        Span::styled(range.unwrap_or_default(), theme.pending()),
-        note(shown.len() < count, part, theme.dim()),
+        Span::styled(range.unwrap_or_default(), PENDING),
+        note(shown.len() < count, part, DIM),
     ]
 }

@@ -8,11 +8,12 @@ use ratatui::text::{Line, Span};
 
 use crate::model::{self, Timestamp};
 use crate::store::Window;
-use crate::ui::panes::Canvas;
-use crate::ui::panes::grid::time;
-use crate::ui::panes::plot::GUTTER;
+use crate::ui::theme::{self, ACCENT, DIM, STRONG};
+use crate::ui::widgets::canvas::Canvas;
+use crate::ui::widgets::grid::time;
+use crate::ui::widgets::plot::GUTTER;
 
-/// Spans that overlap more deeply are counted in the lane's title.
+/// A lane has at most this many rows. Spans that overlap more deeply are only counted, in the lane's title.
 const MAX_ROWS: usize = 4;
 
 /// One lane's spans in a window.
@@ -20,23 +21,24 @@ const MAX_ROWS: usize = 4;
 pub(super) struct Lane {
     pub(super) name: String,
     /// Never empty.
-    rows: Vec<Row>,
+    rows: Vec<LaneRow>,
     count: usize,
     hidden: usize,
-    /// Those in the cursor's cell, one for each row.
+    /// For each row, the span nearest to the cursor, if it is within half a cell of it.
     at_cursor: Vec<Option<model::Span>>,
 }
 
-/// Spans that do not overlap. It is filled from the right.
+/// A row of spans that do not overlap. It is filled from the right.
 #[derive(Debug)]
-struct Row {
+struct LaneRow {
     blocks: Vec<(Range<usize>, model::Span)>,
-    /// The start of its earliest span, and of that span's first cell.
+    /// The start of the earliest span so far. Another fits in this row if it ends by then.
     free_until: Timestamp,
+    /// The start of the leftmost cell that has a block. A span that starts later has no cell left to be drawn in.
     blank_until: Timestamp,
 }
 
-impl Row {
+impl LaneRow {
     const EMPTY: Self = Self {
         blocks: Vec::new(),
         free_until: Timestamp(i64::MAX),
@@ -68,7 +70,7 @@ impl Lane {
     ) -> Self {
         let mut lane = Self {
             name: name.into(),
-            rows: vec![Row::EMPTY],
+            rows: vec![LaneRow::EMPTY],
             count: 0,
             hidden: 0,
             at_cursor: vec![None; MAX_ROWS],
@@ -93,17 +95,14 @@ impl Lane {
                 continue;
             }
             if free.is_none() {
-                lane.rows.push(Row::EMPTY);
+                lane.rows.push(LaneRow::EMPTY);
             }
             lane.rows[row].add(span, window, cells);
 
             if let Some(cursor) = cursor {
                 let nearest = &mut lane.at_cursor[row];
-                if distance(span, cursor)
-                    <= nearest
-                        .as_ref()
-                        .map_or(reach, |nearest| distance(nearest, cursor))
-                {
+                let best = nearest.as_ref().map_or(reach, |old| distance(old, cursor));
+                if distance(span, cursor) <= best {
                     *nearest = Some(span.clone());
                 }
             }
@@ -111,12 +110,12 @@ impl Lane {
         lane
     }
 
-    /// With its title.
+    /// How many lines the lane takes, with its title.
     pub(super) fn height(&self) -> usize {
         1 + self.rows.len()
     }
 
-    /// The outermost first.
+    /// The spans under the cursor, the outermost first.
     pub(super) fn at_cursor(&self) -> impl DoubleEndedIterator<Item = &model::Span> {
         self.at_cursor.iter().flatten()
     }
@@ -128,55 +127,36 @@ impl Lane {
         Some(span)
     }
 
-    /// Spans of another name than `chosen` are dimmed.
+    /// Draws the lane. If a name is `chosen` in the table, spans of other names are dimmed.
     pub(super) fn draw(
         &self,
         canvas: &mut Canvas<'_>,
         cursor: Option<usize>,
         chosen: Option<&str>,
     ) {
-        let theme = canvas.theme;
-        let named = self
-            .at_cursor()
-            .map(|span| format!("{} {}", span.name, time(span.nanos())));
+        let named = |span: &model::Span| format!("  {} {}", span.name, time(span.nanos()));
+        let named = String::from_iter(self.at_cursor().map(named));
         let mut summary = format!(" · {}", model::units::count(self.count, "span"));
         if self.hidden > 0 {
             summary += &format!(" · {} overlap too deeply to show", self.hidden);
         }
-        canvas.line(
-            0,
-            Line::from(vec![
-                Span::styled(&self.name, theme.strong()),
-                Span::styled(
-                    String::from_iter(named.map(|text| format!("  {text}"))),
-                    theme.accent().bold(),
-                ),
-                Span::styled(summary, theme.dim()),
-            ]),
-        );
+        let title = [
+            Span::styled(&self.name, STRONG),
+            Span::styled(named, ACCENT.bold()),
+            Span::styled(summary, DIM),
+        ];
+        canvas.line(0, Line::from_iter(title));
 
+        let mut canvas = canvas.columns(GUTTER..usize::MAX);
         for (nth, row) in self.rows.iter().enumerate() {
             if let Some(cell) = cursor {
-                canvas.line(
-                    1 + nth,
-                    Span::styled(" ".repeat(GUTTER + cell) + "┊", theme.accent()),
-                );
+                canvas.line(1 + nth, Span::styled(" ".repeat(cell) + "┊", ACCENT));
             }
             for (cells, model::Span { name, .. }) in &row.blocks {
                 let is_chosen = chosen.is_none_or(|chosen| chosen == &**name);
-                let style = if is_chosen {
-                    theme.block(name)
-                } else {
-                    theme.dim()
-                };
+                let style = if is_chosen { theme::block(name) } else { DIM };
                 let is_current = cursor.is_some_and(|cell| cells.contains(&cell));
-                canvas.block(
-                    1 + nth,
-                    &(GUTTER + cells.start..GUTTER + cells.end),
-                    name,
-                    style,
-                    is_current,
-                );
+                canvas.block(1 + nth, cells.clone(), name, style, is_current);
             }
         }
     }

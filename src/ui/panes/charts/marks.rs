@@ -4,14 +4,14 @@ use ratatui::text::{Line, Span};
 
 use crate::model::Timestamp;
 use crate::store::{TargetData, Window};
-use crate::ui::Theme;
-use crate::ui::panes::plot::GUTTER;
+use crate::ui::theme::{DIM, PENDING};
+use crate::ui::widgets::plot::GUTTER;
 
 /// Where the marks in a window are, and the text of one.
 #[derive(Debug)]
 pub(super) struct Marks {
     row: String,
-    /// Which mark the text is of.
+    /// Says whether `text` is that of the last mark, or of the one nearest to the cursor.
     label: &'static str,
     text: String,
 }
@@ -19,7 +19,7 @@ pub(super) struct Marks {
 impl Marks {
     pub(super) const HEIGHT: usize = 2;
 
-    /// Absent if the target has none at all. The text is of the nearest to the cursor.
+    /// `None` if the target has no marks at all, in any window.
     pub(super) fn of(
         target_data: &TargetData,
         window: Window,
@@ -30,10 +30,8 @@ impl Marks {
             return None;
         }
 
-        let marks = target_data
-            .marks
-            .iter()
-            .filter(|mark| window.contains(mark.time));
+        let all = target_data.marks.iter();
+        let marks = all.filter(|mark| window.contains(mark.time));
         let mut row = vec![' '; cells];
         for mark in marks.clone() {
             if let Some(cell) = row.get_mut(window.column_of(mark.time, cells)) {
@@ -51,11 +49,11 @@ impl Marks {
         })
     }
 
-    pub(super) fn lines(&self, theme: Theme) -> [Line<'_>; Self::HEIGHT] {
+    pub(super) fn lines(&self) -> [Line<'_>; Self::HEIGHT] {
         [("marks", &self.row), (self.label, &self.text)].map(|(label, text)| {
             Line::from(vec![
-                Span::styled(format!("{label:>width$} ", width = GUTTER - 1), theme.dim()),
-                Span::styled(text, theme.pending()),
+                Span::styled(format!("{label:>width$} ", width = GUTTER - 1), DIM),
+                Span::styled(text, PENDING),
             ])
         })
     }

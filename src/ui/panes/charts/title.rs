@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use ratatui::text::{Line, Span};
 
-use super::Charted;
+use super::state::Charted;
 use crate::model::{Class, CounterInfo, Quantity, units};
 use crate::store::{Column, Stats};
-use crate::ui::Theme;
-use crate::ui::panes::plot::reading;
+use crate::ui::theme::{ACCENT, DIM, STRONG};
+use crate::ui::widgets::plot::reading;
 
 pub(super) fn title(
     name: Span<'static>,
@@ -16,29 +16,25 @@ pub(super) fn title(
     stats: &Stats,
     charted: &Charted,
     at_cursor: Option<&[Option<Column>]>,
-    theme: Theme,
 ) -> Line<'static> {
     let value = match at_cursor {
-        Some(columns) => Span::styled(value_in(columns, info), theme.accent().bold()),
+        Some(columns) => Span::styled(value_in(columns, info), ACCENT.bold()),
         None => {
             let latest = stats
                 .shown()
                 .map(|value| reading(value, Quantity::of(info), info.class));
-            Span::styled(latest.unwrap_or_default(), theme.strong())
+            Span::styled(latest.unwrap_or_default(), STRONG)
         }
     };
     Line::from(vec![
         name,
         value,
-        Span::styled(summary(stats, info, charted), theme.dim()),
+        Span::styled(summary(stats, info, charted), DIM),
     ])
 }
 
 fn value_in(columns: &[Option<Column>], info: &CounterInfo) -> String {
-    let extremes = columns
-        .iter()
-        .flatten()
-        .map(|column| (column.min, column.max));
+    let extremes = columns.iter().flatten().map(|one| (one.min, one.max));
     let Some((min, max)) = extremes.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) else {
         return "no value here".into();
     };
@@ -75,10 +71,8 @@ fn summary(stats: &Stats, info: &CounterInfo, charted: &Charted) -> String {
     }
 
     if let Some(nanos) = charted.smoothing {
-        parts.push(format!(
-            "{} average",
-            units::short_period(Duration::from_nanos(nanos as u64))
-        ));
+        let period = units::short_period(Duration::from_nanos(nanos as u64));
+        parts.push(format!("{period} average"));
     }
     if info.estimate {
         parts.push("an estimate".into());

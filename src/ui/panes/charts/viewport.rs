@@ -4,33 +4,28 @@ use crate::model::Timestamp;
 use crate::query::Way;
 use crate::store::Window;
 
-/// A live chart shows everything until there is more than this.
+/// Until the user zooms, a live chart shows at most the last minute.
 const LIVE_SPAN_NS: i64 = 60_000_000_000;
 const SHORTEST_SPAN_NS: i64 = 1000;
 
-/// Its methods take `whole`, the stretch that there is something to chart in.
+/// The methods take `whole`, which is all the time that has anything to chart.
 #[derive(Debug, Default)]
 pub(super) struct Viewport {
-    /// In nanoseconds; absent until the user zooms.
+    /// The width of the window in nanoseconds; `None` until the user zooms.
     span: Option<i64>,
-    /// Absent while following the newest.
+    /// The end of the window; `None` while it follows the newest data.
     end: Option<Timestamp>,
     pub(super) cursor: Option<Timestamp>,
+    pub(super) is_live: bool,
 }
 
 impl Viewport {
-    pub(super) fn window(&self, whole: Window, is_live: bool) -> Window {
-        let usual = if is_live { LIVE_SPAN_NS } else { i64::MAX };
-        let span = self
-            .span
-            .unwrap_or(usual)
-            .min(whole.nanos())
-            .max(SHORTEST_SPAN_NS);
-        let end = self
-            .end
-            .unwrap_or(whole.end)
-            .min(whole.end)
-            .max(whole.start.plus(span));
+    pub(super) fn window(&self, whole: Window) -> Window {
+        let usual = if self.is_live { LIVE_SPAN_NS } else { i64::MAX };
+        let span = self.span.unwrap_or(usual);
+        let span = span.min(whole.nanos()).max(SHORTEST_SPAN_NS);
+        let end = self.end.unwrap_or(whole.end);
+        let end = end.min(whole.end).max(whole.start.plus(span));
         Window {
             start: end.plus(-span),
             end,
@@ -51,7 +46,7 @@ impl Viewport {
         self.end = None;
     }
 
-    /// Stops following, and shows as much as `window` does, up to `end`.
+    /// Stops following. The new window is as wide as `window`, and ends at `end`.
     pub(super) fn hold(&mut self, window: Window, end: Timestamp) {
         self.span = Some(window.nanos());
         self.end = Some(end);
@@ -65,9 +60,9 @@ impl Viewport {
         self.cursor = Some(start.plus(nanos / 2));
     }
 
-    /// Halves or doubles the span, around the cursor, the middle, or the newest if that is followed.
-    pub(super) fn zoom(&mut self, way: Way, whole: Window, is_live: bool) {
-        let window = self.window(whole, is_live);
+    /// Halves or doubles the window, around the cursor or else the middle. A live chart that follows keeps following.
+    pub(super) fn zoom(&mut self, way: Way, whole: Window) {
+        let window = self.window(whole);
         let old = window.nanos();
         let new = match way {
             Way::Forth => old / 2,
@@ -78,7 +73,7 @@ impl Viewport {
 
         let pivot = match self.cursor {
             Some(cursor) => cursor,
-            None if is_live && self.is_following() => return,
+            None if self.is_live && self.is_following() => return,
             None => window.start.plus(old / 2),
         };
         let after_pivot = window.end.since(pivot) as f64 * new as f64 / old as f64;
@@ -86,17 +81,17 @@ impl Viewport {
     }
 
     /// Moves by a quarter of the span, and takes the cursor along.
-    pub(super) fn pan(&mut self, way: Way, whole: Window, is_live: bool) {
-        let window = self.window(whole, is_live);
+    pub(super) fn pan(&mut self, way: Way, whole: Window) {
+        let window = self.window(whole);
         self.hold(window, window.end.plus(signed(window.nanos() / 4, way)));
 
-        let moved = self.window(whole, is_live).end.since(window.end);
+        let moved = self.window(whole).end.since(window.end);
         self.cursor = self.cursor.map(|cursor| cursor.plus(moved));
     }
 
     /// Moves the cursor by one of `cells`. At an edge, it pushes the window along.
-    pub(super) fn step_cursor(&mut self, way: Way, cells: usize, whole: Window, is_live: bool) {
-        let window = self.window(whole, is_live);
+    pub(super) fn step_cursor(&mut self, way: Way, cells: usize, whole: Window) {
+        let window = self.window(whole);
         let span = window.nanos();
         let step = (span / cells.max(1) as i64).max(1);
         let cursor = match self.cursor {

@@ -1,19 +1,18 @@
-//! The words around the numbers: what they are of, what they lack, and why there are none.
+//! The text around the table of functions: which samples it counts, its caveats, and why it may be empty.
 
 use ratatui::text::{Line, Span};
 
-use super::RowsOf;
+use super::state::{FunctionsState, RowsOf};
 use crate::model::{FindingKind, Phase, units};
 use crate::query::functions::{Digest, Scope};
-use crate::store::Target;
-use crate::ui::App;
-use crate::ui::panes::canvas::{note, wrap};
+use crate::ui::pane::TargetContext;
 use crate::ui::range::Reading;
-use crate::ui::table::View;
+use crate::ui::theme::PENDING;
+use crate::ui::widgets::canvas::{filter_note, wrap};
 
-/// For a pane's title: each way in which the samples are narrowed.
-pub(super) fn notes(app: &App, view: &View) -> Vec<Span<'static>> {
-    let scope = &view.functions.scope;
+/// Notes for a pane's title: each way in which the samples have been narrowed down.
+pub(super) fn notes(state: &FunctionsState, cx: &TargetContext<'_>) -> Vec<Span<'static>> {
+    let scope = &state.scope;
     let mut narrowings = Vec::new();
     if let Some(layer) = &scope.layer {
         narrowings.push(format!("layer {}", layer.name));
@@ -22,25 +21,20 @@ pub(super) fn notes(app: &App, view: &View) -> Vec<Span<'static>> {
         narrowings.push(format!("span {span}"));
     }
     if let Some(thread) = scope.thread {
-        let digest = view.functions.digest();
-        narrowings.push(
-            match digest.and_then(|digest| digest.named.threads.name(thread)) {
-                Some(name) => format!("thread {name}"),
-                None => format!("thread {thread}"),
-            },
-        );
+        let name = state
+            .digest()
+            .and_then(|digest| digest.named.threads.name(thread));
+        narrowings.push(match name {
+            Some(name) => format!("thread {name}"),
+            None => format!("thread {thread}"),
+        });
     }
-    narrowings.extend(view.range.label(&app.data));
+    narrowings.extend(cx.range.label(cx.data));
 
-    let style = app.theme.pending();
-    let mut notes = Vec::from_iter(narrowings.into_iter().map(|text| Span::styled(text, style)));
-    let filter = view.functions.filter();
-    notes.push(note(
-        !filter.is_empty(),
-        format!("/{filter}"),
-        app.theme.accent(),
-    ));
-    notes
+    let notes = narrowings
+        .into_iter()
+        .map(|text| Span::styled(text, PENDING));
+    notes.chain([filter_note(state.filter())]).collect()
 }
 
 /// How many samples there are, and where most of them fell.
@@ -61,54 +55,51 @@ pub(super) fn answer(digest: &Digest) -> String {
     answer + "."
 }
 
-/// At most `height` lines of what the numbers must not be read without.
-pub(super) fn caveats(app: &App, width: usize, height: usize) -> Vec<Line<'static>> {
-    let Some((view, target)) = app.view() else {
-        return Vec::new();
-    };
-    let Some(digest) = view.functions.digest() else {
+/// The warnings that qualify the numbers, in at most `height` lines.
+pub(super) fn caveats(
+    state: &FunctionsState,
+    cx: &TargetContext<'_>,
+    width: usize,
+    height: usize,
+) -> Vec<Line<'static>> {
+    let Some(digest) = state.digest() else {
         return Vec::new();
     };
 
     let mut caveats = Vec::new();
-    if digest
-        .portion
-        .as_ref()
-        .is_some_and(|portion| portion.is_short)
-    {
+    if matches!(&digest.portion, Some(portion) if portion.is_short) {
         caveats.push("Packets have been evicted, so the range may lack samples.");
     }
     let is_of_a_part = digest.scope.layer.is_some() || digest.scope.span.is_some();
-    if is_of_a_part && view.functions.rows_of == RowsOf::Threads {
+    if is_of_a_part && state.rows_of == RowsOf::Threads {
         caveats.push("CPU times are not narrowed to the layer or span.");
     }
     if digest.scope.layer.is_some() {
-        let clocks = target
-            .findings
-            .iter()
-            .filter(|finding| finding.kind == FindingKind::UnalignedClock);
+        let findings = cx.target.findings.iter();
+        let clocks = findings.filter(|finding| finding.kind == FindingKind::UnalignedClock);
         caveats.extend(clocks.map(|finding| finding.message.as_str()));
     }
     caveats.extend(digest.named.caveats.iter().map(String::as_str));
 
-    let style = app.theme.pending();
-    let mut lines = Vec::from_iter(
-        caveats
-            .iter()
-            .flat_map(|caveat| wrap(caveat, "! ", width, style)),
-    );
+    let wrapped = |caveat| wrap(caveat, "! ", width, PENDING);
+    let mut lines = Vec::from_iter(caveats.into_iter().flat_map(wrapped));
     if lines.len() > height {
         lines.truncate(height.saturating_sub(1));
-        lines.push(Line::styled("! There is more to say: z makes room.", style));
+        let more = cx
+            .keys
+            .say("! There is more to say: <maximise> makes room.");
+        lines.push(Line::styled(more, PENDING));
     }
     lines
 }
 
 /// What the screen waits for, and what to try.
-pub(super) fn why_empty(view: &View, target: &Target, is_live: bool) -> String {
-    let Some(digest) = view.functions.digest() else {
-        return match view.range.reading() {
-            Reading::Gone => "The packets of this range have been evicted. 0 counts everything.",
+pub(super) fn why_empty(state: &FunctionsState, cx: &TargetContext<'_>) -> String {
+    let Some(digest) = state.digest() else {
+        return match cx.range.reading {
+            Reading::Gone => {
+                "The packets of this range have been evicted. <show-all> counts everything."
+            }
             Reading::Wanted(_) => "Reading the range…",
             Reading::Whole | Reading::Done(_) => "Counting the samples, and reading symbols…",
         }
@@ -116,11 +107,11 @@ pub(super) fn why_empty(view: &View, target: &Target, is_live: bool) -> String {
     };
     if digest.named.samples > 0 || digest.portion.is_some() {
         return "No sample fell here. A sample counts for a layer or a span only on the thread that ran it, and a \
-                short one can lie between two samples.\n\nEsc goes back, and 0 counts everything."
+                short one can lie between two samples.\n\n<back> goes back, and <show-all> counts everything."
             .into();
     }
 
-    let state = if is_live && target.phase != Phase::Closed {
+    let state = if cx.data.is_live && cx.target.phase != Phase::Closed {
         "Waiting for samples of where the target's threads are."
     } else {
         "This capture has no samples of where its threads were."
@@ -128,7 +119,7 @@ pub(super) fn why_empty(view: &View, target: &Target, is_live: bool) -> String {
     let threads = if digest.threads.is_empty() {
         ""
     } else {
-        "\n\nb lists the threads, with their CPU times."
+        "\n\n<group-by-thread> lists the threads, with their CPU times."
     };
     format!(
         "{state}\n\nOnly gatord takes them. Run it on the target, and then:\n\n  gatorscope connect HOST --stacks\n\n\

@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use unicode_width::UnicodeWidthStr;
 
 use crate::query::functions::{Digest, Function, FunctionId, FunctionRow, ThreadRow};
+use crate::ui::widgets::canvas::widest;
 
-/// What starts a filter for exactly one module.
+/// The prefix of a filter that names exactly one module.
 pub(super) const MODULE: &str = "module:";
 
 /// Which functions the user wants, in which order.
@@ -22,7 +22,7 @@ pub(super) struct Arrangement {
 
 /// A digest, with the rows that match the filter.
 #[derive(Debug)]
-pub(super) struct Listing {
+pub(super) struct FunctionListing {
     pub(super) digest: Arc<Digest>,
     pub(super) arrangement: Arrangement,
     pub(super) rows: Vec<FunctionRow>,
@@ -30,12 +30,12 @@ pub(super) struct Listing {
     pub(super) widest_module: usize,
     /// The flame graph's nodes whose functions match, the widest first. Empty without a filter.
     pub(super) found: Vec<usize>,
-    /// The samples in or under them.
+    /// How many samples are in those nodes or in their callees.
     pub(super) found_samples: u64,
     matches: FxHashSet<FunctionId>,
 }
 
-impl Listing {
+impl FunctionListing {
     pub(super) fn of(digest: Arc<Digest>, arrangement: Arrangement) -> Self {
         let filter = arrangement.filter.to_lowercase();
         let mut rows = digest.rows.clone();
@@ -48,13 +48,10 @@ impl Listing {
             rows.sort_by_key(|row| Reverse(row.total));
         }
 
-        let names = rows
-            .iter()
-            .map(|row| digest.function(row.id).short_name.width());
-        let modules = digest.modules.iter().map(|(module, _)| module.width());
+        let names = rows.iter().map(|row| &digest.function(row.id).short_name);
         let mut listing = Self {
-            widest_name: names.max().unwrap_or(0),
-            widest_module: modules.max().unwrap_or(0),
+            widest_name: widest(names),
+            widest_module: widest(digest.modules.iter().map(|(module, _)| module)),
             found: Vec::new(),
             found_samples: 0,
             digest,

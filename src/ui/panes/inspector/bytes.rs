@@ -4,87 +4,58 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use super::{Inspector, ancestors};
-use crate::ui::App;
-use crate::ui::app::ActionResult;
+use super::{Inspector, Traffic, ancestors};
+use crate::ui::action::Move;
 use crate::ui::data::Detail;
-use crate::ui::keymap::{Move, PaneAction};
-use crate::ui::panes::hex::Grid;
-use crate::ui::panes::{Canvas, packets};
-use crate::ui::table::{Handlers, Pane};
+use crate::ui::pane::{Context, Input, Reply};
+use crate::ui::screen::Pane;
+use crate::ui::theme::{ACCENT, DIM};
+use crate::ui::widgets::canvas::Canvas;
+use crate::ui::widgets::hex::HexLayout;
 
-pub(crate) const HANDLERS: Handlers = Handlers {
-    prepare,
-    step,
-    click,
-    act,
-    copy: packets::copy,
-    back: App::clear_filter,
-    ..Handlers::drawing(draw)
-};
-
-fn step(app: &mut App, way: Move) {
-    let Some((inspector, detail)) = app.inspected() else {
-        return;
-    };
-
-    let per_line = inspector.grid.per_line;
-    inspector.lines.index = inspector.byte / per_line;
-    inspector.lines.step(way, inspector.line_count(&detail));
-
-    let byte = match way {
-        Move::Left => inspector.byte.saturating_sub(1),
-        Move::Right => inspector.byte + 1,
-        Move::Home => 0,
-        Move::End => usize::MAX,
-        _ => inspector.lines.index * per_line + inspector.byte % per_line,
-    };
-    inspector.go_to_byte(byte, &detail);
+pub(crate) fn handle(traffic: &mut Traffic, cx: &Context, input: Input) -> Reply {
+    traffic.handle(cx, input, |inspector, detail, input| {
+        let Inspector { byte, grid, .. } = *inspector;
+        inspector.lines.index = byte / grid.per_line;
+        let byte = match input {
+            Input::Move(Move::Left) => byte.saturating_sub(1),
+            Input::Move(Move::Right) => byte + 1,
+            Input::Move(Move::Home) => 0,
+            Input::Move(Move::End) => usize::MAX,
+            Input::Move(way) => {
+                inspector.lines.step(way, inspector.line_count(detail));
+                inspector.lines.index * grid.per_line + byte % grid.per_line
+            }
+            Input::Click { x, y } => {
+                inspector.lines.click(y, 0);
+                inspector.lines.index * grid.per_line + grid.column_at(x)
+            }
+            _ => return,
+        };
+        inspector.go_to_byte(byte, detail);
+    })
 }
 
-fn click(app: &mut App, x: usize, y: usize) {
-    let Some((inspector, detail)) = app.inspected() else {
-        return;
-    };
-
-    inspector.lines.click(y, inspector.line_count(&detail));
-    let byte = inspector.lines.index * inspector.grid.per_line + inspector.grid.column_at(x);
-    inspector.go_to_byte(byte, &detail);
-}
-
-fn act(app: &mut App, action: PaneAction) -> ActionResult {
-    if action == PaneAction::Filter {
-        app.ask_for_filter();
+pub(crate) fn prepare(traffic: &mut Traffic, cx: &Context, area: Rect) {
+    if let Some((inspector, detail)) = traffic.inspect(&cx.data) {
+        inspector.grid = HexLayout::within(area.width.into(), detail.bytes.len(), 16);
+        inspector.lines.index = inspector.byte / inspector.grid.per_line;
+        let len = inspector.line_count(&detail);
+        inspector.lines.scroll_to_cursor(len, area.height.into());
     }
-    Ok(())
 }
 
-fn prepare(app: &mut App, area: Rect) {
-    let Some((inspector, detail)) = app.inspector() else {
-        return;
-    };
-
-    inspector.grid = Grid::within(area.width.into(), detail.bytes.len(), 16);
-    inspector.lines.index = inspector.byte / inspector.grid.per_line;
-    inspector
-        .lines
-        .scroll_to_cursor(inspector.line_count(&detail), area.height.into());
-}
-
-fn draw(app: &App, canvas: &mut Canvas<'_>) {
-    let theme = canvas.theme;
+pub(crate) fn draw(traffic: &Traffic, cx: &Context, canvas: &mut Canvas<'_>) {
     let title = Pane::Bytes.title();
-    let Some(detail) = app.selected_packet() else {
-        return canvas
-            .framed(title, [])
-            .explain("The selected packet's bytes show here.");
+    let Some(detail) = traffic.selected(&cx.data) else {
+        return canvas.empty(title, "The selected packet's bytes show here.");
     };
 
-    let inspector = &app.capture.inspector;
+    let inspector = &traffic.inspector;
     let place = format!("byte {} of {}", inspector.byte, detail.bytes.len());
     let notes = [
-        Span::styled(place, theme.dim()),
-        Span::styled(inspector.name_at_cursor(&detail), theme.accent()),
+        Span::styled(place, DIM),
+        Span::styled(inspector.name_at_cursor(&detail), ACCENT),
     ];
     let mut inside = canvas.framed(title, notes);
 
@@ -100,8 +71,8 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
         }
     };
     let shown = inspector.lines.shown();
-    inside.scrollbar(&shown, inspector.line_count(&detail));
-    inside.lines(inspector.grid.lines(&detail, shown, theme, mark));
+    inside.scrollbar(&inspector.lines);
+    inside.lines(inspector.grid.lines(&detail, shown, mark));
 }
 
 impl Inspector {

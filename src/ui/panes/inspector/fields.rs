@@ -4,47 +4,38 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::{Inspector, ancestors};
+use super::{Inspector, Traffic, ancestors};
 use crate::model::units;
-use crate::ui::app::ActionResult;
+use crate::ui::action::Move;
 use crate::ui::data::Detail;
-use crate::ui::keymap::{Move, PaneAction};
-use crate::ui::panes::{Canvas, packets};
-use crate::ui::table::{Handlers, Pane};
-use crate::ui::{App, Theme};
+use crate::ui::pane::{Context, Input, Reply};
+use crate::ui::screen::Pane;
+use crate::ui::theme::{ACCENT, BAD, DIM, STRONG};
+use crate::ui::widgets::canvas::Canvas;
 use crate::wire::FieldTree;
 
-pub(crate) const HANDLERS: Handlers = Handlers {
-    prepare,
-    step,
-    click,
-    act,
-    copy: packets::copy,
-    back: App::clear_filter,
-    ..Handlers::drawing(draw)
-};
+pub(crate) fn handle(traffic: &mut Traffic, cx: &Context, input: Input) -> Reply {
+    traffic.handle(cx, input, |inspector, detail, input| match input {
+        Input::Move(way) => step(inspector, detail, way),
+        Input::Click { y, .. } => click(inspector, detail, y),
+        _ => inspector.fold(detail),
+    })
+}
 
-fn step(app: &mut App, way: Move) {
-    let Some((inspector, detail)) = app.inspected() else {
-        return;
-    };
+fn step(inspector: &mut Inspector, detail: &Detail, way: Move) {
     let tree = detail.tree();
     let field = inspector.field;
 
     // Left closes an open group, and Right opens a closed one.
-    if inspector.is_on_group(tree) {
-        let toggling = if inspector.is_folded(field, tree) {
-            Move::Right
-        } else {
-            Move::Left
-        };
-        if way == toggling {
-            return inspector.toggle(field);
-        }
+    if matches!(way, Move::Left | Move::Right)
+        && inspector.is_on_group(tree)
+        && inspector.is_folded(field, tree) == (way == Move::Right)
+    {
+        return inspector.toggle(field);
     }
     if way == Move::Left {
         if let Some(parent) = ancestors(tree, field).next() {
-            inspector.select(parent, &detail);
+            inspector.select(parent, detail);
         }
         return;
     }
@@ -54,79 +45,55 @@ fn step(app: &mut App, way: Move) {
     inspector.rows.index = visible.partition_point(|index| *index < field);
     inspector.rows.step(way, visible.len());
     if let Some(field) = visible.get(inspector.rows.index) {
-        inspector.select(*field, &detail);
+        inspector.select(*field, detail);
     }
 }
 
-fn click(app: &mut App, _: usize, y: usize) {
-    let Some((inspector, detail)) = app.inspected() else {
-        return;
-    };
-
-    let visible = inspector.visible(detail.tree());
-    inspector.rows.click(y, visible.len());
-    match visible.get(inspector.rows.index) {
-        Some(field) if *field == inspector.field => inspector.fold(&detail),
-        Some(field) => inspector.select(*field, &detail),
+/// A click selects a field, and a second click folds or unfolds it.
+fn click(inspector: &mut Inspector, detail: &Detail, y: usize) {
+    inspector.rows.click(y, 0);
+    match inspector.visible(detail.tree()).get(inspector.rows.index) {
+        Some(field) if *field == inspector.field => inspector.fold(detail),
+        Some(field) => inspector.select(*field, detail),
         None => {}
     }
 }
 
-fn act(app: &mut App, action: PaneAction) -> ActionResult {
-    match action {
-        PaneAction::Filter => app.ask_for_filter(),
-        PaneAction::Fold => {
-            if let Some((inspector, detail)) = app.inspected() {
-                inspector.fold(&detail);
-            }
-        }
-        _ => {}
+pub(crate) fn prepare(traffic: &mut Traffic, cx: &Context, area: Rect) {
+    if let Some((inspector, detail)) = traffic.inspect(&cx.data) {
+        let visible = inspector.visible(detail.tree());
+        let rows = &mut inspector.rows;
+        rows.index = visible.partition_point(|index| *index < inspector.field);
+        rows.scroll_to_cursor(visible.len(), area.height.into());
     }
-    Ok(())
 }
 
-fn prepare(app: &mut App, area: Rect) {
-    let Some((inspector, detail)) = app.inspector() else {
-        return;
-    };
-
-    let visible = inspector.visible(detail.tree());
-    inspector.rows.index = visible.partition_point(|index| *index < inspector.field);
-    inspector
-        .rows
-        .scroll_to_cursor(visible.len(), area.height.into());
-}
-
-fn draw(app: &App, canvas: &mut Canvas<'_>) {
-    let theme = canvas.theme;
+pub(crate) fn draw(traffic: &Traffic, cx: &Context, canvas: &mut Canvas<'_>) {
     let title = Pane::Fields.title();
-    let Some(detail) = app.selected_packet() else {
-        return canvas
-            .framed(title, [])
-            .explain("The selected packet's fields show here.");
+    let Some(detail) = traffic.selected(&cx.data) else {
+        return canvas.empty(title, "The selected packet's fields show here.");
     };
 
     let kind = detail.kind();
     let name = format!("#{} {} {}", detail.number, kind.name, kind.code());
     let mut inside = canvas.framed(title, [Span::raw(name.trim_end())]);
 
-    let inspector = &app.capture.inspector;
+    let inspector = &traffic.inspector;
     let tree = detail.tree();
     let visible = inspector.visible(tree);
-    let shown = inspector.rows.shown();
-    inside.scrollbar(&shown, visible.len());
-    for (row, &index) in visible[shown].iter().enumerate() {
+    inside.scrollbar(&inspector.rows);
+    for (row, &index) in visible[inspector.rows.shown()].iter().enumerate() {
         let line = if index < tree.fields.len() {
-            inspector.field_line(index, tree, theme)
+            inspector.field_line(index, tree)
         } else if let Some(error) = tree.error {
-            // It is the last line, so it may take the room below.
+            // The fault is the last line, so its text may wrap into the rows below.
             inside
                 .rows(row..usize::MAX)
-                .wrapped(Span::styled(format!("! {error}"), theme.bad()));
+                .wrapped(Span::styled(format!("! {error}"), BAD));
             Line::default()
         } else {
             let omitted = units::count(tree.omitted, "field");
-            Line::styled(format!("  and {omitted} more"), theme.dim())
+            Line::styled(format!("  and {omitted} more"), DIM)
         };
         inside.item(row, line, index == inspector.field);
     }
@@ -134,9 +101,7 @@ fn draw(app: &App, canvas: &mut Canvas<'_>) {
 
 impl Inspector {
     fn is_on_group(&self, tree: &FieldTree) -> bool {
-        tree.fields
-            .get(self.field)
-            .is_some_and(|field| field.is_group)
+        matches!(tree.fields.get(self.field), Some(field) if field.is_group)
     }
 
     fn fold(&mut self, detail: &Detail) {
@@ -145,19 +110,19 @@ impl Inspector {
         }
     }
 
-    fn field_line(&self, index: usize, tree: &FieldTree, theme: Theme) -> Line<'static> {
+    fn field_line(&self, index: usize, tree: &FieldTree) -> Line<'static> {
         let field = &tree.fields[index];
         let (marker, name_style, value_style) = if !field.is_group {
-            (" ", theme.accent(), Style::new())
+            (" ", ACCENT, Style::new())
         } else if self.is_folded(index, tree) {
-            ("▸", theme.strong(), Style::new())
+            ("▸", STRONG, Style::new())
         } else {
-            ("▾", theme.strong(), theme.dim())
+            ("▾", STRONG, DIM)
         };
 
         let indent = "  ".repeat(field.depth);
         Line::from(vec![
-            Span::styled(format!("{indent}{marker} "), theme.dim()),
+            Span::styled(format!("{indent}{marker} "), DIM),
             Span::styled(field.name, name_style),
             Span::styled(format!("  {}", field.value), value_style),
         ])

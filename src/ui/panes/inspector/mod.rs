@@ -8,11 +8,13 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-use super::hex::Grid;
+use super::packets;
 use crate::model::PacketNo;
-use crate::ui::App;
-use crate::ui::cursor::Cursor;
-use crate::ui::data::Detail;
+use crate::ui::action::Action;
+use crate::ui::cursor::{Cursor, PacketCursor};
+use crate::ui::data::{Data, Detail};
+use crate::ui::pane::{Context, Input, Reply};
+use crate::ui::widgets::hex::HexLayout;
 use crate::wire::{FieldRole, FieldTree};
 
 /// A packet with more fields than this starts with its groups folded.
@@ -21,40 +23,61 @@ const FEW_FIELDS: usize = 48;
 #[derive(Debug, Default)]
 pub(crate) struct Inspector {
     packet: Option<PacketNo>,
-    /// An index into the tree's fields; one past them is the line that says what is wrong.
+    /// The selected field's index in the tree. The index after the last field is the line that describes a fault.
     field: usize,
     byte: usize,
     /// The groups that the user has folded or unfolded.
     toggled: FxHashSet<usize>,
     rows: Cursor,
     lines: Cursor,
-    grid: Grid,
+    grid: HexLayout,
 }
 
-impl App {
+/// The state of the Traffic screen.
+#[derive(Debug, Default)]
+pub(crate) struct Traffic {
+    pub(crate) list: PacketCursor,
+    pub(crate) inspector: Inspector,
+}
+
+impl Traffic {
     /// The packet under the list's cursor.
-    fn selected_packet(&self) -> Option<Rc<Detail>> {
-        self.data
-            .packet(self.capture.packets.current(&self.data.rows())?)
+    fn selected(&self, data: &Data) -> Option<Rc<Detail>> {
+        data.packet(self.list.current(data)?)
     }
 
-    /// The inspector, on the selected packet.
-    fn inspector(&mut self) -> Option<(&mut Inspector, Rc<Detail>)> {
-        let detail = self.selected_packet()?;
-        self.capture.inspector.follow(&detail);
-        Some((&mut self.capture.inspector, detail))
+    /// The inspector, moved to the selected packet.
+    fn inspect(&mut self, data: &Data) -> Option<(&mut Inspector, Rc<Detail>)> {
+        let detail = self.selected(data)?;
+        self.inspector.follow(&detail);
+        Some((&mut self.inspector, detail))
     }
 
-    /// The same, for a key or a click. That stops following, or the next packet would replace this one.
-    pub(crate) fn inspected(&mut self) -> Option<(&mut Inspector, Rc<Detail>)> {
-        self.capture.packets.at = self.capture.packets.current(&self.data.rows());
-        self.inspector()
+    /// Gives `apply` the inputs that act on the selected packet, and leaves the others to the list.
+    fn handle(
+        &mut self,
+        cx: &Context,
+        input: Input,
+        apply: fn(&mut Inspector, &Detail, Input),
+    ) -> Reply {
+        if !matches!(
+            input,
+            Input::Move(_) | Input::Click { .. } | Input::Key(Action::Fold)
+        ) {
+            return packets::handle(&mut self.list, cx, input);
+        }
+        // Stop following the newest packet, or the next to arrive would replace the one being inspected.
+        self.list.at = self.list.current(&cx.data);
+        if let Some((inspector, detail)) = self.inspect(&cx.data) {
+            apply(inspector, &detail, input);
+        }
+        Ok(vec![])
     }
 }
 
 impl Inspector {
-    /// Starts afresh if `detail` is another packet than the last; on a malformed one, at its fault.
-    fn follow(&mut self, detail: &Detail) {
+    /// Resets the cursor if `detail` is not the packet last shown. On a malformed packet it starts at the fault.
+    pub(crate) fn follow(&mut self, detail: &Detail) {
         if self.packet != Some(detail.number) {
             *self = Self {
                 packet: Some(detail.number),
@@ -69,19 +92,16 @@ impl Inspector {
 
     fn is_folded(&self, index: usize, tree: &FieldTree) -> bool {
         let field = &tree.fields[index];
-        let has_groups = tree
-            .fields
-            .get(index + 1..)
-            .into_iter()
-            .flatten()
-            .take_while(|next| next.depth > field.depth)
-            .any(|next| next.is_group);
-        // A group's own line has a digest of its fields, which is often all that is wanted.
+        let later = tree.fields[index + 1..].iter();
+        let mut members = later.take_while(|next| next.depth > field.depth);
+        let has_groups = members.any(|next| next.is_group);
+        // Innermost groups may start folded, because a group's own line summarises its fields.
         let starts_folded =
             !has_groups && (tree.fields.len() > FEW_FIELDS || field.role != FieldRole::Plain);
         field.is_group && starts_folded != self.toggled.contains(&index)
     }
 
+    /// The indexes of the lines that are not inside a folded group.
     fn visible(&self, tree: &FieldTree) -> Vec<usize> {
         let mut hidden_below = usize::MAX;
         let mut visible = Vec::new();
@@ -105,22 +125,18 @@ impl Inspector {
     /// The bytes of the selected field.
     fn selected_bytes(&self, detail: &Detail) -> Range<usize> {
         let tree = detail.tree();
-        let fault = || {
-            tree.error.map_or(0..0, |error| {
-                error.offset..detail.bytes.len().min(error.offset + 4)
-            })
-        };
-        tree.fields
-            .get(self.field)
-            .map_or_else(fault, |field| field.range.clone())
+        match (tree.fields.get(self.field), tree.error) {
+            (Some(field), _) => field.range.clone(),
+            // A fault has no length of its own, so mark one word.
+            (None, Some(error)) => error.offset..detail.bytes.len().min(error.offset + 4),
+            (None, None) => 0..0,
+        }
     }
 
     fn select(&mut self, field: usize, detail: &Detail) {
         self.field = field;
-        self.byte = self
-            .selected_bytes(detail)
-            .start
-            .min(detail.bytes.len().saturating_sub(1));
+        let start = self.selected_bytes(detail).start;
+        self.byte = start.min(detail.bytes.len().saturating_sub(1));
     }
 
     fn toggle(&mut self, index: usize) {

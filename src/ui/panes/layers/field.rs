@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 
+use crate::model::units;
 use crate::store::{LayerRow, Timing};
-use crate::ui::panes::grid::{Column, Shape};
+use crate::ui::widgets::grid::{CellKind, GridColumn, time};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Field {
@@ -17,7 +18,7 @@ pub(super) enum Field {
     Min,
     Macs,
     Rate,
-    /// The network's own.
+    /// The layer's position in the network.
     Order,
     Name,
     Backend,
@@ -27,11 +28,12 @@ pub(super) enum Field {
     Cumulative,
     /// Marks a layer that is slow for its size.
     Slow,
-    /// How many are in a total.
+    /// How many layers are in a total.
     Layers,
 }
 
 impl Field {
+    /// The fields that can be sorted by. They are the first variants, in the same order, which `next` relies on.
     const SORTS: [Self; 13] = [
         Self::Total,
         Self::Mean,
@@ -48,7 +50,7 @@ impl Field {
         Self::Runs,
     ];
 
-    /// The next that the table can be sorted by.
+    /// The next field that the table can be sorted by.
     pub(super) fn next(self, has_macs: bool) -> Self {
         match Self::SORTS[(self as usize + 1) % Self::SORTS.len()] {
             Self::Macs | Self::Rate if !has_macs => Self::Order,
@@ -77,23 +79,28 @@ impl Field {
         }
     }
 
-    pub(super) fn column(self, rank: u8) -> Column<Self> {
-        let (shape, width) = match self {
-            Self::Backend => (Shape::Word, 8),
-            Self::Slow => (Shape::Word, 4),
-            Self::Bar => (Shape::Bar, 3),
-            Self::Share | Self::Cumulative | Self::Runs | Self::Macs => (Shape::Number, 6),
-            _ => (Shape::Number, 7),
+    pub(super) fn column(self, rank: u8) -> GridColumn<Self> {
+        let (kind, width) = match self {
+            Self::Backend => (CellKind::Word, 8),
+            Self::Slow => (CellKind::Word, 4),
+            Self::Bar => (CellKind::Bar, 3),
+            Self::Share | Self::Cumulative | Self::Runs | Self::Macs => (CellKind::Number, 6),
+            _ => (CellKind::Number, 7),
         };
-        Column {
-            key: self,
-            shape,
-            width,
-            rank,
+        kind.column(self, width, rank)
+    }
+
+    /// The field's text for some runs; empty if the field is not a statistic of runs.
+    pub(super) fn cell(self, timing: &Timing) -> String {
+        match self.nanos(timing) {
+            Some(_) if timing.runs == 0 => "-".into(),
+            Some(nanos) => time(nanos),
+            None if self == Self::Runs => units::amount(timing.runs as f64),
+            None => String::new(),
         }
     }
 
-    /// Absent for a field that is not a duration.
+    /// The field's value; `None` if it is not a duration.
     pub(super) fn nanos(self, timing: &Timing) -> Option<u64> {
         match self {
             Self::Total => Some(timing.total_ns),
@@ -111,7 +118,7 @@ impl Field {
         matches!(self, Self::Order | Self::Name | Self::Backend | Self::Rate)
     }
 
-    /// The slowest or largest go first, and text from A.
+    /// The order of two rows: the slowest or largest first, and text alphabetically.
     pub(super) fn compare(self, a: &LayerRow, b: &LayerRow) -> Ordering {
         let rank = |row: &LayerRow| self.nanos(&row.timing).map(|nanos| row.rank(nanos));
         let rate = |row: &LayerRow| row.rate().unwrap_or(f64::INFINITY);

@@ -1,56 +1,98 @@
-//! Finding the inference to show: among the newest, the slowest, or those read again.
+//! The inference that the waterfall shows. It comes from the store's newest or slowest, or from a replay.
 
-use super::Layers;
-use crate::model::{Inference, NetworkId};
+use crate::model::{Inference, LayerRun, Measure, NetworkId};
 use crate::query::{Recall, RecallKind, Way};
 use crate::store::{NetworkTable, TargetData};
+use crate::ui::cursor::Cursor;
 use crate::ui::data::Data;
+use crate::ui::pane::TargetContext;
 
-impl Layers {
-    /// Sets `shown`. If the inference is not at hand, returns what must be read again.
-    pub(super) fn look_up(&mut self, table: &NetworkTable, data: &Data) -> Option<Recall> {
+#[derive(Debug, Default)]
+pub(crate) struct ShownInference {
+    /// The number that the user has gone to, and on which side of it to look if that inference is another network's.
+    /// `None` follows the newest.
+    pub(super) pinned: Option<(u64, Way)>,
+    pub(super) shown: Option<Inference>,
+    /// The replay that would find the inference, if the store no longer has it.
+    pub(crate) wanted: Option<Recall>,
+    /// The last such replay, with the inferences that it found.
+    pub(crate) recalled: Option<(Recall, Vec<Inference>)>,
+    /// The waterfall's rows.
+    pub(super) bars: Vec<RunBar>,
+    /// Some of the times measure only how long a layer took to enqueue.
+    pub(super) is_enqueued: bool,
+    pub(super) cursor: Cursor,
+}
+
+/// A row of the waterfall: one layer's run, or the runs of all constants added up.
+#[derive(Debug)]
+pub(super) struct RunBar {
+    pub(super) run: LayerRun,
+    /// How many runs are added up in it.
+    pub(super) count: usize,
+}
+
+impl ShownInference {
+    /// Finds the inference to show, or else asks for the replay that would.
+    pub(super) fn look_up(&mut self, table: &NetworkTable, cx: &TargetContext<'_>) {
         let newest = table.numbers.map(|(_, last)| (last, Way::Back));
-        let (Some((number, way)), Some(target)) = (self.inference.or(newest), data.target()) else {
-            self.shown = None;
-            return None;
+        let Some((number, way)) = self.pinned.or(newest) else {
+            return self.show(None, cx.data);
         };
-
-        if let Some(shown) = &self.shown
-            && shown.network == table.id
-            && shown.number == number
+        if matches!(&self.shown, Some(shown) if (shown.network, shown.number) == (table.id, number))
         {
-            return None;
+            return;
         }
 
-        let recalled = self
-            .recalled
-            .as_ref()
-            .and_then(|(_, inferences)| nearest(inferences.iter(), table.id, (number, way)));
-        self.shown = match recalled {
-            Some(inference) => Some(inference.clone()),
-            None => {
-                data.with_target(|target_data| stored(target_data, table.id, number, way).cloned())
-            }
-        };
-        if let Some(shown) = &self.shown {
-            if let Some((pinned, _)) = &mut self.inference {
-                *pinned = shown.number;
-            }
-            return None;
-        }
+        let recalled = self.recalled.iter().flat_map(|(_, inferences)| inferences);
+        let found = nearest(recalled, table.id, (number, way)).cloned();
+        let in_store =
+            |target_data: &TargetData| stored(target_data, table.id, number, way).cloned();
+        self.show(found.or_else(|| cx.data.with_target(in_store)), cx.data);
 
         let recall = Recall {
-            target: target.id,
+            target: cx.target.id,
             what: RecallKind::Inferences(table.id, number),
         };
-        match &self.recalled {
-            Some((done, _)) if *done == recall => None,
-            _ => Some(recall),
+        match (&self.shown, &self.recalled) {
+            (Some(shown), _) => self.pinned = self.pinned.map(|(_, way)| (shown.number, way)),
+            (None, Some((done, _))) if *done == recall => {}
+            (None, _) => self.wanted = Some(recall),
         }
+    }
+
+    /// Makes the waterfall's rows, with all constants folded into the row of the first.
+    pub(super) fn show(&mut self, inference: Option<Inference>, data: &Data) {
+        self.bars.clear();
+        self.is_enqueued = false;
+        data.with_target(|stored| {
+            let mut constants: Option<usize> = None;
+            for run in &inference.as_ref()?.runs {
+                let layer = run.layer.and_then(|id| stored.profile.layer(id));
+                self.is_enqueued |= layer.is_some_and(|layer| layer.measure == Measure::Enqueue);
+                if layer.is_some_and(|layer| layer.kind.is_constant()) {
+                    if let Some(place) = constants {
+                        let bar = &mut self.bars[place];
+                        bar.run.nanos = bar.run.nanos.saturating_add(run.nanos);
+                        bar.count += 1;
+                        continue;
+                    }
+                    constants = Some(self.bars.len());
+                }
+                let run = run.clone();
+                self.bars.push(RunBar { run, count: 1 });
+            }
+            Some(())
+        });
+        self.shown = inference;
+    }
+
+    pub(super) fn current_bar(&self) -> Option<&RunBar> {
+        self.bars.get(self.cursor.index)
     }
 }
 
-/// As [`nearest`], among those that the store still has.
+/// As [`nearest`], among the inferences that the store still has: the recent ones, and the slowest.
 fn stored(
     target_data: &TargetData,
     network: NetworkId,
@@ -74,7 +116,8 @@ fn stored(
     nearest(near, network, (number, way))
 }
 
-/// The network's inference at `number` or, failing that, the nearest on that side; if `all` reaches so far.
+/// The network's inference that has this number, or else the nearest in the direction `way`. `None` if the number is
+/// outside the run of inferences in `all`, since a nearer one might be missing.
 fn nearest<'a>(
     all: impl DoubleEndedIterator<Item = &'a Inference> + Clone,
     network: NetworkId,

@@ -1,17 +1,16 @@
-//! The words around the numbers: what they cover, the answer, and what they must not be read without.
-
-use ratatui::layout::Rect;
+//! The text around the table of layers: what it covers, the sentences that sum it up, and its caveats.
 
 use ratatui::text::{Line, Span};
 
-use super::Layers;
+use super::state::Layers;
 use crate::query::{Overview, breakdown};
 use crate::store::Target;
-use crate::ui::App;
-use crate::ui::panes::canvas::{note, wrap, wrap_figures};
-use crate::ui::panes::plot;
+use crate::ui::pane::TargetContext;
+use crate::ui::theme::{BAD, PENDING, STRONG};
+use crate::ui::widgets::canvas::{note, wrap, wrap_figures};
+use crate::ui::widgets::plot;
 
-/// The answers get one line in this many of the screen's, and at least two.
+/// The summary sentences get one line for each this many lines of the screen, and at least two.
 const LINES_PER_ANSWER: u16 = 8;
 
 const SHORT_RANGE: &str = "packets of this range have been evicted, so not all of its inferences are counted; --memory keeps more";
@@ -23,15 +22,13 @@ pub(super) struct Lead {
 }
 
 impl Lead {
-    /// For a screen whose panes have this much room.
-    pub(super) fn of(app: &App, target: &Target, overview: &Overview, room: Rect) -> Self {
-        let width = room.width.into();
+    pub(super) fn of(overview: &Overview, cx: &TargetContext<'_>, width: usize) -> Self {
         let table = &overview.table;
 
-        let most = usize::from(room.height / LINES_PER_ANSWER).max(2);
+        let most = usize::from(cx.console.body.height / LINES_PER_ANSWER).max(2);
         let mut answers = Vec::new();
         for (nth, answer) in overview.answers.iter().enumerate() {
-            let lines = wrap(answer, "", width, app.theme.strong());
+            let lines = wrap(answer, "", width, STRONG);
             // The first two always show, since the slowest layers are among them.
             if nth >= 2 && answers.len() + lines.len() > most {
                 break;
@@ -46,41 +43,28 @@ impl Lead {
         answers.extend(wrap_figures(&times, width));
         Self {
             answers,
-            caveats: caveats(app, target, overview, width),
+            caveats: caveats(cx.target, overview, width),
         }
     }
 }
 
-/// What a network's numbers must not be read without, wrapped to go under them.
-pub(super) fn caveats(
-    app: &App,
-    target: &Target,
-    overview: &Overview,
-    width: usize,
-) -> Vec<Line<'static>> {
-    let mut caveats = Vec::new();
-    if overview
-        .subject
-        .portion
-        .as_ref()
-        .is_some_and(|portion| portion.is_short)
-    {
-        caveats.push(SHORT_RANGE);
+/// The warnings that qualify a network's numbers, wrapped to go under them.
+pub(super) fn caveats(target: &Target, overview: &Overview, width: usize) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    if matches!(&overview.subject.portion, Some(portion) if portion.is_short) {
+        lines.extend(wrap(SHORT_RANGE, "! ", width, BAD));
     }
-    caveats.extend(
-        target
-            .caveats(overview.table.id)
-            .map(|finding| finding.message.as_str()),
-    );
-    caveats.extend(breakdown::dynamic_shapes(&overview.table));
-    caveats
-        .into_iter()
-        .flat_map(|caveat| wrap(caveat, "! ", width, app.theme.bad()))
-        .collect()
+    for finding in target.caveats(overview.table.id) {
+        lines.extend(wrap(&finding.message, "! ", width, BAD));
+    }
+    if let Some(caveat) = breakdown::dynamic_shapes(&overview.table) {
+        lines.extend(wrap(caveat, "! ", width, BAD));
+    }
+    lines
 }
 
 /// Notes for a title, if the numbers are not of the whole capture.
-pub(super) fn coverage(app: &App, layers: &Layers, overview: &Overview) -> [Span<'static>; 2] {
+pub(super) fn coverage(layers: &Layers, overview: &Overview) -> [Span<'static>; 2] {
     let covered = match (&overview.subject.portion, overview.subject.restarts) {
         (Some(portion), _) => {
             let window = portion.window;
@@ -92,7 +76,7 @@ pub(super) fn coverage(app: &App, layers: &Layers, overview: &Overview) -> [Span
         (None, None) => String::new(),
     };
     [
-        note(layers.is_pending, "reading…", app.theme.pending()),
-        Span::styled(covered, app.theme.pending().bold()),
+        note(layers.is_pending, "reading…", PENDING),
+        Span::styled(covered, PENDING.bold()),
     ]
 }

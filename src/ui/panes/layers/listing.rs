@@ -1,6 +1,6 @@
 //! The rows of the table of layers: folded, filtered and sorted, once for each overview.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use unicode_width::UnicodeWidthStr;
 
@@ -8,7 +8,7 @@ use super::field::Field;
 use crate::query::{Overview, breakdown};
 use crate::store::{LayerRow, NetworkTable};
 
-/// What starts a filter for exactly one kind, or one backend.
+/// The prefixes of a filter that names exactly one kind, or one backend.
 pub(super) const KIND: &str = "kind:";
 pub(super) const BACKEND: &str = "backend:";
 /// What goes before a kernel's name, under its layer.
@@ -25,9 +25,9 @@ pub(super) struct Arrangement {
 /// A line of the table.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Item {
-    /// Among the table's layers; absent for the row of all constants.
+    /// The index among the table's layers; `None` for the row of all constants.
     place: Option<usize>,
-    /// It is this kernel of that layer.
+    /// The index of a kernel, if the line is one of that layer's kernels.
     pub(super) kernel: Option<usize>,
     /// The share of this layer and those above it.
     pub(super) cumulative: f64,
@@ -35,8 +35,8 @@ pub(super) struct Item {
 
 /// An overview, with the lines of its table.
 #[derive(Debug)]
-pub(super) struct Listing {
-    pub(super) overview: Rc<Overview>,
+pub(super) struct LayerListing {
+    pub(super) overview: Arc<Overview>,
     pub(super) arrangement: Arrangement,
     pub(super) items: Vec<Item>,
     pub(super) widest_name: usize,
@@ -49,8 +49,8 @@ pub(super) struct Listing {
     pub(super) has_own_runs: bool,
 }
 
-impl Listing {
-    pub(super) fn of(overview: Rc<Overview>, arrangement: Arrangement) -> Self {
+impl LayerListing {
+    pub(super) fn of(overview: Arc<Overview>, arrangement: Arrangement) -> Self {
         let table = &overview.table;
         let mut rows = matching(table, &arrangement.filter);
         rows.sort_by(|a, b| arrangement.sort.compare(a, b));
@@ -68,18 +68,15 @@ impl Listing {
                 None => Some(table.layers.len() - 1),
             };
             cumulative += row.share;
-            items.push(Item {
+            let item = |kernel| Item {
                 place,
-                kernel: None,
+                kernel,
                 cumulative,
-            });
+            };
+            items.push(item(None));
             widest_name = widest_name.max(row.name.width());
             for (kernel, (name, _)) in row.kernels.iter().enumerate() {
-                items.push(Item {
-                    place,
-                    kernel: Some(kernel),
-                    cumulative,
-                });
+                items.push(item(Some(kernel)));
                 widest_name = widest_name.max(KERNEL_INDENT.width() + name.width());
             }
         }
@@ -113,7 +110,8 @@ impl Listing {
     }
 }
 
-/// A filter looks among the constants too, so they are folded only without one.
+/// The layers that match `filter`. Constants are folded into one row only when there is no filter, so that a filter can
+/// find them.
 fn matching<'a>(table: &'a NetworkTable, filter: &str) -> Vec<&'a LayerRow> {
     if filter.is_empty() {
         return breakdown::folded(table);

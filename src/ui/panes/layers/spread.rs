@@ -1,13 +1,13 @@
-//! One layer's runs as pictures: in the order in which they came, and by how long they took.
+//! Two charts of one layer's runs: their durations in order, and a histogram.
 
 use ratatui::text::Span;
 
-use super::latency::label;
 use crate::model::{LayerId, NetworkId, units};
 use crate::store::{Column, Profile, Timing, Window};
-use crate::ui::panes::Canvas;
-use crate::ui::panes::grid::time;
-use crate::ui::panes::plot::{self, Chart};
+use crate::ui::theme::{ACCENT, DIM};
+use crate::ui::widgets::canvas::Canvas;
+use crate::ui::widgets::grid::time;
+use crate::ui::widgets::plot::{self, Chart};
 
 /// The most inferences that are looked through, which bounds how long the engine is locked.
 const MOST_RUNS: usize = 4096;
@@ -15,9 +15,9 @@ const MOST_RUNS: usize = 4096;
 /// A layer's runs.
 #[derive(Debug, Default)]
 pub(super) struct Spread {
-    /// Of the inferences that are still kept whole, oldest first.
+    /// The layer's duration in each inference that the store still has in full, oldest first.
     recent: Vec<u64>,
-    /// Of all that are counted: each duration, and how often.
+    /// A histogram of all counted runs: each duration, and how often it occurred.
     counts: Vec<(u64, u64)>,
 }
 
@@ -38,7 +38,7 @@ impl Spread {
             if inference.network != network || !is_counted {
                 continue;
             }
-            // A layer nearly always has the same place in each inference.
+            // Try the previous inference's index first, since a layer nearly always has the same place in each.
             let runs = &inference.runs;
             if runs.get(place).is_none_or(|run| run.layer != Some(layer)) {
                 let Some(found) = runs.iter().position(|run| run.layer == Some(layer)) else {
@@ -50,29 +50,20 @@ impl Spread {
         }
         recent.reverse();
 
-        let counts = profile
-            .counted()
-            .layer(layer)
-            .map(|layer| layer.timings.counts());
-        Self {
-            recent,
-            counts: counts.unwrap_or_default(),
-        }
+        let counted = profile.counted().layer(layer);
+        let counts = counted.map_or(Vec::new(), |layer| layer.timings.counts());
+        Self { recent, counts }
     }
 
-    /// Its time in each inference.
+    /// Charts the layer's duration in each inference.
     pub(super) fn draw_runs(&self, canvas: &mut Canvas<'_>, timing: &Timing) {
-        let theme = canvas.theme;
         let runs = self.recent.len();
         let which = if (runs as u64) < timing.runs {
             "last"
         } else {
             "all"
         };
-        let note = Span::styled(
-            format!("{which} {}", units::count(runs, "run")),
-            theme.dim(),
-        );
+        let note = Span::styled(format!("{which} {}", units::count(runs, "run")), DIM);
         let mut inside = canvas.framed("Over time", [note]);
 
         let width = plot::columns(inside.width());
@@ -87,19 +78,11 @@ impl Spread {
                 mean: some.iter().map(|nanos| *nanos as f64).sum::<f64>() / some.len() as f64,
             })
         };
-        Chart {
-            columns: &Vec::from_iter((0..width).map(column)),
-            from_zero: true,
-            label: &label,
-            style: theme.series(1),
-            cursor: None,
-        }
-        .draw(&mut inside);
+        Chart::of_times(&Vec::from_iter((0..width).map(column)), None).draw(&mut inside);
     }
 
     /// How many runs took how long. The last bar also holds those beyond the 99th percentile.
     pub(super) fn draw_distribution(&self, canvas: &mut Canvas<'_>, timing: &Timing) {
-        let theme = canvas.theme;
         let mut inside = canvas.framed("Distribution", []);
         let width = inside.width();
         let height = inside.height().saturating_sub(1);
@@ -108,7 +91,7 @@ impl Spread {
         }
 
         let span = timing.p99_ns.saturating_sub(timing.min_ns).max(1) as f64;
-        // With a bar for each cell, few runs would look like a comb.
+        // Use about twice the square root of the number of values as bins. More would leave gaps between the bars.
         let bins = (2 * self.counts.len().isqrt()).clamp(1, width);
         let mut counts = vec![0; bins];
         for (nanos, count) in &self.counts {
@@ -122,13 +105,13 @@ impl Spread {
             let below = 8 * (height - 1 - row) as u64;
             let glyph = |count: &u64| {
                 let eighths = (count * 8 * height as u64).div_ceil(tallest);
-                [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█']
-                    [eighths.saturating_sub(below).min(8) as usize]
+                match eighths.saturating_sub(below).min(8) as usize {
+                    0 => ' ',
+                    level => plot::LEVELS[level - 1],
+                }
             };
-            inside.line(
-                row,
-                Span::styled(String::from_iter(bars.iter().map(glyph)), theme.accent()),
-            );
+            let glyphs = String::from_iter(bars.iter().map(glyph));
+            inside.line(row, Span::styled(glyphs, ACCENT));
         }
 
         let least = time(timing.min_ns);
@@ -139,6 +122,6 @@ impl Spread {
         };
         let most = time(timing.p99_ns) + beyond;
         let axis = format!("{least} {most:>0$}", width.saturating_sub(least.len() + 1));
-        inside.line(height, Span::styled(axis, theme.dim()));
+        inside.line(height, Span::styled(axis, DIM));
     }
 }

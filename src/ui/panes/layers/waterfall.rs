@@ -1,269 +1,139 @@
-//! One inference, layer by layer.
+//! The waterfall: one inference, with a bar for each layer's run.
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use unicode_width::UnicodeWidthStr;
 
-use super::{Layers, back, detail};
-use crate::model::{Inference, LayerId, LayerRun, Measure};
+use super::inference::{RunBar, ShownInference};
+use super::state::Layers;
+use crate::model::Measure;
 use crate::store::Profile;
-use crate::ui::app::ActionResult;
-use crate::ui::cursor::Cursor;
-use crate::ui::keymap::{Move, PaneAction};
-use crate::ui::panes::canvas::{bar, note};
-use crate::ui::panes::grid::{fit_name, time};
-use crate::ui::panes::{Canvas, waiting};
-use crate::ui::table::{Handlers, Pane, Screen};
-use crate::ui::{App, Theme};
+use crate::ui::action::Action;
+use crate::ui::pane::{Input, Reply, TargetContext};
+use crate::ui::screen::Pane;
+use crate::ui::theme::{ACCENT, BAD, CURSOR, DIM, PENDING};
+use crate::ui::widgets::canvas::{Canvas, bar, note, widest};
+use crate::ui::widgets::grid::{fit_name, time};
 
-pub(crate) const HANDLERS: Handlers = Handlers {
-    prepare,
-    step,
-    click,
-    act,
-    back,
-    ..Handlers::drawing(draw)
-};
+/// The width of the column of durations, with the space after it.
+const TIME_WIDTH: usize = 9;
 
-/// The rows of the inference that is shown.
-#[derive(Debug, Default)]
-pub(super) struct Waterfall {
-    cursor: Cursor,
-    /// The inference that the rows are of.
-    number: Option<u64>,
-    rows: Vec<Row>,
-    is_enqueued: bool,
-    /// Those of the rows on screen.
-    names: Vec<String>,
-}
-
-/// A layer's run, or those of all constants, from the start of the first.
-#[derive(Debug)]
-struct Row {
-    run: LayerRun,
-    count: usize,
-}
-
-impl Waterfall {
-    fn fold(&mut self, inference: &Inference, profile: &Profile) {
-        self.number = Some(inference.number);
-        self.rows.clear();
-        self.is_enqueued = false;
-
-        let mut constants: Option<usize> = None;
-        for run in &inference.runs {
-            let layer = run.layer.and_then(|id| profile.layer(id));
-            self.is_enqueued |= layer.is_some_and(|layer| layer.measure == Measure::Enqueue);
-            if layer.is_some_and(|layer| layer.kind.is_constant()) {
-                if let Some(place) = constants {
-                    let row = &mut self.rows[place];
-                    row.run.nanos = row.run.nanos.saturating_add(run.nanos);
-                    row.count += 1;
-                    continue;
-                }
-                constants = Some(self.rows.len());
-            }
-            self.rows.push(Row {
-                run: run.clone(),
-                count: 1,
-            });
+pub(crate) fn handle(layers: &mut Layers, cx: &TargetContext<'_>, input: Input) -> Reply {
+    match (input, layers.inference.current_bar()) {
+        (Input::Move(way), _) => {
+            layers.inference.cursor.step(way, usize::MAX);
+            layers.step_inference(way, cx.data);
         }
-    }
-}
-
-impl Row {
-    fn name(&self, profile: &Profile) -> String {
-        let name = profile.layer_name(self.run.layer);
-        match profile.measure(self.run.layer) {
-            _ if self.count > 1 => format!("({} constants)", self.count),
-            Measure::Wait => format!("wait: {name}"),
-            Measure::Work | Measure::Kernels | Measure::Enqueue => name.to_owned(),
+        (Input::Click { y, .. }, _) => layers.inference.cursor.click(y, 0),
+        (Input::Key(Action::Open), Some(RunBar { count: 1, run })) => {
+            return layers.open(run.layer, cx.data);
         }
+        (Input::Key(Action::Open), Some(_)) => return layers.list_constants(),
+        (other, _) => return layers.handle(cx, other),
+    }
+    Ok(vec![])
+}
+
+pub(crate) fn prepare(layers: &mut Layers, cx: &TargetContext<'_>, area: Rect) {
+    if let Some(overview) = layers.overview().cloned() {
+        layers.inference.look_up(&overview.table, cx);
+    }
+    let ShownInference { bars, cursor, .. } = &mut layers.inference;
+    if !bars.is_empty() {
+        cursor.scroll_to_cursor(bars.len(), area.height.into());
     }
 }
 
-fn step(app: &mut App, way: Move) {
-    if let Some((view, _, data)) = app.view_mut() {
-        view.layers.waterfall.cursor.step(way, usize::MAX);
-        view.layers.step_inference(way, data);
+fn name(bar: &RunBar, profile: &Profile) -> String {
+    let name = profile.layer_name(bar.run.layer);
+    match profile.measure(bar.run.layer) {
+        _ if bar.count > 1 => format!("({} constants)", bar.count),
+        Measure::Wait => format!("wait: {name}"),
+        Measure::Work | Measure::Kernels | Measure::Enqueue => name.to_owned(),
     }
 }
 
-fn click(app: &mut App, _: usize, y: usize) {
-    if let Some((view, ..)) = app.view_mut() {
-        view.layers.waterfall.cursor.click(y, usize::MAX);
-    }
-}
-
-impl Waterfall {
-    /// Absent on a row of several layers, or of none that is known.
-    pub(super) fn current_layer(&self) -> Option<LayerId> {
-        let row = self.rows.get(self.cursor.index)?;
-        if row.count > 1 { None } else { row.run.layer }
-    }
-}
-
-fn act(app: &mut App, action: PaneAction) -> ActionResult {
-    if action != PaneAction::OpenLayer {
-        return super::act(app, action);
-    }
-    let Some((view, ..)) = app.view_mut() else {
-        return Ok(());
-    };
-    let waterfall = &view.layers.waterfall;
-    let Some(row) = waterfall.rows.get(waterfall.cursor.index) else {
-        return Ok(());
+pub(crate) fn draw(layers: &Layers, cx: &TargetContext<'_>, canvas: &mut Canvas<'_>) {
+    let ShownInference {
+        shown,
+        bars,
+        cursor,
+        ..
+    } = &layers.inference;
+    let timed = shown.as_ref().and_then(|it| Some((it.number, it.whole?)));
+    let Some((number, (start, nanos))) = timed else {
+        return canvas.empty(Pane::Waterfall.title(), why_empty(layers, cx));
     };
 
-    if row.count > 1 {
-        view.layers.list_constants();
-        app.go_to(Screen::Layers, Pane::Layers);
-    } else {
-        let id = row.run.layer.ok_or(detail::NO_LAYER)?;
-        detail::open(app, id);
-    }
-    Ok(())
-}
-
-fn prepare(app: &mut App, area: Rect) {
-    let Some((view, _, data)) = app.view_mut() else {
+    let mut inside = canvas.framed(&format!("Inference {number}"), notes(layers, nanos, cx));
+    let Some(bars) = bars.get(cursor.shown()) else {
         return;
     };
-    let layers = &mut view.layers;
-    let wanted = match layers.overview().cloned() {
-        Some(overview) => layers.look_up(&overview.table, data),
-        None => None,
-    };
-
-    let waterfall = &mut layers.waterfall;
-    let names = data.with_target(|target_data| {
-        let shown = layers.shown.as_ref()?;
-        let profile = &target_data.profile;
-        if waterfall.number != Some(shown.number) {
-            waterfall.fold(shown, profile);
-        }
-        waterfall
-            .cursor
-            .scroll_to_cursor(waterfall.rows.len(), area.height.into());
-        let rows = &waterfall.rows[waterfall.cursor.shown()];
-        Some(rows.iter().map(|row| row.name(profile)).collect())
+    inside.scrollbar(cursor);
+    let names = cx.data.with_target(|stored| {
+        Some(Vec::from_iter(
+            bars.iter().map(|bar| name(bar, &stored.profile)),
+        ))
     });
-    match names {
-        Some(names) => waterfall.names = names,
-        None => {
-            *waterfall = Waterfall {
-                cursor: waterfall.cursor,
-                ..Waterfall::default()
-            }
-        }
-    }
+    let names = names.unwrap_or_default();
 
-    // The range is read first.
-    if app.wanted.is_none() {
-        app.wanted = wanted;
-    }
-}
-
-fn draw(app: &App, canvas: &mut Canvas<'_>) {
-    let Some((view, _)) = app.view() else {
-        return waiting::draw_no_target(app, canvas);
-    };
-    let theme = canvas.theme;
-    let layers = &view.layers;
-    let Some(&Inference {
-        number,
-        whole: Some((start, nanos)),
-        ..
-    }) = layers.shown.as_ref()
-    else {
-        return canvas
-            .framed(Pane::Waterfall.title(), [])
-            .explain(why_empty(app, layers));
-    };
-
-    let waterfall = &layers.waterfall;
-    let mut inside = canvas.framed(&format!("Inference {number}"), notes(layers, nanos, theme));
-    let shown = waterfall.cursor.shown();
-    inside.scrollbar(&shown, waterfall.rows.len());
-
-    // The table's names keep the bars from shifting as the rows scroll.
-    let listed = layers.listing.as_ref().map(|listing| listing.widest_name);
-    let widest = waterfall
-        .names
-        .iter()
-        .map(|name| name.width())
-        .chain(listed)
-        .max();
-    let name_width = widest
-        .unwrap_or(0)
+    // Allow for the table's widest name too, so that the bars do not shift as the rows scroll.
+    let listed = layers.listing.as_ref().map_or(0, |all| all.widest_name);
+    let name_width = widest(&names)
+        .max(listed)
         .min((inside.width() / 3).max(20))
         .min(inside.width() / 2);
-    let track = inside.width().saturating_sub(name_width + 9);
+    let track = inside.width().saturating_sub(name_width + TIME_WIDTH);
     let whole = nanos.max(1) as f64;
 
-    let rows = waterfall
-        .rows
-        .iter()
-        .skip(shown.start)
-        .zip(&waterfall.names);
-    for (nth, (Row { run, .. }, name)) in rows.enumerate() {
+    for (nth, (RunBar { run, .. }, name)) in bars.iter().zip(&names).enumerate() {
         let offset = (run.start.since(start) as f64 / whole * track as f64).round() as usize;
         let offset = offset.min(track.saturating_sub(1));
         let share_left = (track - offset) as f64 / track.max(1) as f64;
         let share = (run.nanos.max(1) as f64 / whole).min(share_left);
 
-        let is_current = inside.has_focus && shown.start + nth == waterfall.cursor.index;
-        let name_style = if is_current {
-            theme.cursor(true)
-        } else {
-            Style::new()
-        };
-        let bar_style = if run.layer.is_some() {
-            theme.accent()
-        } else {
-            theme.pending()
-        };
+        let is_current = inside.has_focus && cursor.shown().start + nth == cursor.index;
+        let name_style = if is_current { CURSOR } else { Style::new() };
+        let bar_style = if run.layer.is_some() { ACCENT } else { PENDING };
         let line = Line::from(vec![
             Span::styled(fit_name(name, name_width), name_style),
             Span::raw(format!("{:>8} ", time(run.nanos))),
-            Span::styled("·".repeat(offset), theme.dim()),
+            Span::styled("·".repeat(offset), DIM),
             Span::styled(bar(share, track), bar_style),
         ]);
         inside.line(nth, line);
     }
 }
 
-fn why_empty(app: &App, layers: &Layers) -> &'static str {
-    if app.wanted.is_some() {
+fn is_of_range(layers: &Layers) -> bool {
+    matches!(layers.overview(), Some(overview) if overview.subject.portion.is_some())
+}
+
+fn why_empty(layers: &Layers, cx: &TargetContext<'_>) -> &'static str {
+    if layers.inference.wanted.is_some() || cx.range.wanted().is_some() {
         "Reading that inference again…"
-    } else if layers.inference.is_some() {
-        "That inference has been evicted. G shows the newest, and w the slowest."
-    } else if layers
-        .overview()
-        .is_some_and(|overview| overview.subject.portion.is_some())
-    {
-        "This range has no inference to show. - widens it."
+    } else if layers.inference.pinned.is_some() {
+        "That inference has been evicted. <end> shows the newest, and <show-slowest> the slowest."
+    } else if is_of_range(layers) {
+        "This range has no inference to show. <zoom-out> widens it."
     } else {
         "Waiting for an inference to finish."
     }
 }
 
-fn notes(layers: &Layers, nanos: u64, theme: Theme) -> [Span<'static>; 4] {
+fn notes(layers: &Layers, nanos: u64, cx: &TargetContext<'_>) -> [Span<'static>; 4] {
     let overview = layers.overview();
     let is_slowest = overview.is_some_and(|overview| overview.table.inferences.worst_ns == nanos);
-    let place = match layers.inference {
-        Some(_) => "G newest",
-        None if overview.is_some_and(|overview| overview.subject.portion.is_some()) => {
-            "last in range"
-        }
+    let place = match layers.inference.pinned {
+        Some(_) => "<end> newest",
+        None if is_of_range(layers) => "last in range",
         None => "newest",
     };
 
     [
         Span::raw(time(nanos)),
-        note(layers.waterfall.is_enqueued, "enqueue times", theme.bad()),
-        note(is_slowest, "slowest", theme.bad()),
-        Span::styled(place, theme.dim()),
+        note(layers.inference.is_enqueued, "enqueue times", BAD),
+        note(is_slowest, "slowest", BAD),
+        Span::styled(cx.keys.say(place), DIM),
     ]
 }

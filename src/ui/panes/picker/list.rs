@@ -4,24 +4,25 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::Picker;
-use super::rows::Row;
+use super::rows::{Picker, PickerRow};
 use crate::model::{Class, Counter, Quantity, SeriesId};
-use crate::store::{History, Stats, Target, Window};
-use crate::ui::Theme;
-use crate::ui::choice::{Choice, PickKey, PickState};
-use crate::ui::data::Data;
-use crate::ui::panes::Canvas;
-use crate::ui::panes::canvas::fit;
-use crate::ui::panes::plot::{reading, sparkline};
-use crate::ui::table::View;
+use crate::store::{Column, History, Stats, Target, TargetData, Window};
+use crate::ui::choice::{PickKey, PickState};
+use crate::ui::pane::TargetContext;
+use crate::ui::theme::{ACCENT, BAD, DIM, GOOD, PENDING, STRONG};
+use crate::ui::widgets::canvas::{Canvas, fit};
+use crate::ui::widgets::plot::{reading, sparkline};
 
-/// Longer units are left to the lines under the list.
+/// The longest unit that the list shows. A longer one appears only in the details under it.
 const LONGEST_WORD: usize = 11;
-/// That of `Inferences run`.
+/// The names' column keeps at least the width of `Inferences run`, Arm NN's most used counter.
 const SHORTEST_NAME: usize = 14;
+/// The width of a mark such as `[x]`, with the space after it.
+pub(super) const MARK_WIDTH: usize = 4;
+/// The columns of a list up to this long are measured over all its rows, so they keep still while it scrolls.
+const SHORT_LIST: usize = 256;
 
-/// The widths of the columns that depend on the pane's.
+/// The widths of the list's columns.
 #[derive(Clone, Copy)]
 struct Columns {
     id: usize,
@@ -46,12 +47,12 @@ impl Columns {
         let symbol = widest(&|counter| Quantity::of(&counter.info).has_symbol().into());
         let total = 6 + symbol;
         let latest = 8 + symbol;
-        let room = width.saturating_sub(4 + id + 1 + total + 1 + latest + 1);
-        let longest = widest(&|counter| {
-            counter.label().width() + if counter.info.takes_event { 6 } else { 0 }
-        })
-        .max(SHORTEST_NAME);
-        // A long name gives up a little to keep a sparkline, and a very long one takes its place.
+        let room = width.saturating_sub(MARK_WIDTH + id + 1 + total + 1 + latest + 1);
+        // A slot counter's name may be followed by its event, as in `=0x123`.
+        let with_event =
+            |counter: &Counter| counter.label().width() + 6 * usize::from(counter.info.takes_event);
+        let longest = widest(&with_event).max(SHORTEST_NAME);
+        // Cut a long name a little to keep six cells of sparkline. A very long name takes the sparkline's place.
         let name = if longest > room + 2 {
             room
         } else {
@@ -61,6 +62,7 @@ impl Columns {
         };
         let units =
             1 + widest(&|counter| Quantity::of(&counter.info).word().width()).min(LONGEST_WORD);
+        // Units are shown only if they leave twelve cells of sparkline.
         let units = if name + units + 12 <= room { units } else { 0 };
         Self {
             id,
@@ -73,60 +75,57 @@ impl Columns {
     }
 }
 
-pub(super) fn style_of(state: PickState, theme: Theme) -> Style {
+pub(super) fn style_of(state: PickState) -> Style {
     match state {
-        PickState::Offered => theme.dim(),
-        PickState::Picked | PickState::Unpicked | PickState::Sent => theme.pending(),
-        PickState::Confirmed | PickState::Receiving | PickState::Charted => theme.good(),
-        PickState::Dropped => theme.bad(),
+        PickState::Offered => DIM,
+        PickState::Picked | PickState::Unpicked | PickState::Sent => PENDING,
+        PickState::Confirmed | PickState::Receiving | PickState::Charted => GOOD,
+        PickState::Dropped => BAD,
     }
 }
 
-pub(super) fn draw(canvas: &mut Canvas<'_>, view: &View, target: &Target, data: &Data) {
-    let theme = canvas.theme;
-    let View { picker, choice, .. } = view;
+pub(super) fn draw(picker: &Picker, cx: &TargetContext<'_>, canvas: &mut Canvas<'_>) {
+    let TargetContext { target, choice, .. } = *cx;
     let shown = picker.cursor.shown();
-    canvas.scrollbar(&shown, picker.rows.len());
+    canvas.scrollbar(&picker.cursor);
 
-    // A short list keeps its columns still while it scrolls.
     let rows = &picker.rows[shown.clone()];
-    let measured = if picker.rows.len() <= 256 {
-        &picker.rows
-    } else {
-        rows
-    };
-    let counters: Vec<_> = measured
-        .iter()
-        .filter_map(|row| Picker::entry(row, target)?.1)
-        .collect();
+    let is_short = picker.rows.len() <= SHORT_LIST;
+    let measured = if is_short { &picker.rows } else { rows };
+    let counter_of = |row| Picker::entry(row, target)?.1;
+    let counters = Vec::from_iter(measured.iter().filter_map(counter_of));
     let columns = Columns::within(canvas.width(), &counters);
 
-    let sparks = recent_values(rows, columns.spark, target, data);
+    let sparks = cx.data.with_target(|stored| {
+        let values = |row| recent_values(row, columns.spark, target, stored);
+        Some(Vec::from_iter(rows.iter().map(values)))
+    });
+    let sparks = sparks.unwrap_or(vec![Vec::new(); rows.len()]);
     for (nth, (row, spark)) in rows.iter().zip(sparks).enumerate() {
         let line = match row {
-            Row::Category(name) if nth == 0 => {
-                let name = fit(name, 4 + columns.id + 1 + columns.name);
+            PickerRow::Category(name) if nth == 0 => {
+                let name = fit(name, MARK_WIDTH + columns.id + 1 + columns.name);
                 let headings = columns.values("total", "latest");
                 Line::from(vec![
-                    Span::styled(name, theme.strong()),
-                    Span::styled(headings, theme.dim()),
+                    Span::styled(name, STRONG),
+                    Span::styled(headings, DIM),
                 ])
             }
-            Row::Category(name) => Span::styled(fit(name, canvas.width()), theme.strong()).into(),
-            Row::Unlisted(id) => {
+            PickerRow::Category(name) => Span::styled(fit(name, canvas.width()), STRONG).into(),
+            PickerRow::Unlisted(id) => {
                 let state = choice.state(target, PickKey::Id(*id), None);
                 let words = format!(" {:>width$} {}", id.0, state.words(), width = columns.id);
                 Line::from(vec![
-                    Span::styled(state.mark(), style_of(state, theme)),
+                    Span::styled(state.mark(), style_of(state)),
                     words.into(),
                 ])
             }
-            Row::Counter(series) => counter_line(*series, columns, &spark, choice, target, theme),
+            PickerRow::Counter(series) => counter_line(*series, columns, &spark, cx),
         };
         canvas.line(nth, line);
 
         if shown.start + nth == picker.cursor.index {
-            // A reversed sparkline would read upside down, so the cursor's bar stops before it.
+            // A sparkline in reverse video would look upside down, so the highlight stops before it.
             let spared = if spark.is_empty() {
                 0
             } else {
@@ -137,31 +136,22 @@ pub(super) fn draw(canvas: &mut Canvas<'_>, view: &View, target: &Target, data: 
     }
 }
 
-/// For each row, the values of its sparkline.
+/// The values of a row's sparkline.
 fn recent_values(
-    rows: &[Row],
+    row: &PickerRow,
     count: usize,
     target: &Target,
-    data: &Data,
-) -> Vec<Vec<Option<f64>>> {
-    let mut values = vec![Vec::new(); rows.len()];
-    data.read_engine(|engine| {
-        let Some(target_data) = engine.targets.get(target.id) else {
-            return;
-        };
-        for (row, values) in rows.iter().zip(&mut values) {
-            if let Row::Counter(series) = row {
-                let history = &target_data.histories[series.index()];
-                let stats = &target.stats[series.index()];
-                *values = smoothed(history, stats, count)
-                    .unwrap_or_else(|| history.recent(count, stats.last.0));
-            }
-        }
-    });
-    values
+    stored: &TargetData,
+) -> Vec<Option<f64>> {
+    let PickerRow::Counter(series) = row else {
+        return Vec::new();
+    };
+    let history = &stored.histories[series.index()];
+    let stats = &target.stats[series.index()];
+    smoothed(history, stats, count).unwrap_or_else(|| history.recent(count, stats.last.0))
 }
 
-/// The last few seconds of a count whose samples are mostly empty.
+/// A moving average of the last ten seconds, for a counter of rare events, whose raw samples are mostly zero.
 fn smoothed(history: &History, stats: &Stats, count: usize) -> Option<Vec<Option<f64>>> {
     const SPAN_NS: i64 = 10_000_000_000;
     if !history.is_rate() || !(1..i128::from(stats.count)).contains(&stats.sum) {
@@ -175,22 +165,17 @@ fn smoothed(history: &History, stats: &Stats, count: usize) -> Option<Vec<Option
     };
     let mut plot = history.plot(window, count);
     plot.smooth(window, stats)?;
-    Some(
-        plot.columns
-            .iter()
-            .map(|column| column.map(|column| column.max))
-            .collect(),
-    )
+    let peak = |column: &Option<Column>| column.map(|column| column.max);
+    Some(plot.columns.iter().map(peak).collect())
 }
 
 fn counter_line(
     series: SeriesId,
     columns: Columns,
     spark: &[Option<f64>],
-    choice: &Choice,
-    target: &Target,
-    theme: Theme,
+    cx: &TargetContext<'_>,
 ) -> Line<'static> {
+    let TargetContext { target, choice, .. } = *cx;
     let counter = &target.counters[series.index()];
     let stats = &target.stats[series.index()];
     let info = &counter.info;
@@ -203,23 +188,19 @@ fn counter_line(
         Some(core) => format!(" [{core}]"),
         None => String::new(),
     };
-    // Without values, the name can have their room.
-    let width = columns.name
-        + if stats.count == 0 {
-            columns.total + columns.latest + 2
-        } else {
-            0
-        };
-    let name = fit(&info.name, width.saturating_sub(suffix.len()))
-        .trim_end()
-        .to_owned()
-        + &suffix;
+    // A counter that has no values yet lends their columns to its name.
+    let mut width = columns.name;
+    if stats.count == 0 {
+        width += columns.total + columns.latest + 2;
+    }
+    let name = fit(&info.name, width.saturating_sub(suffix.len()));
+    let name = format!("{}{suffix}", name.trim_end());
 
     let is_current = state == PickState::Receiving || matches!(key, PickKey::Series(_));
     let (value_style, spark_style) = if is_current {
-        (Style::new(), theme.accent())
+        (Style::new(), ACCENT)
     } else {
-        (theme.dim(), theme.dim())
+        (DIM, DIM)
     };
     let id = format!(" {:>width$} ", counter.id.0, width = columns.id);
     let mut quantity = Quantity::of(info);
@@ -228,18 +209,15 @@ fn counter_line(
     }
 
     let mut line = Line::from(vec![
-        Span::styled(state.mark(), style_of(state, theme)),
-        Span::styled(id, theme.dim()),
+        Span::styled(state.mark(), style_of(state)),
+        Span::styled(id, DIM),
         Span::raw(fit(&name, width)),
     ]);
     if stats.count > 0 {
         let mut total = String::new();
         if info.class == Class::Delta {
             let estimate = if info.estimate { "≈" } else { "" };
-            total = format!(
-                "{estimate}{}",
-                quantity.without_word().rounded(stats.sum as f64)
-            );
+            total = estimate.to_owned() + &quantity.without_word().rounded(stats.sum as f64);
         }
         let latest = stats
             .shown()
@@ -249,10 +227,8 @@ fn counter_line(
     }
 
     if columns.spark > 0 {
-        line.push_span(Span::styled(
-            format!(" {}", sparkline(spark, info)),
-            spark_style,
-        ));
+        let spark = format!(" {}", sparkline(spark, info));
+        line.push_span(Span::styled(spark, spark_style));
     }
     line
 }

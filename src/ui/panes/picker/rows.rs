@@ -1,4 +1,4 @@
-//! The counter picker's list: its rows, its fuzzy filter and its cursor.
+//! The counter picker's state: its rows, its fuzzy filter and its cursor.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -6,18 +6,33 @@ use std::sync::Arc;
 use nucleo_matcher::pattern::{CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 
-use super::Picker;
-use crate::model::{Counter, CounterId, Namesakes, SeriesId};
+use crate::model::{Counter, CounterId, SeriesId};
 use crate::store::Target;
+use crate::ui::action::Move;
 use crate::ui::choice::{Choice, PickKey};
-use crate::ui::keymap::Move;
+use crate::ui::cursor::Cursor;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Row {
+pub(super) enum PickerRow {
     Category(Arc<str>),
     Counter(SeriesId),
     /// Picked by number, and not known to exist.
     Unlisted(CounterId),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Picker {
+    pub(super) filter: String,
+    pub(super) rows: Vec<PickerRow>,
+    /// What `rows` was made from: the counters' edition, and the picked ids.
+    made_from: Option<(u64, Vec<CounterId>)>,
+    /// The filter has changed, so the cursor belongs on the best match.
+    is_refiltered: bool,
+    pub(super) cursor: Cursor,
+    /// How many lines of the pane the list has. The details get the rest.
+    pub(super) list_height: usize,
+    /// How many rows there are without a filter.
+    pub(super) unfiltered_rows: usize,
 }
 
 impl Picker {
@@ -52,24 +67,23 @@ impl Picker {
         let mut unlisted = picked.clone();
         unlisted.retain(|id| target.counters.iter().all(|counter| counter.id != *id));
         if !unlisted.is_empty() {
-            self.rows.push(Row::Category("Picked by id".into()));
-            self.rows.extend(unlisted.into_iter().map(Row::Unlisted));
+            self.rows.push(PickerRow::Category("Picked by id".into()));
+            self.rows
+                .extend(unlisted.into_iter().map(PickerRow::Unlisted));
         }
 
-        self.cursor.index = self
-            .rows
-            .iter()
-            .position(|row| Some(row) == current.as_ref())
-            .unwrap_or(1);
+        // Row 0 is a category, so the first counter is in row 1.
+        let kept = current.and_then(|current| self.rows.iter().position(|row| *row == current));
+        self.cursor.index = kept.unwrap_or(1);
         self.made_from = Some((target.edition, picked));
-        self.names = Namesakes::among(target.counters.iter());
+
         if self.filter.is_empty() {
             self.unfiltered_rows = self.rows.len();
         }
     }
 
-    /// By category. With a filter, the best matches and their categories come first.
-    fn listed(&self, target: &Target) -> Vec<Row> {
+    /// The counters that match the filter, by category. The best matches and their categories come first.
+    fn listed(&self, target: &Target) -> Vec<PickerRow> {
         let pattern = Pattern::parse(&self.filter, CaseMatching::Ignore, Normalization::Smart);
         let mut matcher = Matcher::new(Config::DEFAULT);
         let mut scratch = Vec::new();
@@ -77,19 +91,12 @@ impl Picker {
             let info = &counter.info;
             let mut of =
                 |text: &str| pattern.score(Utf32Str::new(text, &mut scratch), &mut matcher);
-            // A match in the name beats one that needs the rest as well.
-            let wide = || {
-                format!(
-                    "{} {} {} {}",
-                    counter.id,
-                    info.category,
-                    info.name,
-                    info.symbol.as_deref().unwrap_or_default()
-                )
-            };
-            of(&info.name)
-                .map(|score| score + (1 << 16))
-                .or_else(|| of(&wide()))
+            // Scores are far below 2^16, so any match in the name beats one that needs the other fields too.
+            if let Some(score) = of(&info.name) {
+                return Some(score + (1 << 16));
+            }
+            let (id, symbol) = (counter.id, info.symbol.as_deref().unwrap_or_default());
+            of(&format!("{id} {} {} {symbol}", info.category, info.name))
         };
         let mut matches: Vec<_> = target
             .in_order()
@@ -105,43 +112,37 @@ impl Picker {
 
         let mut rows = Vec::new();
         for group in groups {
-            rows.push(Row::Category(Arc::clone(group[0].2)));
-            rows.extend(group.iter().map(|(_, series, _)| Row::Counter(*series)));
+            rows.push(PickerRow::Category(Arc::clone(group[0].2)));
+            rows.extend(
+                group
+                    .iter()
+                    .map(|(_, series, _)| PickerRow::Counter(*series)),
+            );
         }
         rows
     }
 
+    /// Left and right jump between categories.
     pub(crate) fn step(&mut self, way: Move) {
-        let is_category = |index: &usize| matches!(self.rows[*index], Row::Category(_));
+        let is_category = |index: &usize| matches!(self.rows[*index], PickerRow::Category(_));
         let index = self.cursor.index.min(self.rows.len());
-        match way {
-            Move::Left => self.cursor.index = (0..index).rfind(is_category).unwrap_or(index),
-            Move::Right => {
-                self.cursor.index = (index + 1..self.rows.len())
-                    .find(is_category)
-                    .unwrap_or(index)
-            }
-            _ => self.cursor.step(way, self.rows.len()),
-        }
+        let category = match way {
+            Move::Left => (0..index).rfind(is_category),
+            Move::Right => (index + 1..self.rows.len()).find(is_category),
+            _ => return self.cursor.step(way, self.rows.len()),
+        };
+        self.cursor.index = category.unwrap_or(index);
     }
 
-    /// True if the click was on a mark, which asks for a toggle.
-    pub(crate) fn click(&mut self, x: usize, y: usize) -> bool {
-        if y >= self.list_height.min(self.rows.len()) {
-            return false;
-        }
-        self.cursor.click(y, self.rows.len());
-        x < 4
-    }
-
+    /// What picking a row would pick, and its counter if the target has listed it. `None` for a category.
     pub(super) fn entry<'t>(
-        row: &Row,
+        row: &PickerRow,
         target: &'t Target,
     ) -> Option<(PickKey, Option<&'t Counter>)> {
         match row {
-            Row::Category(_) => None,
-            Row::Unlisted(id) => Some((PickKey::Id(*id), None)),
-            Row::Counter(series) => target
+            PickerRow::Category(_) => None,
+            PickerRow::Unlisted(id) => Some((PickKey::Id(*id), None)),
+            PickerRow::Counter(series) => target
                 .counters
                 .get(series.index())
                 .map(|counter| (PickKey::of(target, *series, counter), Some(counter))),
@@ -166,10 +167,7 @@ impl Picker {
     }
 
     pub(crate) fn listed_keys(&self, target: &Target) -> Vec<PickKey> {
-        self.rows
-            .iter()
-            .filter_map(|row| Self::entry(row, target))
-            .map(|(key, _)| key)
-            .collect()
+        let entries = self.rows.iter().filter_map(|row| Self::entry(row, target));
+        entries.map(|(key, _)| key).collect()
     }
 }

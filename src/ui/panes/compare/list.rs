@@ -2,17 +2,17 @@
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
-use unicode_width::UnicodeWidthStr;
 
 use crate::model::units;
-use crate::query::compare::{Comparison, CounterChange, Row, Verdict};
-use crate::ui::Theme;
-use crate::ui::panes::grid::{Column, Grid, Shape, time};
+use crate::query::compare::{Comparison, CounterChange, NetworkChange, Row, Verdict};
+use crate::ui::theme::{ACCENT, BAD, DIM, GOOD, PENDING, STRONG};
+use crate::ui::widgets::canvas::widest;
+use crate::ui::widgets::grid::{CellKind, Grid, time};
 
-/// The change that fills a bar.
+/// The relative change that fills a bar: 50%.
 const FULL_BAR: f64 = 0.5;
 
-/// Which rows. A number is a network's place.
+/// A section of the list. The number is the index of a network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum List {
     Networks,
@@ -21,14 +21,14 @@ pub(super) enum List {
     Counters,
 }
 
-/// A line: a list's headings, or the row that has this place in it.
+/// A line of the list: a section's headings, or the row that has this index in the section.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Item {
     Heading(List),
     Row(List, usize),
 }
 
-/// What a row is of.
+/// What a row compares.
 pub(super) enum Entry<'a> {
     Timed(&'a Row),
     Counter(&'a CounterChange),
@@ -45,7 +45,7 @@ pub(super) enum Field {
 }
 
 impl List {
-    /// Absent beyond its end.
+    /// The section's row at `place`; `None` past its end.
     pub(super) fn entry(self, comparison: &Comparison, place: usize) -> Option<Entry<'_>> {
         let networks = &comparison.networks;
         Some(match self {
@@ -100,9 +100,7 @@ pub(super) fn items(comparison: &Comparison, filter: &str) -> Vec<Item> {
     let filter = filter.to_lowercase();
     let mut items = Vec::new();
     for list in lists {
-        let entries = (0..)
-            .map_while(|place| list.entry(comparison, place))
-            .enumerate();
+        let entries = (0..).map_while(|place| Some((place, list.entry(comparison, place)?)));
         let mut rows = entries
             .filter(|(_, entry)| entry.matches(&filter))
             .peekable();
@@ -124,58 +122,38 @@ pub(super) fn first_slower_layer(items: &[Item], comparison: &Comparison) -> Opt
 }
 
 pub(super) fn widest_name(comparison: &Comparison) -> usize {
-    let rows = comparison
-        .networks
-        .iter()
-        .flat_map(|network| network.rows());
+    let rows = comparison.networks.iter().flat_map(NetworkChange::rows);
     let counters = comparison.counters.iter().map(|counter| &counter.name);
-    rows.map(|row| &row.name)
-        .chain(counters)
-        .map(|name| name.width())
-        .max()
-        .unwrap_or(0)
+    widest(rows.map(|row| &row.name).chain(counters))
 }
 
 pub(super) fn grid(width: usize, widest_name: usize) -> Grid<Field> {
-    let columns = [
-        (Field::Before, Shape::Number, 7, 2),
-        (Field::After, Shape::Number, 7, 2),
-        (Field::Difference, Shape::Number, 8, 4),
-        (Field::Change, Shape::Number, 8, 1),
-        (Field::Bar, Shape::Bar, 11, 3),
-        (Field::Verdict, Shape::Word, 7, 0),
+    let columns = vec![
+        CellKind::Number.column(Field::Before, 7, 2),
+        CellKind::Number.column(Field::After, 7, 2),
+        CellKind::Number.column(Field::Difference, 8, 4),
+        CellKind::Number.column(Field::Change, 8, 1),
+        CellKind::Bar.column(Field::Bar, 11, 3),
+        CellKind::Word.column(Field::Verdict, 7, 0),
     ];
-    let columns = columns.map(|(key, shape, width, rank)| Column {
-        key,
-        shape,
-        width,
-        rank,
-    });
-    Grid::within(width, widest_name, columns.into())
+    Grid::within(width, widest_name, columns)
 }
 
-pub(super) fn verdict_style(verdict: Verdict, theme: Theme) -> Style {
+pub(super) fn verdict_style(verdict: Verdict) -> Style {
     match verdict {
-        Verdict::Slower => theme.bad(),
-        Verdict::Faster => theme.good(),
-        Verdict::Added | Verdict::Removed => theme.accent(),
-        Verdict::Unsure => theme.pending(),
-        Verdict::Same => theme.dim(),
+        Verdict::Slower => BAD,
+        Verdict::Faster => GOOD,
+        Verdict::Added | Verdict::Removed => ACCENT,
+        Verdict::Unsure => PENDING,
+        Verdict::Same => DIM,
     }
 }
 
-pub(super) fn line(
-    item: Item,
-    comparison: &Comparison,
-    grid: &Grid<Field>,
-    theme: Theme,
-) -> Line<'static> {
+pub(super) fn line(item: Item, comparison: &Comparison, grid: &Grid<Field>) -> Line<'static> {
     let (list, place) = match item {
         Item::Heading(list) => {
-            let style = theme.strong().underlined();
-            return grid.line(&list.heading(comparison), style, |field, _| {
-                Span::styled(heading(list, field), style)
-            });
+            let name = list.heading(comparison);
+            return grid.headings(&name, STRONG.underlined(), |field| heading(list, field));
         }
         Item::Row(list, place) => (list, place),
     };
@@ -191,8 +169,8 @@ pub(super) fn line(
         _ => entry.name().into(),
     };
     grid.line(&name, Style::new(), |field, width| match entry {
-        Entry::Timed(row) => timed_cell(row, field, width, theme),
-        Entry::Counter(counter) => counter_cell(counter, field, width, theme),
+        Entry::Timed(row) => timed_cell(row, field, width),
+        Entry::Counter(counter) => counter_cell(counter, field, width),
     })
 }
 
@@ -212,37 +190,32 @@ fn or_dash<T>(value: Option<T>, text: impl Fn(T) -> String) -> Span<'static> {
     Span::raw(value.map_or("-".into(), text))
 }
 
-fn timed_cell(row: &Row, field: Field, width: usize, theme: Theme) -> Span<'static> {
-    let style = verdict_style(row.verdict, theme);
+fn timed_cell(row: &Row, field: Field, width: usize) -> Span<'static> {
+    let style = verdict_style(row.verdict);
     match field {
         Field::Before => or_dash(row.before_ns, time),
         Field::After => or_dash(row.after_ns, time),
         Field::Difference => Span::raw(units::difference(row.difference_ns())),
         Field::Change => or_dash(row.change, units::change),
-        // A microsecond that has doubled must not look like a regression.
+        // A negligible change gets no bar, or a microsecond that has doubled would look like a regression.
         Field::Bar if row.verdict == Verdict::Same => Span::styled(change_bar(None, width), style),
         Field::Bar => Span::styled(change_bar(row.change, width), style),
         Field::Verdict => Span::styled(row.verdict.name(), style),
     }
 }
 
-fn counter_cell(
-    counter: &CounterChange,
-    field: Field,
-    width: usize,
-    theme: Theme,
-) -> Span<'static> {
+fn counter_cell(counter: &CounterChange, field: Field, width: usize) -> Span<'static> {
     match field {
         Field::Before => or_dash(counter.before, |value| counter.text(value)),
         Field::After => or_dash(counter.after, |value| counter.text(value)),
         Field::Difference => Span::default(),
         Field::Change => Span::raw(counter.change_text()),
-        Field::Bar => Span::styled(change_bar(counter.change, width), theme.dim()),
-        Field::Verdict => Span::styled(counter.figure_text(), theme.dim()),
+        Field::Bar => Span::styled(change_bar(counter.change, width), DIM),
+        Field::Verdict => Span::styled(counter.figure_text(), DIM),
     }
 }
 
-/// It grows from the middle: to the left for less, and to the right for more.
+/// A bar that grows from the middle: to the left for less, and to the right for more.
 fn change_bar(change: Option<f64>, width: usize) -> String {
     let half = width.saturating_sub(1) / 2;
     let change = change.unwrap_or(0.0);

@@ -5,15 +5,21 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::Canvas;
-use crate::model::{Class, Counter, CounterInfo, Quantity, Timestamp};
+use super::canvas::Canvas;
+use crate::model::{Class, Counter, CounterInfo, Quantity, Timestamp, units};
 use crate::query::cores;
 use crate::store::{Column, Target, Window};
+use crate::ui::theme::{self, DIM};
 
 /// The width of a chart's labels, with the axis.
 pub(crate) const GUTTER: usize = 8;
 
-/// A charted value, which for a delta is a rate.
+/// The eight heights of a bar within one cell.
+pub(crate) const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// The time axis leaves about this many cells for each label.
+const CELLS_PER_LABEL: usize = 14;
+
+/// A charted value as text. A delta counter is charted as a rate.
 pub(crate) fn reading(value: f64, quantity: Quantity<'_>, class: Class) -> String {
     if class == Class::Delta {
         quantity.per_second(value)
@@ -22,7 +28,7 @@ pub(crate) fn reading(value: f64, quantity: Quantity<'_>, class: Class) -> Strin
     }
 }
 
-/// The total of a per-core delta over all cores, in words. Absent unless several have values.
+/// The total of a per-core delta counter over all cores, in words. `None` unless several cores have values.
 pub(crate) fn across_cores(counter: &Counter, target: &Target) -> Option<String> {
     counter.core?;
     let sums = cores::across_cores(target);
@@ -33,22 +39,16 @@ pub(crate) fn across_cores(counter: &Counter, target: &Target) -> Option<String>
     Some(format!("all {} cores {total}", all.cores))
 }
 
+/// One glyph for each value, scaled to the values' own range. A constant other than zero is drawn at half height.
 pub(crate) fn sparkline(values: &[Option<f64>], info: &CounterInfo) -> String {
-    let scaled = || {
-        values
-            .iter()
-            .map(|value| value.map(|value| value * info.multiplier.signum()))
-    };
-    let floor = if info.class == Class::Absolute {
-        f64::INFINITY
-    } else {
-        0.0
-    };
-    let (low, high) = scaled()
-        .flatten()
-        .fold((floor, f64::NEG_INFINITY), |(low, high), value| {
-            (low.min(value), high.max(value))
-        });
+    let sign = info.multiplier.signum();
+    let signed = values.iter().flatten().map(|value| value * sign);
+    let high = signed.clone().fold(f64::NEG_INFINITY, f64::max);
+    let mut low = signed.fold(f64::INFINITY, f64::min);
+    if info.class != Class::Absolute {
+        low = low.min(0.0);
+    }
+
     let level = |value: f64| {
         if high > low {
             ((value - low) / (high - low) * 7.0).ceil() as usize
@@ -58,13 +58,8 @@ pub(crate) fn sparkline(values: &[Option<f64>], info: &CounterInfo) -> String {
             3
         }
     };
-    scaled()
-        .map(|value| {
-            value.map_or(' ', |value| {
-                ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][level(value).min(7)]
-            })
-        })
-        .collect()
+    let glyph = |value| LEVELS[level(value * sign).min(7)];
+    String::from_iter(values.iter().map(|value| value.map_or(' ', glyph)))
 }
 
 /// How many columns of data a chart of this width has: two dots to a cell.
@@ -77,7 +72,7 @@ type Dot = (usize, usize);
 
 pub(crate) struct Chart<'a> {
     pub(crate) columns: &'a [Option<Column>],
-    /// Otherwise the scale starts at the lowest value.
+    /// Whether the scale includes zero. Otherwise it starts at the lowest value.
     pub(crate) from_zero: bool,
     pub(crate) label: &'a dyn Fn(f64) -> String,
     pub(crate) style: Style,
@@ -85,18 +80,30 @@ pub(crate) struct Chart<'a> {
     pub(crate) cursor: Option<usize>,
 }
 
-impl Chart<'_> {
+impl<'a> Chart<'a> {
+    /// A chart of durations in nanoseconds.
+    pub(crate) fn of_times(columns: &'a [Option<Column>], cursor: Option<usize>) -> Self {
+        Self {
+            columns,
+            from_zero: true,
+            label: &|nanos| {
+                if nanos == 0.0 {
+                    "0".into()
+                } else {
+                    units::time(nanos)
+                }
+            },
+            style: theme::series(1),
+            cursor,
+        }
+    }
+
     /// A line through each column's mean, over a faint band from its minimum to its maximum.
     pub(crate) fn draw(&self, canvas: &mut Canvas<'_>) {
         let (low, high) = self.scale();
         self.draw_labels(canvas, low, high);
 
-        let area = Rect {
-            x: canvas.area.x + GUTTER as u16,
-            width: (self.columns.len() / 2) as u16,
-            ..canvas.area
-        };
-        let area = area.intersection(canvas.area);
+        let area = canvas.columns(GUTTER..GUTTER + self.columns.len() / 2).area;
         if area.is_empty() {
             return;
         }
@@ -149,10 +156,7 @@ impl Chart<'_> {
             } else {
                 "│".into()
             };
-            canvas.line(
-                row,
-                Span::styled(format!("{label:>GUTTER$}"), canvas.theme.dim()),
-            );
+            canvas.line(row, Span::styled(format!("{label:>GUTTER$}"), DIM));
         }
     }
 
@@ -175,7 +179,7 @@ impl Chart<'_> {
                 line.push((x, y));
             }
 
-            // A column that only holds a step between its neighbours is all in the line.
+            // Draw the band only where it reaches beyond the line, which already covers a step between neighbours.
             let bottom = row_of(column.min);
             let peak = row_of(column.max);
             if bottom < before.min(after).min(mean) || peak > before.max(after).max(mean) {
@@ -192,7 +196,7 @@ impl Chart<'_> {
 
 /// Puts `dots` over `area` in Braille, and leaves the other cells as they are.
 fn paint(buffer: &mut Buffer, area: Rect, dots: &[Dot], style: Style) {
-    /// By column, and by row from the bottom.
+    /// The bit of each dot in a Braille glyph, by column, and then by row from the bottom.
     const BITS: [[u8; 4]; 2] = [[0x40, 0x04, 0x02, 0x01], [0x80, 0x20, 0x10, 0x08]];
     let width = usize::from(area.width);
     let height = usize::from(area.height);
@@ -216,14 +220,14 @@ fn draw_cursor(canvas: &mut Canvas<'_>, area: Rect, x: u16) {
     for position in area.positions().filter(|position| position.x == x) {
         let cell = &mut canvas.buffer[position];
         if cell.symbol() == " " {
-            cell.set_char('┊').set_style(canvas.theme.dim());
+            cell.set_char('┊').set_style(DIM);
         } else {
             cell.set_style(Style::new().reversed());
         }
     }
 }
 
-/// A moment in seconds from `origin`, with the digits that tell apart moments `resolution` ns apart.
+/// A time in seconds from `origin`, with enough decimals to tell apart times that are `resolution` ns apart.
 pub(crate) fn moment(time: Timestamp, origin: Timestamp, resolution: i64) -> String {
     let decimals = 9_usize.saturating_sub(resolution.max(1).ilog10() as usize);
     format!("{:.decimals$}s", time.since(origin) as f64 / 1e9)
@@ -232,15 +236,12 @@ pub(crate) fn moment(time: Timestamp, origin: Timestamp, resolution: i64) -> Str
 /// Labels at round times, under a chart of this width.
 pub(crate) fn time_axis(window: Window, origin: Timestamp, width: usize) -> Line<'static> {
     let cells = columns(width) / 2;
-    let least = window.nanos() / (cells / 14).max(2) as i64;
+    let least = window.nanos() / (cells / CELLS_PER_LABEL).max(2) as i64;
     let mut steps =
         (0..19).flat_map(|power| [1, 2, 5].map(|digit| 10_i64.pow(power).saturating_mul(digit)));
     let step = steps.find(|step| *step >= least).unwrap_or(i64::MAX);
-    let first = window
-        .start
-        .since(origin)
-        .saturating_add(step - 1)
-        .div_euclid(step);
+    let start = window.start.since(origin);
+    let first = start.saturating_add(step - 1).div_euclid(step);
     let times = (first..)
         .map(|nth| origin.plus(nth.saturating_mul(step)))
         .take(cells)
@@ -255,5 +256,5 @@ pub(crate) fn time_axis(window: Window, origin: Timestamp, width: usize) -> Line
             text = format!("{text}{}╰{label}", " ".repeat(gap));
         }
     }
-    Line::raw(text)
+    Line::styled(text, DIM)
 }

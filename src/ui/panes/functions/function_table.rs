@@ -1,0 +1,196 @@
+//! A sentence that sums up the samples, and under it the table of functions, modules or threads.
+
+use std::ops::Range;
+
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use super::lead;
+use super::listing::{FunctionListing, MODULE};
+use super::state::{FunctionsState, RowsOf};
+use crate::model::units;
+use crate::query::functions::Digest;
+use crate::ui::action::Action;
+use crate::ui::cursor::Cursor;
+use crate::ui::pane::{Input, Reply, Request, TargetContext};
+use crate::ui::screen::Pane;
+use crate::ui::theme::STRONG;
+use crate::ui::widgets::canvas::Canvas;
+use crate::ui::widgets::grid::{CellKind, Sheet, time};
+
+/// The line on which the rows begin, under the sentence and the headings.
+const FIRST_ROW: usize = 2;
+/// The most cells that the column of modules takes.
+const MOST_MODULE: usize = 28;
+
+impl FunctionsState {
+    fn row_count(&self) -> usize {
+        match (&self.listing, self.rows_of) {
+            (None, _) => 0,
+            (Some(listing), RowsOf::Functions) => listing.rows.len(),
+            (Some(listing), RowsOf::Modules) => listing.modules().len(),
+            (Some(listing), RowsOf::Threads) => listing.threads().len(),
+        }
+    }
+
+    fn cursor(&mut self) -> &mut Cursor {
+        match self.rows_of {
+            RowsOf::Functions => &mut self.rows,
+            RowsOf::Modules | RowsOf::Threads => &mut self.groups,
+        }
+    }
+}
+
+pub(crate) fn handle(state: &mut FunctionsState, cx: &TargetContext<'_>, input: Input) -> Reply {
+    state.refresh(cx);
+    let len = state.row_count();
+    match input {
+        Input::Move(way) => state.cursor().step(way, len),
+        Input::Click {
+            y: y @ FIRST_ROW.., ..
+        } => state.cursor().click(y, FIRST_ROW),
+        Input::Key(Action::Open) => return open(state),
+        _ => return state.handle(cx, input),
+    }
+
+    if let (RowsOf::Functions, Some(listing)) = (state.rows_of, &state.listing)
+        && let Some(row) = listing.rows.get(state.rows.index)
+    {
+        state.choose(row.id);
+    }
+    Ok(vec![])
+}
+
+/// Goes to the selected function's calls, or lists the functions of the selected module or thread.
+fn open(state: &mut FunctionsState) -> Reply {
+    match (&state.listing, state.rows_of) {
+        (None, _) => {}
+        (_, RowsOf::Functions) => return Request::Focus(Pane::Calls).reply(),
+        (Some(listing), RowsOf::Modules) => {
+            if let Some((module, _)) = listing.modules().get(state.groups.index) {
+                state.list_functions(&format!("{MODULE}{module}"));
+            }
+        }
+        (Some(listing), RowsOf::Threads) => {
+            if let Some(row) = listing.threads().get(state.groups.index) {
+                let mut scope = state.scope.clone();
+                scope.thread = Some(row.task.thread);
+                state.narrow(scope);
+            }
+        }
+    }
+    Ok(vec![])
+}
+
+/// The caveats, which get up to half of the lines under the headings.
+fn caveats(state: &FunctionsState, cx: &TargetContext<'_>, area: Rect) -> Vec<Line<'static>> {
+    let room = usize::from(area.height).saturating_sub(FIRST_ROW) / 2;
+    lead::caveats(state, cx, area.width.into(), room)
+}
+
+pub(crate) fn prepare(state: &mut FunctionsState, cx: &TargetContext<'_>, area: Rect) {
+    let taken = FIRST_ROW + caveats(state, cx, area).len();
+    let height = usize::from(area.height).saturating_sub(taken);
+    let len = state.row_count();
+    state.cursor().scroll_to_cursor(len, height);
+}
+
+pub(crate) fn draw(state: &FunctionsState, cx: &TargetContext<'_>, canvas: &mut Canvas<'_>) {
+    let (title, noun, cursor) = match state.rows_of {
+        RowsOf::Functions => (Pane::Functions.title(), "function", &state.rows),
+        RowsOf::Modules => ("Modules", "module", &state.groups),
+        RowsOf::Threads => ("Threads", "thread", &state.groups),
+    };
+    let mut inside = canvas.framed(title, lead::notes(state, cx));
+    // Threads have CPU times even in a capture that has no samples.
+    let has_rows = |digest: &Digest| {
+        digest.samples() > 0 || state.rows_of == RowsOf::Threads && !digest.threads.is_empty()
+    };
+    let Some(listing) = state.listing.as_ref().filter(|all| has_rows(&all.digest)) else {
+        return inside.explain(&lead::why_empty(state, cx));
+    };
+
+    let caveats = caveats(state, cx, inside.area);
+    let end = inside.height().saturating_sub(caveats.len());
+    inside.line(0, Span::styled(lead::answer(&listing.digest), STRONG));
+    inside.rows(end..usize::MAX).lines(caveats);
+
+    let sheet = match state.rows_of {
+        RowsOf::Functions => functions(listing, cursor.shown(), inside.width()),
+        RowsOf::Modules => modules(listing, cursor.shown()),
+        RowsOf::Threads => threads(listing, cursor.shown()),
+    };
+    sheet.draw(&mut inside.rows(1..end), cursor);
+    if state.row_count() == 0 {
+        let why = format!("No {noun} matches. <back> clears the filter.");
+        inside.rows(FIRST_ROW..end).explain(&why);
+    }
+}
+
+fn functions(listing: &FunctionListing, shown: Range<usize>, width: usize) -> Sheet {
+    let digest = &listing.digest;
+    let is_by_total = listing.arrangement.is_by_total;
+    let digits = digest.samples().to_string().len().max(6);
+    let module_width = listing.widest_module.min(width / 6).clamp(8, MOST_MODULE);
+    let [own, total] = if is_by_total {
+        ["self", "total▾"]
+    } else {
+        ["self▾", "total"]
+    };
+    let columns = [
+        ("module", CellKind::Word, module_width, 3),
+        (own, CellKind::Number, digits, 0),
+        ("share", CellKind::Number, 6, 1),
+        (total, CellKind::Number, digits, 0),
+        ("share", CellKind::Number, 6, 2),
+    ];
+
+    let mut sheet = Sheet::new("function", listing.widest_name, &columns);
+    for row in &listing.rows[shown] {
+        let function = digest.function(row.id);
+        let mut cells = vec![function.module.to_string()];
+        for samples in [row.own, row.total] {
+            cells.extend([samples.to_string(), units::percent(digest.share(samples))]);
+        }
+        let sorted_by = if is_by_total { row.total } else { row.own };
+        sheet.push(&function.short_name, cells, digest.share(sorted_by));
+    }
+    sheet
+}
+
+fn modules(listing: &FunctionListing, shown: Range<usize>) -> Sheet {
+    let columns = [
+        ("self", CellKind::Number, 9, 0),
+        ("share", CellKind::Number, 6, 1),
+    ];
+    let mut sheet = Sheet::new("module", listing.widest_module, &columns);
+    for (module, own) in &listing.modules()[shown] {
+        let share = listing.digest.share(*own);
+        sheet.push(module, vec![own.to_string(), units::percent(share)], share);
+    }
+    sheet
+}
+
+fn threads(listing: &FunctionListing, shown: Range<usize>) -> Sheet {
+    let columns = [
+        ("tid", CellKind::Number, 7, 2),
+        ("pid", CellKind::Number, 7, 4),
+        ("CPU time", CellKind::Number, 9, 0),
+        ("samples", CellKind::Number, 8, 1),
+        ("share", CellKind::Number, 6, 3),
+    ];
+    let mut sheet = Sheet::new("thread", 0, &columns);
+    let samples: u64 = listing.digest.threads.iter().map(|row| row.samples).sum();
+    for row in &listing.threads()[shown] {
+        let share = row.samples as f64 / samples.max(1) as f64;
+        let cells = vec![
+            row.task.thread.to_string(),
+            row.task.process.to_string(),
+            row.cpu_ns.map_or("-".into(), time),
+            row.samples.to_string(),
+            units::percent(share),
+        ];
+        sheet.push(row.name.as_deref().unwrap_or("-"), cells, share);
+    }
+    sheet
+}

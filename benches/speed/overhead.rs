@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::apps::{RELEASES, TFLITE_APP, app, model};
+use crate::apps::{TFLITE_APP, app, model, releases};
 use crate::process::{BINARY, unique_name};
 use crate::{heading, row};
 
@@ -22,7 +22,7 @@ pub fn run() {
         "With the library",
         "With `--timeline`",
     ]);
-    for release in RELEASES {
+    for release in releases() {
         let program = [
             app(TFLITE_APP, release),
             ["-n", INFERENCES, "--pause-ms", "0", &model]
@@ -78,7 +78,7 @@ fn mean_millis(host: &[&str], program: &[String]) -> f64 {
         finished.status.success() && (host.len() == 1 || out.contains("Inferences run")),
         "{out}"
     );
-    out.split_once("0 threw, mean ")
+    out.split_once(" inferences, mean ")
         .unwrap()
         .1
         .split_once(' ')

@@ -40,6 +40,8 @@ pub enum FindingKind {
     NeverRan,
     /// A layer's exception ended some inferences.
     LayerThrew,
+    /// One more load of a network has been added to the figures of its earlier loads.
+    PooledLoads,
     /// A GPU's layers are timed only as they are enqueued.
     EnqueueTimes,
     /// A backend's captures do not say when they were taken.
@@ -73,7 +75,11 @@ impl FindingKind {
         self.loses_data()
             || matches!(
                 self,
-                Self::NeverRan | Self::LayerThrew | Self::EnqueueTimes | Self::NoTimestamps
+                Self::NeverRan
+                    | Self::LayerThrew
+                    | Self::PooledLoads
+                    | Self::EnqueueTimes
+                    | Self::NoTimestamps
             )
     }
 
@@ -101,6 +107,7 @@ impl FindingKind {
             Self::LostPackets => "lost-packets",
             Self::NeverRan => "never-ran",
             Self::LayerThrew => "layer-threw",
+            Self::PooledLoads => "pooled-loads",
             Self::EnqueueTimes => "enqueue-times",
             Self::NoTimestamps => "no-timestamps",
             Self::Fallback => "fallback",

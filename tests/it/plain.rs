@@ -249,3 +249,58 @@ fn wrong_usage_has_status_2() {
         assert!(fail(arguments, 2).contains("error:"));
     }
 }
+
+#[test]
+fn a_total_from_arm_nn_says_that_its_last_period_is_missing() {
+    let [dump, _] = dumps("backend-counters-23.08");
+    for arguments in [
+        &["report", &dump][..],
+        &["report", "--markdown", &dump],
+        &["open", &dump],
+    ] {
+        let text = succeed(arguments);
+        let (_, after_totals) = text.split_once("per second").unwrap();
+        let (beside_totals, _) = after_totals.split_once("Levels").unwrap();
+        assert!(beside_totals.contains("lack the last period"), "{text}");
+    }
+    let summary = &summaries(&succeed(&["open", "--json", &dump]))[0];
+    for connection in [summary, &report(&[dump])[0]] {
+        let lacks = |name| &counter(connection, name)["lacks_last_period"];
+        assert_eq!(
+            [lacks("Inferences run"), lacks("Utilisation")],
+            [true, false]
+        );
+    }
+}
+
+#[test]
+fn reloads_are_added_up_and_said_to_be() {
+    // Arm NN 23.08 loads one model 20 times, and runs each load three times.
+    let file = model_capture("reloads-23.08.pcapng.gz");
+    let connection = &report(&[&file])[0];
+    let [apart @ .., pool] = items(&connection["networks"]) else {
+        panic!("{connection}");
+    };
+    let counts = |network: &Value| {
+        [
+            &network["loads"],
+            &network["runs"],
+            &network["steady"]["runs"],
+        ]
+        .map(|count| count.as_u64().unwrap())
+    };
+    assert_eq!(Vec::from_iter(apart.iter().map(counts)), [[1, 3, 2]; 16]);
+    assert_eq!(counts(pool), [4, 12, 8]);
+    assert_eq!(finding_kinds(connection), ["pooled-loads"]);
+    assert_eq!(connection["findings"][0]["network"], pool["name"]);
+
+    // The first inference of each load is cold, so that is what `--skip` counts from.
+    let warm = &report(&[&file, "--skip", "1"])[0];
+    assert_eq!(warm["networks"][16]["runs"], 8);
+
+    let text = succeed(&["report", &file, "--skip", "2"]);
+    assert!(
+        text.contains("adds up 4 loads") && text.contains("4 inferences, one of each load: mean"),
+        "{text}"
+    );
+}

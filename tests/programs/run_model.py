@@ -1,4 +1,4 @@
-"""Runs a .tflite model five times under PyArmNN, with profiling off: run_model.py MODEL"""
+"""Runs a float32 .tflite model five times under PyArmNN, with profiling off: run_model.py MODEL"""
 import sys
 
 import numpy
@@ -12,6 +12,6 @@ loaded, _ = runtime.LoadNetwork(optimised)
 
 source = parser.GetNetworkInputBindingInfo(0, parser.GetSubgraphInputTensorNames(0)[0])
 result = parser.GetNetworkOutputBindingInfo(0, parser.GetSubgraphOutputTensorNames(0)[0])
-inputs = ann.make_input_tensors([source], [numpy.zeros(source[1].GetNumElements(), dtype=numpy.int8)])
+inputs = ann.make_input_tensors([source], [numpy.zeros(source[1].GetNumElements(), dtype=numpy.float32)])
 for _ in range(5):
     runtime.EnqueueWorkload(loaded, inputs, ann.make_output_tensors([result]))

@@ -30,8 +30,9 @@ struct Network {
     title: String,
     #[serde(flatten)]
     inferences: Timing,
-    /// Without the first inference.
+    /// Without the first inference of each load.
     steady: Timing,
+    loads: u64,
     incomplete: u64,
     /// The names of the slowest layer and of those that are about as slow.
     slowest_layers: Vec<Arc<str>>,
@@ -131,6 +132,7 @@ impl Networks {
                 title: table.title,
                 inferences: table.inferences,
                 steady: table.steady,
+                loads: profile.loads(table.id),
                 incomplete: table.incomplete,
                 preparation: table.preparation,
             });

@@ -319,6 +319,15 @@ impl Executions {
         }
     }
 
+    /// The network has been unloaded, so no more will be heard of its inferences.
+    pub(crate) fn finish_network(&mut self, network: Guid) {
+        let running = self.running.values_mut();
+        let its_own = running.filter(|inference| inference.network == Some(network));
+        for guid in Vec::from_iter(its_own.map(|inference| inference.guid)) {
+            self.finish(guid);
+        }
+    }
+
     fn hand_over(&mut self, mut inference: RawInference) {
         if let Some(execution) = inference
             .left_in

@@ -22,8 +22,9 @@ pub(crate) enum Mode {
 #[derive(Debug, Default)]
 pub(crate) struct Pairing {
     claimers: Vec<LayerId>,
-    /// The places among those of the layers that are not constants.
+    /// The indices in `claimers` of the layers that are not constants.
     computing: Vec<usize>,
+    /// Each workload's position in execution order.
     places: FxHashMap<Guid, usize>,
     last_workload: Option<Guid>,
     claims: usize,
@@ -33,7 +34,7 @@ pub(crate) struct Pairing {
 
 impl Pairing {
     /// For a description whose start was lost.
-    pub(crate) fn headless() -> Self {
+    pub(crate) fn without_start() -> Self {
         Self {
             trusted: Some((0, 0)),
             ..Self::default()
@@ -75,6 +76,7 @@ impl Pairing {
             Mode::Asynchronous => self.computing.len(),
         };
         let is_whole = self.places.len() == owners && self.claims == count * owners;
+        // Without the start, a single claimer may be the last of many.
         let has_head = self.trusted != Some((0, 0)) || count > 1;
         if is_whole && has_head {
             self.claimers.last().copied().zip(self.last_workload)
@@ -83,7 +85,7 @@ impl Pairing {
         }
     }
 
-    /// Absent unless it is certain.
+    /// The workload's layer; absent if a lost packet may have shifted the positions.
     pub(crate) fn owner(&self, workload: Guid, mode: Mode) -> Option<LayerId> {
         let place = *self.places.get(&workload)?;
         let claimer = match mode {

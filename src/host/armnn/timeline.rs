@@ -14,11 +14,11 @@ use crate::wire::armnn::timeline::{self, Guid, LinkKind, Message, Relationship};
 use crate::wire::armnn::{Dialect, Learnt, Word};
 use crate::wire::{Reader, Result};
 
-/// Past this, the labels that are only names are forgotten. Layers keep their own.
+/// Past this many bytes of labels, all but the protocol's own words are forgotten. Layers keep their names.
 const MAX_LABEL_BYTES: usize = 4 << 20;
 /// What a label costs besides its text.
 const LABEL_OVERHEAD: usize = 64;
-/// Of labels with a meaning, and of events that wait for their link. Arm NN needs a few dozen.
+/// The most protocol words, events that wait for their link, and unloads that wait. Arm NN needs a few dozen.
 const MAX_PENDING: usize = 4096;
 
 /// One connection's timeline.
@@ -27,7 +27,7 @@ pub(crate) struct Timeline {
     words: Words,
     label_bytes: usize,
     entity_bytes: usize,
-    /// Those that wait for their link.
+    /// Events that wait for the link that says whose start or end they are.
     events: Pending<Moment>,
     last_relationship: Option<Guid>,
     links: u64,
@@ -35,7 +35,9 @@ pub(crate) struct Timeline {
     executions: Executions,
     attribution: Attribution,
     named_events: NamedEvents,
-    /// This packet taught something that later ones depend on.
+    /// Networks that have been unloaded, until their last inferences have been reported.
+    unloads: Vec<Guid>,
+    /// Later packets cannot be decoded without this one, so it must outlive eviction.
     must_pin: bool,
 }
 
@@ -78,6 +80,7 @@ impl Timeline {
     pub(crate) fn finish(&mut self, facts: &mut Facts<'_>) {
         self.executions.finish_all();
         self.report_finished(true, facts);
+        self.structure.release_loads(true, facts);
         self.attribution.holes.finish(&self.structure, facts);
     }
 
@@ -99,6 +102,7 @@ impl Timeline {
         if std::mem::take(&mut self.must_pin) || is_description {
             facts.tell(Fact::Pin);
         }
+        self.structure.release_loads(false, facts);
         self.report_finished(false, facts);
         self.publish(dialect);
         result
@@ -124,6 +128,12 @@ impl Timeline {
             .release(is_final, &mut self.structure, facts)
         {
             self.executions.spare = spare;
+        }
+        // An inference that is still held back needs the guids that the next load would replace.
+        if self.attribution.weight() == 0 {
+            for network in self.unloads.drain(..) {
+                self.structure.unloaded(network, facts);
+            }
         }
     }
 
@@ -255,7 +265,10 @@ impl Timeline {
                 structure.adopt(link, facts)
             }
             (LinkKind::Retention, Word::Connection) => structure.connect(head, tail, facts),
-            (LinkKind::Retention, Word::ExecutionOf) => executions.set_executed(tail, head),
+            (LinkKind::Retention, Word::ExecutionOf) => {
+                structure.release_load(head, facts);
+                executions.set_executed(tail, head);
+            }
             (LinkKind::Execution, word @ (Word::Start | Word::End)) => {
                 let Some(moment) = self.events.remove(tail) else {
                     return;
@@ -266,12 +279,15 @@ impl Timeline {
                 } else {
                     executions.start(head, moment)
                 };
-                if is_execution {
+                if is_execution || self.named_events.take(head, is_end, moment.time, facts) {
                     return;
                 }
-                let is_named_event = self.named_events.take(head, is_end, moment.time, facts);
-                if !is_named_event && !is_end {
+                if !is_end {
                     structure.started(head);
+                } else if structure.is_network(head) && self.unloads.len() < MAX_PENDING {
+                    executions.finish_network(head);
+                    self.unloads.push(head);
+                    self.must_pin = true;
                 }
             }
             _ => {}

@@ -1,4 +1,4 @@
-//! Starting the statistics afresh. The totals of the whole capture go on beside them, untouched.
+//! Resetting the screen's statistics. A second profile counts from the reset, and the whole capture's totals go on.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ impl Profile {
         self.fresh = None;
     }
 
-    /// The totals that the screen shows. Fresh ones keep no chart and no recent inferences.
+    /// The totals that the screen shows. Those since a reset have no chart and no recent inferences.
     pub(crate) fn counted(&self) -> &Self {
         self.fresh.as_deref().unwrap_or(self)
     }

@@ -14,14 +14,14 @@ pub(crate) use timings::Timings;
 
 use super::{Depths, History, Window};
 use crate::model::{
-    Fact, Inference, KernelRun, LayerId, LayerInfo, LayerKind, LayerRun, Measure, NetworkId,
-    Operator, Preparation, Timestamp,
+    Fact, FindingKind, Inference, KernelRun, LayerId, LayerInfo, LayerKind, LayerRun, Measure,
+    NetworkId, Operator, Preparation, Report, Timestamp,
 };
 use crate::wire::tflite::Model;
 
 /// The neighbours that are kept on each side of a layer.
 const MAX_NEIGHBOURS: usize = 64;
-/// An inference costs as much as this many runs besides its own.
+/// The memory of an inference without its runs, counted in runs. A deque can have twice the room that it uses.
 const OVERHEAD: usize = 2 * size_of::<Inference>() / size_of::<LayerRun>();
 
 /// One target's networks and layers. Ids index its tables, and are given out in order by the host.
@@ -29,12 +29,12 @@ const OVERHEAD: usize = 2 * size_of::<Inference>() / size_of::<LayerRun>();
 pub struct Profile {
     networks: Vec<Network>,
     layers: Vec<Layer>,
-    /// In order of number, and what they cost, counted in runs.
+    /// The newest inferences, in order of number.
     recent: VecDeque<Inference>,
+    /// The memory of `recent`, counted in runs.
     recent_runs: usize,
-    /// The same networks, counting only what has come since the user started afresh.
+    /// A copy of the networks that counts only the inferences since the user reset the statistics.
     fresh: Option<Box<Profile>>,
-    /// Grows whenever a table could have changed.
     edition: u64,
 }
 
@@ -44,15 +44,19 @@ struct Network {
     layers: Vec<LayerId>,
     model: Option<Arc<Model>>,
     preparation: Preparation,
-    /// How many inferences have come, counted or not.
+    /// How many later loads have been pooled with the first.
+    reloads: u64,
+    /// How many inferences of the latest load have come, including any that `--skip` leaves out.
     seen: u64,
+    /// The latest load has had a whole inference.
+    is_warm: bool,
     inferences: Timings,
-    /// All of those but the first.
+    /// The inferences but for the first of each load.
     steady: Timings,
     /// Inferences whose start or end was lost.
     incomplete: u64,
     unattributed: Timings,
-    /// Of all constants together, in each inference.
+    /// The time of all constant layers together, in each inference.
     constants: Timings,
     latency: History,
     window: Option<Window>,
@@ -67,7 +71,7 @@ pub(crate) struct Layer {
     pub(crate) name: Arc<str>,
     pub(crate) is_named: bool,
     pub(crate) kind: LayerKind,
-    /// Follows `kind`, so that no text is compared for each run.
+    /// Cached from `kind`, so that no text is compared for each run.
     is_constant: bool,
     pub(crate) backend: Option<Arc<str>>,
     pub(crate) measure: Measure,
@@ -123,7 +127,7 @@ impl Network {
     }
 
     fn add_whole(&mut self, inference: &Inference, start: Timestamp, nanos: u64) {
-        if self.inferences.runs() > 0 {
+        if std::mem::replace(&mut self.is_warm, true) {
             self.steady.add(nanos);
         }
         self.inferences.add(nanos);
@@ -173,13 +177,23 @@ impl Profile {
             .sum()
     }
 
-    /// Takes in a fact about networks or layers, and passes over any other.
+    /// Takes in a fact about networks or layers, and ignores any other.
     pub(super) fn apply(&mut self, fact: &Fact<'_>, depths: Depths) {
         match *fact {
             Fact::Network(_, name) => self.networks.push(Network {
                 name: name.into(),
                 ..Network::default()
             }),
+            Fact::Finding(Report {
+                kind: FindingKind::PooledLoads,
+                network: Some(id),
+                ..
+            }) => {
+                let network = &mut self.networks[id.index()];
+                network.reloads += 1;
+                network.seen = 0;
+                network.is_warm = false;
+            }
             Fact::Prepared(id, preparation) => self.networks[id.index()].preparation = preparation,
             Fact::Layer(id, info) => {
                 let network = &mut self.networks[info.network.index()];
@@ -221,7 +235,7 @@ impl Profile {
         }
     }
 
-    /// Notes that an inference of this network has come, and returns how many came before it.
+    /// Notes that an inference of this network has come, and returns how many of its load came before it.
     pub(crate) fn count_arrival(&mut self, network: NetworkId) -> u64 {
         let seen = &mut self.networks[network.index()].seen;
         *seen += 1;
@@ -348,7 +362,14 @@ impl Profile {
             .map_or(0, |network| network.layers.len())
     }
 
-    /// While this stays the same, so does every table.
+    /// How many loads of the network its figures add up.
+    pub(crate) fn loads(&self, network: NetworkId) -> u64 {
+        self.networks
+            .get(network.index())
+            .map_or(0, |network| network.reloads + 1)
+    }
+
+    /// A number that changes whenever a table could have, so that a screen can cache its tables.
     pub(crate) fn edition(&self) -> u64 {
         self.edition
     }

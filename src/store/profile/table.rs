@@ -143,6 +143,19 @@ impl NetworkTable {
         match self.inferences.runs {
             0 => text,
             1 => format!("{text}: {first}"),
+            _ if self.steady.runs == 0 => {
+                let Timing {
+                    mean_ns,
+                    min_ns,
+                    median_ns,
+                    worst_ns,
+                    ..
+                } = self.inferences;
+                let [mean, min, median, worst] = [mean_ns, min_ns, median_ns, worst_ns].map(time);
+                format!(
+                    "{text}, one of each load: mean {mean}, min {min}, median {median}, worst {worst}"
+                )
+            }
             2 => format!("{text}: first {first}, then {mean}"),
             _ => format!(
                 "{text}: first {first}, then mean {mean}, min {min}, median {median}, p99 {p99}, worst {worst}"

@@ -1,4 +1,4 @@
-//! Real Arm NN applications and models, from `../shared`. The benchmarks use this too.
+//! Real Arm NN applications, and the public models in `../shared`. The benchmarks use this too.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -7,10 +7,15 @@ use std::process::{Child, Command};
 use parking_lot::Mutex;
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
-/// The first is the system's. `.ci/run` unpacks the second into `target`.
+/// The first is the system's. `.ci/run` unpacks the second into `target`, if there is a `../shared`.
 pub const RELEASES: [&str; 2] = ["20.08", "23.08"];
-pub const TFLITE_APP: &str = "../shared/apps/tflite_app.cpp";
-pub const ARMNN_APP: &str = "../shared/apps/armnn_app.cpp";
+pub const TFLITE_APP: &str = "tests/programs/tflite_app.cpp";
+
+/// The releases that are installed.
+pub fn releases() -> &'static [&'static str] {
+    let has_newer = Path::new(PROJECT).join("target/armnn-23.08/cxx").exists();
+    &RELEASES[..1 + usize::from(has_newer)]
+}
 
 /// The releases that are here. A clone without `../shared` has only the system's.
 pub fn releases() -> Vec<&'static str> {
@@ -74,13 +79,6 @@ pub fn app(source: &str, release: &str) -> Vec<String> {
         );
     }
 
-    if source == ARMNN_APP && release == "23.08" {
-        let backends = format!(
-            "{newer}/tree/usr/lib/{}-linux-gnu/armnn33",
-            std::env::consts::ARCH
-        );
-        return vec![path, "--backends".into(), backends];
-    }
     vec![path]
 }
 

@@ -7,6 +7,7 @@ pub mod exercise;
 pub mod packets;
 mod process;
 mod rig;
+pub mod tflite;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -6,7 +6,8 @@ use crate::model::{Fact, FindingKind, LayerId, LayerKind, Measure};
 use crate::wire::armnn::timeline::Guid;
 
 impl Structure {
-    /// Says where a row's workload runs, and what its times therefore measure.
+    /// Says where a row's workload runs, and what its times therefore measure. A GPU's workloads only enqueue
+    /// kernels, and the first step that needs their result waits for them.
     pub(crate) fn tell_backend(
         &mut self,
         row: LayerId,

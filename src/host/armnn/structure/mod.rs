@@ -4,6 +4,7 @@
 //! share their layers' guids.
 
 mod backends;
+mod reloads;
 mod workloads;
 
 use std::collections::VecDeque;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use self::reloads::Reloads;
 use self::workloads::Workload;
 use super::pairing::{Mode, Pairing};
 use crate::host::Facts;
@@ -22,7 +24,8 @@ use crate::wire::armnn::timeline::{Guid, Relationship};
 
 const MAX_NETWORKS: usize = 16_384;
 const MAX_LAYERS: usize = 131_072;
-/// A layer's name comes just before its link to its network. An NPU names many other things.
+/// How many names are remembered until a network adopts their entities as layers. That link follows the
+/// name closely, and an NPU's backend names many entities that never become layers.
 const RECENT_NAMES: usize = 1024;
 
 /// What the timeline has said of a connection's networks.
@@ -30,7 +33,7 @@ const RECENT_NAMES: usize = 1024;
 pub(crate) struct Structure {
     networks: Vec<Network>,
     network_ids: FxHashMap<Option<Guid>, NetworkId>,
-    /// By id, with the rows of workloads that have no layer.
+    /// By id. A workload whose layer is unknown has a row here too.
     layers: Vec<Layer>,
     /// The layer that was last described with each guid.
     latest: FxHashMap<Guid, LayerId>,
@@ -39,22 +42,24 @@ pub(crate) struct Structure {
     recent_names: VecDeque<(Guid, Arc<str>)>,
     last_typed_as_layer: Option<Guid>,
     last_described: Option<NetworkId>,
+    reloads: Reloads,
     has_changed: bool,
-    /// For the caller to take.
+    /// What guids have been found to stand for. The timeline passes it on, for describing packets.
     pub(crate) learnt: Vec<Learnt>,
 }
 
-/// One loaded network.
+/// One loaded network, or several loads of it that are pooled.
 pub(crate) struct Network {
-    /// Absent for the one that stands for all that are unknown, or past the limit.
+    /// Of its latest load. Absent for the catch-all network, which takes those that are unknown or past the limit.
     pub(crate) guid: Option<Guid>,
     pub(crate) name: String,
     pub(crate) description: Description,
     /// Goes up each time that it is described anew.
     pub(crate) edition: u32,
     mode: Mode,
-    /// The layers that run in every inference; and of those, the ones that are not constants.
+    /// The layers that run in every blocking inference: all but the inputs and outputs.
     pub(crate) inner_layers: Vec<LayerId>,
+    /// The inner layers that are not constants, and so run in every asynchronous inference too.
     pub(crate) computing_layers: Vec<LayerId>,
     layers: FxHashMap<Guid, LayerId>,
     /// The layer that is being described.
@@ -65,11 +70,11 @@ pub(crate) struct Network {
 /// How a network was last described.
 pub(crate) enum Description {
     Absent,
-    /// Each layer claims its own workload.
+    /// As it loaded. Each layer then claims only its own workload.
     AtLoad {
         last_workload: Option<Guid>,
     },
-    /// Its workloads are older than `since`, the guid that the description began with.
+    /// After it had loaded. Its workloads have lower guids than `since`, which the description began with.
     Late {
         since: Guid,
         pairing: Pairing,
@@ -127,12 +132,13 @@ impl Structure {
             .filter_map(Network::pairing)
             .map(Pairing::weight)
             .sum();
+        // 256 bytes is a rough figure for a row, its name and its entries in the maps.
         256 * (self.layers.len() + self.networks.len())
             + self.workloads.len() * size_of::<(Guid, Workload)>()
             + pairings
     }
 
-    /// Whether anything has come since the last call that later packets depend on.
+    /// Whether a description has grown since the last call. Later packets cannot be decoded without it.
     pub(crate) fn take_changed(&mut self) -> bool {
         std::mem::take(&mut self.has_changed)
     }
@@ -151,6 +157,9 @@ impl Structure {
 
     /// A network's id, even if it was never described or its guid was lost.
     pub(crate) fn network_id(&mut self, guid: Option<Guid>, facts: &mut Facts<'_>) -> NetworkId {
+        if let Some(guid) = guid {
+            self.release_load(guid, facts);
+        }
         if let Some(id) = self.network_ids.get(&guid) {
             return *id;
         }
@@ -187,6 +196,14 @@ impl Structure {
 
     /// The link that gives a network its type, with which each description of it begins.
     pub(crate) fn declare_network(&mut self, link: Relationship, facts: &mut Facts<'_>) {
+        if self.hold_load(link) {
+            self.has_changed = true;
+        } else {
+            self.begin_description(link, facts);
+        }
+    }
+
+    fn begin_description(&mut self, link: Relationship, facts: &mut Facts<'_>) -> NetworkId {
         let id = self.network_id(Some(link.head), facts);
         let network = &mut self.networks[id.index()];
         if network.guid.is_some() {
@@ -199,10 +216,12 @@ impl Structure {
             self.last_described = Some(id);
             self.has_changed = true;
         }
+        id
     }
 
     /// Only a network that is described as it loads has a start event.
     pub(crate) fn started(&mut self, guid: Guid) {
+        self.reloads.started(guid);
         if let Some(id) = self.network_ids.get(&Some(guid)) {
             self.networks[id.index()].description = Description::AtLoad {
                 last_workload: None,
@@ -210,7 +229,7 @@ impl Structure {
         }
     }
 
-    /// Packets may have been lost just now.
+    /// Packets may have been lost just now, so the rest of a late description cannot be paired by position.
     #[inline]
     pub(crate) fn interrupt(&mut self) {
         if let Some(id) = self.last_described.take()
@@ -238,44 +257,57 @@ impl Structure {
             tail: child,
             ..
         } = link;
-        if let Some(layer) = self.latest.get(&parent) {
+        let backend = || self.workloads.get(&child)?.backend.clone();
+        if self.reloads.hold_workload(parent, child, backend) {
+            // The workload may yet be that of a running network, whose layers have the same guids.
+            self.claim_later(parent, child);
+            self.has_changed = true;
+        } else if let Some(layer) = self.latest.get(&parent) {
             self.claim(*layer, parent, child);
         } else if self.network_ids.contains_key(&Some(parent))
             || self.last_typed_as_layer == Some(child)
         {
-            self.describe_layer(link, facts);
+            let mut names = self.recent_names.iter();
+            let name = names.find_map(|(entity, name)| (*entity == child).then(|| name.clone()));
+            match &name {
+                Some(name) if self.reloads.hold_layer(link, name) => {
+                    self.learnt.push(Learnt::Layer(child, Arc::clone(name)));
+                    self.has_changed = true;
+                }
+                _ => _ = self.describe_layer(link, name.as_ref(), None, facts),
+            }
         } else if self.workloads.contains_key(&child) {
             // The layer may yet be described.
             self.claim_later(parent, child);
         }
     }
 
-    fn describe_layer(&mut self, link: Relationship, facts: &mut Facts<'_>) {
+    /// Returns the layer's row, which is `old_row` if an earlier load has left one.
+    fn describe_layer(
+        &mut self,
+        link: Relationship,
+        name: Option<&Arc<str>>,
+        old_row: Option<LayerId>,
+        facts: &mut Facts<'_>,
+    ) -> Option<LayerId> {
         let id = self.network_id(Some(link.head), facts);
         let network = &mut self.networks[id.index()];
-        if network.guid.is_none() {
-            return;
-        }
+        network.guid?;
         if matches!(network.description, Description::Absent) {
             network.description = Description::Late {
                 since: link.guid,
-                pairing: Pairing::headless(),
+                pairing: Pairing::without_start(),
             };
         }
 
-        let layer = network.layers.get(&link.tail).copied().or_else(|| {
-            let (_, name) = self
-                .recent_names
-                .iter()
-                .find(|(entity, _)| *entity == link.tail)?;
-            self.add_row(
-                LayerInfo {
-                    network: id,
-                    name: Arc::clone(name),
-                    is_named: true,
-                },
-                facts,
-            )
+        let known = old_row.or(network.layers.get(&link.tail).copied());
+        let layer = known.or_else(|| {
+            let info = LayerInfo {
+                network: id,
+                name: Arc::clone(name?),
+                is_named: true,
+            };
+            self.add_row(info, facts)
         });
         let network = &mut self.networks[id.index()];
         network.current = layer;
@@ -288,6 +320,7 @@ impl Structure {
             pairing.interrupt();
         }
         self.has_changed = true;
+        layer
     }
 
     /// Adds a row to a network's table, unless there are too many.
@@ -320,9 +353,14 @@ impl Structure {
 
     /// A `connection` link, which comes as the consumer is described.
     pub(crate) fn connect(&mut self, producer: Guid, consumer: Guid, facts: &mut Facts<'_>) {
-        let Some(&consumer) = self.latest.get(&consumer) else {
-            return;
-        };
+        if self.reloads.hold_edge(producer, consumer) {
+            self.has_changed = true;
+        } else if let Some(&consumer) = self.latest.get(&consumer) {
+            self.add_edge(producer, consumer, facts);
+        }
+    }
+
+    fn add_edge(&mut self, producer: Guid, consumer: LayerId, facts: &mut Facts<'_>) {
         let network = &mut self.networks[self.layers[consumer.index()].network.index()];
         let Some(&id) = network.layers.get(&producer) else {
             return;

@@ -3,6 +3,7 @@
 use super::*;
 use crate::host::{Batch, FactSink};
 use crate::model::{Arrival, PacketNo, Sample, SampleTable};
+use crate::wire::armnn::Entities;
 use crate::wire::armnn::timeline::LinkKind;
 
 /// Keeps what each layer's times were said to measure.
@@ -130,6 +131,52 @@ fn names_that_no_network_adopts_are_not_layers() {
         assert_eq!(
             (structure.layers.len(), structure.recent_names.len()),
             (0, RECENT_NAMES)
+        );
+    });
+}
+
+#[test]
+fn reloading_for_ever_takes_no_more_memory() {
+    with_structure(|structure, facts| {
+        let mut entities = Entities::default();
+        let mut sizes = Vec::new();
+        for nth in 1..=60_000 {
+            let guid = 10 * nth;
+            let network = load(structure, guid, &["CpuRef"; 3], facts);
+            assert!(structure.ran(network, Guid(guid + 2), facts).is_some());
+            structure.unloaded(Guid(guid), facts);
+            for learnt in structure.learnt.drain(..) {
+                entities.learn(learnt);
+            }
+            if nth % 30_000 == 0 {
+                let maps = structure.network_ids.len() + structure.latest.len();
+                sizes.push([structure.weight(), entities.weight(), maps]);
+            }
+        }
+        assert_eq!((sizes[0], structure.networks.len()), (sizes[1], 17));
+    });
+}
+
+#[test]
+fn a_reload_on_another_backend_is_another_network() {
+    with_structure(|structure, facts| {
+        let mut reload = |guid, backend| {
+            let network = load(structure, guid, &[backend; 3], facts);
+            structure.unloaded(Guid(guid), facts);
+            network.0
+        };
+        for nth in 1..=16 {
+            reload(10 * nth, "CpuRef");
+        }
+        let later = [
+            (200, "CpuRef"),
+            (210, "CpuAcc"),
+            (220, "CpuRef"),
+            (230, "CpuAcc"),
+        ];
+        assert_eq!(
+            later.map(|(guid, backend)| reload(guid, backend)),
+            [16, 17, 16, 17]
         );
     });
 }

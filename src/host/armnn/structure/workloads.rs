@@ -10,7 +10,7 @@ use crate::model::{Fact, LayerId, NetworkId};
 use crate::wire::armnn::Learnt;
 use crate::wire::armnn::timeline::Guid;
 
-/// Workloads that are not known to last are forgotten once this many newer ones have come.
+/// A workload that is not part of a network's description is forgotten once this many newer ones have come.
 const RECENT_WORKLOADS: usize = 65_536;
 
 #[derive(Default)]
@@ -19,17 +19,18 @@ pub(super) struct Workload {
     /// Found when it first runs.
     layer: Option<LayerId>,
     pub(super) backend: Option<Arc<str>>,
-    /// Not one of those that live for a single inference.
+    /// It is part of a network's description, unlike an input's or output's, which lives for one inference.
     is_lasting: bool,
 }
 
+/// The layer that has a `child` link to a workload, by its guid.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Claimer {
     #[default]
     Nobody,
     /// The layer claimed it as it was being described.
     Own(Guid),
-    /// An input or output, most likely.
+    /// The layer claimed it after its description, as inputs and outputs do for each inference.
     Later(Guid),
     Several,
 }
@@ -39,7 +40,7 @@ impl Structure {
         self.workload(workload).backend = Some(Arc::clone(backend));
     }
 
-    fn workload(&mut self, guid: Guid) -> &mut Workload {
+    pub(super) fn workload(&mut self, guid: Guid) -> &mut Workload {
         if self.recent_workloads.len() > RECENT_WORKLOADS
             && let Some(oldest) = self.recent_workloads.pop_front()
             && let Entry::Occupied(oldest) = self.workloads.entry(oldest)
@@ -53,6 +54,7 @@ impl Structure {
         })
     }
 
+    /// Takes a `child` link from the layer in row `id` to a workload.
     pub(super) fn claim(&mut self, id: LayerId, layer_guid: Guid, workload: Guid) {
         let layer = &mut self.layers[id.index()];
         let network = &mut self.networks[layer.network.index()];
@@ -62,6 +64,7 @@ impl Structure {
 
         let claimer = match &mut network.description {
             Description::Late { since, pairing } if workload < *since => {
+                // Once every layer has claimed every workload, a new one is an input's or an output's.
                 let is_over = pairing
                     .last_pair(network.mode)
                     .is_some_and(|(last, _)| last != id)
@@ -113,7 +116,7 @@ impl Structure {
         Some(self.layer(layer?).network)
     }
 
-    /// A workload of this network has run after its inference's end.
+    /// A workload of this network has run after its inference's end event, as only asynchronous ones do.
     pub(crate) fn note_asynchronous(&mut self, network: NetworkId) {
         self.networks[network.index()].mode = Mode::Asynchronous;
     }
@@ -130,7 +133,7 @@ impl Structure {
                 .last_pair(Mode::Asynchronous)
                 .map(|(_, workload)| workload),
         };
-        // A description that is cut short ends in a layer that feeds nothing.
+        // If the last layer feeds nothing, the description was cut short, and more layers may follow.
         last == Some(workload)
             && self
                 .owner_in(Mode::Asynchronous, network, workload)
@@ -204,7 +207,7 @@ impl Structure {
         Some(id)
     }
 
-    /// A network that was described as it loaded is all there once it runs.
+    /// Notes the number of layers. A description at load is complete by the time that the network runs.
     fn note_size(&mut self, id: NetworkId) {
         let network = &self.networks[id.index()];
         if let (Some(guid), Description::AtLoad { .. }) = (network.guid, &network.description) {

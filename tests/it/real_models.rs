@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::support::apps::{Load, RELEASES, TFLITE_APP, app, model, releases};
+use crate::support::apps::{Load, TFLITE_APP, app, model, releases};
 use crate::support::*;
 
 /// The paths of three generated models. `TINY` runs in microseconds, and `DEEP` has 100 operators.
@@ -125,29 +125,25 @@ fn a_generated_model_is_profiled_whole_and_joined_to_its_operators() {
         let summary = &summaries(&finished.out)[0];
         assert_no_holes(summary);
         assert_eq!(layers_with_runs(summary, 3), layer_count(release, 2));
-        let macs = [
-            "Conv2D:0:0",
-            "DepthwiseConv2D:0:1",
-            "Conv2D:0:2",
-            "FullyConnected:0:6",
-        ]
-        .map(|name| {
+        let macs = ["Conv2D:0:0", "DepthwiseConv2D:0:1", "Conv2D:0:2"].map(|name| {
             item_with(&summary["layers"], "name", name)["macs"]
                 .as_u64()
                 .unwrap()
         });
         let outputs = 16 * 16 * 8;
-        assert_eq!(
-            macs,
-            [outputs * 3 * 3 * 3, outputs * 3 * 3, outputs * 8, 8 * 10]
-        );
+        assert_eq!(macs, [outputs * 3 * 3 * 3, outputs * 3 * 3, outputs * 8]);
+        // 20.08 gives the reshape the fully connected layer's name, and its MACs must not count twice.
+        let all = items(&summary["layers"])
+            .iter()
+            .filter_map(|layer| layer["macs"].as_u64());
+        assert_eq!(all.sum::<u64>(), macs[0] + 2 * (macs[1] + macs[2]) + 8 * 10);
     }
 }
 
 #[test]
-#[ignore = "needs Arm NN and the shared models"]
+#[ignore = "needs Arm NN 23.08 and the shared models"]
 fn each_public_model_is_profiled_whole() {
-    for release in RELEASES {
+    for release in releases() {
         for (name, layers) in [
             ("kws_ref_model", 43),
             ("pretrainedResnet", 44),

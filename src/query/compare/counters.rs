@@ -49,7 +49,7 @@ impl Counter {
             note: match (info.is_told_at_exit, info.estimate) {
                 (true, _) => Some("without the main thread"),
                 (false, true) => Some("estimate"),
-                (false, false) => None,
+                (false, false) => info.lacks_last_period.then_some("without the last period"),
             },
             sum: units::scale(stats.sum as f64, info.multiplier),
             samples: stats.count,

@@ -91,6 +91,14 @@ type Step = (usize, bool);
 impl Profile {
     /// Gives a network's layers their operators, if it was made from this model.
     pub(crate) fn join(&mut self, id: NetworkId, model: &Arc<Model>) -> Result<(), Mismatch> {
+        // Each of a network's pooled loads asks again.
+        let joined = &self.networks[id.index()].model;
+        if joined
+            .as_ref()
+            .is_some_and(|joined| Arc::ptr_eq(joined, model))
+        {
+            return Ok(());
+        }
         let steps = self.match_unnamed(id, model);
         match self.check(id, model) {
             Err(Mismatch::OtherGraph) if steps.is_some() => {}
@@ -100,7 +108,19 @@ impl Profile {
         let network = &mut self.networks[id.index()];
         network.model = Some(Arc::clone(model));
         for layer in &network.layers {
+            // Arm NN 20.08 puts a reshape before a fully connected layer, and gives both the same name.
+            let Layer {
+                name, consumers, ..
+            } = &self.layers[layer.index()];
+            let is_reshape = name.starts_with("FullyConnected:")
+                && consumers
+                    .iter()
+                    .any(|next| self.layers[next.index()].name == *name);
             let layer = &mut self.layers[layer.index()];
+            if is_reshape {
+                layer.kind = LayerKind::new("Reshape");
+                continue;
+            }
             // A profile's own shapes are those that ran, so a model's defaults do not replace them.
             if let Some(operator) = operator_of(layer, model)
                 && layer

@@ -8,19 +8,13 @@ use parking_lot::Mutex;
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 /// The first is the system's. `.ci/run` unpacks the second into `target`, if there is a `../shared`.
-pub const RELEASES: [&str; 2] = ["20.08", "23.08"];
+const RELEASES: [&str; 2] = ["20.08", "23.08"];
 pub const TFLITE_APP: &str = "tests/programs/tflite_app.cpp";
 
 /// The releases that are installed.
-pub fn releases() -> &'static [&'static str] {
-    let has_newer = Path::new(PROJECT).join("target/armnn-23.08/cxx").exists();
-    &RELEASES[..1 + usize::from(has_newer)]
-}
-
-/// The releases that are here. A clone without `../shared` has only the system's.
 pub fn releases() -> Vec<&'static str> {
-    let has_both = Path::new(&format!("{PROJECT}/../shared")).exists();
-    RELEASES[..if has_both { 2 } else { 1 }].to_vec()
+    let has_newer = Path::new(PROJECT).join("target/armnn-23.08/cxx").exists();
+    RELEASES[..1 + usize::from(has_newer)].into()
 }
 
 pub fn compiler(release: &str) -> Command {
@@ -57,7 +51,6 @@ pub fn app(source: &str, release: &str) -> Vec<String> {
     static BUILT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let stem = Path::new(source).file_stem().unwrap().display();
     let path = format!("{}/{stem}-{release}", env!("CARGO_TARGET_TMPDIR"));
-    let newer = format!("{PROJECT}/target/armnn-23.08");
 
     let mut built = BUILT.lock();
     if built.insert(path.clone()) {

@@ -1,4 +1,4 @@
-//! A target's series: who gets which number, how many there may be, and which may be on together.
+//! A target's series: their ids, the limits on their number and text, and which can be selected together.
 
 use std::sync::Arc;
 
@@ -30,6 +30,7 @@ fn text_len(info: &CounterInfo) -> usize {
 }
 
 impl SeriesTable {
+    /// The most series that a target may have, unless its protocol sets another limit.
     pub(crate) const USUAL_LIMIT: usize = 8192;
 
     pub(crate) fn with_limit(limit: usize) -> Self {
@@ -44,12 +45,13 @@ impl SeriesTable {
         &self.counters[series.index()]
     }
 
+    /// Roughly the bytes that it holds.
     pub(crate) fn weight(&self) -> usize {
         // The dissector has a second copy of the names.
         2 * self.text + self.counters.len() * (size_of::<Counter>() + size_of::<CounterInfo>())
     }
 
-    /// False, with a finding, once the target has as many counters as it may.
+    /// Whether another counter may be added. If not, reports a finding.
     pub(crate) fn has_room(&self, facts: &mut Facts<'_>) -> bool {
         let has_room = self.counters.len() < self.limit && self.text < MAX_TEXT;
         if !has_room {
@@ -93,15 +95,15 @@ impl SeriesTable {
         }
     }
 
-    /// Says that no series continues from its last sample.
+    /// Restarts every series, so that no rate is computed across a hole in the data.
     pub(crate) fn restart_all(&self, facts: &mut Facts<'_>) {
         for series in 0..self.counters.len() as u32 {
             facts.tell(Fact::Restart(SeriesId(series)));
         }
     }
 
-    /// Refuses a selection that puts more counters in a set than it has room for.
-    /// The cores of one counter take one place between them.
+    /// Refuses a selection that picks more counters from a counter set than the set has hardware slots. A per-core
+    /// counter takes one slot for all its cores.
     pub(crate) fn check_sets(&self, selection: &Selection) -> Result<(), Refusal> {
         let ids: FxHashSet<CounterId> = selection.ids().collect();
         let mut members: FxHashMap<_, FxHashSet<_>> = FxHashMap::default();

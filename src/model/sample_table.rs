@@ -1,4 +1,6 @@
-//! Many captures of the same counters, kept eight counters abreast so that they can be added up in bulk.
+//! Many captures of the same counters, laid out for SIMD: the fast path from Arm NN's packets to the store.
+//!
+//! A row is a capture, and a column is a series. The columns are stored in strips of eight.
 
 use super::{Sample, SeriesId, Timestamp};
 
@@ -8,7 +10,7 @@ pub(crate) const LANES: usize = 8;
 /// One row of a strip. In the last strip, the lanes that have no series hold anything.
 pub(crate) type Lanes = [u32; LANES];
 
-/// Rows of values, one for each series. No series stands twice, and times never go back.
+/// Rows of values, with one value for each series. No series comes twice, and times never go back.
 #[derive(Default)]
 pub(crate) struct SampleTable {
     series: Vec<SeriesId>,
@@ -19,21 +21,21 @@ pub(crate) struct SampleTable {
 }
 
 impl SampleTable {
-    /// Of all strips together: one read from a socket, and small enough for the second-level cache.
+    /// The most rows of all strips together: 192 KiB, which is about one read and fits in the second-level cache.
     const ROWS: usize = 6 << 10;
-    /// A narrow table stays in the first-level cache.
+    /// The most rows of one strip: 16 KiB, so that a narrow table fits in the first-level cache.
     const HEIGHT: usize = 512;
 
     pub(crate) fn is_empty(&self) -> bool {
         self.times.is_empty()
     }
 
-    /// Makes an empty table one of these series.
+    /// Sets the columns of an empty table.
     pub(crate) fn start(&mut self, series: &[SeriesId]) {
         self.series.clear();
         self.series.extend_from_slice(series);
         let strips = series.len().div_ceil(LANES).max(1);
-        // An odd height keeps the strips from sharing the same few sets of the cache.
+        // With an even height the strips could lie a power of two apart, and evict each other from the cache.
         self.height = Self::HEIGHT.min(Self::ROWS / strips) | 1;
         let rows = self.values.len().max(self.height * strips);
         self.values.resize(rows, Lanes::default());

@@ -19,9 +19,9 @@ const TURN: usize = 1 << 20;
 pub(super) struct Conn {
     pub(crate) id: ConnId,
     pub(crate) socket: AsyncFd<Socket>,
-    /// Closing it can kill the application at the other end.
+    /// Closing this socket can kill the application at the other end: Arm NN does not survive a failed write.
     pub(crate) is_fragile: bool,
-    /// What the peer has had no room for yet.
+    /// Packets that did not fit in the socket yet.
     unsent: RefCell<VecDeque<Vec<u8>>>,
     is_closed: Cell<bool>,
     changed: Notify,
@@ -35,7 +35,7 @@ pub(super) enum Read {
     End,
 }
 
-/// Has the runtime watch a socket or a file.
+/// Registers a socket or a file with tokio, so that we can wait until it is ready.
 pub(super) fn watch<T: AsRawFd + Into<OwnedFd>>(owner: T) -> io::Result<AsyncFd<T>> {
     // SAFETY: `owner` owns its descriptor and moves into the `AsyncFd`, and we never replace it there.
     Ok(unsafe { AsyncFd::register(owner) }?)
@@ -64,7 +64,8 @@ impl Conn {
         }
     }
 
-    /// True if nothing is left to send. A write that fails shows as the end of reading.
+    /// Sends what is waiting, and returns true if nothing is left. A failed write is not reported here, because the
+    /// next read sees that the connection has ended.
     fn flush(&self) -> bool {
         let unsent = &mut *self.unsent.borrow_mut();
         while let Some(packet) = unsent.front_mut() {

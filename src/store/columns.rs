@@ -1,58 +1,33 @@
-//! Samples a series at a time, which lets its totals stay in registers.
+//! Splitting a batch of samples into a column for each series, so that a series' totals can stay in registers.
 //!
-//! Counters nearly always report in turn, so a batch is a table whose columns need no sorting.
+//! Counters nearly always report in turn. A batch then reads as a table, and its columns need no sorting.
 
 use super::history::Point;
-use super::stats::{Dealt, Frequencies};
+use super::stats::Frequencies;
 use crate::model::{Sample, SeriesId, Timestamp};
 
-/// Scratch space, to be reused from batch to batch.
+/// Scratch space for adding samples to the store, to be reused from batch to batch.
 #[derive(Debug, Default)]
 pub struct Columns {
-    /// By series: the last table that it was in.
+    /// By series: the number of the last table that had it.
     seen_in: Vec<u64>,
     table: u64,
-    scratch: Scratch,
+    pub(super) points: Vec<Point>,
     pub(crate) samples: Vec<Sample>,
     pub(super) frequencies: Frequencies,
 }
 
-/// The part of it that is for one column.
-#[derive(Debug, Default)]
-pub(super) struct Scratch {
-    pub(super) points: Vec<Point>,
-    pub(super) dealt: Dealt,
-}
-
-/// One series' times and raw values, in order.
-#[derive(Clone, Copy)]
+/// One series' times and raw values, in order: every `width`th sample, from `next` on.
+#[derive(Clone)]
 pub(super) struct Values<'a> {
     samples: &'a [Sample],
     next: usize,
     width: usize,
 }
 
-impl<'a> Values<'a> {
-    pub(crate) fn of(samples: &'a [Sample]) -> Self {
-        Self {
-            samples,
-            next: 0,
-            width: 1,
-        }
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.samples
-            .len()
-            .saturating_sub(self.next)
-            .div_ceil(self.width)
-    }
-}
-
 impl Iterator for Values<'_> {
     type Item = (Timestamp, i64);
 
-    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let sample = self.samples.get(self.next)?;
         self.next += self.width;
@@ -61,14 +36,16 @@ impl Iterator for Values<'_> {
 }
 
 impl Columns {
-    #[inline(always)]
+    /// Calls `take` with each column, and with scratch space for its points. The target has `series_count` series.
+    ///
+    /// A table's first row ends where a series comes again, and the table lasts while the series keep that order.
     pub(super) fn split(
         &mut self,
         mut samples: &[Sample],
-        series: usize,
-        mut take: impl FnMut(SeriesId, Values<'_>, &mut Scratch),
+        series_count: usize,
+        mut take: impl FnMut(SeriesId, Values<'_>, &mut Vec<Point>),
     ) {
-        self.seen_in.resize(self.seen_in.len().max(series), 0);
+        self.seen_in.resize(self.seen_in.len().max(series_count), 0);
         while !samples.is_empty() {
             self.table += 1;
             let is_new = |sample: &&Sample| {
@@ -81,18 +58,16 @@ impl Columns {
                 .zip(samples)
                 .take_while(|(next, above)| next.series == above.series)
                 .count();
+
             let table;
             (table, samples) = samples.split_at(width + repeats);
             for first in 0..width {
-                take(
-                    table[first].series,
-                    Values {
-                        samples: table,
-                        next: first,
-                        width,
-                    },
-                    &mut self.scratch,
-                );
+                let values = Values {
+                    samples: table,
+                    next: first,
+                    width,
+                };
+                take(table[first].series, values, &mut self.points);
             }
         }
     }

@@ -1,8 +1,7 @@
 //! One window of a series in full detail, gathered by reading its packets again.
 
-use super::columns::Values;
 use super::history::Point;
-use super::{History, Stats, Window};
+use super::{Depths, History, Stats, Window};
 use crate::model::{CounterInfo, Observation, Sample};
 
 /// Many points to each column of the widest chart.
@@ -60,11 +59,10 @@ impl Excerpt {
 
     /// Charts the sample before the window, if that has yet to be done, and then `next`.
     fn chart(&mut self, next: Option<Sample>) {
+        let depths = Depths { points: DEPTH, ..Depths::default() };
         for sample in self.before.take().into_iter().chain(next) {
-            let values = Values::of(std::slice::from_ref(&sample));
-            self.stats
-                .plot(values, &mut self.history, DEPTH, &mut self.points);
-            self.stats.add(values);
+            let value = std::iter::once((sample.time, sample.raw));
+            self.stats.add_values(value, Some(&mut self.history), depths, &mut self.points);
         }
     }
 

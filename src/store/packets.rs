@@ -1,4 +1,6 @@
-//! The raw packets, in recycled chunks. Each run has a small header, and that is all the index.
+//! The packet log: the raw bytes of all targets, in order of arrival, in chunks that are evicted oldest first.
+//!
+//! Each run of packets has a small header. There is no other index: a packet is found by walking its chunk.
 
 use std::collections::VecDeque;
 use std::io;
@@ -12,6 +14,8 @@ use crate::wire::{Framing, Packet, Run};
 
 const RUN_HEADER: usize = 32;
 
+/// Appends a run, behind a header of four words: the first packet's number; the arrival time; the connection and
+/// target; and the size (32 bits), count (24), framing (7) and direction (1).
 pub(super) fn append(bytes: &mut Vec<u8>, target: TargetId, run: &Run<'_>) {
     let words = [
         run.first.0,
@@ -26,22 +30,23 @@ pub(super) fn append(bytes: &mut Vec<u8>, target: TargetId, run: &Run<'_>) {
     bytes.extend_from_slice(run.bytes);
 }
 
+/// Reads back what [`append`] wrote.
 pub(super) fn runs(mut bytes: &[u8]) -> impl Iterator<Item = (TargetId, Run<'_>)> {
     std::iter::from_fn(move || {
         let (header, _) = bytes.split_off(..RUN_HEADER)?.as_chunks();
-        let [first, at, ids, shape] = std::array::from_fn(|word| u64::from_ne_bytes(header[word]));
+        let [first, at, ids, sizes] = std::array::from_fn(|word| u64::from_ne_bytes(header[word]));
         let run = Run {
             first: PacketNo(first),
-            count: shape as u32 >> 8,
+            count: sizes as u32 >> 8,
             at: Arrival(at),
             conn: ConnId((ids >> 32) as u32),
-            direction: if shape & 1 == Direction::In as u64 {
+            direction: if sizes & 1 == Direction::In as u64 {
                 Direction::In
             } else {
                 Direction::Out
             },
-            framing: Framing::ALL[usize::from(shape as u8 >> 1)],
-            bytes: bytes.split_off(..(shape >> 32) as usize)?,
+            framing: Framing::ALL[usize::from(sizes as u8 >> 1)],
+            bytes: bytes.split_off(..(sizes >> 32) as usize)?,
         };
         Some((TargetId(ids as u32), run))
     })
@@ -55,7 +60,7 @@ pub(crate) struct Stored<'a> {
     pub(crate) packet: Packet<'a>,
 }
 
-/// Runs with consecutive numbers, to be read without holding any lock.
+/// Runs of packets with consecutive numbers. A chunk shares its bytes, so it can be read without holding any lock.
 #[derive(Clone, Debug)]
 pub struct Chunk {
     pub numbers: Range<PacketNo>,
@@ -112,7 +117,7 @@ pub struct Extent {
     /// Earlier packets were evicted.
     pub first: PacketNo,
     pub end: PacketNo,
-    /// What a recording lacks, in order.
+    /// The numbers of the packets that a recording lacks, in order.
     holes: Arc<Vec<Range<PacketNo>>>,
 }
 
@@ -144,20 +149,22 @@ impl Extent {
 #[derive(Debug)]
 pub struct PacketLog {
     extent: Extent,
-    /// Those on disk come first.
+    /// The full chunks, oldest first. The first `on_disk` of them are in the spill.
     sealed: VecDeque<ChunkHandle>,
     on_disk: usize,
+    /// The chunk that is being filled.
     tail: Vec<u8>,
     tail_first: PacketNo,
-    /// What the sealed chunks hold in memory, and may hold; 0 keeps nothing.
+    /// The bytes that the sealed chunks hold in memory, and the most that they may. A budget of 0 keeps nothing.
     held: usize,
     budget: usize,
     buffers: Buffers,
-    /// With one, chunks stay in memory until [`set_aside`](Self::set_aside) says that they are on disk.
+    /// If there is a spill, no chunk is evicted. Each stays in memory until [`set_aside`](Self::set_aside) says that
+    /// it is on disk.
     spill: Option<Spill>,
     /// Why evicted packets are no longer being spilled.
     pub(crate) spill_error: Option<io::Error>,
-    /// Of every packet there ever was.
+    /// The size of all packets so far, evicted ones included.
     pub bytes: u64,
 }
 
@@ -211,7 +218,7 @@ impl PacketLog {
         let room = (1_u64 << 62).saturating_sub(self.extent.end.0);
         let packets = packets.min(1 << 48).min(room);
 
-        // A chunk never spans a hole, so its numbers can be counted off.
+        // A chunk never spans a hole, so that its packets have consecutive numbers.
         if !self.tail.is_empty() {
             self.seal(0);
         }
@@ -226,7 +233,7 @@ impl PacketLog {
         }
     }
 
-    /// The next chunk has room for `len` bytes.
+    /// Closes the current chunk, and starts one with room for `len` bytes.
     fn seal(&mut self, len: usize) {
         let mut full = std::mem::take(&mut self.tail);
         if full.len() < full.capacity() / 2 {
@@ -242,9 +249,7 @@ impl PacketLog {
         }
         self.evict();
 
-        self.tail = self
-            .buffers
-            .take(len, self.held, self.budget.saturating_sub(self.held));
+        self.tail = self.buffers.take(len);
     }
 
     /// Without a spill, drops the oldest chunks until the rest are within budget.

@@ -1,4 +1,4 @@
-//! What outlives eviction, so that the rest can still be decoded.
+//! Packets that are never evicted, such as counter directories, because later packets cannot be decoded without them.
 
 use std::sync::Arc;
 
@@ -6,9 +6,9 @@ use super::packets::{append, runs};
 use crate::model::{PacketNo, TargetId};
 use crate::wire::Run;
 
-/// What one target may keep past eviction. A late description of 387 layers is 23 MB.
+/// The most bytes that one target may pin. A network of 387 layers that is described late takes 23 MB.
 const MAX_PINNED: usize = 64 << 20;
-/// Only documents are this large, and one that comes again says nothing new.
+/// Only gator's XML documents are this large. A repeat of one adds nothing, so it is not kept twice.
 const DOCUMENT: usize = 64 << 10;
 
 /// The packets that a target's later packets cannot be decoded without.

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// A temporary file without a name: it goes when we do, however we go. It is made when first needed.
+/// A temporary file, created when first needed. It has no name, so the kernel deletes it even if we crash.
 #[derive(Clone, Debug)]
 pub struct Spill {
     folder: PathBuf,
@@ -22,7 +22,7 @@ pub(crate) struct Spilled {
     len: usize,
 }
 
-/// The oldest chunk in memory, which is to be written next. That needs no lock.
+/// The oldest chunk in memory, which must go to the spill next. It can be written without the engine's lock.
 pub(crate) struct Overflow {
     pub(super) spill: Spill,
     pub(super) bytes: Arc<Vec<u8>>,

@@ -1,18 +1,18 @@
 //! A series' exact totals, which outlive any eviction, and its values as a chart shows them.
 
-mod column;
 mod observed;
+mod strip;
 
-pub(super) use self::column::{Dealt, Frequencies, Strip};
 use self::observed::{Observed, Rates};
-use super::columns::Values;
+pub(super) use self::strip::{Frequencies, Strip};
+use super::Depths;
 use super::history::{History, Point, Window};
 use crate::model::{Observation, Timestamp};
 
-/// A series that is observed for this long after its last sample reads as 0.
+/// A series that is sampled on events shows 0 once it has had no sample for this long.
 const QUIET_NS: i64 = 1_000_000_000;
 
-/// All values are raw, before the multiplier.
+/// One series' totals. All values are raw: the counter's multiplier has not been applied.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stats {
     pub count: u64,
@@ -20,17 +20,18 @@ pub struct Stats {
     pub(crate) min: i64,
     pub(crate) max: i64,
     pub last: (Timestamp, i64),
-    /// The next sample does not follow on from the last.
+    /// The series has just begun, or resumed after a pause. Its next delta is then a backlog: it covers an unknown
+    /// time, and so has no rate.
     restarted: bool,
     /// The latest charted value: a rate per second for a delta. NaN if there is none.
     shown: f64,
     /// Deltas that share their time with the one before, to be charted with the next.
     carried: i64,
     pub first: (Timestamp, i64),
-    /// The backlogs, and the time before them, which say nothing of the rate.
+    /// The sum of the backlogs, and the length of the pauses before them. The mean rate leaves out both.
     unrated_sum: i128,
     unrated_ns: i64,
-    /// Present if the samples' own times do not show how long it was counted.
+    /// When the series was being counted. Present only for one that is sampled on events.
     observed: Option<Observed>,
     /// `count` when a selection was last granted.
     pub(crate) count_at_grant: u64,
@@ -61,11 +62,7 @@ impl Stats {
         self.restarted = true;
     }
 
-    pub(super) fn is_running(&self) -> bool {
-        !self.restarted
-    }
-
-    /// `history` is the series' chart, if it has one.
+    /// Notes that counting has begun, continued or ended. `history` is the series' chart, if it has one.
     pub(super) fn observe(
         &mut self,
         observation: Observation,
@@ -106,7 +103,7 @@ impl Stats {
         }
     }
 
-    /// What works out the chart's rates, while the series is being observed.
+    /// The calculator of rates, for a delta that is sampled on events and is being counted now.
     #[inline(always)]
     fn observed_rates(&self, history: &History) -> Option<Rates> {
         match self.observed {
@@ -129,18 +126,36 @@ impl Stats {
             .map_or(0, |observed| observed.spread.shortest_ns.into())
     }
 
-    #[inline(always)]
-    pub(super) fn add(&mut self, values: Values<'_>) {
+    /// Adds times and raw values to the totals, and to the series' chart if it has one. `points` is scratch space.
+    pub(super) fn add_values(
+        &mut self,
+        values: impl Iterator<Item = (Timestamp, i64)> + Clone,
+        history: Option<&mut History>,
+        depths: Depths,
+        points: &mut Vec<Point>,
+    ) {
+        if let Some(history) = history {
+            if depths.is_flooded && !self.restarted {
+                return self.add_and_summarise(values, history, depths.points);
+            }
+            self.plot(values.clone(), history, depths.points, points);
+        }
+
         if self.restarted
             && let Some((time, raw)) = values.clone().next()
         {
             self.add_backlog(time, raw);
         }
-        self.fold(values, |_, _| {});
+        self.add_to_totals(values, |_, _| {});
     }
 
-    #[inline(always)]
-    fn fold(&mut self, values: Values<'_>, mut also: impl FnMut(Timestamp, i64)) {
+    /// Calls `also` with each value, so that other work can share the loop.
+    fn add_to_totals(
+        &mut self,
+        values: impl Iterator<Item = (Timestamp, i64)>,
+        mut also: impl FnMut(Timestamp, i64),
+    ) {
+        // Local copies stay in registers.
         let Self {
             mut count,
             mut sum,
@@ -164,10 +179,16 @@ impl Stats {
         self.last = last;
     }
 
-    /// Adds values to a running series, and charts them as one stretch instead of as points.
+    /// Fast path for a flood: adds values to a running series, and charts them as one summary instead of as points.
+    /// Without it, a flood of annotate values costs 36% more CPU time.
     #[inline(never)]
-    pub(super) fn add_and_skim(&mut self, values: Values<'_>, history: &mut History, depth: usize) {
-        if let Some((time, _)) = values.take(1).next()
+    fn add_and_summarise(
+        &mut self,
+        values: impl Iterator<Item = (Timestamp, i64)> + Clone,
+        history: &mut History,
+        depth: usize,
+    ) {
+        if let Some((time, _)) = values.clone().next()
             && time.0 < history.newest().saturating_sub(History::OUTLIER_NS)
             && history.remove_outliers(time)
         {
@@ -190,28 +211,28 @@ impl Stats {
             )
         };
         if let Some(mut rates) = self.observed_rates(history) {
-            self.fold(values, |time, raw| {
+            self.add_to_totals(values, |time, raw| {
                 rates.add(time, raw, |point| show(point.value))
             });
-            // The stretch has what was charted, which is not quite what was added.
+            // The summary must hold only the amounts that were charted, so leave out what is still carried.
             sum += i128::from(rates.carried) - i128::from(carried);
             newest = rates.newest;
             carried = rates.carried;
         } else if history.is_rate() {
-            self.fold(values, |time, raw| {
+            self.add_to_totals(values, |time, raw| {
                 if let Some(rate) = rate(time, raw, &mut newest, &mut carried) {
                     show(rate);
                 }
             });
         } else {
-            self.fold(values, |_, raw| show(raw as f64));
+            self.add_to_totals(values, |_, raw| show(raw as f64));
             newest = newest.max(self.last.0.0);
         }
         let count = (self.count - count) as usize;
-        let sum = to_float(self.sum - sum);
+        let sum = (self.sum - sum) as f64;
         self.shown = shown;
         self.carried = carried;
-        history.skim(
+        history.push_summary(
             Point {
                 time: newest,
                 value: shown,
@@ -233,13 +254,13 @@ impl Stats {
         self.restarted = false;
     }
 
-    /// Charts values that are about to be [added](Self::add). `points` is scratch space.
+    /// Charts each value as a point. `points` is scratch space.
     ///
-    /// A value from the past, as threads that report late give, is put at the newest time.
+    /// A value from the past, which comes when a thread reports late, is put at the newest time.
     #[inline(never)]
-    pub(super) fn plot(
+    fn plot(
         &mut self,
-        mut values: Values<'_>,
+        mut values: impl Iterator<Item = (Timestamp, i64)> + Clone,
         history: &mut History,
         depth: usize,
         points: &mut Vec<Point>,
@@ -312,7 +333,7 @@ impl Stats {
         Some(self.shown).filter(|shown| !shown.is_nan())
     }
 
-    /// The stretch of the target's clock over which it was counted, where its samples do not show that.
+    /// The time over which it was counted, for a series that is sampled on events.
     pub(crate) fn observed_window(&self) -> Option<Window> {
         self.observed.map(|observed| Window {
             start: observed.start,
@@ -339,7 +360,7 @@ impl Stats {
         self.observed.is_none() && self.count > 1 && self.unrated_sum.abs() > self.sum.abs() / 2
     }
 
-    /// Whether its amounts are one core's nanoseconds, which ended at each sample's time.
+    /// Whether it is a core's CPU clock, whose samples give the nanoseconds of work that ended at their times.
     pub(crate) fn is_clock(&self) -> bool {
         self.observed
             .is_some_and(|observed| observed.spread.is_clock)
@@ -359,14 +380,8 @@ impl Stats {
     }
 }
 
-/// In two halves, which the processor converts itself; `as f64` is a slow library call.
-#[inline(always)]
-fn to_float(sum: i128) -> f64 {
-    let low = sum as i64;
-    ((sum - i128::from(low)) >> 64) as i64 as f64 * 2_f64.powi(64) + low as f64
-}
-
-/// A delta per second since `newest`. One that is no later is carried over to the next.
+/// The rate per second of a delta since `newest`, which then moves on. If no time has passed there is no rate, and the
+/// delta is `carried` over to the next one.
 #[inline(always)]
 fn rate(Timestamp(time): Timestamp, raw: i64, newest: &mut i64, carried: &mut i64) -> Option<f64> {
     *carried = carried.wrapping_add(raw);

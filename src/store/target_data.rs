@@ -59,53 +59,28 @@ impl TargetData {
     pub fn add_samples(&mut self, samples: &[Sample], depths: Depths, columns: &mut Columns) {
         let stats = &mut self.target.stats;
         let histories = &mut self.histories;
-        columns.split(samples, stats.len(), |series, column, scratch| {
-            let stats = &mut stats[series.index()];
-            match histories.get_mut(series.index()) {
-                Some(history) if depths.is_flooded && stats.is_running() => {
-                    if !stats.add_and_skim_dealt(column, &mut scratch.dealt, history, depths.points)
-                    {
-                        stats.add_and_skim(column, history, depths.points);
-                    }
-                    return;
-                }
-                Some(history) => stats.plot(column, history, depths.points, &mut scratch.points),
-                None => {}
-            }
-            stats.add(column);
+        columns.split(samples, stats.len(), |series, values, points| {
+            let history = histories.get_mut(series.index());
+            stats[series.index()].add_values(values, history, depths, points);
         });
     }
 
     /// As [`add_samples`](Self::add_samples), but a whole column at a time wherever no chart needs each point.
+    /// The table must not be empty.
     pub(crate) fn add_table(&mut self, table: &SampleTable, depths: Depths, columns: &mut Columns) {
-        let times = table.times();
-        let is_skimmed = depths.is_flooded && !self.histories.is_empty();
-        columns.frequencies.update(times, is_skimmed);
+        let keeps_summaries = depths.is_flooded && !self.histories.is_empty();
+        columns.frequencies.update(table.times(), keeps_summaries);
 
-        let mut samples = std::mem::take(&mut columns.samples);
         for (series, rows) in table.strips() {
-            let strip = Strip::new(times, rows, &columns.frequencies);
-            for (lane, &series) in (0..LANES).zip(series) {
+            let strip = Strip::new(table.times(), rows, &columns.frequencies);
+            for (lane, series) in (0..LANES).zip(series) {
                 let stats = &mut self.target.stats[series.index()];
-                let Some(subtotal) = strip.subtotal(lane) else {
-                    continue;
-                };
-                let is_added = match self.histories.get_mut(series.index()) {
-                    None => stats.add_subtotal(&subtotal),
-                    Some(history) => stats.add_and_skim_subtotal(&subtotal, history, depths.points),
-                };
-                if !is_added {
-                    samples.clear();
-                    samples.extend(times.iter().zip(rows).map(|(&time, row)| Sample {
-                        series,
-                        time,
-                        raw: row[lane].into(),
-                    }));
-                    self.add_samples(&samples, depths, columns);
+                let mut history = self.histories.get_mut(series.index());
+                if !stats.add_lane(&strip, lane, history.as_deref_mut(), depths.points) {
+                    stats.add_values(strip.values(lane), history, depths, &mut columns.points);
                 }
             }
         }
-        columns.samples = samples;
     }
 
     /// Takes in any fact but a finding.

@@ -1,21 +1,21 @@
-//! Where a packet's fields lie, without their text: enough to colour a dump, at little cost.
+//! The byte ranges of a packet's fields, for colouring a hex dump. This is much cheaper than the whole field tree.
 
 use std::ops::Range;
 
 use super::{Dissector, FieldRole, Framing, Packet, Sink, Value};
 
-/// The fields that touch a part of one packet.
+/// The fields that overlap the `wanted` bytes of one packet.
 #[derive(Debug, Default)]
 pub(crate) struct Extents {
-    /// Each with its place among all the packet's fields.
+    /// Each field's index among all the packet's fields, and its bytes.
     pub(crate) fields: Vec<(usize, Range<usize>)>,
-    /// What frames the packet.
+    /// The bytes of the packet's header.
     pub(crate) header: Range<usize>,
-    /// Where the reading stopped, if it did.
+    /// The offset at which decoding failed, if it did.
     pub(crate) fault: Option<usize>,
     wanted: Range<usize>,
     count: usize,
-    /// How many groups deep the reading is within the header.
+    /// How many groups are open inside the header; 0 outside it.
     header_depth: usize,
 }
 

@@ -77,7 +77,7 @@ impl Framing {
         }
     }
 
-    /// The order of its numbers. Only Arm NN's can be big-endian.
+    /// The byte order of the stream's numbers. Only Arm NN's can be big-endian.
     #[inline(always)]
     pub fn order(self) -> ByteOrder {
         if self == Self::ArmnnBig {
@@ -146,13 +146,13 @@ impl Framing {
         Packets {
             framing: self,
             bytes,
-            last: None,
         }
     }
 
     /// A number that is equal for packets of one kind, and cheaper to get than the kind.
     #[inline(always)]
     pub fn tag(self, packet: &[u8]) -> u32 {
+        // 0x100 stands for a missing byte, and `u32::MAX` for an empty Arm NN packet, whose header is all zeros.
         let byte = |offset| packet.get(offset).map_or(0x100, |byte| u32::from(*byte));
         match self {
             Self::ArmnnLittle | Self::ArmnnBig => match self.order().word_at(packet, 0) {
@@ -167,11 +167,10 @@ impl Framing {
     }
 }
 
+/// An iterator over whole packets. It ends at the first that is unfinished or cannot be framed.
 pub struct Packets<'a> {
     framing: Framing,
     bytes: &'a [u8],
-    /// The last packet's first eight bytes and its size, if those hold its whole header.
-    last: Option<([u8; 8], usize)>,
 }
 
 impl<'a> Iterator for Packets<'a> {
@@ -179,17 +178,9 @@ impl<'a> Iterator for Packets<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<&'a [u8]> {
-        // A flood repeats one header, and guessing so spares waiting for each length in turn.
-        let start = self.bytes.first_chunk().copied();
-        if let Some((_, len)) = self.last.filter(|(last, _)| Some(*last) == start) {
-            return self.bytes.split_off(..len);
-        }
         let Cut::Whole(len @ 1..) = self.framing.cut(self.bytes) else {
             return None;
         };
-        if matches!(self.framing, Framing::ArmnnLittle | Framing::ArmnnBig) {
-            self.last = start.map(|start| (start, len));
-        }
         self.bytes.split_off(..len)
     }
 }
@@ -216,6 +207,7 @@ impl<'a> Iterator for Numbered<'a> {
     }
 }
 
+/// Frames a greeting: a line that must begin with one of `starts`. `expected` names it in the error.
 fn line(bytes: &[u8], starts: &[&[u8]], expected: &'static str) -> Cut {
     let plausible = starts.iter().any(|start| may_start(bytes, start));
     match memchr::memchr(b'\n', &bytes[..bytes.len().min(MAX_LINE)]) {

@@ -7,7 +7,8 @@ use crate::model::{Direction, Kind};
 
 /// Runs stay under this size, unless one packet is larger, so finding a packet in one is quick.
 const MAX_RUN: usize = 32 << 10;
-/// An oversized packet is passed on in parts of one size, so that any split numbers them alike.
+/// An oversized packet is passed on in parts of this size. A fixed size gives the parts the same packet numbers
+/// however the reads divided the stream.
 const PART: u64 = 64 << 10;
 
 /// What a [`Splitter`] found.
@@ -41,11 +42,12 @@ pub struct Oversized {
     pub(crate) kind: Kind,
     /// With its header.
     pub(crate) len: u64,
-    /// It may hold samples, so those after it do not follow on from those before.
+    /// The packet may hold samples, so rates must restart after it.
     pub(crate) interrupts: bool,
 }
 
-/// Cuts one stream into pieces. They hold each byte once, and the same packets however the stream was split.
+/// Cuts one stream into pieces. Every byte is in exactly one piece, and the packets are the same however the reads
+/// divided the stream.
 #[derive(Clone, Debug)]
 pub struct Splitter {
     framing: Framing,
@@ -76,7 +78,7 @@ impl Splitter {
         &self.partial
     }
 
-    /// If the stream is inside a packet: how many of its bytes have come, and the least that it has.
+    /// If a packet is unfinished: how many of its bytes have come, and the least size that it can have.
     pub(crate) fn shortfall(&self) -> Option<(u64, u64)> {
         let have = self.partial.len() as u64;
         if self.to_skip > 0 {
@@ -88,7 +90,7 @@ impl Splitter {
         }
     }
 
-    /// A recording lacks this many packets here. Inside an oversized packet, those are its next parts.
+    /// Notes that a recording lacks this many packets here. Inside an oversized packet, they are its next parts.
     pub(crate) fn miss(&mut self, packets: u64) {
         self.to_skip = self.to_skip.saturating_sub(packets.saturating_mul(PART));
     }
@@ -141,8 +143,8 @@ impl Splitter {
         }
     }
 
-    /// How many bytes tell a packet's length and kind, if it is of a sort that can really be oversized.
-    /// For any other, such a length means that framing is lost.
+    /// The size of the header that gives a packet's length and kind, if real peers send oversized packets of this
+    /// protocol. In any other protocol, such a length means that framing is lost.
     #[inline]
     fn skippable_header(&self, bytes: &[u8]) -> Option<usize> {
         match self.framing {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{Framing, Piece, Splitter};
 use crate::model::{Channel, ConnId, Direction};
 
-/// What unfinished packets may hold between them: two of the largest size, and a bit.
+/// The most bytes that all unfinished packets may hold together: two of the largest size, and 2 MiB for the rest.
 pub(crate) const MAX_UNFINISHED: usize = 34 << 20;
 
 /// A [`Splitter`] for each stream. `unfinished` is always the sum of what they hold.
@@ -61,8 +61,8 @@ impl<Stream: Copy + Hash + Ord> Splitters<Stream> {
         }
     }
 
-    /// The stream to [abandon](Self::abandon) to get back within the budget, and what it holds.
-    /// It is the one that holds most, so that a stream never pays for another's excess.
+    /// If the budget is exceeded: the stream to [abandon](Self::abandon), and the size of its unfinished packet. We
+    /// pick the largest, so that a stream never suffers for another's excess.
     #[inline]
     pub(crate) fn over_budget(&self) -> Option<(Stream, usize)> {
         if self.unfinished <= MAX_UNFINISHED {
@@ -95,7 +95,7 @@ impl<Stream: Copy + Hash + Ord> Splitters<Stream> {
     }
 }
 
-/// The streams of sockets, which have two each.
+/// For sockets, which have a stream in each direction.
 impl Splitters<(ConnId, Direction)> {
     pub(crate) fn open_connection(&mut self, conn: ConnId, channel: Channel) {
         for direction in Direction::BOTH {
@@ -130,7 +130,7 @@ impl Splitters<(ConnId, Direction)> {
         }
     }
 
-    /// A recording lacks this many of the targets' packets here.
+    /// Notes that a recording lacks this many of the targets' packets here.
     pub(crate) fn miss(&mut self, packets: u64) {
         for ((_, direction), splitter) in &mut self.by_stream {
             if *direction == Direction::In {

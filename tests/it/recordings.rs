@@ -88,6 +88,22 @@ fn the_first_recording_format_still_opens() {
 }
 
 #[test]
+fn packet_blocks_of_any_padding_open_and_are_written_again_alike() {
+    let (scratch, old) = (Scratch::new(), data("format-1-flood.pcapng"));
+    let connection = report(&[&old]).remove(0);
+    let sums = items(&connection["counters"])
+        .iter()
+        .map(|counter| &counter["raw_sum"]);
+    assert_eq!(Vec::from_iter(sums), [824_319, 404_890, 202_894]);
+
+    // The section header names the release that wrote the file. Its second word is its length.
+    let blocks = |file: Vec<u8>| file[usize::from(file[4])..].to_vec();
+    let new = scratch.path("again.pcapng");
+    succeed(&["export", &old, "-o", &new]);
+    assert!(blocks(read(&new)) == blocks(read(&old)));
+}
+
+#[test]
 fn a_recording_is_on_disk_without_any_goodbye() {
     let (name, scratch) = (unique_name(), Scratch::new());
     let (path, bytes) = (

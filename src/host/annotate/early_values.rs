@@ -5,7 +5,7 @@ use crate::host::keys::{Keys, Scope};
 use crate::host::series_table::SeriesTable;
 use crate::model::{FindingKind, Timestamp};
 
-/// A definition that has not come within this long is not coming.
+/// After this long we stop waiting for a definition, and count the values under an unnamed counter.
 const LONGEST_NS: i64 = 1_000_000_000;
 
 #[derive(Clone, Copy)]
@@ -47,6 +47,7 @@ impl EarlyValues {
         }
     }
 
+    /// Delivers the held values of a key that has just been defined.
     pub(crate) fn defined(
         &mut self,
         key: i64,
@@ -59,6 +60,7 @@ impl EarlyValues {
         }
     }
 
+    /// Delivers all held values, whether or not their keys are defined.
     pub(crate) fn give_up(
         &mut self,
         keys: &mut Keys,

@@ -1,6 +1,5 @@
-//! Annotate streams into counters and marks, whether they come on sockets or inside APC frames.
+//! Reading annotate streams into counters and marks, whether they come on sockets or inside APC frames.
 
-use multiversion::multiversion;
 use rustc_hash::FxHashMap;
 
 use super::early_values::{EarlyValue, EarlyValues};
@@ -63,7 +62,7 @@ impl Streams {
         self.read(source, run.framing, run.bytes, Some(run.first), context)
     }
 
-    /// Reads whole packets. Without the number of the `first`, they are inside the current packet.
+    /// Reads whole packets, of which `first` is the number of the first. It is absent if they are inside an APC frame.
     pub(crate) fn read(
         &mut self,
         source: i64,
@@ -222,7 +221,8 @@ fn scope(core: i64) -> Scope {
     }
 }
 
-/// Takes values of known series until the batch is full or another packet comes. Returns how many, and the next packet.
+/// Takes values of known series by the fast path, until the batch is full or another kind of packet comes. Returns how
+/// many it took, and the next packet.
 fn take_known_values<'p>(
     packets: &mut &'p [u8],
     keys: &Keys,
@@ -240,8 +240,7 @@ fn take_known_values<'p>(
     Some((taken as u64, other))
 }
 
-/// A function of its own, so that all its state stays in registers.
-#[multiversion(targets("x86_64+bmi1+bmi2"))]
+/// Fills `room` with samples, and returns how many. It is not inlined, so that its loop has the registers to itself.
 #[inline(never)]
 fn fill(room: &mut [Sample], packets: &mut &[u8], keys: &Keys, shift_ns: i64) -> usize {
     let mut slots = room.iter_mut();

@@ -14,7 +14,7 @@ use crate::model::{
     Class, Counter, CounterId, CounterInfo, CounterSet, Fact, FindingKind, Selection, SeriesId,
 };
 use crate::wire::armnn::directory::{Directory, Group};
-use crate::wire::armnn::shortcut::Shape;
+use crate::wire::armnn::fast_path::CaptureFormat;
 use crate::wire::armnn::{Dialect, HEADER_LEN, counters};
 use crate::wire::{ByteOrder, Reader, Result};
 
@@ -33,7 +33,7 @@ pub(crate) struct Counters {
     last_series: Vec<SeriesId>,
     /// The last capture's byte layout, worked out when the fast path first needs it.
     /// `None` if that capture repeated a counter, or had one past the limit.
-    shape: OnceCell<Option<Shape>>,
+    format: OnceCell<Option<CaptureFormat>>,
     /// How many captures the fast path tries at once. It doubles with each success, and is reset by a failure,
     /// whose work is wasted.
     stride: usize,
@@ -191,7 +191,7 @@ impl Counters {
     /// The fast path. It takes captures from the start of `bytes` while they come on time and have the last one's
     /// header and uids, as nearly all do. Returns how many it took, and leaves the rest to [`capture`](Self::capture).
     #[inline(never)]
-    pub(crate) fn routine_captures(
+    pub(crate) fn take_repeated_captures(
         &mut self,
         bytes: &mut &[u8],
         header: [u8; HEADER_LEN],
@@ -201,25 +201,25 @@ impl Counters {
         let Some(&first) = self.last_series.first() else {
             return 0;
         };
-        let Some((mut last, longest_ns)) = self.spacing.routine(first) else {
+        let Some((mut last, longest_ns)) = self.spacing.steady(first) else {
             return 0;
         };
         if !bytes.starts_with(&header) {
             return 0;
         }
-        let Some(shape) = self.shape.get_or_init(|| {
+        let Some(format) = self.format.get_or_init(|| {
             let distinct = FxHashSet::from_iter(&self.last_uids);
             if distinct.len() < self.last_uids.len() {
                 return None;
             }
-            Shape::new(header, &self.last_uids, order)
+            CaptureFormat::new(header, &self.last_uids, order)
         }) else {
             return 0;
         };
 
         let table = facts.table(&self.last_series);
         let most = table.room().min(self.stride.max(1));
-        let captures = shape.leading(bytes, most, |time| {
+        let captures = format.leading(bytes, most, |time| {
             let before = std::mem::replace(&mut last, time);
             time >= before && time.0.abs_diff(before.0) <= longest_ns as u64
         });
@@ -248,7 +248,7 @@ impl Counters {
 
         self.last_uids.clear();
         self.last_series.clear();
-        self.shape.take();
+        self.format.take();
         while let Some((uid, raw)) = counters::capture_value(r)? {
             let Some(series) = self.series(uid).or_else(|| self.add_unlisted(uid, facts)) else {
                 continue;

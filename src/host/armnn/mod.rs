@@ -43,8 +43,8 @@ pub(crate) struct Armnn {
     acked: bool,
     /// What we last asked of the timeline, if anything.
     timeline_asked: Option<bool>,
-    /// That of the last capture that there was nothing wrong with.
-    routine_header: Option<[u8; HEADER_LEN]>,
+    /// The header of the last sound capture. The fast path takes captures that repeat it.
+    capture_header: Option<[u8; HEADER_LEN]>,
     counters: Counters,
     exchange: Exchange,
     timeline: Timeline,
@@ -75,7 +75,7 @@ impl Armnn {
         } else if (layout, packet.direction, r.position())
             == (Some(Layout::PeriodicCapture), Direction::In, HEADER_LEN)
         {
-            self.routine_header = packet.bytes.first_chunk().copied();
+            self.capture_header = packet.bytes.first_chunk().copied();
         }
         match (layout, packet.direction) {
             (Some(Layout::PeriodicCapture), Direction::In) => self.counters.capture(r, facts),
@@ -289,10 +289,10 @@ impl Host for Armnn {
         }
         let mut rest = *run;
         loop {
-            if let (Some(header), Direction::In) = (self.routine_header, run.direction) {
+            if let (Some(header), Direction::In) = (self.capture_header, run.direction) {
                 while let taken @ 1.. =
                     self.counters
-                        .routine_captures(&mut rest.bytes, header, self.order, facts)
+                        .take_repeated_captures(&mut rest.bytes, header, self.order, facts)
                 {
                     rest.first = rest.first.plus(taken as u64);
                 }

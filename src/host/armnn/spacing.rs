@@ -60,7 +60,7 @@ impl Spacing {
 
     /// For the fast path: the time of the last capture, and the longest spacing that is not a gap. Within that,
     /// [`note`](Self::note) can replace [`check`](Self::check). Absent until three captures have come at this period.
-    pub(super) fn routine(&self, first: SeriesId) -> Option<(Timestamp, i64)> {
+    pub(super) fn steady(&self, first: SeriesId) -> Option<(Timestamp, i64)> {
         let backend = &self.backends[first.index()];
         let longest = if self.longest_ns > 0 {
             self.longest_ns

@@ -17,17 +17,18 @@ use crate::model::{Class, CounterInfo, Interpolation, Timestamp};
 
 /// How many entries of one level make an entry of the next.
 const FAN: u8 = 16;
-/// A level keeps this many times fewer entries than there are points.
+/// A level keeps a quarter as many summaries as the history keeps points.
 const LEVEL_SHARE: usize = 4;
 
-/// What a point says about the time since the point before.
+/// How the chart joins a point to the point before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Shape {
-    /// The value held for all of it.
+enum Segment {
+    /// The new value held for the whole interval.
     Rate,
-    /// The value before held until now.
+    /// The old value held until the new point.
     #[default]
     Step,
+    /// A straight line runs from the old value to the new.
     Linear,
 }
 
@@ -38,17 +39,19 @@ pub(super) struct Point {
     pub(crate) value: f64,
 }
 
+/// What is kept of many points once they are merged.
 #[derive(Clone, Copy, Debug)]
 struct Summary {
     start: i64,
     end: i64,
     min: f64,
     max: f64,
-    /// The value times nanoseconds, and how many nanoseconds had a value.
+    /// The integral of the value over time, in value times nanoseconds. `covered` is the time without gaps.
     area: f64,
     covered: f64,
 }
 
+/// The summaries of one coarseness. `open` takes `members` until it has [`FAN`], and then moves to `closed`.
 #[derive(Clone, Debug, Default)]
 struct Level {
     closed: VecDeque<Summary>,
@@ -57,15 +60,16 @@ struct Level {
     has_evicted: bool,
 }
 
+/// One series' chart data. The `depth` that its methods take is the most points that it may keep.
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    shape: Shape,
+    segment: Segment,
     points: VecDeque<Point>,
     last: Point,
     /// The time of the first point that there ever was.
     oldest: Option<i64>,
     has_evicted: bool,
-    /// The first level is inline, as every point touches it.
+    /// The finest level is kept apart from the others, because every point updates it.
     first: Level,
     coarser: Vec<Level>,
 }
@@ -124,21 +128,22 @@ fn shrink_to<T>(ring: &mut VecDeque<T>, depth: usize, has_evicted: &mut bool) {
 
 impl History {
     pub(crate) fn of(info: &CounterInfo) -> Self {
-        let shape = match (info.class, info.interpolation) {
-            (Class::Delta, _) => Shape::Rate,
-            (Class::Absolute, Interpolation::Linear) => Shape::Linear,
-            _ => Shape::Step,
+        let segment = match (info.class, info.interpolation) {
+            (Class::Delta, _) => Segment::Rate,
+            (Class::Absolute, Interpolation::Linear) => Segment::Linear,
+            _ => Segment::Step,
         };
         Self {
-            shape,
+            segment,
             ..Self::default()
         }
     }
 
-    /// Rates and levels cannot share a chart, so a change between them starts it afresh.
+    /// Applies a new description of the counter. Rates and levels cannot share a chart, so a change from one to the
+    /// other clears the history.
     pub(super) fn redefine(&mut self, info: &CounterInfo) {
         match Self::of(info) {
-            fresh if fresh.is_rate() == self.is_rate() => self.shape = fresh.shape,
+            fresh if fresh.is_rate() == self.is_rate() => self.segment = fresh.segment,
             fresh => {
                 *self = Self {
                     last: Point {
@@ -152,9 +157,9 @@ impl History {
         }
     }
 
-    /// The most points that a series may keep in `bytes`, with its levels.
+    /// The depth that fits in `bytes`: how many points a series may keep, given that its summaries need room too.
     pub(super) fn depth_within(bytes: usize) -> usize {
-        /// Enough for a billion samples at the usual depth.
+        /// Enough levels for a billion samples at the default memory budget.
         const LEVELS: usize = 5;
         let per_point = size_of::<Point>() + LEVELS * size_of::<Summary>() / LEVEL_SHARE;
         1 << (bytes / per_point).clamp(LEVEL_SHARE, 1 << 20).ilog2()
@@ -162,7 +167,7 @@ impl History {
 
     #[inline(always)]
     pub(crate) fn is_rate(&self) -> bool {
-        self.shape == Shape::Rate
+        self.segment == Segment::Rate
     }
 
     /// The time of the newest point.
@@ -171,7 +176,8 @@ impl History {
         self.last.time
     }
 
-    /// The newest level, or the rate of the last half second: at a short period, one sample's is often 0.
+    /// The figure that is shown as current: the newest value of a level, or the mean of a rate over the last half
+    /// second. At a short period, the rate of a single sample is often 0.
     pub(super) fn reading(&self) -> f64 {
         const STEADY_NS: i64 = 500_000_000;
         const MOST_POINTS: usize = 64;
@@ -215,7 +221,7 @@ impl History {
         self.extend(&[Point { time, value }], depth);
     }
 
-    /// Where a point of this time goes: one from the past is put at the newest time.
+    /// The time at which to chart a new point. One from the past is put at the newest time.
     fn place(&mut self, time: Timestamp) -> i64 {
         if time.0 < self.last.time {
             self.remove_outliers(time);
@@ -224,14 +230,14 @@ impl History {
         time.0.max(self.last.time)
     }
 
-    /// The points must be in order, and none a gap or older than the newest so far.
+    /// Adds points. They must be in order, hold no gap, and be no older than the newest point so far.
     #[inline]
     pub(super) fn extend(&mut self, mut points: &[Point], depth: usize) {
         let kept = &points[points.len().saturating_sub(depth)..];
         let excess = (self.points.len() + kept.len()).saturating_sub(depth);
         self.has_evicted |= excess > 0 || kept.len() < points.len();
         self.points.drain(..excess);
-        // Growing by powers of two ends exactly at the depth.
+        // The depth is a power of two, so growing by powers of two never allocates more than the depth.
         self.points.reserve_exact(
             (self.points.len() + kept.len()).next_power_of_two() - self.points.len(),
         );
@@ -269,16 +275,17 @@ impl History {
         }
     }
 
-    /// Takes `count` values that add up to `sum` as one stretch, which ends at `last`.
+    /// Adds `count` values as one summary, and keeps no points for them. They add up to `sum`, and end with `last`.
     #[inline]
-    pub(super) fn skim(
+    pub(super) fn push_summary(
         &mut self,
         last: Point,
         (min, max): (f64, f64),
         (sum, count): (f64, usize),
         depth: usize,
     ) {
-        /// How many skimmed values weigh as much as one point.
+        /// This many summarised values count as one point towards closing a summary, so that a flood does not push the
+        /// rest of the capture out of the fine levels at once.
         const WEIGHT: usize = 32;
         if min > max {
             return;
@@ -297,7 +304,7 @@ impl History {
             area,
             covered,
         });
-        // The points must be the newest values, without a break.
+        // Plots assume that the points run without a break up to the newest value, so the older ones must go.
         self.points.clear();
         self.last = last;
         self.has_evicted = true;
@@ -307,6 +314,7 @@ impl History {
         }
     }
 
+    /// The summary of the interval from `before` to `point`.
     #[inline(always)]
     fn between(&self, before: Point, point: Point) -> Summary {
         let is_joined = before.time != i64::MIN && (self.is_rate() || !before.value.is_nan());
@@ -327,6 +335,7 @@ impl History {
         }
     }
 
+    /// Closes the finest level's open summary, and carries it into the coarser levels as a counter carries a digit.
     #[inline(never)]
     fn close_first(&mut self, depth: usize) {
         let close = |level: &mut Level| {
@@ -362,7 +371,8 @@ impl History {
         }
     }
 
-    /// The last `count` values up to `end`, oldest first; `None` for a gap. After a flood, the last peaks.
+    /// The last `count` values up to `end`, oldest first, with `None` for a gap. If no points are kept for that time,
+    /// as after a flood, these are the maxima of the finest summaries.
     pub(crate) fn recent(&self, count: usize, end: Timestamp) -> Vec<Option<f64>> {
         let (end, until) = (
             self.points.partition_point(|point| point.time <= end.0),

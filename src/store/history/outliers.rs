@@ -1,16 +1,19 @@
-//! Taking back points that were stamped far ahead. Nothing can be charted before the newest point,
-//! so one such stray would leave no room for any value until the clock had caught up with it.
+//! Correcting points whose timestamps are far in the future.
+//!
+//! A chart only grows forwards: an older value is drawn at the newest time. So after one such outlier, all later
+//! values would pile up at its time until the real clock caught up.
 
 use super::{FAN, History, Level, Point, Summary};
 use crate::model::Timestamp;
 
 impl History {
-    /// A point that is ahead by less is left: that is how threads that report late look.
+    /// A point must be this far ahead to be an outlier. Smaller differences are normal when threads report late.
     pub(in crate::store) const OUTLIER_NS: i64 = 1_000_000_000;
-    /// More in a row are taken for the true time.
+    /// With more such points in a row, we assume that the clock really has jumped.
     pub(in crate::store) const MAX_OUTLIERS: usize = 16;
 
-    /// If the newest points are strays, going by the next value's `time`, makes that the newest time.
+    /// `time` is that of the next value. If it shows that the newest points are outliers, moves them back to `time`
+    /// and returns true.
     #[cold]
     pub(in crate::store) fn remove_outliers(&mut self, Timestamp(time): Timestamp) -> bool {
         let newest = self.points.iter().rev().take(Self::MAX_OUTLIERS + 1);
@@ -19,7 +22,7 @@ impl History {
             return false;
         }
 
-        // A level is still a level at another time, but a rate came from the wrong one.
+        // A level stays valid when it is moved. A rate does not, because it was divided by the wrong interval.
         let is_rate = self.is_rate();
         let wrong_rate = match self.points.get(sound) {
             Some(first) if is_rate => first.value,
@@ -55,7 +58,8 @@ impl History {
         true
     }
 
-    /// Whether the points from `sound` on are out of line, rather than the value that comes at `time`.
+    /// Whether the points from index `sound` on have the wrong time, rather than the value that comes at `time`. They
+    /// do if `time` is closer to the point before them.
     fn are_outliers(&self, sound: usize, time: i64) -> bool {
         let first = self
             .points
@@ -69,7 +73,7 @@ impl History {
 
         let before = match sound.checked_sub(1) {
             Some(index) => self.points[index].time,
-            // After a flood, only the summaries tell what came before.
+            // A flood keeps no points, so the summaries must tell the time before the outliers.
             None if self.has_evicted => {
                 let closed = self.first.closed.iter().rev().take(2);
                 let mut starts = [&self.first.open]
@@ -81,7 +85,7 @@ impl History {
                 };
                 start
             }
-            // One time against another: giving way to the later value loses least.
+            // No earlier point can decide which time is right. Dropping a single time loses the least.
             None => return spread == 0,
         };
         time.saturating_sub(before) < lead
@@ -93,7 +97,7 @@ impl Summary {
         self.start = self.start.min(time);
         self.end = time;
 
-        // A rate's area is a count, which stays. A level keeps its mean.
+        // The area under a rate is a count of events, which must not change. A level keeps its mean instead.
         let covered = self.covered.min(time.saturating_sub(self.start) as f64);
         if !is_rate && covered < self.covered {
             self.area *= covered / self.covered;
@@ -101,7 +105,8 @@ impl Summary {
         self.covered = covered;
     }
 
-    /// The true minimum is lost by now. Without a `sound` one from nearby, the mean stands in.
+    /// Replaces a minimum that came from an outlier's rate. The true minimum was not kept, so we use `sound`, the
+    /// lowest of the points just before, or else the mean.
     fn replace_min(&mut self, wrong: f64, sound: f64) {
         if self.min != wrong {
             return;

@@ -1,6 +1,6 @@
-//! A window of a history, as columns.
+//! Turning a time window of a series' history into the columns of a chart.
 
-use super::{FAN, History, Level, Point, Shape, Summary};
+use super::{FAN, History, Level, Point, Segment, Summary};
 use crate::model::Timestamp;
 
 /// A stretch of the target's clock, both ends included.
@@ -23,10 +23,11 @@ pub struct Column {
     pub mean: f64,
 }
 
+/// A chart's columns, from left to right. A column without data is `None`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plot {
     pub columns: Vec<Option<Column>>,
-    /// Some of it comes from summaries that are wider than a few columns.
+    /// Part of the plot comes from summaries that are wider than a few columns, so it lacks detail.
     pub is_coarse: bool,
 }
 
@@ -62,7 +63,8 @@ impl Window {
 }
 
 impl History {
-    /// Paints the window from its newest end back, from the finest level that is there and cheap enough.
+    /// Fills the columns from the newest back to the oldest. Each stretch comes from the finest level that still
+    /// covers it with at most [`FAN`] entries a column, which bounds the cost of a plot.
     pub fn plot(&self, window: Window, columns: usize) -> Plot {
         let mut canvas = Canvas {
             window,
@@ -96,7 +98,8 @@ impl History {
         }
     }
 
-    /// True if that was all; otherwise `until` moves back to where the painting stopped.
+    /// Returns true if the points covered the whole window. Otherwise moves `until` back to the oldest time that was
+    /// painted, and a coarser level continues from there.
     fn paint_points(&self, canvas: &mut Canvas, affordable: usize, until: &mut i64) -> bool {
         let first = self
             .points
@@ -117,11 +120,11 @@ impl History {
             let point = self.points[index];
             if !point.value.is_nan() {
                 let stretch = self.between(before, point);
-                let values = match self.shape {
+                let values = match self.segment {
                     _ if stretch.start == stretch.end => (point.value, point.value),
-                    Shape::Rate => (point.value, point.value),
-                    Shape::Step => (before.value, before.value),
-                    Shape::Linear => (before.value, point.value),
+                    Segment::Rate => (point.value, point.value),
+                    Segment::Step => (before.value, before.value),
+                    Segment::Linear => (before.value, point.value),
                 };
                 canvas.line(stretch.start, stretch.end, values);
                 canvas.line(point.time, point.time, (point.value, point.value));
@@ -163,6 +166,7 @@ impl Level {
     }
 }
 
+/// A plot in progress, with a running summary for each column.
 struct Canvas {
     window: Window,
     sums: Vec<Summary>,
@@ -182,6 +186,7 @@ impl Canvas {
         })
     }
 
+    /// Adds a straight line from `from` at `start` to `to` at `end`.
     fn line(&mut self, start: i64, end: i64, (from, to): (f64, f64)) {
         let at = |time: i64| {
             from + (to - from)
@@ -203,6 +208,7 @@ impl Canvas {
         }
     }
 
+    /// Adds the part of a summary that lies before `until`.
     fn block(&mut self, summary: &Summary, until: i64) {
         let (start, end) = (summary.start, summary.end.min(until));
         let mean = if summary.covered > 0.0 {
@@ -225,6 +231,7 @@ impl Canvas {
                     covered,
                     ..*summary
                 });
+                // A summary that spans over four columns shows as a flat step.
                 self.is_coarse |= nth > 3 || is_hollow;
             }
         }

@@ -1,31 +1,38 @@
-//! Rates of things that happen about once a sample, or less often.
+//! Smoothing the rate of rare events: those that happen about once a sample, or less often.
 //!
-//! Eight events a second, sampled every 10 ms, give samples of 0 and of 100 a second. Neither is the rate.
+//! Eight events a second, sampled every 10 ms, give samples whose rates are 0 and 100 a second. Neither is the real
+//! rate, so the chart shows a moving average instead.
 
 use super::{Column, Plot, Point, Window};
 use crate::store::Stats;
 
-/// A count is smoothed if its usual peak is at most this many events in a sample.
+/// A series is smoothed only if its median peak is at most this many events in a sample. The limit lies between 4 and
+/// 5, so that jitter in the period does not switch smoothing on and off.
 const SMALL_COUNT: f64 = 4.5;
-/// The average reaches this many events to each side.
+/// The moving average covers about this many events on each side.
 const REACH: f64 = 6.0;
-/// A window with fewer events or samples than these is a close look, and shows the samples.
+/// A window with fewer events or samples than these is zoomed in far enough to show the samples themselves.
 const FEWEST_EVENTS: f64 = 12.0;
 const FEWEST_SAMPLES: f64 = 64.0;
-/// A sample this many times the usual peak is a spike, and keeps its height.
+/// A sample over this many times the median peak is a spike, which keeps its height.
 const SPIKE: f64 = 2.5;
+/// Steady events leave at most one gap empty before the oldest and one after the newest. That makes two gaps,
+/// and a tenth is added for jitter. A longer empty time means that the events have just started or stopped.
+const UNSEEN_GAPS: f64 = 2.2;
 
-/// The samples that are not empty among the newest, which are given from the newest back.
+/// Counts the recent samples that hold an event, to find the rate between the oldest and the newest of them. A plain
+/// mean over a fixed time would jump whenever an event entered or left that time.
 #[derive(Default)]
 pub(super) struct Events {
     count: u32,
     has_empty: bool,
-    /// Each is a time, and the area under the samples after it.
+    /// Each is the time of an event, and the area under the chart between that time and now.
     newest: (i64, f64),
     oldest: (i64, f64),
 }
 
 impl Events {
+    /// Takes points from the newest to the oldest.
     #[inline(always)]
     pub(super) fn add(&mut self, point: Point, area_after: f64) {
         if point.value == 0.0 {
@@ -39,17 +46,19 @@ impl Events {
         self.count += 1;
     }
 
-    /// The rate from one event to another, if they go on all through the `nanos` that were looked at.
+    /// The mean rate from the oldest event to the newest. Absent unless some samples were empty, and the events came
+    /// steadily all through the last `nanos`.
     pub(super) fn rate(&self, nanos: i64) -> Option<f64> {
         let span = self.newest.0.saturating_sub(self.oldest.0) as f64;
         let gap = span / f64::from(self.count.checked_sub(1)?);
-        let is_steady = self.has_empty && span > 0.0 && span + 2.2 * gap >= nanos as f64;
+        let is_steady = self.has_empty && span > 0.0 && span + UNSEEN_GAPS * gap >= nanos as f64;
         is_steady.then(|| (self.oldest.1 - self.newest.1) / span)
     }
 }
 
 impl Plot {
-    /// Averages the rate of a small count, and returns over how many nanoseconds. Others are left alone.
+    /// If the series counts rare events, replaces each column with a moving average, and returns the width of that
+    /// average in nanoseconds. Any other series is left as it is.
     pub(crate) fn smooth(&mut self, window: Window, stats: &Stats) -> Option<f64> {
         let seconds = window.nanos() as f64 / 1e9;
         let column_seconds = seconds / self.columns.len() as f64;
@@ -91,7 +100,7 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
     values.get(values.len() / 2).copied()
 }
 
-/// How many columns [`REACH`] events usually take. Idle stretches do not count.
+/// The median number of columns that [`REACH`] events take. The median leaves out idle stretches.
 fn usual_reach(events: &[f64]) -> Option<f64> {
     let mut reaches = Vec::new();
     let mut sum = 0.0;
@@ -100,7 +109,8 @@ fn usual_reach(events: &[f64]) -> Option<f64> {
         sum += count;
         columns += 1.0;
         if sum >= REACH {
-            // Even a column of many events has one more or less than its neighbour.
+            // A column of a few dozen events still has one more or less than its neighbour, which shows as a ripple.
+            // So the average reaches over 3 columns until a column holds eight times `REACH`.
             reaches.push(f64::max(
                 columns * REACH / sum,
                 if sum < 8.0 * REACH { 3.0 } else { 1.0 },
@@ -112,7 +122,7 @@ fn usual_reach(events: &[f64]) -> Option<f64> {
     median(reaches)
 }
 
-/// The mean around a column, with the nearer weighing more. At an edge it looks further in.
+/// The triangular moving average around a column. Near an edge the triangle moves inwards, so that it stays whole.
 fn average(columns: &[Option<Column>], index: usize, reach: f64) -> Option<f64> {
     let side = (reach.ceil() as usize)
         .saturating_sub(1)

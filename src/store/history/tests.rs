@@ -4,9 +4,9 @@ use super::*;
 
 const DEPTH: usize = 64;
 
-fn history(shape: Shape, points: impl IntoIterator<Item = (i64, f64)>) -> History {
+fn history(segment: Segment, points: impl IntoIterator<Item = (i64, f64)>) -> History {
     let mut history = History {
-        shape,
+        segment,
         ..History::default()
     };
     for (time, value) in points {
@@ -35,22 +35,22 @@ fn means(history: &History, end: i64, count: usize) -> Vec<Option<f64>> {
 fn a_rate_covers_the_time_before_its_point_and_a_level_the_time_after() {
     let points = [(0, 0.0), (100, 10.0), (200, 30.0)];
     assert_eq!(
-        means(&history(Shape::Rate, points), 200, 2),
+        means(&history(Segment::Rate, points), 200, 2),
         [Some(10.0), Some(30.0)]
     );
     assert_eq!(
-        means(&history(Shape::Step, points), 200, 2),
+        means(&history(Segment::Step, points), 200, 2),
         [Some(0.0), Some(10.0)]
     );
     assert_eq!(
-        means(&history(Shape::Linear, points), 200, 2),
+        means(&history(Segment::Linear, points), 200, 2),
         [Some(5.0), Some(20.0)]
     );
 }
 
 #[test]
 fn nothing_is_drawn_across_a_gap() {
-    let mut history = history(Shape::Step, [(0, 1.0), (90, 1.0)]);
+    let mut history = history(Segment::Step, [(0, 1.0), (90, 1.0)]);
     history.push_gap(Timestamp(95), DEPTH);
     history.push(Timestamp(210), 2.0, DEPTH);
     history.push(Timestamp(300), 2.0, DEPTH);
@@ -60,7 +60,10 @@ fn nothing_is_drawn_across_a_gap() {
 #[test]
 fn a_spike_outlives_its_point_in_bounded_memory() {
     let value = |nth| if nth == 90_000 { 99.0 } else { 1.0 };
-    let history = history(Shape::Step, (0..100_000).map(|nth| (nth * 10, value(nth))));
+    let history = history(
+        Segment::Step,
+        (0..100_000).map(|nth| (nth * 10, value(nth))),
+    );
     assert_eq!(history.points.len(), DEPTH);
     assert!(
         history
@@ -78,7 +81,7 @@ fn a_spike_outlives_its_point_in_bounded_memory() {
 
 #[test]
 fn shrinking_keeps_the_newest_points_and_the_whole_window() {
-    let mut history = history(Shape::Step, (0..60).map(|nth| (nth, nth as f64)));
+    let mut history = history(Segment::Step, (0..60).map(|nth| (nth, nth as f64)));
     let window = history.window();
     history.shrink(8);
     assert_eq!(history.window(), window);
@@ -92,6 +95,6 @@ fn shrinking_keeps_the_newest_points_and_the_whole_window() {
 fn the_reading_of_a_rate_is_its_mean_over_half_a_second() {
     let every_tenth = |nth| if nth % 10 == 0 { 100.0 } else { 0.0 };
     let points = || (0..=105).map(|nth| (nth * 10_000_000, every_tenth(nth)));
-    assert_eq!(history(Shape::Rate, points()).reading(), 10.0);
-    assert_eq!(history(Shape::Step, points()).reading(), 0.0);
+    assert_eq!(history(Segment::Rate, points()).reading(), 10.0);
+    assert_eq!(history(Segment::Step, points()).reading(), 0.0);
 }

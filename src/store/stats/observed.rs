@@ -1,4 +1,6 @@
-//! The rate of a delta whose samples come as events happen: over the time that it was observed.
+//! Rates of a delta counter that is sampled when events happen, as perf's are, and not by a clock.
+//!
+//! Such samples do not show when counting began or ended, so the host tells us, and the rate is over that time.
 
 use crate::model::{Spread, Timestamp};
 use crate::store::history::Point;
@@ -8,7 +10,7 @@ use crate::store::history::Point;
 pub(super) struct Observed {
     /// When the first stretch began.
     pub(crate) start: Timestamp,
-    /// The length of all but the last.
+    /// The total length of the stretches before the last, which runs from `from` to `until`.
     earlier_ns: i64,
     from: Timestamp,
     pub(crate) until: Timestamp,
@@ -17,7 +19,7 @@ pub(super) struct Observed {
 }
 
 impl Observed {
-    /// Opens a stretch, after those that `before` has.
+    /// Starts a new stretch. `before` holds the earlier ones, if there are any.
     pub(crate) fn begin(before: Option<Self>, from: Timestamp, spread: Spread) -> Self {
         let (start, earlier_ns) =
             before.map_or((from, 0), |before| (before.start.min(from), before.nanos()));
@@ -45,12 +47,12 @@ pub(super) struct Rates {
     pub(crate) spread: Spread,
     /// The time of the last rate.
     pub(crate) newest: i64,
-    /// What has been counted and is in no rate yet.
+    /// The amount that has been counted but not charted yet.
     pub(crate) carried: i64,
 }
 
 impl Rates {
-    /// Takes what was counted up to `time`.
+    /// Takes the amount `raw`, counted up to `time`, and passes any rates that are now complete to `give`.
     #[inline]
     pub(crate) fn add(
         &mut self,
@@ -60,9 +62,10 @@ impl Rates {
     ) {
         let shortest = i64::from(self.spread.shortest_ns).max(1);
 
-        // A burst stays where it happened, however long the next sample takes to come.
+        // A carried amount is charted just after the last rate. Otherwise a long wait for the next sample would smear
+        // a short burst over that whole wait.
         let settled = self.newest.saturating_add(shortest);
-        // A clock's amount says itself how far back it reaches.
+        // A CPU clock counts nanoseconds, so its amount tells when the work began.
         let quiet_until = time.saturating_sub(if self.spread.is_clock { raw } else { 0 });
         if self.carried != 0 && self.spread.shortest_ns > 0 && quiet_until > settled {
             give(self.close(settled));
@@ -87,6 +90,8 @@ impl Rates {
         }
     }
 
+    /// Charts the carried amount as a rate that ends at `time`. A core cannot be busy for longer than the interval, so
+    /// a clock's excess stays carried.
     #[inline]
     fn close(&mut self, time: i64) -> Point {
         let nanos = time

@@ -1,4 +1,6 @@
-//! Periodic captures that all have one header and the same uids, read eight counters at a time.
+//! Fast path: periodic captures that repeat one header and the same uids, read eight counters at a time.
+//!
+//! Without it, `report` on 5 counters costs 3.2 times the CPU time.
 
 use std::array;
 
@@ -15,24 +17,24 @@ const PAIR_LEN: usize = capture_len(1) - capture_len(0);
 /// The bytes of one row of a strip.
 type Pairs = [u8; PAIR_LEN * LANES];
 
-/// The same, for comparing.
+/// The same bytes as 64-bit words, which are quicker to compare.
 type Words = [u64; size_of::<Pairs>() / 8];
 
-/// What such captures have in common.
-pub(crate) struct Shape {
+/// What the repeated captures have in common.
+pub(crate) struct CaptureFormat {
     header: [u8; HEADER_LEN],
     len: usize,
     order: ByteOrder,
     strips: Vec<Uids>,
 }
 
-/// A strip's uids as they are on the wire, and which bits those are.
+/// A strip's uids as they lie on the wire, and a mask that selects them from among the values.
 struct Uids {
     words: Words,
     mask: Words,
 }
 
-impl Shape {
+impl CaptureFormat {
     /// Absent unless the header is that of a capture of so many counters.
     pub(crate) fn new(header: [u8; HEADER_LEN], uids: &[u16], order: ByteOrder) -> Option<Self> {
         let len = capture_len(uids.len());
@@ -76,7 +78,7 @@ impl Shape {
             .take_while(|packet| packet.starts_with(&self.header) && is_wanted(self.time(packet)))
             .count();
         Captures {
-            shape: self,
+            format: self,
             bytes: &bytes[..count * self.len],
         }
     }
@@ -88,15 +90,15 @@ impl Shape {
     }
 }
 
-/// Whole captures with a shape's header, back to back.
+/// Whole captures with a format's header, back to back.
 #[derive(Clone, Copy)]
 pub(crate) struct Captures<'a> {
-    shape: &'a Shape,
+    format: &'a CaptureFormat,
     bytes: &'a [u8],
 }
 
 impl Captures<'_> {
-    /// Of all of them together.
+    /// Their size in bytes.
     pub(crate) fn size(self) -> usize {
         self.bytes.len()
     }
@@ -104,11 +106,11 @@ impl Captures<'_> {
     #[inline(always)]
     pub(crate) fn times(self) -> impl DoubleEndedIterator<Item = Timestamp> + ExactSizeIterator {
         self.bytes
-            .chunks_exact(self.shape.len)
-            .map(move |packet| self.shape.time(packet))
+            .chunks_exact(self.format.len)
+            .map(move |packet| self.format.time(packet))
     }
 
-    /// Writes the `nth` eight values of each into `rows`. False unless their uids are the shape's.
+    /// Copies the `nth` strip of each capture into `rows`. False unless its uids are those of the format.
     #[inline(always)]
     pub(crate) fn read_strip(self, nth: usize, rows: &mut [Lanes]) -> bool {
         #[multiversion(targets("x86_64+avx2"))]
@@ -116,7 +118,7 @@ impl Captures<'_> {
             captures.read_strip_in(ByteOrder::Little, nth, rows)
         }
 
-        match self.shape.order {
+        match self.format.order {
             ByteOrder::Little => read_little(self, nth, rows),
             ByteOrder::Big => self.read_strip_in(ByteOrder::Big, nth, rows),
         }
@@ -124,7 +126,7 @@ impl Captures<'_> {
 
     #[inline(always)]
     fn read_strip_in(self, order: ByteOrder, nth: usize, rows: &mut [Lanes]) -> bool {
-        let uids = &self.shape.strips[nth];
+        let uids = &self.format.strips[nth];
         let mut differences = Words::default();
         let mut start = capture_len(nth * LANES);
         let mut last;
@@ -145,7 +147,7 @@ impl Captures<'_> {
                 let pair = capture_value(&mut Reader::quiet(&pairs[PAIR_LEN * lane..], order));
                 pair.ok().flatten().unwrap_or_default().1
             });
-            start += self.shape.len;
+            start += self.format.len;
         }
         let in_uids = differences.iter().zip(&uids.mask);
         in_uids.fold(0, |any, (difference, mask)| any | difference & mask) == 0
@@ -158,6 +160,7 @@ fn words(pairs: &Pairs) -> Words {
     array::from_fn(|nth| u64::from_ne_bytes(words[nth]))
 }
 
+/// The last capture's last strip, filled up with zeros.
 #[cold]
 fn padded(bytes: &[u8]) -> Pairs {
     let mut pairs = [0; _];
@@ -194,8 +197,8 @@ mod tests {
                 bytes.extend(Encoder::new(order).capture(Timestamp(7), None, uids.into_iter().zip(*row)).take());
             }
 
-            let shape = Shape::new(*bytes.first_chunk().unwrap(), &uids, order).unwrap();
-            let captures = shape.leading(&bytes, 99, |time| time == Timestamp(7));
+            let format = CaptureFormat::new(*bytes.first_chunk().unwrap(), &uids, order).unwrap();
+            let captures = format.leading(&bytes, 99, |time| time == Timestamp(7));
             prop_assert_eq!(captures.size(), bytes.len());
             for (nth, strip) in uids.chunks(LANES).enumerate() {
                 let mut rows = vec![Lanes::default(); values.len()];

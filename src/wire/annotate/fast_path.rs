@@ -1,18 +1,23 @@
-//! Ordinary counter values, which nearly all messages are, without the checked reader.
+//! Fast path: counter values, which are nearly all annotate messages, read without the checked reader.
+//!
+//! A value is a header and four packed integers: time, core, key and value. Decoded in turn, each must wait for the
+//! length of the one before, so this code predicts the lengths and then checks them. Decoding them in turn makes
+//! `report` take 67% longer, and the checked reader makes it take 3.8 times as long.
 
 use super::message::{Reading, VALUE};
 use crate::model::Timestamp;
 use crate::wire::packed::{decode_word, squeeze};
 
 const HEADER_LEN: usize = 5;
-/// The number's bits in a word's first four bytes.
+/// The payload bits of a packed integer's first four bytes: seven in each.
 const LOW_BITS: u64 = 0x7f7f_7f7f;
 
-/// A header, and a word for each of the four numbers.
+/// Enough bytes for a header and an eight-byte load for each of the four numbers.
 type Window = [u8; HEADER_LEN + 4 * 8];
 
-/// Gives `take` the ordinary values at the start of some whole messages, until it refuses one, and moves past those
-/// that it took. It stops near their end, and whenever anything is unusual; [`read`](super::read) takes those.
+/// Gives `take` the values at the start of some whole messages, until it refuses one, and moves `packets` past those
+/// that it took. It stops at any other message, at a number of over eight bytes, and near the end of the bytes. The
+/// caller must give the next message to [`read`](super::read).
 #[inline(always)]
 pub(crate) fn take_values(
     packets: &mut &[u8],
@@ -35,11 +40,12 @@ pub(crate) fn take_values(
     *packets = rest;
 }
 
-/// A time but for its low 28 bits, which fill its first four bytes. It changes only four times a second.
+/// The high bits of a time: all but the 28 in its first four bytes. They change only every 268 ms, so they are decoded
+/// once, and then only compared.
 struct Epoch {
     nanos: i64,
     time_len: usize,
-    /// Which bits of a time's word are the same all through it, and what they are.
+    /// Which bits of a packed time stay the same during the epoch, and their values.
     mask: u64,
     bits: u64,
 }
@@ -63,7 +69,7 @@ impl Epoch {
         })
     }
 
-    /// Takes the first message if it is an ordinary value of this epoch.
+    /// Takes the first message if it is a value whose time is in this epoch.
     #[inline(always)]
     fn split<'a>(&self, packets: &'a [u8]) -> Option<(Reading, &'a [u8])> {
         let window = value_window(packets)?;
@@ -72,10 +78,10 @@ impl Epoch {
         if time & self.mask != self.bits {
             return None;
         }
-        let (core, key, names_len) = names(window, HEADER_LEN + self.time_len)?;
+        let (core, key, ids_len) = core_and_key(window, HEADER_LEN + self.time_len)?;
 
         // The header says how long the value must be, so that no branch has to guess it.
-        let before_value = self.time_len + names_len;
+        let before_value = self.time_len + ids_len;
         let (low_time, value) = match body_len.wrapping_sub(before_value) {
             len @ 1..=4 => {
                 let last_four = window.get(..HEADER_LEN + body_len)?.last_chunk()?;
@@ -101,7 +107,7 @@ impl Epoch {
     }
 }
 
-/// Tells the compiler to leave the registers to the other branch.
+/// Marks a branch as rare, so that the compiler optimises the other.
 #[cold]
 fn cold_path() {}
 
@@ -116,12 +122,13 @@ fn word_at(window: &Window, at: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*window.get(at..)?.first_chunk()?))
 }
 
-/// The core and the key from `at` on, and their length. Most are core 0 and a short key,
-/// whose length seldom changes, so that a branch finds it for nothing.
+/// The core and the key at `at`, and how many bytes they take. Most values have core 0 and a key of one or two bytes.
+/// Those cases have branches of their own, which the processor predicts.
 #[inline(always)]
-fn names(window: &Window, at: usize) -> Option<(i64, i64, usize)> {
+fn core_and_key(window: &Window, at: usize) -> Option<(i64, i64, usize)> {
     let word = word_at(window, at)?;
     let key = i64::from(word as u32 >> 8);
+    // The masks cover the core, and the continuation and sign bits of the key.
     if word & 0xc0ff == 0 {
         Some((0, key & 0x3f, 2))
     } else if word & 0xc0_80ff == 0x8000 {
@@ -134,18 +141,19 @@ fn names(window: &Window, at: usize) -> Option<(i64, i64, usize)> {
     }
 }
 
-/// A time's low 28 bits, and the value in the last `len` of four bytes, for the price of one number.
+/// Decodes a time's low 28 bits and a value of `len` bytes together, each in one half of a word. The value is at the
+/// end of `last_four`. Absent if its continuation bits do not match `len`.
 #[inline(always)]
 fn short_value(time: u64, last_four: u32, len: usize) -> Option<(i64, i64)> {
-    /// By length: which bits say that another byte follows, and how many bits of a word are not the value's.
+    /// By the value's length: the positions of its continuation bits, and the shift that leaves only its payload.
     const CONTINUES: [u32; 4] = [0x8000_0000, 0x8080_0000, 0x8080_8000, 0x8080_8080];
     const UNUSED: [u32; 4] = [57, 50, 43, 36];
     if (last_four ^ 0x80_8080) & CONTINUES[len - 1] != 0 {
         return None;
     }
 
-    // Adding moves low bits up to the high ones, in fewer steps than shifting down: twice a low byte meets its
-    // high byte, and four times a low pair its high pair. Each half then has its 28 bits from bit 3 on.
+    // Close the gaps that the continuation bits leave. Doubling each low byte joins it to the byte above, and
+    // quadrupling each low pair joins it to the pair above. Each half then has its 28 bits from bit 3 on.
     let bytes = (u64::from(time as u32) | u64::from(last_four) << 32) & 0x7f7f_7f7f_7f7f_7f7f;
     let pairs = bytes + (bytes & 0x007f_007f_007f_007f);
     let quads = pairs + 3 * (pairs & 0x0000_ffff_0000_ffff);

@@ -59,10 +59,14 @@ impl Excerpt {
 
     /// Charts the sample before the window, if that has yet to be done, and then `next`.
     fn chart(&mut self, next: Option<Sample>) {
-        let depths = Depths { points: DEPTH, ..Depths::default() };
+        let depths = Depths {
+            points: DEPTH,
+            ..Depths::default()
+        };
         for sample in self.before.take().into_iter().chain(next) {
             let value = std::iter::once((sample.time, sample.raw));
-            self.stats.add_values(value, Some(&mut self.history), depths, &mut self.points);
+            self.stats
+                .add_values(value, Some(&mut self.history), depths, &mut self.points);
         }
     }
 

@@ -47,19 +47,6 @@ impl<'a> Reader<'a, ()> {
     pub fn quiet(packet: &'a [u8], order: ByteOrder) -> Self {
         Self::new(packet, order, ())
     }
-
-    /// Lets `read` go on with a copy whose byte order is a constant, and which can stay in registers.
-    #[inline(always)]
-    pub(crate) fn in_loop<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
-        let copy = |order| Self { order, ..*self };
-        let (mut little, mut big) = (copy(ByteOrder::Little), copy(ByteOrder::Big));
-        let outcome;
-        (outcome, self.rest) = match self.order {
-            ByteOrder::Little => (read(&mut little), little.rest),
-            ByteOrder::Big => (read(&mut big), big.rest),
-        };
-        outcome
-    }
 }
 
 impl<'a, S: Sink> Reader<'a, S> {

@@ -90,11 +90,7 @@ impl Timeline {
         dialect: &mut Arc<Dialect>,
         facts: &mut Facts<'_>,
     ) -> Result<()> {
-        let result = r.in_loop(
-            #[inline(always)]
-            |r| self.read_messages(r, dialect, facts),
-        );
-        self.executions.end_packet(r.position());
+        let result = self.read_messages(r, dialect, facts);
         let is_description = self.structure.take_changed();
         if is_description {
             self.attribution.keep_waiting();

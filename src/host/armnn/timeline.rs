@@ -91,6 +91,7 @@ impl Timeline {
         facts: &mut Facts<'_>,
     ) -> Result<()> {
         let result = self.read_messages(r, dialect, facts);
+        self.executions.end_packet(r.position());
         let is_description = self.structure.take_changed();
         if is_description {
             self.attribution.keep_waiting();

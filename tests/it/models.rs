@@ -204,6 +204,23 @@ fn unnamed_layers_go_by_position_and_with_a_model_by_operator() {
     assert_eq!(working_layers(&fused, &model)[1][2], 4096);
 }
 
+#[test]
+#[ignore = "needs the shared models"]
+fn a_real_network_without_its_names_is_matched_though_its_reshape_is_gone() {
+    // What fusing unnamed layers leaves, at the length of each real name.
+    let blank = |name: &regex::bytes::Captures<'_>| format!("{:x>1$}", "-into-", name[0].len());
+    let names = regex::bytes::Regex::new(r"[A-Z][A-Za-z2]+:0:\d+(:RELU)?").unwrap();
+    let named = model_capture("vww-23.08.target.bin");
+    let scratch = Scratch::new();
+    let unnamed = scratch.write("unnamed", names.replace_all(&read(&named), blank));
+    let [named, unnamed] = [named, unnamed].map(|capture| {
+        let connection = report(&[&capture, "--model", &model("vww_96_int8")]).remove(0);
+        let brief = |layer: &Value| json!([layer["kind"], layer["macs"], layer["output_shape"]]);
+        Vec::from_iter(items(&connection["layers"]).iter().map(brief))
+    });
+    assert_eq!(unnamed, named);
+}
+
 /// A FlatBuffers value, for writing small models.
 enum Flat {
     Word(u32),

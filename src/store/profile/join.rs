@@ -99,7 +99,9 @@ impl Profile {
         {
             return Ok(());
         }
-        let steps = self.match_unnamed(id, model);
+        let steps = [true, false]
+            .into_iter()
+            .find_map(|has_reshapes| self.match_unnamed(id, model, has_reshapes));
         match self.check(id, model) {
             Err(Mismatch::OtherGraph) if steps.is_some() => {}
             checked => checked?,
@@ -159,11 +161,16 @@ impl Profile {
     /// Finds the operators of unnamed layers by their position in the graph, since Arm NN runs branches
     /// in an order of its own. Absent if the two graphs differ. Layers in parallel branches of equal
     /// length cannot be told apart, and are left out.
-    fn match_unnamed(&self, id: NetworkId, model: &Model) -> Option<Vec<(LayerId, Step)>> {
+    fn match_unnamed(
+        &self,
+        id: NetworkId,
+        model: &Model,
+        has_reshapes: bool,
+    ) -> Option<Vec<(LayerId, Step)>> {
         let nodes = &model.subgraphs.first()?.nodes;
-        let lengths = nodes
-            .iter()
-            .map(|node| 1 + usize::from(node.activation.is_some()));
+        let lengths = nodes.iter().map(|node| {
+            usize::from(has_reshapes || !node.is_reshape) + usize::from(node.activation.is_some())
+        });
         let graph = Vec::from_iter(lengths.zip(nodes.iter().map(|node| node.producers.clone())));
         let mut steps: FxHashMap<_, Vec<Step>> = FxHashMap::default();
         for (place, (before, after)) in positions(&graph).into_iter().enumerate() {

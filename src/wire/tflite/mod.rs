@@ -101,6 +101,8 @@ pub(crate) struct Node {
     pub(crate) operator: Operator,
     /// The kind of the activation inside the operator, which Arm NN runs as a second layer.
     pub(crate) activation: Option<&'static str>,
+    /// The operator is a Reshape, Squeeze or ExpandDims, whose layer newer releases optimise away.
+    pub(crate) is_reshape: bool,
     /// The places of the earlier operators whose outputs this one reads.
     pub(crate) producers: Vec<usize>,
 }
@@ -267,6 +269,7 @@ impl Node {
             kind,
             operator,
             activation,
+            is_reshape: matches!(code, 22 | 43 | 70),
             producers: Vec::new(),
         })
     }

@@ -126,7 +126,7 @@ impl Console {
 
     /// Waits for saves and exports, and reports them on the standard error, since the footer has gone.
     fn finish_writes(&mut self) {
-        // The terminal may have gone.
+        // Ignore a failure to print, since the terminal may have closed.
         let remark = |text: &str| writeln!(io::stderr(), "gatorscope: {text}").unwrap_or_default();
         if self.writers.iter().any(|writer| !writer.is_finished()) {
             remark("still writing; Ctrl-C gives it up");

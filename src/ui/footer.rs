@@ -89,6 +89,8 @@ fn is_useful(app: &App, action: Action) -> bool {
     let Context { data, focus, .. } = &app.cx;
     let abilities = data.target().map(|target| target.abilities);
     let abilities = abilities.unwrap_or_default();
+    let panes = app.panes.current(&app.cx);
+    let lists_totals = panes.is_some_and(|(panes, _)| panes.functions.lists_groups());
     match (action, app.screen()) {
         (Action::Command | Action::Help | Action::Quit, _) => true,
         (Action::Send | Action::EditPeriod, screen) => {
@@ -98,7 +100,7 @@ fn is_useful(app: &App, action: Action) -> bool {
         (Action::Timeline, _) => false,
         (Action::Freeze, _) => data.is_live && data.target().is_some(),
         (_, Screen::Compare) => true,
-        (Action::Sort, _) if *focus == Pane::Flame => false,
+        (Action::Sort, _) if *focus == Pane::Flame || lists_totals => false,
         (_, Screen::Functions) | (Action::Functions, _) => data.snapshot.has_stacks,
         (Action::Network(_), _) => data.snapshot.networks > 1,
         (Action::Afresh, _) => data.is_live && data.snapshot.networks > 0,

@@ -15,6 +15,7 @@ use super::theme::{ACCENT, STRONG};
 use super::verbs::all_verbs;
 use super::widgets::canvas::{Canvas, framed_height, inside};
 
+/// The help's width with its border, which fits its longest line.
 const WIDTH: u16 = 84;
 
 /// The help's cursor, scrolled for the next frame.

@@ -47,7 +47,7 @@ pub(crate) struct Output {
     pub(crate) loaded: Arc<OnceLock<Loaded>>,
 }
 
-/// What a write must know of the file that the console has open. A live capture has the default.
+/// The open file's paths, which a write must not replace, and its flaws, which it must repeat. A live capture has none.
 #[derive(Debug, Default)]
 pub(crate) struct Loaded {
     pub(crate) inputs: Inputs,
@@ -83,7 +83,7 @@ impl Job {
         matches!(self.task, Task::Write(_))
     }
 
-    /// Does the work, on the calling thread. Only a search and a recall can be cancelled.
+    /// Does the work, on the calling thread. Only a search and a replay can be cancelled.
     pub fn run(self) -> Done {
         let Self {
             engine,

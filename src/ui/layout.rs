@@ -55,6 +55,7 @@ pub(super) fn place(panes: &Panes, cx: &Context) -> Vec<(Pane, Rect)> {
 /// ╰────────────────────────────────╯
 /// ```
 fn console(picker: &Picker, target: &Target, body: Rect) -> Vec<Rect> {
+    // The left column takes about two fifths, which at 80 columns fits the version table, and never more than 50.
     let left_width = (body.width * 2 / 5 + 2).min(50);
     let target_height = framed_height(target::lines(target, usize::from(left_width) - 2).len());
     let versions_height = framed_height(target.kinds.len());

@@ -10,7 +10,7 @@ use nix::time::{ClockId, clock_gettime};
 
 /// The shortest pause between frames that no key asked for.
 pub(super) const FRAME: Duration = Duration::from_millis(33);
-/// However costly the frames are, the screen must look alive.
+/// The longest pause, however costly the frames are, so that the screen never looks stuck.
 const LONGEST_PAUSE: Duration = Duration::from_millis(750);
 /// The most that frames may send to the terminal on average, which leaves room on a slow ssh link.
 const BYTES_PER_SECOND: f64 = 40_000.0;

@@ -87,8 +87,9 @@ impl Theme {
     /// Gives a finished frame its real colours, and replaces the glyphs that the terminal lacks.
     pub(crate) fn finish(self, buffer: &mut Buffer) {
         for cell in &mut buffer.content {
-            if let Some(&(_, colour, instead)) =
-                PALETTE.iter().find(|(role, ..)| role.fg == Some(cell.fg))
+            if cell.fg != Color::Reset
+                && let Some(&(_, colour, instead)) =
+                    PALETTE.iter().find(|(role, ..)| role.fg == Some(cell.fg))
             {
                 // Under NO_COLOR, crossterm turns any colour into a reset, which would also clear bold and reverse.
                 cell.fg = if self.colour { colour } else { Color::Reset };

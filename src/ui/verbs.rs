@@ -48,7 +48,7 @@ impl App {
             return run(self, rest);
         }
 
-        // Habits from other programs work too, though the help does not list them.
+        // `q`, `help` and a bare number work as they do in vi, though the table does not list them.
         match name.as_str() {
             "" => {}
             "q" => quit(self, rest)?,

@@ -193,6 +193,15 @@ fn a_filter_narrows_the_threads_and_the_modules_where_they_are() {
         .shows("Threads ─ /SAV")
         .lacks("viewer");
     console.press("\r\x1b").shows("Threads").shows("viewer");
+    console
+        .press("o")
+        .shows("Threads")
+        .shows("totals have one order");
+    console
+        .press("/sav\rF")
+        .shows("Flame graph")
+        .lacks("/sav")
+        .press("F");
     console.press("/nonesuch\r").shows("No thread matches");
     console
         .press("\x1b/9\r\r")

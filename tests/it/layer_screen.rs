@@ -64,6 +64,10 @@ fn a_filter_narrows_the_totals_where_they_are() {
         .shows("By kind ─ /depth")
         .lacks("│Conv2D  ");
     console.press("\r\x1b").shows("By kind").shows("│Conv2D  ");
+    console
+        .press("o")
+        .shows("By kind")
+        .shows("totals have one order");
     console.press("/nonesuch\r").shows("No kind matches");
     console
         .press("\x1b/depth\r\r")

@@ -64,7 +64,7 @@ pub(crate) struct Data {
     pub(crate) engine: Shared,
     pub(crate) snapshot: Snapshot,
     pub(crate) is_live: bool,
-    /// What `--skip`, `--from` and `--to` have left of the capture.
+    /// The part of the capture that `--skip`, `--from` and `--to` have selected.
     pub(crate) part: Part,
     /// While frozen: how many packets have come since.
     pub(crate) frozen: Option<u64>,
@@ -186,7 +186,7 @@ impl Data {
         self.read_engine(|engine| look(engine.targets.get(self.target()?.id)?))
     }
 
-    /// Uses the engine for the current target.
+    /// Locks the engine to change it, and gives `act` the current target's id.
     pub(crate) fn with_engine<T>(&self, act: impl FnOnce(&mut Engine, TargetId) -> T) -> T {
         act(&mut self.engine.lock(), self.current.unwrap_or_default())
     }
@@ -208,7 +208,7 @@ impl Data {
         self.with_engine(|engine, target| engine.preview(target, selection))
     }
 
-    /// Why the current target cannot be asked for `what`.
+    /// The error for a feature, named by `what`, that the current target does not offer.
     pub(crate) fn lacks(&self, what: &'static str) -> Refusal {
         if self.is_live {
             Refusal::Unsupported(what)
@@ -229,7 +229,7 @@ impl Data {
         self.details.borrow_mut().get(&self.engine, number)
     }
 
-    /// Seconds since the first thing that happened; blank for a file without arrival times.
+    /// An arrival time in seconds since the capture began; empty for a file that has no arrival times.
     pub(crate) fn seconds(&self, at: Arrival) -> String {
         if at.is_known() {
             format!("{:.3}", at.since(self.snapshot.epoch).as_secs_f64())
@@ -238,7 +238,7 @@ impl Data {
         }
     }
 
-    /// Freezes or thaws. A frozen snapshot holds no packets, so it cannot keep memory from being reused.
+    /// Freezes the view, or lets it go on. A frozen snapshot holds no packets, so eviction continues.
     pub(crate) fn toggle_freeze(&mut self) {
         self.frozen = match self.frozen {
             Some(_) => None,

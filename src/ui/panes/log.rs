@@ -18,7 +18,7 @@ const SIDEWAYS: usize = 24;
 
 #[derive(Debug, Default)]
 pub(crate) struct Log {
-    /// Its index is an entry's number, which eviction does not change.
+    /// The cursor's index is an entry's number in the log, which eviction does not change.
     cursor: Cursor,
     /// The user has moved the cursor, so it no longer follows the newest entry.
     is_held: bool,

@@ -17,6 +17,7 @@ use crate::ui::screen::Pane;
 use crate::ui::theme::{ACCENT, BAD, DIM, PENDING};
 use crate::ui::widgets::canvas::{Canvas, fit, follow_note, widest};
 
+/// The width of the column of packet kinds, which fits `deactivate timeline`.
 const KIND_WIDTH: usize = 19;
 
 /// The echo and the inspector pass on to this whatever they do not handle themselves.

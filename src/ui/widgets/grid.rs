@@ -9,10 +9,11 @@ use crate::model::{text, units};
 use crate::ui::cursor::Cursor;
 use crate::ui::theme::{ACCENT, DIM};
 
-/// Names get this much before any column does: enough for `DepthwiseConv2D:0:13`.
+/// Columns are dropped to keep this many cells for names: enough for `DepthwiseConv2D:0:13`.
 const LEAST_NAME: usize = 21;
-/// Beyond this, a name would be too far from its numbers to read across.
+/// The widest column of names. Any wider, and a short name would be too far from its numbers to read across.
 const MOST_NAME: usize = 64;
+/// The widest column of bars.
 const MOST_BAR: usize = 33;
 
 /// What a column holds, which decides how its cells are aligned.
@@ -99,7 +100,7 @@ impl<K: Copy> Grid<K> {
         }
     }
 
-    /// A row. `cell` is given each column's key and width.
+    /// Lays out a row. `cell` is given each column's key and width, and returns its text.
     pub(crate) fn line(
         &self,
         name: &str,

@@ -62,7 +62,8 @@ pub(crate) fn sparkline(values: &[Option<f64>], info: &CounterInfo) -> String {
     String::from_iter(values.iter().map(|value| value.map_or(' ', glyph)))
 }
 
-/// How many columns of data a chart of this width has: two dots to a cell.
+/// How many columns of data a chart of this width has. A Braille glyph is two dots wide, so there are two for each
+/// cell.
 pub(crate) fn columns(width: usize) -> usize {
     2 * width.saturating_sub(GUTTER)
 }
@@ -76,7 +77,7 @@ pub(crate) struct Chart<'a> {
     pub(crate) from_zero: bool,
     pub(crate) label: &'a dyn Fn(f64) -> String,
     pub(crate) style: Style,
-    /// A column to point at.
+    /// The column of data that the cursor is on.
     pub(crate) cursor: Option<usize>,
 }
 

@@ -53,7 +53,7 @@ pub(crate) fn draw(charts: &Charts, cx: &TargetContext<'_>, canvas: &mut Canvas<
             plots_left -= 1;
         }
 
-        // The cursor covers a cell, which is two columns.
+        // The cursor covers one cell, which shows two columns of data.
         let at_cursor = cursor.map(|column| {
             let first = column / 2 * 2;
             &plot.columns[first.min(columns)..(first + 2).min(columns)]

@@ -17,6 +17,7 @@ pub(super) struct Marks {
 }
 
 impl Marks {
+    /// A line for the marks' positions, and one for a mark's text.
     pub(super) const HEIGHT: usize = 2;
 
     /// `None` if the target has no marks at all, in any window.

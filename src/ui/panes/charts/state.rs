@@ -236,7 +236,7 @@ impl Charts {
             .find_map(|lane| lane.at_cursor().next_back())
     }
 
-    /// Scrolls to as many of `count` lanes and series as fit in `height`.
+    /// Scrolls the list of `count` lanes and series, and shows as many of them as fit in `height` lines.
     fn scroll(&mut self, count: usize, height: usize, least_height: impl Fn(usize) -> usize) {
         self.list.scroll_to_top(count, 1);
         let top = self.list.shown().start;

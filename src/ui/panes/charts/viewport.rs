@@ -6,6 +6,7 @@ use crate::store::Window;
 
 /// Until the user zooms, a live chart shows at most the last minute.
 const LIVE_SPAN_NS: i64 = 60_000_000_000;
+/// Zooming stops at a window of one microsecond.
 const SHORTEST_SPAN_NS: i64 = 1000;
 
 /// The methods take `whole`, which is all the time that has anything to chart.

@@ -78,7 +78,7 @@ impl Entry<'_> {
         }
     }
 
-    /// `filter` is in lower case.
+    /// Whether the name contains `filter`, or the verdict equals it. `filter` must be in lower case.
     fn matches(&self, filter: &str) -> bool {
         filter.is_empty()
             || matches!(self, Self::Timed(row) if row.verdict.name() == filter)
@@ -86,7 +86,7 @@ impl Entry<'_> {
     }
 }
 
-/// The rows whose name has `filter` in it, or whose verdict it is, under their headings.
+/// The rows that match `filter`, under their sections' headings.
 pub(super) fn items(comparison: &Comparison, filter: &str) -> Vec<Item> {
     let mut lists = vec![List::Networks];
     for (place, network) in comparison.networks.iter().enumerate() {

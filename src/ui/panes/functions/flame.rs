@@ -14,6 +14,7 @@ use crate::ui::screen::Pane;
 use crate::ui::theme::{self, ACCENT, DIM, PENDING, STRONG};
 use crate::ui::widgets::canvas::{Canvas, note};
 
+/// The name of the top box, which holds every sample.
 const ROOT_NAME: &str = "all";
 
 pub(crate) fn handle(state: &mut FunctionsState, cx: &TargetContext<'_>, input: Input) -> Reply {
@@ -83,7 +84,7 @@ pub(crate) fn draw(state: &FunctionsState, cx: &TargetContext<'_>, canvas: &mut 
     let is_searching = !listing.arrangement.filter.is_empty();
     let matches = format!("{} match", share(listing.found_samples));
     let zoomed = format!("zoomed to {}", name(flame.zoom));
-    let mut notes = lead::notes(state, cx);
+    let mut notes = lead::notes(state, &state.arrangement.filter, cx);
     notes.push(note(is_searching, matches, ACCENT));
     notes.push(note(flame.zoom != ROOT, zoomed, PENDING));
     let mut inside = canvas.framed(Pane::Flame.title(), notes);

@@ -101,7 +101,7 @@ pub(crate) fn draw(state: &FunctionsState, cx: &TargetContext<'_>, canvas: &mut 
         RowsOf::Modules => ("Modules", "module", &state.groups),
         RowsOf::Threads => ("Threads", "thread", &state.groups),
     };
-    let mut inside = canvas.framed(title, lead::notes(state, cx));
+    let mut inside = canvas.framed(title, lead::notes(state, state.filter(), cx));
     // Threads have CPU times even in a capture that has no samples.
     let has_rows = |digest: &Digest| {
         digest.samples() > 0 || state.rows_of == RowsOf::Threads && !digest.threads.is_empty()

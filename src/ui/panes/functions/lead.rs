@@ -11,7 +11,11 @@ use crate::ui::theme::PENDING;
 use crate::ui::widgets::canvas::{filter_note, wrap};
 
 /// Notes for a pane's title: each way in which the samples have been narrowed down.
-pub(super) fn notes(state: &FunctionsState, cx: &TargetContext<'_>) -> Vec<Span<'static>> {
+pub(super) fn notes(
+    state: &FunctionsState,
+    filter: &str,
+    cx: &TargetContext<'_>,
+) -> Vec<Span<'static>> {
     let scope = &state.scope;
     let mut narrowings = Vec::new();
     if let Some(layer) = &scope.layer {
@@ -34,7 +38,7 @@ pub(super) fn notes(state: &FunctionsState, cx: &TargetContext<'_>) -> Vec<Span<
     let notes = narrowings
         .into_iter()
         .map(|text| Span::styled(text, PENDING));
-    notes.chain([filter_note(state.filter())]).collect()
+    notes.chain([filter_note(filter)]).collect()
 }
 
 /// How many samples there are, and where most of them fell.

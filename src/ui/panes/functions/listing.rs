@@ -1,4 +1,5 @@
-//! The rows of the table of functions: filtered and sorted, once for each digest.
+//! The rows of the table of functions. They are filtered and sorted once for each digest, which is one count of the
+//! samples by function, rather than for each frame.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -110,7 +111,7 @@ impl FunctionListing {
     }
 }
 
-/// `filter` is in lower case.
+/// Whether the function's name or module matches `filter`, which must be in lower case.
 fn is_match(function: &Function, filter: &str) -> bool {
     let module = function.module.to_lowercase();
     match filter.strip_prefix(MODULE) {

@@ -186,9 +186,14 @@ impl FunctionsState {
                 self.set_filter(&text);
                 return Ok(vec![]);
             }
+            Input::Key(Action::Sort) if self.lists_groups() => {
+                return Err(cx
+                    .keys
+                    .say("totals have one order; <back> goes back to the functions")
+                    .into());
+            }
             Input::Key(Action::Sort) => {
                 self.arrangement.is_by_total = !self.arrangement.is_by_total;
-                self.list(RowsOf::Functions);
                 self.chosen = None;
                 return Ok(vec![]);
             }

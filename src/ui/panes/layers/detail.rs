@@ -22,6 +22,7 @@ use crate::ui::widgets::grid::Grid;
 
 /// The charts get this many lines before the list of neighbours grows beyond `LEAST_LIST`.
 const LEAST_CHARTS: u16 = 7;
+/// One row of the list, with its headings and its border.
 const LEAST_LIST: u16 = 4;
 
 pub(crate) fn handle(layers: &mut Layers, cx: &TargetContext<'_>, input: Input) -> Reply {

@@ -11,7 +11,7 @@ use crate::ui::data::Data;
 use crate::ui::pane::TargetContext;
 use crate::ui::widgets::plot::GUTTER;
 
-/// A page of the cursor's steps is this fraction of the chart.
+/// A page up or down moves the cursor by an eighth of the chart.
 const PAGES: usize = 8;
 
 #[derive(Debug, Default)]

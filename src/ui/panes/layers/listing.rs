@@ -1,4 +1,5 @@
-//! The rows of the table of layers: folded, filtered and sorted, once for each overview.
+//! The rows of the table of layers. They are filtered and sorted once for each overview, which is one reading of a
+//! network's statistics, rather than for each frame.
 
 use std::sync::Arc;
 
@@ -40,12 +41,12 @@ pub(super) struct LayerListing {
     pub(super) arrangement: Arrangement,
     pub(super) items: Vec<Item>,
     pub(super) widest_name: usize,
-    /// The share that fills a bar.
+    /// The largest share among the rows, whose bar fills its column.
     pub(super) largest_share: f64,
     pub(super) has_macs: bool,
     pub(super) has_slow: bool,
     pub(super) has_unnamed: bool,
-    /// Some layer has not run once in each inference.
+    /// Some layer's count of runs differs from the count of inferences, so the column of runs is worth its room.
     pub(super) has_own_runs: bool,
 }
 

@@ -120,7 +120,7 @@ fn layer_cell(
     }
 }
 
-/// What the totals are of.
+/// The heading over the totals' names.
 pub(super) fn noun(grouping: Grouping) -> &'static str {
     match grouping {
         Grouping::Kind => "kind",

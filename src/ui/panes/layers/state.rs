@@ -285,16 +285,18 @@ impl Layers {
 
     fn act(&mut self, action: Action, network: NetworkId, cx: &TargetContext<'_>) -> Reply {
         match action {
+            Action::Sort | Action::Reverse if self.grouping.is_some() => {
+                return Err(cx
+                    .keys
+                    .say("totals have one order; <back> goes back to the layers")
+                    .into());
+            }
             Action::Sort => {
                 let has_macs = self.listing.as_ref().is_some_and(|all| all.has_macs);
                 self.arrangement.sort = self.arrangement.sort.next(has_macs);
                 self.arrangement.is_reversed = false;
-                self.grouping = None;
             }
-            Action::Reverse => {
-                self.arrangement.is_reversed = !self.arrangement.is_reversed;
-                self.grouping = None;
-            }
+            Action::Reverse => self.arrangement.is_reversed = !self.arrangement.is_reversed,
             Action::Group(grouping) => {
                 self.grouping = (self.grouping != Some(grouping)).then_some(grouping);
                 self.groups = Cursor::default();

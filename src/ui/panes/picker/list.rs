@@ -29,7 +29,7 @@ struct Columns {
     name: usize,
     total: usize,
     latest: usize,
-    /// Whether `latest` has room for units that are words.
+    /// Whether the column of latest values has room for a unit that is a word, such as `inferences`.
     has_words: bool,
     spark: usize,
 }

@@ -44,7 +44,7 @@ impl Picker {
         }
     }
 
-    /// Makes the rows anew if they are out of date, and keeps the cursor on its counter.
+    /// Rebuilds the rows if they are out of date, and keeps the cursor on the same counter.
     pub(crate) fn follow(&mut self, target: &Target, choice: &Choice) {
         let mut picked = Vec::new();
         if target.abilities.select_by_id {

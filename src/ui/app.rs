@@ -30,7 +30,8 @@ use crate::store::Retention;
 pub struct Source {
     /// A socket name, an address or a file name.
     pub label: String,
-    /// What to show until there is a target. Indented lines are things to type.
+    /// What to show until there is a target: a heading, then advice, which may name keys as in [`Keymap::say`].
+    /// Indented lines are commands to type.
     pub waiting: Vec<String>,
     /// The sampling period until the user sets another.
     pub period: Duration,

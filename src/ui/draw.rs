@@ -84,7 +84,7 @@ impl App {
         let text = Text::from_iter(lines.map(|(nth, line)| match nth {
             0 => Line::styled(line, STRONG),
             _ if line.starts_with(' ') => Line::styled(line, ACCENT),
-            _ => Line::raw(line),
+            _ => Line::raw(self.cx.keys.say(line)),
         }));
         let mut inside = canvas.framed("Waiting", []);
         if text.width() <= inside.width() {

@@ -189,6 +189,9 @@ fn modules_import_only_from_those_before_them_and_files_never_in_a_circle() {
             Err(_) => vec![std::fs::read_to_string(path.with_extension("rs")).unwrap()],
         }
     }
+    let circle = Imports::of_crate(&project("src")).circle_in("ui");
+    assert_eq!(circle, None, "these files import each other in a circle");
+
     let lib = text("src/lib.rs");
     let layers: Vec<_> = lib
         .lines()
@@ -209,7 +212,4 @@ fn modules_import_only_from_those_before_them_and_files_never_in_a_circle() {
         assert_eq!(source.contains("clap::"), *layer == "cli");
         assert_eq!(source.contains("tokio::"), *layer == "service");
     }
-
-    let circle = Imports::of_crate(&project("src")).circle_in("ui");
-    assert_eq!(circle, None, "these files import each other in a circle");
 }

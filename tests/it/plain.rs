@@ -263,6 +263,12 @@ fn a_total_from_arm_nn_says_that_its_last_period_is_missing() {
         let (beside_totals, _) = after_totals.split_once("Levels").unwrap();
         assert!(beside_totals.contains("lack the last period"), "{text}");
     }
+    Console::new(
+        &load(&dumps("counters-20.08"), HISTORY).into_shared(),
+        80,
+        24,
+    )
+    .shows("total 2 networks · without the last period");
     let summary = &summaries(&succeed(&["open", "--json", &dump]))[0];
     for connection in [summary, &report(&[dump])[0]] {
         let lacks = |name| &counter(connection, name)["lacks_last_period"];

@@ -308,7 +308,7 @@ fn a_running_recording_is_not_replaced_even_by_force() {
         .shows("being recorded");
     console
         .press(&format!(":save {}\r", scratch.path("table.csv")))
-        .shows("export writes the other formats");
+        .shows("end it in .pcapng");
     host.interrupt();
     succeed(&["export", &dump, "-o", &path, "--force"]);
 }

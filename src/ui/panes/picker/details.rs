@@ -113,6 +113,9 @@ fn facts(counter: &Counter, stats: &Stats, cx: &TargetContext<'_>) -> String {
     if !value.is_empty() {
         facts.push(value);
     }
+    if info.lacks_last_period && stats.count > 0 && cx.target.phase == Phase::Closed {
+        facts.push("without the last period".into());
+    }
     facts.extend(plot::across_cores(counter, cx.target));
     if info.estimate {
         facts.push("an estimate".into());

@@ -162,6 +162,16 @@ impl AnnotateSockets {
             parent: Address::Exact(format!("{name}-parent")),
         }
     }
+
+    /// The sockets to listen on beside a socket called `name`. They are the ones that Arm's library dials if
+    /// `name` is the `usual` one, and otherwise `name-annotate`, so that a private name keeps them private too.
+    pub(crate) fn beside(name: &str, usual: &str) -> Self {
+        if name == usual {
+            Self::named(ANNOTATE_NAME)
+        } else {
+            Self::named(&format!("{name}-annotate"))
+        }
+    }
 }
 
 /// Everything between a counter driver and its console.
@@ -174,15 +184,10 @@ pub(crate) struct DriverSockets {
 
 impl DriverSockets {
     pub(crate) fn named(name: &str) -> Self {
-        let annotate = if name == DRIVER_NAME {
-            ANNOTATE_NAME.into()
-        } else {
-            format!("{name}-annotate")
-        };
         Self {
             setup: Address::Padded(format!("{name}-setup")),
             startup: Address::Padded(format!("{name}-startup")),
-            annotate: AnnotateSockets::named(&annotate),
+            annotate: AnnotateSockets::beside(name, DRIVER_NAME),
         }
     }
 }

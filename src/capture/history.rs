@@ -5,7 +5,7 @@ use std::io;
 use super::{Halt, Out, Receiver};
 use crate::engine::{Record, Shared};
 use crate::model::{Arrival, Closer, ConnId, FindingKind, PacketNo};
-use crate::store::{PinnedPackets, StoredConnection};
+use crate::store::{PinnedPackets, StoredConnection, StoredReading};
 use crate::wire::Run;
 
 /// What was wrong with the file that the history was loaded from. Packets do not hold that.
@@ -20,9 +20,10 @@ pub struct Flaw {
 /// Plays back everything up to now, with `flaws` in their places. Where packets were evicted, only those
 /// that the rest depend on are left, between [`Record::Missing`]s. The engine is locked once a chunk, briefly.
 pub fn replay_history(engine: &Shared, flaws: &[Flaw], receiver: Receiver<'_>) -> io::Result<()> {
-    let (end, connections) = {
+    let (end, connections, clocks) = {
         let store = &engine.lock().store;
-        (store.packets.extent().end, store.connections.clone())
+        let end = store.packets.extent().end;
+        (end, store.connections.clone(), store.clocks.clone())
     };
 
     let mut moments = Vec::new();
@@ -47,6 +48,7 @@ pub fn replay_history(engine: &Shared, flaws: &[Flaw], receiver: Receiver<'_>) -
         connections: &connections,
         moments,
         flaws,
+        readings: clocks.all(),
         next: PacketNo::FIRST,
         last: Arrival::UNKNOWN,
     };
@@ -105,6 +107,8 @@ struct Player<'a> {
     moments: Vec<Moment>,
     /// Those still to come, earliest first.
     flaws: &'a [Flaw],
+    /// The readings of the clocks that are still to come, earliest first.
+    readings: &'a [StoredReading],
     next: PacketNo,
     last: Arrival,
 }
@@ -136,6 +140,7 @@ impl Player<'_> {
         }) = self.moments.pop_if(|moment| moment.number <= number)
         {
             self.skip_to(number, out)?;
+            self.give_readings((number, at), out)?;
             self.last = at;
             let stored = &self.connections[&conn];
             match stored.closed {
@@ -155,8 +160,23 @@ impl Player<'_> {
         }
 
         self.skip_to(number, out)?;
+        self.give_readings((number, at), out)?;
         self.last = at;
         self.give_flaws(number, out)
+    }
+
+    /// Gives the readings that had arrived by this packet and time.
+    fn give_readings(&mut self, by: (PacketNo, Arrival), out: &mut Out<'_>) -> Result<(), Halt> {
+        while let [stored, later @ ..] = self.readings
+            && stored.arrived <= by
+        {
+            out.give(Record::Clocks {
+                at: stored.arrived.1,
+                reading: stored.reading,
+            })?;
+            self.readings = later;
+        }
+        Ok(())
     }
 
     fn give_flaws(&mut self, number: PacketNo, out: &mut Out<'_>) -> Result<(), Halt> {

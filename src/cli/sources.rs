@@ -103,10 +103,23 @@ pub(crate) fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
     {
         program.preload = Some(Preload::install(&name, args.timeline)?);
     }
-    let listeners = bind(
+    let mut listeners = bind(
         [address.clone()].into_iter().chain(args.tcp.clone()),
         Purpose::Carries(Channel::Armnn),
     )?;
+    let mut first_line = format!(
+        "Listening for Arm NN applications on {}",
+        addresses(&listeners)
+    );
+    let annotate = args
+        .annotate
+        .then(|| AnnotateSockets::beside(&name, net::ARMNN_NAME));
+    if let Some(sockets) = &annotate {
+        let (more, names) = annotate_listeners(sockets, None)?;
+        listeners.extend(more);
+        first_line += &format!(", and for annotations on {names}");
+    }
+
     let advice = match &program {
         Some(_) => {
             "
@@ -131,20 +144,19 @@ To look around without one:
     gatorscope --demo"
         }
     };
-    let waiting = lines(
-        format!(
-            "Listening for Arm NN applications on {}",
-            addresses(&listeners)
-        ),
-        advice,
-    );
+    let waiting = lines(first_line, advice);
     let label = address.to_string();
     let options = emulator::armnn::Options {
         timeline: true,
         ..Default::default()
     };
-    let demo: Demo =
-        Box::new(move || emulator::armnn::run(&address.connect()?, &options).map(drop));
+    let demo: Demo = Box::new(move || {
+        if let Some(sockets) = annotate {
+            let data = sockets.data.connect()?;
+            std::thread::spawn(move || emulator::annotate::run(data, None));
+        }
+        emulator::armnn::run(&address.connect()?, &options).map(drop)
+    });
     Ok(LiveSource {
         listeners,
         handshake: Handshake {

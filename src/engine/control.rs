@@ -1,9 +1,9 @@
 //! Talking back: commands and script steps go to a target's controller, and its actions come out.
 
 use super::Engine;
-use super::script_runner::Next;
-use super::targets::Peer;
-use crate::host::{Action, Controller, Progress, Route};
+use super::script_runner::{Next, ScriptRunner};
+use super::targets::{Peer, Role, SourceId};
+use crate::host::{Action, Progress, Route};
 use crate::model::{
     Arrival, Closer, Command, Connection, Direction, Fact, Phase, Refusal, Selection, TargetId,
 };
@@ -13,10 +13,10 @@ use crate::store::Topic;
 impl Engine {
     /// Adds the target at the far end of a channel that we dial.
     pub fn add_dialled_target(&mut self, connection: Connection, now: Arrival) {
-        let route =
-            Route::of(connection.channel).expect("a channel that we dial has one sort of target");
-        let id = self.add_target(route, connection, true);
-        self.with_host(id, |_, facts| facts.tell(Fact::Phase(Phase::Away)));
+        let route = Route::of(&connection).expect("a channel that we dial has one sort of target");
+        let id = self.add_target(route, &connection, Role::Dialled);
+        self.router.dialled = Some(id);
+        self.tell(id, Fact::Phase(Phase::Away));
         self.drive_at(id, now);
     }
 
@@ -34,17 +34,14 @@ impl Engine {
     pub fn wake(&mut self, now: Arrival) {
         if self.timer.advance(now) {
             for id in self.targets.ids_where(Peer::is_reachable) {
-                self.with_host(id, |host, facts| host.tick(facts));
+                self.with_each_host(id, |host, facts| host.tick(facts));
                 self.drive_at(id, now);
             }
         }
     }
 
-    fn controller(&mut self, id: TargetId) -> Result<&mut dyn Controller, Refusal> {
-        self.targets
-            .peer_mut(id)
-            .ok_or(Refusal::NoTarget)?
-            .controller()
+    fn peer(&mut self, id: TargetId) -> Result<&mut Peer, Refusal> {
+        self.targets.peer_mut(id).ok_or(Refusal::NoTarget)
     }
 
     /// Does what the user asked for, now.
@@ -54,7 +51,7 @@ impl Engine {
         command: &Command,
         now: Arrival,
     ) -> Result<(), Refusal> {
-        self.controller(id)?.command(command)?;
+        self.peer(id)?.command(command)?;
         self.remember(id, command);
         self.drive_at(id, now);
         Ok(())
@@ -62,18 +59,16 @@ impl Engine {
 
     /// Runs steps after any that are still waiting. What is refused goes to the log.
     pub fn run(&mut self, id: TargetId, steps: Vec<Step>, now: Arrival) -> Result<(), Refusal> {
-        let peer = self.targets.peer_mut(id).ok_or(Refusal::NoTarget)?;
-        peer.controller()?;
-        if let Some(script) = peer.role.script() {
-            script.enqueue(steps);
-        }
+        let peer = self.peer(id)?;
+        peer.first_controlled()?;
+        peer.script.enqueue(steps);
         self.drive_at(id, now);
         Ok(())
     }
 
     /// The bytes that this selection would send, or why it would be refused.
     pub fn preview(&mut self, id: TargetId, selection: &Selection) -> Result<Vec<u8>, Refusal> {
-        self.controller(id)?.preview(selection)
+        self.peer(id)?.preview(selection)
     }
 
     /// An [`Action::Dial`] could not be done.
@@ -82,7 +77,11 @@ impl Engine {
         let Some(id) = self.router.dialled else {
             return;
         };
-        self.with_host(id, |host, facts| {
+        let source = SourceId {
+            target: id,
+            index: 0,
+        };
+        self.with_host(source, |host, facts| {
             if let Some(controller) = host.controller() {
                 controller.dial_failed(why, facts);
             }
@@ -95,15 +94,7 @@ impl Engine {
         let Some(peer) = self.router.dialled.and_then(|id| self.targets.peer_mut(id)) else {
             return Progress::Steady;
         };
-        let progress = peer
-            .controller()
-            .map_or(Progress::Steady, |controller| controller.progress());
-        match (
-            progress,
-            peer.role
-                .script()
-                .and_then(|script| script.refused.as_ref()),
-        ) {
+        match (peer.progress(), &peer.script.refused) {
             (Progress::Steady, Some(refusal)) => {
                 Progress::Failed(format!("cannot select: {refusal}"))
             }
@@ -116,9 +107,11 @@ impl Engine {
         self.scripts.clear();
         for id in self.targets.ids_where(Peer::is_reachable) {
             if let Some(peer) = self.targets.peer_mut(id) {
-                peer.role.end_script();
-                if let Ok(controller) = peer.controller() {
-                    controller.leave();
+                peer.script = ScriptRunner::default();
+                for index in 0..peer.sources.len() {
+                    if let Some(controller) = peer.controller(index) {
+                        controller.leave();
+                    }
                 }
             }
             self.drive_at(id, now);
@@ -131,10 +124,10 @@ impl Engine {
         self.taps.flush();
     }
 
-    /// Lets a target's controller and script go as far as they can, and notes when to come back.
+    /// Lets a target's controllers and script go as far as they can, and notes when to come back.
     #[inline]
     pub(super) fn drive(&mut self, id: TargetId) {
-        while self.controller(id).is_ok() && (self.do_next_action(id) || self.run_next_step(id)) {}
+        while self.do_next_action(id) || self.run_next_step(id) {}
 
         let now = self.timer.now;
         if let Some(time) = self.targets.peer_mut(id).and_then(|peer| peer.wake_at(now)) {
@@ -142,10 +135,20 @@ impl Engine {
         }
     }
 
-    /// False if the controller has none. Our own packets take the same path as the target's.
+    /// The first action that any of a target's controllers has ready.
+    fn poll(&mut self, target: TargetId) -> Option<Action> {
+        let count = self.targets.peer(target)?.sources.len();
+        (0..count).find_map(|index| {
+            self.targets.peer_mut(target)?.controller(index)?;
+            self.with_host(SourceId { target, index }, |host, facts| {
+                host.controller()?.poll(facts)
+            })?
+        })
+    }
+
+    /// False if no controller has one. What we send is ingested like the target's own packets, before it goes out.
     fn do_next_action(&mut self, id: TargetId) -> bool {
-        let Some(Some(action)) = self.with_host(id, |host, facts| host.controller()?.poll(facts))
-        else {
+        let Some(action) = self.poll(id) else {
             return false;
         };
         match &action {
@@ -162,17 +165,11 @@ impl Engine {
         let Some(peer) = self.targets.peer_mut(id) else {
             return false;
         };
-        if peer
-            .controller()
-            .is_ok_and(|controller| controller.progress() == Progress::Busy)
-        {
+        if peer.first_controlled().is_err() || peer.progress() == Progress::Busy {
             return false;
         }
-        let is_dialled = peer.role.is_dialled();
-        let target = &peer.data.target;
-        let Some(script) = peer.role.script() else {
-            return false;
-        };
+        let is_dialled = peer.role == Role::Dialled;
+        let (target, script) = (&peer.data.target, &mut peer.script);
         let (step, is_users_choice) =
             match script.next(target, self.scripts.opening(target), self.timer.now) {
                 None => return false,
@@ -185,7 +182,7 @@ impl Engine {
                 }
                 Some(Next::EndOfScript) => return true,
             };
-        // No other target will come for what the command line or the script asks of one that we dial.
+        // A dialled target is the only one, so if it refuses the command line's or the script's selection, the run has failed.
         let is_essential = is_dialled && !is_users_choice && matches!(step, Step::Set { .. });
 
         match Self::send(peer, step) {
@@ -193,8 +190,8 @@ impl Engine {
             Ok(_) => {}
             Err(refusal) => {
                 let text = format!("not sent: {refusal}");
-                if is_essential && let Some(script) = peer.role.script() {
-                    script.abort(refusal);
+                if is_essential {
+                    peer.script.abort(refusal);
                 }
                 self.log_for(id, Topic::Warning, text);
             }
@@ -202,11 +199,11 @@ impl Engine {
         true
     }
 
-    /// Gives a step's command, if it has one, to the controller.
+    /// Gives a step's command, if it has one, to the target's controllers.
     fn send(peer: &mut Peer, step: Step) -> Result<Option<Command>, Refusal> {
         let command = step.command(&peer.data.target.counters)?;
         if let Some(command) = &command {
-            peer.controller()?.command(command)?;
+            peer.command(command)?;
         }
         Ok(command)
     }
@@ -215,9 +212,7 @@ impl Engine {
         let (Command::Select(selection), Some(peer)) = (command, self.targets.peer_mut(id)) else {
             return;
         };
-        if let Some(script) = peer.role.script() {
-            script.skip_opening();
-        }
+        peer.script.skip_opening();
         if let Err(why) = self.scripts.remember(&peer.data.target, selection) {
             self.log_for(id, Topic::Warning, why.to_string());
         }

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::hash::Hash;
 
-use super::targets::Peer;
+use super::script_runner::ScriptRunner;
+use super::targets::{Peer, Role};
 use super::{Engine, Record};
 use crate::host::{Facts, Host, Route};
 use crate::model::{
-    Closer, ConnId, Connection, Direction, Fact, FindingKind, Phase, TargetId, units,
+    Closer, ConnId, Connection, Direction, Fact, FindingKind, Phase, Report, TargetId, units,
 };
 use crate::store::{StoredConnection, Topic};
 use crate::wire::{Framing, MAX_UNFINISHED, Oversized, Piece, Run};
@@ -44,6 +45,14 @@ impl Engine {
                 ..
             } => self.feed(conn, direction, bytes),
             Record::Close { conn, by, .. } => self.close(conn, by),
+            Record::Clocks { at, reading } => {
+                self.taps.record(record);
+                // Samples that are waiting are converted by the readings that came before them, as in a replay.
+                self.settle();
+                let next = self.store.packets.extent().end;
+                self.store.clocks.push((next, at), reading);
+                None
+            }
             Record::Missing { packets, .. } => {
                 self.taps.record(record);
                 self.skip(packets);
@@ -70,7 +79,7 @@ impl Engine {
 
     fn open(&mut self, conn: ConnId, connection: &Connection) -> Option<TargetId> {
         self.splitters.open_connection(conn, connection.channel);
-        self.router.open(conn);
+        self.router.open.insert(conn, None);
         let stored = StoredConnection {
             connection: connection.clone(),
             target: None,
@@ -78,7 +87,7 @@ impl Engine {
             closed: None,
         };
         self.store.connections.insert(conn, stored);
-        self.join(conn, Route::of(connection.channel)?)
+        Some(self.join(conn, Route::of(connection)?)?.target)
     }
 
     #[inline]
@@ -124,7 +133,7 @@ impl Engine {
             self.report_at_next_packet(conn, FindingKind::Limit, "unfinished packets", message);
             self.take_unfinished(conn, direction);
         }
-        self.router.target(conn)
+        Some(self.router.source(conn)?.target)
     }
 
     fn report_at_next_packet(
@@ -135,8 +144,10 @@ impl Engine {
         message: fmt::Arguments<'_>,
     ) {
         let next = Some(self.store.packets.extent().end);
-        if let Some(id) = self.target_of(conn, None) {
-            self.with_host(id, |_, facts| facts.report_at(next, kind, cause, message));
+        if let Some(source) = self.source_of(conn, None) {
+            self.with_host(source, |_, facts| {
+                facts.report_at(next, kind, cause, message)
+            });
         }
     }
 
@@ -204,9 +215,10 @@ impl Engine {
         is_uniform: bool,
         read: impl FnOnce(&mut dyn Host, &mut Facts<'_>),
     ) {
-        let Some(id) = self.target_of(run.conn, Some(&run)) else {
+        let Some(source) = self.source_of(run.conn, Some(&run)) else {
             return;
         };
+        let id = source.target;
         self.store.packets.push(id, &run);
         self.taps.record(&Record::Data {
             conn: run.conn,
@@ -215,15 +227,21 @@ impl Engine {
             bytes: run.bytes,
             packets: run.count,
         });
-        self.with_host(id, read);
+        self.with_host(source, read);
 
         let Some(peer) = self.targets.peer_mut(id) else {
             return;
         };
-        peer.data.target.count(&run, is_uniform);
+        let sender = &mut peer.sources[source.index];
+        if !sender.framings.contains(&run.framing) {
+            sender.framings.push(run.framing);
+        }
+        peer.data
+            .target
+            .count(sender.route.protocol, &run, is_uniform);
         let has_room = peer.data.pinned.push_some(id, &run, &self.scratch.to_pin);
         if !self.taps.is_empty() {
-            let dissector = peer.host.dissector();
+            let dissector = sender.host.dissector();
             for tap in self.taps.iter_mut() {
                 tap.packets(&peer.data.target, &run, dissector.as_ref());
             }
@@ -233,7 +251,7 @@ impl Engine {
             let message = format_args!(
                 "a target may have 64 MiB of descriptions kept; what is saved after more are evicted may lack names"
             );
-            self.with_host(id, |_, facts| {
+            self.with_host(source, |_, facts| {
                 facts.report_at(
                     Some(run.first),
                     FindingKind::Limit,
@@ -245,7 +263,7 @@ impl Engine {
     }
 
     pub(super) fn close(&mut self, conn: ConnId, by: Closer) -> Option<TargetId> {
-        if !self.router.is_open(conn) {
+        if !self.router.open.contains_key(&conn) {
             return None;
         }
         for direction in Direction::BOTH {
@@ -257,28 +275,40 @@ impl Engine {
         if let Some(stored) = self.store.connections.get_mut(&conn) {
             stored.closed = Some((self.store.packets.extent().end, at, by));
         }
-        let id = self.router.close(conn)?;
-        self.with_host(id, |host, facts| host.closed(conn, facts));
+        let source = self.router.open.remove(&conn)??;
+        self.with_host(source, |host, facts| host.closed(conn, facts));
 
+        let id = source.target;
         let peer = self.targets.peer_mut(id)?;
-        peer.open_connections -= 1;
-        if peer.open_connections == 0 {
-            let target = &peer.data.target;
-            let who = match by {
-                Closer::Peer => "by the target",
-                Closer::Us => "by us",
-            };
-            let text = format!(
-                "{who}; {} in, {} out",
-                units::count(target.packets_in, "packet"),
-                target.packets_out
-            );
-            if !peer.role.is_dialled() {
-                peer.role.end_script();
-                self.with_host(id, |_, facts| facts.tell(Fact::Phase(Phase::Closed)));
-            }
-            self.log_for(id, Topic::Closed, text);
+        peer.last_close = at;
+        let closed = &mut peer.sources[source.index];
+        closed.open_connections -= 1;
+        if closed.open_connections > 0 {
+            return Some(id);
         }
+
+        let who = match by {
+            Closer::Peer => "by the target",
+            Closer::Us => "by us",
+        };
+        let name = closed.route.protocol.name();
+        if peer.is_connected() {
+            // A handshake that the main source left unfinished is no longer the target's state.
+            if source.index == peer.mapping.main {
+                self.tell(id, Fact::Phase(Phase::Active));
+            }
+            self.log_for(id, Topic::Note, format!("{name} closed {who}"));
+            return Some(id);
+        }
+
+        let target = &peer.data.target;
+        let packets_in = units::count(target.packets_in, "packet");
+        let text = format!("{who}; {packets_in} in, {} out", target.packets_out);
+        if peer.role != Role::Dialled {
+            peer.script = ScriptRunner::default();
+            self.tell(id, Fact::Phase(Phase::Closed));
+        }
+        self.log_for(id, Topic::Closed, text);
         Some(id)
     }
 
@@ -314,12 +344,14 @@ impl Engine {
             };
             peer.missing = peer.missing.saturating_add(packets);
             let lacks = units::count(peer.missing, "packet");
-            self.with_host(id, |host, facts| {
-                host.interrupted(facts);
-                let message =
-                    format_args!("this recording lacks {lacks}, so totals cover only the rest");
-                facts.report_total(next, FindingKind::Missing, "packets", message);
-            });
+            self.with_each_host(id, |host, facts| host.interrupted(facts));
+            let message =
+                format_args!("this recording lacks {lacks}, so totals cover only the rest");
+            let report = Report {
+                is_running_total: true,
+                ..Report::new(FindingKind::Missing, "packets", next, message)
+            };
+            self.tell(id, Fact::Finding(report));
         }
     }
 
@@ -333,10 +365,9 @@ impl Engine {
             self.note(self.timer.now, Topic::Warning, message);
         }
         for id in touched {
-            // Each flaw is news, however many of its kind there were.
-            self.with_host(id, |_, facts| {
-                facts.report_at(None, kind, message, format_args!("{message}"))
-            });
+            // The message is the cause, so that each flaw is a finding of its own.
+            let text = format_args!("{message}");
+            self.tell(id, Fact::Finding(Report::new(kind, message, None, text)));
         }
     }
 }

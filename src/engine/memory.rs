@@ -112,7 +112,6 @@ impl Engine {
         }
 
         for id in too_old.into_iter().rev() {
-            self.router.forget(id);
             if let Some(data) = self.targets.retire(id) {
                 for tap in self.taps.iter_mut() {
                     tap.retire(&data);
@@ -122,7 +121,7 @@ impl Engine {
     }
 
     fn forget_old_connections(&mut self) {
-        let closed = self.store.connections.len() - self.router.open_count();
+        let closed = self.store.connections.len() - self.router.open.len();
         let mut excess = closed.saturating_sub(MAX_CLOSED_CONNECTIONS);
         self.store.connections.retain(|_, stored| {
             if stored.closed.is_none() {

@@ -2,15 +2,19 @@
 
 mod control;
 mod ingest;
+mod mapping;
 mod memory;
 mod record;
 mod router;
 mod script_runner;
 mod scripts;
+mod selections;
 mod settings;
 mod store_writer;
 mod tap;
 mod targets;
+#[cfg(test)]
+mod tests;
 mod timer;
 
 use std::collections::VecDeque;
@@ -173,17 +177,21 @@ impl Engine {
         }
     }
 
-    /// What reads a target's packets. For a target that is gone, one that knows no names.
+    /// What reads a target's packets of this framing. If the target is gone, a dissector that knows no names.
     pub fn dissector(&self, target: TargetId, framing: Framing) -> Arc<dyn Dissector> {
-        match self.targets.peer(target) {
-            Some(peer) => peer.host.dissector(),
-            None => host::bare_dissector(framing),
-        }
+        let Some(peer) = self.targets.peer(target) else {
+            return host::bare_dissector(framing);
+        };
+        let mut sources = peer.sources.iter();
+        let source = sources.find(|source| source.framings.contains(&framing));
+        source.unwrap_or(&peer.sources[0]).host.dissector()
     }
 
     /// Stops following every connection that is still open.
     pub fn close_all(&mut self, at: Arrival) {
-        for conn in self.router.open_connections() {
+        let mut open = Vec::from_iter(self.router.open.keys().copied());
+        open.sort_unstable();
+        for conn in open {
             self.apply(&Record::Close {
                 conn,
                 at,

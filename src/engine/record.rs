@@ -1,6 +1,6 @@
 //! The events that make up a capture, whether it is happening now or being read back.
 
-use crate::model::{Arrival, Closer, ConnId, Connection, Direction, FindingKind};
+use crate::model::{Arrival, ClockReading, Closer, ConnId, Connection, Direction, FindingKind};
 
 /// One event of a capture. A connection's records come between its `Open` and its `Close`.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +26,8 @@ pub enum Record<'a> {
         at: Arrival,
         by: Closer,
     },
+    /// Our machine's two clocks were read. The reading aligns sources that stamp with different ones.
+    Clocks { at: Arrival, reading: ClockReading },
     /// Packets that once were here and were not kept.
     Missing { at: Arrival, packets: u64 },
     /// Something is wrong with the file that the records come from.
@@ -49,6 +51,7 @@ impl<'a> Record<'a> {
             Self::Open { at, .. }
             | Self::Data { at, .. }
             | Self::Close { at, .. }
+            | Self::Clocks { at, .. }
             | Self::Missing { at, .. } => Some(at),
             Self::Flaw { .. } => None,
         }

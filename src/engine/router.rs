@@ -1,135 +1,218 @@
-//! Which target each open connection belongs to.
+//! Which source of which target each open connection belongs to.
+
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
 use super::Engine;
-use super::targets::Peer;
+use super::mapping::Mapping;
+use super::script_runner::ScriptRunner;
+use super::selections::CounterBlock;
+use super::targets::{Peer, Role, Source, SourceId};
 use crate::host::{Affinity, Route};
-use crate::model::{ConnId, Connection, TargetId};
+use crate::model::{
+    Arrival, ConnId, Connection, Fact, Listing, Phase, Protocol, SeriesId, TargetId,
+};
 use crate::store::{Target, TargetData, Topic};
 use crate::wire::Run;
 
+/// A process that has exited before we accept its connection is known only by its pid. The connection then adds
+/// a source only to a target that was connected this recently, in which time the pid is not going to be reused.
+const RECENTLY: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub(super) struct Router {
-    /// Every open connection. Some have no target until their first packet.
-    open: FxHashMap<ConnId, Option<TargetId>>,
-    /// The targets that several connections share, by their recording. A live capture is recording 0.
-    shared: FxHashMap<(u32, Affinity), TargetId>,
+    /// Every open connection. An annotate connection has no source until its first packet.
+    pub(super) open: FxHashMap<ConnId, Option<SourceId>>,
     /// The target that we dial.
     pub(super) dialled: Option<TargetId>,
 }
 
 impl Router {
-    pub(super) fn open(&mut self, conn: ConnId) {
-        self.open.insert(conn, None);
-    }
-
-    /// Returns the target that it belonged to.
-    pub(super) fn close(&mut self, conn: ConnId) -> Option<TargetId> {
-        self.open.remove(&conn)?
-    }
-
-    pub(super) fn is_open(&self, conn: ConnId) -> bool {
-        self.open.contains_key(&conn)
-    }
-
-    pub(super) fn open_count(&self) -> usize {
-        self.open.len()
-    }
-
-    /// Oldest first.
-    pub(super) fn open_connections(&self) -> Vec<ConnId> {
-        let mut open: Vec<_> = self.open.keys().copied().collect();
-        open.sort_unstable();
-        open
-    }
-
     #[inline]
-    pub(super) fn target(&self, conn: ConnId) -> Option<TargetId> {
+    pub(super) fn source(&self, conn: ConnId) -> Option<SourceId> {
         *self.open.get(&conn)?
-    }
-
-    /// No later connection joins this target.
-    pub(super) fn forget(&mut self, id: TargetId) {
-        self.shared.retain(|_, target| *target != id);
-    }
-
-    fn sharing(&self, connection: &Connection, affinity: Affinity) -> Option<TargetId> {
-        self.shared.get(&(connection.recording, affinity)).copied()
     }
 }
 
 impl Engine {
-    /// The target of an open connection. If it has none yet, `first` is all that there is to go by.
+    /// The source of an open connection. If the connection has none yet, its `first` packets decide.
     #[inline]
-    pub(super) fn target_of(&mut self, conn: ConnId, first: Option<&Run<'_>>) -> Option<TargetId> {
-        if let Some(id) = self.router.target(conn) {
-            return Some(id);
+    pub(super) fn source_of(&mut self, conn: ConnId, first: Option<&Run<'_>>) -> Option<SourceId> {
+        if let Some(source) = self.router.source(conn) {
+            return Some(source);
         }
         let connection = &self.store.connections.get(&conn)?.connection;
-        let is_known = |affinity| self.router.sharing(connection, affinity).is_some();
-        self.join(conn, Route::by_first_packet(connection, first, is_known))
+        let has_driver = || {
+            let mut drivers = self.targets_with(Affinity::Driver, connection);
+            drivers.next().is_some()
+        };
+        self.join(conn, Route::by_first_packet(connection, first, has_driver))
     }
 
-    /// Gives an open connection to the target that `route` leads to, which is new unless it is shared.
-    pub(super) fn join(&mut self, conn: ConnId, route: Route) -> Option<TargetId> {
+    /// The targets that admit a connection of this affinity, newest first.
+    fn targets_with(
+        &self,
+        affinity: Affinity,
+        connection: &Connection,
+    ) -> impl Iterator<Item = (TargetId, &Peer)> {
+        let recording = connection.recording;
+        self.targets.peers().rev().filter(move |(_, peer)| {
+            peer.affinity.is_some_and(|own| own.admits(affinity))
+                && peer.data.target.connection.recording == recording
+        })
+    }
+
+    /// The target that a connection on `route` joins: one whose source it can share, or else
+    /// the newest that has no source of its protocol. A process has a target for each Arm NN runtime.
+    fn target_for(&self, route: Route, connection: &Connection) -> Option<TargetId> {
+        let affinity = route.affinity?;
+        let mut admitting = self.targets_with(affinity, connection).peekable();
+        // Older targets may be of an earlier process that had the same pid.
+        let newest_affinity = admitting.peek()?.1.affinity;
+
+        let mut without_source = None;
+        for (id, peer) in admitting.take_while(|(_, peer)| peer.affinity == newest_affinity) {
+            let is_same_process = affinity.has_start_time()
+                || peer.is_connected()
+                || self.timer.now.since(peer.last_close) <= RECENTLY;
+            match peer.source_of(route.protocol) {
+                Some(_) if route.shares_source() => return Some(id),
+                None if is_same_process => _ = without_source.get_or_insert(id),
+                _ => {}
+            }
+        }
+        without_source
+    }
+
+    /// Gives an open connection to the source that `route` leads to. The source and its target may be new.
+    pub(super) fn join(&mut self, conn: ConnId, route: Route) -> Option<SourceId> {
         let connection = self.store.connections.get(&conn)?.connection.clone();
-        let id = match route
-            .affinity
-            .and_then(|affinity| self.router.sharing(&connection, affinity))
-        {
+        let id = match self.target_for(route, &connection) {
             Some(id) => id,
-            None => self.add_target(route, connection.clone(), false),
+            None if self.is_live() => self.add_target(route, &connection, Role::Served),
+            None => self.add_target(route, &connection, Role::Recorded),
         };
+        let index = match self.targets.peer(id)?.source_of(route.protocol) {
+            Some(index) => index,
+            None => self.add_later_source(id, route, &connection)?,
+        };
+        let source = SourceId { target: id, index };
         self.store.connections.get_mut(&conn)?.target = Some(id);
-        *self.router.open.get_mut(&conn)? = Some(id);
+        *self.router.open.get_mut(&conn)? = Some(source);
 
         let peer = self.targets.peer_mut(id)?;
-        peer.open_connections += 1;
-        if peer.open_connections == 1 {
-            let text = match connection.credentials {
-                Some(peer) => format!(
-                    "{}, from pid {} of uid {}",
-                    connection.address, peer.pid, peer.uid
-                ),
-                None => connection.address,
-            };
-            self.log_for(id, Topic::Connected, text);
+        let (was_connected, is_main) = (peer.is_connected(), index == peer.mapping.main);
+        peer.sources[index].open_connections += 1;
+        if peer.sources[index].open_connections == 1 {
+            let mut text = connection.address;
+            if let Some(peer) = connection.credentials {
+                text += &format!(", from pid {} of uid {}", peer.pid, peer.uid);
+            }
+            if was_connected {
+                let name = route.protocol.name();
+                self.log_for(id, Topic::Note, format!("{name} joins on {text}"));
+            } else {
+                self.log_for(id, Topic::Connected, text);
+            }
         }
-        self.with_host(id, |host, facts| {
+        if !was_connected && !is_main {
+            self.tell(id, Fact::Phase(Phase::Active));
+        }
+        self.with_host(source, |host, facts| {
             host.opened(conn, connection.channel, facts)
         });
-        Some(id)
+        Some(source)
     }
 
+    /// Adds a target with its first source.
     pub(super) fn add_target(
         &mut self,
         route: Route,
-        connection: Connection,
-        is_dialled: bool,
+        connection: &Connection,
+        role: Role,
     ) -> TargetId {
-        let mut host = route.host(self.scripts.handshake(), self.scripts.gatord_options());
-        let (role, abilities) = self.scripts.role_for(host.as_mut(), is_dialled);
-        let recording = connection.recording;
         let id = self.targets.add(|id| Peer {
             data: TargetData {
-                origin: host.origin(),
                 part: self.settings.part,
                 symbol_folders: self.settings.symbols.clone(),
-                ..TargetData::new(Target::new(id, route.protocol, connection, abilities))
+                ..TargetData::new(Target::new(id, route.protocol, connection.clone()))
             },
-            host,
+            sources: Vec::new(),
+            mapping: Mapping::default(),
+            affinity: route.affinity,
             role,
-            open_connections: 0,
+            script: ScriptRunner::default(),
+            last_close: Arrival::UNKNOWN,
             missing: 0,
         });
-
-        if let Some(affinity) = route.affinity {
-            self.router.shared.insert((recording, affinity), id);
-        }
-        if is_dialled {
-            self.router.dialled = Some(id);
-        }
+        self.add_source(id, route);
         id
+    }
+
+    /// Returns the index of the new source. One that takes commands starts the target's script afresh.
+    fn add_source(&mut self, id: TargetId, route: Route) -> Option<usize> {
+        let peer = self.targets.peer_mut(id)?;
+        let index = peer.sources.len();
+        let mut host = route.host(self.scripts.handshake(), self.scripts.gatord_options());
+        if index == 0 {
+            peer.data.origin = host.origin();
+        }
+
+        // A selection waits for the counters of every source that takes one.
+        let mut listing = Listing::Complete;
+        if let Some(controller) = host.controller() {
+            listing = Listing::Awaited;
+            if peer.role != Role::Recorded {
+                peer.data.target.abilities.add(controller.abilities());
+                peer.script = self.scripts.runner();
+            }
+        }
+        let block = CounterBlock(route.counter_block(index == 0));
+        peer.mapping.add_source(block, listing);
+        peer.sources.push(Source {
+            route,
+            host,
+            open_connections: 0,
+            framings: Vec::new(),
+        });
+        Some(index)
+    }
+
+    /// Adds a source to a target that has one already, and returns its index.
+    fn add_later_source(
+        &mut self,
+        id: TargetId,
+        route: Route,
+        connection: &Connection,
+    ) -> Option<usize> {
+        self.settle();
+        let index = self.add_source(id, route)?;
+        let peer = self.targets.peer_mut(id)?;
+        let target = &mut peer.data.target;
+        // Arm NN is the main source even if it comes last, so that the order of connecting changes no result.
+        if route.protocol == Protocol::Armnn {
+            peer.mapping.main = index;
+            target.replace_main_source(route.protocol, connection.clone());
+        } else {
+            target.add_other_source(route.protocol, connection);
+        }
+        target.listing = peer.mapping.listing();
+
+        // While the first source was alone it may have kept its own counter ids. Telling the counters again moves them.
+        let block = CounterBlock(peer.sources[0].route.counter_block(false));
+        if std::mem::replace(&mut peer.mapping.sources[0].share.block, block) != block {
+            let counters = target.counters.clone();
+            let first = SourceId {
+                target: id,
+                index: 0,
+            };
+            self.with_host(first, |_, facts| {
+                for (series, counter) in (0..).zip(counters.iter()) {
+                    facts.tell(Fact::Counter(SeriesId(series), counter));
+                }
+            });
+        }
+        Some(index)
     }
 }

@@ -1,13 +1,12 @@
-//! What each new target starts with: its role, its first selection and its script.
+//! What each new target starts with: its first selection and its script.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::script_runner::ScriptRunner;
-use super::targets::Role;
-use crate::host::{GatordOptions, Handshake, Host};
-use crate::model::{Abilities, Selection};
+use crate::host::{GatordOptions, Handshake};
+use crate::model::Selection;
 use crate::script::{Pattern, Step};
 use crate::store::Target;
 
@@ -61,21 +60,10 @@ impl Scripts {
             .unwrap_or_default()
     }
 
-    /// The role of a new target that `host` follows, and what it can be asked in that role.
-    pub(super) fn role_for(&self, host: &mut dyn Host, is_dialled: bool) -> (Role, Abilities) {
-        let Some(live) = &self.for_newcomers else {
-            return (Role::Recorded, Abilities::default());
-        };
-        let Some(controller) = host.controller() else {
-            return (Role::Observed, Abilities::default());
-        };
-        let script = ScriptRunner::new(live.script.clone());
-        let role = if is_dialled {
-            Role::Dialled(script)
-        } else {
-            Role::Served(script)
-        };
-        (role, controller.abilities())
+    /// The runner of the first selection and the script, for a target that has just become able to take them.
+    pub(super) fn runner(&self) -> ScriptRunner {
+        let live = self.for_newcomers.as_ref();
+        ScriptRunner::new(live.and_then(|live| live.script.clone()))
     }
 
     /// Whether every target runs the same script, so that its steps are not the user's own choices.

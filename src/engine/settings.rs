@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Engine;
-use crate::model::{Activity, Fact, NetworkId, Observation, Part, Sample, Timestamp};
+use crate::model::{Activity, Fact, NetworkId, Part, Sample, Timestamp};
 use crate::store::TargetData;
 use crate::wire::tflite::Model;
 
@@ -146,15 +146,10 @@ pub(super) fn keep_fact<'a>(
             return (since < until).then_some(Fact::Activity(task, since, Activity::Ran(until)));
         }
         Fact::Observed(series, observation) => {
-            let mut clamp = |time: Timestamp| {
+            let observation = observation.map(|time| {
                 let (start, end) = bounds(data, time);
                 time.min(end).max(start)
-            };
-            let observation = match observation {
-                Observation::Began(time, spread) => Observation::Began(clamp(time), spread),
-                Observation::Reached(time) => Observation::Reached(clamp(time)),
-                Observation::Ended(time) => Observation::Ended(clamp(time)),
-            };
+            });
             return Some(Fact::Observed(series, observation));
         }
         _ => true,

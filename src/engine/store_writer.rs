@@ -1,7 +1,9 @@
 //! A host's facts on their way into the store, the log and the taps.
 
+use super::mapping::Mapper;
 use super::settings::Joins;
 use super::tap::Taps;
+use super::targets::SourceId;
 use super::{Engine, Settings, settings};
 use crate::host::{Batch, FactSink, Facts, Host};
 use crate::model::{
@@ -14,8 +16,8 @@ use crate::store::{Columns, Depths, Entry, Journal, Limited, TargetData, Topic};
 #[derive(Default)]
 pub(super) struct Scratch {
     batch: Batch,
-    /// The target whose rows are waiting in `batch`, if any are.
-    waiting: Option<TargetId>,
+    /// The source whose rows are waiting in `batch`, if any are.
+    waiting: Option<SourceId>,
     columns: Columns,
     samples: Vec<Sample>,
     /// The packets that the host last asked to outlive eviction, in order.
@@ -37,11 +39,11 @@ struct StoreWriter<'a> {
 }
 
 impl Engine {
-    /// Lets a target's host act, and takes in the facts that it tells.
+    /// Lets a source's host act, and takes in the facts that it tells, mapped to its target's ids and clock.
     #[inline]
     pub(super) fn with_host<T>(
         &mut self,
-        id: TargetId,
+        id: SourceId,
         act: impl FnOnce(&mut dyn Host, &mut Facts<'_>) -> T,
     ) -> Option<T> {
         if self.scratch.waiting.is_some_and(|waiting| waiting != id) {
@@ -49,7 +51,7 @@ impl Engine {
         }
 
         let now = self.timer.now;
-        let peer = self.targets.peer_mut(id)?;
+        let peer = self.targets.peer_mut(id.target)?;
         let Scratch {
             batch,
             waiting,
@@ -58,7 +60,7 @@ impl Engine {
             to_pin,
         } = &mut self.scratch;
         to_pin.clear();
-        let mut writer = StoreWriter {
+        let writer = StoreWriter {
             target_data: &mut peer.data,
             depths: self.store.depths(self.memory.is_flooded(now)),
             journal: self
@@ -74,9 +76,39 @@ impl Engine {
             now,
             to_pin,
         };
-        let outcome = act(peer.host.as_mut(), &mut Facts::new(&mut writer, batch, now));
+        let mut mapper = Mapper::new(&mut peer.mapping, id.index, &self.store.clocks, writer);
+        let host = peer.sources[id.index].host.as_mut();
+        let outcome = act(host, &mut Facts::new(&mut mapper, batch, now));
         *waiting = batch.has_rows().then_some(id);
         Some(outcome)
+    }
+
+    /// Tells a fact of the engine's own about a target, as if its main source had.
+    pub(super) fn tell(&mut self, target: TargetId, fact: Fact<'_>) {
+        if let Some(index) = self.targets.peer(target).map(|peer| peer.mapping.main) {
+            self.with_host(SourceId { target, index }, |_, facts| facts.tell(fact));
+        }
+    }
+
+    /// As [`with_host`](Self::with_host), for each of a target's sources from which packets can still come.
+    pub(super) fn with_each_host(
+        &mut self,
+        target: TargetId,
+        act: fn(&mut dyn Host, &mut Facts<'_>),
+    ) {
+        let count = self
+            .targets
+            .peer(target)
+            .map_or(0, |peer| peer.sources.len());
+        for index in 0..count {
+            if self
+                .targets
+                .peer(target)
+                .is_some_and(|peer| peer.can_reach(index))
+            {
+                self.with_host(SourceId { target, index }, act);
+            }
+        }
     }
 
     /// Counts the captures that are still waiting for more.

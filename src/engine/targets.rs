@@ -1,11 +1,14 @@
-//! The targets, each with all that belongs to it.
+//! The targets, each with its sources and all else that belongs to it.
 
 use std::collections::BTreeMap;
 
+use super::mapping::Mapping;
 use super::script_runner::ScriptRunner;
-use crate::host::{Controller, Host};
-use crate::model::{Arrival, Refusal, TargetId};
+use super::selections::share_of;
+use crate::host::{Affinity, Controller, Host, Progress, Route};
+use crate::model::{Arrival, Command, Protocol, Refusal, Selection, TargetId};
 use crate::store::TargetData;
+use crate::wire::Framing;
 
 /// Every target that is connected, and the newest of those that were. Ids go up, and are never used again.
 #[derive(Default)]
@@ -16,86 +19,171 @@ pub struct Targets {
     retired: u64,
 }
 
-/// One target: what is known of it, and our side of its conversation.
+/// One target: what is known of it, and our side of its conversations.
 pub(super) struct Peer {
     pub(super) data: TargetData,
-    pub(super) host: Box<dyn Host>,
+    /// At least one, and at most one for each protocol. None is ever removed.
+    pub(super) sources: Vec<Source>,
+    pub(super) mapping: Mapping,
+    /// What a new connection must have in common with the target to join it.
+    pub(super) affinity: Option<Affinity>,
     pub(super) role: Role,
-    pub(super) open_connections: usize,
-    /// The packets that a recording lacks from while it was connected.
+    pub(super) script: ScriptRunner,
+    /// When a connection of the target last closed.
+    pub(super) last_close: Arrival,
+    /// How many packets a recording lacks from the time when the target was connected.
     pub(super) missing: u64,
 }
 
-/// Whether we may speak to a target.
-pub(super) enum Role {
-    /// Its packets come from a file.
-    Recorded,
-    /// It is there now, but takes no commands.
-    Observed,
-    /// It came to us, and we drive it until it goes.
-    Served(ScriptRunner),
-    /// We dial it and drive it, so it outlives its connections.
-    Dialled(ScriptRunner),
+/// One conversation with a target, over one connection or several.
+pub(super) struct Source {
+    pub(super) route: Route,
+    pub(super) host: Box<dyn Host>,
+    pub(super) open_connections: usize,
+    /// The framings that its packets have had. A stored packet finds its source's dissector by its framing.
+    pub(super) framings: Vec<Framing>,
 }
 
-impl Role {
-    pub(super) fn script(&mut self) -> Option<&mut ScriptRunner> {
-        match self {
-            Self::Served(script) | Self::Dialled(script) => Some(script),
-            Self::Recorded | Self::Observed => None,
-        }
-    }
+/// Names a source by its target and its index in [`Peer::sources`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct SourceId {
+    pub(super) target: TargetId,
+    pub(super) index: usize,
+}
 
-    pub(super) fn is_dialled(&self) -> bool {
-        matches!(self, Self::Dialled(_))
-    }
-
-    /// Drops the steps that have yet to run.
-    pub(super) fn end_script(&mut self) {
-        if let Some(script) = self.script() {
-            *script = ScriptRunner::default();
-        }
-    }
+/// Whether we may speak to a target.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// Its packets come from a file, so we may not.
+    Recorded,
+    /// It connected to us, and we may until it disconnects.
+    Served,
+    /// We dial it, and dial again when needed, so it outlives its connections.
+    Dialled,
 }
 
 impl Peer {
     pub(super) fn is_connected(&self) -> bool {
-        self.open_connections > 0
+        self.sources
+            .iter()
+            .any(|source| source.open_connections > 0)
     }
 
-    /// Whether more can come from it.
+    /// Whether more packets can come from the target.
     pub(super) fn is_reachable(&self) -> bool {
-        self.role.is_dialled() || self.is_connected()
+        self.role == Role::Dialled || self.is_connected()
     }
 
-    pub(super) fn controller(&mut self) -> Result<&mut dyn Controller, Refusal> {
-        match self.role {
-            Role::Recorded => Err(Refusal::Recording),
-            _ if !self.is_reachable() => Err(Refusal::Closed),
-            Role::Observed => Err(Self::ONLY_REPORTS),
-            Role::Served(_) | Role::Dialled(_) => self.host.controller().ok_or(Self::ONLY_REPORTS),
-        }
+    /// Whether more packets can come from the source at `index`.
+    pub(super) fn can_reach(&self, index: usize) -> bool {
+        self.role == Role::Dialled || self.sources[index].open_connections > 0
     }
 
-    const ONLY_REPORTS: Refusal = Refusal::Unsupported("commands: it only reports");
+    pub(super) fn source_of(&self, protocol: Protocol) -> Option<usize> {
+        self.sources
+            .iter()
+            .position(|source| source.route.protocol == protocol)
+    }
 
-    /// When it next has something to do without any packet arriving.
-    pub(super) fn wake_at(&mut self, now: Arrival) -> Option<Arrival> {
-        if !self.is_reachable() {
+    /// The controller of the source at `index`, if that source can be sent a command now.
+    pub(super) fn controller(&mut self, index: usize) -> Option<&mut dyn Controller> {
+        if self.role == Role::Recorded || !self.can_reach(index) {
             return None;
         }
-        let answer = self.host.deadline();
-        let redial = self
-            .controller()
-            .ok()
-            .and_then(|controller| controller.wake_at());
-        let script = self.role.script().and_then(|script| script.wake_at(now));
-        [answer, redial, script].into_iter().flatten().min()
+        self.sources[index].host.controller()
     }
 
-    /// Roughly the bytes that it holds, other than its chart history.
+    /// The index of the first source that can be sent a command now, trying the main one before the others.
+    pub(super) fn first_controlled(&mut self) -> Result<usize, Refusal> {
+        let mut indices = self.mapping.main_first();
+        match indices.find(|index| self.controller(*index).is_some()) {
+            Some(index) => Ok(index),
+            None if self.role == Role::Recorded => Err(Refusal::Recording),
+            None if !self.is_reachable() => Err(Refusal::Closed),
+            None if self.controller_count() > 0 => Err(Refusal::SourceClosed),
+            None => Err(Refusal::Unsupported("commands: it only reports")),
+        }
+    }
+
+    /// How many sources take commands, or did until they closed.
+    fn controller_count(&mut self) -> usize {
+        let hosts = self.sources.iter_mut().map(|source| &mut source.host);
+        hosts.filter_map(|host| host.controller()).count()
+    }
+
+    /// The index of each source that can be sent a command now, with its share of `selection`.
+    fn split(&mut self, selection: &Selection) -> Result<Vec<(usize, Selection)>, Refusal> {
+        self.first_controlled()?;
+        let is_only = self.controller_count() == 1;
+        let mut shares = Vec::new();
+        for index in self.mapping.main_first() {
+            if self.controller(index).is_some() {
+                let block = self.mapping.sources[index].share.block;
+                shares.push((index, share_of(selection, block, is_only)));
+            }
+        }
+        Ok(shares)
+    }
+
+    /// The bytes that `selection` would send to the first source, or why any source would refuse its share.
+    pub(super) fn preview(&mut self, selection: &Selection) -> Result<Vec<u8>, Refusal> {
+        let mut first = None;
+        for (index, share) in self.split(selection)? {
+            let controller = self.controller(index).ok_or(Refusal::Closed)?;
+            first.get_or_insert(controller.preview(&share)?);
+        }
+        first.ok_or(Refusal::Closed)
+    }
+
+    /// A selection is split among the sources. Any other command goes to the first source that takes commands.
+    pub(super) fn command(&mut self, command: &Command) -> Result<(), Refusal> {
+        let commands = match command {
+            Command::Select(selection) => {
+                let shares = self.split(selection)?;
+                // No source may get its share if another is going to refuse.
+                if shares.len() > 1 {
+                    self.preview(selection)?;
+                }
+                let select = |(index, share)| (index, Command::Select(share));
+                shares.into_iter().map(select).collect()
+            }
+            _ => vec![(self.first_controlled()?, command.clone())],
+        };
+        for (index, command) in commands {
+            self.controller(index)
+                .ok_or(Refusal::Closed)?
+                .command(&command)?;
+        }
+        Ok(())
+    }
+
+    /// The progress of the first source that is anything but steady.
+    pub(super) fn progress(&mut self) -> Progress {
+        (0..self.sources.len())
+            .filter_map(|index| Some(self.controller(index)?.progress()))
+            .find(|progress| *progress != Progress::Steady)
+            .unwrap_or(Progress::Steady)
+    }
+
+    /// When the target next has something to do without any packet arriving.
+    pub(super) fn wake_at(&mut self, now: Arrival) -> Option<Arrival> {
+        let of_source = |peer: &mut Self, index: usize| {
+            let answer = peer.sources[index].host.deadline();
+            let redial = peer.controller(index).and_then(|c| c.wake_at());
+            [answer, redial].map(|time| time.filter(|_| peer.can_reach(index)))
+        };
+        let script = self.script.wake_at(now);
+        (0..self.sources.len())
+            .flat_map(|index| of_source(self, index))
+            .chain([script])
+            .flatten()
+            .min()
+    }
+
+    /// Roughly the bytes that the target holds, other than its chart history.
     pub(super) fn weight(&self) -> usize {
-        self.host.weight() + self.data.weight()
+        let hosts: usize = self.sources.iter().map(|source| source.host.weight()).sum();
+        hosts + self.mapping.weight() + self.data.weight()
     }
 }
 

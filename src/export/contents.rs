@@ -160,7 +160,7 @@ impl Tap for Tally {
                 finding: None,
                 message: message.into(),
             }),
-            Record::Open { .. } | Record::Close { .. } => {}
+            Record::Open { .. } | Record::Close { .. } | Record::Clocks { .. } => {}
         }
     }
 

@@ -42,14 +42,6 @@ impl Batch {
     pub(crate) fn has_rows(&self) -> bool {
         !self.table.is_empty()
     }
-
-    /// For a host whose samples are not wanted.
-    pub(super) fn without_room() -> Self {
-        Self {
-            samples: Box::default(),
-            table: SampleTable::default(),
-        }
-    }
 }
 
 impl Default for Batch {

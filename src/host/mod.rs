@@ -24,12 +24,14 @@ pub(crate) use route::{Affinity, Route, bare_dissector};
 use crate::model::{Abilities, Arrival, Channel, Command, ConnId, Refusal, Selection, Timestamp};
 use crate::wire::{Dissector, Run};
 
-/// Follows one target over all its connections.
+/// Follows one source of a target, over all of that source's connections.
 ///
-/// It sees every packet of the target exactly once and in order, in both directions, unless
+/// It sees every packet of the source exactly once and in order, in both directions, unless
 /// [`interrupted`](Self::interrupted) says that some are missing. All that it tells comes from those packets
 /// and their times, never from a command, so a replay tells the same. No packet can make it panic, and
 /// its state stays within the limits that `docs/limits.md` states.
+///
+/// It uses its own ids and its peer's clock, and knows nothing of other sources: the engine translates.
 pub(crate) trait Host: Send {
     fn opened(&mut self, _conn: ConnId, _channel: Channel, _facts: &mut Facts<'_>) {}
 

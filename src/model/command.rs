@@ -123,6 +123,14 @@ pub(crate) struct Abilities {
 }
 
 impl Abilities {
+    /// A target can do whatever any of its sources can.
+    pub(crate) fn add(&mut self, other: Self) {
+        self.select |= other.select;
+        self.select_by_id |= other.select_by_id;
+        self.timeline |= other.timeline;
+        self.sleeps_out_period |= other.sleeps_out_period;
+    }
+
     /// What sampling at this period will cost the application, if that is worth saying.
     pub(crate) fn cost_of(self, period: Duration) -> Option<String> {
         if !self.sleeps_out_period || period <= Duration::from_secs(1) {
@@ -145,6 +153,9 @@ pub enum Refusal {
     /// The target has left.
     #[error("the target has closed its connection")]
     Closed,
+    /// The target is still connected, but only through sources that take no commands.
+    #[error("Arm NN has closed its connection, and the program's other sources take no commands")]
+    SourceClosed,
     /// The packets come from a file.
     #[error("this is a recording: nothing can be sent")]
     Recording,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The conversation a target holds with us.
+/// The conversation that one source of a target holds with us.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Protocol {
@@ -10,8 +10,20 @@ pub(crate) enum Protocol {
     Annotate,
     Driver,
     Apc,
-    /// None: it is Arm NN's own JSON profile.
+    /// No conversation at all, but a file with Arm NN's own JSON profile.
     ArmnnProfile,
+}
+
+impl Protocol {
+    /// What to call a source of this protocol, for the user.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Armnn | Self::ArmnnProfile => "Arm NN",
+            Self::Annotate => "annotate",
+            Self::Driver => "driver",
+            Self::Apc => "gator",
+        }
+    }
 }
 
 /// What a single connection or file carries.
@@ -77,6 +89,17 @@ pub struct Credentials {
     pub gid: u32,
 }
 
+/// A process on the machine that we run on. Sources that name the same one are one target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LocalProcess {
+    /// Its pid in our pid namespace.
+    pub pid: i32,
+    /// Its pid in its own namespace, which is what it says of itself.
+    pub own_pid: u32,
+    /// When it started, in clock ticks since boot. This tells it from a later process with the same pid.
+    pub started: u64,
+}
+
 /// What is known of a connection when it opens. Recordings keep it as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Connection {
@@ -86,6 +109,9 @@ pub struct Connection {
     pub address: String,
     /// Present only for a Unix socket.
     pub credentials: Option<Credentials>,
+    /// The process that it is about, if that is local and was still there when the connection opened.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<LocalProcess>,
     /// Which recording it is from, in a file of several joined with `cat`. Two never share a target.
     #[serde(skip)]
     pub recording: u32,
@@ -98,6 +124,7 @@ impl Connection {
             channel,
             address: address.into(),
             credentials: None,
+            process: None,
             recording: 0,
         }
     }

@@ -157,6 +157,17 @@ pub enum Observation {
     Ended(Timestamp),
 }
 
+impl Observation {
+    /// The same observation at the time that `change` gives.
+    pub(crate) fn map(self, change: impl FnOnce(Timestamp) -> Timestamp) -> Self {
+        match self {
+            Self::Began(time, spread) => Self::Began(change(time), spread),
+            Self::Reached(time) => Self::Reached(change(time)),
+            Self::Ended(time) => Self::Ended(change(time)),
+        }
+    }
+}
+
 /// How far a sample's amount must be spread over time to give a rate that is true.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Spread {

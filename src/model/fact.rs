@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     Activity, Arrival, Counter, Inference, LayerId, LayerInfo, LayerKind, Machine, Mark, Measure,
     NetworkId, Observation, Operator, Preparation, Report, Selection, SeriesId, Span, Task,
-    Timestamp,
+    TimeBase, Timestamp,
 };
 
 /// Who a target says it is. All text is clean.
@@ -108,6 +108,11 @@ pub enum Fact<'a> {
     Declared(&'a [DeclaredKind]),
     Identified(&'a Identity),
     Phase(Phase),
+    /// Which clock the source's timestamps are on, from here on. Only the engine's mapping hears this.
+    Clock(TimeBase),
+    /// The facts that follow are about the application that the source carries under this number or, with
+    /// `None`, about the source itself again. Only the engine's mapping hears this.
+    Carried(Option<i64>),
     /// What the target is waiting for, in words for the user; empty when nothing.
     Status(&'a str),
     /// Whether the status is a failure that asking again may cure.

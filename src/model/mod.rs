@@ -1,5 +1,6 @@
 //! The plain data that every layer shares.
 
+mod clock;
 mod command;
 mod connection;
 mod counter;
@@ -17,10 +18,12 @@ pub(crate) mod text;
 mod timeline;
 pub(crate) mod units;
 
+pub use clock::ClockReading;
+pub(crate) use clock::{KernelClock, TimeBase};
 pub(crate) use command::{Abilities, Pick};
 pub use command::{Command, RawPacket, Refusal, Selection};
 pub(crate) use connection::Protocol;
-pub use connection::{Channel, Closer, Connection, Credentials, Direction};
+pub use connection::{Channel, Closer, Connection, Credentials, Direction, LocalProcess};
 pub use counter::{Class, CounterInfo, Observation, Sample, Spread};
 pub(crate) use counter::{Counter, CounterSet, Interpolation};
 pub(crate) use fact::{DeclaredKind, Fact, Identity, Kind};

@@ -4,7 +4,6 @@ use rustc_hash::FxHashMap;
 
 use super::term::{Context, Term};
 use crate::engine::Shared;
-use crate::model::TargetId;
 use crate::script::{Syntax, SyntaxError};
 use crate::store::Chunk;
 
@@ -63,12 +62,13 @@ impl PacketFilter {
 
     /// Calls `found` with the place in the chunk of each packet that matches.
     pub(crate) fn scan(&self, engine: &Shared, chunk: &Chunk, mut found: impl FnMut(usize)) {
-        let mut contexts: FxHashMap<TargetId, Context> = FxHashMap::default();
+        // By connection, since the sources of one target have different dissectors.
+        let mut contexts = FxHashMap::default();
         // By term, for the current streak: the answer, if it is the same for every packet.
         let mut alike = Vec::new();
         for (target, run) in chunk.runs() {
             let context = contexts
-                .entry(target)
+                .entry(run.conn)
                 .or_insert_with(|| Context::of(engine, target, run.framing));
             let mut streak = None;
             let mut is_possible = false;

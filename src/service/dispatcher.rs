@@ -11,12 +11,13 @@ use socket2::Socket;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
+use super::clock::DriftWatch;
 use super::connection::{Conn, Read};
 use super::read_ahead::{LEAST_ROOM, ReadAhead};
-use super::{Notice, now};
+use super::{Notice, now, peer};
 use crate::engine::{Engine, Record, Shared};
 use crate::host::{Action, Progress};
-use crate::model::{Arrival, Closer, ConnId, Connection, Credentials, Direction};
+use crate::model::{Arrival, Closer, ConnId, Connection, Direction};
 use crate::net::Address;
 use crate::preload::SOCKET_CAPACITY;
 use crate::store::Topic;
@@ -33,6 +34,8 @@ pub(super) struct Dispatcher {
     serving: Cell<usize>,
     ahead: RefCell<ReadAhead>,
     next_conn: Cell<u32>,
+    /// Absent until a local process connects. Our clocks say nothing about a remote one.
+    drift: RefCell<Option<DriftWatch>>,
     dial: Option<(Connection, Address)>,
     /// The engine's next wake and progress as last seen; `changed` fires when either moves.
     wake: Cell<Option<Arrival>>,
@@ -73,6 +76,7 @@ impl Dispatcher {
             serving: Cell::new(0),
             ahead: RefCell::default(),
             next_conn: Cell::new(0),
+            drift: RefCell::default(),
             dial,
             wake: Cell::new(None),
             progress: RefCell::new(Progress::Steady),
@@ -171,21 +175,21 @@ impl Dispatcher {
         }
     }
 
+    /// Opens a connection in the engine, and serves its socket until it closes.
+    /// Unless `connection` names its process already, that is the one at the other end of the socket.
     pub(crate) fn adopt(
         self: &Rc<Self>,
         socket: Socket,
         mut connection: Connection,
     ) -> std::io::Result<()> {
-        use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
-        // TCP has no credentials, and gives pid 0 and uid -1 instead of an error.
-        let peer = getsockopt(&socket, PeerCredentials)
-            .ok()
-            .filter(|peer| peer.uid() != u32::MAX);
-        connection.credentials = peer.map(|peer| Credentials {
-            pid: peer.pid(),
-            uid: peer.uid(),
-            gid: peer.gid(),
-        });
+        connection.credentials = peer::credentials(&socket);
+        if let (None, Some(peer)) = (connection.process, connection.credentials) {
+            connection.process = peer::process(peer.pid);
+        }
+        if connection.process.is_some() {
+            self.drift.borrow_mut().get_or_insert_default();
+        }
+
         let id = ConnId(self.next_conn.replace(self.next_conn.get().wrapping_add(1)));
         let conn = Conn::new(id, socket, &connection)?;
         self.conns.borrow_mut().insert(id, Rc::clone(&conn));
@@ -249,7 +253,16 @@ impl Dispatcher {
         ahead.take(|conn, bytes, is_last| {
             // If we have closed it since, its bytes go the way of those that were still in the socket.
             let is_open = self.conns.borrow().contains_key(&conn);
-            let record = Record::data(conn, now(), Direction::In, bytes);
+            let at = now();
+            let reading = self
+                .drift
+                .borrow_mut()
+                .as_mut()
+                .and_then(|drift| drift.poll(at));
+            if let Some(reading) = reading {
+                self.with_engine(|engine| engine.apply(&Record::Clocks { at, reading }));
+            }
+            let record = Record::data(conn, at, Direction::In, bytes);
             self.with_engine(|engine| match (is_open, is_last) {
                 (true, true) => engine.apply(&record),
                 (true, false) => engine.apply_before_more(&record),

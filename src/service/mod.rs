@@ -10,6 +10,7 @@ mod diagnosis;
 mod dispatcher;
 pub(crate) mod keeper;
 mod listener;
+mod peer;
 mod preload;
 mod program;
 mod program_output;

@@ -1,6 +1,7 @@
 //! What was seen: packets, counter series, layer timings, findings and the log.
 
 mod buffers;
+mod clocks;
 mod columns;
 mod excerpt;
 mod history;
@@ -18,6 +19,7 @@ mod threads;
 
 use std::collections::BTreeMap;
 
+pub(crate) use clocks::{ClockReadings, StoredReading};
 pub use columns::Columns;
 pub use excerpt::Excerpt;
 pub use history::{Column, Window};
@@ -35,7 +37,7 @@ pub(crate) use stacks::{Context, CountedStacks, SpanSets};
 pub use stacks::{RawStacks, Stacks};
 pub(crate) use stats::Stats;
 pub use target::Target;
-pub(crate) use target::{Finding, KindRow};
+pub(crate) use target::{Finding, KindRow, OtherSource};
 pub use target_data::TargetData;
 pub use threads::Threads;
 
@@ -77,6 +79,7 @@ pub struct Store {
     /// The bytes of every target, in order of arrival.
     pub packets: PacketLog,
     pub(crate) journal: Journal,
+    pub(crate) clocks: ClockReadings,
     /// When the first thing happened.
     pub(crate) epoch: Option<Arrival>,
 
@@ -103,6 +106,7 @@ impl Store {
             connections: BTreeMap::new(),
             packets: PacketLog::new(spill),
             journal: Journal::default(),
+            clocks: ClockReadings::default(),
             epoch: None,
 
             memory,

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 
 use super::Stats;
 use crate::model::{
     Abilities, Arrival, Cause, Connection, Counter, CounterId, Direction, Fact, FindingKind,
     Identity, Kind, Listing, NetworkId, PacketNo, Phase, Protocol, Report, Selection, SeriesId,
-    TargetId,
+    TargetId, units,
 };
 use crate::wire::{Packet, Run};
 
@@ -17,12 +18,15 @@ const MAX_KINDS: usize = 320;
 const MAX_FINDINGS_OF_A_KIND: usize = 32;
 
 /// A peer's identity, state, counters and totals. `counters` and `stats` always have the same length.
+///
+/// A target may have several sources. Its protocol, connection, identity, phase and packet counts are those of
+/// its main source, which is Arm NN if it has that. Its counters, selections and findings are of all together.
 #[derive(Clone, Debug)]
 pub struct Target {
     /// Never used again in this run.
     pub id: TargetId,
     pub(crate) protocol: Protocol,
-    /// Its first connection.
+    /// The main source's first connection.
     pub(crate) connection: Connection,
     pub(crate) identity: Option<Identity>,
     /// How far its handshake has come.
@@ -40,6 +44,7 @@ pub struct Target {
     pub(crate) packets_out: u64,
     pub(crate) bytes: u64,
     pub(crate) kinds: Vec<KindRow>,
+    pub(crate) other_sources: Vec<OtherSource>,
     /// By series, as `stats` is. A copy of the target shares it until it changes.
     pub counters: Arc<Vec<Counter>>,
     /// By series.
@@ -59,6 +64,16 @@ pub struct Target {
     pub(crate) asleep_until: Arrival,
     /// In order of first occurrence.
     pub findings: Vec<Finding>,
+}
+
+/// The traffic of a source other than the main one. Scripts rely on these field names.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct OtherSource {
+    protocol: Protocol,
+    address: String,
+    packets_in: u64,
+    packets_out: u64,
+    bytes: u64,
 }
 
 /// A row of the packet table.
@@ -86,12 +101,7 @@ pub struct Finding {
 }
 
 impl Target {
-    pub(crate) fn new(
-        id: TargetId,
-        protocol: Protocol,
-        connection: Connection,
-        abilities: Abilities,
-    ) -> Self {
+    pub(crate) fn new(id: TargetId, protocol: Protocol, connection: Connection) -> Self {
         Self {
             id,
             protocol,
@@ -100,13 +110,14 @@ impl Target {
             phase: Phase::default(),
             status: String::new(),
             can_retry: false,
-            abilities,
+            abilities: Abilities::default(),
             listing: Listing::default(),
             timeline: false,
             packets_in: 0,
             packets_out: 0,
             bytes: 0,
             kinds: Vec::new(),
+            other_sources: Vec::new(),
             counters: Arc::default(),
             stats: Vec::new(),
             edition: 0,
@@ -118,6 +129,31 @@ impl Target {
             asleep_until: Arrival::UNKNOWN,
             findings: Vec::new(),
         }
+    }
+
+    pub(crate) fn add_other_source(&mut self, protocol: Protocol, connection: &Connection) {
+        self.other_sources.push(OtherSource {
+            protocol,
+            address: connection.address.clone(),
+            packets_in: 0,
+            packets_out: 0,
+            bytes: 0,
+        });
+    }
+
+    /// Makes a source that has just connected the main one. The former main source becomes one of the others.
+    pub(crate) fn replace_main_source(&mut self, protocol: Protocol, connection: Connection) {
+        let former = OtherSource {
+            protocol: std::mem::replace(&mut self.protocol, protocol),
+            address: std::mem::replace(&mut self.connection, connection).address,
+            packets_in: std::mem::take(&mut self.packets_in),
+            packets_out: std::mem::take(&mut self.packets_out),
+            bytes: std::mem::take(&mut self.bytes),
+        };
+        self.other_sources.insert(0, former);
+        self.kinds.clear();
+        self.identity = None;
+        self.phase = Phase::Connected;
     }
 
     /// Its process name or, until it has given one, its address.
@@ -167,7 +203,7 @@ impl Target {
         all.into_iter()
     }
 
-    /// Every field of its introduction, and then what the kernel says of its connection.
+    /// Every field of its introduction, then what the kernel says of its connection, then its other sources.
     pub(crate) fn properties(&self) -> impl Iterator<Item = (String, String)> {
         let stated = self
             .identity
@@ -179,11 +215,15 @@ impl Target {
             .connection
             .credentials
             .map(|peer| format!("pid {} uid {} gid {}", peer.pid, peer.uid, peer.gid));
-        stated.chain([
-            peer.map_or(("from".into(), self.connection.address.clone()), |peer| {
-                ("peer".into(), peer)
-            }),
-        ])
+        let origin = match peer {
+            Some(peer) => ("peer".into(), peer),
+            None => ("from".into(), self.connection.address.clone()),
+        };
+        let others = self.other_sources.iter().map(|other| {
+            let packets = units::count(other.packets_in, "packet");
+            (other.protocol.name().into(), packets)
+        });
+        stated.chain([origin]).chain(others)
     }
 
     pub(super) fn weight(&self) -> usize {
@@ -251,7 +291,9 @@ impl Target {
             Fact::AsleepUntil(time) => self.asleep_until = time,
             Fact::Timeline(on) => self.timeline = on,
             Fact::Inference(inference) => self.inferences += u64::from(inference.whole.is_some()),
-            Fact::Mark(_)
+            Fact::Clock(_)
+            | Fact::Carried(_)
+            | Fact::Mark(_)
             | Fact::Span(_)
             | Fact::SamplesStacks(_)
             | Fact::Machine(_)
@@ -335,11 +377,18 @@ impl Target {
         self.findings.last()
     }
 
-    /// Counts a run's packets by kind. `is_uniform` says that there is only one.
-    pub(crate) fn count(&mut self, run: &Run<'_>, is_uniform: bool) {
+    /// Counts a run of packets from the source of this `protocol`. `is_uniform` says that all are of one kind.
+    pub(crate) fn count(&mut self, protocol: Protocol, run: &Run<'_>, is_uniform: bool) {
         let Run {
             framing, direction, ..
         } = *run;
+        let mut others = self.other_sources.iter_mut();
+        if let Some(other) = others.find(|other| other.protocol == protocol) {
+            other.bytes += run.bytes.len() as u64;
+            *pick(direction, &mut other.packets_in, &mut other.packets_out) += u64::from(run.count);
+            return;
+        }
+
         self.bytes += run.bytes.len() as u64;
         *pick(direction, &mut self.packets_in, &mut self.packets_out) += u64::from(run.count);
         // Packets come in streaks of one kind, which is then looked up only once.

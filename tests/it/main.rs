@@ -36,6 +36,7 @@ mod recordings;
 mod relay;
 mod ring;
 mod screens;
+mod sources;
 mod support;
 mod traffic;
 mod words;

@@ -16,6 +16,8 @@ use crate::model::{Arrival, Closer, Connection};
 /// The version of the recording format. Later releases must keep reading every earlier version.
 pub(crate) const FORMAT: u32 = 1;
 const FORMAT_COMMENT: &str = "gatorscope recording format ";
+/// The comment of a statistics block that holds a reading of our clocks, before the JSON.
+const CLOCKS_COMMENT: &str = "clocks ";
 const MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
 /// Wireshark's exported-PDU tags: use the dissector named `data`, then no more tags.
 const PDU_TAGS: &[u8] = b"\0\x0c\0\x04data\0\0\0\0";

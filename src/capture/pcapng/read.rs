@@ -14,7 +14,7 @@ use crate::engine::Record;
 use crate::model::{Arrival, Closer, ConnId, Direction, FindingKind, text};
 use crate::wire::ByteOrder;
 
-use super::{CLOSERS, Description, OUTBOUND, PDU_TAGS, SECTION_INTERFACES};
+use super::{CLOCKS_COMMENT, CLOSERS, Description, OUTBOUND, PDU_TAGS, SECTION_INTERFACES};
 
 /// We never write a block this large, so a longer one means that the file is damaged.
 const MAX_BLOCK: usize = 1 << 20;
@@ -177,6 +177,11 @@ impl Replay {
                             {
                                 self.unclosed.remove(&conn);
                                 out.give(Record::Close { conn, at, by: *by })?;
+                            }
+                            if let Some(json) = comment.strip_prefix(CLOCKS_COMMENT)
+                                && let Ok(reading) = serde_json::from_str(json)
+                            {
+                                out.give(Record::Clocks { at, reading })?;
                             }
                             if let Some((kind, message)) = flaw_in(comment) {
                                 out.give(Record::Flaw {

@@ -20,7 +20,8 @@ use crate::engine::Record;
 use crate::model::{Arrival, ConnId, Direction};
 
 use super::{
-    CLOSERS, Description, FORMAT, FORMAT_COMMENT, INBOUND, OUTBOUND, PDU_TAGS, SECTION_INTERFACES,
+    CLOCKS_COMMENT, CLOSERS, Description, FORMAT, FORMAT_COMMENT, INBOUND, OUTBOUND, PDU_TAGS,
+    SECTION_INTERFACES,
 };
 
 /// tshark refuses a block of over 256 KiB.
@@ -36,6 +37,8 @@ pub struct Writer<W: Write> {
     missing: u64,
     /// Comments about flaws, which wait for an interface too.
     flaws: Vec<String>,
+    /// The comment with the newest reading of the clocks, which also waits for an interface.
+    clocks: Option<String>,
     /// Which of several joined recordings the section holds.
     recording: u32,
     /// The latest time so far, as a flaw has none of its own.
@@ -75,6 +78,7 @@ impl<W: Write> Writer<W> {
             missing: 0,
             recording: 0,
             flaws: Vec::new(),
+            clocks: None,
             last: Arrival::UNKNOWN,
         })
     }
@@ -119,7 +123,7 @@ impl<W: Write> Writer<W> {
                     options,
                 };
                 self.file.write_pcapng_block(interface).map_err(io_error)?;
-                self.state_losses(at)
+                self.write_statistics(at)
             }
             Record::Data {
                 conn,
@@ -144,15 +148,20 @@ impl<W: Write> Writer<W> {
                     .remove(&conn)
                     .map_or(Ok(()), |interface| self.statistics(interface, at, comment))
             }
+            Record::Clocks { at, reading } => {
+                let json = serde_json::to_string(&reading)?;
+                self.clocks = Some(format!("{CLOCKS_COMMENT}{json}"));
+                self.write_statistics(at)
+            }
             Record::Missing { at, packets } => {
                 self.missing = self.missing.saturating_add(packets);
-                self.state_losses(at)
+                self.write_statistics(at)
             }
             Record::Flaw { kind, message } => {
                 if self.flaws.len() < MAX_HELD_FLAWS {
                     self.flaws.push(format!("flaw {}: {message}", kind.name()));
                 }
-                self.state_losses(self.last)
+                self.write_statistics(self.last)
             }
         }
     }
@@ -180,8 +189,8 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
-    /// Writes the waiting losses and flaws as statistics of the first interface, if there is one.
-    fn state_losses(&mut self, at: Arrival) -> io::Result<()> {
+    /// Writes the waiting losses, flaws and clocks as statistics of the first interface, if there is one.
+    fn write_statistics(&mut self, at: Arrival) -> io::Result<()> {
         if self.file.interfaces().is_empty() {
             return Ok(());
         }
@@ -189,11 +198,12 @@ impl<W: Write> Writer<W> {
             let dropped = InterfaceStatisticsOption::IsbOsDrop(std::mem::take(&mut self.missing));
             self.statistics(0, at, dropped)?;
         }
-        for flaw in std::mem::take(&mut self.flaws) {
+        let flaws = std::mem::take(&mut self.flaws);
+        for comment in flaws.into_iter().chain(self.clocks.take()) {
             self.statistics(
                 0,
                 at,
-                InterfaceStatisticsOption::Common(CommonOption::Comment(flaw.into())),
+                InterfaceStatisticsOption::Common(CommonOption::Comment(comment.into())),
             )?;
         }
         Ok(())

@@ -21,6 +21,9 @@ pub(crate) struct ArmnnArgs {
     /// Switch layer timings on from the start
     #[arg(long)]
     pub(crate) timeline: bool,
+    /// Also listen for Arm's annotate library; a program that uses both is one target
+    #[arg(long)]
+    pub(crate) annotate: bool,
     /// Hold the acknowledgement back until the ACK command
     #[arg(long)]
     pub(crate) no_ack: bool,

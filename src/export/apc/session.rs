@@ -205,7 +205,7 @@ impl Copier {
                     copied.has_hole |= self.streams.contains_key(&copied.conn);
                 }
             }
-            Record::Data { .. } | Record::Flaw { .. } => {}
+            Record::Data { .. } | Record::Clocks { .. } | Record::Flaw { .. } => {}
         }
     }
 

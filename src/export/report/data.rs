@@ -10,7 +10,7 @@ use crate::model::{
 };
 use crate::query::cores::{AcrossCores, across_cores};
 use crate::query::functions::Functions;
-use crate::store::{Stats, Target, TargetData};
+use crate::store::{OtherSource, Stats, Target, TargetData};
 
 #[derive(Serialize)]
 pub(crate) struct Connection<'a> {
@@ -20,6 +20,8 @@ pub(crate) struct Connection<'a> {
     packets_in: u64,
     packets_out: u64,
     bytes: u64,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    other_sources: &'a [OtherSource],
     #[serde(flatten)]
     selections: Selections,
     counters: Vec<CounterRow<'a>>,
@@ -145,6 +147,7 @@ impl<'a> Connection<'a> {
             packets_in: target.packets_in,
             packets_out: target.packets_out,
             bytes: target.bytes,
+            other_sources: &target.other_sources,
             selections: Selections::of(target),
             counters: counter_rows(target, true),
             counters_across_cores: across_cores(target).iter().map(CoresRow::of).collect(),

@@ -11,7 +11,7 @@ pub(super) use streams::{Context, Streams};
 use super::keys::Keys;
 use super::series_table::SeriesTable;
 use super::{Facts, Host};
-use crate::model::{ConnId, Fact, Identity, Listing, Phase};
+use crate::model::{ConnId, Fact, Identity, KernelClock, Listing, Phase, TimeBase};
 use crate::wire::annotate::{Dialect, Greeting};
 use crate::wire::{Dissector, Framing, Run};
 
@@ -44,6 +44,7 @@ impl Annotate {
         }));
         facts.tell(Fact::Phase(Phase::Active));
         if self.threads == 1 {
+            facts.tell(Fact::Clock(TimeBase::of(KernelClock::Raw)));
             facts.tell(Fact::Listed(Listing::Complete));
         }
     }

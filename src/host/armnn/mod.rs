@@ -23,7 +23,8 @@ use self::timeline::Timeline;
 use super::{Controller, Facts, Handshake, Host};
 use crate::model::text::clean;
 use crate::model::{
-    Arrival, Channel, ConnId, DeclaredKind, Direction, Fact, FindingKind, Identity, Listing, Phase,
+    Arrival, Channel, ConnId, DeclaredKind, Direction, Fact, FindingKind, Identity, KernelClock,
+    Listing, Phase, TimeBase,
 };
 use crate::wire::armnn::metadata::{self, Introduction, Metadata};
 use crate::wire::armnn::{self as wire, Dialect, HEADER_LEN, Header, Layout};
@@ -246,6 +247,7 @@ impl Armnn {
                     });
                 facts.tell(Fact::Declared(&rows.collect::<Vec<_>>()));
                 facts.tell(Fact::Identified(&identity(&metadata, self.order)));
+                facts.tell(Fact::Clock(TimeBase::of(clock(&metadata))));
             }
             Introduction::UnknownVersion(version) => {
                 let message = format_args!(
@@ -255,6 +257,18 @@ impl Armnn {
             }
         }
         Ok(())
+    }
+}
+
+/// The clock that Arm NN stamps with, by the first number of a software version such as `Armnn 22.0`.
+fn clock(metadata: &Metadata<'_>) -> KernelClock {
+    /// Release 20.08 is library 22, and reads the raw clock. Release 23.08 is library 33, and does not.
+    const LAST_WITH_RAW_CLOCK: u32 = 28;
+    let version = clean(metadata.software_version);
+    let mut numbers = version.split(|c: char| !c.is_ascii_digit());
+    match numbers.find_map(|digits| digits.parse::<u32>().ok()) {
+        Some(major) if major > LAST_WITH_RAW_CLOCK => KernelClock::Monotonic,
+        _ => KernelClock::Raw,
     }
 }
 

@@ -17,14 +17,13 @@ pub(super) fn read(
     window: Window,
     wanted: &[(SeriesId, Counter)],
 ) -> io::Result<Vec<Excerpt>> {
-    let wanted: Vec<_> = wanted.iter().map(|(_, counter)| counter.clone()).collect();
     let excerpts = wanted
         .iter()
-        .map(|counter| Excerpt::new(window, &counter.info))
+        .map(|(_, counter)| Excerpt::new(window, &counter.info))
         .collect();
     let excerpts = Arc::new(Mutex::new(excerpts));
     let collector = Collector {
-        wanted,
+        wanted: wanted.to_vec(),
         places: Vec::new(),
         excerpts: Arc::clone(&excerpts),
     };
@@ -38,8 +37,8 @@ pub(super) fn read(
 }
 
 struct Collector {
-    wanted: Vec<Counter>,
-    /// By the replay's own series, which may be numbered otherwise: which excerpt it feeds.
+    wanted: Vec<(SeriesId, Counter)>,
+    /// For each of the replay's series, the index of the excerpt that it feeds. Eviction can make a replay number them differently.
     places: Vec<Option<usize>>,
     excerpts: Arc<Mutex<Vec<Excerpt>>>,
 }
@@ -63,8 +62,12 @@ impl Tap for Collector {
             Fact::Counter(series, counter) => {
                 self.places
                     .resize(self.places.len().max(series.index() + 1), None);
-                self.places[series.index()] =
-                    self.wanted.iter().position(|wanted| wanted == *counter);
+                // A counter's id changes when a second source joins, so its series identifies it too.
+                let is_it = |(stored, wanted): &(SeriesId, Counter)| {
+                    (wanted.id == counter.id || stored == series)
+                        && (wanted.core, &wanted.info) == (counter.core, &counter.info)
+                };
+                self.places[series.index()] = self.wanted.iter().position(is_it);
             }
             Fact::Restart(series) => {
                 if let Some(Some(place)) = self.places.get(series.index()) {

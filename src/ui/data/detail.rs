@@ -91,7 +91,7 @@ pub(super) struct Details {
     chunk: Option<Chunk>,
     /// The last dissector that was fetched. It is dropped after each frame, since the target may have named more
     /// counters.
-    dissector: Option<(TargetId, Arc<dyn Dissector>)>,
+    dissector: Option<((TargetId, Framing), Arc<dyn Dissector>)>,
 }
 
 impl Details {
@@ -123,10 +123,10 @@ impl Details {
         let stored = chunk.get(number)?;
         let framing = stored.packet.framing;
         let dissector = match &self.dissector {
-            Some((target, dissector)) if *target == stored.target => Arc::clone(dissector),
+            Some((of, dissector)) if *of == (stored.target, framing) => Arc::clone(dissector),
             _ => engine.lock().dissector(stored.target, framing),
         };
-        self.dissector = Some((stored.target, Arc::clone(&dissector)));
+        self.dissector = Some(((stored.target, framing), Arc::clone(&dissector)));
 
         let last_in = |chunk: &Chunk| last_like(chunk, number, stored.target, stored.packet);
         let before = last_in(chunk).or_else(|| {

@@ -4,7 +4,6 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::Values;
 use crate::host::Facts;
-use crate::host::apc::applications::Shifts;
 use crate::host::apc::catalog::{Catalog, ValueKind};
 use crate::host::apc::cores::{Cores, Destination, MAX_CORES};
 use crate::host::apc::pairs;
@@ -12,8 +11,8 @@ use crate::host::apc::totals::{Total, Totals};
 use crate::host::keys::Scope;
 use crate::model::text::clean;
 use crate::model::{
-    Activity, Class, Fact, FindingKind, Machine, Mapping, Observation, Processor, SeriesId, Task,
-    Timestamp, units,
+    Activity, Class, Fact, FindingKind, KernelClock, Machine, Mapping, Observation, Processor,
+    SeriesId, Task, TimeBase, Timestamp, units,
 };
 use crate::wire::apc::{
     Attribute, Note, PerfSample, Row, Sideband, Summary, Visitor, is_application,
@@ -196,12 +195,11 @@ impl Visitor for Frame<'_, '_> {
             frames.saturating_sub(summary.uptime_ns)
         };
         *described_target = true;
-        self.values.applications.set_shifts(Shifts {
-            raw: frames.saturating_sub(origin),
-            monotonic: summary
-                .monotonic_ns
-                .map(|origin| frames.saturating_sub(origin)),
-        });
+        self.facts.tell(Fact::Clock(TimeBase {
+            clock: KernelClock::Raw,
+            shift_ns: frames.saturating_sub(origin),
+            monotonic_lead_ns: summary.monotonic_ns.map(|ns| ns.saturating_sub(origin)),
+        }));
         self.values.stretch.start(Timestamp(frames), self.facts);
         self.values.totals.clear();
         self.values.is_after_hole = false;

@@ -21,7 +21,7 @@ use crate::service::{
 use crate::store::{Retention, Topic};
 use crate::ui::Source;
 
-/// Where a capture goes. Each must be closed, whatever became of the others.
+/// The outputs of a live run. Each must be closed, even if closing another has failed.
 struct Outputs<'a> {
     recording: Option<recording::Started<'a>>,
     lines: Option<Lines>,
@@ -40,11 +40,12 @@ pub(crate) fn run(
         .as_deref()
         .map(|path| recording::Wanted::new(path, args.force))
         .transpose()?;
-    // Before anything can connect, so that no signal finds a target unprotected.
+    // The service takes over the signals. It must do so before any socket listens, or a signal could end us
+    // with an application connected, which aborts that application.
     let (service, handle) = Service::new()?;
     let source = source()?;
 
-    // Before the recording is created, so that a slip of the hand replaces nothing.
+    // Check before the recording is created that it would not overwrite an input or the program.
     let inputs = inputs(args, &source)?;
     if let Some(wanted) = &wanted {
         inputs.check(wanted.path)?;
@@ -66,7 +67,7 @@ pub(crate) fn run(
         lines: None,
         screen: None,
     };
-    // A reader that has seen enough, as `head` has, is no reason to end somebody's program.
+    // If our output is a pipe that closes early, as with `head`, a launched program still runs to its end.
     let ends_with_output = source.program.is_none() || io::stdout().is_terminal();
     if is_plain {
         let service = ends_with_output.then(|| handle.clone());

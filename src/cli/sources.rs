@@ -1,4 +1,4 @@
-//! Each kind of live source: its sockets, its demo, and what to tell the user while waiting.
+//! What each live subcommand sets up: its sockets, its demo, and what to tell the user while waiting.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -15,7 +15,7 @@ use crate::net::{self, Address, AnnotateSockets, DriverSockets};
 use crate::service::{Listener, Preload, Purpose, listen};
 use crate::wire::apc::xml::UserConfiguration;
 
-/// gatord takes no longer command.
+/// The configuration is sent as one command, and gatord refuses a command of over 1 MiB.
 const MAX_CONFIGURATION: u64 = 1 << 20;
 
 type Demo = Box<dyn FnOnce() -> io::Result<()> + Send>;
@@ -52,7 +52,7 @@ pub(crate) struct LiveSource {
     /// The name that Arm NN dials, if this source is for Arm NN.
     pub(crate) armnn_name: Option<String>,
     pub(crate) label: String,
-    /// The first line is also what plain mode starts with.
+    /// The text that the screen shows until a target connects. Plain mode prints only its first line.
     pub(crate) waiting: Vec<String>,
     /// The built-in target, and what to select of it unless `--select` says.
     pub(crate) demo: Option<(Demo, &'static str)>,
@@ -304,7 +304,7 @@ fn gatord_options(args: &ConnectArgs) -> Result<GatordOptions, Failure> {
         ..
     } = &args.live;
     let file = args.config.as_deref().map(load_configuration).transpose()?;
-    // A script says itself when to capture, unless an option asks for a capture too.
+    // With a script, no capture starts until the script selects, unless `--stacks` or `--config` asks for one.
     let waits_for_script = script.is_some() && !args.stacks;
     let has_usual_selection = *demo && script.is_none();
     let begins = file.is_some() || (select.is_empty() && !waits_for_script && !has_usual_selection);

@@ -1,4 +1,4 @@
-//! Talking back: commands and script steps go to a target's controller, and its actions come out.
+//! Sending to targets: commands and script steps go to a target's controllers, and their actions come out.
 
 use super::Engine;
 use super::script_runner::{Next, ScriptRunner};
@@ -44,7 +44,7 @@ impl Engine {
         self.targets.peer_mut(id).ok_or(Refusal::NoTarget)
     }
 
-    /// Does what the user asked for, now.
+    /// Gives the user's command to a target at once, ahead of any script steps that are waiting.
     pub fn command(
         &mut self,
         id: TargetId,
@@ -57,7 +57,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Runs steps after any that are still waiting. What is refused goes to the log.
+    /// Queues script steps behind any that are still waiting. A step that is refused is logged as a warning.
     pub fn run(&mut self, id: TargetId, steps: Vec<Step>, now: Arrival) -> Result<(), Refusal> {
         let peer = self.peer(id)?;
         peer.first_controlled()?;
@@ -71,7 +71,7 @@ impl Engine {
         self.peer(id)?.preview(selection)
     }
 
-    /// An [`Action::Dial`] could not be done.
+    /// Tells the dialled target's controller that an [`Action::Dial`] has failed.
     pub fn dial_failed(&mut self, why: &str, now: Arrival) {
         self.timer.now = now;
         let Some(id) = self.router.dialled else {
@@ -89,7 +89,7 @@ impl Engine {
         self.drive_at(id, now);
     }
 
-    /// How the target that we dial is getting on.
+    /// The state of the conversation with the target that we dial. It is steady if we dial none.
     pub fn progress(&mut self) -> Progress {
         let Some(peer) = self.router.dialled.and_then(|id| self.targets.peer_mut(id)) else {
             return Progress::Steady;
@@ -102,7 +102,7 @@ impl Engine {
         }
     }
 
-    /// Starts to undo whatever we switched on, and switches nothing more on.
+    /// Prepares to exit: each controller starts to undo what it switched on, and no script runs any more.
     pub fn leave(&mut self, now: Arrival) {
         self.scripts.clear();
         for id in self.targets.ids_where(Peer::is_reachable) {

@@ -14,7 +14,7 @@ use crate::store::{StoredConnection, Topic};
 use crate::wire::{Framing, MAX_UNFINISHED, Oversized, Piece, Run};
 
 impl Engine {
-    /// Takes in the next record, and does whatever it makes due.
+    /// Takes in the next record, and then lets its target's controllers and script react.
     pub fn apply(&mut self, record: &Record<'_>) {
         self.take_record(record, false);
     }
@@ -97,7 +97,7 @@ impl Engine {
         direction: Direction,
         bytes: &[u8],
     ) -> Option<TargetId> {
-        // They are taken out while their pieces go to the rest of the engine.
+        // The splitters are moved out of `self`, because the closure needs to borrow the whole engine.
         let mut splitters = std::mem::take(&mut self.splitters);
         splitters.feed_connection((conn, direction), bytes, |piece| match piece {
             Piece::Packets {
@@ -151,7 +151,7 @@ impl Engine {
         }
     }
 
-    /// Keeps the start of a packet as raw bytes, as all that follows on its stream will be.
+    /// Gives up framing on a stream. Its unfinished packet, and all that follows, is stored as raw bytes.
     fn take_unfinished(&mut self, conn: ConnId, direction: Direction) {
         let bytes = self.splitters.abandon((conn, direction));
         if !bytes.is_empty() {
@@ -186,7 +186,7 @@ impl Engine {
         self.store_run(run, is_uniform, |host, facts| host.observe(&run, facts));
     }
 
-    /// A part of a packet that is too large to read. It is stored and recorded, but no host sees it.
+    /// Takes one part of a packet that is too large to decode. The part is stored and recorded, but no host sees it.
     #[cold]
     fn take_skipped(&mut self, run: Run<'_>, start: Option<Oversized>) {
         self.store_run(run, true, |host, facts| {
@@ -194,7 +194,7 @@ impl Engine {
                 return;
             };
             facts.packet = Some(run.first);
-            // Without its header, a replay would take the other parts for packets.
+            // This part has the header. If it were evicted, a replay would mistake the later parts for packets.
             facts.tell(Fact::Pin);
             if interrupts {
                 host.interrupted(facts);
@@ -332,7 +332,7 @@ impl Engine {
         self.splitters.remove((conn, direction));
     }
 
-    /// A recording lacks this many packets here.
+    /// Notes that a recording lacks this many packets here, and tells every connected host of the hole.
     fn skip(&mut self, packets: u64) {
         self.store.packets.skip(packets);
         self.splitters.miss(packets);
@@ -355,7 +355,7 @@ impl Engine {
         }
     }
 
-    /// A flaw in the file touches every target that it leaves unfinished, or else the newest.
+    /// Reports a flaw in the file on every target that is still connected or, if none is, on the newest.
     fn report_flaw(&mut self, kind: FindingKind, message: &str) {
         let mut touched = self.targets.ids_where(Peer::is_connected);
         if touched.is_empty() {

@@ -6,25 +6,26 @@ use super::{Engine, Record};
 use crate::model::Arrival;
 
 const MAX_CLOSED_TARGETS: usize = 1024;
-/// The least that closed targets may hold between them; with history, it is an eighth of `--memory`.
+/// Closed targets may hold an eighth of `--memory` between them, but at least this many bytes.
 const MIN_CLOSED_STATE: usize = 16 << 20;
 const MAX_CLOSED_CONNECTIONS: usize = 8192;
-/// Memory is looked at after this many bytes, or this much bookkeeping for a connection.
+/// Memory is checked after this many bytes. A record without bytes counts as `CONNECTION_COST`.
 const INTERVAL: usize = 1 << 20;
 const CONNECTION_COST: usize = INTERVAL / 32;
 
-/// An interval in less than this is 40 MB/s, at which a chart's points are overwritten before they are seen.
+/// Two checks closer together than this mean a flood of over 40 MB/s. A chart's points would be
+/// overwritten before anyone saw them, so charts then keep only summaries.
 const FLOOD_INTERVAL: Duration = Duration::from_millis(25);
-/// Beyond this, a file is read as a flood.
+/// After this many bytes of a file, charts keep only summaries, as in a flood.
 const LARGE_FILE: u64 = 32 << 20;
 
-/// Decides when memory is looked at, and when charts keep only summaries.
+/// Decides when memory is checked, and when charts keep only summaries.
 pub(super) struct MemoryPolicy {
-    /// Bytes to go until memory is looked at again.
+    /// Bytes to go until the next check.
     until_check: usize,
-    /// When it was last looked at; absent if records come from a file, whose times say nothing of our load.
+    /// The time of the last check. It is absent for a file, whose times say nothing about how fast we read.
     last_check: Option<Arrival>,
-    /// Until then, data is coming too fast for charts to keep each point.
+    /// Until this time, data is taken to come too fast for charts to keep each point.
     flooded_until: Arrival,
 }
 
@@ -45,7 +46,7 @@ impl MemoryPolicy {
         now < self.flooded_until
     }
 
-    /// Counts a record, and says whether memory is due to be looked at.
+    /// Counts a record, and says whether a check is due.
     #[inline]
     pub(super) fn is_due_after(&mut self, record: &Record<'_>) -> bool {
         let cost = match record {
@@ -57,7 +58,7 @@ impl MemoryPolicy {
         is_due
     }
 
-    /// Memory has been looked at, with this many series and this many bytes taken in so far.
+    /// Schedules the next check, and decides whether this is a flood. `series` and `bytes` are totals so far.
     fn checked(&mut self, now: Arrival, series: usize, bytes: u64) {
         // A check visits every series, so with many of them it runs less often.
         self.until_check = INTERVAL.max(64 * series);
@@ -76,7 +77,7 @@ impl MemoryPolicy {
 }
 
 impl Engine {
-    /// Drops old targets and connections, and divides the budget anew. It happens by itself as data comes.
+    /// Drops old targets and connections, and divides the budget anew. `apply` calls this as data comes.
     #[cold]
     pub fn check_memory(&mut self) {
         self.retire_old_targets();
@@ -94,7 +95,7 @@ impl Engine {
             .checked(self.timer.now, series, self.store.packets.bytes);
     }
 
-    /// The newest closed target always stays.
+    /// Drops the oldest closed targets until the rest fit their allowance. The newest one always stays.
     fn retire_old_targets(&mut self) {
         let allowance = MIN_CLOSED_STATE.max(self.store.memory().unwrap_or(0) / 8);
         let closed = self

@@ -43,7 +43,7 @@ use crate::model::{Arrival, Closer, ConnId, Direction, TargetId};
 use crate::store::{Entry, Retention, Store, Target, Topic};
 use crate::wire::{Dissector, Framing, Splitters};
 
-/// The engine as the service and the screen share it. Nobody holds the lock across any I/O.
+/// The engine behind the lock that the service and the screen share. Nobody holds the lock across any I/O.
 pub type Shared = Arc<Mutex<Engine>>;
 
 /// Turns [`Record`]s into what is known of each target, and commands into [`Action`]s.
@@ -96,12 +96,12 @@ impl Engine {
         self.memory.is_live()
     }
 
-    /// The time of the last thing that happened.
+    /// The time of the latest record, command or wake-up.
     pub fn now(&self) -> Arrival {
         self.timer.now
     }
 
-    /// The small part of what is known of a target.
+    /// A target's state and totals, without its bulky history.
     pub fn target(&self, id: TargetId) -> Option<&Target> {
         Some(&self.targets.get(id)?.target)
     }
@@ -111,17 +111,17 @@ impl Engine {
         self.targets.iter().map(|data| &data.target)
     }
 
-    /// Puts it behind the lock that its users share.
+    /// Puts the engine behind the lock that the service and the screen share.
     pub fn into_shared(self) -> Shared {
         Arc::new(Mutex::new(self))
     }
 
-    /// From here on, `tap` hears of all that happens.
+    /// From here on, `tap` is given every record, packet, fact and log line.
     pub fn add_tap(&mut self, tap: impl Tap + 'static) {
         self.taps.push(Box::new(tap));
     }
 
-    /// Takes a record from a file, and calls a halt once a tap has failed or has all it wants.
+    /// Takes a record from a file. Returns `Break` once a tap has failed or needs no more records.
     pub fn replay(&mut self, record: &Record<'_>) -> ControlFlow<()> {
         self.apply(record);
         if self.taps.is_any_done() {
@@ -140,7 +140,7 @@ impl Engine {
             let written = MutexGuard::unlocked_fair(&mut engine, || overflow.write());
             engine.store.packets.set_aside(written);
         }
-        // A loader would otherwise take the lock again before a waiting screen had woken up.
+        // A fair unlock hands the lock to a waiting screen. Otherwise the loader would take it again first.
         MutexGuard::unlock_fair(engine);
     }
 
@@ -187,7 +187,7 @@ impl Engine {
         source.unwrap_or(&peer.sources[0]).host.dissector()
     }
 
-    /// Stops following every connection that is still open.
+    /// Closes every connection that is still open, oldest first.
     pub fn close_all(&mut self, at: Arrival) {
         let mut open = Vec::from_iter(self.router.open.keys().copied());
         open.sort_unstable();
@@ -200,7 +200,7 @@ impl Engine {
         }
     }
 
-    /// Closes everything, gives each tap the final state of each target, and lets the taps go.
+    /// Closes all connections, gives each tap the final state of each target, and finishes the taps.
     pub fn finish(&mut self) -> io::Result<()> {
         self.close_all(self.timer.now);
         self.taps.finish(&self.targets)

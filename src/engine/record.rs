@@ -12,7 +12,7 @@ pub enum Record<'a> {
         at: Arrival,
         connection: &'a Connection,
     },
-    /// Going in, any bytes. Coming out to a tap, whole packets, and `packets` says how many.
+    /// Bytes on a connection. The engine takes any bytes. A tap is given whole packets, and `packets` counts them.
     Data {
         conn: ConnId,
         at: Arrival,
@@ -28,7 +28,7 @@ pub enum Record<'a> {
     },
     /// Our machine's two clocks were read. The reading aligns sources that stamp with different ones.
     Clocks { at: Arrival, reading: ClockReading },
-    /// Packets that once were here and were not kept.
+    /// A hole: this many packets were dropped by a slow recorder, or evicted before a save.
     Missing { at: Arrival, packets: u64 },
     /// Something is wrong with the file that the records come from.
     Flaw { kind: FindingKind, message: &'a str },

@@ -1,4 +1,4 @@
-//! What is done to a target without a key being pressed: its first selection, and its script.
+//! Runs the steps that a target gets without a key being pressed: its first selection, and then its script.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,18 +8,19 @@ use crate::model::{Arrival, Listing, Phase, Refusal};
 use crate::script::Step;
 use crate::store::Target;
 
-/// How long a selection by id waits for the directory, whose counter sets it must respect.
+/// How long a selection by id waits for the counter directory. It could be sent without one,
+/// but the directory says which counters may be on together.
 const DIRECTORY_GRACE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct ScriptRunner {
     /// The first selection has yet to be made.
     opening: bool,
-    /// The `-f` script, shared by all targets, and how far this one has come.
+    /// The `-f` script, shared by all targets, and how many of its steps this target has run.
     script: Option<(Arc<[Step]>, usize)>,
-    /// What the user has typed or sourced since.
+    /// Steps that the user has typed or loaded with `:source`. They run after the script.
     queue: VecDeque<Step>,
-    /// The end of a `WAIT`.
+    /// When the current `WAIT` ends.
     resume_at: Option<Arrival>,
     grace_until: Option<Arrival>,
     /// Why the first selection, or one in the script, could not be made.
@@ -45,7 +46,7 @@ impl ScriptRunner {
         self.queue.extend(steps);
     }
 
-    /// The user has chosen for themselves.
+    /// Cancels the first selection, because the user has made one already.
     pub(crate) fn skip_opening(&mut self) {
         self.opening = false;
     }
@@ -56,7 +57,7 @@ impl ScriptRunner {
         self.refused = Some(refusal);
     }
 
-    /// When it can go on, if it is waiting only for time to pass.
+    /// When the next step can run, if only time is holding it up.
     pub(crate) fn wake_at(&self, now: Arrival) -> Option<Arrival> {
         self.resume_at
             .into_iter()
@@ -65,7 +66,7 @@ impl ScriptRunner {
             .min()
     }
 
-    /// `opening` is the selection that this target should start with.
+    /// The next step, if one can run now. `opening` is the selection that this target should start with.
     pub(crate) fn next(
         &mut self,
         target: &Target,
@@ -110,7 +111,7 @@ impl ScriptRunner {
         Some(Next::Step(step))
     }
 
-    /// Counters are picked once the directory is in, or is not going to be.
+    /// A step that picks counters waits until the directory has come, or is overdue.
     fn is_ready(
         step: &Step,
         target: &Target,

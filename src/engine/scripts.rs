@@ -13,10 +13,10 @@ use crate::store::Target;
 /// The most applications whose selections are remembered.
 const MAX_REMEMBERED: usize = 256;
 
-/// What to do with each target that comes.
+/// What to do with each target that connects during a live run.
 #[derive(Clone, Debug, Default)]
 pub struct Live {
-    /// How to answer its introduction.
+    /// How to answer its metadata, if it is Arm NN.
     pub handshake: Handshake,
     /// What to ask of it, if it is a gatord.
     pub gatord: GatordOptions,
@@ -102,7 +102,7 @@ impl Scripts {
         Ok(())
     }
 
-    /// From here on, a new target has nothing switched on.
+    /// From here on, a target that connects gets no selection, script or timeline.
     pub(super) fn clear(&mut self) {
         if let Some(live) = &mut self.for_newcomers {
             *live = Live::default();

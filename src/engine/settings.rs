@@ -1,4 +1,4 @@
-//! What the user asks of a capture beyond its packets: a part of it, and what explains it.
+//! The options that change what is counted: which part of a capture, and with which models and symbols.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::model::{Activity, Fact, NetworkId, Part, Sample, Timestamp};
 use crate::store::TargetData;
 use crate::wire::tflite::Model;
 
-/// It holds for every target. Packets and findings are never left out, whatever the part.
+/// The settings hold for every target. Packets and findings are never left out, whatever the part.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Only samples, inferences, marks, spans and CPU time in this part reach the store and the taps.
@@ -25,13 +25,13 @@ pub struct Settings {
 #[derive(Debug, thiserror::Error)]
 #[error("{model} does not match the capture: {why}")]
 pub(crate) struct UnusedModel {
-    /// In the settings.
+    /// Its index in [`Settings::models`].
     pub(crate) place: usize,
     model: String,
     why: String,
 }
 
-/// How each model has fared, by its place in the settings: `Ok` once it has fitted, or else why it first did not.
+/// By each model's index in the settings: `Ok` once it has matched a network, or else why its first match failed.
 #[derive(Default)]
 pub(super) struct Joins(FxHashMap<usize, Result<(), String>>);
 
@@ -82,7 +82,7 @@ impl Engine {
             })
     }
 
-    /// Fails if there is such a model.
+    /// Fails if any model has matched no network.
     pub(crate) fn check_models(&self) -> Result<(), UnusedModel> {
         self.unused_models().next().map_or(Ok(()), Err)
     }
@@ -98,7 +98,8 @@ fn contains(data: &mut TargetData, time: Timestamp) -> bool {
     (start..=end).contains(&time)
 }
 
-/// Fills `kept` with the samples that are in the part. A clock's sample is a stretch of time, and is cut to it.
+/// Fills `kept` with the samples that are in the part. A CPU clock's sample stands for the `raw` nanoseconds
+/// before its timestamp, so it is reduced to how many of those are in the part.
 pub(super) fn keep_samples(data: &mut TargetData, samples: &[Sample], kept: &mut Vec<Sample>) {
     kept.clear();
     for &sample in samples {
@@ -124,7 +125,8 @@ pub(super) fn keep_samples(data: &mut TargetData, samples: &[Sample], kept: &mut
     }
 }
 
-/// The fact as it holds for the part; absent if it lies outside. `earlier` inferences of its network came before it.
+/// The fact cut to the part, or `None` if it lies outside. For an inference, `earlier` is how many
+/// inferences of its network came before it, which `--skip` goes by.
 pub(super) fn keep_fact<'a>(
     data: &mut TargetData,
     fact: &Fact<'a>,

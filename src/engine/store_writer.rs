@@ -20,7 +20,7 @@ pub(super) struct Scratch {
     waiting: Option<SourceId>,
     columns: Columns,
     samples: Vec<Sample>,
-    /// The packets that the host last asked to outlive eviction, in order.
+    /// The packets of the current run that the host has pinned, so that they outlive eviction. In order.
     pub(super) to_pin: Vec<PacketNo>,
 }
 
@@ -184,7 +184,7 @@ impl StoreWriter<'_> {
         }
     }
 
-    /// What the log should say of a fact that has not been applied yet.
+    /// The log line for a fact, if it deserves one. Call this before applying the fact, as it compares with the old state.
     fn remark(
         &mut self,
         packet: Option<PacketNo>,
@@ -217,7 +217,7 @@ impl StoreWriter<'_> {
                 Topic::Listed,
                 units::count(target.counters.len(), "counter"),
             ),
-            // Only gatord captures something without counters.
+            // gatord can capture call stacks with a period and no counters. For any other target, that means off.
             Fact::Granted(granted) if granted.has_period() && target.protocol == Protocol::Apc => {
                 (Topic::Selection, format!("granted {granted}"))
             }
@@ -288,13 +288,13 @@ impl FactSink for StoreWriter<'_> {
         let mut earlier = 0;
         if let Fact::Inference(inference) = fact {
             earlier = self.target_data.profile.count_arrival(inference.network);
-            // By its first inference, a network has been described.
+            // A network's layers are all known by its first inference, so that is when it is matched to a model.
             if earlier == 0 {
                 self.join_model(packet, inference.network);
             }
         }
 
-        // What began before the part still holds the samples that are inside it.
+        // A layer or span that began before the part may cover stack samples inside it, so the stacks get them all.
         let data = &mut *self.target_data;
         let added = match fact {
             Fact::Inference(inference) => data

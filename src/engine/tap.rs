@@ -12,10 +12,10 @@ pub trait Tap: Send {
     /// A record, with its packets whole.
     fn record(&mut self, _record: &Record<'_>) {}
 
-    /// A run, after everything that it taught has been taken in.
+    /// A run of packets, after the facts in it have been applied to `target`.
     fn packets(&mut self, _target: &Target, _run: &Run<'_>, _dissector: &dyn Dissector) {}
 
-    /// Whether it is to be given [`samples`](Self::samples). A flood is much cheaper if no tap is.
+    /// Whether the tap needs [`samples`](Self::samples). A flood is much cheaper if no tap does.
     fn wants_samples(&self) -> bool {
         false
     }
@@ -35,12 +35,12 @@ pub trait Tap: Send {
     /// A target's final state, once for each: when it is dropped to save memory, or at the end.
     fn retire(&mut self, _target_data: &TargetData) {}
 
-    /// It has failed, or has all it wants.
+    /// Whether the tap has failed or needs no more records. A replay then stops.
     fn is_done(&self) -> bool {
         false
     }
 
-    /// Nothing more will come. Returns the first error that it met.
+    /// Called after the last record. Returns the first error that the tap met.
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 

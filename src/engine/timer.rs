@@ -1,4 +1,4 @@
-//! The engine's time, which moves only when it is told.
+//! The engine's time. It reads no clock: each record, command and wake-up brings the time with it.
 
 use crate::model::Arrival;
 
@@ -27,7 +27,7 @@ impl Timer {
         self.next_wake = Some(self.next_wake.map_or(time, |asked| asked.min(time)));
     }
 
-    /// Moves to `now`. True if a wake fell due: all who still wait must then ask again.
+    /// Moves to `now`. True if a wake-up fell due. That clears it, so each later one must be asked for again.
     #[inline]
     pub(super) fn advance(&mut self, now: Arrival) -> bool {
         self.now = now;

@@ -6,7 +6,7 @@ use super::Facts;
 use crate::model::{FindingKind, LayerKind, NetworkId, text, units};
 
 const REFERENCE: &str = "CpuRef";
-/// The finding names this many.
+/// The finding lists at most this many layers by name.
 const NAMED: usize = 4;
 
 /// The backends of one network's layers, as they become known.

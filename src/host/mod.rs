@@ -39,7 +39,7 @@ pub(crate) trait Host: Send {
 
     fn closed(&mut self, conn: ConnId, facts: &mut Facts<'_>);
 
-    /// When an answer next falls due.
+    /// When [`tick`](Self::tick) next has something to do, such as reporting an answer as overdue.
     fn deadline(&self) -> Option<Arrival> {
         None
     }
@@ -66,7 +66,7 @@ pub(crate) trait Host: Send {
     }
 }
 
-/// Decides what to send. Commands go in, and [`poll`](Self::poll) gives out what they need done.
+/// Decides what to send. Commands go in, and [`poll`](Self::poll) gives out the actions that carry them out.
 pub(crate) trait Controller {
     fn abilities(&self) -> Abilities;
 
@@ -75,7 +75,7 @@ pub(crate) trait Controller {
     /// The bytes that this selection would send, or why it would be refused.
     fn preview(&self, selection: &Selection) -> Result<Vec<u8>, Refusal>;
 
-    /// The next thing to do. It must be done, and observed, before the next call.
+    /// The next action. The host must have observed its packets before this is called again.
     fn poll(&mut self, facts: &mut Facts<'_>) -> Option<Action>;
 
     /// When `poll` next has something to do without any packet arriving.
@@ -104,7 +104,7 @@ pub enum Action {
     Close(ConnId),
 }
 
-/// How a conversation that we drive is getting on.
+/// The state of a conversation that we drive.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
     /// Nothing is under way, and nothing is wrong.

@@ -118,7 +118,7 @@ pub(crate) struct Abilities {
     /// Counters can be selected by number without a directory.
     pub(crate) select_by_id: bool,
     pub(crate) timeline: bool,
-    /// Nothing wakes it between two samples, not even its own exit.
+    /// The target's sampler sleeps through each period, and the application cannot exit until it wakes.
     pub(crate) sleeps_out_period: bool,
 }
 
@@ -131,7 +131,7 @@ impl Abilities {
         self.sleeps_out_period |= other.sleeps_out_period;
     }
 
-    /// What sampling at this period will cost the application, if that is worth saying.
+    /// A warning of the delays that this period will cause, if it is long enough for them to be noticed.
     pub(crate) fn cost_of(self, period: Duration) -> Option<String> {
         if !self.sleeps_out_period || period <= Duration::from_secs(1) {
             return None;

@@ -36,7 +36,7 @@ pub enum Channel {
     Annotate,
     /// The setup socket of an external counter driver.
     DriverSetup,
-    /// A driver's "I am here": it connects and says nothing.
+    /// A connection without bytes, by which a driver says that it has started.
     DriverKnock,
     /// gatord's live protocol.
     Gatord,

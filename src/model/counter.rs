@@ -72,7 +72,7 @@ pub struct CounterInfo {
     pub estimate: bool,
     /// The target sends no sample as it exits, so the total lacks whatever was counted after the last one.
     pub lacks_last_period: bool,
-    /// Each value is of a thread's whole life, and so cannot be divided by time.
+    /// Each value is a thread's total, sent as the thread ends, so no part of a capture can be given a share of it.
     #[serde(skip)]
     pub is_told_at_exit: bool,
     /// False if the name is only our stand-in for a number.
@@ -144,12 +144,12 @@ impl Counter {
     }
 }
 
-/// When a delta was being counted, for one whose samples come only as events happen, as perf's do.
+/// When a delta counter was switched on. It is needed for one that, like perf's, has samples only when events happen.
 ///
-/// A stretch without samples is then one in which little happened, so it belongs in the rate.
+/// A stretch without samples is then one in which little happened, so it must count in the rate's denominator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Observation {
-    /// The count was zero at this time, so the next sample is no backlog.
+    /// The count was zero at this time, so the next sample holds only events since then, and counts in the rate.
     Began(Timestamp, Spread),
     /// The capture has come this far, though earlier samples may still arrive.
     Reached(Timestamp),
@@ -171,9 +171,9 @@ impl Observation {
 /// How far a sample's amount must be spread over time to give a rate that is true.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Spread {
-    /// A rate is over at least this long: a sample may tell of events from before the last one.
+    /// The shortest time that a rate is taken over. A sample may include events from before the previous sample.
     pub shortest_ns: u32,
-    /// It counts one core's nanoseconds, which cannot pass faster than time.
+    /// The counter is one core's CPU time in nanoseconds, so its rate cannot exceed one second a second.
     pub is_clock: bool,
 }
 

@@ -26,7 +26,7 @@ id! {
     ConnId(u32)
 }
 id! {
-    /// A profiled thing, numbered from 1. It may speak over several connections.
+    /// A profiled program, machine or driver, numbered from 1. It may have several sources and connections.
     TargetId(u32)
 }
 id! {
@@ -38,15 +38,15 @@ id! {
     CounterId(i64)
 }
 id! {
-    /// One run of values within a target: a counter, or one core of it. Dense from 0.
+    /// One sequence of values within a target: a counter, or one core of a counter. Numbered from 0 without gaps.
     SeriesId(u32)
 }
 id! {
-    /// A loaded network within a target. Dense from 0.
+    /// A loaded network within a target. Numbered from 0 without gaps.
     NetworkId(u32)
 }
 id! {
-    /// A layer within a target. Dense from 0.
+    /// A layer within a target. Numbered from 0 without gaps.
     LayerId(u32)
 }
 id! {
@@ -118,7 +118,7 @@ impl Arrival {
         self != Self::UNKNOWN
     }
 
-    /// So much later. It saturates.
+    /// This time plus `wait`. It saturates.
     #[must_use]
     pub fn plus(self, wait: Duration) -> Self {
         Self(

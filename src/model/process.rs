@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{ProcessId, ThreadId, Timestamp};
 
-/// Set in every address of the kernel's and in no other, whatever the target's word size.
+/// We set this bit in every kernel address and in no other, so that 32-bit and 64-bit targets are read alike.
 pub(crate) const KERNEL_BIT: u64 = 1 << 63;
 
 /// The name of the event that call stacks are usually sampled on.
@@ -14,7 +14,7 @@ pub(crate) const CPU_TIME: &str = "CPU time";
 /// A thread, with the process that it is part of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Task {
-    /// Whose memory it runs in.
+    /// The process whose address space the thread runs in.
     pub process: ProcessId,
     /// 0 for an idle core.
     pub thread: ThreadId,
@@ -33,7 +33,7 @@ pub struct Mapping {
 /// A program or a library, as the target names it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MappedFile {
-    /// The peer's bytes: not clean, and not to be trusted.
+    /// The path as the peer sent it. It may hold control characters, and may name any file.
     pub path: Box<Path>,
     /// Absent if the target did not say.
     pub build_id: Option<Box<[u8]>>,
@@ -65,18 +65,18 @@ pub struct Machine {
     pub(crate) wall_origin_ns: Option<i64>,
 }
 
-/// Something that a thread did. These come in no order of time.
+/// Something that a thread did. Each core reports separately, so activities do not arrive in order of time.
 #[derive(Clone, Copy, Debug)]
 pub enum Activity<'a> {
     /// A clock found it at these addresses, innermost first. There is at least one.
     Sampled(&'a [u64]),
-    /// It was on a core until this time.
+    /// The thread was on a core from the fact's time until this one.
     Ran(Timestamp),
-    /// It took this name, which is clean.
+    /// The thread took this name, which is free of control characters.
     Named(&'a str),
-    /// This other thread made it.
+    /// The thread was created by this other one.
     Forked(Task),
-    /// Its process became another program.
+    /// The thread's process called `exec`, which drops its mappings.
     Executed,
     Mapped(&'a Mapping),
 }

@@ -90,7 +90,7 @@ impl Dispatcher {
         (self.notify)(notice);
     }
 
-    /// Starts a task. The runtime would swallow its panic, and leave a socket unread.
+    /// Starts a task whose panic ends the service. tokio alone would swallow the panic, and leave a socket unread.
     pub(crate) fn spawn(
         self: &Rc<Self>,
         task: impl Future<Output = ()> + 'static,
@@ -106,7 +106,7 @@ impl Dispatcher {
         self.conns.borrow().len()
     }
 
-    /// Uses the engine, and then does whatever it has come to want.
+    /// Runs `act` on the locked engine, and then performs the actions that the engine has queued.
     pub(crate) fn with_engine<T>(self: &Rc<Self>, act: impl FnOnce(&mut Engine) -> T) -> T {
         let mut engine = self.engine.lock();
         let outcome = act(&mut engine);
@@ -116,7 +116,7 @@ impl Dispatcher {
             .dial
             .as_ref()
             .map_or(Progress::Steady, |_| engine.progress());
-        // Under a flood we would take the lock again before a waiting screen had woken up.
+        // A fair unlock hands the lock to a waiting screen. Under a flood we would otherwise take it again first.
         MutexGuard::unlock_fair(engine);
         for action in actions {
             self.perform(action);
@@ -162,7 +162,7 @@ impl Dispatcher {
         }
     }
 
-    /// Keeps the engine's timers going until its progress is as `wanted`.
+    /// Wakes the engine whenever it has asked to be, until `wanted` accepts the dialled target's progress.
     pub(crate) async fn until(self: &Rc<Self>, wanted: impl Fn(&Progress) -> bool) {
         /// tokio's timers reach about two years.
         const LONGEST: Duration = Duration::from_secs(86_400);
@@ -214,8 +214,8 @@ impl Dispatcher {
         self.with_engine(|engine| engine.note(now(), topic, text));
     }
 
-    /// Reads once, and gives the engine a piece if there is no room or nothing more to read.
-    /// It says that there is nothing only when no piece waits, so none is left behind.
+    /// Reads once into the read-ahead buffer. The engine gets a piece of that when it is full or the socket is empty.
+    /// `Read::Nothing` is returned only once the buffer is empty, so no bytes are left waiting in it.
     fn read(self: &Rc<Self>, conn: &Conn) -> Read {
         let ahead = &mut *self.ahead.borrow_mut();
         let mut read = Read::Nothing;
@@ -251,7 +251,7 @@ impl Dispatcher {
 
     fn take_in_piece(self: &Rc<Self>, ahead: &mut ReadAhead) {
         ahead.take(|conn, bytes, is_last| {
-            // If we have closed it since, its bytes go the way of those that were still in the socket.
+            // If we have closed the connection since these bytes were read, they are dropped like those still in its socket.
             let is_open = self.conns.borrow().contains_key(&conn);
             let at = now();
             let reading = self
@@ -277,7 +277,7 @@ impl Dispatcher {
         }
     }
 
-    /// Gives `take` the sockets whose closing could kill an application, and lets every connection go.
+    /// Gives `take` the sockets whose closing could abort an application, and then closes our end of every connection.
     pub(crate) fn release<T>(&self, take: impl FnOnce(&[BorrowedFd<'_>]) -> T) -> T {
         let conns = self.conns.take();
         let fragile = conns.values().filter(|conn| conn.is_fragile);

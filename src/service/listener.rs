@@ -19,7 +19,7 @@ use crate::model::{Channel, Connection, text};
 use crate::net::{self, Address};
 use crate::store::Topic;
 
-/// Past this many, a caller waits until another has left.
+/// With this many connections open, a new one stays in the backlog until another closes.
 pub(crate) const MAX_CONNECTIONS: usize = 1024;
 
 /// What the connections to a listening socket are for.
@@ -98,13 +98,13 @@ impl Listener {
 }
 
 impl Serving {
-    /// Stops accepting, so that descriptors which are freed stay free.
+    /// Stops accepting, so that new connections cannot use up the descriptors that shutting down needs.
     pub(crate) async fn pause(&mut self) {
         self.task.abort();
         (&mut self.task).await.unwrap_or_default();
     }
 
-    /// Accepts those who have dialled, as far as there is room.
+    /// Accepts the connections that wait in the backlog, up to the limit.
     pub(crate) fn accept_waiting(&self) {
         for _ in 0..MAX_CONNECTIONS {
             if self.accepter.accept().is_err() {
@@ -126,7 +126,7 @@ impl Serving {
         self.accepter.socket.get_ref()
     }
 
-    /// Whether resetting a caller can kill it.
+    /// Whether closing a connection that waits here can abort the application, as it does with Arm NN.
     pub(crate) fn is_fragile(&self) -> bool {
         self.accepter.purpose == Purpose::Carries(Channel::Armnn)
     }
@@ -138,7 +138,7 @@ impl Accepter {
         while let Ok(mut ready) = self.socket.readable().await {
             match ready.try_io(|_| self.accept()) {
                 Ok(Ok(())) => tokio::task::yield_now().await,
-                // A caller that is left waiting carries on after three seconds; closing would abort it.
+                // Leave the connection in the backlog. Arm NN gives up on it after three seconds, but aborts if it is closed.
                 Ok(Err(why)) if self.has_caller() => {
                     if !std::mem::replace(&mut has_warned, true) {
                         let warning =
@@ -204,7 +204,7 @@ impl Accepter {
     }
 }
 
-/// Listens, or says who has the address.
+/// Listens on `address`. If that is in use, the error names the process that has it.
 pub(crate) fn listen(address: &Address) -> Result<Socket, ListenError> {
     address
         .listen()
@@ -235,7 +235,8 @@ pub(crate) fn is_listening(address: &Address) -> bool {
         .is_err_and(|why| why.kind() == io::ErrorKind::AddrInUse)
 }
 
-/// Asks `/proc`, because dialling the holder to learn its pid would show up there as a target.
+/// Finds the process that listens on an abstract name. It reads `/proc`, because connecting to learn the pid
+/// would show up in that process as a target.
 fn holder_of(sun_path: &[u8]) -> Option<String> {
     const LISTENING: &str = "00010000";
     let name = String::from_utf8_lossy(sun_path).replace('\0', "@");

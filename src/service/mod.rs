@@ -54,9 +54,9 @@ pub struct ServiceConfig {
     pub program: Option<Program>,
     /// The name that Arm NN dials, beside which the preloaded library reports.
     pub armnn_name: Option<String>,
-    /// End when the program does, or when the dialled target is over. A screen stays instead.
+    /// Whether to exit when the program or the dialled target ends, as plain mode does. A screen stays open.
     pub is_unattended: bool,
-    /// Hears how leaving is getting on. It must not block.
+    /// Called as shutting down progresses. It must not block.
     pub on_leaving: Option<Box<dyn Fn(Leaving)>>,
 }
 
@@ -92,7 +92,7 @@ impl Handle {
     }
 
     fn ask(&self, request: Request) {
-        // A service that has ended has nothing left to do for anyone.
+        // Sending fails only if the service has ended, and then the request no longer matters.
         self.0.send(request).unwrap_or_default();
     }
 }
@@ -102,16 +102,16 @@ impl Handle {
 pub enum Notice {
     /// The engine has something new.
     Changed,
-    /// SIGTSTP came, and no target would suffer from it.
+    /// SIGTSTP came, and no target is connected that would lose data while we are stopped.
     Suspend,
 }
 
-/// How leaving is getting on.
+/// A stage of shutting down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Leaving {
     /// The service has stopped serving.
     Begun,
-    /// It is taking long enough to need these words of explanation.
+    /// Shutting down is taking a noticeable time, and this text says what it waits for.
     Waiting(&'static str),
 }
 
@@ -135,11 +135,11 @@ pub enum Ending {
 pub struct Exit {
     /// Why it stopped.
     pub ending: Ending,
-    /// The program's status, where that is to be ours.
+    /// The launched program's exit status, if we are to exit with it too.
     pub(crate) status: Option<ExitStatus>,
-    /// How many connections were left with the keeper, or why they could not be.
+    /// How many connections were handed to the keeper, the process that holds them open after we exit, or why none could be.
     pub(crate) handed_over: io::Result<usize>,
-    /// Why the dialled target could not be used, or not be tidied up.
+    /// Why the dialled target could not be used, or why its configuration could not be restored.
     pub(crate) failure: Option<String>,
 }
 
@@ -178,7 +178,7 @@ impl Service {
     /// From here on, a signal waits for [`run`](Self::run) instead of ending the process.
     /// No other thread may have started yet.
     pub fn new() -> Result<(Self, Handle), ServiceError> {
-        // The usual soft limit is exactly the number of connections that we allow.
+        // The usual soft limit of 1,024 descriptors would be used up by the connections alone.
         let file_limit = FileLimit::raise(4 * MAX_CONNECTIONS)?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()

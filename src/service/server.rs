@@ -26,7 +26,8 @@ const TIDY_UP: Duration = Duration::from_secs(15);
 /// A wait that is longer than this is explained.
 const NOTICEABLE: Duration = Duration::from_millis(400);
 
-/// However it is dropped, even in a panic, the applications' connections go to the keeper.
+/// The running service. When it is dropped, even in a panic, it hands Arm NN's connections to the keeper process,
+/// because closing one can abort its application.
 pub(super) struct Server {
     dispatcher: Rc<Dispatcher>,
     signals: Signals,
@@ -169,7 +170,7 @@ impl Server {
         }
         self.spare = None;
 
-        // What a program leaves running when it ends by itself is its own affair.
+        // If the program ended by itself, any children that it left running are not ours to end.
         if ending != Ending::ProgramExited {
             self.end_program(request).await;
         }
@@ -250,14 +251,14 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.spare = None;
-        // After an orderly end there is nothing left; in a panic there is nobody to tell.
+        // The error is dropped: after an orderly end no connection is left, and in a panic there is nobody to tell.
         self.dispatcher
             .release(keeper::hand_over)
             .unwrap_or_default();
     }
 }
 
-/// Says what we are waiting for once that is noticeable, and never returns.
+/// After a noticeable time, says what we are waiting for. It never returns, so it never wins a `select!`.
 async fn explain(on_leaving: &dyn Fn(Leaving), what: &'static str) {
     sleep(NOTICEABLE).await;
     on_leaving(Leaving::Waiting(what));

@@ -43,7 +43,7 @@ pub use threads::Threads;
 
 use crate::model::{Arrival, Closer, ConnId, Connection, PacketNo, TargetId};
 
-/// Fails, in words for the user, if a limit kept something out.
+/// An error, with a message for the user, if a limit kept something out of the store.
 pub(crate) type Limited = Result<(), &'static str>;
 
 /// How much is kept besides totals.
@@ -55,12 +55,13 @@ pub enum Retention {
     History {
         /// The budget, in bytes.
         memory: usize,
-        /// Only `Engine::load` writes to it.
+        /// A temporary file for evicted packets. Only `Engine::load` writes to it.
         spill: Option<Spill>,
     },
 }
 
-/// When a connection opened and closed, in the order of the packets around it.
+/// A connection, with the number of the next packet and the time at which it opened and closed.
+/// A replay uses those to put the two events back between the right packets.
 #[derive(Clone, Debug)]
 pub(crate) struct StoredConnection {
     pub(crate) connection: Connection,
@@ -80,7 +81,7 @@ pub struct Store {
     pub packets: PacketLog,
     pub(crate) journal: Journal,
     pub(crate) clocks: ClockReadings,
-    /// When the first thing happened.
+    /// The time of the first record or log line, from which the log counts.
     pub(crate) epoch: Option<Arrival>,
 
     memory: Option<usize>,
@@ -92,7 +93,7 @@ pub struct Store {
 pub struct Depths {
     points: usize,
     runs: usize,
-    /// Keep only summaries. Zooming in reads the packets again.
+    /// Whether charts keep only summaries of new samples. Zooming in then reads the packets again.
     is_flooded: bool,
 }
 

@@ -13,7 +13,7 @@ use crate::model::{
 };
 use crate::wire::{Packet, Run};
 
-/// Past these, further sorts are counted together.
+/// Past these limits, further kinds of packet, or further findings of one kind, are counted together in one row.
 const MAX_KINDS: usize = 320;
 const MAX_FINDINGS_OF_A_KIND: usize = 32;
 
@@ -45,7 +45,7 @@ pub struct Target {
     pub(crate) bytes: u64,
     pub(crate) kinds: Vec<KindRow>,
     pub(crate) other_sources: Vec<OtherSource>,
-    /// By series, as `stats` is. A copy of the target shares it until it changes.
+    /// Indexed by series. It is in an `Arc`, so that copying the target for a frame does not copy it.
     pub counters: Arc<Vec<Counter>>,
     /// By series.
     pub stats: Vec<Stats>,
@@ -60,7 +60,7 @@ pub struct Target {
     pub(crate) selections: u64,
     /// How many arrived whole.
     pub inferences: u64,
-    /// Until then it may be sleeping out a period, and cannot exit.
+    /// Until this time the target may be sleeping out a sampling period, and cannot exit.
     pub(crate) asleep_until: Arrival,
     /// In order of first occurrence.
     pub findings: Vec<Finding>,
@@ -82,7 +82,7 @@ pub(crate) struct KindRow {
     pub(crate) kind: Kind,
     /// Absent if the target's own table does not list it.
     pub(crate) version: Option<String>,
-    /// It is listed, with a version whose layout we know.
+    /// Whether the target's table lists this kind, with a version whose layout we know.
     pub(crate) is_supported: bool,
     pub(crate) count_in: u64,
     pub(crate) count_out: u64,
@@ -94,7 +94,7 @@ pub struct Finding {
     cause: Cause,
     /// The network whose numbers it is about, if it is about one.
     pub(crate) network: Option<NetworkId>,
-    /// Where it first happened, and what was said then.
+    /// The packet at which it first happened.
     pub packet: Option<PacketNo>,
     pub message: String,
     pub count: u64,
@@ -186,7 +186,8 @@ impl Target {
             .map(|(id, (counter, stats))| (SeriesId(id), counter, stats))
     }
 
-    /// The series by category, the one with the lowest id first, then by id and core.
+    /// The series in display order: by category, then by id and core. Categories are ordered by their lowest
+    /// selectable id, and those with nothing to select come last.
     pub(crate) fn in_order(&self) -> impl Iterator<Item = (SeriesId, &Counter, &Stats)> {
         let mut first_ids: FxHashMap<&str, (bool, CounterId)> = FxHashMap::default();
         for counter in self.counters.iter() {
@@ -314,7 +315,7 @@ impl Target {
         }
     }
 
-    /// The findings that a network's numbers must not be read without.
+    /// The findings that qualify a network's numbers, and must be shown beside them.
     pub(crate) fn caveats(&self, network: NetworkId) -> impl Iterator<Item = &Finding> {
         self.findings
             .iter()

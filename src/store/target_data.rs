@@ -13,7 +13,7 @@ use crate::model::{Activity, Fact, LANES, Mark, Part, Sample, SampleTable, Times
 /// The newest marks that a target keeps for its charts.
 const MAX_MARKS: usize = 4096;
 
-/// A target with the bulky parts that a screen only looks into.
+/// A target together with its bulky history, which a screen reads under the lock and does not copy.
 #[derive(Debug)]
 pub struct TargetData {
     /// The part that is copied for each frame.
@@ -34,7 +34,7 @@ pub struct TargetData {
     pub(crate) pinned: PinnedPackets,
     /// Its first timestamp, from which a part of the capture is measured.
     pub(crate) origin: Option<Timestamp>,
-    /// What the figures are of.
+    /// The part of the capture that is counted, as set by `--skip`, `--from` and `--to`.
     pub(crate) part: Part,
 }
 
@@ -140,7 +140,7 @@ impl TargetData {
             .reduce(Window::union)
     }
 
-    /// How many charts its history is shared between.
+    /// How many charts it has: one for each series with samples, and one for each network's latency.
     pub(super) fn chart_count(&self) -> usize {
         let sampled = self.target.stats.iter().filter(|stats| stats.count > 0);
         sampled.count() + self.profile.network_count()

@@ -111,7 +111,7 @@ fn the_dialogue_is_gatords_and_values_come_under_their_names() {
     else {
         panic!()
     };
-    // gatord's keys come after its own counters'.
+    // gatord numbers a driver's counters after its own, so its keys differ from ours.
     assert_eq!(
         ours.iter()
             .map(|ours| Enabled {

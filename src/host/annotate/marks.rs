@@ -19,7 +19,7 @@ enum Named {
     Track { view: i64, track: i64 },
 }
 
-/// What a span that has begun is known by until it ends.
+/// Identifies a span that has begun, so that the message that ends it can find it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Open {
     Text { tid: u32, channel: i64 },
@@ -97,7 +97,7 @@ impl Marks {
                 let track_name = self.called(Named::Track { view, track }, "track", track);
                 let span = begun(time, format!("{view_name} / {track_name}").into(), text);
                 match nanos {
-                    // A job that is told whole may have run anywhere.
+                    // A job sent with its duration is reported afterwards, so the sending thread need not have run it.
                     Some(nanos) => facts.tell(Fact::Span(&Span {
                         end: span.start.plus(nanos.max(0)),
                         thread: None,
@@ -133,7 +133,7 @@ impl Marks {
         }
     }
 
-    /// Spans that never ended show as marks: all of them, or the text of one thread.
+    /// Turns spans that will never end into marks: the texts of one `thread` or, with `None`, all texts and jobs.
     pub(crate) fn give_up(&mut self, thread: Option<u32>, facts: &mut Facts<'_>) {
         let is_over = |open: &Open, _: &mut Span| match *open {
             Open::Text { tid, .. } => thread.is_none_or(|thread| thread == tid),
@@ -163,7 +163,7 @@ impl Marks {
 }
 
 fn tell_unfinished(open: Open, span: Span, facts: &mut Facts<'_>) {
-    // A channel's last text is not meant to end.
+    // A text lasts until the next one, so it is normal for a channel's last text to have no end.
     let text = match open {
         Open::Text { .. } => span.name.to_string(),
         Open::Job { .. } => format!("{} (never finished)", span.name),

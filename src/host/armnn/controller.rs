@@ -1,4 +1,4 @@
-//! What we say to an Arm NN target, and what we refuse to say because it would hurt.
+//! The packets that we send to Arm NN, and the commands that we refuse because they could abort the application.
 
 use std::time::Duration;
 
@@ -15,9 +15,9 @@ const USUAL_MAX_DATA: usize = 4096;
 /// A packet that waits for its turn.
 pub(crate) struct Outgoing {
     bytes: Vec<u8>,
-    /// What the user should know before it goes.
+    /// A warning to log just before the packet is sent.
     warning: Option<String>,
-    /// It does not wait for the answer to the one before.
+    /// Whether to send it without waiting for the answer to the previous packet.
     is_urgent: bool,
 }
 
@@ -140,11 +140,12 @@ impl Controller for Armnn {
     }
 
     fn poll(&mut self, facts: &mut Facts<'_>) -> Option<Action> {
-        // Once only, whatever the target's table makes of the packet when it is read back.
+        // `will_ack` is cleared here and not when the packet is observed: with an odd version table we might
+        // not recognise our own acknowledgement, and would send it for ever.
         if self.phase != Phase::Connected && std::mem::take(&mut self.will_ack) {
             return Some(Action::Send(self.conn, self.encode(&Command::Ack).ok()?));
         }
-        // Before the acknowledgement nothing is answered.
+        // Arm NN answers nothing before the acknowledgement, so until then there is no answer to wait for.
         let must_wait = self.acked && self.exchange.is_waiting();
         let outgoing = self
             .outbox

@@ -23,19 +23,19 @@ struct Request {
 #[derive(Default)]
 pub(crate) struct Exchange {
     directory: Option<Request>,
-    /// The directory that is awaited was asked for, and is not just the one after the acknowledgement.
+    /// True if we requested the awaited directory. Arm NN also sends one unasked, after the acknowledgement.
     is_directory_asked: bool,
     listed: bool,
     selections: VecDeque<(Request, Selection)>,
-    /// Those that were reported as unanswered. A target that was only stalled still answers them.
+    /// The selections that were reported as unanswered. A target that was only stalled still answers them.
     overdue: VecDeque<Selection>,
-    /// When to stop waiting for the timeline directory that shows a new activation to have been read.
+    /// Arm NN answers an activation of the timeline with a timeline directory. This is when we stop waiting for that.
     activation_due: Option<Arrival>,
     /// The period of the last selection that we sent, if it samples.
     sampling: Option<Duration>,
-    /// A new selection takes effect only when the old period has run out.
+    /// Arm NN's sampler sleeps out each period, so a new selection may take effect only at this time.
     asleep_until: Arrival,
-    /// After a stop the target reads nothing until then, either.
+    /// After a stop, Arm NN waits for its sampler to wake, and reads no command until this time.
     deaf_until: Arrival,
 }
 

@@ -1,4 +1,4 @@
-//! gatord's part in the Arm NN pipe.
+//! The host's side of Arm NN's profiling protocol, which gatord would otherwise play.
 
 mod attribution;
 mod controller;
@@ -86,7 +86,7 @@ impl Armnn {
         }
     }
 
-    /// Holds a packet against what the metadata promised.
+    /// Reports a packet that the metadata's version table does not list, or that is over its `max_data_length`.
     #[cold]
     fn check(&self, header: Header, packet: Packet<'_>, facts: &mut Facts<'_>) {
         let (kind, len) = (packet.kind(), packet.bytes.len());
@@ -199,7 +199,7 @@ impl Armnn {
                 self.exchange.expect_echo(selection, facts);
             }
             Layout::ActivateTimeline | Layout::DeactivateTimeline => {
-                // Otherwise the application may have had it on already, and then says nothing.
+                // Arm NN answers an activation only if the timeline was off, which we know only if we switched it off.
                 if layout == Layout::ActivateTimeline && self.timeline_asked == Some(false) {
                     self.exchange.expect_timeline_directory(facts);
                 }
@@ -328,7 +328,8 @@ impl Host for Armnn {
     fn closed(&mut self, _: ConnId, facts: &mut Facts<'_>) {
         self.timeline.finish(facts);
         self.timeline.publish(&self.dialect);
-        // With arrival times, only waiting too long is a fault: the target may simply have exited.
+        // A dump without arrival times has no timeouts, so all that is unanswered is reported now.
+        // With arrival times, a request that is not yet overdue is no fault: the target may simply have exited.
         if !facts.now.is_known() {
             self.exchange.expire(Arrival(u64::MAX), facts);
         }

@@ -1,4 +1,4 @@
-//! A driver's counters. It gives only their names, so the rest is read from those.
+//! A driver's counters. The driver gives only their names, so each one's class is inferred from its name.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -68,7 +68,7 @@ impl Catalog {
         Some(series)
     }
 
-    /// The picked counters as gatord would enable them: last first. Also the picks that are not listed.
+    /// The picked counters in gatord's order, the reverse of the driver's, and a refusal if the driver lacks one.
     pub(crate) fn enable_list(
         &self,
         selection: &Selection,

@@ -1,4 +1,4 @@
-//! Keeping a driver dialled, listed and started, through its restarts and its faults.
+//! Dials a driver, asks for its counters and starts it, and does so again after it restarts or fails.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! gatord's part towards an external counter driver: it is set up on one socket, and reports on another.
+//! The host's side for an external counter driver, which is configured on one socket and sends values on another.
 
 mod catalog;
 mod controller;
@@ -25,7 +25,7 @@ use crate::wire::{ByteOrder, Dissector, Framing, Packet, Reader, Run};
 
 /// How long a driver may take to answer.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// We send one request at a time, but a recording may hold anything.
+/// The most requests that may await a reply. We send one at a time, but a recording may hold any number.
 const MAX_AWAITED: usize = 64;
 
 /// The dialogue on one setup connection: strictly a request, then its reply.
@@ -76,12 +76,12 @@ enum Reply {
     Counters,
     AckOfEnable,
     AckOfStart(Selection),
-    /// To a packet that the user made up.
+    /// Whatever answers a raw packet that the user sent.
     Any,
 }
 
 impl Reply {
-    /// The request that it answers, in words.
+    /// The request that this reply answers, in words for a finding.
     fn request(&self) -> &'static str {
         match self {
             Self::Counters => "the request for counters",
@@ -165,7 +165,7 @@ impl Driver {
         });
     }
 
-    /// From now on, values with these keys belong to these counters.
+    /// Binds each enabled counter to the key that its values will carry, and returns the counters as picks.
     fn enable(&mut self, counters: &[Enabled<'_>], facts: &mut Facts<'_>) -> Vec<Pick> {
         let pick = |counter: &Enabled<'_>| {
             let series = self

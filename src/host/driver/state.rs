@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use crate::model::{Arrival, ConnId, Selection};
 
-/// A driver that comes without knocking is found within this time.
+/// How often we dial an absent driver. One that "knocks", by connecting to our startup socket, is dialled at once.
 const REDIAL: Duration = Duration::from_secs(1);
-/// Knocks are closed at once, but in a recording nothing closes them.
+/// Bounds the list of knocks. Live, each is closed at once, but in a recording no controller empties the list.
 const MAX_KNOCKS: usize = 1024;
 
 /// What the user wants, which outlasts any one connection.

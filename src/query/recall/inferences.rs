@@ -1,7 +1,7 @@
 //! Inferences read again, under the numbers that they had the first time.
 //!
 //! A replay counts from 1 and cannot count what was evicted. From the last eviction on, though, it
-//! is behind by a constant, which the newest inference gives: the store still knows its number.
+//! is behind by a constant. The newest inference gives that constant, since the store still knows its true number.
 
 use std::collections::VecDeque;
 use std::io;
@@ -32,7 +32,7 @@ pub(super) fn read(
     Ok(found)
 }
 
-/// Up to the first eviction, the replay's numbers are right. Also says whether it came to one.
+/// Searches up to the first evicted stretch, before which the replay's numbers are right. Also returns whether it met one.
 fn before_eviction(
     replay: &Replay<'_>,
     network: NetworkId,
@@ -100,7 +100,7 @@ struct Survivor {
     identity: (PacketNo, Outline),
 }
 
-/// What an inference is known by when its number cannot be trusted.
+/// The times and thread that identify an inference when its number cannot be trusted.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Outline {
     whole: Option<(Timestamp, u64)>,
@@ -146,7 +146,8 @@ fn number_survivors(replay: &Replay<'_>) -> io::Result<Vec<Survivor>> {
                 first_end = None;
             }
             Event::Finished(packet, inference) => {
-                // Until one has ended, an inference may have begun in a packet that was kept from before.
+                // Skip inferences that began before the first one after the hole had ended. Their start may be in
+                // a pinned packet from before the hole, which would give them a wrong number.
                 if let Some((start, nanos)) = inference.whole
                     && start >= *first_end.get_or_insert(start.plus(nanos.max(1) as i64))
                 {
@@ -226,9 +227,9 @@ fn stop_if(is_done: bool) -> ControlFlow<()> {
 }
 
 struct Collector {
-    /// The store's networks, with their names, that the replay has not come to.
+    /// The store's networks, with their names, that have no counterpart in the replay yet.
     unmatched: Vec<(NetworkId, String)>,
-    /// The store's id for each of the replay's. The remains of an evicted inference can add a network.
+    /// The store's id for each of the replay's. They can differ: a partly evicted inference shows up as an extra network.
     networks: FxHashMap<NetworkId, NetworkId>,
     sender: mpsc::Sender<Inference>,
 }

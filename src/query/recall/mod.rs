@@ -1,4 +1,4 @@
-//! Detail that the store has summarised away, had by reading a target's packets again.
+//! Recovers detail that the store keeps only summaries of, by replaying a target's packets into a second engine.
 
 mod inferences;
 mod portion;
@@ -85,13 +85,13 @@ impl Replay<'_> {
         }
     }
 
-    /// Whether `record` stands for packets, from this one on, that the store had read and has let go.
+    /// Whether `record` is a hole at `packet` that eviction made, and not one that the original capture had.
     fn is_eviction(&self, record: &Record<'_>, packet: PacketNo) -> bool {
         matches!(record, Record::Missing { .. })
             && packet < self.engine.lock().store.packets.extent().first
     }
 
-    /// Plays it to `tap`. `after` gets each record that was played, and the number of its first packet.
+    /// Replays the target to `tap`. `after` gets each record that was played, and the number of its first packet.
     fn run(
         &self,
         tap: impl Tap + 'static,

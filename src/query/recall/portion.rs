@@ -1,4 +1,4 @@
-//! A target as it would be known had only one window of its clock been counted.
+//! A target's statistics for one window of time, computed by replaying its packets.
 
 use std::io;
 use std::ops::ControlFlow;
@@ -15,13 +15,13 @@ const MEMORY_DIVISOR: usize = 4;
 #[derive(Debug)]
 pub(crate) struct Portion {
     pub(crate) window: Window,
-    /// Its ids and its inferences' numbers are its own.
+    /// The replayed target. Its network ids and inference numbers may differ from the store's.
     pub(crate) data: TargetData,
     /// Packets from within the window have been evicted, so it covers less than was asked for.
     pub(crate) is_short: bool,
     /// Its own id for each of the store's networks.
     networks: Vec<Option<NetworkId>>,
-    /// Absent if the store's numbers cannot be told.
+    /// How to get the store's inference numbers. Absent if eviction has made that impossible.
     numbering: Option<Numbering>,
 }
 
@@ -113,7 +113,7 @@ fn replayer(replay: &Replay<'_>, window: Window) -> Engine {
     replayer
 }
 
-/// By the difference between the two numbers of the newest inference in `profile`.
+/// Finds how many inferences were evicted, by comparing the newest one's number in the replay with that in the store.
 fn find_numbering(profile: &Profile, starts: &[(Timestamp, u64)]) -> Option<Numbering> {
     let newest = profile.recent().back()?;
     let (_, number) = starts
@@ -125,7 +125,7 @@ fn find_numbering(profile: &Profile, starts: &[(Timestamp, u64)]) -> Option<Numb
     })
 }
 
-/// By name and then by order, since the remains of an evicted inference can add a network.
+/// Pairs networks by name and then by order. Their ids can differ: a partly evicted inference shows up as an extra network.
 fn match_networks(stored: &Profile, replayed: &Profile) -> Vec<Option<NetworkId>> {
     let ids = |profile: &Profile| (0..profile.network_count() as u32).map(NetworkId);
     let mut unmatched: Vec<_> = ids(replayed).collect();

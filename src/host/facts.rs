@@ -65,7 +65,7 @@ impl<'a> Facts<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn sample(&mut self, series: SeriesId, time: Timestamp, raw: i64) {
         self.try_samples(1, |room| {
             room[0] = Sample { series, time, raw };
@@ -74,7 +74,7 @@ impl<'a> Facts<'a> {
     }
 
     /// Lets `fill` write `count` samples in place, and keeps them if it returns true.
-    #[inline(always)]
+    #[inline]
     pub(super) fn try_samples(
         &mut self,
         count: usize,
@@ -92,7 +92,7 @@ impl<'a> Facts<'a> {
     }
 
     /// Lets `fill` write samples in place, and keeps as many as it says.
-    #[inline(always)]
+    #[inline]
     pub(super) fn fill_samples(&mut self, fill: impl FnOnce(&mut [Sample]) -> usize) {
         self.len += fill(&mut self.batch[self.len..]);
     }

@@ -24,12 +24,12 @@ pub(crate) struct Slots {
 }
 
 impl Slots {
-    #[inline(always)]
+    #[inline]
     fn dense_index(key: i64, scope: Scope) -> Option<usize> {
         ((0..4096).contains(&key) && scope == Scope::default()).then_some(key as usize)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn get(&self, key: i64, scope: Scope) -> Option<SeriesId> {
         if scope == Scope::default()
             && let Ok(index) = usize::try_from(key as u64)
@@ -95,13 +95,13 @@ impl Keys {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn series(&self, key: i64, scope: Scope) -> Option<SeriesId> {
         self.slots.get(key, scope)
     }
 
     /// As [`series`](Self::series) for small keys of core 0 and no thread, with no hashing.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn plain_series(&self) -> impl Fn(i64) -> Option<SeriesId> {
         let dense = self.slots.dense.as_slice();
         move |key| *dense.get(usize::try_from(key as u64).ok()?)?

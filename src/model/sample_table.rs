@@ -47,7 +47,7 @@ impl SampleTable {
 
     /// Adds a row for each of `times`, which must fit. `fill` is given each strip's new part in turn, and the rows
     /// are kept only if it returns true for all.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn try_extend(
         &mut self,
         times: impl Iterator<Item = Timestamp>,

@@ -104,7 +104,7 @@ impl Stats {
     }
 
     /// The calculator of rates, for a delta that is sampled on events and is being counted now.
-    #[inline(always)]
+    #[inline]
     fn observed_rates(&self, history: &History) -> Option<Rates> {
         match self.observed {
             Some(Observed {
@@ -382,7 +382,7 @@ impl Stats {
 
 /// The rate per second of a delta since `newest`, which then moves on. If no time has passed there is no rate, and the
 /// delta is `carried` over to the next one.
-#[inline(always)]
+#[inline]
 fn rate(Timestamp(time): Timestamp, raw: i64, newest: &mut i64, carried: &mut i64) -> Option<f64> {
     *carried = carried.wrapping_add(raw);
     (time > *newest).then(|| {

@@ -63,7 +63,7 @@ pub(super) struct Mentions<'a> {
 
 impl Mentions<'_> {
     /// A malformed packet still mentions what came before its fault.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn any<T>(
         is_wanted: &mut dyn FnMut(i64) -> bool,
         read: impl FnOnce(Mentions<'_>) -> Result<T>,
@@ -78,7 +78,7 @@ impl Mentions<'_> {
 }
 
 impl Sink for Mentions<'_> {
-    #[inline(always)]
+    #[inline]
     fn field(&mut self, _: &'static str, _: Range<usize>, value: Value<'_>) {
         if let Value::Counter(number) = value {
             *self.found = *self.found || (self.is_wanted)(number);

@@ -10,7 +10,7 @@ pub struct WireError {
 }
 
 impl WireError {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(offset: usize, field: &'static str, problem: Problem) -> Self {
         Self {
             offset,

@@ -46,7 +46,7 @@ pub trait Sink {
 }
 
 impl Sink for () {
-    #[inline(always)]
+    #[inline]
     fn field(&mut self, _: &'static str, _: Range<usize>, _: Value<'_>) {}
 }
 

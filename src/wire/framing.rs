@@ -78,7 +78,7 @@ impl Framing {
     }
 
     /// The byte order of the stream's numbers. Only Arm NN's can be big-endian.
-    #[inline(always)]
+    #[inline]
     pub fn order(self) -> ByteOrder {
         if self == Self::ArmnnBig {
             ByteOrder::Big
@@ -96,7 +96,7 @@ impl Framing {
     }
 
     /// The framing that follows `packet`, which differs only after a greeting.
-    #[inline(always)]
+    #[inline]
     #[must_use]
     pub(crate) fn after(self, packet: &[u8]) -> Self {
         match self {
@@ -108,6 +108,8 @@ impl Framing {
     }
 
     /// Where the packet at the start of `bytes` ends. None is longer than [`MAX_PACKET`], unless raw.
+    ///
+    /// It is always inlined, so that loops over packets choose the framing once. A timeline flood needs that.
     #[inline(always)]
     pub fn cut(self, bytes: &[u8]) -> Cut {
         let word_at = |offset| ByteOrder::Little.word_at(bytes, offset);
@@ -141,7 +143,7 @@ impl Framing {
     }
 
     /// The whole packets at the start of `bytes`.
-    #[inline(always)]
+    #[inline]
     pub fn packets(self, bytes: &[u8]) -> Packets<'_> {
         Packets {
             framing: self,
@@ -150,7 +152,7 @@ impl Framing {
     }
 
     /// A number that is equal for packets of one kind, and cheaper to get than the kind.
-    #[inline(always)]
+    #[inline]
     pub fn tag(self, packet: &[u8]) -> u32 {
         // 0x100 stands for a missing byte, and `u32::MAX` for an empty Arm NN packet, whose header is all zeros.
         let byte = |offset| packet.get(offset).map_or(0x100, |byte| u32::from(*byte));
@@ -176,7 +178,7 @@ pub struct Packets<'a> {
 impl<'a> Iterator for Packets<'a> {
     type Item = &'a [u8];
 
-    #[inline(always)]
+    #[inline]
     fn next(&mut self) -> Option<&'a [u8]> {
         let Cut::Whole(len @ 1..) = self.framing.cut(self.bytes) else {
             return None;
@@ -195,7 +197,7 @@ pub struct Numbered<'a> {
 impl<'a> Iterator for Numbered<'a> {
     type Item = (PacketNo, Packet<'a>);
 
-    #[inline(always)]
+    #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let packet = Packet {
             framing: self.packets.framing,
@@ -258,7 +260,7 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    #[inline(always)]
+    #[inline]
     pub fn packets(&self) -> Numbered<'a> {
         Numbered {
             packets: self.framing.packets(self.bytes),

@@ -19,7 +19,7 @@ impl ByteOrder {
     }
 
     /// Turns a number's little-endian bytes into this order, or back.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn arrange<const N: usize>(self, mut bytes: [u8; N]) -> [u8; N] {
         if self == Self::Big {
             bytes.reverse();
@@ -28,7 +28,7 @@ impl ByteOrder {
     }
 
     /// The word at `offset`, if `bytes` reaches that far.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn word_at(self, bytes: &[u8], offset: usize) -> Option<u32> {
         let word = u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?);
         Some(if self == Self::Big {

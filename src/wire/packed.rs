@@ -14,8 +14,8 @@ pub fn decode(bytes: &[u8]) -> Result<(i64, usize), Problem> {
     decode_within(bytes, 0..bytes.len())
 }
 
-/// As [`decode`] of `bytes[range]`. The bytes around it let a whole word be loaded even near its end.
-#[inline(always)]
+/// As [`decode`] of `bytes[range]`. Having the bytes around the range lets us load eight at once even near its end.
+#[inline]
 pub(super) fn decode_within(bytes: &[u8], range: Range<usize>) -> Result<(i64, usize), Problem> {
     let from = range.start.min(bytes.len().wrapping_sub(8));
     let word = bytes
@@ -28,9 +28,9 @@ pub(super) fn decode_within(bytes: &[u8], range: Range<usize>) -> Result<(i64, u
     }
 }
 
-/// Up to eight bytes at once: finds the last, then squeezes out the continuation bits.
-/// A longer number has length 9.
-#[inline(always)]
+/// Decodes the number at the start of eight little-endian bytes, and gives its length. If the number is longer than
+/// eight bytes, the length is 9 and the value is meaningless.
+#[inline]
 pub(super) fn decode_word(word: u64) -> (i64, usize) {
     if word & 0x80 == 0 {
         return (i64::from((word as i8) << 1 >> 1), 1);
@@ -40,8 +40,8 @@ pub(super) fn decode_word(word: u64) -> (i64, usize) {
     ((squeeze(word) << unused) as i64 >> unused, len as usize)
 }
 
-/// The low seven bits of each byte, side by side.
-#[inline(always)]
+/// Drops the continuation bits, and joins the eight groups of seven bits: first in pairs, then in fours, then all.
+#[inline]
 pub(super) fn squeeze(word: u64) -> u64 {
     let pairs = (word & 0x007f_007f_007f_007f) | (word & 0x7f00_7f00_7f00_7f00) >> 1;
     let quads = (pairs & 0x0000_3fff_0000_3fff) | (pairs & 0x3fff_0000_3fff_0000) >> 2;
@@ -90,6 +90,7 @@ pub fn span(bytes: &[u8], mut count: usize) -> Option<usize> {
 /// Writes `value` at the start of `out`, and returns how many bytes it took.
 #[inline]
 pub(crate) fn encode_into(out: &mut [u8; MAX_LEN], mut value: i64) -> usize {
+    // The significant bits, plus one for the sign.
     let bits = 65 - (value ^ value >> 63).leading_zeros() as usize;
     let len = bits.div_ceil(7);
     for byte in out.iter_mut() {

@@ -134,28 +134,24 @@ fn layer<S: Sink>(r: &mut Reader<'_, S>) -> Result<Layer> {
 }
 
 /// Reads an inference's next run. `kernel` is given the layer, the place and the time of each of its kernels.
-#[inline(always)]
+#[inline]
 pub(crate) fn run<S: Sink>(
     r: &mut Reader<'_, S>,
     mut kernel: impl FnMut(usize, usize, u64),
 ) -> Result<Run> {
-    r.group(
-        "run",
-        #[inline(always)]
-        |r| {
-            let run = Run {
-                layer: number(r, "layer")?,
-                offset_ns: r.packed_as("start", Value::Nanos)?,
-                nanos: time(r, "duration")?.unwrap_or(0),
-            };
-            for nth in 0..r.packed_count("kernels")? {
-                if let Some(nanos) = time(r, "kernel")? {
-                    kernel(run.layer, nth, nanos);
-                }
+    r.group("run", |r| {
+        let run = Run {
+            layer: number(r, "layer")?,
+            offset_ns: r.packed_as("start", Value::Nanos)?,
+            nanos: time(r, "duration")?.unwrap_or(0),
+        };
+        for nth in 0..r.packed_count("kernels")? {
+            if let Some(nanos) = time(r, "kernel")? {
+                kernel(run.layer, nth, nanos);
             }
-            Ok(run)
-        },
-    )
+        }
+        Ok(run)
+    })
 }
 
 fn or_absent(nanos: Option<u64>) -> i64 {

@@ -1,4 +1,7 @@
-//! The one checked cursor that every layout reads through.
+//! The bounds-checked cursor through which every packet layout is read.
+//!
+//! A layout is a function that reads a packet's fields in order. With `()` as its sink it only decodes; with another
+//! sink it also reports each field, for the inspector.
 
 use super::{ByteOrder, FieldRole, Problem, Result, Sink, Value, WireError, packed};
 
@@ -12,15 +15,16 @@ pub struct Reader<'a, S> {
     sink: S,
 }
 
+/// For each width, defines a reader such as `u32`, and one such as `u32_as` that also says how to show the value.
 macro_rules! fixed_width {
     ($($plain:ident $shown:ident: $int:ty),*) => {$(
-        #[inline(always)]
+        #[inline]
         #[allow(dead_code, reason = "not every width is read in both forms")]
         pub(crate) fn $plain(&mut self, name: &'static str) -> Result<$int> {
             self.$shown(name, |value| Value::Unsigned(value.into()))
         }
 
-        #[inline(always)]
+        #[inline]
         pub(crate) fn $shown(
             &mut self,
             name: &'static str,
@@ -43,14 +47,28 @@ macro_rules! fixed_width {
 
 impl<'a> Reader<'a, ()> {
     /// A reader that only decodes.
-    #[inline(always)]
+    #[inline]
     pub fn quiet(packet: &'a [u8], order: ByteOrder) -> Self {
         Self::new(packet, order, ())
+    }
+
+    /// Fast path for a long loop: runs `read` on a copy of the reader that can stay in registers, compiled once for
+    /// each byte order. It saves 8% of decoding a timeline, which a flood needs to stay near the floor.
+    #[inline(always)]
+    pub(crate) fn with_constant_order<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let copy = |order| Self { order, ..*self };
+        let (mut little, mut big) = (copy(ByteOrder::Little), copy(ByteOrder::Big));
+        let outcome;
+        (outcome, self.rest) = match self.order {
+            ByteOrder::Little => (read(&mut little), little.rest),
+            ByteOrder::Big => (read(&mut big), big.rest),
+        };
+        outcome
     }
 }
 
 impl<'a, S: Sink> Reader<'a, S> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(packet: &'a [u8], order: ByteOrder, sink: S) -> Self {
         Self {
             packet,
@@ -63,19 +81,19 @@ impl<'a, S: Sink> Reader<'a, S> {
 
     fixed_width!(u8 u8_as: u8, u16 u16_as: u16, u32 u32_as: u32, u64 u64_as: u64);
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn position(&self) -> usize {
         self.end - self.rest.len()
     }
 
     /// What has not been read yet.
-    #[inline(always)]
+    #[inline]
     pub fn peek(&self) -> &'a [u8] {
         self.rest
     }
 
     /// Whether the packet, or the part being read, is used up.
-    #[inline(always)]
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.rest.is_empty()
     }
@@ -84,7 +102,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         self.order
     }
 
-    #[inline(always)]
+    #[inline]
     fn short(&self, field: &'static str, need: usize) -> WireError {
         WireError::new(
             self.position(),
@@ -97,7 +115,7 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     /// Reports what was read since `start` as a field.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn report(&mut self, name: &'static str, start: usize, value: Value<'_>) {
         self.sink.field(name, start..self.position(), value);
     }
@@ -112,7 +130,8 @@ impl<'a, S: Sink> Reader<'a, S> {
         self.group_as(FieldRole::Plain, name, read)
     }
 
-    /// A group that is shown in a way of its own.
+    /// As [`group`](Self::group), for a group with a role, such as the header.
+    /// It is always inlined, as part of the fast path for timeline messages.
     #[inline(always)]
     pub(crate) fn group_as<T>(
         &mut self,
@@ -127,7 +146,7 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     /// A word made of bit fields, each given as a name and its highest and lowest bit.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bits<const N: usize>(
         &mut self,
         name: &'static str,
@@ -159,29 +178,24 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     /// The type byte and size word that gator's streams put before each message.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn envelope(
         &mut self,
         size: &'static str,
         name: impl Fn(u8) -> &'static str,
     ) -> Result<u8> {
-        self.group_as(
-            FieldRole::Header,
-            "header",
-            #[inline(always)]
-            |r| {
-                let code = r.u8_as("type", |code| Value::Named(code.into(), name(code)))?;
-                r.u32(size).map(|_| code)
-            },
-        )
+        self.group_as(FieldRole::Header, "header", |r| {
+            let code = r.u8_as("type", |code| Value::Named(code.into(), name(code)))?;
+            r.u32(size).map(|_| code)
+        })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn packed(&mut self, name: &'static str) -> Result<i64> {
         self.packed_as(name, Value::Signed)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn packed_as(
         &mut self,
         name: &'static str,
@@ -196,7 +210,7 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     /// Passes over `count` packed integers, as one field.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn skip_packed(&mut self, name: &'static str, count: usize) -> Result<()> {
         if count > 0 {
             let len = packed::span(self.rest, count).unwrap_or(self.rest.len() + 1);
@@ -205,7 +219,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         Ok(())
     }
 
-    /// A packed number of items of at least one byte each, so no more than there are bytes left.
+    /// A packed count of items. Each item takes at least a byte, so a count above the bytes that are left is an error.
     pub(crate) fn packed_count(&mut self, name: &'static str) -> Result<usize> {
         let start = self.position();
         let count = self.packed(name)?;
@@ -221,8 +235,8 @@ impl<'a, S: Sink> Reader<'a, S> {
         self.text(name, len)
     }
 
-    /// Takes `len` bytes without reporting them.
-    #[inline(always)]
+    /// Takes `len` bytes without reporting them as a field. `name` is for the error.
+    #[inline]
     pub(crate) fn take(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
         let (bytes, rest) = self
             .rest
@@ -232,7 +246,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         Ok(bytes)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bytes(&mut self, name: &'static str, len: usize) -> Result<&'a [u8]> {
         let start = self.position();
         let bytes = self.take(name, len)?;
@@ -248,7 +262,7 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     /// Whatever is left, as opaque bytes.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn rest(&mut self, name: &'static str) -> &'a [u8] {
         let start = self.position();
         let bytes = std::mem::take(&mut self.rest);
@@ -272,7 +286,7 @@ impl<'a, S: Sink> Reader<'a, S> {
         Ok(text)
     }
 
-    /// Reads at `offset` from `base`, where `pointer` said to look, and comes back.
+    /// Runs `read` at the offset that `pointer` holds, counted from `base`, and then returns to the current position.
     pub(crate) fn follow<T>(
         &mut self,
         base: usize,
@@ -298,7 +312,7 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 
     /// Lets `read` see only the next `len` bytes, and moves past them.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn within<T>(
         &mut self,
         name: &'static str,
@@ -330,7 +344,7 @@ impl<'a, S: Sink> Reader<'a, S> {
     }
 }
 
-/// An offset that has been read, with its place, so that a bad one can be blamed.
+/// An offset read from a packet. It remembers its own name and position, for the error if it points outside.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pointer {
     name: &'static str,

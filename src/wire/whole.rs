@@ -40,7 +40,7 @@ impl Whole {
     }
 
     /// Adds the packets that follow, one at a time. `tag` is that of the first packet.
-    #[inline(always)]
+    #[inline]
     fn extend(mut self, framing: Framing, bytes: &[u8], tag: u32) -> Self {
         for packet in framing.packets(&bytes[self.len..]) {
             self.len += packet.len();

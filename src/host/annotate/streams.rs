@@ -213,7 +213,7 @@ impl Streams {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn scope(core: i64) -> Scope {
     Scope {
         core: core as u32,

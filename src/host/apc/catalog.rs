@@ -302,7 +302,7 @@ impl Catalog {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn series(
         &mut self,
         key: i64,

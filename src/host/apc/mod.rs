@@ -65,7 +65,7 @@ pub(crate) struct Apc {
 }
 
 impl Apc {
-    #[inline(always)]
+    #[inline]
     fn read(&mut self, conn: ConnId, packet: Packet<'_>, facts: &mut Facts<'_>) {
         if self.dialect.revision.is_none() && packet.framing == Framing::ApcFile {
             Arc::make_mut(&mut self.dialect).revision =

@@ -87,7 +87,7 @@ impl Stretch {
         self.start = Some(time);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn reach(&mut self, time: Timestamp) {
         self.latest = self.latest.max(time);
     }
@@ -103,7 +103,7 @@ impl Stretch {
     }
 
     /// Call before adding a sample of `series`. `is_exact` means that each sample holds all events since the previous one.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn include(
         &mut self,
         series: SeriesId,

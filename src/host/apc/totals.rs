@@ -25,7 +25,7 @@ pub(super) struct Total {
 
 impl Total {
     /// Takes a new value, and returns the increase.
-    #[inline(always)]
+    #[inline]
     pub(super) fn advance(&mut self, value: u64) -> i64 {
         // A total that goes down belongs to a new thread that reuses a tid, and counts from zero.
         let before = std::mem::replace(&mut self.value, value);
@@ -55,7 +55,7 @@ impl Totals {
         self.doubtful = self.list.len();
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn get_mut(&mut self, id: u64, thread: u32) -> Option<&mut Total> {
         self.list.get_mut(*self.places.get(&(id, thread))? as usize)
     }
@@ -69,7 +69,7 @@ impl Totals {
 
     /// The fast path for a group: advances its members for as long as they are in the stored order and `room` has space.
     /// Returns how many it took, and how many samples those gave.
-    #[inline(always)]
+    #[inline]
     pub(super) fn advance_group(
         &mut self,
         sample: &PerfSample,

@@ -123,7 +123,7 @@ impl Counters {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn series(&self, uid: u16) -> Option<SeriesId> {
         self.slots.get(uid.into(), Scope::default())
     }

@@ -71,7 +71,7 @@ impl Spacing {
         has_settled.then_some((backend.last?, longest))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn note(&mut self, first: SeriesId, time: Timestamp) {
         self.backends[first.index()].last = Some(time);
     }

@@ -90,7 +90,12 @@ impl Timeline {
         dialect: &mut Arc<Dialect>,
         facts: &mut Facts<'_>,
     ) -> Result<()> {
-        let result = self.read_messages(r, dialect, facts);
+        // Fast path: all that a message needs is inlined into one loop, by `inline(always)` here and in the
+        // functions that it calls. Without that, `report` takes 35% longer, and a flood falls below the floor.
+        let result = r.with_constant_order(
+            #[inline(always)]
+            |r| self.read_messages(r, dialect, facts),
+        );
         self.executions.end_packet(r.position());
         let is_description = self.structure.take_changed();
         if is_description {

@@ -97,7 +97,7 @@ impl Default for Summary {
 }
 
 impl Summary {
-    #[inline(always)]
+    #[inline]
     fn merge(&mut self, other: &Self) {
         self.start = self.start.min(other.start);
         self.end = other.end;
@@ -112,7 +112,7 @@ impl Summary {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn push_within<T>(ring: &mut VecDeque<T>, item: T, depth: usize, has_evicted: &mut bool) {
     if ring.len() >= depth {
         ring.pop_front();
@@ -165,13 +165,13 @@ impl History {
         1 << (bytes / per_point).clamp(LEVEL_SHARE, 1 << 20).ilog2()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_rate(&self) -> bool {
         self.segment == Segment::Rate
     }
 
     /// The time of the newest point.
-    #[inline(always)]
+    #[inline]
     pub(super) fn newest(&self) -> i64 {
         self.last.time
     }
@@ -315,7 +315,7 @@ impl History {
     }
 
     /// The summary of the interval from `before` to `point`.
-    #[inline(always)]
+    #[inline]
     fn between(&self, before: Point, point: Point) -> Summary {
         let is_joined = before.time != i64::MIN && (self.is_rate() || !before.value.is_nan());
         let start = if is_joined { before.time } else { point.time };

@@ -33,7 +33,7 @@ pub(super) struct Events {
 
 impl Events {
     /// Takes points from the newest to the oldest.
-    #[inline(always)]
+    #[inline]
     pub(super) fn add(&mut self, point: Point, area_after: f64) {
         if point.value == 0.0 {
             self.has_empty = true;

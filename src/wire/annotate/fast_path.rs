@@ -18,7 +18,7 @@ type Window = [u8; HEADER_LEN + 4 * 8];
 /// Gives `take` the values at the start of some whole messages, until it refuses one, and moves `packets` past those
 /// that it took. It stops at any other message, at a number of over eight bytes, and near the end of the bytes. The
 /// caller must give the next message to [`read`](super::read).
-#[inline(always)]
+#[inline]
 pub(crate) fn take_values(
     packets: &mut &[u8],
     shift_ns: i64,
@@ -51,7 +51,7 @@ struct Epoch {
 }
 
 impl Epoch {
-    #[inline(always)]
+    #[inline]
     fn of_first(packets: &[u8], shift_ns: i64) -> Option<Self> {
         let word = word_at(value_window(packets)?, HEADER_LEN)?;
         let (nanos, time_len @ 5..=8) = decode_word(word) else {
@@ -70,7 +70,7 @@ impl Epoch {
     }
 
     /// Takes the first message if it is a value whose time is in this epoch.
-    #[inline(always)]
+    #[inline]
     fn split<'a>(&self, packets: &'a [u8]) -> Option<(Reading, &'a [u8])> {
         let window = value_window(packets)?;
         let body_len = word_at(window, 1)? as u32 as usize;
@@ -111,20 +111,20 @@ impl Epoch {
 #[cold]
 fn cold_path() {}
 
-#[inline(always)]
+#[inline]
 fn value_window(packets: &[u8]) -> Option<&Window> {
     let window: &Window = packets.first_chunk()?;
     (window[0] == VALUE).then_some(window)
 }
 
-#[inline(always)]
+#[inline]
 fn word_at(window: &Window, at: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*window.get(at..)?.first_chunk()?))
 }
 
 /// The core and the key at `at`, and how many bytes they take. Most values have core 0 and a key of one or two bytes.
 /// Those cases have branches of their own, which the processor predicts.
-#[inline(always)]
+#[inline]
 fn core_and_key(window: &Window, at: usize) -> Option<(i64, i64, usize)> {
     let word = word_at(window, at)?;
     let key = i64::from(word as u32 >> 8);
@@ -143,7 +143,7 @@ fn core_and_key(window: &Window, at: usize) -> Option<(i64, i64, usize)> {
 
 /// Decodes a time's low 28 bits and a value of `len` bytes together, each in one half of a word. The value is at the
 /// end of `last_four`. Absent if its continuation bits do not match `len`.
-#[inline(always)]
+#[inline]
 fn short_value(time: u64, last_four: u32, len: usize) -> Option<(i64, i64)> {
     /// By the value's length: the positions of its continuation bits, and the shift that leaves only its payload.
     const CONTINUES: [u32; 4] = [0x8000_0000, 0x8080_0000, 0x8080_8000, 0x8080_8080];

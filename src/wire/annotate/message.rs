@@ -40,7 +40,7 @@ const NAMES: [&str; 16] = [
     "job stop",
 ];
 
-#[inline(always)]
+#[inline]
 pub(crate) fn kind_of(code: u8) -> Kind {
     Kind::numbered(
         code,
@@ -164,7 +164,7 @@ pub struct Reading {
     pub(crate) value: i64,
 }
 
-#[inline(always)]
+#[inline]
 fn reading<S: Sink>(r: &mut Reader<'_, S>, code: u8) -> Result<Reading> {
     let time = time(r)?;
     let core = r.packed("core")?;
@@ -348,7 +348,7 @@ fn dependencies<S: Sink>(r: &mut Reader<'_, S>) -> Result<()> {
     Ok(())
 }
 
-#[inline(always)]
+#[inline]
 fn time<S: Sink>(r: &mut Reader<'_, S>) -> Result<Timestamp> {
     r.packed_as("time", Value::Time).map(Timestamp)
 }

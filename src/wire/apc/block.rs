@@ -1,4 +1,4 @@
-//! Messages on their way into a frame.
+//! Encoding the messages that go inside an APC frame.
 
 use super::frame::{CORE_KEY, CORE_NAME_MESSAGE, SUMMARY_MESSAGE, THREAD_KEY, TIME_KEY};
 use super::{CANARY, Summary, attrs};

@@ -58,7 +58,7 @@ impl Dialect {
 
     /// Reads a packet. If it is not a frame, its type and body are returned instead.
     /// `numbers` makes it faster, and is only for a sink that hears nothing.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn read<'a, S: Sink>(
         &self,
         packet: Packet<'a>,

@@ -62,7 +62,7 @@ impl FrameType {
 }
 
 /// Reads a frame from its type on. Without `perf`, type 11 is the kernel module's proc frame.
-#[inline(always)]
+#[inline]
 pub fn read_frame<S: Sink>(
     r: &mut Reader<'_, S>,
     revision: Revision,
@@ -73,7 +73,7 @@ pub fn read_frame<S: Sink>(
 }
 
 /// With `numbers` it is faster, and tells the visitor the same, but leaves out most fields.
-#[inline(always)]
+#[inline]
 pub(super) fn read_frame_with<S: Sink>(
     r: &mut Reader<'_, S>,
     revision: Revision,
@@ -174,7 +174,7 @@ pub(crate) enum Pair {
 
 /// Takes the first pair of a block's rest if it is ordinary, as nearly all are.
 /// The layout takes the others.
-#[inline(always)]
+#[inline]
 pub(crate) fn split_pair(pairs: Row<'_>) -> Option<(Pair, Row<'_>)> {
     let ([key, value], rest) = pairs.split_two_short()?;
     if key > CORE_KEY {
@@ -186,7 +186,7 @@ pub(crate) fn split_pair(pairs: Row<'_>) -> Option<(Pair, Row<'_>)> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn block_counters<S: Sink>(
     r: &mut Reader<'_, S>,
     revision: Revision,
@@ -228,23 +228,19 @@ fn block_counters<S: Sink>(
         }
 
         row.split_off(2);
-        r.group(
-            "pair",
-            #[inline(always)]
-            |r| {
-                match r.packed_as("key", show_key)? {
-                    TIME_KEY => {
-                        // The core holds: gatord names it only when it changes.
-                        time = Timestamp(r.packed_as("time", Value::Time)?);
-                        thread = 0;
-                    }
-                    THREAD_KEY => thread = r.packed("thread")?,
-                    CORE_KEY if last_reserved == CORE_KEY => core = r.packed("core")?,
-                    key => visitor.value(time, core, thread, key, r.packed("value")?),
+        r.group("pair", |r| {
+            match r.packed_as("key", show_key)? {
+                TIME_KEY => {
+                    // The core holds: gatord names it only when it changes.
+                    time = Timestamp(r.packed_as("time", Value::Time)?);
+                    thread = 0;
                 }
-                Ok(())
-            },
-        )?;
+                THREAD_KEY => thread = r.packed("thread")?,
+                CORE_KEY if last_reserved == CORE_KEY => core = r.packed("core")?,
+                key => visitor.value(time, core, thread, key, r.packed("value")?),
+            }
+            Ok(())
+        })?;
     }
     Ok(())
 }

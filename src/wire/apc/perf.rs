@@ -18,7 +18,7 @@ const USER_CONTEXT: u64 = -512_i64 as u64;
 const MODE: u64 = 7 << 32;
 const KERNEL_MODE: u64 = 1 << 32;
 
-#[inline(always)]
+#[inline]
 pub(super) fn read<S: Sink>(
     r: &mut Reader<'_, S>,
     revision: Revision,
@@ -80,7 +80,7 @@ fn read_row(
 }
 
 /// Reads one record of any size, and says what is wrong with one that is not whole.
-#[inline(always)]
+#[inline]
 fn read_fields<S: Sink>(
     r: &mut Reader<'_, S>,
     packed: bool,
@@ -108,7 +108,7 @@ fn read_fields<S: Sink>(
     read_body(record, header, cpu, tables, stack, visitor)
 }
 
-#[inline(always)]
+#[inline]
 fn words_after(header: u64) -> Option<usize> {
     let size = (header >> 48) as usize;
     if size.is_multiple_of(8) {
@@ -118,7 +118,7 @@ fn words_after(header: u64) -> Option<usize> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn read_body(
     mut record: impl Record,
     header: u64,
@@ -151,7 +151,7 @@ fn read_sideband(
     record.skip_until(0)
 }
 
-#[inline(always)]
+#[inline]
 fn read_sample(
     record: &mut impl Record,
     header: u64,
@@ -239,7 +239,7 @@ fn read_sample(
 /// Reads a call chain into `stack`, and returns its depth.
 ///
 /// One is taken off each return address, so that it lies in the call instruction and hence in the calling function.
-#[inline(always)]
+#[inline]
 fn call_chain(record: &mut impl Record, has: u64, stack: &mut [u64; MAX_DEPTH]) -> Result<usize> {
     let mut depth = 0;
     let mut is_user = true;
@@ -270,7 +270,7 @@ fn call_chain(record: &mut impl Record, has: u64, stack: &mut [u64; MAX_DEPTH]) 
     Ok(depth)
 }
 
-#[inline(always)]
+#[inline]
 fn totals(
     record: &mut impl Record,
     has: u64,

@@ -97,13 +97,13 @@ impl PerfTables {
         has_room
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn key(&self, id: u64) -> Option<i64> {
         self.keys.get(&id).copied()
     }
 
     /// The key and the attribute of the event with this perf id.
-    #[inline(always)]
+    #[inline]
     pub(super) fn owner(&self, id: u64) -> Option<(Option<i64>, &Attribute)> {
         if let Some(attribute) = &self.unidentified {
             return Some((None, attribute));

@@ -34,7 +34,7 @@ pub(super) trait Record {
     fn as_row(&self) -> Option<Row<'_>>;
 
     /// The next word, if `mask` has `bit`.
-    #[inline(always)]
+    #[inline]
     fn word_if(&mut self, mask: u64, bit: u64, name: &'static str) -> Result<Option<u64>> {
         if mask & bit == 0 {
             Ok(None)
@@ -44,7 +44,7 @@ pub(super) trait Record {
     }
 
     /// Text that is padded with NULs, up to the last `keep` words.
-    #[inline(always)]
+    #[inline]
     fn text_until(&mut self, name: &'static str, keep: usize) -> Result<Vec<u8>> {
         let start = self.position();
         let mut text = Vec::new();
@@ -65,17 +65,17 @@ pub(super) struct Fields<'r, 'a, S> {
 }
 
 impl<S: Sink> Record for Fields<'_, '_, S> {
-    #[inline(always)]
+    #[inline]
     fn left(&self) -> usize {
         self.left
     }
 
-    #[inline(always)]
+    #[inline]
     fn position(&self) -> usize {
         self.r.position()
     }
 
-    #[inline(always)]
+    #[inline]
     fn word_as(
         &mut self,
         name: &'static str,
@@ -118,7 +118,7 @@ impl<S: Sink> Record for Fields<'_, '_, S> {
         Some(packed::decode(&bytes[start..]).ok()?.0 as u64)
     }
 
-    #[inline(always)]
+    #[inline]
     fn skip_until(&mut self, keep: usize) -> Result<()> {
         let count = self.left.saturating_sub(keep);
         self.left -= count;
@@ -128,12 +128,12 @@ impl<S: Sink> Record for Fields<'_, '_, S> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn report(&mut self, name: &'static str, start: usize, value: Value<'_>) {
         self.r.report(name, start, value);
     }
 
-    #[inline(always)]
+    #[inline]
     fn as_row(&self) -> Option<Row<'_>> {
         None
     }
@@ -141,17 +141,17 @@ impl<S: Sink> Record for Fields<'_, '_, S> {
 
 /// It reports no fields, and its errors count from the start of the bytes that were split.
 impl Record for Row<'_> {
-    #[inline(always)]
+    #[inline]
     fn left(&self) -> usize {
         self.len()
     }
 
-    #[inline(always)]
+    #[inline]
     fn position(&self) -> usize {
         Row::position(self)
     }
 
-    #[inline(always)]
+    #[inline]
     fn word_as(
         &mut self,
         name: &'static str,
@@ -160,7 +160,7 @@ impl Record for Row<'_> {
         self.part(name)
     }
 
-    #[inline(always)]
+    #[inline]
     fn part(&mut self, name: &'static str) -> Result<u64> {
         match self.take() {
             Some(word) => Ok(word as u64),
@@ -168,7 +168,7 @@ impl Record for Row<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn last_word(&self) -> Option<u64> {
         // One word alone has no room for a time.
         if self.len() < 2 {
@@ -179,16 +179,16 @@ impl Record for Row<'_> {
         Some(last.take()? as u64)
     }
 
-    #[inline(always)]
+    #[inline]
     fn skip_until(&mut self, keep: usize) -> Result<()> {
         self.split_off(self.len().saturating_sub(keep));
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn report(&mut self, _: &'static str, _: usize, _: Value<'_>) {}
 
-    #[inline(always)]
+    #[inline]
     fn as_row(&self) -> Option<Row<'_>> {
         Some(*self)
     }

@@ -60,7 +60,7 @@ pub(super) fn name(kind: u32) -> &'static str {
 }
 
 /// Splits a word that holds a pid and a tid.
-#[inline(always)]
+#[inline]
 pub(super) fn task(ids: u64) -> Task {
     Task {
         process: ProcessId(ids as u32),
@@ -69,7 +69,7 @@ pub(super) fn task(ids: u64) -> Task {
 }
 
 /// Reads a record after its header. A record without a `sample_id` trailer has no time, and is skipped.
-#[inline(always)]
+#[inline]
 pub(super) fn read<R: Record>(
     record: &mut R,
     header: u64,

@@ -62,11 +62,11 @@ pub trait Visitor {
     /// What kind of processor a core is.
     fn core_name(&mut self, _core: i64, _cpuid: i64, _name: &[u8]) {}
     /// `time` counts from the start of the capture; `thread` is 0 for the whole system.
-    #[inline(always)]
+    #[inline]
     fn value(&mut self, _time: Timestamp, _core: i64, _thread: i64, _key: i64, _value: i64) {}
     /// May take pairs from the front of `pairs`, as `split_pair` gives them.
     /// `time` follows the pairs that set it. The values are of no thread.
-    #[inline(always)]
+    #[inline]
     fn routine_pairs(&mut self, _pairs: &mut Row<'_>, _time: &mut Timestamp, _core: i64) {}
     /// Bytes from another program's connection, cut anywhere; `None` when it closed.
     fn external(&mut self, _source: i64, _bytes: Option<&[u8]>) {}
@@ -75,18 +75,18 @@ pub trait Visitor {
     /// Samples with this perf id belong to the counter `key`.
     fn perf_id(&mut self, _id: u64, _key: i64) {}
     /// A counter's running total, from a sample's read block.
-    #[inline(always)]
+    #[inline]
     fn perf_total(&mut self, _sample: &PerfSample, _key: i64, _id: u64, _total: u64) {}
     /// May take some leading ones of a group's `members`, each a total and its id, and returns how many.
-    #[inline(always)]
+    #[inline]
     fn routine_totals(&mut self, _sample: &PerfSample, _members: Row<'_>) -> usize {
         0
     }
     /// A sample that has only its period to tell.
-    #[inline(always)]
+    #[inline]
     fn perf_period(&mut self, _sample: &PerfSample, _key: i64, _period: u64) {}
     /// Where the sampling clock found a thread, innermost first.
-    #[inline(always)]
+    #[inline]
     fn perf_stack(&mut self, _sample: &PerfSample, _task: Task, _addresses: &[u64]) {}
     /// A record that is not a sample.
     fn perf_sideband(&mut self, _at: &PerfSample, _task: Task, _record: Sideband<'_>) {}

@@ -40,13 +40,13 @@ fn uids<S: Sink>(r: &mut Reader<'_, S>) -> Result<Vec<CounterId>> {
     Ok(uids)
 }
 
-#[inline(always)]
+#[inline]
 fn uid<S: Sink>(r: &mut Reader<'_, S>) -> Result<u16> {
     r.u16_as("uid", |uid| Value::Counter(uid.into()))
 }
 
 /// What comes before a capture's values: its time and, if `per_job`, the job.
-#[inline(always)]
+#[inline]
 pub fn capture_head<S: Sink>(
     r: &mut Reader<'_, S>,
     per_job: bool,
@@ -61,15 +61,12 @@ pub fn capture_head<S: Sink>(
 }
 
 /// The next uid and raw value of a capture.
-#[inline(always)]
+#[inline]
 pub fn capture_value<S: Sink>(r: &mut Reader<'_, S>) -> Result<Option<(u16, u32)>> {
     if r.is_empty() {
         return Ok(None);
     }
-    r.group_as(
-        FieldRole::Sample,
-        "sample",
-        #[inline(always)]
-        |r| Ok(Some((uid(r)?, r.u32("value")?))),
-    )
+    r.group_as(FieldRole::Sample, "sample", |r| {
+        Ok(Some((uid(r)?, r.u32("value")?)))
+    })
 }

@@ -57,13 +57,13 @@ impl Dialect {
         Layout::of(header).map_or_else(row, |layout| self.version(layout))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn version(&self, layout: Layout) -> Option<Version> {
         self.versions[layout as usize]
     }
 
     /// The decoder for a packet. One that the table leaves out is read as version 1.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn layout(&self, header: Header) -> Option<Layout> {
         // Metadata carries its own version, and the acknowledgement is sent whatever the table says.
         Layout::of(header).filter(|layout| {

@@ -66,7 +66,7 @@ impl CaptureFormat {
 
     /// At most `most` packets from the start of `bytes`, as long as they have the header and
     /// `is_wanted` accepts their time.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn leading<'a>(
         &'a self,
         bytes: &'a [u8],
@@ -83,7 +83,7 @@ impl CaptureFormat {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn time(&self, packet: &[u8]) -> Timestamp {
         let head = capture_head(&mut Reader::quiet(&packet[HEADER_LEN..], self.order), false);
         head.map(|(time, _)| time).unwrap_or_default()
@@ -103,7 +103,7 @@ impl Captures<'_> {
         self.bytes.len()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn times(self) -> impl DoubleEndedIterator<Item = Timestamp> + ExactSizeIterator {
         self.bytes
             .chunks_exact(self.format.len)
@@ -111,7 +111,7 @@ impl Captures<'_> {
     }
 
     /// Copies the `nth` strip of each capture into `rows`. False unless its uids are those of the format.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn read_strip(self, nth: usize, rows: &mut [Lanes]) -> bool {
         #[multiversion(targets("x86_64+avx2"))]
         fn read_little(captures: Captures<'_>, nth: usize, rows: &mut [Lanes]) -> bool {
@@ -124,6 +124,7 @@ impl Captures<'_> {
         }
     }
 
+    /// It must be inlined to be compiled for AVX2.
     #[inline(always)]
     fn read_strip_in(self, order: ByteOrder, nth: usize, rows: &mut [Lanes]) -> bool {
         let uids = &self.format.strips[nth];
@@ -154,7 +155,7 @@ impl Captures<'_> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn words(pairs: &Pairs) -> Words {
     let (words, _) = pairs.as_chunks();
     array::from_fn(|nth| u64::from_ne_bytes(words[nth]))

@@ -71,7 +71,7 @@ macro_rules! layouts {
             pub const ALL: [Self; 13] = [$(Self::$layout),*];
 
             /// `None` for a packet that we do not know.
-            #[inline(always)]
+            #[inline]
             pub fn of(header: Header) -> Option<Self> {
                 match (header.family, header.id) {
                     $(($family, $id) => Some(Self::$layout),)*
@@ -138,56 +138,51 @@ impl fmt::Display for Version {
 }
 
 /// Reads the header, leaving the reader at the body.
-#[inline(always)]
+#[inline]
 pub fn header<S: Sink>(r: &mut Reader<'_, S>) -> Result<Header> {
-    r.group_as(
-        FieldRole::Header,
-        "header",
-        #[inline(always)]
-        |r| {
-            let header = Header::from_word(r.order().word_at(r.peek(), 0).unwrap_or(0));
-            let family = ("family", 31, 26);
-            let id = ("id", 25, 16);
-            let class = ("class", 25, 19);
-            let packet_type = ("type", 18, 16);
-            match header.family {
-                TIMELINE_FAMILY => {
-                    r.bits(
-                        "word 0",
-                        [
-                            family,
-                            id,
-                            class,
-                            packet_type,
-                            ("reserved", 15, 8),
-                            ("stream", 7, 0),
-                        ],
-                    )?;
-                    let [sequenced, _] =
-                        r.bits("length", [("sequenced", 24, 24), ("length", 23, 0)])?;
-                    if sequenced == 1 {
-                        r.u32("sequence number")?;
-                    }
-                    return Ok(header);
+    r.group_as(FieldRole::Header, "header", |r| {
+        let header = Header::from_word(r.order().word_at(r.peek(), 0).unwrap_or(0));
+        let family = ("family", 31, 26);
+        let id = ("id", 25, 16);
+        let class = ("class", 25, 19);
+        let packet_type = ("type", 18, 16);
+        match header.family {
+            TIMELINE_FAMILY => {
+                r.bits(
+                    "word 0",
+                    [
+                        family,
+                        id,
+                        class,
+                        packet_type,
+                        ("reserved", 15, 8),
+                        ("stream", 7, 0),
+                    ],
+                )?;
+                let [sequenced, _] =
+                    r.bits("length", [("sequenced", 24, 24), ("length", 23, 0)])?;
+                if sequenced == 1 {
+                    r.u32("sequence number")?;
                 }
-                CAPTURE_FAMILY => {
-                    r.bits(
-                        "word 0",
-                        [family, id, class, packet_type, ("reserved", 15, 0)],
-                    )?;
-                }
-                _ => {
-                    r.bits("word 0", [family, id, ("reserved", 15, 0)])?;
-                }
+                return Ok(header);
             }
-            r.u32("length")?;
-            Ok(header)
-        },
-    )
+            CAPTURE_FAMILY => {
+                r.bits(
+                    "word 0",
+                    [family, id, class, packet_type, ("reserved", 15, 0)],
+                )?;
+            }
+            _ => {
+                r.bits("word 0", [family, id, ("reserved", 15, 0)])?;
+            }
+        }
+        r.u32("length")?;
+        Ok(header)
+    })
 }
 
 /// The size of the packet that `bytes` start with, once its header is there.
-#[inline(always)]
+#[inline]
 pub(crate) fn packet_len(bytes: &[u8], order: ByteOrder) -> Option<u64> {
     let mut body = order.word_at(bytes, 4)?;
     if body >> 24 == 1 && Header::from_word(order.word_at(bytes, 0)?).family == TIMELINE_FAMILY {

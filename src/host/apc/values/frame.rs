@@ -25,7 +25,7 @@ pub(crate) struct Frame<'a, 'f> {
     pub(super) facts: &'a mut Facts<'f>,
 }
 
-#[inline(always)]
+#[inline]
 fn perf_series(
     catalog: &mut Catalog,
     key: i64,
@@ -47,7 +47,7 @@ fn perf_series(
 }
 
 impl<'f> Frame<'_, 'f> {
-    #[inline(always)]
+    #[inline]
     fn core_use(&mut self) -> (&mut Cores, Destination<'_, 'f>) {
         let destination = Destination {
             series_table: &mut self.catalog.series_table,
@@ -70,7 +70,7 @@ impl<'f> Frame<'_, 'f> {
         Timestamp(self.values.clock.frames).plus(-1_000_000_000)
     }
 
-    #[inline(always)]
+    #[inline]
     fn add_amount(&mut self, sample: &PerfSample, key: i64, amount: u64, kind: ValueKind) {
         let time = sample.time.plus(self.values.clock.perf);
         self.values.stretch.reach(time);
@@ -247,7 +247,7 @@ impl Visitor for Frame<'_, '_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn value(&mut self, time: Timestamp, core: i64, thread: i64, key: i64, value: i64) {
         let scope = Scope {
             core: core as u32,
@@ -261,7 +261,7 @@ impl Visitor for Frame<'_, '_> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn routine_pairs(&mut self, row: &mut Row<'_>, time: &mut Timestamp, core: i64) {
         let scope = Scope {
             core: core as u32,
@@ -298,7 +298,7 @@ impl Visitor for Frame<'_, '_> {
         self.values.ids.push((id, key));
     }
 
-    #[inline(always)]
+    #[inline]
     fn perf_total(&mut self, sample: &PerfSample, key: i64, id: u64, total: u64) {
         let time = sample.time.plus(self.values.clock.perf);
         self.values.stretch.reach(time);
@@ -334,7 +334,7 @@ impl Visitor for Frame<'_, '_> {
         taken
     }
 
-    #[inline(always)]
+    #[inline]
     fn perf_period(&mut self, sample: &PerfSample, key: i64, period: u64) {
         self.add_amount(sample, key, period, ValueKind::PerfPeriod);
     }

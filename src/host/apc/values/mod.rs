@@ -63,7 +63,7 @@ impl Values {
             + self.applications.weight()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn visitor<'a, 'f>(
         &'a mut self,
         catalog: &'a mut Catalog,
@@ -118,7 +118,7 @@ impl Values {
         self.sources.restart_all();
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn has_declarations(&self) -> bool {
         self.described_target || !self.attributes.is_empty() || !self.ids.is_empty()
     }

@@ -125,7 +125,7 @@ pub(crate) fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
             "
 A program connects as it creates its Arm NN runtime.
 
-Screen 5 has this one's output, and says when it has ended."
+Screen <log-screen> has this one's output, and says when it has ended."
         }
         None => {
             "

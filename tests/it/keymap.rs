@@ -44,6 +44,13 @@ fn dispatch_tabs_hints_help_and_sentences_follow_a_replaced_keymap() {
 }
 
 #[test]
+fn the_advice_while_waiting_names_its_key() {
+    let name = format!("keymap-{}", std::process::id());
+    Terminal::start(&["-n", &name, "--no-preload", "--", "true"])
+        .shows("Screen 5 has this one's output");
+}
+
+#[test]
 fn a_clash_or_an_unknown_action_is_refused() {
     let why = |keys| rebound(keys).unwrap_err();
     assert_eq!(why(&[("pick", 'q')]), "q has two meanings in Counters");
@@ -64,15 +71,20 @@ fn code_lines(path: &Path) -> Vec<String> {
 fn sentences_name_actions_that_exist_and_never_a_key() {
     let keymap = Keymap::default();
     let action = regex::Regex::new(r#"([ "(]|\\n)(<[a-z-]+>)"#).unwrap();
-    let key = r#""[^"]*((Esc|Enter|Space|Tab) |[Pp]ress [a-zA-Z][ ,.]|[Ss]creens? [0-9])"#;
+    let key = r#""[^"]*\b(Esc|Enter|Space|Tab) |\b[Pp]ress [a-zA-Z][ ,.]|\b[Ss]creens? [0-9]"#;
     let key = regex::Regex::new(key).unwrap();
 
     let mut count = 0;
-    for line in code_lines(project("src/ui").as_ref()) {
+    for line in ["src/ui", "src/cli"]
+        .map(|folder| code_lines(project(folder).as_ref()))
+        .concat()
+    {
         for found in action.captures_iter(&line) {
             assert_ne!(keymap.say(&found[2]), found[2], "{line}");
             count += 1;
         }
+    }
+    for line in code_lines(project("src").as_ref()) {
         assert!(!key.is_match(&line), "{line}");
     }
     assert!(count > 50, "{count}");

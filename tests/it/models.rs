@@ -367,9 +367,8 @@ proptest! {
     #![proptest_config(seeded(2000))]
 
     #[test]
-    #[ignore = "needs the shared models"]
     fn a_damaged_model_never_panics(damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..40), kept: prop::sample::Index) {
-        let mut file = read(model("kws_ref_model"));
+        let mut file = tflite::classifier(4, 2);
         let len = file.len();
         for (place, byte) in damage {
             file[8 + place.index(len - 8)] = byte;

@@ -141,7 +141,7 @@ fn a_generated_model_is_profiled_whole_and_joined_to_its_operators() {
 }
 
 #[test]
-#[ignore = "needs Arm NN 23.08 and the shared models"]
+#[ignore = "needs Arm NN and the shared models"]
 fn each_public_model_is_profiled_whole() {
     for release in releases() {
         for (name, layers) in [

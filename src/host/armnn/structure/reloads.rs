@@ -71,7 +71,7 @@ struct Pool {
 }
 
 impl HeldLoad {
-    fn guid(&self) -> Guid {
+    fn network(&self) -> Guid {
         self.declaration.head
     }
 
@@ -93,7 +93,7 @@ impl HeldLoad {
 
 impl Reloads {
     fn held(&mut self, network: Guid) -> Option<&mut HeldLoad> {
-        self.held.iter_mut().find(|load| load.guid() == network)
+        self.held.iter_mut().find(|load| load.network() == network)
     }
 
     pub(super) fn started(&mut self, network: Guid) {
@@ -178,7 +178,7 @@ impl Structure {
         self.release_load(network, facts);
         self.reloads.unloads += 1;
         let mut pools = self.reloads.pools.iter_mut();
-        if let Some(pool) = pools.find(|pool| pool.latest.guid() == network) {
+        if let Some(pool) = pools.find(|pool| pool.latest.network() == network) {
             pool.unloaded_at = Some(self.reloads.unloads);
         }
     }
@@ -188,7 +188,7 @@ impl Structure {
         while let Some(oldest) = self.reloads.held.first()
             && (all || self.reloads.held_size > MAX_LAYERS)
         {
-            self.release_load(oldest.guid(), facts);
+            self.release_load(oldest.network(), facts);
         }
     }
 
@@ -196,7 +196,7 @@ impl Structure {
     #[inline]
     pub(crate) fn release_load(&mut self, network: Guid, facts: &mut Facts<'_>) {
         let held = &mut self.reloads.held;
-        if let Some(place) = held.iter().position(|load| load.guid() == network) {
+        if let Some(place) = held.iter().position(|load| load.network() == network) {
             let load = held.remove(place);
             self.take_in(load, facts);
         }
@@ -216,11 +216,11 @@ impl Structure {
         let pool = self.reloads.pools.iter().position(is_match);
         let pool = pool.map(|place| self.reloads.pools.remove(place));
         if let Some(pool) = &pool {
-            self.hand_over(pool, load.guid(), facts);
+            self.hand_over(pool, load.network(), facts);
         }
 
         let network = self.begin_description(load.declaration, facts);
-        self.started(load.guid());
+        self.started(load.network());
         let mut rows = Vec::new();
         for (place, layer) in load.layers.iter().enumerate() {
             let guid = layer.link.tail;
@@ -254,8 +254,8 @@ impl Structure {
     /// Gives a pool's network to the load `guid`, and forgets the load before.
     fn hand_over(&mut self, pool: &Pool, guid: Guid, facts: &mut Facts<'_>) {
         let retired = &mut self.reloads.retired;
-        retired.push_back(pool.latest.guid());
-        self.network_ids.remove(&Some(pool.latest.guid()));
+        retired.push_back(pool.latest.network());
+        self.network_ids.remove(&Some(pool.latest.network()));
         self.network_ids.insert(Some(guid), pool.network);
 
         let network = &mut self.networks[pool.network.index()];

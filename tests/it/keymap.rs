@@ -71,7 +71,7 @@ fn code_lines(path: &Path) -> Vec<String> {
 fn sentences_name_actions_that_exist_and_never_a_key() {
     let keymap = Keymap::default();
     let action = regex::Regex::new(r#"([ "(]|\\n)(<[a-z-]+>)"#).unwrap();
-    let key = r#""[^"]*\b(Esc|Enter|Space|Tab) |\b[Pp]ress [a-zA-Z][ ,.]|\b[Ss]creens? [0-9]"#;
+    let key = r#""[^"]*(Esc|Enter|Space|Tab) |(Press| press) [a-zA-Z][ ,.]|[Ss]creens? [0-9]"#;
     let key = regex::Regex::new(key).unwrap();
 
     let mut count = 0;

@@ -202,7 +202,9 @@ fn modules_import_only_from_those_before_them_and_files_never_in_a_circle() {
         })
         .collect();
     for (nth, layer) in layers.iter().enumerate() {
-        let source = sources(project(&format!("src/{layer}")).into()).concat();
+        // The preloaded library is a crate of its own, with its own `host`. Only its contract is in this crate.
+        let path = layer.replace("preload", "preload/contract");
+        let source = sources(project(&format!("src/{path}")).into()).concat();
         for later in &layers[nth + 1..] {
             assert!(
                 !source.contains(&format!("crate::{later}")),

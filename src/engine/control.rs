@@ -182,7 +182,8 @@ impl Engine {
                 }
                 Some(Next::EndOfScript) => return true,
             };
-        // A dialled target is the only one, so if it refuses the command line's or the script's selection, the run has failed.
+        // A dialled target is the only one, so if it refuses the command line's or the
+        // script's selection, the run has failed.
         let is_essential = is_dialled && !is_users_choice && matches!(step, Step::Set { .. });
 
         match Self::send(peer, step) {

@@ -1,4 +1,4 @@
-//! From the number on the wire to a series: one per counter, core and thread.
+//! From a counter's key on the wire to its series. A counter has one series for each core and thread.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub(crate) struct Scope {
     pub(crate) thread: u32,
 }
 
-/// A number's series. Small numbers, which are nearly all, are found without hashing.
+/// A map from key and scope to series. Nearly all keys are small and of the default scope, and those index a vector.
 #[derive(Debug, Default)]
 pub(crate) struct Slots {
     dense: Vec<Option<SeriesId>>,
@@ -40,7 +40,7 @@ impl Slots {
         self.get_sparse(key, scope)
     }
 
-    /// Out of line, which leaves the registers to the loops that mostly need no hashing.
+    /// Kept out of line, so that the hashing does not take registers from the loops that call `get`.
     #[cold]
     #[inline(never)]
     fn get_sparse(&self, key: i64, scope: Scope) -> Option<SeriesId> {
@@ -67,12 +67,13 @@ impl Slots {
     }
 }
 
-/// One key space of gator's. A counter starts with one row, which its first scope takes over.
+/// One of gator's key spaces. A counter is listed as one series, its first row, before it has any value.
+/// The first scope that has a value takes that row over, and each later scope adds one.
 #[derive(Debug, Default)]
 pub(crate) struct Keys {
     slots: Slots,
     first_rows: FxHashMap<i64, SeriesId>,
-    /// By first row, so that a counter keeps its series when a new capture gives it a new key.
+    /// Indexed by first row and not by key, so that a counter keeps its series when a new capture gives it a new key.
     scopes: FxHashMap<SeriesId, ScopeRows>,
 }
 
@@ -83,7 +84,8 @@ struct ScopeRows {
 }
 
 impl Keys {
-    /// A counter that only its key is known of. A level claims nothing that may be untrue.
+    /// Describes a counter of which only the key is known. It is shown as a level, since a
+    /// total or a rate might be false.
     pub(crate) fn unnamed(key: i64) -> CounterInfo {
         CounterInfo {
             description: "Nothing says what this key counts, so its values are shown as they came."
@@ -119,7 +121,7 @@ impl Keys {
 
     /// Makes `key` stand for a counter that is in the series table already.
     pub(crate) fn bind(&mut self, key: i64, first_row: SeriesId, series_table: &SeriesTable) {
-        // Values that came before this opened rows of their own, which must get no more.
+        // Values that came before the key was bound went to "Unnamed" rows. Later values must not.
         let before = self
             .first_rows
             .insert(key, first_row)
@@ -140,7 +142,7 @@ impl Keys {
         }
     }
 
-    /// Describes `key`, anew if need be, and returns its first row.
+    /// Adds the counter `key`, or replaces its description, and returns its first row.
     pub(crate) fn define(
         &mut self,
         key: i64,

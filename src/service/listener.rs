@@ -138,7 +138,8 @@ impl Accepter {
         while let Ok(mut ready) = self.socket.readable().await {
             match ready.try_io(|_| self.accept()) {
                 Ok(Ok(())) => tokio::task::yield_now().await,
-                // Leave the connection in the backlog. Arm NN gives up on it after three seconds, but aborts if it is closed.
+                // Leave the connection in the backlog. Arm NN gives up on it after three
+                // seconds, but aborts if it is closed.
                 Ok(Err(why)) if self.has_caller() => {
                     if !std::mem::replace(&mut has_warned, true) {
                         let warning =

@@ -299,6 +299,8 @@ fn drifting_run(is_annotate_first: bool) -> Recording {
         recording.send(armnn, &encode(&inference.concat()));
         let span = [text(raw(0), "frame"), text(raw(4), "")];
         recording.send(annotate, &span.concat());
+        // Bulk, so that a small history has to evict the first minutes.
+        recording.send(annotate, &text(raw(5), "").repeat(30_000));
     }
     recording.send(other_thread, &text(600_004 * MS, ""));
     recording
@@ -338,22 +340,47 @@ fn spans_and_layers_stay_aligned_while_the_clocks_drift() {
 }
 
 #[test]
-fn what_is_saved_from_memory_has_the_same_times() {
+fn what_is_saved_from_memory_has_the_same_times_even_after_eviction() {
     let scratch = Scratch::new();
     let file = drifting_run(false).save(&scratch);
-    let engine = load(&[&file], HISTORY).into_shared();
-    let mut writer = Writer::new(Vec::new()).unwrap();
-    replay_history(&engine, &[], &mut |record| {
-        writer.write(record).unwrap();
-        ControlFlow::Continue(())
-    })
-    .unwrap();
+    let frames = stretches(&file, "spans", "frame");
+    for (memory, kept) in [(64 << 20, 10..11), (2 << 20, 1..10)] {
+        let retention = Retention::History {
+            memory,
+            spill: None,
+        };
+        let engine = load(&[&file], retention).into_shared();
+        let mut writer = Writer::new(Vec::new()).unwrap();
+        replay_history(&engine, &[], &mut |record| {
+            writer.write(record).unwrap();
+            ControlFlow::Continue(())
+        })
+        .unwrap();
 
-    let saved = scratch.write("saved.pcapng", writer.get_mut());
-    assert_eq!(report(&[&saved]), report(&[&file]));
-    let frames = stretches(&saved, "spans", "frame");
-    assert_eq!(frames.len(), 10);
-    assert_eq!(frames, stretches(&file, "spans", "frame"));
+        let saved = scratch.write("saved.pcapng", writer.get_mut());
+        let survivors = stretches(&saved, "spans", "frame");
+        assert!(kept.contains(&survivors.len()), "{survivors:?}");
+        assert!(frames.ends_with(&survivors), "{survivors:?}");
+    }
+}
+
+#[test]
+fn zooming_in_finds_the_values_from_before_a_counters_id_moved() {
+    let scratch = Scratch::new();
+    let mut recording = Recording::new();
+    let values = (0..60_000).flat_map(|tick| value(10 * tick, 0, tick));
+    let stream = [greeting(PID, PID), definition("x"), values.collect()];
+    recording.connect(&annotate_of(APP), &stream.concat());
+    recording.connect(&local(Channel::Armnn, APP), &hello());
+    let retention = Retention::History {
+        memory: 4 << 20,
+        spill: None,
+    };
+    let engine = load(&[recording.save(&scratch)], retention).into_shared();
+    // Thirteen halvings leave 73 ms, whose middle is in the period that the fourth delta covers.
+    Console::new(&engine, 80, 24)
+        .press("2+++++++++++++gl")
+        .shows("Test: x [0]  400/s");
 }
 
 #[test]

@@ -50,12 +50,12 @@ pub(crate) struct Apc {
     hint: Hint,
     /// The status that was published last.
     last_status: String,
-    /// What captured.xml and the summary say about the target.
+    /// The target's name in captured.xml.
     name: String,
-    /// The dialect's revision may be a guess; this one is not.
+    /// The revision that gatord or captured.xml stated. The dialect's may be only a guess from the frames.
     stated: Option<Revision>,
     described: Vec<(String, String)>,
-    /// The configuration that gatord last showed or was given, and the period asked for since.
+    /// The counters in the configuration that gatord last showed or was given.
     configured: Option<Vec<Choice>>,
     asked: Option<Selection>,
     sampling: bool,
@@ -101,7 +101,7 @@ impl Apc {
         }
     }
 
-    /// Anything but a frame.
+    /// Reads a message that is not a data frame: a greeting, a command, a document or an answer.
     #[cold]
     fn read_message(
         &mut self,
@@ -247,7 +247,8 @@ impl Apc {
         }
     }
 
-    /// A folder's documents come before its frames, so any that has not come by then is not there.
+    /// Called at the first frame of an `.apc` folder. Its documents are read first, so
+    /// any that has not come is missing.
     #[cold]
     fn report_missing_documents(&self, facts: &mut Facts<'_>) {
         let documents = [
@@ -327,7 +328,7 @@ fn report_omissions(name: &str, omissions: &Omissions, facts: &mut Facts<'_>) {
     }
 }
 
-/// For a frame of a capture that is said to be the kernel module's, which has no perf data.
+/// Reports a perf frame in a capture whose captured.xml says that it is from gator's kernel module, which sends none.
 fn report_perf_data(packet: Packet<'_>, facts: &mut Facts<'_>) {
     if packet.kind().id == Some(FrameType::PERF_DATA.0.into()) {
         let message =
@@ -391,7 +392,7 @@ impl Host for Apc {
         if std::mem::take(&mut self.sampling) {
             facts.tell(Fact::Granted(&Selection::default()));
         }
-        // A selection that waits for counters must learn that gatord has none to offer.
+        // gatord listed no counters. Call the list complete, or a first selection would wait for ever.
         if ending == Ending::AsAsked && !self.catalog.is_offering() && !self.catalog.has_captured {
             facts.tell(Fact::Listed(Listing::Complete));
         }

@@ -32,7 +32,8 @@ pub(super) fn read(
     Ok(found)
 }
 
-/// Searches up to the first evicted stretch, before which the replay's numbers are right. Also returns whether it met one.
+/// Searches up to the first evicted stretch, before which the replay's numbers are right.
+/// Also returns whether it met one.
 fn before_eviction(
     replay: &Replay<'_>,
     network: NetworkId,
@@ -229,7 +230,8 @@ fn stop_if(is_done: bool) -> ControlFlow<()> {
 struct Collector {
     /// The store's networks, with their names, that have no counterpart in the replay yet.
     unmatched: Vec<(NetworkId, String)>,
-    /// The store's id for each of the replay's. They can differ: a partly evicted inference shows up as an extra network.
+    /// The store's id for each of the replay's. They can differ: a partly evicted
+    /// inference shows up as an extra network.
     networks: FxHashMap<NetworkId, NetworkId>,
     sender: mpsc::Sender<Inference>,
 }

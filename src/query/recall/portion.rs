@@ -125,7 +125,8 @@ fn find_numbering(profile: &Profile, starts: &[(Timestamp, u64)]) -> Option<Numb
     })
 }
 
-/// Pairs networks by name and then by order. Their ids can differ: a partly evicted inference shows up as an extra network.
+/// Pairs networks by name and then by order. Their ids can differ: a partly evicted
+/// inference shows up as an extra network.
 fn match_networks(stored: &Profile, replayed: &Profile) -> Vec<Option<NetworkId>> {
     let ids = |profile: &Profile| (0..profile.network_count() as u32).map(NetworkId);
     let mut unmatched: Vec<_> = ids(replayed).collect();

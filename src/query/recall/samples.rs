@@ -38,7 +38,8 @@ pub(super) fn read(
 
 struct Collector {
     wanted: Vec<(SeriesId, Counter)>,
-    /// For each of the replay's series, the index of the excerpt that it feeds. Eviction can make a replay number them differently.
+    /// For each of the replay's series, the index of the excerpt that it feeds. Eviction can make
+    /// a replay number them differently.
     places: Vec<Option<usize>>,
     excerpts: Arc<Mutex<Vec<Excerpt>>>,
 }

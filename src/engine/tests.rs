@@ -127,14 +127,14 @@ fn each_source_gets_its_own_ids_and_the_answers_are_merged() {
     ];
     assert_eq!(select(&mut engine, &ids).unwrap(), sent);
 
-    let mut answer = |conn| {
-        engine.apply(&Record::data(conn, AT, Direction::In, &[0xff; 64]));
+    let mut answer = |conn, packet: &[u8]| {
+        engine.apply(&Record::data(conn, AT, Direction::In, packet));
         engine.target(TARGET).unwrap().clone()
     };
-    let target = answer(FRAMES);
+    let target = answer(FRAMES, &[1, 0, 0, 0, 1]);
     assert_eq!(target.granted, Some(selection(&[200_004])));
     assert!(!target.answered);
-    let target = answer(ARMNN);
+    let target = answer(ARMNN, &[0xff; 64]);
     assert_eq!(target.asked, Some(selection(&ids)));
     assert_eq!(target.granted, Some(selection(&ids)));
     assert!(target.answered);

@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, raise};
 use super::args::LiveArgs;
 use super::plain::Lines;
 use super::screen::{self, Screen};
-use super::sources::{Launch, LiveSource};
+use super::sources::LiveSource;
 use super::{CommandResult, Failure, leaving, recording, remark};
 use crate::capture::Inputs;
 use crate::engine::{Engine, Live, Shared};
@@ -106,12 +106,15 @@ pub(crate) fn run(
     }
 
     let remote = outputs.screen.as_ref().map(Screen::remote);
+    let output = match (is_plain, args.view.json) {
+        (false, _) => ProgramOutput::Log,
+        (true, false) => ProgramOutput::Ours,
+        (true, true) => ProgramOutput::OurErrors,
+    };
     let config = ServiceConfig {
         listeners: source.listeners,
         dial: source.dial,
-        program: source
-            .program
-            .map(|launch| program(launch, is_plain, args.view.json)),
+        program: source.program.map(|program| Program { output, ..program }),
         armnn_name: source.armnn_name,
         is_unattended: is_plain,
         on_leaving: Some(leaving::explain_leaving(remote.clone())),
@@ -138,7 +141,7 @@ fn load_script(path: &Path) -> Result<Script, Failure> {
 fn inputs(args: &LiveArgs, source: &LiveSource) -> Result<Inputs, Failure> {
     let mut files = source.inputs.clone();
     files.extend(args.file.iter().chain(&args.explain.model).cloned());
-    if let Some(Launch { name, .. }) = &source.program {
+    if let Some(Program { name, .. }) = &source.program {
         let not_found = |_| {
             Failure::Failed(format!(
                 "cannot start {}: it is not found, or is not executable",
@@ -170,27 +173,6 @@ fn for_each_target(
         }),
         script: script.map(|script| script.steps.into()),
     })
-}
-
-fn program(launch: Launch, is_plain: bool, is_json: bool) -> Program {
-    let Launch {
-        name,
-        arguments,
-        speaks,
-        preload,
-    } = launch;
-    let output = match (is_plain, is_json) {
-        (false, _) => ProgramOutput::Log,
-        (true, false) => ProgramOutput::Ours,
-        (true, true) => ProgramOutput::OurErrors,
-    };
-    Program {
-        name,
-        arguments,
-        output,
-        speaks,
-        preload,
-    }
 }
 
 impl Outputs<'_> {

@@ -12,7 +12,7 @@ use crate::emulator;
 use crate::host::{FirstCapture, GatordOptions, Handshake};
 use crate::model::{Channel, Connection, Protocol};
 use crate::net::{self, Address, AnnotateSockets, DriverSockets};
-use crate::service::{Listener, Preload, Purpose, listen};
+use crate::service::{Listener, Preload, Program, ProgramOutput, Purpose, listen};
 use crate::wire::apc::xml::UserConfiguration;
 
 /// The configuration is sent as one command, and gatord refuses a command of over 1 MiB.
@@ -20,24 +20,16 @@ const MAX_CONFIGURATION: u64 = 1 << 20;
 
 type Demo = Box<dyn FnOnce() -> io::Result<()> + Send>;
 
-/// The program after `--`.
-pub(crate) struct Launch {
-    pub(crate) name: OsString,
-    pub(crate) arguments: Vec<OsString>,
-    pub(crate) speaks: Protocol,
-    pub(crate) preload: Option<Preload>,
-}
-
-impl Launch {
-    fn of(words: &[OsString], speaks: Protocol) -> Option<Self> {
-        let (name, arguments) = words.split_first()?;
-        Some(Self {
-            name: name.clone(),
-            arguments: arguments.into(),
-            speaks,
-            preload: None,
-        })
-    }
+/// The program after `--`, if there is one. Its output goes to the log, unless plain mode changes that.
+fn program(words: &[OsString], speaks: Protocol) -> Option<Program> {
+    let (name, arguments) = words.split_first()?;
+    Some(Program {
+        name: name.clone(),
+        arguments: arguments.into(),
+        output: ProgramOutput::Log,
+        speaks,
+        preload: None,
+    })
 }
 
 #[derive(Default)]
@@ -48,7 +40,7 @@ pub(crate) struct LiveSource {
     pub(crate) gatord: GatordOptions,
     /// The files that it has read, which a recording must not replace.
     pub(crate) inputs: Vec<PathBuf>,
-    pub(crate) program: Option<Launch>,
+    pub(crate) program: Option<Program>,
     /// The name that Arm NN dials, if this source is for Arm NN.
     pub(crate) armnn_name: Option<String>,
     pub(crate) label: String,
@@ -97,7 +89,7 @@ fn lines(first: String, rest: &str) -> Vec<String> {
 pub(crate) fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
     let name = name(args.namespace.as_ref(), args.live.demo, net::ARMNN_NAME);
     let address = Address::Padded(name.clone());
-    let mut program = Launch::of(&args.program, Protocol::Armnn);
+    let mut program = program(&args.program, Protocol::Armnn);
     if let Some(program) = &mut program
         && !args.no_preload
     {
@@ -237,7 +229,7 @@ To look around without one:
     });
     Ok(LiveSource {
         listeners,
-        program: Launch::of(&args.program, Protocol::Annotate),
+        program: program(&args.program, Protocol::Annotate),
         label,
         waiting,
         demo: args.live.demo.then_some((demo, "")),
@@ -264,7 +256,7 @@ pub(crate) fn driver(args: &DriverArgs) -> Result<LiveSource, Failure> {
     Ok(LiveSource {
         listeners,
         dial: Some((Connection::new(Channel::DriverSetup, &label), setup)),
-        program: Launch::of(&args.program, Protocol::Driver),
+        program: program(&args.program, Protocol::Driver),
         waiting: vec![format!("Dialling the counter driver at {label}")],
         label,
         demo: demo.map(|demo| (demo, "all")),

@@ -13,7 +13,7 @@ use super::sources::LiveSource;
 use super::{CommandResult, Failure, leaving, recording, remark};
 use crate::capture::Inputs;
 use crate::engine::{Engine, Live, Shared};
-use crate::model::Part;
+use crate::model::CountedPart;
 use crate::script::{self, Script, Step};
 use crate::service::{
     self, Ending, Exit, Notice, Program, ProgramOutput, Service, ServiceConfig, ServiceError, now,
@@ -33,7 +33,7 @@ pub(crate) fn run(
     source: impl FnOnce() -> Result<LiveSource, Failure>,
 ) -> CommandResult {
     let script = args.file.as_deref().map(load_script).transpose()?;
-    let settings = args.explain.settings(Part::default())?;
+    let settings = args.explain.settings(CountedPart::default())?;
     let is_plain = args.view.is_plain() || script.is_some();
     let wanted = args
         .write

@@ -9,14 +9,14 @@ use super::Failure;
 use super::args::{ExplainArgs, FormArgs, PartArgs};
 use crate::engine::Settings;
 use crate::export::Form;
-use crate::model::Part;
+use crate::model::CountedPart;
 use crate::wire::tflite::{Model, ModelError};
 
 /// FlatBuffers' offsets reach no further. A larger model keeps its weights after that.
 const LARGEST_MODEL: u64 = 2 << 30;
 
 impl PartArgs {
-    pub(super) fn part(&self) -> Result<Part, Failure> {
+    pub(super) fn part(&self) -> Result<CountedPart, Failure> {
         if let (Some(from), Some(to)) = (self.from, self.to)
             && from > to
         {
@@ -24,7 +24,7 @@ impl PartArgs {
                 "--from is after --to, which leaves nothing".into(),
             ));
         }
-        Ok(Part {
+        Ok(CountedPart {
             skip: self.skip,
             from: self.from,
             to: self.to,
@@ -35,7 +35,7 @@ impl PartArgs {
 
 impl ExplainArgs {
     /// Reads the files that are named.
-    pub(super) fn settings(&self, part: Part) -> Result<Settings, Failure> {
+    pub(super) fn settings(&self, part: CountedPart) -> Result<Settings, Failure> {
         let mut models = Vec::new();
         for path in &self.model {
             let model = read_model(path)

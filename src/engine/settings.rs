@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Engine;
-use crate::model::{Activity, Fact, NetworkId, Part, Sample, Timestamp};
+use crate::model::{Activity, CountedPart, Fact, NetworkId, Sample, Timestamp};
 use crate::store::TargetData;
 use crate::wire::tflite::Model;
 
@@ -14,7 +14,7 @@ use crate::wire::tflite::Model;
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// Only samples, inferences, marks, spans and CPU time in this part reach the store and the taps.
-    pub part: Part,
+    pub part: CountedPart,
     /// Each network is joined to the first of these that it was made from.
     pub models: Vec<Arc<Model>>,
     /// Folders to look in for programs, libraries and debug files, before their own paths.

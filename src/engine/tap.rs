@@ -41,7 +41,9 @@ pub trait Tap: Send {
     }
 
     /// Called after the last record. Returns the first error that the tap met.
-    fn finish(self: Box<Self>) -> io::Result<()>;
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// The taps of one engine.

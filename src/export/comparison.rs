@@ -4,7 +4,7 @@ use super::Form;
 use super::document::Column::{Name, Number, Prose, Word};
 use super::document::{Document, Table, at_most};
 use crate::model::units;
-use crate::query::compare::{Comparison, CounterChange, NetworkChange, Row, Verdict};
+use crate::query::compare::{Comparison, CounterChange, NetworkChange, TimeChange, Verdict};
 
 /// Without `--top`, a table has every changed row and this many unchanged ones.
 const UNCHANGED: usize = 5;
@@ -67,7 +67,7 @@ fn time(nanos: Option<u64>) -> String {
     nanos.map_or("-".into(), |nanos| units::time(nanos as f64))
 }
 
-fn heading(row: &Row) -> String {
+fn heading(row: &TimeChange) -> String {
     let times = match (row.before_ns, row.after_ns, row.change) {
         (before, after, Some(change)) => format!(
             "{} to {}, {}",
@@ -80,7 +80,7 @@ fn heading(row: &Row) -> String {
     format!("{}: {}, {times}", row.name, row.verdict.name())
 }
 
-fn table(heading: &'static str, rows: &[Row], top: Option<usize>) -> Table {
+fn table(heading: &'static str, rows: &[TimeChange], top: Option<usize>) -> Table {
     let changed = rows
         .iter()
         .filter(|row| row.verdict != Verdict::Same)

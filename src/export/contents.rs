@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::{ExportError, Format};
 use crate::engine::{Record, Tap};
 use crate::model::{
-    Activity, Cause, Fact, FindingKind, PacketNo, Part, Report, Sample, TargetId, units,
+    Activity, Cause, CountedPart, Fact, FindingKind, PacketNo, Report, Sample, TargetId, units,
 };
 use crate::store::{Target, TargetData};
 
@@ -43,7 +43,7 @@ struct Loss {
 
 impl Contents {
     /// Fails if `format` holds nothing of what there is, and names one that would.
-    pub(crate) fn check_rows(&self, format: Format, part: &Part) -> Result<(), ExportError> {
+    pub(crate) fn check_rows(&self, format: Format, part: &CountedPart) -> Result<(), ExportError> {
         let (rows, wanted) = match format {
             Format::Csv | Format::Apc => (self.samples, "counter samples"),
             Format::Layers => (self.inferences, "layer timings"),

@@ -33,8 +33,8 @@ pub use ids::{Arrival, ConnId, CounterId, NetworkId, PacketNo, SeriesId, TargetI
 pub use ids::{LayerId, ProcessId, ThreadId};
 pub use layer_name::LayerKind;
 pub(crate) use namesakes::Namesakes;
-pub use operator::{Operator, Shape};
-pub use part::Part;
+pub use operator::{Operator, TensorShape};
+pub use part::CountedPart;
 pub(crate) use process::{Activity, CPU_TIME, KERNEL_BIT, Machine, Mapping, Processor};
 pub use process::{MappedFile, Task};
 pub(crate) use quantity::Quantity;

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 /// A tensor's dimensions, outermost first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Shape(pub Vec<u32>);
+pub struct TensorShape(pub Vec<u32>);
 
-impl Shape {
+impl TensorShape {
     /// No real tensor has more dimensions.
     pub(crate) const MAX_RANK: usize = 16;
 
@@ -28,7 +28,7 @@ fn product(sizes: &[u32]) -> u64 {
         .fold(1, |all, size| all.saturating_mul((*size).into()))
 }
 
-impl fmt::Display for Shape {
+impl fmt::Display for TensorShape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sizes: Vec<_> = self.0.iter().map(u32::to_string).collect();
         f.pad(&if sizes.is_empty() {
@@ -43,9 +43,9 @@ impl fmt::Display for Shape {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Operator {
     /// The shape of the data input, not of the weights.
-    pub input_shape: Shape,
+    pub input_shape: TensorShape,
     /// The shape of the first output.
-    pub output_shape: Shape,
+    pub output_shape: TensorShape,
     /// The first output's type, spelled as in the model or the profile.
     pub data_type: String,
     /// The kernel's height and width.
@@ -62,8 +62,8 @@ pub struct Operator {
 impl Operator {
     /// Works out `macs`, and a convolution's kernel, from the shapes. `kind` is the TfLite parser's
     /// name, and `weights` are the inputs after the first, in TfLite's layouts.
-    pub(crate) fn count_macs(&mut self, kind: &str, weights: &[Shape]) {
-        let [inputs, outputs] = [&self.input_shape, &self.output_shape].map(Shape::elements);
+    pub(crate) fn count_macs(&mut self, kind: &str, weights: &[TensorShape]) {
+        let [inputs, outputs] = [&self.input_shape, &self.output_shape].map(TensorShape::elements);
         let filter = weights.first().map_or(&[][..], |first| &first.0);
         let (elements, macs_each) = match (kind, filter) {
             // Output channels, height, width, input channels.
@@ -82,7 +82,9 @@ impl Operator {
             // Each time step of each batch is multiplied by every weight matrix.
             ("Lstm" | "UnidirectionalSequenceLSTM", _) => {
                 let matrices = weights.iter().filter(|shape| shape.0.len() == 2);
-                let macs_each = matrices.map(Shape::elements).fold(0, u64::saturating_add);
+                let macs_each = matrices
+                    .map(TensorShape::elements)
+                    .fold(0, u64::saturating_add);
                 (inputs / self.input_shape.width(), macs_each)
             }
             _ => (0, 0),

@@ -1,13 +1,14 @@
-//! The part of a capture that is asked about.
+//! The part of a capture that `--skip`, `--from` and `--to` select.
 
 use std::time::Duration;
 
 use super::Timestamp;
 
-/// What to count of each target. The default is all of it.
+/// What to count of each target. The default is all of it. Unlike a `Window`, which is two moments on one
+/// target's clock, it applies to every target: its times are offsets, and either end may be open.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Part {
-    /// Each network's first so many inferences are left out.
+pub struct CountedPart {
+    /// How many of each network's first inferences are left out.
     pub skip: u64,
     /// What starts before this is left out.
     pub from: Option<Duration>,
@@ -17,7 +18,7 @@ pub struct Part {
     pub origin: Option<Timestamp>,
 }
 
-impl Part {
+impl CountedPart {
     /// A stretch of a target's own clock, both ends included.
     pub fn between(start: Timestamp, end: Timestamp) -> Self {
         Self {
@@ -48,7 +49,7 @@ impl Part {
 }
 
 /// Says what is left out, as in `without the first 2 inferences, from 1.5s`.
-impl std::fmt::Display for Part {
+impl std::fmt::Display for CountedPart {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut clauses = Vec::new();
         match self.skip {

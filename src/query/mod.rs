@@ -17,7 +17,7 @@ mod term;
 pub use filter::PacketFilter;
 pub(crate) use index::{Bitmap, FilterIndex, IndexState, Rows, index};
 pub(crate) use overview::{Overview, Subject};
-pub(crate) use recall::{Portion, Recall, RecallKind, Recalled};
+pub(crate) use recall::{Recall, RecallKind, Recalled, TargetExcerpt};
 pub(crate) use search::Search;
 
 /// Back or forth through a sequence.

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::Portion;
+use super::TargetExcerpt;
 use super::breakdown::{self, Group, Grouping, RelativeRates};
 use crate::engine::Shared;
 use crate::model::{NetworkId, TargetId};
@@ -16,10 +16,10 @@ const LAYERS_AT_ONCE: usize = 256;
 #[derive(Clone, Debug)]
 pub(crate) struct Subject {
     pub(crate) target: TargetId,
-    /// The network's id in the store. A portion numbers its networks separately.
+    /// The network's id in the store. An excerpt numbers its networks separately.
     pub(crate) network: NetworkId,
     /// The chosen range. Absent for all the inferences that the store counts.
-    pub(crate) portion: Option<Arc<Portion>>,
+    pub(crate) excerpt: Option<Arc<TargetExcerpt>>,
     /// How often the statistics have been started afresh; absent if they cover everything.
     pub(crate) restarts: Option<u64>,
 }
@@ -27,8 +27,8 @@ pub(crate) struct Subject {
 impl PartialEq for Subject {
     fn eq(&self, other: &Self) -> bool {
         let key = |subject: &Self| {
-            let portion = subject.portion.as_ref().map(Arc::as_ptr);
-            (subject.target, subject.network, portion, subject.restarts)
+            let excerpt = subject.excerpt.as_ref().map(Arc::as_ptr);
+            (subject.target, subject.network, excerpt, subject.restarts)
         };
         key(self) == key(other)
     }
@@ -41,8 +41,8 @@ impl Subject {
         engine: &Shared,
         look: impl FnOnce(&Profile, NetworkId) -> Option<T>,
     ) -> Option<T> {
-        match &self.portion {
-            Some(portion) => look(&portion.data.profile, portion.network(self.network)?),
+        match &self.excerpt {
+            Some(excerpt) => look(&excerpt.data.profile, excerpt.network(self.network)?),
             None => look(
                 &engine.lock().targets.get(self.target)?.profile,
                 self.network,
@@ -86,12 +86,12 @@ impl Overview {
             })?;
         }
 
-        if let Some(portion) = &subject.portion {
+        if let Some(excerpt) = &subject.excerpt {
             table.id = subject.network;
             table.numbers = table
                 .numbers
-                .and_then(|(first, last)| portion.number(first).zip(portion.number(last)));
-            slowest = slowest.and_then(|number| portion.number(number));
+                .and_then(|(first, last)| excerpt.number(first).zip(excerpt.number(last)));
+            slowest = slowest.and_then(|number| excerpt.number(number));
         }
         Some(Self {
             answers: breakdown::answers_with_remedy(&table, "a range (m)"),

@@ -4,24 +4,25 @@ use super::history::Point;
 use super::{Depths, History, Stats, Window};
 use crate::model::{CounterInfo, Observation, Sample};
 
-/// Many points to each column of the widest chart.
+/// How many points an excerpt keeps: enough to give each column of the widest chart many of them.
 const DEPTH: usize = 1 << 14;
 
-/// The samples in a window, and one on each side of it.
+/// One series' samples in a window, and one on each side of it. `TargetExcerpt` is the same for a whole target.
 #[derive(Clone, Debug)]
-pub struct Excerpt {
+pub struct SeriesExcerpt {
     window: Window,
     stats: Stats,
     /// The points in the window.
     pub history: History,
     /// The last sample before the window, which the first one inside is measured from.
     before: Option<Sample>,
-    /// The first sample beyond the window, and how many in a row have been. It may yet prove a stray.
+    /// The first sample beyond the window, and how many in a row have been beyond it. A short streak may
+    /// be outliers with wrong timestamps, after which the series returns to the window.
     beyond: Option<(Sample, usize)>,
     points: Vec<Point>,
 }
 
-impl Excerpt {
+impl SeriesExcerpt {
     /// An empty excerpt of the counter that `info` describes.
     pub fn new(window: Window, info: &CounterInfo) -> Self {
         Self {
@@ -39,14 +40,14 @@ impl Excerpt {
         if self.is_complete() {
             return;
         }
-        // A sample's amount may be charted a little way from it.
+        // A sample's amount can be charted up to `spread` away from its timestamp.
         let spread = self.stats.spread_ns();
         if sample.time > self.window.end.plus(spread) {
             self.beyond.get_or_insert((sample, 0)).1 += 1;
             return;
         }
 
-        // What the strays counted is left out, so there is no rate across them.
+        // Any samples beyond the window were outliers. Their counts are left out, so no rate spans them.
         if self.beyond.take().is_some() {
             self.restart();
         }
@@ -70,7 +71,7 @@ impl Excerpt {
         }
     }
 
-    /// Takes what the host says of the time that the series' rate is over.
+    /// Takes the start or the end of the time during which the series was being counted.
     pub fn observe(&mut self, observation: Observation) {
         if self.beyond.is_some() {
             return;

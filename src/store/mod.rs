@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use clocks::{ClockReadings, StoredReading};
 pub use columns::Columns;
-pub use excerpt::Excerpt;
+pub use excerpt::SeriesExcerpt;
 pub use history::{Column, Window};
 pub(crate) use history::{History, Plot};
 pub(crate) use journal::{Entry, Journal, Topic};

@@ -8,7 +8,7 @@ use super::{
     Columns, Depths, History, Limited, PinnedPackets, Profile, Spans, Stacks, Stats, Target,
     Threads, Window,
 };
-use crate::model::{Activity, Fact, LANES, Mark, Part, Sample, SampleTable, Timestamp};
+use crate::model::{Activity, CountedPart, Fact, LANES, Mark, Sample, SampleTable, Timestamp};
 
 /// The newest marks that a target keeps for its charts.
 const MAX_MARKS: usize = 4096;
@@ -35,7 +35,7 @@ pub struct TargetData {
     /// Its first timestamp, from which a part of the capture is measured.
     pub(crate) origin: Option<Timestamp>,
     /// The part of the capture that is counted, as set by `--skip`, `--from` and `--to`.
-    pub(crate) part: Part,
+    pub(crate) part: CountedPart,
 }
 
 impl TargetData {
@@ -51,7 +51,7 @@ impl TargetData {
             marks: VecDeque::new(),
             pinned: PinnedPackets::default(),
             origin: None,
-            part: Part::default(),
+            part: CountedPart::default(),
         }
     }
 

@@ -15,7 +15,7 @@ use object::{
     Architecture, Endianness, FileKind, Object, ObjectSection, ReadCache, ReadRef, SectionKind, elf,
 };
 
-use super::table::{Symbol, Table};
+use super::symbol_table::{Symbol, Table};
 use crate::model::Processor;
 
 /// A larger string table is not read, which bounds the memory that a damaged file can claim.

@@ -4,7 +4,7 @@
 
 mod elf;
 mod names;
-mod table;
+mod symbol_table;
 
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use self::elf::Elf;
 pub(crate) use self::names::differences;
 pub use self::names::{demangle, short_name};
-use self::table::Table;
+use self::symbol_table::Table;
 use crate::model::{MappedFile, Processor};
 
 /// Where distributions install debug files.

@@ -151,7 +151,7 @@ impl App {
             RecallKind::Inferences(..) => {
                 panes.layers.inference.recalled = Some((recall, found.inferences))
             }
-            RecallKind::Portion(_) => range.finish(&recall, found.portion),
+            RecallKind::TargetExcerpt(_) => range.finish(&recall, found.excerpt),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use crate::capture::{Flaw, Inputs, replay_history};
 use crate::engine::Shared;
 use crate::export::{Export, ExportError, Format};
-use crate::model::{PacketNo, Part, TargetId, units};
+use crate::model::{CountedPart, PacketNo, TargetId, units};
 use crate::query::functions::{Digest, Request};
 use crate::query::{self, Bitmap, Overview, PacketFilter, Recall, Recalled, Search, Subject};
 
@@ -132,7 +132,7 @@ fn write(engine: &Shared, output: &Output) -> Result<String, ExportError> {
         settings.models.clear();
     }
     if output.format.holds_packets() {
-        settings.part = Part::default();
+        settings.part = CountedPart::default();
     }
     let part = settings.part;
     let export = Export::create(&output.path, output.format, output.force, inputs, settings)?;

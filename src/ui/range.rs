@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::data::Data;
 use super::widgets::plot::moment;
-use crate::query::{Portion, Recall, RecallKind};
+use crate::query::{Recall, RecallKind, TargetExcerpt};
 use crate::store::Window;
 
 /// One target's range, and the result of replaying it.
@@ -24,7 +24,7 @@ pub(crate) enum Reading {
     Whole,
     /// This replay has yet to finish.
     Wanted(Recall),
-    Done(Arc<Portion>),
+    Done(Arc<TargetExcerpt>),
     /// The target's packets have been evicted, so nothing could be replayed.
     Gone,
 }
@@ -56,16 +56,16 @@ impl ChosenRange {
         self.reading = match (window, data.target()) {
             (Some(window), Some(target)) => Reading::Wanted(Recall {
                 target: target.id,
-                what: RecallKind::Portion(window),
+                what: RecallKind::TargetExcerpt(window),
             }),
             _ => Reading::Whole,
         };
     }
 
     /// Takes the result of a replay, unless another range has been chosen meanwhile.
-    pub(super) fn finish(&mut self, done: &Recall, portion: Option<Box<Portion>>) {
+    pub(super) fn finish(&mut self, done: &Recall, excerpt: Option<Box<TargetExcerpt>>) {
         if matches!(&self.reading, Reading::Wanted(wanted) if wanted == done) {
-            self.reading = portion.map_or(Reading::Gone, |portion| Reading::Done(portion.into()));
+            self.reading = excerpt.map_or(Reading::Gone, |excerpt| Reading::Done(excerpt.into()));
         }
     }
 }

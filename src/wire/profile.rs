@@ -7,7 +7,7 @@ use super::{
 };
 use crate::append;
 use crate::model::text::clean;
-use crate::model::{Kind, Measure, Operator, Preparation, Shape, Timestamp, units};
+use crate::model::{Kind, Measure, Operator, Preparation, TensorShape, Timestamp, units};
 
 /// The most networks that one file may have.
 pub(crate) const MAX_NETWORKS: usize = 16_384;
@@ -85,7 +85,7 @@ fn number<S: Sink, T: TryFrom<i64>>(r: &mut Reader<'_, S>, name: &'static str) -
 
 fn sizes<S: Sink>(r: &mut Reader<'_, S>, name: &'static str) -> Result<Vec<u32>> {
     r.group(name, |r| {
-        (0..r.packed_count("count")?.min(Shape::MAX_RANK))
+        (0..r.packed_count("count")?.min(TensorShape::MAX_RANK))
             .map(|_| number(r, "size"))
             .collect()
     })
@@ -121,8 +121,8 @@ fn layer<S: Sink>(r: &mut Reader<'_, S>) -> Result<Layer> {
     }
     if !r.is_empty() {
         layer.operator = Some(Operator {
-            input_shape: Shape(sizes(r, "input shape")?),
-            output_shape: Shape(sizes(r, "output shape")?),
+            input_shape: TensorShape(sizes(r, "input shape")?),
+            output_shape: TensorShape(sizes(r, "output shape")?),
             kernel: sizes(r, "window")?.try_into().ok(),
             stride: sizes(r, "stride")?.try_into().ok(),
             data_type: clean(r.cstr("data type")?),

@@ -1,7 +1,7 @@
 //! A JSON profile's events, as a tree.
 
 use super::scanner::{Result, ScanError, Scanner};
-use crate::model::Shape;
+use crate::model::TensorShape;
 use crate::model::text::clean;
 
 /// Real profiles are five deep.
@@ -77,9 +77,9 @@ impl Event {
 #[derive(Debug, Default)]
 pub(super) struct Details {
     pub(super) guid: String,
-    pub(super) input: Shape,
-    pub(super) weights: Option<Shape>,
-    pub(super) output: Shape,
+    pub(super) input: TensorShape,
+    pub(super) weights: Option<TensorShape>,
+    pub(super) output: TensorShape,
     pub(super) data_type: String,
     /// The vertical and the horizontal stride.
     pub(super) stride: Option<[u32; 2]>,
@@ -129,7 +129,7 @@ fn numbers(text: &[u8]) -> Vec<u32> {
     let words = text.split(|c: char| !c.is_ascii_digit());
     words
         .filter_map(|word| word.parse().ok())
-        .take(Shape::MAX_RANK)
+        .take(TensorShape::MAX_RANK)
         .collect()
 }
 
@@ -250,13 +250,13 @@ impl Parser<'_> {
     }
 
     /// Reads a tensor's shape and data type.
-    fn tensor(&mut self) -> Result<(Shape, String)> {
+    fn tensor(&mut self) -> Result<(TensorShape, String)> {
         self.scanner.is_next(b'{')?;
-        let mut shape = Shape::default();
+        let mut shape = TensorShape::default();
         let mut data_type = String::new();
         while let Some(key) = self.scanner.key()? {
             match (key.as_slice(), self.scanner.peek()?) {
-                (b"Shape", b'"') => shape = Shape(numbers(&self.scanner.text()?)),
+                (b"Shape", b'"') => shape = TensorShape(numbers(&self.scanner.text()?)),
                 (b"DataType", b'"') => data_type = clean(&self.scanner.text()?),
                 _ => self.scanner.skip(0)?,
             }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::export::document::Column::{Name, Number};
 use crate::export::document::{Document, Table};
-use crate::model::{Class, Counter, CounterInfo, Namesakes, Part, Quantity, units};
+use crate::model::{Class, CountedPart, Counter, CounterInfo, Namesakes, Quantity, units};
 use crate::query::cores::{AcrossCores, across_cores};
 use crate::store::{Stats, Target};
 
@@ -33,7 +33,7 @@ impl AcrossCores<'_> {
     }
 }
 
-pub(super) fn add(document: &mut Document, target: &Target, part: &Part) {
+pub(super) fn add(document: &mut Document, target: &Target, part: &CountedPart) {
     let names = Namesakes::among(target.counters.iter());
     let sampled = target.in_order().filter(|(_, _, stats)| stats.count > 0);
     let (deltas, levels): (Vec<_>, Vec<_>) =

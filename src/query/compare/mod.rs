@@ -53,7 +53,7 @@ impl Verdict {
 
 /// A layer, a kind or a network, on both sides. Scripts rely on these field names.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Row {
+pub struct TimeChange {
     /// The name in the later capture, or else in the earlier one.
     pub name: String,
     /// What became of it.
@@ -72,10 +72,10 @@ pub struct Row {
 pub struct NetworkChange {
     /// All of its layers together.
     #[serde(flatten)]
-    pub whole: Row,
-    pub(crate) kinds: Vec<Row>,
+    pub whole: TimeChange,
+    pub(crate) kinds: Vec<TimeChange>,
     /// All of its constant layers share one row.
-    pub layers: Vec<Row>,
+    pub layers: Vec<TimeChange>,
 }
 
 /// Two captures, compared.
@@ -95,7 +95,7 @@ fn share_of(before: Option<f64>, after: Option<f64>) -> Option<f64> {
     Some((after? - before?) / before?.abs()).filter(|change| change.is_finite())
 }
 
-impl Row {
+impl TimeChange {
     fn of(name: &str, changes: &[Change], (verdict, why): Judgement) -> Self {
         let before =
             (verdict != Verdict::Added).then(|| sum(changes, |change| change.before.fastest));
@@ -167,7 +167,7 @@ impl NetworkChange {
                 }
                 (judgement, _) => judgement,
             };
-            Row::of(name, changes, judgement)
+            TimeChange::of(name, changes, judgement)
         };
 
         let mut by_kind: BTreeMap<&LayerKind, Vec<Change>> = BTreeMap::new();
@@ -180,7 +180,7 @@ impl NetworkChange {
                 Judge::mismatch(&[*change]),
             ));
         }
-        layer_rows.sort_by_key(Row::order);
+        layer_rows.sort_by_key(TimeChange::order);
 
         let mut whole = row(title, &changes, None);
         let mut kinds = Vec::new();
@@ -198,7 +198,7 @@ impl NetworkChange {
             }
             kinds.push(kind);
         }
-        kinds.sort_by_key(Row::order);
+        kinds.sort_by_key(TimeChange::order);
 
         // Missing layer runs change a network's sum, so a hole can fake either verdict.
         if has_holes && matches!(whole.verdict, Verdict::Slower | Verdict::Faster) {
@@ -214,7 +214,8 @@ impl NetworkChange {
 
     /// A warning, if its two sides seem to be different models.
     pub(crate) fn unlikeness(&self) -> Option<String> {
-        let count = |has: fn(&Row) -> bool| self.layers.iter().filter(|row| has(row)).count();
+        let count =
+            |has: fn(&TimeChange) -> bool| self.layers.iter().filter(|row| has(row)).count();
         let before = count(|row| row.before_ns.is_some());
         let after = count(|row| row.after_ns.is_some());
         let shared = before + after - self.layers.len();
@@ -223,7 +224,7 @@ impl NetworkChange {
         })
     }
 
-    pub(crate) fn rows(&self) -> impl Iterator<Item = &Row> {
+    pub(crate) fn rows(&self) -> impl Iterator<Item = &TimeChange> {
         [&self.whole]
             .into_iter()
             .chain(&self.kinds)
@@ -253,7 +254,7 @@ impl Comparison {
             .iter()
             .map(|pair| NetworkChange::of(pair, threshold, has_holes))
             .collect();
-        networks.sort_by_cached_key(|network| network.rows().map(Row::order).min());
+        networks.sort_by_cached_key(|network| network.rows().map(TimeChange::order).min());
 
         let pairs = pairing::by_key(&before.counters, &after.counters, |counter| {
             (&counter.category, &counter.name)

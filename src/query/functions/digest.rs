@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 use super::{FlameNode, Function, FunctionId, FunctionRow, Functions, ThreadRow, Within};
 use crate::engine::Shared;
 use crate::model::{LayerId, NetworkId, TargetId, ThreadId};
-use crate::query::{Portion, Subject};
+use crate::query::{Subject, TargetExcerpt};
 use crate::store::{Profile, TargetData, Threads};
 use crate::symbols::Symbols;
 
-/// Identifies a layer by name, because its id differs between the store and a [`Portion`] of it.
+/// Identifies a layer by name, because its id differs between the store and a [`TargetExcerpt`] of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct LayerChoice {
     /// The network's id in the store.
@@ -35,9 +35,9 @@ impl LayerChoice {
         })
     }
 
-    fn find(&self, profile: &Profile, portion: Option<&Portion>) -> Option<LayerId> {
-        let network = match portion {
-            Some(portion) => portion.network(self.network)?,
+    fn find(&self, profile: &Profile, excerpt: Option<&TargetExcerpt>) -> Option<LayerId> {
+        let network = match excerpt {
+            Some(excerpt) => excerpt.network(self.network)?,
             None => self.network,
         };
         namesakes(profile, network, &self.name).nth(self.nth)
@@ -62,7 +62,7 @@ pub(crate) struct Scope {
 pub(crate) struct Request {
     pub(crate) target: TargetId,
     /// The range of time to count; absent for the whole capture.
-    pub(crate) portion: Option<Arc<Portion>>,
+    pub(crate) excerpt: Option<Arc<TargetExcerpt>>,
     pub(crate) scope: Scope,
     /// An earlier digest of the same samples, whose names are used again.
     pub(crate) earlier: Option<Arc<Digest>>,
@@ -86,7 +86,7 @@ type Neighbours = FxHashMap<FunctionId, Vec<(FunctionId, u64)>>;
 /// The tables and the flame graph of one scope.
 #[derive(Debug)]
 pub(crate) struct Digest {
-    pub(crate) portion: Option<Arc<Portion>>,
+    pub(crate) excerpt: Option<Arc<TargetExcerpt>>,
     pub(crate) scope: Scope,
     pub(crate) named: Arc<Named>,
     pub(crate) rows: Vec<FunctionRow>,
@@ -103,8 +103,8 @@ pub(crate) struct Digest {
 
 impl Request {
     fn look<T>(&self, engine: &Shared, look: impl FnOnce(&TargetData) -> T) -> Option<T> {
-        match &self.portion {
-            Some(portion) => Some(look(&portion.data)),
+        match &self.excerpt {
+            Some(excerpt) => Some(look(&excerpt.data)),
             None => engine.lock().targets.get(self.target).map(look),
         }
     }
@@ -143,11 +143,11 @@ impl Request {
         };
         let layer = self.look(engine, |data| {
             let choice = self.scope.layer.as_ref()?;
-            // No sample has this id, which is right for a layer that a portion does not know.
+            // No sample has this id, which is right for a layer that an excerpt does not know.
             let absent = LayerId(u32::MAX);
             Some(
                 choice
-                    .find(&data.profile, self.portion.as_deref())
+                    .find(&data.profile, self.excerpt.as_deref())
                     .unwrap_or(absent),
             )
         })?;
@@ -169,7 +169,7 @@ impl Request {
         }
         let flame = functions.flame(&within);
         Some(Digest {
-            portion: self.portion,
+            excerpt: self.excerpt,
             scope: self.scope,
             rows: functions.rows(&within),
             modules: functions.modules(&within),

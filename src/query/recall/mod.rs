@@ -1,19 +1,21 @@
 //! Recovers detail that the store keeps only summaries of, by replaying a target's packets into a second engine.
 
 mod inferences;
-mod portion;
 mod samples;
+mod target_excerpt;
 
 use std::io;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub(crate) use portion::Portion;
+pub(crate) use target_excerpt::TargetExcerpt;
 
 use crate::capture::replay_history;
 use crate::engine::{Engine, Record, Shared, Tap};
-use crate::model::{ConnId, Counter, Inference, NetworkId, PacketNo, Part, SeriesId, TargetId};
-use crate::store::{Excerpt, Retention, Window};
+use crate::model::{
+    ConnId, CountedPart, Counter, Inference, NetworkId, PacketNo, SeriesId, TargetId,
+};
+use crate::store::{Retention, SeriesExcerpt, Window};
 
 /// A request to read something again.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,17 +31,17 @@ pub(crate) enum RecallKind {
     /// The inferences of a network around this number.
     Inferences(NetworkId, u64),
     /// All that is known of the target, counting only what starts in this window.
-    Portion(Window),
+    TargetExcerpt(Window),
 }
 
 /// What could be read again.
 #[derive(Debug, Default)]
 pub(crate) struct Recalled {
     /// In the order of the series that were asked for.
-    pub(crate) excerpts: Vec<Excerpt>,
+    pub(crate) excerpts: Vec<SeriesExcerpt>,
     /// In order of number, which is the one that each had in the store.
     pub(crate) inferences: Vec<Inference>,
-    pub(crate) portion: Option<Box<Portion>>,
+    pub(crate) excerpt: Option<Box<TargetExcerpt>>,
 }
 
 impl Recall {
@@ -58,8 +60,8 @@ impl Recall {
             RecallKind::Inferences(network, number) => {
                 found.inferences = inferences::read(&replay, *network, *number)?;
             }
-            RecallKind::Portion(window) => {
-                found.portion = portion::read(&replay, *window)?.map(Box::new)
+            RecallKind::TargetExcerpt(window) => {
+                found.excerpt = target_excerpt::read(&replay, *window)?.map(Box::new)
             }
         }
         Ok(found)
@@ -75,13 +77,13 @@ struct Replay<'a> {
 
 impl Replay<'_> {
     /// The part of the capture that the store counts, on this target's own clock.
-    fn part(&self) -> Part {
+    fn part(&self) -> CountedPart {
         match self.engine.lock().targets.get(self.target) {
-            Some(data) => Part {
+            Some(data) => CountedPart {
                 origin: data.part.origin.or(data.origin),
                 ..data.part
             },
-            None => Part::default(),
+            None => CountedPart::default(),
         }
     }
 

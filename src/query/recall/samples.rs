@@ -9,17 +9,17 @@ use parking_lot::Mutex;
 use super::Replay;
 use crate::engine::Tap;
 use crate::model::{Counter, Fact, PacketNo, Sample, SeriesId};
-use crate::store::{Excerpt, Target, TargetData, Window};
+use crate::store::{SeriesExcerpt, Target, TargetData, Window};
 
 /// An excerpt for each of `wanted`.
 pub(super) fn read(
     replay: &Replay<'_>,
     window: Window,
     wanted: &[(SeriesId, Counter)],
-) -> io::Result<Vec<Excerpt>> {
+) -> io::Result<Vec<SeriesExcerpt>> {
     let excerpts = wanted
         .iter()
-        .map(|(_, counter)| Excerpt::new(window, &counter.info))
+        .map(|(_, counter)| SeriesExcerpt::new(window, &counter.info))
         .collect();
     let excerpts = Arc::new(Mutex::new(excerpts));
     let collector = Collector {
@@ -41,7 +41,7 @@ struct Collector {
     /// For each of the replay's series, the index of the excerpt that it feeds. Eviction can make
     /// a replay number them differently.
     places: Vec<Option<usize>>,
-    excerpts: Arc<Mutex<Vec<Excerpt>>>,
+    excerpts: Arc<Mutex<Vec<SeriesExcerpt>>>,
 }
 
 impl Tap for Collector {
@@ -85,7 +85,7 @@ impl Tap for Collector {
     }
 
     fn is_done(&self) -> bool {
-        self.excerpts.lock().iter().all(Excerpt::is_complete)
+        self.excerpts.lock().iter().all(SeriesExcerpt::is_complete)
     }
 
     fn finish(self: Box<Self>) -> io::Result<()> {

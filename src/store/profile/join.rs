@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Layer, Profile};
 use crate::model::layer_name::{OperatorName, is_unnamed};
-use crate::model::{LayerId, LayerKind, NetworkId, Operator, Shape};
+use crate::model::{LayerId, LayerKind, NetworkId, Operator, TensorShape};
 use crate::wire::tflite::{self, Model, Node};
 
 /// Why a network was not made from a model.
@@ -27,7 +27,7 @@ pub(crate) enum Mismatch {
     #[error("its input {0} is not one of the model's")]
     OtherInput(Arc<str>),
     #[error("layer {0} gives {1}, and the model's operator {2}")]
-    OtherShape(Arc<str>, Shape, Shape),
+    OtherShape(Arc<str>, TensorShape, TensorShape),
 }
 
 /// The operator that a name points at. A delegate's names are taken to be of the main subgraph.
@@ -42,7 +42,7 @@ fn operator_name(layer: &Layer) -> Option<OperatorName<'_>> {
 }
 
 /// An operator without multiply-accumulates, whose output has the shape of its input.
-fn elementwise(shape: &Shape, data_type: &str, dynamic_axes: &[usize]) -> Operator {
+fn elementwise(shape: &TensorShape, data_type: &str, dynamic_axes: &[usize]) -> Operator {
     Operator {
         input_shape: shape.clone(),
         output_shape: shape.clone(),

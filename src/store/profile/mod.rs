@@ -2,13 +2,13 @@
 
 mod fresh;
 mod join;
-mod table;
+mod network_table;
 mod timings;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub use table::{LayerRow, NetworkTable};
+pub use network_table::{LayerRow, NetworkTable};
 pub use timings::Timing;
 pub(crate) use timings::Timings;
 

@@ -8,7 +8,9 @@ use std::rc::Rc;
 
 use self::detail::Details;
 use crate::engine::{Engine, Shared};
-use crate::model::{Arrival, Namesakes, PacketNo, Part, Phase, Refusal, Selection, TargetId};
+use crate::model::{
+    Arrival, CountedPart, Namesakes, PacketNo, Phase, Refusal, Selection, TargetId,
+};
 use crate::query::{FilterIndex, Rows, Way};
 use crate::store::{Extent, Target, TargetData, Window};
 
@@ -65,7 +67,7 @@ pub(crate) struct Data {
     pub(crate) snapshot: Snapshot,
     pub(crate) is_live: bool,
     /// The part of the capture that `--skip`, `--from` and `--to` have selected.
-    pub(crate) part: Part,
+    pub(crate) part: CountedPart,
     /// While frozen: how many packets have come since.
     pub(crate) frozen: Option<u64>,
     pub(crate) filter: Option<FilterIndex>,

@@ -13,7 +13,7 @@ const HEADER_LEN: usize = 5;
 const LOW_BITS: u64 = 0x7f7f_7f7f;
 
 /// Enough bytes for a header and an eight-byte load for each of the four numbers.
-type Window = [u8; HEADER_LEN + 4 * 8];
+type MessageStart = [u8; HEADER_LEN + 4 * 8];
 
 /// Gives `take` the values at the start of some whole messages, until it refuses one, and moves `packets` past those
 /// that it took. It stops at any other message, at a number of over eight bytes, and near the end of the bytes. The
@@ -112,20 +112,20 @@ impl Epoch {
 fn cold_path() {}
 
 #[inline]
-fn value_window(packets: &[u8]) -> Option<&Window> {
-    let window: &Window = packets.first_chunk()?;
+fn value_window(packets: &[u8]) -> Option<&MessageStart> {
+    let window: &MessageStart = packets.first_chunk()?;
     (window[0] == VALUE).then_some(window)
 }
 
 #[inline]
-fn word_at(window: &Window, at: usize) -> Option<u64> {
+fn word_at(window: &MessageStart, at: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*window.get(at..)?.first_chunk()?))
 }
 
 /// The core and the key at `at`, and how many bytes they take. Most values have core 0 and a key of one or two bytes.
 /// Those cases have branches of their own, which the processor predicts.
 #[inline]
-fn core_and_key(window: &Window, at: usize) -> Option<(i64, i64, usize)> {
+fn core_and_key(window: &MessageStart, at: usize) -> Option<(i64, i64, usize)> {
     let word = word_at(window, at)?;
     let key = i64::from(word as u32 >> 8);
     // The masks cover the core, and the continuation and sign bits of the key.

@@ -1,11 +1,11 @@
 //! A `.tflite` model, as far as it says what each operator computes. Weights are never read.
 
-mod table;
+mod flatbuffer;
 
 use rustc_hash::FxHashMap;
 
-use self::table::Table;
-use crate::model::{Operator, Shape, text};
+use self::flatbuffer::Table;
+use crate::model::{Operator, TensorShape, text};
 
 /// The most subgraphs, operators and tensors, counted together. Large real models have some thousands.
 const MAX_ITEMS: usize = 1 << 18;
@@ -110,7 +110,7 @@ pub(crate) struct Node {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Tensor {
     pub(crate) name: String,
-    pub(crate) shape: Shape,
+    pub(crate) shape: TensorShape,
     pub(crate) data_type: &'static str,
     pub(crate) dynamic_axes: Vec<usize>,
 }
@@ -191,10 +191,10 @@ impl Subgraph {
 impl Tensor {
     fn parse(tensor: Table<'_>) -> Result<Self, ModelError> {
         // The shape's signature has -1 for each axis that can be resized.
-        let signature = tensor.words(7)?.take(Shape::MAX_RANK).enumerate();
+        let signature = tensor.words(7)?.take(TensorShape::MAX_RANK).enumerate();
         Ok(Self {
             name: text::clean(tensor.text(3)?),
-            shape: Shape(tensor.words(0)?.take(Shape::MAX_RANK).collect()),
+            shape: TensorShape(tensor.words(0)?.take(TensorShape::MAX_RANK).collect()),
             data_type: DATA_TYPES
                 .get(usize::from(tensor.u8(1)?))
                 .unwrap_or(&"other"),

@@ -6,7 +6,7 @@ use gatorscope::model::{
     Spread, Timestamp,
 };
 use gatorscope::query::compare::{Comparison, Side};
-use gatorscope::store::{Column, Excerpt, Window};
+use gatorscope::store::{Column, SeriesExcerpt, Window};
 use gatorscope::wire::apc::{Block, FrameType};
 use serde_json::{Value, json};
 
@@ -99,7 +99,7 @@ fn an_excerpt_charts_a_burst_from_just_before_its_window() {
         start: Timestamp(5 * MS),
         end: Timestamp(25 * MS),
     };
-    let mut excerpt = Excerpt::new(window, &CounterInfo::named("Test", "faults"));
+    let mut excerpt = SeriesExcerpt::new(window, &CounterInfo::named("Test", "faults"));
     excerpt.observe(Observation::Began(
         Timestamp(0),
         Spread {

@@ -9,7 +9,7 @@ use super::marks::Marks;
 use super::viewport::Viewport;
 use crate::model::{self, Class, Phase, SeriesId, Timestamp};
 use crate::query::{Recall, RecallKind};
-use crate::store::{Excerpt, Plot, SpanTotal, Target, Window};
+use crate::store::{Plot, SeriesExcerpt, SpanTotal, Target, Window};
 use crate::ui::cursor::Cursor;
 use crate::ui::data::Data;
 use crate::ui::pane::TargetContext;
@@ -36,7 +36,7 @@ pub(crate) struct Charts {
     /// The replay that would give the detail of a window that the store has only in summary.
     pub(crate) wanted: Option<Recall>,
     /// The last such replay, with the samples that it found.
-    pub(crate) recalled: Option<(Recall, Vec<Excerpt>)>,
+    pub(crate) recalled: Option<(Recall, Vec<SeriesExcerpt>)>,
 }
 
 /// What a frame shows.
@@ -160,21 +160,21 @@ impl Charts {
     /// Takes the newest totals of the spans, and keeps the table's cursor on the same name.
     pub(crate) fn refresh(&mut self, cx: &TargetContext<'_>) {
         self.wanted = None;
-        let portion = match &cx.range.reading {
-            Reading::Done(portion) => Some(portion),
+        let excerpt = match &cx.range.reading {
+            Reading::Done(excerpt) => Some(excerpt),
             _ => None,
         };
         if cx.data.frozen.is_some()
             && !self.totals.is_empty()
-            && self.is_of_range == portion.is_some()
+            && self.is_of_range == excerpt.is_some()
         {
             return;
         }
 
         let chosen = self.current_total().map(|total| Arc::clone(&total.name));
-        self.is_of_range = portion.is_some();
-        let totals = match portion {
-            Some(portion) => Some(portion.data.spans.totals()),
+        self.is_of_range = excerpt.is_some();
+        let totals = match excerpt {
+            Some(excerpt) => Some(excerpt.data.spans.totals()),
             None => cx.data.with_target(|stored| Some(stored.spans.totals())),
         };
         self.totals = totals.unwrap_or_default();

@@ -4,7 +4,7 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use crate::model::units;
-use crate::query::compare::{Comparison, CounterChange, NetworkChange, Row, Verdict};
+use crate::query::compare::{Comparison, CounterChange, NetworkChange, TimeChange, Verdict};
 use crate::ui::theme::{ACCENT, BAD, DIM, GOOD, PENDING, STRONG};
 use crate::ui::widgets::canvas::widest;
 use crate::ui::widgets::grid::{CellKind, Grid, time};
@@ -30,7 +30,7 @@ pub(super) enum Item {
 
 /// What a row compares.
 pub(super) enum Entry<'a> {
-    Timed(&'a Row),
+    Timed(&'a TimeChange),
     Counter(&'a CounterChange),
 }
 
@@ -190,7 +190,7 @@ fn or_dash<T>(value: Option<T>, text: impl Fn(T) -> String) -> Span<'static> {
     Span::raw(value.map_or("-".into(), text))
 }
 
-fn timed_cell(row: &Row, field: Field, width: usize) -> Span<'static> {
+fn timed_cell(row: &TimeChange, field: Field, width: usize) -> Span<'static> {
     let style = verdict_style(row.verdict);
     match field {
         Field::Before => or_dash(row.before_ns, time),

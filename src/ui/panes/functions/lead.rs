@@ -71,7 +71,7 @@ pub(super) fn caveats(
     };
 
     let mut caveats = Vec::new();
-    if matches!(&digest.portion, Some(portion) if portion.is_short) {
+    if matches!(&digest.excerpt, Some(excerpt) if excerpt.is_short) {
         caveats.push("Packets have been evicted, so the range may lack samples.");
     }
     let is_of_a_part = digest.scope.layer.is_some() || digest.scope.span.is_some();
@@ -109,7 +109,7 @@ pub(super) fn why_empty(state: &FunctionsState, cx: &TargetContext<'_>) -> Strin
         }
         .into();
     };
-    if digest.named.samples > 0 || digest.portion.is_some() {
+    if digest.named.samples > 0 || digest.excerpt.is_some() {
         return "No sample fell here. A sample counts for a layer or a span only on the thread that ran it, and a \
                 short one can lie between two samples.\n\n<back> goes back, and <show-all> counts everything."
             .into();

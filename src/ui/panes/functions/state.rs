@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::flame_graph::Flame;
 use super::listing::{Arrangement, FunctionListing};
-use crate::query::Portion;
+use crate::query::TargetExcerpt;
 use crate::query::functions::{self, Digest, Function, FunctionId, FunctionRow, Scope};
 use crate::symbols::Symbols;
 use crate::ui::action::Action;
@@ -57,14 +57,18 @@ pub(crate) struct FunctionsState {
 
 impl FunctionsState {
     /// Asks for a new digest if the newest is out of date. Returns whether the newest is of this range and scope.
-    fn refresh_digest(&mut self, portion: Option<&Arc<Portion>>, cx: &TargetContext<'_>) -> bool {
+    fn refresh_digest(
+        &mut self,
+        excerpt: Option<&Arc<TargetExcerpt>>,
+        cx: &TargetContext<'_>,
+    ) -> bool {
         let edition = cx.data.with_target(|stored| Some(stored.stacks.edition()));
         // A digest of the same samples saves naming them again, whatever its scope.
         let mut earlier = self.digests.newest.clone();
-        earlier.take_if(|old| old.portion.as_ref().map(Arc::as_ptr) != portion.map(Arc::as_ptr));
+        earlier.take_if(|old| old.excerpt.as_ref().map(Arc::as_ptr) != excerpt.map(Arc::as_ptr));
         let is_current = earlier.as_ref().is_some_and(|old| old.scope == self.scope);
 
-        if portion.is_none() && cx.data.frozen.is_none() {
+        if excerpt.is_none() && cx.data.frozen.is_none() {
             earlier.take_if(|old| {
                 Some(old.named.edition) != edition && !self.digests.must_wait(INTERVAL, cx.data)
             });
@@ -72,7 +76,7 @@ impl FunctionsState {
         if edition.is_some() && (!is_current || earlier.is_none()) {
             self.digests.request(functions::Request {
                 target: cx.target.id,
-                portion: portion.cloned(),
+                excerpt: excerpt.cloned(),
                 scope: self.scope.clone(),
                 earlier,
                 symbols: Arc::clone(&self.symbols),
@@ -85,7 +89,7 @@ impl FunctionsState {
     pub(crate) fn refresh(&mut self, cx: &TargetContext<'_>) {
         let is_current = match &cx.range.reading {
             Reading::Whole => self.refresh_digest(None, cx),
-            Reading::Done(portion) => self.refresh_digest(Some(portion), cx),
+            Reading::Done(excerpt) => self.refresh_digest(Some(excerpt), cx),
             Reading::Wanted(_) | Reading::Gone => false,
         };
         let (true, Some(newest)) = (is_current, &self.digests.newest) else {

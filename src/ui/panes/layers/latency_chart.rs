@@ -176,7 +176,7 @@ impl Latency {
             })
         });
 
-        let counted = match overview.subject.portion {
+        let counted = match overview.subject.excerpt {
             Some(_) => self.whole,
             None => table.window.zip(self.whole).map(|(counted, whole)| Window {
                 end: counted.end.min(whole.end),
@@ -192,8 +192,8 @@ impl Latency {
         // evicted.
         let mut subject = overview.subject.clone();
         subject
-            .portion
-            .take_if(|portion| Some(portion.window) != chosen || portion.is_short);
+            .excerpt
+            .take_if(|excerpt| Some(excerpt.window) != chosen || excerpt.is_short);
         let plot = subject.look(&data.engine, |profile, network| {
             Some(profile.latency(network)?.plot(window, columns))
         });

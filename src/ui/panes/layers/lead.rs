@@ -51,7 +51,7 @@ impl Lead {
 /// The warnings that qualify a network's numbers, wrapped to go under them.
 pub(super) fn caveats(target: &Target, overview: &Overview, width: usize) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
-    if matches!(&overview.subject.portion, Some(portion) if portion.is_short) {
+    if matches!(&overview.subject.excerpt, Some(excerpt) if excerpt.is_short) {
         lines.extend(wrap(SHORT_RANGE, "! ", width, BAD));
     }
     for finding in target.caveats(overview.table.id) {
@@ -65,9 +65,9 @@ pub(super) fn caveats(target: &Target, overview: &Overview, width: usize) -> Vec
 
 /// Notes for a title, if the numbers are not of the whole capture.
 pub(super) fn coverage(layers: &Layers, overview: &Overview) -> [Span<'static>; 2] {
-    let covered = match (&overview.subject.portion, overview.subject.restarts) {
-        (Some(portion), _) => {
-            let window = portion.window;
+    let covered = match (&overview.subject.excerpt, overview.subject.restarts) {
+        (Some(excerpt), _) => {
+            let window = excerpt.window;
             let origin = layers.latency.origin().unwrap_or(window.start);
             let moment = |time| plot::moment(time, origin, window.nanos() / 20);
             format!("only {} to {}", moment(window.start), moment(window.end))

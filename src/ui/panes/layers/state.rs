@@ -123,16 +123,16 @@ impl Layers {
             return;
         };
 
-        let subject = |portion, restarts| Subject {
+        let subject = |excerpt, restarts| Subject {
             target: cx.target.id,
             network,
-            portion,
+            excerpt,
             restarts,
         };
         self.is_pending = match &cx.range.reading {
             Reading::Whole => !self.refresh_overview(subject(None, self.restarts), data),
-            Reading::Done(portion) => {
-                !self.refresh_overview(subject(Some(Arc::clone(portion)), None), data)
+            Reading::Done(excerpt) => {
+                !self.refresh_overview(subject(Some(Arc::clone(excerpt)), None), data)
             }
             Reading::Wanted(_) => true,
             Reading::Gone => {

@@ -106,7 +106,7 @@ pub(crate) fn draw(layers: &Layers, cx: &TargetContext<'_>, canvas: &mut Canvas<
 }
 
 fn is_of_range(layers: &Layers) -> bool {
-    matches!(layers.overview(), Some(overview) if overview.subject.portion.is_some())
+    matches!(layers.overview(), Some(overview) if overview.subject.excerpt.is_some())
 }
 
 fn why_empty(layers: &Layers, cx: &TargetContext<'_>) -> &'static str {

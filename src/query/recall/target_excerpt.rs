@@ -5,15 +5,15 @@ use std::ops::ControlFlow;
 
 use super::{Replay, inferences};
 use crate::engine::{Engine, Settings};
-use crate::model::{NetworkId, Part, Timestamp};
+use crate::model::{CountedPart, NetworkId, Timestamp};
 use crate::store::{Profile, Retention, TargetData, Window};
 
-/// A portion is read within this fraction of the store's own budget.
+/// An excerpt is read within this fraction of the store's own budget.
 const MEMORY_DIVISOR: usize = 4;
 
 /// One window of a target's history, read again.
 #[derive(Debug)]
-pub(crate) struct Portion {
+pub(crate) struct TargetExcerpt {
     pub(crate) window: Window,
     /// The replayed target. Its network ids and inference numbers may differ from the store's.
     pub(crate) data: TargetData,
@@ -33,7 +33,7 @@ struct Numbering {
     first_survivor: u64,
 }
 
-impl Portion {
+impl TargetExcerpt {
     /// Its own id for one of the store's networks.
     pub(crate) fn network(&self, stored: NetworkId) -> Option<NetworkId> {
         *self.networks.get(stored.index())?
@@ -55,7 +55,7 @@ impl Portion {
 }
 
 /// Absent if the target, or all of its packets, have gone.
-pub(super) fn read(replay: &Replay<'_>, window: Window) -> io::Result<Option<Portion>> {
+pub(super) fn read(replay: &Replay<'_>, window: Window) -> io::Result<Option<TargetExcerpt>> {
     let mut replayer = replayer(replay, window);
     let mut has_eviction = false;
     replay.run_into(&mut replayer, |record, packet| {
@@ -79,22 +79,25 @@ pub(super) fn read(replay: &Replay<'_>, window: Window) -> io::Result<Option<Por
     }
 
     let engine = replay.engine.lock();
-    Ok(engine.targets.get(replay.target).map(|stored| Portion {
-        networks: match_networks(&stored.profile, &data.profile),
-        window,
-        data,
-        is_short,
-        numbering,
-    }))
+    Ok(engine
+        .targets
+        .get(replay.target)
+        .map(|stored| TargetExcerpt {
+            networks: match_networks(&stored.profile, &data.profile),
+            window,
+            data,
+            is_short,
+            numbering,
+        }))
 }
 
 /// An engine that counts what is both in the window and in the part that the user opened.
 fn replayer(replay: &Replay<'_>, window: Window) -> Engine {
     let opened = replay.part();
     let (start, end) = opened.bounds(window.start);
-    let part = Part {
+    let part = CountedPart {
         skip: opened.skip,
-        ..Part::between(window.start.max(start), window.end.min(end))
+        ..CountedPart::between(window.start.max(start), window.end.min(end))
     };
 
     let engine = replay.engine.lock();

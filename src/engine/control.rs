@@ -5,7 +5,8 @@ use super::script_runner::{Next, ScriptRunner};
 use super::targets::{Peer, Role, SourceId};
 use crate::host::{Action, Progress, Route};
 use crate::model::{
-    Arrival, Closer, Command, Connection, Direction, Fact, Phase, Refusal, Selection, TargetId,
+    Arrival, Closer, Command, ConnId, Connection, Direction, Fact, Phase, Protocol, Refusal,
+    Selection, TargetId,
 };
 use crate::script::Step;
 use crate::store::Topic;
@@ -89,6 +90,14 @@ impl Engine {
         self.drive_at(id, now);
     }
 
+    /// The pid that the peer of `conn` has stated as its own. Absent until it has introduced itself.
+    pub fn stated_pid(&self, conn: ConnId) -> Option<u32> {
+        self.targets
+            .get(self.router.source(conn)?.target)?
+            .target
+            .pid()
+    }
+
     /// The state of the conversation with the target that we dial. It is steady if we dial none.
     pub fn progress(&mut self) -> Progress {
         let Some(peer) = self.router.dialled.and_then(|id| self.targets.peer_mut(id)) else {
@@ -137,7 +146,9 @@ impl Engine {
 
     /// The first action that any of a target's controllers has ready.
     fn poll(&mut self, target: TargetId) -> Option<Action> {
-        let count = self.targets.peer(target)?.sources.len();
+        let peer = self.targets.peer_mut(target)?;
+        peer.tell_sampler_of_timeline();
+        let count = peer.sources.len();
         (0..count).find_map(|index| {
             self.targets.peer_mut(target)?.controller(index)?;
             self.with_host(SourceId { target, index }, |host, facts| {
@@ -189,6 +200,8 @@ impl Engine {
         match Self::send(peer, step) {
             Ok(Some(command)) if is_users_choice => self.remember(id, &command),
             Ok(_) => {}
+            // The first selection may name counters of an Arm NN that has yet to connect.
+            Err(_) if !is_users_choice && peer.data.target.protocol == Protocol::Process => {}
             Err(refusal) => {
                 let text = format!("not sent: {refusal}");
                 if is_essential {

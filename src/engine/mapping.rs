@@ -13,9 +13,9 @@ use rustc_hash::FxHashMap;
 use super::selections::{CounterBlock, Share, merge};
 use crate::host::FactSink;
 use crate::model::{
-    Activity, Cause, Counter, Fact, FindingKind, Identity, Inference, KernelClock, LayerId,
-    LayerInfo, Listing, Mark, NetworkId, PacketNo, Phase, Report, Sample, SampleTable, Selection,
-    SeriesId, Span, TimeBase, Timestamp,
+    Activity, Cause, Counter, Fact, FindingKind, Identity, Inference, Invocation, KernelClock,
+    LayerId, LayerInfo, Listing, Mark, NetworkId, PacketNo, Phase, Report, Sample, SampleTable,
+    Selection, SeriesId, Span, TimeBase, Timestamp,
 };
 use crate::store::ClockReadings;
 
@@ -318,12 +318,10 @@ impl<'a, S: FactSink> Mapper<'a, S> {
             }
             Fact::Granted(selection) => {
                 share.grant(selection);
-                let granted = self.mapping.merged(|share| &share.granted);
-                self.sink.fact(packet, &Fact::Granted(&granted));
                 // The target has not answered until each of its sources has.
-                if self.mapping.shares().any(|share| share.is_unanswered) {
-                    let asked = self.mapping.merged(|share| &share.asked);
-                    self.sink.fact(packet, &Fact::Asked(&asked));
+                if !self.mapping.shares().any(|share| share.is_unanswered) {
+                    let granted = self.mapping.merged(|share| &share.granted);
+                    self.sink.fact(packet, &Fact::Granted(&granted));
                 }
             }
             Fact::Listed(own) => {
@@ -379,10 +377,18 @@ impl<'a, S: FactSink> Mapper<'a, S> {
                 end: self.time(span.end).max(self.time(span.start)),
                 ..span.clone()
             }),
-            Fact::Activity(task, since, Activity::Ran(until)) => {
-                Fact::Activity(task, self.time(since), Activity::Ran(self.time(until)))
-            }
+            Fact::Activity(task, since, Activity::Ran(until, departure)) => Fact::Activity(
+                task,
+                self.time(since),
+                Activity::Ran(self.time(until), departure),
+            ),
             Fact::Activity(task, time, activity) => Fact::Activity(task, self.time(time), activity),
+            Fact::Tracing(time, tracing) => Fact::Tracing(self.time(time), tracing),
+            Fact::LostRecords(time) => Fact::LostRecords(self.time(time)),
+            Fact::Invoked(invocation) => Fact::Invoked(&Invocation {
+                started_ns: self.time(invocation.started_ns),
+                ..invocation.clone()
+            }),
             // The rest hold no id and no timestamp.
             other => other,
         };
@@ -459,13 +465,22 @@ impl<S: FactSink> FactSink for Mapper<'_, S> {
         self.mapping.samples = translated;
     }
 
-    fn table(&mut self, table: &SampleTable) {
-        if self.is_identity {
-            return self.sink.table(table);
+    fn table(&mut self, table: &mut SampleTable) {
+        if !self.is_identity {
+            let ids = self.ids();
+            // One shift for the whole table keeps its times in order. The clocks drift by under 0.05%.
+            let shift_ns = table
+                .times()
+                .first()
+                .map_or(0, |first| self.time(*first).since(*first));
+            if table
+                .translate(|series| ids.series(series), shift_ns)
+                .is_none()
+            {
+                return;
+            }
         }
-        let mut samples = Vec::new();
-        table.write_samples(&mut samples);
-        self.samples(&samples);
+        self.sink.table(table);
     }
 
     fn fact(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>) {

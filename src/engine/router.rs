@@ -103,13 +103,18 @@ impl Engine {
 
         let peer = self.targets.peer_mut(id)?;
         let (was_connected, is_main) = (peer.is_connected(), index == peer.mapping.main);
+        let is_peer = |source: &Source| source.route.protocol != Protocol::Process;
+        let had_peer = peer
+            .sources
+            .iter()
+            .any(|source| is_peer(source) && source.open_connections > 0);
         peer.sources[index].open_connections += 1;
-        if peer.sources[index].open_connections == 1 {
+        if peer.sources[index].open_connections == 1 && is_peer(&peer.sources[index]) {
             let mut text = connection.address;
             if let Some(peer) = connection.credentials {
                 text += &format!(", from pid {} of uid {}", peer.pid, peer.uid);
             }
-            if was_connected {
+            if had_peer {
                 let name = route.protocol.name();
                 self.log_for(id, Topic::Note, format!("{name} joins on {text}"));
             } else {
@@ -143,6 +148,7 @@ impl Engine {
             affinity: route.affinity,
             role,
             script: ScriptRunner::default(),
+            sampler_knows_of_timeline: false,
             last_close: Arrival::UNKNOWN,
             missing: 0,
         });
@@ -165,7 +171,12 @@ impl Engine {
             listing = Listing::Awaited;
             if peer.role != Role::Recorded {
                 peer.data.target.abilities.add(controller.abilities());
-                peer.script = self.scripts.runner();
+                match route.protocol {
+                    // A command file is for Arm NN, so the sampler neither starts it nor starts it again.
+                    Protocol::Process if index == 0 => peer.script = ScriptRunner::new(None),
+                    Protocol::Process => {}
+                    _ => peer.script = self.scripts.runner(),
+                }
             }
         }
         let block = CounterBlock(route.counter_block(index == 0));

@@ -141,11 +141,15 @@ pub(super) fn keep_fact<'a>(
         }
         Fact::Mark(mark) => contains(data, mark.time),
         Fact::Span(span) => contains(data, span.start),
-        Fact::Activity(_, time, Activity::Sampled(_)) => contains(data, time),
-        Fact::Activity(task, since, Activity::Ran(until)) => {
+        Fact::Activity(_, time, Activity::Sampled(..)) => contains(data, time),
+        Fact::Activity(task, since, Activity::Ran(until, departure)) => {
             let (start, end) = bounds(data, since);
             let (since, until) = (since.max(start), until.min(end));
-            return (since < until).then_some(Fact::Activity(task, since, Activity::Ran(until)));
+            return (since < until).then_some(Fact::Activity(
+                task,
+                since,
+                Activity::Ran(until, departure),
+            ));
         }
         Fact::Observed(series, observation) => {
             let observation = observation.map(|time| {

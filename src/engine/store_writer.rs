@@ -35,6 +35,8 @@ struct StoreWriter<'a> {
     joins: &'a mut Joins,
     samples_in_part: &'a mut Vec<Sample>,
     now: Arrival,
+    /// The facts come from our own sampler.
+    is_sampler: bool,
     to_pin: &'a mut Vec<PacketNo>,
 }
 
@@ -62,6 +64,7 @@ impl Engine {
         to_pin.clear();
         let writer = StoreWriter {
             target_data: &mut peer.data,
+            is_sampler: peer.sources[id.index].route.protocol == Protocol::Process,
             depths: self.store.depths(self.memory.is_flooded(now)),
             journal: self
                 .store
@@ -200,6 +203,11 @@ impl StoreWriter<'_> {
                     finding.message.clone(),
                 ));
             }
+            // The log's metadata, directory and selections are those of the wire. The sampler's own start is no news.
+            Fact::Identified(_) | Fact::Listed(_) if target.protocol == Protocol::Process => {
+                return None;
+            }
+            Fact::Granted(_) if self.is_sampler && target.asked.is_none() => return None,
             Fact::Identified(identity)
                 if target
                     .identity
@@ -265,7 +273,7 @@ impl FactSink for StoreWriter<'_> {
         }
     }
 
-    fn table(&mut self, table: &SampleTable) {
+    fn table(&mut self, table: &mut SampleTable) {
         if self.target_data.part.has_bounds() || self.taps.iter_mut().any(|tap| tap.wants_samples())
         {
             let mut samples = std::mem::take(&mut self.columns.samples);

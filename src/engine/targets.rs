@@ -29,6 +29,8 @@ pub(super) struct Peer {
     pub(super) affinity: Option<Affinity>,
     pub(super) role: Role,
     pub(super) script: ScriptRunner,
+    /// Whether the timeline was on when the sampler was last told of it.
+    pub(super) sampler_knows_of_timeline: bool,
     /// When a connection of the target last closed.
     pub(super) last_close: Arrival,
     /// How many packets a recording lacks from the time when the target was connected.
@@ -147,6 +149,11 @@ impl Peer {
                 let select = |(index, share)| (index, Command::Select(share));
                 shares.into_iter().map(select).collect()
             }
+            Command::Stacks(_) => {
+                self.first_controlled()?;
+                let sampler = self.source_of(Protocol::Process);
+                vec![(sampler.ok_or(Refusal::NO_SAMPLER)?, command.clone())]
+            }
             _ => vec![(self.first_controlled()?, command.clone())],
         };
         for (index, command) in commands {
@@ -155,6 +162,18 @@ impl Peer {
                 .command(&command)?;
         }
         Ok(())
+    }
+
+    /// Has the sampler follow threads on and off the cores whenever the timeline is on, whoever switched that on.
+    pub(super) fn tell_sampler_of_timeline(&mut self) {
+        let is_on = self.data.target.timeline;
+        if is_on != self.sampler_knows_of_timeline
+            && let Some(index) = self.source_of(Protocol::Process)
+            && let Some(sampler) = self.controller(index)
+        {
+            _ = sampler.command(&Command::Timeline(is_on));
+            self.sampler_knows_of_timeline = is_on;
+        }
     }
 
     /// The progress of the first source that is anything but steady.

@@ -181,7 +181,7 @@ impl Tap for Tally {
             }
             Fact::Mark(_) => self.contents.lock().marks += 1,
             Fact::Span(_) => self.contents.lock().spans += 1,
-            Fact::Activity(_, _, Activity::Sampled(_)) => self.contents.lock().stacks += 1,
+            Fact::Activity(_, _, Activity::Sampled(..)) => self.contents.lock().stacks += 1,
             Fact::Finding(report) if self.is_at_hole && report.kind == FindingKind::Missing => {}
             Fact::Finding(report) if report.kind.qualifies_numbers() => {
                 self.contents

@@ -14,7 +14,7 @@ use crate::capture::{Priority, WriteQueue};
 use crate::engine::{Record, Tap};
 use crate::model::{PacketNo, TargetId, Timestamp};
 use crate::store::{Entry, Target, TargetData, Topic};
-use crate::wire::{Dissector, Run};
+use crate::wire::{Dissector, Framing, Run};
 
 /// Echo lines are queued in pieces of about this size, so that the queue's lock is not taken for each.
 const PIECE: usize = 48 << 10;
@@ -189,7 +189,7 @@ impl Tap for Plain {
     }
 
     fn packets(&mut self, target: &Target, run: &Run<'_>, dissector: &dyn Dissector) {
-        if !self.echo {
+        if !self.echo || run.framing == Framing::Process {
             return;
         }
         self.lines.start(target.id, run);

@@ -12,7 +12,7 @@ use crate::wire::{Packet, WireError};
 /// Takes facts in the order in which they were learned.
 pub(crate) trait FactSink {
     fn samples(&mut self, samples: &[Sample]);
-    fn table(&mut self, table: &SampleTable);
+    fn table(&mut self, table: &mut SampleTable);
     fn fact(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>);
 }
 

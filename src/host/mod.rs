@@ -10,6 +10,7 @@ mod driver;
 mod facts;
 mod fallback;
 mod keys;
+mod process;
 mod profile;
 mod route;
 mod series_table;

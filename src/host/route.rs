@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{GatordOptions, Handshake, Host, annotate, apc, armnn, driver, profile};
+use super::{GatordOptions, Handshake, Host, annotate, apc, armnn, driver, process, profile};
 use crate::model::{Channel, Connection, Protocol};
 use crate::wire::{self, ByteOrder, Dissector, Framing, Reader, Run};
 
@@ -25,7 +25,10 @@ impl Affinity {
     /// For a connection that speaks of the process at its other end, and knows itself by `own_pid`.
     /// A forwarder such as socat passes on another process's pid, so it never matches the forwarder's own.
     fn of_process(own_pid: u32, connection: &Connection) -> Self {
-        let process = connection.process;
+        let (own_pid, process) = match (connection.process, connection.started_by) {
+            (Some(process), Some(root)) if process.own_pid == own_pid => (root.own_pid, Some(root)),
+            (process, _) => (own_pid, process),
+        };
         let peer = connection.credentials.map(|peer| peer.pid);
         Self::Process {
             own_pid,
@@ -73,8 +76,9 @@ impl Route {
             Channel::Armnn => (Protocol::Armnn, process),
             Channel::DriverSetup | Channel::DriverKnock => return Some(Self::DRIVER),
             Channel::Gatord | Channel::ApcDocuments | Channel::ApcData => {
-                (Protocol::Apc, process.or(Some(Affinity::Gator)))
+                (Protocol::Apc, Some(Affinity::Gator))
             }
+            Channel::Process => (Protocol::Process, process),
             Channel::ArmnnProfile => (Protocol::ArmnnProfile, None),
             Channel::Annotate => return None,
         };
@@ -103,7 +107,7 @@ impl Route {
 
     /// Whether several connections can make up one source. Each Arm NN connection is a runtime of its own.
     pub(crate) fn shares_source(self) -> bool {
-        self.protocol != Protocol::Armnn
+        !matches!(self.protocol, Protocol::Armnn | Protocol::Process)
     }
 
     /// Which block of its target's counter ids the source has. In block 0, it keeps its own ids.
@@ -111,9 +115,9 @@ impl Route {
     /// A source that takes selections must have the same block whether or not it `is_alone`, because
     /// the user's picks would not follow a move.
     pub(crate) fn counter_block(self, is_alone: bool) -> u8 {
-        match (self.protocol, self.affinity) {
-            (Protocol::Annotate, _) if !is_alone => 1,
-            (Protocol::Apc, Some(Affinity::Process { .. })) => 2,
+        match self.protocol {
+            Protocol::Annotate if !is_alone => 1,
+            Protocol::Process => 2,
             _ => 0,
         }
     }
@@ -125,6 +129,7 @@ impl Route {
             Protocol::Annotate => Box::<annotate::Annotate>::default(),
             Protocol::Driver => Box::<driver::Driver>::default(),
             Protocol::Apc => Box::new(apc::Apc::new(options)),
+            Protocol::Process => Box::<process::Process>::default(),
             Protocol::ArmnnProfile => Box::<profile::ProfileHost>::default(),
         }
     }
@@ -133,6 +138,7 @@ impl Route {
 /// Reads the packets of a target that is gone, without any of its names.
 pub(crate) fn bare_dissector(framing: Framing) -> Arc<dyn Dissector> {
     match framing {
+        Framing::Process => Arc::new(wire::process::Dialect::default()),
         Framing::Profile => Arc::new(wire::profile::Dialect),
         Framing::GatorGreeting | Framing::Gator | Framing::ApcFile => {
             Arc::new(wire::apc::Dialect::default())

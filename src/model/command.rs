@@ -100,6 +100,8 @@ pub enum Command {
     },
     /// Switch the timeline on or off.
     Timeline(bool),
+    /// Switch the sampling of call stacks on or off.
+    Stacks(bool),
     /// Send a packet that the user made up.
     Send(RawPacket),
 }
@@ -118,6 +120,8 @@ pub(crate) struct Abilities {
     /// Counters can be selected by number without a directory.
     pub(crate) select_by_id: bool,
     pub(crate) timeline: bool,
+    /// Call stacks can be switched on and off.
+    pub(crate) stacks: bool,
     /// The target's sampler sleeps through each period, and the application cannot exit until it wakes.
     pub(crate) sleeps_out_period: bool,
 }
@@ -128,6 +132,7 @@ impl Abilities {
         self.select |= other.select;
         self.select_by_id |= other.select_by_id;
         self.timeline |= other.timeline;
+        self.stacks |= other.stacks;
         self.sleeps_out_period |= other.sleeps_out_period;
     }
 
@@ -220,4 +225,9 @@ pub enum Refusal {
     /// Any other reason, in words for the user.
     #[error("{0}")]
     Unsendable(&'static str),
+}
+
+impl Refusal {
+    pub(crate) const NO_SAMPLER: Self =
+        Self::Unsupported("local process whose stacks we could sample");
 }

@@ -10,6 +10,8 @@ pub(crate) enum Protocol {
     Annotate,
     Driver,
     Apc,
+    /// Our own sampler, which measures a local process from outside.
+    Process,
     /// No conversation at all, but a file with Arm NN's own JSON profile.
     ArmnnProfile,
 }
@@ -22,6 +24,7 @@ impl Protocol {
             Self::Annotate => "annotate",
             Self::Driver => "driver",
             Self::Apc => "gator",
+            Self::Process => "process",
         }
     }
 }
@@ -44,6 +47,8 @@ pub enum Channel {
     ApcDocuments,
     /// The data file of an `.apc` folder.
     ApcData,
+    /// The packets of our own sampler.
+    Process,
     /// Arm NN's own JSON profile, turned into packets.
     ArmnnProfile,
 }
@@ -112,6 +117,9 @@ pub struct Connection {
     /// The process that it is about, if that is local and was still there when the connection opened.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub process: Option<LocalProcess>,
+    /// The sampled ancestor whose target that process joins, such as the script that started it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_by: Option<LocalProcess>,
     /// Which recording it is from, in a file of several joined with `cat`. Two never share a target.
     #[serde(skip)]
     pub recording: u32,
@@ -125,6 +133,7 @@ impl Connection {
             address: address.into(),
             credentials: None,
             process: None,
+            started_by: None,
             recording: 0,
         }
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{
-    Activity, Arrival, Counter, Inference, LayerId, LayerInfo, LayerKind, Machine, Mark, Measure,
-    NetworkId, Observation, Operator, Preparation, Report, Selection, SeriesId, Span, Task,
-    TimeBase, Timestamp,
+    Activity, Arrival, Counter, Inference, Invocation, LayerId, LayerInfo, LayerKind, Machine,
+    Mark, Measure, NetworkId, Observation, Operator, Place, Preparation, ProgramExit, Report,
+    Selection, SeriesId, Span, Task, TimeBase, Timestamp, Tracing, Usage,
 };
 
 /// Who a target says it is. All text is clean.
@@ -146,6 +146,16 @@ pub enum Fact<'a> {
     /// Call stacks will be sampled on the event of this name: `CPU_TIME`, or another such as cycles.
     SamplesStacks(&'a str),
     Machine(Machine),
+    /// In call stacks, this number stands for this place and is not an address. Stacks may use it before it is told of.
+    Place(u64, &'a Place),
+    /// Which perf records are taken from this time on.
+    Tracing(Timestamp, Tracing),
+    /// Some perf records are missing just before this time.
+    LostRecords(Timestamp),
+    Invoked(&'a Invocation),
+    /// The totals so far, which replace the earlier ones.
+    Used(&'a Usage),
+    Exited(&'a ProgramExit),
     Activity(Task, Timestamp, Activity<'a>),
     /// Whole lines of the target's `/proc/kallsyms`, not clean.
     KernelSymbols(&'a [u8]),

@@ -52,6 +52,10 @@ pub enum FindingKind {
     WrongModel,
     /// An application's clock cannot be tied to the capture's.
     UnalignedClock,
+    /// The kernel does not let us have some perf records.
+    PerfRefused,
+    /// The kernel had no room for some perf records.
+    LostRecords,
 }
 
 impl FindingKind {
@@ -67,6 +71,7 @@ impl FindingKind {
                 | Self::UnnamedWorkloads
                 | Self::MissingRuns
                 | Self::LostPackets
+                | Self::LostRecords
         )
     }
 
@@ -112,6 +117,8 @@ impl FindingKind {
             Self::NoTimestamps => "no-timestamps",
             Self::Fallback => "fallback",
             Self::WrongModel => "wrong-model",
+            Self::PerfRefused => "perf-refused",
+            Self::LostRecords => "lost-records",
             Self::UnalignedClock => "unaligned-clock",
         }
     }

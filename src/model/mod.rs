@@ -7,6 +7,7 @@ mod counter;
 mod fact;
 mod finding;
 mod ids;
+mod invocation;
 pub(crate) mod layer_name;
 mod namesakes;
 mod operator;
@@ -31,11 +32,15 @@ pub use fact::{Listing, Phase};
 pub(crate) use finding::{Cause, FindingKind, Report};
 pub use ids::{Arrival, ConnId, CounterId, NetworkId, PacketNo, SeriesId, TargetId, Timestamp};
 pub use ids::{LayerId, ProcessId, ThreadId};
+pub(crate) use invocation::{Attachment, Invocation, ProgramExit, Tracing, Usage};
 pub use layer_name::LayerKind;
 pub(crate) use namesakes::Namesakes;
 pub use operator::{Operator, TensorShape};
 pub use part::CountedPart;
-pub(crate) use process::{Activity, CPU_TIME, KERNEL_BIT, Machine, Mapping, Processor};
+pub(crate) use process::{
+    Activity, CPU_TIME, Cost, Departure, KERNEL_BIT, Machine, Mapping, Place, Processor,
+    SourceFrame,
+};
 pub use process::{MappedFile, Task};
 pub(crate) use quantity::Quantity;
 pub(crate) use sample_table::{LANES, Lanes, SampleTable};

@@ -1,5 +1,6 @@
 //! What a target's processes did: their threads, their code, and where they were when sampled.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -68,10 +69,10 @@ pub struct Machine {
 /// Something that a thread did. Each core reports separately, so activities do not arrive in order of time.
 #[derive(Clone, Copy, Debug)]
 pub enum Activity<'a> {
-    /// A clock found it at these addresses, innermost first. There is at least one.
-    Sampled(&'a [u64]),
+    /// The thread was at these addresses, innermost first. There is at least one.
+    Sampled(&'a [u64], Cost),
     /// The thread was on a core from the fact's time until this one.
-    Ran(Timestamp),
+    Ran(Timestamp, Departure),
     /// The thread took this name, which is free of control characters.
     Named(&'a str),
     /// The thread was created by this other one.
@@ -79,4 +80,57 @@ pub enum Activity<'a> {
     /// The thread's process called `exec`, which drops its mappings.
     Executed,
     Mapped(&'a Mapping),
+}
+
+/// What one call stack stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cost {
+    /// One period of the event that stacks are sampled on, which is usually CPU time.
+    Sample,
+    /// This many page faults.
+    PageFaults(u64),
+    /// The thread slept there for this many nanoseconds.
+    Wait(u64),
+}
+
+/// How a thread's turn on a core ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Departure {
+    /// The thread began to wait for something, or exited.
+    Slept,
+    /// The thread could have gone on, and waits for a core until its next turn.
+    Preempted,
+    /// The turn goes on. A long one is told of in pieces.
+    Stayed,
+}
+
+/// An instruction that call stacks pass through, with its names as the capture itself holds them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub(crate) file: Arc<MappedFile>,
+    pub(crate) offset: u64,
+    /// The range of the file that was mapped around `offset`, which a debug-only file needs.
+    pub(crate) mapped: Range<u64>,
+    /// Innermost first, so all but the last are inlined. Empty if the file had no name for the place.
+    pub(crate) frames: Vec<SourceFrame>,
+}
+
+/// A function that an instruction belongs to, and where that is in the source. All text is clean.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct SourceFrame {
+    /// Demangled.
+    pub(crate) function: Arc<str>,
+    pub(crate) file: Option<Arc<str>>,
+    pub(crate) line: Option<u32>,
+}
+
+impl SourceFrame {
+    /// A frame without debug information.
+    pub(crate) fn named(function: &str) -> Self {
+        Self {
+            function: function.into(),
+            file: None,
+            line: None,
+        }
+    }
 }

@@ -65,6 +65,23 @@ impl SampleTable {
         true
     }
 
+    /// Gives the series other ids, and shifts the times. Absent if a series has no other id.
+    pub(crate) fn translate(
+        &mut self,
+        id_of: impl Fn(SeriesId) -> Option<SeriesId>,
+        shift_ns: i64,
+    ) -> Option<()> {
+        for series in &mut self.series {
+            *series = id_of(*series)?;
+        }
+        if shift_ns != 0 {
+            for time in &mut self.times {
+                *time = time.plus(shift_ns);
+            }
+        }
+        Some(())
+    }
+
     /// How many more rows fit.
     pub(crate) fn room(&self) -> usize {
         self.height - self.times.len()

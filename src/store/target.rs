@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::Stats;
 use crate::model::{
     Abilities, Arrival, Cause, Connection, Counter, CounterId, Direction, Fact, FindingKind,
-    Identity, Kind, Listing, NetworkId, PacketNo, Phase, Protocol, Report, Selection, SeriesId,
-    TargetId, units,
+    Identity, Invocation, Kind, Listing, NetworkId, PacketNo, Phase, ProgramExit, Protocol, Report,
+    Selection, SeriesId, TargetId, Tracing, Usage, units,
 };
 use crate::wire::{Packet, Run};
 
@@ -62,6 +62,12 @@ pub struct Target {
     pub inferences: u64,
     /// Until this time the target may be sleeping out a sampling period, and cannot exit.
     pub(crate) asleep_until: Arrival,
+    /// What our own sampler has told of the program. All are absent for a target that has no sampler.
+    pub(crate) invocation: Option<Arc<Invocation>>,
+    pub(crate) usage: Option<Usage>,
+    pub(crate) exit: Option<ProgramExit>,
+    /// Which perf records our sampler is taking now, or took last.
+    pub(crate) tracing: Tracing,
     /// In order of first occurrence.
     pub findings: Vec<Finding>,
 }
@@ -127,6 +133,10 @@ impl Target {
             selections: 0,
             inferences: 0,
             asleep_until: Arrival::UNKNOWN,
+            invocation: None,
+            usage: None,
+            exit: None,
+            tracing: Tracing::default(),
             findings: Vec::new(),
         }
     }
@@ -290,6 +300,10 @@ impl Target {
             }
             Fact::Restart(series) => self.stats[series.index()].restart(),
             Fact::AsleepUntil(time) => self.asleep_until = time,
+            Fact::Invoked(invocation) => self.invocation = Some(Arc::new(invocation.clone())),
+            Fact::Used(usage) => self.usage = Some(*usage),
+            Fact::Exited(exit) => self.exit = Some(exit.clone()),
+            Fact::Tracing(_, tracing) => self.tracing = tracing,
             Fact::Timeline(on) => self.timeline = on,
             Fact::Inference(inference) => self.inferences += u64::from(inference.whole.is_some()),
             Fact::Clock(_)
@@ -299,6 +313,8 @@ impl Target {
             | Fact::SamplesStacks(_)
             | Fact::Machine(_)
             | Fact::Activity(..)
+            | Fact::Place(..)
+            | Fact::LostRecords(_)
             | Fact::KernelSymbols(_)
             | Fact::Network(..)
             | Fact::Layer(..)

@@ -87,7 +87,7 @@ impl TargetData {
     pub(crate) fn apply(&mut self, fact: &Fact<'_>, depths: Depths) -> Limited {
         let keeps_history = depths.points > 0;
         match fact {
-            Fact::Activity(task, time, activity @ Activity::Sampled(_)) => {
+            Fact::Activity(task, time, activity @ Activity::Sampled(..)) => {
                 return self.stacks.apply(*task, *time, *activity);
             }
             Fact::Activity(task, time, activity) => {
@@ -95,6 +95,7 @@ impl TargetData {
                 return self.threads.apply(*task, *time, *activity).and(in_stacks);
             }
             Fact::SamplesStacks(event) => self.stacks.expect_samples(event),
+            Fact::Place(address, place) => return self.stacks.add_place(*address, place),
             Fact::Machine(machine) => self.stacks.set_machine(*machine),
             Fact::KernelSymbols(text) => return self.stacks.add_kernel_symbols(text),
             Fact::Span(span) => return self.spans.add(span, keeps_history),

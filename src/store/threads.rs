@@ -32,7 +32,7 @@ impl Threads {
         let thread = self.0.entry(task.thread).or_default();
         thread.task = task;
         match activity {
-            Activity::Ran(until) => {
+            Activity::Ran(until, _) => {
                 thread.cpu_ns = thread
                     .cpu_ns
                     .saturating_add(until.since(time).max(0) as u64)

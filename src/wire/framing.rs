@@ -1,7 +1,7 @@
 //! Cutting byte streams into packets, for every protocol.
 
 use super::cut::may_start;
-use super::{ByteOrder, Cut, FramingError, annotate, apc, armnn, profile, setup};
+use super::{ByteOrder, Cut, FramingError, annotate, apc, armnn, process, profile, setup};
 use crate::model::{Arrival, Channel, ConnId, Direction, Kind, PacketNo};
 
 /// The largest packet accepted, header included.
@@ -34,12 +34,14 @@ pub enum Framing {
     ApcFile,
     /// What a JSON profile is turned into: a type byte, then the body's length.
     Profile,
+    /// The packets of our own sampler: a type byte, then the body's length.
+    Process,
     /// Bytes that are not packets: framing was lost, or the stream ended inside one.
     Raw,
 }
 
 impl Framing {
-    pub(crate) const ALL: [Self; 12] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::ArmnnStart,
         Self::ArmnnLittle,
         Self::ArmnnBig,
@@ -51,6 +53,7 @@ impl Framing {
         Self::Gator,
         Self::ApcFile,
         Self::Profile,
+        Self::Process,
         Self::Raw,
     ];
 
@@ -65,6 +68,7 @@ impl Framing {
             (Channel::ApcDocuments, _) => Self::Gator,
             (Channel::ApcData, _) => Self::ApcFile,
             (Channel::ArmnnProfile, _) => Self::Profile,
+            (Channel::Process, _) => Self::Process,
             (Channel::Annotate, Direction::Out) | (Channel::DriverKnock, _) => Self::Raw,
         }
     }
@@ -115,7 +119,7 @@ impl Framing {
         let word_at = |offset| ByteOrder::Little.word_at(bytes, offset);
         let (header, total) = match self {
             Self::ArmnnLittle | Self::ArmnnBig => (8, armnn::packet_len(bytes, self.order())),
-            Self::Annotate | Self::Gator | Self::Profile => {
+            Self::Annotate | Self::Gator | Self::Profile | Self::Process => {
                 (5, word_at(1).map(|body| u64::from(body) + 5))
             }
             Self::Setup => (5, word_at(1).map(u64::from)),
@@ -162,7 +166,7 @@ impl Framing {
                 word => word.unwrap_or(0) >> 16,
             },
             Self::Gator if byte(0) == u32::from(apc::live::FRAME) => byte(5) << 8 | byte(0),
-            Self::Annotate | Self::Setup | Self::Gator | Self::Profile => byte(0),
+            Self::Annotate | Self::Setup | Self::Gator | Self::Profile | Self::Process => byte(0),
             Self::ApcFile => byte(4),
             _ => 0,
         }
@@ -241,6 +245,7 @@ impl Packet<'_> {
             Framing::Setup => setup::kind_of(byte(0).unwrap_or(0)),
             Framing::Gator => apc::live::kind_of(self.direction, self.bytes),
             Framing::ApcFile => apc::frame_kind(byte(4)),
+            Framing::Process => process::kind_of(byte(0).unwrap_or(0)),
             Framing::Profile => profile::kind_of(byte(0).unwrap_or(0)),
             Framing::Raw => Kind::unnumbered("raw bytes"),
         }

@@ -14,6 +14,7 @@ mod field;
 mod framing;
 mod order;
 pub mod packed;
+pub(crate) mod process;
 pub(crate) mod profile;
 mod reader;
 pub mod setup;

@@ -14,7 +14,7 @@ pub use write::Writer;
 use crate::model::{Arrival, Closer, Connection};
 
 /// The version of the recording format. Later releases must keep reading every earlier version.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 const FORMAT_COMMENT: &str = "gatorscope recording format ";
 /// The comment of a statistics block that holds a reading of our clocks, before the JSON.
 const CLOCKS_COMMENT: &str = "clocks ";

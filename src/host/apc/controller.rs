@@ -156,6 +156,7 @@ impl Controller for Apc {
             }
             Command::Ack => return Err(Refusal::Unsupported("handshake to acknowledge")),
             Command::Timeline(_) => return Err(Refusal::Unsupported("timeline")),
+            Command::Stacks(_) => return Err(Refusal::NO_SAMPLER),
             Command::SelectForJob { .. } => return Err(Refusal::Unsupported("per-job selection")),
         }
 

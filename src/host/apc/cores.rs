@@ -7,7 +7,7 @@ use super::observed::Stretch;
 use crate::host::Facts;
 use crate::host::keys::{Keys, Scope};
 use crate::host::series_table::SeriesTable;
-use crate::model::{Activity, CounterInfo, Fact, FindingKind, Task, Timestamp};
+use crate::model::{Activity, CounterInfo, Departure, Fact, FindingKind, Task, Timestamp};
 
 /// The key of the derived counter `Core use`. It cannot clash with gatord's keys, which are positive.
 const BUSY_KEY: i64 = -1;
@@ -139,7 +139,11 @@ impl Cores {
             stretch,
             facts,
         } = destination;
-        facts.tell(Fact::Activity(task, since, Activity::Ran(last_seen)));
+        facts.tell(Fact::Activity(
+            task,
+            since,
+            Activity::Ran(last_seen, Departure::Slept),
+        ));
 
         let scope = Scope { core, thread: 0 };
         let series = self.keys.series(BUSY_KEY, scope).or_else(|| {

@@ -26,7 +26,7 @@ impl FactSink for Heard {
             .extend(samples.iter().map(|sample| format!("{sample:?}")));
     }
 
-    fn table(&mut self, _: &SampleTable) {
+    fn table(&mut self, _: &mut SampleTable) {
         unreachable!("only Arm NN's captures come as tables");
     }
 

@@ -31,6 +31,7 @@ impl Armnn {
             }
             Command::Ack => encoder.bare(Layout::Ack),
             Command::List => encoder.bare(self.spoken(Layout::RequestDirectory)?),
+            Command::Stacks(_) => return Err(Refusal::NO_SAMPLER),
             Command::Timeline(true) => encoder.bare(self.spoken(Layout::ActivateTimeline)?),
             Command::Timeline(false) => encoder.bare(self.spoken(Layout::DeactivateTimeline)?),
             Command::Select(selection) if *selection == Selection::default() => {
@@ -113,6 +114,7 @@ impl Controller for Armnn {
             select: true,
             select_by_id: true,
             timeline: true,
+            stacks: false,
             sleeps_out_period: true,
         }
     }

@@ -56,6 +56,7 @@ impl Controller for Driver {
             }
             Command::Ack => return Err(Refusal::Unsupported("handshake to acknowledge")),
             Command::Timeline(_) => return Err(Refusal::Unsupported("timeline")),
+            Command::Stacks(_) => return Err(Refusal::NO_SAMPLER),
             Command::SelectForJob { .. } => return Err(Refusal::Unsupported("per-job selection")),
         };
 

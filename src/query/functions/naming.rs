@@ -171,6 +171,18 @@ impl<'a> Namer<'a> {
     }
 
     fn name_address(&mut self, context: &Context, address: u64) -> Option<FunctionId> {
+        if let Some(place) = self.stacks.places.get(&address) {
+            let module = module_name(&place.file);
+            return Some(match place.frames.last() {
+                Some(frame) => {
+                    self.add(module, Arc::clone(&frame.function), true, Source::Verified)
+                }
+                None => {
+                    let name = format!("{module}+{:#x}", place.offset);
+                    self.add(module, name.into(), false, Source::Verified)
+                }
+            });
+        }
         let (mapped, offset, range) = if address & KERNEL_BIT == 0 {
             let mapped = self
                 .stacks

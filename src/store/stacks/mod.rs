@@ -14,10 +14,11 @@ pub(crate) use self::memory_maps::MemoryMaps;
 pub(crate) use self::tally::{Context, SpanSets};
 use self::tally::{Doing, Interval, Tally, Waiting};
 use super::Limited;
-use crate::model::{Activity, Inference, Machine, Span, Task, ThreadId, Timestamp};
+use crate::model::{Activity, Cost, Inference, Machine, Place, Span, Task, ThreadId, Timestamp};
 
 const MAX_STACKS: usize = 1 << 21;
 const MAX_ADDRESSES: usize = 1 << 24;
+const MAX_PLACES: usize = 1 << 20;
 const MAX_EVENTS: usize = 8;
 const MAX_KERNEL_SYMBOLS: usize = 64 << 20;
 
@@ -48,6 +49,8 @@ impl Addresses {
 pub struct RawStacks {
     addresses: Addresses,
     maps: MemoryMaps,
+    /// What the numbers in our own sampler's stacks stand for.
+    places: FxHashMap<u64, Arc<Place>>,
     tally: Tally,
     kernel_symbols: Vec<Arc<[u8]>>,
     machine: Machine,
@@ -59,6 +62,7 @@ pub struct RawStacks {
 pub(crate) struct CountedStacks {
     pub(crate) addresses: Addresses,
     pub(crate) maps: MemoryMaps,
+    pub(crate) places: FxHashMap<u64, Arc<Place>>,
     /// Sorted, so that the same capture always gives the same answer.
     pub(crate) counts: Vec<(Context, u64)>,
     pub(crate) span_sets: SpanSets,
@@ -77,6 +81,7 @@ impl RawStacks {
         CountedStacks {
             addresses: self.addresses,
             maps: self.maps,
+            places: self.places,
             counts,
             span_sets: self.tally.span_sets,
             kernel_symbols: self.kernel_symbols,
@@ -132,7 +137,7 @@ impl Stacks {
         self.edition += 1;
         let maps = &mut self.raw.maps;
         match activity {
-            Activity::Sampled(addresses) => {
+            Activity::Sampled(addresses, Cost::Sample) => {
                 if let Some(event) = self.next_event.take()
                     && self.raw.events.len() < MAX_EVENTS
                 {
@@ -175,6 +180,15 @@ impl Stacks {
                 }
             }
         }
+    }
+
+    pub(super) fn add_place(&mut self, address: u64, place: &Place) -> Limited {
+        if self.raw.places.len() > MAX_PLACES {
+            return Err("stacks may pass through 1048576 places in code; more have no name");
+        }
+        self.edition += 1;
+        self.raw.places.insert(address, Arc::new(place.clone()));
+        Ok(())
     }
 
     pub(super) fn add_kernel_symbols(&mut self, text: &[u8]) -> Limited {
@@ -255,6 +269,7 @@ impl Stacks {
             + self.ids.capacity() * size_of::<(u64, StackId)>()
             + maps.weight()
             + tally.weight()
+            + self.raw.places.len() * 2 * size_of::<Place>()
             + self.kernel_bytes
     }
 }

@@ -27,6 +27,7 @@ pub(crate) use numbers::{Numbers, Row};
 pub use perf_tables::PerfTables;
 pub(crate) use perf_tables::{OWN_KEYS_FROM, SampledEvent};
 pub use sideband::Sideband;
+pub(crate) use sideband::maps_line;
 pub(crate) use visitor::PerfSample;
 pub use visitor::{Attribute, Summary, Visitor};
 

@@ -180,7 +180,7 @@ fn file(path: &[u8], build_id: Option<Box<[u8]>>) -> Arc<MappedFile> {
 }
 
 /// Parses a line of `/proc/PID/maps`. Absent unless the mapping is executable.
-pub(super) fn maps_line(line: &[u8]) -> Option<Mapping> {
+pub(crate) fn maps_line(line: &[u8]) -> Option<Mapping> {
     let mut fields = line.splitn(6, |byte| *byte == b' ');
     let mut field = || str::from_utf8(fields.next()?).ok();
     let number = |digits| u64::from_str_radix(digits, 16).ok();

@@ -11,8 +11,8 @@ use crate::host::apc::totals::{Total, Totals};
 use crate::host::keys::Scope;
 use crate::model::text::clean;
 use crate::model::{
-    Activity, Class, Fact, FindingKind, KernelClock, Machine, Mapping, Observation, Processor,
-    SeriesId, Task, TimeBase, Timestamp, units,
+    Activity, Class, Cost, Fact, FindingKind, KernelClock, Machine, Mapping, Observation,
+    Processor, SeriesId, Task, TimeBase, Timestamp, units,
 };
 use crate::wire::apc::{
     Attribute, Note, PerfSample, Row, Sideband, Summary, Visitor, is_application,
@@ -346,8 +346,11 @@ impl Visitor for Frame<'_, '_> {
         cores.saw(sample.cpu as u32, task, time, &mut destination);
         // An idle core is sampled too.
         if task.thread.0 != 0 {
-            self.facts
-                .tell(Fact::Activity(task, time, Activity::Sampled(addresses)));
+            self.facts.tell(Fact::Activity(
+                task,
+                time,
+                Activity::Sampled(addresses, Cost::Sample),
+            ));
         }
     }
 

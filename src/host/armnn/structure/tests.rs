@@ -13,7 +13,7 @@ struct Measures(Vec<Measure>);
 impl FactSink for Measures {
     fn samples(&mut self, _: &[Sample]) {}
 
-    fn table(&mut self, _: &SampleTable) {}
+    fn table(&mut self, _: &mut SampleTable) {}
 
     fn fact(&mut self, _: Option<PacketNo>, fact: &Fact<'_>) {
         if let Fact::Backend(_, _, measure) = fact {

@@ -23,6 +23,8 @@ pub mod capture;
 
 pub mod symbols;
 
+pub mod sampler;
+
 pub mod query;
 
 pub mod export;

@@ -49,7 +49,7 @@ pub(super) struct Elf {
 }
 
 /// Opens only a regular file that has contents, because the path comes from a capture.
-fn open_regular(path: &Path) -> Option<File> {
+pub(super) fn open_regular(path: &Path) -> Option<File> {
     // Opening a device can have side effects. The type is checked again afterwards, in case the path was replaced.
     if !path.metadata().ok()?.is_file() {
         return None;

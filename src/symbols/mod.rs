@@ -5,6 +5,7 @@
 mod elf;
 mod names;
 mod symbol_table;
+mod unwind_tables;
 
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -17,7 +18,8 @@ use self::elf::Elf;
 pub(crate) use self::names::differences;
 pub use self::names::{demangle, short_name};
 use self::symbol_table::Table;
-use crate::model::{MappedFile, Processor};
+pub(crate) use self::unwind_tables::UnwindTables;
+use crate::model::{MappedFile, Processor, SourceFrame};
 
 /// Where distributions install debug files.
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
@@ -93,6 +95,12 @@ impl Module {
             .iter()
             .rev()
             .find_map(|file| file.table.find(address))
+    }
+
+    /// The functions at an offset, innermost first. Empty if there is no name for it. See [`find`](Self::find).
+    pub(crate) fn frames(&self, offset: u64, mapped: &Range<u64>) -> Vec<SourceFrame> {
+        let found = self.find(offset, mapped);
+        Vec::from_iter(found.map(|(_, symbol)| SourceFrame::named(&demangle(symbol))))
     }
 
     fn is_unstripped(&self) -> bool {

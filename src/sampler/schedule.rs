@@ -1,0 +1,98 @@
+//! Pairs switch records into turns on a core, and into waits with the stack at which each began.
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{Activity, Cost, Departure, Task, Timestamp};
+use crate::wire::process::ActivityWriter;
+
+/// A turn that has lasted this long is told of in pieces, so that live charts keep moving.
+const LONGEST_PIECE_NS: i64 = 50_000_000;
+
+enum State {
+    Running {
+        since: Timestamp,
+    },
+    /// The thread sleeps in the code of this stack.
+    Waiting {
+        since: Timestamp,
+        stack: Vec<u64>,
+    },
+}
+
+/// The threads that are on a core or in a known wait. Records must come in order of time.
+#[derive(Default)]
+pub(super) struct Schedule {
+    states: FxHashMap<Task, State>,
+    /// The stacks of threads that are about to leave their core. The kernel samples one just before it writes the switch.
+    leaving: FxHashMap<Task, Vec<u64>>,
+}
+
+impl Schedule {
+    pub(super) fn switch_in(&mut self, task: Task, time: Timestamp, out: &mut ActivityWriter) {
+        if let Some(State::Waiting { since, stack }) =
+            self.states.insert(task, State::Running { since: time })
+        {
+            out.add(task, since, wait(&stack, since, time));
+        }
+    }
+
+    /// For a record that shows a thread running, although we may have missed its switch onto the core.
+    pub(super) fn see(&mut self, task: Task, time: Timestamp) {
+        self.states
+            .entry(task)
+            .or_insert(State::Running { since: time });
+    }
+
+    pub(super) fn leave_at(&mut self, task: Task, stack: &[u64]) {
+        self.leaving.insert(task, stack.into());
+    }
+
+    pub(super) fn switch_out(
+        &mut self,
+        task: Task,
+        time: Timestamp,
+        departure: Departure,
+        out: &mut ActivityWriter,
+    ) {
+        if let Some(State::Running { since }) = self.states.remove(&task) {
+            out.add(task, since, Activity::Ran(time.max(since), departure));
+        }
+        if let (Some(stack), Departure::Slept) = (self.leaving.remove(&task), departure) {
+            self.states
+                .insert(task, State::Waiting { since: time, stack });
+        }
+    }
+
+    /// Tells of the long turns so far.
+    pub(super) fn advance(&mut self, time: Timestamp, out: &mut ActivityWriter) {
+        for (task, state) in &mut self.states {
+            if let State::Running { since } = state
+                && time.since(*since) >= LONGEST_PIECE_NS
+            {
+                out.add(
+                    *task,
+                    std::mem::replace(since, time),
+                    Activity::Ran(time, Departure::Stayed),
+                );
+            }
+        }
+    }
+
+    /// Tells of every turn and wait that is under way.
+    pub(super) fn finish(&mut self, time: Timestamp, out: &mut ActivityWriter) {
+        for (task, state) in self.states.drain() {
+            match state {
+                State::Running { since } => out.add(
+                    task,
+                    since,
+                    Activity::Ran(time.max(since), Departure::Stayed),
+                ),
+                State::Waiting { since, stack } => out.add(task, since, wait(&stack, since, time)),
+            }
+        }
+    }
+}
+
+fn wait(stack: &[u64], since: Timestamp, until: Timestamp) -> Activity<'_> {
+    Activity::Sampled(stack, Cost::Wait(until.since(since).max(0) as u64))
+}

@@ -1,0 +1,256 @@
+//! The totals of a process and all its descendants, from `/proc`. Reading them needs no privilege.
+
+use std::time::{Duration, Instant};
+
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
+use rustc_hash::FxHashMap;
+
+use super::proc::{self, Stat};
+use super::read_clock;
+use crate::model::{ProcessId, Task, ThreadId};
+
+/// Reading every thread's files may take at most one part in this many of our time, however many threads there are.
+const THREAD_SCAN_SHARE: u32 = 50;
+
+/// Amounts that only grow.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Amounts {
+    pub(super) cpu_ns: u64,
+    pub(super) core_wait_ns: u64,
+    pub(super) page_faults: u64,
+    pub(super) switches: u64,
+    pub(super) bytes_read: u64,
+    pub(super) bytes_written: u64,
+}
+
+impl Amounts {
+    pub(super) fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            cpu_ns: with(self.cpu_ns, other.cpu_ns),
+            core_wait_ns: with(self.core_wait_ns, other.core_wait_ns),
+            page_faults: with(self.page_faults, other.page_faults),
+            switches: with(self.switches, other.switches),
+            bytes_read: with(self.bytes_read, other.bytes_read),
+            bytes_written: with(self.bytes_written, other.bytes_written),
+        }
+    }
+
+    fn add(&mut self, other: Self) {
+        *self = self.combine(other, u64::saturating_add);
+    }
+}
+
+/// A process as it was last seen.
+#[derive(Default)]
+struct Member {
+    started: u64,
+    parent: u32,
+    own: Amounts,
+    /// With what its reaped children used, which the kernel adds in.
+    with_children: Amounts,
+    threads: FxHashMap<ThreadId, Amounts>,
+}
+
+pub(super) struct Tree {
+    root: ProcessId,
+    /// The start time is 0 until the process is first read.
+    members: FxHashMap<ProcessId, Member>,
+    /// What the processes and threads that have gone had used when last seen.
+    gone: Amounts,
+    /// The same for the processes that no member has reaped, with their children.
+    gone_unreaped: Amounts,
+    next_thread_scan: Instant,
+    /// Whether the kernel counts the wait for a core.
+    pub(super) has_core_wait: bool,
+    /// Whether we may read the process's I/O.
+    pub(super) has_io: bool,
+
+    pub(super) totals: Amounts,
+    pub(super) resident_bytes: u64,
+    /// The most that all members held at one look.
+    pub(super) peak_seen_bytes: u64,
+    /// The highest of the peaks that the kernel keeps for each process.
+    pub(super) peak_of_one_bytes: u64,
+    pub(super) threads: u64,
+    pub(super) processes_seen: u32,
+    pub(super) has_root_ended: bool,
+}
+
+impl Tree {
+    pub(super) fn new(root: ProcessId) -> Self {
+        let folder = format!("/proc/{}", root.0);
+        Self {
+            root,
+            members: FxHashMap::from_iter([(root, Member::default())]),
+            gone: Amounts::default(),
+            gone_unreaped: Amounts::default(),
+            next_thread_scan: Instant::now(),
+            has_core_wait: proc::read(format!("{folder}/schedstat")).is_some(),
+            has_io: proc::read(format!("{folder}/io")).is_some(),
+            totals: Amounts::default(),
+            resident_bytes: 0,
+            peak_seen_bytes: 0,
+            peak_of_one_bytes: 0,
+            threads: 0,
+            processes_seen: 1,
+            has_root_ended: false,
+        }
+    }
+
+    /// Every thread that there is now.
+    pub(super) fn tasks(&mut self) -> Vec<Task> {
+        self.look_closely();
+        let tasks = self.members.iter().flat_map(|(process, member)| {
+            member.threads.keys().map(|thread| Task {
+                process: *process,
+                thread: *thread,
+            })
+        });
+        tasks.collect()
+    }
+
+    /// As [`look`](Self::look), but it always reads the threads too.
+    pub(super) fn look_closely(&mut self) {
+        self.next_thread_scan = Instant::now();
+        self.look();
+    }
+
+    pub(super) fn look(&mut self) {
+        let start = Instant::now();
+        let scans_threads = start >= self.next_thread_scan;
+        (self.resident_bytes, self.threads) = (0, 0);
+        let mut unread = Vec::from_iter(self.members.keys().copied());
+        while let Some(process) = unread.pop() {
+            if !self.read_process(process) {
+                self.forget(process);
+            } else if scans_threads {
+                unread.extend(self.read_threads(process));
+            }
+        }
+        if scans_threads {
+            // The wall time of a scan is too long if we were preempted, so the pause has a ceiling.
+            self.next_thread_scan =
+                start + (start.elapsed() * THREAD_SCAN_SHARE).min(Duration::from_secs(1));
+        }
+
+        // Each sum can fall short: the first misses processes too brief to be seen, and the second
+        // those whose parent ignores SIGCHLD. Neither counts anything twice.
+        let (mut seen, mut reaped) = (self.gone, self.gone_unreaped);
+        for member in self.members.values() {
+            seen.add(member.own);
+            reaped.add(member.with_children);
+            for thread in member.threads.values() {
+                seen.add(*thread);
+            }
+        }
+        self.totals = self
+            .totals
+            .combine(seen, u64::max)
+            .combine(reaped, u64::max);
+        self.peak_seen_bytes = self.peak_seen_bytes.max(self.resident_bytes);
+    }
+
+    /// False if the process has gone.
+    fn read_process(&mut self, process: ProcessId) -> bool {
+        let folder = format!("/proc/{}", process.0);
+        let (Some(stat), Some(member)) = (Stat::read(&folder), self.members.get_mut(&process))
+        else {
+            return false;
+        };
+        if member.started != 0 && member.started != stat.started {
+            return false;
+        }
+        (member.started, member.parent) = (stat.started, stat.parent);
+
+        // This clock counts nanoseconds, where `stat` counts hundredths of a second.
+        if let Ok(clock) = clock_getcpuclockid(Pid::from_raw(process.0 as i32)) {
+            member.own.cpu_ns = member.own.cpu_ns.max(read_clock(clock).0 as u64);
+        }
+        member.own.page_faults = stat.faults;
+        member.with_children.cpu_ns = member.own.cpu_ns + stat.children_ticks * proc::tick_ns();
+        member.with_children.page_faults = stat.faults + stat.children_faults;
+        if let Some(io) = proc::read(format!("{folder}/io")) {
+            member.with_children.bytes_read = proc::count(&io, "rchar").unwrap_or(0);
+            member.with_children.bytes_written = proc::count(&io, "wchar").unwrap_or(0);
+        }
+
+        let status = proc::read(format!("{folder}/status")).unwrap_or_default();
+        let bytes = |name| proc::count(&status, name).unwrap_or(0) << 10;
+        self.resident_bytes += bytes("VmRSS");
+        self.peak_of_one_bytes = self.peak_of_one_bytes.max(bytes("VmHWM"));
+        if !stat.has_ended() {
+            self.threads += stat.threads;
+        } else if process == self.root {
+            self.has_root_ended = true;
+        }
+        true
+    }
+
+    /// Returns the process's children that were not members yet.
+    fn read_threads(&mut self, process: ProcessId) -> Vec<ProcessId> {
+        let mut threads = FxHashMap::default();
+        let mut children = Vec::new();
+        for thread in proc::numbered(format!("/proc/{}/task", process.0)) {
+            let folder = format!("/proc/{}/task/{thread}", process.0);
+            threads.extend(thread_amounts(&folder).map(|amounts| (ThreadId(thread), amounts)));
+            let listed = proc::read(format!("{folder}/children")).unwrap_or_default();
+            children.extend(
+                listed
+                    .split(' ')
+                    .filter_map(|pid| pid.parse().ok().map(ProcessId)),
+            );
+        }
+
+        if let Some(member) = self.members.get_mut(&process) {
+            for (thread, amounts) in std::mem::replace(&mut member.threads, threads) {
+                if !member.threads.contains_key(&thread) {
+                    self.gone.add(amounts);
+                }
+            }
+        }
+        children.sort_unstable();
+        children.dedup();
+        children.retain(|child| !self.members.contains_key(child));
+        self.members
+            .extend(children.iter().map(|child| (*child, Member::default())));
+        self.processes_seen = self.processes_seen.saturating_add(children.len() as u32);
+        children
+    }
+
+    fn forget(&mut self, process: ProcessId) {
+        let Some(member) = self.members.remove(&process) else {
+            return;
+        };
+        self.has_root_ended |= process == self.root;
+        self.gone.add(member.own);
+        for thread in member.threads.into_values() {
+            self.gone.add(thread);
+        }
+        // A parent that has gone too has not necessarily passed the child's amounts on, so the second sum may fall short.
+        let is_in_tree = |pid| {
+            self.members.contains_key(&ProcessId(pid))
+                || Stat::read(&format!("/proc/{pid}")).is_none()
+        };
+        if !is_in_tree(member.parent) {
+            self.gone_unreaped.add(member.with_children);
+        }
+    }
+}
+
+/// A thread's wait for a core, and its context switches.
+fn thread_amounts(folder: &str) -> Option<Amounts> {
+    let mut amounts = Amounts::default();
+    if let Some(schedstat) = proc::read(format!("{folder}/schedstat")) {
+        let mut numbers = schedstat
+            .split_whitespace()
+            .skip(1)
+            .map(|word| word.parse().ok());
+        (amounts.core_wait_ns, amounts.switches) = (numbers.next()??, numbers.next()??);
+    } else {
+        let status = proc::read(format!("{folder}/status"))?;
+        amounts.switches = proc::count(&status, "voluntary_ctxt_switches")?
+            + proc::count(&status, "nonvoluntary_ctxt_switches")?;
+    }
+    Some(amounts)
+}

@@ -1,0 +1,100 @@
+//! Walks a copy of a stack by the unwind tables, so that code without frame pointers has whole stacks.
+
+use std::sync::Arc;
+
+use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
+use framehop::x86_64::{CacheX86_64, Reg, UnwindRegsX86_64, UnwinderX86_64};
+use framehop::{FrameAddress, Module, Unwinder};
+
+use super::records::UserState;
+
+/// The registers that a sample must hold, as perf's mask. 0 on a processor that we cannot unwind.
+pub(super) const REGISTERS: u64 = if cfg!(target_arch = "aarch64") {
+    // x29 (the frame pointer), x30 (the link register), sp and pc.
+    0xf << 29
+} else if cfg!(target_arch = "x86_64") {
+    // rbx, rbp, rsp and rip.
+    1 << 1 | 0x7 << 6
+} else {
+    0
+};
+
+#[cfg(target_arch = "aarch64")]
+pub(super) type Native = Aarch64;
+#[cfg(not(target_arch = "aarch64"))]
+pub(super) type Native = X86_64;
+
+pub(super) type Aarch64 = UnwinderAarch64<Arc<[u8]>>;
+pub(super) type X86_64 = UnwinderX86_64<Arc<[u8]>>;
+
+/// The unwind tables of one process, for one kind of processor.
+pub(super) trait Walker: Unwinder<Module = Module<Arc<[u8]>>> + Default {
+    fn new_cache() -> Self::Cache;
+
+    /// `sampled` is in the order of [`REGISTERS`].
+    fn registers(&self, sampled: [u64; 4]) -> Self::UnwindRegs;
+}
+
+impl Walker for X86_64 {
+    fn new_cache() -> Self::Cache {
+        CacheX86_64::new()
+    }
+
+    fn registers(&self, [bx, bp, sp, ip]: [u64; 4]) -> Self::UnwindRegs {
+        let mut registers = UnwindRegsX86_64::new(ip, sp, bp);
+        // The dynamic linker's trampoline finds its caller through rbx.
+        registers.set(Reg::RBX, bx);
+        registers
+    }
+}
+
+impl Walker for Aarch64 {
+    fn new_cache() -> Self::Cache {
+        CacheAarch64::new()
+    }
+
+    fn registers(&self, [fp, lr, sp, pc]: [u64; 4]) -> Self::UnwindRegs {
+        // Pointer authentication puts a signature in the bits of a return address that no real address uses.
+        let highest = self.max_known_code_address().max(sp).max(pc);
+        UnwindRegsAarch64::new_with_ptr_auth_mask(
+            PtrAuthMask::from_max_known_address(highest),
+            lr,
+            sp,
+            fp,
+        )
+    }
+}
+
+/// Calls `visit` with an address in each frame's current instruction, innermost first, until it returns false.
+/// `visit` may add the tables of that address to the walker, before they are needed.
+pub(super) fn walk<W: Walker>(
+    walker: &mut W,
+    cache: &mut W::Cache,
+    user: &UserState<'_>,
+    mut visit: impl FnMut(&mut W, u64) -> bool,
+) {
+    let [.., stack_start, instruction] = user.registers;
+    let mut read_stack = |address: u64| {
+        let offset = usize::try_from(address.wrapping_sub(stack_start)).map_err(drop)?;
+        let word = user
+            .stack
+            .get(offset..)
+            .and_then(<[u8]>::first_chunk)
+            .ok_or(())?;
+        Ok(u64::from_ne_bytes(*word))
+    };
+
+    let mut registers = walker.registers(user.registers);
+    let mut frame = FrameAddress::from_instruction_pointer(instruction);
+    while visit(walker, frame.address_for_lookup()) && user.is_64_bit {
+        let returns_to = walker.unwind_frame(frame, &mut registers, cache, &mut read_stack);
+        match returns_to
+            .ok()
+            .flatten()
+            .and_then(FrameAddress::from_return_address)
+        {
+            Some(caller) => frame = caller,
+            None => break,
+        }
+    }
+}

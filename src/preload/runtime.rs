@@ -208,6 +208,8 @@ impl Runtime {
                 }
             }
         }
+        // Arm NN asks again at once until its own flag is set, which would keep the destroying thread off the core.
+        sys::nap();
         false
     }
 

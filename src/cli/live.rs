@@ -116,6 +116,9 @@ pub(crate) fn run(
         dial: source.dial,
         program: source.program.map(|program| Program { output, ..program }),
         armnn_name: source.armnn_name,
+        sampling: source.sampling,
+        attach: source.attach,
+        duration: args.duration,
         is_unattended: is_plain,
         on_leaving: Some(leaving::explain_leaving(remote.clone())),
     };

@@ -5,13 +5,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::args::{AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs, LiveArgs};
 use super::{Failure, remark};
 use crate::emulator;
 use crate::host::{FirstCapture, GatordOptions, Handshake};
-use crate::model::{Channel, Connection, Protocol};
+use crate::model::{Channel, Connection, ProcessId, Protocol};
 use crate::net::{self, Address, AnnotateSockets, DriverSockets};
+use crate::sampler::Plan;
 use crate::service::{Listener, Preload, Program, ProgramOutput, Purpose, listen};
 use crate::wire::apc::xml::UserConfiguration;
 
@@ -43,6 +45,9 @@ pub(crate) struct LiveSource {
     pub(crate) program: Option<Program>,
     /// The name that Arm NN dials, if this source is for Arm NN.
     pub(crate) armnn_name: Option<String>,
+    /// What to measure of local applications, and a running one to measure.
+    pub(crate) sampling: Option<Plan>,
+    pub(crate) attach: Option<ProcessId>,
     pub(crate) label: String,
     /// The text that the screen shows until a target connects. Plain mode prints only its first line.
     pub(crate) waiting: Vec<String>,
@@ -157,6 +162,17 @@ To look around without one:
         },
         program,
         armnn_name: Some(name),
+        sampling: Some(Plan {
+            // The process's counters start at once, unless the user has chosen which counters to have.
+            period: match args.live.select.is_empty() && args.live.file.is_none() {
+                true => args.live.period,
+                false => Duration::ZERO,
+            },
+            switches: args.timeline,
+            stacks: args.stacks,
+            symbol_folders: args.live.explain.symbols.clone(),
+        }),
+        attach: args.pid.map(ProcessId),
         label,
         waiting,
         demo: args.live.demo.then_some((

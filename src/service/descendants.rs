@@ -1,46 +1,33 @@
 //! The processes that a launched program has started, wherever they have moved since.
 
-use std::fs;
-
 use nix::unistd::{Pid, getpid};
 use rustc_hash::FxHashMap;
+
+use crate::sampler::proc::{self, Stat};
 
 /// A line of the process table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Process {
     pub(crate) pid: Pid,
-    parent: Pid,
     pub(crate) session: Pid,
-}
-
-/// Absent for a zombie, which no signal can end.
-fn parse(stat: &str) -> Option<Process> {
-    // The name between the parentheses can hold anything.
-    let (pid, _) = stat.split_once(' ')?;
-    let (_, rest) = stat.rsplit_once(") ")?;
-    let [state, parent, _group, session, ..] = rest.split(' ').collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let id = |text: &str| text.parse().ok().map(Pid::from_raw);
-    if state == "Z" {
-        return None;
-    }
-    Some(Process {
-        pid: id(pid)?,
-        parent: id(parent)?,
-        session: id(session)?,
-    })
 }
 
 /// Our living descendants, less the `excluded` and theirs.
 pub(super) fn list(excluded: &[Process]) -> Vec<Process> {
     let mut children: FxHashMap<Pid, Vec<Process>> = FxHashMap::default();
-    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let stat = fs::read(entry.path().join("stat")).unwrap_or_default();
-        if let Some(process) = parse(&String::from_utf8_lossy(&stat))
-            && excluded.iter().all(|other| other.pid != process.pid)
-        {
-            children.entry(process.parent).or_default().push(process);
+    for pid in proc::numbered("/proc") {
+        // No signal can end a zombie.
+        let Some(stat) = Stat::read(&format!("/proc/{pid}")).filter(|stat| !stat.has_ended())
+        else {
+            continue;
+        };
+        let [pid, parent, session] =
+            [pid, stat.parent, stat.session].map(|id| Pid::from_raw(id as i32));
+        if excluded.iter().all(|other| other.pid != pid) {
+            children
+                .entry(parent)
+                .or_default()
+                .push(Process { pid, session });
         }
     }
 
@@ -52,19 +39,4 @@ pub(super) fn list(excluded: &[Process]) -> Vec<Process> {
         }
     }
     found
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_cannot_pose_as_other_fields() {
-        let process = parse("12 (a) Z 1 1 1 (b) S 7 12 5 0").unwrap();
-        assert_eq!(
-            [process.pid, process.parent, process.session].map(Pid::as_raw),
-            [12, 7, 5]
-        );
-        assert_eq!(parse("12 (a) Z 7 12 5 0"), None);
-    }
 }

@@ -6,6 +6,7 @@ use super::{Preload, Program};
 use crate::engine::Targets;
 use crate::model::Protocol;
 use crate::preload::Verdict;
+use crate::store::Target;
 
 /// `verdicts` are those that the preloaded library has sent.
 pub(super) fn of(
@@ -13,10 +14,19 @@ pub(super) fn of(
     status: ExitStatus,
     verdicts: &[Verdict],
     targets: &Targets,
+    is_armnn_optional: bool,
 ) -> Option<String> {
+    let has_spoken = |target: &Target| match target.protocol {
+        Protocol::Process => !target.other_sources.is_empty(),
+        _ => target.packets_in > 0,
+    };
     let has_connected =
-        targets.retired() > 0 || targets.iter().any(|data| data.target.packets_in > 0);
+        targets.retired() > 0 || targets.iter().map(|data| &data.target).any(has_spoken);
     if !has_connected {
+        // A program that is run for its stacks alone need not use Arm NN.
+        if is_armnn_optional && verdicts.is_empty() {
+            return None;
+        }
         let why = reasons(program.speaks, program.preload.as_ref(), verdicts);
         return Some(format!("the program ended without connecting. {why}"));
     }

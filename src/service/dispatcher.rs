@@ -14,7 +14,8 @@ use tokio::task::JoinHandle;
 use super::clock::DriftWatch;
 use super::connection::{Conn, Read};
 use super::read_ahead::{LEAST_ROOM, ReadAhead};
-use super::{Notice, now, peer};
+use super::samplers::Samplers;
+use super::{Notice, ServiceConfig, now, peer};
 use crate::engine::{Engine, Record, Shared};
 use crate::host::{Action, Progress};
 use crate::model::{Arrival, Closer, ConnId, Connection, Direction};
@@ -42,6 +43,9 @@ pub(super) struct Dispatcher {
     progress: RefCell<Progress>,
     changed: Notify,
     pub(crate) crashed: Notify,
+    pub(super) samplers: Samplers,
+    /// Fires when a sampler has sent its last packet.
+    sampler_closed: Notify,
     notify: Box<dyn Fn(Notice)>,
 }
 
@@ -67,7 +71,7 @@ impl Drop for Counted<'_> {
 impl Dispatcher {
     pub(crate) fn new(
         engine: Shared,
-        dial: Option<(Connection, Address)>,
+        config: &ServiceConfig,
         notify: Box<dyn Fn(Notice)>,
     ) -> Rc<Self> {
         Rc::new(Self {
@@ -77,7 +81,9 @@ impl Dispatcher {
             ahead: RefCell::default(),
             next_conn: Cell::new(0),
             drift: RefCell::default(),
-            dial,
+            dial: config.dial.clone(),
+            samplers: Samplers::new(config.sampling.clone()),
+            sampler_closed: Notify::new(),
             wake: Cell::new(None),
             progress: RefCell::new(Progress::Steady),
             changed: Notify::new(),
@@ -102,8 +108,19 @@ impl Dispatcher {
         })
     }
 
+    /// How many peers are connected. Our own samplers are not counted.
     pub(crate) fn open_count(&self) -> usize {
-        self.conns.borrow().len()
+        self.conns
+            .borrow()
+            .len()
+            .saturating_sub(self.samplers.count())
+    }
+
+    /// Waits until `is_done` accepts the samplers that are left.
+    pub(super) async fn until_samplers(&self, is_done: impl Fn(&Samplers) -> bool) {
+        while !is_done(&self.samplers) {
+            self.sampler_closed.notified().await;
+        }
     }
 
     /// Runs `act` on the locked engine, and then performs the actions that the engine has queued.
@@ -181,10 +198,12 @@ impl Dispatcher {
         self: &Rc<Self>,
         socket: Socket,
         mut connection: Connection,
-    ) -> std::io::Result<()> {
-        connection.credentials = peer::credentials(&socket);
-        if let (None, Some(peer)) = (connection.process, connection.credentials) {
-            connection.process = peer::process(peer.pid);
+    ) -> std::io::Result<ConnId> {
+        if connection.process.is_none() {
+            connection.credentials = peer::credentials(&socket);
+            connection.process = connection
+                .credentials
+                .and_then(|peer| peer::process(peer.pid));
         }
         if connection.process.is_some() {
             self.drift.borrow_mut().get_or_insert_default();
@@ -193,6 +212,7 @@ impl Dispatcher {
         let id = ConnId(self.next_conn.replace(self.next_conn.get().wrapping_add(1)));
         let conn = Conn::new(id, socket, &connection)?;
         self.conns.borrow_mut().insert(id, Rc::clone(&conn));
+        self.samplers.admit(id, &mut connection);
         self.with_engine(|engine| {
             engine.apply(&Record::Open {
                 conn: id,
@@ -204,9 +224,16 @@ impl Dispatcher {
         self.serving.set(self.serving.get() + 1);
         self.spawn(async move {
             let _counted = Counted(&dispatcher.serving);
-            conn.serve(|| dispatcher.read(&conn)).await;
+            let read = || {
+                let read = dispatcher.read(&conn);
+                dispatcher.sample_peer(id);
+                read
+            };
+            conn.serve(read).await;
+            dispatcher.samplers.closed(id);
+            dispatcher.sampler_closed.notify_waiters();
         });
-        Ok(())
+        Ok(id)
     }
 
     /// Adds a line of our own to the log.

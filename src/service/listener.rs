@@ -182,7 +182,8 @@ impl Accepter {
         match self.purpose {
             Purpose::Carries(channel) => self
                 .dispatcher
-                .adopt(socket, Connection::new(channel, address)),
+                .adopt(socket, Connection::new(channel, address))
+                .map(drop),
             Purpose::AnnotateParent => self.hold_parent(socket),
         }
     }

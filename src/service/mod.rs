@@ -9,6 +9,7 @@ mod descriptors;
 mod diagnosis;
 mod dispatcher;
 pub(crate) mod keeper;
+mod launch_gate;
 mod listener;
 mod peer;
 mod preload;
@@ -16,12 +17,14 @@ mod program;
 mod program_output;
 mod read_ahead;
 mod relay;
+mod samplers;
 mod server;
 mod signals;
 mod verdicts;
 
 use std::io;
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use tokio::sync::mpsc;
 
@@ -40,8 +43,9 @@ use self::dispatcher::Dispatcher;
 use self::server::Server;
 use self::signals::Signals;
 use crate::engine::Shared;
-use crate::model::Connection;
+use crate::model::{Connection, ProcessId};
 use crate::net::Address;
+use crate::sampler::Plan;
 
 /// What the service is to do.
 #[derive(Default)]
@@ -54,6 +58,12 @@ pub struct ServiceConfig {
     pub program: Option<Program>,
     /// The name that Arm NN dials, beside which the preloaded library reports.
     pub armnn_name: Option<String>,
+    /// What to measure of local applications. Absent if they are not to be measured.
+    pub sampling: Option<Plan>,
+    /// A running process to measure.
+    pub attach: Option<ProcessId>,
+    /// Stop capturing after this long.
+    pub duration: Option<Duration>,
     /// Whether to exit when the program or the dialled target ends, as plain mode does. A screen stays open.
     pub is_unattended: bool,
     /// Called as shutting down progresses. It must not block.
@@ -118,7 +128,7 @@ pub enum Leaving {
 /// Why the service stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
-    /// The user quit.
+    /// The user quit, or `--duration` ran out.
     Asked,
     /// A signal came, or the terminal went.
     Signalled,
@@ -161,6 +171,14 @@ pub enum ServiceError {
         /// What the system said.
         why: io::Error,
     },
+    /// The process of `--pid`.
+    #[error("cannot attach to process {}: {why}", pid.0)]
+    Attach {
+        /// As it was given.
+        pid: ProcessId,
+        /// What the system said.
+        why: io::Error,
+    },
     /// tokio or the signals could not be set up.
     #[error("cannot set up the event loop: {0}")]
     Runtime(#[from] io::Error),
@@ -178,8 +196,8 @@ impl Service {
     /// From here on, a signal waits for [`run`](Self::run) instead of ending the process.
     /// No other thread may have started yet.
     pub fn new() -> Result<(Self, Handle), ServiceError> {
-        // The usual soft limit of 1,024 descriptors would be used up by the connections alone.
-        let file_limit = FileLimit::raise(4 * MAX_CONNECTIONS)?;
+        // The usual soft limit is 1,024. Perf needs up to four descriptors for each thread and core of a process.
+        let file_limit = FileLimit::raise(64 * MAX_CONNECTIONS)?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
@@ -210,7 +228,7 @@ impl Service {
             mut requests,
         } = self;
         let outcome = tokio::task::LocalSet::new().block_on(&runtime, async {
-            let dispatcher = Dispatcher::new(engine, config.dial.clone(), Box::new(notify));
+            let dispatcher = Dispatcher::new(engine, &config, Box::new(notify));
             let mut server = Server::start(dispatcher, signals, config, file_limit)?;
             let (ending, request) = server.serve(&mut requests).await;
             Ok(server.leave(ending, request).await)

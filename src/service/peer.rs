@@ -1,11 +1,10 @@
 //! Who is at the other end of a Unix socket, as the kernel knows it.
 
-use std::fs;
-
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use socket2::Socket;
 
 use crate::model::{Credentials, LocalProcess};
+use crate::sampler::proc::{self, Stat};
 
 /// Absent for TCP, where the kernel gives pid 0 and uid -1 instead of an error.
 pub(super) fn credentials(socket: &Socket) -> Option<Credentials> {
@@ -19,18 +18,16 @@ pub(super) fn credentials(socket: &Socket) -> Option<Credentials> {
 
 /// Absent if the process has gone, or if it is outside our pid namespace, in which case its `pid` is 0.
 pub(super) fn process(pid: i32) -> Option<LocalProcess> {
-    let read = |name| {
-        let bytes = fs::read(format!("/proc/{pid}/{name}")).ok()?;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
-    };
-
-    // The start time is the 20th field after the name, which is in parentheses and can hold anything.
-    let stat = read("stat")?;
-    let started = stat.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
+    let folder = format!("/proc/{pid}");
+    let started = Stat::read(&folder)?.started;
+    let status = proc::read(format!("{folder}/status"))?;
+    // `/proc` also has a folder for each thread.
+    if proc::field(&status, "Tgid")?.parse() != Ok(pid) {
+        return None;
+    }
     // This line has the pid in each namespace, innermost last. Kernels without pid namespaces lack it.
-    let status = read("status")?;
-    let own_pid = match status.lines().find(|line| line.starts_with("NSpid:")) {
-        Some(line) => line.split_whitespace().next_back()?.parse().ok()?,
+    let own_pid = match proc::field(&status, "NSpid") {
+        Some(pids) => pids.split_whitespace().next_back()?.parse().ok()?,
         None => pid as u32,
     };
     Some(LocalProcess {

@@ -21,8 +21,10 @@ use super::descriptors::FileLimit;
 use super::dispatcher::Dispatcher;
 use super::program_output::log_lines;
 use super::signals::{self, SignalEvent, Signals, Termination};
-use super::{Preload, ServiceError, keeper};
-use crate::model::Protocol;
+use super::{Preload, ServiceError, keeper, launch_gate};
+use crate::model::{Attachment, ProgramExit, Protocol};
+use crate::sampler::{Reaped, Sampler};
+use crate::store::Topic;
 
 /// How long it has to end by itself before it is killed, unless Ctrl-C asked it to.
 const GRACE: Duration = Duration::from_secs(5);
@@ -63,6 +65,10 @@ pub(super) struct Running {
     strangers: Vec<Process>,
     /// It is in our process group, so what is typed at the terminal reaches it too.
     shares_terminal: bool,
+    /// Absent once the program has ended.
+    sampler: Option<Sampler>,
+    /// We have asked the program to end.
+    is_ending: bool,
     pub(crate) status: Option<ExitStatus>,
 }
 
@@ -114,7 +120,24 @@ impl Program {
         // Its orphans become our children, so that they can still be found. QEMU's user mode refuses that.
         _ = nix::sys::prctl::set_child_subreaper(true);
         let strangers = descendants::list(&[]);
-        let pid = Pid::from_raw(command.spawn()?.id() as i32);
+        let words = [&self.name].into_iter().chain(&self.arguments);
+        let words = words.map(|word| word.to_string_lossy().into()).collect();
+        let plan = dispatcher.samplers.plan.clone();
+        let (pid, prepared) = launch_gate::spawn(command, |pid| {
+            plan.map(|plan| Sampler::prepare(pid, Attachment::Launched, Some(words), plan))
+        })?;
+        let pid = Pid::from_raw(pid.0 as i32);
+        let sampler = prepared.flatten().and_then(|prepared| {
+            let started =
+                prepared.and_then(|prepared| dispatcher.sample_launched(prepared, pid.as_raw()));
+            let warn = |why| {
+                dispatcher.note(
+                    Topic::Warning,
+                    format!("the program's process is not measured: {why}"),
+                )
+            };
+            started.map_err(warn).ok()
+        });
         let session = if self.output == ProgramOutput::Log {
             pid
         } else {
@@ -126,6 +149,8 @@ impl Program {
             session,
             strangers,
             shares_terminal,
+            sampler,
+            is_ending: false,
             status: None,
         })
     }
@@ -134,15 +159,28 @@ impl Program {
 impl Running {
     /// Collects every child that has ended. Returns the program's status if it is among them.
     pub(crate) fn reap(&mut self) -> Option<ExitStatus> {
-        let (mut raw, mut ended) = (0, None);
-        // SAFETY: it writes only to `raw`. nix's wrapper loses the status after a real-time signal.
-        while let pid @ 1.. = unsafe { libc::waitpid(-1, &mut raw, libc::WNOHANG) } {
-            if pid == self.pid.as_raw() {
-                ended = Some(ExitStatus::from_raw(raw));
+        let mut ended = None;
+        while let Some(pid) = next_zombie() {
+            let sampler = self.sampler.take_if(|_| pid == self.pid);
+            if let Some(sampler) = &sampler {
+                sampler.look_at_zombie();
+            }
+            let (status, usage) = reap(pid);
+            if pid == self.pid {
+                ended = Some(status);
+            }
+            if let Some(sampler) = sampler {
+                let exit = describe_exit(status, self.is_ending);
+                sampler.finish_with(Reaped { exit, usage });
             }
         }
         self.status = self.status.or(ended);
         ended
+    }
+
+    /// For a program that would not die.
+    pub(super) fn stop_sampling(&mut self) {
+        self.sampler = None;
     }
 
     fn members(&self) -> Vec<Pid> {
@@ -167,6 +205,7 @@ impl Running {
     /// Asks it and its children to end, and waits. They are killed if the user insists, or after
     /// [`GRACE`]; but after SIGINT the program itself takes as long as it needs to save its work.
     pub(crate) async fn end(&mut self, request: Termination, signals: &Signals) {
+        self.is_ending = true;
         if !(request.is_typed && self.shares_terminal) {
             self.signal(request.signal);
         }
@@ -211,5 +250,48 @@ impl Running {
                 return;
             }
         }
+    }
+}
+
+/// A child that has ended. It is left unreaped, so that its figures can still be read.
+///
+/// This and [`reap`] call the C library, because nix's wrappers fail for a child that a real-time signal ended.
+fn next_zombie() -> Option<Pid> {
+    // SAFETY: zeros are a valid `siginfo_t`, and `waitid` writes only there. It leaves the pid 0 if no child has ended.
+    let pid = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(
+            libc::P_ALL,
+            0,
+            &mut info,
+            libc::WEXITED | libc::WNOHANG | libc::WNOWAIT,
+        );
+        info.si_pid()
+    };
+    (pid > 0).then(|| Pid::from_raw(pid))
+}
+
+fn reap(zombie: Pid) -> (ExitStatus, libc::rusage) {
+    let mut status = 0;
+    // SAFETY: zeros are a valid `rusage`, and `wait4` writes only to the two.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::wait4(zombie.as_raw(), &mut status, 0, &mut usage);
+        usage
+    };
+    (ExitStatus::from_raw(status), usage)
+}
+
+fn describe_exit(status: ExitStatus, was_asked: bool) -> ProgramExit {
+    let name = |number| {
+        Signal::try_from(number).map_or(format!("signal {number}"), |signal| signal.to_string())
+    };
+    ProgramExit {
+        status: status
+            .code()
+            .or(status.signal().map(|number| 128 + number))
+            .unwrap_or(1),
+        signal: status.signal().map(name),
+        was_asked,
     }
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::descriptors::{FileLimit, SpareDescriptors};
 use super::dispatcher::Dispatcher;
@@ -35,6 +35,10 @@ pub(super) struct Server {
     verdicts: Option<Rc<Verdicts>>,
     program: Option<Running>,
     is_unattended: bool,
+    /// We measure the process of `--pid`.
+    is_attached: bool,
+    /// When `--duration` runs out. Absent without one, and afterwards.
+    stop_at: Option<Instant>,
     on_leaving: Box<dyn Fn(Leaving)>,
     spare: Option<SpareDescriptors>,
 }
@@ -51,6 +55,9 @@ impl Server {
             dial,
             program,
             armnn_name,
+            sampling: _,
+            attach,
+            duration,
             is_unattended,
             on_leaving,
         } = config;
@@ -64,6 +71,8 @@ impl Server {
             dispatcher,
             signals,
             is_unattended,
+            is_attached: attach.is_some(),
+            stop_at: None,
             on_leaving: on_leaving.unwrap_or(Box::new(|_| {})),
             spare: None,
         };
@@ -74,6 +83,11 @@ impl Server {
         if let Some(program) = program {
             server.program = Some(program.start(&server.dispatcher, file_limit)?);
         }
+        if let Some(pid) = attach {
+            let attached = server.dispatcher.attach(pid);
+            attached.map_err(|why| ServiceError::Attach { pid, why })?;
+        }
+        server.stop_at = duration.and_then(|duration| Instant::now().checked_add(duration));
         if let Some((connection, _)) = dial {
             server
                 .dispatcher
@@ -112,9 +126,50 @@ impl Server {
                         }
                     }
                 },
+                () = dispatcher.until_samplers(|all| !all.is_sampling_root()), if self.is_attached => {
+                    self.is_attached = false;
+                    if is_unattended {
+                        return (Ending::ProgramExited, None);
+                    }
+                    dispatcher.note(Topic::Note, "the process has ended");
+                }
+                () = sleep_until(self.stop_at.unwrap_or_else(Instant::now)), if self.stop_at.is_some() => {
+                    if is_unattended {
+                        return (Ending::Asked, None);
+                    }
+                    self.stop_capturing().await;
+                }
                 () = dispatcher.crashed.notified() => return (Ending::Crashed, None),
                 () = dispatcher.until(is_over) => return (Ending::TargetIsOver, None),
             }
+        }
+    }
+
+    /// Stops everything as leaving would, but keeps the screen, so that the user can look at what was captured.
+    async fn stop_capturing(&mut self) {
+        (self.stop_at, self.is_attached) = (None, false);
+        self.dispatcher
+            .note(Topic::Note, "--duration has run out, so the capture stops");
+        for listener in &mut self.listeners {
+            listener.pause().await;
+        }
+        self.dispatcher.samplers.finish();
+        self.dispatcher.with_engine(|engine| engine.leave(now()));
+        if let Some(program) = &mut self.program {
+            program.end(Termination::PLAIN, &self.signals).await;
+        }
+    }
+
+    /// Waits for the samplers' last packets, which hold the totals and the functions' names.
+    async fn finish_samplers(&mut self) {
+        self.dispatcher.samplers.finish();
+        if let Some(program) = &mut self.program {
+            program.stop_sampling();
+        }
+        tokio::select! {
+            () = self.dispatcher.until_samplers(|all| all.count() == 0) => {}
+            () = self.signals.until_insisted() => {}
+            () = explain(&self.on_leaving, "reading the names of the sampled functions; Ctrl-C leaves without them") => {}
         }
     }
 
@@ -149,8 +204,16 @@ impl Server {
             .as_ref()
             .map(|verdicts| verdicts.heard())
             .unwrap_or_default();
+        let plan = self.dispatcher.samplers.plan.as_ref();
+        let is_armnn_optional = plan.is_some_and(|plan| plan.stacks && !plan.switches);
         let warning = self.dispatcher.with_engine(|engine| {
-            diagnosis::of(&running.program, status, &verdicts, &engine.targets)
+            diagnosis::of(
+                &running.program,
+                status,
+                &verdicts,
+                &engine.targets,
+                is_armnn_optional,
+            )
         });
         if let Some(warning) = warning {
             self.dispatcher.note(Topic::Warning, warning);
@@ -173,6 +236,9 @@ impl Server {
         // If the program ended by itself, any children that it left running are not ours to end.
         if ending != Ending::ProgramExited {
             self.end_program(request).await;
+        }
+        if ending != Ending::Crashed {
+            self.finish_samplers().await;
         }
         let has_programs_status =
             self.is_unattended && (ending == Ending::ProgramExited || request.is_some());

@@ -21,6 +21,12 @@ pub(crate) struct ArmnnArgs {
     /// Switch layer timings on from the start
     #[arg(long)]
     pub(crate) timeline: bool,
+    /// Sample call stacks at 1 kHz; the program need not use Arm NN
+    #[arg(long)]
+    pub(crate) stacks: bool,
+    /// Measure a process that is already running, with its children
+    #[arg(long, value_name = "PID", conflicts_with_all = ["program", "demo"], value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
+    pub(crate) pid: Option<u32>,
     /// Also listen for Arm's annotate library; a program that uses both is one target
     #[arg(long)]
     pub(crate) annotate: bool,
@@ -110,6 +116,9 @@ pub(crate) struct LiveArgs {
     /// Time between samples, such as 10ms; a bare number is microseconds
     #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = period)]
     pub(crate) period: Duration,
+    /// Stop after this long, such as 10s; a launched program is ended
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub(crate) duration: Option<Duration>,
     /// Record to a pcapng file
     #[arg(short, long, value_name = "FILE")]
     pub(crate) write: Option<PathBuf>,
@@ -138,4 +147,12 @@ fn period(text: &str) -> Result<Duration, String> {
         period if (1..=u32::MAX.into()).contains(&period.as_micros()) => Ok(period),
         _ => Err("a period is from 1us to about 71 minutes".into()),
     }
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    // A bare number would be microseconds, as a period is, and nobody means that.
+    if text.trim().parse::<f64>().is_ok() {
+        return Err(format!("give it a unit, as in {}s", text.trim()));
+    }
+    units::parse_time(text).map_err(|why| why.to_string())
 }

@@ -16,16 +16,6 @@ use crate::wire::{Framing, MAX_UNFINISHED, Oversized, Piece, Run};
 impl Engine {
     /// Takes in the next record, and then lets its target's controllers and script react.
     pub fn apply(&mut self, record: &Record<'_>) {
-        self.take_record(record, false);
-    }
-
-    /// As [`apply`](Self::apply), but its last captures may wait to be counted with the next record's, which is
-    /// cheaper for many counters. An `apply` or a [`settle`](Self::settle) must follow soon.
-    pub fn apply_before_more(&mut self, record: &Record<'_>) {
-        self.take_record(record, true);
-    }
-
-    fn take_record(&mut self, record: &Record<'_>, is_more_to_come: bool) {
         if let Some(at) = record.at() {
             self.store.epoch.get_or_insert(at);
             self.wake(at);
@@ -47,8 +37,6 @@ impl Engine {
             Record::Close { conn, by, .. } => self.close(conn, by),
             Record::Clocks { at, reading } => {
                 self.taps.record(record);
-                // Samples that are waiting are converted by the readings that came before them, as in a replay.
-                self.settle();
                 let next = self.store.packets.extent().end;
                 self.store.clocks.push((next, at), reading);
                 None
@@ -64,9 +52,7 @@ impl Engine {
                 None
             }
         };
-        if !is_more_to_come {
-            self.settle();
-        }
+        self.settle();
         if let Some(target) = touched {
             self.drive(target);
         }

@@ -114,8 +114,11 @@ impl Engine {
         }
     }
 
-    /// Counts the captures that are still waiting for more.
-    pub fn settle(&mut self) {
+    /// Adds the waiting table of captures to the store.
+    ///
+    /// Fast path: a table fills over all the runs of one record, because each table costs a visit to every series.
+    /// With a table for each run, a flood of 600 counters takes half as much CPU time again.
+    pub(super) fn settle(&mut self) {
         if let Some(id) = self.scratch.waiting.take() {
             self.with_host(id, |_, facts| facts.flush_table());
         }

@@ -29,8 +29,6 @@ pub(super) struct Conn {
 
 pub(super) enum Read {
     Some(usize),
-    /// Nothing new, but earlier bytes are still to be taken in, so it must be asked again.
-    Behind,
     Nothing,
     End,
 }
@@ -112,7 +110,7 @@ impl Conn {
                 Ok(mut ready) = self.socket.readable() => match read() {
                     Read::Some(len) => this_turn += len,
                     Read::Nothing => ready.clear_ready_matching(Ready::READABLE),
-                    Read::Behind | Read::End => {}
+                    Read::End => {}
                 },
                 () = self.changed.notified() => {}
             }

@@ -13,7 +13,6 @@ use tokio::task::JoinHandle;
 
 use super::clock::DriftWatch;
 use super::connection::{Conn, Read};
-use super::read_ahead::{LEAST_ROOM, ReadAhead};
 use super::samplers::Samplers;
 use super::{Notice, ServiceConfig, now, peer};
 use crate::engine::{Engine, Record, Shared};
@@ -23,8 +22,10 @@ use crate::net::Address;
 use crate::preload::SOCKET_CAPACITY;
 use crate::store::Topic;
 
+/// One read empties a socket of the default size.
+const READ_SIZE: usize = 256 << 10;
 /// On leaving, each socket is read at least this often, which takes in twice what one can hold.
-const LEAST_LAST_READS: usize = 2 * SOCKET_CAPACITY / LEAST_ROOM;
+const LEAST_LAST_READS: usize = 2 * SOCKET_CAPACITY / READ_SIZE;
 /// How long leaving goes on reading from targets that never pause.
 const LAST_READS: Duration = Duration::from_millis(150);
 
@@ -33,7 +34,8 @@ pub(super) struct Dispatcher {
     conns: RefCell<BTreeMap<ConnId, Rc<Conn>>>,
     /// How many connections' tasks still hold their sockets.
     serving: Cell<usize>,
-    ahead: RefCell<ReadAhead>,
+    /// All connections read into this one buffer, so that a thousand need no more memory than one.
+    buffer: RefCell<Vec<u8>>,
     next_conn: Cell<u32>,
     /// Absent until a local process connects. Our clocks say nothing about a remote one.
     drift: RefCell<Option<DriftWatch>>,
@@ -78,7 +80,7 @@ impl Dispatcher {
             engine,
             conns: RefCell::default(),
             serving: Cell::new(0),
-            ahead: RefCell::default(),
+            buffer: RefCell::new(vec![0; READ_SIZE]),
             next_conn: Cell::new(0),
             drift: RefCell::default(),
             dial: config.dial.clone(),
@@ -241,27 +243,14 @@ impl Dispatcher {
         self.with_engine(|engine| engine.note(now(), topic, text));
     }
 
-    /// Reads once into the read-ahead buffer. The engine gets a piece of that when it is full or the socket is empty.
-    /// `Read::Nothing` is returned only once the buffer is empty, so no bytes are left waiting in it.
+    /// Reads once, outside the engine's lock, and gives the engine the bytes or the end of the connection.
     fn read(self: &Rc<Self>, conn: &Conn) -> Read {
-        let ahead = &mut *self.ahead.borrow_mut();
-        let mut read = Read::Nothing;
-        ahead.fill(conn.id, |room| {
-            read = conn.read(room);
-            if let Read::Some(len) = read { len } else { 0 }
-        });
-
+        let buffer = &mut *self.buffer.borrow_mut();
+        let read = conn.read(buffer);
         match read {
-            Read::Some(_) if ahead.is_full() => self.take_in_piece(ahead),
-            Read::Some(_) => {}
-            Read::Nothing | Read::Behind => {
-                self.take_in_piece(ahead);
-                if !ahead.is_empty() {
-                    return Read::Behind;
-                }
-            }
+            Read::Some(len) => self.take_in(conn.id, &buffer[..len]),
+            Read::Nothing => {}
             Read::End => {
-                self.take_in_all(ahead);
                 if self.conns.borrow_mut().remove(&conn.id).is_some() {
                     self.with_engine(|engine| {
                         engine.apply(&Record::Close {
@@ -276,32 +265,18 @@ impl Dispatcher {
         read
     }
 
-    fn take_in_piece(self: &Rc<Self>, ahead: &mut ReadAhead) {
-        ahead.take(|conn, bytes, is_last| {
-            // If we have closed the connection since these bytes were read, they are dropped like those still in its socket.
-            let is_open = self.conns.borrow().contains_key(&conn);
-            let at = now();
-            let reading = self
-                .drift
-                .borrow_mut()
-                .as_mut()
-                .and_then(|drift| drift.poll(at));
-            if let Some(reading) = reading {
-                self.with_engine(|engine| engine.apply(&Record::Clocks { at, reading }));
-            }
-            let record = Record::data(conn, at, Direction::In, bytes);
-            self.with_engine(|engine| match (is_open, is_last) {
-                (true, true) => engine.apply(&record),
-                (true, false) => engine.apply_before_more(&record),
-                (false, _) => engine.settle(),
-            });
-        });
-    }
-
-    fn take_in_all(self: &Rc<Self>, ahead: &mut ReadAhead) {
-        while !ahead.is_empty() {
-            self.take_in_piece(ahead);
+    fn take_in(self: &Rc<Self>, conn: ConnId, bytes: &[u8]) {
+        let at = now();
+        let reading = self
+            .drift
+            .borrow_mut()
+            .as_mut()
+            .and_then(|drift| drift.poll(at));
+        if let Some(reading) = reading {
+            self.with_engine(|engine| engine.apply(&Record::Clocks { at, reading }));
         }
+        let record = Record::data(conn, at, Direction::In, bytes);
+        self.with_engine(|engine| engine.apply(&record));
     }
 
     /// Gives `take` the sockets whose closing could abort an application, and then closes our end of every connection.
@@ -327,11 +302,10 @@ impl Dispatcher {
         let start = Instant::now();
         let mut unread = Vec::from_iter(self.conns.borrow().values().cloned());
         for round in 1.. {
-            unread.retain(|conn| matches!(self.read(conn), Read::Some(_) | Read::Behind));
+            unread.retain(|conn| matches!(self.read(conn), Read::Some(_)));
             if unread.is_empty() || round >= LEAST_LAST_READS && start.elapsed() > LAST_READS {
                 break;
             }
         }
-        self.take_in_all(&mut self.ahead.borrow_mut());
     }
 }

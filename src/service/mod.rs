@@ -15,7 +15,6 @@ mod peer;
 mod preload;
 mod program;
 mod program_output;
-mod read_ahead;
 mod relay;
 mod samplers;
 mod server;

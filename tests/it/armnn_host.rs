@@ -514,24 +514,3 @@ fn a_long_period_is_priced_while_it_is_typed_and_before_enter_sends_it() {
         .shows("Arm NN sleeps out each period");
     assert_eq!(rig.writes().len(), 0);
 }
-
-#[test]
-fn captures_that_wait_for_more_are_counted_for_their_own_target() {
-    let mut rig = Rig::new(Live::default());
-    let conns = [rig.connect(&hello()), rig.connect(&hello())];
-    let engine = &mut *rig.engine.lock();
-    let sums =
-        |engine: &Engine| Vec::from_iter(engine.each_target().map(|target| target.stats[4].sum));
-
-    for (round, nth) in (0..).zip([0, 0, 1, 0, 1, 1]) {
-        let value = [1, 1000][nth];
-        let bytes =
-            Vec::from_iter((0..50).flat_map(|tick| capture(50 * round + tick, &[(4, value)])));
-        engine.apply_before_more(&Record::data(conns[nth], Rig::now(), Direction::In, &bytes));
-    }
-    let before = sums(engine);
-    engine.settle();
-
-    assert!(before[1] < 150_000, "nothing waited");
-    assert_eq!(sums(engine), [150, 150_000]);
-}

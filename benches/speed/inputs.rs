@@ -23,7 +23,7 @@ pub enum Kind {
     PerfData,
 }
 
-/// It is deleted when dropped.
+/// A generated file, which is deleted when this is dropped.
 pub struct Input {
     pub path: PathBuf,
     pub size: u64,

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -12,6 +11,7 @@ use gatorscope::wire::armnn::encode::Encoder;
 use serde_json::Value;
 
 use crate::process::{BINARY, Piped, Terminal, await_listener, unique_name};
+use crate::recording::recorded_sums;
 use crate::{heading, row};
 
 /// What is sent: the emulated target's arguments, from this many targets at once.
@@ -24,22 +24,24 @@ struct Load {
 
 #[derive(Clone, Copy)]
 enum Host {
-    /// With these keys pressed first.
+    /// The console, with these keys pressed before the flood.
     Screen(&'static str),
     Plain(&'static str),
     Recording,
 }
 
-/// What a flood came to, as its senders tell it.
+/// A flood's rate and totals, as its senders report them.
 struct Sent {
     bytes_per_second: f64,
     packet_size: f64,
-    /// Of the first sender's counters.
+    /// The sum of each of the first sender's counters.
     sums: Value,
 }
 
 const CONSOLE: Host = Host::Screen("1");
 const PLAIN: Host = Host::Plain("--plain");
+/// The floor: with the screen live, we must take at least this percentage of what the baseline takes.
+const FLOOR: f64 = 50.0;
 const PAIRS: usize = 9;
 const TCP_PORT: &str = "127.0.0.1:28471";
 
@@ -60,7 +62,6 @@ pub fn run() {
                 Host::Screen("5"),
                 PLAIN,
                 Host::Plain("--json"),
-                Host::Recording,
             ][..],
         ),
         (
@@ -121,6 +122,7 @@ pub fn run() {
         "Ours, MB/s",
         "Million packets/s",
         "Share of baseline",
+        "Floor",
     ]);
     for (load, hosts) in cases
         .into_iter()
@@ -146,6 +148,11 @@ pub fn run() {
                 format!("{:.0}", ours.bytes_per_second / 1e6),
                 format!("{:.2}", ours.bytes_per_second / ours.packet_size / 1e6),
             ];
+            let floor = match host {
+                Host::Plain(_) => "-",
+                _ if middle >= FLOOR => "met",
+                _ => "missed",
+            };
             row(&[
                 load.name,
                 &name,
@@ -153,6 +160,7 @@ pub fn run() {
                 &rate,
                 &packets,
                 &format!("{middle:.0}% ({low:.0} to {high:.0})"),
+                floor,
             ]);
         }
     }
@@ -278,25 +286,9 @@ fn serve(load: Load, host: Host) -> Sent {
             "1"
         });
     let sent = load.send(&name);
-    if terminal.press("q").exit_code() != 0 {
-        println!("(the next row's recording was incomplete: the disk was too slow)");
-    } else if let Host::Recording = host {
+    assert_eq!(terminal.press("q").exit_code(), 0);
+    if let Host::Recording = host {
         assert_eq!(recorded_sums(&recording), sent.sums);
     }
     sent
-}
-
-/// Each counter's total, as `report` finds it.
-fn recorded_sums(recording: &Path) -> Value {
-    let report = Command::new(BINARY)
-        .args(["report", "--json"])
-        .arg(recording)
-        .output()
-        .unwrap();
-    let report: Value = serde_json::from_slice(&report.stdout).unwrap();
-    let counters = report["connections"][0]["counters"].as_array().unwrap();
-    counters
-        .iter()
-        .map(|counter| counter["raw_sum"].clone())
-        .collect()
 }

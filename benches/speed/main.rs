@@ -15,6 +15,7 @@ mod overhead;
 #[expect(dead_code, reason = "the tests use the rest")]
 mod process;
 mod profiles;
+mod recording;
 mod screen;
 mod soak;
 mod steady;
@@ -46,6 +47,7 @@ fn main() {
         .collect();
     let groups: [(&str, fn()); _] = [
         ("live", live::run),
+        ("recording", recording::run),
         ("screen", screen::run),
         ("steady", steady::run),
         ("layers", screen::layers),

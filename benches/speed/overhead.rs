@@ -39,7 +39,7 @@ pub fn run() {
         let mut rounds = Vec::new();
         for round in 0..ROUNDS {
             let mut millis = [0.0; 3];
-            // Each takes its turn at going first.
+            // The order rotates, so that no host always runs first.
             for nth in (0..3).map(|nth| (nth + round) % 3) {
                 millis[nth] = mean_millis(hosts[nth], &program);
             }
@@ -66,7 +66,7 @@ pub fn run() {
     }
 }
 
-/// By the application's own clock.
+/// The time is measured by the application's own clock.
 fn mean_millis(host: &[&str], program: &[String]) -> f64 {
     let finished = Command::new(host[0])
         .args(&host[1..])

@@ -21,7 +21,8 @@ pub(crate) struct Facts<'a> {
     sink: &'a mut dyn FactSink,
     batch: &'a mut [Sample],
     len: usize,
-    /// It outlives this, so that it can fill over several runs. At most one of it and `batch` holds anything.
+    /// Arm NN's repeated captures. The table outlives this value, so that it can fill over several runs. Only one of
+    /// `table` and `batch` holds samples at a time, which keeps them in order.
     table: &'a mut SampleTable,
     /// The packet being read, which findings are linked to.
     pub(crate) packet: Option<PacketNo>,
@@ -35,7 +36,7 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// Many rows even of 600 counters, and small enough to stay in the second-level cache.
+    /// Enough for many captures even of 600 counters, and small enough to stay in the second-level cache.
     const LEN: usize = 16384;
 
     /// Whether rows are waiting for [`Facts::flush_table`].
@@ -67,37 +68,21 @@ impl<'a> Facts<'a> {
 
     #[inline]
     pub(super) fn sample(&mut self, series: SeriesId, time: Timestamp, raw: i64) {
-        self.try_samples(1, |room| {
-            room[0] = Sample { series, time, raw };
-            true
-        });
-    }
-
-    /// Lets `fill` write `count` samples in place, and keeps them if it returns true.
-    #[inline]
-    pub(super) fn try_samples(
-        &mut self,
-        count: usize,
-        fill: impl FnOnce(&mut [Sample]) -> bool,
-    ) -> bool {
-        if self.len + count > self.batch.len() {
+        if self.len == self.batch.len() {
             self.flush();
         }
-        let end = self.len + count;
-        let is_filled = self.batch.get_mut(self.len..end).is_some_and(fill);
-        if is_filled {
-            self.len = end;
-        }
-        is_filled
+        self.batch[self.len] = Sample { series, time, raw };
+        self.len += 1;
     }
 
-    /// Lets `fill` write samples in place, and keeps as many as it says.
+    /// For fast paths: `fill` writes samples straight into the free part of the batch, and returns how many.
     #[inline]
     pub(super) fn fill_samples(&mut self, fill: impl FnOnce(&mut [Sample]) -> usize) {
         self.len += fill(&mut self.batch[self.len..]);
     }
 
-    /// A table of these series that has room. Until it is flushed, only facts and more of its rows may follow.
+    /// A table with these columns and room for a row. The caller must [flush it](Self::flush_table) before it adds a
+    /// single sample, or asks for other columns.
     #[inline]
     pub(super) fn table(&mut self, series: &[SeriesId]) -> &mut SampleTable {
         self.flush();

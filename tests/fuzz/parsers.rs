@@ -26,7 +26,7 @@ static FILE: LazyLock<NamedTempFile> = LazyLock::new(|| NamedTempFile::new().unw
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     match PARSER.as_str() {
-        // These go on to the reports and the screen.
+        // These inputs also go through the reports and the screen.
         "armnn" => exercise::stream(Channel::Armnn, bytes),
         "annotate" => exercise::stream(Channel::Annotate, bytes),
         "driver" => exercise::stream(Channel::DriverSetup, bytes),
@@ -39,7 +39,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         "files" => files(bytes),
 
-        // These stop at the store, and so get many more inputs.
+        // These go no further than the store, so the fuzzer can try many more of them.
         "timeline" => decode(Channel::Armnn, bytes),
         "values" => decode(Channel::Annotate, bytes),
         "perf" => decode(Channel::ApcData, bytes),

@@ -1,14 +1,15 @@
-//! A block's ordinary pairs into samples, in a loop that keeps its state in registers.
+//! Fast path: turns a block counter frame's pairs of key and value into samples. See `wire/apc/numbers.rs` for the
+//! gain.
 
 use crate::model::{Sample, SeriesId, Timestamp};
-use crate::wire::apc::{Pair, Row, split_pair};
+use crate::wire::apc::{Pair, Unpacked, split_pair};
 
 /// Takes pairs while their series are known and there is room. Returns how many samples they gave,
 /// and the latest time of those. `block_time` follows the pairs that set it, and is not shifted.
 #[inline(never)]
 pub(super) fn fill(
     room: &mut [Sample],
-    pairs: &mut Row<'_>,
+    pairs: &mut Unpacked<'_>,
     series_of: impl Fn(i64) -> Option<SeriesId>,
     block_time: &mut Timestamp,
     shift_ns: i64,

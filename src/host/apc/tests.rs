@@ -1,4 +1,4 @@
-//! Frames give the same facts and errors with the shortcuts as field by field.
+//! Frames give the same facts and errors by the fast paths as field by field.
 
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -166,7 +166,7 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn the_shortcuts_agree_with_the_layouts(mut frames in prop::collection::vec(frame(), 1..5)) {
+    fn the_fast_paths_agree_with_the_layouts(mut frames in prop::collection::vec(frame(), 1..5)) {
         frames.insert(0, declarations());
         prop_assert_eq!(hear(&frames, Some(&mut Numbers::default())), hear(&frames, None));
     }

@@ -9,7 +9,7 @@ pub(crate) const GREETING_START: &[u8] = b"ANNOTATE ";
 /// Who is speaking on an annotate stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Greeting {
-    /// 3, 4 or 5.
+    /// The protocol's version: 3, 4 or 5.
     pub version: u8,
     /// The thread that owns the stream.
     pub tid: u32,

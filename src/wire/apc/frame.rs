@@ -1,6 +1,6 @@
 //! A frame's header, and the layouts of summary, counter and external frames.
 
-use super::{Numbers, PerfTables, Revision, Row, Summary, Visitor, attrs, perf};
+use super::{Numbers, PerfTables, Revision, Summary, Unpacked, Visitor, attrs, perf};
 use crate::model::Timestamp;
 use crate::wire::{FieldRole, Problem, Reader, Result, Sink, Value, WireError};
 
@@ -166,16 +166,15 @@ fn summary<'a, S: Sink>(r: &mut Reader<'a, S>, revision: Revision) -> Result<Sum
     Ok(summary)
 }
 
-/// What an ordinary pair of a block says.
+/// A key and value of a block counter frame that the fast path can take.
 pub(crate) enum Pair {
     Time(Timestamp),
     Value { key: i64, value: i64 },
 }
 
-/// Takes the first pair of a block's rest if it is ordinary, as nearly all are.
-/// The layout takes the others.
+/// Takes the first pair if it is a time or a value, as nearly all are. The layout takes threads and cores.
 #[inline]
-pub(crate) fn split_pair(pairs: Row<'_>) -> Option<(Pair, Row<'_>)> {
+pub(crate) fn split_pair(pairs: Unpacked<'_>) -> Option<(Pair, Unpacked<'_>)> {
     let ([key, value], rest) = pairs.split_two_short()?;
     if key > CORE_KEY {
         Some((Pair::Value { key, value }, rest))
@@ -209,25 +208,25 @@ fn block_counters<S: Sink>(
         _ => Value::Counter(key),
     };
 
-    // The row keeps step with the reader.
-    let mut row = Row::EMPTY;
+    // `unpacked` and the reader must always stand at the same pair.
+    let mut unpacked = Unpacked::EMPTY;
     while !r.is_empty() {
-        if row.len() < 2 {
-            row = match &mut numbers {
+        if unpacked.len() < 2 {
+            unpacked = match &mut numbers {
                 Some(numbers) => numbers.split(r.peek()),
-                None => Row::EMPTY,
+                None => Unpacked::EMPTY,
             };
         }
-        if thread == 0 && row.len() >= 2 {
-            let start = row.position();
-            visitor.routine_pairs(&mut row, &mut time, core);
-            r.take("pairs", row.position() - start)?;
-            if row.len() < 2 {
+        if thread == 0 && unpacked.len() >= 2 {
+            let start = unpacked.position();
+            visitor.take_pairs(&mut unpacked, &mut time, core);
+            r.take("pairs", unpacked.position() - start)?;
+            if unpacked.len() < 2 {
                 continue;
             }
         }
 
-        row.split_off(2);
+        unpacked.split_off(2);
         r.group("pair", |r| {
             match r.packed_as("key", show_key)? {
                 TIME_KEY => {

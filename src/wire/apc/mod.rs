@@ -23,7 +23,7 @@ pub(crate) use frame::{CANARY, Pair, split_pair};
 pub use frame::{FrameType, read_frame};
 pub(super) use live::frame_kind;
 pub(crate) use note::Note;
-pub(crate) use numbers::{Numbers, Row};
+pub(crate) use numbers::{Numbers, Unpacked};
 pub use perf_tables::PerfTables;
 pub(crate) use perf_tables::{OWN_KEYS_FROM, SampledEvent};
 pub use sideband::Sideband;

@@ -59,9 +59,9 @@ impl Default for Numbers {
 impl Numbers {
     /// The whole numbers at the start of `bytes`, up to a few thousand bytes of them.
     #[inline]
-    pub(super) fn split(&mut self, bytes: &[u8]) -> Row<'_> {
+    pub(super) fn split(&mut self, bytes: &[u8]) -> Unpacked<'_> {
         let count = self.fill(&bytes[..bytes.len().min(WINDOW)]);
-        Row {
+        Unpacked {
             bits: &self.bits,
             start: 0,
             ends: &self.ends[..count],
@@ -123,14 +123,14 @@ fn last_word(bytes: &[u8]) -> u64 {
 
 /// Numbers that follow each other, to be taken from the front.
 #[derive(Clone, Copy)]
-pub struct Row<'a> {
+pub struct Unpacked<'a> {
     bits: &'a Bits,
     /// In bits: where the first number starts, and where each ends.
     start: u32,
     ends: &'a [u16],
 }
 
-impl Row<'_> {
+impl Unpacked<'_> {
     pub(super) const EMPTY: Self = Self {
         bits: &[0; _],
         start: 0,

@@ -2,7 +2,7 @@
 
 use super::perf_tables::{format, sample};
 use super::record::{Fields, Record};
-use super::{Numbers, PerfSample, PerfTables, Revision, Row, Visitor, sideband};
+use super::{Numbers, PerfSample, PerfTables, Revision, Unpacked, Visitor, sideband};
 use crate::model::{KERNEL_BIT, Timestamp};
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 
@@ -39,13 +39,13 @@ pub(super) fn read<S: Sink>(
             while !r.is_empty() {
                 let start = r.position();
                 if let Some(numbers) = &mut numbers {
-                    let row = numbers.split(r.peek());
-                    let len = read_row(row, cpu, tables, &mut stack, visitor).map_err(|error| {
-                        WireError {
+                    let unpacked = numbers.split(r.peek());
+                    let len = read_unpacked(unpacked, cpu, tables, &mut stack, visitor).map_err(
+                        |error| WireError {
                             offset: start + error.offset,
                             ..error
-                        }
-                    })?;
+                        },
+                    )?;
                     r.take("records", len)?;
                 }
                 if r.position() == start {
@@ -60,23 +60,23 @@ pub(super) fn read<S: Sink>(
     Ok(())
 }
 
-/// Reads the records that are whole in `row`, and returns their size in bytes.
+/// Fast path: reads the records that are whole in `unpacked`, and returns their size in bytes.
 #[inline(never)]
-fn read_row(
-    mut row: Row<'_>,
+fn read_unpacked(
+    mut unpacked: Unpacked<'_>,
     cpu: i64,
     tables: &PerfTables,
     stack: &mut [u64; MAX_DEPTH],
     visitor: &mut impl Visitor,
 ) -> Result<usize> {
-    let mut rest = row;
+    let mut rest = unpacked;
     while let Some(header) = rest.take()
         && let Some(record) = words_after(header as u64).and_then(|words| rest.split_off(words))
     {
         read_body(record, header as u64, cpu, tables, stack, visitor)?;
-        row = rest;
+        unpacked = rest;
     }
-    Ok(row.position())
+    Ok(unpacked.position())
 }
 
 /// Reads one record of any size, and says what is wrong with one that is not whole.
@@ -291,10 +291,10 @@ fn totals(
     let mut taken = 0;
     if has & (format::ID | format::LOST) == format::ID
         && let Some(members) = members
-        && let Some(mut row) = record.as_row()
-        && let Some(pairs) = row.split_off((members as usize).saturating_mul(2))
+        && let Some(mut unpacked) = record.as_unpacked()
+        && let Some(pairs) = unpacked.split_off((members as usize).saturating_mul(2))
     {
-        taken = visitor.routine_totals(sample, pairs);
+        taken = visitor.take_totals(sample, pairs);
         record.skip_until(record.left() - 2 * taken)?;
     }
 

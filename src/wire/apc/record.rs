@@ -1,6 +1,6 @@
 //! The 8-byte words of one perf record, for the layouts to read: field by field, or split beforehand.
 
-use super::Row;
+use super::Unpacked;
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError, packed};
 
 const OUTSIDE: Problem = Problem::Invalid("lies past the end of its record");
@@ -31,7 +31,7 @@ pub(super) trait Record {
     fn report(&mut self, name: &'static str, start: usize, value: Value<'_>);
 
     /// The words, if they were split beforehand.
-    fn as_row(&self) -> Option<Row<'_>>;
+    fn as_unpacked(&self) -> Option<Unpacked<'_>>;
 
     /// The next word, if `mask` has `bit`.
     #[inline]
@@ -134,13 +134,13 @@ impl<S: Sink> Record for Fields<'_, '_, S> {
     }
 
     #[inline]
-    fn as_row(&self) -> Option<Row<'_>> {
+    fn as_unpacked(&self) -> Option<Unpacked<'_>> {
         None
     }
 }
 
 /// It reports no fields, and its errors count from the start of the bytes that were split.
-impl Record for Row<'_> {
+impl Record for Unpacked<'_> {
     #[inline]
     fn left(&self) -> usize {
         self.len()
@@ -148,7 +148,7 @@ impl Record for Row<'_> {
 
     #[inline]
     fn position(&self) -> usize {
-        Row::position(self)
+        Unpacked::position(self)
     }
 
     #[inline]
@@ -164,7 +164,7 @@ impl Record for Row<'_> {
     fn part(&mut self, name: &'static str) -> Result<u64> {
         match self.take() {
             Some(word) => Ok(word as u64),
-            None => Err(why_not(Row::position(self), self.len(), name)),
+            None => Err(why_not(Unpacked::position(self), self.len(), name)),
         }
     }
 
@@ -189,7 +189,7 @@ impl Record for Row<'_> {
     fn report(&mut self, _: &'static str, _: usize, _: Value<'_>) {}
 
     #[inline]
-    fn as_row(&self) -> Option<Row<'_>> {
+    fn as_unpacked(&self) -> Option<Unpacked<'_>> {
         Some(*self)
     }
 }

@@ -1,6 +1,6 @@
 //! What frames hold, and the trait through which their readers hand it on.
 
-use super::{Row, SampledEvent, Sideband};
+use super::{SampledEvent, Sideband, Unpacked};
 use crate::model::{Mapping, Task, Timestamp};
 
 /// The message that starts a capture, and ties its clocks together.
@@ -64,10 +64,9 @@ pub trait Visitor {
     /// `time` counts from the start of the capture; `thread` is 0 for the whole system.
     #[inline]
     fn value(&mut self, _time: Timestamp, _core: i64, _thread: i64, _key: i64, _value: i64) {}
-    /// May take pairs from the front of `pairs`, as `split_pair` gives them.
-    /// `time` follows the pairs that set it. The values are of no thread.
+    /// Fast path: may take times and whole-system values from the front of `pairs`, and must then update `time`.
     #[inline]
-    fn routine_pairs(&mut self, _pairs: &mut Row<'_>, _time: &mut Timestamp, _core: i64) {}
+    fn take_pairs(&mut self, _pairs: &mut Unpacked<'_>, _time: &mut Timestamp, _core: i64) {}
     /// Bytes from another program's connection, cut anywhere; `None` when it closed.
     fn external(&mut self, _source: i64, _bytes: Option<&[u8]>) {}
     /// How the perf samples of the counter `key` are laid out.
@@ -77,9 +76,9 @@ pub trait Visitor {
     /// A counter's running total, from a sample's read block.
     #[inline]
     fn perf_total(&mut self, _sample: &PerfSample, _key: i64, _id: u64, _total: u64) {}
-    /// May take some leading ones of a group's `members`, each a total and its id, and returns how many.
+    /// Fast path: may take the first of a group's `members`, each a total and its id. Returns how many it took.
     #[inline]
-    fn routine_totals(&mut self, _sample: &PerfSample, _members: Row<'_>) -> usize {
+    fn take_totals(&mut self, _sample: &PerfSample, _members: Unpacked<'_>) -> usize {
         0
     }
     /// A sample that has only its period to tell.

@@ -15,7 +15,7 @@ use crate::model::{
     Processor, SeriesId, Task, TimeBase, Timestamp, units,
 };
 use crate::wire::apc::{
-    Attribute, Note, PerfSample, Row, Sideband, Summary, Visitor, is_application,
+    Attribute, Note, PerfSample, Sideband, Summary, Unpacked, Visitor, is_application,
 };
 
 /// [`Values`] while one frame is being read.
@@ -262,7 +262,7 @@ impl Visitor for Frame<'_, '_> {
     }
 
     #[inline]
-    fn routine_pairs(&mut self, row: &mut Row<'_>, time: &mut Timestamp, core: i64) {
+    fn take_pairs(&mut self, unpacked: &mut Unpacked<'_>, time: &mut Timestamp, core: i64) {
         let scope = Scope {
             core: core as u32,
             thread: 0,
@@ -271,8 +271,14 @@ impl Visitor for Frame<'_, '_> {
         let keys = &self.catalog.keys;
         self.facts.fill_samples(|room| {
             let (count, latest) = match core {
-                0 => pairs::fill(room, row, keys.plain_series(), time, clock.frames),
-                _ => pairs::fill(room, row, |key| keys.series(key, scope), time, clock.frames),
+                0 => pairs::fill(room, unpacked, keys.plain_series(), time, clock.frames),
+                _ => pairs::fill(
+                    room,
+                    unpacked,
+                    |key| keys.series(key, scope),
+                    time,
+                    clock.frames,
+                ),
             };
             stretch.reach(latest);
             count
@@ -314,7 +320,7 @@ impl Visitor for Frame<'_, '_> {
     }
 
     #[inline(never)]
-    fn routine_totals(&mut self, sample: &PerfSample, members: Row<'_>) -> usize {
+    fn take_totals(&mut self, sample: &PerfSample, members: Unpacked<'_>) -> usize {
         let Values {
             totals,
             stretch,

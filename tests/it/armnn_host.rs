@@ -4,10 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use gatorscope::emulator::armnn::{Options, Reporter};
-use gatorscope::engine::{Engine, Live, Record};
+use gatorscope::engine::Live;
 use gatorscope::host::Handshake;
 use gatorscope::model::{
-    Channel, Command, CounterId, Direction, Listing, Phase, Refusal, Selection, Timestamp,
+    Channel, Command, CounterId, Listing, Phase, Refusal, Selection, Timestamp,
 };
 use gatorscope::script::Script;
 use gatorscope::wire::armnn::timeline::{Guid, LinkKind, Message, Relationship, ThreadIdSize};

@@ -190,7 +190,8 @@ impl StoreWriter<'_> {
         }
     }
 
-    /// The log line for a fact, if it deserves one. Call this before applying the fact, as it compares with the old state.
+    /// The log line for a fact, if it deserves one. Call this before applying the fact, as
+    /// it compares with the old state.
     fn remark(
         &mut self,
         packet: Option<PacketNo>,

@@ -146,7 +146,8 @@ pub struct Exit {
     pub ending: Ending,
     /// The launched program's exit status, if we are to exit with it too.
     pub(crate) status: Option<ExitStatus>,
-    /// How many connections were handed to the keeper, the process that holds them open after we exit, or why none could be.
+    /// How many connections were handed to the keeper, the process that holds them open
+    /// after we exit, or why none could be.
     pub(crate) handed_over: io::Result<usize>,
     /// Why the dialled target could not be used, or why its configuration could not be restored.
     pub(crate) failure: Option<String>,

@@ -60,22 +60,15 @@ impl Archive {
 
 impl Folder for Archive {
     fn document(&mut self, name: &str) -> io::Result<Vec<u8>> {
-        let Self { zip, prefix, .. } = self;
-        folder::read_document(zip.by_name(&format!("{prefix}{name}"))?)
+        folder::read_document(self.zip.by_name(&format!("{}{name}", self.prefix))?)
     }
 
-    fn data(self, take: &mut dyn FnMut(&[u8]) -> Result<(), Halt>) -> Result<(), Halt> {
-        let Self {
-            mut zip,
-            prefix,
-            progress,
-        } = self;
-        let mut data = zip
-            .by_name(&format!("{prefix}{DATA_FILE}"))
-            .map_err(io::Error::from)?;
+    fn data(mut self, take: &mut dyn FnMut(&[u8]) -> Result<(), Halt>) -> Result<(), Halt> {
+        let name = format!("{}{DATA_FILE}", self.prefix);
+        let mut data = self.zip.by_name(&name).map_err(io::Error::from)?;
         let mut block = vec![0; READ_SIZE];
         while let len @ 1.. = data.read(&mut block)? {
-            progress.fetch_add(len as u64, Ordering::Relaxed);
+            self.progress.fetch_add(len as u64, Ordering::Relaxed);
             take(&block[..len])?;
         }
         Ok(())

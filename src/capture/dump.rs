@@ -23,11 +23,7 @@ pub(super) fn replay(
     requests: &[u8],
     out: &mut Out<'_>,
 ) -> Result<(), Halt> {
-    out.give(Record::Open {
-        conn: CONN,
-        at: Arrival::UNKNOWN,
-        connection,
-    })?;
+    out.open(CONN, Arrival::UNKNOWN, connection)?;
 
     if requests.is_empty() {
         for_each_block(replies, |bytes| out.give(data(Direction::In, bytes)))?;
@@ -48,14 +44,12 @@ pub(super) fn replay(
                             requests.interleave(framing, bytes, out)
                         }
                         // The header of an oversized frame is enough to find its request by.
-                        Piece::Skipped {
-                            bytes,
-                            start: Some(_),
-                        } => requests
-                            .give_request_for(Framing::Gator, bytes, out)
-                            .and_then(|()| out.give(data(Direction::In, bytes))),
-                        Piece::Skipped { bytes, start: None } => {
-                            out.give(data(Direction::In, bytes))
+                        Piece::Skipped { bytes, start } => {
+                            let request = start
+                                .and_then(|_| requests.through_request_for(Framing::Gator, bytes));
+                            requests
+                                .give(request.unwrap_or(0), out)
+                                .and_then(|()| out.give(data(Direction::In, bytes)))
                         }
                         Piece::Lost(_) => Ok(()),
                     };
@@ -67,11 +61,7 @@ pub(super) fn replay(
         out.give(data(Direction::Out, requests.bytes))?;
     }
 
-    out.give(Record::Close {
-        conn: CONN,
-        at: Arrival::UNKNOWN,
-        by: Closer::Peer,
-    })
+    out.close(CONN, Arrival::UNKNOWN, Closer::Peer)
 }
 
 /// The host's packets that have not had their turn.
@@ -98,10 +88,7 @@ impl Requests<'_> {
                     Some(0) => {}
                     Some(len) => {
                         out.give(data(Direction::In, &replies[given..offset]))?;
-                        out.give(data(
-                            Direction::Out,
-                            self.bytes.split_off(..len).unwrap_or_default(),
-                        ))?;
+                        self.give(len, out)?;
                         given = offset;
                     }
                     None => _ = self.unanswerable.insert(tag),
@@ -112,18 +99,12 @@ impl Requests<'_> {
         out.give(data(Direction::In, &replies[given..]))
     }
 
-    /// Gives the requests up to the one behind `reply`, if there is one.
-    fn give_request_for(
-        &mut self,
-        framing: Framing,
-        reply: &[u8],
-        out: &mut Out<'_>,
-    ) -> Result<(), Halt> {
-        let len = self.through_request_for(framing, reply).unwrap_or(0);
-        out.give(data(
-            Direction::Out,
-            self.bytes.split_off(..len).unwrap_or_default(),
-        ))
+    /// Plays the next `len` bytes of the requests.
+    fn give(&mut self, len: usize, out: &mut Out<'_>) -> Result<(), Halt> {
+        match self.bytes.split_off(..len) {
+            None | Some([]) => Ok(()),
+            Some(requests) => out.give(data(Direction::Out, requests)),
+        }
     }
 
     /// How many bytes to give so that the request behind `reply` is given; `None` if none is left.

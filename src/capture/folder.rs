@@ -41,16 +41,8 @@ impl<S: Source> Folder for OnDisk<S> {
 
 pub(super) fn replay(name: &str, mut folder: impl Folder, out: &mut Out<'_>) -> Result<(), Halt> {
     let at = Arrival::UNKNOWN;
-    out.give(Record::Open {
-        conn: DOCUMENTS,
-        at,
-        connection: &Connection::new(Channel::ApcDocuments, name),
-    })?;
-    out.give(Record::Open {
-        conn: DATA,
-        at,
-        connection: &Connection::new(Channel::ApcData, name),
-    })?;
+    out.open(DOCUMENTS, at, &Connection::new(Channel::ApcDocuments, name))?;
+    out.open(DATA, at, &Connection::new(Channel::ApcData, name))?;
     // The host says what is lost without a document, so that a recording of this says it too.
     for file in ["events.xml", "captured.xml"] {
         match folder.document(file) {
@@ -62,25 +54,16 @@ pub(super) fn replay(name: &str, mut folder: impl Folder, out: &mut Out<'_>) -> 
                 &live::message(live::XML, &xml),
             ))?,
             Err(why) if why.kind() == io::ErrorKind::NotFound => {}
-            Err(why) => {
-                let message = &format!("{file} cannot be read: {why}");
-                out.give(Record::Flaw {
-                    kind: FindingKind::Missing,
-                    message,
-                })?;
-            }
+            Err(why) => out.flaw(
+                FindingKind::Missing,
+                &format!("{file} cannot be read: {why}"),
+            )?,
         }
     }
     folder.data(&mut |bytes| out.give(Record::data(DATA, at, Direction::In, bytes)))?;
 
-    for conn in [DATA, DOCUMENTS] {
-        out.give(Record::Close {
-            conn,
-            at,
-            by: Closer::Peer,
-        })?;
-    }
-    Ok(())
+    out.close(DATA, at, Closer::Peer)?;
+    out.close(DOCUMENTS, at, Closer::Peer)
 }
 
 pub(super) fn read_document(file: impl Read) -> io::Result<Vec<u8>> {

@@ -28,20 +28,18 @@ pub fn replay_history(engine: &Shared, flaws: &[Flaw], receiver: Receiver<'_>) -
 
     let mut moments = Vec::new();
     for (&conn, stored) in &connections {
-        moments.push(Moment {
-            number: stored.opened.0,
-            at: stored.opened.1,
+        let moment = |(number, at), is_close| Moment {
+            number,
+            at,
             conn,
-            is_close: false,
-        });
-        if let Some((number, at, _)) = stored.closed {
-            moments.push(Moment {
-                number,
-                at,
-                conn,
-                is_close: true,
-            });
-        }
+            is_close,
+        };
+        moments.push(moment(stored.opened, false));
+        moments.extend(
+            stored
+                .closed
+                .map(|(number, at, _)| moment((number, at), true)),
+        );
     }
     moments.sort_unstable_by(|a, b| b.cmp(a));
     let mut player = Player {
@@ -132,43 +130,37 @@ impl Player<'_> {
     }
 
     fn reach(&mut self, number: PacketNo, at: Arrival, out: &mut Out<'_>) -> Result<(), Halt> {
-        while let Some(Moment {
-            number,
-            at,
-            conn,
-            is_close,
-        }) = self.moments.pop_if(|moment| moment.number <= number)
-        {
-            self.skip_to(number, out)?;
-            self.give_readings((number, at), out)?;
-            self.last = at;
-            let stored = &self.connections[&conn];
+        while let Some(moment) = self.moments.pop_if(|moment| moment.number <= number) {
+            self.advance(moment.number, moment.at, out)?;
+            let stored = &self.connections[&moment.conn];
             match stored.closed {
-                Some((_, _, by)) if is_close => {
+                Some((_, _, by)) if moment.is_close => {
                     // A flaw touches the targets that are open, and we close those that a file leaves so.
                     if by == Closer::Us {
-                        self.give_flaws(number, out)?;
+                        self.give_flaws(moment.number, out)?;
                     }
-                    out.give(Record::Close { conn, at, by })?;
+                    out.close(moment.conn, moment.at, by)?;
                 }
-                _ => out.give(Record::Open {
-                    conn,
-                    at,
-                    connection: &stored.connection,
-                })?,
+                _ => out.open(moment.conn, moment.at, &stored.connection)?,
             }
         }
 
-        self.skip_to(number, out)?;
-        self.give_readings((number, at), out)?;
-        self.last = at;
+        self.advance(number, at, out)?;
         self.give_flaws(number, out)
     }
 
-    /// Gives the readings that had arrived by this packet and time.
-    fn give_readings(&mut self, by: (PacketNo, Arrival), out: &mut Out<'_>) -> Result<(), Halt> {
+    /// Moves on to this packet and time. Reports any packets skipped on the way, and the clock readings that are due.
+    fn advance(&mut self, number: PacketNo, at: Arrival, out: &mut Out<'_>) -> Result<(), Halt> {
+        let next = std::mem::replace(&mut self.next, number);
+        // A hole gets the time of its start. A later time would make answers that were lost in it look overdue.
+        let last = std::mem::replace(&mut self.last, at);
+        if next < number {
+            let packets = number.0 - next.0;
+            out.give(Record::Missing { at: last, packets })?;
+        }
+
         while let [stored, later @ ..] = self.readings
-            && stored.arrived <= by
+            && stored.arrived <= (number, at)
         {
             out.give(Record::Clocks {
                 at: stored.arrived.1,
@@ -183,23 +175,9 @@ impl Player<'_> {
         while let [flaw, later @ ..] = self.flaws
             && flaw.before <= number
         {
-            out.give(Record::Flaw {
-                kind: flaw.kind,
-                message: &flaw.message,
-            })?;
+            out.flaw(flaw.kind, &flaw.message)?;
             self.flaws = later;
         }
         Ok(())
-    }
-
-    /// The hole is dated at its start, so that no answer seems overdue for having been in it.
-    fn skip_to(&mut self, number: PacketNo, out: &mut Out<'_>) -> Result<(), Halt> {
-        match std::mem::replace(&mut self.next, number) {
-            next if next < number => out.give(Record::Missing {
-                at: self.last,
-                packets: number.0 - next.0,
-            }),
-            _ => Ok(()),
-        }
     }
 }

@@ -13,7 +13,6 @@ use super::archive::{self, Archive};
 use super::folder::{self, OnDisk};
 use super::profile::Profiles;
 use super::{DATA_FILE, Receiver, Source, dump, pcapng};
-use crate::engine::Record;
 use crate::model::{Channel, Connection, FindingKind, text};
 use crate::wire::{Cut, Framing, FramingError, MAX_PACKET, annotate, apc};
 
@@ -25,8 +24,8 @@ const LARGEST_FRAME: u64 = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error("cannot read {}: {why}", path.display())]
-    Unreadable { path: PathBuf, why: io::Error },
+    #[error("cannot read {}: {}", .0.display(), .1)]
+    Unreadable(PathBuf, io::Error),
     #[error(
         "{} {what}. gatorscope opens its own pcapng recordings, Arm NN's JSON profile, its outgoing dump (its incoming dump may \
          follow), .apc folders, zips or data files, a stream saved from gatord, and raw annotate streams",
@@ -35,8 +34,8 @@ pub enum OpenError {
     Unknown { path: PathBuf, what: &'static str },
     #[error("{} is in recording format {version}; this gatorscope reads up to format {}, so upgrade it", path.display(), pcapng::FORMAT)]
     Newer { path: PathBuf, version: u32 },
-    #[error("{} cannot be the host's side: {why}", path.display())]
-    HostDump { path: PathBuf, why: &'static str },
+    #[error("{} cannot be the host's side: {}", .0.display(), .1)]
+    HostDump(PathBuf, &'static str),
 }
 
 /// The bytes of a file, from its start, unpacked if it was gzipped.
@@ -102,10 +101,7 @@ impl Input {
                 what: "is a folder without a data file named 0000000000",
             });
         }
-        let unreadable = |why| OpenError::Unreadable {
-            path: data.clone(),
-            why,
-        };
+        let unreadable = |why| OpenError::Unreadable(data.clone(), why);
         let file = open_file(&data).map_err(unreadable)?;
         let metadata = file.metadata().map_err(unreadable)?;
 
@@ -175,14 +171,9 @@ impl Input {
 
     /// Gives every record to `receiver` in order, until the end or until it halts.
     pub fn replay(self, receiver: Receiver<'_>) -> io::Result<()> {
-        let Self {
-            name,
-            content,
-            damage,
-            ..
-        } = self;
+        let name = self.name;
         super::replay(receiver, |out| {
-            match content {
+            match self.content {
                 Content::Recording(stream) => pcapng::replay(stream, out)?,
                 Content::Apc(folder) => folder::replay(&name, folder, out)?,
                 Content::ZippedApc(archive) => folder::replay(&name, archive, out)?,
@@ -202,15 +193,12 @@ impl Input {
                     )?;
                 }
             }
-            let Some(why) = damage.get() else {
+            let Some(why) = self.damage.get() else {
                 return Ok(());
             };
             let message =
                 &format!("the gzip file is damaged or cut short, so its end is missing: {why}");
-            out.give(Record::Flaw {
-                kind: FindingKind::CutOff,
-                message,
-            })
+            out.flaw(FindingKind::CutOff, message)
         })
     }
 }
@@ -262,22 +250,15 @@ impl Content {
                 return Err(unknown("is a model, which goes after --model"));
             }
             None => {
-                let found = Profiles::find(stream).map_err(|why| OpenError::Unreadable {
-                    path: path.into(),
-                    why,
-                })?;
+                let found = Profiles::find(stream)
+                    .map_err(|why| OpenError::Unreadable(path.into(), why))?;
                 Self::Profiles(found.ok_or_else(|| unknown("is not a capture"))?)
             }
         })
     }
 
     fn add_requests(&mut self, host: &Path) -> Result<(), OpenError> {
-        let refuse = |why| {
-            Err(OpenError::HostDump {
-                path: host.into(),
-                why,
-            })
-        };
+        let refuse = |why| Err(OpenError::HostDump(host.into(), why));
         let Self::Dump {
             channel: Channel::Armnn | Channel::Gatord,
             requests,
@@ -288,10 +269,7 @@ impl Content {
         };
         let read = File::open(host)
             .and_then(|file| file.take(MAX_PACKET as u64 + 1).read_to_end(requests));
-        read.map_err(|why| OpenError::Unreadable {
-            path: host.into(),
-            why,
-        })?;
+        read.map_err(|why| OpenError::Unreadable(host.into(), why))?;
 
         if requests.len() > MAX_PACKET {
             return refuse("it is larger than 16 MiB");

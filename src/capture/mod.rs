@@ -28,6 +28,7 @@ pub use recorder::Recording;
 pub(crate) use write_queue::{Priority, QueueWriter, WriteQueue};
 
 use crate::engine::Record;
+use crate::model::{Arrival, Closer, ConnId, Connection, FindingKind};
 
 /// Takes the records of a capture in order, and may call a halt.
 pub(crate) type Receiver<'a> = &'a mut dyn FnMut(&Record<'_>) -> ControlFlow<()>;
@@ -60,6 +61,22 @@ impl Out<'_> {
         } else {
             Ok(())
         }
+    }
+
+    fn open(&mut self, conn: ConnId, at: Arrival, connection: &Connection) -> Result<(), Halt> {
+        self.give(Record::Open {
+            conn,
+            at,
+            connection,
+        })
+    }
+
+    fn close(&mut self, conn: ConnId, at: Arrival, by: Closer) -> Result<(), Halt> {
+        self.give(Record::Close { conn, at, by })
+    }
+
+    fn flaw(&mut self, kind: FindingKind, message: &str) -> Result<(), Halt> {
+        self.give(Record::Flaw { kind, message })
     }
 }
 

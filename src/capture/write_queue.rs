@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -146,24 +146,14 @@ impl QueueWriter {
         state.is_closed = true;
         self.shared.work.notify_one();
         let is_busy = |state: &mut State| !state.is_finished;
+        let written = &self.shared.written;
         match patience {
-            Some(patience) => {
-                _ = self.shared.written.wait_while_until(
-                    &mut state,
-                    is_busy,
-                    Instant::now() + patience,
-                )
-            }
-            None => self.shared.written.wait_while(&mut state, is_busy),
+            Some(patience) => _ = written.wait_while_for(&mut state, is_busy, patience),
+            None => written.wait_while(&mut state, is_busy),
         }
-
-        if !state.is_finished {
-            return None;
-        }
-        match state.error.take() {
-            Some(error) => Some(Err(error)),
-            None => Some(Ok(())),
-        }
+        state
+            .is_finished
+            .then(|| state.error.take().map_or(Ok(()), Err))
     }
 
     /// As [`close`](Self::close), but `patience` starts afresh whenever something has been written.

@@ -19,14 +19,8 @@ use crate::ui::{App, Theme};
 /// The status of a gate that has found something slower.
 const REGRESSION: u8 = 3;
 
-/// A capture that has been read, with its name and whether it was made from each model.
-struct Read {
-    name: String,
-    side: Side,
-    unused_models: Vec<UnusedModel>,
-}
-
-fn read(path: &Path, settings: &Settings) -> Result<Read, Failure> {
+/// Reads a capture, and returns its name, its timings, and the models that none of its networks was made from.
+fn read(path: &Path, settings: &Settings) -> Result<(String, Side, Vec<UnusedModel>), Failure> {
     let input = Input::open(path, None)?;
     let name = input.name.clone();
     let mut engine = Engine::new(Retention::Totals, None);
@@ -35,16 +29,12 @@ fn read(path: &Path, settings: &Settings) -> Result<Read, Failure> {
     let mut unused_models = Vec::new();
     let side = Side::read(engine, |engine| {
         let played = input.replay(&mut |record| engine.replay(record));
-        played.map_err(|why| Failure::Failed(format!("cannot read {}: {why}", path.display())))?;
+        played.map_err(|why| super::files::unreadable(path, &why))?;
         engine.close_all(engine.now());
         unused_models = engine.unused_models().collect();
         Ok::<_, Failure>(())
     })?;
-    Ok(Read {
-        name,
-        side,
-        unused_models,
-    })
+    Ok((name, side, unused_models))
 }
 
 fn wants_screen(args: &CompareArgs) -> bool {
@@ -78,37 +68,25 @@ pub(super) fn run(args: &CompareArgs) -> CommandResult {
         let after = read(&args.after, &settings);
         (before.join().expect("input never causes a panic"), after)
     });
-    let (before, after) = (before?, after?);
-    // Each side may have a model of its own.
-    for unused in before.unused_models {
-        if after
-            .unused_models
-            .iter()
-            .any(|other| other.place == unused.place)
-        {
+    let (before_name, before, unused_before) = before?;
+    let (after_name, after, unused_after) = after?;
+    // Each side may have a model of its own, so a model is an error only if neither side uses it.
+    for unused in unused_before {
+        if unused_after.iter().any(|other| other.place == unused.place) {
             return Err(unused.into());
         }
     }
 
-    let comparison = Comparison::of(
-        &before.side,
-        &after.side,
-        args.fail_over.unwrap_or(DEFAULT_THRESHOLD),
-    );
-    // An empty capture is an error, which must stay in sight.
-    if wants_screen(args) && !before.side.is_empty() && !after.side.is_empty() {
-        return show(comparison, [before.name, after.name], args);
+    let comparison = Comparison::of(&before, &after, args.fail_over.unwrap_or(DEFAULT_THRESHOLD));
+    // An empty capture is an error. It is printed as text, because a screen would hide the message.
+    if wants_screen(args) && !before.is_empty() && !after.is_empty() {
+        return show(comparison, [before_name, after_name], args);
     }
-
-    let text = comparison::write(
-        &comparison,
-        [&before.name, &after.name],
-        args.form.form(),
-        args.form.top(),
-    );
+    let names = [before_name.as_str(), &after_name];
+    let text = comparison::write(&comparison, names, args.form.form(), args.form.top());
     unless_pipe_closed(stdout()?.write_all(text.as_bytes()))?;
 
-    for (name, side) in [(&before.name, &before.side), (&after.name, &after.side)] {
+    for (name, side) in names.into_iter().zip([&before, &after]) {
         if side.is_empty() {
             let why = match settings.part.is_whole() {
                 true => "; record with --timeline".into(),

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -48,8 +48,8 @@ fn inputs(args: &InputArgs) -> Inputs {
     )
 }
 
-fn unreadable(args: &InputArgs, why: &io::Error) -> Failure {
-    Failure::Failed(format!("cannot read {}: {why}", args.file.display()))
+pub(super) fn unreadable(path: &Path, why: &io::Error) -> Failure {
+    Failure::Failed(format!("cannot read {}: {why}", path.display()))
 }
 
 /// The bar is hidden unless the standard error is a terminal and the file is large.
@@ -82,7 +82,7 @@ pub(crate) fn report(args: &ReportArgs) -> CommandResult {
     engine.add_tap(Reporter::new(stdout()?, args.form.form(), args.form.top()));
     let bar = progress_bar(&input, true);
     replay(input, &bar, &mut |record| engine.replay(record))
-        .map_err(|why| unreadable(&args.input, &why))?;
+        .map_err(|why| unreadable(&args.input.file, &why))?;
     engine.close_all(engine.now());
     engine.check_models()?;
     unless_pipe_closed(engine.finish())?;
@@ -253,7 +253,7 @@ fn print(input: Input, args: &InputArgs, view: &ViewArgs) -> CommandResult {
     let lines = Lines::attach(view, &mut engine, None)?;
     input
         .replay(&mut |record| engine.replay(record))
-        .map_err(|why| unreadable(args, &why))?;
+        .map_err(|why| unreadable(&args.file, &why))?;
     engine.finish().and(lines.close(false))?;
     engine.check_models()?;
     Ok(ExitCode::SUCCESS)

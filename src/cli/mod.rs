@@ -47,13 +47,10 @@ fn remark(text: impl std::fmt::Display) {
 
 /// A reader that has had enough is not an error.
 fn unless_pipe_closed(outcome: io::Result<()>) -> io::Result<()> {
-    outcome.or_else(|why| {
-        if why.kind() == io::ErrorKind::BrokenPipe {
-            Ok(())
-        } else {
-            Err(why)
-        }
-    })
+    match outcome {
+        Err(why) if why.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
 }
 
 /// Does what the command line says.
@@ -85,13 +82,11 @@ pub fn run() -> ExitCode {
             .map(|()| ExitCode::SUCCESS)
             .map_err(Into::into),
     };
-    outcome.unwrap_or_else(|failure| {
-        let (Failure::Usage(why) | Failure::Failed(why)) = &failure;
-        remark(why);
-        ExitCode::from(if matches!(failure, Failure::Usage(_)) {
-            2
-        } else {
-            1
-        })
-    })
+    let (why, status) = match outcome {
+        Ok(status) => return status,
+        Err(Failure::Usage(why)) => (why, 2),
+        Err(Failure::Failed(why)) => (why, 1),
+    };
+    remark(why);
+    ExitCode::from(status)
 }

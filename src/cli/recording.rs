@@ -75,11 +75,7 @@ impl<'a> Wanted<'a> {
 impl Started<'_> {
     /// Without an `exit` the run never began. An old file is then left as it was, and a new one is removed.
     pub(super) fn finish(self, exit: Option<&Exit>) -> Result<(), Failure> {
-        let Self {
-            recording,
-            new_file,
-            ..
-        } = self;
+        let recording = self.recording;
         // A successful run empties the old file even if nothing connected, or a script would take it for new.
         if exit.is_none_or(Exit::has_failed) {
             recording.keep_old_unless_replaced();
@@ -87,7 +83,7 @@ impl Started<'_> {
         let finish = || match exit.map(|exit| exit.ending) {
             None => recording
                 .finish()
-                .and_then(|()| new_file.map_or(Ok(()), std::fs::remove_file)),
+                .and_then(|()| self.new_file.map_or(Ok(()), std::fs::remove_file)),
             Some(Ending::Signalled) => recording.finish_within(Duration::from_secs(1)),
             Some(_) => recording.finish(),
         };

@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::time::Duration;
 
+use super::greeting;
 use super::now;
 use super::toy::Toy;
 use super::usage::{Meter, Usage};
 use crate::model::Class;
-use crate::wire::annotate::{Definition, Greeting, encode};
+use crate::wire::annotate::{Definition, encode};
 
 const INFERENCES: i64 = 0xa0;
 const LATENCY: i64 = 0xa1;
@@ -15,65 +16,40 @@ const FIRST_USAGE: i64 = 0xb0;
 
 /// Runs the toy network until the console leaves, or `inferences` times. Returns how often it ran.
 pub(crate) fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
-    let mut out = Vec::new();
-    let pid = std::process::id();
-    encode::greeting(
-        &mut out,
-        Greeting {
-            version: 5,
-            tid: pid,
-            pid,
-            global_keys: false,
-        },
-    );
+    let mut out = greeting(5, false);
 
-    let mut define =
-        |key, title: &str, name: &str, class, (units, modifier): (&str, i64), description: &str| {
-            let [title, name, units, description] =
-                [title, name, units, description].map(str::as_bytes);
-            encode::definition(
-                &mut out,
-                &Definition {
-                    key,
-                    per_cpu: false,
-                    class,
-                    modifier,
-                    title,
-                    name,
-                    units,
-                    description,
-                },
-            );
-        };
-
-    define(
-        INFERENCES,
-        "Toy",
-        "Inferences",
-        Class::Delta,
-        ("", 1),
-        "Runs of the toy network",
-    );
-
-    define(
-        LATENCY,
-        "Toy",
-        "Latency",
-        Class::Absolute,
-        ("us", 1000),
-        "How long the latest run took",
-    );
-
+    let inferences_run = Definition {
+        key: INFERENCES,
+        modifier: 1,
+        title: b"Toy",
+        name: b"Inferences",
+        description: b"Runs of the toy network",
+        ..Definition::default()
+    };
+    let latency = Definition {
+        key: LATENCY,
+        class: Class::Absolute,
+        modifier: 1000,
+        name: b"Latency",
+        units: b"us",
+        description: b"How long the latest run took",
+        ..inferences_run
+    };
+    encode::definition(&mut out, &inferences_run);
+    encode::definition(&mut out, &latency);
     for (key, usage) in (FIRST_USAGE..).zip(Usage::ALL) {
         let (units, multiplier) = usage.units();
-        define(
+        let definition = Definition {
             key,
-            "Process",
-            usage.name(),
-            usage.class(),
-            (units, multiplier.recip().max(1.0) as i64),
-            usage.description(),
-        );
+            per_cpu: false,
+            class: usage.class(),
+            modifier: multiplier.recip().max(1.0) as i64,
+            title: b"Process",
+            name: usage.name().as_bytes(),
+            units: units.as_bytes(),
+            description: usage.description().as_bytes(),
+        };
+        encode::definition(&mut out, &definition);
     }
 
     let mut toy = Toy::new();

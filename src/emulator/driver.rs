@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use socket2::Socket;
 
+use super::greeting;
 use super::usage::{Meter, Usage};
 use super::{Packets, now};
 use crate::net::{Address, DriverSockets};
-use crate::wire::annotate::{Greeting, encode};
+use crate::wire::annotate::encode;
 use crate::wire::setup::{self, Message, Offer};
 use crate::wire::{ByteOrder, Framing, Reader};
 
@@ -120,21 +121,11 @@ fn sample(data: &Address, enabled: &Enabled, wait: impl Fn() -> bool) -> io::Res
 
     let mut socket = None;
     let mut out = Vec::new();
-    let pid = std::process::id();
     while wait() {
         // gatord opens its data socket only after the start, so it may take a few tries.
         if socket.is_none() {
             socket = data.connect().ok();
-            out.clear();
-            encode::greeting(
-                &mut out,
-                Greeting {
-                    version: 3,
-                    tid: pid,
-                    pid,
-                    global_keys: true,
-                },
-            );
+            out = greeting(3, true);
         }
         for (meter, &(key, usage, is_activity)) in meters.iter_mut().zip(enabled) {
             match meter.read(usage) {

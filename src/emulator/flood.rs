@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use super::Packets;
 use super::armnn::{Options, State};
-use crate::model::{Class, Timestamp};
+use crate::model::Timestamp;
 use crate::wire::Framing;
-use crate::wire::annotate::{self, Definition, Greeting};
+use crate::wire::annotate::{self, Definition};
 use crate::wire::armnn::HEADER_LEN;
 use crate::wire::armnn::encode::Encoder;
 
@@ -198,34 +198,18 @@ pub fn armnn_into(
 
 /// Plays one thread of an annotated program, whose counters take turns.
 pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<Sent> {
-    let pid = std::process::id();
     let counters = u64::from(counters.max(1));
     let key = |item| 0xa0 + (item % counters) as i64;
-    let mut start = Vec::new();
-    annotate::encode::greeting(
-        &mut start,
-        Greeting {
-            version: 5,
-            tid: pid,
-            pid,
-            global_keys: false,
-        },
-    );
+    let mut start = super::greeting(5, false);
 
     for counter in 0..counters {
         let name = format!("Counter {counter}");
-        let class = Class::Delta;
-        let title = b"Flood";
-        let name = name.as_bytes();
         let definition = Definition {
             key: key(counter),
-            per_cpu: false,
-            class,
             modifier: 1,
-            title,
-            name,
-            units: b"",
-            description: b"",
+            title: b"Flood",
+            name: name.as_bytes(),
+            ..Definition::default()
         };
         annotate::encode::definition(&mut start, &definition);
     }

@@ -51,7 +51,7 @@ pub fn serve(listener: &Socket, configuration: &Configuration) -> io::Result<()>
                 None => {
                     // Closing with the greeting unread would reset the connection, and lose the words.
                     Packets::new(&client, Framing::GatorGreeting).next()?;
-                    (&client).write_all(&live::message(live::FATAL, b"Session already in progress"))
+                    (&client).write_all(&live::message(live::FATAL, live::BUSY))
                 }
             }
         });

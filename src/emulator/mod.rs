@@ -16,6 +16,7 @@ use nix::time::{ClockId, clock_gettime};
 use socket2::Socket;
 
 use crate::model::Timestamp;
+use crate::wire::annotate::{Greeting, encode};
 use crate::wire::{Framing, Piece, Splitter};
 
 /// How long a silent host gets to close a connection that we have ended.
@@ -27,6 +28,20 @@ fn now() -> Timestamp {
         clock_gettime(ClockId::CLOCK_MONOTONIC_RAW)
             .map_or(0, |time| Duration::from(time).as_nanos() as i64),
     )
+}
+
+/// The first bytes of an annotate stream from this process's main thread.
+fn greeting(version: u8, global_keys: bool) -> Vec<u8> {
+    let pid = std::process::id();
+    let greeting = Greeting {
+        version,
+        tid: pid,
+        pid,
+        global_keys,
+    };
+    let mut out = Vec::new();
+    encode::greeting(&mut out, greeting);
+    out
 }
 
 /// Ends our side of a stream, and reads what the host sends until it closes too.

@@ -16,6 +16,15 @@ pub(crate) struct Scope {
     pub(crate) thread: u32,
 }
 
+impl Scope {
+    /// The scope of a value that is of one core, and of no particular thread.
+    #[inline]
+    pub(crate) fn of_core(core: i64) -> Self {
+        let core = core as u32;
+        Self { core, thread: 0 }
+    }
+}
+
 /// A map from key and scope to series. Nearly all keys are small and of the default scope, and those index a vector.
 #[derive(Debug, Default)]
 pub(crate) struct Slots {

@@ -69,7 +69,13 @@ pub(crate) trait Host: Send {
 
 /// Decides what to send. Commands go in, and [`poll`](Self::poll) gives out the actions that carry them out.
 pub(crate) trait Controller {
-    fn abilities(&self) -> Abilities;
+    /// By default, a target can only be told which counters to sample.
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            select: true,
+            ..Abilities::default()
+        }
+    }
 
     fn command(&mut self, command: &Command) -> Result<(), Refusal>;
 

@@ -25,8 +25,8 @@ pub(super) struct ProfileHost {
     inference: Inference,
 }
 
+#[derive(Default)]
 struct Network {
-    id: NetworkId,
     /// Each layer, with how many kernels it has.
     layers: Vec<(LayerId, usize)>,
     fallbacks: Fallbacks,
@@ -45,11 +45,7 @@ impl ProfileHost {
             Message::Network(preparation) => {
                 let id = NetworkId(self.networks.len() as u32);
                 self.current = id.index();
-                self.networks.push(Network {
-                    id,
-                    layers: Vec::new(),
-                    fallbacks: Fallbacks::default(),
-                });
+                self.networks.push(Network::default());
                 facts.tell(Fact::Network(
                     id,
                     &format!("network {}", self.networks.len()),
@@ -68,6 +64,7 @@ impl ProfileHost {
     }
 
     fn add_layer(&mut self, layer: &Layer, facts: &mut Facts<'_>) {
+        let network_id = NetworkId(self.current as u32);
         let Some(network) = self.networks.get_mut(self.current) else {
             return;
         };
@@ -88,7 +85,7 @@ impl ProfileHost {
         facts.tell(Fact::Layer(
             id,
             &LayerInfo {
-                network: network.id,
+                network: network_id,
                 name: layer.name.as_str().into(),
                 is_named: true,
             },
@@ -105,14 +102,14 @@ impl ProfileHost {
         if !backend.is_empty() {
             network
                 .fallbacks
-                .note(network.id, (&layer.name, &kind), &backend, facts);
+                .note(network_id, (&layer.name, &kind), &backend, facts);
         }
         if layer.measure == Measure::Enqueue {
             let message = format_args!(
                 "this profile has no times from the GPU's own timers, so a layer's time is only that of enqueueing its \
                  kernels. The GPU's time lands on the step that waits for it, which is not ranked"
             );
-            facts.report_on_network(network.id, FindingKind::EnqueueTimes, message);
+            facts.report_on_network(network_id, FindingKind::EnqueueTimes, message);
         }
     }
 
@@ -150,7 +147,7 @@ impl ProfileHost {
         }
 
         self.inference.number += 1;
-        self.inference.network = network.id;
+        self.inference.network = NetworkId(self.current as u32);
         self.inference.whole = nanos.map(|nanos| (start, nanos));
         facts.tell(Fact::Inference(&self.inference));
         Ok(())

@@ -12,17 +12,12 @@ use crate::model::{
 /// The most text that one target's counters may hold between them.
 const MAX_TEXT: usize = 8 << 20;
 
-#[derive(Debug)]
+#[derive(Debug, smart_default::SmartDefault)]
 pub(crate) struct SeriesTable {
     counters: Vec<Counter>,
+    #[default(SeriesTable::USUAL_LIMIT)]
     limit: usize,
     text: usize,
-}
-
-impl Default for SeriesTable {
-    fn default() -> Self {
-        Self::with_limit(Self::USUAL_LIMIT)
-    }
 }
 
 fn text_len(info: &CounterInfo) -> usize {
@@ -35,9 +30,8 @@ impl SeriesTable {
 
     pub(crate) fn with_limit(limit: usize) -> Self {
         Self {
-            counters: Vec::new(),
             limit,
-            text: 0,
+            ..Self::default()
         }
     }
 

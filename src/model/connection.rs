@@ -54,8 +54,11 @@ pub enum Channel {
 }
 
 /// Which way bytes travel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Direction {
     /// From the target.
     In,
@@ -67,10 +70,7 @@ impl Direction {
     pub(crate) const BOTH: [Self; 2] = [Self::In, Self::Out];
 
     pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::In => "in",
-            Self::Out => "out",
-        }
+        self.into()
     }
 }
 

@@ -7,8 +7,9 @@ use serde::Serialize;
 use super::{CounterId, SeriesId, Timestamp};
 
 /// How a counter's values are to be read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Class {
     /// An amount since the previous sample: shown as a rate and a total.
     #[default]
@@ -21,11 +22,7 @@ pub enum Class {
 
 impl Class {
     pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Delta => "delta",
-            Self::Absolute => "absolute",
-            Self::Activity => "activity",
-        }
+        self.into()
     }
 }
 
@@ -45,7 +42,7 @@ pub struct CounterSet {
 }
 
 /// What a target says about a counter. All text is clean.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, smart_default::SmartDefault)]
 pub struct CounterInfo {
     /// The name for people, without the core.
     pub name: String,
@@ -60,6 +57,7 @@ pub struct CounterInfo {
     /// How the target wants it drawn between samples.
     pub interpolation: Interpolation,
     /// A raw value times this is in `units`.
+    #[default = 1.0]
     pub multiplier: f64,
     /// The hardware that it belongs to, if the target names any.
     pub device: Option<Arc<str>>,
@@ -77,6 +75,7 @@ pub struct CounterInfo {
     pub is_told_at_exit: bool,
     /// False if the name is only our stand-in for a number.
     #[serde(skip)]
+    #[default = true]
     pub is_named: bool,
     /// Each core has values of its own.
     #[serde(skip)]
@@ -86,6 +85,7 @@ pub struct CounterInfo {
     pub takes_event: bool,
     /// False for a counter that arrives whether or not it is asked for.
     #[serde(skip)]
+    #[default = true]
     pub selectable: bool,
 }
 
@@ -99,21 +99,7 @@ impl CounterInfo {
         Self {
             name: name.into(),
             category: category.into(),
-            description: String::new(),
-            units: None,
-            class: Class::Delta,
-            interpolation: Interpolation::Linear,
-            multiplier: 1.0,
-            device: None,
-            set: None,
-            symbol: None,
-            estimate: false,
-            lacks_last_period: false,
-            is_told_at_exit: false,
-            is_named: true,
-            per_core: false,
-            takes_event: false,
-            selectable: true,
+            ..Self::default()
         }
     }
 }

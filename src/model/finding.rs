@@ -7,7 +7,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::{NetworkId, PacketNo};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum FindingKind {
     PeriodRaised,
     CountersDropped,
@@ -88,39 +89,9 @@ impl FindingKind {
             )
     }
 
+    /// The name that reports and recordings use: the variant's name in kebab case, such as `cut-off`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::PeriodRaised => "period-raised",
-            Self::CountersDropped => "counters-dropped",
-            Self::NoEcho => "no-echo",
-            Self::NoDirectory => "no-directory",
-            Self::Gap => "gap",
-            Self::UnknownCounter => "unknown-counter",
-            Self::TimeBackwards => "time-backwards",
-            Self::UnlistedPacket => "unlisted-packet",
-            Self::UnknownVersion => "unknown-version",
-            Self::NewerVersion => "newer-version",
-            Self::Oversized => "oversized",
-            Self::Malformed => "malformed",
-            Self::CutOff => "cut-off",
-            Self::PeerError => "peer-error",
-            Self::Timeout => "timeout",
-            Self::Limit => "limit",
-            Self::Missing => "missing",
-            Self::UnnamedWorkloads => "unnamed-workloads",
-            Self::MissingRuns => "missing-runs",
-            Self::LostPackets => "lost-packets",
-            Self::NeverRan => "never-ran",
-            Self::LayerThrew => "layer-threw",
-            Self::PooledLoads => "pooled-loads",
-            Self::EnqueueTimes => "enqueue-times",
-            Self::NoTimestamps => "no-timestamps",
-            Self::Fallback => "fallback",
-            Self::WrongModel => "wrong-model",
-            Self::PerfRefused => "perf-refused",
-            Self::LostRecords => "lost-records",
-            Self::UnalignedClock => "unaligned-clock",
-        }
+        self.into()
     }
 }
 

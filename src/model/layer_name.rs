@@ -51,7 +51,7 @@ const BY_POSITION: &str = "unnamed #";
 
 /// A sort of operator, such as `Conv2D`, by which layers are added up. It always has the TfLite
 /// parser's name, so that totals agree however a model was loaded.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Default)]
 pub struct LayerKind(Arc<str>);
 
 impl LayerKind {

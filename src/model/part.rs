@@ -57,14 +57,9 @@ impl std::fmt::Display for CountedPart {
             1 => clauses.push("without the first inference".into()),
             skip => clauses.push(format!("without the first {skip} inferences")),
         }
-        clauses.extend(
-            self.from
-                .map(|from| format!("from {}", super::units::period(from))),
-        );
-        clauses.extend(
-            self.to
-                .map(|to| format!("up to {}", super::units::period(to))),
-        );
+        for (words, bound) in [("from", self.from), ("up to", self.to)] {
+            clauses.extend(bound.map(|time| format!("{words} {}", super::units::period(time))));
+        }
         f.write_str(&clauses.join(", "))
     }
 }

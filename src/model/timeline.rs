@@ -15,8 +15,9 @@ pub struct LayerInfo {
 }
 
 /// What a layer's time is the time of.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Measure {
     /// Its own work.
     #[default]
@@ -31,12 +32,7 @@ pub enum Measure {
 
 impl Measure {
     pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Work => "work",
-            Self::Kernels => "kernels",
-            Self::Enqueue => "enqueue",
-            Self::Wait => "wait",
-        }
+        self.into()
     }
 
     /// What to put after the layer's name, so that its time is not misread.

@@ -19,18 +19,14 @@ pub struct Script {
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
-    #[error("cannot read {}: {why}", path.display())]
-    Unreadable { path: PathBuf, why: io::Error },
+    #[error("cannot read {}: {}", .0.display(), .1)]
+    Unreadable(PathBuf, io::Error),
     #[error("{} is larger than 16 MiB, the limit for a command file", .0.display())]
     TooLarge(PathBuf),
     #[error("{} is not text in UTF-8, or in UTF-16 with a byte order mark", .0.display())]
     NotText(PathBuf),
-    #[error("{}:{line}: {why}", path.display())]
-    Syntax {
-        path: PathBuf,
-        line: usize,
-        why: SyntaxError,
-    },
+    #[error("{}:{}: {}", .0.display(), .1, .2)]
+    Syntax(PathBuf, usize, SyntaxError),
 }
 
 impl Script {
@@ -38,10 +34,7 @@ impl Script {
     pub fn load(path: &Path) -> Result<Self, LoadError> {
         let mut bytes = Vec::new();
         match File::open(path).and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes)) {
-            Err(why) => Err(LoadError::Unreadable {
-                path: path.into(),
-                why,
-            }),
+            Err(why) => Err(LoadError::Unreadable(path.into(), why)),
             Ok(size) if size as u64 > MAX_SIZE => Err(LoadError::TooLarge(path.into())),
             Ok(_) => match encoding_rs::UTF_8.decode(&bytes).0 {
                 text if text.contains('\0') => Err(LoadError::NotText(path.into())),
@@ -54,18 +47,11 @@ impl Script {
     pub fn parse(path: &Path, text: &str) -> Result<Self, LoadError> {
         let mut script = Self::default();
         for (line, text) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
-            match script.add(text) {
-                Ok(None) => {}
-                Ok(Some(skipped)) => script
-                    .warnings
-                    .push(format!("{}:{line}: {skipped}", path.display())),
-                Err(why) => {
-                    return Err(LoadError::Syntax {
-                        path: path.into(),
-                        line,
-                        why,
-                    });
-                }
+            let added = script.add(text);
+            let skipped = added.map_err(|why| LoadError::Syntax(path.into(), line, why))?;
+            if let Some(skipped) = skipped {
+                let warning = format!("{}:{line}: {skipped}", path.display());
+                script.warnings.push(warning);
             }
         }
         Ok(script)

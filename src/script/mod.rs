@@ -51,26 +51,15 @@ impl Step {
     }
 
     /// What the step asks of a target that has these counters; nothing for a wait.
-    pub(crate) fn command(&self, counters: &[Counter]) -> Result<Option<Command>, Refusal> {
+    pub(crate) fn command(&self, known: &[Counter]) -> Result<Option<Command>, Refusal> {
+        let select = |period, patterns| Ok(Selection::new(period, resolve(patterns, known)?));
         Ok(match self {
             Self::Do(command) => Some(command.clone()),
-            Self::Set {
-                period,
-                counters: patterns,
-            } => Some(Command::Select(Selection::new(
-                *period,
-                resolve(patterns, counters)?,
-            ))),
-            Self::SetForJob {
-                object,
-                counters: patterns,
-            } => {
-                let selection = Selection::new(Duration::ZERO, resolve(patterns, counters)?);
-                Some(Command::SelectForJob {
-                    object: *object,
-                    counters: selection.ids().collect(),
-                })
-            }
+            Self::Set { period, counters } => Some(Command::Select(select(*period, counters)?)),
+            Self::SetForJob { object, counters } => Some(Command::SelectForJob {
+                object: *object,
+                counters: select(Duration::ZERO, counters)?.ids().collect(),
+            }),
             Self::Wait(_) => None,
         })
     }

@@ -197,14 +197,10 @@ fn raw_packet(kind: &str, body: &[String]) -> Result<RawPacket, SyntaxError> {
     let bytes = |word: &String| {
         units::parse_hex(word).ok_or(SyntaxError::at(word, "expected pairs of hex digits"))
     };
-    let body = body
-        .iter()
-        .map(bytes)
-        .collect::<Result<Vec<_>, _>>()?
-        .concat();
+    let body = body.iter().map(bytes).collect::<Result<Vec<_>, _>>()?;
     Ok(RawPacket {
         family,
         id: id as u16,
-        body,
+        body: body.concat(),
     })
 }

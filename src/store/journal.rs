@@ -9,10 +9,13 @@ use crate::wire::push_seconds;
 const MAX_ENTRIES: usize = 10_000;
 const MAX_TEXT: usize = 4 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Topic {
     Connected,
+    #[strum(serialize = "metadata")]
     Identified,
+    #[strum(serialize = "directory")]
     Listed,
     Closed,
     Selection,
@@ -28,18 +31,7 @@ pub(crate) enum Topic {
 
 impl Topic {
     pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Connected => "connected",
-            Self::Identified => "metadata",
-            Self::Listed => "directory",
-            Self::Closed => "closed",
-            Self::Selection => "selection",
-            Self::Finding(_) => "finding",
-            Self::Mark(..) => "mark",
-            Self::Output => "output",
-            Self::Note => "note",
-            Self::Warning => "warning",
-        }
+        self.into()
     }
 }
 

@@ -112,10 +112,12 @@ impl ChunkHandle {
 }
 
 /// Which packet numbers exist.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, smart_default::SmartDefault)]
 pub struct Extent {
     /// Earlier packets were evicted.
+    #[default(PacketNo::FIRST)]
     pub first: PacketNo,
+    #[default(PacketNo::FIRST)]
     pub end: PacketNo,
     /// The numbers of the packets that a recording lacks, in order.
     holes: Arc<Vec<Range<PacketNo>>>,
@@ -146,7 +148,7 @@ impl Extent {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, smart_default::SmartDefault)]
 pub struct PacketLog {
     extent: Extent,
     /// The full chunks, oldest first. The first `on_disk` of them are in the spill.
@@ -154,6 +156,7 @@ pub struct PacketLog {
     on_disk: usize,
     /// The chunk that is being filled.
     tail: Vec<u8>,
+    #[default(PacketNo::FIRST)]
     tail_first: PacketNo,
     /// The bytes that the sealed chunks hold in memory, and the most that they may. A budget of 0 keeps nothing.
     held: usize,
@@ -171,21 +174,8 @@ pub struct PacketLog {
 impl PacketLog {
     pub(super) fn new(spill: Option<Spill>) -> Self {
         Self {
-            extent: Extent {
-                first: PacketNo::FIRST,
-                end: PacketNo::FIRST,
-                holes: Arc::default(),
-            },
-            sealed: VecDeque::new(),
-            on_disk: 0,
-            tail: Vec::new(),
-            tail_first: PacketNo::FIRST,
-            held: 0,
-            budget: 0,
-            buffers: Buffers::default(),
             spill,
-            spill_error: None,
-            bytes: 0,
+            ..Self::default()
         }
     }
 

@@ -13,17 +13,21 @@ use crate::model::{Observation, Timestamp};
 const QUIET_NS: i64 = 1_000_000_000;
 
 /// One series' totals. All values are raw: the counter's multiplier has not been applied.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, smart_default::SmartDefault)]
 pub struct Stats {
     pub count: u64,
     pub sum: i128,
+    #[default(i64::MAX)]
     pub(crate) min: i64,
+    #[default(i64::MIN)]
     pub(crate) max: i64,
     pub last: (Timestamp, i64),
     /// The series has just begun, or resumed after a pause. Its next delta is then a backlog: it covers an unknown
     /// time, and so has no rate.
+    #[default = true]
     restarted: bool,
     /// The latest charted value: a rate per second for a delta. NaN if there is none.
+    #[default(f64::NAN)]
     shown: f64,
     /// Deltas that share their time with the one before, to be charted with the next.
     carried: i64,
@@ -35,26 +39,6 @@ pub struct Stats {
     observed: Option<Observed>,
     /// `count` when a selection was last granted.
     pub(crate) count_at_grant: u64,
-}
-
-impl Default for Stats {
-    fn default() -> Self {
-        Self {
-            count: 0,
-            sum: 0,
-            min: i64::MAX,
-            max: i64::MIN,
-            last: (Timestamp(0), 0),
-            restarted: true,
-            shown: f64::NAN,
-            carried: 0,
-            first: (Timestamp(0), 0),
-            unrated_sum: 0,
-            unrated_ns: 0,
-            observed: None,
-            count_at_grant: 0,
-        }
-    }
 }
 
 impl Stats {

@@ -173,7 +173,7 @@ pub(crate) fn push_seconds(out: &mut String, nanos: i64) {
     out.push_str(&digits.format(nanos.unsigned_abs() % 1_000_000_000 + 1_000_000_000)[1..]);
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Default)]
 pub struct Field {
     pub(crate) name: &'static str,
     /// For a group, a digest of its fields.
@@ -319,8 +319,7 @@ impl Sink for Builder<'_> {
             value: shown,
             range,
             depth,
-            is_group: false,
-            role: FieldRole::Plain,
+            ..Field::default()
         });
     }
 
@@ -329,11 +328,10 @@ impl Sink for Builder<'_> {
         let depth = self.open.len();
         let group = Field {
             name,
-            value: String::new(),
-            range: 0..0,
             depth,
             is_group: true,
             role,
+            ..Field::default()
         };
         self.tree.fields.extend(index.map(|_| group));
         self.open.push(index);

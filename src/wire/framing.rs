@@ -252,6 +252,24 @@ impl Packet<'_> {
     }
 }
 
+impl<'a> Packet<'a> {
+    /// A packet from the target.
+    #[inline]
+    pub(crate) fn inbound(framing: Framing, bytes: &'a [u8]) -> Self {
+        Self {
+            framing,
+            direction: Direction::In,
+            bytes,
+        }
+    }
+
+    /// A reader at the packet's first byte, in the packet's byte order.
+    #[inline]
+    pub(crate) fn reader<S: super::Sink>(self, sink: S) -> super::Reader<'a, S> {
+        super::Reader::new(self.bytes, self.framing.order(), sink)
+    }
+}
+
 /// Whole packets that arrived together. It is the unit of storage and of recording.
 #[derive(Clone, Copy, Debug)]
 pub struct Run<'a> {

@@ -76,11 +76,7 @@ fn time<S: Sink>(r: &mut Reader<'_, S>, name: &'static str) -> Result<Option<u64
 }
 
 fn number<S: Sink, T: TryFrom<i64>>(r: &mut Reader<'_, S>, name: &'static str) -> Result<T> {
-    let start = r.position();
-    let value = r.packed(name)?;
-    value
-        .try_into()
-        .map_err(|_| WireError::new(start, name, Problem::OutOfRange(value)))
+    r.packed_into(name, Value::Signed)
 }
 
 fn sizes<S: Sink>(r: &mut Reader<'_, S>, name: &'static str) -> Result<Vec<u32>> {

@@ -209,6 +209,18 @@ impl<'a, S: Sink> Reader<'a, S> {
         Ok(value)
     }
 
+    /// As [`packed_as`](Self::packed_as), for a number that must fit in a narrower type.
+    #[inline]
+    pub(crate) fn packed_into<T: TryFrom<i64>>(
+        &mut self,
+        name: &'static str,
+        show: impl FnOnce(i64) -> Value<'static>,
+    ) -> Result<T> {
+        let start = self.position();
+        let wide = self.packed_as(name, show)?;
+        T::try_from(wide).map_err(|_| WireError::new(start, name, Problem::OutOfRange(wide)))
+    }
+
     /// Passes over `count` packed integers, as one field.
     #[inline]
     pub(crate) fn skip_packed(&mut self, name: &'static str, count: usize) -> Result<()> {

@@ -80,20 +80,19 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
         COUNTERS => Message::Counters(list(r, |r, name| {
             Ok(Offer {
                 name,
-                cores: narrow(r, "cores", Value::Signed)?,
+                cores: r.packed_into("cores", Value::Signed)?,
             })
         })?),
         ENABLE => Message::Enable(list(r, |r, name| {
-            let event = narrow(r, "event", Value::Signed)?;
             Ok(Enabled {
                 name,
-                event,
-                key: narrow(r, "key", Value::Counter)?,
+                event: r.packed_into("event", Value::Signed)?,
+                key: r.packed_into("key", Value::Counter)?,
             })
         })?),
         START => Message::Start {
-            period_ns: narrow(r, "period", Value::Nanos)?,
-            flush_ns: narrow(r, "flush interval", Value::Nanos)?,
+            period_ns: r.packed_into("period", Value::Nanos)?,
+            flush_ns: r.packed_into("flush interval", Value::Nanos)?,
         },
         code => Message::Unknown(code, r.rest("body")),
     };
@@ -118,17 +117,6 @@ fn list<'a, S: Sink, T>(
         entries.push(counter);
     }
     Ok(entries)
-}
-
-fn narrow<S: Sink>(
-    r: &mut Reader<'_, S>,
-    name: &'static str,
-    show: fn(i64) -> Value<'static>,
-) -> Result<i32> {
-    let start = r.position();
-    let wide = r.packed_as(name, show)?;
-    wide.try_into()
-        .map_err(|_| WireError::new(start, name, Problem::OutOfRange(wide)))
 }
 
 impl Message<'_> {

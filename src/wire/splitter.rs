@@ -3,7 +3,7 @@
 use super::apc::{FrameType, live};
 use super::whole::Whole;
 use super::{Cut, Framing, FramingError, Packet};
-use crate::model::{Direction, Kind};
+use crate::model::Kind;
 
 /// Runs stay under this size, unless one packet is larger, so finding a packet in one is quick.
 const MAX_RUN: usize = 32 << 10;
@@ -158,12 +158,7 @@ impl Splitter {
     fn start_skipping(&mut self, header: &[u8], len: u64) -> Oversized {
         self.oversized_len = len;
         self.to_skip = len - header.len() as u64;
-        let kind = Packet {
-            framing: self.framing,
-            direction: Direction::In,
-            bytes: header,
-        }
-        .kind();
+        let kind = Packet::inbound(self.framing, header).kind();
         let interrupts =
             self.framing != Framing::Annotate && header.last() != Some(&FrameType::PERF_ATTRS.0);
         Oversized {

@@ -11,18 +11,10 @@ use crate::model::{Channel, ConnId, Direction};
 pub(crate) const MAX_UNFINISHED: usize = 34 << 20;
 
 /// A [`Splitter`] for each stream. `unfinished` is always the sum of what they hold.
+#[derive(smart_default::SmartDefault)]
 pub(crate) struct Splitters<Stream> {
     by_stream: FxHashMap<Stream, Splitter>,
     unfinished: usize,
-}
-
-impl<Stream> Default for Splitters<Stream> {
-    fn default() -> Self {
-        Self {
-            by_stream: FxHashMap::default(),
-            unfinished: 0,
-        }
-    }
 }
 
 impl<Stream: Copy + Hash + Ord> Splitters<Stream> {

@@ -55,10 +55,7 @@ pub(in crate::capture) fn replay(source: impl Source, out: &mut Out<'_>) -> Resu
         }
         let message =
             format!("the recording is damaged at byte {offset}, and is read only up to there");
-        out.give(Record::Flaw {
-            kind: FindingKind::Malformed,
-            message: &message,
-        })?;
+        out.flaw(FindingKind::Malformed, &message)?;
         Err(Halt::Asked)
     })?;
     if !buffer.is_empty() {
@@ -67,10 +64,7 @@ pub(in crate::capture) fn replay(source: impl Source, out: &mut Out<'_>) -> Resu
             "the recording is cut off at byte {}; it is read up to its last whole packet",
             offset + buffer.len()
         );
-        out.give(Record::Flaw {
-            kind: FindingKind::CutOff,
-            message: &message,
-        })?;
+        out.flaw(FindingKind::CutOff, &message)?;
     }
     Ok(())
 }
@@ -103,11 +97,7 @@ impl Replay {
 
         self.recording = self.opened;
         for conn in std::mem::take(&mut self.unclosed) {
-            out.give(Record::Close {
-                conn,
-                at: self.last,
-                by: Closer::Us,
-            })?;
+            out.close(conn, self.last, Closer::Us)?;
         }
         Ok(())
     }
@@ -132,19 +122,12 @@ impl Replay {
                     let message = format!(
                         "interface {conn} does not say what it carries, so its packets are skipped"
                     );
-                    return out.give(Record::Flaw {
-                        kind: FindingKind::Malformed,
-                        message: &message,
-                    });
+                    return out.flaw(FindingKind::Malformed, &message);
                 };
                 connection.address = text::clean(connection.address.as_bytes());
                 connection.recording = self.recording;
                 self.unclosed.insert(conn);
-                out.give(Record::Open {
-                    conn,
-                    at,
-                    connection: &connection,
-                })?;
+                out.open(conn, at, &connection)?;
             }
             Block::EnhancedPacket(packet) => {
                 let (conn, at) = self.place(packet.interface_id, packet.timestamp);
@@ -176,7 +159,7 @@ impl Replay {
                                 CLOSERS.iter().find(|(_, words)| words == comment)
                             {
                                 self.unclosed.remove(&conn);
-                                out.give(Record::Close { conn, at, by: *by })?;
+                                out.close(conn, at, *by)?;
                             }
                             if let Some(json) = comment.strip_prefix(CLOCKS_COMMENT)
                                 && let Ok(reading) = serde_json::from_str(json)
@@ -184,10 +167,7 @@ impl Replay {
                                 out.give(Record::Clocks { at, reading })?;
                             }
                             if let Some((kind, message)) = flaw_in(comment) {
-                                out.give(Record::Flaw {
-                                    kind,
-                                    message: &message,
-                                })?;
+                                out.flaw(kind, &message)?;
                             }
                         }
                         _ => {}

@@ -52,6 +52,10 @@ fn io_error(error: PcapNgWriteError) -> io::Error {
     }
 }
 
+fn comment(text: &str) -> InterfaceStatisticsOption<'_> {
+    InterfaceStatisticsOption::Common(CommonOption::Comment(text.into()))
+}
+
 fn section() -> SectionHeaderBlock<'static> {
     let options = vec![
         SectionHeaderOption::UserApplication(
@@ -141,9 +145,7 @@ impl<W: Write> Writer<W> {
                 Ok(())
             }
             Record::Close { conn, at, by } => {
-                let comment = InterfaceStatisticsOption::Common(CommonOption::Comment(
-                    CLOSERS[by as usize].1.into(),
-                ));
+                let comment = comment(CLOSERS[by as usize].1);
                 self.interfaces
                     .remove(&conn)
                     .map_or(Ok(()), |interface| self.statistics(interface, at, comment))
@@ -199,12 +201,8 @@ impl<W: Write> Writer<W> {
             self.statistics(0, at, dropped)?;
         }
         let flaws = std::mem::take(&mut self.flaws);
-        for comment in flaws.into_iter().chain(self.clocks.take()) {
-            self.statistics(
-                0,
-                at,
-                InterfaceStatisticsOption::Common(CommonOption::Comment(comment.into())),
-            )?;
+        for text in flaws.into_iter().chain(self.clocks.take()) {
+            self.statistics(0, at, comment(&text))?;
         }
         Ok(())
     }

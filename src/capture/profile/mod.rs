@@ -48,12 +48,7 @@ impl Profiles {
 
     pub(super) fn replay(self, name: &str, out: &mut Out<'_>) -> Result<(), Halt> {
         let Self(mut scanner) = self;
-        let connection = &Connection::new(Channel::ArmnnProfile, name);
-        out.give(Record::Open {
-            conn: CONN,
-            at: AT,
-            connection,
-        })?;
+        out.open(CONN, AT, &Connection::new(Channel::ArmnnProfile, name))?;
 
         let mut networks = Networks::default();
         loop {
@@ -71,19 +66,13 @@ impl Profiles {
                     "line {}: {why}; the rest of that profile is missing",
                     scanner.line()
                 );
-                out.give(Record::Flaw { kind, message })?;
+                out.flaw(kind, message)?;
             }
 
             match scanner.find_profile(usize::MAX) {
                 Ok(true) => {}
                 Err(ScanError::Io(why)) => return Err(why.into()),
-                _ => {
-                    return out.give(Record::Close {
-                        conn: CONN,
-                        at: AT,
-                        by: Closer::Peer,
-                    });
-                }
+                _ => return out.close(CONN, AT, Closer::Peer),
             }
         }
     }
@@ -121,10 +110,7 @@ fn give_network(
         if is_whole {
             let message =
                 "a profile has no inference_measurements: profiling was off, or nothing ran";
-            out.give(Record::Flaw {
-                kind: FindingKind::Missing,
-                message,
-            })?;
+            out.flaw(FindingKind::Missing, message)?;
         }
         return Ok(());
     };
@@ -206,10 +192,7 @@ fn give_network(
     if is_whole && short > 0 {
         let layers = units::count(short, "layer");
         let message = &format!("the profile has no time of {layers} in some inferences");
-        out.give(Record::Flaw {
-            kind: FindingKind::MissingRuns,
-            message,
-        })?;
+        out.flaw(FindingKind::MissingRuns, message)?;
     }
     Ok(())
 }

@@ -86,7 +86,7 @@ pub(super) struct Details {
     pub(super) is_channels_first: bool,
 }
 
-/// One profile. After an error it holds all that came before.
+/// One profile. After an error, the tree holds everything that was read before the error.
 #[derive(Debug, Default)]
 pub(super) struct Tree {
     pub(super) root: Event,
@@ -100,7 +100,7 @@ struct Parser<'a> {
 }
 
 impl Tree {
-    /// Reads the members of the profile's object, whose brace has been taken.
+    /// Reads the members of the profile's JSON object. The scanner must be just past the opening brace.
     pub(super) fn read(&mut self, scanner: &mut Scanner) -> Result<()> {
         Parser {
             scanner,

@@ -85,11 +85,10 @@ pub(super) fn of<'a>(inference: &'a Event, graph: &[Details]) -> Vec<Workload<'a
 
 /// A copy's name has no backend. Give each copy the backend of its neighbours, as a timeline does.
 fn place_copies(workloads: &mut [Workload<'_>]) {
-    let first = workloads
-        .iter()
-        .find(|workload| !workload.layer.backend.is_empty());
-    let mut backend = first
-        .map(|workload| workload.layer.backend.clone())
+    let mut backends = workloads.iter().map(|workload| &workload.layer.backend);
+    let mut backend = backends
+        .find(|name| !name.is_empty())
+        .cloned()
         .unwrap_or_default();
     for Workload { layer, .. } in workloads {
         if !layer.backend.is_empty() {

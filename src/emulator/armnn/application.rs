@@ -49,13 +49,15 @@ const CONFIDENCE: u16 = 6;
 const FIRST_USAGE: u16 = 7;
 
 /// How the emulated application presents itself, and how long it runs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, smart_default::SmartDefault)]
 pub struct Options {
     /// The process name in its metadata.
+    #[default = "toy-network"]
     pub process: String,
     /// The byte order of everything that it sends and reads.
     pub order: ByteOrder,
     /// Past the measured ones, counters are a test pattern.
+    #[default(Options::MEASURED)]
     pub counters: u16,
     /// Report the timeline without being asked.
     pub timeline: bool,
@@ -80,18 +82,6 @@ impl Options {
             layers,
             timeline: self.timeline,
         })
-    }
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            process: "toy-network".into(),
-            order: ByteOrder::Little,
-            counters: Self::MEASURED,
-            timeline: false,
-            inferences: None,
-        }
     }
 }
 
@@ -201,13 +191,11 @@ pub fn run(socket: &Socket, options: &Options) -> io::Result<u64> {
     std::thread::scope(|threads| {
         threads.spawn(|| {
             let mut packets = Packets::new(socket, Framing::armnn(options.order));
-            while let Ok(Some((_, packet))) = packets.next() {
+            while let Ok(Some((framing, packet))) = packets.next() {
                 // What came in one write takes effect together. A command that cannot be read is skipped.
                 let mut emulator = emulator.lock();
-                for packet in [packet]
-                    .into_iter()
-                    .chain(packets.ready.drain(..).map(|(_, packet)| packet))
-                {
+                packets.ready.push_front((framing, packet));
+                for (_, packet) in packets.ready.drain(..) {
                     emulator.receive(&packet).unwrap_or_default();
                 }
                 heard.notify_one();
@@ -274,12 +262,10 @@ fn work(
             other => other?,
         }
         // Its last inferences are still owed to a host that is counting them.
+        let selected = selection.get();
         let owes_count = values.held[usize::from(INFERENCES)] > 0
-            && selection.get().is_sampling()
-            && selection
-                .get()
-                .ids()
-                .any(|id| id.0 == i64::from(INFERENCES));
+            && selected.is_sampling()
+            && selected.ids().any(|id| id.0 == i64::from(INFERENCES));
         if is_finished && !owes_count {
             break;
         }

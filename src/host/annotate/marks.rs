@@ -83,27 +83,20 @@ impl Marks {
                     self.begin(open, begun(time, lane, text), facts);
                 }
             }
-            Message::Job(
-                Job {
-                    view,
-                    job,
-                    track,
-                    time,
-                    text,
-                },
-                nanos,
-            ) => {
+            Message::Job(job) => {
+                let Job { view, track, .. } = job;
                 let view_name = self.called(Named::View(view), "view", view);
                 let track_name = self.called(Named::Track { view, track }, "track", track);
-                let span = begun(time, format!("{view_name} / {track_name}").into(), text);
-                match nanos {
+                let lane = format!("{view_name} / {track_name}").into();
+                let span = begun(job.time, lane, job.text);
+                match job.nanos {
                     // A job sent with its duration is reported afterwards, so the sending thread need not have run it.
                     Some(nanos) => facts.tell(Fact::Span(&Span {
                         end: span.start.plus(nanos.max(0)),
                         thread: None,
                         ..span
                     })),
-                    None => self.begin(Open::Job { view, job }, span, facts),
+                    None => self.begin(Open::Job { view, job: job.job }, span, facts),
                 }
             }
             Message::JobStop { view, job, time } => {

@@ -59,7 +59,9 @@ impl Host for Annotate {
             shift_ns: 0,
             facts,
         };
-        let defined = self.streams.observe(source, run, context);
+        let defined = self
+            .streams
+            .read(source, run.framing, run.bytes, Some(run.first), context);
         for (key, name) in defined {
             Arc::make_mut(&mut self.dialect).counters.insert(key, &name);
         }

@@ -2,15 +2,15 @@
 
 use rustc_hash::FxHashMap;
 
-use super::early_values::{EarlyValue, EarlyValues};
+use super::early_values::EarlyValues;
 use super::marks::Marks;
 use crate::host::Facts;
 use crate::host::keys::{Keys, Scope};
 use crate::host::series_table::SeriesTable;
 use crate::model::text::clean;
-use crate::model::{CounterInfo, Direction, Fact, FindingKind, Interpolation, PacketNo, Sample};
-use crate::wire::annotate::{self, Definition, Greeting, Message, Reading};
-use crate::wire::{ByteOrder, Framing, Packet, Reader, Run};
+use crate::model::{CounterInfo, Fact, FindingKind, Interpolation, PacketNo, Sample};
+use crate::wire::annotate::{self, Definition, Greeting, Message};
+use crate::wire::{ByteOrder, Framing, Packet, Reader};
 
 const MAX_PROCESSES: usize = 1024;
 /// How many values may wait for their definitions, shared between the processes.
@@ -52,17 +52,8 @@ impl Streams {
             .sum()
     }
 
-    /// Reads a run that came on a socket. Returns the keys that it defined, with their names.
-    pub(crate) fn observe(
-        &mut self,
-        source: i64,
-        run: &Run<'_>,
-        context: Context<'_, '_>,
-    ) -> Vec<(i64, String)> {
-        self.read(source, run.framing, run.bytes, Some(run.first), context)
-    }
-
-    /// Reads whole packets, of which `first` is the number of the first. It is absent if they are inside an APC frame.
+    /// Reads whole packets, and returns the keys that they define, with their names. `first` is the number of the
+    /// first packet. It is absent for packets inside an APC frame, which have no numbers of their own.
     pub(crate) fn read(
         &mut self,
         source: i64,
@@ -78,11 +69,7 @@ impl Streams {
             facts,
         } = context;
         let mut defined = Vec::new();
-        let packet = |bytes| Packet {
-            framing,
-            direction: Direction::In,
-            bytes,
-        };
+        let packet = |bytes| Packet::inbound(framing, bytes);
 
         if framing == Framing::AnnotateGreeting {
             facts.packet = first.or(facts.packet);
@@ -115,21 +102,11 @@ impl Streams {
             facts.packet = first.map(|first| first.plus(nth + values)).or(facts.packet);
             nth += values + 1;
             match annotate::read(&mut Reader::quiet(other, ByteOrder::Little)) {
-                Ok(Message::Value(Reading {
-                    time,
-                    core,
-                    key,
-                    value,
-                })) => {
-                    let early = EarlyValue {
-                        key,
-                        scope: scope(core),
-                        time: time.plus(shift_ns),
-                        value,
-                    };
+                Ok(Message::Value(mut reading)) => {
+                    reading.time = reading.time.plus(shift_ns);
                     process
                         .early_values
-                        .take(early, room, keys, series_table, facts);
+                        .take(reading, room, keys, series_table, facts);
                 }
                 Ok(Message::Definition(definition)) => {
                     let info = describe(&definition);
@@ -140,9 +117,12 @@ impl Streams {
                             .define(definition.key, info, series_table, facts)
                             .is_some()
                     {
-                        process
-                            .early_values
-                            .defined(definition.key, keys, series_table, facts);
+                        process.early_values.release(
+                            Some(definition.key),
+                            keys,
+                            series_table,
+                            facts,
+                        );
                         defined.push((definition.key, name));
                         facts.tell(Fact::Pin);
                     }
@@ -155,8 +135,7 @@ impl Streams {
     }
 
     fn greet(&mut self, source: i64, packet: Packet<'_>, facts: &mut Facts<'_>) {
-        let greeting = match annotate::greeting(&mut Reader::quiet(packet.bytes, ByteOrder::Little))
-        {
+        let greeting = match annotate::greeting(&mut packet.reader(())) {
             Ok(greeting) => greeting,
             Err(error) => return facts.malformed(packet, error),
         };
@@ -192,7 +171,7 @@ impl Streams {
         if process.open_streams == 0 {
             process
                 .early_values
-                .give_up(&mut process.keys, series_table, facts);
+                .release(None, &mut process.keys, series_table, facts);
             process.marks.give_up(None, facts);
         }
     }
@@ -210,14 +189,6 @@ impl Streams {
         for source in sources {
             self.close(source, series_table, facts);
         }
-    }
-}
-
-#[inline]
-fn scope(core: i64) -> Scope {
-    Scope {
-        core: core as u32,
-        thread: 0,
     }
 }
 
@@ -245,7 +216,7 @@ fn take_known_values<'p>(
 fn fill(room: &mut [Sample], packets: &mut &[u8], keys: &Keys, shift_ns: i64) -> usize {
     let mut slots = room.iter_mut();
     annotate::take_values(packets, shift_ns, |reading| {
-        if let Some(series) = keys.series(reading.key, scope(reading.core))
+        if let Some(series) = keys.series(reading.key, Scope::of_core(reading.core))
             && let Some(slot) = slots.next()
         {
             *slot = Sample {

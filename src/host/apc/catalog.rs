@@ -32,7 +32,9 @@ pub(crate) enum ValueKind {
     PerfAtExit,
 }
 
+#[derive(smart_default::SmartDefault)]
 pub(crate) struct Catalog {
+    #[default(SeriesTable::with_limit(MAX_COUNTERS))]
     pub(crate) series_table: SeriesTable,
     pub(crate) keys: Keys,
     events: Events,
@@ -48,23 +50,6 @@ pub(crate) struct Catalog {
     pub(crate) note_key: Option<i64>,
     /// The names of captured.xml's constants, by key. A constant is listed only once it has a value.
     constants: FxHashMap<i64, String>,
-}
-
-impl Default for Catalog {
-    fn default() -> Self {
-        Self {
-            series_table: SeriesTable::with_limit(MAX_COUNTERS),
-            keys: Keys::default(),
-            events: Events::default(),
-            available: None,
-            offers: Vec::new(),
-            offered: FxHashMap::default(),
-            has_captured: false,
-            described: FxHashSet::default(),
-            note_key: None,
-            constants: FxHashMap::default(),
-        }
-    }
 }
 
 impl Catalog {

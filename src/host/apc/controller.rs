@@ -7,7 +7,7 @@ use super::Apc;
 use super::conversation::{Ending, Stage};
 use super::tasks::GatordTask;
 use crate::host::{Action, Controller, Facts, Progress};
-use crate::model::{Abilities, Arrival, Channel, Command, Fact, RawPacket, Refusal, Selection};
+use crate::model::{Arrival, Channel, Command, Fact, RawPacket, Refusal, Selection};
 use crate::wire::apc::Revision;
 use crate::wire::apc::live::{self, message};
 use crate::wire::apc::xml::{Choice, write};
@@ -108,13 +108,6 @@ impl Apc {
 }
 
 impl Controller for Apc {
-    fn abilities(&self) -> Abilities {
-        Abilities {
-            select: true,
-            ..Abilities::default()
-        }
-    }
-
     fn command(&mut self, command: &Command) -> Result<(), Refusal> {
         let is_capturing = matches!(self.conversation.state(), Some((_, Stage::Capturing)));
         match command {

@@ -120,14 +120,10 @@ impl Cores {
         let Some(state) = self.cores.get_mut(&core) else {
             return;
         };
-        let Some(Running {
-            task,
-            since,
-            last_seen,
-        }) = state.running.take()
-        else {
+        let Some(running) = state.running.take() else {
             return;
         };
+        let (task, since, last_seen) = (running.task, running.since, running.last_seen);
         if last_seen == since {
             return;
         }

@@ -198,11 +198,7 @@ impl Apc {
         self.values.stretch.set_sample_rate(captured.hertz);
         self.values.totals.doubt_ids();
         let dialect = Arc::make_mut(&mut self.dialect);
-        dialect.perf = if captured.perf {
-            Some(PerfTables::default())
-        } else {
-            None
-        };
+        dialect.perf = captured.perf.then(PerfTables::default);
         let picks = self.catalog.bind(captured, &mut dialect.counters, facts);
         self.name.clone_from(&captured.target);
         self.described = Vec::from_iter(

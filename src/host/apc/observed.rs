@@ -23,17 +23,21 @@ const STEP_NS: i64 = 100_000_000;
 const GATHERING_NS: i64 = 5_000_000_000;
 
 /// One unbroken stretch of a capture.
+#[derive(smart_default::SmartDefault)]
 pub(crate) struct Stretch {
     /// Absent after a hole or without a summary, until a sample comes.
     start: Option<Timestamp>,
     /// The latest time in any frame.
+    #[default(Timestamp(i64::MIN))]
     latest: Timestamp,
     /// The time up to which the series' observed periods have been extended.
+    #[default(Timestamp(i64::MIN))]
     published: Timestamp,
     /// The series that have had a sample.
     series: Vec<Member>,
     /// Indexed by series: whether it is in `series`.
     is_member: Vec<bool>,
+    #[default(USUAL_SHORTEST)]
     shortest: Duration,
     /// The keys that count nanoseconds.
     clocks: FxHashSet<i64>,
@@ -48,22 +52,6 @@ struct Member {
     /// True for a system-wide clock. It keeps counting while the core sleeps and no sample is taken,
     /// so its total is known only up to its last sample.
     ends_at_last_sample: bool,
-}
-
-impl Default for Stretch {
-    fn default() -> Self {
-        Self {
-            start: None,
-            latest: Timestamp(i64::MIN),
-            published: Timestamp(i64::MIN),
-            series: Vec::new(),
-            is_member: Vec::new(),
-            shortest: USUAL_SHORTEST,
-            clocks: FxHashSet::default(),
-            gathered: BTreeMap::new(),
-            gathering_since: Timestamp(0),
-        }
-    }
 }
 
 impl Stretch {
@@ -186,18 +174,13 @@ impl Stretch {
 
     pub(crate) fn end(&mut self, facts: &mut Facts<'_>) {
         self.tell_gathered(facts);
-        for Member {
-            series,
-            start,
-            ends_at_last_sample,
-        } in self.series.drain(..)
-        {
-            let end = if ends_at_last_sample {
-                start
+        for member in self.series.drain(..) {
+            let end = if member.ends_at_last_sample {
+                member.start
             } else {
                 self.latest
             };
-            facts.tell(Fact::Observed(series, Observation::Ended(end)));
+            facts.tell(Fact::Observed(member.series, Observation::Ended(end)));
         }
         self.is_member.clear();
         self.start = None;

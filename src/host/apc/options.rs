@@ -112,11 +112,12 @@ impl Apc {
     /// Changes the choices, if need be, so that call stacks are sampled by CPU time.
     pub(super) fn keep_timer(&self, choices: &mut Vec<Choice>, period: Duration) {
         if self.options.has_stacks {
-            let has_clock = self
-                .catalog
-                .available()
-                .is_some_and(|available| available.has(CPU_CLOCK));
-            keep_timer(choices, has_clock, period);
+            let available = self.catalog.available();
+            keep_timer(
+                choices,
+                available.is_some_and(|all| all.has(CPU_CLOCK)),
+                period,
+            );
         }
     }
 

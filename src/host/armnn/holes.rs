@@ -198,48 +198,37 @@ struct Beat {
 
 impl Cadence {
     fn skipped(&mut self, inference: &RawInference) -> u64 {
-        let RawInference {
-            guid,
-            links_before,
-            network,
-            thread,
-            ..
-        } = *inference;
         let beat = inference.start.map(|_| Beat {
-            guid,
-            links_before,
-            network,
-            thread,
+            guid: inference.guid,
+            links_before: inference.links_before,
+            network: inference.network,
+            thread: inference.thread,
         });
-        let (Some(last), Some(_)) = (std::mem::replace(&mut self.last, beat), beat) else {
+        let (Some(last), Some(beat)) = (std::mem::replace(&mut self.last, beat), beat) else {
             return 0;
         };
-        self.has_other_threads |= last.thread != thread;
-        if self.has_other_threads || last.network != network {
+        self.has_other_threads |= last.thread != beat.thread;
+        if self.has_other_threads || last.network != beat.network {
             self.usual = None;
             return 0;
         }
 
         let step = (
-            guid.0.wrapping_sub(last.guid.0),
-            links_before.wrapping_sub(last.links_before),
+            beat.guid.0.wrapping_sub(last.guid.0),
+            beat.links_before.wrapping_sub(last.links_before),
         );
         // If twice the usual links arrived, the guids went to something else, such as a network's load.
         match self.usual {
             Some(((stride @ 1.., links), true))
-                if guid > last.guid
+                if beat.guid > last.guid
                     && step.0 > stride
                     && step.0.is_multiple_of(stride)
                     && step.1 / 2 < links =>
             {
                 step.0 / stride - 1
             }
-            Some((usual, _)) => {
-                self.usual = Some((step, usual == step));
-                0
-            }
-            None => {
-                self.usual = Some((step, false));
+            before => {
+                self.usual = Some((step, before.is_some_and(|(usual, _)| usual == step)));
                 0
             }
         }

@@ -11,19 +11,12 @@ use crate::wire::armnn::timeline::Guid;
 /// At this many, the entities that never started are forgotten: most are not jobs.
 const MAX_OPEN: usize = 4096;
 
+#[derive(smart_default::SmartDefault)]
 pub(super) struct NamedEvents {
     /// Each name, with its start once that has come.
     open: FxHashMap<Guid, (Arc<str>, Option<Timestamp>)>,
+    #[default = "NPU"]
     lane: Arc<str>,
-}
-
-impl Default for NamedEvents {
-    fn default() -> Self {
-        Self {
-            open: FxHashMap::default(),
-            lane: "NPU".into(),
-        }
-    }
 }
 
 impl NamedEvents {

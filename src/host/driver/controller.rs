@@ -5,9 +5,7 @@ use std::time::Duration;
 use super::state::{Enable, Goal, SetupSocket};
 use super::{DialogueStage, Driver};
 use crate::host::{Action, Controller, Facts, Progress};
-use crate::model::{
-    Abilities, Arrival, Channel, Command, Fact, Phase, RawPacket, Refusal, Selection,
-};
+use crate::model::{Arrival, Channel, Command, Fact, Phase, RawPacket, Refusal, Selection};
 use crate::wire::setup::{GREETING, Message};
 
 const FLUSH_NS: i32 = 100_000_000;
@@ -25,13 +23,6 @@ fn start(selection: &Selection) -> Result<Vec<u8>, Refusal> {
 }
 
 impl Controller for Driver {
-    fn abilities(&self) -> Abilities {
-        Abilities {
-            select: true,
-            ..Abilities::default()
-        }
-    }
-
     fn command(&mut self, command: &Command) -> Result<(), Refusal> {
         let request = match command {
             Command::Select(selection) => {

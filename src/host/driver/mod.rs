@@ -21,7 +21,7 @@ use crate::model::{
 };
 use crate::wire::annotate::Dialect;
 use crate::wire::setup::{self, Enabled, Message};
-use crate::wire::{ByteOrder, Dissector, Framing, Packet, Reader, Run};
+use crate::wire::{Dissector, Framing, Packet, Run};
 
 /// How long a driver may take to answer.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -107,14 +107,8 @@ pub(crate) struct Driver {
 impl Driver {
     fn read_setup(&mut self, packet: Packet<'_>, facts: &mut Facts<'_>) {
         facts.tell(Fact::Pin);
-        let message = setup::read(&mut Reader::quiet(packet.bytes, ByteOrder::Little));
-        let message = match message {
-            Ok(message) => Some(message),
-            Err(error) => {
-                facts.malformed(packet, error);
-                None
-            }
-        };
+        let message = setup::read(&mut packet.reader(()));
+        let message = message.map_err(|error| facts.malformed(packet, error)).ok();
 
         match packet.direction {
             Direction::Out => self.requested(message, facts),
@@ -123,23 +117,23 @@ impl Driver {
     }
 
     fn requested(&mut self, message: Option<Message<'_>>, facts: &mut Facts<'_>) {
-        let enabled = match &message {
-            Some(Message::Enable(counters)) => Some(self.enable(counters, facts)),
-            _ => None,
+        let picks = match &message {
+            Some(Message::Enable(counters)) => self.enable(counters, facts),
+            _ => Vec::new(),
         };
         let Some(dialogue) = &mut self.dialogue else {
             return;
         };
-        let reply = match (message, enabled) {
-            (_, Some(picks)) => {
+        let reply = match message {
+            Some(Message::Enable(_)) => {
                 dialogue.enabled = picks;
                 Reply::AckOfEnable
             }
-            (Some(Message::RequestCounters), _) => {
+            Some(Message::RequestCounters) => {
                 dialogue.advance(DialogueStage::Greeted, DialogueStage::Ready);
                 Reply::Counters
             }
-            (Some(Message::Start { period_ns, .. }), _) => {
+            Some(Message::Start { period_ns, .. }) => {
                 dialogue.advance(DialogueStage::Enabled, DialogueStage::Ready);
                 let selection = Selection::new(
                     Duration::from_nanos(period_ns.max(0) as u64),
@@ -256,7 +250,9 @@ impl Host for Driver {
                 shift_ns: 0,
                 facts,
             };
-            self.streams.observe(run.conn.0.into(), run, context);
+            let source = run.conn.0.into();
+            self.streams
+                .read(source, run.framing, run.bytes, Some(run.first), context);
             return;
         };
 
@@ -284,16 +280,12 @@ impl Host for Driver {
         };
 
         if let Some(awaited) = dialogue.awaited.front() {
+            let request = awaited.reply.request();
             let message = format_args!(
-                "the setup connection closed before the driver had answered {}",
-                awaited.reply.request()
+                "the setup connection closed before the driver had answered {request}"
             );
-            facts.report_at(
-                awaited.packet,
-                FindingKind::NoEcho,
-                ("closed", awaited.reply.request()),
-                message,
-            );
+            let cause = ("closed", request);
+            facts.report_at(awaited.packet, FindingKind::NoEcho, cause, message);
         }
 
         // The protocol has no stop message: closing is how sampling ends.
@@ -319,15 +311,10 @@ impl Host for Driver {
         if let Some(awaited) = dialogue.awaited.front()
             && awaited.due <= facts.now
         {
-            facts.report_at(
-                awaited.packet,
-                FindingKind::Timeout,
-                ("no answer", awaited.reply.request()),
-                format_args!(
-                    "the driver did not answer {} within 2s",
-                    awaited.reply.request()
-                ),
-            );
+            let request = awaited.reply.request();
+            let message = format_args!("the driver did not answer {request} within 2s");
+            let cause = ("no answer", request);
+            facts.report_at(awaited.packet, FindingKind::Timeout, cause, message);
             dialogue.give_up();
         }
     }

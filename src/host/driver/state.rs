@@ -30,7 +30,9 @@ pub(super) enum Enable {
 }
 
 /// The setup connection, as the controller sees it.
+#[derive(smart_default::SmartDefault)]
 pub(super) enum SetupSocket {
+    #[default]
     Closed {
         dial_at: Arrival,
     },
@@ -42,14 +44,6 @@ pub(super) enum SetupSocket {
     },
     /// Open, but to be closed and dialled again at once.
     Reconnecting,
-}
-
-impl Default for SetupSocket {
-    fn default() -> Self {
-        Self::Closed {
-            dial_at: Arrival::UNKNOWN,
-        }
-    }
 }
 
 /// The controller's state. A recording updates it too, but nothing then acts on it.

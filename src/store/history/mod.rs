@@ -32,19 +32,25 @@ enum Segment {
     Linear,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, smart_default::SmartDefault)]
 pub(super) struct Point {
+    #[default(i64::MIN)]
     pub(crate) time: i64,
     /// NaN for a gap.
+    #[default(f64::NAN)]
     pub(crate) value: f64,
 }
 
 /// What is kept of many points once they are merged.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, smart_default::SmartDefault)]
 struct Summary {
+    #[default(i64::MAX)]
     start: i64,
+    #[default(i64::MIN)]
     end: i64,
+    #[default(f64::INFINITY)]
     min: f64,
+    #[default(f64::NEG_INFINITY)]
     max: f64,
     /// The integral of the value over time, in value times nanoseconds. `covered` is the time without gaps.
     area: f64,
@@ -72,28 +78,6 @@ pub struct History {
     /// The finest level is kept apart from the others, because every point updates it.
     first: Level,
     coarser: Vec<Level>,
-}
-
-impl Default for Point {
-    fn default() -> Self {
-        Self {
-            time: i64::MIN,
-            value: f64::NAN,
-        }
-    }
-}
-
-impl Default for Summary {
-    fn default() -> Self {
-        Self {
-            start: i64::MAX,
-            end: i64::MIN,
-            min: f64::INFINITY,
-            max: f64::NEG_INFINITY,
-            area: 0.0,
-            covered: 0.0,
-        }
-    }
 }
 
 impl Summary {

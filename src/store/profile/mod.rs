@@ -66,7 +66,7 @@ struct Network {
 }
 
 /// All that is known of one layer.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Layer {
     pub(crate) name: Arc<str>,
     pub(crate) is_named: bool,
@@ -94,13 +94,7 @@ impl Layer {
             is_named: info.is_named,
             is_constant: kind.is_constant(),
             kind,
-            backend: None,
-            measure: Measure::Work,
-            operator: None,
-            producers: Vec::new(),
-            consumers: Vec::new(),
-            timings: Timings::default(),
-            kernels: Vec::new(),
+            ..Self::default()
         }
     }
 

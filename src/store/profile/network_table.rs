@@ -31,7 +31,7 @@ pub struct NetworkTable {
 }
 
 /// One layer's totals.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Default)]
 pub struct LayerRow {
     /// Absent for the row of all constants, and for that of unattributed time.
     pub(crate) id: Option<LayerId>,
@@ -99,16 +99,10 @@ impl LayerRow {
 
     fn of_several(name: &str, kind: &str, timings: &Timings) -> Self {
         Self {
-            id: None,
             name: name.into(),
-            is_named: false,
             kind: LayerKind::new(kind),
-            backend: None,
-            measure: Measure::Work,
-            operator: None,
             timing: timings.summary(),
-            kernels: Vec::new(),
-            share: 0.0,
+            ..Self::default()
         }
     }
 }
@@ -130,36 +124,24 @@ impl NetworkTable {
             text += &format!(" and {} incomplete", self.incomplete);
         }
         let first = time(self.inferences.first_ns);
-        let Timing {
-            mean_ns,
-            min_ns,
-            median_ns,
-            p99_ns,
-            worst_ns,
-            ..
-        } = self.steady;
-        let [mean, min, median, p99, worst] =
-            [mean_ns, min_ns, median_ns, p99_ns, worst_ns].map(time);
-        match self.inferences.runs {
+        let figures = |timing: &Timing| {
+            let [mean, min, median] = [timing.mean_ns, timing.min_ns, timing.median_ns].map(time);
+            format!("mean {mean}, min {min}, median {median}")
+        };
+        let (all, steady) = (&self.inferences, &self.steady);
+        match all.runs {
             0 => text,
             1 => format!("{text}: {first}"),
-            _ if self.steady.runs == 0 => {
-                let Timing {
-                    mean_ns,
-                    min_ns,
-                    median_ns,
-                    worst_ns,
-                    ..
-                } = self.inferences;
-                let [mean, min, median, worst] = [mean_ns, min_ns, median_ns, worst_ns].map(time);
-                format!(
-                    "{text}, one of each load: mean {mean}, min {min}, median {median}, worst {worst}"
-                )
+            _ if steady.runs == 0 => {
+                let worst = time(all.worst_ns);
+                format!("{text}, one of each load: {}, worst {worst}", figures(all))
             }
-            2 => format!("{text}: first {first}, then {mean}"),
-            _ => format!(
-                "{text}: first {first}, then mean {mean}, min {min}, median {median}, p99 {p99}, worst {worst}"
-            ),
+            2 => format!("{text}: first {first}, then {}", time(steady.mean_ns)),
+            _ => {
+                let [p99, worst] = [steady.p99_ns, steady.worst_ns].map(time);
+                let figures = figures(steady);
+                format!("{text}: first {first}, then {figures}, p99 {p99}, worst {worst}")
+            }
         }
     }
 }

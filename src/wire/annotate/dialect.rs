@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Message, Reading};
+use super::Message;
 use crate::append;
 use crate::model::text::clean;
 use crate::model::units;
@@ -68,18 +68,13 @@ impl Dissector for Dialect {
 impl Dialect {
     fn summarise_message(&self, message: Message<'_>, out: &mut String) -> Coverage {
         match message {
-            Message::Value(Reading {
-                time,
-                core,
-                key,
-                value,
-            }) => {
-                self.counters.push_value(out, key, value);
-                if core != 0 {
-                    append!(out, "core {core}, ");
+            Message::Value(reading) => {
+                self.counters.push_value(out, reading.key, reading.value);
+                if reading.core != 0 {
+                    append!(out, "core {}, ", reading.core);
                 }
                 out.push_str("at ");
-                push_seconds(out, time.0);
+                push_seconds(out, reading.time.0);
                 return Coverage::All;
             }
             Message::Definition(d) => {
@@ -99,7 +94,7 @@ impl Dialect {
             | Message::GroupName(text)
             | Message::ViewName { name: text, .. }
             | Message::Track { name: text, .. } => append!(out, "\"{}\"", clean(text)),
-            Message::Job(job, _) => append!(out, "job {}, \"{}\"", job.job, clean(job.text)),
+            Message::Job(job) => append!(out, "job {}, \"{}\"", job.job, clean(job.text)),
             Message::JobDependencies { job } | Message::JobStop { job, .. } => {
                 append!(out, "job {job}")
             }

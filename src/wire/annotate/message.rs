@@ -105,8 +105,8 @@ pub enum Message<'a> {
         /// What it is called from now on.
         name: &'a [u8],
     },
-    /// A whole job or, without a duration, the start of one.
-    Job(Job<'a>, Option<i64>),
+    /// A whole job, or the start of one.
+    Job(Job<'a>),
     /// Says which jobs another waits for. The list itself is not kept.
     JobDependencies {
         /// The job that waits.
@@ -126,7 +126,7 @@ pub enum Message<'a> {
 }
 
 /// A counter as its program defines it. The text is not yet clean.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Default)]
 pub struct Definition<'a> {
     /// The number that its values will carry.
     pub key: i64,
@@ -152,6 +152,8 @@ pub struct Job<'a> {
     pub(crate) job: i64,
     pub(crate) track: i64,
     pub(crate) time: Timestamp,
+    /// The job's duration. Absent if a later [`Message::JobStop`] ends the job.
+    pub(crate) nanos: Option<i64>,
     pub(crate) text: &'a [u8],
 }
 
@@ -252,16 +254,14 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Message<'a>> {
             if nanos.is_some() {
                 dependencies(r)?;
             }
-            Message::Job(
-                Job {
-                    view,
-                    job,
-                    track,
-                    time,
-                    text: r.rest_text("text")?,
-                },
+            Message::Job(Job {
+                view,
+                job,
+                track,
+                time,
                 nanos,
-            )
+                text: r.rest_text("text")?,
+            })
         }
         JOB_DEPENDENCIES => {
             r.packed("view")?;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Visitor;
-use crate::model::Direction;
 use crate::wire::{ByteOrder, Dissector, FieldRole, Framing, Packet, Sink, Value, armnn};
 
 /// Whether an external source is an Arm NN application.
@@ -50,14 +49,7 @@ impl Dissectors {
             Some((_, dissector)) => Arc::clone(dissector),
             None => Arc::new(armnn::Dialect::default()),
         };
-        Some((
-            Packet {
-                framing,
-                direction: Direction::In,
-                bytes,
-            },
-            dissector,
-        ))
+        Some((Packet::inbound(framing, bytes), dissector))
     }
 }
 

@@ -15,25 +15,15 @@ use crate::wire::{
     describe,
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, smart_default::SmartDefault)]
 pub(crate) struct Dialect {
     /// Absent until a greeting, captured.xml or the shape of the summary tells.
     pub(crate) revision: Option<Revision>,
     /// Absent if the capture was made with the kernel module.
+    #[default(Some(PerfTables::default()))]
     pub(crate) perf: Option<PerfTables>,
     pub(crate) counters: CounterNames,
     pub(crate) applications: Dissectors,
-}
-
-impl Default for Dialect {
-    fn default() -> Self {
-        Self {
-            revision: None,
-            perf: Some(PerfTables::default()),
-            counters: CounterNames::default(),
-            applications: Dissectors::default(),
-        }
-    }
 }
 
 impl Dialect {
@@ -175,17 +165,11 @@ struct PerfCounts {
 
 impl Digest<'_> {
     fn say_counts(&mut self) {
-        let PerfCounts {
-            stacks,
-            values,
-            switches,
-            mappings,
-        } = self.perf;
         let counts = [
-            (stacks, "stack sample"),
-            (values, "counter value"),
-            (switches, "switch record"),
-            (mappings, "mapping"),
+            (self.perf.stacks, "stack sample"),
+            (self.perf.values, "counter value"),
+            (self.perf.switches, "switch record"),
+            (self.perf.mappings, "mapping"),
         ];
         let mut words = String::new();
         for (count, noun) in counts {

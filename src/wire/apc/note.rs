@@ -24,10 +24,7 @@ impl Note {
         let (sort, nanos) = match self {
             Self::Restart => (0, 0),
             Self::Ended => (1, 0),
-            Self::Began(Spread {
-                shortest_ns,
-                is_clock,
-            }) => (2 + i64::from(is_clock), shortest_ns),
+            Self::Began(spread) => (2 + i64::from(spread.is_clock), spread.shortest_ns),
         };
         i64::from(nanos) << 32 | i64::from(key) << 2 | sort
     }

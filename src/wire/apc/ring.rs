@@ -44,6 +44,7 @@ pub struct Config {
 #[error("a ring's size must be a power of two from 64 bytes to 1 GiB, not {0}")]
 pub struct BadSize(pub usize);
 
+#[derive(Default)]
 struct Shared {
     bytes: Box<[AtomicU8]>,
     read: AtomicU64,
@@ -84,9 +85,7 @@ pub fn ring(config: Config) -> Result<(Producer, Consumer), BadSize> {
         bytes: std::iter::repeat_with(AtomicU8::default)
             .take(config.size)
             .collect(),
-        read: AtomicU64::new(0),
-        commit: AtomicU64::new(0),
-        finished: AtomicBool::new(false),
+        ..Shared::default()
     });
     let mut header = match config.destination {
         Destination::Live => vec![live::FRAME],

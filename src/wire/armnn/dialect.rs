@@ -84,7 +84,7 @@ impl Dialect {
 
     /// A reader at the packet's body, if the packet has this layout.
     fn body<'a>(&self, packet: Packet<'a>, layout: Layout) -> Option<Reader<'a, ()>> {
-        let mut r = Reader::quiet(packet.bytes, packet.framing.order());
+        let mut r = packet.reader(());
         (self.layout(header(&mut r).ok()?)? == layout).then_some(r)
     }
 
@@ -204,27 +204,15 @@ impl Dialect {
 
 impl Dissector for Dialect {
     fn dissect(&self, packet: Packet<'_>, sink: &mut dyn Sink) -> Result<()> {
-        self.read(
-            &mut Reader::new(packet.bytes, packet.framing.order(), sink),
-            None,
-        )
-        .map(drop)
+        self.read(&mut packet.reader(sink), None).map(drop)
     }
 
     fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Coverage> {
-        self.read(
-            &mut Reader::quiet(packet.bytes, packet.framing.order()),
-            Some(out),
-        )
+        self.read(&mut packet.reader(()), Some(out))
     }
 
     fn mentions(&self, packet: Packet<'_>, is_wanted: &mut dyn FnMut(i64) -> bool) -> bool {
-        Mentions::any(is_wanted, |sink| {
-            self.read(
-                &mut Reader::new(packet.bytes, packet.framing.order(), sink),
-                None,
-            )
-        })
+        Mentions::any(is_wanted, |sink| self.read(&mut packet.reader(sink), None))
     }
 
     fn summarise_change(&self, packet: Packet<'_>, before: Packet<'_>) -> Option<String> {

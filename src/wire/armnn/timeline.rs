@@ -43,7 +43,8 @@ pub struct Declaration<'a> {
 }
 
 /// What a relationship means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum LinkKind {
     /// The head holds the tail, as a network holds a layer.
     Retention,
@@ -53,15 +54,6 @@ pub enum LinkKind {
     Data,
     /// The tail is a label of the head.
     Label,
-}
-
-impl LinkKind {
-    const ALL: [(Self, &str); 4] = [
-        (Self::Retention, "retention"),
-        (Self::Execution, "execution"),
-        (Self::Data, "data"),
-        (Self::Label, "label"),
-    ];
 }
 
 /// An edge of the timeline's graph.
@@ -227,13 +219,13 @@ pub fn message<'a, S: Sink>(r: &mut Reader<'a, S>, thread_id: ThreadIdSize) -> R
 #[inline(always)]
 fn relationship<S: Sink>(r: &mut Reader<'_, S>) -> Result<Relationship> {
     let start = r.position();
-    let known = |link: u32| LinkKind::ALL.get(link as usize);
+    let known = |link: u32| LinkKind::from_repr(link as usize);
     let link = r.u32_as("link", |link| {
-        Value::Named(link.into(), known(link).map_or("unknown", |(_, name)| name))
+        Value::Named(link.into(), known(link).map_or("unknown", Into::into))
     })?;
     let unknown = || WireError::new(start, "link", Problem::Unknown(link.into()));
     Ok(Relationship {
-        link: known(link).ok_or_else(unknown)?.0,
+        link: known(link).ok_or_else(unknown)?,
         guid: guid(r, "guid")?,
         head: guid(r, "head")?,
         tail: guid(r, "tail")?,

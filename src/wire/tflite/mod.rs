@@ -228,14 +228,8 @@ impl Node {
         let name = kind.unwrap_or_default();
 
         // A transposed convolution's inputs are the output's shape, the weights, and then the data.
-        let input = tensor(
-            INPUTS,
-            if name.starts_with("TransposeConv") {
-                2
-            } else {
-                0
-            },
-        )?;
+        let is_transposed = name.starts_with("TransposeConv");
+        let input = tensor(INPUTS, if is_transposed { 2 } else { 0 })?;
         let output = tensor(OUTPUTS, 0)?;
         let mut operator = Operator {
             input_shape: input.shape,

@@ -117,23 +117,17 @@ impl ConnectionState {
 ///
 /// Once our configuration has been sent, [`leave`](Self::leave) restores the user's or ends in a
 /// failure that says it could not.
+#[derive(smart_default::SmartDefault)]
 pub(super) struct GatordTasks {
+    #[default([GatordTask::List].into())]
     queue: VecDeque<GatordTask>,
+    #[default(ConnectionState::CLOSED)]
     state: ConnectionState,
+    #[default(TargetConfiguration::Unread)]
     configuration: TargetConfiguration,
     /// The progress to report once no task is left.
+    #[default(Progress::Steady)]
     result: Progress,
-}
-
-impl Default for GatordTasks {
-    fn default() -> Self {
-        Self {
-            queue: [GatordTask::List].into(),
-            state: ConnectionState::CLOSED,
-            configuration: TargetConfiguration::Unread,
-            result: Progress::Steady,
-        }
-    }
 }
 
 impl GatordTasks {

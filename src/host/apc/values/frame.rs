@@ -33,11 +33,7 @@ fn perf_series(
     kind: ValueKind,
     facts: &mut Facts<'_>,
 ) -> Option<SeriesId> {
-    let scope = Scope {
-        core: cpu as u32,
-        thread: 0,
-    };
-    let series = catalog.series(key, scope, kind, facts)?;
+    let series = catalog.series(key, Scope::of_core(cpu), kind, facts)?;
     // The series' own class is much quicker to find than the key's.
     if catalog.series_table.get(series).info.class == Class::Delta || catalog.is_counted(key) {
         Some(series)

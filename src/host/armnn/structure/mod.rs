@@ -49,13 +49,16 @@ pub(crate) struct Structure {
 }
 
 /// One loaded network, or several loads of it that are pooled.
+#[derive(smart_default::SmartDefault)]
 pub(crate) struct Network {
     /// Of its latest load. Absent for the catch-all network, which takes those that are unknown or past the limit.
     pub(crate) guid: Option<Guid>,
     pub(crate) name: String,
+    #[default(Description::Absent)]
     pub(crate) description: Description,
     /// Goes up each time that it is described anew.
     pub(crate) edition: u32,
+    #[default(Mode::Blocking)]
     mode: Mode,
     /// The layers that run in every blocking inference: all but the inputs and outputs.
     pub(crate) inner_layers: Vec<LayerId>,
@@ -82,6 +85,7 @@ pub(crate) enum Description {
 }
 
 /// One row of a network's table.
+#[derive(Default)]
 pub(crate) struct Layer {
     pub(crate) name: Arc<str>,
     network: NetworkId,
@@ -182,14 +186,7 @@ impl Structure {
         self.networks.push(Network {
             guid,
             name,
-            description: Description::Absent,
-            edition: 0,
-            mode: Mode::Blocking,
-            inner_layers: Vec::new(),
-            computing_layers: Vec::new(),
-            layers: FxHashMap::default(),
-            current: None,
-            fallbacks: Fallbacks::default(),
+            ..Network::default()
         });
         id
     }
@@ -343,10 +340,7 @@ impl Structure {
         self.layers.push(Layer {
             name,
             network,
-            producer: None,
-            has_consumer: false,
-            has_workload: false,
-            measure: None,
+            ..Layer::default()
         });
         Some(id)
     }

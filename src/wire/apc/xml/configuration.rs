@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Choice, Tag, XmlError, walk};
+use super::{Choice, Tag, XmlError, at, walk};
 use crate::model::text::clean;
 
 /// The counters that a file asks for. No two have the same name, in any letter case.
@@ -38,13 +38,6 @@ impl UserConfiguration {
             true => Ok(reader.configuration),
             false => Err(at(1, "it has no <configurations> element")),
         }
-    }
-}
-
-fn at(line: usize, why: impl Into<String>) -> XmlError {
-    XmlError {
-        line,
-        why: why.into(),
     }
 }
 

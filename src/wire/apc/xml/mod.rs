@@ -27,6 +27,11 @@ pub struct XmlError {
     why: String,
 }
 
+fn at(line: usize, why: impl Into<String>) -> XmlError {
+    let why = why.into();
+    XmlError { line, why }
+}
+
 /// What was left out of a document that is well formed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Omissions {
@@ -78,13 +83,7 @@ impl Document {
             Some(_) => {}
         });
         match (document, result) {
-            (None, Ok(())) => (
-                Self::Other,
-                Err(XmlError {
-                    line: 1,
-                    why: "it has no element".into(),
-                }),
-            ),
+            (None, Ok(())) => (Self::Other, Err(at(1, "it has no element"))),
             (document, result) => (document.unwrap_or(Self::Other), result),
         }
     }
@@ -223,8 +222,5 @@ fn walk(bytes: &[u8], mut visit: impl FnMut(Tag<'_>)) -> Result<(), XmlError> {
     };
 
     let read = &text.as_bytes()[..text.len().min(reader.buffer_position() as usize)];
-    Err(XmlError {
-        line: 1 + memchr::memchr_iter(b'\n', read).count(),
-        why,
-    })
+    Err(at(1 + memchr::memchr_iter(b'\n', read).count(), why))
 }

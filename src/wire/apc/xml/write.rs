@@ -90,16 +90,11 @@ pub(crate) fn request(document: &str) -> String {
 pub(crate) fn configurations(choices: &[Choice]) -> String {
     let mut xml = Writer::new();
     xml.start("configurations", &[("revision", is(3))]);
-    for Choice {
-        symbol,
-        event,
-        count,
-    } in choices
-    {
+    for choice in choices {
         let attributes = [
-            ("counter", is(symbol)),
-            ("event", event.map(hex)),
-            ("count", count.and_then(is)),
+            ("counter", is(&choice.symbol)),
+            ("event", choice.event.map(hex)),
+            ("count", choice.count.and_then(is)),
         ];
         xml.empty("configuration", &attributes);
     }

@@ -13,7 +13,7 @@ pub(crate) use crate::preload::ARMNN_NAME;
 pub(crate) const ANNOTATE_NAME: &str = "streamline-annotate";
 pub(crate) const DRIVER_NAME: &str = "mali-utgard";
 pub(crate) const GATORD_PORT: u16 = 8080;
-/// `sun_path` less its leading NUL.
+/// The longest abstract socket name: the 108 bytes of `sun_path`, less the leading NUL.
 pub(crate) const MAX_NAME: usize = 107;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How many callers may wait to be accepted.
@@ -135,7 +135,7 @@ impl Address {
     }
 }
 
-/// Small packets go at once, and a board that has lost power is given up after about a minute.
+/// Turns off Nagle's delay, and sets keepalives so that a board that loses power is noticed after about a minute.
 pub(crate) fn tune_tcp(socket: &Socket) -> io::Result<()> {
     let probes = socket2::TcpKeepalive::new()
         .with_time(Duration::from_secs(30))

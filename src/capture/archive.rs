@@ -14,14 +14,14 @@ pub(super) const MAGIC: &[u8] = b"PK\x03\x04";
 
 pub(super) struct Archive {
     zip: ZipArchive<File>,
-    /// What the names of the capture's files start with.
+    /// The path of the capture's folder inside the zip.
     prefix: String,
     /// How much of the data file has been unpacked.
     progress: Arc<AtomicU64>,
 }
 
 impl Archive {
-    /// Fails unless it holds exactly one capture.
+    /// Fails unless the zip holds exactly one capture.
     pub(super) fn open(file: File, progress: Arc<AtomicU64>) -> io::Result<Self> {
         let zip = ZipArchive::new(file)?;
         let mut prefixes = Vec::new();

@@ -36,8 +36,8 @@ impl Backlog {
         self.buffers.push_back(buffer);
     }
 
-    /// How many buffers the writer should take now. After a batch more is likely to come,
-    /// so the last buffer stays to be filled.
+    /// How many buffers the writer should take now. When data is arriving fast, the last buffer is left in the queue so
+    /// that it can fill up.
     pub(super) fn ready(&self) -> usize {
         let last_stays = self.has_batch() && self.buffers.len() > 1;
         self.buffers.len() - usize::from(last_stays)

@@ -24,13 +24,14 @@ const PREFIX: &str = ".gatorscope-";
 
 /// An output being written. Until [`publish`](Self::publish), what it will replace is untouched.
 pub(crate) struct Draft {
-    /// As the user gave it.
+    /// The path as the user typed it, for messages.
     path: PathBuf,
     force: bool,
     place: Place,
 }
 
-/// A `destination` has its symbolic links followed, so that they stay links.
+/// Where the output goes. A `destination` has its symbolic links resolved, so that we replace a link's target and not
+/// the link.
 enum Place {
     Stream(File),
     File {
@@ -74,7 +75,7 @@ impl Draft {
 
     /// An `.apc` folder. In one that exists, only the capture's own files are replaced.
     pub(crate) fn folder(path: &Path, force: bool, inputs: &Inputs) -> Result<Self, OutputError> {
-        // A trailing slash would hide that it is a link.
+        // Strip any trailing slash, which would make the system follow a symbolic link before we could see it.
         let name = path.components().as_path();
         inputs.check(name)?;
         for file in APC_FILES {
@@ -99,7 +100,7 @@ impl Draft {
         })
     }
 
-    /// Whether it goes to a pipe, a device or the standard output, where nothing can be taken back.
+    /// Whether the output is a pipe, a device or the standard output. Writes to those cannot be atomic.
     pub(crate) fn is_stream(&self) -> bool {
         matches!(self.place, Place::Stream(_))
     }
@@ -109,7 +110,7 @@ impl Draft {
         match &self.place {
             Place::Stream(file) | Place::File { file, .. } => file.try_clone(),
             Place::Folder { destination, files } => {
-                // A file can be given a name only on the file system that it is on.
+                // The unnamed file must be on the destination's file system, because a link cannot cross file systems.
                 let folder = if destination.exists() {
                     destination
                 } else {
@@ -122,7 +123,7 @@ impl Draft {
         }
     }
 
-    /// The error for a failed write to it.
+    /// The error for a failed write to this output.
     pub(crate) fn error(&self, why: io::Error) -> OutputError {
         OutputError::new(&self.path, why)
     }
@@ -178,7 +179,7 @@ fn publish_into(files: &[(&str, File)], folder: &Path) -> io::Result<()> {
         file.persist(destination)?;
     }
 
-    // What is left of the old capture would be taken for a part of the new one.
+    // Remove any old capture files that the new capture lacks, or readers would mix the two.
     for old in APC_FILES {
         if files.iter().all(|(name, _)| *name != old) && folder.join(old).exists() {
             fs::remove_file(folder.join(old))?;
@@ -238,7 +239,7 @@ fn stage(mut file: &File, destination: &Path) -> io::Result<TempPath> {
 
 /// Where `path` leads. Unlike `canonicalize`, it allows that nothing is there yet.
 fn follow_links(path: &Path) -> io::Result<PathBuf> {
-    /// As many as the kernel follows.
+    /// Linux's own limit on a chain of symbolic links.
     const MAX_LINKS: usize = 40;
     let mut path = path.to_owned();
     for _ in 0..MAX_LINKS {

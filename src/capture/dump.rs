@@ -1,4 +1,5 @@
-//! Raw streams. Nothing says how two directions interleave, so each request goes just before its answer.
+//! Replaying raw dumps of a socket. The two directions are separate files without times, so we interleave them by
+//! playing each request just before its answer.
 
 use rustc_hash::FxHashSet;
 
@@ -15,7 +16,8 @@ fn data(direction: Direction, bytes: &[u8]) -> Record<'_> {
     Record::data(CONN, Arrival::UNKNOWN, direction, bytes)
 }
 
-/// `framing` is the one that an Arm NN stream's first bytes reveal.
+/// Plays the target's `replies` and the host's `requests`. `framing` is given for Arm NN, whose byte order has been
+/// detected.
 pub(super) fn replay(
     connection: &Connection,
     replies: impl Source,
@@ -64,11 +66,11 @@ pub(super) fn replay(
     out.close(CONN, Arrival::UNKNOWN, Closer::Peer)
 }
 
-/// The host's packets that have not had their turn.
+/// The host's packets that have not been played yet.
 struct Requests<'a> {
     bytes: &'a [u8],
     framing: Framing,
-    /// The tags of replies that none of them asks for.
+    /// The tags of the replies that no remaining request asks for. Remembering them avoids repeating the search.
     unanswerable: FxHashSet<u32>,
 }
 
@@ -107,7 +109,7 @@ impl Requests<'_> {
         }
     }
 
-    /// How many bytes to give so that the request behind `reply` is given; `None` if none is left.
+    /// The length of the requests up to and including the one that `reply` answers. `None` if no such request is left.
     fn through_request_for(&mut self, reply_framing: Framing, reply: &[u8]) -> Option<usize> {
         let mut framing = self.framing;
         let mut len = 0;
@@ -129,7 +131,8 @@ impl Requests<'_> {
                     (Layout::Directory, Some(Layout::Ack | Layout::RequestDirectory))
                     | (Layout::PeriodicSelection, Some(Layout::PeriodicSelection))
                     | (Layout::TimelineDirectory, Some(Layout::ActivateTimeline)) => true,
-                    // A timeline directory also comes unasked, so it must not overtake an answer.
+                    // The target also sends a timeline directory unasked. Do not search past a request that has another
+                    // answer to come.
                     (
                         Layout::TimelineDirectory,
                         Some(Layout::PeriodicSelection | Layout::RequestDirectory),

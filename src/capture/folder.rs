@@ -1,4 +1,4 @@
-//! An `.apc` folder: its XML as gatord would send it, and then its frames.
+//! Replaying an `.apc` folder: first its XML files, framed as gatord would send them, and then its data file.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -43,7 +43,8 @@ pub(super) fn replay(name: &str, mut folder: impl Folder, out: &mut Out<'_>) -> 
     let at = Arrival::UNKNOWN;
     out.open(DOCUMENTS, at, &Connection::new(Channel::ApcDocuments, name))?;
     out.open(DATA, at, &Connection::new(Channel::ApcData, name))?;
-    // The host says what is lost without a document, so that a recording of this says it too.
+    // A missing file is not reported here. The host reports it, so that a recording of this replay gets the same
+    // finding.
     for file in ["events.xml", "captured.xml"] {
         match folder.document(file) {
             Ok(xml) if xml.is_empty() => {}

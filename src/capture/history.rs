@@ -1,4 +1,5 @@
-//! The capture as it is held in memory, played back while it may still be growing and being evicted.
+//! Replaying the packets that are in memory, as `:save` does. The capture may still be growing and being evicted
+//! meanwhile.
 
 use std::io;
 
@@ -8,17 +9,17 @@ use crate::model::{Arrival, Closer, ConnId, FindingKind, PacketNo};
 use crate::store::{PinnedPackets, StoredConnection, StoredReading};
 use crate::wire::Run;
 
-/// What was wrong with the file that the history was loaded from. Packets do not hold that.
+/// A defect of the file that the history was loaded from. It is kept apart, because no packet records it.
 #[derive(Clone, Debug)]
 pub struct Flaw {
-    /// It was met just before this packet.
+    /// The defect was found just before this packet.
     pub(crate) before: PacketNo,
     pub(crate) kind: FindingKind,
     pub(crate) message: String,
 }
 
-/// Plays back everything up to now, with `flaws` in their places. Where packets were evicted, only those
-/// that the rest depend on are left, between [`Record::Missing`]s. The engine is locked once a chunk, briefly.
+/// Replays everything captured so far, with `flaws` in their places. Of evicted packets, only the pinned ones are left,
+/// with [`Record::Missing`] between them. The engine is locked only briefly, once for each chunk.
 pub fn replay_history(engine: &Shared, flaws: &[Flaw], receiver: Receiver<'_>) -> io::Result<()> {
     let (end, connections, clocks) = {
         let store = &engine.lock().store;
@@ -101,9 +102,9 @@ struct Moment {
 
 struct Player<'a> {
     connections: &'a std::collections::BTreeMap<ConnId, StoredConnection>,
-    /// Latest first.
+    /// The openings and closings still to be played, latest first so that they can be popped.
     moments: Vec<Moment>,
-    /// Those still to come, earliest first.
+    /// The flaws still to be played, earliest first.
     flaws: &'a [Flaw],
     /// The readings of the clocks that are still to come, earliest first.
     readings: &'a [StoredReading],
@@ -135,7 +136,8 @@ impl Player<'_> {
             let stored = &self.connections[&moment.conn];
             match stored.closed {
                 Some((_, _, by)) if moment.is_close => {
-                    // A flaw touches the targets that are open, and we close those that a file leaves so.
+                    // `Closer::Us` means that the file ended with this connection open. Report flaws first, because a
+                    // flaw applies only to targets that are still open.
                     if by == Closer::Us {
                         self.give_flaws(moment.number, out)?;
                     }

@@ -1,4 +1,4 @@
-//! Opening a capture: what a file is, is told by its content.
+//! Opening a capture. The format is detected from the file's content, not from its name.
 
 use std::fs::File;
 use std::io::{self, Cursor, IsTerminal, Read};
@@ -19,7 +19,7 @@ use crate::wire::{Cut, Framing, FramingError, MAX_PACKET, annotate, apc};
 /// How much of a file is looked at to tell what it is.
 const HEAD: u64 = 64 << 10;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
-/// gatord writes none larger.
+/// gatord never writes a larger frame, so a file that claims one is not an APC data file.
 const LARGEST_FRAME: u64 = 256 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -58,12 +58,12 @@ enum Content {
 /// A capture file or folder whose format is known, ready to be replayed once.
 pub struct Input {
     pub(crate) name: String,
-    /// 0 for a pipe.
+    /// The input's size in bytes, or 0 for a pipe.
     pub(crate) size: u64,
     /// How much has been read so far.
     pub(crate) progress: Arc<AtomicU64>,
     content: Content,
-    /// Why unpacking stopped short, once it has.
+    /// The gzip error that ended the input early, if there has been one.
     damage: Arc<OnceLock<io::Error>>,
 }
 
@@ -124,7 +124,7 @@ impl Input {
 
         let mut size = metadata.len();
         let mut content = if head.starts_with(archive::MAGIC) {
-            // A zip's index is at its end, so one from a pipe is set aside first.
+            // A zip's index is at its end, so a zip from a pipe is first copied to a temporary file.
             let file = if metadata.is_file() {
                 Ok(file)
             } else {
@@ -210,7 +210,7 @@ fn spooled(mut stream: Stream) -> io::Result<File> {
 }
 
 impl Content {
-    /// `data` is the file that `head` and `stream` are of: `path` itself, unless that is a folder.
+    /// Detects the format. `head` and `stream` come from the file `data`, which is `path` unless `path` is a folder.
     fn of(path: &Path, data: &Path, head: &[u8], stream: Stream) -> Result<Self, OpenError> {
         let unknown = |what| OpenError::Unknown {
             path: path.into(),
@@ -281,7 +281,8 @@ impl Content {
     }
 }
 
-/// An APC data file has no magic, but its first frames are of few types and chain by their lengths.
+/// Recognises an APC data file, which has no magic number. Its first frames must have known types, and each frame's
+/// length must lead to the next frame.
 fn looks_like_frames(head: &[u8]) -> bool {
     use apc::FrameType;
     let is_known = |bytes: &[u8]| bytes.get(4).is_none_or(|code| (1..=15).contains(code));
@@ -319,7 +320,7 @@ impl<R: Read> Read for Counted<R> {
     }
 }
 
-/// Ends where `inner` fails, so that all before the damage is read as a file that is cut short would be.
+/// A reader that turns an error into the end of the file, so that everything before the damage can still be used.
 struct UntilDamaged<R> {
     inner: R,
     damage: Arc<OnceLock<io::Error>>,

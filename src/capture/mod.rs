@@ -30,7 +30,7 @@ pub(crate) use write_queue::{Priority, QueueWriter, WriteQueue};
 use crate::engine::Record;
 use crate::model::{Arrival, Closer, ConnId, Connection, FindingKind};
 
-/// Takes the records of a capture in order, and may call a halt.
+/// A callback that takes a capture's records in order. It returns `Break` to stop the replay.
 pub(crate) type Receiver<'a> = &'a mut dyn FnMut(&Record<'_>) -> ControlFlow<()>;
 
 /// Large enough to make system calls rare, small enough to stay in cache.
@@ -51,7 +51,7 @@ impl From<io::Error> for Halt {
     }
 }
 
-/// A [`Receiver`] whose halt can be passed up with `?`.
+/// Wraps a [`Receiver`], so that its request to stop becomes an error that `?` can pass up.
 struct Out<'a>(Receiver<'a>);
 
 impl Out<'_> {
@@ -90,7 +90,8 @@ fn replay(
     }
 }
 
-/// Reads ahead on another thread: copying a file out of the kernel costs half as much as decoding it.
+/// Gives `take` each block of `source`. Another thread reads ahead, because reading a file costs half as much as
+/// decoding it.
 fn for_each_block(
     mut source: impl Source,
     mut take: impl FnMut(&[u8]) -> Result<(), Halt>,
@@ -111,7 +112,7 @@ fn for_each_block(
     for block in blocks {
         let (buffer, len) = block?;
         take(&buffer[..len])?;
-        // The reader is gone once it has reached the end.
+        // Sending fails once the reader thread has reached the end, and then the buffer is not needed.
         emptied.send(buffer).unwrap_or_default();
     }
     Ok(())

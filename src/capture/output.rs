@@ -71,13 +71,13 @@ impl Inputs {
         Self(files)
     }
 
-    /// The first of them that has this name and is a regular file.
+    /// The first input that has this file name and is a regular file.
     pub(crate) fn file_named(&self, name: &str) -> Option<&Path> {
         let mut paths = self.0.iter().map(PathBuf::as_path);
         paths.find(|path| path.ends_with(name) && path.is_file())
     }
 
-    /// Fails if `output` is one of them, or a link of either kind to one.
+    /// Fails if `output` is one of the inputs, or a hard or symbolic link to one.
     pub(crate) fn check(&self, output: &Path) -> Result<(), OutputError> {
         match output.metadata() {
             Ok(metadata) if self.contains(&metadata) => Err(OutputError::IsInput(output.into())),

@@ -14,7 +14,7 @@ const GATHER: Duration = Duration::from_millis(10);
 /// A [patient](WriteQueue::patient) queue blocks its caller while it holds more than this.
 const PATIENT_LIMIT: usize = 16 * BUFFER;
 
-/// How full the queue may be before it refuses some bytes.
+/// How important some bytes are, which decides how full the queue may be before it refuses them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Priority {
     /// Refused once the queue is seven eighths full.
@@ -58,7 +58,8 @@ pub(crate) struct QueueWriter {
 }
 
 impl WriteQueue {
-    /// Waits for room instead of refusing, for a source that loses nothing by waiting.
+    /// Makes the queue block when it is full, instead of refusing bytes. That suits a file, which loses nothing by
+    /// waiting.
     #[must_use]
     pub(crate) fn patient(self) -> Self {
         Self {

@@ -16,7 +16,7 @@ use crate::service::Service;
 use crate::store::Retention;
 use crate::ui::{App, Theme};
 
-/// The status of a gate that has found something slower.
+/// The exit status when `--fail-over` finds a regression.
 const REGRESSION: u8 = 3;
 
 /// Reads a capture, and returns its name, its timings, and the models that none of its networks was made from.

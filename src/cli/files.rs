@@ -22,7 +22,7 @@ use crate::service::{Notice, Service, USUAL_ENDINGS, is_ignored};
 use crate::store::{Retention, Spill, Topic};
 use crate::ui::{Loaded, Remote, Source};
 
-/// A smaller file is read before a progress bar could be seen.
+/// A smaller file gets no progress bar, because it is read before the bar could be seen.
 const WORTH_A_BAR: u64 = 8 << 20;
 
 fn input(args: &InputArgs) -> Result<Input, Failure> {
@@ -175,7 +175,7 @@ pub(crate) fn open(args: &OpenArgs) -> CommandResult {
     if args.view.is_plain() {
         return print(input, &args.input, &args.view);
     }
-    // The spill is there to save memory, and /tmp is often a tmpfs.
+    // Default to /var/tmp: the spill file exists to save memory, and /tmp is often held in memory.
     let spill =
         Spill::in_folder(std::env::var_os("TMPDIR").map_or("/var/tmp".into(), PathBuf::from));
     let retention = Retention::History {

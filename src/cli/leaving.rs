@@ -12,9 +12,9 @@ use crate::model::{Phase, units};
 use crate::service::{self, Ending, Leaving, now};
 use crate::ui::Remote;
 
-/// If `work` takes long, says so, and lets a further signal end us even if one has begun our leaving.
+/// Runs `work`. If it takes long, prints `what`, and lets another signal kill us even if we are already exiting on one.
 pub(super) fn explain_if_slow<T>(what: &'static str, work: impl FnOnce() -> T) -> T {
-    /// Longer than a stalled disk is waited for after a signal.
+    /// This exceeds the one second that a stalled disk gets after a signal, so that wait alone prints nothing.
     const LONG: Duration = Duration::from_millis(1500);
     let (_working, done) = mpsc::channel::<()>();
     std::thread::spawn(move || {
@@ -29,8 +29,8 @@ pub(super) fn explain_if_slow<T>(what: &'static str, work: impl FnOnce() -> T) -
     work()
 }
 
-/// The targets and the recording are safe now, so only a stalled terminal or pipe can keep us.
-/// After a signal that must not; otherwise we wait, and the next signal ends it.
+/// Call this once the targets and the recording are safe, when only a stalled terminal or pipe can delay our exit.
+/// After a signal, exit is then forced within 700 ms. Otherwise we wait, and the next signal kills us.
 pub(crate) fn limit_exit_time(was_signalled: bool) {
     const TIME_TO_EXIT: Duration = Duration::from_millis(700);
     if !was_signalled {
@@ -52,7 +52,8 @@ pub(super) fn explain_leaving(screen: Option<Remote>) -> Box<dyn Fn(Leaving)> {
     })
 }
 
-/// How long a target that is still running may yet be held up by a period that we set.
+/// The longest time that a running Arm NN target may still sleep because of our sampling period, if that is over a
+/// second.
 pub(super) fn longest_sleep(engine: &Engine) -> Option<Duration> {
     let running = engine
         .each_target()
@@ -102,7 +103,7 @@ pub(super) fn exit_status(outcome: service::Exit, sleep: Option<Duration>) -> Co
     let Some(status) = outcome.status else {
         return Ok(ExitCode::SUCCESS);
     };
-    // As a shell reports it.
+    // Like a shell, report death by a signal as 128 plus the signal's number.
     Ok(ExitCode::from(
         status
             .code()

@@ -1,4 +1,4 @@
-//! The command line, and the wiring of everything above.
+//! The command line: its arguments, and the code that assembles the other layers for each subcommand.
 
 mod args;
 mod compare;
@@ -27,7 +27,7 @@ use crate::service::keeper;
 /// Why a run did not succeed. None of these is a bug, so none gets a backtrace.
 #[derive(Debug)]
 enum Failure {
-    /// What was asked makes no sense: exit status 2.
+    /// The options are invalid. The exit status is 2.
     Usage(String),
     Failed(String),
 }
@@ -40,12 +40,12 @@ impl<E: std::error::Error> From<E> for Failure {
 
 type CommandResult = Result<ExitCode, Failure>;
 
-/// A line on the standard error, which may have gone with the terminal.
+/// Prints a line on the standard error. Failure is ignored, because the terminal may have closed.
 fn remark(text: impl std::fmt::Display) {
     writeln!(io::stderr(), "gatorscope: {text}").unwrap_or_default();
 }
 
-/// A reader that has had enough is not an error.
+/// Treats a broken pipe as success: the reader, such as `head`, simply wants no more.
 fn unless_pipe_closed(outcome: io::Result<()>) -> io::Result<()> {
     match outcome {
         Err(why) if why.kind() == io::ErrorKind::BrokenPipe => Ok(()),

@@ -24,9 +24,9 @@ pub(super) struct Wanted<'a> {
 /// A recording under way.
 pub(super) struct Started<'a> {
     recording: Recording,
-    /// Raised if it fails.
+    /// Set if the recording stops or loses packets.
     pub(super) has_failed: Arc<AtomicBool>,
-    /// Its path, if there was no such file before.
+    /// The recording's path, if we created the file.
     new_file: Option<&'a Path>,
 }
 
@@ -76,7 +76,8 @@ impl Started<'_> {
     /// Without an `exit` the run never began. An old file is then left as it was, and a new one is removed.
     pub(super) fn finish(self, exit: Option<&Exit>) -> Result<(), Failure> {
         let recording = self.recording;
-        // A successful run empties the old file even if nothing connected, or a script would take it for new.
+        // Only a failed run keeps the old file. After a successful run with no connection, a script would mistake it
+        // for the new recording.
         if exit.is_none_or(Exit::has_failed) {
             recording.keep_old_unless_replaced();
         }

@@ -12,7 +12,7 @@ use crate::export::Form;
 use crate::model::CountedPart;
 use crate::wire::tflite::{Model, ModelError};
 
-/// FlatBuffers' offsets reach no further. A larger model keeps its weights after that.
+/// FlatBuffers offsets cannot reach beyond 2 GiB. A larger model has only weights after that, which we never read.
 const LARGEST_MODEL: u64 = 2 << 30;
 
 impl PartArgs {
@@ -62,7 +62,7 @@ fn read_model(path: &Path) -> Result<Model, Box<dyn std::error::Error>> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let file = File::open(path)?;
     let mut bytes = Vec::new();
-    // Its start shows whether the rest is worth reading.
+    // Check the first 8 bytes, so that a large file that is not a model is never read whole.
     (&file).take(8).read_to_end(&mut bytes)?;
     if Model::parse(&name, &bytes) != Err(ModelError::NotAModel) {
         file.take(LARGEST_MODEL).read_to_end(&mut bytes)?;

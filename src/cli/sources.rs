@@ -51,7 +51,7 @@ pub(crate) struct LiveSource {
     pub(crate) label: String,
     /// The text that the screen shows until a target connects. Plain mode prints only its first line.
     pub(crate) waiting: Vec<String>,
-    /// The built-in target, and what to select of it unless `--select` says.
+    /// The built-in demo target, and the counters to select if `--select` is not given.
     pub(crate) demo: Option<(Demo, &'static str)>,
 }
 
@@ -183,7 +183,8 @@ To look around without one:
     })
 }
 
-/// The data socket is bound first, so that a library that the parent socket wakes finds it.
+/// Binds the annotate sockets. The data socket comes first, because the library dials it as soon as the parent socket
+/// accepts.
 fn annotate_listeners(
     sockets: &AnnotateSockets,
     tcp: Option<Address>,
@@ -205,7 +206,7 @@ fn annotate_listeners(
             Purpose::AnnotateParent,
         ) {
             Ok(parent) => listeners.push(parent),
-            // A forwarded stream needs only the data port.
+            // Only a warning: a stream that is forwarded over TCP needs just the data port.
             Err(why) => remark(format_args!(
                 "warning: the library's TCP build will not find its parent: {why}"
             )),

@@ -14,7 +14,7 @@ const INFERENCES: i64 = 0xa0;
 const LATENCY: i64 = 0xa1;
 const FIRST_USAGE: i64 = 0xb0;
 
-/// Runs the toy network until the console leaves, or `inferences` times. Returns how often it ran.
+/// Runs the toy network `inferences` times, or until the console disconnects. Returns the number of runs.
 pub(crate) fn run(mut data: impl Write, inferences: Option<u64>) -> u64 {
     let mut out = greeting(5, false);
 

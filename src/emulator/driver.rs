@@ -1,4 +1,4 @@
-//! An external counter driver. It has the names of a Mali-4xx, and reports this process's usage.
+//! An emulated external counter driver. It uses a Mali-4xx's counter names, but reports this process's resource usage.
 
 use std::io::{self, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -19,7 +19,7 @@ const SHORTEST_PERIOD: Duration = Duration::from_millis(1);
 #[derive(Clone, Copy)]
 enum Source {
     Fixed(Usage),
-    /// The event number chooses among the deltas.
+    /// A configurable counter, whose event number picks one of `SLOT_EVENTS`.
     Slot,
     /// Busy in each period in which the process took a page fault.
     Activity,
@@ -39,12 +39,12 @@ const COUNTERS: [(&str, i32, Source); 5] = [
 ];
 const SLOT_EVENTS: [Usage; 3] = [Usage::ContextSwitches, Usage::PageFaults, Usage::CpuMicros];
 
-/// A key, what it reports, and whether as an activity.
+/// For each enabled counter: its key, what it measures, and whether it is sent as an activity.
 type Enabled = Vec<(i64, Usage, bool)>;
 
-/// Knocks, and then serves one console after another.
+/// Connects to the startup socket to announce the driver, and then serves one console after another.
 pub(crate) fn serve(listener: &Socket, sockets: &DriverSockets) -> io::Result<()> {
-    // With no console there yet, it will find us by dialling.
+    // This fails if no console is running yet. That is fine, because a console dials us when it starts.
     _ = sockets.startup.connect();
     loop {
         let (setup, _) = listener.accept()?;

@@ -11,10 +11,12 @@ use crate::wire::annotate::{self, Definition};
 use crate::wire::armnn::HEADER_LEN;
 use crate::wire::armnn::encode::Encoder;
 
-/// How much is made beforehand: more than the caches of the receiver's tables.
+/// The bytes of packets that are built in advance and then repeated. It is large, so that the receiver cannot benefit
+/// from caching a short cycle.
 const BLOCK: usize = 2 << 20;
 const SPACING_NS: i64 = 10_000_000;
-/// Late enough that packed times keep one length for days.
+/// The first timestamp. It is large, so that every timestamp for days packs into the same number of bytes and can be
+/// patched in place.
 const START: Timestamp = Timestamp(1 << 42);
 
 /// How much to send, and in what pieces.
@@ -24,7 +26,7 @@ pub struct Flood {
     pub count: u64,
     /// The most bytes in a write. A write holds whole packets, and always at least one.
     pub write_size: usize,
-    /// Of each inference, when the timeline is what floods.
+    /// The layers in each inference, for a flood of timeline messages.
     pub layers: usize,
 }
 
@@ -37,7 +39,7 @@ pub struct Sent {
     pub(crate) sums: Vec<u64>,
 }
 
-/// A value that varies in size as real ones do.
+/// A repeatable pseudo-random value, by Fibonacci hashing. Its magnitude depends on the counter, as real values do.
 fn value(item: u64, counter: u64) -> u32 {
     ((item * 31 + counter * 7919).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (50 + counter % 12)) as u32
 }
@@ -63,7 +65,7 @@ impl Block {
         block
     }
 
-    /// `stamp` brings one item up to date, given its number among all that are sent.
+    /// Sends the block repeatedly. `stamp` patches an item's timestamp, given the item's index in the whole flood.
     fn send(
         &mut self,
         mut out: impl Write,
@@ -119,7 +121,7 @@ impl Block {
         (writes, packets)
     }
 
-    /// The sum of `of` over `count` items, which repeat.
+    /// The sum of `of(item)` over the first `count` items of the flood, in which the block's items repeat.
     fn sum(&self, count: u64, of: impl Fn(u64) -> u64) -> u64 {
         let len = (self.item_ends.len() as u64).max(1);
         (0..len)
@@ -228,7 +230,8 @@ pub fn annotate(mut out: impl Write, counters: u16, flood: Flood) -> io::Result<
     });
 
     let per_block = block.item_ends.len() as u64;
-    // A block spans less than the 28 bits of a time's first four bytes, so only the next two move.
+    // A packed time holds its low 28 bits in four bytes, and a block spans less than that. So each repeat only has to
+    // change the next two bytes.
     let sent = block.send(out, flood, |message, item| {
         let round = (item / per_block) as u16;
         message[9..11].copy_from_slice(&[round as u8 | 0x80, (round >> 7) as u8 | 0x80]);

@@ -25,7 +25,7 @@ const SLOTS: [&str; 2] = ["Process_cnt0", "Process_cnt1"];
 const MEMORY: &str = "Process_resident";
 const LIVE_RATE: Duration = Duration::from_millis(100);
 
-/// The daemon's configuration file, which outlives each client. Whoever holds the lock is the client.
+/// The daemon's configuration file, which outlives each client. A client holds the lock for its whole session.
 pub type Configuration = Arc<Mutex<Vec<u8>>>;
 
 /// A configuration with one counter, the resident memory.
@@ -49,7 +49,8 @@ pub fn serve(listener: &Socket, configuration: &Configuration) -> io::Result<()>
             match configuration.try_lock() {
                 Some(mut configuration) => converse(&client, &mut configuration),
                 None => {
-                    // Closing with the greeting unread would reset the connection, and lose the words.
+                    // Closing with the client's greeting unread would reset the connection, and our error message would
+                    // be lost.
                     Packets::new(&client, Framing::GatorGreeting).next()?;
                     (&client).write_all(&live::message(live::FATAL, live::BUSY))
                 }
@@ -58,7 +59,8 @@ pub fn serve(listener: &Socket, configuration: &Configuration) -> io::Result<()>
     }
 }
 
-/// The level is a counter of its own. The deltas share two slots, each by its place in [`Usage::ALL`].
+/// Builds events.xml. Resident memory is a fixed counter. The deltas are events that share two slots, and each one's
+/// event number is its index in [`Usage::ALL`].
 fn events() -> String {
     let infos = Usage::ALL.map(|usage| {
         let is_slot = usage.class() == Class::Delta;
@@ -85,7 +87,7 @@ fn events() -> String {
     write::events(infos.iter().map(|(info, event)| (info, *event)))
 }
 
-/// The counters of a configuration that exist, with their keys. Others are dropped without a word.
+/// The known counters of a configuration, with their keys. Unknown ones are silently dropped, as gatord does.
 fn chosen(configuration: &[u8]) -> Vec<(i32, Choice, Usage)> {
     let (Document::Configurations(choices), _) = Document::parse(configuration) else {
         return Vec::new();

@@ -19,7 +19,7 @@ use crate::model::Timestamp;
 use crate::wire::annotate::{Greeting, encode};
 use crate::wire::{Framing, Piece, Splitter};
 
-/// How long a silent host gets to close a connection that we have ended.
+/// How long we wait for a silent host to close a connection after we have closed our side.
 const LINGER: Duration = Duration::from_secs(5);
 
 /// The clock that gator's annotations and Arm NN 20.08 use.
@@ -46,7 +46,7 @@ fn greeting(version: u8, global_keys: bool) -> Vec<u8> {
 
 /// Ends our side of a stream, and reads what the host sends until it closes too.
 ///
-/// Closing with its requests unread would reset the connection, and lose it what it has yet to read.
+/// Closing with the host's requests unread would reset the connection, and the host would lose our last bytes.
 pub(crate) fn hang_up(socket: &Socket) {
     // An error means that the host has gone already.
     if socket
@@ -86,7 +86,7 @@ impl<'a> Packets<'a> {
         }
     }
 
-    /// `None` once the peer has closed, or has stopped making sense.
+    /// The next packet. `None` once the peer has closed, or has sent bytes that cannot be framed.
     fn next(&mut self) -> io::Result<Option<(Framing, Vec<u8>)>> {
         let mut buffer = [0; 4096];
         while self.ready.is_empty() {

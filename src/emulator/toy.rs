@@ -7,7 +7,7 @@ use crate::model::Timestamp;
 
 const SIDE: usize = 16;
 const CLASSES: usize = 10;
-/// Untrained weights give scores that hardly differ.
+/// Scales the scores before the softmax. Untrained weights would otherwise give every class almost the same score.
 const SHARPNESS: f32 = 200.0;
 
 type Layer = fn(&Toy, &[f32]) -> Vec<f32>;
@@ -59,7 +59,7 @@ const LAYERS: [(&str, Layer); 22] = [
     ("scores", |_, x| x.to_vec()),
 ];
 
-/// The weights are in place already, so the tensor only passes by.
+/// A constant layer has no work to do, so it just passes the tensor on.
 fn constant(_: &Toy, input: &[f32]) -> Vec<f32> {
     input.to_vec()
 }
@@ -106,7 +106,7 @@ impl Toy {
         LAYERS.iter().map(|(name, _)| (*name).into()).collect()
     }
 
-    /// Ripples that drift from one inference to the next.
+    /// The input image: a wave pattern that shifts a little with each inference.
     fn image(&self) -> Vec<f32> {
         let phase = self.runs as f32 * 0.05;
         (0..SIDE * SIDE)
@@ -160,7 +160,7 @@ impl Toy {
         }
     }
 
-    /// How long to rest before the next inference. It swells and ebbs, as a real load does.
+    /// The pause before the next inference: 35 to 145 ms, varying slowly so that the demo's charts move.
     pub(crate) fn pause_ns(&self) -> i64 {
         (90e6 + 55e6 * (self.runs as f32 * 0.07).sin()) as i64
     }

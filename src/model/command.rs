@@ -29,7 +29,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// A selection in which each counter stands once, where it first stood.
+    /// Builds a selection, keeping only the first occurrence of each counter.
     pub fn new(period: Duration, picks: impl IntoIterator<Item = Pick>) -> Self {
         let mut seen = rustc_hash::FxHashSet::default();
         Self {
@@ -46,7 +46,8 @@ impl Selection {
         !self.period.is_zero() && !self.picks.is_empty()
     }
 
-    /// Whether it is anything but a stop. gatord can capture with no counters.
+    /// Whether the period is not zero. Unlike `is_sampling`, this allows no counters, as gatord can capture only
+    /// stacks.
     pub(crate) fn has_period(&self) -> bool {
         !self.period.is_zero()
     }
@@ -136,7 +137,7 @@ impl Abilities {
         self.sleeps_out_period |= other.sleeps_out_period;
     }
 
-    /// A warning of the delays that this period will cause, if it is long enough for them to be noticed.
+    /// A warning for the user if this period is so long that it will noticeably delay the application's exit.
     pub(crate) fn cost_of(self, period: Duration) -> Option<String> {
         if !self.sleeps_out_period || period <= Duration::from_secs(1) {
             return None;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The conversation that one source of a target holds with us.
+/// The protocol that one source of a target speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Protocol {
@@ -12,7 +12,7 @@ pub(crate) enum Protocol {
     Apc,
     /// Our own sampler, which measures a local process from outside.
     Process,
-    /// No conversation at all, but a file with Arm NN's own JSON profile.
+    /// Not a live protocol, but a file with Arm NN's own JSON profile.
     ArmnnProfile,
 }
 
@@ -99,7 +99,7 @@ pub struct Credentials {
 pub struct LocalProcess {
     /// Its pid in our pid namespace.
     pub pid: i32,
-    /// Its pid in its own namespace, which is what it says of itself.
+    /// The pid in the process's own namespace, which is the pid that it reports in its packets.
     pub own_pid: u32,
     /// When it started, in clock ticks since boot. This tells it from a later process with the same pid.
     pub started: u64,
@@ -114,7 +114,7 @@ pub struct Connection {
     pub address: String,
     /// Present only for a Unix socket.
     pub credentials: Option<Credentials>,
-    /// The process that it is about, if that is local and was still there when the connection opened.
+    /// The process that the connection profiles, if it is local and was still running when the connection opened.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub process: Option<LocalProcess>,
     /// The sampled ancestor whose target that process joins, such as the script that started it.

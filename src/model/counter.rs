@@ -41,12 +41,12 @@ pub struct CounterSet {
     pub(crate) slots: usize,
 }
 
-/// What a target says about a counter. All text is clean.
+/// What a target says about a counter. All text has been through [`clean`](super::text::clean), so it is safe to print.
 #[derive(Clone, Debug, PartialEq, Serialize, smart_default::SmartDefault)]
 pub struct CounterInfo {
     /// The name for people, without the core.
     pub name: String,
-    /// The heading that it is listed under.
+    /// The category that the counter is listed under.
     pub category: Arc<str>,
     /// What it counts; empty if the target does not say.
     pub description: String,
@@ -61,7 +61,7 @@ pub struct CounterInfo {
     pub multiplier: f64,
     /// The hardware that it belongs to, if the target names any.
     pub device: Option<Arc<str>>,
-    /// The set whose slots it competes for.
+    /// The counter set that it belongs to. Only a limited number of a set's counters can be on together.
     pub set: Option<CounterSet>,
     /// The name on the wire, where that is not the name for people.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,7 +73,7 @@ pub struct CounterInfo {
     /// Each value is a thread's total, sent as the thread ends, so no part of a capture can be given a share of it.
     #[serde(skip)]
     pub is_told_at_exit: bool,
-    /// False if the name is only our stand-in for a number.
+    /// False if the target gave no name, and we made one up from the counter's number.
     #[serde(skip)]
     #[default = true]
     pub is_named: bool,
@@ -154,7 +154,7 @@ impl Observation {
     }
 }
 
-/// How far a sample's amount must be spread over time to give a rate that is true.
+/// How to turn the samples of an event-driven counter into rates without false spikes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Spread {
     /// The shortest time that a rate is taken over. A sample may include events from before the previous sample.
@@ -166,7 +166,7 @@ pub struct Spread {
 /// One value, before the multiplier.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sample {
-    /// Whose value it is, within its target.
+    /// The series that the value belongs to, within its target.
     pub series: SeriesId,
     /// When the target took it.
     pub time: Timestamp,

@@ -8,19 +8,19 @@ use super::{
     Selection, SeriesId, Span, Task, TimeBase, Timestamp, Tracing, Usage,
 };
 
-/// Who a target says it is. All text is clean.
+/// Who a target says it is. All text has been made safe to print.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
     pub(crate) process: String,
     pub(crate) pid: Option<u32>,
-    /// Every other field of its introduction, by the protocol's own names.
+    /// The other fields of the target's metadata or greeting, under the protocol's own names.
     pub(crate) properties: Vec<(String, String)>,
 }
 
 /// How far a target's handshake has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
-    /// We have not heard from it yet.
+    /// The target has sent nothing yet.
     #[default]
     Connected,
     /// It has introduced itself, and awaits our acknowledgement.
@@ -51,9 +51,9 @@ pub enum Listing {
     /// The list has yet to come.
     #[default]
     Awaited,
-    /// It has, even if the list is empty.
+    /// The list has come, though it may be empty.
     Complete,
-    /// It should have by now.
+    /// The list has not come within the timeout.
     Overdue,
 }
 
@@ -115,24 +115,25 @@ pub enum Fact<'a> {
     Carried(Option<i64>),
     /// What the target is waiting for, in words for the user; empty when nothing.
     Status(&'a str),
-    /// Whether the status is a failure that asking again may cure.
+    /// Whether the status describes a failure that the user can retry.
     CanRetry(bool),
     /// A series is new, or better described than before.
     Counter(SeriesId, &'a Counter),
     Listed(Listing),
     Asked(&'a Selection),
     Granted(&'a Selection),
-    /// The next sample does not follow on from the last: a delta is then a backlog.
+    /// The series is starting or resuming. Its next delta is a backlog: it covers an unknown time, and so gives no
+    /// rate.
     Restart(SeriesId),
     /// Until then the target may be sleeping out a period, and can neither exit nor take a command.
     AsleepUntil(Arrival),
-    /// The time that a series' rate is over, where its samples do not show that.
+    /// When a series was being counted. Its rate needs this if it is sampled on events and not periodically.
     Observed(SeriesId, Observation),
     Timeline(bool),
     Network(NetworkId, &'a str),
     Layer(LayerId, &'a LayerInfo),
     Backend(LayerId, &'a Arc<str>, Measure),
-    /// What a layer is, where its name does not say.
+    /// A layer's kind, for a layer whose name does not show it.
     LayerKind(LayerId, &'a LayerKind),
     /// The first layer feeds the second.
     Edge(LayerId, LayerId),
@@ -157,10 +158,10 @@ pub enum Fact<'a> {
     Used(&'a Usage),
     Exited(&'a ProgramExit),
     Activity(Task, Timestamp, Activity<'a>),
-    /// Whole lines of the target's `/proc/kallsyms`, not clean.
+    /// Whole lines of the target's `/proc/kallsyms`, as raw bytes.
     KernelSymbols(&'a [u8]),
     Finding(Report<'a>),
-    /// Something that the user should know of what is about to be sent.
+    /// A warning for the user about the command that is about to be sent.
     Warning(&'a str),
     /// Later packets cannot be decoded without this one, so it must outlive eviction.
     Pin,

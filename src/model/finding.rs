@@ -76,7 +76,7 @@ impl FindingKind {
         )
     }
 
-    /// Whether numbers would be misread without it, so that it must go wherever they go.
+    /// Whether the finding changes how the numbers should be read. Such a finding is shown wherever the numbers are.
     pub(crate) fn qualifies_numbers(self) -> bool {
         self.loses_data()
             || matches!(
@@ -95,7 +95,8 @@ impl FindingKind {
     }
 }
 
-/// What tells findings of one kind apart. Those with the same cause are repeats, and are only counted.
+/// A hash that distinguishes findings of one kind. A finding with the same kind and cause as an earlier one is only
+/// counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Cause(u64);
 

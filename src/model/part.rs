@@ -10,9 +10,9 @@ use super::Timestamp;
 pub struct CountedPart {
     /// How many of each network's first inferences are left out.
     pub skip: u64,
-    /// What starts before this is left out.
+    /// Anything that starts before this time is left out.
     pub from: Option<Duration>,
-    /// What starts after this is left out.
+    /// Anything that starts after this time is left out.
     pub to: Option<Duration>,
     /// What `from` and `to` count from, if not the target's first timestamp.
     pub origin: Option<Timestamp>,

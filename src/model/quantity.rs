@@ -40,12 +40,12 @@ impl<'a> Quantity<'a> {
         Self { unit, multiplier }
     }
 
-    /// Whether its units are a symbol, which is never written apart from the number.
+    /// Whether the unit is a symbol such as `ms` or `B`, which is always printed with the number.
     pub(crate) fn has_symbol(self) -> bool {
         !matches!(self.unit, Unit::Word(_))
     }
 
-    /// The units that are a word; otherwise empty.
+    /// The unit if it is a word such as `inferences`, and otherwise an empty string.
     pub(crate) fn word(self) -> &'a str {
         match self.unit {
             Unit::Word(word) => word,
@@ -65,7 +65,7 @@ impl<'a> Quantity<'a> {
         }
     }
 
-    /// For values that already have the multiplier's sign.
+    /// Drops the multiplier's sign, for values to which that sign has already been applied.
     pub(crate) fn unsigned(self) -> Self {
         Self {
             multiplier: self.multiplier.abs(),
@@ -110,7 +110,7 @@ impl<'a> Quantity<'a> {
     }
 }
 
-/// With commas, once it is too long to take in at a glance.
+/// Adds thousands separators to a number of a million or more.
 fn grouped(whole: i128) -> String {
     let mut text = whole.to_string();
     let sign = usize::from(whole < 0);
@@ -130,7 +130,7 @@ fn with_word(number: String, word: &str) -> String {
     }
 }
 
-/// Of a plain English plural. Anything else, such as `fps` or `GB/s`, stays as it is.
+/// The singular of a plain English plural. Anything else, such as `fps` or `GB/s`, is returned unchanged.
 fn singular(word: &str) -> String {
     let is_plain = word.len() > 4 && word.bytes().all(|byte| byte.is_ascii_lowercase());
     let endings = [

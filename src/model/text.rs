@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 /// The most bytes of one string that are kept. The hex views still show all of it.
 pub(crate) const MAX_TEXT: usize = 1024;
 
-/// Decodes `bytes` and spells out every character that could steer a terminal.
+/// Decodes `bytes` as UTF-8, and escapes every character that could control a terminal. The result is "clean" text.
 pub(crate) fn clean(bytes: &[u8]) -> String {
     let kept = &bytes[..bytes.len().min(MAX_TEXT)];
     let mut text = String::with_capacity(kept.len());

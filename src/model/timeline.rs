@@ -14,17 +14,17 @@ pub struct LayerInfo {
     pub(crate) is_named: bool,
 }
 
-/// What a layer's time is the time of.
+/// What a layer's reported time measures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Measure {
-    /// Its own work.
+    /// The layer's own work.
     #[default]
     Work,
     /// Its kernels on a GPU, by the GPU's own timers.
     Kernels,
-    /// Handing its kernels to a GPU, which runs them later.
+    /// Only the time to enqueue the layer's kernels. The GPU runs them later.
     Enqueue,
     /// Mostly waiting for a GPU to finish the layers before it.
     Wait,
@@ -48,7 +48,7 @@ impl Measure {
 /// One execution of one workload.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LayerRun {
-    /// Absent when the stream says neither whose workload this is nor where it stood.
+    /// Absent if the stream identifies neither the workload's layer nor its position in the inference.
     pub layer: Option<LayerId>,
     /// When it began, on the target's clock.
     pub start: Timestamp,
@@ -87,7 +87,7 @@ pub struct Preparation {
 }
 
 impl Inference {
-    /// When it began, or the first of it that arrived.
+    /// The inference's start or, if that was lost, the start of its first known run.
     pub(crate) fn start(&self) -> Option<Timestamp> {
         match self.whole {
             Some((start, _)) => Some(start),
@@ -107,7 +107,7 @@ pub struct Mark {
 /// A named stretch of time: text on a channel, a job, or an NPU's event. It never ends before it starts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Span {
-    /// Clean text. Spans of one name are added up.
+    /// The name, safe to print. Spans with the same name are added up.
     pub name: Arc<str>,
     /// The row that it is drawn on. Spans of one lane may overlap.
     pub lane: Arc<str>,

@@ -22,7 +22,7 @@ pub(crate) fn period(period: Duration) -> String {
     format!("{}{unit}", nanos / size)
 }
 
-/// A period to three figures, for where an odd one such as a 101st of a second would not fit.
+/// A period rounded to three significant figures, so that one such as 1/101 s fits in a narrow column.
 pub(crate) fn short_period(period: Duration) -> String {
     let nanos = period.as_nanos() as u64;
     let step = 10_u64.pow(nanos.max(1).ilog10().saturating_sub(2));
@@ -73,7 +73,7 @@ pub(crate) fn rough(count: u64) -> String {
     format!("{number}{prefix}")
 }
 
-/// A thousand or more, as three figures and the prefix that they go with.
+/// Splits a value of 1000 or more into three significant figures and an SI prefix.
 pub(super) fn prefixed(value: f64) -> (String, char) {
     let steps = [(1e15, 'P'), (1e12, 'T'), (1e9, 'G'), (1e6, 'M')];
     let step = steps
@@ -94,8 +94,8 @@ pub(crate) fn scaled_amount(raw: f64, multiplier: f64) -> String {
     }
 }
 
-/// `raw` × `multiplier` for totals and exports: with every digit, or to 15 figures and a power of ten
-/// where it would be mostly zeros.
+/// `raw` × `multiplier` with every digit, for totals and exports. A very large or very small result is written in
+/// scientific notation, to 15 figures.
 pub(crate) fn exact(raw: i128, multiplier: f64) -> String {
     let is_whole = multiplier.fract() == 0.0 && multiplier.abs() < 1e18;
     if is_whole && let Some(product) = raw.checked_mul(multiplier as i128) {
@@ -117,7 +117,7 @@ fn extreme_product(raw: f64, multiplier: f64, decimals: usize) -> Option<(String
     if raw == 0.0 || multiplier == 0.0 || (1e-9..1e18).contains(&(raw * multiplier).abs()) {
         return None;
     }
-    // The powers of ten are added apart, so nothing overflows.
+    // Add the exponents separately from multiplying the mantissas, so that the product cannot overflow.
     let split = |text: String| {
         let (mantissa, exponent) = text.split_once('e')?;
         Some((mantissa.to_owned(), exponent.parse::<i32>().ok()?))
@@ -151,7 +151,7 @@ pub(crate) fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
-/// How many times as much, if a change is too large to read as a percentage.
+/// A relative change of +1000% or more as a factor, such as `11`. Absent for a smaller change.
 pub(crate) fn multiple(share: f64) -> Option<String> {
     (share >= 10.0).then(|| amount((share + 1.0).round()))
 }

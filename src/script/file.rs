@@ -66,7 +66,7 @@ impl Script {
         else {
             return Ok(None);
         };
-        // GatordMock has no comments but lines it does not know, so its users write them that way.
+        // Arm's GatordMock has no comment syntax and skips unknown lines, so its scripts use those as comments.
         let Some(known) = Verb::find(verb) else {
             return Ok(Some(SyntaxError::at(
                 verb,
@@ -75,7 +75,8 @@ impl Script {
         };
 
         let mut rest = line.trim_start()[verb.len()..].replace(char::is_whitespace, " ");
-        // A remark after a command may have an apostrophe. Where counters are named, it is a quote.
+        // Free text after a command may contain an apostrophe. Treat it as a quote only for commands that name
+        // counters.
         if !known.names_counters() {
             rest = rest.replace('\'', "\\'");
         }

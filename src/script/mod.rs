@@ -40,7 +40,7 @@ pub enum Step {
 }
 
 impl Step {
-    /// Whether the step names counters in a way that only a directory can make sense of.
+    /// Whether the step names any counter by name, and so must wait for the target's counter directory.
     pub(crate) fn needs_directory(&self) -> bool {
         match self {
             Self::Set { counters, .. } | Self::SetForJob { counters, .. } => {

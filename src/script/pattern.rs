@@ -18,7 +18,7 @@ pub struct Pattern {
 enum What {
     Id(CounterId),
     Name(WildMatch),
-    /// One counter as it was called in an earlier run; it may be gone.
+    /// A counter that was selected in an earlier run of the target. It is not an error if the counter no longer exists.
     Remembered {
         category: String,
         label: String,
@@ -131,7 +131,8 @@ pub fn parse_patterns(words: &[impl AsRef<str>]) -> Result<Vec<Pattern>, SyntaxE
         .collect()
 }
 
-/// The counters that `patterns` name. An id stands for itself, since the target may know it.
+/// The counters that `patterns` name. A numeric id is passed on unchecked, since a target may have counters that it
+/// never listed.
 pub(crate) fn resolve(patterns: &[Pattern], counters: &[Counter]) -> Result<Vec<Pick>, Refusal> {
     let mut picks = Vec::new();
     for pattern in patterns {

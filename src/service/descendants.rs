@@ -12,7 +12,7 @@ pub(super) struct Process {
     pub(crate) session: Pid,
 }
 
-/// Our living descendants, less the `excluded` and theirs.
+/// Our living descendants, except the `excluded` processes and their descendants.
 pub(super) fn list(excluded: &[Process]) -> Vec<Process> {
     let mut children: FxHashMap<Pid, Vec<Process>> = FxHashMap::default();
     for pid in proc::numbered("/proc") {

@@ -26,7 +26,7 @@ impl FileLimit {
         Ok(Self { soft, hard })
     }
 
-    /// A program that uses `select` breaks under a higher limit.
+    /// Gives a child our original limit, because `select` cannot handle descriptors above 1023.
     pub(crate) fn restore_in_child(self, command: &mut Command) {
         // SAFETY: setrlimit is a bare system call, and the closure touches no shared memory.
         unsafe {

@@ -1,4 +1,4 @@
-//! Leaving without killing: a small detached process holds the targets' connections open.
+//! The keeper: a small detached process that holds the targets' connections open after we exit.
 //!
 //! Arm NN 20.08 aborts when its host closes the socket, and any release can die of SIGPIPE. The
 //! keeper reads and discards until each target leaves, and then goes too.
@@ -44,12 +44,12 @@ pub(super) fn hand_over(sockets: &[BorrowedFd<'_>]) -> io::Result<usize> {
     Ok(sockets.len())
 }
 
-/// Hands over those who have dialled and were never accepted, as many at a time as there are
-/// descriptors for. Closing the listener would reset them.
+/// Gives keepers the connections that still wait in the listener's backlog, in batches that fit our free descriptors.
+/// Closing the listener would reset those connections.
 pub(super) fn hand_over_waiting(listener: &Socket) -> io::Result<usize> {
     const BATCH: usize = 1024;
     let mut count = 0;
-    // More than the listener's backlog, in case callers keep coming over TCP.
+    // Bound the loop, because new TCP connections may keep arriving.
     while count <= 2 * net::BACKLOG {
         let spare = SpareDescriptors::take();
         let waiting: Vec<_> = (0..BATCH).map_while(|_| listener.accept().ok()).collect();
@@ -73,13 +73,13 @@ pub(super) fn in_new_session(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) }
 }
 
-/// The keeper's whole life. It must be called before anything else in the process opens a file.
+/// The keeper's main function. It must be called before anything else in the process opens a file.
 pub(crate) fn keep(sockets: &[RawFd]) -> io::Result<()> {
     let listed = std::fs::read_dir("/proc/self/fd")?
         .flatten()
         .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let listed: Vec<RawFd> = listed.collect();
-    // The listing's own descriptor is closed by now.
+    // The list includes the descriptor that was used to read it, which is closed by now.
     let inherited = listed
         .into_iter()
         .filter(|fd| *fd > 2 && std::fs::read_link(format!("/proc/self/fd/{fd}")).is_ok());
@@ -87,7 +87,7 @@ pub(crate) fn keep(sockets: &[RawFd]) -> io::Result<()> {
     let mut held: Vec<_> = inherited
         .map(|fd| unsafe { File::from_raw_fd(fd) })
         .collect();
-    // Others are pipes that our parent's parent may be waiting on.
+    // Close the other inherited descriptors. They may be pipes whose reader, such as a shell, waits for them to close.
     held.retain(|file| sockets.contains(&file.as_raw_fd()));
     nix::sys::prctl::set_name(c"gatorscope-keep")?;
 

@@ -27,7 +27,8 @@ pub(crate) const MAX_CONNECTIONS: usize = 1024;
 pub enum Purpose {
     /// They carry packets of this sort.
     Carries(Channel),
-    /// The annotate library sends nothing unless this accepts it, and retries when it gets a byte.
+    /// The annotate library's parent socket. The library sends nothing until this accepts it, and reconnects when it
+    /// receives a byte.
     AnnotateParent,
 }
 
@@ -230,7 +231,8 @@ pub(crate) fn listen(address: &Address) -> Result<Socket, ListenError> {
         })
 }
 
-/// Whether something has this address. Dialling it to find out would show there as a target.
+/// Whether any process listens on this address. We do not connect to find out, because that would appear there as a
+/// target.
 pub(crate) fn is_listening(address: &Address) -> bool {
     address
         .listen()

@@ -1,7 +1,7 @@
 //! Giving a program the library that switches Arm NN's profiling on.
 //!
-//! The library has to be a lasting file: the loader complains aloud of one that it cannot open, in
-//! every child that closes its descriptors or outlives us.
+//! The library must be a permanent file, not a descriptor or a temporary file. Otherwise the dynamic loader prints an
+//! error in every child that closes its descriptors or outlives us.
 
 use std::env;
 use std::ffi::{CStr, OsStr, OsString};

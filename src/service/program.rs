@@ -26,7 +26,7 @@ use crate::model::{Attachment, ProgramExit, Protocol};
 use crate::sampler::{Reaped, Sampler};
 use crate::store::Topic;
 
-/// How long it has to end by itself before it is killed, unless Ctrl-C asked it to.
+/// How long the program gets to exit before it is killed. After Ctrl-C there is no limit.
 const GRACE: Duration = Duration::from_secs(5);
 
 /// Where a program's output goes.
@@ -61,9 +61,9 @@ pub(super) struct Running {
     pid: Pid,
     /// A descendant in any other session has made itself a daemon, and is left alone.
     session: Pid,
-    /// Children that we had before, from a shell that replaced itself with us.
+    /// Children that are not the program's. We inherit them if a shell with background jobs `exec`s us.
     strangers: Vec<Process>,
-    /// It is in our process group, so what is typed at the terminal reaches it too.
+    /// Whether the program is in our process group, so that Ctrl-C and Ctrl-Z at the terminal reach it too.
     shares_terminal: bool,
     /// Absent once the program has ended.
     sampler: Option<Sampler>,
@@ -92,7 +92,8 @@ impl Program {
             preload.apply(&mut command);
         }
 
-        // Outside the terminal's foreground group, reading the keyboard would stop it.
+        // The program must share our process group to read the keyboard. In another group, it would be stopped by
+        // SIGTTIN.
         let shares_terminal = self.output != ProgramOutput::Log && io::stdin().is_terminal();
         if self.output == ProgramOutput::Log {
             // On a terminal, C programs flush each line; on a pipe, only when they exit.
@@ -117,7 +118,7 @@ impl Program {
             command.stdout(io::stderr().as_fd().try_clone_to_owned()?);
         }
 
-        // Its orphans become our children, so that they can still be found. QEMU's user mode refuses that.
+        // Adopt the program's orphans, so that we can still find and end them. This fails under QEMU's user mode.
         _ = nix::sys::prctl::set_child_subreaper(true);
         let strangers = descendants::list(&[]);
         let words = [&self.name].into_iter().chain(&self.arguments);
@@ -192,18 +193,19 @@ impl Running {
 
     fn signal(&self, signal: Signal) {
         for pid in self.members() {
-            // It fails only for one that has just ended, or has become another user.
+            // This fails only for a process that has just ended or has changed user, and nothing can be done about
+            // either.
             kill(pid, signal).unwrap_or_default();
         }
     }
 
-    /// Ctrl-Z reaches it too, and no shell knows that it has stopped.
+    /// Continues the program after Ctrl-Z. The shell does not know about the program, so it would stay stopped.
     pub(crate) fn resume(&self) {
         self.signal(Signal::SIGCONT);
     }
 
-    /// Asks it and its children to end, and waits. They are killed if the user insists, or after
-    /// [`GRACE`]; but after SIGINT the program itself takes as long as it needs to save its work.
+    /// Asks the program and its children to exit, and waits. They are killed on a second signal from the user, or after
+    /// [`GRACE`]. After SIGINT, the program itself may take as long as it needs to save its work.
     pub(crate) async fn end(&mut self, request: Termination, signals: &Signals) {
         self.is_ending = true;
         if !(request.is_typed && self.shares_terminal) {
@@ -240,7 +242,8 @@ impl Running {
     }
 
     async fn kill(&mut self) {
-        // Again and again, since one may fork as the list is made; but one may also be beyond our reach.
+        // Repeat, because a process may fork while we list them. The loop is bounded, because we may lack permission to
+        // kill one.
         for _ in 0..100 {
             self.signal(Signal::SIGKILL);
             sleep(Duration::from_millis(10)).await;

@@ -16,7 +16,7 @@ use crate::store::Topic;
 pub(super) async fn log_lines(pty: AsyncFd<File>, dispatcher: Rc<Dispatcher>) {
     let (mut buffer, mut unfinished) = ([0; 4096], Vec::new());
     loop {
-        // The end of a pseudo-terminal is an error, not a read of nothing.
+        // When the program's side of a pseudo-terminal closes, a read fails instead of returning 0.
         let len = pty
             .async_io(Interest::READABLE, |mut pty| pty.read(&mut buffer))
             .await

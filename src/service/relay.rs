@@ -1,6 +1,6 @@
-//! `gatorscope relay`: to each application we are the host, and a console across TCP does the talking.
+//! `gatorscope relay`: accepts Arm NN applications locally, and forwards their streams to a console over TCP.
 //!
-//! So the application is never closed on, and is written to only in whole packets.
+//! The relay never closes an application's socket, and writes only whole packets to it, since either could abort it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -22,7 +22,7 @@ use crate::wire::armnn::encode::Encoder;
 use crate::wire::armnn::{self, Layout};
 use crate::wire::{ByteOrder, Framing, Piece, Reader, Splitter};
 
-/// What an application may be ahead of the network by. Beyond that, it finds its socket full.
+/// The most bytes that may wait for the network. Beyond this we stop reading, and the application's socket fills up.
 const QUEUE: usize = 64 << 20;
 /// How long the console has to close its side, once the application's last bytes are on their way.
 const LAST_WORDS: Duration = Duration::from_secs(30);
@@ -58,7 +58,7 @@ pub(super) async fn run(
             accepted = listener.accept() => accepted,
         };
         let Ok((socket, _)) = socket else {
-            // Out of descriptors, most likely: the caller waits until one is free.
+            // We have probably run out of descriptors. The connection stays in the backlog until one is free.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
@@ -134,7 +134,7 @@ impl Application {
         log("the application has gone");
     }
 
-    /// 0 at the end, whichever way that comes.
+    /// Reads from the application. Returns 0 at the end of the stream, or on any error.
     async fn read(&self, buffer: &mut [u8]) -> usize {
         tokio::task::consume_budget().await;
         while self.socket.readable().await.is_ok() {
@@ -171,7 +171,7 @@ impl Application {
         let receive = async {
             let (mut buffer, mut splitter) = (vec![0; 16 << 10], None);
             while let len @ 1.. = from_console.read(&mut buffer).await? {
-                // The console speaks only once it has heard the application, whose order is known by then.
+                // The console sends only after the application's metadata, so the byte order is known by then.
                 let splitter =
                     splitter.get_or_insert_with(|| Splitter::new(Framing::armnn(self.order.get())));
                 splitter.feed(&buffer[..len], |piece| self.forward(piece));
@@ -239,8 +239,8 @@ impl Application {
         self.write(&encoder.take());
     }
 
-    /// Whole or not at all. An application that leaves a socket full of commands unread loses the
-    /// next, and the console then reports that it was not answered.
+    /// Writes the packets whole or not at all. If the application's socket is full, they are dropped, and the console
+    /// then reports an unanswered request.
     fn write(&self, packets: &[u8]) {
         if (1..=armnn::MAX_WRITE).contains(&packets.len()) {
             socket2::SockRef::from(&self.socket)

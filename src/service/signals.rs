@@ -1,4 +1,4 @@
-//! The signals that would end or stop us, and so cut a target off. They are blocked and read instead.
+//! Handling the signals that would end or stop us, and so disconnect a target. They are blocked, and read as events.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -15,10 +15,10 @@ use tokio::time::Instant;
 
 use super::connection::watch;
 
-/// `timeout` and its like signal us and then our group. That is one request, not two.
+/// Signals this close together count as one request. `timeout`, for example, signals us and then our process group.
 const SAME_REQUEST: Duration = Duration::from_millis(50);
 
-/// Those that are harmless, that job control needs, or that report a crash of our own.
+/// The signals that we do not block: those that are harmless, that job control needs, or that report our own crash.
 const LEFT_ALONE: [Signal; 13] = [
     Signal::SIGCONT,
     Signal::SIGURG,
@@ -59,7 +59,8 @@ impl Termination {
         is_typed: false,
     };
 
-    /// Whether it means "now" when we were first `asked` at that time. A closing terminal can hang up often.
+    /// Whether this signal is a second request to exit, after a first at the time `asked`. SIGHUP never is, because a
+    /// closing terminal can send it several times.
     pub(crate) fn insists(self, asked: Instant) -> bool {
         self.signal != Signal::SIGHUP && asked.elapsed() > SAME_REQUEST
     }
@@ -94,9 +95,9 @@ impl Signals {
 
             let number = info.ssi_signo as i32;
             let signal = match Signal::try_from(number) {
-                // As under nohup.
+                // Respect a signal that was ignored when we started, as SIGHUP is under `nohup`.
                 _ if is_ignored(number) => continue,
-                // The write that caused it fails, and says so.
+                // The write that exceeded the file size limit also returns an error, which is reported there.
                 Ok(Signal::SIGXFSZ) => continue,
                 Ok(Signal::SIGCHLD) => return SignalEvent::ChildChanged,
                 Ok(Signal::SIGTSTP) => return SignalEvent::Suspend,
@@ -109,14 +110,15 @@ impl Signals {
         }
     }
 
-    /// Waits until the user insists on leaving.
+    /// Waits for a second request to exit, which means that the user does not want to wait.
     pub(crate) async fn until_insisted(&self) {
         let asked = Instant::now();
         while !matches!(self.next().await, SignalEvent::Terminate(again) if again.insists(asked)) {}
     }
 }
 
-/// Rust ignores SIGPIPE before `main`, and gives children the default, so ours is noted earlier still.
+/// Whether SIGPIPE was ignored when we started. Rust's runtime changes that before `main`, so a constructor records it
+/// first.
 static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 
 // SAFETY: the function only asks the kernel and sets a flag, which needs nothing to be set up.
@@ -129,7 +131,7 @@ static NOTE_SIGPIPE: extern "C" fn() = {
     note
 };
 
-/// As SIGHUP is under `nohup`.
+/// Whether a signal is set to be ignored, as SIGHUP is under `nohup`.
 pub(crate) fn is_ignored(number: i32) -> bool {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
     // SAFETY: with no new action it only reports the old one, and all zeros are a valid action.
@@ -150,14 +152,14 @@ pub(crate) fn allow_termination() {
         .expect("the set is valid");
 }
 
-/// Forgets those of them that have come and wait. One request often arrives twice.
+/// Discards any pending SIGINT, SIGTERM or SIGHUP, because one request to exit often arrives twice.
 pub(crate) fn forget_terminations() -> io::Result<()> {
     let pending = SignalFd::with_flags(&SigSet::from_iter(USUAL_ENDINGS), SfdFlags::SFD_NONBLOCK)?;
     while pending.read_signal()?.is_some() {}
     Ok(())
 }
 
-/// A program must ignore SIGPIPE if we were started so.
+/// If we were started with SIGPIPE ignored, makes the child ignore it too. Rust would reset it to the default.
 pub(crate) fn pass_on_sigpipe(command: &mut Command) -> &mut Command {
     if !WAS_SIGPIPE_IGNORED.load(Ordering::Relaxed) {
         return command;

@@ -1,4 +1,5 @@
-//! What the preloaded library says about each application. It can speak even where Arm NN stays silent.
+//! Verdicts: the preloaded library's status reports on each application. They come by datagram, even if Arm NN never
+//! connects.
 
 use std::cell::RefCell;
 use std::io::{self, Read};
@@ -57,7 +58,7 @@ impl Verdicts {
 
     /// Each kind of verdict that has come, including those that still wait in the socket.
     pub(crate) fn heard(&self) -> Vec<Verdict> {
-        /// As many as the kernel queues.
+        /// The most datagrams that the kernel queues on a socket.
         const MOST_WAITING: usize = 512;
         for _ in 0..MOST_WAITING {
             if !self.read_one() {
@@ -89,7 +90,7 @@ impl Verdicts {
             return;
         };
         if verdict == Verdict::SocketClosed {
-            // The stream just ends, so only a record can carry the hole into a recording.
+            // The stream itself shows no sign of the loss, so add a flaw record, which a recording keeps.
             let hole = Record::Flaw {
                 kind: FindingKind::Missing,
                 message: &message,

@@ -21,7 +21,7 @@ pub trait Dissector: Send + Sync {
     /// Appends the packet's meaning, and says whether that tells all of it.
     fn summarise(&self, packet: Packet<'_>, out: &mut String) -> Result<Coverage>;
 
-    /// Whether any field names a counter that `is_wanted`.
+    /// Whether any field of the packet names a counter that `is_wanted` accepts.
     fn mentions(&self, packet: Packet<'_>, is_wanted: &mut dyn FnMut(i64) -> bool) -> bool;
 
     fn counter_name(&self, number: i64) -> Option<&str>;
@@ -30,23 +30,24 @@ pub trait Dissector: Send + Sync {
         None
     }
 
-    /// The meaning with what changed since `before` first, for a packet that repeats its values.
+    /// A summary that lists first the values that differ from the packet `before`. Absent unless both are counter
+    /// captures.
     fn summarise_change(&self, _packet: Packet<'_>, _before: Packet<'_>) -> Option<String> {
         None
     }
 
-    /// What the field tree should say that no field says by itself.
+    /// Extra text for the field tree that depends on more than one field, such as the names of guids.
     fn captions(&self, _packet: Packet<'_>) -> Captions {
         Captions::default()
     }
 }
 
-/// Words for the parts of one packet.
+/// Descriptive text for the guids and the field groups of one packet.
 #[derive(Debug, Default)]
 pub struct Captions {
     /// What each guid stands for.
     pub(crate) guids: FxHashMap<u64, String>,
-    /// What to say of a group in place of its digest, by the offset at which it starts.
+    /// A sentence to show for a group instead of the list of its fields, by the group's offset.
     pub(crate) sentences: FxHashMap<usize, String>,
 }
 
@@ -55,14 +56,16 @@ impl Captions {
     pub(crate) const MOST: usize = MAX_FIELDS / 3;
 }
 
-/// The sink behind [`Dissector::mentions`]. As a type of its own, it costs nothing for other fields.
+/// The sink behind [`Dissector::mentions`]. It is a concrete type, so the compiler removes the code for all other
+/// fields.
 pub(super) struct Mentions<'a> {
     is_wanted: &'a mut dyn FnMut(i64) -> bool,
     found: &'a mut bool,
 }
 
 impl Mentions<'_> {
-    /// A malformed packet still mentions what came before its fault.
+    /// Runs `read`, and returns whether it met a wanted counter. In a malformed packet, the fields before the error
+    /// still count.
     #[inline]
     pub(crate) fn any<T>(
         is_wanted: &mut dyn FnMut(i64) -> bool,
@@ -114,7 +117,7 @@ pub fn describe(dissector: &dyn Dissector, packet: Packet<'_>, out: &mut String)
 /// The names of counters, by the numbers that the wire gives them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct CounterNames {
-    /// With whether another counter has had the same name.
+    /// Each counter's name, and whether another counter has had the same name.
     names: FxHashMap<i64, (Arc<str>, bool)>,
     /// The first counter that had each name.
     numbers: FxHashMap<Arc<str>, i64>,
@@ -146,7 +149,7 @@ impl CounterNames {
         self.names.get(&number).map(|(name, _)| name.as_ref())
     }
 
-    /// Appends `name=value, ` without the formatting machinery: this is most of an echo's work.
+    /// Appends `name=value, `. It avoids `format!` for speed, because `--echo` spends most of its time here.
     pub(super) fn push_value(&self, out: &mut String, number: i64, value: i64) {
         if out.len() < Self::LINE {
             let mut digits = itoa::Buffer::new();
@@ -176,7 +179,7 @@ pub(crate) fn push_seconds(out: &mut String, nanos: i64) {
 #[derive(Clone, Debug, PartialEq, Eq, Default)]
 pub struct Field {
     pub(crate) name: &'static str,
-    /// For a group, a digest of its fields.
+    /// The value as text. For a group, a one-line list of its fields.
     pub value: String,
     pub range: Range<usize>,
     pub(crate) depth: usize,
@@ -279,7 +282,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Stretches the innermost group over a member, and adds the member to its digest.
+    /// Extends the innermost open group's byte range to cover a member, and adds the member to the group's one-line
+    /// summary.
     fn adopt(&mut self, range: &Range<usize>, digest: Option<(&str, &str)>) {
         let Some(Some(group)) = self.open.last() else {
             return;
@@ -305,7 +309,7 @@ impl Sink for Builder<'_> {
             return;
         }
         let mut shown = self.show(value);
-        // What only serves the layout would crowd out what the group says.
+        // Leave offsets, lengths and padding out of the group's summary, where they would crowd out the useful fields.
         let is_layout_only = ["offset", "reserved", "padding", " length"]
             .iter()
             .any(|end| name.ends_with(end));

@@ -1,4 +1,4 @@
-//! The fields that a layout reports as it reads, and who listens.
+//! The values that packet decoders report for each field, and the `Sink` trait that receives them.
 
 use std::ops::Range;
 
@@ -31,13 +31,13 @@ pub enum FieldRole {
     /// Nothing special.
     #[default]
     Plain,
-    /// What frames the packet.
+    /// The packet's header.
     Header,
-    /// One of many like it, which its digest tells well enough.
+    /// One of many counter samples, for which the group's one-line summary is enough.
     Sample,
 }
 
-/// Hears of each field as a layout reads it. `()` hears nothing and costs nothing.
+/// Receives each field as a packet is decoded. The `()` sink ignores them, and compiles to nothing.
 pub trait Sink {
     fn field(&mut self, name: &'static str, range: Range<usize>, value: Value<'_>);
     /// Fields up to the matching `close` belong together.

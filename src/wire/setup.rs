@@ -41,18 +41,18 @@ pub enum Message<'a> {
 /// A counter in a driver's list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Offer<'a> {
-    /// All that the driver says of what it counts.
+    /// The counter's name, which is all that the driver says about it.
     pub name: &'a [u8],
-    /// The units behind an activity counter, or -1.
+    /// For an activity counter, the number of cores that it covers. Otherwise -1.
     pub cores: i32,
 }
 
 /// A counter that the console switches on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Enabled<'a> {
-    /// As the driver listed it.
+    /// The counter's name, as the driver listed it.
     pub name: &'a [u8],
-    /// -1 for a fixed counter.
+    /// The hardware event to count, or -1 for a counter that always counts the same thing.
     pub event: i32,
     /// The number that its values will carry.
     pub key: i32,

@@ -16,11 +16,11 @@ const PART: u64 = 64 << 10;
 pub enum Piece<'a> {
     /// Whole packets, back to back.
     Packets {
-        /// How they were cut.
+        /// The framing that was used to split the packets.
         framing: Framing,
-        /// All of them, with their headers.
+        /// The packets, with their headers.
         bytes: &'a [u8],
-        /// At least 1.
+        /// The number of packets: at least 1.
         count: u32,
         /// They are all of one kind.
         is_uniform: bool,

@@ -78,7 +78,7 @@ impl Profiles {
     }
 }
 
-/// A negative duration is no measurement.
+/// An event's duration in one inference. A negative one is treated as missing.
 fn duration(event: &Event, inference: usize) -> Option<u64> {
     (*event.durations.get(inference)?).try_into().ok()
 }

@@ -179,7 +179,8 @@ impl Scanner {
             }
             Ok(plain) => match (localised_number(window), window) {
                 (Some(localised), _) => localised,
-                // No number starts so. These are decimals, and the line breaks that would prove it are gone.
+                // A leading zero means that these are the decimals after a decimal comma, in a file whose line breaks
+                // were removed.
                 (None, [b'0', b'0'..=b'9', ..]) => {
                     return Err(ScanError::Expected("a decimal point, not a decimal comma"));
                 }

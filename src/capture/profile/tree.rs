@@ -10,7 +10,7 @@ const MAX_DEPTH: usize = 32;
 const MAX_NODES: usize = 1 << 21;
 pub(super) const GPU_TIMER: &str = "OpenClKernelTimer/";
 const CPU_TIMER: &str = "NeonKernelTimer/";
-/// How far a duration may be from its stop less its start, through rounding.
+/// How far a duration may differ from its stop time minus its start time, because of rounding.
 const ROUNDING_NS: u64 = 1000;
 
 /// Something that was timed, once in each inference. All times are in nanoseconds.
@@ -21,7 +21,7 @@ pub(super) struct Event {
     number: u64,
     pub(super) guid: Option<String>,
     pub(super) durations: Vec<i64>,
-    /// Empty in the oldest form.
+    /// Start times. The oldest profile format has none.
     pub(super) starts: Vec<i64>,
     /// Read only for an event with kernel timers, to realign them.
     stops: Vec<i64>,

@@ -119,7 +119,8 @@ pub(crate) struct ExportArgs {
     pub(crate) force: bool,
 }
 
-/// A bare number would be taken for seconds by some, and it is microseconds in a period.
+/// Parses `--from` or `--to`. A unit is required, since a bare number could mean seconds or, as in `--period`,
+/// microseconds.
 fn moment(text: &str) -> Result<Duration, String> {
     match text.trim().parse::<f64>() {
         Ok(0.0) => Ok(Duration::ZERO),
@@ -130,7 +131,7 @@ fn moment(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// Without its sign, 0.1 could mean a tenth or a thousandth.
+/// Parses `--fail-over`. The `%` is required, since 0.1 could mean either 10% or 0.1%.
 fn percentage(text: &str) -> Result<f64, String> {
     match text
         .trim()

@@ -98,7 +98,7 @@ pub(crate) enum Subcommand {
     Keep { sockets: Vec<i32> },
 }
 
-/// For a shared option that a subcommand has no use for.
+/// Hides a shared option from the help of a subcommand that does not use it.
 fn hide(option: clap::Arg) -> clap::Arg {
     option.hide(true)
 }
@@ -108,7 +108,7 @@ fn with_default(help: &str, default: &str) -> String {
 }
 
 fn socket_name(text: &str) -> Result<String, String> {
-    // The @ is how tools print an abstract name, and how we do.
+    // `ss` and our own messages print an abstract name with a leading @, so accept that form too.
     let name = text.strip_prefix('@').unwrap_or(text);
     (1..=net::MAX_NAME)
         .contains(&name.len())
@@ -155,7 +155,7 @@ pub(crate) fn manual(out: &mut impl Write) -> io::Result<()> {
     page.render_extra_section(out)
 }
 
-/// A path alone is a capture or a program that lacks the word before it.
+/// If the unexpected argument is an existing path, suggests `open` or `--`, which the user probably forgot.
 pub(crate) fn with_tip(mut error: clap::Error) -> clap::Error {
     use clap::error::{ContextKind, ContextValue};
     let word = error

@@ -56,12 +56,12 @@ pub struct Options {
     pub process: String,
     /// The byte order of everything that it sends and reads.
     pub order: ByteOrder,
-    /// Past the measured ones, counters are a test pattern.
+    /// How many counters to declare. Those after the first `MEASURED` are a test pattern.
     #[default(Options::MEASURED)]
     pub counters: u16,
     /// Report the timeline without being asked.
     pub timeline: bool,
-    /// Leave after this many; otherwise run until the host does.
+    /// Exit after this many inferences. With `None`, run until the host disconnects.
     pub inferences: Option<u64>,
 }
 
@@ -192,7 +192,8 @@ pub fn run(socket: &Socket, options: &Options) -> io::Result<u64> {
         threads.spawn(|| {
             let mut packets = Packets::new(socket, Framing::armnn(options.order));
             while let Ok(Some((framing, packet))) = packets.next() {
-                // What came in one write takes effect together. A command that cannot be read is skipped.
+                // Commands from one write are applied under one lock, so they take effect together. Malformed ones are
+                // skipped.
                 let mut emulator = emulator.lock();
                 packets.ready.push_front((framing, packet));
                 for (_, packet) in packets.ready.drain(..) {
@@ -207,7 +208,7 @@ pub fn run(socket: &Socket, options: &Options) -> io::Result<u64> {
             heard.notify_one();
         });
         let outcome = work(socket, options, &emulator, &heard);
-        // As `hang_up` does, but the other thread is the one that reads.
+        // Half-close and wait for the host, like `hang_up`. Here the reader thread drains the socket.
         socket.shutdown(Shutdown::Write).unwrap_or_default();
         let is_open = |emulator: &mut Emulator| emulator.state() != State::NotConnected;
         heard.wait_while_for(&mut emulator.lock(), is_open, LINGER);
@@ -261,7 +262,7 @@ fn work(
             }
             other => other?,
         }
-        // Its last inferences are still owed to a host that is counting them.
+        // If the host samples the inference counter, do not exit until a capture has reported the last inferences.
         let selected = selection.get();
         let owes_count = values.held[usize::from(INFERENCES)] > 0
             && selected.is_sampling()

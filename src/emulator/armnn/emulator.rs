@@ -25,7 +25,7 @@ pub struct Profile<'a> {
     pub pid: u32,
     /// The byte order of everything that it sends and reads.
     pub order: ByteOrder,
-    /// Its counters. A selection of any other uid is dropped, as Arm NN drops it.
+    /// The counters. Any other uid in a selection is dropped, as Arm NN does.
     pub directory: Directory<'a>,
     /// Its network's layers, input first and output last.
     pub layers: Vec<String>,
@@ -35,7 +35,7 @@ pub struct Profile<'a> {
 
 type Handler = fn(&mut Emulator, &mut Reader<'_, ()>) -> wire::Result<()>;
 
-/// An Arm NN target as a state machine. What it sends piles up until [`take`](Self::take).
+/// An Arm NN target as a state machine. Outgoing packets are buffered until [`take`](Self::take).
 pub struct Emulator {
     state: State,
     handlers: Registry<Handler>,
@@ -73,7 +73,7 @@ impl Emulator {
         let directory = out.directory(&profile.directory).take();
         let metadata = Metadata {
             version: Version::ONE,
-            // Unlike Arm NN, it makes room for a large directory instead of leaving it unsent.
+            // Arm NN never sends a directory that exceeds its buffer. We declare a larger buffer instead.
             max_data_length: directory.len().max(MAX_DATA) as u32,
             pid: profile.pid,
             software_info: b"gatorscope",
@@ -135,7 +135,7 @@ impl Emulator {
         self.state.go_to(State::NotConnected)
     }
 
-    /// Handles one packet. Like Arm NN, it skips what it does not know or cannot use yet.
+    /// Handles one packet. Like Arm NN, it ignores unknown packets, and all commands before the acknowledgement.
     pub fn receive(&mut self, packet: &[u8]) -> wire::Result<()> {
         let r = &mut Reader::quiet(packet, self.order);
         let header = armnn::header(r)?;

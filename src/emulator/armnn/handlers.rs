@@ -1,4 +1,4 @@
-//! Which function answers which packet, and the selection that one of them leaves for the sampler.
+//! The table of packet handlers, and the counter selection that the handlers share with the sampler.
 
 use std::sync::Arc;
 

@@ -22,7 +22,7 @@ pub struct IllegalTransition {
 }
 
 impl State {
-    /// Moves on, or stays as it is if Arm NN has no such transition.
+    /// Changes to the state `to`. Fails, and changes nothing, if Arm NN has no such transition.
     pub fn go_to(&mut self, to: Self) -> Result<(), IllegalTransition> {
         use State::{Active, NotConnected, WaitingForAck};
         match (*self, to) {

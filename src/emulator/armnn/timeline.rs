@@ -41,7 +41,7 @@ fn class_guid(text: &str) -> Guid {
     Guid(label_guid(text).0 ^ 1)
 }
 
-/// Messages being put together, with the guids that they take.
+/// A list of messages under construction, and the allocator of their guids.
 struct Batch<'a, 'g> {
     messages: Vec<Message<'a>>,
     next_guid: &'g mut u64,
@@ -108,7 +108,7 @@ impl<'a> Batch<'a, '_> {
 }
 
 impl Reporter {
-    /// Layers have the first guids, from 0, their workloads the next, and then comes the network.
+    /// With N layers, guids 0 to N - 1 are the layers, the next N are their workloads, and 2N is the network.
     pub fn new(layers: Vec<String>, pid: u32) -> Self {
         Self {
             next_guid: 2 * layers.len() as u64 + 1,
@@ -142,7 +142,7 @@ impl Reporter {
         batch.event(network, START, Timestamp(0));
         batch.label(network, "processId", &self.pid.1);
 
-        // A constant has no input: with the layer before it, it feeds the next.
+        // A constant layer has no input. Both it and the layer before it are inputs of the next layer.
         let mut producers = Vec::new();
         for (index, name) in (0..).zip(&self.layers) {
             let layer = batch.entity(Some(Guid(index)), "layer");
@@ -161,7 +161,7 @@ impl Reporter {
         batch.messages
     }
 
-    /// The input's new workload, the output's, and the inference: each starts a packet.
+    /// One inference's messages, as three packets: the input's new workload, the output's, and the inference itself.
     pub fn inference(&mut self, times: &[(Timestamp, Timestamp)]) -> Vec<Vec<Message<'static>>> {
         let count = self.layers.len() as u64;
         if count < 2 || times.is_empty() {

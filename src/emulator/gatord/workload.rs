@@ -1,5 +1,5 @@
-//! A made-up camera recorder, as perf would tell of it. Its time is all in the kernel,
-//! whose symbols travel in the capture, so its functions get their names without any file.
+//! Synthetic perf samples of a made-up camera recorder. All its samples are in the kernel, whose symbols are part of
+//! the capture, so its functions can be named without any ELF file.
 
 use std::time::Duration;
 
@@ -13,16 +13,17 @@ const PERF_ID: i64 = 1;
 const CLOCK_KEY: i32 = i32::MAX;
 const KERNEL_START: i64 = 0xffff_8000_0800_0000_u64 as i64;
 const FUNCTION_SIZE: i64 = 0x400;
-/// The mark before the kernel's part of a call chain.
+/// `PERF_CONTEXT_KERNEL`: the marker before the kernel addresses of a call chain.
 const IN_KERNEL: i64 = -128;
 const KALLSYMS_MESSAGE: u8 = 9;
 
-/// Kinds of perf record, and the bits beside them.
+/// perf record headers: the record's type in the low 32 bits, and its `misc` flags above.
 const SAMPLE: i64 = 9 | 1 << 32;
 const SWITCH_IN: i64 = 14;
 const SWITCH_OUT: i64 = 14 | 0x2000 << 32;
 
-/// Each thread's name, and its stacks from the outside in, with the ticks that each lasts.
+/// Each thread's name and call stacks. A stack lists its outermost function first, and lasts for the given number of
+/// samples.
 const THREADS: [(&str, &[(&str, usize)]); 3] = [
     (
         "camera",
@@ -66,7 +67,7 @@ const THREADS: [(&str, &[(&str, usize)]); 3] = [
         ],
     ),
 ];
-/// The core rests for this many ticks after each thread's turn.
+/// The core is idle for this many sample periods after each thread's turn.
 const REST: i64 = 4;
 
 /// The threads take turns on one core.

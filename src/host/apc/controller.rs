@@ -19,10 +19,10 @@ const HINT_TIME: Duration = Duration::from_secs(8);
 /// The first gatord that Arm NN can connect to.
 const ARMNN_FROM: Revision = Revision(740);
 
-/// Whether the status explains why a list has none of Arm NN's counters.
+/// The state of the status hint that explains why gatord lists none of Arm NN's counters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Hint {
-    /// A list has been asked for.
+    /// The counters have been requested, and the hint will be shown if the list lacks Arm NN's.
     #[default]
     Due,
     ShownUntil(Arrival),

@@ -22,7 +22,7 @@ const STEP_NS: i64 = 100_000_000;
 /// a thread's whole life, so charting it at the moment of exit would show a false spike.
 const GATHERING_NS: i64 = 5_000_000_000;
 
-/// One unbroken stretch of a capture.
+/// A period of a capture without holes, and the series that were counting during it.
 #[derive(smart_default::SmartDefault)]
 pub(crate) struct Stretch {
     /// Absent after a hole or without a summary, until a sample comes.

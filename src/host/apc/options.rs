@@ -17,7 +17,7 @@ const CPU_CLOCK: &str = "PERF_COUNT_SW_CPU_CLOCK";
 pub struct GatordOptions {
     /// Every capture asks for call chains.
     pub(crate) has_stacks: bool,
-    /// Absent once it has begun, or once a selection has taken its place.
+    /// The capture to start automatically. Absent once it has started, or once the user has made a selection.
     pub(crate) first: Option<FirstCapture>,
 }
 
@@ -62,7 +62,8 @@ impl Apc {
         }
     }
 
-    /// The choices that the target has, as it spells them, and the names of the others.
+    /// Splits `choices` into those that the target has, respelled in the target's letter case, and the names of the
+    /// others.
     fn sort_out<'a>(&self, choices: &'a [Choice]) -> (Vec<Choice>, Vec<&'a str>) {
         let spellings = self
             .catalog
@@ -83,7 +84,8 @@ impl Apc {
         (present, lacking)
     }
 
-    /// Those of a file's counters that the target has. gatord would drop the others without a word.
+    /// The counters of a `--config` file that the target has. We warn of the others, because gatord would drop them
+    /// silently.
     fn usable_choices(
         &self,
         file: &UserConfiguration,
@@ -121,7 +123,7 @@ impl Apc {
         }
     }
 
-    /// Where the file gives no count, the counter gets the one that picking it would give.
+    /// If the file gives no sampling `count`, fills in the one that the picker would use for this counter.
     fn with_count(&self, mut choice: Choice, period: Duration) -> Choice {
         let picks = self.catalog.picks_of(std::slice::from_ref(&choice));
         if !choice.is_counted()
@@ -136,12 +138,13 @@ impl Apc {
     }
 }
 
-/// One counter with a count makes gatord leave out its own sampler.
+/// Whether gatord would turn off its own timer for stack samples, as it does if any counter has a `count`.
 fn stops_timer(choices: &[Choice]) -> bool {
     choices.iter().any(Choice::is_counted)
 }
 
-/// The CPU clock takes the sampler's place. On a target without it, the counts go instead.
+/// Keeps stack samples time-based when gatord's timer would be off, by adding the CPU clock as a counter. If the target
+/// has no CPU clock, removes every `count` instead.
 fn keep_timer(choices: &mut Vec<Choice>, has_clock: bool, period: Duration) {
     if !stops_timer(choices) {
         return;

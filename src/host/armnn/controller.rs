@@ -82,7 +82,8 @@ impl Armnn {
         }
     }
 
-    /// Arm NN aborts if a capture does not fit its buffer.
+    /// Converts counter ids to uids. Refuses so many that a capture would overflow the target's buffer, which aborts
+    /// Arm NN.
     fn uids(&self, ids: impl Iterator<Item = CounterId>) -> Result<Vec<u16>, Refusal> {
         let uid = |id: CounterId| u16::try_from(id.0).map_err(|_| Refusal::NoSuchCounter(id));
         let uids = ids.map(uid).collect::<Result<Vec<_>, _>>()?;

@@ -144,7 +144,8 @@ impl Exchange {
         }
     }
 
-    /// Answers come in order, so an echo is the oldest request's, unless a later one fits it better.
+    /// Finds and removes the request that `echo` answers. That is the oldest, unless a later one matches the echo
+    /// better.
     fn take_request(&mut self, echo: &Selection) -> Option<Selection> {
         let granted: FxHashSet<_> = echo.ids().collect();
         let misfit = |asked: &Selection| {
@@ -201,7 +202,8 @@ impl Exchange {
     }
 
     fn give_up_selection(&mut self, facts: &mut Facts<'_>) {
-        /// A stalled target's socket may hold more, but matching an echo must stay cheap.
+        /// How many overdue selections are remembered. A stalled target may have more, but each echo is compared with
+        /// all of these.
         const MOST_OVERDUE: usize = 64;
         let Some((request, selection)) = self.selections.pop_front() else {
             return;

@@ -44,7 +44,7 @@ pub(crate) struct Armnn {
     acked: bool,
     /// What we last asked of the timeline, if anything.
     timeline_asked: Option<bool>,
-    /// The header of the last sound capture. The fast path takes captures that repeat it.
+    /// The header of the last valid capture. The fast path takes captures that repeat it.
     capture_header: Option<[u8; HEADER_LEN]>,
     counters: Counters,
     exchange: Exchange,

@@ -57,16 +57,16 @@ pub enum Message<'a> {
     Value(Reading),
     /// What a counter's key means.
     Definition(Definition<'a>),
-    /// Text that holds on a channel until the next.
+    /// Text that stays active on a channel until the channel's next text.
     Text {
-        /// When it starts to hold.
+        /// When the text becomes active.
         time: Timestamp,
         /// The channel, within the sending thread.
         channel: i64,
-        /// If empty, it only ends the text before it.
+        /// Empty text only ends the channel's previous text.
         text: &'a [u8],
     },
-    /// A moment of note.
+    /// A labelled point in time.
     Marker {
         /// When it was set.
         time: Timestamp,
@@ -84,7 +84,7 @@ pub enum Message<'a> {
     ChannelName {
         /// The channel, within the sending thread.
         channel: i64,
-        /// What it is called from now on.
+        /// The channel's new name.
         name: &'a [u8],
     },
     /// The name of a group of channels.
@@ -93,7 +93,7 @@ pub enum Message<'a> {
     ViewName {
         /// The view, within the process.
         view: i64,
-        /// What it is called from now on.
+        /// The view's new name.
         name: &'a [u8],
     },
     /// Names a track of jobs.
@@ -102,7 +102,7 @@ pub enum Message<'a> {
         view: i64,
         /// The track, within the view.
         track: i64,
-        /// What it is called from now on.
+        /// The track's new name.
         name: &'a [u8],
     },
     /// A whole job, or the start of one.
@@ -125,7 +125,7 @@ pub enum Message<'a> {
     Unknown,
 }
 
-/// A counter as its program defines it. The text is not yet clean.
+/// A counter as its program defines it. The text is raw bytes, not yet safe to print.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Default)]
 pub struct Definition<'a> {
     /// The number that its values will carry.

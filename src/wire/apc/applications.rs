@@ -13,7 +13,8 @@ pub(crate) fn is_application(source: i64) -> bool {
     source <= -2
 }
 
-/// The framing in which `bytes` are exactly one Arm NN packet. The line that opens a source is none.
+/// The framing under which `bytes` are exactly one Arm NN packet. Absent for anything else, such as gatord's opening
+/// `ARMNN_V1` line.
 pub(crate) fn application_framing(bytes: &[u8], known: Option<Framing>) -> Option<Framing> {
     let framing = Framing::ArmnnStart
         .revealed_by(bytes)
@@ -23,7 +24,7 @@ pub(crate) fn application_framing(bytes: &[u8], known: Option<Framing>) -> Optio
     (first.len() == bytes.len()).then_some(framing)
 }
 
-/// What reads each application's packets, by source.
+/// Each application's framing and dissector, by its external source number.
 #[derive(Clone, Default)]
 pub(crate) struct Dissectors(pub(crate) FxHashMap<i64, (Framing, Arc<dyn Dissector>)>);
 
@@ -34,7 +35,7 @@ impl std::fmt::Debug for Dissectors {
 }
 
 impl Dissectors {
-    /// The packet in a source's bytes, with what reads it.
+    /// The Arm NN packet in an external source's bytes, with the dissector that can read it.
     pub(super) fn packet<'a>(
         &self,
         source: i64,

@@ -5,7 +5,7 @@ use super::{CANARY, Summary, attrs};
 use crate::model::Timestamp;
 use crate::wire::packed::{encode, encode_all, encode_cstr};
 
-/// Messages that belong together: a [ring](super::ring) admits all of them or none.
+/// Encoded messages that must stay together. The [ring buffer](super::ring) accepts or drops a block as a whole.
 #[derive(Clone, Debug, Default)]
 pub struct Block {
     bytes: Vec<u8>,

@@ -47,7 +47,7 @@ impl Dialect {
     }
 
     /// Reads a packet. If it is not a frame, its type and body are returned instead.
-    /// `numbers` makes it faster, and is only for a sink that hears nothing.
+    /// `numbers` enables the fast path, which reports no fields. Pass it only with the `()` sink.
     #[inline]
     pub(crate) fn read<'a, S: Sink>(
         &self,

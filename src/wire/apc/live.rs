@@ -21,7 +21,7 @@ pub const STOP: u8 = 3;
 /// Command: end the connection without a capture.
 pub const DISCONNECT: u8 = 4;
 pub(crate) const PING: u8 = 5;
-/// Ends the daemon, so it is never sent.
+/// Command: exit the daemon. We never send it.
 pub const EXIT: u8 = 6;
 
 /// Response: the document that was requested.

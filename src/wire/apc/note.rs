@@ -1,17 +1,18 @@
-//! What our own `.apc` folders say that gator's format has no place for: when each rate applies.
+//! Notes that our exported `.apc` folders add to gator's format: when each counter was being counted, which rates
+//! depend on.
 //!
 //! Notes are the values of one more counter, so any other reader still gets a regular capture.
 
 use crate::model::Spread;
 
-/// Something about the counter of a key, at the time and on the core of the value that holds it.
+/// An event in the life of one counter. Its time and core are those of the value that encodes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Note {
-    /// Its next value is a backlog.
+    /// The counter resumes after a pause, so its next value covers an unknown time.
     Restart,
-    /// Its observation begins.
+    /// The counter starts counting.
     Began(Spread),
-    /// Its observation ends.
+    /// The counter stops counting.
     Ended,
 }
 
@@ -29,7 +30,7 @@ impl Note {
         i64::from(nanos) << 32 | i64::from(key) << 2 | sort
     }
 
-    /// The key that a value is about, and what it says.
+    /// The inverse of [`pack`](Self::pack): the counter's key, and the note.
     pub(crate) fn unpack(value: i64) -> (i64, Self) {
         let note = match value & 3 {
             0 => Self::Restart,

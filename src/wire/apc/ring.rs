@@ -1,4 +1,4 @@
-//! The frame buffer: a ring with one producer, who adds blocks, and one consumer of whole frames.
+//! The frame buffer: a lock-free ring with one producer, which adds blocks, and one consumer, which reads whole frames.
 //!
 //! Positions only grow, and read <= commit <= write. The producer owns the bytes from commit to
 //! read + size, the consumer those from read to commit, so unread data cannot be overwritten.
@@ -13,12 +13,12 @@ use super::{Block, FrameType, Revision, live};
 use crate::model::Timestamp;
 use crate::wire::packed;
 
-/// Where frames go, which decides what comes before each.
+/// Where frames go, which decides the header that is written before each frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Destination {
     /// A data file: a length before each frame.
     Local,
-    /// A client: a response type too.
+    /// A live client: a response type and a length before each frame.
     Live,
 }
 
@@ -39,7 +39,7 @@ pub struct Config {
     pub live_rate: Duration,
 }
 
-/// The size that a ring cannot have.
+/// The error for an invalid ring size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a ring's size must be a power of two from 64 bytes to 1 GiB, not {0}")]
 pub struct BadSize(pub usize);
@@ -115,7 +115,7 @@ pub fn ring(config: Config) -> Result<(Producer, Consumer), BadSize> {
 /// The writing end. It never blocks: a block that does not fit is dropped and counted.
 pub struct Producer {
     shared: Arc<Shared>,
-    /// Goes in with a frame's first block, so a frame is never empty and its header always fits.
+    /// The frame header. It is written together with a frame's first block, so a frame is never empty.
     header: Vec<u8>,
     length_at: u64,
     commit: u64,
@@ -127,8 +127,8 @@ pub struct Producer {
 }
 
 impl Producer {
-    /// Whether `block` would be admitted now. After a refusal much more must be free, so that
-    /// data resumes in one stretch instead of in scraps.
+    /// Whether `block` would be accepted now. After a drop, much more space must be free, so that the data resumes as
+    /// one continuous stretch and not as scattered blocks.
     #[inline]
     pub(crate) fn has_room(&self, block: &Block) -> bool {
         let size = self.shared.bytes.len();

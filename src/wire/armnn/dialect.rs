@@ -26,13 +26,14 @@ pub(crate) struct Dialect {
     /// The uids of the counters that are levels, and not amounts since the last sample.
     pub(crate) levels: FxHashSet<u16>,
     pub(crate) labels: Labels,
-    /// Shared between copies: it grows with each inference, which must not cost a copy of the rest.
+    /// Shared between clones of the dialect. It grows with each inference, and that must not force a copy of the other
+    /// fields.
     pub(crate) entities: Arc<RwLock<Entities>>,
 }
 
 impl Dialect {
     pub(crate) fn declare(&mut self, table: &[(Header, Version)]) {
-        /// Arm NN lists 13.
+        /// A limit on the version table's rows. Arm NN sends 13.
         const MOST_ROWS: usize = 256;
         self.table = table[..table.len().min(MOST_ROWS)].to_vec();
         for (header, version) in table {
@@ -219,7 +220,7 @@ impl Dissector for Dialect {
         let (time, values) = self.capture(packet)?;
         let (_, before) = self.capture(before)?;
         let before: FxHashMap<_, _> = before.into_iter().collect();
-        // A delta of 8 after another of 8 has advanced the counter.
+        // A repeated delta still means that the counter advanced, so a delta is unchanged only if it is 0.
         let (mut same, changed): (Vec<_>, Vec<_>) = values.into_iter().partition(|(uid, value)| {
             before.get(uid) == Some(value) && (*value == 0 || self.levels.contains(uid))
         });

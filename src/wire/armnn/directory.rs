@@ -5,7 +5,7 @@ use crate::model::{Class, Interpolation};
 use crate::wire::reader::Pointer;
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 
-/// A counter directory (0/2). Its text is borrowed from the packet, and not yet clean.
+/// A counter directory (0/2). Its text is borrowed from the packet, and is not yet safe to print.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Directory<'a> {
     /// `size` is the number of cores.
@@ -14,7 +14,7 @@ pub struct Directory<'a> {
     pub sets: Vec<Group<'a>>,
     /// Every counter, under its heading.
     pub categories: Vec<Category<'a>>,
-    /// Each spoils one counter, which is listed all the same.
+    /// Invalid fields of counter records. Those counters are still listed, with a fallback for the field.
     pub(crate) bad_fields: Vec<BadField>,
 }
 
@@ -24,7 +24,7 @@ pub struct Directory<'a> {
 pub(crate) struct BadField {
     pub(crate) uid: u16,
     pub(crate) error: WireError,
-    /// What its [`Record`] says in the field's place.
+    /// Describes the fallback that the [`Record`] uses for the field.
     pub(crate) instead: &'static str,
 }
 
@@ -90,7 +90,8 @@ pub fn read<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
     })
 }
 
-/// Pointers can make a small packet describe a huge directory, so following them is rationed.
+/// The state of reading one directory. Records can share bytes through their offsets, so a small packet could expand to
+/// a huge directory. `allowance` bounds the bytes that are read in all.
 struct Walk {
     allowance: usize,
     bad_fields: Vec<BadField>,

@@ -14,9 +14,9 @@ use super::word::Label;
 const MAX_LASTING: usize = 1 << 19;
 /// One thread's inferences have evenly spaced guids, and make a single [`Stretch`]. Several threads' make many.
 const MAX_INFERENCE_STRETCHES: usize = 1 << 16;
-/// Inputs and outputs get a new, passing workload in each inference. This many of them have those named.
+/// Inputs and outputs get a new, short-lived workload in each inference. Those are remembered for this many layers.
 const MAX_PASSING: usize = 64;
-/// The stretches that each of those keeps.
+/// The most [`Stretch`]es of such workloads that are kept for each layer.
 const MAX_PASSING_STRETCHES: usize = 1 << 12;
 
 /// What the host has found a guid to stand for.

@@ -202,7 +202,8 @@ pub(crate) fn order_of(bytes: &[u8]) -> Option<ByteOrder> {
         .find(is_metadata)
 }
 
-/// Frames a stream that has not shown its magic: only an empty packet has no need of it.
+/// Frames the start of a stream, before the magic number has shown its byte order. Only an all-zero empty packet can be
+/// framed without that.
 pub(crate) fn cut_start(bytes: &[u8]) -> Cut {
     if bytes.len() < HEADER_LEN {
         return Cut::Need(HEADER_LEN);

@@ -7,7 +7,7 @@ use crate::wire::{Problem, Reader, Result, Sink, Value};
 /// The size of the part before the strings.
 pub(super) const FIXED_LEN: usize = 40;
 
-/// A target's first packet. Its text is not yet clean, and is empty where absent.
+/// A target's first packet. Its text is raw bytes, not yet safe to print, and is empty where absent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Metadata<'a> {
     /// The version of this packet's own layout.
@@ -18,7 +18,7 @@ pub struct Metadata<'a> {
     pub pid: u32,
     /// The library's name, such as `ArmNN`.
     pub software_info: &'a [u8],
-    /// What it runs on, in its own words.
+    /// The target's own description of its hardware.
     pub hardware_version: &'a [u8],
     /// The library's release.
     pub software_version: &'a [u8],

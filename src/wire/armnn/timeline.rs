@@ -4,7 +4,7 @@ use super::swtrace;
 use crate::model::Timestamp;
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 
-/// Entities, events and labels are named by these. 0 is a valid one.
+/// The id of a timeline entity, event or label. 0 is a valid id.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Guid(pub u64);
 
@@ -59,13 +59,13 @@ pub enum LinkKind {
 /// An edge of the timeline's graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Relationship {
-    /// What it means.
+    /// The kind of relationship.
     pub link: LinkKind,
     /// The edge's own guid.
     pub guid: Guid,
-    /// Where it starts.
+    /// The guid that the edge starts at.
     pub head: Guid,
-    /// Where it ends.
+    /// The guid that the edge ends at.
     pub tail: Guid,
     /// A label or event class that refines it, such as `child`.
     pub attribute: Guid,
@@ -76,29 +76,29 @@ pub struct Relationship {
 pub enum Message<'a> {
     /// A piece of text.
     Label {
-        /// What stands for it from now on.
+        /// The id by which later messages refer to the class.
         guid: Guid,
-        /// Without its NUL, and not yet clean.
+        /// The raw text, without its NUL.
         text: &'a [u8],
     },
     /// A network, layer, workload or run. Relationships say which.
     Entity(Guid),
     /// A kind of event, such as the start of life.
     EventClass {
-        /// What stands for it from now on.
+        /// The id by which later messages refer to the label.
         guid: Guid,
         /// The label that names it.
         name: Guid,
     },
     /// An edge between two guids.
     Relationship(Relationship),
-    /// A moment. A relationship says whose it is.
+    /// A point in time. A later relationship links it to its entity.
     Event {
         /// When it happened.
         time: Timestamp,
         /// The thread that it happened on.
         thread: u64,
-        /// What that relationship calls it.
+        /// The id by which that relationship refers to the event.
         guid: Guid,
     },
 }
@@ -122,7 +122,7 @@ impl Message<'_> {
 /// No timeline has a use for more kinds of message than this.
 const MAX_DECLARATIONS: u32 = 1024;
 
-/// Reads a timeline directory's body, even one that is a word short as Arm NN's is.
+/// Reads a timeline directory's body. It accepts one that is a word too short, because Arm NN sends it that way.
 pub fn directory<'a, S: Sink>(r: &mut Reader<'a, S>) -> Result<Directory<'a>> {
     let start = r.position();
     let out_of_range =

@@ -23,7 +23,7 @@ pub(super) enum GatordTask {
     List,
     /// gatord saves a configuration, but applies it only to the next connection.
     Configure(Vec<u8>),
-    /// With this session.xml.
+    /// Starts a capture, with this session.xml.
     Capture(Vec<u8>),
     Restore(Vec<u8>),
 }

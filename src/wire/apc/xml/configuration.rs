@@ -45,7 +45,7 @@ impl UserConfiguration {
 struct Reader {
     configuration: UserConfiguration,
     has_root: bool,
-    /// The line of each counter so far, and its place, by its name in lower case.
+    /// The line number and the index in `choices` of each counter so far, by its name in lower case.
     seen: FxHashMap<String, (usize, usize)>,
 }
 

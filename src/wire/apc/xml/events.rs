@@ -8,7 +8,7 @@ use super::session::set_of;
 use super::{Available, Omissions, Tag};
 use crate::model::{Class, CounterInfo, CounterSet, Interpolation};
 
-/// gatord 9.7's file has about a sixth of this.
+/// A limit on the entries of events.xml. gatord 9.7's file has about a sixth as many.
 const MOST_EVENTS: usize = 100_000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,7 +19,7 @@ pub struct Events {
     /// The category behind each counter set, and the set's title if it shares the category.
     sets: FxHashMap<String, (usize, Option<String>)>,
     count: usize,
-    /// Other than what is wrong with single events, which matters only if a capture has them.
+    /// Problems with the file as a whole. A problem with one event is reported only if a capture uses that event.
     pub(crate) omissions: Omissions,
 }
 
@@ -35,7 +35,7 @@ struct Category {
 #[derive(Clone, Debug, PartialEq)]
 struct Event {
     number: Option<u64>,
-    /// A viewer works these out, so they never have values: a metric from private events of gatord's.
+    /// Derived events and metrics never have values in a capture. Arm's Streamline computes them from other data.
     derived: bool,
     metric: bool,
     info: CounterInfo,
@@ -45,11 +45,11 @@ struct Event {
 /// What events.xml says of a counter in a capture.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Description<'a> {
-    /// With the attributes that could not be read, in words.
+    /// An ordinary counter, and a description of each of its attributes that could not be read.
     Counted(CounterInfo, &'a [String]),
-    /// A viewer works it out from the scheduler's trace.
+    /// The counter has no values: Streamline computes it from the scheduler's trace.
     Derived,
-    /// A viewer works it out by a formula that is not in the capture. This is its name.
+    /// The counter of this name has no values: Streamline computes it by a formula that is not in the capture.
     Metric(&'a str),
 }
 
@@ -229,7 +229,8 @@ impl Event {
             "activity" => Some(Class::Activity),
             _ => None,
         });
-        // A level claims nothing that may be untrue.
+        // Treat an unknown class as a level. Its values are then shown as they came, and not as a rate that may be
+        // wrong.
         let class = class.map_or(Class::Delta, |class| class.unwrap_or(Class::Absolute));
 
         let factor = |name| {

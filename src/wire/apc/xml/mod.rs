@@ -35,14 +35,14 @@ fn at(line: usize, why: impl Into<String>) -> XmlError {
 /// What was left out of a document that is well formed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Omissions {
-    /// Each attribute whose value makes no sense, in words.
+    /// A description of each attribute whose value could not be parsed.
     pub(crate) unreadable: Vec<String>,
-    /// The limit on its entries, if it has more.
+    /// The limit on the document's entries, if the document exceeded it.
     pub(crate) limit: Option<usize>,
 }
 
 impl Omissions {
-    /// More than would be shown.
+    /// The most unreadable attributes that are kept. Fewer than this are ever shown as findings.
     const MOST: usize = 64;
 
     fn note(&mut self, tag: &Tag<'_>) {
@@ -118,7 +118,7 @@ pub(super) fn outline(bytes: &[u8]) -> Option<String> {
     root
 }
 
-/// The start of an element. Letter case means nothing in its names and keywords.
+/// An XML start tag. Names and keywords are matched without regard to letter case.
 struct Tag<'a> {
     /// In lower case.
     name: &'a str,

@@ -17,7 +17,7 @@ pub struct Available {
     pub(super) names: FxHashSet<String>,
     /// The slots of each counter set, in order.
     pub(crate) slots: FxHashMap<String, Vec<String>>,
-    /// More than one counter may sample by event count.
+    /// Whether gatord supports event-based sampling on several counters at once.
     pub(crate) many_counted: bool,
     pub(crate) omissions: Omissions,
 }
@@ -94,7 +94,7 @@ impl Choice {
         })
     }
 
-    /// A count of 0 is as good as none.
+    /// Whether the counter is sampled every `count` events. A count of 0 means that it is not.
     pub(crate) fn is_counted(&self) -> bool {
         self.count.is_some_and(|count| count > 0)
     }
@@ -132,7 +132,7 @@ impl Rate {
         Duration::from_secs(1) / self.hertz()
     }
 
-    /// The rate whose period is the fewest times longer or shorter.
+    /// The rate whose period is closest to `period`, by ratio.
     pub fn nearest(period: Duration) -> Self {
         let distance = |rate: &Self| period.div_duration_f64(rate.period()).ln().abs();
         Self::ALL
@@ -145,7 +145,8 @@ impl Rate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Session {
     pub(crate) rate: Option<Rate>,
-    /// The period before it snapped to a rate. gatord ignores this attribute; recordings keep it.
+    /// The period that the user asked for, before rounding to a rate. gatord ignores this attribute; we send it so that
+    /// recordings keep it.
     pub(crate) asked: Option<Duration>,
 }
 
@@ -213,7 +214,7 @@ impl Captured {
     }
 }
 
-/// A slot is named after its set, with a number.
+/// The counter set of a slot. A slot's name is its set's name followed by a number, as in `ARMv8_Cortex_A53_cnt0`.
 pub(super) fn set_of(slot: &str) -> &str {
     slot.trim_end_matches(|c: char| c.is_ascii_digit())
 }

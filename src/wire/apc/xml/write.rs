@@ -160,7 +160,8 @@ pub(crate) fn captured(captured: &Captured) -> String {
     xml.finish()
 }
 
-/// Each counter comes with its event number if it belongs to a set. A category ends where the next starts.
+/// Builds events.xml. A counter that belongs to a set comes with its event number. Counters must be grouped by
+/// category.
 pub fn events<'a>(counters: impl IntoIterator<Item = (&'a CounterInfo, Option<u64>)>) -> String {
     let mut xml = Writer::new();
     xml.start("events", &[]);

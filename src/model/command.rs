@@ -198,7 +198,7 @@ pub enum Refusal {
     /// More counters are picked than the target can capture together.
     #[error("this target captures at most {most} counters at once, not {picked}")]
     TooManyAtOnce {
-        /// How many it can.
+        /// How many counters the target can capture together.
         most: usize,
         /// How many were picked.
         picked: usize,
@@ -218,9 +218,9 @@ pub enum Refusal {
     /// The protocol cannot express the period.
     #[error("the period must be from {} to {}", units::period(*.shortest), units::period(*.longest))]
     Period {
-        /// The shortest that it can.
+        /// The shortest period that the protocol allows.
         shortest: Duration,
-        /// The longest that it can.
+        /// The longest period that the protocol allows.
         longest: Duration,
     },
     /// Any other reason, in words for the user.

@@ -76,26 +76,18 @@ impl PacketNo {
     }
 }
 
-impl SeriesId {
-    /// Its place in a list of the target's series.
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
+macro_rules! index {
+    ($($name:ident),*) => {$(
+        impl $name {
+            /// The id as an index into the target's list of such things.
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
 }
 
-impl NetworkId {
-    /// Its place in a list of the target's networks.
-    pub(crate) fn index(self) -> usize {
-        self.0 as usize
-    }
-}
-
-impl LayerId {
-    /// Its place in a list of the target's layers.
-    pub(crate) fn index(self) -> usize {
-        self.0 as usize
-    }
-}
+index!(SeriesId, NetworkId, LayerId);
 
 impl Timestamp {
     /// Nanoseconds from `earlier` to this; negative if time ran backwards.

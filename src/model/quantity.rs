@@ -5,7 +5,7 @@ use super::{CounterInfo, units};
 /// What a counter's units are, as far as that changes how they are written.
 #[derive(Clone, Copy)]
 enum Unit<'a> {
-    /// So many nanoseconds.
+    /// A unit of time, with its length in nanoseconds.
     Time(f64),
     /// A symbol that takes a prefix, such as `B`.
     Prefixed(&'static str),

@@ -3,6 +3,22 @@
 //! Each layout is written once, as a function over a [`Reader`]. With `()` as its sink it is the
 //! fast decoder; with a collecting sink it feeds the field tree and the hex colours.
 
+/// Defines a constant for each type byte of a protocol, and `kind_of`, which gives a type byte's name.
+macro_rules! message_types {
+    ($($visibility:vis $constant:ident = $code:literal, $name:literal;)*) => {
+        $($visibility const $constant: u8 = $code;)*
+
+        #[inline]
+        pub(crate) fn kind_of(code: u8) -> crate::model::Kind {
+            let name = match code {
+                $($constant => $name,)*
+                _ => "unknown",
+            };
+            crate::model::Kind::numbered(code, name)
+        }
+    };
+}
+
 pub mod annotate;
 pub mod apc;
 pub mod armnn;

@@ -7,15 +7,17 @@ use super::{
 };
 use crate::append;
 use crate::model::text::clean;
-use crate::model::{Kind, Measure, Operator, Preparation, TensorShape, Timestamp, units};
+use crate::model::{Measure, Operator, Preparation, TensorShape, Timestamp, units};
 
 /// The most networks that one file may have.
 pub(crate) const MAX_NETWORKS: usize = 16_384;
 
-const NETWORK: u8 = 1;
-const LAYER: u8 = 2;
-const INFERENCE: u8 = 3;
-const RESUME: u8 = 4;
+message_types! {
+    NETWORK = 1, "profiled network";
+    LAYER = 2, "profiled layer";
+    INFERENCE = 3, "profiled inference";
+    RESUME = 4, "resumed network";
+}
 /// The measures, by their number on the wire.
 const MEASURES: [Measure; 4] = [
     Measure::Work,
@@ -58,17 +60,6 @@ pub(crate) struct Run {
     /// When the run began, counted from the inference's start.
     pub(crate) offset_ns: i64,
     pub(crate) nanos: u64,
-}
-
-pub(super) fn kind_of(code: u8) -> Kind {
-    let name = match code {
-        NETWORK => "profiled network",
-        LAYER => "profiled layer",
-        INFERENCE => "profiled inference",
-        RESUME => "resumed network",
-        _ => "unknown",
-    };
-    Kind::numbered(code, name)
 }
 
 fn time<S: Sink>(r: &mut Reader<'_, S>, name: &'static str) -> Result<Option<u64>> {

@@ -1,18 +1,19 @@
 //! The setup socket of gator's external counter drivers: list, enable, start.
 
 use super::{Problem, Reader, Result, Sink, Value, WireError, packed};
-use crate::model::Kind;
 
 /// The line with which the console opens a setup connection.
 pub const GREETING: &[u8] = b"ANNOTATE_SETUP 1\n";
 const HEADER_LEN: u32 = 5;
 
-const ERROR: u8 = 0x80;
-const ACK: u8 = 0x81;
-const REQUEST: u8 = 0x82;
-const COUNTERS: u8 = 0x83;
-const ENABLE: u8 = 0x84;
-const START: u8 = 0x85;
+message_types! {
+    ERROR = 0x80, "error";
+    ACK = 0x81, "ack";
+    REQUEST = 0x82, "request counters";
+    COUNTERS = 0x83, "counters";
+    ENABLE = 0x84, "enable counters";
+    START = 0x85, "start";
+}
 
 /// A request of the console's, or the driver's reply. Each request gets one reply.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,19 +57,6 @@ pub struct Enabled<'a> {
     pub event: i32,
     /// The number that its values will carry.
     pub key: i32,
-}
-
-pub(super) fn kind_of(code: u8) -> Kind {
-    let name = match code {
-        ERROR => "error",
-        ACK => "ack",
-        REQUEST => "request counters",
-        COUNTERS => "counters",
-        ENABLE => "enable counters",
-        START => "start",
-        _ => "unknown",
-    };
-    Kind::numbered(code, name)
 }
 
 /// Reads one whole message, header included. Bytes after its last field are an error.

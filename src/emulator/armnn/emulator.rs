@@ -57,9 +57,7 @@ impl Emulator {
     pub fn new(profile: &Profile<'_>) -> Self {
         let handlers: [(Layout, Handler); 5] = [
             (Layout::Ack, |emulator, _| emulator.on_ack()),
-            (Layout::RequestDirectory, |emulator, _| {
-                emulator.on_request()
-            }),
+            (Layout::RequestDirectory, Self::on_request),
             (Layout::PeriodicSelection, Self::on_selection),
             (Layout::ActivateTimeline, |emulator, _| {
                 emulator.on_timeline(true)
@@ -194,7 +192,7 @@ impl Emulator {
         Ok(())
     }
 
-    fn on_request(&mut self) -> wire::Result<()> {
+    fn on_request(&mut self, _: &mut Reader<'_, ()>) -> wire::Result<()> {
         self.out.bytes.extend_from_slice(&self.directory);
         self.send_timeline_directory();
         Ok(())

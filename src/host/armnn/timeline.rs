@@ -214,9 +214,10 @@ impl Timeline {
         }
         let clean = text::clean(text);
         self.label_bytes += clean.len() + LABEL_OVERHEAD;
+        let word = clean.parse::<Word>();
         labels.insert(guid, clean.into());
 
-        let Some(word) = Word::of(text) else { return };
+        let Ok(word) = word else { return };
         if self.words.len() < MAX_PENDING {
             self.words.insert(guid, word);
             self.must_pin = true;

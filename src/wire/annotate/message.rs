@@ -1,56 +1,28 @@
 //! The layout of every annotate message.
 
-use crate::model::{Class, Kind, Timestamp};
+use crate::model::{Class, Timestamp};
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 
-pub(super) const TEXT: u8 = 0x01;
-const COLOURED_TEXT: u8 = 0x02;
-const CHANNEL_NAME: u8 = 0x03;
-const GROUP_NAME: u8 = 0x04;
-const IMAGE: u8 = 0x05;
-pub(super) const MARKER: u8 = 0x06;
-const COLOURED_MARKER: u8 = 0x07;
-pub(super) const DEFINITION: u8 = 0x08;
-pub(super) const VALUE: u8 = 0x09;
-pub(super) const ACTIVITY: u8 = 0x0a;
-const TRACK: u8 = 0x0b;
-const JOB: u8 = 0x0c;
-const VIEW_NAME: u8 = 0x0d;
-const JOB_START: u8 = 0x0e;
-const JOB_DEPENDENCIES: u8 = 0x0f;
-const JOB_STOP: u8 = 0x10;
-
-/// By type, from 1.
-const NAMES: [&str; 16] = [
-    "text",
-    "coloured text",
-    "channel name",
-    "group name",
-    "image",
-    "marker",
-    "coloured marker",
-    "counter definition",
-    "counter value",
-    "activity switch",
-    "job track",
-    "job",
-    "job view name",
-    "job start",
-    "job dependencies",
-    "job stop",
-];
-
-#[inline]
-pub(crate) fn kind_of(code: u8) -> Kind {
-    Kind::numbered(
-        code,
-        NAMES
-            .get(usize::from(code).wrapping_sub(1))
-            .unwrap_or(&"unknown"),
-    )
+message_types! {
+    pub(super) TEXT = 0x01, "text";
+    COLOURED_TEXT = 0x02, "coloured text";
+    CHANNEL_NAME = 0x03, "channel name";
+    GROUP_NAME = 0x04, "group name";
+    IMAGE = 0x05, "image";
+    pub(super) MARKER = 0x06, "marker";
+    COLOURED_MARKER = 0x07, "coloured marker";
+    pub(super) DEFINITION = 0x08, "counter definition";
+    pub(super) VALUE = 0x09, "counter value";
+    pub(super) ACTIVITY = 0x0a, "activity switch";
+    TRACK = 0x0b, "job track";
+    JOB = 0x0c, "job";
+    VIEW_NAME = 0x0d, "job view name";
+    JOB_START = 0x0e, "job start";
+    JOB_DEPENDENCIES = 0x0f, "job dependencies";
+    JOB_STOP = 0x10, "job stop";
 }
 
-/// One annotate message. Its text is the peer's bytes, not yet clean; colours are left out.
+/// One annotate message. Text is the peer's raw bytes, not yet safe to print. Colours are not kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Message<'a> {
     /// A counter's value, or a switch of activity.

@@ -177,7 +177,7 @@ impl Engine {
         }
     }
 
-    /// What reads a target's packets of this framing. If the target is gone, a dissector that knows no names.
+    /// The dissector for a target's packets of this framing. If the target is gone, it is one that knows no names.
     pub fn dissector(&self, target: TargetId, framing: Framing) -> Arc<dyn Dissector> {
         let Some(peer) = self.targets.peer(target) else {
             return host::bare_dissector(framing);

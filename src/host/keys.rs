@@ -180,7 +180,7 @@ impl Keys {
         Some(first)
     }
 
-    /// The series for a scope that has had no value yet. An unknown key is given a row too.
+    /// Creates the series for a counter's first value on a core or thread. An unknown key gets an unnamed counter.
     #[cold]
     pub(crate) fn open_scope(
         &mut self,

@@ -95,7 +95,7 @@ hooks! { _IN_LIBC:
     dial(fd: Fd, address: *const Address, len: u32) -> c_int = "connect";
 }
 
-// Creating a runtime, in the order of the calls.
+// The hooks that run while Arm NN creates a runtime, in the order in which they are called.
 
 /// Either of the first two hooks can be the first call into a newly loaded Arm NN.
 fn meet_armnn() {

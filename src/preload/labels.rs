@@ -1,6 +1,6 @@
 //! Layer names that Arm NN can send. It fails the load over one that is not ASCII or fills a packet.
 
-/// As much as the console keeps of any text.
+/// The longest label that is sent, in bytes. The console would cut off any more.
 pub const MAX_LABEL: usize = 1024;
 
 /// Space for a label, and for the NUL that a C++ string has after it. It starts as zeros.

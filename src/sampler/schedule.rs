@@ -78,7 +78,7 @@ impl Schedule {
         }
     }
 
-    /// Tells of every turn and wait that is under way.
+    /// Reports the unfinished interval of every thread that is running or waiting.
     pub(super) fn finish(&mut self, time: Timestamp, out: &mut ActivityWriter) {
         for (task, state) in self.states.drain() {
             match state {

@@ -86,7 +86,7 @@ impl Script {
         self.steps.push(step);
         match unused.first() {
             None => Ok(None),
-            // GatordMock ignores the rest of such a line too.
+            // An upper-case verb suggests a script for Arm's GatordMock, which ignores extra words. So only warn.
             Some(word) if verb == verb.to_uppercase() => Ok(Some(SyntaxError::at(
                 word,
                 "ignored, with the rest of the line",

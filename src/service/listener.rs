@@ -25,7 +25,7 @@ pub(crate) const MAX_CONNECTIONS: usize = 1024;
 /// What the connections to a listening socket are for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// They carry packets of this sort.
+    /// Each connection carries the packets of this channel.
     Carries(Channel),
     /// The annotate library's parent socket. The library sends nothing until this accepts it, and reconnects when it
     /// receives a byte.

@@ -300,7 +300,7 @@ impl Catalog {
             .or_else(|| self.open_scope(key, scope, kind, facts))
     }
 
-    /// The series for a scope that has had no value yet.
+    /// Creates the series for a counter's first value on a core or thread.
     #[cold]
     pub(crate) fn open_scope(
         &mut self,

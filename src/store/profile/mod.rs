@@ -1,4 +1,4 @@
-//! Layer and inference timings. Finished inferences are folded in; only the newest are kept whole.
+//! Layer and inference timings. Every finished inference is added to the totals, but only the newest are kept in full.
 
 mod fresh;
 mod join;

@@ -72,7 +72,8 @@ pub fn read_frame<S: Sink>(
     read_frame_with(r, revision, perf, None, visitor)
 }
 
-/// With `numbers` it is faster, and tells the visitor the same, but leaves out most fields.
+/// As [`read_frame`]. Passing `numbers` enables the fast path, which gives the visitor the same data but reports few
+/// fields.
 #[inline]
 pub(super) fn read_frame_with<S: Sink>(
     r: &mut Reader<'_, S>,

@@ -57,7 +57,8 @@ pub(super) trait Record {
     }
 }
 
-/// Words straight from the frame, each of them packed unless the capture is very old.
+/// A record whose words are decoded one at a time from the frame. They are packed integers, except in very old
+/// captures.
 pub(super) struct Fields<'r, 'a, S> {
     pub(super) r: &'r mut Reader<'a, S>,
     pub(super) packed: bool,

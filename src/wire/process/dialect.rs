@@ -1,4 +1,4 @@
-//! The sampler's packets for people: a line for each, and its fields.
+//! Dissecting the sampler's packets: a one-line summary of each, and its fields.
 
 use super::{Note, PlaceReader, Type, read_activities, read_type, read_values};
 use crate::append;

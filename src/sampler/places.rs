@@ -17,7 +17,7 @@ use crate::model::{MappedFile, Mapping, Place, ProcessId, SourceFrame};
 use crate::symbols::{Evidence, Module, Symbols};
 use crate::wire::process::{Note, PlaceId, PlaceWriter};
 
-/// A large application has some tens of thousands.
+/// A limit that bounds memory. A large application needs only some tens of thousands.
 const MAX_PLACES: usize = 1 << 20;
 const PACKET_BYTES: usize = 64 << 10;
 

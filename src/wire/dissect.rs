@@ -1,4 +1,4 @@
-//! Packets for people: a one-line meaning, and a tree of fields with their byte ranges.
+//! Dissecting packets for display: a one-line summary, and a tree of fields with their byte ranges.
 
 use std::ops::Range;
 use std::sync::Arc;

@@ -62,7 +62,7 @@ pub(crate) fn read_type<S: Sink>(r: &mut Reader<'_, S>) -> Result<Type> {
 pub(crate) enum Note {
     Invocation(Invocation),
     Counters(Vec<Offer>),
-    /// From the host a request, and from the sampler what it now samples.
+    /// A selection. From the host it is a request, and from the sampler it says what is now being sampled.
     Select {
         period_us: u64,
         counters: Vec<u8>,

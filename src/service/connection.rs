@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use crate::model::{Channel, ConnId, Connection};
 
-/// After this much from one connection, the others get their turn.
+/// After reading this many bytes from one connection, we yield to the others.
 const TURN: usize = 1 << 20;
 
 pub(super) struct Conn {

@@ -24,9 +24,9 @@ use crate::store::Topic;
 
 /// One read empties a socket of the default size.
 const READ_SIZE: usize = 256 << 10;
-/// On leaving, each socket is read at least this often, which takes in twice what one can hold.
+/// At exit, each socket is read at least this many times, which covers twice the size of its buffer.
 const LEAST_LAST_READS: usize = 2 * SOCKET_CAPACITY / READ_SIZE;
-/// How long leaving goes on reading from targets that never pause.
+/// The time limit on those last reads, for a target that never stops sending.
 const LAST_READS: Duration = Duration::from_millis(150);
 
 pub(super) struct Dispatcher {

@@ -81,7 +81,7 @@ enum Request {
 pub struct Handle(mpsc::UnboundedSender<Request>);
 
 impl Handle {
-    /// The engine was given a command, and may have something to send.
+    /// Wakes the service, because the engine was given a command and may have something to send.
     pub(crate) fn look(&self) {
         self.ask(Request::Look);
     }
@@ -194,7 +194,7 @@ pub struct Service {
 
 impl Service {
     /// From here on, a signal waits for [`run`](Self::run) instead of ending the process.
-    /// No other thread may have started yet.
+    /// Call this before starting any other thread, because threads inherit the signal mask.
     pub fn new() -> Result<(Self, Handle), ServiceError> {
         // The usual soft limit is 1,024. Perf needs up to four descriptors for each thread and core of a process.
         let file_limit = FileLimit::raise(64 * MAX_CONNECTIONS)?;

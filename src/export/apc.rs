@@ -1,4 +1,4 @@
-//! Any source's counters as an `.apc` folder, written through the frame ring.
+//! Exports the counters of any source as an `.apc` folder, the layout in which gatord saves a capture.
 //!
 //! A gator capture is copied instead, where it can be: see `session`.
 
@@ -20,10 +20,12 @@ use crate::model::{
     Class, CounterInfo, Fact, Observation, PacketNo, Protocol, Sample, SeriesId, TargetId,
     Timestamp,
 };
+use crate::query::tables::counters::estimate_suffix;
 use crate::store::{Target, TargetData};
 use crate::wire::apc::xml::{Captured, Choice, Rate, write};
 use crate::wire::apc::{Note, Revision};
 
+/// The first counter key. Lower numbers have special meanings in a block counter frame, such as a time or a core.
 const FIRST_KEY: i32 = 4;
 
 pub(super) struct Folder {
@@ -32,24 +34,24 @@ pub(super) struct Folder {
     documents: [File; 3],
     targets: FxHashMap<TargetId, Keyed>,
     next_key: i32,
-    /// Absent until there is a note to write.
+    /// The key of our own counter whose values are [`Note`]s. `None` until the first note is written.
     note_key: Option<i32>,
     finished: Vec<Finished>,
     cores: u32,
 }
 
-/// A target that has had something written.
+/// The counter keys and the clock offset of a target that has had a value written.
 struct Keyed {
     /// Each series' key; 0 until it is first written.
     keys: Vec<i32>,
-    /// Added to each of its times.
+    /// The offset that is added to each of the target's timestamps.
     shift_ns: i64,
 }
 
 struct Finished {
     id: TargetId,
     name: String,
-    /// Each with its key.
+    /// Each counter that was written, with its key.
     counters: Vec<(i32, CounterInfo)>,
 }
 
@@ -70,7 +72,7 @@ impl Folder {
         })
     }
 
-    /// Takes a target's keys out of the map. If it has none yet, its first value is at `time`.
+    /// Takes a target's keys out of the map; the caller puts them back. A new target starts at `time`.
     fn take_keys(&mut self, target: &Target, time: Timestamp) -> Keyed {
         let mut keyed = self.targets.remove(&target.id).unwrap_or_else(|| {
             // A gator capture's times count from its start already, and stay as they are.
@@ -111,15 +113,8 @@ impl Folder {
 
     fn write_note(&mut self, target: &Target, series: SeriesId, time: Timestamp, note: Note) {
         let mut keyed = self.take_keys(target, time);
-        let about = self.entry_of(
-            target,
-            &mut keyed,
-            Sample {
-                series,
-                time,
-                raw: 0,
-            },
-        );
+        let raw = 0;
+        let about = self.entry_of(target, &mut keyed, Sample { series, time, raw });
         self.targets.insert(target.id, keyed);
 
         let key = self.note_key.unwrap_or_else(|| self.new_key());
@@ -133,31 +128,18 @@ impl Folder {
 
     fn documents(&self) -> [String; 3] {
         let is_single = self.finished.len() == 1;
-        let symbol = |key| format!("gatorscope_{key}_value");
-        let infos = self
-            .finished
-            .iter()
-            .flat_map(|Finished { id, name, counters }| {
-                counters.iter().map(move |(key, info)| {
-                    let category = if is_single {
-                        info.category.clone()
-                    } else {
-                        format!("{name} [{id}] {}", info.category).into()
-                    };
-                    let estimate = if info.estimate { " (estimate)" } else { "" };
-                    let name = format!("{}{estimate}", info.name);
-                    (
-                        i64::from(*key),
-                        CounterInfo {
-                            name,
-                            category,
-                            symbol: Some(symbol(key)),
-                            ..info.clone()
-                        },
-                    )
-                })
-            });
-        let mut infos: Vec<_> = infos.collect();
+        let mut infos = Vec::new();
+        for Finished { id, name, counters } in &self.finished {
+            for (key, info) in counters {
+                let mut info = info.clone();
+                if !is_single {
+                    info.category = format!("{name} [{id}] {}", info.category).into();
+                }
+                info.name += estimate_suffix(&info);
+                info.symbol = Some(format!("gatorscope_{key}_value"));
+                infos.push((i64::from(*key), info));
+            }
+        }
         if let Some(key) = self.note_key {
             let notes = CounterInfo {
                 description: "Not a measurement: tells gatorscope which times each rate is over."
@@ -169,6 +151,10 @@ impl Folder {
             infos.push((key.into(), notes));
         }
 
+        let choice = |info: &CounterInfo| Choice {
+            symbol: info.symbol.clone().unwrap_or_default(),
+            ..Choice::default()
+        };
         let captured = Captured {
             revision: Some(Revision::WRITTEN),
             perf: true,
@@ -180,15 +166,7 @@ impl Folder {
             hertz: Rate::Low.hertz(),
             counters: infos
                 .iter()
-                .map(|(key, info)| {
-                    (
-                        *key,
-                        Choice {
-                            symbol: info.symbol.clone().unwrap_or_default(),
-                            ..Choice::default()
-                        },
-                    )
-                })
+                .map(|(key, info)| (*key, choice(info)))
                 .collect(),
             ..Captured::default()
         };
@@ -221,21 +199,13 @@ impl Tap for Folder {
         self.targets.insert(target.id, keyed);
     }
 
-    fn fact(
-        &mut self,
-        TargetData { target, .. }: &TargetData,
-        _: Option<PacketNo>,
-        fact: &Fact<'_>,
-    ) {
+    fn fact(&mut self, data: &TargetData, _: Option<PacketNo>, fact: &Fact<'_>) {
+        let target = &data.target;
         match *fact {
-            // A series' first value is a backlog without being called one.
+            // A restart before the first value needs no note, since readers never take a rate from a first value.
             Fact::Restart(series) if target.stats[series.index()].count > 0 => {
-                self.write_note(
-                    target,
-                    series,
-                    target.stats[series.index()].last.0,
-                    Note::Restart,
-                );
+                let (time, _) = target.stats[series.index()].last;
+                self.write_note(target, series, time, Note::Restart);
             }
             Fact::Observed(series, Observation::Began(time, spread)) => {
                 self.write_note(target, series, time, Note::Began(spread));

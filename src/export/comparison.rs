@@ -1,10 +1,10 @@
 //! A comparison as text, Markdown or JSON.
 
 use super::Form;
-use super::document::Column::{Name, Number, Prose, Word};
-use super::document::{Document, Table, at_most};
+use super::document::{Document, Table};
 use crate::model::units;
-use crate::query::compare::{Comparison, CounterChange, NetworkChange, TimeChange, Verdict};
+use crate::query::compare::{Comparison, NetworkChange, TimeChange, Verdict};
+use crate::query::tables::changes;
 
 /// Without `--top`, a table has every changed row and this many unchanged ones.
 const UNCHANGED: usize = 5;
@@ -52,62 +52,34 @@ fn document(comparison: &Comparison, [before, after]: [&str; 2], top: Option<usi
             document.caveat(doubt);
         }
     }
-    document.section("Counters", counter_table(&comparison.counters, top));
-    if comparison
-        .counters
-        .iter()
-        .any(|counter| counter.figure == "rate")
-    {
+    let counters = &comparison.counters;
+    let table = Table::top(&changes::counters(), counters, top.unwrap_or(usize::MAX));
+    document.section("Counters", table);
+    if counters.iter().any(|counter| counter.figure == "rate") {
         document.sentence("The captures differ in length, so rates per second are compared.");
     }
     document
 }
 
-fn time(nanos: Option<u64>) -> String {
-    nanos.map_or("-".into(), |nanos| units::time(nanos as f64))
-}
-
 fn heading(row: &TimeChange) -> String {
-    let times = match (row.before_ns, row.after_ns, row.change) {
-        (before, after, Some(change)) => format!(
-            "{} to {}, {}",
-            time(before),
-            time(after),
-            units::change(change)
-        ),
-        (before, after, None) => time(before.or(after)),
+    let time = |nanos: Option<u64>| nanos.map_or("-".into(), |nanos| units::time(nanos as f64));
+    let (before, after) = (time(row.before_ns), time(row.after_ns));
+    let times = match row.change {
+        Some(change) => format!("{before} to {after}, {}", units::change(change)),
+        None => time(row.before_ns.or(row.after_ns)),
     };
     format!("{}: {}, {times}", row.name, row.verdict.name())
 }
 
 fn table(heading: &'static str, rows: &[TimeChange], top: Option<usize>) -> Table {
-    let changed = rows
-        .iter()
-        .filter(|row| row.verdict != Verdict::Same)
-        .count();
-    let lines = rows.iter().map(|row| {
-        [
-            row.name.clone(),
-            time(row.before_ns),
-            time(row.after_ns),
-            units::difference(row.difference_ns()),
-            row.change.map_or("-".into(), units::change),
-            row.verdict.name().into(),
-        ]
-    });
-    let columns = [
-        Name(heading),
-        Number("before"),
-        Number("after"),
-        Number("difference"),
-        Number("change"),
-        Word("verdict"),
-    ];
-    Table::new(columns, at_most(top.unwrap_or(changed + UNCHANGED), lines))
+    let changed = rows.iter().filter(|row| row.verdict != Verdict::Same);
+    let top = top.unwrap_or(changed.count() + UNCHANGED);
+    Table::top(&changes::times(heading), rows, top)
 }
 
 /// One sentence for each reason for an `unsure`, naming the rows that it applies to.
 fn doubts(network: &NetworkChange) -> Vec<String> {
+    /// How many rows a sentence names, and how many sentences there may be.
     const NAMED: usize = 3;
     const MOST: usize = 10;
     let mut doubts: Vec<(&str, Vec<&str>)> = Vec::new();
@@ -130,31 +102,4 @@ fn doubts(network: &NetworkChange) -> Vec<String> {
         format!("Unsure of {names}: {why}.")
     });
     sentences.collect()
-}
-
-fn counter_table(counters: &[CounterChange], top: Option<usize>) -> Table {
-    let lines = counters.iter().map(|counter| {
-        let amount = |value: Option<f64>| value.map_or("-".into(), |value| counter.text(value));
-        [
-            counter.name.clone(),
-            counter.category.clone(),
-            counter.figure.into(),
-            amount(counter.before),
-            amount(counter.after),
-            counter.change_text(),
-            counter.quantity().word().into(),
-            counter.note.clone().unwrap_or_default(),
-        ]
-    });
-    let columns = [
-        Name("name"),
-        Name("category"),
-        Word("figure"),
-        Number("before"),
-        Number("after"),
-        Number("change"),
-        Name("units"),
-        Prose("note"),
-    ];
-    Table::new(columns, at_most(top.unwrap_or(usize::MAX), lines))
 }

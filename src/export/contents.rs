@@ -1,6 +1,5 @@
 //! What an export's input holds and lacks, so that an empty or short output can say why.
 
-use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -12,7 +11,7 @@ use crate::model::{
 };
 use crate::store::{Target, TargetData};
 
-/// The most warnings of an export. The report lists the rest.
+/// The most warnings about lost data that an export prints. The user is referred to the report for the rest.
 const MAX_LOSSES: usize = 10;
 
 /// Counts of what the input has held so far. They are kept here because the engine drops old targets.
@@ -29,20 +28,20 @@ pub(super) struct Contents {
     pub(super) caveats: Vec<String>,
     losses: Vec<Loss>,
     has_more_losses: bool,
-    /// What the format could not take of the input, and why.
+    /// A warning that says which of the input the format could not hold, and why.
     pub(super) left_out: Option<String>,
 }
 
 /// Something wrong with the input that leaves the output short.
 #[derive(Debug)]
 struct Loss {
-    /// Absent for a flaw of the file.
+    /// Which finding this is. `None` for damage to the file itself.
     finding: Option<(TargetId, FindingKind, Cause)>,
     message: String,
 }
 
 impl Contents {
-    /// Fails if `format` holds nothing of what there is, and names one that would.
+    /// Fails if the input has nothing that `format` can hold. The error suggests a format that can hold what it has.
     pub(crate) fn check_rows(&self, format: Format, part: &CountedPart) -> Result<(), ExportError> {
         let (rows, wanted) = match format {
             Format::Csv | Format::Apc => (self.samples, "counter samples"),
@@ -115,11 +114,7 @@ impl Contents {
     }
 
     fn add_loss(&mut self, loss: Loss) {
-        if self
-            .losses
-            .iter()
-            .any(|known| known.message == loss.message)
-        {
+        if self.losses.iter().any(|old| old.message == loss.message) {
             return;
         }
         if self.losses.len() < MAX_LOSSES {
@@ -172,7 +167,7 @@ impl Tap for Tally {
         self.contents.lock().samples += samples.len() as u64;
     }
 
-    fn fact(&mut self, target_data: &TargetData, _: Option<PacketNo>, fact: &Fact<'_>) {
+    fn fact(&mut self, data: &TargetData, _: Option<PacketNo>, fact: &Fact<'_>) {
         match fact {
             Fact::Inference(inference)
                 if inference.whole.is_some() || !inference.runs.is_empty() =>
@@ -184,9 +179,7 @@ impl Tap for Tally {
             Fact::Activity(_, _, Activity::Sampled(..)) => self.contents.lock().stacks += 1,
             Fact::Finding(report) if self.is_at_hole && report.kind == FindingKind::Missing => {}
             Fact::Finding(report) if report.kind.qualifies_numbers() => {
-                self.contents
-                    .lock()
-                    .add_finding(target_data.target.id, report);
+                self.contents.lock().add_finding(data.target.id, report);
             }
             _ => {}
         }
@@ -194,9 +187,5 @@ impl Tap for Tally {
 
     fn flush(&mut self) {
         self.is_at_hole = false;
-    }
-
-    fn finish(self: Box<Self>) -> io::Result<()> {
-        Ok(())
     }
 }

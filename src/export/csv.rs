@@ -49,16 +49,13 @@ fn middle(target: TargetId, process: &str, counter: &Counter) -> Vec<u8> {
         counter.id.to_string(),
         inert(&info.category),
         inert(&info.name),
-        counter
-            .core
-            .map(|core| core.to_string())
-            .unwrap_or_default(),
+        counter.core.map_or(String::new(), |core| core.to_string()),
         info.class.name().into(),
         inert(info.units.as_deref().unwrap_or_default()),
     ])
 }
 
-/// Columns as they stand inside a row, each with its comma after it.
+/// Some columns of a CSV row, quoted where necessary, each followed by a comma.
 pub(super) fn quoted_columns<const N: usize>(columns: [String; N]) -> Vec<u8> {
     let mut row = Vec::new();
     let mut writer = csv::WriterBuilder::new()

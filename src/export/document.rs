@@ -5,40 +5,20 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::append;
 use crate::model::text::shorten;
+use crate::query::tables::{CellKind, Schema};
 
-/// No line of text is wider.
+/// The most columns that a line of a text report may have.
 const WIDTH: usize = 120;
 /// A column is not narrowed below this.
 const NARROWEST: usize = 8;
+/// The spaces between two columns.
 const GAP: usize = 2;
 const INDENT: &str = "  ";
 
-/// A column, by its heading and what it holds.
-#[derive(Clone, Copy)]
-pub(super) enum Column {
-    Number(&'static str),
-    /// Our own short words.
-    Word(&'static str),
-    /// A peer's text, which loses its middle if it is too long.
-    Name(&'static str),
-    /// Wraps if it is too long.
-    Prose(&'static str),
-}
-
-impl Column {
-    fn heading(self) -> &'static str {
-        match self {
-            Self::Number(heading)
-            | Self::Word(heading)
-            | Self::Name(heading)
-            | Self::Prose(heading) => heading,
-        }
-    }
-}
-
-/// Every row has a cell for each column. Columns with nothing in them are left out.
+/// A table's text. Every row has a cell for each column.
 pub(super) struct Table {
-    columns: Vec<Column>,
+    /// Each column's kind and title.
+    columns: Vec<(CellKind, &'static str)>,
     rows: Vec<Vec<String>>,
 }
 
@@ -51,58 +31,73 @@ enum Block {
     Table(Table),
 }
 
-/// A report, before its form is chosen. Any of its text may be a peer's.
+/// A report that can be written as text or as Markdown. Any of its text may come from a peer, so Markdown escapes it all.
 #[derive(Default)]
 pub(super) struct Document {
     blocks: Vec<Block>,
 }
 
 impl Table {
-    pub(super) fn new<const N: usize>(
-        columns: [Column; N],
-        rows: impl IntoIterator<Item = [String; N]>,
+    /// Leaves out the columns that have nothing in them.
+    pub(super) fn new(
+        mut columns: Vec<(CellKind, &'static str)>,
+        mut rows: Vec<Vec<String>>,
     ) -> Self {
-        let rows: Vec<_> = rows.into_iter().collect();
-        let is_used: [bool; N] =
-            std::array::from_fn(|nth| rows.iter().any(|row| !row[nth].is_empty()));
-        fn used<T, const N: usize>(items: [T; N], is_used: [bool; N]) -> Vec<T> {
-            items
-                .into_iter()
-                .zip(is_used)
-                .filter_map(|(item, is_used)| is_used.then_some(item))
-                .collect()
+        for nth in (0..columns.len()).rev() {
+            if rows.iter().all(|row| row[nth].is_empty()) {
+                columns.remove(nth);
+                for row in &mut rows {
+                    row.remove(nth);
+                }
+            }
         }
-        Self {
-            columns: used(columns, is_used),
-            rows: rows.into_iter().map(|row| used(row, is_used)).collect(),
-        }
+        Self { columns, rows }
     }
 
-    fn has_headings(&self) -> bool {
-        self.columns
-            .iter()
-            .any(|column| !column.heading().is_empty())
+    pub(super) fn of<'r, R: 'r>(
+        schema: &Schema<'_, R>,
+        rows: impl IntoIterator<Item = &'r R>,
+    ) -> Self {
+        let columns = || schema.0.iter().filter(|column| column.is_in_report);
+        let cells = |row| Vec::from_iter(columns().map(|column| (column.cell)(row).text));
+        let headings = columns().map(|column| (column.kind, column.title));
+        Self::new(headings.collect(), rows.into_iter().map(cells).collect())
+    }
+
+    /// The first `top` rows, and then a row that says how many were left out.
+    pub(super) fn top<R>(schema: &Schema<'_, R>, rows: &[R], top: usize) -> Self {
+        let mut table = Self::of(schema, rows.iter().take(top));
+        if rows.len() > top {
+            if table.columns.is_empty() {
+                table.columns.push((schema.0[0].kind, schema.0[0].title));
+            }
+            let mut last = vec![String::new(); table.columns.len()];
+            last[0] = format!("({} more)", rows.len() - top);
+            table.rows.push(last);
+        }
+        table
+    }
+
+    fn titles(&self) -> impl Iterator<Item = &'static str> {
+        self.columns.iter().map(|(_, title)| *title)
+    }
+
+    fn kinds(&self) -> impl Iterator<Item = CellKind> {
+        self.columns.iter().map(|(kind, _)| *kind)
     }
 
     /// The columns' widths. To fit in `room`, the widest column of names or prose is narrowed first.
     fn widths(&self, room: usize) -> Vec<usize> {
-        let mut widths: Vec<_> = self
-            .columns
-            .iter()
-            .map(|column| column.heading().len())
-            .collect();
+        let mut widths = Vec::from_iter(self.titles().map(str::len));
         for row in &self.rows {
             for (width, cell) in widths.iter_mut().zip(row) {
                 *width = cell.width().clamp(*width, room.max(*width));
             }
         }
         while widths.iter().sum::<usize>() + GAP * widths.len() > room + GAP {
-            let flexible = widths
-                .iter_mut()
-                .zip(&self.columns)
-                .filter(|(width, column)| {
-                    **width > NARROWEST && matches!(column, Column::Name(_) | Column::Prose(_))
-                });
+            let flexible = widths.iter_mut().zip(self.kinds()).filter(|(width, kind)| {
+                **width > NARROWEST && matches!(kind, CellKind::Name | CellKind::Prose)
+            });
             let Some((widest, _)) = flexible.max_by_key(|(width, _)| **width) else {
                 break;
             };
@@ -119,21 +114,20 @@ impl Table {
         let widths = self.widths(WIDTH - indent);
         let mut table = comfy_table::Table::new();
         table.load_style(presets::NOTHING);
-        if self.has_headings() {
-            table.set_header(self.columns.iter().map(|column| column.heading()));
+        if self.titles().any(|title| !title.is_empty()) {
+            table.set_header(self.titles());
         }
         for row in &self.rows {
-            table.add_row(row.iter().zip(&self.columns).zip(&widths).map(
-                |((cell, column), width)| match column {
-                    Column::Name(_) => shorten(cell, *width, "..").into_owned(),
-                    Column::Prose(_) => textwrap::fill(cell, *width),
-                    Column::Number(_) | Column::Word(_) => cell.clone(),
-                },
-            ));
+            let cells = row.iter().zip(self.kinds()).zip(&widths);
+            table.add_row(cells.map(|((cell, kind), width)| match kind {
+                CellKind::Name => shorten(cell, *width, "..").into_owned(),
+                CellKind::Prose => textwrap::fill(cell, *width),
+                _ => cell.clone(),
+            }));
         }
-        for (shown, column) in table.column_iter_mut().zip(&self.columns) {
+        for (shown, kind) in table.column_iter_mut().zip(self.kinds()) {
             shown.set_padding((0, GAP as u16));
-            if let Column::Number(_) = column {
+            if kind == CellKind::Number {
                 shown.set_cell_alignment(CellAlignment::Right);
             }
         }
@@ -144,55 +138,23 @@ impl Table {
         /// A longer name would make the table wider than a pull request's page.
         const LONGEST_NAME: usize = 60;
         let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-        let rule = |column: &Column| {
-            if let Column::Number(_) = column {
-                "---:"
-            } else {
-                "---"
-            }
+        let rule = |kind| match kind {
+            CellKind::Number => "---:".into(),
+            _ => "---".into(),
+        };
+        let cell = |(text, kind): (&String, CellKind)| match kind {
+            CellKind::Name if !text.is_empty() => code(&shorten(text, LONGEST_NAME, "..")),
+            _ => escape(text),
         };
 
-        let mut out = line(
-            self.columns
-                .iter()
-                .map(|column| column.heading().into())
-                .collect(),
-        );
-        out += &line(
-            self.columns
-                .iter()
-                .map(|column| rule(column).into())
-                .collect(),
-        );
+        let mut out = line(self.titles().map(String::from).collect());
+        out += &line(self.kinds().map(rule).collect());
         for row in &self.rows {
-            let cells = row
-                .iter()
-                .zip(&self.columns)
-                .map(|(cell, column)| match column {
-                    Column::Name(_) if !cell.is_empty() => {
-                        code(&shorten(cell, LONGEST_NAME, "..")).replace('|', "\\|")
-                    }
-                    _ => escape(cell).replace('|', "\\|"),
-                });
-            out += &line(cells.collect());
+            let cells = row.iter().zip(self.kinds()).map(cell);
+            out += &line(cells.map(|text| text.replace('|', "\\|")).collect());
         }
         out
     }
-}
-
-/// Keeps the first `top` rows, and adds a row that says how many were left out.
-pub(super) fn at_most<const N: usize>(
-    top: usize,
-    rows: impl ExactSizeIterator<Item = [String; N]>,
-) -> Vec<[String; N]> {
-    let left_out = rows.len().saturating_sub(top);
-    let mut kept: Vec<_> = rows.take(top).collect();
-    if left_out > 0 {
-        let mut last = [const { String::new() }; N];
-        last[0] = format!("({left_out} more)");
-        kept.push(last);
-    }
-    kept
 }
 
 /// A code span, in which nothing is markup, a link or a mention.
@@ -289,21 +251,20 @@ impl Document {
 
 #[cfg(test)]
 mod tests {
+    use super::CellKind::{Name, Number, Prose, Word};
     use super::*;
 
     fn document(name: &str) -> Document {
         let mut document = Document::default();
         document.sentence(format!("The slowest is {name}."));
-        let columns = [
-            Column::Name("layer"),
-            Column::Word("unused"),
-            Column::Prose("why"),
-            Column::Number("runs"),
+        let columns = vec![
+            (Name, "layer"),
+            (Word, "unused"),
+            (Prose, "why"),
+            (Number, "runs"),
         ];
-        document.table(Table::new(
-            columns,
-            [[name.into(), String::new(), name.into(), "7".into()]],
-        ));
+        let row = [name, "", name, "7"].map(String::from);
+        document.table(Table::new(columns, vec![row.into()]));
         document
     }
 

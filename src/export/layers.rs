@@ -37,11 +37,9 @@ impl LayerRows {
             String::new()
         };
         let network = data.profile.network_name(inference.network);
-        // Quoting is slow, and only a network in a gator capture needs it, being named after its program.
-        let start = match network
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || byte == b' ')
-        {
+        // Quoting is slow, so plain names skip it. Only a network in a gator capture has a program's name in its own.
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b' ';
+        let start = match network.bytes().all(is_plain) {
             true => format!("{},{network},{number},", data.target.id).into_bytes(),
             false => quoted_columns([data.target.id.to_string(), inert(network), number]),
         };
@@ -51,11 +49,8 @@ impl LayerRows {
         let mut digits = itoa::Buffer::new();
         for run in &inference.runs {
             out.extend_from_slice(&start);
-            out.extend_from_slice(
-                middles
-                    .entry(run.layer)
-                    .or_insert_with(|| middle(data, run.layer)),
-            );
+            let columns = middles.entry(run.layer);
+            out.extend_from_slice(columns.or_insert_with(|| middle(data, run.layer)));
             out.extend_from_slice(thread.as_bytes());
             out.extend_from_slice(digits.format(run.start.0).as_bytes());
             out.push(b',');
@@ -69,18 +64,13 @@ impl LayerRows {
 fn middle(data: &TargetData, id: Option<LayerId>) -> Vec<u8> {
     let layer = id.and_then(|id| data.profile.layer(id));
     let operator = layer.and_then(|layer| layer.operator.as_ref());
+    let backend = layer.and_then(|layer| layer.backend.as_deref());
     quoted_columns([
         inert(data.profile.layer_name(id)),
         inert(layer.map_or(LayerKind::UNNAMED, |layer| layer.kind.as_str())),
-        inert(
-            layer
-                .and_then(|layer| layer.backend.as_deref())
-                .unwrap_or_default(),
-        ),
+        inert(backend.unwrap_or_default()),
         data.profile.measure(id).name().into(),
-        operator
-            .map(|operator| operator.macs.to_string())
-            .unwrap_or_default(),
+        operator.map_or(String::new(), |operator| operator.macs.to_string()),
     ])
 }
 

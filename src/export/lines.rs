@@ -7,7 +7,7 @@ use crate::wire::{self, Coverage, Dissector, FieldTree, Packet, Run};
 const MAX_HEX: usize = 1 << 20;
 const DIGITS: &[u8; 16] = b"0123456789abcdef";
 
-/// Whom reports and plain mode's lines are written for.
+/// The form of plain mode's lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
     /// Aligned text, for people.
@@ -47,7 +47,7 @@ impl Clock {
         self.epoch = self.epoch.or(at);
     }
 
-    /// Absent for a file that keeps no arrival times.
+    /// The seconds up to `at`. `None` for a file that keeps no arrival times.
     pub(crate) fn seconds(&mut self, at: Arrival) -> Option<f64> {
         if !at.is_known() {
             return None;
@@ -70,7 +70,7 @@ pub(super) struct PacketLines {
     style: Style,
     /// What all lines of the current run start with.
     prefix: Vec<u8>,
-    /// The last kind of packet, and what its lines say about it.
+    /// The previous packet's kind, with the text that a line has for that kind.
     kind: (Option<Kind>, Vec<u8>),
     summary: String,
 }

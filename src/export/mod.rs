@@ -1,4 +1,4 @@
-//! The same data without a screen: reports, plain mode's lines, and files for other tools.
+//! Output without a screen: reports, plain mode's lines, and files for other tools.
 
 mod apc;
 pub(crate) mod comparison;
@@ -6,6 +6,7 @@ mod contents;
 mod csv;
 mod document;
 mod folded;
+mod format;
 mod layers;
 mod lines;
 mod packets;
@@ -22,149 +23,16 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub(crate) use format::{ExportError, Format};
 pub use lines::Style;
 pub(crate) use lines::printable;
 pub(crate) use plain::Plain;
 pub use report::{Form, Reporter};
 
 use self::contents::{Contents, Tally};
-use crate::capture::{Draft, Inputs, OutputError, Receiver, is_stdout};
-use crate::engine::{Engine, Settings, UnusedModel};
+use crate::capture::{Draft, Inputs, Receiver, is_stdout};
+use crate::engine::{Engine, Settings};
 use crate::store::Retention;
-
-/// Extensions that promise a format or a compression that we never write.
-const FOREIGN_EXTENSIONS: [&str; 9] = [
-    "json", "gz", "zip", "xz", "zst", "bz2", "svg", "html", "xlsx",
-];
-
-/// What a capture can be exported as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Format {
-    Csv,
-    Layers,
-    Spans,
-    Folded,
-    Jsonl,
-    Perfetto,
-    Pcapng,
-    Apc,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum ExportError {
-    #[error(
-        "cannot tell a format from the name {0:?}: end it in .csv, .jsonl, .pftrace, .folded, .pcapng or .apc, or give --format"
-    )]
-    UnknownFormat(String),
-    #[error(
-        "{0:?} would get JSON lines, which JSON readers do not open: end it in .jsonl, or use `report --json` for one JSON document"
-    )]
-    NotJson(String),
-    #[error("the name {0:?} promises another format than {name}: end it in .{end}", name = .1.name(), end = .1.extension())]
-    Misnamed(String, Format),
-    #[error("an .apc capture is a folder, so it cannot go to the standard output")]
-    FolderToStdout,
-    #[error(transparent)]
-    Output(#[from] OutputError),
-    #[error("cannot read the capture: {0}")]
-    Input(io::Error),
-    #[error("nothing was written: {0}")]
-    NoRows(String),
-    #[error(transparent)]
-    Model(#[from] UnusedModel),
-}
-
-impl Format {
-    pub(crate) const ALL: [Self; 8] = [
-        Self::Csv,
-        Self::Layers,
-        Self::Spans,
-        Self::Folded,
-        Self::Jsonl,
-        Self::Perfetto,
-        Self::Pcapng,
-        Self::Apc,
-    ];
-
-    /// What the user calls it after `--format`.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Csv => "csv",
-            Self::Layers => "layers",
-            Self::Spans => "spans",
-            Self::Folded => "folded",
-            Self::Jsonl => "jsonl",
-            Self::Perfetto => "perfetto",
-            Self::Pcapng => "pcapng",
-            Self::Apc => "apc",
-        }
-    }
-
-    /// What it holds, for help.
-    pub(crate) fn description(self) -> &'static str {
-        match self {
-            Self::Csv => "A row per sample",
-            Self::Layers => "CSV with a row for each execution of a layer",
-            Self::Spans => "CSV with a row for each span",
-            Self::Folded => "Call stacks, for flame-graph tools",
-            Self::Jsonl => "A JSON line per packet",
-            Self::Perfetto => "A trace for ui.perfetto.dev",
-            Self::Pcapng => "A recording",
-            Self::Apc => "A folder laid out as gatord's captures are",
-        }
-    }
-
-    pub(crate) fn is_binary(self) -> bool {
-        matches!(self, Self::Perfetto | Self::Pcapng)
-    }
-
-    /// Whether it holds raw packets, which `--skip`, `--from` and `--to` cannot cut.
-    pub(crate) fn holds_packets(self) -> bool {
-        matches!(self, Self::Jsonl | Self::Pcapng)
-    }
-
-    /// The format of this name, in any letter case.
-    pub(crate) fn named(name: &str) -> Option<Self> {
-        Self::ALL
-            .into_iter()
-            .find(|format| format.name().eq_ignore_ascii_case(name))
-    }
-
-    /// The extension that the manual gives it.
-    fn extension(self) -> &'static str {
-        match self {
-            Self::Layers | Self::Spans => "csv",
-            Self::Perfetto => "pftrace",
-            _ => self.name(),
-        }
-    }
-
-    /// The format to write to `path`: the one that was asked for, or else its extension's, or else CSV for the
-    /// standard output. An extension that promises something else is refused, as its readers would fail.
-    pub(crate) fn for_output(path: &Path, asked: Option<Self>) -> Result<Self, ExportError> {
-        let name = path.display().to_string();
-        let extension = path.extension().unwrap_or_default();
-        let extension = extension.to_string_lossy().to_lowercase();
-        let extension = match &*extension {
-            "ndjson" => "jsonl",
-            "perfetto" | "perfetto-trace" | "pb" | "trace" => "pftrace",
-            other => other,
-        };
-        let mut formats = Self::ALL.into_iter();
-        let named = formats.find(|format| format.extension() == extension);
-        let is_promise = named.is_some() || FOREIGN_EXTENSIONS.contains(&extension);
-
-        match asked.or(named) {
-            None | Some(Self::Jsonl) if extension == "json" => Err(ExportError::NotJson(name)),
-            Some(format) if is_promise && format.extension() != extension => {
-                Err(ExportError::Misnamed(name, format))
-            }
-            Some(format) => Ok(format),
-            None if !is_promise && is_stdout(path) => Ok(Self::Csv),
-            None => Err(ExportError::UnknownFormat(name)),
-        }
-    }
-}
 
 /// An export whose output is open. [`run`](Self::run) writes it.
 pub(crate) struct Export {
@@ -191,6 +59,30 @@ pub(crate) struct Exported {
     pub(crate) warnings: Vec<String>,
 }
 
+/// Adds the tap that writes `format` to `draft`.
+fn attach(
+    engine: &mut Engine,
+    format: Format,
+    draft: &Draft,
+    contents: &Arc<Mutex<Contents>>,
+) -> io::Result<()> {
+    let sink = || draft.open("").map(sink::Sink::new);
+    match format {
+        Format::Csv => engine.add_tap(csv::Csv::new(sink()?)),
+        Format::Layers => engine.add_tap(layers::LayerRows::new(sink()?)),
+        Format::Spans => engine.add_tap(spans::SpanRows::new(sink()?)),
+        Format::Folded => engine.add_tap(folded::Folded {
+            sink: sink()?,
+            contents: Arc::clone(contents),
+        }),
+        Format::Jsonl => engine.add_tap(packets::JsonLines::new(sink()?)),
+        Format::Perfetto => engine.add_tap(perfetto::Perfetto::new(sink()?)),
+        Format::Pcapng => engine.add_tap(packets::Pcapng::new(sink()?)?),
+        Format::Apc => engine.add_tap(apc::Folder::new(draft)?),
+    }
+    Ok(())
+}
+
 impl Export {
     /// Opens the output, which must not be one of `inputs`.
     pub(crate) fn create(
@@ -208,26 +100,7 @@ impl Export {
         let mut engine = Engine::new(Retention::Totals, None);
         engine.settings = settings;
         let contents = Arc::new(Mutex::new(Contents::default()));
-        let file = || draft.open("").map(sink::Sink::new);
-        let attached = match format {
-            Format::Csv => file().map(|sink| engine.add_tap(csv::Csv::new(sink))),
-            Format::Layers => file().map(|sink| engine.add_tap(layers::LayerRows::new(sink))),
-            Format::Spans => file().map(|sink| engine.add_tap(spans::SpanRows::new(sink))),
-            Format::Folded => file().map(|sink| {
-                engine.add_tap(folded::Folded {
-                    sink,
-                    contents: Arc::clone(&contents),
-                })
-            }),
-            Format::Jsonl => file().map(|sink| engine.add_tap(packets::JsonLines::new(sink))),
-            Format::Perfetto => file().map(|sink| engine.add_tap(perfetto::Perfetto::new(sink))),
-            Format::Pcapng => file()
-                .and_then(packets::Pcapng::new)
-                .map(|tap| engine.add_tap(tap)),
-            Format::Apc => apc::Folder::new(&draft).map(|tap| engine.add_tap(tap)),
-        };
-
-        attached.map_err(|why| draft.error(why))?;
+        attach(&mut engine, format, &draft, &contents).map_err(|why| draft.error(why))?;
         let mut copy = None;
         if format == Format::Apc {
             let draft = Draft::folder(path, force, inputs)?;
@@ -249,12 +122,12 @@ impl Export {
         }
     }
 
-    /// Whether it goes to a pipe, a device or the standard output, where nothing can be taken back.
+    /// Whether the output is a pipe, a device or the standard output, where nothing can be taken back.
     pub(crate) fn is_stream(&self) -> bool {
         self.draft.is_stream()
     }
 
-    /// Writes what `replay` plays. It fails rather than give an output with nothing in it.
+    /// Exports the records that `replay` plays. An export that would be empty is an error.
     pub(crate) fn run(
         self,
         replay: impl FnOnce(Receiver<'_>) -> io::Result<()>,

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::lines::{PacketLines, Style};
+use super::report::json::{Connection, counter_rows, introduction, selections};
+use super::report::results;
 use super::report::target::{directory, properties, versions};
-use super::report::{data, results};
 use crate::capture::{Priority, WriteQueue};
 use crate::engine::{Record, Tap};
-use crate::model::{PacketNo, TargetId, Timestamp};
+use crate::model::PacketNo;
 use crate::store::{Entry, Target, TargetData, Topic};
 use crate::wire::{Dissector, Framing, Run};
 
@@ -30,42 +32,17 @@ pub(crate) struct Plain {
     bulk: Vec<u8>,
     summaries: Vec<u8>,
     dropped: Arc<AtomicU64>,
-    /// How many of the dropped lines a notice in the output has counted.
+    /// How many of the dropped lines the output has already reported in a notice.
     reported: u64,
 }
 
-/// A JSON line: what all events have, then what this one has.
+/// A JSON line: the fields that all events have, and then those of this event.
 #[derive(Serialize)]
-struct Event<'a, T> {
-    event: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    time: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    target: Option<TargetId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    packet: Option<PacketNo>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    message: Option<&'a str>,
+struct Event<T> {
+    #[serde(flatten)]
+    common: Value,
     #[serde(flatten)]
     details: T,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Details<'a> {
-    None {},
-    Finding {
-        kind: &'a str,
-    },
-    Mark {
-        time_ns: Timestamp,
-        duration_ns: Option<u64>,
-    },
-    Metadata(data::Introduction<'a>),
-    Directory {
-        counters: Vec<data::CounterRow<'a>>,
-    },
-    Selection(data::Selections),
 }
 
 fn json_line(event: &impl Serialize) -> Vec<u8> {
@@ -106,9 +83,7 @@ impl Plain {
             Style::Text => {
                 format!("({unreported} lines dropped here: the output is too slow)\n").into_bytes()
             }
-            Style::Json => {
-                json_line(&serde_json::json!({ "event": "dropped", "lines": unreported }))
-            }
+            Style::Json => json_line(&json!({ "event": "dropped", "lines": unreported })),
         };
         let is_taken = match unreported {
             0 => self.queue.offer(bytes, priority),
@@ -144,28 +119,24 @@ impl Plain {
 
     fn json_event(&mut self, target: Option<&Target>, entry: &Entry) -> Vec<u8> {
         let details = match (entry.topic, target) {
-            (Topic::Finding(kind), _) => Details::Finding { kind: kind.name() },
-            (Topic::Mark(time_ns, duration_ns), _) => Details::Mark {
-                time_ns,
-                duration_ns,
-            },
-            (Topic::Identified, Some(target)) => Details::Metadata(data::Introduction::of(target)),
-            (Topic::Listed, Some(target)) => Details::Directory {
-                counters: data::counter_rows(target, false),
-            },
-            (Topic::Selection, Some(target)) => Details::Selection(data::Selections::of(target)),
-            _ => Details::None {},
+            (Topic::Finding(kind), _) => json!({ "kind": kind.name() }),
+            (Topic::Mark(time, nanos), _) => json!({ "time_ns": time, "duration_ns": nanos }),
+            (Topic::Identified, Some(target)) => introduction(target),
+            (Topic::Listed, Some(target)) => json!({ "counters": counter_rows(target, false) }),
+            (Topic::Selection, Some(target)) => selections(target),
+            _ => json!({}),
         };
-        let event = entry.topic.name();
-        let time = self.lines.clock.seconds(entry.at);
-        json_line(&Event {
-            event,
-            time,
-            target: entry.target,
-            packet: entry.packet,
-            message: Some(&entry.text),
-            details,
-        })
+        let mut common = json!({
+            "event": entry.topic.name(),
+            "time": self.lines.clock.seconds(entry.at),
+            "target": entry.target,
+            "packet": entry.packet,
+            "message": entry.text,
+        });
+        if let Value::Object(fields) = &mut common {
+            fields.retain(|_, value| !value.is_null());
+        }
+        json_line(&Event { common, details })
     }
 
     fn text_event(&mut self, target: Option<&Target>, entry: &Entry) -> Vec<u8> {
@@ -229,17 +200,10 @@ impl Tap for Plain {
     fn retire(&mut self, target_data: &TargetData) {
         self.summaries.extend(match self.style {
             Style::Text => format!("\n{}", results(target_data, usize::MAX).text()).into_bytes(),
-            Style::Json => {
-                let details = data::Connection::of(target_data, usize::MAX);
-                json_line(&Event {
-                    event: "summary",
-                    time: None,
-                    target: None,
-                    packet: None,
-                    message: None,
-                    details,
-                })
-            }
+            Style::Json => json_line(&Event {
+                common: json!({ "event": "summary" }),
+                details: Connection::of(target_data, usize::MAX),
+            }),
         });
     }
 

@@ -27,9 +27,7 @@ impl Tap for SpanRows {
             data.target.id.to_string(),
             inert(&span.lane),
             inert(&span.name),
-            span.thread
-                .map(|thread| thread.to_string())
-                .unwrap_or_default(),
+            span.thread.map_or(String::new(), |id| id.to_string()),
             span.start.to_string(),
         ]));
         out.extend_from_slice(itoa::Buffer::new().format(span.nanos()).as_bytes());

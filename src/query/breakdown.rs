@@ -21,7 +21,9 @@ const ABOUT_EQUAL: f64 = 0.75;
 const CLEARLY_FASTER: f64 = 0.5;
 /// How many layers of about equal time a sentence names.
 const MOST_NAMED: usize = 4;
-/// How much of a layer's name a sentence gives.
+/// How many layers that are slow for their size get a sentence.
+const MOST_SLOW: usize = 3;
+/// The most characters of a layer's name that a sentence quotes.
 const NAME_WIDTH: usize = 48;
 
 /// What layers are added up by.
@@ -29,6 +31,15 @@ const NAME_WIDTH: usize = 48;
 pub(crate) enum Grouping {
     Kind,
     Backend,
+}
+
+impl Grouping {
+    pub(crate) fn noun(self) -> &'static str {
+        match self {
+            Self::Kind => "kind",
+            Self::Backend => "backend",
+        }
+    }
 }
 
 /// The layers of one kind, or on one backend.
@@ -79,27 +90,17 @@ pub(crate) fn groups(table: &NetworkTable, grouping: Grouping) -> Vec<Group> {
             Grouping::Kind => row.kind.as_str(),
             Grouping::Backend => backend_name(row),
         };
-        groups
-            .entry((name, row.measure == Measure::Wait))
-            .or_default()
-            .add(row);
+        let is_waiting = row.measure == Measure::Wait;
+        let suffix = if is_waiting { row.measure.suffix() } else { "" };
+        let group = groups.entry((name, is_waiting)).or_insert_with(|| Group {
+            name: format!("{name}{suffix}"),
+            is_waiting,
+            ..Group::default()
+        });
+        group.add(row);
     }
 
-    let mut groups: Vec<_> = groups
-        .into_iter()
-        .map(|((name, is_waiting), group)| {
-            let suffix = if is_waiting {
-                Measure::Wait.suffix()
-            } else {
-                ""
-            };
-            Group {
-                name: format!("{name}{suffix}"),
-                is_waiting,
-                ..group
-            }
-        })
-        .collect();
+    let mut groups = Vec::from_iter(groups.into_values());
     groups.sort_by(|a, b| {
         b.share
             .total_cmp(&a.share)
@@ -137,16 +138,14 @@ pub(crate) fn ranked(table: &NetworkTable) -> Vec<&LayerRow> {
 
 /// The slowest layer and those that are about as slow, in the network's order.
 ///
-/// Layers are ranked by their fastest run, because other processes only ever add time: totals and medians
-/// name another layer in each recording. The next layer counts as about equal if it is close to the one
+/// Layers are ranked by their fastest run, because other processes only ever add time: ranking by totals or
+/// medians would pick a different layer in each recording. The next layer counts as about equal if it is close to the one
 /// above it, and its median is close to the slowest layer's time, or beyond.
 pub(crate) fn slowest(table: &NetworkTable) -> Vec<&LayerRow> {
     let mut rows = folded(table);
     rows.retain(|row| row.share > 0.0);
-    let mut times = Vec::from_iter(
-        rows.iter()
-            .map(|row| (row.timing.min_ns, row.timing.median_ns)),
-    );
+    let times_of = |row: &&LayerRow| (row.timing.min_ns, row.timing.median_ns);
+    let mut times = Vec::from_iter(rows.iter().map(times_of));
     times.sort_unstable_by(|a, b| b.cmp(a));
 
     let top = times.first().map_or(0, |(min, _)| *min);
@@ -219,18 +218,16 @@ impl RelativeRates {
         }
 
         let mut relative = FxHashMap::default();
-        for mut rates in by_kind
-            .into_values()
-            .filter(|rates| rates.len() >= FEWEST_PEERS)
-        {
+        by_kind.retain(|_, rates| rates.len() >= FEWEST_PEERS);
+        for mut rates in by_kind.into_values() {
             rates.sort_by(|a, b| a.1.total_cmp(&b.1));
-            let usual = rates[rates.len() / 2].1;
-            relative.extend(rates.iter().map(|(id, rate)| (*id, rate / usual)));
+            let median = rates[rates.len() / 2].1;
+            relative.extend(rates.iter().map(|(id, rate)| (*id, rate / median)));
         }
         relative
     }
 
-    /// 1 for a layer that is as fast as is usual for its kind. Absent if there are too few to tell.
+    /// The layer's rate divided by the median for its kind. `None` if the kind has too few layers.
     pub(crate) fn get(&self, row: &LayerRow) -> Option<f64> {
         self.typical.get(&row.id?).copied()
     }
@@ -253,19 +250,13 @@ pub(crate) fn rate_text(rate: f64) -> String {
 /// How long a network took to get ready, in a sentence.
 pub(crate) fn preparation(preparation: Preparation) -> Option<String> {
     let time = |nanos: u64| units::time(nanos as f64);
-    Some(
-        match (
-            preparation.optimise_ns.map(time),
-            preparation.load_ns.map(time),
-        ) {
-            (Some(optimise), Some(load)) => {
-                format!("Optimised in {optimise}, and loaded in {load}.")
-            }
-            (Some(optimise), None) => format!("Optimised in {optimise}."),
-            (None, Some(load)) => format!("Loaded in {load}."),
-            (None, None) => return None,
-        },
-    )
+    let times = [preparation.optimise_ns, preparation.load_ns];
+    Some(match times.map(|nanos| nanos.map(time)) {
+        [Some(optimise), Some(load)] => format!("Optimised in {optimise}, and loaded in {load}."),
+        [Some(optimise), None] => format!("Optimised in {optimise}."),
+        [None, Some(load)] => format!("Loaded in {load}."),
+        [None, None] => return None,
+    })
 }
 
 /// A caveat for a network whose MACs come from shapes that the application may have resized.
@@ -282,12 +273,8 @@ pub(crate) fn dynamic_shapes(table: &NetworkTable) -> Option<&'static str> {
 }
 
 /// What a reader should know first, in a sentence each. Empty if nothing has run.
-pub(crate) fn answers(table: &NetworkTable) -> Vec<String> {
-    answers_with_remedy(table, "--skip 1")
-}
-
-/// As [`answers`]. `remedy` names the option or key that leaves out a slow first inference.
-pub(super) fn answers_with_remedy(table: &NetworkTable, remedy: &str) -> Vec<String> {
+/// `remedy` names the option or key that leaves out a slow first inference.
+pub(crate) fn answers(table: &NetworkTable, remedy: &str) -> Vec<String> {
     let rows = ranked(table);
     let slowest = slowest(table);
     let Some(largest) = rows.first().filter(|row| row.share > 0.0) else {
@@ -322,11 +309,8 @@ pub(super) fn answers_with_remedy(table: &NetworkTable, remedy: &str) -> Vec<Str
     }
 
     let rates = RelativeRates::of(table);
-    for row in rows
-        .iter()
-        .filter(|row| rates.is_slow_for_its_size(row))
-        .take(3)
-    {
+    let slow = rows.iter().filter(|row| rates.is_slow_for_its_size(row));
+    for row in slow.take(MOST_SLOW) {
         if let (Some(rate), Some(relative)) = (row.rate(), rates.get(row)) {
             answers.push(format!(
                 "{} is slow for its size: {} MACs a second, {:.0}% of what is usual for {} here.",

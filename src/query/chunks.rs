@@ -7,7 +7,7 @@ use crate::engine::Shared;
 use crate::model::PacketNo;
 use crate::store::Chunk;
 
-/// The chunks that hold `range`, one at a time, so that none is kept from being recycled.
+/// The chunks that hold `range`, loaded one at a time, because the store cannot reuse a chunk's memory while we hold it.
 pub(super) fn chunks(
     engine: &Shared,
     mut range: Range<PacketNo>,

@@ -5,7 +5,7 @@ use crate::store::Target;
 
 /// A per-core delta, added up.
 pub(crate) struct AcrossCores<'a> {
-    /// That of its first core.
+    /// The counter of the first core, whose id and name stand for all of them.
     pub(crate) counter: &'a Counter,
     pub(crate) cores: usize,
     pub(crate) samples: u64,

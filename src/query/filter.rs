@@ -1,4 +1,4 @@
-//! What a filter or a search asks of a packet.
+//! The packet filter, which the Traffic screen's filter and search both use.
 
 use rustc_hash::FxHashMap;
 
@@ -11,7 +11,7 @@ use crate::store::Chunk;
 #[derive(Clone, Debug)]
 pub struct PacketFilter {
     pub(crate) text: String,
-    /// Each with whether it must hold, or must not.
+    /// Each term, with `false` if it was negated by `!`.
     terms: Vec<(Term, bool)>,
 }
 
@@ -39,7 +39,7 @@ impl PacketFilter {
             terms.push((Term::contains(text)?, true));
         }
 
-        // The cheap ones first.
+        // Put the cheap terms first, so that most packets are rejected before they are decoded or searched.
         terms.sort_by_key(|(term, _)| matches!(term, Term::Counter(_) | Term::Contains(..)));
         Ok(Self {
             text: text.trim().into(),
@@ -47,12 +47,12 @@ impl PacketFilter {
         })
     }
 
-    /// It asks only for some text or bytes.
+    /// Whether the filter does nothing but search for some text or bytes.
     pub(crate) fn is_search(&self) -> bool {
         matches!(self.terms[..], [(Term::Contains(..), true)])
     }
 
-    /// Where in a packet the text that it asks for is.
+    /// The offset in a packet of the text that the filter searches for.
     pub(crate) fn place_in(&self, bytes: &[u8]) -> Option<usize> {
         self.terms.iter().find_map(|term| match term {
             (Term::Contains(regex, _), true) => regex.find(bytes).map(|found| found.start()),
@@ -64,7 +64,7 @@ impl PacketFilter {
     pub(crate) fn scan(&self, engine: &Shared, chunk: &Chunk, mut found: impl FnMut(usize)) {
         // By connection, since the sources of one target have different dissectors.
         let mut contexts = FxHashMap::default();
-        // By term, for the current streak: the answer, if it is the same for every packet.
+        // A streak is consecutive packets of one kind. This has each term's answer, if the whole streak shares it.
         let mut alike = Vec::new();
         for (target, run) in chunk.runs() {
             let context = contexts
@@ -74,7 +74,7 @@ impl PacketFilter {
             let mut is_possible = false;
             context.in_run.clear();
             for (number, packet) in run.packets() {
-                // What holds for one packet of a kind holds for the next, so it is asked once a streak.
+                // Terms that depend only on a packet's kind are evaluated once for each streak.
                 let tag = Some(run.framing.tag(packet.bytes));
                 if streak != tag {
                     streak = tag;

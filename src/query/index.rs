@@ -1,9 +1,8 @@
-//! Which packets pass the filter, a bit each, worked out in the background from the newest back.
+//! An index of the packets that pass the filter, with one bit for each. A worker thread builds it, newest packets first.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-
 use std::time::{Duration, Instant};
 
 use super::chunks::chunks;
@@ -12,7 +11,7 @@ use crate::engine::Shared;
 use crate::model::PacketNo;
 use crate::store::{Chunk, Extent};
 
-/// Indexing hands in what it has after this long, so that results show as they come.
+/// Indexing returns its results so far after this long, so that the screen can show them as they come.
 const TIME_SLICE: Duration = Duration::from_millis(30);
 
 /// The matches in one chunk.
@@ -81,7 +80,7 @@ impl Bitmap {
 /// A filter, and the matches that have been found for it so far.
 pub(crate) struct FilterIndex {
     pub(crate) filter: Arc<PacketFilter>,
-    /// By first number.
+    /// Keyed by the number of each chunk's first packet.
     bitmaps: BTreeMap<PacketNo, Bitmap>,
     pub(crate) state: IndexState,
 }

@@ -12,6 +12,7 @@ mod index;
 mod overview;
 mod recall;
 mod search;
+pub(crate) mod tables;
 mod term;
 
 pub use filter::PacketFilter;

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use super::TargetExcerpt;
-use super::breakdown::{self, Group, Grouping, RelativeRates};
+use super::breakdown::{self, Group, Grouping};
+use super::tables::layers::LayerColumns;
 use crate::engine::Shared;
 use crate::model::{NetworkId, TargetId};
 use crate::store::{NetworkTable, Profile};
@@ -20,7 +21,7 @@ pub(crate) struct Subject {
     pub(crate) network: NetworkId,
     /// The chosen range. Absent for all the inferences that the store counts.
     pub(crate) excerpt: Option<Arc<TargetExcerpt>>,
-    /// How often the statistics have been started afresh; absent if they cover everything.
+    /// How many times the user has reset the statistics; `None` if they cover the whole capture.
     pub(crate) restarts: Option<u64>,
 }
 
@@ -51,7 +52,7 @@ impl Subject {
     }
 }
 
-/// A network's table, and what follows from it.
+/// A network's table, with the sentences, totals and columns that are derived from it.
 #[derive(Debug)]
 pub(crate) struct Overview {
     pub(crate) subject: Subject,
@@ -64,7 +65,7 @@ pub(crate) struct Overview {
     pub(crate) answers: Vec<String>,
     pub(crate) kinds: Vec<Group>,
     pub(crate) backends: Vec<Group>,
-    pub(crate) rates: RelativeRates,
+    pub(crate) columns: LayerColumns,
 }
 
 impl Overview {
@@ -94,10 +95,10 @@ impl Overview {
             slowest = slowest.and_then(|number| excerpt.number(number));
         }
         Some(Self {
-            answers: breakdown::answers_with_remedy(&table, "a range (m)"),
+            answers: breakdown::answers(&table, "a range (m)"),
             kinds: breakdown::groups(&table, Grouping::Kind),
             backends: breakdown::groups(&table, Grouping::Backend),
-            rates: RelativeRates::of(&table),
+            columns: LayerColumns::of(&table),
             subject,
             edition,
             table,

@@ -13,7 +13,7 @@ use crate::wire::{Dissector, Framing, Packet};
 
 #[derive(Clone, Debug)]
 pub(super) enum Term {
-    /// A number, or part of a name, for each of these three. Any of the list will do.
+    /// `Target`, `Kind` and `Counter` hold numbers or parts of names, and match if any of them does.
     Target(Vec<String>),
     Kind(Vec<String>),
     Counter(Vec<Pattern>),
@@ -28,9 +28,9 @@ pub(super) struct Context {
     id: TargetId,
     name: String,
     dissector: Arc<dyn Dissector>,
-    /// By term: whether its text is anywhere in the current run.
+    /// Whether a term's text is anywhere in the current run, cached by the term's index.
     pub(super) in_run: FxHashMap<usize, bool>,
-    /// By term and counter number.
+    /// Whether a counter matches, cached by the term's index and the counter's number.
     wanted: FxHashMap<(usize, i64), bool>,
 }
 
@@ -119,7 +119,7 @@ impl Term {
         Ok(Self::Contains(regex, text.to_lowercase()))
     }
 
-    /// The answer for every packet of this one's kind in `run`, if they all have the same.
+    /// The term's answer for all packets in `run` of the same kind as `packet`. `None` if each must be tested.
     pub(super) fn for_kind(
         &self,
         nth: usize,

@@ -37,7 +37,7 @@ pub(crate) use stacks::{Context, CountedStacks, SpanSets};
 pub use stacks::{RawStacks, Stacks};
 pub(crate) use stats::Stats;
 pub use target::Target;
-pub(crate) use target::{Finding, KindRow, OtherSource};
+pub(crate) use target::{Finding, KindRow};
 pub use target_data::TargetData;
 pub use threads::Threads;
 

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 
 use super::{Limited, Window};
 use crate::model::{Span, Timestamp};
@@ -19,7 +18,7 @@ const OTHER_NAMES: &str = "(other names)";
 const MAX_RECENT: usize = 1 << 16;
 
 /// All spans of one name.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SpanTotal {
     /// The name, with control characters removed.
     pub name: Arc<str>,
@@ -34,7 +33,6 @@ pub struct SpanTotal {
     /// When the longest began.
     pub worst_start_ns: Timestamp,
     /// The lane of the longest span, which the charts scroll to.
-    #[serde(skip)]
     pub worst_lane: Arc<str>,
 }
 

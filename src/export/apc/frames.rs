@@ -8,8 +8,9 @@ use crate::model::{Arrival, Timestamp};
 use crate::wire::apc::ring::{Config, Consumer, Destination, Producer, ring};
 use crate::wire::apc::{Block, FrameType, Revision, Summary};
 
+/// The size in bytes of the ring buffer that packs blocks into frames. It must be a power of two.
 const RING: usize = 256 << 10;
-/// A block ends here, so that it always fits the ring.
+/// A block is ended once it has this many bytes, so that it always fits the ring.
 const LARGEST_BLOCK: usize = 4096;
 /// Cores and threads report out of order, so this many values are seen before the origin is chosen.
 const LOOKAHEAD: usize = 1 << 19;
@@ -38,7 +39,7 @@ pub(super) struct Frames {
     origin: Origin,
     producer: Producer,
     consumer: Consumer,
-    /// The values of one time. The time is absent while it is empty.
+    /// The block being built, whose values all have the timestamp `time`. That is `None` before the first value.
     block: Block,
     time: Option<Timestamp>,
     /// The core that the next value would land on, if all readers agree on that.
@@ -72,14 +73,14 @@ impl Frames {
         }
     }
 
-    /// Makes room for a target whose times begin at `start`, and returns what to add to them.
+    /// Registers a target whose timestamps begin at `start`, and returns the offset to add to them.
     pub(crate) fn admit(&mut self, start: Timestamp) -> i64 {
         match &mut self.origin {
             Origin::Undecided(_, earliest) => {
                 *earliest = Some(earliest.map_or(start, |earliest| earliest.min(start)));
                 0
             }
-            // One that begins before the origin has another clock.
+            // A target that begins before the origin must use another clock, so it is shifted to start there.
             Origin::Fixed(origin) => origin.since(start).max(0),
         }
     }
@@ -107,12 +108,8 @@ impl Frames {
             return;
         };
         let held = std::mem::take(held);
-        let origin = held
-            .iter()
-            .map(|entry| entry.time)
-            .chain(*earliest)
-            .min()
-            .unwrap_or_default();
+        let times = held.iter().map(|entry| entry.time);
+        let origin = times.chain(*earliest).min().unwrap_or_default();
         self.origin = Origin::Fixed(origin);
 
         let summary = Summary {
@@ -133,15 +130,8 @@ impl Frames {
     }
 
     #[inline]
-    fn write(
-        &mut self,
-        Entry {
-            time,
-            core,
-            key,
-            value,
-        }: Entry,
-    ) {
+    fn write(&mut self, entry: Entry) {
+        let Entry { time, core, .. } = entry;
         if self.time != Some(time) || self.block.bytes().len() >= LARGEST_BLOCK {
             self.end_block();
             self.block.time(time);
@@ -150,7 +140,7 @@ impl Frames {
         if self.core.replace(core) != Some(core) {
             self.block.core(core);
         }
-        self.block.value(key, value);
+        self.block.value(entry.key, entry.value);
     }
 
     fn end_block(&mut self) {
@@ -162,7 +152,8 @@ impl Frames {
         }
         self.block.clear();
 
-        // A core holds past a time, but not into the next frame, and Arm's notes say that a time resets it.
+        // Readers disagree on whether a timestamp resets the current core to 0, and a new frame always does.
+        // So any other core is stated again in the next block.
         if self.core != Some(0) {
             self.core = None;
         }

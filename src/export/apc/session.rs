@@ -1,6 +1,7 @@
-//! A gator capture as an `.apc` folder with gatord's own frames and XML, and when that cannot be.
+//! Exports a gator capture as an `.apc` folder by copying gatord's own frames and XML.
 //!
-//! A folder holds one capture, has no way to show a hole, and its frames cannot be cut at a time.
+//! That is not always possible: a folder holds one capture, it cannot show that packets are missing, and its
+//! frames cannot be cut at a given time. The export then falls back to writing only counters.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -21,7 +22,7 @@ use crate::wire::apc::xml::Document;
 use crate::wire::apc::{FrameType, live};
 use crate::wire::{ByteOrder, Dissector, Framing, Run};
 
-/// A folder's documents that reading it does not need, and which therefore no record carries.
+/// The documents that we skip when we read a folder. No record carries them, so they are copied from the input's files.
 const UNREAD_DOCUMENTS: [&str; 2] = ["counters.xml", "session.xml"];
 
 /// Documents by file name.
@@ -29,13 +30,13 @@ type Documents = FxHashMap<&'static str, Arc<[u8]>>;
 
 /// Which folder the export should publish.
 pub(in crate::export) enum Verdict {
-    /// The copy.
+    /// The copy of gatord's frames.
     Whole(Draft),
-    /// The one that holds only counters. If that leaves something out, these words say why.
+    /// The folder that holds only counters, with a warning if that leaves something out.
     Counters(Option<String>),
 }
 
-/// Copies one capture while the input is read. Only at the end is it known whether the copy will do.
+/// Copies one capture while the input is read. Whether the copy can be used is known only at the end.
 pub(in crate::export) struct SessionCopy {
     draft: Draft,
     copier: Arc<Mutex<Copier>>,
@@ -131,7 +132,7 @@ impl SessionCopy {
 struct Stream {
     channel: Channel,
     has_frames: bool,
-    /// How much of a live frame that comes in raw parts is still to come. Absent once framing is lost.
+    /// The bytes still to come of an oversized live frame, which arrives in raw pieces. `None` once framing is lost.
     raw_left: Option<usize>,
     has_hole: bool,
 }
@@ -147,6 +148,7 @@ struct Copied {
 struct Copier {
     data: Sink,
     chosen: Option<NonZeroUsize>,
+    /// Whether `--skip`, `--from` or `--to` was given.
     is_cut: bool,
     streams: FxHashMap<ConnId, Stream>,
     /// The documents that each target's next capture would have.
@@ -183,15 +185,13 @@ impl Copier {
                 conn, connection, ..
             } => match connection.channel {
                 channel @ (Channel::Gatord | Channel::ApcDocuments | Channel::ApcData) => {
-                    self.streams.insert(
-                        conn,
-                        Stream {
-                            channel,
-                            has_frames: false,
-                            raw_left: Some(0),
-                            has_hole: false,
-                        },
-                    );
+                    let stream = Stream {
+                        channel,
+                        has_frames: false,
+                        raw_left: Some(0),
+                        has_hole: false,
+                    };
+                    self.streams.insert(conn, stream);
                 }
                 _ => self.has_other_source = true,
             },
@@ -280,7 +280,7 @@ impl Copier {
         self.latest.entry(target).or_default().insert(name, xml);
     }
 
-    /// Takes bytes as a data file has them. A connection's first ones begin a capture.
+    /// Takes frames in the layout of a data file. A connection's first frame begins a new capture.
     fn frames(&mut self, target: TargetId, conn: ConnId, bytes: &[u8]) {
         if let Some(stream) = self.streams.get_mut(&conn)
             && !std::mem::replace(&mut stream.has_frames, true)
@@ -296,12 +296,7 @@ impl Copier {
             }
         }
 
-        if !self.is_cut
-            && self
-                .copied
-                .as_ref()
-                .is_some_and(|copied| copied.conn == conn)
-        {
+        if !self.is_cut && matches!(&self.copied, Some(copied) if copied.conn == conn) {
             self.data.bytes.extend_from_slice(bytes);
             self.data.write_if_full();
         }
@@ -343,9 +338,5 @@ impl Tap for CopierTap {
 
     fn retire(&mut self, target_data: &TargetData) {
         self.0.lock().latest.remove(&target_data.target.id);
-    }
-
-    fn finish(self: Box<Self>) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -14,15 +14,16 @@ use crate::engine::Tap;
 use crate::model::{
     Fact, Inference, LayerId, LayerRun, Measure, PacketNo, Sample, Span, TargetId, Timestamp, units,
 };
+use crate::query::tables::counters::estimate_suffix;
 use crate::store::{Profile, Target, TargetData, Window};
 
 use self::schema::{
     CounterDescriptor, DebugAnnotation, ProcessDescriptor, TracePacket, TrackDescriptor, TrackEvent,
 };
 
-/// Beyond this many tracks of slices, a target's are forgotten and declared anew.
+/// The most slice tracks that are remembered for one target. Beyond it they are declared again, which bounds memory.
 const MAX_TRACKS: usize = 4096;
-/// How many tracks of one lane are searched for a free one.
+/// The most tracks that are remembered for one lane, which bounds the search for a track that is free.
 const MAX_TRACKS_OF_A_LANE: usize = 256;
 
 pub(super) struct Perfetto {
@@ -33,7 +34,7 @@ pub(super) struct Perfetto {
 struct Trace {
     sink: Sink,
     last_uuid: u64,
-    /// From its first event to its last.
+    /// From the trace's first event to its last.
     window: Option<Window>,
     /// Reused, so that an event costs no allocation.
     event: TracePacket,
@@ -43,7 +44,7 @@ struct Trace {
 #[derive(Default)]
 struct Tracks {
     root: u64,
-    /// By series; 0 until declared.
+    /// Each series' track, or 0 until that has been declared.
     counters: Vec<u64>,
     slices: FxHashMap<SliceTrack, u64>,
     /// By lane: its tracks, each with the time from which it is free.
@@ -55,7 +56,7 @@ struct Tracks {
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum SliceTrack {
     Thread(u64),
-    /// A GPU runs its kernels while the thread goes on.
+    /// GPU kernels need their own track, because they overlap the thread's slices.
     Kernels,
     Named(Arc<str>),
 }
@@ -74,6 +75,15 @@ impl Trace {
         };
         prost::encoding::message::encode(schema::PACKET, &packet, &mut self.sink.bytes);
         self.last_uuid
+    }
+
+    /// Declares a track of slices or instants under `parent_uuid`.
+    fn declare_child(&mut self, name: String, parent_uuid: u64) -> u64 {
+        self.declare(TrackDescriptor {
+            name,
+            parent_uuid,
+            ..TrackDescriptor::default()
+        })
     }
 
     #[inline]
@@ -174,11 +184,7 @@ impl Perfetto {
                 SliceTrack::Kernels => "GPU kernels".into(),
                 SliceTrack::Named(name) => name.to_string(),
             };
-            trace.declare(TrackDescriptor {
-                name,
-                parent_uuid: tracks.root,
-                ..TrackDescriptor::default()
-            })
+            trace.declare_child(name, tracks.root)
         })
     }
 
@@ -197,26 +203,17 @@ impl Perfetto {
         let start = span.start.max(Timestamp(0));
         let free = lane.iter().position(|(_, free_from)| *free_from <= start);
         let place = free.unwrap_or_else(|| {
-            let track = trace.declare(TrackDescriptor {
-                name: span.lane.to_string(),
-                parent_uuid: tracks.root,
-                ..TrackDescriptor::default()
-            });
+            let track = trace.declare_child(span.lane.to_string(), tracks.root);
             lane.push((track, start));
             lane.len() - 1
         });
         let (track, free_from) = &mut lane[place];
         *free_from = span.end;
-        trace.slice(
-            *track,
-            &[&span.name],
-            &[],
-            (span.start, span.nanos()),
-            |_| {},
-        );
+        let times = (span.start, span.nanos());
+        trace.slice(*track, &[&span.name], &[], times, |_| {});
     }
 
-    /// A finding has no time of the target's, so it lies across all that the trace has so far.
+    /// Shows the findings that qualify the numbers as spans. They have no timestamps, so each covers the whole trace.
     fn holes(&mut self, target: &Target) {
         let Some(Window { start, end }) = self.trace.window else {
             return;
@@ -264,17 +261,12 @@ impl Perfetto {
                     .entry(run.layer)
                     .or_insert_with(|| annotations(profile, run.layer));
                 let track = if is_on_gpu(run) { gpu_track } else { track };
-                trace.slice(
-                    track,
-                    &name,
-                    &[own, &number],
-                    (run.start, run.nanos),
-                    |_| {},
-                );
+                let times = (run.start, run.nanos);
+                trace.slice(track, &name, &[own, &number], times, |_| {});
             }
         };
 
-        // One name for all, so that Perfetto can add them up.
+        // All of a network's inferences have the same name, so that Perfetto can add them up.
         let name = ["inference of ", profile.network_name(inference.network)];
         match inference.whole {
             Some(whole) => trace.slice(track, &name, &[&number], whole, layers),
@@ -315,12 +307,7 @@ impl Tap for Perfetto {
             let counter = &target.counters[sample.series.index()];
             let track = &mut tracks.counters[sample.series.index()];
             if *track == 0 {
-                let name = counter.label()
-                    + if counter.info.estimate {
-                        " (estimate)"
-                    } else {
-                        ""
-                    };
+                let name = counter.label() + estimate_suffix(&counter.info);
                 let counter = Some(CounterDescriptor {
                     unit_name: counter.info.units.clone().unwrap_or_default(),
                 });
@@ -331,18 +318,13 @@ impl Tap for Perfetto {
                     ..TrackDescriptor::default()
                 });
             }
-            trace.write(
-                sample.time,
-                *track,
-                schema::COUNTER,
-                |event| match counter.info.multiplier {
-                    1.0 => event.counter_value = Some(sample.raw),
-                    multiplier => {
-                        event.double_counter_value =
-                            Some(units::scale(sample.raw as f64, multiplier))
-                    }
-                },
-            );
+            let fill = |event: &mut TrackEvent| match counter.info.multiplier {
+                1.0 => event.counter_value = Some(sample.raw),
+                factor => {
+                    event.double_counter_value = Some(units::scale(sample.raw as f64, factor))
+                }
+            };
+            trace.write(sample.time, *track, schema::COUNTER, fill);
         }
     }
 
@@ -350,14 +332,10 @@ impl Tap for Perfetto {
         match fact {
             Fact::Inference(inference) => self.inference(target_data, inference),
             Fact::Mark(mark) => {
-                let track = self.slice_track(
-                    &target_data.target,
-                    SliceTrack::Named(Arc::clone(&mark.track)),
-                );
-                self.trace
-                    .write(mark.time, track, schema::INSTANT, |event| {
-                        event.name.push_str(&mark.text)
-                    });
+                let which = SliceTrack::Named(Arc::clone(&mark.track));
+                let track = self.slice_track(&target_data.target, which);
+                let fill = |event: &mut TrackEvent| event.name.push_str(&mark.text);
+                self.trace.write(mark.time, track, schema::INSTANT, fill);
             }
             Fact::Span(span) => self.span(&target_data.target, span),
             _ => {}

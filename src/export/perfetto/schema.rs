@@ -4,6 +4,7 @@ use prost::bytes::Bytes;
 
 /// The field of `Trace` that holds its packets.
 pub(crate) const PACKET: u32 = 1;
+// The values of `TrackEvent.Type`.
 pub(crate) const SLICE_BEGIN: i32 = 1;
 pub(crate) const SLICE_END: i32 = 2;
 pub(crate) const INSTANT: i32 = 3;

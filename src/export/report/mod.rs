@@ -1,11 +1,9 @@
-//! The report: everything known of each target, once it is over.
+//! The report: everything that is known about each target, once the target has ended.
 
 mod activity;
-mod activity_data;
 mod counters;
-pub(super) mod data;
+pub(super) mod json;
 mod networks;
-mod networks_data;
 pub(super) mod target;
 
 use std::io::{self, Write};
@@ -16,24 +14,28 @@ use crate::engine::Tap;
 use crate::model::units;
 use crate::store::{Entry, Target, TargetData, Topic};
 
+/// The most warnings about the file that are kept, since a damaged file can have any number.
+const MAX_WARNINGS: usize = 100;
+
 /// How a report or a comparison is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     /// Aligned, and at most 120 columns wide.
     Text,
-    /// For a pull request, so without the target's metadata and packets.
+    /// For a pull request. It leaves out the target's metadata and packet counts.
     Markdown,
     /// For scripts.
     Json,
 }
 
-/// Writes each target as it is retired, so a file of many needs no more memory than a file of few.
+/// Writes each target's report as soon as the engine has finished with the target, so that memory does not grow
+/// with the number of targets.
 pub struct Reporter {
     sink: Sink,
     form: Form,
     top: usize,
     targets: usize,
-    /// What is wrong with a file that has no target to say it of.
+    /// Warnings about the file itself, which belong to no target.
     warnings: Vec<String>,
 }
 
@@ -79,7 +81,7 @@ pub(super) fn results(data: &TargetData, top: usize) -> Document {
 
 impl Tap for Reporter {
     fn entry(&mut self, _: Option<&Target>, entry: &Entry) {
-        if entry.topic == Topic::Warning && self.warnings.len() < 100 {
+        if entry.topic == Topic::Warning && self.warnings.len() < MAX_WARNINGS {
             self.warnings.push(entry.text.clone());
         }
     }
@@ -94,7 +96,7 @@ impl Tap for Reporter {
             }
             Form::Markdown => ("", results(data, self.top).markdown()),
             Form::Json => {
-                let json = serde_json::to_string_pretty(&data::Connection::of(data, self.top));
+                let json = serde_json::to_string_pretty(&json::Connection::of(data, self.top));
                 (", ", json.expect("reports have only string keys"))
             }
         };

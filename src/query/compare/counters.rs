@@ -1,10 +1,8 @@
 //! Compares the counters of two captures. More is not always worse, so a counter has no verdict.
 
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 
 use super::pairing::Pair;
-use super::share_of;
 use crate::model::{Class, CounterInfo, Quantity, units};
 use crate::store::{Stats, Target};
 
@@ -18,14 +16,19 @@ pub(super) struct Counter {
     pub(super) name: String,
     units: Option<String>,
     is_delta: bool,
-    /// How its values fall short of an exact count, if they do.
+    /// Why the values are not an exact count, if they are not.
     note: Option<&'static str>,
     sum: f64,
     samples: u64,
     /// The mean rate per second. Absent if there is none, or if it leaves out most of the total.
     rate: Option<f64>,
-    /// For how long its target's counters ran.
+    /// The length of the capture: the longest time that any of the target's counters was sampled.
     nanos: f64,
+}
+
+/// The change from `before` to `after`, as a share of `before`.
+pub(super) fn share_of(before: Option<f64>, after: Option<f64>) -> Option<f64> {
+    Some((after? - before?) / before?.abs()).filter(|change| change.is_finite())
 }
 
 fn nanos_counted(stats: &Stats) -> i64 {
@@ -102,8 +105,8 @@ impl Counter {
     }
 }
 
-/// A counter on both sides. Scripts rely on these field names.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+/// A counter on both sides.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct CounterChange {
     pub(crate) category: String,
     pub(crate) name: String,
@@ -114,9 +117,9 @@ pub(crate) struct CounterChange {
     pub(crate) after: Option<f64>,
     /// Absent if the two sides were not counted in the same way.
     pub(crate) change: Option<f64>,
-    before_total: Option<f64>,
-    after_total: Option<f64>,
-    /// How the values fall short of exact counts, if they do.
+    pub(crate) before_total: Option<f64>,
+    pub(crate) after_total: Option<f64>,
+    /// Why the values are not exact counts, if they are not.
     pub(crate) note: Option<String>,
 }
 
@@ -162,11 +165,6 @@ impl CounterChange {
             after_total: new.and_then(total),
             note,
         }
-    }
-
-    /// Formats `before` or `after`. Units are included only if they are a symbol, such as `ms`.
-    pub(crate) fn text(&self, value: f64) -> String {
-        self.quantity().without_word().rounded(value)
     }
 
     /// A change from a negative value is always a percentage, since "x20" would make no sense for it.

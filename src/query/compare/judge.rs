@@ -3,11 +3,10 @@
 //! Noise only ever adds time, so a layer is judged by its fastest run. The rest of this file is about
 //! the cases in which even that can mislead.
 
-use super::Verdict;
 use super::side::Layer;
 use crate::model::{Measure, units};
 
-/// With fewer runs, the fastest is a matter of luck.
+/// The fewest runs that each side needs for a verdict. With fewer, the fastest run is a matter of luck.
 const FEWEST_RUNS: u64 = 5;
 /// A change of less than this share of an inference is too small to matter.
 const NEGLIGIBLE: f64 = 0.005;
@@ -30,6 +29,36 @@ const LEAST_MUCH_SLOWER: f64 = 0.25;
 const LOAD_PER_GROWTH: f64 = 0.75;
 /// Load is a mean over all layers, and is not blamed for more than this multiple of the mean slowdown.
 const WORST_OVER_MEAN: f64 = 2.0;
+
+/// What became of a layer, a kind or a network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// Slower by more than the threshold, beyond doubt.
+    Slower,
+    /// Faster by more than the threshold, beyond doubt.
+    Faster,
+    /// Only the later capture has it.
+    Added,
+    /// Only the earlier capture has it.
+    Removed,
+    /// The captures cannot tell.
+    Unsure,
+    /// Within the threshold, or too small a change to matter.
+    Same,
+}
+
+impl Verdict {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Slower => "slower",
+            Self::Faster => "faster",
+            Self::Added => "added",
+            Self::Removed => "removed",
+            Self::Unsure => "unsure",
+            Self::Same => "same",
+        }
+    }
+}
 
 /// A layer's runs on one side, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -117,11 +146,7 @@ impl Load {
 
     /// Whether other processes could have interrupted every run of a layer, and so made it seem to grow.
     fn explains(self, change: &Change) -> bool {
-        let Runs {
-            fastest,
-            third_fastest,
-            ..
-        } = change.after;
+        let (fastest, third_fastest) = (change.after.fastest, change.after.third_fastest);
         // Brief interruptions vary in length, so they cannot explain fastest runs that agree.
         let do_agree = third_fastest <= fastest * (1.0 + AGREEMENT);
         let least = if do_agree {
@@ -151,13 +176,11 @@ pub(super) fn sum(changes: &[Change], part: impl Fn(&Change) -> f64) -> f64 {
 }
 
 fn reversed(changes: &[Change]) -> Vec<Change> {
-    changes
-        .iter()
-        .map(|change| Change {
-            before: change.after,
-            after: change.before,
-        })
-        .collect()
+    let swap = |&Change { before, after }: &Change| Change {
+        before: after,
+        after: before,
+    };
+    changes.iter().map(swap).collect()
 }
 
 impl Judge {

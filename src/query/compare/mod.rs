@@ -1,4 +1,4 @@
-//! Did it get worse: two captures, layer by layer.
+//! Compares two captures layer by layer, to say whether the later one is slower.
 
 mod counters;
 mod judge;
@@ -7,52 +7,21 @@ mod side;
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-
 pub(crate) use counters::CounterChange;
+pub use judge::Verdict;
 pub use side::Side;
 
+use self::counters::share_of;
 use self::judge::{Change, Judge, Judgement, Runs, sum};
 use self::pairing::Pair;
 use self::side::{Layer, Network};
 use crate::model::{LayerKind, Measure, text, units};
 
-/// The change that counts unless the user gives another.
+/// The least relative change that gets a verdict of slower or faster, unless `--threshold` is given.
 pub(crate) const DEFAULT_THRESHOLD: f64 = 0.1;
 
-/// What became of a layer, a kind or a network.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Verdict {
-    /// Slower by more than the threshold, beyond doubt.
-    Slower,
-    /// Faster by more than the threshold, beyond doubt.
-    Faster,
-    /// Only the later capture has it.
-    Added,
-    /// Only the earlier capture has it.
-    Removed,
-    /// The captures cannot tell.
-    Unsure,
-    /// Within the threshold, or too small a change to matter.
-    Same,
-}
-
-impl Verdict {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Slower => "slower",
-            Self::Faster => "faster",
-            Self::Added => "added",
-            Self::Removed => "removed",
-            Self::Unsure => "unsure",
-            Self::Same => "same",
-        }
-    }
-}
-
-/// A layer, a kind or a network, on both sides. Scripts rely on these field names.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// The time of a layer, a kind or a network, before and after.
+#[derive(Clone, Debug, PartialEq)]
 pub struct TimeChange {
     /// The name in the later capture, or else in the earlier one.
     pub name: String,
@@ -67,11 +36,10 @@ pub struct TimeChange {
     pub why: Option<String>,
 }
 
-/// A network, with its kinds and layers. What matters most comes first in each list.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// A network, with its kinds and layers. Each list has slower rows first, and then the largest changes.
+#[derive(Clone, Debug, PartialEq)]
 pub struct NetworkChange {
     /// All of its layers together.
-    #[serde(flatten)]
     pub whole: TimeChange,
     pub(crate) kinds: Vec<TimeChange>,
     /// All of its constant layers share one row.
@@ -79,20 +47,16 @@ pub struct NetworkChange {
 }
 
 /// Two captures, compared.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Comparison {
     /// `slower` if anything is; `same` only if everything is, and nothing is missing.
     pub verdict: Verdict,
     pub(crate) threshold: f64,
     /// What either capture lacks.
     pub(crate) warnings: Vec<String>,
-    /// What matters most comes first.
+    /// The network that has the largest slowdown comes first.
     pub networks: Vec<NetworkChange>,
     pub(crate) counters: Vec<CounterChange>,
-}
-
-fn share_of(before: Option<f64>, after: Option<f64>) -> Option<f64> {
-    Some((after? - before?) / before?.abs()).filter(|change| change.is_finite())
 }
 
 impl TimeChange {
@@ -137,12 +101,8 @@ impl NetworkChange {
         // Time spent waiting for a GPU is the time of its kernels, so it is dropped if those are listed.
         let counted = |layers: &[Layer]| {
             let has_kernels = layers.iter().any(|layer| layer.measure == Measure::Kernels);
-            Vec::from_iter(
-                layers
-                    .iter()
-                    .filter(|layer| !(has_kernels && layer.measure == Measure::Wait))
-                    .cloned(),
-            )
+            let is_counted = |layer: &&Layer| !(has_kernels && layer.measure == Measure::Wait);
+            Vec::from_iter(layers.iter().filter(is_counted).cloned())
         };
         let (before, after) = (counted(before), counted(after));
 
@@ -174,11 +134,8 @@ impl NetworkChange {
         let mut layer_rows = Vec::new();
         for (layer, change) in layers.iter().zip(&changes) {
             by_kind.entry(&layer.kind).or_default().push(*change);
-            layer_rows.push(row(
-                &format!("{}{}", layer.name, layer.measure.suffix()),
-                &[*change],
-                Judge::mismatch(&[*change]),
-            ));
+            let name = format!("{}{}", layer.name, layer.measure.suffix());
+            layer_rows.push(row(&name, &[*change], Judge::mismatch(&[*change])));
         }
         layer_rows.sort_by_key(TimeChange::order);
 
@@ -212,7 +169,7 @@ impl NetworkChange {
         }
     }
 
-    /// A warning, if its two sides seem to be different models.
+    /// A warning that the two sides may be different models, if under half of their layers have the same name.
     pub(crate) fn unlikeness(&self) -> Option<String> {
         let count =
             |has: fn(&TimeChange) -> bool| self.layers.iter().filter(|row| has(row)).count();
@@ -244,7 +201,7 @@ impl Comparison {
         }
 
         let has_holes = before.has_holes() || after.has_holes();
-        let pairs = pairing::networks(&before.networks, &after.networks);
+        let pairs = pairing::by_likeness(&before.networks, &after.networks, Network::keys);
         let is_paired = |pair: &Pair<'_, Network>| matches!(pair, Pair::Both(..));
         if !before.is_empty() && !after.is_empty() && !pairs.iter().any(is_paired) {
             warnings
@@ -263,24 +220,15 @@ impl Comparison {
         let size = |counter: &CounterChange| counter.change.map_or(f64::INFINITY, f64::abs);
         counters.sort_by(|a, b| size(b).total_cmp(&size(a)));
 
-        let any = |verdict| {
-            networks
-                .iter()
-                .flat_map(NetworkChange::rows)
-                .any(|row| row.verdict == verdict)
-        };
-        let any_network = |verdict| {
-            networks
-                .iter()
-                .any(|network| network.whole.verdict == verdict)
-        };
+        let rows = || networks.iter().flat_map(NetworkChange::rows);
+        let any = |verdict: &Verdict| rows().any(|row| row.verdict == *verdict);
+        let any_network =
+            |verdict: &Verdict| networks.iter().any(|it| it.whole.verdict == *verdict);
         let verdict = if warnings.is_empty() {
-            let changed = [Verdict::Slower, Verdict::Unsure, Verdict::Faster]
-                .into_iter()
-                .find(|verdict| any(*verdict));
-            let regrouped = [Verdict::Added, Verdict::Removed]
-                .into_iter()
-                .find(|verdict| any_network(*verdict));
+            let changed = [Verdict::Slower, Verdict::Unsure, Verdict::Faster];
+            let regrouped = [Verdict::Added, Verdict::Removed];
+            let changed = changed.into_iter().find(any);
+            let regrouped = regrouped.into_iter().find(any_network);
             changed.or(regrouped).unwrap_or(Verdict::Same)
         } else {
             Verdict::Unsure
@@ -313,20 +261,17 @@ impl Comparison {
             return format!("Unsure: {reason}.");
         }
 
-        let first = |verdict| {
-            // A doubt about a whole network matters more than one about a layer.
-            let doubted = self
-                .networks
-                .iter()
-                .map(|network| &network.whole)
-                .filter(|whole| verdict == Verdict::Unsure && whole.verdict == verdict);
-            let layers = self.networks.iter().flat_map(|network| &network.layers);
-            doubted
-                .chain(layers)
-                .chain(self.networks.iter().flat_map(NetworkChange::rows))
-                .find(|row| row.verdict == verdict)
-        };
-        let Some(row) = first(self.verdict).filter(|row| row.verdict != Verdict::Same) else {
+        // The sentence is about the first row that has the overall verdict. A doubt about a whole network
+        // matters more than one about a layer.
+        let networks = || self.networks.iter();
+        let layers = || networks().flat_map(|network| &network.layers);
+        let wholes = networks().map(|network| &network.whole);
+        let first = wholes
+            .filter(|whole| whole.verdict == Verdict::Unsure)
+            .chain(layers())
+            .chain(networks().flat_map(NetworkChange::rows))
+            .find(|row| row.verdict == self.verdict);
+        let Some(row) = first.filter(|row| row.verdict != Verdict::Same) else {
             return format!("Same: nothing has changed by more than {threshold}%.");
         };
 
@@ -337,9 +282,8 @@ impl Comparison {
             (true, _) => format!("the network of {name}"),
             (false, _) => name.into_owned(),
         };
-        let layers = self.networks.iter().flat_map(|network| &network.layers);
         let way = self.verdict.name();
-        let others = match layers.filter(|layer| layer.verdict == self.verdict).count() {
+        let others = match layers().filter(|row| row.verdict == self.verdict).count() {
             0 | 1 => String::new(),
             2 => format!(", and 1 more layer is {way}"),
             count => format!(", and {} more layers are {way}", count - 1),

@@ -5,8 +5,6 @@ use std::hash::Hash;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::side::Network;
-
 /// The search for the best match is quadratic, so it takes only this many unpaired networks from each side.
 const MAX_SEARCHED: usize = 64;
 
@@ -41,19 +39,20 @@ pub(super) fn by_key<'a, T, K: Hash + Eq>(
     pairs
 }
 
-fn keys(network: &Network) -> impl Iterator<Item = &str> {
-    network.layers.iter().map(|layer| &*layer.key)
-}
-
-/// Pairs networks that have the same layers, in order, and then those that share the most layer names. Two lone networks are always a pair.
-pub(super) fn networks<'a>(before: &'a [Network], after: &'a [Network]) -> Vec<Pair<'a, Network>> {
+/// Pairs networks that have the same `keys`, which are their layers' names, and then those that share the most keys.
+/// If each side has only one network, those two are always a pair.
+pub(super) fn by_likeness<'a, T>(
+    before: &'a [T],
+    after: &'a [T],
+    keys: fn(&T) -> Vec<&str>,
+) -> Vec<Pair<'a, T>> {
     if let ([old], [new]) = (before, after) {
         return vec![Pair::Both(old, new)];
     }
     let mut pairs = Vec::new();
     let mut removed = Vec::new();
     let mut added = Vec::new();
-    for pair in by_key(before, after, |network| keys(network).collect::<Vec<_>>()) {
+    for pair in by_key(before, after, keys) {
         match pair {
             Pair::Removed(network) => removed.push(Some(network)),
             Pair::Added(network) => added.push(Some(network)),
@@ -63,11 +62,13 @@ pub(super) fn networks<'a>(before: &'a [Network], after: &'a [Network]) -> Vec<P
 
     let mut matches = Vec::new();
     for (old_place, old) in removed.iter().flatten().enumerate().take(MAX_SEARCHED) {
-        let old_keys: FxHashSet<_> = keys(old).collect();
+        let old = keys(old);
+        let old_keys = FxHashSet::from_iter(&old);
         for (new_place, new) in added.iter().flatten().enumerate().take(MAX_SEARCHED) {
-            let shared = keys(new).filter(|key| old_keys.contains(key)).count();
+            let new = keys(new);
+            let shared = new.iter().filter(|key| old_keys.contains(key)).count();
             if shared > 0 {
-                let likeness = shared as f64 / old.layers.len().max(new.layers.len()) as f64;
+                let likeness = shared as f64 / old.len().max(new.len()) as f64;
                 matches.push((likeness, old_place, new_place));
             }
         }

@@ -14,7 +14,9 @@ use crate::store::{TargetData, Timings};
 
 /// The most layers and counters, together, that one side keeps.
 const MAX_ROWS: usize = 1 << 18;
+/// The most warnings about missing data that one side keeps.
 const MAX_HOLES: usize = 10;
+/// The name of the one row that stands for all of a network's constant layers.
 const CONSTANTS: &str = "(constants)";
 
 /// A capture, reduced to what a comparison needs. Its size depends on the number of layers, not of inferences.
@@ -36,6 +38,12 @@ pub struct Side {
 pub(super) struct Network {
     pub(super) title: String,
     pub(super) layers: Vec<Layer>,
+}
+
+impl Network {
+    pub(super) fn keys(&self) -> Vec<&str> {
+        self.layers.iter().map(|layer| &*layer.key).collect()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +69,7 @@ impl Side {
         Ok(std::mem::take(&mut side.lock()))
     }
 
-    /// Whether no layer has run in it.
+    /// Whether no layer ran in the capture.
     pub(crate) fn is_empty(&self) -> bool {
         self.networks.is_empty()
     }
@@ -127,11 +135,8 @@ impl Side {
 fn layers_of(data: &TargetData, network: NetworkId) -> Vec<Layer> {
     let mut layers = Vec::new();
     let mut constants = data.profile.constants(network);
-    for (_, layer) in data
-        .profile
-        .layers_of(network)
-        .filter(|(_, layer)| layer.timings.runs() > 0)
-    {
+    let all = data.profile.layers_of(network);
+    for (_, layer) in all.filter(|(_, layer)| layer.timings.runs() > 0) {
         let (name, timings) = match layer.kind.is_constant() {
             false => (Arc::clone(&layer.name), &layer.timings),
             true => match constants.take() {
@@ -157,17 +162,9 @@ impl Tap for Collector {
         let mut side = self.0.lock();
         side.add_networks(data);
         side.add_counters(data);
-        for finding in data
-            .target
-            .findings
-            .iter()
-            .filter(|finding| finding.kind.loses_data())
-        {
+        let findings = data.target.findings.iter();
+        for finding in findings.filter(|finding| finding.kind.loses_data()) {
             side.add_hole(&finding.message);
         }
-    }
-
-    fn finish(self: Box<Self>) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -73,12 +73,12 @@ pub(crate) struct Request {
 /// A snapshot of the named samples, which digests of different scopes share.
 #[derive(Debug)]
 pub(crate) struct Named {
-    /// The edition of the stacks when the snapshot was taken.
+    /// The stacks' change counter when the snapshot was taken, which tells whether it is out of date.
     pub(crate) edition: u64,
     pub(crate) samples: u64,
     pub(crate) caveats: Vec<String>,
     pub(crate) threads: Threads,
-    functions: Functions,
+    pub(crate) functions: Functions,
 }
 
 type Neighbours = FxHashMap<FunctionId, Vec<(FunctionId, u64)>>;
@@ -93,7 +93,7 @@ pub(crate) struct Digest {
     pub(crate) modules: Vec<(Arc<str>, u64)>,
     /// Every thread, even if the scope names one.
     pub(crate) threads: Vec<ThreadRow>,
-    /// Never empty.
+    /// The flame graph's nodes. There is always a root.
     pub(crate) flame: Vec<FlameNode>,
     /// The number of rows in the flame graph.
     pub(crate) flame_height: usize,
@@ -117,11 +117,8 @@ impl Request {
             .symbol_folders
             .clone();
         let (edition, raw, threads) = self.look(engine, |data| {
-            (
-                data.stacks.edition(),
-                data.stacks.copy(),
-                data.threads.clone(),
-            )
+            let stacks = &data.stacks;
+            (stacks.edition(), stacks.copy(), data.threads.clone())
         })?;
 
         let mut symbols = self.symbols.lock();
@@ -135,7 +132,7 @@ impl Request {
         })
     }
 
-    /// It may read files, so it can take long. Absent if the target has gone.
+    /// Computes the digest, which can be slow because it may read symbol files. `None` if the target has gone.
     pub(crate) fn run(self, engine: &Shared) -> Option<Digest> {
         let named = match &self.earlier {
             Some(earlier) => Arc::clone(&earlier.named),
@@ -145,11 +142,8 @@ impl Request {
             let choice = self.scope.layer.as_ref()?;
             // No sample has this id, which is right for a layer that an excerpt does not know.
             let absent = LayerId(u32::MAX);
-            Some(
-                choice
-                    .find(&data.profile, self.excerpt.as_deref())
-                    .unwrap_or(absent),
-            )
+            let found = choice.find(&data.profile, self.excerpt.as_deref());
+            Some(found.unwrap_or(absent))
         })?;
 
         let functions = &named.functions;

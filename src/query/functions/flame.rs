@@ -1,4 +1,4 @@
-//! Call stacks merged from their outermost function in.
+//! Builds a flame graph: a tree of call stacks, merged from the outermost function inwards.
 
 use rustc_hash::FxHashMap;
 
@@ -9,15 +9,15 @@ use super::{FunctionId, Functions, Within};
 pub struct FlameNode {
     /// Absent for the root, which stands for all samples.
     pub function: Option<FunctionId>,
-    /// Its place in the list; the root is its own parent.
+    /// The parent's index in the list of nodes. The root is its own parent.
     pub parent: usize,
-    /// How many boxes are above it.
+    /// The node's number of ancestors.
     pub depth: usize,
-    /// The samples in it and in what it called.
+    /// The samples in the function and in its callees.
     pub total: u64,
-    /// The samples in it alone.
+    /// The samples in the function's own code.
     pub own: u64,
-    /// Their places in the list, in order of name, so that boxes stay put as samples come.
+    /// The children's indexes, sorted by name so that boxes do not move as samples arrive.
     pub children: Vec<usize>,
 }
 

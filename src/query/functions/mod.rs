@@ -12,36 +12,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::digest::{Digest, LayerChoice, Request, Scope};
 pub use self::flame::FlameNode;
+pub use self::naming::{Function, FunctionId};
 use self::naming::{KERNEL, Namer};
-use crate::model::{CPU_TIME, LayerId, Task, ThreadId};
+use crate::model::{CPU_TIME, LayerId, Task, ThreadId, units};
 use crate::store::{Context, RawStacks, SpanSets, TargetData, Threads};
 use crate::symbols::{Source, Symbols};
-
-/// A function within one [`Functions`]. Between two of them, match by module and name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct FunctionId(u32);
-
-/// A function, or one address that has no symbol. All text is safe to print.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Function {
-    /// Demangled and whole, or else as in `libc.so.6+0x8f3a0`.
-    pub name: Arc<str>,
-    /// Without parameters and template arguments.
-    pub short_name: Arc<str>,
-    /// Its file's name, or `[kernel]`.
-    pub module: Arc<str>,
-    /// Whether a symbol was found.
-    pub is_named: bool,
-    /// Where its module's names come from.
-    pub source: Source,
-}
-
-impl Function {
-    /// Whether it is the same function as one of another [`Functions`].
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
-        self.name == other.name && self.module == other.module
-    }
-}
 
 /// Which samples to count. The default is all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -52,6 +27,22 @@ pub struct Within {
     pub layer: Option<LayerId>,
     /// Only those in spans of this name.
     pub span: Option<Arc<str>>,
+}
+
+impl Within {
+    pub(crate) fn layer(id: LayerId) -> Self {
+        Self {
+            layer: Some(id),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn span(name: Arc<str>) -> Self {
+        Self {
+            span: Some(name),
+            ..Self::default()
+        }
+    }
 }
 
 /// One function's samples.
@@ -72,12 +63,13 @@ pub struct ThreadRow {
     pub task: Task,
     /// Absent if the capture does not say.
     pub name: Option<Arc<str>>,
-    /// Absent without switch records.
+    /// The thread's CPU time. `None` if the capture has no records of context switches.
     pub cpu_ns: Option<u64>,
     /// The number of samples taken while the thread ran.
     pub samples: u64,
 }
 
+/// The samples that have the same stack of functions, thread, layer and spans.
 #[derive(Debug)]
 struct Counted {
     context: Context,
@@ -150,28 +142,19 @@ impl Functions {
         &self.functions[id.0 as usize]
     }
 
-    /// Each stack, outermost first, with its samples. The same one may come more than once.
+    /// Each stack, outermost first, with its samples. A stack comes once for each thread, layer and set of spans.
     fn paths(&self, within: &Within) -> impl Iterator<Item = (&[FunctionId], u64)> {
         self.counted_within(within)
             .map(|counted| (&*counted.path, counted.samples))
     }
 
     fn counted_within(&self, within: &Within) -> impl Iterator<Item = &Counted> {
-        let is_within = move |context: &Context| {
-            within
-                .thread
-                .is_none_or(|thread| thread == context.task.thread)
-                && within
-                    .layer
-                    .is_none_or(|layer| Some(layer) == context.layer)
-                && within
-                    .span
-                    .as_ref()
-                    .is_none_or(|span| self.span_sets.names(context.spans).any(|name| name == span))
-        };
-        self.counted
-            .iter()
-            .filter(move |counted| is_within(&counted.context))
+        self.counted.iter().filter(move |Counted { context, .. }| {
+            let is_in_span = |span| self.span_sets.names(context.spans).any(|name| name == span);
+            within.thread.is_none_or(|id| id == context.task.thread)
+                && within.layer.is_none_or(|id| Some(id) == context.layer)
+                && within.span.as_ref().is_none_or(is_in_span)
+        })
     }
 
     /// Every stack, with its thread.
@@ -195,30 +178,19 @@ impl Functions {
         let mut rows = FxHashMap::default();
         for (nth, (path, samples)) in self.paths(within).enumerate() {
             for (depth, &id) in path.iter().enumerate() {
-                let (row, counted_in) = rows.entry(id).or_insert((
-                    FunctionRow {
-                        id,
-                        own: 0,
-                        total: 0,
-                    },
-                    None,
-                ));
+                let (own, total, counted_in) = rows.entry(id).or_insert((0, 0, None));
                 if counted_in.replace(nth) != Some(nth) {
-                    row.total += samples;
+                    *total += samples;
                 }
                 if depth + 1 == path.len() {
-                    row.own += samples;
+                    *own += samples;
                 }
             }
         }
-        let mut rows = Vec::from_iter(rows.into_values().map(|(row, _)| row));
-        rows.sort_by_key(|row| {
-            (
-                Reverse((row.own, row.total)),
-                &self.function(row.id).name,
-                row.id,
-            )
-        });
+        let row = |(id, (own, total, _))| FunctionRow { id, own, total };
+        let mut rows = Vec::from_iter(rows.into_iter().map(row));
+        let name = |id| &self.function(id).name;
+        rows.sort_by_key(|row| (Reverse((row.own, row.total)), name(row.id), row.id));
         rows
     }
 
@@ -228,6 +200,15 @@ impl Functions {
             Some((Arc::clone(&self.function(*path.last()?).module), samples))
         });
         ranked(leaves)
+    }
+
+    /// The first three of some [`modules`](Self::modules) with their shares of `samples`, as in `61% in libc.so.6`.
+    pub(crate) fn busiest(modules: &[(Arc<str>, u64)], samples: u64) -> String {
+        let share = |own: &u64| units::percent(*own as f64 / samples as f64);
+        let shares = modules
+            .iter()
+            .map(|(name, own)| format!("{} in {name}", share(own)));
+        Vec::from_iter(shares.take(3)).join(", ")
     }
 
     /// Each pair of caller and callee, with the samples that have that call on their stack, the most first.
@@ -242,11 +223,8 @@ impl Functions {
 
     /// The samples that fell in each layer's runs, the most first.
     pub fn by_layer(&self) -> Vec<(LayerId, u64)> {
-        ranked(
-            self.counted
-                .iter()
-                .filter_map(|counted| Some((counted.context.layer?, counted.samples))),
-        )
+        let counted = self.counted.iter();
+        ranked(counted.filter_map(|counted| Some((counted.context.layer?, counted.samples))))
     }
 
     /// The samples that fell in spans of each name, the most first.
@@ -273,21 +251,14 @@ impl Functions {
         };
         let mut rows = BTreeMap::new();
         for (task, nanos) in threads.cpu_times() {
-            rows.insert(
-                task.thread,
-                ThreadRow {
-                    cpu_ns: Some(nanos),
-                    ..blank(task)
-                },
-            );
+            let mut row = blank(task);
+            row.cpu_ns = Some(nanos);
+            rows.insert(task.thread, row);
         }
-        for Counted {
-            context, samples, ..
-        } in self.counted_within(within)
-        {
-            rows.entry(context.task.thread)
-                .or_insert_with(|| blank(context.task))
-                .samples += samples;
+        for counted in self.counted_within(within) {
+            let task = counted.context.task;
+            let row = rows.entry(task.thread).or_insert_with(|| blank(task));
+            row.samples += counted.samples;
         }
         let mut rows = Vec::from_iter(rows.into_values());
         rows.sort_by_key(|row| Reverse((row.cpu_ns, row.samples)));
@@ -363,7 +334,7 @@ impl Functions {
         caveats
     }
 
-    /// Advice, if nearly all samples lack their callers. The kernel's frames are not counted,
+    /// Advice, if nine in ten samples lack their callers. The kernel's frames are not counted,
     /// because it has frame pointers whether or not the program does.
     fn missing_callers(&self) -> Option<String> {
         let (mut alone, mut in_programs) = (0, 0);

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Function, FunctionId};
 use crate::model::text::clean;
 use crate::model::{KERNEL_BIT, MappedFile, Mapping, ProcessId, Timestamp};
 use crate::store::{Context, CountedStacks};
@@ -13,17 +12,45 @@ use crate::symbols::{Evidence, Module, Source, Symbols, demangle, differences, s
 
 pub(super) const KERNEL: &str = "[kernel]";
 const UNKNOWN: &str = "[unknown]";
-/// The most call sites of one mapping that are checked against a file. Each takes a read.
+/// The most call sites of one mapping that are checked against a file. Each check reads from the file.
 const MAX_CALLS: usize = 64;
 
+/// A function's index in one `Functions`. It means nothing in another: compare those by module and name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FunctionId(pub(super) u32);
+
+/// A function, or one address that has no symbol. All text is safe to print.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    /// Demangled and whole, or else as in `libc.so.6+0x8f3a0`.
+    pub name: Arc<str>,
+    /// Without parameters and template arguments.
+    pub short_name: Arc<str>,
+    /// Its file's name, or `[kernel]`.
+    pub module: Arc<str>,
+    /// Whether a symbol was found.
+    pub is_named: bool,
+    /// Where its module's names come from.
+    pub source: Source,
+}
+
+impl Function {
+    /// Whether it is the same function as one of another `Functions`.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        self.name == other.name && self.module == other.module
+    }
+}
+
+/// Looks up the function of each address, and caches the answers.
 pub(super) struct Namer<'a> {
     stacks: &'a CountedStacks,
     symbols: &'a mut Symbols,
     calls: FxHashMap<*const Mapping, Vec<u64>>,
     /// By mapping, not by path, since a program can be rebuilt between two runs. `None` is the kernel.
     modules: FxHashMap<Option<*const Mapping>, (Arc<str>, Arc<Module>)>,
-    /// A cache that holds for the process and era in `memory`. `None` is an address in no mapping.
+    /// A cache for the address space in `memory`. `None` is an address that no mapping contains.
     by_address: FxHashMap<u64, Option<FunctionId>>,
+    /// A process, and the time that identifies one version of its memory map.
     memory: Option<(ProcessId, Timestamp)>,
     /// By module and start address, so that each name is demangled once.
     by_start: FxHashMap<(*const Module, u64), FunctionId>,
@@ -42,23 +69,16 @@ fn offset_in(mapping: &Mapping, address: u64) -> u64 {
 fn call_sites(stacks: &CountedStacks) -> FxHashMap<*const Mapping, Vec<u64>> {
     let mut calls = FxHashMap::<_, Vec<u64>>::default();
     let mut seen = FxHashSet::default();
-    for (
-        Context {
-            task, era, stack, ..
-        },
-        _,
-    ) in &stacks.counts
-    {
-        let addresses = stacks.addresses.of(*stack).iter();
+    for (context, _) in &stacks.counts {
+        let (process, era) = (context.task.process, context.era);
+        let addresses = stacks.addresses.of(context.stack).iter();
+        let user = addresses.filter(|address| *address & KERNEL_BIT == 0);
         // The first user address is where the thread was interrupted. Only the others are calls.
-        for &address in addresses
-            .filter(|address| *address & KERNEL_BIT == 0)
-            .skip(1)
-        {
-            if !seen.insert((task.process, *era, address)) {
+        for &address in user.skip(1) {
+            if !seen.insert((process, era, address)) {
                 continue;
             }
-            let Some((_, mapping)) = stacks.maps.find(task.process, *era, address) else {
+            let Some((_, mapping)) = stacks.maps.find(process, era, address) else {
                 break;
             };
             let known = calls.entry(std::ptr::from_ref(mapping)).or_default();
@@ -117,7 +137,8 @@ impl<'a> Namer<'a> {
         path.reverse();
     }
 
-    /// The functions, by id. Where short names are equal, as for instances of a template, each gets what sets it apart.
+    /// The functions, by id. Where short names are equal, as for instances of a template,
+    /// each gets the part of its full name that differs.
     pub(super) fn finish(mut self) -> Vec<Function> {
         let mut namesakes = FxHashMap::<_, Vec<_>>::default();
         for function in &mut self.functions {

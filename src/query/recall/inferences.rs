@@ -1,7 +1,8 @@
-//! Inferences read again, under the numbers that they had the first time.
+//! Replays a target to fetch old inferences, under the numbers that the store gave them.
 //!
-//! A replay counts from 1 and cannot count what was evicted. From the last eviction on, though, it
-//! is behind by a constant. The newest inference gives that constant, since the store still knows its true number.
+//! A replay numbers inferences from 1, and cannot count those whose packets were evicted. After the last evicted
+//! stretch, its numbers are therefore too low by a constant. We find that constant from the newest inference,
+//! whose true number the store still has.
 
 use std::collections::VecDeque;
 use std::io;
@@ -10,7 +11,7 @@ use std::sync::mpsc;
 
 use rustc_hash::FxHashMap;
 
-use super::Replay;
+use super::replay::Replay;
 use crate::engine::Tap;
 use crate::model::{Fact, Inference, NetworkId, PacketNo, Timestamp};
 use crate::store::TargetData;
@@ -81,7 +82,7 @@ fn after_eviction(
     let mut found = Vec::new();
     replay_events(replay, |event| {
         if let Event::Finished(packet, inference) = event
-            && let Some(number) = wanted.remove(&(packet, Outline::of(&inference)))
+            && let Some(number) = wanted.remove(&(packet, outline(&inference)))
         {
             found.push(Inference {
                 number,
@@ -101,27 +102,18 @@ struct Survivor {
     identity: (PacketNo, Outline),
 }
 
-/// The times and thread that identify an inference when its number cannot be trusted.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Outline {
-    whole: Option<(Timestamp, u64)>,
-    thread: u64,
-}
+/// The start, duration and thread that identify an inference when its number cannot be trusted.
+type Outline = (Option<(Timestamp, u64)>, u64);
 
-impl Outline {
-    fn of(inference: &Inference) -> Self {
-        Self {
-            whole: inference.whole,
-            thread: inference.thread,
-        }
-    }
+fn outline(inference: &Inference) -> Outline {
+    (inference.whole, inference.thread)
 }
 
 /// When each inference since the last eviction began, and its number in the store.
 pub(super) fn surviving_starts(replay: &Replay<'_>) -> io::Result<Vec<(Timestamp, u64)>> {
     let survivors = number_survivors(replay)?.into_iter();
     Ok(survivors
-        .filter_map(|survivor| Some((survivor.identity.1.whole?.0, survivor.number)))
+        .filter_map(|survivor| Some((survivor.identity.1.0?.0, survivor.number)))
         .collect())
 }
 
@@ -132,7 +124,7 @@ fn number_survivors(replay: &Replay<'_>) -> io::Result<Vec<Survivor>> {
         let newest = targets
             .get(replay.target)
             .and_then(|target_data| target_data.profile.recent().back());
-        newest.map(|newest| (newest.number, Outline::of(newest)))
+        newest.map(|newest| (newest.number, outline(newest)))
     };
     let Some((newest_number, newest)) = newest else {
         return Ok(Vec::new());
@@ -152,13 +144,10 @@ fn number_survivors(replay: &Replay<'_>) -> io::Result<Vec<Survivor>> {
                 if let Some((start, nanos)) = inference.whole
                     && start >= *first_end.get_or_insert(start.plus(nanos.max(1) as i64))
                 {
-                    let Inference {
-                        number, network, ..
-                    } = inference;
                     survivors.push(Survivor {
-                        number,
-                        network,
-                        identity: (packet, Outline::of(&inference)),
+                        number: inference.number,
+                        network: inference.network,
+                        identity: (packet, outline(&inference)),
                     });
                 }
             }
@@ -182,7 +171,7 @@ fn number_survivors(replay: &Replay<'_>) -> io::Result<Vec<Survivor>> {
 enum Event {
     /// Packets that the store had read are missing here.
     Eviction,
-    /// A whole inference, with the first packet of the run that ended it. Its network is the store's.
+    /// A whole inference, with the first packet of the run that ended it. Its network id is the store's.
     Finished(PacketNo, Inference),
 }
 
@@ -201,22 +190,20 @@ fn replay_events(
     };
     let (sender, finished) = mpsc::channel();
 
-    replay.run(
-        Collector {
-            unmatched,
-            networks: FxHashMap::default(),
-            sender,
-        },
-        |record, packet| {
-            if replay.is_eviction(record, packet) {
-                return take(Event::Eviction);
-            }
-            for inference in finished.try_iter() {
-                take(Event::Finished(packet, inference))?;
-            }
-            ControlFlow::Continue(())
-        },
-    )
+    let collector = Collector {
+        unmatched,
+        networks: FxHashMap::default(),
+        sender,
+    };
+    replay.run(collector, |record, packet| {
+        if replay.is_eviction(record, packet) {
+            return take(Event::Eviction);
+        }
+        for inference in finished.try_iter() {
+            take(Event::Finished(packet, inference))?;
+        }
+        ControlFlow::Continue(())
+    })
 }
 
 fn stop_if(is_done: bool) -> ControlFlow<()> {
@@ -257,9 +244,5 @@ impl Tap for Collector {
             }
             _ => {}
         }
-    }
-
-    fn finish(self: Box<Self>) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::Replay;
+use super::replay::Replay;
 use crate::engine::Tap;
 use crate::model::{Counter, Fact, PacketNo, Sample, SeriesId};
 use crate::store::{SeriesExcerpt, Target, TargetData, Window};
@@ -86,9 +86,5 @@ impl Tap for Collector {
 
     fn is_done(&self) -> bool {
         self.excerpts.lock().iter().all(SeriesExcerpt::is_complete)
-    }
-
-    fn finish(self: Box<Self>) -> io::Result<()> {
-        Ok(())
     }
 }

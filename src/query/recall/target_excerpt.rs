@@ -3,15 +3,16 @@
 use std::io;
 use std::ops::ControlFlow;
 
-use super::{Replay, inferences};
+use super::inferences;
+use super::replay::Replay;
 use crate::engine::{Engine, Settings};
 use crate::model::{CountedPart, NetworkId, Timestamp};
 use crate::store::{Profile, Retention, TargetData, Window};
 
-/// An excerpt is read within this fraction of the store's own budget.
+/// The replay's memory budget is the store's budget divided by this.
 const MEMORY_DIVISOR: usize = 4;
 
-/// One window of a target's history, read again.
+/// A whole target's statistics for one window, from a replay. `SeriesExcerpt` is the same for one series.
 #[derive(Debug)]
 pub(crate) struct TargetExcerpt {
     pub(crate) window: Window,
@@ -19,7 +20,7 @@ pub(crate) struct TargetExcerpt {
     pub(crate) data: TargetData,
     /// Packets from within the window have been evicted, so it covers less than was asked for.
     pub(crate) is_short: bool,
-    /// Its own id for each of the store's networks.
+    /// The replay's id for each of the store's networks.
     networks: Vec<Option<NetworkId>>,
     /// How to get the store's inference numbers. Absent if eviction has made that impossible.
     numbering: Option<Numbering>,
@@ -34,18 +35,18 @@ struct Numbering {
 }
 
 impl TargetExcerpt {
-    /// Its own id for one of the store's networks.
+    /// The replay's id for one of the store's networks.
     pub(crate) fn network(&self, stored: NetworkId) -> Option<NetworkId> {
         *self.networks.get(stored.index())?
     }
 
-    /// The store's number for one of its inferences.
+    /// The store's number for the inference that the replay numbered `own`.
     pub(crate) fn number(&self, own: u64) -> Option<u64> {
         let Numbering {
             evicted,
             first_survivor,
         } = self.numbering?;
-        // The first inference can outlive eviction, with the packets that describe its network.
+        // Packets that describe a network are never evicted, and can hold its first inference. That one keeps its number.
         Some(if own + evicted < first_survivor {
             own
         } else {
@@ -102,13 +103,8 @@ fn replayer(replay: &Replay<'_>, window: Window) -> Engine {
 
     let engine = replay.engine.lock();
     let memory = engine.store.memory().unwrap_or(0) / MEMORY_DIVISOR;
-    let mut replayer = Engine::new(
-        Retention::History {
-            memory,
-            spill: None,
-        },
-        None,
-    );
+    let spill = None;
+    let mut replayer = Engine::new(Retention::History { memory, spill }, None);
     replayer.settings = Settings {
         part,
         ..engine.settings.clone()

@@ -4,8 +4,9 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::canvas::{Canvas, bar, fit};
+use super::canvas::{Canvas, bar, fit, widest};
 use crate::model::{text, units};
+use crate::query::tables::{self, CellKind, Schema, TableColumn};
 use crate::ui::cursor::Cursor;
 use crate::ui::theme::{ACCENT, DIM};
 
@@ -16,41 +17,10 @@ const MOST_NAME: usize = 64;
 /// The widest column of bars.
 const MOST_BAR: usize = 33;
 
-/// What a column holds, which decides how its cells are aligned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum CellKind {
-    Number,
-    Word,
-    /// Aligned like a word, and widened with the room that is left over.
-    Bar,
-}
-
-/// A column. Its table knows it by a key of type `K`.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct GridColumn<K> {
-    key: K,
-    kind: CellKind,
-    /// Without the space before it.
-    width: usize,
-    /// Columns of a higher rank are dropped first.
-    rank: u8,
-}
-
-impl CellKind {
-    pub(crate) fn column<K>(self, key: K, width: usize, rank: u8) -> GridColumn<K> {
-        GridColumn {
-            key,
-            kind: self,
-            width,
-            rank,
-        }
-    }
-}
-
-/// The columns that fit.
-pub(crate) struct Grid<K> {
+/// The columns of a [`Schema`] that fit the screen, with their final widths.
+pub(crate) struct Grid<'a, R> {
     pub(crate) name_width: usize,
-    columns: Vec<GridColumn<K>>,
+    columns: Vec<TableColumn<'a, R>>,
 }
 
 /// A name in exactly `width` cells, without its middle if need be.
@@ -63,17 +33,29 @@ pub(crate) fn time(nanos: u64) -> String {
     units::time(nanos as f64)
 }
 
-impl<K: Copy> Grid<K> {
+/// A cell in the default style for its kind of column.
+pub(crate) fn span<R>(column: &TableColumn<'_, R>, row: &R) -> Span<'static> {
+    let text = (column.cell)(row).text;
+    match column.kind {
+        CellKind::Number => Span::raw(text),
+        CellKind::Bar => bar_span(column.number(row).unwrap_or(0.0), column.width),
+        _ => Span::styled(fit_name(&text, column.width), DIM),
+    }
+}
+
+pub(crate) fn bar_span(share: f64, width: usize) -> Span<'static> {
+    Span::styled(bar(share, width), ACCENT)
+}
+
+impl<'a, R> Grid<'a, R> {
     /// Drops columns by rank until the rest fit. Spare room goes to the name, then to the bar, then between the
     /// numbers.
-    pub(crate) fn within(
-        width: usize,
-        widest_name: usize,
-        mut columns: Vec<GridColumn<K>>,
-    ) -> Self {
+    pub(crate) fn within(width: usize, widest_name: usize, schema: Schema<'a, R>) -> Self {
+        let mut columns = schema.0;
+        columns.retain(|column| column.is_on_screen);
         let widest_name = widest_name.clamp(8, MOST_NAME);
         let least_name = widest_name.min(LEAST_NAME.max(width / 5)).min(width);
-        let used = |columns: &[GridColumn<K>]| {
+        let used = |columns: &[TableColumn<'a, R>]| {
             columns.iter().map(|column| column.width + 1).sum::<usize>()
         };
         while used(&columns) + least_name > width
@@ -100,92 +82,58 @@ impl<K: Copy> Grid<K> {
         }
     }
 
-    /// Lays out a row. `cell` is given each column's key and width, and returns its text.
+    /// Lays out a row. `cell` returns the text for each column.
     pub(crate) fn line(
         &self,
         name: &str,
         style: Style,
-        cell: impl Fn(K, usize) -> Span<'static>,
+        cell: impl Fn(&TableColumn<'a, R>) -> Span<'static>,
     ) -> Line<'static> {
         let mut line = Line::from(Span::styled(fit_name(name, self.name_width), style));
         for column in &self.columns {
-            let Span { content, style } = cell(column.key, column.width);
+            let Span { content, style } = cell(column);
             let text = match column.kind {
                 CellKind::Number => format!("{content:>0$}", column.width + 1),
-                CellKind::Word | CellKind::Bar => format!(" {}", fit(&content, column.width)),
+                _ => format!(" {}", fit(&content, column.width)),
             };
             line.push_span(Span::styled(text, style));
         }
         line
     }
 
-    /// The line of headings: `name` over the names, and `heading` over each column.
-    pub(crate) fn headings(
-        &self,
-        name: &str,
-        style: Style,
-        heading: impl Fn(K) -> &'static str,
-    ) -> Line<'static> {
-        self.line(name, style, |key, _| Span::styled(heading(key), style))
+    /// The line of headings, with `name` over the names.
+    pub(crate) fn headings(&self, name: &str, style: Style) -> Line<'static> {
+        self.line(name, style, |column| Span::styled(column.title, style))
     }
 }
 
-/// A table of plain text, with a last column that shows each row's share as a bar.
-pub(crate) struct Sheet {
-    heading: &'static str,
-    /// The names' column is at least this wide. Setting it keeps the columns still while the rows scroll.
+/// Draws the `rows` that are in sight, with a last column that shows each one's `share` as a bar. The column of names
+/// is at least `widest_name` wide, which keeps the columns still while the rows scroll.
+pub(crate) fn draw_table<'r, R: 'r>(
+    canvas: &mut Canvas<'_>,
+    mut schema: Schema<'_, R>,
     widest_name: usize,
-    headings: Vec<&'static str>,
-    columns: Vec<GridColumn<usize>>,
-    rows: Vec<(String, Vec<String>, f64)>,
-}
+    rows: impl Iterator<Item = (&'r R, f64)>,
+    cursor: &Cursor,
+) {
+    schema
+        .add(CellKind::Bar, "", None, |_| tables::text(""))
+        .screen(6, u8::MAX);
+    let names = schema.0.remove(0);
+    let rows = Vec::from_iter(rows.map(|(row, share)| ((names.cell)(row).text, row, share)));
+    let widest_name = widest_name.max(widest(rows.iter().map(|(name, ..)| name)));
+    let grid = Grid::within(canvas.width(), widest_name, schema);
+    canvas.line(0, grid.headings(names.title, DIM));
 
-impl Sheet {
-    /// Each column is given by its heading, kind, width and rank.
-    pub(crate) fn new(
-        heading: &'static str,
-        widest_name: usize,
-        columns: &[(&'static str, CellKind, usize, u8)],
-    ) -> Self {
-        let all = columns.iter().chain([&("", CellKind::Bar, 6, u8::MAX)]);
-        let (headings, columns) = all
-            .enumerate()
-            .map(|(key, &(heading, kind, width, rank))| (heading, kind.column(key, width, rank)))
-            .unzip();
-        Self {
-            heading,
-            widest_name,
-            headings,
-            columns,
-            rows: Vec::new(),
-        }
-    }
-
-    /// Adds one of the rows that are in sight, with a cell for each column.
-    pub(crate) fn push(&mut self, name: &str, cells: Vec<String>, share: f64) {
-        self.widest_name = self.widest_name.max(name.width());
-        self.rows.push((name.into(), cells, share));
-    }
-
-    pub(crate) fn draw(&self, canvas: &mut Canvas<'_>, cursor: &Cursor) {
-        let grid = Grid::within(canvas.width(), self.widest_name, self.columns.clone());
-        canvas.line(
-            0,
-            grid.headings(self.heading, DIM, |key| self.headings[key]),
-        );
-
-        let mut body = canvas.rows(1..usize::MAX);
-        for (row, (name, cells, share)) in self.rows.iter().enumerate() {
-            let cell = |key: usize, width| match self.columns[key].kind {
-                CellKind::Word => Span::styled(fit_name(&cells[key], width), DIM),
-                CellKind::Number => Span::raw(cells[key].clone()),
-                CellKind::Bar => Span::styled(bar(*share, width), ACCENT),
-            };
-            let name = without_outer_scopes(name, grid.name_width);
-            body.line(row, grid.line(&name, Style::new(), cell));
-        }
-        body.mark_cursor(cursor);
-    }
+    let mut body = canvas.rows(1..usize::MAX);
+    body.lines(rows.iter().map(|(name, row, share)| {
+        let name = without_outer_scopes(name, grid.name_width);
+        grid.line(&name, Style::new(), |column| match column.kind {
+            CellKind::Bar => bar_span(*share, column.width),
+            _ => span(column, *row),
+        })
+    }));
+    body.mark_cursor(cursor);
 }
 
 /// Shortens a function's name by dropping its namespaces, the outermost first.

@@ -6,12 +6,13 @@ use ratatui::layout::Rect;
 
 use super::state::Charts;
 use crate::query::functions::Scope;
+use crate::query::tables::activity;
 use crate::ui::action::Action;
 use crate::ui::pane::{Input, Reply, Request, TargetContext};
 use crate::ui::screen::Pane;
 use crate::ui::theme::PENDING;
 use crate::ui::widgets::canvas::{Canvas, note, widest};
-use crate::ui::widgets::grid::{CellKind, Sheet, time};
+use crate::ui::widgets::grid::draw_table;
 
 /// Asks for the functions that ran in spans of this name.
 pub(super) fn show_functions(name: &Arc<str>) -> Reply {
@@ -49,25 +50,10 @@ pub(crate) fn draw(charts: &Charts, cx: &TargetContext<'_>, canvas: &mut Canvas<
 
     let totals = &charts.totals;
     let lanes = widest(totals.iter().map(|total| &total.lane));
-    let columns = [
-        (
-            "lane",
-            CellKind::Word,
-            lanes.min(inside.width() / 4).max(4),
-            4,
-        ),
-        ("count", CellKind::Number, 7, 1),
-        ("total", CellKind::Number, 8, 0),
-        ("mean", CellKind::Number, 8, 2),
-        ("worst", CellKind::Number, 8, 3),
-    ];
+    let mut schema = activity::spans(None);
+    schema.titled("lane").width = lanes.min(inside.width() / 4).max(4);
     let names = widest(totals.iter().map(|total| &total.name));
-    let mut sheet = Sheet::new("span", names, &columns);
-    for total in &totals[charts.table.shown()] {
-        let mut cells = vec![total.lane.to_string(), total.count.to_string()];
-        cells.extend([total.total_ns, total.mean_ns(), total.worst_ns].map(time));
-        let share = total.total_ns as f64 / totals[0].total_ns.max(1) as f64;
-        sheet.push(&total.name, cells, share);
-    }
-    sheet.draw(&mut inside, &charts.table);
+    let rows = totals[charts.table.shown()].iter();
+    let rows = rows.map(|row| (row, row.total_ns as f64 / totals[0].total_ns.max(1) as f64));
+    draw_table(&mut inside, schema, names, rows, &charts.table);
 }

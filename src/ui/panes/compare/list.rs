@@ -3,11 +3,11 @@
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::model::units;
 use crate::query::compare::{Comparison, CounterChange, NetworkChange, TimeChange, Verdict};
+use crate::query::tables::{CellKind, TableColumn, changes};
 use crate::ui::theme::{ACCENT, BAD, DIM, GOOD, PENDING, STRONG};
 use crate::ui::widgets::canvas::widest;
-use crate::ui::widgets::grid::{CellKind, Grid, time};
+use crate::ui::widgets::grid::{Grid, span};
 
 /// The relative change that fills a bar: 50%.
 const FULL_BAR: f64 = 0.5;
@@ -34,14 +34,10 @@ pub(super) enum Entry<'a> {
     Counter(&'a CounterChange),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Field {
-    Before,
-    After,
-    Difference,
-    Change,
-    Bar,
-    Verdict,
+/// The columns of the two sorts of row.
+pub(super) struct Grids {
+    pub(super) times: Grid<'static, TimeChange>,
+    counters: Grid<'static, CounterChange>,
 }
 
 impl List {
@@ -127,16 +123,11 @@ pub(super) fn widest_name(comparison: &Comparison) -> usize {
     widest(rows.map(|row| &row.name).chain(counters))
 }
 
-pub(super) fn grid(width: usize, widest_name: usize) -> Grid<Field> {
-    let columns = vec![
-        CellKind::Number.column(Field::Before, 7, 2),
-        CellKind::Number.column(Field::After, 7, 2),
-        CellKind::Number.column(Field::Difference, 8, 4),
-        CellKind::Number.column(Field::Change, 8, 1),
-        CellKind::Bar.column(Field::Bar, 11, 3),
-        CellKind::Word.column(Field::Verdict, 7, 0),
-    ];
-    Grid::within(width, widest_name, columns)
+pub(super) fn grids(width: usize, widest_name: usize) -> Grids {
+    Grids {
+        times: Grid::within(width, widest_name, changes::times("")),
+        counters: Grid::within(width, widest_name, changes::counters()),
+    }
 }
 
 pub(super) fn verdict_style(verdict: Verdict) -> Style {
@@ -149,11 +140,14 @@ pub(super) fn verdict_style(verdict: Verdict) -> Style {
     }
 }
 
-pub(super) fn line(item: Item, comparison: &Comparison, grid: &Grid<Field>) -> Line<'static> {
+pub(super) fn line(item: Item, comparison: &Comparison, grids: &Grids) -> Line<'static> {
     let (list, place) = match item {
         Item::Heading(list) => {
             let name = list.heading(comparison);
-            return grid.headings(&name, STRONG.underlined(), |field| heading(list, field));
+            return match list {
+                List::Counters => grids.counters.headings(&name, STRONG.underlined()),
+                _ => grids.times.headings(&name, STRONG.underlined()),
+            };
         }
         Item::Row(list, place) => (list, place),
     };
@@ -168,50 +162,22 @@ pub(super) fn line(item: Item, comparison: &Comparison, grid: &Grid<Field>) -> L
         }
         _ => entry.name().into(),
     };
-    grid.line(&name, Style::new(), |field, width| match entry {
-        Entry::Timed(row) => timed_cell(row, field, width),
-        Entry::Counter(counter) => counter_cell(counter, field, width),
-    })
-}
-
-fn heading(list: List, field: Field) -> &'static str {
-    match (field, list) {
-        (Field::Before, _) => "before",
-        (Field::After, _) => "after",
-        (Field::Change, _) => "change",
-        (Field::Bar, _) | (Field::Difference, List::Counters) => "",
-        (Field::Difference, _) => "by",
-        (Field::Verdict, List::Counters) => "figure",
-        (Field::Verdict, _) => "verdict",
+    let plain = Style::new();
+    match entry {
+        Entry::Timed(row) => {
+            let style = verdict_style(row.verdict);
+            grids.times.line(&name, plain, |at| cell(at, row, style))
+        }
+        Entry::Counter(row) => grids.counters.line(&name, plain, |at| cell(at, row, DIM)),
     }
 }
 
-fn or_dash<T>(value: Option<T>, text: impl Fn(T) -> String) -> Span<'static> {
-    Span::raw(value.map_or("-".into(), text))
-}
-
-fn timed_cell(row: &TimeChange, field: Field, width: usize) -> Span<'static> {
-    let style = verdict_style(row.verdict);
-    match field {
-        Field::Before => or_dash(row.before_ns, time),
-        Field::After => or_dash(row.after_ns, time),
-        Field::Difference => Span::raw(units::difference(row.difference_ns())),
-        Field::Change => or_dash(row.change, units::change),
-        // A negligible change gets no bar, or a microsecond that has doubled would look like a regression.
-        Field::Bar if row.verdict == Verdict::Same => Span::styled(change_bar(None, width), style),
-        Field::Bar => Span::styled(change_bar(row.change, width), style),
-        Field::Verdict => Span::styled(row.verdict.name(), style),
-    }
-}
-
-fn counter_cell(counter: &CounterChange, field: Field, width: usize) -> Span<'static> {
-    match field {
-        Field::Before => or_dash(counter.before, |value| counter.text(value)),
-        Field::After => or_dash(counter.after, |value| counter.text(value)),
-        Field::Difference => Span::default(),
-        Field::Change => Span::raw(counter.change_text()),
-        Field::Bar => Span::styled(change_bar(counter.change, width), DIM),
-        Field::Verdict => Span::styled(counter.figure_text(), DIM),
+/// `style` is for the bar and the verdict.
+fn cell<R>(column: &TableColumn<'_, R>, row: &R, style: Style) -> Span<'static> {
+    match column.kind {
+        CellKind::Bar => Span::styled(change_bar(column.number(row), column.width), style),
+        CellKind::Number => span(column, row),
+        _ => Span::styled((column.cell)(row).text, style),
     }
 }
 

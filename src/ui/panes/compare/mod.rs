@@ -117,13 +117,13 @@ impl Changes {
             return inside.explain("Nothing matches. <back> clears the filter.");
         }
 
-        let grid = list::grid(inside.width(), self.widest_name);
+        let grids = list::grids(inside.width(), self.widest_name);
         inside.scrollbar(&self.cursor);
         for (row, index) in self.cursor.shown().enumerate() {
-            inside.line(row, list::line(self.items[index], &self.comparison, &grid));
+            inside.line(row, list::line(self.items[index], &self.comparison, &grids));
             // A bar in reverse video would show the opposite change, so only the name is highlighted.
             if index == self.cursor.index {
-                inside.highlight(row, grid.name_width);
+                inside.highlight(row, grids.times.name_width);
             }
         }
     }

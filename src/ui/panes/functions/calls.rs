@@ -4,15 +4,15 @@ use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::state::FunctionsState;
-use crate::model::units;
 use crate::query::functions::FunctionId;
+use crate::query::tables::activity;
 use crate::ui::action::Action;
 use crate::ui::keymap::Keymap;
 use crate::ui::pane::{Input, Reply, Request, TargetContext};
 use crate::ui::screen::Pane;
 use crate::ui::theme::{DIM, STRONG};
 use crate::ui::widgets::canvas::{Canvas, wrap};
-use crate::ui::widgets::grid::{CellKind, Sheet};
+use crate::ui::widgets::grid::draw_table;
 
 /// A long name is cut to leave the list at least this many lines, with its headings.
 const LEAST_LIST: usize = 4;
@@ -93,16 +93,15 @@ pub(crate) fn draw(state: &FunctionsState, cx: &TargetContext<'_>, canvas: &mut 
     if neighbours.is_empty() {
         return list.explain("No sample shows it calling or being called.");
     }
-    let columns = [
-        ("samples", CellKind::Number, 8, 0),
-        ("of total", CellKind::Number, 8, 1),
-    ];
-    let mut sheet = Sheet::new("call", 0, &columns);
+    let mut rows = Vec::new();
     for &(word, id, samples) in &neighbours[state.calls.shown()] {
-        let share = samples as f64 / current.total.max(1) as f64;
         let name = format!("{word:<4} {}", digest.function(id).short_name);
-        let cells = vec![samples.to_string(), units::percent(share)];
-        sheet.push(&name, cells, share);
+        rows.push((name.into(), samples));
     }
-    sheet.draw(&mut list, &state.calls);
+    let mut schema = activity::samples(["call", "samples", "of total"], current.total);
+    schema.titled("samples").width = 8;
+    let rows = rows
+        .iter()
+        .map(|row| (row, row.1 as f64 / current.total.max(1) as f64));
+    draw_table(&mut list, schema, 0, rows, &state.calls);
 }

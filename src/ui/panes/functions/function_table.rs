@@ -1,22 +1,20 @@
 //! A sentence that sums up the samples, and under it the table of functions, modules or threads.
 
-use std::ops::Range;
-
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
 use super::lead;
 use super::listing::{FunctionListing, MODULE};
 use super::state::{FunctionsState, RowsOf};
-use crate::model::units;
 use crate::query::functions::Digest;
+use crate::query::tables::activity;
 use crate::ui::action::Action;
 use crate::ui::cursor::Cursor;
 use crate::ui::pane::{Input, Reply, Request, TargetContext};
 use crate::ui::screen::Pane;
 use crate::ui::theme::STRONG;
 use crate::ui::widgets::canvas::Canvas;
-use crate::ui::widgets::grid::{CellKind, Sheet, time};
+use crate::ui::widgets::grid::draw_table;
 
 /// The line on which the rows begin, under the sentence and the headings.
 const FIRST_ROW: usize = 2;
@@ -115,82 +113,47 @@ pub(crate) fn draw(state: &FunctionsState, cx: &TargetContext<'_>, canvas: &mut 
     inside.line(0, Span::styled(lead::answer(&listing.digest), STRONG));
     inside.rows(end..usize::MAX).lines(caveats);
 
-    let sheet = match state.rows_of {
-        RowsOf::Functions => functions(listing, cursor.shown(), inside.width()),
-        RowsOf::Modules => modules(listing, cursor.shown()),
-        RowsOf::Threads => threads(listing, cursor.shown()),
-    };
-    sheet.draw(&mut inside.rows(1..end), cursor);
+    let table = &mut inside.rows(1..end);
+    match state.rows_of {
+        RowsOf::Functions => draw_functions(table, listing, cursor),
+        RowsOf::Modules => draw_modules(table, listing, cursor),
+        RowsOf::Threads => draw_threads(table, listing, cursor),
+    }
     if state.row_count() == 0 {
         let why = format!("No {noun} matches. <back> clears the filter.");
         inside.rows(FIRST_ROW..end).explain(&why);
     }
 }
 
-fn functions(listing: &FunctionListing, shown: Range<usize>, width: usize) -> Sheet {
+fn draw_functions(canvas: &mut Canvas<'_>, listing: &FunctionListing, cursor: &Cursor) {
     let digest = &listing.digest;
     let is_by_total = listing.arrangement.is_by_total;
-    let digits = digest.samples().to_string().len().max(6);
-    let module_width = listing.widest_module.min(width / 6).clamp(8, MOST_MODULE);
-    let [own, total] = if is_by_total {
-        ["self", "total▾"]
-    } else {
-        ["self▾", "total"]
-    };
-    let columns = [
-        ("module", CellKind::Word, module_width, 3),
-        (own, CellKind::Number, digits, 0),
-        ("share", CellKind::Number, 6, 1),
-        (total, CellKind::Number, digits, 0),
-        ("share", CellKind::Number, 6, 2),
-    ];
-
-    let mut sheet = Sheet::new("function", listing.widest_name, &columns);
-    for row in &listing.rows[shown] {
-        let function = digest.function(row.id);
-        let mut cells = vec![function.module.to_string()];
-        for samples in [row.own, row.total] {
-            cells.extend([samples.to_string(), units::percent(digest.share(samples))]);
-        }
+    let mut schema = activity::functions(&digest.named.functions, digest.samples());
+    let module_width = listing.widest_module.min(canvas.width() / 6);
+    schema.titled("module").width = module_width.clamp(8, MOST_MODULE);
+    match is_by_total {
+        true => schema.titled("total").title = "total▾",
+        false => schema.titled("self").title = "self▾",
+    }
+    let rows = listing.rows[cursor.shown()].iter().map(|row| {
         let sorted_by = if is_by_total { row.total } else { row.own };
-        sheet.push(&function.short_name, cells, digest.share(sorted_by));
-    }
-    sheet
+        (row, digest.share(sorted_by))
+    });
+    draw_table(canvas, schema, listing.widest_name, rows, cursor);
 }
 
-fn modules(listing: &FunctionListing, shown: Range<usize>) -> Sheet {
-    let columns = [
-        ("self", CellKind::Number, 9, 0),
-        ("share", CellKind::Number, 6, 1),
-    ];
-    let mut sheet = Sheet::new("module", listing.widest_module, &columns);
-    for (module, own) in &listing.modules()[shown] {
-        let share = listing.digest.share(*own);
-        sheet.push(module, vec![own.to_string(), units::percent(share)], share);
-    }
-    sheet
+fn draw_modules(canvas: &mut Canvas<'_>, listing: &FunctionListing, cursor: &Cursor) {
+    let (digest, modules) = (&listing.digest, listing.modules());
+    let schema = activity::samples(["module", "self", "share"], digest.samples());
+    let rows = modules[cursor.shown()].iter();
+    let rows = rows.map(|row| (*row, digest.share(row.1)));
+    draw_table(canvas, schema, listing.widest_module, rows, cursor);
 }
 
-fn threads(listing: &FunctionListing, shown: Range<usize>) -> Sheet {
-    let columns = [
-        ("tid", CellKind::Number, 7, 2),
-        ("pid", CellKind::Number, 7, 4),
-        ("CPU time", CellKind::Number, 9, 0),
-        ("samples", CellKind::Number, 8, 1),
-        ("share", CellKind::Number, 6, 3),
-    ];
-    let mut sheet = Sheet::new("thread", 0, &columns);
-    let samples: u64 = listing.digest.threads.iter().map(|row| row.samples).sum();
-    for row in &listing.threads()[shown] {
-        let share = row.samples as f64 / samples.max(1) as f64;
-        let cells = vec![
-            row.task.thread.to_string(),
-            row.task.process.to_string(),
-            row.cpu_ns.map_or("-".into(), time),
-            row.samples.to_string(),
-            units::percent(share),
-        ];
-        sheet.push(row.name.as_deref().unwrap_or("-"), cells, share);
-    }
-    sheet
+fn draw_threads(canvas: &mut Canvas<'_>, listing: &FunctionListing, cursor: &Cursor) {
+    let (all, listed) = (&listing.digest.threads, listing.threads());
+    let samples: u64 = all.iter().map(|row| row.samples).sum();
+    let rows = listed[cursor.shown()].iter();
+    let rows = rows.map(|row| (*row, row.samples as f64 / samples.max(1) as f64));
+    draw_table(canvas, activity::threads(all), 0, rows, cursor);
 }

@@ -4,7 +4,7 @@ use ratatui::text::{Line, Span};
 
 use super::state::{FunctionsState, RowsOf};
 use crate::model::{FindingKind, Phase, units};
-use crate::query::functions::{Digest, Scope};
+use crate::query::functions::{Digest, Functions, Scope};
 use crate::ui::pane::TargetContext;
 use crate::ui::range::Reading;
 use crate::ui::theme::PENDING;
@@ -48,13 +48,11 @@ pub(super) fn answer(digest: &Digest) -> String {
         answer += &format!(" of {}", digest.named.samples);
     }
 
-    let shares = digest
-        .modules
-        .iter()
-        .take(3)
-        .map(|(module, own)| format!("{} in {module}", units::percent(digest.share(*own))));
     if digest.samples() > 0 {
-        answer += &format!(": {}", Vec::from_iter(shares).join(", "));
+        answer += &format!(
+            ": {}",
+            Functions::busiest(&digest.modules, digest.samples())
+        );
     }
     answer + "."
 }

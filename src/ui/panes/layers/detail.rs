@@ -8,17 +8,17 @@ use ratatui::layout::{Layout, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::field::Field;
 use super::lead;
-use super::open_layer::{LayerDetail, OpenLayer, Related, Relation};
+use super::open_layer::{LayerDetail, OpenLayer, Relation};
 use super::state::Layers;
+use crate::query::tables::layers::LayerLine;
 use crate::ui::action::{Action, Move};
 use crate::ui::cursor::Cursor;
 use crate::ui::pane::{Input, Reply, Request, TargetContext};
 use crate::ui::screen::Pane;
 use crate::ui::theme::DIM;
 use crate::ui::widgets::canvas::{Canvas, framed_height, inside, widest};
-use crate::ui::widgets::grid::Grid;
+use crate::ui::widgets::grid::{Grid, span};
 
 /// The charts get this many lines before the list of neighbours grows beyond `LEAST_LIST`.
 const LEAST_CHARTS: u16 = 7;
@@ -110,7 +110,7 @@ pub(crate) fn draw(layers: &Layers, cx: &TargetContext<'_>, canvas: &mut Canvas<
         );
     };
     let (facts, [top, charts, list]) = arrange(found, cx);
-    draw_related(&mut canvas.part(list), &found.related, cursor);
+    draw_related(&mut canvas.part(list), found, cursor);
 
     canvas.has_focus = false;
     let mut notes = Vec::from(lead::coverage(layers, &found.overview));
@@ -123,7 +123,8 @@ pub(crate) fn draw(layers: &Layers, cx: &TargetContext<'_>, canvas: &mut Canvas<
     spread.draw_distribution(&mut canvas.part(distribution), &row.timing);
 }
 
-fn draw_related(canvas: &mut Canvas<'_>, related: &[Related], cursor: &Cursor) {
+fn draw_related(canvas: &mut Canvas<'_>, found: &LayerDetail, cursor: &Cursor) {
+    let related = &found.related;
     let title = match related.last() {
         Some(last) if last.relation == Relation::Kernel => "Neighbours and kernels",
         _ => "Neighbours",
@@ -133,19 +134,16 @@ fn draw_related(canvas: &mut Canvas<'_>, related: &[Related], cursor: &Cursor) {
         return inside.explain("The capture does not say what this layer is connected to.");
     }
 
-    let columns = [
-        Field::Total.column(2),
-        Field::Min.column(1),
-        Field::Median.column(0),
-    ];
+    let schema = found.overview.columns.layers();
+    let schema = schema.only(&["total", "min", "median"]);
     let names = widest(related.iter().map(|other| &other.name));
-    let grid = Grid::within(inside.width(), names, columns.into());
-    inside.line(0, grid.headings("", DIM, Field::heading));
+    let grid = Grid::within(inside.width(), names, schema);
+    inside.line(0, grid.headings("", DIM));
 
     let mut rows = inside.rows(1..usize::MAX);
     rows.lines(related[cursor.shown()].iter().map(|other| {
-        let cell = |field: Field, _| Span::raw(field.cell(&other.timing));
-        grid.line(&other.name, Style::new(), cell)
+        let line = LayerLine::of_times(&other.name, &other.timing);
+        grid.line(&other.name, Style::new(), |column| span(column, &line))
     }));
     rows.mark_cursor(cursor);
 }

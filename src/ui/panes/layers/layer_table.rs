@@ -3,7 +3,6 @@
 use ratatui::layout::Rect;
 use ratatui::text::Span;
 
-use super::field::Field;
 use super::lead::{self, Lead};
 use super::listing::{BACKEND, KIND, LayerListing};
 use super::rows;
@@ -11,6 +10,7 @@ use super::state::Layers;
 use crate::model::{Measure, Phase};
 use crate::query::Overview;
 use crate::query::breakdown::Grouping;
+use crate::query::tables::layers::NETWORK_ORDER;
 use crate::ui::action::Action;
 use crate::ui::cursor::Cursor;
 use crate::ui::data::Data;
@@ -125,7 +125,7 @@ pub(crate) fn draw(layers: &Layers, cx: &TargetContext<'_>, canvas: &mut Canvas<
     };
 
     let title = match layers.grouping {
-        Some(grouping) => format!("By {}", rows::noun(grouping)),
+        Some(grouping) => format!("By {}", grouping.noun()),
         None => Pane::Layers.title().into(),
     };
     let mut pane = canvas.framed(&title, notes(layers, listing, cx));
@@ -146,7 +146,7 @@ pub(crate) fn draw(layers: &Layers, cx: &TargetContext<'_>, canvas: &mut Canvas<
         line.spans[0].style = theme::cursor(inside.has_focus);
     }
     if layers.row_count() == 0 && !layers.filter().is_empty() {
-        let noun = layers.grouping.map_or("layer", rows::noun);
+        let noun = layers.grouping.map_or("layer", Grouping::noun);
         let why = format!("No {noun} matches. <back> clears the filter.");
         lines.push(cx.keys.say(&why).into());
     }
@@ -165,7 +165,7 @@ fn notes(layers: &Layers, listing: &LayerListing, cx: &TargetContext<'_>) -> Vec
     let can_fetch_names =
         listing.has_unnamed && target.abilities.timeline && target.phase != Phase::Closed;
     let fetch_names = cx.keys.say("<toggle-timeline> twice fetches the names");
-    let is_in_order = layers.grouping.is_none() && listing.arrangement.sort == Field::Order;
+    let is_in_order = layers.grouping.is_none() && listing.arrangement.sort == NETWORK_ORDER;
 
     let mut notes = Vec::from(lead::coverage(layers, &listing.overview));
     notes.extend([

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::field::Field;
+use crate::query::tables::layers::LayerLine;
 use crate::query::{Overview, breakdown};
 use crate::store::{LayerRow, NetworkTable};
 
@@ -16,11 +16,22 @@ pub(super) const BACKEND: &str = "backend:";
 pub(super) const KERNEL_INDENT: &str = " ╰ ";
 
 /// Which layers the user wants, in which order.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Arrangement {
-    pub(super) sort: Field,
+    /// The title of the column to sort by.
+    pub(super) sort: &'static str,
     pub(super) is_reversed: bool,
     pub(super) filter: String,
+}
+
+impl Default for Arrangement {
+    fn default() -> Self {
+        Self {
+            sort: "total",
+            is_reversed: false,
+            filter: String::new(),
+        }
+    }
 }
 
 /// A line of the table.
@@ -43,18 +54,23 @@ pub(super) struct LayerListing {
     pub(super) widest_name: usize,
     /// The largest share among the rows, whose bar fills its column.
     pub(super) largest_share: f64,
-    pub(super) has_macs: bool,
-    pub(super) has_slow: bool,
     pub(super) has_unnamed: bool,
-    /// Some layer's count of runs differs from the count of inferences, so the column of runs is worth its room.
-    pub(super) has_own_runs: bool,
 }
 
 impl LayerListing {
     pub(super) fn of(overview: Arc<Overview>, arrangement: Arrangement) -> Self {
         let table = &overview.table;
         let mut rows = matching(table, &arrangement.filter);
-        rows.sort_by(|a, b| arrangement.sort.compare(a, b));
+        // Another network may lack the chosen column. Its layers then stay in their own order.
+        if let Some(sort) = overview
+            .columns
+            .layers()
+            .titled(arrangement.sort)
+            .sort
+            .take()
+        {
+            rows.sort_by(|a, b| (sort.compare)(&LayerLine::of(a), &LayerLine::of(b)));
+        }
         if arrangement.is_reversed {
             rows.reverse();
         }
@@ -87,19 +103,23 @@ impl LayerListing {
                 .iter()
                 .map(|row| row.share)
                 .fold(f64::MIN_POSITIVE, f64::max),
-            has_macs: table.layers.iter().any(|row| row.timed_macs().is_some()),
-            has_slow: rows
-                .iter()
-                .any(|row| overview.rates.is_slow_for_its_size(row)),
             has_unnamed: table.layers.iter().any(|row| !row.is_named),
-            has_own_runs: rows
-                .iter()
-                .any(|row| ![0, table.inferences.runs].contains(&row.timing.runs)),
             overview,
             arrangement,
             items,
             widest_name,
         }
+    }
+
+    /// The title of the column that follows the current one in the cycle of sorts.
+    pub(super) fn next_sort(&self) -> &'static str {
+        let columns = self.overview.columns.layers().0.into_iter();
+        let mut sorts = Vec::from_iter(columns.filter_map(|it| Some((it.sort?.turn, it.title))));
+        sorts.sort_unstable();
+        let current = sorts
+            .iter()
+            .position(|sort| sort.1 == self.arrangement.sort);
+        sorts[current.map_or(0, |place| (place + 1) % sorts.len())].1
     }
 
     pub(super) fn row(&self, item: Item) -> Option<&LayerRow> {

@@ -1,7 +1,6 @@
 //! The Layers screen: how long each layer of a network takes.
 
 pub(crate) mod detail;
-mod field;
 mod inference;
 pub(crate) mod latency;
 mod latency_chart;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use super::field::Field;
 use super::spread::Spread;
 use crate::model::{LayerId, units};
+use crate::query::tables::layers::{LayerColumns, LayerLine};
 use crate::query::{Overview, breakdown};
 use crate::store::{LayerRow, Timing};
 use crate::ui::cursor::Cursor;
@@ -104,7 +104,8 @@ impl LayerDetail {
             row.measure.suffix()
         );
         lines.extend(wrap_figures(&what, width));
-        lines.extend(wrap_figures(&runs_sentence(&row.timing), width));
+        let runs = runs_sentence(&self.overview.columns, &row.timing);
+        lines.extend(wrap_figures(&runs, width));
 
         let mut add = |text: &str, style| lines.extend(wrap(text, "", width, style));
         let Some(operator) = &row.operator else {
@@ -127,7 +128,7 @@ impl LayerDetail {
         add(&(shapes + "."), Style::new());
 
         if operator.macs > 0 {
-            let rates = &self.overview.rates;
+            let rates = &self.overview.columns.rates;
             let mut work = format!("{} MACs", units::rough(operator.macs));
             if let Some(rate) = row.rate() {
                 work += &format!(" at {}", breakdown::rate_text(rate));
@@ -146,19 +147,18 @@ impl LayerDetail {
     }
 }
 
-fn runs_sentence(timing: &Timing) -> String {
+fn runs_sentence(columns: &LayerColumns, timing: &Timing) -> String {
     if timing.runs == 0 {
         return "It has not run.".into();
     }
-    let fields = [
-        Field::First,
-        Field::Min,
-        Field::Median,
-        Field::Mean,
-        Field::P99,
-        Field::Worst,
-    ];
-    let times = fields.map(|field| format!("{} {}", field.heading(), field.cell(timing)));
+    let line = LayerLine::of_times("", timing);
+    let titles = ["first", "min", "median", "mean", "p99", "worst"];
+    let mut times = Vec::new();
+    for column in columns.layers().only(&titles).0 {
+        if column.is_on_screen {
+            times.push(format!("{} {}", column.title, (column.cell)(&line).text));
+        }
+    }
     let runs = units::count(timing.runs, "run");
     format!("{runs}: {}.", times.join(", "))
 }

@@ -292,8 +292,9 @@ impl Layers {
                     .into());
             }
             Action::Sort => {
-                let has_macs = self.listing.as_ref().is_some_and(|all| all.has_macs);
-                self.arrangement.sort = self.arrangement.sort.next(has_macs);
+                if let Some(listing) = &self.listing {
+                    self.arrangement.sort = listing.next_sort();
+                }
                 self.arrangement.is_reversed = false;
             }
             Action::Reverse => self.arrangement.is_reversed = !self.arrangement.is_reversed,

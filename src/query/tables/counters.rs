@@ -1,0 +1,134 @@
+//! The table of counters. A delta has a total and a rate, and a level has its last value, extremes and mean.
+
+use super::schema::CellKind::{Name, Number};
+use super::schema::{Cell, Schema, blank, cell, data, plain, text};
+use crate::model::{Class, Counter, CounterInfo, Quantity, units};
+use crate::query::cores::AcrossCores;
+use crate::store::Stats;
+
+/// What follows the name of a counter whose values are estimates, in reports and exports.
+pub(crate) fn estimate_suffix(info: &CounterInfo) -> &'static str {
+    if info.estimate { " (estimate)" } else { "" }
+}
+
+/// A row of the table of counters.
+pub(crate) struct CounterLine<'a> {
+    counter: &'a Counter,
+    /// The name that reports show. The JSON has the counter's own.
+    pub(crate) label: String,
+    /// `None` for a sum over cores.
+    stats: Option<&'a Stats>,
+    /// How many cores were added up; `None` for a single series.
+    cores: Option<usize>,
+    samples: u64,
+    sum: i128,
+    rate: Option<f64>,
+}
+
+impl<'a> CounterLine<'a> {
+    pub(crate) fn of(counter: &'a Counter, stats: &'a Stats, label: String) -> Self {
+        Self {
+            counter,
+            label,
+            stats: Some(stats),
+            cores: None,
+            samples: stats.count,
+            sum: stats.sum,
+            rate: stats.mean_rate(),
+        }
+    }
+
+    pub(crate) fn of_cores(sum: &AcrossCores<'a>, label: String) -> Self {
+        Self {
+            counter: sum.counter,
+            label,
+            stats: None,
+            cores: Some(sum.cores),
+            samples: sum.samples,
+            sum: sum.sum,
+            rate: sum.rate,
+        }
+    }
+
+    fn quantity(&self) -> Quantity<'_> {
+        Quantity::of(&self.counter.info).without_word()
+    }
+
+    /// A figure that only a counter of this class has. Its JSON value is `raw` times the multiplier.
+    fn figure(&self, class: Class, text: String, raw: Option<f64>) -> Cell {
+        let info = &self.counter.info;
+        let raw = raw.filter(|_| info.class == class);
+        let is_shown = (info.class == Class::Delta) == (class == Class::Delta);
+        let value = raw.map(|raw| units::scale(raw, info.multiplier));
+        cell(if is_shown { text } else { String::new() }, value)
+    }
+
+    /// A sample of a level. `pick` returns the raw value that reports show, and the value for the JSON.
+    fn sample<V: serde::Serialize>(&self, pick: impl Fn(&Stats) -> (i64, V)) -> Cell {
+        let Some(stats) = self.stats else {
+            return blank();
+        };
+        let (raw, value) = pick(stats);
+        let value = (stats.count > 0).then_some(value);
+        match self.counter.info.class {
+            Class::Delta => data(value),
+            _ => cell(self.quantity().full(raw.into()), value),
+        }
+    }
+
+    /// The raw values that are lowest and highest once the multiplier, which may be negative, is applied.
+    fn extremes(&self, stats: &Stats) -> (i64, i64) {
+        units::extremes(stats.min, stats.max, self.counter.info.multiplier)
+    }
+}
+
+/// The JSON also has `raw_sum`, which is not here because a `serde_json::Value` cannot hold 128 bits.
+pub(crate) fn counters<'a>() -> Schema<'a, CounterLine<'a>> {
+    let mut all = Schema::<CounterLine<'a>>::new();
+    all.add(Number, "id", "id", |row| plain(row.counter.id));
+    all.field("core", |row| {
+        row.stats.map_or_else(blank, |_| data(row.counter.core))
+    });
+    all.add(Name, "name", "name", |row| match row.cores {
+        Some(_) => cell(&row.label, &row.counter.info.name),
+        None => text(&row.label),
+    });
+    all.field("cores", |row| row.cores.map_or_else(blank, data));
+    all.add(Number, "samples", "samples", |row| plain(row.samples));
+    all.add(Number, "total", "total", |row| {
+        let total = row.quantity().full(row.sum);
+        row.figure(Class::Delta, total, Some(row.sum as f64))
+    });
+    all.add(Number, "per second", "rate_per_s", |row| {
+        let rate = row.rate.map(|rate| row.quantity().rounded(rate));
+        row.figure(Class::Delta, rate.unwrap_or("-".into()), row.rate)
+    });
+    all.field("first", |row| {
+        row.sample(|stats| (stats.first.1, stats.first))
+    });
+    all.add(Number, "last", "last", |row| {
+        row.sample(|stats| (stats.last.1, stats.last))
+    });
+    all.add(Number, "min", "raw_min", |row| {
+        row.sample(|stats| (row.extremes(stats).0, stats.min))
+    });
+    all.add(Number, "mean", "mean", |row| {
+        let Some(stats) = row.stats else {
+            return blank();
+        };
+        let mean = match stats.mean() {
+            // A large mean is written out in full, as the minimum and maximum beside it are.
+            Some(mean) if mean.abs() >= 1e3 => row.quantity().full((mean.round() as i64).into()),
+            Some(mean) => row.quantity().rounded(mean),
+            None => "-".into(),
+        };
+        row.figure(Class::Absolute, mean, stats.mean())
+    });
+    all.add(Number, "max", "raw_max", |row| {
+        row.sample(|stats| (row.extremes(stats).1, stats.max))
+    });
+    all.add(Name, "units", None, |row| {
+        text(Quantity::of(&row.counter.info).word())
+    });
+    all
+}

@@ -28,6 +28,9 @@ pub(super) struct Contents {
     pub(super) caveats: Vec<String>,
     losses: Vec<Loss>,
     has_more_losses: bool,
+    /// The last record said that packets are missing. Each open target has a finding for that, which would
+    /// repeat the one warning that `missing` gives.
+    is_at_hole: bool,
     /// A warning that says which of the input the format could not hold, and why.
     pub(super) left_out: Option<String>,
 }
@@ -106,19 +109,16 @@ impl Contents {
         match self.losses.iter_mut().find(|loss| loss.finding == finding) {
             Some(loss) if report.is_running_total => loss.message = report.message.to_string(),
             Some(_) => {}
-            None => self.add_loss(Loss {
-                finding,
-                message: report.message.to_string(),
-            }),
+            None => self.add_loss(finding, report.message.to_string()),
         }
     }
 
-    fn add_loss(&mut self, loss: Loss) {
-        if self.losses.iter().any(|old| old.message == loss.message) {
+    fn add_loss(&mut self, finding: Option<(TargetId, FindingKind, Cause)>, message: String) {
+        if self.losses.iter().any(|old| old.message == message) {
             return;
         }
         if self.losses.len() < MAX_LOSSES {
-            self.losses.push(loss);
+            self.losses.push(Loss { finding, message });
         } else {
             self.has_more_losses = true;
         }
@@ -126,35 +126,18 @@ impl Contents {
 }
 
 /// The tap that fills in [`Contents`].
-pub(super) struct Tally {
-    contents: Arc<Mutex<Contents>>,
-    /// The last record said that packets are missing. Each open target has a finding for that, which would
-    /// repeat the one warning that `missing` gives.
-    is_at_hole: bool,
-}
-
-impl Tally {
-    pub(crate) fn new(contents: Arc<Mutex<Contents>>) -> Self {
-        Self {
-            contents,
-            is_at_hole: false,
-        }
-    }
-}
+pub(super) struct Tally(pub(super) Arc<Mutex<Contents>>);
 
 impl Tap for Tally {
     fn record(&mut self, record: &Record<'_>) {
-        let contents = &mut *self.contents.lock();
+        let contents = &mut *self.0.lock();
         match *record {
             Record::Data { packets, .. } => contents.packets += u64::from(packets),
             Record::Missing { packets, .. } => {
                 contents.missing = contents.missing.saturating_add(packets);
-                self.is_at_hole = true;
+                contents.is_at_hole = true;
             }
-            Record::Flaw { message, .. } => contents.add_loss(Loss {
-                finding: None,
-                message: message.into(),
-            }),
+            Record::Flaw { message, .. } => contents.add_loss(None, message.into()),
             Record::Open { .. } | Record::Close { .. } | Record::Clocks { .. } => {}
         }
     }
@@ -164,28 +147,28 @@ impl Tap for Tally {
     }
 
     fn samples(&mut self, _: &Target, samples: &[Sample]) {
-        self.contents.lock().samples += samples.len() as u64;
+        self.0.lock().samples += samples.len() as u64;
     }
 
     fn fact(&mut self, data: &TargetData, _: Option<PacketNo>, fact: &Fact<'_>) {
+        let contents = &mut *self.0.lock();
         match fact {
             Fact::Inference(inference)
-                if inference.whole.is_some() || !inference.runs.is_empty() =>
-            {
-                self.contents.lock().inferences += 1;
+                if inference.whole.is_none() && inference.runs.is_empty() => {}
+            Fact::Inference(_) => contents.inferences += 1,
+            Fact::Mark(_) => contents.marks += 1,
+            Fact::Span(_) => contents.spans += 1,
+            Fact::Activity(_, _, Activity::Sampled(_)) => contents.stacks += 1,
+            Fact::Finding(report) if contents.is_at_hole && report.kind == FindingKind::Missing => {
             }
-            Fact::Mark(_) => self.contents.lock().marks += 1,
-            Fact::Span(_) => self.contents.lock().spans += 1,
-            Fact::Activity(_, _, Activity::Sampled(..)) => self.contents.lock().stacks += 1,
-            Fact::Finding(report) if self.is_at_hole && report.kind == FindingKind::Missing => {}
             Fact::Finding(report) if report.kind.qualifies_numbers() => {
-                self.contents.lock().add_finding(data.target.id, report);
+                contents.add_finding(data.target.id, report)
             }
             _ => {}
         }
     }
 
     fn flush(&mut self) {
-        self.is_at_hole = false;
+        self.0.lock().is_at_hole = false;
     }
 }

@@ -132,26 +132,21 @@ impl Export {
         self,
         replay: impl FnOnce(Receiver<'_>) -> io::Result<()>,
     ) -> Result<Written, ExportError> {
-        let Self {
-            mut engine,
-            format,
-            mut draft,
-            copy,
-            contents,
-        } = self;
-        engine.add_tap(Tally::new(Arc::clone(&contents)));
+        let (mut engine, mut draft, contents) = (self.engine, self.draft, self.contents);
+        let format = self.format;
+        engine.add_tap(Tally(Arc::clone(&contents)));
 
         replay(&mut |record| engine.replay(record)).map_err(ExportError::Input)?;
         engine.close_all(engine.now());
         // An empty export must fail before the taps finish, or a stream would get its header.
-        match copy.map(apc::SessionCopy::finish).transpose()? {
+        match self.copy.map(apc::SessionCopy::finish).transpose()? {
             Some(apc::Verdict::Whole(copy)) => draft = copy,
-            Some(apc::Verdict::Counters(Some(loss))) => {
+            Some(apc::Verdict::Counters(loss)) => {
                 let mut contents = contents.lock();
-                contents.left_out = Some(loss);
+                contents.left_out = loss;
                 contents.check_rows(format, &engine.settings.part)?;
             }
-            _ => contents.lock().check_rows(format, &engine.settings.part)?,
+            None => contents.lock().check_rows(format, &engine.settings.part)?,
         }
         engine.check_models()?;
         engine.finish().map_err(|why| draft.error(why))?;

@@ -23,7 +23,7 @@ pub(crate) struct Bitmap {
 }
 
 impl Bitmap {
-    pub(super) fn of(filter: &PacketFilter, engine: &Shared, chunk: &Chunk) -> Self {
+    fn of(filter: &PacketFilter, engine: &Shared, chunk: &Chunk) -> Self {
         let numbers = chunk.numbers.clone();
         let len = numbers.end.0 - numbers.start.0;
         let mut words = vec![0; len.div_ceil(64) as usize];
@@ -40,27 +40,8 @@ impl Bitmap {
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.count == 0
-    }
-
-    /// Keeps only the matches that `other`, of the same chunk, has too.
-    pub(super) fn intersect(&mut self, other: &Self) {
-        for (word, other) in self.words.iter_mut().zip(&other.words) {
-            *word &= other;
-        }
-        self.count = self
-            .words
-            .iter()
-            .map(|word| u64::from(word.count_ones()))
-            .sum();
-    }
-
     /// The matches within `range`, in order.
-    pub(super) fn within(
-        &self,
-        range: Range<PacketNo>,
-    ) -> impl DoubleEndedIterator<Item = PacketNo> {
+    fn within(&self, range: Range<PacketNo>) -> impl DoubleEndedIterator<Item = PacketNo> {
         let place = |number: PacketNo| {
             (number.clamp(self.numbers.start, self.numbers.end).0 - self.numbers.start.0) as usize
         };

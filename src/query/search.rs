@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::chunks::chunks;
-use super::{Bitmap, PacketFilter, Way};
+use super::{PacketFilter, Way};
 use crate::engine::Shared;
 use crate::model::PacketNo;
 
@@ -34,20 +34,27 @@ impl Search {
                     return None;
                 }
 
-                let mut hits = Bitmap::of(&self.wanted, engine, &chunk);
+                let matches = |filter: &PacketFilter| {
+                    let mut numbers = Vec::new();
+                    let first = chunk.numbers.start;
+                    filter.scan(engine, &chunk, |nth| numbers.push(first.plus(nth as u64)));
+                    numbers
+                };
+                let mut hits = matches(&self.wanted);
+                hits.retain(|hit| stretch.contains(hit));
                 if let Some(within) = &self.within
                     && !hits.is_empty()
                 {
-                    hits.intersect(&Bitmap::of(within, engine, &chunk));
+                    let listed = matches(within);
+                    hits.retain(|hit| listed.binary_search(hit).is_ok());
                 }
 
-                let mut hits = hits.within(stretch.clone());
                 let found = match way {
-                    Way::Forth => hits.next(),
-                    Way::Back => hits.next_back(),
+                    Way::Forth => hits.first(),
+                    Way::Back => hits.last(),
                 };
                 if found.is_some() {
-                    return found;
+                    return found.copied();
                 }
             }
         }

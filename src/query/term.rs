@@ -59,16 +59,11 @@ impl Term {
         let (field, rest) = word.split_at(at);
         let (operator, value) =
             rest.split_at(rest.len() - rest.trim_start_matches([':', '=', '<', '>']).len());
-        let list = || {
-            value
-                .split(',')
-                .map(|item| item.trim().to_lowercase().replace('_', " "))
-                .collect()
-        };
+        let kind = |item: &str| item.trim().to_lowercase().replace('_', " ");
         let bad = |why| SyntaxError::at(word, why);
         let term = match field.to_lowercase().as_str() {
             "target" => Self::Target(value.split(',').map(str::to_lowercase).collect()),
-            "kind" => Self::Kind(list()),
+            "kind" => Self::Kind(value.split(',').map(kind).collect()),
             "counter" => Self::Counter(parse_patterns(&[value])?),
             "dir" | "direction" => match value.to_lowercase().as_str() {
                 "in" => Self::Direction(Direction::In),
@@ -98,12 +93,8 @@ impl Term {
     }
 
     pub(super) fn contains(text: &str) -> Result<Self, SyntaxError> {
-        let escaped = |bytes: &[u8]| {
-            bytes
-                .iter()
-                .map(|byte| format!("\\x{byte:02x}"))
-                .collect::<String>()
-        };
+        let escape = |byte: &u8| format!("\\x{byte:02x}");
+        let escaped = |bytes: &[u8]| String::from_iter(bytes.iter().map(escape));
         let mut pattern = format!("(?i:{})", escaped(text.as_bytes()));
         if let Some(bytes) = units::parse_hex(text)
             && !bytes.is_empty()
@@ -158,11 +149,9 @@ impl Term {
             Self::Length(range) => range.contains(&packet.bytes.len()),
             Self::Contains(regex, _) => regex.is_match(packet.bytes),
             Self::Counter(patterns) if packet.framing != Framing::Raw => {
-                let Context {
-                    dissector, wanted, ..
-                } = context;
+                let dissector = &context.dissector;
                 let mut is_wanted = |number| {
-                    *wanted.entry((nth, number)).or_insert_with(|| {
+                    *context.wanted.entry((nth, number)).or_insert_with(|| {
                         let name = dissector.counter_name(number).unwrap_or_default();
                         patterns.iter().any(|pattern| {
                             pattern.id().is_some_and(|id| id.0 == number)

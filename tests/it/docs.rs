@@ -189,7 +189,22 @@ fn modules_import_only_from_those_before_them_and_files_never_in_a_circle() {
             Err(_) => vec![std::fs::read_to_string(path.with_extension("rs")).unwrap()],
         }
     }
-    let circle = Imports::of_crate(&project("src")).circle_in("ui");
+    // Each of these uses closes a circle that has yet to be untied.
+    let known = [
+        ("service::samplers", "service::dispatcher"),
+        ("store::history::smooth", "store::stats"),
+        ("wire::apc::visitor", "wire::apc::perf_tables"),
+        ("wire::apc::visitor", "wire::apc::sideband"),
+        ("wire::framing", "wire::profile"),
+    ];
+    let circle = Imports::of_crate(&project("src")).circle(|user, used| {
+        // In the other modules, a file may use its folder's `mod.rs`, often to add methods to the type there.
+        let is_strict = ["query", "export", "ui"]
+            .iter()
+            .any(|top| user.starts_with(top));
+        let is_parent = user.starts_with(&format!("{used}::"));
+        known.contains(&(user, used)) || is_parent && !is_strict
+    });
     assert_eq!(circle, None, "these files import each other in a circle");
 
     let lib = text("src/lib.rs");

@@ -129,17 +129,16 @@ impl Imports {
         }
     }
 
-    /// Some modules under `folder` that use each other in a circle. An empty `folder` is the whole crate.
-    pub fn circle_in(&self, folder: &str) -> Option<Vec<String>> {
-        let within = self
-            .0
-            .iter()
-            .filter(|(path, _)| path.starts_with(&segments(folder)));
-        let mut left = BTreeMap::from_iter(within.map(|(path, module)| {
+    /// Some modules that use each other in a circle. `is_excused` is given the paths of a module and of one that it
+    /// uses, and says whether to overlook that use.
+    pub fn circle(&self, is_excused: impl Fn(&str, &str) -> bool) -> Option<Vec<String>> {
+        let mut left = BTreeMap::from_iter(self.0.iter().map(|(path, module)| {
             let homes = module.uses.iter().filter_map(|used| self.home(path, used));
-            (path, BTreeSet::from_iter(homes.filter(|home| home != path)))
+            let counts =
+                |home: &Segments| home != path && !is_excused(&path.join("::"), &home.join("::"));
+            (path, BTreeSet::from_iter(homes.filter(counts)))
         }));
-        assert!(!left.is_empty(), "there are no files in {folder}");
+        assert!(!left.is_empty(), "there are no files");
 
         // Remove the modules that use none of the others. From any that remain, every walk comes round.
         while let Some((&leaf, _)) = left
@@ -174,8 +173,8 @@ fn a_circle_is_found_however_the_import_is_written() {
         src.write("ui/pane/mod.rs", "mod row;\npub struct Pane(row::Row);");
         src.write("ui/pane/row.rs", last);
         let imports = Imports::of_crate(&src.path(""));
-        assert_eq!(imports.circle_in(""), imports.circle_in("ui"));
-        imports.circle_in("ui").map(|circle| circle.join(" "))
+        assert_eq!(imports.circle(|user, _| user == "ui::pane::row"), None);
+        imports.circle(|_, _| false).map(|circle| circle.join(" "))
     };
 
     for source in [

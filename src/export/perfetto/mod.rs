@@ -46,19 +46,12 @@ struct Tracks {
     root: u64,
     /// Each series' track, or 0 until that has been declared.
     counters: Vec<u64>,
-    slices: FxHashMap<SliceTrack, u64>,
+    /// The tracks of inferences, kernels and marks, by name.
+    slices: FxHashMap<Arc<str>, u64>,
     /// By lane: its tracks, each with the time from which it is free.
     lanes: FxHashMap<Arc<str>, Vec<(u64, Timestamp)>>,
     /// The annotations that all of a layer's slices have.
     layers: FxHashMap<Option<LayerId>, Vec<Bytes>>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum SliceTrack {
-    Thread(u64),
-    /// GPU kernels need their own track, because they overlap the thread's slices.
-    Kernels,
-    Named(Arc<str>),
 }
 
 impl Trace {
@@ -173,19 +166,13 @@ impl Perfetto {
         (tracks, &mut self.trace)
     }
 
-    fn slice_track(&mut self, target: &Target, which: SliceTrack) -> u64 {
+    fn slice_track(&mut self, target: &Target, name: Arc<str>) -> u64 {
         let (tracks, trace) = self.tracks(target);
         if tracks.slices.len() >= MAX_TRACKS {
             tracks.slices.clear();
         }
-        *tracks.slices.entry(which).or_insert_with_key(|which| {
-            let name = match which {
-                SliceTrack::Thread(thread) => format!("inferences on thread {thread}"),
-                SliceTrack::Kernels => "GPU kernels".into(),
-                SliceTrack::Named(name) => name.to_string(),
-            };
-            trace.declare_child(name, tracks.root)
-        })
+        let declare = |name: &Arc<str>| trace.declare_child(name.to_string(), tracks.root);
+        *tracks.slices.entry(name).or_insert_with_key(declare)
     }
 
     /// Perfetto ends the newest slice of a track, so spans that overlap must not share one.
@@ -236,20 +223,17 @@ impl Perfetto {
 
     fn inference(&mut self, data: &TargetData, inference: &Inference) {
         let profile = &data.profile;
-        let track = self.slice_track(&data.target, SliceTrack::Thread(inference.thread));
+        let thread = format!("inferences on thread {}", inference.thread);
+        let track = self.slice_track(&data.target, thread.into());
         let is_on_gpu = |run: &LayerRun| profile.measure(run.layer) == Measure::Kernels;
         let mut gpu_track = 0;
         if inference.runs.iter().any(is_on_gpu) {
-            gpu_track = self.slice_track(&data.target, SliceTrack::Kernels);
+            // GPU kernels need their own track, because they overlap the thread's slices.
+            gpu_track = self.slice_track(&data.target, "GPU kernels".into());
         }
 
         let (tracks, trace) = self.tracks(&data.target);
-        let number = DebugAnnotation {
-            name: "inference".into(),
-            uint_value: Some(inference.number),
-            string_value: None,
-        };
-        let number = [number.encode_to_vec().into()];
+        let number = [annotation("inference", None, Some(inference.number))];
         let mut layers = |trace: &mut Trace| {
             for run in &inference.runs {
                 let name = [
@@ -283,16 +267,17 @@ fn annotations(profile: &Profile, layer: Option<LayerId>) -> Vec<Bytes> {
         ("kind", Some(layer.kind.as_str())),
         ("backend", layer.backend.as_deref()),
     ];
-    let annotations = texts.into_iter().filter_map(|(name, text)| {
-        Some(DebugAnnotation {
-            name: name.into(),
-            string_value: Some(text?.into()),
-            uint_value: None,
-        })
-    });
-    annotations
-        .map(|annotation| annotation.encode_to_vec().into())
-        .collect()
+    let encode = |(name, text): (&str, Option<&str>)| Some(annotation(name, Some(text?), None));
+    texts.into_iter().filter_map(encode).collect()
+}
+
+fn annotation(name: &str, text: Option<&str>, uint_value: Option<u64>) -> Bytes {
+    let annotation = DebugAnnotation {
+        name: name.into(),
+        string_value: text.map(String::from),
+        uint_value,
+    };
+    annotation.encode_to_vec().into()
 }
 
 impl Tap for Perfetto {
@@ -332,8 +317,7 @@ impl Tap for Perfetto {
         match fact {
             Fact::Inference(inference) => self.inference(target_data, inference),
             Fact::Mark(mark) => {
-                let which = SliceTrack::Named(Arc::clone(&mark.track));
-                let track = self.slice_track(&target_data.target, which);
+                let track = self.slice_track(&target_data.target, Arc::clone(&mark.track));
                 let fill = |event: &mut TrackEvent| event.name.push_str(&mark.text);
                 self.trace.write(mark.time, track, schema::INSTANT, fill);
             }

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 
 use crate::export::document::{Document, Table};
 use crate::model::{Class, CountedPart, Counter, CounterInfo, Namesakes, units};
-use crate::query::cores::across_cores;
-use crate::query::tables::counters::{CounterLine, counters, estimate_suffix};
+use crate::query::cores::{CounterTotals, across_cores};
+use crate::query::tables::counters::{counters, estimate_suffix};
 use crate::store::{Stats, Target};
 
 /// The name of a counter's sum over cores. CPU clusters can have counters of the same name. Each sum is then of
@@ -25,18 +25,19 @@ fn sum_label(counter: &Counter, target: &Target) -> String {
 
 pub(super) fn add(document: &mut Document, target: &Target, part: &CountedPart) {
     let names = Namesakes::among(target.counters.iter());
-    let sums = across_cores(target);
-    let sums = FxHashMap::from_iter(sums.iter().map(|sum| (ptr::from_ref(sum.counter), sum)));
+    let sums = across_cores(target).into_iter();
+    let mut sums = FxHashMap::from_iter(sums.map(|sum| (ptr::from_ref(sum.counter), sum)));
     let (mut deltas, mut levels) = (Vec::new(), Vec::new());
     let mut lacks_last_period = false;
-    for (_, counter, stats) in target.in_order().filter(|(.., stats)| stats.count > 0) {
+    for series @ (_, counter, _) in target.in_order().filter(|(.., stats)| stats.count > 0) {
         let estimate = estimate_suffix(&counter.info);
         // A sum goes above the row of its first core.
-        if let Some(sum) = sums.get(&ptr::from_ref(counter)) {
-            let label = sum_label(counter, target) + estimate;
-            deltas.push(CounterLine::of_cores(sum, label));
+        if let Some(mut sum) = sums.remove(&ptr::from_ref(counter)) {
+            sum.label = sum_label(counter, target) + estimate;
+            deltas.push(sum);
         }
-        let line = CounterLine::of(counter, stats, names.label(counter) + estimate);
+        let mut line = CounterTotals::of(&[series]);
+        line.label = names.label(counter) + estimate;
         if counter.info.class == Class::Delta {
             lacks_last_period |= counter.info.lacks_last_period;
             deltas.push(line);

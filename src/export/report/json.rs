@@ -8,9 +8,9 @@ use serde_json::{Map, Value, json};
 
 use crate::model::{CounterInfo, Operator, Selection};
 use crate::query::breakdown::{self, Grouping};
-use crate::query::cores::across_cores;
+use crate::query::cores::{CounterTotals, across_cores};
 use crate::query::functions::{Functions, Within};
-use crate::query::tables::counters::{CounterLine, counters};
+use crate::query::tables::counters::counters;
 use crate::query::tables::layers::{LayerColumns, LayerLine};
 use crate::query::tables::{JsonRow, activity};
 use crate::store::{NetworkTable, Profile, Target, TargetData};
@@ -99,7 +99,7 @@ impl<'a> Connection<'a> {
         let schema = counters();
         let sums = across_cores(target).into_iter().map(|sum| CounterJson {
             info: None,
-            row: schema.json(&CounterLine::of_cores(&sum, String::new())),
+            row: schema.json(&sum),
             raw_sum: Some(sum.sum),
         });
         let groups = |grouping| {
@@ -237,10 +237,12 @@ pub(crate) fn counter_rows(target: &Target, with_values: bool) -> Vec<CounterJso
         true => counters(),
         false => counters().only(&["id", "core"]),
     };
-    let rows = target.in_order().map(|(_, counter, stats)| CounterJson {
-        info: Some(&counter.info),
-        row: schema.json(&CounterLine::of(counter, stats, String::new())),
-        raw_sum: with_values.then_some(stats.sum),
-    });
+    let rows = target
+        .in_order()
+        .map(|series @ (_, counter, stats)| CounterJson {
+            info: Some(&counter.info),
+            row: schema.json(&CounterTotals::of(&[series])),
+            raw_sum: with_values.then_some(stats.sum),
+        });
     rows.collect()
 }

@@ -233,35 +233,11 @@ impl Judge {
             _ => {}
         }
 
-        let reversed = reversed(changes);
-        for (verdict, changes, drift, load, side) in [
-            (Verdict::Slower, changes, self.drift, self.loads[1], "later"),
-            (
-                Verdict::Faster,
-                &reversed[..],
-                self.drift.recip(),
-                self.loads[0],
-                "earlier",
-            ),
-        ] {
-            match self.growth(changes, drift, load) {
-                Growth::None => {}
-                Growth::Certain => return (verdict, None),
-                Growth::Interrupted => {
-                    return unsure(format!(
-                        "the machine was busy in the {side} capture, and may have interrupted every run"
-                    ));
-                }
-                Growth::Shared => {
-                    let shift = units::change(self.drift - 1.0);
-                    return unsure(format!(
-                        "most layers have moved by about {shift}, as when a machine's speed changes"
-                    ));
-                }
-                Growth::Marginal => {
-                    return unsure("the change is within noise of the threshold".into());
-                }
-            }
+        // A layer is faster if it would be slower with the two sides swapped.
+        let slower = self.growth(changes, Verdict::Slower);
+        if let Some(judgement) = slower.or_else(|| self.growth(&reversed(changes), Verdict::Faster))
+        {
+            return judgement;
         }
 
         let before = sum(changes, |change| change.before.median);
@@ -285,14 +261,19 @@ impl Judge {
         differs.then(|| "one side has only the time of enqueueing it for a GPU".into())
     }
 
-    fn growth(&self, changes: &[Change], drift: f64, load: Load) -> Growth {
+    /// `None` unless the time has grown past the threshold. The judgement is then `verdict`, or a doubt if
+    /// something else could explain the growth. For `Faster`, `changes` must have their sides swapped.
+    fn growth(&self, changes: &[Change], verdict: Verdict) -> Option<Judgement> {
+        let (drift, load, side) = match verdict {
+            Verdict::Slower => (self.drift, self.loads[1], "later"),
+            _ => (self.drift.recip(), self.loads[0], "earlier"),
+        };
         let before = sum(changes, |change| change.before.fastest).max(1.0);
         let after = sum(changes, |change| change.after.fastest);
-        let is_over = |after: f64, threshold: f64| {
-            after - before > self.least_ns && after > before * (1.0 + threshold)
-        };
-        if !is_over(after, self.threshold) {
-            return Growth::None;
+        let is_over =
+            |after: f64| after - before > self.least_ns && after > before * (1.0 + self.threshold);
+        if !is_over(after) {
+            return None;
         }
 
         let undisturbed = sum(changes, |change| {
@@ -302,36 +283,27 @@ impl Judge {
                 change.after.fastest
             }
         });
-        if !is_over(undisturbed, self.threshold) {
-            return Growth::Interrupted;
-        }
-
         // The noise: by what share the third fastest runs exceed the fastest, added up over both sides.
         let spread = sum(changes, |change| change.before.third_fastest) / before
             + sum(changes, |change| change.after.third_fastest) / after
             - 2.0;
         let margin = spread.clamp(0.0, self.threshold / 2.0);
         let certain = before * (1.0 + self.threshold + margin);
-        if undisturbed / drift > certain {
-            Growth::Certain
-        } else if after / drift > certain {
-            Growth::Interrupted
-        } else if after > certain {
-            Growth::Shared
-        } else {
-            Growth::Marginal
+        let is_interrupted = !is_over(undisturbed);
+        if !is_interrupted && undisturbed / drift > certain {
+            return Some((verdict, None));
         }
-    }
-}
 
-/// Whether time has grown past the threshold and, if so, what else could explain that.
-enum Growth {
-    None,
-    Certain,
-    /// Other processes may have interrupted every run.
-    Interrupted,
-    /// The growth is under the threshold once the drift of all layers is taken out.
-    Shared,
-    /// The growth is within noise of the threshold.
-    Marginal,
+        let why = if is_interrupted || after / drift > certain {
+            format!(
+                "the machine was busy in the {side} capture, and may have interrupted every run"
+            )
+        } else if after > certain {
+            let shift = units::change(self.drift - 1.0);
+            format!("most layers have moved by about {shift}, as when a machine's speed changes")
+        } else {
+            "the change is within noise of the threshold".into()
+        };
+        Some((Verdict::Unsure, Some(why)))
+    }
 }

@@ -269,6 +269,8 @@ impl Functions {
     pub fn caveats(&self) -> Vec<String> {
         /// A module is mentioned only if it has at least one sample in this many.
         const NOTABLE: u64 = 100;
+        /// The most modules that one sentence names.
+        const MOST_NAMED: usize = 8;
         let all = Within::default();
         let samples = self.samples(&all);
         let modules_where = |is_meant: &dyn Fn(&Function) -> bool| {
@@ -279,7 +281,7 @@ impl Functions {
             let notable = ranked(leaves)
                 .into_iter()
                 .filter(|(_, own)| own * NOTABLE >= samples);
-            Vec::from_iter(notable.map(|(module, _)| module).take(8)).join(", ")
+            Vec::from_iter(notable.map(|(module, _)| module).take(MOST_NAMED)).join(", ")
         };
         let is_file = |function: &Function| !function.module.starts_with('[');
 

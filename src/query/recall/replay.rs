@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::capture::replay_history;
 use crate::engine::{Engine, Record, Shared, Tap};
-use crate::model::{ConnId, CountedPart, PacketNo, TargetId};
+use crate::model::{CountedPart, PacketNo, TargetId};
 use crate::store::Retention;
 
 /// A replay of one target's stored packets, which stops early if `cancel` is set.
@@ -51,14 +51,12 @@ impl Replay<'_> {
         replayer: &mut Engine,
         mut after: impl FnMut(&Record<'_>, PacketNo) -> ControlFlow<()>,
     ) -> io::Result<()> {
-        let conns: Vec<ConnId> = {
-            let connections = &self.engine.lock().store.connections;
-            connections
-                .iter()
-                .filter(|(_, stored)| stored.target == Some(self.target))
-                .map(|(conn, _)| *conn)
-                .collect()
-        };
+        let mut conns = Vec::new();
+        for (conn, stored) in &self.engine.lock().store.connections {
+            if stored.target == Some(self.target) {
+                conns.push(*conn);
+            }
+        }
 
         let mut next = PacketNo::FIRST;
         replay_history(self.engine, &[], &mut |record| {

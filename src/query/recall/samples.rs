@@ -11,7 +11,7 @@ use crate::engine::Tap;
 use crate::model::{Counter, Fact, PacketNo, Sample, SeriesId};
 use crate::store::{SeriesExcerpt, Target, TargetData, Window};
 
-/// An excerpt for each of `wanted`.
+/// Replays the target, and returns an excerpt for each series in `wanted`.
 pub(super) fn read(
     replay: &Replay<'_>,
     window: Window,

@@ -42,16 +42,11 @@ impl TargetExcerpt {
 
     /// The store's number for the inference that the replay numbered `own`.
     pub(crate) fn number(&self, own: u64) -> Option<u64> {
-        let Numbering {
-            evicted,
-            first_survivor,
-        } = self.numbering?;
+        let numbering = self.numbering?;
+        let stored = own + numbering.evicted;
         // Packets that describe a network are never evicted, and can hold its first inference. That one keeps its number.
-        Some(if own + evicted < first_survivor {
-            own
-        } else {
-            own + evicted
-        })
+        let is_pinned = stored < numbering.first_survivor;
+        Some(if is_pinned { own } else { stored })
     }
 }
 

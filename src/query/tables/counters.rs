@@ -2,8 +2,8 @@
 
 use super::schema::CellKind::{Name, Number};
 use super::schema::{Cell, Schema, blank, cell, data, plain, text};
-use crate::model::{Class, Counter, CounterInfo, Quantity, units};
-use crate::query::cores::AcrossCores;
+use crate::model::{Class, CounterInfo, Quantity, units};
+use crate::query::cores::CounterTotals;
 use crate::store::Stats;
 
 /// What follows the name of a counter whose values are estimates, in reports and exports.
@@ -11,45 +11,7 @@ pub(crate) fn estimate_suffix(info: &CounterInfo) -> &'static str {
     if info.estimate { " (estimate)" } else { "" }
 }
 
-/// A row of the table of counters.
-pub(crate) struct CounterLine<'a> {
-    counter: &'a Counter,
-    /// The name that reports show. The JSON has the counter's own.
-    pub(crate) label: String,
-    /// `None` for a sum over cores.
-    stats: Option<&'a Stats>,
-    /// How many cores were added up; `None` for a single series.
-    cores: Option<usize>,
-    samples: u64,
-    sum: i128,
-    rate: Option<f64>,
-}
-
-impl<'a> CounterLine<'a> {
-    pub(crate) fn of(counter: &'a Counter, stats: &'a Stats, label: String) -> Self {
-        Self {
-            counter,
-            label,
-            stats: Some(stats),
-            cores: None,
-            samples: stats.count,
-            sum: stats.sum,
-            rate: stats.mean_rate(),
-        }
-    }
-
-    pub(crate) fn of_cores(sum: &AcrossCores<'a>, label: String) -> Self {
-        Self {
-            counter: sum.counter,
-            label,
-            stats: None,
-            cores: Some(sum.cores),
-            samples: sum.samples,
-            sum: sum.sum,
-            rate: sum.rate,
-        }
-    }
-
+impl CounterTotals<'_> {
     fn quantity(&self) -> Quantity<'_> {
         Quantity::of(&self.counter.info).without_word()
     }
@@ -83,17 +45,19 @@ impl<'a> CounterLine<'a> {
 }
 
 /// The JSON also has `raw_sum`, which is not here because a `serde_json::Value` cannot hold 128 bits.
-pub(crate) fn counters<'a>() -> Schema<'a, CounterLine<'a>> {
-    let mut all = Schema::<CounterLine<'a>>::new();
+pub(crate) fn counters<'a>() -> Schema<'a, CounterTotals<'a>> {
+    let mut all = Schema::<CounterTotals<'a>>::new();
     all.add(Number, "id", "id", |row| plain(row.counter.id));
     all.field("core", |row| {
         row.stats.map_or_else(blank, |_| data(row.counter.core))
     });
-    all.add(Name, "name", "name", |row| match row.cores {
-        Some(_) => cell(&row.label, &row.counter.info.name),
-        None => text(&row.label),
+    all.add(Name, "name", "name", |row| match row.stats {
+        None => cell(&row.label, &row.counter.info.name),
+        Some(_) => text(&row.label),
     });
-    all.field("cores", |row| row.cores.map_or_else(blank, data));
+    all.field("cores", |row| {
+        row.stats.map_or(data(row.cores), |_| blank())
+    });
     all.add(Number, "samples", "samples", |row| plain(row.samples));
     all.add(Number, "total", "total", |row| {
         let total = row.quantity().full(row.sum);

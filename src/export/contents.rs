@@ -158,7 +158,7 @@ impl Tap for Tally {
             Fact::Inference(_) => contents.inferences += 1,
             Fact::Mark(_) => contents.marks += 1,
             Fact::Span(_) => contents.spans += 1,
-            Fact::Activity(_, _, Activity::Sampled(_)) => contents.stacks += 1,
+            Fact::Activity(_, _, Activity::Sampled(..)) => contents.stacks += 1,
             Fact::Finding(report) if contents.is_at_hole && report.kind == FindingKind::Missing => {
             }
             Fact::Finding(report) if report.kind.qualifies_numbers() => {

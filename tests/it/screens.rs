@@ -258,7 +258,7 @@ fn the_layer_table_sorts_and_empty_screens_say_what_to_do() {
         table.nth(1).unwrap()[3..12].trim().to_owned()
     };
     assert_eq!(
-        ["3", "O", "ooooooo", "o"].map(|keys| first_row(console.press(keys))),
+        ["3", "O", "oooooo", "o"].map(|keys| first_row(console.press(keys))),
         ["conv_wide", "scores", "image", "classifie"]
     );
     Bench::new(80, 24)

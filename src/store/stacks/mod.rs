@@ -11,10 +11,11 @@ use std::sync::Arc;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub(crate) use self::memory_maps::MemoryMaps;
-pub(crate) use self::tally::{Context, SpanSets};
+pub use self::tally::RunPhase;
+pub(crate) use self::tally::{Context, Costs, SpanSets};
 use self::tally::{Doing, Interval, Tally, Waiting};
-use super::Limited;
-use crate::model::{Activity, Cost, Inference, Machine, Place, Span, Task, ThreadId, Timestamp};
+use super::{Limited, Window};
+use crate::model::{Activity, Inference, Machine, Place, Span, Task, ThreadId, Timestamp};
 
 const MAX_STACKS: usize = 1 << 21;
 const MAX_ADDRESSES: usize = 1 << 24;
@@ -64,6 +65,8 @@ pub(crate) struct CountedStacks {
     pub(crate) maps: MemoryMaps,
     pub(crate) places: FxHashMap<u64, Arc<Place>>,
     /// Sorted, so that the same capture always gives the same answer.
+    pub(crate) costs: Vec<(Context, Costs)>,
+    /// Only the samples of `costs`, without the contexts that have none.
     pub(crate) counts: Vec<(Context, u64)>,
     pub(crate) span_sets: SpanSets,
     pub(crate) kernel_symbols: Vec<Arc<[u8]>>,
@@ -76,12 +79,14 @@ pub(crate) struct CountedStacks {
 impl RawStacks {
     pub(crate) fn count(mut self) -> CountedStacks {
         let is_short = self.tally.settle(Timestamp(i64::MAX), &self.maps).is_err();
-        let mut counts = Vec::from_iter(self.tally.counts);
-        counts.sort_unstable();
+        let costs = self.tally.counts();
+        let sampled = costs.iter().filter(|(_, costs)| costs.samples > 0);
+        let counts = Vec::from_iter(sampled.map(|(context, costs)| (*context, costs.samples)));
         CountedStacks {
             addresses: self.addresses,
             maps: self.maps,
             places: self.places,
+            costs,
             counts,
             span_sets: self.tally.span_sets,
             kernel_symbols: self.kernel_symbols,
@@ -137,16 +142,22 @@ impl Stacks {
         self.edition += 1;
         let maps = &mut self.raw.maps;
         match activity {
-            Activity::Sampled(addresses, Cost::Sample) => {
+            Activity::Sampled(addresses, cost) => {
                 if let Some(event) = self.next_event.take()
                     && self.raw.events.len() < MAX_EVENTS
                 {
                     self.raw.events.insert(event);
                 }
                 let stack = self.id_of(addresses)?;
-                self.raw
-                    .tally
-                    .add_sample(Waiting { task, time, stack }, &self.raw.maps)
+                self.raw.tally.add_sample(
+                    Waiting {
+                        task,
+                        time,
+                        stack,
+                        cost,
+                    },
+                    &self.raw.maps,
+                )
             }
             Activity::Mapped(mapping) => maps.map(task.process, time, mapping),
             Activity::Executed => maps.begin(task.process, time, None),
@@ -205,15 +216,23 @@ impl Stacks {
 
     /// Gives each layer the samples that fell in its run. Those of a skipped inference are left out.
     pub(crate) fn add_inference(&mut self, inference: &Inference, is_skipped: bool) -> Limited {
+        let last_run = inference.runs.last().map(|run| (run.start, run.nanos));
+        let (Some(start), Some((last, nanos))) = (inference.start(), inference.whole.or(last_run))
+        else {
+            return Ok(());
+        };
+        let end = last.plus(nanos as i64).max(start);
+        self.raw.tally.add_inference(Window { start, end });
         if !self.is_sampled {
             return Ok(());
         }
         let thread = ThreadId(inference.thread as u32);
+        let mut result =
+            self.add_interval(thread, start, end.since(start) as u64, Doing::Inference);
         if let (true, Some((start, nanos))) = (is_skipped, inference.whole) {
-            return self.add_interval(thread, start, nanos, Doing::Skipped);
+            return result.and(self.add_interval(thread, start, nanos, Doing::Skipped));
         }
 
-        let mut result = Ok(());
         for run in &inference.runs {
             let doing = match run.layer {
                 _ if is_skipped => Doing::Skipped,

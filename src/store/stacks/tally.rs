@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::StackId;
 use super::memory_maps::MemoryMaps;
-use crate::model::{LayerId, Task, ThreadId, Timestamp};
-use crate::store::Limited;
+use crate::model::{Cost, LayerId, Task, ThreadId, Timestamp};
+use crate::store::{Limited, Window};
 
 /// When this many samples or intervals wait, the older half is settled.
 const MAX_WAITING: usize = 1 << 18;
@@ -22,6 +22,8 @@ const MAX_SPAN_SETS: usize = 1 << 16;
 pub(super) enum Doing {
     Layer(LayerId),
     Span(Arc<str>),
+    /// An inference, which gives the samples of every thread their phase.
+    Inference,
     /// An inference that `--skip` leaves out.
     Skipped,
 }
@@ -39,6 +41,49 @@ pub(super) struct Waiting {
     pub(super) task: Task,
     pub(super) time: Timestamp,
     pub(super) stack: StackId,
+    pub(super) cost: Cost,
+}
+
+/// The sums of each kind of [`Cost`]. Any of them may be 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Costs {
+    pub(crate) samples: u64,
+    pub(crate) page_faults: u64,
+    /// A wait counts whole in the layer, spans and phase in which it began.
+    pub(crate) wait_ns: u64,
+}
+
+impl From<Cost> for Costs {
+    fn from(cost: Cost) -> Self {
+        let mut costs = Self::default();
+        match cost {
+            Cost::Sample => costs.samples = 1,
+            Cost::PageFaults(faults) => costs.page_faults = faults,
+            Cost::Wait(nanos) => costs.wait_ns = nanos,
+        }
+        costs
+    }
+}
+
+impl std::ops::AddAssign for Costs {
+    fn add_assign(&mut self, other: Self) {
+        self.samples = self.samples.saturating_add(other.samples);
+        self.page_faults = self.page_faults.saturating_add(other.page_faults);
+        self.wait_ns = self.wait_ns.saturating_add(other.wait_ns);
+    }
+}
+
+/// Where a moment lies among the inferences of all of a target's threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum RunPhase {
+    /// Before the first inference.
+    Startup,
+    /// While some thread is in an inference.
+    Inference,
+    /// After one inference and before the next.
+    Between,
+    /// After the last inference so far.
+    After,
 }
 
 /// The names of the spans that a sample fell in. The default is none.
@@ -54,6 +99,8 @@ pub(crate) struct Context {
     pub(crate) stack: StackId,
     pub(crate) layer: Option<LayerId>,
     pub(crate) spans: SpanSet,
+    /// Absent if the target has had no inference.
+    pub(crate) phase: Option<RunPhase>,
 }
 
 /// Interned sets of span names. Each set is stored as a smaller set plus one name; id 0 is the empty set.
@@ -95,7 +142,11 @@ pub(super) struct Tally {
     intervals: Vec<Interval>,
     /// Samples up to this time have been counted, so an interval that arrives for them is too late.
     settled_until: Option<Timestamp>,
-    pub(super) counts: FxHashMap<Context, u64>,
+    counts: FxHashMap<Context, Costs>,
+    /// The counts since the last inference, whose phase changes if another inference comes.
+    trailing: FxHashMap<Context, Costs>,
+    /// From the start of the first inference to the end of the last.
+    inferences: Option<Window>,
     pub(super) span_sets: SpanSets,
     /// Some samples may not have been matched with their layer run or span.
     pub(super) has_missed: bool,
@@ -103,7 +154,31 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn is_empty(&self) -> bool {
-        self.samples.is_empty() && self.counts.is_empty()
+        self.samples.is_empty() && self.counts.is_empty() && self.trailing.is_empty()
+    }
+
+    /// Notes when an inference ran, even if stacks are not being sampled yet.
+    pub(super) fn add_inference(&mut self, during: Window) {
+        let phase = match self.inferences {
+            Some(_) => RunPhase::Between,
+            None => RunPhase::Startup,
+        };
+        self.inferences = Some(self.inferences.map_or(during, |all| all.union(during)));
+        if self.trailing.is_empty() {
+            return;
+        }
+        for (mut context, costs) in std::mem::take(&mut self.trailing) {
+            context.phase = Some(phase);
+            *self.counts.entry(context).or_default() += costs;
+        }
+    }
+
+    /// The settled samples, sorted.
+    pub(super) fn counts(&self) -> Vec<(Context, Costs)> {
+        let all = self.counts.iter().chain(&self.trailing);
+        let mut counts = Vec::from_iter(all.map(|(context, costs)| (*context, *costs)));
+        counts.sort_unstable();
+        counts
     }
 
     #[inline]
@@ -145,9 +220,15 @@ impl Tally {
         self.settled_until = self.settled_until.max(Some(until));
 
         let mut result = Ok(());
-        for context in contexts.into_iter().flatten() {
-            if self.counts.len() < MAX_COUNTS || self.counts.contains_key(&context) {
-                *self.counts.entry(context).or_default() += 1;
+        for (context, sample) in contexts.into_iter().zip(&due) {
+            let Some(context) = context else { continue };
+            let has_room = self.counts.len() + self.trailing.len() < MAX_COUNTS;
+            let counts = match context.phase {
+                None | Some(RunPhase::After) => &mut self.trailing,
+                Some(_) => &mut self.counts,
+            };
+            if has_room || counts.contains_key(&context) {
+                *counts.entry(context).or_default() += sample.cost.into();
             } else {
                 result = Err(
                     "stacks may come with threads, layers and spans in 2097152 ways; samples of more are not counted",
@@ -159,6 +240,17 @@ impl Tally {
 
     /// The context of each sample, or `None` if `--skip` leaves it out. `samples` must be sorted by thread and time.
     fn contexts(&mut self, samples: &[Waiting], maps: &MemoryMaps) -> Vec<Option<Context>> {
+        let inferences = self.inference_windows();
+        let phase_at = |time: Timestamp| {
+            let all = self.inferences?;
+            let begun = inferences.partition_point(|during| during.start <= time);
+            Some(match inferences[..begun].last() {
+                Some(during) if time < during.end => RunPhase::Inference,
+                _ if time < all.start => RunPhase::Startup,
+                _ if time < all.end => RunPhase::Between,
+                _ => RunPhase::After,
+            })
+        };
         let mut contexts = Vec::from_iter(samples.iter().map(|sample| {
             Some(Context {
                 task: sample.task,
@@ -166,6 +258,7 @@ impl Tally {
                 stack: sample.stack,
                 layer: None,
                 spans: SpanSet::default(),
+                phase: phase_at(sample.time),
             })
         }));
 
@@ -188,6 +281,7 @@ impl Tally {
                         Some(spans) => context.spans = spans,
                         None => self.has_missed = true,
                     },
+                    Doing::Inference => {}
                     Doing::Skipped => *slot = None,
                 }
             }
@@ -195,9 +289,24 @@ impl Tally {
         contexts
     }
 
+    /// The inferences in order of start, each with the latest end so far, so that overlapping ones read as one.
+    fn inference_windows(&self) -> Vec<Window> {
+        let intervals = self.intervals.iter();
+        let inferences = intervals.filter(|interval| matches!(interval.doing, Doing::Inference));
+        let mut windows =
+            Vec::from_iter(inferences.map(|&Interval { start, end, .. }| Window { start, end }));
+        windows.sort_unstable_by_key(|window| window.start);
+        let mut latest = Timestamp(i64::MIN);
+        for window in &mut windows {
+            latest = latest.max(window.end);
+            window.end = latest;
+        }
+        windows
+    }
+
     pub(super) fn weight(&self) -> usize {
         size_of_val(self.samples.as_slice())
             + size_of_val(self.intervals.as_slice())
-            + self.counts.capacity() * size_of::<(Context, u64)>()
+            + (self.counts.capacity() + self.trailing.capacity()) * size_of::<(Context, Costs)>()
     }
 }

@@ -98,3 +98,95 @@ pub(super) fn walk<W: Walker>(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+    use crate::model::{MappedFile, Mapping};
+    use crate::symbols::{Evidence, Symbols, UnwindTables};
+
+    /// Where the linker puts a static program.
+    const BASE: u64 = 0x40_0000;
+
+    #[test]
+    #[ignore = "needs the AArch64 cross compiler and QEMU"]
+    fn aarch64_stacks_without_frame_pointers_and_with_signed_returns_are_whole() {
+        let scratch = tempfile::tempdir().unwrap();
+        let program = scratch.path().join("program");
+        let mut compiler = Command::new("aarch64-linux-gnu-gcc");
+        compiler.args([
+            "-O2",
+            "-w",
+            "-static",
+            "-fomit-frame-pointer",
+            "-mbranch-protection=pac-ret",
+            "-o",
+        ]);
+        compiler.arg(&program).arg(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/programs/own_stacks.c"
+        ));
+        assert!(compiler.status().unwrap().success());
+        let mut emulator = Command::new("qemu-aarch64");
+        let recorded = emulator
+            .args(["-cpu", "max,pauth-impdef=on"])
+            .arg(&program)
+            .output()
+            .unwrap()
+            .stdout;
+
+        let len = program.metadata().unwrap().len();
+        let mapping = Mapping {
+            start: BASE,
+            end: BASE + len,
+            offset: 0,
+            file: Arc::new(MappedFile {
+                path: program.into(),
+                build_id: None,
+            }),
+        };
+        let mut walker = Aarch64::default();
+        let tables = UnwindTables::read(&mapping.file.path, None).unwrap();
+        walker.add_module(tables.module(&mapping).unwrap());
+        let names = Symbols::default().module(&mapping.file, &Evidence::default());
+
+        let (mut rest, mut cache, mut depths) = (&recorded[..], Aarch64::new_cache(), Vec::new());
+        while let Some(header) = rest.split_off(..40) {
+            let words = Vec::from_iter(
+                header
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|word| u64::from_le_bytes(*word)),
+            );
+            let user = UserState {
+                is_64_bit: true,
+                registers: words[..4].try_into().unwrap(),
+                stack: rest.split_off(..words[4] as usize).unwrap(),
+            };
+            let mut stack = Vec::new();
+            walk(&mut walker, &mut cache, &user, |_, address| {
+                let frames = names.frames(address.wrapping_sub(BASE), &(0..len));
+                stack.push(
+                    frames
+                        .last()
+                        .map_or("?".into(), |frame| frame.function.to_string()),
+                );
+                stack.last().unwrap() != "main"
+            });
+            let whole = ["leaf", "large_frame", "growing_frame", "outer", "main"].map(String::from);
+            assert!(
+                stack.last() == whole.last()
+                    && (whole.ends_with(&stack) || stack[0].contains("setitimer")),
+                "{stack:?}"
+            );
+            depths.push(stack.len());
+        }
+        assert!(
+            depths.len() >= 100 && depths.contains(&5) && depths.contains(&4),
+            "{depths:?}"
+        );
+    }
+}

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use framehop::{ExplicitModuleSectionInfo, Module};
-use object::{Object, ObjectSection, ObjectSegment, ReadCache, ReadRef};
+use object::{Architecture, Object, ObjectSection, ObjectSegment, ReadCache, ReadRef};
 
 use super::elf::open_regular;
 use crate::model::Mapping;
@@ -46,7 +46,12 @@ impl UnwindTables {
             let (offset, len) = segment.file_range();
             (offset..offset.saturating_add(len), segment.address())
         }));
-        let eh_frame = bytes(".eh_frame");
+        let mut eh_frame: Option<Arc<[u8]>> = bytes(".eh_frame");
+        if file.architecture() == Architecture::Aarch64
+            && let Some(table) = eh_frame.as_mut().and_then(Arc::get_mut)
+        {
+            remove_signing_marks(table);
+        }
         Some(Self {
             text_offset: section(".text")?.file_range()?.0,
             sections: ExplicitModuleSectionInfo {
@@ -91,5 +96,59 @@ impl UnwindTables {
             base,
             self.sections.clone(),
         ))
+    }
+}
+
+/// Turns each `DW_CFA_AARCH64_negate_ra_state` into a `DW_CFA_nop`.
+///
+/// Code that signs its return addresses has that instruction, and many distributions build all their code so.
+/// framehop 0.16 rejects a function's whole entry over it. We lose nothing, since every return address is masked anyway.
+fn remove_signing_marks(mut table: &mut [u8]) -> Option<()> {
+    loop {
+        let len = u32::from_le_bytes(*table.first_chunk()?) as usize;
+        let entry = table.split_off_mut(..len.checked_add(4)?)?;
+        // A function's entry has its length, a link to a common entry, and two 32-bit words for its range.
+        let is_function = entry.get(4..8)? != [0; 4];
+        if is_function && let Some(rest) = entry.get_mut(16..) {
+            remove_marks_of_function(rest);
+        }
+    }
+}
+
+/// Walks one function's call frame instructions, by the operands that section 6.4.2 of DWARF 5 gives each.
+fn remove_marks_of_function(mut rest: &mut [u8]) -> Option<()> {
+    /// Takes an unsigned LEB128 number.
+    fn number(rest: &mut &mut [u8]) -> Option<usize> {
+        let len = rest.iter().position(|byte| *byte < 0x80)? + 1;
+        let bytes = rest.split_off_mut(..len)?;
+        Some(bytes.iter().rev().fold(0_usize, |value, byte| {
+            value.wrapping_shl(7) | usize::from(byte & 0x7f)
+        }))
+    }
+
+    let augmentation = number(&mut rest)?;
+    rest.split_off_mut(..augmentation)?;
+    loop {
+        let opcode = rest.split_off_first_mut()?;
+        let (numbers, bytes) = match *opcode {
+            0x2c | 0x2d => {
+                *opcode = 0;
+                continue;
+            }
+            0x00 | 0x0a | 0x0b | 0x40..=0x7f | 0xc0.. => (0, 0),
+            0x02 => (0, 1),
+            0x03 => (0, 2),
+            0x04 => (0, 4),
+            0x06..=0x08 | 0x0d | 0x0e | 0x13 | 0x2e | 0x80..=0xbf => (1, 0),
+            0x05 | 0x09 | 0x0c | 0x11 | 0x12 | 0x14 | 0x15 => (2, 0),
+            // An expression, after its length and sometimes a register.
+            0x0f => (0, number(&mut rest)?),
+            0x10 | 0x16 => (0, number(&mut rest).and_then(|_| number(&mut rest))?),
+            _ => return None,
+        };
+        for _ in 0..numbers {
+            number(&mut rest)?;
+        }
+        rest.split_off_mut(..bytes)?;
     }
 }

@@ -16,6 +16,7 @@ mod overhead;
 mod process;
 mod profiles;
 mod recording;
+mod sampling;
 mod screen;
 mod soak;
 mod steady;
@@ -60,6 +61,7 @@ fn main() {
         ("open", screen::open),
         ("library", library::run),
         ("overhead", overhead::run),
+        ("sampling", sampling::run),
         ("soak", soak::run),
     ];
     let chosen = groups

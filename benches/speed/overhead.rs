@@ -75,7 +75,7 @@ fn mean_millis(host: &[&str], program: &[String]) -> f64 {
         .unwrap();
     let out = String::from_utf8(finished.stdout).unwrap();
     assert!(
-        finished.status.success() && (host.len() == 1 || out.contains("Inferences run")),
+        finished.status.success() && (host.len() == 1 || out.contains("packets in")),
         "{out}"
     );
     out.split_once(" inferences, mean ")

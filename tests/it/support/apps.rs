@@ -78,3 +78,18 @@ pub fn app(source: &str, release: &str) -> Vec<String> {
 pub fn model(name: &str) -> String {
     format!("{PROJECT}/../shared/models/{name}.tflite")
 }
+
+/// `tests/programs/camera_app.cpp`, built as applications ship: at -O2, so without frame pointers.
+pub fn camera_app(release: &str) -> String {
+    let path = format!("{}/camera_app-{release}", env!("CARGO_TARGET_TMPDIR"));
+    let source = format!("{PROJECT}/tests/programs/camera_app.cpp");
+    let mut compiler = compiler(release);
+    let compiled = compiler
+        .args(["-O2", "-g", &source, "-o", &path, "-larmnn", "-pthread"])
+        .status();
+    assert!(
+        compiled.is_ok_and(|status| status.success()),
+        "camera_app needs Arm NN {release}; see .ci/run"
+    );
+    path
+}

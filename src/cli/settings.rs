@@ -53,6 +53,7 @@ impl ExplainArgs {
         Ok(Settings {
             part,
             models,
+            recorded_models: Vec::new(),
             symbols: self.symbols.clone(),
         })
     }

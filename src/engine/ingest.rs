@@ -25,6 +25,7 @@ impl Engine {
             Record::Open {
                 conn, connection, ..
             } => {
+                self.record_models();
                 self.taps.record(record);
                 self.open(conn, connection)
             }
@@ -44,6 +45,10 @@ impl Engine {
             Record::Missing { packets, .. } => {
                 self.taps.record(record);
                 self.skip(packets);
+                None
+            }
+            Record::Model(model) => {
+                self.add_recorded_model(model);
                 None
             }
             Record::Flaw { kind, message } => {

@@ -1,6 +1,9 @@
 //! The events that make up a capture, whether it is happening now or being read back.
 
+use std::sync::Arc;
+
 use crate::model::{Arrival, ClockReading, Closer, ConnId, Connection, Direction, FindingKind};
+use crate::wire::tflite::Model;
 
 /// One event of a capture. A connection's records come between its `Open` and its `Close`.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +35,8 @@ pub enum Record<'a> {
     Missing { at: Arrival, packets: u64 },
     /// Something is wrong with the file that the records come from.
     Flaw { kind: FindingKind, message: &'a str },
+    /// A model that `--model` gave when the capture was recorded. It comes before the first connection.
+    Model(&'a Arc<Model>),
 }
 
 impl<'a> Record<'a> {
@@ -53,7 +58,7 @@ impl<'a> Record<'a> {
             | Self::Close { at, .. }
             | Self::Clocks { at, .. }
             | Self::Missing { at, .. } => Some(at),
-            Self::Flaw { .. } => None,
+            Self::Flaw { .. } | Self::Model(_) => None,
         }
     }
 }

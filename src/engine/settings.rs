@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Engine;
+use super::{Engine, Record};
 use crate::model::{Activity, CountedPart, Fact, NetworkId, Sample, Timestamp};
 use crate::store::TargetData;
 use crate::wire::tflite::Model;
@@ -17,6 +17,8 @@ pub struct Settings {
     pub part: CountedPart,
     /// Each network is joined to the first of these that it was made from.
     pub models: Vec<Arc<Model>>,
+    /// The models that the recording holds. They are tried after the others, and one that fits nothing is no error.
+    pub recorded_models: Vec<Arc<Model>>,
     /// Folders to look in for programs, libraries and debug files, before their own paths.
     pub symbols: Vec<PathBuf>,
 }
@@ -33,24 +35,33 @@ pub(crate) struct UnusedModel {
 
 /// By each model's index in the settings: `Ok` once it has matched a network, or else why its first match failed.
 #[derive(Default)]
-pub(super) struct Joins(FxHashMap<usize, Result<(), String>>);
+pub(super) struct Joins {
+    outcomes: FxHashMap<usize, Result<(), String>>,
+    /// How many of the models the taps have been given.
+    models_told: usize,
+}
 
 impl Joins {
     /// Joins a network to its model. If models were given and none fits, returns why not.
     pub(super) fn join(
         &mut self,
-        models: &[Arc<Model>],
+        settings: &Settings,
         data: &mut TargetData,
         network: NetworkId,
     ) -> Option<String> {
         let mut reasons = Vec::new();
-        for (nth, model) in models.iter().enumerate() {
+        for (nth, model) in settings.models.iter().enumerate() {
             let Err(why) = data.profile.join(network, model) else {
-                self.0.insert(nth, Ok(()));
+                self.outcomes.insert(nth, Ok(()));
                 return None;
             };
             reasons.push(format!("{}: {why}", model.name));
-            self.0.entry(nth).or_insert(Err(why.to_string()));
+            self.outcomes.entry(nth).or_insert(Err(why.to_string()));
+        }
+        for model in &settings.recorded_models {
+            if data.profile.join(network, model).is_ok() {
+                break;
+            }
         }
         (!reasons.is_empty()).then(|| {
             format!(
@@ -62,6 +73,35 @@ impl Joins {
 }
 
 impl Engine {
+    pub(super) fn add_recorded_model(&mut self, model: &Arc<Model>) {
+        /// Only recordings that were joined can have more than a few.
+        const MOST_RECORDED: usize = 16;
+        let Settings {
+            models,
+            recorded_models,
+            ..
+        } = &mut self.settings;
+        if recorded_models.len() < MOST_RECORDED
+            && !models.contains(model)
+            && !recorded_models.contains(model)
+        {
+            recorded_models.push(Arc::clone(model));
+        }
+    }
+
+    /// Gives the taps each model once, so that a recording of this capture holds what the models said.
+    pub(super) fn record_models(&mut self) {
+        let models = self
+            .settings
+            .models
+            .iter()
+            .chain(&self.settings.recorded_models);
+        for model in models.skip(self.joins.models_told) {
+            self.taps.record(&Record::Model(model));
+            self.joins.models_told += 1;
+        }
+    }
+
     /// The models that have fitted no network so far.
     pub(crate) fn unused_models(&self) -> impl Iterator<Item = UnusedModel> {
         self.settings
@@ -69,7 +109,7 @@ impl Engine {
             .iter()
             .enumerate()
             .filter_map(|(place, model)| {
-                let why = match self.joins.0.get(&place) {
+                let why = match self.joins.outcomes.get(&place) {
                     Some(Ok(())) => return None,
                     Some(Err(why)) => why.clone(),
                     None => "no network that it could be has run".into(),

@@ -128,10 +128,7 @@ impl Engine {
 impl StoreWriter<'_> {
     #[cold]
     fn join_model(&mut self, packet: Option<PacketNo>, network: NetworkId) {
-        if let Some(why) = self
-            .joins
-            .join(&self.settings.models, self.target_data, network)
-        {
+        if let Some(why) = self.joins.join(self.settings, self.target_data, network) {
             self.write(
                 packet,
                 &Fact::Finding(Report {

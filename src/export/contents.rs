@@ -138,7 +138,10 @@ impl Tap for Tally {
                 contents.is_at_hole = true;
             }
             Record::Flaw { message, .. } => contents.add_loss(None, message.into()),
-            Record::Open { .. } | Record::Close { .. } | Record::Clocks { .. } => {}
+            Record::Open { .. }
+            | Record::Close { .. }
+            | Record::Clocks { .. }
+            | Record::Model(_) => {}
         }
     }
 

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A tensor's dimensions, outermost first.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TensorShape(pub Vec<u32>);
 
 impl TensorShape {
@@ -40,7 +40,7 @@ impl fmt::Display for TensorShape {
 }
 
 /// One layer's tensors and work.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Operator {
     /// The shape of the data input, not of the weights.
     pub input_shape: TensorShape,

@@ -378,3 +378,34 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_recording_holds_what_its_model_said() {
+    let scratch = Scratch::new();
+    let (capture, model) = (
+        data("cases/delegate-names.pcapng"),
+        data("cases/two-convs.tflite"),
+    );
+    let (first, second) = (scratch.path("first.pcapng"), scratch.path("second.pcapng"));
+    succeed(&["export", &capture, "--model", &model, "-o", &first]);
+    succeed(&["export", &first, "-o", &second]);
+
+    let expected = &report(&[&capture, "--model", &model])[0];
+    assert_eq!(macs(expected), 36_864 + 4_096);
+    for recording in [&first, &second] {
+        assert_eq!(report(&[recording])[0]["layers"], expected["layers"]);
+    }
+
+    let mut damaged = read(&first);
+    let gzip = damaged
+        .windows(3)
+        .position(|bytes| bytes == [0x1f, 0x8b, 8])
+        .unwrap();
+    damaged[gzip + 30] ^= 0xff;
+    let without = &report(&[scratch.write("damaged.pcapng", damaged)])[0];
+    assert_eq!(
+        (macs(without), finding_kinds(without)),
+        (0, vec!["malformed"])
+    );
+    assert_eq!(without["inferences"], expected["inferences"]);
+}

@@ -13,11 +13,12 @@ use crate::capture::{Halt, Out, Source, for_each_block};
 use crate::engine::Record;
 use crate::model::{Arrival, Closer, ConnId, Direction, FindingKind, text};
 use crate::wire::ByteOrder;
+use crate::wire::tflite::Model;
 
-use super::{CLOCKS_COMMENT, CLOSERS, Description, OUTBOUND, PDU_TAGS, SECTION_INTERFACES};
-
-/// We never write a block this large, so a longer one means that the file is damaged.
-const MAX_BLOCK: usize = 1 << 20;
+use super::{
+    CLOCKS_COMMENT, CLOSERS, Description, MAX_BLOCK, MODEL_BLOCK, OUTBOUND, PDU_TAGS,
+    SECTION_INTERFACES,
+};
 
 pub(in crate::capture) fn replay(source: impl Source, out: &mut Out<'_>) -> Result<(), Halt> {
     let mut parser = None::<PcapNgParser>;
@@ -79,6 +80,8 @@ struct Replay {
     unclosed: BTreeSet<ConnId>,
     /// The current recording, by the number of its first connection.
     recording: u32,
+    /// A model comes before any connection, and a finding needs a target.
+    has_damaged_model: bool,
 }
 
 impl Replay {
@@ -105,6 +108,12 @@ impl Replay {
     fn block(&mut self, block: &Block<'_>, out: &mut Out<'_>) -> Result<(), Halt> {
         match block {
             Block::SectionHeader(_) => self.start_section(out)?,
+            Block::Unknown(block) if block.type_ == MODEL_BLOCK => {
+                match Model::from_recorded(&block.value) {
+                    Some(model) => out.give(Record::Model(&model.into()))?,
+                    None => self.has_damaged_model = true,
+                }
+            }
             Block::InterfaceDescription(interface) => {
                 let conn = ConnId(self.opened);
                 self.opened += 1;
@@ -128,6 +137,10 @@ impl Replay {
                 connection.recording = self.recording;
                 self.unclosed.insert(conn);
                 out.open(conn, at, &connection)?;
+                if std::mem::take(&mut self.has_damaged_model) {
+                    let message = "the model in this recording is damaged; give it with --model";
+                    out.flaw(FindingKind::Malformed, message)?;
+                }
             }
             Block::EnhancedPacket(packet) => {
                 let (conn, at) = self.place(packet.interface_id, packet.timestamp);

@@ -12,6 +12,7 @@ use pcap_file::pcapng::blocks::interface_statistics::{
 };
 use pcap_file::pcapng::blocks::opt_common::CommonOption;
 use pcap_file::pcapng::blocks::section_header::{SectionHeaderBlock, SectionHeaderOption};
+use pcap_file::pcapng::blocks::unknown::UnknownBlock;
 use pcap_file::pcapng::{PcapNgWriteError, PcapNgWriter};
 use pcap_file::{DataLink, Endianness};
 use rustc_hash::FxHashMap;
@@ -20,8 +21,8 @@ use crate::engine::Record;
 use crate::model::{Arrival, ConnId, Direction};
 
 use super::{
-    CLOCKS_COMMENT, CLOSERS, Description, FORMAT, FORMAT_COMMENT, INBOUND, OUTBOUND, PDU_TAGS,
-    SECTION_INTERFACES,
+    CLOCKS_COMMENT, CLOSERS, Description, FORMAT, FORMAT_COMMENT, INBOUND, MAX_BLOCK, MODEL_BLOCK,
+    OUTBOUND, PDU_TAGS, SECTION_INTERFACES,
 };
 
 /// tshark refuses a block of over 256 KiB.
@@ -158,6 +159,18 @@ impl<W: Write> Writer<W> {
             Record::Missing { at, packets } => {
                 self.missing = self.missing.saturating_add(packets);
                 self.write_statistics(at)
+            }
+            Record::Model(model) => {
+                /// The block's type and its length, which stands at both ends.
+                const FRAME_BYTES: usize = 12;
+                let mut bytes = model.to_recorded()?;
+                bytes.resize(bytes.len().next_multiple_of(4), 0);
+                let len = bytes.len() + FRAME_BYTES;
+                if len < MAX_BLOCK {
+                    let block = UnknownBlock::new(MODEL_BLOCK, len as u32, &bytes);
+                    self.file.write_pcapng_block(block).map_err(io_error)?;
+                }
+                Ok(())
             }
             Record::Flaw { kind, message } => {
                 if self.flaws.len() < MAX_HELD_FLAWS {

@@ -205,7 +205,10 @@ impl Copier {
                     copied.has_hole |= self.streams.contains_key(&copied.conn);
                 }
             }
-            Record::Data { .. } | Record::Clocks { .. } | Record::Flaw { .. } => {}
+            Record::Data { .. }
+            | Record::Clocks { .. }
+            | Record::Model(_)
+            | Record::Flaw { .. } => {}
         }
     }
 

@@ -67,7 +67,7 @@ impl Replay<'_> {
                 Record::Data { conn, packets, .. } => (Some(conn), packets.into()),
                 Record::Open { conn, .. } | Record::Close { conn, .. } => (Some(conn), 0),
                 Record::Missing { packets, .. } => (None, packets),
-                Record::Clocks { .. } | Record::Flaw { .. } => (None, 0),
+                Record::Clocks { .. } | Record::Model(_) | Record::Flaw { .. } => (None, 0),
             };
             let first = next;
             next = next.plus(packets);

@@ -1,8 +1,10 @@
 //! A `.tflite` model, as far as it says what each operator computes. Weights are never read.
 
 mod flatbuffer;
+mod recorded;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use self::flatbuffer::Table;
 use crate::model::{Operator, TensorShape, text};
@@ -78,15 +80,18 @@ pub enum ModelError {
     TooLarge,
 }
 
-/// A model's operators and the names of its inputs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A kind or a data type from one of the tables above.
+type Word = &'static str;
+
+/// A model's operators and the names of its inputs. Recordings hold it as JSON, so its fields keep their names.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Model {
     /// The file's name, for titles and messages.
     pub(crate) name: String,
     pub(crate) subgraphs: Vec<Subgraph>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Subgraph {
     pub(crate) nodes: Vec<Node>,
     pub(crate) inputs: Vec<Tensor>,
@@ -94,24 +99,27 @@ pub(crate) struct Subgraph {
 }
 
 /// One operator of a subgraph.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Node {
     /// The kind of the operator's own layer, if it is in `KINDS`.
-    pub(crate) kind: Option<&'static str>,
+    #[serde(deserialize_with = "recorded::optional_word")]
+    pub(crate) kind: Option<Word>,
     pub(crate) operator: Operator,
     /// The kind of the activation inside the operator, which Arm NN runs as a second layer.
-    pub(crate) activation: Option<&'static str>,
+    #[serde(deserialize_with = "recorded::optional_word")]
+    pub(crate) activation: Option<Word>,
     /// The operator is a Reshape, Squeeze or ExpandDims, whose layer newer releases optimise away.
     pub(crate) is_reshape: bool,
     /// The places of the earlier operators whose outputs this one reads.
     pub(crate) producers: Vec<usize>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Tensor {
     pub(crate) name: String,
     pub(crate) shape: TensorShape,
-    pub(crate) data_type: &'static str,
+    #[serde(deserialize_with = "recorded::word")]
+    pub(crate) data_type: Word,
     pub(crate) dynamic_axes: Vec<usize>,
 }
 

@@ -94,7 +94,8 @@ impl Event {
             attribute.user_registers = unwind::REGISTERS;
             attribute.user_stack_bytes = user_stack_bytes;
         }
-        if self != Self::Clock && self != Self::Switches {
+        // The kernel refuses an ordinary user who leaves its frames in, even where no sample could have any.
+        if self != Self::Switches && !(self == Self::Clock && settings.has_kernel) {
             attribute.flags |= flag::EXCLUDE_KERNEL_CHAIN;
         }
         if !settings.has_kernel {

@@ -12,12 +12,15 @@ use rustc_hash::FxHashMap;
 use super::backlog::BUFFER;
 use super::{Priority, QueueWriter, WriteQueue, pcapng};
 use crate::engine::{Record, Tap};
-use crate::model::{Arrival, ConnId, Direction, units};
+use crate::model::{Arrival, Channel, ConnId, Direction, units};
 
 /// How far the disk may fall behind before packets are lost: half a minute of a real application.
 const QUEUE: usize = 32 << 20;
 /// How long our exit waits for a disk that takes nothing.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The most that is held back from an old file while only our sampler has sent anything.
+const MAX_HELD: usize = 1 << 20;
 
 /// The tap that feeds a [`Recording`].
 pub struct Recorder {
@@ -32,36 +35,46 @@ pub struct Recorder {
     last: Arrival,
     /// For each connection, how many more of its runs count as its opening. See [`Self::priority`].
     openings: FxHashMap<ConnId, u8>,
+    has_begun: Arc<AtomicBool>,
 }
 
-/// A recording under way. An old file keeps its content until the first connection is recorded,
-/// or until [`finish`](Self::finish).
+/// A recording under way. An old file keeps its content until a target connects, or until [`finish`](Self::finish).
+/// Our sampler's packets wait until then, so that a program that fails at once does not cost the user a recording.
 pub struct Recording {
     queue_writer: QueueWriter,
     dropped: Arc<AtomicU64>,
     keeps_old: Arc<AtomicBool>,
+    has_begun: Arc<AtomicBool>,
 }
 
-/// The file, owned by the writer thread. It keeps any old content until the first write.
+/// The file, owned by the writer thread.
 struct Destination {
     file: File,
-    /// The new section header, for as long as the file still has its old content.
-    held_header: Option<Vec<u8>>,
+    /// The start of the new recording, for as long as the file still has its old content.
+    held: Option<Vec<u8>>,
     keeps_old: Arc<AtomicBool>,
+    /// What the user wants recorded has begun, so the old content must go.
+    has_begun: Arc<AtomicBool>,
 }
 
 impl Destination {
     fn replace_old_content(&mut self) -> io::Result<()> {
-        let Some(header) = self.held_header.take() else {
+        let Some(held) = self.held.take() else {
             return Ok(());
         };
         self.file.set_len(0)?;
-        self.file.write_all(&header)
+        self.file.write_all(&held)
     }
 }
 
 impl Write for Destination {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Some(held) = &mut self.held
+            && held.len() < MAX_HELD
+            && !self.has_begun.load(Ordering::Relaxed)
+        {
+            return held.write(bytes);
+        }
         self.replace_old_content()?;
         self.file.write(bytes)
     }
@@ -89,11 +102,12 @@ impl Recording {
         let metadata = file.metadata()?;
         let mut writer = pcapng::Writer::new(Vec::new())?;
         let has_old_content = metadata.is_file() && metadata.len() > 0;
-        let held_header = has_old_content.then(|| std::mem::take(writer.get_mut()));
-        let keeps_old = Arc::<AtomicBool>::default();
+        let held = has_old_content.then(|| std::mem::take(writer.get_mut()));
+        let [keeps_old, has_begun] = <[Arc<AtomicBool>; 2]>::default();
         let destination = Destination {
             file,
-            held_header,
+            held,
+            has_begun: Arc::clone(&has_begun),
             keeps_old: Arc::clone(&keeps_old),
         };
 
@@ -111,6 +125,7 @@ impl Recording {
             trouble,
             last: Arrival::UNKNOWN,
             openings: FxHashMap::default(),
+            has_begun: Arc::clone(&has_begun),
         };
         recorder.queue_blocks();
         Ok((
@@ -119,8 +134,14 @@ impl Recording {
                 queue_writer,
                 dropped,
                 keeps_old,
+                has_begun,
             },
         ))
+    }
+
+    /// Call this if the sampler's packets are what the user wants. An old file is then replaced by the first of them.
+    pub(crate) fn begin_with_sampler(&self) {
+        self.has_begun.store(true, Ordering::Relaxed);
     }
 
     /// Fails unless the file holds everything.
@@ -200,6 +221,10 @@ impl Recorder {
 
 impl Tap for Recorder {
     fn record(&mut self, record: &Record<'_>) {
+        if matches!(record, Record::Open { connection, .. } if connection.channel != Channel::Process)
+        {
+            self.has_begun.store(true, Ordering::Relaxed);
+        }
         let priority = self.priority(record);
         if let Record::Data { bytes, packets, .. } = *record
             && !self.queue.has_room(bytes.len(), priority)

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{CommandResult, Failure, remark};
 use crate::engine::Engine;
-use crate::model::{Phase, units};
+use crate::model::units;
 use crate::service::{self, Ending, Leaving, now};
 use crate::ui::Remote;
 
@@ -57,7 +57,7 @@ pub(super) fn explain_leaving(screen: Option<Remote>) -> Box<dyn Fn(Leaving)> {
 pub(super) fn longest_sleep(engine: &Engine) -> Option<Duration> {
     let running = engine
         .each_target()
-        .filter(|target| target.phase != Phase::Closed);
+        .filter(|target| !target.phase.has_hung_up());
     running
         .map(|target| target.asleep_until.since(now()))
         .max()

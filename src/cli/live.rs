@@ -67,6 +67,12 @@ pub(crate) fn run(
         lines: None,
         screen: None,
     };
+    let has_stacks = source.sampling.as_ref().is_some_and(|plan| plan.stacks);
+    if let Some(started) = &outputs.recording
+        && (has_stacks || source.attach.is_some())
+    {
+        started.recording.begin_with_sampler();
+    }
     // If our output is a pipe that closes early, as with `head`, a launched program still runs to its end.
     let ends_with_output = source.program.is_none() || io::stdout().is_terminal();
     if is_plain {

@@ -11,7 +11,7 @@ use super::args::ViewArgs;
 use super::{remark, unless_pipe_closed};
 use crate::capture::QueueWriter;
 use crate::engine::Engine;
-use crate::export::{Plain, Style};
+use crate::export::{Echo, Plain, Style};
 use crate::service::Handle;
 
 /// The bytes that may wait for a slow reader, about a million lines. More are dropped and counted.
@@ -21,7 +21,15 @@ const PATIENCE: Duration = Duration::from_millis(250);
 
 impl ViewArgs {
     pub(crate) fn is_plain(&self) -> bool {
-        self.plain || self.echo || self.json || !io::stdout().is_terminal()
+        self.plain || self.echo() != Echo::Nothing || self.json || !io::stdout().is_terminal()
+    }
+
+    fn echo(&self) -> Echo {
+        match (self.echo_all, self.echo) {
+            (true, _) => Echo::All,
+            (false, true) => Echo::Wire,
+            (false, false) => Echo::Nothing,
+        }
     }
 
     pub(crate) fn style(&self) -> Style {
@@ -60,7 +68,7 @@ impl Lines {
         engine.add_tap(Plain::new(
             queue,
             args.style(),
-            args.echo,
+            args.echo(),
             Arc::clone(&dropped),
         ));
         Ok(Self {

@@ -23,7 +23,7 @@ pub(super) struct Wanted<'a> {
 
 /// A recording under way.
 pub(super) struct Started<'a> {
-    recording: Recording,
+    pub(super) recording: Recording,
     /// Set if the recording stops or loses packets.
     pub(super) has_failed: Arc<AtomicBool>,
     /// The recording's path, if we created the file.

@@ -117,14 +117,14 @@ pub(crate) fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
         first_line += &format!(", and for annotations on {names}");
     }
 
-    let advice = match &program {
-        Some(_) => {
-            "
-A program connects as it creates its Arm NN runtime.
+    if let Some(pid) = args.pid {
+        first_line += &format!(", and measuring process {pid}");
+    }
 
-Screen <log-screen> has this one's output, and says when it has ended."
-        }
-        None => {
+    // A program or a process that we are given is a target at once.
+    let advice = match program.is_some() || args.pid.is_some() {
+        true => "",
+        false => {
             "
 Arm NN connects once, as its runtime is created, so start the application
 now. In another terminal, this profiles it without any change:
@@ -175,10 +175,10 @@ To look around without one:
         attach: args.pid.map(ProcessId),
         label,
         waiting,
-        demo: args.live.demo.then_some((
-            demo,
-            "Inferences run,Latency,Confidence,CPU time,Resident memory",
-        )),
+        demo: args
+            .live
+            .demo
+            .then_some((demo, "Inferences run,Latency,Confidence,Process/*")),
         ..LiveSource::default()
     })
 }

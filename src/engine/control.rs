@@ -5,10 +5,10 @@ use super::script_runner::{Next, ScriptRunner};
 use super::targets::{Peer, Role, SourceId};
 use crate::host::{Action, Progress, Route};
 use crate::model::{
-    Arrival, Closer, Command, ConnId, Connection, Direction, Fact, Phase, Protocol, Refusal,
-    Selection, TargetId,
+    Arrival, Closer, Command, ConnId, Connection, Direction, Fact, Phase, Refusal, Selection,
+    TargetId,
 };
-use crate::script::Step;
+use crate::script::{Pattern, Step};
 use crate::store::Topic;
 
 impl Engine {
@@ -127,6 +127,17 @@ impl Engine {
         }
     }
 
+    /// Closes every target once the service has let go of its sockets. A dialled one is not dialled again.
+    pub(crate) fn end_capture(&mut self, now: Arrival) {
+        if let Some(id) = self.router.dialled.take()
+            && let Some(peer) = self.targets.peer_mut(id)
+        {
+            peer.role = Role::Served;
+            self.tell(id, Fact::Phase(Phase::Closed));
+        }
+        self.close_all(now);
+    }
+
     fn drive_at(&mut self, id: TargetId, now: Arrival) {
         self.timer.now = now;
         self.drive(id);
@@ -179,11 +190,26 @@ impl Engine {
         if peer.first_controlled().is_err() || peer.progress() == Progress::Busy {
             return false;
         }
-        let is_dialled = peer.role == Role::Dialled;
+        let (is_dialled, awaits_armnn) = (peer.role == Role::Dialled, peer.awaits_armnn());
         let (target, script) = (&peer.data.target, &mut peer.script);
         let (step, is_users_choice) =
             match script.next(target, self.scripts.opening(target), self.timer.now) {
                 None => return false,
+                // The process's own counters start now. The whole selection is made when Arm NN connects.
+                Some(Next::Opening(Step::Set { period, counters })) if awaits_armnn => {
+                    let is_known = |pattern: &Pattern| {
+                        let mut offered = target.counters.iter().filter(|c| c.info.selectable);
+                        offered.any(|counter| pattern.matches(counter))
+                    };
+                    let (counters, unknown): (Vec<_>, _) = counters.into_iter().partition(is_known);
+                    script.unmatched = unknown
+                        .first()
+                        .map(|name| Refusal::NoMatch(name.to_string()));
+                    if counters.is_empty() {
+                        return true;
+                    }
+                    (Step::Set { period, counters }, false)
+                }
                 Some(Next::Opening(step)) => (step, false),
                 Some(Next::Step(step)) => (step, !self.scripts.has_script()),
                 Some(Next::EndOfScript)
@@ -200,8 +226,6 @@ impl Engine {
         match Self::send(peer, step) {
             Ok(Some(command)) if is_users_choice => self.remember(id, &command),
             Ok(_) => {}
-            // The first selection may name counters of an Arm NN that has yet to connect.
-            Err(_) if !is_users_choice && peer.data.target.protocol == Protocol::Process => {}
             Err(refusal) => {
                 let text = format!("not sent: {refusal}");
                 if is_essential {

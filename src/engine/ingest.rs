@@ -3,8 +3,7 @@
 use std::fmt;
 use std::hash::Hash;
 
-use super::script_runner::ScriptRunner;
-use super::targets::{Peer, Role};
+use super::targets::{Peer, Role, SourceId};
 use super::{Engine, Record};
 use crate::host::{Facts, Host, Route};
 use crate::model::{
@@ -278,29 +277,56 @@ impl Engine {
             return Some(id);
         }
 
+        self.close_source(source, by);
+        Some(id)
+    }
+
+    /// Follows the end of a source's last connection.
+    fn close_source(&mut self, source: SourceId, by: Closer) -> Option<()> {
+        let id = source.target;
+        let peer = self.targets.peer_mut(id)?;
+        let closed = &peer.sources[source.index];
+        let (is_sampler, name) = (closed.is_sampler(), closed.route.protocol.name());
+        let (is_main, has_own) = (source.index == peer.mapping.main, peer.has_own_connection());
+
+        let mut unmatched = None;
+        if peer.role != Role::Dialled {
+            peer.mapping.sources[source.index].share.is_closed = true;
+            if peer.is_connected() {
+                peer.drop_closed_abilities();
+                peer.data.target.listing = peer.mapping.listing();
+            }
+            if is_main || !peer.is_connected() {
+                unmatched = std::mem::take(&mut peer.script).unmatched;
+            }
+            let phase = match peer.data.target.phase {
+                _ if !peer.is_connected() => Phase::Closed,
+                _ if !has_own => Phase::Disconnected,
+                // A handshake that the main source left unfinished is no longer the target's state.
+                _ if is_main => Phase::Active,
+                unchanged => unchanged,
+            };
+            // This also lets out an answer that was waiting for the closed source's.
+            self.tell(id, Fact::Phase(phase));
+        }
+        if let Some(refusal) = unmatched {
+            self.log_for(id, Topic::Warning, format!("not sent: {refusal}"));
+        }
+
+        // The log tells of the target's own connections, so the sampler comes and goes without a line.
         let who = match by {
             Closer::Peer => "by the target",
             Closer::Us => "by us",
         };
-        let name = closed.route.protocol.name();
-        if peer.is_connected() {
-            // A handshake that the main source left unfinished is no longer the target's state.
-            if source.index == peer.mapping.main {
-                self.tell(id, Fact::Phase(Phase::Active));
-            }
+        if has_own && !is_sampler {
             self.log_for(id, Topic::Note, format!("{name} closed {who}"));
-            return Some(id);
+        } else if !is_sampler {
+            let target = self.target(id)?;
+            let packets_in = units::count(target.packets_in, "packet");
+            let text = format!("{who}; {packets_in} in, {} out", target.packets_out);
+            self.log_for(id, Topic::Closed, text);
         }
-
-        let target = &peer.data.target;
-        let packets_in = units::count(target.packets_in, "packet");
-        let text = format!("{who}; {packets_in} in, {} out", target.packets_out);
-        if peer.role != Role::Dialled {
-            peer.script = ScriptRunner::default();
-            self.tell(id, Fact::Phase(Phase::Closed));
-        }
-        self.log_for(id, Topic::Closed, text);
-        Some(id)
+        Some(())
     }
 
     fn end_stream(&mut self, conn: ConnId, direction: Direction, by: Closer) {

@@ -32,6 +32,8 @@ pub(super) struct Mapping {
     pub(super) main: usize,
     /// The index of the source whose clock is the target's.
     timekeeper: Option<usize>,
+    /// A source has answered a selection, and the target's answer waits for another source's.
+    is_grant_held: bool,
     /// How many of each the target has, which is also the next id.
     series: u32,
     networks: u32,
@@ -313,16 +315,13 @@ impl<'a, S: FactSink> Mapper<'a, S> {
         match *fact {
             Fact::Asked(selection) => {
                 share.ask(selection);
+                self.mapping.forget_closed_selections();
                 let asked = self.mapping.merged(|share| &share.asked);
                 self.sink.fact(packet, &Fact::Asked(&asked));
             }
             Fact::Granted(selection) => {
                 share.grant(selection);
-                // The target has not answered until each of its sources has.
-                if !self.mapping.shares().any(|share| share.is_unanswered) {
-                    let granted = self.mapping.merged(|share| &share.granted);
-                    self.sink.fact(packet, &Fact::Granted(&granted));
-                }
+                self.mapping.is_grant_held = true;
             }
             Fact::Listed(own) => {
                 share.listing = own;
@@ -333,6 +332,14 @@ impl<'a, S: FactSink> Mapper<'a, S> {
             }
             _ if is_main => self.sink.fact(packet, fact),
             _ => {}
+        }
+
+        // The target has not answered until each of its sources has, or has closed.
+        let is_awaited = |share: &Share| share.is_unanswered && !share.is_closed;
+        if self.mapping.is_grant_held && !self.mapping.shares().any(is_awaited) {
+            self.mapping.is_grant_held = false;
+            let granted = self.mapping.merged(|share| &share.granted);
+            self.sink.fact(packet, &Fact::Granted(&granted));
         }
     }
 
@@ -556,11 +563,20 @@ impl Mapping {
         merge(self.shares().filter_map(|share| field(share).as_ref()))
     }
 
-    /// The target's list of counters is complete once every source's is.
+    fn forget_closed_selections(&mut self) {
+        for SourceMap { share, .. } in &mut self.sources {
+            if share.is_closed {
+                (share.asked, share.granted) = (None, None);
+            }
+        }
+    }
+
+    /// The target's list of counters is complete once every open source's is.
     pub(super) fn listing(&self) -> Listing {
+        let open = || self.shares().filter(|share| !share.is_closed);
         [Listing::Awaited, Listing::Overdue]
             .into_iter()
-            .find(|listing| self.shares().any(|share| share.listing == *listing))
+            .find(|listing| open().any(|share| share.listing == *listing))
             .unwrap_or(Listing::Complete)
     }
 

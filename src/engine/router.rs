@@ -102,26 +102,23 @@ impl Engine {
         *self.router.open.get_mut(&conn)? = Some(source);
 
         let peer = self.targets.peer_mut(id)?;
-        let (was_connected, is_main) = (peer.is_connected(), index == peer.mapping.main);
-        let is_peer = |source: &Source| source.route.protocol != Protocol::Process;
-        let had_peer = peer
-            .sources
-            .iter()
-            .any(|source| is_peer(source) && source.open_connections > 0);
-        peer.sources[index].open_connections += 1;
-        if peer.sources[index].open_connections == 1 && is_peer(&peer.sources[index]) {
+        let (had_own, is_main) = (peer.has_own_connection(), index == peer.mapping.main);
+        let joined = &mut peer.sources[index];
+        joined.open_connections += 1;
+        let is_own = !joined.is_sampler();
+        if joined.open_connections == 1 && is_own {
             let mut text = connection.address;
             if let Some(peer) = connection.credentials {
                 text += &format!(", from pid {} of uid {}", peer.pid, peer.uid);
             }
-            if had_peer {
+            if had_own {
                 let name = route.protocol.name();
                 self.log_for(id, Topic::Note, format!("{name} joins on {text}"));
             } else {
                 self.log_for(id, Topic::Connected, text);
             }
         }
-        if !was_connected && !is_main {
+        if is_own && !had_own && !is_main {
             self.tell(id, Fact::Phase(Phase::Active));
         }
         self.with_host(source, |host, facts| {
@@ -168,13 +165,17 @@ impl Engine {
         // A selection waits for the counters of every source that takes one.
         let mut listing = Listing::Complete;
         if let Some(controller) = host.controller() {
-            listing = Listing::Awaited;
+            // A sampler that comes after Arm NN's directory is too late for the first selection.
+            let is_beside_armnn = peer.source_of(Protocol::Armnn).is_some();
+            if !is_beside_armnn || peer.data.target.listing == Listing::Awaited {
+                listing = Listing::Awaited;
+            }
             if peer.role != Role::Recorded {
                 peer.data.target.abilities.add(controller.abilities());
                 match route.protocol {
                     // A command file is for Arm NN, so the sampler neither starts it nor starts it again.
-                    Protocol::Process if index == 0 => peer.script = ScriptRunner::new(None),
-                    Protocol::Process => {}
+                    Protocol::Process if is_beside_armnn => {}
+                    Protocol::Process => peer.script = ScriptRunner::new(None),
                     _ => peer.script = self.scripts.runner(),
                 }
             }
@@ -201,8 +202,9 @@ impl Engine {
         let index = self.add_source(id, route)?;
         let peer = self.targets.peer_mut(id)?;
         let target = &mut peer.data.target;
-        // Arm NN is the main source even if it comes last, so that the order of connecting changes no result.
-        if route.protocol == Protocol::Armnn {
+        // Arm NN is the main source even if it comes last, and our sampler gives way to any other,
+        // so that the order of connecting changes no result.
+        if route.protocol == Protocol::Armnn || !target.has_connected() {
             peer.mapping.main = index;
             target.replace_main_source(route.protocol, connection.clone());
         } else {

@@ -25,6 +25,8 @@ pub(super) struct ScriptRunner {
     grace_until: Option<Arrival>,
     /// Why the first selection, or one in the script, could not be made.
     pub(crate) refused: Option<Refusal>,
+    /// What is wrong with the first selection, unless an Arm NN that has yet to connect has those counters.
+    pub(crate) unmatched: Option<Refusal>,
 }
 
 pub(super) enum Next {

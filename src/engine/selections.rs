@@ -23,7 +23,7 @@ impl CounterBlock {
     }
 
     /// The source's own id, if `id` is in this block.
-    fn to_source(self, id: CounterId) -> Option<CounterId> {
+    pub(super) fn to_source(self, id: CounterId) -> Option<CounterId> {
         let own = id.0.checked_sub(self.start())?;
         (0..Self::LEN).contains(&own).then_some(CounterId(own))
     }
@@ -38,6 +38,8 @@ pub(super) struct Share {
     pub(super) granted: Option<Selection>,
     /// Whether `asked` came after `granted`.
     pub(super) is_unanswered: bool,
+    /// The source has gone for good. Its selections stay part of the target's until the next is made.
+    pub(super) is_closed: bool,
 }
 
 impl Share {
@@ -68,11 +70,12 @@ fn with_ids(selection: &Selection, replace: impl Fn(CounterId) -> Option<Counter
 
 /// What to ask of the source that has `block`, in its own ids. If none of the picks are its own, that is a stop.
 ///
-/// `is_only` says that the target has no other source that takes a selection. Such a source is also given
-/// the ids outside its block, so that it can refuse them with its own reason.
+/// `is_only` says that the target has no other source that takes a selection. If such a source keeps its own ids,
+/// it is also given those outside its block.
 pub(super) fn share_of(selection: &Selection, block: CounterBlock, is_only: bool) -> Selection {
+    let takes_all = is_only && block.0 == 0;
     let share = with_ids(selection, |id| {
-        block.to_source(id).or(is_only.then_some(id))
+        block.to_source(id).or(takes_all.then_some(id))
     });
     if share.picks.is_empty() && !selection.picks.is_empty() {
         return Selection::default();

@@ -82,8 +82,11 @@ impl Taps {
     /// Every tap finishes, even after one has failed.
     pub(super) fn finish(&mut self, targets: &Targets) -> io::Result<()> {
         let mut result = Ok(());
+        // A launched program that never connected must not take the first place from an application that did.
+        let mut targets = Vec::from_iter(targets.iter());
+        targets.sort_by_key(|data| !data.target.has_connected());
         for mut tap in self.0.drain(..) {
-            for data in targets.iter() {
+            for data in &targets {
                 tap.retire(data);
             }
             result = result.and(tap.finish());

@@ -6,7 +6,7 @@ use super::mapping::Mapping;
 use super::script_runner::ScriptRunner;
 use super::selections::share_of;
 use crate::host::{Affinity, Controller, Host, Progress, Route};
-use crate::model::{Arrival, Command, Protocol, Refusal, Selection, TargetId};
+use crate::model::{Abilities, Arrival, Command, Protocol, Refusal, Selection, TargetId};
 use crate::store::TargetData;
 use crate::wire::Framing;
 
@@ -64,11 +64,43 @@ pub(super) enum Role {
     Dialled,
 }
 
+impl Source {
+    pub(super) fn is_sampler(&self) -> bool {
+        self.route.protocol == Protocol::Process
+    }
+}
+
 impl Peer {
     pub(super) fn is_connected(&self) -> bool {
         self.sources
             .iter()
             .any(|source| source.open_connections > 0)
+    }
+
+    /// Whether the target itself has a connection open. Our sampler's does not count.
+    pub(super) fn has_own_connection(&self) -> bool {
+        let mut sources = self.sources.iter();
+        sources.any(|source| source.open_connections > 0 && !source.is_sampler())
+    }
+
+    /// Whether our sampler measures the target's process, in which Arm NN may yet connect.
+    pub(super) fn awaits_armnn(&self) -> bool {
+        self.source_of(Protocol::Process).is_some() && self.source_of(Protocol::Armnn).is_none()
+    }
+
+    /// Leaves the target with what its other sources can do, once one has closed.
+    pub(super) fn drop_closed_abilities(&mut self) {
+        // The user's picks go by whether the target takes selections, so that must not change.
+        let mut abilities = Abilities {
+            select: self.data.target.abilities.select,
+            ..Abilities::default()
+        };
+        for index in 0..self.sources.len() {
+            if let Some(controller) = self.controller(index) {
+                abilities.add(controller.abilities());
+            }
+        }
+        self.data.target.abilities = abilities;
     }
 
     /// Whether more packets can come from the target.
@@ -121,6 +153,13 @@ impl Peer {
         for index in self.mapping.main_first() {
             if self.controller(index).is_some() {
                 let block = self.mapping.sources[index].share.block;
+                // While the sampler is alone, no source would refuse an id that is not one of its own.
+                if is_only
+                    && self.sources[index].is_sampler()
+                    && let Some(id) = selection.ids().find(|id| block.to_source(*id).is_none())
+                {
+                    return Err(Refusal::NoSuchCounter(id));
+                }
                 shares.push((index, share_of(selection, block, is_only)));
             }
         }
@@ -154,7 +193,10 @@ impl Peer {
                 let sampler = self.source_of(Protocol::Process);
                 vec![(sampler.ok_or(Refusal::NO_SAMPLER)?, command.clone())]
             }
-            _ => vec![(self.first_controlled()?, command.clone())],
+            _ => match self.first_controlled()? {
+                index if self.sources[index].is_sampler() => return Err(Refusal::NO_RUNTIME),
+                index => vec![(index, command.clone())],
+            },
         };
         for (index, command) in commands {
             self.controller(index)

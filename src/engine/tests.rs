@@ -15,17 +15,17 @@ use crate::wire::{Dissector, Framing, Run};
 const TARGET: TargetId = TargetId(1);
 const AT: Arrival = Arrival(1);
 const ARMNN: ConnId = ConnId(0);
-const FRAMES: ConnId = ConnId(1);
+const PROCESS: ConnId = ConnId(1);
 
 /// Sends a selection as a byte for each id, refuses id 99, and takes any packet from its peer as the grant.
 #[derive(Default)]
-struct Sampler {
+struct Peer {
     conn: ConnId,
     asked: Selection,
     is_unsent: bool,
 }
 
-impl Host for Sampler {
+impl Host for Peer {
     fn observe(&mut self, run: &Run<'_>, facts: &mut Facts<'_>) {
         if run.direction == Direction::In {
             facts.tell(Fact::Granted(&self.asked));
@@ -47,7 +47,7 @@ impl Host for Sampler {
     }
 }
 
-impl Controller for Sampler {
+impl Controller for Peer {
     fn abilities(&self) -> Abilities {
         Abilities::default()
     }
@@ -78,7 +78,7 @@ impl Controller for Sampler {
     fn leave(&mut self) {}
 }
 
-/// One process, whose gator frames connect before its Arm NN. A [`Sampler`] stands in for each host.
+/// One process, whose sampler starts before its Arm NN. A [`Peer`] stands in for each host.
 fn two_sources() -> Engine {
     let mut engine = Engine::new(Retention::Totals, Some(Live::default()));
     let process = Some(LocalProcess {
@@ -86,7 +86,7 @@ fn two_sources() -> Engine {
         own_pid: 7,
         started: 1,
     });
-    for (conn, channel) in [(FRAMES, Channel::ApcData), (ARMNN, Channel::Armnn)] {
+    for (conn, channel) in [(PROCESS, Channel::Process), (ARMNN, Channel::Armnn)] {
         let connection = &Connection {
             process,
             ..Connection::new(channel, "test")
@@ -97,9 +97,9 @@ fn two_sources() -> Engine {
             connection,
         });
         let sources = &mut engine.targets.peer_mut(TARGET).unwrap().sources;
-        sources.last_mut().unwrap().host = Box::new(Sampler {
+        sources.last_mut().unwrap().host = Box::new(Peer {
             conn,
-            ..Sampler::default()
+            ..Peer::default()
         });
     }
     engine.actions.clear();
@@ -122,7 +122,7 @@ fn each_source_gets_its_own_ids_and_the_answers_are_merged() {
     let ids = [3, 4, 200_004];
     assert_eq!(engine.preview(TARGET, &selection(&ids)), Ok(vec![3, 4]));
     let sent = [
-        Action::Send(FRAMES, vec![4]),
+        Action::Send(PROCESS, vec![4]),
         Action::Send(ARMNN, vec![3, 4]),
     ];
     assert_eq!(select(&mut engine, &ids).unwrap(), sent);
@@ -131,9 +131,8 @@ fn each_source_gets_its_own_ids_and_the_answers_are_merged() {
         engine.apply(&Record::data(conn, AT, Direction::In, packet));
         engine.target(TARGET).unwrap().clone()
     };
-    let target = answer(FRAMES, &[1, 0, 0, 0, 1]);
-    assert_eq!(target.granted, Some(selection(&[200_004])));
-    assert!(!target.answered);
+    let target = answer(PROCESS, &[1, 0, 0, 0, 0]);
+    assert_eq!((target.granted, target.answered), (None, false));
     let target = answer(ARMNN, &[0xff; 64]);
     assert_eq!(target.asked, Some(selection(&ids)));
     assert_eq!(target.granted, Some(selection(&ids)));
@@ -147,7 +146,7 @@ fn a_source_without_picks_is_stopped_and_one_refusal_stops_all_sending() {
     engine.drive(TARGET);
     assert_eq!(engine.next_action(), None);
 
-    let sent = [Action::Send(FRAMES, vec![4]), Action::Send(ARMNN, vec![])];
+    let sent = [Action::Send(PROCESS, vec![4]), Action::Send(ARMNN, vec![])];
     assert_eq!(select(&mut engine, &[200_004]).unwrap(), sent);
 }
 
@@ -159,6 +158,30 @@ fn a_source_that_is_left_alone_still_takes_its_share() {
         at: AT,
         by: Closer::Peer,
     });
-    let sent = [Action::Send(FRAMES, vec![4])];
+    let sent = [Action::Send(PROCESS, vec![4])];
     assert_eq!(select(&mut engine, &[3, 200_004]).unwrap(), sent);
+}
+
+#[test]
+fn a_source_that_closes_without_answering_does_not_hold_back_the_others_answer() {
+    for closes_first in [true, false] {
+        let mut engine = two_sources();
+        select(&mut engine, &[3, 200_004]).unwrap();
+        let close = Record::Close {
+            conn: ARMNN,
+            at: AT,
+            by: Closer::Peer,
+        };
+        let mut records = [
+            Record::data(PROCESS, AT, Direction::In, &[1, 0, 0, 0, 0]),
+            close,
+        ];
+        records.rotate_left(closes_first.into());
+        for record in &records {
+            engine.apply(record);
+        }
+        let target = engine.target(TARGET).unwrap();
+        assert_eq!(target.granted, Some(selection(&[200_004])));
+        assert!(target.answered);
+    }
 }

@@ -26,7 +26,7 @@ use parking_lot::Mutex;
 pub(crate) use format::{ExportError, Format};
 pub use lines::Style;
 pub(crate) use lines::printable;
-pub(crate) use plain::Plain;
+pub(crate) use plain::{Echo, Plain};
 pub use report::{Form, Reporter};
 
 use self::contents::{Contents, Tally};

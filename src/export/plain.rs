@@ -21,10 +21,19 @@ use crate::wire::{Dissector, Framing, Run};
 /// Echo lines are queued in pieces of about this size, so that the queue's lock is not taken for each.
 const PIECE: usize = 48 << 10;
 
+/// Which packets are printed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Echo {
+    Nothing,
+    /// All but those of our own sampler.
+    Wire,
+    All,
+}
+
 pub(crate) struct Plain {
     queue: WriteQueue,
     style: Style,
-    echo: bool,
+    echo: Echo,
     lines: PacketLines,
     /// Events wait here until the echo has shown the packets that caused them.
     events: VecDeque<(Option<PacketNo>, Priority, Vec<u8>)>,
@@ -56,7 +65,7 @@ impl Plain {
     pub(crate) fn new(
         queue: WriteQueue,
         style: Style,
-        echo: bool,
+        echo: Echo,
         dropped: Arc<AtomicU64>,
     ) -> Self {
         Self {
@@ -160,7 +169,8 @@ impl Tap for Plain {
     }
 
     fn packets(&mut self, target: &Target, run: &Run<'_>, dissector: &dyn Dissector) {
-        if !self.echo || run.framing == Framing::Process {
+        if self.echo == Echo::Nothing || self.echo == Echo::Wire && run.framing == Framing::Process
+        {
             return;
         }
         self.lines.start(target.id, run);

@@ -11,7 +11,7 @@ use crate::model::text::clean;
 use crate::model::{
     Abilities, CPU_TIME, Channel, Class, Command, ConnId, Counter, CounterId, CounterInfo,
     Direction, Fact, FindingKind, Identity, Invocation, KernelClock, Listing, Phase, ProgramExit,
-    Refusal, Selection, SeriesId, TimeBase, Tracing, units,
+    Refusal, Selection, SeriesId, TimeBase, units,
 };
 use crate::wire::process::{
     Dialect, Note, Offer, PlaceReader, Type, read_activities, read_type, read_values,
@@ -28,12 +28,10 @@ pub(crate) struct Process {
     series: BTreeMap<i64, SeriesId>,
     dialect: Arc<Dialect>,
     places: PlaceReader,
-    tracing: Tracing,
+    /// Whether the sampler started with no counter or, since then, was last told to stop. Absent until it has started.
+    is_stopped: Option<bool>,
     /// How many records the kernel has lost, by what they were of.
     lost: BTreeMap<String, u64>,
-    /// What the user has asked for. Until then, the sampler does what the command line said.
-    wants_switches: Option<bool>,
-    wants_stacks: Option<bool>,
     unsent: VecDeque<Note>,
 }
 
@@ -75,15 +73,17 @@ impl Process {
             } => {
                 let picks = counters.into_iter().map(|id| CounterId(id.into()).into());
                 let selection = Selection::new(Duration::from_micros(period_us), picks);
+                let is_first = self.is_stopped.is_none();
+                self.is_stopped.get_or_insert(!selection.is_sampling());
                 if direction == Direction::Out {
-                    return facts.tell(Fact::Asked(&selection));
+                    facts.tell(Fact::Asked(&selection));
+                } else if !is_first || selection.is_sampling() {
+                    self.series_table.restart_all(facts);
+                    facts.tell(Fact::Granted(&selection));
                 }
-                self.series_table.restart_all(facts);
-                facts.tell(Fact::Granted(&selection));
             }
             Note::Trace { .. } => return,
             Note::Tracing { since_ns, tracing } => {
-                self.tracing = tracing;
                 facts.tell(Fact::Tracing(since_ns, tracing));
                 if tracing.stacks {
                     facts.tell(Fact::SamplesStacks(CPU_TIME));
@@ -94,11 +94,16 @@ impl Process {
                 signal: exit.signal.as_deref().map(clean_text),
                 ..exit
             })),
-            Note::Refused(why) => facts.report(
-                FindingKind::PerfRefused,
-                &why,
-                format_args!("{}", clean_text(&why)),
-            ),
+            Note::Refused(why) => {
+                // Each of perf's refusals lists all that is missing so far, so they are one finding.
+                let cause = if why.starts_with("perf ") {
+                    "perf"
+                } else {
+                    &why
+                };
+                let message = format_args!("{}", clean_text(&why));
+                facts.report_total(facts.packet, FindingKind::PerfRefused, cause, message);
+            }
             Note::Limit(what) => facts.report(
                 FindingKind::Limit,
                 &what,
@@ -248,20 +253,29 @@ impl Controller for Process {
     }
 
     fn command(&mut self, command: &Command) -> std::result::Result<(), Refusal> {
-        match command {
-            Command::Select(selection) => {
-                let request = self.request(selection)?;
-                self.unsent.push_back(request);
+        let request = match *command {
+            // So a selection of Arm NN's counters alone has one answer, which is Arm NN's.
+            Command::Select(ref selection)
+                if !selection.is_sampling() && self.is_stopped == Some(true) =>
+            {
                 return Ok(());
             }
-            Command::Timeline(is_on) => self.wants_switches = Some(*is_on),
-            Command::Stacks(is_on) => self.wants_stacks = Some(*is_on),
-            _ => return Err(Refusal::Unsupported("Arm NN runtime to take that")),
-        }
-        self.unsent.push_back(Note::Trace {
-            switches: self.wants_switches.unwrap_or(self.tracing.switches),
-            stacks: self.wants_stacks.unwrap_or(self.tracing.stacks),
-        });
+            Command::Select(ref selection) => {
+                let request = self.request(selection)?;
+                self.is_stopped = Some(!selection.is_sampling());
+                request
+            }
+            Command::Timeline(is_on) => Note::Trace {
+                switches: Some(is_on),
+                stacks: None,
+            },
+            Command::Stacks(is_on) => Note::Trace {
+                switches: None,
+                stacks: Some(is_on),
+            },
+            _ => return Err(Refusal::NO_RUNTIME),
+        };
+        self.unsent.push_back(request);
         Ok(())
     }
 

@@ -229,6 +229,8 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    pub(crate) const NO_RUNTIME: Self =
+        Self::Unsendable("that needs Arm NN, and no runtime of this program is connected");
     pub(crate) const NO_SAMPLER: Self =
         Self::Unsupported("local process whose stacks we could sample");
 }

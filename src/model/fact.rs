@@ -29,6 +29,8 @@ pub enum Phase {
     Active,
     /// We dial this target, and it is not there.
     Away,
+    /// Its own connections have ended, and our sampler still measures its process.
+    Disconnected,
     /// Its last connection has ended.
     Closed,
 }
@@ -40,8 +42,14 @@ impl Phase {
             Self::WaitingForAck => "waiting for ack",
             Self::Active => "active",
             Self::Away => "not connected",
+            Self::Disconnected => "disconnected",
             Self::Closed => "closed",
         }
+    }
+
+    /// Whether the target itself will send nothing more, though its sampler may.
+    pub(crate) fn has_hung_up(self) -> bool {
+        matches!(self, Self::Disconnected | Self::Closed)
     }
 }
 

@@ -89,6 +89,15 @@ macro_rules! index {
 
 index!(SeriesId, NetworkId, LayerId);
 
+impl CounterId {
+    /// The ids of the category `Process`. The sampler's own ids count from the first.
+    pub(crate) const OF_PROCESS: std::ops::Range<i64> = 200_000..200_256;
+
+    pub(crate) fn is_of_process(self) -> bool {
+        Self::OF_PROCESS.contains(&self.0)
+    }
+}
+
 impl Timestamp {
     /// Nanoseconds from `earlier` to this; negative if time ran backwards.
     pub(crate) fn since(self, earlier: Self) -> i64 {

@@ -154,10 +154,6 @@ impl Rows<'_> {
             .rev()
             .find_map(|(_, bitmap)| bitmap.within(self.extent.first..number.plus(1)).next_back())
     }
-
-    pub(crate) fn last(&self) -> Option<PacketNo> {
-        self.before(self.extent.end)
-    }
 }
 
 /// Indexes `gaps` from the newest back, for one time slice but at least one chunk.

@@ -51,8 +51,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
     let hardware = |names| HardwareEvent::find(sys, names).map(Origin::Hardware);
     let (seconds, bytes) = (("s", 1e-9), ("B", 1.0));
 
-    let about =
-        "Time on a core, of all threads and child processes. 1 s a second is one whole core";
+    let about = "Time on a core; 1 s/s is one whole core";
     add(
         0,
         "CPU time",
@@ -60,7 +59,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         about,
         amount(true, |all| all.cpu_ns),
     );
-    let about = "Time that threads were ready to run while every core they could use was busy";
+    let about = "Time ready to run, with no core free";
     add(
         1,
         "Wait for a core",
@@ -68,8 +67,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         about,
         amount(tree.has_core_wait, |all| all.core_wait_ns),
     );
-    let about =
-        "Memory that is in RAM. Pages that several of the processes share are counted for each";
+    let about = "Memory in RAM, with that of child processes";
     add(
         2,
         "Resident memory",
@@ -77,7 +75,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         about,
         Some(Origin::Level(|tree| tree.resident_bytes)),
     );
-    let about = "First touches of memory, and pages that were read from disk";
+    let about = "First touches of memory, and reads of pages";
     add(
         3,
         "Page faults",
@@ -93,7 +91,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         about,
         amount(true, |all| all.switches),
     );
-    let about = "Threads that are alive, with those of Arm NN's profiling";
+    let about = "Live threads, with Arm NN's for profiling";
     add(
         5,
         "Threads",
@@ -101,7 +99,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         about,
         Some(Origin::Level(|tree| tree.threads)),
     );
-    let about = "Bytes that read() and its like returned, from the cache or from a device";
+    let about = "From files and pipes, even if cached";
     add(
         6,
         "Bytes read",
@@ -109,7 +107,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         about,
         amount(tree.has_io, |all| all.bytes_read),
     );
-    let about = "Bytes that write() and its like took";
+    let about = "To files and pipes, even if cached";
     add(
         7,
         "Bytes written",
@@ -126,7 +124,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         sensors::temperature(sys).map(Origin::Sensor),
     );
 
-    let about = "Processor cycles in user code, on all clusters";
+    let about = "Cycles in user code, on all clusters";
     add(
         10,
         "Cycles",
@@ -142,7 +140,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         about,
         hardware(&["inst_retired", "instructions"]),
     );
-    let about = "Misses in user code, on all clusters: of the first-level data cache on Arm, and of the last level on x86";
+    let about = "In user code; L1D on Arm, last level on x86";
     add(
         12,
         "Cache misses",
@@ -158,7 +156,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         if has_several {
             name += &format!(" ({} GHz cores)", highest_khz as f64 / 1e6);
         }
-        let about = "The clock of the machine's fastest core of this kind";
+        let about = "The fastest core of this kind just now";
         add(id, &name, ("Hz", 1e3), about, Some(Origin::Sensor(sensor)));
     }
     all
@@ -174,10 +172,10 @@ impl ProcessCounter {
         self.last_total.is_some()
     }
 
-    /// The next value counts from the tree's last look.
-    pub(super) fn select(&mut self, tree: &mut Tree) -> io::Result<()> {
+    /// An amount's next value is what has been added `since` those totals.
+    pub(super) fn select(&mut self, since: &Amounts, tree: &mut Tree) -> io::Result<()> {
         self.last_total = Some(match &mut self.origin {
-            Origin::Amount(of) => of(&tree.totals),
+            Origin::Amount(of) => of(since),
             Origin::Hardware(event) => {
                 event.start(&tree.tasks())?;
                 event.read().unwrap_or(0)
@@ -223,7 +221,7 @@ mod tests {
         let mut counters = available(&tree, sys);
         counters.retain(|counter| counter.offer.id > 7);
         for counter in &mut counters {
-            counter.select(&mut tree).unwrap();
+            counter.select(&Amounts::default(), &mut tree).unwrap();
         }
         between();
         let value = |counter: &mut ProcessCounter| {

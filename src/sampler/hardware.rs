@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::perf::{Attribute, flag};
 use super::proc;
 use super::sensors::folders;
-use crate::model::{Task, ThreadId};
+use crate::model::Task;
 
 /// One event on every unit.
 pub(super) struct HardwareEvent {
@@ -53,15 +53,15 @@ fn attribute(unit: &Path, names: &[&str]) -> Option<Attribute> {
 }
 
 impl HardwareEvent {
-    /// Absent unless every unit has the event under one of `names`, and lets us count it.
+    /// Absent unless every unit has the event under one of `names`. Whether we may count it shows only when it is
+    /// started, since opening an event can take tens of milliseconds in which no socket is read.
     pub(super) fn find(sys: &Path, names: &[&str]) -> Option<Self> {
         let units = core_units(sys);
         let attributes: Vec<_> = units
             .iter()
             .map(|unit| attribute(unit, names))
             .collect::<Option<_>>()?;
-        let is_allowed = |attribute: &Attribute| attribute.open(ThreadId(0), None).is_ok();
-        (!attributes.is_empty() && attributes.iter().all(is_allowed)).then_some(Self {
+        (!attributes.is_empty()).then_some(Self {
             attributes,
             counters: Vec::new(),
             earlier: 0,

@@ -45,12 +45,16 @@ pub(super) struct Meter {
     pub(super) reaped: Option<Reaped>,
 
     counters: Vec<ProcessCounter>,
+    /// No counter has been selected so far.
+    is_first_selection: bool,
     /// Absent while no counter is selected.
     next_values: Option<Instant>,
     next_usage: Instant,
     /// Absent while the tracer has them.
     places: Option<Places>,
     tracer: Option<Tracer>,
+    /// What we have had to do without, because perf refused it.
+    missing: Vec<&'static str>,
 }
 
 impl Meter {
@@ -75,10 +79,12 @@ impl Meter {
             reaped: None,
             counters: counters::available(&tree, Path::new("/sys")),
             tree,
+            is_first_selection: true,
             next_values: None,
             next_usage: Instant::now(),
             places: Some(Places::new(process, plan.symbol_folders.clone())),
             tracer: None,
+            missing: Vec::new(),
             plan,
         };
 
@@ -87,6 +93,7 @@ impl Meter {
         let mut streams = None;
         if is_launched {
             streams = Tracer::open(&meter.plan, &mut meter.tree, Some(process));
+            meter.tree.forget_wait_so_far();
             (meter.started, invocation.started_ns) = (now(), now());
         } else {
             meter.tree.look();
@@ -116,24 +123,43 @@ impl Meter {
         self.unsent.extend(note.encode());
     }
 
+    /// Says why perf cannot be used, and all that is missing so far.
+    fn refuse(&mut self, why: &io::Error, what: &[&'static str]) {
+        for what in what {
+            if !self.missing.contains(what) {
+                self.missing.push(what);
+            }
+        }
+        let missing = format!("there are no {}", self.missing.join(", and no "));
+        self.note(&Note::Refused(perf::explain(why, &missing)));
+    }
+
     /// Replaces the selection. Each counter starts with a value at once, from which the next one's rate follows.
     fn select(&mut self, period: Duration, ids: &[u8]) {
+        // A launched program's first counters begin with all that it has used, as Arm NN's begin with their backlog.
+        let is_from_start = self.is_first_selection && self.attachment == Attachment::Launched;
+        let since = if is_from_start {
+            Amounts::default()
+        } else {
+            self.tree.totals
+        };
+        let mut refusal = None;
         for counter in &mut self.counters {
             if period.is_zero() || !ids.contains(&counter.offer.id) {
                 counter.deselect();
             } else if !counter.is_selected()
-                && let Err(why) = counter.select(&mut self.tree)
+                && let Err(why) = counter.select(&since, &mut self.tree)
             {
-                let why = perf::explain(
-                    &why,
-                    &format!("there is no count of {}", counter.offer.name),
-                );
-                self.unsent.extend(Note::Refused(why).encode());
+                refusal = Some(why);
             }
+        }
+        if let Some(why) = refusal {
+            self.refuse(&why, &["hardware counters"]);
         }
 
         let selected = self.counters.iter().filter(|counter| counter.is_selected());
         let counters = Vec::from_iter(selected.map(|counter| counter.offer.id));
+        self.is_first_selection &= counters.is_empty();
         self.plan.period = match counters.is_empty() {
             true => Duration::ZERO,
             false => period.clamp(SHORTEST_PERIOD, LONGEST_PERIOD),
@@ -166,11 +192,8 @@ impl Meter {
         match started {
             Ok(tracer) => self.tracer = Some(tracer),
             Err(why) => {
-                let missing = match self.plan.stacks {
-                    true => "there are no call stacks, and no CPU times of layers or threads",
-                    false => "there are no CPU times of layers or threads",
-                };
-                self.note(&Note::Refused(perf::explain(&why, missing)));
+                let missing = ["call stacks", "CPU times of layers or threads"];
+                self.refuse(&why, &missing[usize::from(!self.plan.stacks)..]);
             }
         }
     }
@@ -298,8 +321,9 @@ fn obey(meter: &Mutex<Meter>, request: Note) {
             let is_change = with(meter, |meter| {
                 let plan = &mut meter.plan;
                 let before = (plan.switches || plan.stacks, plan.stacks);
-                (plan.switches, plan.stacks) = (switches, stacks);
-                before != (switches || stacks, stacks)
+                plan.switches = switches.unwrap_or(plan.switches);
+                plan.stacks = stacks.unwrap_or(plan.stacks);
+                before != (plan.switches || plan.stacks, plan.stacks)
             });
             if is_change {
                 stop_tracer(meter);

@@ -1,8 +1,9 @@
 //! The totals of a process and all its descendants, from `/proc`. Reading them needs no privilege.
 
+use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
-use nix::time::clock_getcpuclockid;
+use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 
@@ -44,6 +45,8 @@ impl Amounts {
 /// A process as it was last seen.
 #[derive(Default)]
 struct Member {
+    /// How many processes were found before it. A parent is always found before its child.
+    nth: u32,
     started: u64,
     parent: u32,
     own: Amounts,
@@ -60,6 +63,8 @@ pub(super) struct Tree {
     gone: Amounts,
     /// The same for the processes that no member has reaped, with their children.
     gone_unreaped: Amounts,
+    /// How long a launched program had waited for a core before we let it start.
+    early_wait_ns: u64,
     next_thread_scan: Instant,
     /// Whether the kernel counts the wait for a core.
     pub(super) has_core_wait: bool,
@@ -85,6 +90,7 @@ impl Tree {
             members: FxHashMap::from_iter([(root, Member::default())]),
             gone: Amounts::default(),
             gone_unreaped: Amounts::default(),
+            early_wait_ns: 0,
             next_thread_scan: Instant::now(),
             has_core_wait: proc::read(format!("{folder}/schedstat")).is_some(),
             has_io: proc::read(format!("{folder}/io")).is_some(),
@@ -96,6 +102,12 @@ impl Tree {
             processes_seen: 1,
             has_root_ended: false,
         }
+    }
+
+    /// For a program that has yet to call `exec`, and has been competing with us for a core.
+    pub(super) fn forget_wait_so_far(&mut self) {
+        let so_far = thread_amounts(&format!("/proc/{}", self.root));
+        self.early_wait_ns = so_far.unwrap_or_default().core_wait_ns;
     }
 
     /// Every thread that there is now.
@@ -120,7 +132,10 @@ impl Tree {
         let start = Instant::now();
         let scans_threads = start >= self.next_thread_scan;
         (self.resident_bytes, self.threads) = (0, 0);
+        // Parents are read first. A child that is reaped between two reads would otherwise be counted in both.
         let mut unread = Vec::from_iter(self.members.keys().copied());
+        unread.sort_unstable_by_key(|process| Reverse(self.members[process].nth));
+        let cpu_before = read_clock(ClockId::CLOCK_THREAD_CPUTIME_ID);
         while let Some(process) = unread.pop() {
             if !self.read_process(process) {
                 self.forget(process);
@@ -129,9 +144,9 @@ impl Tree {
             }
         }
         if scans_threads {
-            // The wall time of a scan is too long if we were preempted, so the pause has a ceiling.
+            let cost_ns = read_clock(ClockId::CLOCK_THREAD_CPUTIME_ID).since(cpu_before);
             self.next_thread_scan =
-                start + (start.elapsed() * THREAD_SCAN_SHARE).min(Duration::from_secs(1));
+                start + Duration::from_nanos(cost_ns as u64) * THREAD_SCAN_SHARE;
         }
 
         // Each sum can fall short: the first misses processes too brief to be seen, and the second
@@ -144,6 +159,7 @@ impl Tree {
                 seen.add(*thread);
             }
         }
+        seen.core_wait_ns = seen.core_wait_ns.saturating_sub(self.early_wait_ns);
         self.totals = self
             .totals
             .combine(seen, u64::max)
@@ -212,9 +228,14 @@ impl Tree {
         children.sort_unstable();
         children.dedup();
         children.retain(|child| !self.members.contains_key(child));
-        self.members
-            .extend(children.iter().map(|child| (*child, Member::default())));
-        self.processes_seen = self.processes_seen.saturating_add(children.len() as u32);
+        for child in &children {
+            let member = Member {
+                nth: self.processes_seen,
+                ..Member::default()
+            };
+            self.members.insert(*child, member);
+            self.processes_seen = self.processes_seen.saturating_add(1);
+        }
         children
     }
 

@@ -45,10 +45,13 @@ impl Pattern {
 
         let digits = name.strip_prefix('-').unwrap_or(name);
         let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
-        let what = match units::parse_number(name).and_then(|id| u16::try_from(id).ok()) {
-            Some(id) => What::Id(CounterId(id.into())),
+        let id = units::parse_number(name).and_then(|id| id.try_into().ok());
+        let is_valid = |id: &CounterId| id.0 <= u16::MAX.into() || id.is_of_process();
+        let what = match id.map(CounterId).filter(is_valid) {
+            Some(id) => What::Id(id),
             None if is_number => {
-                return Err(SyntaxError::at(word, "a counter id is from 0 to 65535"));
+                let why = "a counter id is from 0 to 65535, or from 200000 for the process's own";
+                return Err(SyntaxError::at(word, why));
             }
             None if name.eq_ignore_ascii_case("all") => What::Name(WildMatch::new("*")),
             None => What::Name(WildMatch::new_case_insensitive(name)),

@@ -16,10 +16,7 @@ pub(super) fn of(
     targets: &Targets,
     is_armnn_optional: bool,
 ) -> Option<String> {
-    let has_spoken = |target: &Target| match target.protocol {
-        Protocol::Process => !target.other_sources.is_empty(),
-        _ => target.packets_in > 0,
-    };
+    let has_spoken = |target: &Target| target.has_connected() && target.packets_in > 0;
     let has_connected =
         targets.retired() > 0 || targets.iter().map(|data| &data.target).any(has_spoken);
     if !has_connected {

@@ -1,6 +1,7 @@
 //! Holds a launched program between `fork` and `exec` while its perf events are opened, so that its first instruction is measured.
 
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -13,9 +14,12 @@ pub(super) fn spawn<T: Send>(
     meanwhile: impl FnOnce(ProcessId) -> T + Send,
 ) -> io::Result<(ProcessId, Option<T>)> {
     let (mut ours, theirs) = UnixStream::pair()?;
-    // SAFETY: the closure makes three bare system calls, and allocates nothing.
+    let our_end = ours.as_raw_fd();
+    // SAFETY: the closure makes four bare system calls, and allocates nothing. It closes only the child's copy of `ours`.
     unsafe {
         command.pre_exec(move || {
+            // With its copy of our end open, the child would wait for ever if we were killed now.
+            nix::libc::close(our_end);
             (&theirs).write_all(&std::process::id().to_ne_bytes())?;
             (&theirs).read_exact(&mut [0])
         })

@@ -185,6 +185,8 @@ impl Dispatcher {
             sampler: None,
             users: Vec::new(),
         });
+        // The first selection then reaches the sampler before the news of a brief program's end.
+        self.read_what_is_left();
         Ok(sampler)
     }
 

@@ -39,6 +39,8 @@ pub(super) struct Server {
     is_attached: bool,
     /// When `--duration` runs out. Absent without one, and afterwards.
     stop_at: Option<Instant>,
+    /// How things were left, if `--duration` has stopped the capture and the screen is still open.
+    stopped: Option<Exit>,
     on_leaving: Box<dyn Fn(Leaving)>,
     spare: Option<SpareDescriptors>,
 }
@@ -73,6 +75,7 @@ impl Server {
             is_unattended,
             is_attached: attach.is_some(),
             stop_at: None,
+            stopped: None,
             on_leaving: on_leaving.unwrap_or(Box::new(|_| {})),
             spare: None,
         };
@@ -138,6 +141,9 @@ impl Server {
                         return (Ending::Asked, None);
                     }
                     self.stop_capturing().await;
+                    if self.signals.has_terminated.get() {
+                        return (Ending::Signalled, None);
+                    }
                 }
                 () = dispatcher.crashed.notified() => return (Ending::Crashed, None),
                 () = dispatcher.until(is_over) => return (Ending::TargetIsOver, None),
@@ -148,16 +154,19 @@ impl Server {
     /// Stops everything as leaving would, but keeps the screen, so that the user can look at what was captured.
     async fn stop_capturing(&mut self) {
         (self.stop_at, self.is_attached) = (None, false);
+        // What we wait for is told on the standard error, which would write over the screen.
+        let on_leaving = std::mem::replace(&mut self.on_leaving, Box::new(|_| {}));
+        self.stopped = Some(self.stop(Ending::Asked, None).await);
+        self.on_leaving = on_leaving;
+
+        self.listeners.clear();
+        (self.program, self.verdicts) = (None, None);
         self.dispatcher
-            .note(Topic::Note, "--duration has run out, so the capture stops");
-        for listener in &mut self.listeners {
-            listener.pause().await;
-        }
-        self.dispatcher.samplers.finish();
-        self.dispatcher.with_engine(|engine| engine.leave(now()));
-        if let Some(program) = &mut self.program {
-            program.end(Termination::PLAIN, &self.signals).await;
-        }
+            .with_engine(|engine| engine.end_capture(now()));
+        self.dispatcher.note(
+            Topic::Warning,
+            "--duration has run out, so the capture has stopped",
+        );
     }
 
     /// Waits for the samplers' last packets, which hold the totals and the functions' names.
@@ -220,9 +229,17 @@ impl Server {
         }
     }
 
-    /// Ends the program, undoes what we switched on, and hands the connections to the keeper.
+    /// Stops the capture, unless `--duration` has already.
     pub(crate) async fn leave(mut self, ending: Ending, request: Option<Termination>) -> Exit {
         (self.on_leaving)(Leaving::Begun);
+        match self.stopped.take() {
+            Some(exit) => Exit { ending, ..exit },
+            None => self.stop(ending, request).await,
+        }
+    }
+
+    /// Ends the program, undoes what we switched on, and hands the connections to the keeper.
+    async fn stop(&mut self, ending: Ending, request: Option<Termination>) -> Exit {
         let fatal = if ending == Ending::TargetIsOver {
             self.failure()
         } else {

@@ -1,5 +1,6 @@
 //! Handling the signals that would end or stop us, and so disconnect a target. They are blocked, and read as events.
 
+use std::cell::Cell;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::process::CommandExt;
@@ -66,7 +67,11 @@ impl Termination {
     }
 }
 
-pub(super) struct Signals(AsyncFd<SignalFd>);
+pub(super) struct Signals {
+    fd: AsyncFd<SignalFd>,
+    /// A signal has asked us to end, whoever read it.
+    pub(super) has_terminated: Cell<bool>,
+}
 
 impl Signals {
     /// Must come before any other thread starts, since threads inherit the mask.
@@ -80,15 +85,18 @@ impl Signals {
         // SAFETY: the default disposition runs no code of ours.
         unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
         let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
-        watch(SignalFd::with_flags(&caught, flags)?).map(Self)
+        Ok(Self {
+            fd: watch(SignalFd::with_flags(&caught, flags)?)?,
+            has_terminated: Cell::new(false),
+        })
     }
 
     pub(crate) async fn next(&self) -> SignalEvent {
         loop {
-            let Ok(mut ready) = self.0.readable().await else {
+            let Ok(mut ready) = self.fd.readable().await else {
                 return std::future::pending().await;
             };
-            let Ok(Some(info)) = self.0.get_ref().read_signal() else {
+            let Ok(Some(info)) = self.fd.get_ref().read_signal() else {
                 ready.clear_ready();
                 continue;
             };
@@ -106,6 +114,7 @@ impl Signals {
             };
             let is_typed =
                 info.ssi_code == libc::SI_KERNEL && [libc::SIGINT, libc::SIGQUIT].contains(&number);
+            self.has_terminated.set(true);
             return SignalEvent::Terminate(Termination { signal, is_typed });
         }
     }

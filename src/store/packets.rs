@@ -169,6 +169,10 @@ pub struct PacketLog {
     pub(crate) spill_error: Option<io::Error>,
     /// The size of all packets so far, evicted ones included.
     pub bytes: u64,
+    /// The numbers of our sampler's packets that are still kept, in order. No two ranges touch.
+    of_sampler: VecDeque<Range<PacketNo>>,
+    /// How many packets our sampler has had so far, and their size.
+    pub(crate) sampler_totals: (u64, u64),
 }
 
 impl PacketLog {
@@ -197,9 +201,30 @@ impl PacketLog {
                 self.seal(size);
             }
             append(&mut self.tail, target, run);
+            if run.framing == Framing::Process {
+                self.add_of_sampler(run);
+            }
         }
         self.bytes += run.bytes.len() as u64;
         self.extent.end = run.end();
+    }
+
+    fn add_of_sampler(&mut self, run: &Run<'_>) {
+        self.sampler_totals.0 += u64::from(run.count);
+        self.sampler_totals.1 += run.bytes.len() as u64;
+        let is_evicted = |range: &mut Range<PacketNo>| range.end <= self.extent.first;
+        while self.of_sampler.pop_front_if(is_evicted).is_some() {}
+        match self.of_sampler.back_mut() {
+            Some(last) if last.end == run.first => last.end = run.end(),
+            _ => self.of_sampler.push_back(run.first..run.end()),
+        }
+    }
+
+    /// If packet `number` is one of our sampler's: it and its neighbours that are too.
+    pub(crate) fn of_sampler_around(&self, number: PacketNo) -> Option<Range<PacketNo>> {
+        let index = self.of_sampler.partition_point(|range| range.end <= number);
+        let range = self.of_sampler.get(index)?;
+        range.contains(&number).then(|| range.clone())
     }
 
     /// Leaves numbers free for packets that a recording does not have.

@@ -20,7 +20,7 @@ const MAX_FINDINGS_OF_A_KIND: usize = 32;
 /// A peer's identity, state, counters and totals. `counters` and `stats` always have the same length.
 ///
 /// A target may have several sources. Its protocol, connection, identity, phase and packet counts are those of
-/// its main source, which is Arm NN if it has that. Its counters, selections and findings are of all together.
+/// its main source: Arm NN if it has that, and our sampler only if it has no other. Its counters, selections and findings are of all together.
 #[derive(Clone, Debug)]
 pub struct Target {
     /// Never used again in this run.
@@ -72,7 +72,7 @@ pub struct Target {
     pub findings: Vec<Finding>,
 }
 
-/// The traffic of a source other than the main one. Scripts rely on these field names.
+/// The traffic of a source other than the main one and our sampler. Scripts rely on these field names.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct OtherSource {
     protocol: Protocol,
@@ -142,6 +142,9 @@ impl Target {
     }
 
     pub(crate) fn add_other_source(&mut self, protocol: Protocol, connection: &Connection) {
+        if protocol == Protocol::Process {
+            return;
+        }
         self.other_sources.push(OtherSource {
             protocol,
             address: connection.address.clone(),
@@ -160,10 +163,17 @@ impl Target {
             packets_out: std::mem::take(&mut self.packets_out),
             bytes: std::mem::take(&mut self.bytes),
         };
-        self.other_sources.insert(0, former);
+        if former.protocol != Protocol::Process {
+            self.other_sources.insert(0, former);
+        }
         self.kinds.clear();
         self.identity = None;
         self.phase = Phase::Connected;
+    }
+
+    /// False if all that we know of it comes from our own sampler, because it has never connected to us.
+    pub(crate) fn has_connected(&self) -> bool {
+        self.protocol != Protocol::Process
     }
 
     /// Its process name or, until it has given one, its address.
@@ -399,10 +409,13 @@ impl Target {
         let Run {
             framing, direction, ..
         } = *run;
-        let mut others = self.other_sources.iter_mut();
-        if let Some(other) = others.find(|other| other.protocol == protocol) {
-            other.bytes += run.bytes.len() as u64;
-            *pick(direction, &mut other.packets_in, &mut other.packets_out) += u64::from(run.count);
+        if protocol != self.protocol {
+            let mut others = self.other_sources.iter_mut();
+            if let Some(other) = others.find(|other| other.protocol == protocol) {
+                other.bytes += run.bytes.len() as u64;
+                *pick(direction, &mut other.packets_in, &mut other.packets_out) +=
+                    u64::from(run.count);
+            }
             return;
         }
 

@@ -61,6 +61,7 @@ actions! {
     Redraw "redraw",
     RequestDirectory "request-counters",
     Reverse "reverse-sort",
+    SamplerPackets "toggle-sampler-packets",
     Send "send",
     Slowest "show-slowest",
     Sort "sort",

@@ -109,6 +109,7 @@ impl App {
         let mut panes = Panes::default();
         panes.period = source.period;
         panes.charted.clone_from(&source.charted);
+        panes.echo.is_wire_only = true;
         // A file is read from its start; a live capture is followed.
         if !data.is_live {
             panes.echo.at = Some(PacketNo::FIRST);

@@ -108,7 +108,8 @@ impl Choice {
         let is_news = seen != target.selections && (seen == 0 || !has_stopped);
         if is_news
             && !self.is_edited
-            && let Some(asked) = &target.asked
+            // The process's own counters start without being asked.
+            && let Some(asked) = target.asked.as_ref().or(target.granted.as_ref())
             && asked.is_sampling()
         {
             self.picks

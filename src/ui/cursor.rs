@@ -84,18 +84,61 @@ pub(crate) struct PacketCursor {
     /// The packets on screen, and how many lines of the first are scrolled off the top.
     pub(crate) shown: Vec<PacketNo>,
     pub(crate) skip: usize,
+    /// The list leaves out our own sampler's packets, except under a filter.
+    pub(crate) is_wire_only: bool,
+}
+
+/// The packets that one list has.
+struct Listed<'a> {
+    data: &'a Data,
+    hides_sampler: bool,
+}
+
+impl Listed<'_> {
+    fn hidden_around(&self, number: PacketNo) -> Option<Range<PacketNo>> {
+        self.hides_sampler
+            .then(|| self.data.of_sampler_around(number))?
+    }
+
+    fn at_or_after(&self, number: PacketNo) -> Option<PacketNo> {
+        let mut found = self.data.rows().at_or_after(number)?;
+        while let Some(hidden) = self.hidden_around(found) {
+            found = self.data.rows().at_or_after(hidden.end)?;
+        }
+        Some(found)
+    }
+
+    fn before(&self, number: PacketNo) -> Option<PacketNo> {
+        let mut found = self.data.rows().before(number)?;
+        while let Some(hidden) = self.hidden_around(found) {
+            found = self.data.rows().before(hidden.start)?;
+        }
+        Some(found)
+    }
 }
 
 impl PacketCursor {
+    /// Whether any packet of our sampler is left out now.
+    pub(crate) fn hides_sampler(&self, data: &Data) -> bool {
+        self.is_wire_only && data.filter.is_none() && data.snapshot.sampler_totals.0 > 0
+    }
+
+    fn listed<'a>(&self, data: &'a Data) -> Listed<'a> {
+        Listed {
+            data,
+            hides_sampler: self.hides_sampler(data),
+        }
+    }
+
     /// The selected packet or, if that is evicted or filtered out, the nearest that is listed.
     pub(crate) fn current(&self, data: &Data) -> Option<PacketNo> {
-        let rows = data.rows();
+        let rows = self.listed(data);
         let selected = self.at.and_then(|at| rows.at_or_after(at));
-        selected.or_else(|| rows.last())
+        selected.or_else(|| rows.before(data.snapshot.extent.end))
     }
 
     pub(crate) fn step(&mut self, way: Move, data: &Data) {
-        let rows = data.rows();
+        let rows = self.listed(data);
         let page = self.lines.chunk_by(|a, b| a == b).count().max(1);
         let walk = |steps, next: &dyn Fn(PacketNo) -> Option<PacketNo>| {
             let path = std::iter::successors(self.current(data), |number| next(*number));
@@ -126,7 +169,7 @@ impl PacketCursor {
         height: usize,
         lines_of: impl Fn(PacketNo) -> usize,
     ) {
-        let rows = data.rows();
+        let rows = self.listed(data);
         let fill = |from: Option<PacketNo>, next: &dyn Fn(PacketNo) -> Option<PacketNo>| {
             let mut numbers = Vec::new();
             let mut lines = 0;

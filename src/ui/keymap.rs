@@ -266,6 +266,9 @@ impl Default for Keymap {
                 ['/' => A::Filter] "search" "search for text or hex, or filter (dir:in kind:capture len>64)";
                 ['n' => A::Match(Forth), 'N' => A::Match(Back)] "next" "next or previous match";
             },
+            section! { "Hex echo", Panes(&[Pane::Echo]),
+                ['a' => A::SamplerPackets] "all" "also show the packets of our own sampler, or only the wire again";
+            },
             section! { "Fields", Panes(&[Pane::Fields]),
                 [' ' => A::Fold, Enter => A::Fold] "fold" "fold or unfold a group";
             },

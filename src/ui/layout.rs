@@ -9,7 +9,7 @@ use super::panes::charts::Charts;
 use super::panes::functions::FunctionsState;
 use super::panes::layers::{Layers, layer_table};
 use super::panes::picker::{self, Picker};
-use super::panes::{findings, target};
+use super::panes::{findings, target, versions};
 use super::registry::Panes;
 use super::screen::{Pane, Screen};
 use super::widgets::canvas::{framed_height, inside};
@@ -58,7 +58,7 @@ fn console(picker: &Picker, target: &Target, body: Rect) -> Vec<Rect> {
     // The left column takes about two fifths, which at 80 columns fits the version table, and never more than 50.
     let left_width = (body.width * 2 / 5 + 2).min(50);
     let target_height = framed_height(target::lines(target, usize::from(left_width) - 2).len());
-    let versions_height = framed_height(target.kinds.len());
+    let versions_height = framed_height(versions::line_count(target));
 
     // The version table is the first to scroll, and the echo keeps about a third whatever the others need.
     let is_wide = body.width >= VERY_WIDE;

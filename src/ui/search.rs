@@ -63,6 +63,7 @@ impl App {
 
         if self.screen() == Screen::Console {
             self.panes.echo.at = Some(number);
+            self.panes.echo.is_wire_only &= self.cx.data.of_sampler_around(number).is_none();
             return self.go_to(Pane::Echo);
         }
 

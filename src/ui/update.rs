@@ -6,7 +6,7 @@ use super::cursor::Cursor;
 use super::pane::{Input, Outcome, Request};
 use super::prompt::Question;
 use super::screen::Pane;
-use crate::model::{Command, Refusal, units};
+use crate::model::{Channel, Command, Refusal, units};
 use crate::query::Way;
 use crate::service::NO_SUSPEND;
 
@@ -125,7 +125,9 @@ impl App {
     fn suspend(&mut self) -> Outcome {
         let is_connected = self.cx.data.read_engine(|engine| {
             let mut connections = engine.store.connections.values();
-            connections.any(|stored| stored.closed.is_none())
+            connections.any(|stored| {
+                stored.closed.is_none() && stored.connection.channel != Channel::Process
+            })
         });
         if self.cx.data.is_live && is_connected {
             return Err(NO_SUSPEND.into());

@@ -32,6 +32,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "driver" => exercise::stream(Channel::DriverSetup, bytes),
         "apc" => exercise::stream(Channel::ApcData, bytes),
         "gatord" => exercise::stream(Channel::Gatord, bytes),
+        "process" => exercise::stream(Channel::Process, bytes),
         // Documents, with a NUL between them.
         "xml" => {
             let documents = bytes.split(|byte| *byte == 0).flat_map(|xml| live::message(live::XML, xml));

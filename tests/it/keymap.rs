@@ -46,8 +46,7 @@ fn dispatch_tabs_hints_help_and_sentences_follow_a_replaced_keymap() {
 #[test]
 fn the_advice_while_waiting_names_its_key() {
     let name = format!("keymap-{}", std::process::id());
-    Terminal::start(&["-n", &name, "--no-preload", "--", "true"])
-        .shows("Screen 5 has this one's output");
+    Terminal::start(&["-n", &name, "--no-preload", "--", "true"]).shows("screen 5 has the log");
 }
 
 #[test]

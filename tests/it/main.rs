@@ -27,6 +27,8 @@ mod models;
 mod packed_files;
 mod plain;
 mod preload;
+mod process;
+mod process_recordings;
 mod profiles;
 mod programs;
 mod properties;

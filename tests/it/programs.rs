@@ -70,7 +70,7 @@ fn a_shells_children_end_with_us_wherever_they_are_and_a_daemon_does_not() {
     let mut terminal = Terminal::start(&["-n", &unique_name(), "--", "bash", "-c", &script]);
     let pids = ["job", "group", "daemon"].map(pid);
     terminal
-        .shows("Listening")
+        .shows("Counters")
         .press("5")
         .shows("the program has ended");
     assert_eq!(terminal.press("q").exit_code(), 0);

@@ -52,6 +52,10 @@ fn streams() -> Vec<(Channel, Vec<u8>)> {
         .chain([
             (Channel::ApcData, frames),
             (Channel::Gatord, live),
+            (
+                Channel::Process,
+                crate::process_recordings::sampler_stream(),
+            ),
             (Channel::DriverSetup, replies.collect()),
         ])
         .collect()

@@ -64,22 +64,6 @@ fn a_recording_reports_what_the_live_run_did() {
 
 #[test]
 fn the_first_recording_format_still_opens() {
-    /// Later releases may add fields. That release took the lower middle value for an even count's median.
-    fn has(ours: &Value, then: &Value) -> bool {
-        match then {
-            Value::Object(fields) => fields.iter().all(|(name, value)| {
-                name == "message" || name == "median_ns" || has(&ours[name], value)
-            }),
-            Value::Array(all) => {
-                all.len() == items(ours).len()
-                    && all
-                        .iter()
-                        .zip(items(ours))
-                        .all(|(then, ours)| has(ours, then))
-            }
-            _ => ours == then,
-        }
-    }
     let (ours, then) = (
         Value::from(report(&[data("format-1.pcapng")])),
         json(data("format-1.json")),
@@ -273,9 +257,9 @@ fn files_are_told_by_content_and_others_get_the_list_of_what_is_accepted() {
         );
     }
     let mut newer = read(&misnamed);
-    let version = memchr::memmem::find(&newer, b"format 1").unwrap() + 7;
-    newer[version] = b'2';
-    assert!(fail(&["open", &scratch.write("newer", newer)], 1).contains("format 2"));
+    let version = memchr::memmem::find(&newer, b"format 2").unwrap() + 7;
+    newer[version] = b'3';
+    assert!(fail(&["open", &scratch.write("newer", newer)], 1).contains("format 3"));
 }
 
 #[test]

@@ -18,7 +18,7 @@ use gatorscope::wire::packed;
 use serde_json::{Value, json};
 
 use crate::annotate::{definition, greeting, value};
-use crate::apc::frames::{MS, polled, summary};
+use crate::apc::frames::MS;
 use crate::support::apps::{app, releases};
 use crate::support::packets::{self, capture, hello};
 use crate::support::*;
@@ -231,24 +231,6 @@ fn a_source_joins_after_the_other_has_closed_unless_only_its_pid_is_known() {
         recording.annotate(connection, PID);
         assert_eq!(recording.targets(), expected);
     }
-}
-
-#[test]
-fn gator_frames_that_name_a_process_are_one_more_source() {
-    let mut recording = Recording::new();
-    let frames = [summary(), polled(2, 9)].concat();
-    recording.connect(&local(Channel::ApcData, APP), &frames);
-    recording.annotate(annotate_of(APP), PID);
-    recording.armnn(APP);
-
-    assert_eq!(recording.targets(), ["armnn+apc+annotate"]);
-    let target = recording.report().remove(0);
-    let sampled = items(&target["counters"])
-        .iter()
-        .filter(|row| row["samples"] != 0)
-        .map(|row| json!([row["id"], row["raw_sum"]]));
-    let expected = json!([[4, 7], [100_160, 5], [200_004, 9]]);
-    assert_eq!(Value::from_iter(sampled), expected);
 }
 
 /// The annotate message that begins a span, or with empty `text` ends one.
@@ -482,7 +464,8 @@ fn each_span_of_a_real_program_encloses_its_inference() {
             let [target] = &live[..] else {
                 panic!("{release} {order}: not one target: {live:?}")
             };
-            assert_eq!(target["granted"]["ids"], json!([0, 1, 2, 3, 4]));
+            let granted = Value::from(&items(&target["granted"]["ids"])[..6]);
+            assert_eq!(granted, json!([0, 1, 2, 3, 4, 200_000]));
             assert_eq!(counter(target, "Camera: Frames")["id"], 100_004);
             assert_eq!(counter(target, "Camera: Frames")["raw_sum"], 20);
 

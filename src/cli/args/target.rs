@@ -28,7 +28,7 @@ pub(crate) struct TargetArgs {
     /// Speak big-endian
     #[arg(long, conflicts_with = "peer")]
     pub(crate) big_endian: bool,
-    /// How many counters to have; past 11 they are a test pattern [default: 11, or 5 in a flood]
+    /// How many counters to have; past 7 they are a test pattern [default: 7, or 5 in a flood]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=8192))]
     pub(crate) counters: Option<u16>,
     /// Send layer timings unasked, as m_TimelineEnabled does

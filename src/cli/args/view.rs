@@ -7,9 +7,12 @@ pub(crate) struct ViewArgs {
     /// Print lines instead of showing a screen; the default when stdout is not a terminal
     #[arg(long)]
     pub(crate) plain: bool,
-    /// Also print every packet, decoded and in hex; implies --plain
+    /// Also print every packet on the wire, decoded and in hex; implies --plain
     #[arg(short, long)]
     pub(crate) echo: bool,
+    /// As --echo, with the packets of our own sampler too
+    #[arg(long)]
+    pub(crate) echo_all: bool,
     /// Print JSON lines; implies --plain
     #[arg(long)]
     pub(crate) json: bool,

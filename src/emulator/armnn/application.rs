@@ -9,7 +9,6 @@ use socket2::Socket;
 
 use super::{Emulator, Profile, State};
 use crate::emulator::toy::Toy;
-use crate::emulator::usage::{Meter, Usage};
 use crate::emulator::{LINGER, Packets, now};
 use crate::model::{Class, Interpolation, Timestamp};
 use crate::wire::armnn::directory::{Category, Directory, Record};
@@ -46,7 +45,6 @@ const STOCK: [(&str, &str, &str); 5] = [
 const INFERENCES: u16 = 4;
 const LATENCY: u16 = 5;
 const CONFIDENCE: u16 = 6;
-const FIRST_USAGE: u16 = 7;
 
 /// How the emulated application presents itself, and how long it runs.
 #[derive(Clone, Debug, smart_default::SmartDefault)]
@@ -66,7 +64,7 @@ pub struct Options {
 }
 
 impl Options {
-    pub(crate) const MEASURED: u16 = FIRST_USAGE + Usage::ALL.len() as u16;
+    pub(crate) const MEASURED: u16 = CONFIDENCE + 1;
 
     /// Builds the emulator, with a network of these layers.
     pub fn emulator(&self, layers: Vec<String>) -> Emulator {
@@ -134,19 +132,6 @@ fn directory(counters: u16, pattern_names: &[String]) -> Directory<'_> {
             ],
         ),
         category(
-            "Process",
-            Usage::ALL
-                .map(|usage| {
-                    (
-                        usage.name(),
-                        usage.description(),
-                        usage.units(),
-                        usage.class(),
-                    )
-                })
-                .into(),
-        ),
-        category(
             "Test_Pattern",
             pattern_names
                 .iter()
@@ -166,8 +151,7 @@ fn directory(counters: u16, pattern_names: &[String]) -> Directory<'_> {
 
 /// The counters' current values. A delta is reset when it is read.
 struct Values {
-    held: [u32; FIRST_USAGE as usize],
-    meter: Meter,
+    held: [u32; Options::MEASURED as usize],
 }
 
 impl Values {
@@ -175,9 +159,7 @@ impl Values {
         match uid {
             ..LATENCY => std::mem::take(&mut self.held[usize::from(uid)]),
             LATENCY | CONFIDENCE => self.held[usize::from(uid)],
-            _ => Usage::ALL
-                .get(usize::from(uid - FIRST_USAGE))
-                .map_or(uid.into(), |usage| self.meter.read(*usage) as u32),
+            _ => uid.into(),
         }
     }
 }
@@ -226,7 +208,6 @@ fn work(
     // One network is loaded, on one backend.
     let mut values = Values {
         held: [1, 0, 1, 0, 0, 0, 0],
-        meter: Meter::default(),
     };
     let mut toy = Toy::new();
     let mut ran = 0;

@@ -8,9 +8,7 @@ use std::rc::Rc;
 
 use self::detail::Details;
 use crate::engine::{Engine, Shared};
-use crate::model::{
-    Arrival, CountedPart, Namesakes, PacketNo, Phase, Refusal, Selection, TargetId,
-};
+use crate::model::{Arrival, CountedPart, Namesakes, PacketNo, Refusal, Selection, TargetId};
 use crate::query::{FilterIndex, Rows, Way};
 use crate::store::{Extent, Target, TargetData, Window};
 
@@ -28,6 +26,8 @@ pub(crate) struct Snapshot {
     pub(crate) window: Option<Window>,
     pub(crate) extent: Extent,
     pub(crate) bytes: u64,
+    /// How many of the packets and of their bytes are our own sampler's.
+    pub(crate) sampler_totals: (u64, u64),
     pub(crate) journal: Range<u64>,
     pub(crate) epoch: Arrival,
     pub(crate) findings: usize,
@@ -49,6 +49,7 @@ impl Snapshot {
             window: target_data.and_then(TargetData::window),
             extent: engine.store.packets.extent().clone(),
             bytes: engine.store.packets.bytes,
+            sampler_totals: engine.store.packets.sampler_totals,
             journal: engine.store.journal.range(),
             epoch: engine.store.epoch.unwrap_or_default(),
             findings: engine
@@ -140,22 +141,27 @@ impl Data {
             return;
         }
 
-        // Switch to a new target only if the one on screen has closed, or has sent nothing.
+        // Switch to a new target only if the one on screen has hung up, has never connected, or has sent nothing.
         let shown = self.current.and_then(|id| engine.target(id));
         let newcomer = engine
             .each_target()
             .rev()
             .take_while(|target| Some(target.id) > self.newest_seen)
             .find(|target| target.packets_in > 0);
+        let is_idle = |shown: &Target| {
+            !shown.has_connected()
+                || self.is_live && (shown.phase.has_hung_up() || shown.packets_in == 0)
+        };
         self.current = match (shown, newcomer) {
-            (Some(shown), Some(newcomer))
-                if self.is_live && (shown.phase == Phase::Closed || shown.packets_in == 0) =>
-            {
-                Some(newcomer.id)
-            }
+            (Some(shown), Some(newcomer)) if is_idle(shown) => Some(newcomer.id),
             (Some(shown), _) => Some(shown.id),
             (None, _) if self.is_live => engine.each_target().next_back().map(|target| target.id),
-            (None, _) => engine.each_target().next().map(|target| target.id),
+            (None, _) => {
+                let first = engine
+                    .each_target()
+                    .min_by_key(|target| !target.has_connected());
+                first.map(|target| target.id)
+            }
         };
         self.newest_seen = newcomer.map(|target| target.id).or(self.newest_seen);
 
@@ -224,6 +230,14 @@ impl Data {
             extent: &self.snapshot.extent,
             filter: self.filter.as_ref(),
         }
+    }
+
+    /// If packet `number` is one of our sampler's: it and its neighbours that are too.
+    pub(crate) fn of_sampler_around(&self, number: PacketNo) -> Option<Range<PacketNo>> {
+        if self.snapshot.sampler_totals.0 == 0 {
+            return None;
+        }
+        self.read_engine(|engine| engine.store.packets.of_sampler_around(number))
     }
 
     /// A decoded packet; `None` if it has been evicted since the snapshot was taken.

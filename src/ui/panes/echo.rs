@@ -1,10 +1,11 @@
-//! The hex echo: both directions as they pass, each packet with its meaning.
+//! The hex echo: both directions as they pass, each packet with its meaning. Our sampler's show only on request.
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::packets;
+use crate::model::Phase;
 use crate::ui::action::Action;
 use crate::ui::cursor::PacketCursor;
 use crate::ui::data::{Data, Detail};
@@ -45,6 +46,7 @@ pub(crate) fn handle(cursor: &mut PacketCursor, cx: &Context, input: Input) -> R
         Input::Key(Action::Open) => {
             return Request::OpenPacket(cursor.current(&cx.data), None).reply();
         }
+        Input::Key(Action::SamplerPackets) => cursor.is_wire_only = !cursor.is_wire_only,
         _ => return packets::handle(cursor, cx, input),
     }
     Ok(vec![])
@@ -66,7 +68,7 @@ pub(crate) fn draw(cursor: &PacketCursor, cx: &Context, canvas: &mut Canvas<'_>)
     let notes = packets::notes(cursor, cx).into_iter().chain([legend]);
     let mut inside = canvas.framed(Pane::Echo.title(), notes);
     if cursor.shown.is_empty() {
-        return inside.explain(packets::why_empty(data));
+        return inside.explain(why_empty(cursor, data));
     }
 
     let size = DumpSize::within(inside.area);
@@ -89,6 +91,21 @@ pub(crate) fn draw(cursor: &PacketCursor, cx: &Context, canvas: &mut Canvas<'_>)
 
     for (row, (line, is_current)) in lines.into_iter().skip(cursor.skip).enumerate() {
         inside.item(row, line, is_current);
+    }
+}
+
+fn why_empty(cursor: &PacketCursor, data: &Data) -> &'static str {
+    match data.target() {
+        Some(target) if cursor.hides_sampler(data) && !target.has_connected() => {
+            if data.is_live && target.phase != Phase::Closed {
+                "This program has not connected. If it uses Arm NN, it will as it creates its runtime. Meanwhile, \
+                 screen <charts-screen> charts its counters, and screen <log-screen> has the log."
+            } else {
+                "This program never connected, so there are no bytes to show. Screen <charts-screen> charts its \
+                 counters, and screen <log-screen> has the log."
+            }
+        }
+        _ => packets::why_empty(data),
     }
 }
 

@@ -64,10 +64,15 @@ pub(super) fn notes(cursor: &PacketCursor, cx: &Context) -> [Span<'static>; 3] {
         let more = if is_partial { "…" } else { "" };
         format!("{}: {}{more} match", index.filter.text, index.count())
     });
+    let (mut packets, mut bytes) = (extent.end.0 - 1, data.snapshot.bytes);
+    if cursor.hides_sampler(data) {
+        packets -= data.snapshot.sampler_totals.0;
+        bytes -= data.snapshot.sampler_totals.1;
+    }
     let amount = format!(
         "{} · {}",
-        units::count(extent.end.0 - 1, "packet"),
-        units::bytes(data.snapshot.bytes)
+        units::count(packets, "packet"),
+        units::bytes(bytes)
     );
     [
         place,

@@ -51,7 +51,7 @@ pub(crate) fn draw(cursor: &Cursor, cx: &TargetContext<'_>, canvas: &mut Canvas<
 
     let style = match target.phase {
         Phase::Active => GOOD,
-        Phase::Closed => DIM,
+        Phase::Disconnected | Phase::Closed => DIM,
         Phase::Connected | Phase::WaitingForAck | Phase::Away => PENDING,
     };
     let name = Pane::Target.title();

@@ -1,11 +1,11 @@
-//! The packet-version table, with a live count of each kind.
+//! The packet-version table, with a live count of each kind. A program that has not connected has its usage here.
 
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use crate::model::units;
-use crate::store::KindRow;
+use crate::store::{KindRow, Target};
 use crate::ui::cursor::Cursor;
 use crate::ui::pane::TargetContext;
 use crate::ui::screen::Pane;
@@ -14,11 +14,58 @@ use crate::ui::widgets::canvas::{Canvas, fit, note, widest};
 
 pub(crate) use super::target::handle;
 
+pub(crate) fn line_count(target: &Target) -> usize {
+    if target.has_connected() {
+        target.kinds.len()
+    } else {
+        usage(target).len()
+    }
+}
+
+/// What the program and its children have used so far, and how it ended.
+fn usage(target: &Target) -> Vec<Line<'static>> {
+    let time = |nanos: u64| units::time(nanos as f64);
+    let used = target.usage;
+    let exit = target.exit.as_ref().map(|exit| match &exit.signal {
+        Some(signal) => signal.clone(),
+        None => format!("status {}", exit.status),
+    });
+    let rows = [
+        ("ended with", exit),
+        ("measured for", used.map(|used| time(used.wall_ns))),
+        ("CPU time", used.map(|used| time(used.cpu_ns))),
+        (
+            "wait for a core",
+            used.and_then(|used| used.core_wait_ns).map(time),
+        ),
+        (
+            "peak memory",
+            used.and_then(|used| used.peak_resident_bytes)
+                .map(units::bytes),
+        ),
+        (
+            "page faults",
+            used.map(|used| units::amount(used.page_faults as f64)),
+        ),
+        ("processes", used.map(|used| used.processes.to_string())),
+    ];
+    let line = |(name, value): (&str, Option<String>)| {
+        Some(Span::styled(format!("{name:16}"), DIM) + Span::raw(value?))
+    };
+    rows.into_iter().filter_map(line).collect()
+}
+
 pub(crate) fn prepare(cursor: &mut Cursor, cx: &TargetContext<'_>, area: Rect) {
-    cursor.scroll_to_top(cx.target.kinds.len(), area.height.into());
+    cursor.scroll_to_top(line_count(cx.target), area.height.into());
 }
 
 pub(crate) fn draw(cursor: &Cursor, cx: &TargetContext<'_>, canvas: &mut Canvas<'_>) {
+    if !cx.target.has_connected() {
+        return canvas
+            .framed("Usage", [])
+            .scrolled(usage(cx.target), cursor);
+    }
+
     let mut rows = Vec::from_iter(cx.target.kinds.iter());
     let declared = rows.iter().filter(|row| row.version.is_some()).count();
     let title = if declared > 0 || rows.is_empty() {

@@ -3,7 +3,7 @@
 use super::{Note, PlaceReader, Type, read_activities, read_type, read_values};
 use crate::append;
 use crate::model::text::clean;
-use crate::model::{Activity, units};
+use crate::model::{Activity, CounterId, units};
 use crate::wire::dissect::{CounterNames, Mentions};
 use crate::wire::{ByteOrder, Coverage, Dissector, Packet, Reader, Result, Sink};
 
@@ -71,8 +71,8 @@ fn summarise(note: &Note, out: &mut String) {
         }
         Note::Trace { switches, stacks } => format!(
             "asks for switches {}, stacks {}",
-            on(*switches),
-            on(*stacks)
+            switches.map_or("unchanged", on),
+            stacks.map_or("unchanged", on)
         ),
         Note::Tracing { tracing, .. } => format!(
             "switches {}, stacks {}",
@@ -97,12 +97,14 @@ impl Dissector for Dialect {
     }
 
     fn mentions(&self, packet: Packet<'_>, is_wanted: &mut dyn FnMut(i64) -> bool) -> bool {
+        // Users know these counters by the target's ids, among which the small numbers are Arm NN's.
+        let is_wanted = &mut |own: i64| is_wanted(own.saturating_add(CounterId::OF_PROCESS.start));
         Mentions::any(is_wanted, |sink| {
             self.read(packet, sink, &mut String::new())
         })
     }
 
     fn counter_name(&self, number: i64) -> Option<&str> {
-        self.counters.get(number)
+        self.counters.get(number % CounterId::OF_PROCESS.start)
     }
 }

@@ -5,6 +5,8 @@
 
 mod dialect;
 mod places;
+#[cfg(test)]
+mod tests;
 mod threads;
 
 use serde::de::DeserializeOwned;
@@ -67,10 +69,10 @@ pub(crate) enum Note {
         period_us: u64,
         counters: Vec<u8>,
     },
-    /// The host's request.
+    /// The host's request. What it leaves out stays as it is.
     Trace {
-        switches: bool,
-        stacks: bool,
+        switches: Option<bool>,
+        stacks: Option<bool>,
     },
     /// What the sampler takes from this time on.
     Tracing {

@@ -60,7 +60,11 @@ fn a_recording_can_have_a_pipe_of_its_own() {
     let name = unique_name();
     let line = format!("$0 -n {name} -w /dev/fd/3 3>&1 >&2 -- echo hello | $0 report --json -");
     let piped = shell(&scratch, &line);
-    assert_eq!(piped.out, "{\"connections\": [], \"warnings\": []}\n");
+    let report: serde_json::Value = serde_json::from_str(&piped.out).unwrap();
+    assert_eq!(
+        report["connections"][0]["metadata"]["command"],
+        "echo hello"
+    );
     assert!(piped.errors.contains("hello"));
 }
 

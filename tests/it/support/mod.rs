@@ -187,6 +187,24 @@ pub fn report(files: &[impl AsRef<str>]) -> Vec<Value> {
     items(&serde_json::from_str::<Value>(&succeed(&arguments)).unwrap()["connections"]).into()
 }
 
+/// Whether a report has all that an older one had. Later releases may add fields, and the first took
+/// the lower middle value for an even count's median.
+pub fn has(ours: &Value, then: &Value) -> bool {
+    match then {
+        Value::Object(fields) => fields.iter().all(|(name, value)| {
+            name == "message" || name == "median_ns" || has(&ours[name], value)
+        }),
+        Value::Array(all) => {
+            all.len() == items(ours).len()
+                && all
+                    .iter()
+                    .zip(items(ours))
+                    .all(|(then, ours)| has(ours, then))
+        }
+        _ => ours == then,
+    }
+}
+
 /// The summaries among plain mode's JSON lines, in the form that a report has them.
 pub fn summaries(out: &str) -> Vec<Value> {
     let mut events = json_lines(out);
@@ -200,10 +218,12 @@ pub fn summaries(out: &str) -> Vec<Value> {
     events
 }
 
+/// Without `perf-refused`, which depends on the machine that runs the tests.
 pub fn finding_kinds(connection: &Value) -> Vec<&str> {
     items(&connection["findings"])
         .iter()
         .map(|finding| finding["kind"].as_str().unwrap())
+        .filter(|kind| *kind != "perf-refused")
         .collect()
 }
 

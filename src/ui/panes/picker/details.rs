@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 
 use super::list::style_of;
 use super::rows::{Picker, PickerRow};
-use crate::model::{Class, Counter, Phase, Quantity, Selection, units};
+use crate::model::{Class, Counter, CounterId, Phase, Quantity, units};
 use crate::store::Stats;
 use crate::ui::choice::PickKey;
 use crate::ui::pane::TargetContext;
@@ -33,11 +33,20 @@ fn preview(cx: &TargetContext<'_>) -> Line<'static> {
     }
 
     let selection = choice.selection();
-    if !selection.is_sampling() && !target.granted.as_ref().is_some_and(Selection::is_sampling) {
+    let running = target
+        .granted
+        .as_ref()
+        .filter(|granted| granted.is_sampling());
+    let is_unchanged = running.map_or(!selection.is_sampling(), |running| *running == selection);
+    if is_unchanged && selection.ids().all(CounterId::is_of_process) {
         return dim("<pick> picks a counter, then <send> sends");
     }
     match cx.data.preview(&selection) {
-        Ok(bytes) if bytes.is_empty() => dim("<send> stops sampling"),
+        Ok(bytes) if bytes.is_empty() => dim(match target.phase {
+            _ if !selection.is_sampling() => "<send> stops sampling",
+            Phase::Disconnected => "Arm NN has gone; <send> sets the rest",
+            _ => "<send> samples the picked ones",
+        }),
         Ok(bytes) => {
             let hex = units::hex_bytes(&bytes[..bytes.len().min(PREVIEW_BYTES)]);
             Span::styled(cx.keys.say("<send> sends "), DIM) + Span::styled(hex, PENDING)
@@ -113,7 +122,7 @@ fn facts(counter: &Counter, stats: &Stats, cx: &TargetContext<'_>) -> String {
     if !value.is_empty() {
         facts.push(value);
     }
-    if info.lacks_last_period && stats.count > 0 && cx.target.phase == Phase::Closed {
+    if info.lacks_last_period && stats.count > 0 && cx.target.phase.has_hung_up() {
         facts.push("without the last period".into());
     }
     facts.extend(plot::across_cores(counter, cx.target));
@@ -127,7 +136,9 @@ fn facts(counter: &Counter, stats: &Stats, cx: &TargetContext<'_>) -> String {
     if let Some(set) = &info.set {
         facts.push(format!("{} at once in {}", set.slots, set.name));
     }
-    if info.multiplier != 1.0 {
+    if counter.id.is_of_process() {
+        facts.push(format!("id {}", counter.id));
+    } else if info.multiplier != 1.0 {
         facts.push(format!("×{}", units::exact(1, info.multiplier)));
     }
     if let Some(device) = &info.device {

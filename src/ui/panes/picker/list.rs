@@ -43,7 +43,7 @@ impl Columns {
         let widest = |text: &dyn Fn(&Counter) -> usize| {
             shown.iter().map(|counter| text(counter)).max().unwrap_or(0)
         };
-        let id = widest(&|counter| counter.id.to_string().len()).max(2);
+        let id = widest(&|counter| listed_id(counter).map_or(0, |id| id.len())).max(2);
         let symbol = widest(&|counter| Quantity::of(&counter.info).has_symbol().into());
         let total = 6 + symbol;
         let latest = 8 + symbol;
@@ -73,6 +73,11 @@ impl Columns {
             spark: (room - name - units).saturating_sub(1),
         }
     }
+}
+
+/// The ids of the process's own counters are long and on no wire, so their names take the ids' column.
+fn listed_id(counter: &Counter) -> Option<String> {
+    (!counter.id.is_of_process()).then(|| counter.id.to_string())
 }
 
 pub(super) fn style_of(state: PickState) -> Style {
@@ -193,6 +198,13 @@ fn counter_line(
     if stats.count == 0 {
         width += columns.total + columns.latest + 2;
     }
+    let id = match listed_id(counter) {
+        Some(id) => format!(" {id:>0$} ", columns.id),
+        None => {
+            width += columns.id + 1;
+            " ".into()
+        }
+    };
     let name = fit(&info.name, width.saturating_sub(suffix.len()));
     let name = format!("{}{suffix}", name.trim_end());
 
@@ -202,7 +214,6 @@ fn counter_line(
     } else {
         (DIM, DIM)
     };
-    let id = format!(" {:>width$} ", counter.id.0, width = columns.id);
     let mut quantity = Quantity::of(info);
     if !columns.has_words || quantity.word().width() > LONGEST_WORD {
         quantity = quantity.without_word();

@@ -58,6 +58,10 @@ impl Picker {
         }
 
         let mut current = self.rows.get(self.cursor.index).cloned();
+        // A cursor on the first counter stays first, as when Arm NN's counters come above the process's own.
+        if self.cursor.index == 1 && self.filter.is_empty() && self.made_from.is_some() {
+            current = None;
+        }
         if current.is_some() && self.is_refiltered {
             current = None;
             self.is_refiltered = false;

@@ -303,20 +303,15 @@ impl FactSink for StoreWriter<'_> {
             }
         }
 
-        // A layer or span that began before the part may cover stack samples inside it, so the stacks get them all.
         let data = &mut *self.target_data;
-        let added = match fact {
-            Fact::Inference(inference) => data
-                .stacks
-                .add_inference(inference, earlier < data.part.skip),
-            Fact::Span(span) => data.stacks.add_span(span),
-            _ => Ok(()),
+        let kept = match data.part.is_whole() {
+            true => Some(*fact),
+            false => settings::keep_fact(data, fact, earlier),
         };
+        let is_skipped = matches!(fact, Fact::Inference(_)) && earlier < data.part.skip;
+        let added = data.add_to_stretches(fact, kept.is_some(), is_skipped);
         self.report_limit(packet, added);
-
-        if self.target_data.part.is_whole() {
-            self.write(packet, fact);
-        } else if let Some(fact) = settings::keep_fact(self.target_data, fact, earlier) {
+        if let Some(fact) = kept {
             self.write(packet, &fact);
         }
     }

@@ -8,7 +8,7 @@ use super::breakdown::{self, Group, Grouping};
 use super::tables::layers::LayerColumns;
 use crate::engine::Shared;
 use crate::model::{NetworkId, TargetId};
-use crate::store::{NetworkTable, Profile};
+use crate::store::{NetworkTable, Profile, TargetData};
 
 /// The layers whose quantiles are worked out under one lock: about a millisecond's worth.
 const LAYERS_AT_ONCE: usize = 256;
@@ -42,12 +42,18 @@ impl Subject {
         engine: &Shared,
         look: impl FnOnce(&Profile, NetworkId) -> Option<T>,
     ) -> Option<T> {
+        self.look_at_target(engine, |data, network| look(&data.profile, network))
+    }
+
+    /// As [`look`](Self::look), with all of the target's data.
+    pub(crate) fn look_at_target<T>(
+        &self,
+        engine: &Shared,
+        look: impl FnOnce(&TargetData, NetworkId) -> Option<T>,
+    ) -> Option<T> {
         match &self.excerpt {
-            Some(excerpt) => look(&excerpt.data.profile, excerpt.network(self.network)?),
-            None => look(
-                &engine.lock().targets.get(self.target)?.profile,
-                self.network,
-            ),
+            Some(excerpt) => look(&excerpt.data, excerpt.network(self.network)?),
+            None => look(engine.lock().targets.get(self.target)?, self.network),
         }
     }
 }
@@ -56,7 +62,7 @@ impl Subject {
 #[derive(Debug)]
 pub(crate) struct Overview {
     pub(crate) subject: Subject,
-    /// The profile's edition when this was read. A later edition means that this is out of date.
+    /// The tables' edition when this was read. A later edition means that this is out of date.
     pub(crate) edition: u64,
     /// The table's network and inferences are numbered as in the store, even for a range.
     pub(crate) table: NetworkTable,
@@ -71,15 +77,18 @@ pub(crate) struct Overview {
 impl Overview {
     /// Absent if there is no such network.
     pub(crate) fn read(engine: &Shared, subject: Subject) -> Option<Self> {
-        let (mut table, mut slowest, edition) = subject.look(engine, |profile, network| {
-            let counted = profile.counted();
-            let slowest = counted.slowest(network).map(|inference| inference.number);
-            Some((
-                counted.table_without_quantiles(network)?,
-                slowest,
-                profile.edition(),
-            ))
-        })?;
+        let (mut table, mut slowest, edition, times) =
+            subject.look_at_target(engine, |data, network| {
+                let counted = data.profile.counted();
+                let slowest = counted.slowest(network).map(|inference| inference.number);
+                Some((
+                    counted.table_without_quantiles(network)?,
+                    slowest,
+                    data.tables_edition(),
+                    data.copy_layer_times(),
+                ))
+            })?;
+        times.settle(true).add_to(&mut table);
         for rows in table.layers.chunks_mut(LAYERS_AT_ONCE) {
             subject.look(engine, |profile, _| {
                 profile.counted().add_quantiles(rows);

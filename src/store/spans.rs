@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Limited, Window};
+use super::{CpuTime, Limited, Window};
 use crate::model::{Span, Timestamp};
 
 /// Spans with further names are added up under `OTHER_NAMES`.
@@ -34,6 +34,8 @@ pub struct SpanTotal {
     pub worst_start_ns: Timestamp,
     /// The lane of the longest span, which the charts scroll to.
     pub worst_lane: Arc<str>,
+    /// Absent without switch records, and until [`TargetData::span_totals`](super::TargetData::span_totals) adds it.
+    pub cpu: Option<CpuTime>,
 }
 
 impl SpanTotal {
@@ -84,6 +86,7 @@ impl Spans {
                 worst_ns: 0,
                 worst_start_ns: span.start,
                 worst_lane: Arc::clone(&span.lane),
+                cpu: None,
             });
         total.count += 1;
         total.total_ns = total.total_ns.saturating_add(span.nanos());

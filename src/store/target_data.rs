@@ -120,7 +120,7 @@ impl TargetData {
         Ok(())
     }
 
-    /// The stretch of the target's clock that its charts, marks and spans cover, without stray timestamps.
+    /// The stretch of the target's clock that its charts, marks, spans and threads cover, without stray timestamps.
     pub fn window(&self) -> Option<Window> {
         let marks = self.marks.iter().map(|mark| Window {
             start: mark.time,
@@ -137,6 +137,7 @@ impl TargetData {
             .filter_map(History::window)
             .chain(marks)
             .chain(self.spans.window())
+            .chain(self.threads.window())
             .chain(observed)
             .reduce(Window::union)
     }

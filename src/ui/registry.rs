@@ -68,6 +68,7 @@ panes! {
         Versions: panes::versions, versions;
         Charts: panes::charts, charts;
         Spans: panes::charts::spans, charts;
+        Threads: panes::charts::threads, charts;
         Layers: panes::layers::layer_table, layers;
         Waterfall: panes::layers::waterfall, layers;
         Latency: panes::layers::latency, layers;

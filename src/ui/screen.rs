@@ -37,7 +37,7 @@ macro_rules! screens {
 
 screens! {
     Console: Picker "Counters", Echo "Hex echo", Target "Target", Versions "Packet versions";
-    Charts: Charts "Charts", Spans "Spans";
+    Charts: Charts "Charts", Spans "Spans", Threads "Threads";
     Layers: Layers "Layers", Waterfall "Waterfall", Latency "Latency", Layer "Layer";
     Traffic: Packets "Packets", Fields "Fields", Bytes "Bytes";
     Log: Log "Log", Findings "Findings";

@@ -4,7 +4,7 @@ use crate::export::document::{Document, Table};
 use crate::model::{FindingKind, units};
 use crate::query::functions::{Functions, Within};
 use crate::query::tables::CellKind::{Name, Number};
-use crate::query::tables::activity;
+use crate::query::tables::{activity, cpu};
 use crate::store::TargetData;
 
 /// Without `--top`, a ranking that can have thousands of rows is cut to this many.
@@ -15,8 +15,11 @@ const MOST_LISTED: usize = 5;
 pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
     let top = if top == usize::MAX { DEFAULT_ROWS } else { top };
     let functions = Functions::of(data);
-    let spans = Table::top(&activity::spans(None), &data.spans.totals(), top);
-    document.section("Spans", spans);
+    let spans = data.span_totals();
+    document.section("Spans", Table::top(&activity::spans(None), &spans, top));
+    if let Some(caveat) = cpu::caveat("spans", spans.iter().map(|row| (row.cpu, row.count))) {
+        document.caveat(caveat);
+    }
     add_functions(document, data, &functions, top);
 
     let threads = functions.threads(&data.threads);
@@ -25,7 +28,7 @@ pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
     }
     document.heading("Threads");
     if data.part.skip > 0 {
-        document.caveat("CPU times and spans still cover the inferences that are skipped.");
+        document.caveat("Threads' times and spans still cover the inferences that are skipped.");
     }
     document.table(Table::top(&activity::threads(&threads), &threads, top));
 }

@@ -77,7 +77,7 @@ impl<'a> Connection<'a> {
         let functions = Functions::of(data);
         let all = Within::default();
         let samples = functions.samples(&all);
-        let tables = Vec::from_iter(profile.tables());
+        let tables = data.network_tables();
         let columns = Vec::from_iter(tables.iter().map(LayerColumns::of));
 
         let unnamed = tables.iter().flat_map(|table| &table.layers);
@@ -121,7 +121,7 @@ impl<'a> Connection<'a> {
             layers: layers(&tables, &columns, &functions, top),
             kinds: groups(Grouping::Kind),
             backends: groups(Grouping::Backend),
-            spans: activity::spans(by_span).json_rows(&data.spans.totals(), top),
+            spans: activity::spans(by_span).json_rows(&data.span_totals(), top),
             functions: function_rows(&functions, &all, top),
             threads: activity::threads(&threads).json_rows(&threads, top),
             findings: findings(data),

@@ -2,7 +2,7 @@
 
 use crate::export::document::{Document, Table};
 use crate::query::breakdown::{self, Grouping};
-use crate::query::tables::layers::{LayerColumns, LayerLine};
+use crate::query::tables::layers::{LayerColumns, LayerLine, cpu_caveat};
 use crate::query::tables::text;
 use crate::store::{NetworkTable, TargetData};
 
@@ -14,7 +14,7 @@ pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
              Arm NN waits only 3 s for its host.",
         );
     }
-    for table in data.profile.tables() {
+    for table in data.network_tables() {
         document.heading(format!("{} ({})", table.title, table.name));
         for answer in breakdown::answers(&table, "--skip 1") {
             document.sentence(answer);
@@ -27,6 +27,9 @@ pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
             document.caveat(&finding.message);
         }
         if let Some(caveat) = breakdown::dynamic_shapes(&table) {
+            document.caveat(caveat);
+        }
+        if let Some(caveat) = cpu_caveat(&table) {
             document.caveat(caveat);
         }
         add_tables(document, &table, top);

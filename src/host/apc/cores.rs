@@ -7,7 +7,7 @@ use super::observed::Stretch;
 use crate::host::Facts;
 use crate::host::keys::{Keys, Scope};
 use crate::host::series_table::SeriesTable;
-use crate::model::{Activity, CounterInfo, Departure, Fact, FindingKind, Task, Timestamp};
+use crate::model::{Activity, CounterInfo, Departure, Fact, FindingKind, Task, Timestamp, Tracing};
 
 /// The key of the derived counter `Core use`. It cannot clash with gatord's keys, which are positive.
 const BUSY_KEY: i64 = -1;
@@ -22,7 +22,7 @@ pub(super) struct Cores {
     cores: BTreeMap<u32, Core>,
     keys: Keys,
     /// Without switch records, nothing says how long a sampled thread ran.
-    pub(super) has_switches: bool,
+    has_switches: bool,
 }
 
 #[derive(Default)]
@@ -46,6 +46,17 @@ pub(super) struct Destination<'a, 'f> {
 }
 
 impl Cores {
+    /// The capture has switch records. The store must hear of that at once, since layers can arrive before their turns.
+    pub(super) fn expect_switches(&mut self, facts: &mut Facts<'_>) {
+        if !std::mem::replace(&mut self.has_switches, true) {
+            let tracing = Tracing {
+                switches: true,
+                ..Tracing::default()
+            };
+            facts.tell(Fact::Tracing(Timestamp(i64::MIN), tracing));
+        }
+    }
+
     /// Records that `task` is on the core at `time`, even if its switch-in record was missed.
     #[inline]
     pub(super) fn saw(
@@ -68,6 +79,7 @@ impl Cores {
             if time.since(running.since) < LONGEST_NS {
                 return;
             }
+            self.vacate(core, Departure::Stayed, destination);
         }
         self.enter(core, task, time, destination);
     }
@@ -80,7 +92,7 @@ impl Cores {
         time: Timestamp,
         destination: &mut Destination<'_, '_>,
     ) {
-        self.vacate(core, destination);
+        self.vacate(core, Departure::Slept, destination);
         if self.cores.len() >= MAX_CORES && !self.cores.contains_key(&core) {
             let message =
                 format_args!("the use of {MAX_CORES} cores is followed; more are ignored");
@@ -103,20 +115,28 @@ impl Cores {
         core: u32,
         task: Task,
         time: Timestamp,
+        departure: Departure,
         destination: &mut Destination<'_, '_>,
     ) {
-        self.saw(core, task, time, destination);
-        self.vacate(core, destination);
+        let state = self.cores.get_mut(&core);
+        match state.and_then(|state| state.running.as_mut()) {
+            Some(running) if running.task == task => {
+                running.last_seen = running.last_seen.max(time);
+                self.vacate(core, departure, destination);
+            }
+            // Another thread's switch off the core was missed.
+            _ => self.vacate(core, Departure::Slept, destination),
+        }
     }
 
     /// Ends the run on every core, at the end of a capture or at a hole in it.
     pub(super) fn vacate_all(&mut self, destination: &mut Destination<'_, '_>) {
         for core in Vec::from_iter(self.cores.keys().copied()) {
-            self.vacate(core, destination);
+            self.vacate(core, Departure::Stayed, destination);
         }
     }
 
-    fn vacate(&mut self, core: u32, destination: &mut Destination<'_, '_>) {
+    fn vacate(&mut self, core: u32, departure: Departure, destination: &mut Destination<'_, '_>) {
         let Some(state) = self.cores.get_mut(&core) else {
             return;
         };
@@ -138,7 +158,7 @@ impl Cores {
         facts.tell(Fact::Activity(
             task,
             since,
-            Activity::Ran(last_seen, Departure::Slept),
+            Activity::Ran(last_seen, departure),
         ));
 
         let scope = Scope { core, thread: 0 };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::cpu;
 use super::schema::CellKind::{Name, Number};
 use super::schema::{Schema, blank, data, or_dash, plain, share, time};
 use crate::query::functions::{FunctionRow, Functions, ThreadRow};
@@ -83,6 +84,7 @@ pub(crate) fn spans(samples: Option<BTreeMap<Arc<str>, u64>>) -> Schema<'static,
         .screen(8, 2);
     all.add(Number, "worst", "worst_ns", |row| time(row.worst_ns))
         .screen(8, 3);
+    cpu::add(&mut all, (1, 0), |row| row.cpu);
     all.field("worst_start_ns", |row| data(row.worst_start_ns));
     all.field("samples", move |row| match &samples {
         Some(samples) => data(samples.get(&row.name).unwrap_or(&0)),

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use super::cpu;
 use super::schema::CellKind::{Bar, Name, Number, Word};
 use super::schema::{Cell, Schema, blank, cell, data, or_dash, plain, text, time};
 use crate::model::{Measure, Operator, units};
@@ -93,6 +94,12 @@ fn add_time<'a>(
     column.sort(turn, false, move |a, b| key(a).cmp(&key(b)));
 }
 
+/// The warning that goes beside a table of layers whose CPU times are too low.
+pub(crate) fn cpu_caveat(table: &NetworkTable) -> Option<String> {
+    let rows = table.layers.iter().map(|row| (row.cpu, row.timing.runs));
+    cpu::caveat("runs of layers", rows)
+}
+
 /// What decides the columns of one network's tables. Finding that out reads every layer, so it is done once for
 /// each [`NetworkTable`], and not for each frame.
 #[derive(Debug)]
@@ -102,6 +109,7 @@ pub(crate) struct LayerColumns {
     has_backends: bool,
     /// Some layer has not run exactly once in each inference.
     has_own_runs: bool,
+    has_workers: bool,
     most_runs: u64,
     /// The titles of the columns that only the JSON has for this network.
     hidden: Vec<&'static str>,
@@ -118,6 +126,8 @@ impl LayerColumns {
             has_own_runs: breakdown::ranked(table)
                 .iter()
                 .any(|row| row.timing.runs != table.inferences.runs),
+            has_workers: (table.layers.iter())
+                .any(|row| row.cpu.is_some_and(|cpu| cpu.threads > 1)),
             most_runs: runs.max().unwrap_or(0),
             hidden: Vec::new(),
         };
@@ -170,6 +180,15 @@ impl LayerColumns {
             line.layer_cell(|row| cumulative(line.cumulative, row.measure == Measure::Wait))
         })
         .screen(6, 9);
+        cpu::add(&mut all, (3, 13), |line| line.layer?.cpu);
+        let threads = all.add(Number, "threads", "threads", |line| {
+            let cpu = line.layer.and_then(|row| row.cpu);
+            cpu.filter(|cpu| cpu.runs > 0)
+                .map_or_else(blank, |cpu| plain(cpu.threads))
+        });
+        if threads.report_if(self.has_workers).is_in_report {
+            threads.screen(7, 5);
+        }
         add_time(&mut all, ["first", "first_ns"], (6, 5), |t| t.first_ns);
         add_time(&mut all, ["min", "min_ns"], (3, 6), |t| t.min_ns);
         add_time(&mut all, ["median", "median_ns"], (1, 2), |t| t.median_ns);

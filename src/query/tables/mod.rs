@@ -4,6 +4,7 @@
 pub(crate) mod activity;
 pub(crate) mod changes;
 pub(crate) mod counters;
+pub(crate) mod cpu;
 pub(crate) mod layers;
 mod schema;
 

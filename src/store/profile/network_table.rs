@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Layer, Network, Profile, Timing, Timings};
 use crate::model::layer_name::is_unnamed;
 use crate::model::{LayerId, LayerKind, Measure, NetworkId, Operator, Preparation, text, units};
-use crate::store::Window;
+use crate::store::{CpuTime, Window};
 
 /// A network and its layers. Every figure covers every inference that was counted, unless it says otherwise.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +45,8 @@ pub struct LayerRow {
     pub(crate) operator: Option<Arc<Operator>>,
     /// The times of the layer's runs.
     pub timing: Timing,
+    /// Absent without switch records, and in a table that comes straight from the [`Profile`].
+    pub cpu: Option<CpuTime>,
     pub(crate) kernels: Vec<(Arc<str>, Timing)>,
     /// The layer's share of all layers' time, from 0 to 1. A layer that waits for a GPU has none.
     pub(crate) share: f64,
@@ -88,6 +90,7 @@ impl LayerRow {
             measure: layer.measure,
             operator: layer.operator.clone(),
             timing: layer.timings.totals(),
+            cpu: None,
             kernels: layer
                 .kernels
                 .iter()

@@ -13,7 +13,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 pub(crate) use self::memory_maps::MemoryMaps;
 pub use self::tally::RunPhase;
 pub(crate) use self::tally::{Context, Costs, SpanSets};
-use self::tally::{Doing, Interval, Tally, Waiting};
+use self::tally::{Tally, Waiting};
+use super::stretches::{Kind, Part, Stretch, Stretches, Turn};
 use super::{Limited, Window};
 use crate::model::{Activity, Inference, Machine, Place, Span, Task, ThreadId, Timestamp};
 
@@ -53,6 +54,8 @@ pub struct RawStacks {
     /// What the numbers in our own sampler's stacks stand for.
     places: FxHashMap<u64, Arc<Place>>,
     tally: Tally,
+    /// What the samples are matched with.
+    stretches: Stretches,
     kernel_symbols: Vec<Arc<[u8]>>,
     machine: Machine,
     /// The events that the samples are of. Each capture of a live session can have another.
@@ -78,8 +81,10 @@ pub(crate) struct CountedStacks {
 
 impl RawStacks {
     pub(crate) fn count(mut self) -> CountedStacks {
-        let is_short = self.tally.settle(Timestamp(i64::MAX), &self.maps).is_err();
-        let costs = self.tally.counts();
+        let mut is_short = false;
+        self.stretches
+            .finish(|slice| is_short |= self.tally.settle(slice, &self.maps).is_err());
+        let costs = self.tally.counts(&self.stretches.workers());
         let sampled = costs.iter().filter(|(_, costs)| costs.samples > 0);
         let counts = Vec::from_iter(sampled.map(|(context, costs)| (*context, costs.samples)));
         CountedStacks {
@@ -128,6 +133,15 @@ impl Stacks {
         self.raw.clone()
     }
 
+    /// The layer runs, spans and turns on a core. They are kept here because samples are settled together with them.
+    pub(crate) fn stretches(&self) -> &Stretches {
+        &self.raw.stretches
+    }
+
+    pub(crate) fn stretches_mut(&mut self) -> &mut Stretches {
+        &mut self.raw.stretches
+    }
+
     pub(super) fn expect_samples(&mut self, event: &str) {
         self.is_sampled = true;
         self.next_event = Some(event.into());
@@ -149,15 +163,18 @@ impl Stacks {
                     self.raw.events.insert(event);
                 }
                 let stack = self.id_of(addresses)?;
-                self.raw.tally.add_sample(
-                    Waiting {
-                        task,
-                        time,
-                        stack,
-                        cost,
-                    },
-                    &self.raw.maps,
-                )
+                let RawStacks {
+                    tally, stretches, ..
+                } = &mut self.raw;
+                tally.has_missed |= stretches.is_settled(time) && stretches.has_any();
+                tally.add(Waiting {
+                    task,
+                    time,
+                    stack,
+                    cost,
+                });
+                stretches.count_event(time);
+                self.make_room()
             }
             Activity::Mapped(mapping) => maps.map(task.process, time, mapping),
             Activity::Executed => maps.begin(task.process, time, None),
@@ -214,67 +231,81 @@ impl Stacks {
         Ok(())
     }
 
-    /// Gives each layer the samples that fell in its run. Those of a skipped inference are left out.
-    pub(crate) fn add_inference(&mut self, inference: &Inference, is_skipped: bool) -> Limited {
+    /// Whether there are samples or turns that a layer or a span could be matched with.
+    fn wants_stretches(&self) -> bool {
+        self.is_sampled || self.raw.stretches.is_traced()
+    }
+
+    pub(super) fn add_inference(&mut self, inference: &Inference, part: Part) -> Limited {
         let last_run = inference.runs.last().map(|run| (run.start, run.nanos));
         let (Some(start), Some((last, nanos))) = (inference.start(), inference.whole.or(last_run))
         else {
             return Ok(());
         };
-        let end = last.plus(nanos as i64).max(start);
-        self.raw.tally.add_inference(Window { start, end });
-        if !self.is_sampled {
+        let whole = Window {
+            start,
+            end: Window::lasting(last, nanos).end.max(start),
+        };
+        self.raw
+            .tally
+            .end_trailing(match self.raw.stretches.inferences() {
+                Some(_) => RunPhase::Between,
+                None => RunPhase::Startup,
+            });
+        self.raw.stretches.note_inference(whole);
+        if !self.wants_stretches() {
             return Ok(());
         }
+
         let thread = ThreadId(inference.thread as u32);
-        let mut result =
-            self.add_interval(thread, start, end.since(start) as u64, Doing::Inference);
-        if let (true, Some((start, nanos))) = (is_skipped, inference.whole) {
-            return result.and(self.add_interval(thread, start, nanos, Doing::Skipped));
-        }
-
+        self.add_stretch(thread, whole, Kind::Inference, part);
         for run in &inference.runs {
-            let doing = match run.layer {
-                _ if is_skipped => Doing::Skipped,
-                Some(layer) => Doing::Layer(layer),
-                None => continue,
-            };
-            result = result.and(self.add_interval(thread, run.start, run.nanos, doing));
+            if let Some(layer) = run.layer {
+                let during = Window::lasting(run.start, run.nanos);
+                self.add_stretch(thread, during, Kind::Layer(layer), part);
+            }
         }
-        result
+        self.make_room()
     }
 
-    /// Gives the span's name the samples that fell in it.
-    pub(crate) fn add_span(&mut self, span: &Span) -> Limited {
-        match span.thread {
-            Some(thread) if self.is_sampled => self.add_interval(
-                thread,
-                span.start,
-                span.nanos(),
-                Doing::Span(Arc::clone(&span.name)),
-            ),
-            _ => Ok(()),
-        }
+    pub(super) fn add_span(&mut self, span: &Span, part: Part) -> Limited {
+        let Some(thread) = span.thread.filter(|_| self.wants_stretches()) else {
+            return Ok(());
+        };
+        let during = Window::lasting(span.start, span.nanos());
+        self.add_stretch(thread, during, Kind::Span(Arc::clone(&span.name)), part);
+        self.make_room()
     }
 
-    fn add_interval(
-        &mut self,
-        thread: ThreadId,
-        start: Timestamp,
-        nanos: u64,
-        doing: Doing,
-    ) -> Limited {
+    fn add_stretch(&mut self, thread: ThreadId, during: Window, kind: Kind, part: Part) {
         self.edition += 1;
-        let end = start.plus(nanos as i64);
-        self.raw.tally.add_interval(
-            Interval {
-                thread,
-                start,
-                end,
-                doing,
-            },
-            &self.raw.maps,
-        )
+        self.raw.tally.has_missed |= self.raw.stretches.is_settled(during.start);
+        self.raw.stretches.add(Stretch {
+            thread,
+            during,
+            kind,
+            part,
+        });
+    }
+
+    /// Also returns the change in the thread's preempted time within `counted`.
+    pub(super) fn add_turn(&mut self, task: Task, turn: Turn, counted: Window) -> (i64, Limited) {
+        self.edition += 1;
+        let preempted_ns = self.raw.stretches.add_turn(task, turn, counted);
+        (preempted_ns, self.make_room())
+    }
+
+    #[inline]
+    fn make_room(&mut self) -> Limited {
+        let RawStacks {
+            tally,
+            stretches,
+            maps,
+            ..
+        } = &mut self.raw;
+        let mut result = Ok(());
+        stretches.make_room(|slice| result = result.and(tally.settle(slice, maps)));
+        result
     }
 
     pub(super) fn weight(&self) -> usize {
@@ -282,12 +313,14 @@ impl Stacks {
             addresses,
             maps,
             tally,
+            stretches,
             ..
         } = &self.raw;
         size_of_val(addresses.all.as_slice())
             + self.ids.capacity() * size_of::<(u64, StackId)>()
             + maps.weight()
             + tally.weight()
+            + stretches.weight()
             + self.raw.places.len() * 2 * size_of::<Place>()
             + self.kernel_bytes
     }

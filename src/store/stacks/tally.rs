@@ -1,40 +1,19 @@
-//! Counts samples by their stack, and by the layer and the spans that their thread was in.
-//!
-//! Samples, layer runs and spans arrive separately and out of order. The recent ones are buffered,
-//! and "settling" matches the buffered samples with the intervals and counts them.
+//! Counts samples by their stack, and by the layer, the spans and the phase that they fell in.
+//! A sample waits here until `Stretches` settles its slice of time.
 
+use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::StackId;
 use super::memory_maps::MemoryMaps;
 use crate::model::{Cost, LayerId, Task, ThreadId, Timestamp};
+use crate::store::stretches::{Earliest, Kind, Part, Slice, take_due};
 use crate::store::{Limited, Window};
 
-/// When this many samples or intervals wait, the older half is settled.
-const MAX_WAITING: usize = 1 << 18;
 const MAX_COUNTS: usize = 1 << 21;
 const MAX_SPAN_SETS: usize = 1 << 16;
-
-/// What a thread was doing for a while.
-#[derive(Clone, Debug)]
-pub(super) enum Doing {
-    Layer(LayerId),
-    Span(Arc<str>),
-    /// An inference, which gives the samples of every thread their phase.
-    Inference,
-    /// An inference that `--skip` leaves out.
-    Skipped,
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Interval {
-    pub(super) thread: ThreadId,
-    pub(super) start: Timestamp,
-    pub(super) end: Timestamp,
-    pub(super) doing: Doing,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Waiting {
@@ -136,17 +115,25 @@ impl SpanSets {
     }
 }
 
+/// How samples came by their layer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Link {
+    /// Their own thread ran the layer, or they have none.
+    Own,
+    /// Their thread woke during another thread's layer. They belong to the layer if the thread proves to be a worker.
+    Help,
+    /// The same, in an inference that `--skip` leaves out.
+    SkippedHelp,
+}
+
+type Counts = FxHashMap<(Context, Link), Costs>;
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Tally {
-    samples: Vec<Waiting>,
-    intervals: Vec<Interval>,
-    /// Samples up to this time have been counted, so an interval that arrives for them is too late.
-    settled_until: Option<Timestamp>,
-    counts: FxHashMap<Context, Costs>,
+    samples: BinaryHeap<Earliest<Waiting>>,
+    counts: Counts,
     /// The counts since the last inference, whose phase changes if another inference comes.
-    trailing: FxHashMap<Context, Costs>,
-    /// From the start of the first inference to the end of the last.
-    inferences: Option<Window>,
+    trailing: Counts,
     pub(super) span_sets: SpanSets,
     /// Some samples may not have been matched with their layer run or span.
     pub(super) has_missed: bool,
@@ -157,78 +144,54 @@ impl Tally {
         self.samples.is_empty() && self.counts.is_empty() && self.trailing.is_empty()
     }
 
-    /// Notes when an inference ran, even if stacks are not being sampled yet.
-    pub(super) fn add_inference(&mut self, during: Window) {
-        let phase = match self.inferences {
-            Some(_) => RunPhase::Between,
-            None => RunPhase::Startup,
-        };
-        self.inferences = Some(self.inferences.map_or(during, |all| all.union(during)));
+    #[inline]
+    pub(super) fn add(&mut self, sample: Waiting) {
+        self.samples.push(Earliest(sample.time, sample));
+    }
+
+    /// An inference has come, so the samples that were counted since the one before are in this phase.
+    pub(super) fn end_trailing(&mut self, phase: RunPhase) {
         if self.trailing.is_empty() {
             return;
         }
-        for (mut context, costs) in std::mem::take(&mut self.trailing) {
+        for ((mut context, link), costs) in std::mem::take(&mut self.trailing) {
             context.phase = Some(phase);
-            *self.counts.entry(context).or_default() += costs;
+            *self.counts.entry((context, link)).or_default() += costs;
         }
     }
 
     /// The settled samples, sorted.
-    pub(super) fn counts(&self) -> Vec<(Context, Costs)> {
-        let all = self.counts.iter().chain(&self.trailing);
-        let mut counts = Vec::from_iter(all.map(|(context, costs)| (*context, *costs)));
-        counts.sort_unstable();
-        counts
+    pub(super) fn counts(&self, workers: &FxHashSet<ThreadId>) -> Vec<(Context, Costs)> {
+        let mut sums = BTreeMap::<Context, Costs>::new();
+        for (&(mut context, link), costs) in self.counts.iter().chain(&self.trailing) {
+            match (link, workers.contains(&context.task.thread)) {
+                (Link::Own, _) | (Link::Help, true) => {}
+                (Link::SkippedHelp, true) => continue,
+                (Link::Help | Link::SkippedHelp, false) => context.layer = None,
+            }
+            *sums.entry(context).or_default() += *costs;
+        }
+        Vec::from_iter(sums)
     }
 
-    #[inline]
-    pub(super) fn add_sample(&mut self, sample: Waiting, maps: &MemoryMaps) -> Limited {
-        self.has_missed |= Some(sample.time) < self.settled_until && !self.intervals.is_empty();
-        self.samples.push(sample);
-        if self.samples.len() < MAX_WAITING {
+    /// Counts the samples up to the end of a slice.
+    pub(super) fn settle(&mut self, slice: &Slice<'_>, maps: &MemoryMaps) -> Limited {
+        let mut due = Vec::from_iter(take_due(&mut self.samples, slice.until));
+        if due.is_empty() {
             return Ok(());
         }
-        let (_, middle, _) = self
-            .samples
-            .select_nth_unstable_by_key(MAX_WAITING / 2, |sample| sample.time);
-        let until = middle.time;
-        self.settle(until, maps)
-    }
-
-    pub(super) fn add_interval(&mut self, interval: Interval, maps: &MemoryMaps) -> Limited {
-        self.has_missed |= Some(interval.start) < self.settled_until;
-        self.intervals.push(interval);
-        if self.intervals.len() < MAX_WAITING {
-            return Ok(());
-        }
-        let (_, middle, _) = self
-            .intervals
-            .select_nth_unstable_by_key(MAX_WAITING / 2, |interval| interval.end);
-        let until = middle.end;
-        self.settle(until, maps)
-    }
-
-    /// Counts the samples up to a time, and forgets the intervals that have ended by then.
-    #[cold]
-    pub(super) fn settle(&mut self, until: Timestamp, maps: &MemoryMaps) -> Limited {
-        let mut due = Vec::from_iter(self.samples.extract_if(.., |sample| sample.time <= until));
-        if !self.intervals.is_empty() {
-            due.sort_unstable_by_key(|sample| (sample.task.thread, sample.time));
-        }
-        let contexts = self.contexts(&due, maps);
-        self.intervals.retain(|interval| interval.end > until);
-        self.settled_until = self.settled_until.max(Some(until));
+        due.sort_unstable_by_key(|sample| (sample.task.thread, sample.time));
 
         let mut result = Ok(());
-        for (context, sample) in contexts.into_iter().zip(&due) {
-            let Some(context) = context else { continue };
+        for (key, sample) in self.keys(&due, slice, maps).into_iter().zip(&due) {
+            let Some(key) = key else { continue };
             let has_room = self.counts.len() + self.trailing.len() < MAX_COUNTS;
-            let counts = match context.phase {
+            let counts = match key.0.phase {
                 None | Some(RunPhase::After) => &mut self.trailing,
                 Some(_) => &mut self.counts,
             };
-            if has_room || counts.contains_key(&context) {
-                *counts.entry(context).or_default() += sample.cost.into();
+            if has_room || counts.contains_key(&key) {
+                *counts.entry(key).or_default() += sample.cost.into();
             } else {
                 result = Err(
                     "stacks may come with threads, layers and spans in 2097152 ways; samples of more are not counted",
@@ -238,75 +201,88 @@ impl Tally {
         result
     }
 
-    /// The context of each sample, or `None` if `--skip` leaves it out. `samples` must be sorted by thread and time.
-    fn contexts(&mut self, samples: &[Waiting], maps: &MemoryMaps) -> Vec<Option<Context>> {
-        let inferences = self.inference_windows();
-        let phase_at = |time: Timestamp| {
-            let all = self.inferences?;
-            let begun = inferences.partition_point(|during| during.start <= time);
-            Some(match inferences[..begun].last() {
-                Some(during) if time < during.end => RunPhase::Inference,
-                _ if time < all.start => RunPhase::Startup,
-                _ if time < all.end => RunPhase::Between,
-                _ => RunPhase::After,
-            })
-        };
-        let mut contexts = Vec::from_iter(samples.iter().map(|sample| {
-            Some(Context {
+    /// What each sample is counted under, or `None` if `--skip` leaves it out. `samples` must be sorted by thread and time.
+    fn keys(
+        &mut self,
+        samples: &[Waiting],
+        slice: &Slice<'_>,
+        maps: &MemoryMaps,
+    ) -> Vec<Option<(Context, Link)>> {
+        let phase_at = phases(slice);
+        let mut keys = Vec::from_iter(samples.iter().map(|sample| {
+            let context = Context {
                 task: sample.task,
                 era: maps.era(sample.task.process, sample.time),
                 stack: sample.stack,
                 layer: None,
                 spans: SpanSet::default(),
                 phase: phase_at(sample.time),
-            })
-        }));
-
-        for Interval {
-            thread,
-            start,
-            end,
-            doing,
-        } in &self.intervals
-        {
-            let place = |time| {
-                samples
-                    .partition_point(|sample| (sample.task.thread, sample.time) < (*thread, time))
             };
-            for slot in &mut contexts[place(*start)..place(*end.max(start))] {
-                let Some(context) = slot else { continue };
-                match doing {
-                    Doing::Layer(layer) => context.layer = Some(*layer),
-                    Doing::Span(name) => match self.span_sets.with(context.spans, name) {
+            Some((context, Link::Own))
+        }));
+        let places = |thread: ThreadId, during: Window| {
+            let place = |time| {
+                samples.partition_point(|sample| (sample.task.thread, sample.time) < (thread, time))
+            };
+            place(during.start)..place(during.end.max(during.start))
+        };
+
+        for help in slice.helps {
+            for (context, link) in keys[places(help.thread, help.during)].iter_mut().flatten() {
+                context.layer = Some(help.run.layer);
+                *link = match help.run.part {
+                    Part::Skipped => Link::SkippedHelp,
+                    _ => Link::Help,
+                };
+            }
+        }
+        for stretch in slice.stretches() {
+            for key in &mut keys[places(stretch.thread, stretch.during)] {
+                let Some((context, link)) = key else { continue };
+                match &stretch.kind {
+                    _ if stretch.part == Part::Skipped => *key = None,
+                    Kind::Layer(layer) => (context.layer, *link) = (Some(*layer), Link::Own),
+                    Kind::Span(name) => match self.span_sets.with(context.spans, name) {
                         Some(spans) => context.spans = spans,
                         None => self.has_missed = true,
                     },
-                    Doing::Inference => {}
-                    Doing::Skipped => *slot = None,
+                    Kind::Inference => {}
                 }
             }
         }
-        contexts
-    }
-
-    /// The inferences in order of start, each with the latest end so far, so that overlapping ones read as one.
-    fn inference_windows(&self) -> Vec<Window> {
-        let intervals = self.intervals.iter();
-        let inferences = intervals.filter(|interval| matches!(interval.doing, Doing::Inference));
-        let mut windows =
-            Vec::from_iter(inferences.map(|&Interval { start, end, .. }| Window { start, end }));
-        windows.sort_unstable_by_key(|window| window.start);
-        let mut latest = Timestamp(i64::MIN);
-        for window in &mut windows {
-            latest = latest.max(window.end);
-            window.end = latest;
-        }
-        windows
+        keys
     }
 
     pub(super) fn weight(&self) -> usize {
-        size_of_val(self.samples.as_slice())
-            + size_of_val(self.intervals.as_slice())
-            + (self.counts.capacity() + self.trailing.capacity()) * size_of::<(Context, Costs)>()
+        let counts = self.counts.capacity() + self.trailing.capacity();
+        self.samples.capacity() * size_of::<Earliest<Waiting>>()
+            + counts * size_of::<((Context, Link), Costs)>()
+    }
+}
+
+/// A function that gives the phase of a moment in the slice.
+fn phases(slice: &Slice<'_>) -> impl Fn(Timestamp) -> Option<RunPhase> + use<> {
+    let stretches = slice.stretches();
+    let inferences = stretches.filter(|stretch| matches!(stretch.kind, Kind::Inference));
+    let mut windows = Vec::from_iter(inferences.map(|stretch| stretch.during));
+
+    // Each inference gets the latest end so far, so that overlapping ones read as one.
+    windows.sort_unstable_by_key(|window| window.start);
+    let mut latest = Timestamp(i64::MIN);
+    for window in &mut windows {
+        latest = latest.max(window.end);
+        window.end = latest;
+    }
+
+    let all = slice.inferences;
+    move |time| {
+        let all = all?;
+        let begun = windows.partition_point(|during| during.start <= time);
+        Some(match windows[..begun].last() {
+            Some(during) if time < during.end => RunPhase::Inference,
+            _ if time < all.start => RunPhase::Startup,
+            _ if time < all.end => RunPhase::Between,
+            _ => RunPhase::After,
+        })
     }
 }

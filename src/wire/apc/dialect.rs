@@ -248,7 +248,7 @@ impl Visitor for Digest<'_> {
 
     fn perf_sideband(&mut self, _: &PerfSample, task: Task, record: Sideband<'_>) {
         match record {
-            Sideband::SwitchedIn | Sideband::SwitchedOut => self.perf.switches += 1,
+            Sideband::SwitchedIn | Sideband::SwitchedOut(_) => self.perf.switches += 1,
             Sideband::Mapped(_) => self.perf.mappings += 1,
             Sideband::Counted(..) => self.perf.values += 1,
             Sideband::Named(name) | Sideband::Executed(name) => self.thread_name(task, name),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::perf_tables::{format, sample};
 use super::record::Record;
 use super::{PerfSample, PerfTables, Visitor};
-use crate::model::{MappedFile, Mapping, ProcessId, Task, ThreadId, Timestamp};
+use crate::model::{Departure, MappedFile, Mapping, ProcessId, Task, ThreadId, Timestamp};
 use crate::wire::{Result, Value};
 
 const MMAP: u32 = 1;
@@ -20,11 +20,13 @@ const MMAP2: u32 = 10;
 const SWITCH: u32 = 14;
 const SWITCH_CPU_WIDE: u32 = 15;
 
-/// `PERF_RECORD_MISC_*` flags, at their place in the header. The first three share a bit, whose meaning depends on the record's type.
+/// `PERF_RECORD_MISC_*` flags, at their place in the header. Some share a bit, whose meaning depends on the record's type.
 const IS_DATA: u64 = 0x2000 << 32;
 const IS_EXEC: u64 = IS_DATA;
 const IS_OUT: u64 = IS_DATA;
 const HAS_BUILD_ID: u64 = 0x4000 << 32;
+/// Linux sets this from 4.17 on. Before that, every thread seems to sleep.
+const IS_PREEMPTION: u64 = HAS_BUILD_ID;
 /// Linux's `PATH_MAX`.
 const MAX_PATH: usize = 4096;
 
@@ -42,7 +44,7 @@ pub enum Sideband<'a> {
     /// The thread began to run on the core.
     SwitchedIn,
     /// The thread left the core, or exited.
-    SwitchedOut,
+    SwitchedOut(Departure),
     /// The key of a counter that takes no samples, and its total for the exiting thread on this core.
     Counted(i64, u64),
 }
@@ -92,7 +94,10 @@ pub(super) fn read<R: Record>(
     let text;
     let (subject, what) = match (header as u32, key) {
         (SWITCH | SWITCH_CPU_WIDE, _) if header & IS_OUT == 0 => (None, Sideband::SwitchedIn),
-        (SWITCH | SWITCH_CPU_WIDE | EXIT, _) => (None, Sideband::SwitchedOut),
+        (SWITCH | SWITCH_CPU_WIDE, _) if header & IS_PREEMPTION != 0 => {
+            (None, Sideband::SwitchedOut(Departure::Preempted))
+        }
+        (SWITCH | SWITCH_CPU_WIDE | EXIT, _) => (None, Sideband::SwitchedOut(Departure::Slept)),
         (MMAP | MMAP2, _) if header & IS_DATA == 0 => {
             let task = ids(record, "pid and tid")?;
             mapping = read_mapping(record, header, trailer)?;

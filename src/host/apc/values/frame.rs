@@ -364,7 +364,9 @@ impl Visitor for Frame<'_, '_> {
         let (cores, mut destination) = self.core_use();
         match record {
             Sideband::SwitchedIn => cores.enter(core, task, time, &mut destination),
-            Sideband::SwitchedOut => cores.leave(core, task, time, &mut destination),
+            Sideband::SwitchedOut(departure) => {
+                cores.leave(core, task, time, departure, &mut destination)
+            }
             Sideband::Executed(name) => {
                 cores.saw(core, task, time, &mut destination);
                 let name = clean(name);
@@ -411,6 +413,8 @@ impl Visitor for Frame<'_, '_> {
 
     #[cold]
     fn perf_lost(&mut self, records: u64) {
+        self.facts
+            .tell(Fact::LostRecords(self.values.stretch.latest()));
         self.values.lost_records = self.values.lost_records.saturating_add(records);
         let lost = units::count(self.values.lost_records, "perf record");
         let message = format_args!("the target's kernel lost {lost}, so estimates are too low");

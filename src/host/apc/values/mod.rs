@@ -133,6 +133,12 @@ impl Values {
         let attributes = std::mem::take(&mut self.attributes);
         let ids = self.ids.drain(..);
         if let Some(tables) = &mut dialect.perf {
+            if attributes
+                .iter()
+                .any(|(_, attribute)| attribute.has_switches)
+            {
+                self.core_use.expect_switches(facts);
+            }
             let mut report_limit = |what| {
                 let most = PerfTables::MOST;
                 let message =
@@ -142,7 +148,6 @@ impl Values {
             for &(key, attribute) in &attributes {
                 if tables.add_attribute(key, attribute) {
                     self.stretch.set_clock(key, attribute.is_clock);
-                    self.core_use.has_switches |= attribute.has_switches;
                     self.is_of_program |= attribute.inherit;
                 } else {
                     report_limit("perf attributes");

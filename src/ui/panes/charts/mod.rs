@@ -5,6 +5,7 @@ mod lanes;
 mod marks;
 pub(crate) mod spans;
 mod state;
+pub(crate) mod threads;
 mod title;
 mod viewport;
 
@@ -20,12 +21,16 @@ const NO_SPAN: &str =
     "put the cursor on a span with <left> and <right>, or choose one with <next-pane>";
 
 pub(crate) fn handle(charts: &mut Charts, cx: &TargetContext<'_>, input: Input) -> Reply {
-    let (Some(whole), Some(prepared)) = (cx.data.snapshot.window, &charts.prepared) else {
+    let Some(whole) = cx.data.snapshot.window else {
         return Request::PassOn.reply();
+    };
+    let cells = match &charts.prepared {
+        Some(prepared) => prepared.columns / 2,
+        None if charts.threads.len() > 0 => charts.threads.cells,
+        None => return Request::PassOn.reply(),
     };
     let viewport = &mut charts.viewport;
     let window = viewport.window(whole);
-    let cells = prepared.columns / 2;
 
     match input {
         Input::Move(Move::Home) => {

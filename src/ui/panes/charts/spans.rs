@@ -1,4 +1,4 @@
-//! The table of spans: each name's count, total, mean and worst.
+//! The table of spans: each name's count, total, mean and worst, and its CPU time.
 
 use std::sync::Arc;
 
@@ -6,11 +6,11 @@ use ratatui::layout::Rect;
 
 use super::state::Charts;
 use crate::query::functions::Scope;
-use crate::query::tables::activity;
+use crate::query::tables::{activity, cpu};
 use crate::ui::action::Action;
 use crate::ui::pane::{Input, Reply, Request, TargetContext};
 use crate::ui::screen::Pane;
-use crate::ui::theme::PENDING;
+use crate::ui::theme::{BAD, PENDING};
 use crate::ui::widgets::canvas::{Canvas, note, widest};
 use crate::ui::widgets::grid::draw_table;
 
@@ -46,12 +46,23 @@ pub(crate) fn prepare(charts: &mut Charts, _: &TargetContext<'_>, area: Rect) {
 pub(crate) fn draw(charts: &Charts, cx: &TargetContext<'_>, canvas: &mut Canvas<'_>) {
     let range = cx.range.label(cx.data).unwrap_or_default();
     let range = note(charts.is_of_range, range, PENDING);
-    let mut inside = canvas.framed(Pane::Spans.title(), [range]);
-
     let totals = &charts.totals;
+    let caveat = cpu::caveat("spans", totals.iter().map(|total| (total.cpu, total.count)));
+    let caveat = note(
+        caveat.is_some(),
+        "switch records do not cover every span",
+        BAD,
+    );
+    let mut inside = canvas.framed(Pane::Spans.title(), [range, caveat]);
+
     let lanes = widest(totals.iter().map(|total| &total.lane));
     let mut schema = activity::spans(None);
     schema.titled("lane").width = lanes.min(inside.width() / 4).max(4);
+    if totals.iter().all(|total| total.cpu.is_none()) {
+        for title in [cpu::CPU, cpu::PREEMPTED] {
+            schema.titled(title).is_on_screen = false;
+        }
+    }
     let names = widest(totals.iter().map(|total| &total.name));
     let rows = totals[charts.table.shown()].iter();
     let rows = rows.map(|row| (row, row.total_ns as f64 / totals[0].total_ns.max(1) as f64));

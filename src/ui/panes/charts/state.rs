@@ -6,6 +6,7 @@ use ratatui::layout::Rect;
 
 use super::lanes::Lane;
 use super::marks::Marks;
+use super::threads::ThreadLanes;
 use super::viewport::Viewport;
 use crate::model::{self, Class, Phase, SeriesId, Timestamp};
 use crate::query::{Recall, RecallKind};
@@ -29,6 +30,7 @@ pub(crate) struct Charts {
     /// Whether `totals` count only the chosen range.
     pub(super) is_of_range: bool,
     pub(super) table: Cursor,
+    pub(crate) threads: ThreadLanes,
     /// The span that the user last clicked or zoomed to. The cursor crosses every lane, so it cannot say which is meant.
     pointed: Option<model::Span>,
     /// `None` while there is nothing to chart.
@@ -157,9 +159,16 @@ fn is_flat(series: SeriesId, target: &Target, whole: Window, data: &Data) -> boo
 }
 
 impl Charts {
-    /// Takes the newest totals of the spans, and keeps the table's cursor on the same name.
+    /// Takes the newest threads and totals of spans, and keeps the table's cursor on the same name.
     pub(crate) fn refresh(&mut self, cx: &TargetContext<'_>) {
         self.wanted = None;
+        if cx.data.frozen.is_none() || self.threads.len() == 0 {
+            cx.data.with_target(|stored| {
+                self.threads.refresh(stored);
+                Some(())
+            });
+        }
+
         let excerpt = match &cx.range.reading {
             Reading::Done(excerpt) => Some(excerpt),
             _ => None,
@@ -174,8 +183,8 @@ impl Charts {
         let chosen = self.current_total().map(|total| Arc::clone(&total.name));
         self.is_of_range = excerpt.is_some();
         let totals = match excerpt {
-            Some(excerpt) => Some(excerpt.data.spans.totals()),
-            None => cx.data.with_target(|stored| Some(stored.spans.totals())),
+            Some(excerpt) => Some(excerpt.data.span_totals()),
+            None => cx.data.with_target(|stored| Some(stored.span_totals())),
         };
         self.totals = totals.unwrap_or_default();
         let is_chosen = |total: &SpanTotal| Some(&total.name) == chosen.as_ref();

@@ -3,6 +3,7 @@
 use ratatui::text::{Line, Span};
 
 use super::state::Layers;
+use crate::query::tables::layers::cpu_caveat;
 use crate::query::{Overview, breakdown};
 use crate::store::Target;
 use crate::ui::pane::TargetContext;
@@ -56,6 +57,9 @@ pub(super) fn caveats(target: &Target, overview: &Overview, width: usize) -> Vec
     }
     for finding in target.caveats(overview.table.id) {
         lines.extend(wrap(&finding.message, "! ", width, BAD));
+    }
+    if let Some(caveat) = cpu_caveat(&overview.table) {
+        lines.extend(wrap(&caveat, "! ", width, BAD));
     }
     if let Some(caveat) = breakdown::dynamic_shapes(&overview.table) {
         lines.extend(wrap(caveat, "! ", width, BAD));

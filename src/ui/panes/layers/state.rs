@@ -25,6 +25,8 @@ use crate::ui::widgets::plot;
 const CHEAP: usize = 64;
 /// A network of more layers than this is added up on another thread, so that keys never wait for it.
 const AFFORDABLE: usize = 512;
+/// Matching this many switch records with layers takes about as long as adding up one layer.
+const EVENTS_LIKE_A_LAYER: usize = 32;
 /// A large table that changed more often than this could not be read, and would fill a slow link.
 const INTERVAL: Duration = Duration::from_millis(500);
 
@@ -79,8 +81,12 @@ impl Layers {
     /// Brings the overview up to date, or asks for a job that will. Returns whether the newest one is of `subject`.
     fn refresh_overview(&mut self, subject: Subject, data: &Data) -> bool {
         let overviews = &mut self.overviews;
-        let state = subject.look(&data.engine, |profile, network| {
-            Some((profile.edition(), profile.layer_count(network)))
+        let state = subject.look_at_target(&data.engine, |stored, network| {
+            let backlog = stored.stacks.stretches().backlog() / EVENTS_LIKE_A_LAYER;
+            Some((
+                stored.tables_edition(),
+                stored.profile.layer_count(network) + backlog,
+            ))
         });
         let Some((edition, layers)) = state else {
             overviews.newest = None;

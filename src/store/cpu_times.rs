@@ -1,0 +1,135 @@
+//! Gives a target's stretches their facts, and gives the rows of layers and spans their CPU times.
+
+use rustc_hash::FxHashMap;
+
+use super::stretches::{Part, Turn};
+use super::{CpuTime, Limited, NetworkTable, SpanTotal, Stretches, TargetData, Window};
+use crate::model::{Activity, Fact, LayerId, Phase};
+
+/// A copy of a target's stretches, so that its layers' times can be worked out without the engine's lock.
+pub(crate) struct RawLayerTimes {
+    stretches: Option<Stretches>,
+    is_live: bool,
+}
+
+/// The CPU time of each of a target's layers.
+pub(crate) struct LayerTimes {
+    /// Absent without switch records.
+    times: Option<FxHashMap<LayerId, CpuTime>>,
+    is_live: bool,
+}
+
+impl RawLayerTimes {
+    /// With `is_afresh`, only the runs since the user reset the screen's statistics count, if the user has.
+    pub(crate) fn settle(self, is_afresh: bool) -> LayerTimes {
+        LayerTimes {
+            times: self.stretches.map(|copy| copy.layer_times(is_afresh)),
+            is_live: self.is_live,
+        }
+    }
+}
+
+impl LayerTimes {
+    pub(crate) fn add_to(&self, table: &mut NetworkTable) {
+        let Some(times) = &self.times else { return };
+        for row in &mut table.layers {
+            let time = |id| times.get(&id).copied().unwrap_or_default();
+            row.cpu = row
+                .id
+                .map(|id| time(id).out_of(row.timing.runs, self.is_live));
+        }
+        if let Some(all) = &mut table.constants {
+            let constants = table.layers.iter().filter(|row| row.kind.is_constant());
+            all.cpu = constants.filter_map(|row| row.cpu).reduce(CpuTime::plus);
+        }
+    }
+}
+
+impl TargetData {
+    /// Takes every fact, even one outside the counted part: a layer or span that begins on one side of the part's
+    /// edge has turns and call stacks on the other. `is_skipped` marks an inference that `--skip` leaves out.
+    #[inline]
+    pub(crate) fn add_to_stretches(
+        &mut self,
+        fact: &Fact<'_>,
+        is_counted: bool,
+        is_skipped: bool,
+    ) -> Limited {
+        let part = match (is_skipped, is_counted) {
+            (true, _) => Part::Skipped,
+            (false, true) => Part::Counted,
+            (false, false) => Part::Outside,
+        };
+        match *fact {
+            Fact::Inference(inference) => return self.stacks.add_inference(inference, part),
+            Fact::Span(span) => return self.stacks.add_span(span, part),
+            Fact::Activity(task, since, Activity::Ran(until, departure)) => {
+                let during = Window {
+                    start: since,
+                    end: until.max(since),
+                };
+                let (start, end) = self.part.bounds(self.origin.unwrap_or(since));
+                let preempted_ns = self.threads.preempted_mut(task)?;
+                let turn = Turn { during, departure };
+                let (change, result) = self.stacks.add_turn(task, turn, Window { start, end });
+                *preempted_ns = preempted_ns.saturating_add_signed(change);
+                return result;
+            }
+            Fact::Tracing(time, tracing) => {
+                let stretches = self.stacks.stretches_mut();
+                stretches.set_tracing(time, tracing.switches);
+            }
+            Fact::LostRecords(time) => self.stacks.stretches_mut().lose_records(time),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn is_live(&self) -> bool {
+        self.target.phase != Phase::Closed
+    }
+
+    /// A number that changes whenever a network's table, with its CPU times, could have.
+    pub(crate) fn tables_edition(&self) -> u64 {
+        match self.stacks.stretches().schedule.is_empty() {
+            true => self.profile.edition(),
+            false => self.profile.edition() + self.stacks.edition() + u64::from(!self.is_live()),
+        }
+    }
+
+    pub(crate) fn copy_layer_times(&self) -> RawLayerTimes {
+        let stretches = self.stacks.stretches();
+        let is_needed = !stretches.schedule.is_empty() && self.profile.network_count() > 0;
+        RawLayerTimes {
+            stretches: is_needed.then(|| stretches.clone()),
+            is_live: self.is_live(),
+        }
+    }
+
+    /// Each network's table with its layers' CPU times, in the order of loading. This can take tens of milliseconds.
+    pub fn network_tables(&self) -> Vec<NetworkTable> {
+        let times = self.copy_layer_times().settle(false);
+        let mut tables = Vec::from_iter(self.profile.tables());
+        for table in &mut tables {
+            times.add_to(table);
+        }
+        tables
+    }
+
+    /// The totals of each name of span with their CPU times, the longest in all first.
+    pub fn span_totals(&self) -> Vec<SpanTotal> {
+        let mut totals = self.spans.totals();
+        let stretches = self.stacks.stretches();
+        if totals.is_empty() || stretches.schedule.is_empty() {
+            return totals;
+        }
+        let times = stretches.span_times();
+        for total in &mut totals {
+            // A name that has no entry never had a thread, as an NPU's events do not. Nothing is missing from it.
+            let time = times.get(&total.name);
+            let time = time.map(|time| time.out_of(total.count, self.is_live()));
+            total.cpu = Some(time.unwrap_or_default());
+        }
+        totals
+    }
+}

@@ -85,6 +85,15 @@ impl TargetData {
         Ok(())
     }
 
+    /// Makes the screen's layer statistics count only the inferences from now on, or all of them again.
+    pub(crate) fn count_afresh(&mut self, is_afresh: bool) {
+        match is_afresh {
+            true => self.profile.start_afresh(),
+            false => self.profile.count_all(),
+        }
+        self.stacks.stretches_mut().set_afresh(is_afresh);
+    }
+
     fn is_live(&self) -> bool {
         self.target.phase != Phase::Closed
     }

@@ -204,13 +204,13 @@ impl Default for Keymap {
             section! { "Console and Charts", Panes(&[Pane::Picker, Pane::Target, Pane::Versions, Pane::Charts]),
                 [Enter => A::Send] "send" "send the selection";
             },
-            section! { "Charts", Panes(&[Pane::Charts]),
+            section! { "Charts and threads", Panes(&[Pane::Charts, Pane::Threads]),
                 ['+' => A::Zoom(Forth), '-' => A::Zoom(Back), '=' => A::Zoom(Forth)] "zoom" "zoom in and out, around the cursor";
                 ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "cursor" "move the cursor";
                 ['H' => A::Pan(Back), 'L' => A::Pan(Forth)] "pan" "pan";
                 ['0' => A::FitAll] "all" "show the whole capture, and drop the range";
                 ['m' => A::Mark] "range" "make what is shown the range of screens <layers-screen> and <functions-screen>";
-                ['F' => A::Functions] "functions" "show the functions that ran in spans like the one under the cursor";
+                ['F' => A::Functions] "functions" "show the functions that ran in the span or thread under the cursor";
             },
             section! { "Spans", Panes(&[Pane::Spans]),
                 ['F' => A::Functions, Enter => A::Functions] "functions" "show the functions that ran in these spans";

@@ -5,7 +5,7 @@ use ratatui::layout::{Layout, Rect};
 
 use super::data::Data;
 use super::pane::{Context, TargetContext};
-use super::panes::charts::Charts;
+use super::panes::charts::{Charts, threads};
 use super::panes::functions::FunctionsState;
 use super::panes::layers::{Layers, layer_table};
 use super::panes::picker::{self, Picker};
@@ -31,7 +31,7 @@ pub(super) fn place(panes: &Panes, cx: &Context) -> Vec<(Pane, Rect)> {
     let screen = cx.focus.screen();
     let areas = match (screen, panes.current(cx)) {
         (Screen::Console, Some((panes, own))) => console(&panes.picker, own.target, cx.body),
-        (Screen::Charts, Some((panes, _))) => charts(&panes.charts, cx.body),
+        (Screen::Charts, Some((panes, _))) => charts(&panes.charts, cx.focus, cx.body),
         (Screen::Layers, _) if cx.focus == Pane::Layer => return vec![(Pane::Layer, cx.body)],
         (Screen::Layers, Some((panes, own))) => layers(&panes.layers, &own, cx.body),
         (Screen::Functions, Some((panes, _))) => functions(&panes.functions, cx.focus, cx.body),
@@ -86,14 +86,26 @@ fn console(picker: &Picker, target: &Target, body: Rect) -> Vec<Rect> {
     vec![picker, echo, target, versions]
 }
 
-fn charts(charts: &Charts, body: Rect) -> Vec<Rect> {
+fn charts(charts: &Charts, focus: Pane, body: Rect) -> Vec<Rect> {
     let table_height = match charts.totals.len() {
         0 => 0,
         names => framed_height(1 + names).min(body.height / 3),
     };
-    Layout::vertical([Fill(1), Length(table_height)])
-        .split(body)
-        .to_vec()
+    // The charts keep about half of the screen, unless the user is looking through the threads.
+    let most = match focus {
+        Pane::Threads => body.height / 2,
+        _ => (body.height / 2 - table_height).min(body.height / 3),
+    };
+    let threads_height = match charts.threads.len() {
+        0 => 0,
+        lanes => {
+            let height = |lanes| framed_height(threads::HEADING_LINES + lanes);
+            height(lanes).min(most.max(height(1)))
+        }
+    };
+    let heights = [Fill(1), Length(threads_height), Length(table_height)];
+    let [charts, threads, table] = Layout::vertical(heights).areas(body);
+    vec![charts, table, threads]
 }
 
 fn functions(functions: &FunctionsState, focus: Pane, body: Rect) -> Vec<Rect> {

@@ -39,6 +39,7 @@ mod relay;
 mod ring;
 mod screens;
 mod sources;
+mod stretches;
 mod support;
 mod traffic;
 mod words;

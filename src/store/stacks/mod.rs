@@ -138,7 +138,7 @@ impl Stacks {
         &self.raw.stretches
     }
 
-    pub(crate) fn stretches_mut(&mut self) -> &mut Stretches {
+    pub(super) fn stretches_mut(&mut self) -> &mut Stretches {
         &mut self.raw.stretches
     }
 

@@ -130,7 +130,9 @@ type Counts = FxHashMap<(Context, Link), Costs>;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Tally {
-    samples: BinaryHeap<Earliest<Waiting>>,
+    /// The waiting samples of [`Cost::Sample`]. They are most of all, and take half the memory without their cost.
+    samples: BinaryHeap<Earliest<(Task, StackId)>>,
+    other_samples: BinaryHeap<Earliest<Waiting>>,
     counts: Counts,
     /// The counts since the last inference, whose phase changes if another inference comes.
     trailing: Counts,
@@ -141,12 +143,20 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn is_empty(&self) -> bool {
-        self.samples.is_empty() && self.counts.is_empty() && self.trailing.is_empty()
+        self.samples.is_empty()
+            && self.other_samples.is_empty()
+            && self.counts.is_empty()
+            && self.trailing.is_empty()
     }
 
     #[inline]
     pub(super) fn add(&mut self, sample: Waiting) {
-        self.samples.push(Earliest(sample.time, sample));
+        match sample.cost {
+            Cost::Sample => self
+                .samples
+                .push(Earliest(sample.time, (sample.task, sample.stack))),
+            _ => self.other_samples.push(Earliest(sample.time, sample)),
+        }
     }
 
     /// An inference has come, so the samples that were counted since the one before are in this phase.
@@ -176,7 +186,16 @@ impl Tally {
 
     /// Counts the samples up to the end of a slice.
     pub(super) fn settle(&mut self, slice: &Slice<'_>, maps: &MemoryMaps) -> Limited {
-        let mut due = Vec::from_iter(take_due(&mut self.samples, slice.until));
+        let others = take_due(&mut self.other_samples, slice.until);
+        let mut due = Vec::from_iter(others.map(|event| event.1));
+        for Earliest(time, (task, stack)) in take_due(&mut self.samples, slice.until) {
+            due.push(Waiting {
+                task,
+                time,
+                stack,
+                cost: Cost::Sample,
+            });
+        }
         if due.is_empty() {
             return Ok(());
         }
@@ -255,7 +274,8 @@ impl Tally {
 
     pub(super) fn weight(&self) -> usize {
         let counts = self.counts.capacity() + self.trailing.capacity();
-        self.samples.capacity() * size_of::<Earliest<Waiting>>()
+        self.samples.capacity() * size_of::<Earliest<(Task, StackId)>>()
+            + self.other_samples.capacity() * size_of::<Earliest<Waiting>>()
             + counts * size_of::<((Context, Link), Costs)>()
     }
 }

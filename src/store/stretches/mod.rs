@@ -26,7 +26,8 @@ use crate::model::{LayerId, Task, ThreadId, Timestamp};
 
 /// Events are counted in blocks of this many, in order of arrival. Settling frees one block at a time.
 const BLOCK: usize = 1 << 10;
-const MAX_BLOCKS: usize = 1 << 8;
+/// A little under a power of two, so that a full buffer does not double its capacity.
+const MAX_BLOCKS: usize = 250;
 /// The most pairs of a layer and a thread that may be its worker.
 const MAX_PAIRS: usize = 1 << 18;
 /// The kernel says only when a loss of records ended. We take it to have begun this long before.
@@ -112,10 +113,10 @@ impl<T> Eq for Earliest<T> {}
 pub(super) fn take_due<T>(
     heap: &mut BinaryHeap<Earliest<T>>,
     until: Timestamp,
-) -> impl Iterator<Item = T> {
+) -> impl Iterator<Item = Earliest<T>> {
     std::iter::from_fn(move || {
         heap.peek().filter(|event| event.0 <= until)?;
-        heap.pop().map(|event| event.1)
+        heap.pop()
     })
 }
 
@@ -299,7 +300,7 @@ impl Stretches {
 
         let mut open = std::mem::take(&mut self.open);
         let due = Vec::from_iter(take_due(&mut self.waiting, until));
-        open.extend(due.into_iter().map(|stretch| self.begin(stretch)));
+        open.extend(due.into_iter().map(|event| self.begin(event.1)));
         for open in &mut open {
             self.measure(open, end);
         }

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use crate::model::{Departure, ProcessId, Task, ThreadId, Timestamp};
 use crate::store::Window;
 
-/// When there are this many buckets, beyond one for each thread, their width doubles.
+/// When there are this many buckets for each thread, or this many in all beyond one for each, their width doubles.
+const MAX_BUCKETS_OF_A_THREAD: usize = 1 << 12;
 const MAX_BUCKETS: usize = 1 << 16;
 /// The most buckets that one turn or wait is spread over, which bounds the time that it takes to add.
 const MAX_BUCKETS_OF_A_TURN: u64 = 1 << 10;
@@ -255,9 +256,11 @@ impl Schedule {
         during: Window,
         field: fn(&mut CoreTime) -> &mut u64,
     ) {
+        let threads = self.threads.len();
+        let most = (MAX_BUCKETS + threads).min(MAX_BUCKETS_OF_A_THREAD * threads);
         // At 62 bits, all of time is four buckets.
         while self.bucket_bits() < 62
-            && (self.bucket_count > MAX_BUCKETS + self.threads.len()
+            && (self.bucket_count > most
                 || during.end.0.abs_diff(during.start.0) / self.bucket_ns() > MAX_BUCKETS_OF_A_TURN)
         {
             self.double_buckets();

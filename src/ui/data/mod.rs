@@ -203,10 +203,8 @@ impl Data {
     pub(crate) fn count_afresh(&self, is_afresh: bool) {
         self.with_engine(|engine, id| {
             let mut targets = engine.targets.iter_mut();
-            match targets.find(|stored| stored.target.id == id) {
-                Some(stored) if is_afresh => stored.profile.start_afresh(),
-                Some(stored) => stored.profile.count_all(),
-                None => {}
+            if let Some(stored) = targets.find(|stored| stored.target.id == id) {
+                stored.count_afresh(is_afresh);
             }
         });
     }

@@ -5,6 +5,7 @@ mod lanes;
 mod marks;
 pub(crate) mod spans;
 mod state;
+mod thread_lanes;
 pub(crate) mod threads;
 mod title;
 mod viewport;

@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 
 use super::lanes::Lane;
 use super::marks::Marks;
-use super::threads::ThreadLanes;
+use super::thread_lanes::ThreadLanes;
 use super::viewport::Viewport;
 use crate::model::{self, Class, Phase, SeriesId, Timestamp};
 use crate::query::{Recall, RecallKind};

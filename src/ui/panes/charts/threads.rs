@@ -1,104 +1,22 @@
 //! A lane for each thread, on the charts' time axis: running, preempted or asleep.
 
-use std::cmp::Reverse;
-use std::sync::Arc;
-
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::state::Charts;
+use super::thread_lanes::{State, ThreadLane};
 use crate::model::{ThreadId, units};
 use crate::query::functions::Scope;
-use crate::store::{CoreTime, TargetData};
 use crate::ui::action::{Action, Move};
-use crate::ui::cursor::Cursor;
 use crate::ui::pane::{Input, Reply, Request, TargetContext};
 use crate::ui::screen::Pane;
-use crate::ui::theme::{self, ACCENT, BAD, DIM, GOOD};
+use crate::ui::theme::{self, ACCENT, DIM};
 use crate::ui::widgets::canvas::{Canvas, fit, note};
 use crate::ui::widgets::plot::GUTTER;
 
 /// The line above the lanes, which describes the thread under the cursor.
 pub(crate) const HEADING_LINES: usize = 1;
-
-/// What a thread did for the time of one cell.
-#[derive(Clone, Copy, Debug)]
-enum State {
-    Running,
-    Partly,
-    Preempted,
-    Asleep,
-}
-
-impl State {
-    const ALL: [Self; 4] = [Self::Running, Self::Partly, Self::Preempted, Self::Asleep];
-
-    /// A cell can cover many turns. Preemption is what the user looks for, so a third of the cell is enough to show it.
-    fn of(time: CoreTime, cell_ns: u64) -> Self {
-        if time.preempted_ns > cell_ns / 3 {
-            Self::Preempted
-        } else if time.cpu_ns > cell_ns / 2 {
-            Self::Running
-        } else if time.cpu_ns > cell_ns / 100 {
-            Self::Partly
-        } else {
-            Self::Asleep
-        }
-    }
-
-    /// The glyph, its word in the legend, and its style. The glyphs differ in ASCII too.
-    fn look(self) -> (&'static str, &'static str, Style) {
-        match self {
-            Self::Running => ("█", "running", GOOD),
-            Self::Partly => ("▄", "partly", GOOD),
-            Self::Preempted => ("×", "preempted", BAD),
-            Self::Asleep => ("·", "asleep", DIM),
-        }
-    }
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct ThreadLanes {
-    /// The threads that have been on a core, with their CPU times, busiest first.
-    order: Vec<(ThreadId, u64)>,
-    cursor: Cursor,
-    /// The lanes that are in sight.
-    shown: Vec<ThreadLane>,
-    /// The width of a lane.
-    pub(super) cells: usize,
-}
-
-#[derive(Debug)]
-struct ThreadLane {
-    name: Option<Arc<str>>,
-    preempted_ns: u64,
-    /// `None` before the thread's first turn, after its last, and where records are missing.
-    cells: Vec<Option<State>>,
-}
-
-impl ThreadLanes {
-    pub(crate) fn len(&self) -> usize {
-        self.order.len()
-    }
-
-    fn current(&self) -> Option<ThreadId> {
-        Some(self.order.get(self.cursor.index)?.0)
-    }
-
-    /// Takes the newest order of the threads. Once the user has moved the cursor, it stays on its thread.
-    pub(super) fn refresh(&mut self, data: &TargetData) {
-        let chosen = self.current().filter(|_| self.cursor.index > 0);
-        let times = data.threads.cpu_times();
-        self.order = Vec::from_iter(times.map(|(task, nanos)| (task.thread, nanos)));
-        self.order
-            .sort_unstable_by_key(|(thread, nanos)| (Reverse(*nanos), *thread));
-        let mut threads = self.order.iter();
-        self.cursor.index = threads
-            .position(|(thread, _)| Some(*thread) == chosen)
-            .unwrap_or(0);
-    }
-}
 
 pub(crate) fn handle(charts: &mut Charts, cx: &TargetContext<'_>, input: Input) -> Reply {
     let threads = &mut charts.threads;

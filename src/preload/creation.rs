@@ -18,7 +18,8 @@ use crate::unwind::{Cleanup, with_cleanup};
 
 /// Threads may share one options object, so they take turns at changing it.
 static TURN: Lock = Lock::new();
-/// Backends take milliseconds to start. The limit is for a thread that cannot finish until we go on.
+/// Backends take milliseconds to start. The limit avoids a deadlock when the other thread needs the loader's lock,
+/// and ours holds that because it is in a plug-in's constructor.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// The options in which the holder of [`TURN`] has switched profiling on; null if none.
 static SWITCHED_ON: AtomicPtr<Options> = AtomicPtr::new(ptr::null_mut());
@@ -38,7 +39,7 @@ pub unsafe fn create(creation_options: *mut u8, create_raw: impl FnOnce() -> Obj
 
     // SAFETY: releases before 20.08 are not known. The options hold strings, so they are not in read-only memory.
     unsafe {
-        // With only the timeline on, Arm NN throws, and must go on doing so.
+        // A timeline without profiling is the application's mistake. Arm NN throws over it, and we must not hide that.
         if let Some(options) = Options::find(creation_options)
             && (*options).is_enabled == 0
             && (*options).has_timeline == 0

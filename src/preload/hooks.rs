@@ -90,10 +90,22 @@ hooks! { IN_ARMNN:
     close_socket(fd: Fd) -> c_int = "_ZN3arm4pipe5CloseEi";
 }
 
-hooks! { _IN_LIBC:
+hooks! { IN_LIBC:
     open_socket(domain: c_int, kind: c_int, protocol: c_int) -> Fd = "socket";
     dial(fd: Fd, address: *const Address, len: u32) -> c_int = "connect";
 }
+
+/// A lookup takes the loader's lock. Left until the first `socket`, it would hang a thread that a plug-in's constructor waits for.
+extern "C" fn find_libc() {
+    for symbol in IN_LIBC {
+        symbol.find();
+    }
+}
+
+// SAFETY: the section holds pointers to functions that run as the library is loaded, and may ignore their arguments.
+#[unsafe(link_section = ".init_array")]
+#[used]
+static AT_LOAD: extern "C" fn() = find_libc;
 
 // The hooks that run while Arm NN creates a runtime, in the order in which they are called.
 
@@ -309,8 +321,8 @@ fn destroy_service(service: Object, hidden: impl Fn(Object)) {
     if !runtime.is_inherited() {
         runtime.stop();
         hidden(service);
-        runtime.leave();
     }
+    runtime.leave();
 }
 
 fn stop_sender(sender: Object, rethrows: bool, hidden: impl Fn(Object, bool)) {

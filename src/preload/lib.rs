@@ -2,7 +2,7 @@
 //! the faults that would then lose packets or harm the application.
 //!
 //! `build.rs` compiles the library by itself, and the binary carries the result. It is loaded into every
-//! process that the program starts, so it needs only the C library and runs nothing at load time.
+//! process that the program starts, so it needs only the C library and does next to nothing at load time.
 //!
 //! The rule for every hook is that the application behaves as it does alone: the library leaves no
 //! descriptor, handle, lock, signal or setting that the application can notice.

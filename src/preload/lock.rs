@@ -7,7 +7,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::time::Duration;
 
-use crate::sys::{self, Deadline};
+use crate::sys;
 
 /// Holds the id of the thread that has the lock, or 0.
 pub struct Lock(AtomicUsize);
@@ -20,12 +20,13 @@ impl Lock {
     /// Fails if this thread has the lock already, or another keeps it for longer than `patience`.
     pub fn take(&self, patience: Duration) -> bool {
         let me = sys::thread();
-        let mut deadline = None;
+        // Naps are counted in place of time, which also passes while a debugger has the whole process stopped.
+        let mut naps_left = patience.as_micros() / u128::from(sys::NAP_MICROS);
         while let Err(holder) = self.0.compare_exchange(0, me, Acquire, Relaxed) {
-            let deadline = deadline.get_or_insert_with(|| Deadline::after(patience));
-            if holder == me || deadline.left().is_zero() {
+            if holder == me || naps_left == 0 {
                 return false;
             }
+            naps_left -= 1;
             sys::nap();
         }
         true

@@ -20,8 +20,9 @@ struct Loaded {
     name: *const c_char,
     headers: *const c_void,
     header_count: u16,
-    /// How many libraries the process has ever loaded.
+    /// How many libraries the process has ever loaded, and unloaded.
     loads: u64,
+    unloads: u64,
 }
 
 type Visitor = extern "C" fn(&Loaded, usize, &mut Request) -> c_int;
@@ -73,20 +74,20 @@ impl Symbol {
     }
 }
 
-/// Looks up all `symbols` in the library that defines `anchor`, if any library was loaded since last time.
+/// Looks up all `symbols` in the library that defines `anchor`, if any library has come or gone since last time.
 ///
 /// Arm NN's threads cannot be left to do their own lookups. They would need the loader's lock, which the
 /// thread that waits for them holds if it is running a plug-in's constructor.
 pub fn refresh<'a>(anchor: &CStr, symbols: impl Iterator<Item = &'a Symbol>) {
-    static LOADS_SEEN: AtomicUsize = AtomicUsize::new(0);
-    let loads = nth_loaded(0).map_or(0, |program| program.loads);
-    if LOADS_SEEN.load(Acquire) != loads {
+    static CHANGES_SEEN: AtomicUsize = AtomicUsize::new(0);
+    let changes = nth_loaded(0).map_or(0, |program| program.changes);
+    if CHANGES_SEEN.load(Acquire) != changes {
         with_library_of(anchor, |handle| {
             for symbol in symbols {
                 symbol.look_in(handle);
             }
         });
-        LOADS_SEEN.store(loads, Release);
+        CHANGES_SEEN.store(changes, Release);
     }
 }
 
@@ -137,7 +138,7 @@ fn address_in(handle: *mut c_void, name: &CStr) -> *mut c_void {
 #[repr(C)]
 struct Request {
     skip: usize,
-    loads: usize,
+    changes: usize,
     name: [u8; PATH_MAX],
 }
 
@@ -147,7 +148,7 @@ fn nth_loaded(nth: usize) -> Option<Request> {
             request.skip -= 1;
             return 0;
         }
-        request.loads = library.loads as usize;
+        request.changes = library.loads.wrapping_add(library.unloads) as usize;
         // SAFETY: the loader gives each library a name.
         let name = unsafe { CStr::from_ptr(library.name) };
         for (place, byte) in request.name[..PATH_MAX - 1].iter_mut().zip(name.to_bytes()) {
@@ -158,7 +159,7 @@ fn nth_loaded(nth: usize) -> Option<Request> {
 
     let mut request = Request {
         skip: nth,
-        loads: 0,
+        changes: 0,
         name: [0; PATH_MAX],
     };
     (dl_iterate_phdr(copy, &mut request) != 0).then_some(request)

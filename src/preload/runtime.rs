@@ -194,7 +194,7 @@ impl Runtime {
 
     /// Waits until the host has sent a command. False once the runtime is being destroyed.
     ///
-    /// Arm NN 20.08 aborts on hearing of a closed socket, so it hears nothing once the host has gone.
+    /// Arm NN 20.08 aborts if it finds the socket closed. So we never report that, and only go on waiting.
     pub fn await_command(&self) -> bool {
         while !self.is_stopping.load(Acquire) {
             match self.socket.wait(!self.outbox.is_empty()) {

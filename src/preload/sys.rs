@@ -137,8 +137,8 @@ impl Address {
     pub fn dial(&self) -> Option<Fd> {
         const F_SETFL: c_int = 4;
         const F_DUPFD_CLOEXEC: c_int = 1030;
-        // The application's descriptors then get the numbers that they would get without us, and `select`
-        // can still use them. Much higher numbers would enlarge the table that every fork copies.
+        // Our descriptor gets a high number, so that the application's own get the numbers that they would get without us.
+        // A much higher one would enlarge the table that every fork copies.
         let lowest = (getdtablesize() / 4 * 3).clamp(3, 1024);
 
         let low = Owned::new(SOCK_STREAM | NONBLOCK);
@@ -239,7 +239,7 @@ pub fn poll(fd: Fd, events: i16, patience: Duration) -> i16 {
         events,
         returned: 0,
     };
-    // SAFETY: there is one.
+    // SAFETY: the count is 1, and `wait` is one `pollfd`.
     unsafe { poll_raw(&mut wait, 1, patience.as_millis() as c_int + 1) };
     wait.returned
 }
@@ -264,9 +264,11 @@ impl Deadline {
     }
 }
 
+pub const NAP_MICROS: c_uint = 50;
+
 /// Gives the core to other threads for a moment.
 pub fn nap() {
-    usleep(20);
+    usleep(NAP_MICROS);
 }
 
 pub fn without_cancellation(work: impl FnOnce()) {

@@ -182,3 +182,21 @@ fn an_unknown_arm_nn_is_left_alone_and_its_exceptions_pass_through() {
         "{out}"
     );
 }
+
+#[test]
+#[ignore = "needs g++"]
+fn a_plug_ins_constructor_can_wait_for_a_thread_that_makes_the_first_socket() {
+    let scratch = Scratch::new();
+    let plug_in = "#include <sys/socket.h>\n#include <thread>
+        static void* work(void*) { socket(AF_UNIX, SOCK_STREAM, 0); return nullptr; }
+        __attribute__((constructor)) static void start() {
+            pthread_t thread; pthread_create(&thread, nullptr, work, nullptr); pthread_join(thread, nullptr); }";
+    let library = scratch.path("plug-in.so");
+    std::fs::rename(compile(&scratch, plug_in, &["-shared", "-fPIC"]), &library).unwrap();
+    let host = "#include <dlfcn.h>\n#include <cstdio>
+        int main(int, char** argv) { std::puts(dlopen(argv[1], RTLD_NOW) ? \"loaded\" : dlerror()); }";
+    assert_eq!(
+        unchanged(&[&compile(&scratch, host, &[]), &library]),
+        "loaded\n"
+    );
+}

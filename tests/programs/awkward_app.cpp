@@ -184,6 +184,18 @@ const std::map<std::string, std::function<void()>> kCases = {
     }},
     {"fork-own", [] { fork_a_runtime(false); }},
     {"fork-both", [] { fork_a_runtime(true); }},
+    {"fork-replace", [] {
+        // The child's runtime is likely to get the address of the one that it has destroyed.
+        Session session;
+        session.run(5);
+        const pid_t child = fork();
+        if (child) return void(std::printf("the child's status is %#x\n", status_of(child)));
+        for (int i = 0; i < 3; ++i) {
+            session.end();
+            session = Session();
+            session.run(10);
+        }
+    }},
     {"fork-many", [] {
         Session session;
         int hung = 0;

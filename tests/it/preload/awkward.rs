@@ -78,13 +78,14 @@ fn holes(runtimes: &[Value]) -> Vec<&str> {
 #[ignore = "needs Arm NN"]
 fn each_case_behaves_as_it_does_alone_and_loses_no_inference() {
     let _load = Load::start();
-    let cases: [(&str, &[u64]); 17] = [
+    let cases: [(&str, &[u64]); 18] = [
         ("close-between", &[5, 5]),
         ("closed-stdio", &[10]),
         ("leftovers", &[5]),
         ("fork", &[3000]),
         ("fork-own", &[5, 10]),
         ("fork-both", &[5, 10]),
+        ("fork-replace", &[5, 10, 10, 10]),
         ("sigwait", &[5]),
         ("signals", &[3000]),
         ("cancel", &[20]),

@@ -127,7 +127,7 @@ impl Process {
         *total = total.saturating_add(records);
         let lost = units::count(*total, "record");
         let message = format_args!(
-            "the kernel lost {lost} of {of} before we could read them, so those figures are too low"
+            "the kernel lost at least {lost} of {of} before we could read them, so those figures are too low"
         );
         facts.report_total(facts.packet, FindingKind::LostRecords, &of, message);
     }

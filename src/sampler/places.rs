@@ -2,7 +2,9 @@
 //!
 //! The names go into the packets, so a recording needs no other file and a rebuild changes nothing.
 
+use std::fs::File;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -49,7 +51,7 @@ impl CodeFile {
         Self {
             file: Arc::clone(file),
             modified,
-            // A board without a battery has a clock from before all its files.
+            // A date in the future is no sign of a rebuild: a board without a battery starts with its clock in the past.
             is_replaced: modified
                 .is_some_and(|modified| (mapped_at..=SystemTime::now()).contains(&modified)),
         }
@@ -90,6 +92,8 @@ pub(super) struct Places {
     unknown: Arc<CodeFile>,
     has_told_of_limit: bool,
     root_folder: PathBuf,
+    /// A container's `/`, held open so that its files can be read after the process has ended.
+    _container: Option<File>,
     symbol_folders: Vec<PathBuf>,
     /// Absent until there is something to name.
     namer: Option<(Sender<Vec<Unnamed>>, JoinHandle<()>)>,
@@ -100,8 +104,13 @@ impl Places {
         // A process in a container has files of its own.
         let mounts = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
         let mut root_folder = PathBuf::from("/");
-        if mounts(&process.0.to_string()).is_some_and(|theirs| Some(theirs) != mounts("self")) {
-            root_folder = format!("/proc/{}/root", process.0).into();
+        let is_apart =
+            mounts(&process.0.to_string()).is_some_and(|theirs| Some(theirs) != mounts("self"));
+        let container = File::open(format!("/proc/{}/root", process.0))
+            .ok()
+            .filter(|_| is_apart);
+        if let Some(root) = &container {
+            root_folder = format!("/proc/self/fd/{}", root.as_raw_fd()).into();
             symbol_folders.push(root_folder.clone());
         }
         Self {
@@ -111,6 +120,7 @@ impl Places {
             unknown: CodeFile::named("[unknown]"),
             has_told_of_limit: false,
             root_folder,
+            _container: container,
             symbol_folders,
             namer: None,
         }

@@ -28,6 +28,8 @@ pub(super) struct Ring {
     len: usize,
     /// The events that write here: one for each thread that we attached to.
     events: Vec<OwnedFd>,
+    /// The head's position when the ring last had no room for a record.
+    full_at: Option<u64>,
 }
 
 // SAFETY: the mapping belongs to this value alone, and to no particular thread.
@@ -61,6 +63,7 @@ impl Ring {
             page,
             len,
             events: vec![event],
+            full_at: None,
         })
     }
 
@@ -80,7 +83,7 @@ impl Ring {
         self.events.last().map(AsFd::as_fd)
     }
 
-    /// The doorbell's thread has ended, so it would ring for ever. Any other event of the ring serves as well.
+    /// For when the doorbell's thread has ended, after which `poll` would always return at once. Any other event of the ring serves as well.
     pub(super) fn replace_doorbell(&mut self) {
         self.events.pop();
     }
@@ -124,10 +127,20 @@ impl Ring {
         }
     }
 
-    /// Gives the kernel back the room of the first `len` bytes of records.
-    pub(super) fn release(&mut self, len: usize) {
-        self.position(TAIL_OFFSET)
+    /// Gives the kernel back the room of the first `len` bytes of records. A record can have `largest` bytes.
+    pub(super) fn release(&mut self, len: usize, largest: usize) {
+        let head = self.position(HEAD_OFFSET).load(Ordering::Acquire);
+        let tail = self
+            .position(TAIL_OFFSET)
             .fetch_add(len as u64, Ordering::Release);
+        if (head - tail) as usize + largest > self.len {
+            self.full_at = Some(head);
+        }
+    }
+
+    /// Whether the ring filled up and nothing came since. The kernel reports a loss only before its next record.
+    pub(super) fn may_hide_a_loss(&self) -> bool {
+        self.full_at == Some(self.position(HEAD_OFFSET).load(Ordering::Acquire))
     }
 }
 

@@ -9,14 +9,13 @@ use crate::wire::process::ActivityWriter;
 const LONGEST_PIECE_NS: i64 = 50_000_000;
 
 enum State {
+    /// `ring` is the one that told of the turn's start, and so stands for the core.
     Running {
         since: Timestamp,
+        ring: Option<usize>,
     },
     /// The thread sleeps in the code of this stack.
-    Waiting {
-        since: Timestamp,
-        stack: Vec<u64>,
-    },
+    Waiting { since: Timestamp, stack: Vec<u64> },
 }
 
 /// The threads that are on a core or in a known wait. Records must come in order of time.
@@ -28,19 +27,50 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub(super) fn switch_in(&mut self, task: Task, time: Timestamp, out: &mut ActivityWriter) {
-        if let Some(State::Waiting { since, stack }) =
-            self.states.insert(task, State::Running { since: time })
-        {
+    pub(super) fn switch_in(
+        &mut self,
+        task: Task,
+        time: Timestamp,
+        ring: usize,
+        out: &mut ActivityWriter,
+    ) {
+        if let Some(State::Waiting { since, stack }) = self.states.insert(
+            task,
+            State::Running {
+                since: time,
+                ring: Some(ring),
+            },
+        ) {
             out.add(task, since, wait(&stack, since, time));
         }
     }
 
     /// For a record that shows a thread running, although we may have missed its switch onto the core.
     pub(super) fn see(&mut self, task: Task, time: Timestamp) {
-        self.states
-            .entry(task)
-            .or_insert(State::Running { since: time });
+        self.states.entry(task).or_insert(State::Running {
+            since: time,
+            ring: None,
+        });
+    }
+
+    /// The thread that calls `exec` takes the main thread's id, so no record ever ends the turn under its old one.
+    pub(super) fn exec(&mut self, task: Task, time: Timestamp, out: &mut ActivityWriter) {
+        let others = self
+            .states
+            .keys()
+            .filter(|other| other.process == task.process && **other != task);
+        for other in Vec::from_iter(others.copied()) {
+            self.switch_out(other, time, Departure::Slept, out);
+        }
+        self.see(task, time);
+    }
+
+    /// For when a ring has lost records. Any turn on its core may have ended meanwhile, and any wait too.
+    pub(super) fn forget_ring(&mut self, lossy: usize) {
+        self.leaving.clear();
+        self.states.retain(
+            |_, state| matches!(state, State::Running { ring: Some(ring), .. } if *ring != lossy),
+        );
     }
 
     pub(super) fn leave_at(&mut self, task: Task, stack: &[u64]) {
@@ -54,7 +84,7 @@ impl Schedule {
         departure: Departure,
         out: &mut ActivityWriter,
     ) {
-        if let Some(State::Running { since }) = self.states.remove(&task) {
+        if let Some(State::Running { since, .. }) = self.states.remove(&task) {
             out.add(task, since, Activity::Ran(time.max(since), departure));
         }
         if let (Some(stack), Departure::Slept) = (self.leaving.remove(&task), departure) {
@@ -63,10 +93,10 @@ impl Schedule {
         }
     }
 
-    /// Tells of the long turns so far.
+    /// Writes the part of each long turn that has passed, so that the turn shows before it ends.
     pub(super) fn advance(&mut self, time: Timestamp, out: &mut ActivityWriter) {
         for (task, state) in &mut self.states {
-            if let State::Running { since } = state
+            if let State::Running { since, .. } = state
                 && time.since(*since) >= LONGEST_PIECE_NS
             {
                 out.add(
@@ -82,7 +112,7 @@ impl Schedule {
     pub(super) fn finish(&mut self, time: Timestamp, out: &mut ActivityWriter) {
         for (task, state) in self.states.drain() {
             match state {
-                State::Running { since } => out.add(
+                State::Running { since, .. } => out.add(
                     task,
                     since,
                     Activity::Ran(time.max(since), Departure::Stayed),

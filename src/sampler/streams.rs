@@ -53,30 +53,38 @@ impl Event {
         }
     }
 
+    /// How much of a thread's stack a sample has room for. A real application has about 10 KiB in use.
+    /// Only the part in use is copied, but all the room is taken in the ring.
+    fn stack_bytes(self) -> u32 {
+        match self {
+            Self::Switches => 0,
+            Self::Clock => 32 << 10,
+            Self::Faults | Self::Waits => 16 << 10,
+        }
+    }
+
+    /// The size of a record, with its registers and a short chain of the kernel's.
+    pub(super) fn record_bytes(self) -> usize {
+        self.stack_bytes() as usize + 256
+    }
+
     fn attribute(self, settings: &Settings) -> Attribute {
         const SOFTWARE: u32 = 1;
         const CPU_CLOCK: u64 = 0;
         const PAGE_FAULTS: u64 = 2;
         const CONTEXT_SWITCHES: u64 = 3;
         const DUMMY: u64 = 9;
-        /// A real application has about 10 KiB of stack in use. Only the part in use is copied, but all takes room in the ring.
-        const STACK_BYTES: u32 = 32 << 10;
 
         let build_ids = if settings.has_build_ids {
             flag::BUILD_IDS
         } else {
             0
         };
-        let (config, sample_period, flags, user_stack_bytes) = match self {
-            Self::Switches => (DUMMY, 0, flag::SWITCHES | flag::THREADS, 0),
-            Self::Clock => (
-                CPU_CLOCK,
-                SAMPLE_PERIOD_NS,
-                flag::MAPPINGS | build_ids,
-                STACK_BYTES,
-            ),
-            Self::Faults => (PAGE_FAULTS, FAULTS_PER_SAMPLE, 0, STACK_BYTES / 2),
-            Self::Waits => (CONTEXT_SWITCHES, 1, 0, STACK_BYTES / 2),
+        let (config, sample_period, flags) = match self {
+            Self::Switches => (DUMMY, 0, flag::SWITCHES | flag::THREADS),
+            Self::Clock => (CPU_CLOCK, SAMPLE_PERIOD_NS, flag::MAPPINGS | build_ids),
+            Self::Faults => (PAGE_FAULTS, FAULTS_PER_SAMPLE, 0),
+            Self::Waits => (CONTEXT_SWITCHES, 1, 0),
         };
         let mut attribute = Attribute {
             kind: SOFTWARE,
@@ -92,9 +100,9 @@ impl Event {
             attribute.sample_type |= STACK_FIELDS;
             attribute.flags |= flag::EXCLUDE_USER_CHAIN;
             attribute.user_registers = unwind::REGISTERS;
-            attribute.user_stack_bytes = user_stack_bytes;
+            attribute.user_stack_bytes = self.stack_bytes();
         }
-        // The kernel refuses an ordinary user who leaves its frames in, even where no sample could have any.
+        // An ordinary user is refused unless the kernel's frames are left out of the call chain, even if no sample is of the kernel.
         if self != Self::Switches && !(self == Self::Clock && settings.has_kernel) {
             attribute.flags |= flag::EXCLUDE_KERNEL_CHAIN;
         }

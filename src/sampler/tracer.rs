@@ -73,7 +73,7 @@ impl Tracer {
 fn run(mut streams: Streams, stopped: &PipeReader, mut decoder: Decoder) -> Places {
     decoder.announce(streams.since, streams.tracing);
     for task in std::mem::take(&mut streams.earlier_tasks) {
-        decoder.meet(task, streams.since);
+        decoder.meet(task, streams.since, streams.tracing.waits);
     }
 
     let (mut last_flush, mut second_began) = (now(), now());
@@ -104,6 +104,11 @@ fn run(mut streams: Streams, stopped: &PipeReader, mut decoder: Decoder) -> Plac
 
     let end = now();
     read_rings(&mut streams, end, &mut decoder);
+    for (index, (event, ring)) in streams.rings.iter().enumerate() {
+        if ring.may_hide_a_loss() {
+            decoder.lose(*event, index, end, 1);
+        }
+    }
     decoder.schedule.finish(end, &mut decoder.activity);
     decoder.flush();
     decoder.places
@@ -153,12 +158,12 @@ fn read_rings(streams: &mut Streams, until: Timestamp, decoder: &mut Decoder) {
         if let Some((stamp, record)) = records::parse(&ring.record_at(position))
             && !decoder.is_duplicate(index, stamp, &record)
         {
-            decoder.take(*event, stamp, record);
+            decoder.take(*event, index, stamp, record);
         }
         used[index] += len;
     }
-    for ((_, ring), len) in streams.rings.iter_mut().zip(used) {
-        ring.release(len);
+    for ((event, ring), len) in streams.rings.iter_mut().zip(used) {
+        ring.release(len, event.record_bytes());
     }
 }
 
@@ -196,8 +201,8 @@ impl Decoder {
         self.output.note(&Note::Tracing { since_ns, tracing });
     }
 
-    /// Takes note of a thread that was there before us. If it is running, its next record may be a long time away.
-    fn meet(&mut self, task: Task, time: Timestamp) {
+    /// Takes note of a thread that was there before us. Its next record may be a long time away.
+    fn meet(&mut self, task: Task, time: Timestamp, has_waits: bool) {
         let Some(stat) = Stat::read(&format!("/proc/{}/task/{}", task.process.0, task.thread.0))
         else {
             return;
@@ -206,6 +211,11 @@ impl Decoder {
             .add(task, time, Activity::Named(&clean(stat.name.as_bytes())));
         if stat.state == 'R' {
             self.schedule.see(task, time);
+        } else if has_waits && matches!(stat.state, 'S' | 'D') {
+            // Only the kernel knows where the thread fell asleep, but a program that is stuck must show its wait.
+            self.schedule.leave_at(task, &[self.places.unknown()]);
+            self.schedule
+                .switch_out(task, time, Departure::Slept, &mut self.activity);
         }
     }
 
@@ -218,24 +228,22 @@ impl Decoder {
         *writers.entry(ring).or_insert(stamp.event) != stamp.event
     }
 
-    fn take(&mut self, event: Event, Stamp { task, time, .. }: Stamp, record: Record<'_>) {
+    fn take(
+        &mut self,
+        event: Event,
+        ring: usize,
+        Stamp { task, time, .. }: Stamp,
+        record: Record<'_>,
+    ) {
         match record {
-            Record::Lost(records) => {
-                if event == Event::Switches {
-                    self.schedule = Schedule::default();
-                }
-                let of = event.subject().into();
-                self.output.note(&Note::Lost {
-                    at_ns: time,
-                    records,
-                    of,
-                });
-            }
+            Record::Lost(records) => self.lose(event, ring, time, records),
             Record::Sample(sample) => self.take_sample(event, task, time, &sample),
             Record::Mapped(mapping) => self.spaces.map(task.process, mapping),
-            // The clock's ring has the records of threads too.
+            // The kernel also writes threads' births and ends to the clock's ring. Those are duplicates.
             _ if event != Event::Switches => {}
-            Record::SwitchedIn => self.schedule.switch_in(task, time, &mut self.activity),
+            Record::SwitchedIn => self
+                .schedule
+                .switch_in(task, time, ring, &mut self.activity),
             Record::SwitchedOut { is_preemption } => {
                 let departure = if is_preemption {
                     Departure::Preempted
@@ -267,13 +275,23 @@ impl Decoder {
                 is_exec,
             } => {
                 if is_exec {
-                    self.schedule.see(task, time);
+                    self.schedule.exec(task, time, &mut self.activity);
+                    self.writers
+                        .retain(|other, _| other.process != task.process);
                     self.spaces.exec(task.process);
                     self.threads.add(task, time, Activity::Executed);
                 }
                 self.threads.add(task, time, Activity::Named(&clean(name)));
             }
         }
+    }
+
+    fn lose(&mut self, event: Event, ring: usize, at_ns: Timestamp, records: u64) {
+        if event == Event::Switches {
+            self.schedule.forget_ring(ring);
+        }
+        let of = event.subject().into();
+        self.output.note(&Note::Lost { at_ns, records, of });
     }
 
     fn take_sample(&mut self, event: Event, task: Task, time: Timestamp, sample: &Sample<'_>) {

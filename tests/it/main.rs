@@ -37,6 +37,7 @@ mod real_peers;
 mod recordings;
 mod relay;
 mod ring;
+mod sampling;
 mod screens;
 mod sources;
 mod stretches;

@@ -313,6 +313,8 @@ impl FactSink for StoreWriter<'_> {
         self.report_limit(packet, added);
         if let Some(fact) = kept {
             self.write(packet, &fact);
+        } else if let Fact::Inference(inference) = fact {
+            self.target_data.profile.leave_out(inference);
         }
     }
 }

@@ -23,6 +23,8 @@ pub(super) struct Table {
 }
 
 enum Block {
+    /// News that must not be missed. It goes before the title.
+    Alert(String),
     Title(String),
     Heading(String),
     Sentence(String),
@@ -176,6 +178,10 @@ fn escape(sentence: &str) -> String {
 }
 
 impl Document {
+    pub(super) fn alert(&mut self, text: String) {
+        self.blocks.push(Block::Alert(text));
+    }
+
     /// Starts a part that has sections of its own.
     pub(super) fn title(&mut self, text: String) {
         self.blocks.push(Block::Title(text));
@@ -221,6 +227,7 @@ impl Document {
         let mut follows_heading = false;
         for block in &self.blocks {
             out += &match block {
+                Block::Alert(text) => wrap(text, "!! ", "   "),
                 Block::Title(text) => wrap(text, "", INDENT),
                 Block::Heading(text) => format!("\n{}", wrap(text, "", INDENT)),
                 Block::Sentence(text) => wrap(text, INDENT, INDENT),
@@ -237,6 +244,7 @@ impl Document {
         let mut out = String::new();
         for block in &self.blocks {
             match block {
+                Block::Alert(text) => append!(out, "> **{}**\n", escape(text)),
                 Block::Title(text) => append!(out, "## {}\n", escape(text)),
                 Block::Heading(text) => append!(out, "### {}\n", escape(text)),
                 Block::Sentence(text) => append!(out, "{}\n", escape(text)),

@@ -150,6 +150,8 @@ pub enum Fact<'a> {
     Kernel(LayerId, &'a str),
     Prepared(NetworkId, Preparation),
     Inference(&'a Inference),
+    /// Inferences may have run unseen before the next one: the timeline was off, or packets were lost.
+    UnseenInferences,
     Mark(&'a Mark),
     Span(&'a Span),
     /// Call stacks will be sampled on the event of this name: `CPU_TIME`, or another such as cycles.

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::whole_run::WholeRun;
 use crate::model::layer_name::{stated_kind, unfused};
 use crate::model::{LayerId, Measure, Preparation, text, units};
 use crate::store::{LayerRow, NetworkTable};
@@ -12,6 +13,8 @@ const SLOW_RATE: f64 = 0.5;
 const FEWEST_PEERS: usize = 3;
 /// A layer with less than this share of the time is never called slow for its size.
 const WORTH_NAMING: f64 = 0.01;
+/// The time outside every layer gets a sentence once it is this share of the inference time.
+const MUCH_OUTSIDE: f64 = 0.1;
 /// A first inference of this many times the steady median distorts the totals.
 const SLOW_START: f64 = 1.5;
 /// Two times are about equal if the shorter is this share of the longer. On a busy machine, the fastest
@@ -48,8 +51,12 @@ pub(crate) struct Group {
     pub(crate) name: String,
     pub(crate) layers: usize,
     pub(crate) total_ns: u64,
-    /// The group's share of the network's time.
+    /// The group's share of the network's inference time.
     pub(crate) share: f64,
+    /// The group's share of all layers' time.
+    pub(crate) share_of_layers: f64,
+    /// This is no group of layers, but the time outside them all.
+    pub(crate) is_outside: bool,
     /// The share of this group and the larger ones together.
     pub(crate) cumulative: f64,
     /// All of the group's time is waiting for a GPU, so it has no share.
@@ -70,6 +77,7 @@ impl Group {
         self.layers += usize::from(row.id.is_some());
         self.total_ns = self.total_ns.saturating_add(row.timing.total_ns);
         self.share += row.share;
+        self.share_of_layers += row.share_of_layers;
         if let Some(macs) = row.timed_macs() {
             self.macs = self.macs.saturating_add(macs);
             self.macs_ns = self.macs_ns.saturating_add(row.timing.median_ns);
@@ -84,9 +92,19 @@ pub(crate) fn backend_name(row: &LayerRow) -> &str {
 
 /// The layers that have run, added up, largest share first. Waiting for a GPU is a group of its own.
 pub(crate) fn groups(table: &NetworkTable, grouping: Grouping) -> Vec<Group> {
+    add_up(table.layers.iter(), grouping)
+}
+
+/// The [`groups`], and among them the time outside every layer, so that the shares cover the whole inference.
+pub(crate) fn groups_and_outside(table: &NetworkTable, grouping: Grouping) -> Vec<Group> {
+    add_up(table.layers.iter().chain(&table.outside), grouping)
+}
+
+fn add_up<'a>(rows: impl Iterator<Item = &'a LayerRow>, grouping: Grouping) -> Vec<Group> {
     let mut groups: FxHashMap<(&str, bool), Group> = FxHashMap::default();
-    for row in table.layers.iter().filter(|row| row.timing.runs > 0) {
+    for row in rows.filter(|row| row.timing.runs > 0) {
         let name = match grouping {
+            _ if row.is_outside() => &row.name,
             Grouping::Kind => row.kind.as_str(),
             Grouping::Backend => backend_name(row),
         };
@@ -95,6 +113,7 @@ pub(crate) fn groups(table: &NetworkTable, grouping: Grouping) -> Vec<Group> {
         let group = groups.entry((name, is_waiting)).or_insert_with(|| Group {
             name: format!("{name}{suffix}"),
             is_waiting,
+            is_outside: row.is_outside(),
             ..Group::default()
         });
         group.add(row);
@@ -114,7 +133,8 @@ pub(crate) fn groups(table: &NetworkTable, grouping: Grouping) -> Vec<Group> {
     groups
 }
 
-/// The rows in the network's order, with its constants as one row in the place of the first.
+/// The rows in the network's order, with its constants as one row in the place of the first. The time outside
+/// every layer comes last.
 pub(crate) fn folded(table: &NetworkTable) -> Vec<&LayerRow> {
     let mut constants = table.constants.as_ref();
     let mut rows = Vec::new();
@@ -125,6 +145,7 @@ pub(crate) fn folded(table: &NetworkTable) -> Vec<&LayerRow> {
             rows.push(row);
         }
     }
+    rows.extend(&table.outside);
     rows
 }
 
@@ -143,7 +164,7 @@ pub(crate) fn ranked(table: &NetworkTable) -> Vec<&LayerRow> {
 /// above it, and its median is close to the slowest layer's time, or beyond.
 pub(crate) fn slowest(table: &NetworkTable) -> Vec<&LayerRow> {
     let mut rows = folded(table);
-    rows.retain(|row| row.share > 0.0);
+    rows.retain(|row| row.share > 0.0 && !row.is_outside());
     let times_of = |row: &&LayerRow| (row.timing.min_ns, row.timing.median_ns);
     let mut times = Vec::from_iter(rows.iter().map(times_of));
     times.sort_unstable_by(|a, b| b.cmp(a));
@@ -165,8 +186,8 @@ fn is_close(nanos: u64, to: u64) -> bool {
     nanos as f64 >= ABOUT_EQUAL * to as f64
 }
 
-/// Names the [`slowest`] layers, and quotes the figure that ranked them. `time` is what `share` is a share of.
-fn slowest_sentence(rows: &[&LayerRow], share: f64, time: &str) -> String {
+/// Names the [`slowest`] layers, and quotes the figure that ranked them. `share` is theirs together, in words.
+fn slowest_sentence(rows: &[&LayerRow], share: &str) -> String {
     let fastest_runs = || rows.iter().map(|row| row.timing.min_ns);
     let [low, high] = [fastest_runs().min(), fastest_runs().max()].map(Option::unwrap_or_default);
     let subject = match rows.len() {
@@ -181,9 +202,8 @@ fn slowest_sentence(rows: &[&LayerRow], share: f64, time: &str) -> String {
     let mut range = Vec::from([low, high].map(|nanos| units::time(nanos as f64)));
     range.dedup();
     format!(
-        "The slowest {subject} {}, with {} of the {time}: {} at best.",
+        "The slowest {subject} {}, with {share}: {} at best.",
         units::first_of(names, MOST_NAMED, rows.len()),
-        units::percent(share),
         range.join(" to "),
     )
 }
@@ -242,6 +262,15 @@ impl RelativeRates {
     }
 }
 
+/// A layer's share in words that say what it is a share of.
+pub(crate) fn share_text(share: f64, measure: Measure) -> String {
+    let purpose = match measure {
+        Measure::Enqueue => " to enqueue",
+        Measure::Work | Measure::Kernels | Measure::Wait => "",
+    };
+    format!("{} of inference time{purpose}", units::percent(share))
+}
+
 /// Multiply-accumulates a second, as `250M/s`.
 pub(crate) fn rate_text(rate: f64) -> String {
     format!("{}/s", units::amount(rate.round()))
@@ -274,17 +303,20 @@ pub(crate) fn dynamic_shapes(table: &NetworkTable) -> Option<&'static str> {
 
 /// What a reader should know first, in a sentence each. Empty if nothing has run.
 /// `remedy` names the option or key that leaves out a slow first inference.
-pub(crate) fn answers(table: &NetworkTable, remedy: &str) -> Vec<String> {
-    let rows = ranked(table);
+pub(crate) fn answers(table: &NetworkTable, run: Option<&WholeRun>, remedy: &str) -> Vec<String> {
+    let mut rows = ranked(table);
+    rows.retain(|row| !row.is_outside());
     let slowest = slowest(table);
     let Some(largest) = rows.first().filter(|row| row.share > 0.0) else {
         return Vec::new();
     };
     let name = |row: &LayerRow| text::shorten(&row.name, NAME_WIDTH, "..").into_owned();
-    let time = match largest.measure {
-        Measure::Enqueue => "enqueue time",
-        Measure::Kernels => "kernel time",
-        Measure::Work | Measure::Wait => "time",
+    let of_inference = |share| share_text(share, largest.measure);
+    // The first share is also given as a share of the run, so that nobody takes the one for the other.
+    let mut run = run;
+    let mut of_both = |share, nanos| {
+        let aside = run.take().map(|run| run.aside(nanos));
+        of_inference(share) + &aside.unwrap_or_default()
     };
 
     let mut answers = Vec::new();
@@ -292,19 +324,28 @@ pub(crate) fn answers(table: &NetworkTable, remedy: &str) -> Vec<String> {
     if let Some(kind) = kinds.first().filter(|kind| kind.layers > 1) {
         let kind_name = text::shorten(&kind.name, NAME_WIDTH, "..");
         answers.push(format!(
-            "{kind_name} takes {} of the {time}, in {} layers.",
-            units::percent(kind.share),
+            "{kind_name} takes {}, in {} layers.",
+            of_both(kind.share, kind.total_ns),
             kind.layers
         ));
     }
     let share: f64 = slowest.iter().map(|row| row.share).sum();
-    answers.push(slowest_sentence(&slowest, share, time));
+    let totals = slowest.iter().map(|row| row.timing.total_ns);
+    let total_ns = totals.fold(0, u64::saturating_add);
+    answers.push(slowest_sentence(&slowest, &of_both(share, total_ns)));
+    if let Some(outside) = table.outside.as_ref().filter(|it| it.share >= MUCH_OUTSIDE) {
+        answers.push(format!(
+            "{} is outside every layer: {} an inference.",
+            share_text(outside.share, Measure::Work),
+            units::time(outside.timing.mean_ns as f64)
+        ));
+    }
     // Ranking by fastest runs must not hide a layer whose time depends on its input, or on warming up.
     if largest.share > share {
         answers.push(format!(
-            "{} takes more in all, {} of the {time}, because some of its runs are far slower than others.",
+            "{} takes more in all, {}, because some of its runs are far slower than others.",
             name(largest),
-            units::percent(largest.share)
+            of_inference(largest.share)
         ));
     }
 

@@ -10,10 +10,12 @@ mod filter;
 pub mod functions;
 mod index;
 mod overview;
+pub(crate) mod program;
 mod recall;
 mod search;
 pub(crate) mod tables;
 mod term;
+pub(crate) mod whole_run;
 
 pub use filter::PacketFilter;
 pub(crate) use index::{Bitmap, FilterIndex, IndexState, Rows, index};

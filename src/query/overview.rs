@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::TargetExcerpt;
 use super::breakdown::{self, Group, Grouping};
 use super::tables::layers::LayerColumns;
+use super::whole_run::WholeRun;
 use crate::engine::Shared;
-use crate::model::{NetworkId, TargetId};
+use crate::model::{NetworkId, Phase, TargetId};
 use crate::store::{NetworkTable, Profile, TargetData};
 
 /// The layers whose quantiles are worked out under one lock: about a millisecond's worth.
@@ -68,6 +69,8 @@ pub(crate) struct Overview {
     pub(crate) table: NetworkTable,
     /// The number of the slowest inference.
     pub(crate) slowest: Option<u64>,
+    /// The phases of all the target's networks together.
+    pub(crate) run: Option<WholeRun>,
     pub(crate) answers: Vec<String>,
     pub(crate) kinds: Vec<Group>,
     pub(crate) backends: Vec<Group>,
@@ -103,11 +106,16 @@ impl Overview {
                 .and_then(|(first, last)| excerpt.number(first).zip(excerpt.number(last)));
             slowest = slowest.and_then(|number| excerpt.number(number));
         }
+        let run = subject.look_at_target(engine, |data, _| {
+            let has_ended = data.target.exit.is_some() || data.target.phase == Phase::Closed;
+            WholeRun::of(data, has_ended)
+        });
         Some(Self {
-            answers: breakdown::answers(&table, "a range (m)"),
-            kinds: breakdown::groups(&table, Grouping::Kind),
-            backends: breakdown::groups(&table, Grouping::Backend),
+            answers: breakdown::answers(&table, run.as_ref(), "a range (m)"),
+            kinds: breakdown::groups_and_outside(&table, Grouping::Kind),
+            backends: breakdown::groups_and_outside(&table, Grouping::Backend),
             columns: LayerColumns::of(&table),
+            run,
             subject,
             edition,
             table,

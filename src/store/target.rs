@@ -9,7 +9,7 @@ use super::Stats;
 use crate::model::{
     Abilities, Arrival, Cause, Connection, Counter, CounterId, Direction, Fact, FindingKind,
     Identity, Invocation, Kind, Listing, NetworkId, PacketNo, Phase, ProgramExit, Protocol, Report,
-    Selection, SeriesId, TargetId, Tracing, Usage, units,
+    Selection, SeriesId, TargetId, Timestamp, Tracing, Usage, units,
 };
 use crate::wire::{Packet, Run};
 
@@ -334,11 +334,25 @@ impl Target {
             | Fact::Operator(..)
             | Fact::Kernel(..)
             | Fact::Prepared(..)
+            | Fact::UnseenInferences
             | Fact::Finding(_)
             | Fact::Warning(_)
             | Fact::Observed(..)
             | Fact::Pin => {}
         }
+    }
+
+    pub(crate) fn has_finding(&self, kind: FindingKind) -> bool {
+        self.findings.iter().any(|finding| finding.kind == kind)
+    }
+
+    /// The time and the bytes of our sampler's latest reading of resident memory.
+    pub(super) fn resident_memory(&self) -> Option<(Timestamp, i64)> {
+        self.invocation.as_ref()?;
+        let (_, _, stats) = self.series().find(|(_, Counter { info, .. }, _)| {
+            info.name == "Resident memory" && &*info.category == "Process"
+        })?;
+        (stats.count > 0).then_some(stats.last)
     }
 
     /// The findings that qualify a network's numbers, and must be shown beside them.

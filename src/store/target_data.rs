@@ -114,6 +114,12 @@ impl TargetData {
                     .drain(..(self.marks.len() + 1).saturating_sub(MAX_MARKS));
                 self.marks.push_back((*mark).clone());
             }
+            Fact::Inference(inference) => {
+                self.profile.apply(fact, depths);
+                if let Some(reading) = self.target.resident_memory() {
+                    self.profile.note_memory(inference, reading);
+                }
+            }
             _ => self.profile.apply(fact, depths),
         }
         self.target.apply(fact);

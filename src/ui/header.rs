@@ -12,6 +12,7 @@ use super::screen::Screen;
 use super::theme::{ACCENT, BAD, DIM, PENDING, STRONG};
 use super::widgets::canvas::Canvas;
 use crate::model::units;
+use crate::query::program::Outcome;
 
 const NAME: &str = " gatorscope ";
 
@@ -87,6 +88,10 @@ fn badges(app: &App) -> Vec<Span<'static>> {
     let mut badges = Vec::new();
     let mut add = |text: &str, style| badges.push(Span::styled(text.to_owned(), style));
 
+    let outcome = snapshot.target.as_ref().and_then(Outcome::of);
+    if let Some(word) = outcome.and_then(|outcome| outcome.badge()) {
+        add(&format!(" {word} "), BAD.reversed());
+    }
     if let Some(since) = app.cx.data.frozen {
         add(&format!(" frozen, {since} new "), PENDING.reversed());
     }

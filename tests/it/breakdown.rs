@@ -102,13 +102,13 @@ fn the_slowest_layer_is_ranked_by_the_figure_that_is_quoted() {
     };
     let text = said(&[vec![1, 500, 100, 1], vec![1, 600, 9000, 1]]);
     assert!(
-        text.contains("The slowest layer is a, with 10.8% of the time: 500 ns at best."),
+        text.contains("The slowest layer is a, with 10.2% of inference time: 500 ns at best."),
         "{text}"
     );
-    assert!(text.contains("b takes more in all, 89.2%"), "{text}");
+    assert!(text.contains("b takes more in all, 84.2%"), "{text}");
     let text = said(&[vec![1, 480, 500, 1]]);
     assert!(
-        text.contains("are about equal: a, b, with 99.8% of the time: 480 ns to 500 ns"),
+        text.contains("are about equal: a, b, with 76.4% of inference time: 480 ns to 500 ns"),
         "{text}"
     );
 }
@@ -117,7 +117,8 @@ fn the_slowest_layer_is_ranked_by_the_figure_that_is_quoted() {
 fn the_report_leads_with_the_answer_and_fits_120_columns() {
     let text = succeed(&["report", &vww()]);
     assert!(
-        text.lines().nth(3).unwrap().contains("Conv2D takes 82.5%"),
+        text.lines().nth(2) == Some("Whole run")
+            && text.contains(")\n  Conv2D takes 82.2% of inference time (60.9% of the run)"),
         "{text}"
     );
     assert!(

@@ -163,7 +163,7 @@ fn a_part_is_shown_and_exports_keep_to_it_while_recordings_keep_everything() {
     terminal
         .shows("3 shows the layers")
         .shows("without the first 2 inferences");
-    terminal.press("3").shows("4 inferences:");
+    terminal.press("3").shows("4 inferences at");
     terminal
         .press("+")
         .shows("only ")

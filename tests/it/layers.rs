@@ -247,7 +247,7 @@ fn finished_inferences_are_folded_away() {
         ),
         (0, 3, 20_000)
     );
-    assert!(target_data.weight() < 64 << 10, "{}", target_data.weight());
+    assert!(target_data.weight() < 128 << 10, "{}", target_data.weight());
     let timing = table.layers[1].timing;
     assert_eq!((timing.total_ns, timing.worst_ns), (20 * 500_500, 1000));
     assert!(

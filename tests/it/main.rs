@@ -43,4 +43,5 @@ mod sources;
 mod stretches;
 mod support;
 mod traffic;
+mod whole_run;
 mod words;

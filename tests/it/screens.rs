@@ -259,7 +259,7 @@ fn the_layer_table_sorts_and_empty_screens_say_what_to_do() {
     };
     assert_eq!(
         ["3", "O", "oooooo", "o"].map(|keys| first_row(console.press(keys))),
-        ["conv_wide", "scores", "image", "classifie"]
+        ["conv_wide", "scores", "image", "(outside"]
     );
     Bench::new(80, 24)
         .console

@@ -13,6 +13,7 @@ use crate::query::functions::{Functions, Within};
 use crate::query::tables::counters::counters;
 use crate::query::tables::layers::{LayerColumns, LayerLine};
 use crate::query::tables::{JsonRow, activity};
+use crate::query::whole_run::WholeRun;
 use crate::store::{NetworkTable, Profile, Target, TargetData};
 
 /// The most functions that are listed under each layer.
@@ -114,7 +115,13 @@ impl<'a> Connection<'a> {
         let id = json!({ "target": target.id });
 
         Self {
-            summary: merged([id, introduction(target), selections(target), totals]),
+            summary: merged([
+                id,
+                introduction(target),
+                selections(target),
+                whole_run(data),
+                totals,
+            ]),
             counters: counter_rows(target, true),
             counters_across_cores: sums.collect(),
             networks: Vec::from_iter(tables.iter().map(|table| network(table, profile))),
@@ -127,6 +134,17 @@ impl<'a> Connection<'a> {
             findings: findings(data),
         }
     }
+}
+
+fn whole_run(data: &TargetData) -> Value {
+    let run = WholeRun::of(data, true);
+    json!({
+        "invocation": data.target.invocation.as_deref(),
+        "exit": data.target.exit,
+        "usage": data.target.usage,
+        "phases": run.as_ref().map(|run| run.phases),
+        "run": run,
+    })
 }
 
 fn function_rows(functions: &Functions, within: &Within, top: usize) -> Vec<JsonRow> {
@@ -142,6 +160,7 @@ fn network(table: &NetworkTable, profile: &Profile) -> Value {
         "steady": table.steady,
         "loads": profile.loads(table.id),
         "incomplete": table.incomplete,
+        "outside_layers_ns": table.outside.as_ref().map_or(0, |row| row.timing.total_ns),
         "slowest_layers": Vec::from_iter(slowest),
     });
     merged([own, json!(table.inferences), json!(table.preparation)])

@@ -5,6 +5,7 @@ mod counters;
 pub(super) mod json;
 mod networks;
 pub(super) mod target;
+mod whole_run;
 
 use std::io::{self, Write};
 
@@ -12,6 +13,8 @@ use super::document::Document;
 use super::sink::Sink;
 use crate::engine::Tap;
 use crate::model::units;
+use crate::query::program;
+use crate::query::whole_run::WholeRun;
 use crate::store::{Entry, Target, TargetData, Topic};
 
 /// The most warnings about the file that are kept, since a damaged file can have any number.
@@ -60,6 +63,9 @@ impl Reporter {
 pub(super) fn results(data: &TargetData, top: usize) -> Document {
     let target = &data.target;
     let mut document = Document::default();
+    if let Some(failure) = program::failure(target) {
+        document.alert(failure);
+    }
     document.title(format!(
         "Target {}: {}; {} in, {} out, {}",
         target.id,
@@ -72,7 +78,9 @@ pub(super) fn results(data: &TargetData, top: usize) -> Document {
         document.sentence(format!("Counted {}.", data.part));
     }
 
-    networks::add(&mut document, data, top);
+    let run = WholeRun::of(data, true);
+    whole_run::add(&mut document, data, run.as_ref());
+    networks::add(&mut document, data, run.as_ref(), top);
     activity::add(&mut document, data, top);
     counters::add(&mut document, target, &data.part);
     document.section("Findings", target::findings(target));

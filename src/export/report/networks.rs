@@ -4,10 +4,11 @@ use crate::export::document::{Document, Table};
 use crate::query::breakdown::{self, Grouping};
 use crate::query::tables::layers::{LayerColumns, LayerLine, cpu_caveat};
 use crate::query::tables::text;
+use crate::query::whole_run::WholeRun;
 use crate::store::{NetworkTable, TargetData};
 
 /// `top` is the most rows that a table may have.
-pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
+pub(super) fn add(document: &mut Document, data: &TargetData, run: Option<&WholeRun>, top: usize) {
     if data.target.timeline && data.profile.network_count() == 0 && data.spans.is_empty() {
         document.caveat(
             "The timeline was on, but told of no network. The application loaded none, or had gone on without us: \
@@ -16,7 +17,7 @@ pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
     }
     for table in data.network_tables() {
         document.heading(format!("{} ({})", table.title, table.name));
-        for answer in breakdown::answers(&table, "--skip 1") {
+        for answer in breakdown::answers(&table, run, "--skip 1") {
             document.sentence(answer);
         }
         document.sentence(table.latencies() + ".");
@@ -38,12 +39,12 @@ pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
 
 fn add_tables(document: &mut Document, table: &NetworkTable, top: usize) {
     let columns = LayerColumns::of(table);
-    let kinds = breakdown::groups(table, Grouping::Kind);
+    let kinds = breakdown::groups_and_outside(table, Grouping::Kind);
     if kinds.iter().any(|kind| kind.layers > 1) {
         document.table(Table::top(&columns.groups(Grouping::Kind), &kinds, top));
     }
-    let backends = breakdown::groups(table, Grouping::Backend);
-    if backends.len() > 1 {
+    let backends = breakdown::groups_and_outside(table, Grouping::Backend);
+    if backends.iter().filter(|group| !group.is_outside).count() > 1 {
         document.table(Table::top(
             &columns.groups(Grouping::Backend),
             &backends,

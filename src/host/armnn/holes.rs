@@ -1,9 +1,9 @@
 //! Noticing what a timeline lacks, and saying so with the remedy.
 
 use super::executions::{End, RawInference};
-use super::structure::{Description, Structure};
+use super::structure::{Description, Network, Structure};
 use crate::host::Facts;
-use crate::model::{FindingKind, LayerRun, NetworkId, units};
+use crate::model::{Fact, FindingKind, LayerRun, NetworkId, units};
 use crate::wire::armnn::timeline::Guid;
 
 const REMEDY: &str = "`gatorscope --timeline -- PROGRAM` prevents this";
@@ -43,6 +43,14 @@ impl Holes {
         structure: &Structure,
         facts: &mut Facts<'_>,
     ) -> bool {
+        // A network that loaded before the timeline was on may also have run before that.
+        let is_late = |(_, network): (_, &Network)| {
+            !matches!(network.description, Description::AtLoad { .. })
+        };
+        if self.tallies.is_empty() && structure.networks().any(is_late) {
+            facts.tell(Fact::UnseenInferences);
+        }
+
         let network = structure.network(id);
         self.tallies
             .resize(self.tallies.len().max(id.index() + 1), Tally::default());
@@ -52,6 +60,7 @@ impl Holes {
         let is_broken = inference.start.is_none() || inference.end == End::Lost;
         let lost = self.cadence.skipped(inference) + u64::from(is_broken && !inference.is_excused);
         if lost > 0 {
+            facts.tell(Fact::UnseenInferences);
             tally.lost = tally.lost.saturating_add(lost);
             let lost = units::count(tally.lost, "inference");
             let message = format_args!(

@@ -202,6 +202,7 @@ impl Armnn {
                 // Arm NN answers an activation only if the timeline was off, which we know only if we switched it off.
                 if layout == Layout::ActivateTimeline && self.timeline_asked == Some(false) {
                     self.exchange.expect_timeline_directory(facts);
+                    facts.tell(Fact::UnseenInferences);
                 }
                 self.timeline_asked = Some(layout == Layout::ActivateTimeline);
                 self.timeline.switched();

@@ -74,6 +74,7 @@ impl Timeline {
         self.executions.interrupt();
         self.report_finished(true, facts);
         self.attribution.holes.interrupt();
+        facts.tell(Fact::UnseenInferences);
     }
 
     /// The connection is over.
@@ -158,6 +159,7 @@ impl Timeline {
                         "the host read nothing for 3 s, so the preloaded library dropped packets from here until it did"
                     );
                     facts.report(FindingKind::LostPackets, "library", message);
+                    facts.tell(Fact::UnseenInferences);
                 }
                 Message::Label { guid, text } => self.label(guid, text, dialect, facts),
                 Message::EventClass { guid, name } => {

@@ -9,6 +9,8 @@ use crate::model::{Measure, Operator, units};
 use crate::query::breakdown::{self, Group, Grouping, RelativeRates, rate_text};
 use crate::store::{LayerRow, NetworkTable, Timing};
 
+/// The title of the column of shares. It says what they are of, since they are not shares of the whole run.
+const SHARE: &str = "of inf.";
 /// The title of the column of cumulative shares.
 pub(crate) const CUMULATIVE: &str = "cum.";
 /// The title of a column that is never shown. Sorting by it leaves the layers in the network's order.
@@ -170,10 +172,13 @@ impl LayerColumns {
             .sort(12, false, |a, b| b.timing.runs.cmp(&a.timing.runs));
 
         add_time(&mut all, ["total", "total_ns"], (1, 0), |t| t.total_ns);
-        all.add(Number, "share", "share", |line| {
+        all.field("share", |line| {
+            line.layer_cell(|row| data(row.share_of_layers))
+        });
+        all.add(Number, SHARE, "share_of_inference", |line| {
             line.layer_cell(|row| share(row.share, row.measure == Measure::Wait))
         })
-        .screen(6, 0);
+        .screen(7, 0);
         all.add(Bar, "", None, |line| line.layer_cell(|row| data(row.share)))
             .screen(3, 4);
         all.add(Number, CUMULATIVE, None, |line| {
@@ -268,10 +273,11 @@ impl LayerColumns {
             .screen(7, 2);
         all.add(Number, "total", "total_ns", |row| time(row.total_ns))
             .screen(7, 1);
-        all.add(Number, "share", "share", |row| {
+        all.field("share", |row| data(row.share_of_layers));
+        all.add(Number, SHARE, "share_of_inference", |row| {
             share(row.share, row.is_waiting)
         })
-        .screen(6, 0);
+        .screen(7, 0);
         all.add(Bar, "", None, |row| data(row.share)).screen(3, 3);
         all.add(Number, CUMULATIVE, None, |row| {
             cumulative(row.cumulative, row.is_waiting)

@@ -21,6 +21,10 @@ impl Profile {
         self.fresh = None;
     }
 
+    pub(crate) fn is_afresh(&self) -> bool {
+        self.fresh.is_some()
+    }
+
     /// The totals that the screen shows. Those since a reset have no chart and no recent inferences.
     pub(crate) fn counted(&self) -> &Self {
         self.fresh.as_deref().unwrap_or(self)

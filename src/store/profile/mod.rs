@@ -1,17 +1,22 @@
 //! Layer and inference timings. Every finished inference is added to the totals, but only the newest are kept in full.
 
 mod fresh;
+mod growth;
 mod join;
 mod network_table;
+mod phases;
 mod timings;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 pub use network_table::{LayerRow, NetworkTable};
+pub(crate) use phases::{Pause, PhaseTotals};
 pub use timings::Timing;
 pub(crate) use timings::Timings;
 
+use self::growth::MemoryGrowth;
+use self::phases::Phases;
 use super::{Depths, History, Window};
 use crate::model::{
     Fact, FindingKind, Inference, KernelRun, LayerId, LayerInfo, LayerKind, LayerRun, Measure,
@@ -33,6 +38,8 @@ pub struct Profile {
     recent: VecDeque<Inference>,
     /// The memory of `recent`, counted in runs.
     recent_runs: usize,
+    pub(crate) phases: Phases,
+    pub(crate) memory_growth: MemoryGrowth,
     /// A copy of the networks that counts only the inferences since the user reset the statistics.
     fresh: Option<Box<Profile>>,
     edition: u64,
@@ -55,6 +62,10 @@ struct Network {
     steady: Timings,
     /// Inferences whose start or end was lost.
     incomplete: u64,
+    /// The time of the layers that ran in those.
+    incomplete_ns: u64,
+    /// The time in each whole inference during which no layer was running.
+    outside: Timings,
     unattributed: Timings,
     /// The time of all constant layers together, in each inference.
     constants: Timings,
@@ -115,21 +126,18 @@ impl Network {
             &self.inferences,
             &self.steady,
             &self.unattributed,
+            &self.outside,
             &self.constants,
         ];
         size_of::<Self>() + slowest + timings.map(Timings::weight).iter().sum::<usize>()
     }
 
-    fn add_whole(&mut self, inference: &Inference, start: Timestamp, nanos: u64) {
+    fn add_whole(&mut self, inference: &Inference, during: Window, nanos: u64) {
         if std::mem::replace(&mut self.is_warm, true) {
             self.steady.add(nanos);
         }
         self.inferences.add(nanos);
 
-        let during = Window {
-            start,
-            end: start.plus(nanos as i64),
-        };
         self.window = Some(self.window.map_or(during, |window| window.union(during)));
         let (first, last) = self.numbers.unwrap_or((inference.number, inference.number));
         self.numbers = Some((first.min(inference.number), last.max(inference.number)));
@@ -138,6 +146,37 @@ impl Network {
             self.slowest = Some(inference.clone());
         }
     }
+
+    /// Charts an inference for as long as it ran, so that the time between two inferences stays blank.
+    fn chart(&mut self, during: Window, nanos: u64, depth: usize) {
+        if let Some(Window { end, .. }) = self.latency.window()
+            && end < during.start
+        {
+            self.latency.push_gap(end, depth);
+        }
+        self.latency.push(during.start, nanos as f64, depth);
+        self.latency.push(during.end, nanos as f64, depth);
+    }
+}
+
+/// When a whole inference ran, and for how long.
+fn extent(inference: &Inference) -> Option<(Window, u64)> {
+    let (start, nanos) = inference.whole?;
+    let end = start.plus(nanos.try_into().unwrap_or(i64::MAX));
+    Some((Window { start, end }, nanos))
+}
+
+/// How much of an inference no run covers, for runs that overlap.
+fn uncovered(runs: &[LayerRun], during: Window) -> u64 {
+    let mut runs = runs.to_vec();
+    runs.sort_by_key(|run| run.start);
+    let mut outside = 0;
+    let mut reached = during.start;
+    for run in runs {
+        outside += run.start.min(during.end).since(reached).max(0) as u64;
+        reached = reached.max(run.start).max(run.start.plus(run.nanos as i64));
+    }
+    outside + during.end.since(reached).max(0) as u64
 }
 
 /// What keeping an inference whole costs, counted in runs.
@@ -168,6 +207,7 @@ impl Profile {
             .map(Layer::weight)
             .chain(self.networks.iter().map(Network::weight))
             .chain(self.fresh.as_deref().map(Self::weight))
+            .chain([self.phases.weight()])
             .sum()
     }
 
@@ -220,6 +260,9 @@ impl Profile {
                 .kernels
                 .push((name.into(), Timings::default())),
             Fact::Inference(inference) => self.add_inference(inference, depths),
+            Fact::UnseenInferences => self.phases.miss(),
+            // These tell where the run ends, so a screen must read the profile again.
+            Fact::Phase(_) | Fact::Exited(_) => {}
             _ => return,
         }
 
@@ -236,16 +279,38 @@ impl Profile {
         *seen - 1
     }
 
+    /// Notes an inference that is outside the counted part, so that its time is not taken for a gap.
+    pub(crate) fn leave_out(&mut self, inference: &Inference) {
+        match inference.whole {
+            Some((start, _)) => self.phases.skip(start),
+            None => self.phases.miss(),
+        }
+    }
+
+    /// Takes the latest reading of resident memory as an inference arrives: its time, and its bytes.
+    pub(super) fn note_memory(&mut self, inference: &Inference, reading: (Timestamp, i64)) {
+        if let Some((during, _)) = extent(inference) {
+            self.memory_growth.add(during, reading);
+        }
+        if let Some(fresh) = &mut self.fresh {
+            fresh.note_memory(inference, reading);
+        }
+    }
+
     fn add_inference(&mut self, inference: &Inference, depths: Depths) {
         let network = &mut self.networks[inference.network.index()];
         let mut constants = None;
+        let mut layers_ns = 0_u64;
+        let mut has_kernels = false;
         for run in &inference.runs {
+            layers_ns = layers_ns.saturating_add(run.nanos);
             let Some(id) = run.layer else {
                 network.unattributed.add(run.nanos);
                 continue;
             };
             let layer = &mut self.layers[id.index()];
             layer.timings.add(run.nanos);
+            has_kernels |= layer.measure == Measure::Kernels;
             if layer.is_constant {
                 constants = Some(run.nanos.saturating_add(constants.unwrap_or(0)));
             }
@@ -262,13 +327,20 @@ impl Profile {
             self.layers[layer.index()].kernels[kernel].1.add(nanos);
         }
 
-        let Some((start, nanos)) = inference.whole else {
+        let Some((during, nanos)) = extent(inference) else {
+            network.incomplete_ns = network.incomplete_ns.saturating_add(layers_ns);
             network.incomplete += 1;
-            return;
+            return self.phases.miss();
         };
-        network.add_whole(inference, start, nanos);
+        network.add_whole(inference, during, nanos);
+        // A GPU's kernels overlap the step that waits for them. Other layers run one after another.
+        network.outside.add(match has_kernels {
+            true => uncovered(&inference.runs, during),
+            false => nanos.saturating_sub(layers_ns),
+        });
+        self.phases.add(during);
         if depths.points > 0 {
-            network.latency.push(start, nanos as f64, depths.points);
+            network.chart(during, nanos, depths.points);
             self.recent_runs += cost(inference);
             let newer = self
                 .recent

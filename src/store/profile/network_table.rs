@@ -28,12 +28,14 @@ pub struct NetworkTable {
     pub layers: Vec<LayerRow>,
     /// All the constants among `layers` as one, if there are several.
     pub(crate) constants: Option<LayerRow>,
+    /// The time inside whole inferences during which no layer was running, if there was any.
+    pub(crate) outside: Option<LayerRow>,
 }
 
 /// One layer's totals.
 #[derive(Clone, Debug, PartialEq, Default)]
 pub struct LayerRow {
-    /// Absent for the row of all constants, and for that of unattributed time.
+    /// Absent for the rows of all constants, of unattributed time, and of the time outside every layer.
     pub(crate) id: Option<LayerId>,
     /// The layer's full name, never shortened.
     pub name: Arc<str>,
@@ -48,11 +50,20 @@ pub struct LayerRow {
     /// Absent without switch records, and in a table that comes straight from the [`Profile`].
     pub cpu: Option<CpuTime>,
     pub(crate) kernels: Vec<(Arc<str>, Timing)>,
-    /// The layer's share of all layers' time, from 0 to 1. A layer that waits for a GPU has none.
+    /// The layer's share of its network's inference time, from 0 to 1. A layer that waits for a GPU has none.
     pub(crate) share: f64,
+    /// The same as a share of all layers' time, which is what the JSON calls `share`.
+    pub(crate) share_of_layers: f64,
 }
 
 impl LayerRow {
+    const OUTSIDE: &str = "(outside layers)";
+
+    /// Whether this is the row of the time outside every layer.
+    pub(crate) fn is_outside(&self) -> bool {
+        self.id.is_none() && &*self.name == Self::OUTSIDE
+    }
+
     /// A sort key that puts the longest of some time first. Waiting for a GPU is other layers' time, so it comes last.
     pub(crate) fn rank(&self, nanos: u64) -> Reverse<(bool, u64)> {
         Reverse((self.measure != Measure::Wait, nanos))
@@ -97,6 +108,7 @@ impl LayerRow {
                 .map(|(name, timings)| (Arc::clone(name), timings.totals()))
                 .collect(),
             share: 0.0,
+            share_of_layers: 0.0,
         }
     }
 
@@ -196,10 +208,20 @@ impl Profile {
             ));
         }
         let mut constants = Self::constants_row(network, &layers);
+        let outside_ns = network.outside.totals().total_ns;
+        let mut outside = (outside_ns > 0).then(|| LayerRow {
+            is_named: true,
+            ..LayerRow::of_several(LayerRow::OUTSIDE, LayerRow::OUTSIDE, &network.outside)
+        });
 
-        let total: f64 = layers.iter().map(|row| row.own_ns() as f64).sum();
-        for row in layers.iter_mut().chain(&mut constants) {
+        // Layers' totals include incomplete inferences. Shares must not pass 100%, even if layers overlap.
+        let in_layers: f64 = layers.iter().map(|row| row.own_ns() as f64).sum();
+        let in_inferences = network.inferences.totals().total_ns as f64;
+        let total =
+            (in_inferences + network.incomplete_ns as f64).max(in_layers + outside_ns as f64);
+        for row in layers.iter_mut().chain(&mut constants).chain(&mut outside) {
             row.share = row.own_ns() as f64 / total.max(1.0);
+            row.share_of_layers = row.own_ns() as f64 / in_layers.max(1.0);
         }
         Some(NetworkTable {
             id,
@@ -213,6 +235,7 @@ impl Profile {
             numbers: network.numbers,
             layers,
             constants,
+            outside,
         })
     }
 

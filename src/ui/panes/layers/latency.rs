@@ -1,4 +1,4 @@
-//! The latency chart: each inference's duration, over time.
+//! The latency chart: each inference's duration, over the time that it ran. A stall between two is blank.
 
 use ratatui::layout::Rect;
 use ratatui::text::Span;

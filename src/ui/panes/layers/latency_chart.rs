@@ -167,11 +167,10 @@ impl Latency {
         // timestamp.
         self.whole = data.with_target(|target_data| {
             let profile = &target_data.profile;
-            let (_, worst) = profile.slowest(table.id)?.whole?;
             let charted = profile.latency(table.id)?.window()?;
             let whole = profile.window(table.id)?;
             Some(Window {
-                end: whole.end.min(charted.end.plus(worst as i64)),
+                end: whole.end.min(charted.end),
                 ..whole
             })
         });
@@ -195,9 +194,24 @@ impl Latency {
             .excerpt
             .take_if(|excerpt| Some(excerpt.window) != chosen || excerpt.is_short);
         let plot = subject.look(&data.engine, |profile, network| {
-            Some(profile.latency(network)?.plot(window, columns))
+            // A summary of brief inferences is plotted only at its two ends. Plotting at twice the width keeps
+            // summaries narrower than a column, so that they leave no false gaps.
+            Some(profile.latency(network)?.plot(window, 2 * columns))
         });
-        self.columns = plot.unwrap_or_default().columns;
+        let halves = plot.unwrap_or_default().columns;
+        self.columns = halves.chunks(2).map(joined).collect();
         self.columns.resize(columns, None);
     }
+}
+
+fn joined(halves: &[Option<Column>]) -> Option<Column> {
+    halves
+        .iter()
+        .flatten()
+        .copied()
+        .reduce(|left, right| Column {
+            min: left.min.min(right.min),
+            max: left.max.max(right.max),
+            mean: left.mean.midpoint(right.mean),
+        })
 }

@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 use ratatui::text::Span;
 
-use super::lead::{self, Lead};
+use super::lead::{self, LEAST_TABLE, Lead};
 use super::listing::{BACKEND, KIND, LayerListing};
 use super::rows;
 use super::state::Layers;
@@ -18,9 +18,6 @@ use crate::ui::pane::{Input, Reply, TargetContext};
 use crate::ui::screen::Pane;
 use crate::ui::theme::{self, ACCENT, BAD, DIM, PENDING, STRONG};
 use crate::ui::widgets::canvas::{Canvas, filter_note, note};
-
-/// The sentences are cut to leave the table at least this many lines, with its headings.
-const LEAST_TABLE: usize = 4;
 
 fn why_empty(layers: &Layers, cx: &TargetContext<'_>) -> &'static str {
     let can_send = cx.target.abilities.timeline && cx.target.phase != Phase::Closed;
@@ -60,21 +57,17 @@ impl Layers {
     }
 }
 
-/// The text above and below the table, cut to leave room for it. The caveats get up to half of the pane.
 fn fitted_lead(overview: &Overview, cx: &TargetContext<'_>, area: Rect) -> Lead {
-    let mut lead = Lead::of(overview, cx, area.width.into());
-    let height = usize::from(area.height);
-    lead.caveats.truncate(height / 2);
-    let room = (height - lead.caveats.len()).saturating_sub(LEAST_TABLE);
-    lead.answers.truncate(room);
-    lead
+    Lead::of(overview, cx, area.width.into(), area.height.into())
 }
 
 /// How many lines would show everything. Filters and totals do not change this, so the layout keeps still.
 pub(crate) fn line_count(layers: &Layers, cx: &TargetContext<'_>, width: u16) -> Option<usize> {
     let listing = layers.listing.as_ref()?;
-    let lead = Lead::of(&listing.overview, cx, width.into());
-    let rows = listing.overview.table.layers.len().max(listing.items.len());
+    let lead = Lead::of(&listing.overview, cx, width.into(), usize::MAX);
+    let table = &listing.overview.table;
+    let rows = table.layers.len() + usize::from(table.outside.is_some());
+    let rows = rows.max(listing.items.len()).max(LEAST_TABLE - 1);
     Some(lead.answers.len() + 1 + rows + lead.caveats.len())
 }
 
@@ -96,6 +89,9 @@ pub(crate) fn handle(layers: &mut Layers, cx: &TargetContext<'_>, input: Input) 
 /// Opens the selected layer, or lists the layers of the selected total.
 fn open(layers: &mut Layers, data: &Data) -> Reply {
     if let Some(group) = layers.listed_groups().get(layers.groups.index) {
+        if group.is_outside {
+            return layers.open(None, data);
+        }
         let is_by_kind = layers.grouping == Some(Grouping::Kind);
         let prefix = if is_by_kind { KIND } else { BACKEND };
         let name = group.name.trim_end_matches(Measure::Wait.suffix());

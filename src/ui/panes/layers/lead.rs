@@ -4,17 +4,33 @@ use ratatui::text::{Line, Span};
 
 use super::state::Layers;
 use crate::query::tables::layers::cpu_caveat;
-use crate::query::{Overview, breakdown};
+use crate::query::whole_run::WholeRun;
+use crate::query::{Overview, breakdown, program};
 use crate::store::Target;
 use crate::ui::pane::TargetContext;
-use crate::ui::theme::{BAD, PENDING, STRONG};
+use crate::ui::theme::{BAD, DIM, PENDING, STRONG};
 use crate::ui::widgets::canvas::{note, wrap, wrap_figures};
 use crate::ui::widgets::plot;
 
 /// The summary sentences get one line for each this many lines of the screen, and at least two.
 const LINES_PER_ANSWER: u16 = 8;
+/// The sentences leave the table this many lines, with its headings. Caveats take some of those.
+pub(super) const LEAST_TABLE: usize = 6;
 
 const SHORT_RANGE: &str = "packets of this range have been evicted, so not all of its inferences are counted; --memory keeps more";
+
+/// How much a sentence matters. When room is short, sentences go whole, starting with the least important.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Importance {
+    Extra,
+    Hint,
+    Latencies,
+    Answer,
+    FirstAnswer,
+    WholeRun,
+}
+
+type Sentence = (Importance, Vec<Line<'static>>);
 
 /// The lines above and below a table.
 pub(super) struct Lead {
@@ -23,30 +39,89 @@ pub(super) struct Lead {
 }
 
 impl Lead {
-    pub(super) fn of(overview: &Overview, cx: &TargetContext<'_>, width: usize) -> Self {
-        let table = &overview.table;
+    /// The text for a pane of this size. It leaves room for the table, and the caveats get up to half of the pane.
+    pub(super) fn of(
+        overview: &Overview,
+        cx: &TargetContext<'_>,
+        width: usize,
+        height: usize,
+    ) -> Self {
+        let mut caveats = caveats(cx.target, overview, width);
+        if let Some(caveat) = overview.run.as_ref().and_then(WholeRun::caveat) {
+            caveats.extend(wrap(&caveat, "! ", width, BAD));
+        }
+        caveats.truncate(height / 2);
 
-        let most = usize::from(cx.console.body.height / LINES_PER_ANSWER).max(2);
-        let mut answers = Vec::new();
-        for (nth, answer) in overview.answers.iter().enumerate() {
-            let lines = wrap(answer, "", width, STRONG);
-            // The first two always show, since the slowest layers are among them.
-            if nth >= 2 && answers.len() + lines.len() > most {
-                break;
-            }
-            answers.extend(lines);
+        let mut sentences = whole_run(overview, cx, width);
+        sentences.extend(network(overview, cx, width));
+        let table = LEAST_TABLE
+            .min(height / 2)
+            .saturating_sub(caveats.len() / 2);
+        let room = (height - caveats.len()).saturating_sub(table);
+        while sentences
+            .iter()
+            .map(|(_, lines)| lines.len())
+            .sum::<usize>()
+            > room
+            && let Some(least) = (0..sentences.len())
+                .rev()
+                .min_by_key(|nth| sentences[*nth].0)
+        {
+            sentences.remove(least);
         }
-
-        let mut times = table.latencies() + ".";
-        if let Some(sentence) = breakdown::preparation(table.preparation) {
-            times = format!("{times} {sentence}");
-        }
-        answers.extend(wrap_figures(&times, width));
-        Self {
-            answers,
-            caveats: caveats(cx.target, overview, width),
-        }
+        let answers = sentences.into_iter().flat_map(|(_, lines)| lines).collect();
+        Self { answers, caveats }
     }
+}
+
+/// The sentences on the run as a whole, which come before those on one network.
+fn whole_run(overview: &Overview, cx: &TargetContext<'_>, width: usize) -> Vec<Sentence> {
+    let mut sentences = Vec::new();
+    if let Some(failure) = program::failure(cx.target) {
+        sentences.push((Importance::WholeRun, wrap(&failure, "", width, BAD.bold())));
+    }
+    let Some(run) = &overview.run else {
+        return sentences;
+    };
+
+    let summary = format!("{} {}", run.summary(), run.pace().unwrap_or_default());
+    sentences.push((Importance::WholeRun, wrap_figures(&summary, width)));
+    if run.is_much_between() {
+        let hint = match cx.data.snapshot.has_stacks || cx.target.abilities.stacks {
+            true => "Screen 6 shows what runs between inferences.",
+            false => "To see what runs between inferences, record with --timeline --stacks.",
+        };
+        sentences.push((Importance::Hint, wrap(hint, "", width, DIM)));
+    }
+    if let Some(leak) = run.leak() {
+        sentences.push((Importance::WholeRun, wrap(&leak, "", width, BAD)));
+    }
+    sentences
+}
+
+fn network(overview: &Overview, cx: &TargetContext<'_>, width: usize) -> Vec<Sentence> {
+    let most = usize::from(cx.console.body.height / LINES_PER_ANSWER).max(2);
+    let mut sentences = Vec::new();
+    let mut line_count = 0;
+    for (nth, answer) in overview.answers.iter().enumerate() {
+        let lines = wrap(answer, "", width, STRONG);
+        line_count += lines.len();
+        // The slowest layers are among the first two.
+        let importance = match nth {
+            0 => Importance::FirstAnswer,
+            1 => Importance::Answer,
+            _ if line_count > most => break,
+            _ => Importance::Extra,
+        };
+        sentences.push((importance, lines));
+    }
+
+    let mut times = overview.table.latencies() + ".";
+    if let Some(sentence) = breakdown::preparation(overview.table.preparation) {
+        times = format!("{times} {sentence}");
+    }
+    sentences.push((Importance::Latencies, wrap_figures(&times, width)));
+    sentences
 }
 
 /// The warnings that qualify a network's numbers, wrapped to go under them.

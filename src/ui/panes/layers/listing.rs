@@ -34,11 +34,19 @@ impl Default for Arrangement {
     }
 }
 
+/// Which of a network's rows a line shows.
+#[derive(Clone, Copy, Debug)]
+enum Place {
+    /// The index among the table's layers.
+    Layer(usize),
+    Constants,
+    Outside,
+}
+
 /// A line of the table.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Item {
-    /// The index among the table's layers; `None` for the row of all constants.
-    place: Option<usize>,
+    place: Place,
     /// The index of a kernel, if the line is one of that layer's kernels.
     pub(super) kernel: Option<usize>,
     /// The share of this layer and those above it.
@@ -79,10 +87,11 @@ impl LayerListing {
         let mut cumulative = 0.0;
         let mut widest_name = 0;
         for row in &rows {
-            let place = match row.id {
-                Some(id) => table.place_of(id),
-                None if row.kind.is_constant() => None,
-                None => Some(table.layers.len() - 1),
+            let place = match row.id.and_then(|id| table.place_of(id)) {
+                Some(index) => Place::Layer(index),
+                None if row.kind.is_constant() => Place::Constants,
+                None if row.is_outside() => Place::Outside,
+                None => Place::Layer(table.layers.len() - 1),
             };
             cumulative += row.share;
             let item = |kernel| Item {
@@ -125,8 +134,9 @@ impl LayerListing {
     pub(super) fn row(&self, item: Item) -> Option<&LayerRow> {
         let table = &self.overview.table;
         match item.place {
-            Some(place) => table.layers.get(place),
-            None => table.constants.as_ref(),
+            Place::Layer(index) => table.layers.get(index),
+            Place::Constants => table.constants.as_ref(),
+            Place::Outside => table.outside.as_ref(),
         }
     }
 }

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use ratatui::text::Line;
 
 use super::spread::Spread;
-use crate::model::{LayerId, units};
+use crate::model::{LayerId, Measure, units};
 use crate::query::tables::layers::{LayerColumns, LayerLine};
 use crate::query::{Overview, breakdown};
 use crate::store::{LayerRow, Timing};
@@ -97,9 +97,9 @@ impl LayerDetail {
         let row = &self.row;
         let mut lines = wrap(&row.name, "", width, STRONG);
         let backend = breakdown::backend_name(row);
-        let share = units::percent(row.share);
+        let share = breakdown::share_text(row.share, Measure::Work);
         let what = format!(
-            "{} on {backend}{}, with {share} of the time.",
+            "{} on {backend}{}, with {share}.",
             row.kind,
             row.measure.suffix()
         );

@@ -15,6 +15,8 @@ assert trace.ByteSize() == size, "some fields are not in the schema"
 
 tracks, stacks = {}, collections.defaultdict(list)
 found = {"processes": {}, "counters": collections.Counter(), "slices": {}, "instants": [], "annotations": {}}
+found.update(threads={}, samples=collections.Counter())
+interned = {}
 for packet in trace.packet:
     assert packet.trusted_packet_sequence_id
     if packet.HasField("track_descriptor"):
@@ -23,6 +25,22 @@ for packet in trace.packet:
         tracks[track.uuid] = track
         if track.HasField("process"):
             found["processes"][track.process.process_name] = track.process.pid
+        if track.HasField("thread"):
+            found["threads"][track.thread.tid] = track.thread.thread_name
+        continue
+    if packet.HasField("interned_data"):
+        assert packet.sequence_flags == packet.SEQ_INCREMENTAL_STATE_CLEARED
+        tables = {field.name: {item.iid: item for item in items} for field, items in packet.interned_data.ListFields()}
+        interned[packet.trusted_packet_sequence_id] = tables
+        continue
+    if packet.HasField("perf_sample"):
+        assert packet.HasField("timestamp")
+        tables, names = interned[packet.trusted_packet_sequence_id], [found["threads"][packet.perf_sample.tid]]
+        for iid in tables["callstacks"][packet.perf_sample.callstack_iid].frame_ids:
+            frame = tables["frames"][iid]
+            assert tables["mappings"][frame.mapping_id].path_string_ids[0] in tables["mapping_paths"]
+            names.append(tables["function_names"][frame.function_name_id].str.decode())
+        found["samples"][";".join(names)] += 1
         continue
     event = packet.track_event
     track, stack = tracks[event.track_uuid], stacks[event.track_uuid]

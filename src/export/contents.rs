@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use super::{ExportError, Format};
 use crate::engine::{Record, Tap};
 use crate::model::{
-    Activity, Cause, CountedPart, Fact, FindingKind, PacketNo, Report, Sample, TargetId, units,
+    Activity, Cause, Cost, CountedPart, Fact, FindingKind, PacketNo, Report, Sample, TargetId,
+    units,
 };
 use crate::store::{Target, TargetData};
 
@@ -52,7 +53,7 @@ impl Contents {
             Format::Spans => (self.spans, "spans"),
             Format::Folded => (self.stacks, "call stacks"),
             Format::Perfetto => (
-                self.samples + self.inferences + self.marks + self.spans,
+                self.samples + self.inferences + self.marks + self.spans + self.stacks,
                 "samples, inferences or marks",
             ),
             Format::Jsonl | Format::Pcapng => (self.packets, "packets"),
@@ -161,7 +162,7 @@ impl Tap for Tally {
             Fact::Inference(_) => contents.inferences += 1,
             Fact::Mark(_) => contents.marks += 1,
             Fact::Span(_) => contents.spans += 1,
-            Fact::Activity(_, _, Activity::Sampled(..)) => contents.stacks += 1,
+            Fact::Activity(_, _, Activity::Sampled(_, Cost::Sample)) => contents.stacks += 1,
             Fact::Finding(report) if contents.is_at_hole && report.kind == FindingKind::Missing => {
             }
             Fact::Finding(report) if report.kind.qualifies_numbers() => {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::contents::Contents;
+use super::report::activity::caveats;
 use super::sink::Sink;
 use crate::engine::Tap;
 use crate::query::functions::Functions;
@@ -21,7 +22,8 @@ pub(super) struct Folded {
 impl Tap for Folded {
     fn retire(&mut self, data: &TargetData) {
         let functions = Functions::of(data);
-        self.contents.lock().caveats.extend(functions.caveats());
+        let caveats = caveats(data, &functions);
+        self.contents.lock().caveats.extend(caveats);
 
         let mut lines = BTreeMap::<String, u64>::new();
         for (task, path, samples) in functions.all_paths() {
@@ -29,9 +31,12 @@ impl Tap for Folded {
                 Some(name) => name.replace(';', ":"),
                 None => format!("thread {}", task.thread),
             };
-            for id in path {
+            for frame in path {
                 line.push(';');
-                line += &functions.function(*id).short_name.replace(';', ":");
+                line += &functions
+                    .function(frame.function)
+                    .short_name
+                    .replace(';', ":");
             }
             *lines.entry(line).or_default() += samples;
         }

@@ -76,7 +76,7 @@ fn attach(
             contents: Arc::clone(contents),
         }),
         Format::Jsonl => engine.add_tap(packets::JsonLines::new(sink()?)),
-        Format::Perfetto => engine.add_tap(perfetto::Perfetto::new(sink()?)),
+        Format::Perfetto => engine.add_tap(perfetto::Perfetto::new(sink()?, Arc::clone(contents))),
         Format::Pcapng => engine.add_tap(packets::Pcapng::new(sink()?)?),
         Format::Apc => engine.add_tap(apc::Folder::new(draft)?),
     }

@@ -11,10 +11,11 @@ use crate::model::text::clean;
 use crate::model::{
     Abilities, CPU_TIME, Channel, Class, Command, ConnId, Counter, CounterId, CounterInfo,
     Direction, Fact, FindingKind, Identity, Invocation, KernelClock, Listing, Phase, ProgramExit,
-    Refusal, Selection, SeriesId, TimeBase, units,
+    Refusal, Sampling, Selection, SeriesId, TimeBase, units,
 };
 use crate::wire::process::{
-    Dialect, Note, Offer, PlaceReader, Type, read_activities, read_type, read_values,
+    Dialect, Note, Offer, PlaceReader, SAMPLE_PERIOD_NS, Type, read_activities, read_type,
+    read_values,
 };
 use crate::wire::{ByteOrder, Dissector, Packet, Reader, Result, Run};
 
@@ -86,7 +87,11 @@ impl Process {
             Note::Tracing { since_ns, tracing } => {
                 facts.tell(Fact::Tracing(since_ns, tracing));
                 if tracing.stacks {
-                    facts.tell(Fact::SamplesStacks(CPU_TIME));
+                    facts.tell(Fact::SamplesStacks(&Sampling {
+                        event: CPU_TIME.into(),
+                        period_ns: Some(SAMPLE_PERIOD_NS),
+                        is_ours: true,
+                    }));
                 }
             }
             Note::Usage(usage) => return facts.tell(Fact::Used(&usage)),

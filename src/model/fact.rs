@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     Activity, Arrival, Counter, Inference, Invocation, LayerId, LayerInfo, LayerKind, Machine,
     Mark, Measure, NetworkId, Observation, Operator, Place, Preparation, ProgramExit, Report,
-    Selection, SeriesId, Span, Task, TimeBase, Timestamp, Tracing, Usage,
+    Sampling, Selection, SeriesId, Span, Task, TimeBase, Timestamp, Tracing, Usage,
 };
 
 /// Who a target says it is. All text has been made safe to print.
@@ -154,8 +154,8 @@ pub enum Fact<'a> {
     UnseenInferences,
     Mark(&'a Mark),
     Span(&'a Span),
-    /// Call stacks will be sampled on the event of this name: `CPU_TIME`, or another such as cycles.
-    SamplesStacks(&'a str),
+    /// Call stacks will be sampled in this way.
+    SamplesStacks(&'a Sampling),
     Machine(Machine),
     /// In call stacks, this number stands for this place and is not an address. Stacks may use it before it is told of.
     Place(u64, &'a Place),

@@ -38,10 +38,9 @@ pub(crate) use namesakes::Namesakes;
 pub use operator::{Operator, TensorShape};
 pub use part::CountedPart;
 pub(crate) use process::{
-    Activity, CPU_TIME, Cost, Departure, KERNEL_BIT, Machine, Mapping, Place, Processor,
-    SourceFrame,
+    Activity, CPU_TIME, Cost, Departure, KERNEL_BIT, Machine, Mapping, Place, Processor, Sampling,
 };
-pub use process::{MappedFile, Task};
+pub use process::{MappedFile, SourceFrame, Task};
 pub(crate) use quantity::Quantity;
 pub(crate) use sample_table::{LANES, Lanes, SampleTable};
 pub(crate) use timeline::{Inference, KernelRun, LayerInfo, Mark, Measure, Preparation};

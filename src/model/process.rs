@@ -12,6 +12,17 @@ pub(crate) const KERNEL_BIT: u64 = 1 << 63;
 /// The name of the event that call stacks are usually sampled on.
 pub(crate) const CPU_TIME: &str = "CPU time";
 
+/// How call stacks are sampled.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sampling {
+    /// The name of the event that triggers a sample: `CPU_TIME`, or another such as cycles.
+    pub(crate) event: String,
+    /// The CPU time between two samples, if the event is a clock with a fixed period.
+    pub(crate) period_ns: Option<u64>,
+    /// Our own sampler takes them. Its stacks come from unwind tables, and hold the numbers of places.
+    pub(crate) is_ours: bool,
+}
+
 /// A thread, with the process that it is part of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Task {
@@ -117,9 +128,9 @@ pub struct Place {
 
 /// A function that an instruction belongs to, and where that is in the source. All text is clean.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct SourceFrame {
+pub struct SourceFrame {
     /// Demangled.
-    pub(crate) function: Arc<str>,
+    pub function: Arc<str>,
     pub(crate) file: Option<Arc<str>>,
     pub(crate) line: Option<u32>,
 }

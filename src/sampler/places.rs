@@ -221,8 +221,16 @@ fn name_all(batches: &Receiver<Vec<Unnamed>>, mut symbols: Symbols, output: &Out
         {
             let module = modules.entry(Arc::clone(&code));
             let module = module.or_insert_with(|| load(&code, id.is_kernel, &mut symbols));
+            // `--symbols` finds a file by its build id, which `/proc` and kernels before 5.12 do not give.
+            let file = match module.as_deref().and_then(Module::build_id) {
+                Some(build_id) if code.file.build_id.is_none() => Arc::new(MappedFile {
+                    path: code.file.path.clone(),
+                    build_id: Some(build_id.into()),
+                }),
+                _ => Arc::clone(&code.file),
+            };
             let mut place = Place {
-                file: Arc::clone(&code.file),
+                file,
                 frames: module
                     .as_ref()
                     .map_or_else(Vec::new, |module| module.frames(offset, &mapped)),

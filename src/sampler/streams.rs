@@ -12,9 +12,8 @@ use super::ring::{Ring, page_size};
 use super::tree::Tree;
 use super::{now, unwind};
 use crate::model::{ProcessId, Task, ThreadId, Timestamp, Tracing};
+use crate::wire::process::SAMPLE_PERIOD_NS;
 
-/// 1 kHz of each thread's CPU time.
-const SAMPLE_PERIOD_NS: u64 = 1_000_000;
 /// A stack for every page fault would slow a program that touches much memory several times over.
 /// The number is prime, so that it does not fall in step with buffers whose sizes are powers of two.
 pub(super) const FAULTS_PER_SAMPLE: u64 = 101;

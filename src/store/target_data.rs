@@ -94,7 +94,7 @@ impl TargetData {
                 let in_stacks = self.stacks.apply(*task, *time, *activity);
                 return self.threads.apply(*task, *time, *activity).and(in_stacks);
             }
-            Fact::SamplesStacks(event) => self.stacks.expect_samples(event),
+            Fact::SamplesStacks(sampling) => self.stacks.expect_samples(sampling),
             Fact::Place(address, place) => return self.stacks.add_place(*address, place),
             Fact::Machine(machine) => self.stacks.set_machine(*machine),
             Fact::KernelSymbols(text) => return self.stacks.add_kernel_symbols(text),

@@ -1,20 +1,23 @@
 //! Reads from an ELF file its symbols, its layout, and what identifies its build.
 
 use std::ffi::OsStr;
-use std::fs::{File, OpenOptions};
+use std::fs::{File, Metadata, OpenOptions};
 use std::io::{self, BufReader};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use gimli::RunTimeEndian;
 use nix::libc;
 use object::read::elf::{ElfFile, FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{
     Architecture, Endianness, FileKind, Object, ObjectSection, ReadCache, ReadRef, SectionKind, elf,
 };
+use parking_lot::Mutex;
 
+use super::debug_info::{DebugInfo, SECTIONS, Sections};
 use super::symbol_table::{Symbol, Table};
 use crate::model::Processor;
 
@@ -46,6 +49,13 @@ pub(super) struct Elf {
     architecture: Architecture,
     segments: Vec<Segment>,
     crc: OnceLock<Option<u32>>,
+    dwarf: Sections,
+    debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
+}
+
+/// A file's modification time, in nanoseconds since 1970.
+pub(super) fn modified_ns(metadata: &Metadata) -> i128 {
+    i128::from(metadata.mtime()) * 1_000_000_000 + i128::from(metadata.mtime_nsec())
 }
 
 /// Opens only a regular file that has contents, because the path comes from a capture.
@@ -128,6 +138,17 @@ impl Elf {
                 address: header.p_vaddr(endian).into(),
                 alignment: header.p_align(endian).into(),
             });
+        let dwarf_section = |id: gimli::SectionId| {
+            let range = file.section_by_name(id.name())?.compressed_file_range();
+            Some((id, range.ok()?))
+        };
+        let dwarf = Sections {
+            ranges: SECTIONS.into_iter().filter_map(dwarf_section).collect(),
+            endian: match endian {
+                Endianness::Little => RunTimeEndian::Little,
+                Endianness::Big => RunTimeEndian::Big,
+            },
+        };
         let debug_link = file.gnu_debuglink().ok().flatten();
         Some(Self {
             path: path.into(),
@@ -142,7 +163,24 @@ impl Elf {
             architecture: file.architecture(),
             segments: segments.collect(),
             crc: OnceLock::new(),
+            dwarf,
+            debug_info: OnceLock::new(),
         })
+    }
+
+    pub(super) fn has_dwarf(&self) -> bool {
+        self.dwarf.are_usable()
+    }
+
+    /// The file's DWARF, which is read at the first call. Absent if the file has been rebuilt since it was opened.
+    pub(super) fn debug_info(&self) -> Option<&Mutex<DebugInfo>> {
+        let read = || {
+            let file = open_regular(&self.path).filter(|_| self.has_dwarf())?;
+            let debug_info = DebugInfo::read(&file, &self.dwarf)?;
+            let is_unchanged = modified_ns(&file.metadata().ok()?) == self.modified_ns;
+            is_unchanged.then(|| Mutex::new(debug_info))
+        };
+        self.debug_info.get_or_init(read).as_ref()
     }
 
     pub(super) fn processor(&self) -> Option<Processor> {

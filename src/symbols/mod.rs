@@ -2,6 +2,7 @@
 //!
 //! This is the only reader of ELF files. It can be slow, so it must never run on the ingest path.
 
+mod debug_info;
 mod elf;
 mod names;
 mod symbol_table;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use self::elf::Elf;
+use self::elf::{Elf, modified_ns};
 pub(crate) use self::names::differences;
 pub use self::names::{demangle, short_name};
 use self::symbol_table::Table;
@@ -39,6 +40,8 @@ pub enum Source {
     OtherBuild,
     /// No such ELF file is here.
     NotFound,
+    /// Our sampler found no name, and the file has no build id by which a copy could be recognised later.
+    Unidentified,
 }
 
 /// What a capture shows of a mapped file that has no build id. A file that is found must fit it.
@@ -79,32 +82,48 @@ pub struct Module {
     pub source: Source,
     /// Files of one build, such as a stripped library and its debug file.
     files: Vec<Arc<Elf>>,
+    /// The one of `files` that gives inlined functions and lines.
+    with_dwarf: Option<Arc<Elf>>,
     kernel: Table,
 }
 
 impl Module {
-    /// The start and the raw name of the function at an offset in the file, or at an address of the kernel.
+    /// The functions at an offset in the file, or at an address of the kernel, innermost first. Empty if it has no name.
     /// `mapped` is the range of the file that the process mapped around that offset.
-    pub fn find(&self, offset: u64, mapped: &Range<u64>) -> Option<(u64, &[u8])> {
+    pub fn frames(&self, offset: u64, mapped: &Range<u64>) -> Vec<SourceFrame> {
+        let without_source = |function| SourceFrame {
+            function,
+            file: None,
+            line: None,
+        };
         let with_code = self.files.iter().find(|file| file.has_code);
         let Some(layout) = with_code.or(self.files.first()) else {
-            return self.kernel.find(offset);
+            return Vec::from_iter(self.kernel.name(offset).map(without_source));
         };
-        let address = layout.address_of(offset, mapped)?;
-        self.files
-            .iter()
-            .rev()
-            .find_map(|file| file.table.find(address))
+        let Some(address) = layout.address_of(offset, mapped) else {
+            return Vec::new();
+        };
+
+        let symbol_at = |address| {
+            let mut files = self.files.iter().rev();
+            files.find_map(|file| file.table.name(address))
+        };
+        let mut frames = match self.with_dwarf.as_deref().and_then(Elf::debug_info) {
+            Some(debug_info) => debug_info.lock().frames(address, &symbol_at),
+            None => Vec::new(),
+        };
+        if frames.is_empty() {
+            frames.extend(symbol_at(address).map(without_source));
+        }
+        frames
     }
 
-    /// The functions at an offset, innermost first. Empty if there is no name for it. See [`find`](Self::find).
-    pub(crate) fn frames(&self, offset: u64, mapped: &Range<u64>) -> Vec<SourceFrame> {
-        let found = self.find(offset, mapped);
-        Vec::from_iter(found.map(|(_, symbol)| SourceFrame::named(&demangle(symbol))))
+    pub(crate) fn build_id(&self) -> Option<&[u8]> {
+        self.files.first()?.build_id.as_deref()
     }
 
-    fn is_unstripped(&self) -> bool {
-        self.files.iter().any(|elf| elf.is_unstripped)
+    fn has_dwarf(&self) -> bool {
+        self.files.iter().any(|elf| elf.has_dwarf())
     }
 }
 
@@ -130,6 +149,10 @@ impl Symbols {
             folders,
             ..Self::default()
         }
+    }
+
+    pub(crate) fn has_folders(&self) -> bool {
+        !self.folders.is_empty()
     }
 
     /// The symbols of `file`. This may read files, and so can take long.
@@ -158,14 +181,14 @@ impl Symbols {
         Arc::clone(self.kernel.insert(Arc::new(Module {
             source: Source::Verified,
             files: Vec::new(),
+            with_dwarf: None,
             kernel: Table::of_kernel(lines),
         })))
     }
 
     fn open(&mut self, path: &Path) -> Option<Arc<Elf>> {
         let metadata = path.metadata().ok()?;
-        let modified_ns =
-            i128::from(metadata.mtime()) * 1_000_000_000 + i128::from(metadata.mtime_nsec());
+        let modified_ns = modified_ns(&metadata);
         let version = (metadata.ino(), metadata.len(), modified_ns);
         if self
             .files
@@ -182,6 +205,7 @@ impl Symbols {
         let mut module = Module {
             source: Source::NotFound,
             files: Vec::new(),
+            with_dwarf: None,
             kernel: Table::default(),
         };
         let mut build_id = file.build_id.clone();
@@ -205,13 +229,13 @@ impl Symbols {
             build_id.clone_from(&elf.build_id);
             module.files.push(elf);
             if build_id.is_none()
-                || module.is_unstripped() && module.files.iter().any(|elf| elf.has_code)
+                || module.has_dwarf() && module.files.iter().any(|elf| elf.has_code)
             {
                 break;
             }
         }
 
-        if !module.is_unstripped() {
+        if !module.has_dwarf() {
             let debug = self
                 .debug_by_build_id(build_id.as_deref())
                 .or_else(|| self.debug_by_link(module.files.first()?, &file.path));
@@ -220,7 +244,16 @@ impl Symbols {
             }
             module.files.extend(debug);
         }
+        let mut files = module.files.iter();
+        module.with_dwarf = files.find(|elf| self.wants_dwarf_of(elf)).cloned();
         module
+    }
+
+    /// The system's debug files give only their symbols, unless the user has asked for that folder.
+    /// They are large and compressed: unpacking libc's would cost more than all the sampling of a short run.
+    fn wants_dwarf_of(&self, elf: &Elf) -> bool {
+        let is_in = |folder: &PathBuf| elf.path.starts_with(folder);
+        elf.has_dwarf() && (!elf.path.starts_with(DEBUG_FOLDER) || self.folders.iter().any(is_in))
     }
 
     fn debug_folders(&self) -> impl Iterator<Item = &Path> {

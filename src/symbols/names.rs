@@ -4,12 +4,15 @@ use rustc_hash::FxHashMap;
 
 use crate::model::text::clean;
 
+const ANONYMOUS: &str = "(anonymous namespace)::";
+
 /// Demangles a C++ or Rust name, and leaves any other as it is. Control characters are escaped.
 pub fn demangle(symbol: &[u8]) -> String {
     /// A longer name could take long to expand, and would be cut anyway.
     const LONGEST: usize = 4096;
     // A version, as in `clock_gettime@@GLIBC_2.17`, is no part of the name.
     let symbol = &symbol[..memchr::memchr(b'@', symbol).unwrap_or(symbol.len())];
+    let symbol = without_clone_suffix(symbol);
     let demangled = || {
         let text = str::from_utf8(symbol).ok()?;
         let mut name = Bounded(String::new());
@@ -28,6 +31,27 @@ pub fn demangle(symbol: &[u8]) -> String {
         Some(name.0).filter(|name| !name.is_empty())
     };
     demangled().map_or_else(|| clean(symbol), |name| clean(name.as_bytes()))
+}
+
+/// A compiler splits and copies functions, and names the pieces as in `parse.cold` or `parse.constprop.0`.
+/// They are all one function to the reader, and DWARF calls them so.
+fn without_clone_suffix(symbol: &[u8]) -> &[u8] {
+    const KINDS: [&[u8]; 7] = [
+        b"cold",
+        b"constprop",
+        b"isra",
+        b"llvm",
+        b"localalias",
+        b"lto_priv",
+        b"part",
+    ];
+    let is_suffix = |dot: &usize| {
+        let kind = symbol[dot + 1..].split(|byte| *byte == b'.').next();
+        // Two dots stand for `::` in Rust's older symbols.
+        *dot > 0 && symbol[dot - 1] != b'.' && kind.is_some_and(|kind| KINDS.contains(&kind))
+    };
+    let end = memchr::memchr_iter(b'.', symbol).find(is_suffix);
+    &symbol[..end.unwrap_or(symbol.len())]
 }
 
 /// Stops a demangler once it has written more than is kept.
@@ -52,7 +76,7 @@ impl std::fmt::Write for Bounded {
 
 /// A demangled name without its parameters, template arguments and return type.
 pub fn short_name(name: &str) -> String {
-    let name = name.replace("(anonymous namespace)::", "");
+    let name = name.replace(ANONYMOUS, "");
     // Rust's `<Type as Trait>::method` has what matters inside its brackets.
     if let Some((owner, method)) = name
         .strip_prefix('<')
@@ -80,6 +104,7 @@ pub fn short_name(name: &str) -> String {
 /// For demangled names with the same short name: the first few template arguments or parameters that set each apart.
 pub(crate) fn differences(names: &[&str]) -> Vec<String> {
     const MOST: usize = 3;
+    let names = Vec::from_iter(names.iter().map(|name| name.replace(ANONYMOUS, "")));
     let parts: Vec<Vec<_>> = names
         .iter()
         .map(|name| {
@@ -185,6 +210,9 @@ mod tests {
             "core::fmt::write"
         );
         assert_eq!(demangle(b"f"), "f");
+        assert_eq!(demangle(b"f.constprop.0.cold"), "f");
+        assert_eq!(demangle(b"_Z1fv.part.0"), "f()");
+        assert_eq!(demangle(b"main.partition"), "main.partition");
         assert_eq!(demangle(b"f@@GLIBC_2.17"), "f");
         assert_eq!(demangle(b"_Z1fv@GLIBCXX_3.4"), "f()");
         assert_eq!(demangle(b"_Z\x1b"), "_Z\\u{1b}");

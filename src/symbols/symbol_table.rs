@@ -1,5 +1,11 @@
 //! Functions by address, from an ELF file or from kallsyms.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::demangle;
 use crate::model::KERNEL_BIT;
 
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +22,8 @@ pub(super) struct Table {
     pub(super) symbols: Vec<Symbol>,
     /// Names, each ended by a NUL.
     pub(super) text: Vec<u8>,
+    /// By start address, so that each name is demangled once.
+    demangled: Mutex<FxHashMap<u64, Arc<str>>>,
 }
 
 impl Table {
@@ -44,23 +52,34 @@ impl Table {
         table
     }
 
-    /// Sorts by address. Of several names for one address, keeps the one with the fewest leading underscores: `malloc` and not `__libc_malloc`.
+    /// Sorts by address. Of several names for one address, keeps the one with the fewest leading underscores, and
+    /// then the shortest: `malloc` and not `__libc_malloc`.
     pub(super) fn sort(&mut self) {
-        let text = &self.text;
-        let underscores = |symbol: &Symbol| {
-            text.iter()
-                .skip(symbol.name)
-                .take(4)
-                .take_while(|byte| **byte == b'_')
-                .count()
+        let obscurity = |symbol: &Symbol| {
+            let name = self.text.iter().skip(symbol.name).take(64);
+            let underscores = name.clone().take_while(|byte| **byte == b'_').count();
+            (
+                underscores,
+                name.take_while(|byte| !b"\0@".contains(byte)).count(),
+            )
         };
-        self.symbols
-            .sort_by_key(|symbol| (symbol.start, symbol.size == 0, underscores(symbol)));
+        self.symbols.sort_by(|a, b| {
+            let by_place = (a.start, a.size == 0).cmp(&(b.start, b.size == 0));
+            by_place.then_with(|| obscurity(a).cmp(&obscurity(b)))
+        });
         self.symbols.dedup_by_key(|symbol| symbol.start);
     }
 
+    /// The demangled name of the function that holds `address`.
+    pub(super) fn name(&self, address: u64) -> Option<Arc<str>> {
+        let (start, symbol) = self.find(address)?;
+        let mut demangled = self.demangled.lock();
+        let name = demangled.entry(start);
+        Some(Arc::clone(name.or_insert_with(|| demangle(symbol).into())))
+    }
+
     /// The start and the name of the function that holds `address`.
-    pub(super) fn find(&self, address: u64) -> Option<(u64, &[u8])> {
+    fn find(&self, address: u64) -> Option<(u64, &[u8])> {
         /// A symbol without a size is cut off here, since the next may be far away in another kernel module.
         const LONGEST_UNSIZED: u64 = 64 << 10;
         let below = self

@@ -98,6 +98,7 @@ fn is_useful(app: &App, action: Action) -> bool {
         }
         (Action::Timeline, Screen::Console | Screen::Layers) => abilities.timeline,
         (Action::Timeline, _) => false,
+        (Action::Stacks, _) => abilities.stacks,
         (Action::SamplerPackets, _) => data.snapshot.sampler_totals.0 > 0,
         (Action::Freeze, _) => data.is_live && data.target().is_some(),
         (_, Screen::Compare) => true,

@@ -242,7 +242,7 @@ impl Default for Keymap {
                 ['0' => A::FitAll] "all" "count the whole capture again";
             },
             section! { "Function table", Panes(&[Pane::Functions]),
-                [Enter => A::Open] "open" "go to its calls, or list a module's or a thread's functions";
+                [Enter => A::Open] "open" "go to its calls, or list the functions of a module, thread or process";
             },
             section! { "Callers and callees", Panes(&[Pane::Calls]),
                 [Enter => A::Open] "go" "go to the function under the cursor";
@@ -257,8 +257,13 @@ impl Default for Keymap {
             },
             section! { "Functions", Panes(Screen::Functions.panes()),
                 ['/' => A::Filter] "search" "search by name, or module:libc.so.6";
+                ['S' => A::Stacks] "sampling" "switch the sampling of call stacks on or off";
+                ['c' => A::Metric] "" "rank by CPU time, by page faults or by waiting";
+                ['w' => A::Phase] "" "count the whole run, the time between inferences, inferences or start-up";
+                ['u' => A::Code] "" "charge costs to all code, to user code or to the application's";
                 ['v' => A::Modules] "modules" "totals by module; again for the functions";
                 ['b' => A::Threads] "threads" "totals by thread, with CPU times; again for the functions";
+                ['P' => A::Processes] "" "totals by process; again for the functions";
                 ['o' => A::Sort] "sort" "sort by total, or by self";
                 ['0' => A::FitAll] "all" "count every sample again";
             },

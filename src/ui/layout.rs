@@ -109,14 +109,14 @@ fn charts(charts: &Charts, focus: Pane, body: Rect) -> Vec<Rect> {
 }
 
 fn functions(functions: &FunctionsState, focus: Pane, body: Rect) -> Vec<Rect> {
-    let Some(digest) = functions.digest().filter(|digest| digest.samples() > 0) else {
+    let Some(digest) = functions.digest().filter(|digest| digest.cost() > 0) else {
         return vec![body];
     };
     let flame_height = match focus {
         Pane::Functions if functions.lists_groups() => return vec![body],
         Pane::Flame if body.height < TALL => body.height,
         _ if body.height < TALL => 0,
-        // Two more lines say what the selected box is.
+        // Two more lines have the legend, and say what the selected box is.
         _ => framed_height(digest.flame_height + 2).min(body.height / 2),
     };
 

@@ -56,6 +56,19 @@ impl App {
         Ok(())
     }
 
+    pub(super) fn toggle_stacks(&mut self) -> Outcome {
+        // The snapshot may be frozen, so ask the engine.
+        let data = &self.cx.data;
+        let was_on = data.with_target(|stored| Some(stored.target.tracing.stacks)) == Some(true);
+        self.send(&Command::Stacks(!was_on))?;
+        self.say(if was_on {
+            "stopped sampling call stacks"
+        } else {
+            "sampling call stacks"
+        });
+        Ok(())
+    }
+
     pub(super) fn edit_period(&mut self) -> Outcome {
         let period = units::period(self.view()?.choice.period);
         let data = &self.cx.data;

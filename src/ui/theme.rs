@@ -31,6 +31,11 @@ pub(crate) const HEADER_BYTES: Style = role(5);
 const EVEN_FIELD_BYTES: Style = role(6);
 const SERIES: [Style; 4] = [role(7), GOOD, PENDING, role(8)];
 
+/// The flame graph's boxes, by whose code they are.
+pub(crate) const APPLICATION_CODE: Style = GOOD;
+pub(crate) const LIBRARY_CODE: Style = SERIES[0];
+pub(crate) const KERNEL_CODE: Style = PENDING;
+
 /// Each role's colour, and what marks the role where there is no colour.
 /// Yellow, white and black are not used: each vanishes on a light or a dark background.
 const PALETTE: [(Style, Color, Modifier); 9] = [

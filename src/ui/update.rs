@@ -86,6 +86,7 @@ impl App {
             Action::Stop => self.send(&Command::stop())?,
             Action::RequestDirectory => self.send(&Command::List)?,
             Action::Timeline => self.toggle_timeline()?,
+            Action::Stacks => self.toggle_stacks()?,
             Action::Freeze => self.toggle_freeze(),
             Action::Match(way) => self.find_again(way)?,
             Action::Copy => {

@@ -55,7 +55,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "elf" => {
             let module = Symbols::default().module(&MappedFile { path: file_of(bytes).into(), build_id: None }, &Default::default());
             for offset in (0..0x2000).step_by(0x100) {
-                _ = module.find(offset, &(0..0x2000));
+                _ = module.frames(offset, &(0..0x2000));
             }
         }
         "names" => _ = symbols::short_name(&symbols::demangle(bytes)),

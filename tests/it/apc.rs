@@ -3,6 +3,7 @@
 mod documents;
 pub mod frames;
 mod functions;
+mod inlined;
 mod joined;
 mod large;
 mod profiles;

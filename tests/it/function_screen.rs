@@ -102,7 +102,7 @@ fn functions_threads_the_flame_graph_and_spans_look_as_they_did() {
         for (name, keys) in [
             ("table", "6j"),
             ("threads", "b"),
-            ("flame", "bFjj"),
+            ("flame", "bFjjj"),
             ("spans", "2h"),
         ] {
             insta::assert_snapshot!(
@@ -125,7 +125,7 @@ fn callers_lead_to_their_own_rows_and_the_whole_name_is_copied() {
     );
     console
         .press("\r\r")
-        .shows("self 0, total 60")
+        .shows("self 0, total 60.0 ms")
         .shows("from main")
         .shows("to   copy");
 }
@@ -155,17 +155,20 @@ fn the_flame_graph_zooms_and_searches_by_keys_and_mouse() {
     console
         .press("6F")
         .point(CLICK, "draw")
-        .shows("30 samples (30.0%)")
+        .shows("30.0 ms (30.0%)")
         .shows("inflate");
     console
         .point(CLICK, "draw")
         .shows("zoomed to draw")
         .lacks("inflate");
     console.press("/copy\r").shows("25.0% match");
-    console.press("n").shows("self 10: copy").lacks("zoomed");
     console
-        .press("\x1bgjl")
-        .shows("90 samples (90.0%), self 0: main");
+        .press("n")
+        .shows("self 10.0 ms: copy")
+        .lacks("zoomed");
+    console
+        .press("\x1bgjj")
+        .shows("90.0 ms (90.0%), self 0: main");
     console
         .press("G+")
         .shows("zoomed to codec::inflate")
@@ -182,7 +185,7 @@ fn one_key_shows_the_functions_of_a_span_and_esc_goes_back() {
         .shows("30 samples of 100")
         .lacks("inflate");
     console.press("\x1bw").shows("paint 30");
-    console.press("6").shows("100 samples:");
+    console.press("6").shows("100 samples (100 ms):");
 }
 
 #[test]
@@ -297,8 +300,11 @@ fn the_charts_choose_a_range_that_functions_follow() {
     console
         .press("2+m6")
         .shows("range 0.0250s to 0.0750s")
-        .shows("50 samples:");
-    console.press("0").shows("100 samples:").lacks("range");
+        .shows("50 samples (50.0 ms):");
+    console
+        .press("0")
+        .shows("100 samples (100 ms):")
+        .lacks("range");
 }
 
 #[test]
@@ -347,7 +353,7 @@ proptest! {
 
     #[test]
     fn no_keys_panic_on_functions_and_spans(
-        keys in "[266FFjjklhgGzfownNHL0+/vbmyc \t\r\r\x1b⇞⇟-]{80}",
+        keys in "[266FFjjklhgGzfownNHL0+/vbmycuPS \t\r\r\x1b⇞⇟-]{80}",
         size in (0_u16..160, 0_u16..50),
     ) {
         exercise::press(read_frames(&frames()), &format!("6{keys}"), size);

@@ -21,7 +21,7 @@ fn dispatch_tabs_hints_help_and_sentences_follow_a_replaced_keymap() {
     let mut console = Console::new(&engine, 100, 30);
     let keys = [
         ("layers-screen", '9'),
-        ("filter", 'S'),
+        ("filter", 'Q'),
         ("back", 'X'),
         ("prompt-accept", '!'),
         ("mark-range", 'M'),
@@ -29,8 +29,8 @@ fn dispatch_tabs_hints_help_and_sentences_follow_a_replaced_keymap() {
     console.app.set_keymap(rebound(&keys).unwrap());
 
     console.shows(" 9 Layers ").press("3").lacks("╭ Latency");
-    console.press("9").shows("╭ Latency").shows(" S filter ");
-    console.press("Snonesuch").shows("! keeps the filter");
+    console.press("9").shows("╭ Latency").shows(" Q filter ");
+    console.press("Qnonesuch").shows("! keeps the filter");
     console
         .press("!")
         .shows("No layer matches. X clears the filter.");
@@ -39,7 +39,7 @@ fn dispatch_tabs_hints_help_and_sentences_follow_a_replaced_keymap() {
     console.press("c").shows("M chooses a range of it");
     console
         .press("?")
-        .shows("  S              filter by name")
+        .shows("  Q              filter by name")
         .shows("X closes");
 }
 

@@ -6,6 +6,7 @@ mod armnn_captures;
 mod armnn_host;
 mod armnn_wire;
 mod breakdown;
+mod causes;
 mod charts;
 mod clients;
 mod commands;

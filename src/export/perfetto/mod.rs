@@ -1,19 +1,24 @@
-//! A Perfetto trace: a counter track per series, inferences with their layers inside, spans, marks and holes.
+//! A Perfetto trace: a counter track per series, inferences with their layers inside, spans, marks, holes and samples.
 
 mod schema;
+mod stacks;
 
 use std::io;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use prost::Message;
 use prost::bytes::Bytes;
 use rustc_hash::FxHashMap;
 
+use super::contents::Contents;
 use super::sink::Sink;
 use crate::engine::Tap;
 use crate::model::{
-    Fact, Inference, LayerId, LayerRun, Measure, PacketNo, Sample, Span, TargetId, Timestamp, units,
+    Activity, Cost, Fact, Inference, LayerId, LayerRun, Measure, PacketNo, Sample, Span, TargetId,
+    Timestamp, units,
 };
+use crate::query::functions::SampleLog;
 use crate::query::tables::counters::estimate_suffix;
 use crate::store::{Profile, Target, TargetData, Window};
 
@@ -29,18 +34,22 @@ const MAX_TRACKS_OF_A_LANE: usize = 256;
 pub(super) struct Perfetto {
     trace: Trace,
     targets: FxHashMap<TargetId, Tracks>,
+    /// Collects the warnings that are printed after the export.
+    contents: Arc<Mutex<Contents>>,
 }
 
 struct Trace {
     sink: Sink,
     last_uuid: u64,
+    /// Sequence 1 has the tracks and their events. The later ones have samples.
+    last_sequence: u32,
     /// From the trace's first event to its last.
     window: Option<Window>,
     /// Reused, so that an event costs no allocation.
     event: TracePacket,
 }
 
-/// The uuids of a target's tracks.
+/// The uuids of a target's tracks, and its samples.
 #[derive(Default)]
 struct Tracks {
     root: u64,
@@ -52,6 +61,7 @@ struct Tracks {
     lanes: FxHashMap<Arc<str>, Vec<(u64, Timestamp)>>,
     /// The annotations that all of a layer's slices have.
     layers: FxHashMap<Option<LayerId>, Vec<Bytes>>,
+    samples: SampleLog,
 }
 
 impl Trace {
@@ -66,8 +76,25 @@ impl Trace {
             track_descriptor,
             ..TracePacket::default()
         };
-        prost::encoding::message::encode(schema::PACKET, &packet, &mut self.sink.bytes);
+        self.put(&packet);
         self.last_uuid
+    }
+
+    fn put(&mut self, packet: &TracePacket) {
+        prost::encoding::message::encode(schema::PACKET, packet, &mut self.sink.bytes);
+        self.sink.write_if_full();
+    }
+
+    /// Widens the trace's window to `time`, and returns that as a packet's timestamp.
+    #[inline]
+    fn stamp(&mut self, time: Timestamp) -> u64 {
+        let moment = Window {
+            start: time,
+            end: time,
+        };
+        self.window = Some(self.window.map_or(moment, |window| window.union(moment)));
+        // Perfetto has no negative times; a gator capture can start just before its origin.
+        time.0.max(0) as u64
     }
 
     /// Declares a track of slices or instants under `parent_uuid`.
@@ -87,14 +114,7 @@ impl Trace {
         kind: i32,
         fill: impl FnOnce(&mut TrackEvent),
     ) {
-        let moment = Window {
-            start: time,
-            end: time,
-        };
-        self.window = Some(self.window.map_or(moment, |window| window.union(moment)));
-
-        // Perfetto has no negative times; a gator capture can start just before its origin.
-        self.event.timestamp = Some(time.0.max(0) as u64);
+        self.event.timestamp = Some(self.stamp(time));
         let event = self.event.track_event.get_or_insert_default();
         event.r#type = kind;
         event.track_uuid = track;
@@ -127,7 +147,7 @@ impl Trace {
 }
 
 impl Perfetto {
-    pub(crate) fn new(sink: Sink) -> Self {
+    pub(crate) fn new(sink: Sink, contents: Arc<Mutex<Contents>>) -> Self {
         let event = TracePacket {
             trusted_packet_sequence_id: 1,
             ..TracePacket::default()
@@ -136,10 +156,12 @@ impl Perfetto {
             trace: Trace {
                 sink,
                 last_uuid: 0,
+                last_sequence: 1,
                 window: None,
                 event,
             },
             targets: FxHashMap::default(),
+            contents,
         }
     }
 
@@ -198,6 +220,22 @@ impl Perfetto {
         *free_from = span.end;
         let times = (span.start, span.nanos());
         trace.slice(*track, &[&span.name], &[], times, |_| {});
+    }
+
+    fn threads_and_samples(&mut self, data: &TargetData) {
+        if data.stacks.is_empty() && data.threads.cpu_times().next().is_none() {
+            return;
+        }
+        let samples = std::mem::take(&mut self.tracks(&data.target).0.samples);
+        if samples.dropped > 0 {
+            let dropped = units::count(samples.dropped, "sample");
+            self.contents.lock().caveats.push(format!(
+                "the last {dropped} of call stacks did not fit in the trace; choose a part with --from and --to"
+            ));
+        }
+        let named = samples.name(data);
+        self.trace.declare_threads(data, &named);
+        self.trace.write_samples(&named);
     }
 
     /// Shows the findings that qualify the numbers as spans. They have no timestamps, so each covers the whole trace.
@@ -322,11 +360,16 @@ impl Tap for Perfetto {
                 self.trace.write(mark.time, track, schema::INSTANT, fill);
             }
             Fact::Span(span) => self.span(&target_data.target, span),
+            Fact::Activity(task, time, Activity::Sampled(stack, Cost::Sample)) => {
+                let (tracks, _) = self.tracks(&target_data.target);
+                tracks.samples.add(*task, *time, stack);
+            }
             _ => {}
         }
     }
 
     fn retire(&mut self, target_data: &TargetData) {
+        self.threads_and_samples(target_data);
         self.holes(&target_data.target);
         self.targets.remove(&target_data.target.id);
     }

@@ -2,10 +2,10 @@
 
 use crate::export::document::{Document, Table};
 use crate::model::{FindingKind, units};
-use crate::query::functions::{Functions, Within};
+use crate::query::functions::{Code, Functions, Metric, Tasks, WAITS_NEED, Within};
 use crate::query::tables::CellKind::{Name, Number};
 use crate::query::tables::{activity, cpu};
-use crate::store::TargetData;
+use crate::store::{RunPhase, TargetData};
 
 /// Without `--top`, a ranking that can have thousands of rows is cut to this many.
 const DEFAULT_ROWS: usize = 20;
@@ -20,6 +20,7 @@ pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
     if let Some(caveat) = cpu::caveat("spans", spans.iter().map(|row| (row.cpu, row.count))) {
         document.caveat(caveat);
     }
+    add_causes(document, data, &functions, top);
     add_functions(document, data, &functions, top);
 
     let threads = functions.threads(&data.threads);
@@ -34,14 +35,80 @@ pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
 }
 
 /// The warnings that go beside the tables of functions.
-pub(super) fn caveats(data: &TargetData, functions: &Functions) -> Vec<String> {
+pub(crate) fn caveats(data: &TargetData, functions: &Functions) -> Vec<String> {
     let mut caveats = functions.caveats();
+    caveats.extend(functions.sampler_caveats(
+        &data.threads,
+        data.target.tracing,
+        data.part.skip > 0,
+    ));
     for finding in &data.target.findings {
-        if finding.kind == FindingKind::UnalignedClock && !data.stacks.is_empty() {
+        if matches!(
+            finding.kind,
+            FindingKind::UnalignedClock | FindingKind::LostRecords
+        ) && !data.stacks.is_empty()
+        {
             caveats.push(finding.message.clone());
         }
     }
     caveats
+}
+
+/// Short tables for what layer timings cannot show: the work between inferences, page faults and waits.
+fn add_causes(document: &mut Document, data: &TargetData, functions: &Functions, top: usize) {
+    /// A function is listed if it has at least one part in this many of the cost.
+    const NOTABLE: u64 = 50;
+    let between = Within {
+        phase: Some(RunPhase::Between),
+        code: Code::Application,
+        ..Within::default()
+    };
+    let waits = functions.first_view(Metric::Waits);
+    let faults = functions.first_view(Metric::PageFaults);
+    let mut tables = vec![
+        ("What ran between inferences", between),
+        ("What caused page faults", faults),
+    ];
+    if waits.phase.is_some() {
+        let inside = Within {
+            phase: Some(RunPhase::Inference),
+            ..waits.clone()
+        };
+        tables.push(("Where threads waited between inferences", waits));
+        tables.push(("Where threads waited inside inferences", inside));
+    } else {
+        tables.push(("Where threads waited", waits));
+    }
+
+    for (heading, within) in tables {
+        let spots = functions.hot_spots(&within, &data.threads);
+        let whole = spots.iter().map(|spot| spot.cost).sum();
+        if whole == 0 {
+            continue;
+        }
+        document.heading(heading);
+        let cost = functions.describe(within.metric, whole);
+        document.sentence(match (within.metric, within.tasks) {
+            (Metric::Samples, _) => {
+                format!("{cost}. Each function includes the libraries that it calls.")
+            }
+            (Metric::PageFaults, _) => format!("About {cost}."),
+            (Metric::Waits, Tasks::InferenceThreads) => {
+                format!("{cost}, on the threads that run inferences.")
+            }
+            (Metric::Waits, _) => format!("{cost}, on all threads together."),
+        });
+        let notable = spots.iter().enumerate();
+        let notable = notable.take_while(|(nth, spot)| *nth == 0 || spot.cost >= whole / NOTABLE);
+        let listed = notable.map(|(_, spot)| spot).take(top.min(MOST_LISTED));
+        let schema = activity::hot_spots(functions, within.metric, whole);
+        document.table(Table::of(&schema, listed));
+    }
+
+    if functions.is_ours() && functions.whole(Metric::Waits) == 0 && !data.target.tracing.waits {
+        document.heading("Where threads waited");
+        document.caveat(WAITS_NEED);
+    }
 }
 
 fn add_functions(document: &mut Document, data: &TargetData, functions: &Functions, top: usize) {
@@ -52,11 +119,15 @@ fn add_functions(document: &mut Document, data: &TargetData, functions: &Functio
     }
     document.heading("Functions");
     let modules = Functions::busiest(&functions.modules(&all), samples);
-    document.sentence(format!("{}: {modules}.", units::count(samples, "sample")));
+    let mut count = units::count(samples, "sample");
+    if functions.period_ns().is_some() {
+        count += &format!(" ({})", functions.describe(Metric::Samples, samples));
+    }
+    document.sentence(format!("{count}: {modules}."));
     for caveat in caveats(data, functions) {
         document.caveat(caveat);
     }
-    let schema = activity::functions(functions, samples);
+    let schema = activity::functions(functions, Metric::Samples, samples);
     document.table(Table::top(&schema, &functions.rows(&all), top));
 
     let layers = functions.by_layer().into_iter();
@@ -76,17 +147,19 @@ fn inside(
     top: usize,
 ) -> Table {
     let most = top.min(MOST_LISTED);
+    let amount = |samples| functions.amount(Metric::Samples, samples);
     let mut lines = Vec::new();
     for (name, within) in parts.take(most) {
         let samples = functions.samples(&within);
-        lines.push(vec![name, samples.to_string(), String::new()]);
+        lines.push(vec![name, amount(samples), String::new()]);
         let rows = functions.rows(&within);
         for row in rows.iter().filter(|row| row.own > 0).take(most) {
-            let name = format!("- {}", functions.function(row.id).short_name);
+            let name = format!("- {}", functions.function(row.id).label());
             let share = units::percent(row.own as f64 / samples as f64);
-            lines.push(vec![name, row.own.to_string(), share]);
+            lines.push(vec![name, amount(row.own), share]);
         }
     }
-    let columns = vec![(Name, heading), (Number, "samples"), (Number, "share")];
+    let cost = activity::cost_title(functions, Metric::Samples);
+    let columns = vec![(Name, heading), (Number, cost), (Number, "share")];
     Table::new(columns, lines)
 }

@@ -148,8 +148,8 @@ fn whole_run(data: &TargetData) -> Value {
 }
 
 fn function_rows(functions: &Functions, within: &Within, top: usize) -> Vec<JsonRow> {
-    let schema = activity::functions(functions, functions.samples(within));
-    schema.json_rows(&functions.rows(within), top)
+    let schema = activity::functions(functions, within.metric, functions.samples(within));
+    schema.json_rows(&functions.rows_of_any_cost(within), top)
 }
 
 fn network(table: &NetworkTable, profile: &Profile) -> Value {

@@ -1,6 +1,6 @@
 //! The report: everything that is known about each target, once the target has ended.
 
-mod activity;
+pub(super) mod activity;
 mod counters;
 pub(super) mod json;
 mod networks;

@@ -1,15 +1,19 @@
 //! Computes everything that the Functions screen shows. This runs on a worker thread, and holds the engine's lock only to copy the samples.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::{FlameNode, Function, FunctionId, FunctionRow, Functions, ThreadRow, Within};
+use super::{
+    Code, FlameLabel, FlameNode, Function, FunctionId, FunctionRow, Functions, Metric, Tasks,
+    ThreadRow, Within, ranked,
+};
 use crate::engine::Shared;
-use crate::model::{LayerId, NetworkId, TargetId, ThreadId};
+use crate::model::{LayerId, NetworkId, ProcessId, TargetId, ThreadId};
 use crate::query::{Subject, TargetExcerpt};
-use crate::store::{Profile, TargetData, Threads};
+use crate::store::{Profile, RunPhase, TargetData, Threads};
 use crate::symbols::Symbols;
 
 /// Identifies a layer by name, because its id differs between the store and a [`TargetExcerpt`] of it.
@@ -49,10 +53,13 @@ fn namesakes(profile: &Profile, network: NetworkId, name: &str) -> impl Iterator
     ids.filter(move |id| profile.layer_name(Some(*id)) == name)
 }
 
-/// What the user has narrowed the samples to. The default is all of them.
+/// What the user has chosen to count: a [`Within`] that holds for every excerpt of the target.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Scope {
-    pub(crate) thread: Option<ThreadId>,
+    pub(crate) metric: Metric,
+    pub(crate) code: Code,
+    pub(crate) tasks: Tasks,
+    pub(crate) phase: Option<RunPhase>,
     pub(crate) layer: Option<LayerChoice>,
     pub(crate) span: Option<Arc<str>>,
 }
@@ -75,7 +82,6 @@ pub(crate) struct Request {
 pub(crate) struct Named {
     /// The stacks' change counter when the snapshot was taken, which tells whether it is out of date.
     pub(crate) edition: u64,
-    pub(crate) samples: u64,
     pub(crate) caveats: Vec<String>,
     pub(crate) threads: Threads,
     pub(crate) functions: Functions,
@@ -91,8 +97,12 @@ pub(crate) struct Digest {
     pub(crate) named: Arc<Named>,
     pub(crate) rows: Vec<FunctionRow>,
     pub(crate) modules: Vec<(Arc<str>, u64)>,
-    /// Every thread, even if the scope names one.
+    /// Every thread, whichever tasks the scope names.
     pub(crate) threads: Vec<ThreadRow>,
+    /// The cost of each of `threads` that has one.
+    pub(crate) thread_costs: FxHashMap<ThreadId, u64>,
+    /// The cost of each process, whichever tasks the scope names.
+    pub(crate) processes: Vec<(ProcessId, u64)>,
     /// The flame graph's nodes. There is always a root.
     pub(crate) flame: Vec<FlameNode>,
     /// The number of rows in the flame graph.
@@ -116,17 +126,25 @@ impl Request {
             .get(self.target)?
             .symbol_folders
             .clone();
-        let (edition, raw, threads) = self.look(engine, |data| {
+        let (edition, raw, threads, tracing, skip) = self.look(engine, |data| {
             let stacks = &data.stacks;
-            (stacks.edition(), stacks.copy(), data.threads.clone())
+            let (tracing, skip) = (data.target.tracing, data.part.skip);
+            (
+                stacks.edition(),
+                stacks.copy(),
+                data.threads.clone(),
+                tracing,
+                skip,
+            )
         })?;
 
         let mut symbols = self.symbols.lock();
         let functions = Functions::name(raw, symbols.get_or_insert_with(|| Symbols::new(folders)));
+        let mut caveats = functions.caveats();
+        caveats.extend(functions.sampler_caveats(&threads, tracing, skip > 0));
         Some(Named {
             edition,
-            samples: functions.samples(&Within::default()),
-            caveats: functions.caveats(),
+            caveats,
             threads,
             functions,
         })
@@ -148,20 +166,30 @@ impl Request {
 
         let functions = &named.functions;
         let mut within = Within {
-            thread: None,
+            metric: self.scope.metric,
+            code: self.scope.code,
+            tasks: Tasks::All,
+            phase: self.scope.phase,
             layer,
             span: self.scope.span.clone(),
         };
-        let threads = functions.threads_within(&named.threads, &within);
-        within.thread = self.scope.thread;
+        let by_task = functions.by_task(&within);
+        let processes = ranked(by_task.iter().map(|(task, cost)| (task.process, *cost)));
+        let thread_costs =
+            FxHashMap::from_iter(by_task.iter().map(|(task, cost)| (task.thread, *cost)));
+        let mut threads = functions.threads_within(&named.threads, &within);
+        if within.metric != Metric::Samples {
+            threads.sort_by_key(|row| Reverse(thread_costs.get(&row.task.thread).copied()));
+        }
+        within.tasks = self.scope.tasks;
 
         let mut callers = Neighbours::default();
         let mut callees = Neighbours::default();
-        for ((caller, callee), samples) in functions.calls(&within) {
-            callers.entry(callee).or_default().push((caller, samples));
-            callees.entry(caller).or_default().push((callee, samples));
+        for ((caller, callee), cost) in functions.calls(&within) {
+            callers.entry(callee).or_default().push((caller, cost));
+            callees.entry(caller).or_default().push((callee, cost));
         }
-        let flame = functions.flame(&within);
+        let flame = functions.flame(&within, &named.threads);
         Some(Digest {
             excerpt: self.excerpt,
             scope: self.scope,
@@ -170,6 +198,8 @@ impl Request {
             flame_height: flame.iter().map(|node| node.depth + 1).max().unwrap_or(0),
             flame,
             threads,
+            thread_costs,
+            processes,
             callers,
             callees,
             named,
@@ -178,23 +208,34 @@ impl Request {
 }
 
 impl Digest {
-    /// How many samples are in the scope.
-    pub(crate) fn samples(&self) -> u64 {
+    /// The whole cost of the scope.
+    pub(crate) fn cost(&self) -> u64 {
         self.flame[0].total
     }
 
-    /// `samples` as a share of all the samples in the scope.
-    pub(crate) fn share(&self, samples: u64) -> f64 {
-        samples as f64 / self.samples().max(1) as f64
+    /// `cost` as a share of the scope's.
+    pub(crate) fn share(&self, cost: u64) -> f64 {
+        cost as f64 / self.cost().max(1) as f64
+    }
+
+    /// `cost` as a time or a count, by the scope's metric.
+    pub(crate) fn amount(&self, cost: u64) -> String {
+        self.named.functions.amount(self.scope.metric, cost)
+    }
+
+    /// A process's name and id. Its name is that of its first thread.
+    pub(crate) fn process_name(&self, process: ProcessId) -> String {
+        let name = self.named.threads.name(ThreadId(process.0));
+        format!("{}[{process}]", name.map_or("", |name| name))
     }
 
     pub(crate) fn function(&self, id: FunctionId) -> &Function {
         self.named.functions.function(id)
     }
 
-    /// The function of a flame graph's node; absent for the root.
+    /// The function of a flame graph's node; absent for the root and for threads.
     pub(crate) fn function_at(&self, node: usize) -> Option<&Function> {
-        Some(self.function(self.flame[node].function?))
+        Some(self.function(self.flame[node].function()?))
     }
 
     /// The nodes from the root down to this one.
@@ -208,15 +249,14 @@ impl Digest {
     /// The node here that matches `node` of `other` or, if there is none, its nearest caller that does.
     pub(crate) fn counterpart(&self, other: &Self, node: usize) -> usize {
         let mut ours = 0;
-        for wanted in other
-            .path_to(node)
-            .into_iter()
-            .filter_map(|node| other.function_at(node))
-        {
-            let is_wanted = |child: &&usize| {
-                self.function_at(**child)
-                    .is_some_and(|function| function.is_same(wanted))
-            };
+        for theirs in other.path_to(node).into_iter().skip(1) {
+            let is_wanted =
+                |child: &&usize| match (&self.flame[**child].label, &other.flame[theirs].label) {
+                    (FlameLabel::Function(id), FlameLabel::Function(wanted)) => {
+                        self.function(*id).is_same(other.function(*wanted))
+                    }
+                    (label, wanted) => label == wanted,
+                };
             match self.flame[ours].children.iter().find(is_wanted) {
                 Some(child) => ours = *child,
                 None => break,

@@ -1,62 +1,68 @@
-//! Turns the addresses of call stacks into functions.
+//! Turns the addresses of call stacks into functions and source lines.
+//!
+//! A gator capture has real addresses, which are looked up in the files that its processes mapped. Our own sampler's
+//! stacks have the numbers of [`Place`]s, which the recording itself names.
 
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::function::{Frame, Function, FunctionId, LineId, Names, Origin, SourceLine};
 use crate::model::text::clean;
-use crate::model::{KERNEL_BIT, MappedFile, Mapping, ProcessId, Timestamp};
-use crate::store::{Context, CountedStacks};
-use crate::symbols::{Evidence, Module, Source, Symbols, demangle, differences, short_name};
+use crate::model::{KERNEL_BIT, MappedFile, Mapping, Place, ProcessId, SourceFrame, Timestamp};
+use crate::store::CountedStacks;
+use crate::symbols::{Evidence, Module, Source, Symbols, differences, short_name};
 
-pub(super) const KERNEL: &str = "[kernel]";
+const KERNEL: &str = "[kernel]";
 const UNKNOWN: &str = "[unknown]";
 /// The most call sites of one mapping that are checked against a file. Each check reads from the file.
 const MAX_CALLS: usize = 64;
 
-/// A function's index in one `Functions`. It means nothing in another: compare those by module and name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct FunctionId(pub(super) u32);
-
-/// A function, or one address that has no symbol. All text is safe to print.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Function {
-    /// Demangled and whole, or else as in `libc.so.6+0x8f3a0`.
-    pub name: Arc<str>,
-    /// Without parameters and template arguments.
-    pub short_name: Arc<str>,
-    /// Its file's name, or `[kernel]`.
-    pub module: Arc<str>,
-    /// Whether a symbol was found.
-    pub is_named: bool,
-    /// Where its module's names come from.
-    pub source: Source,
+/// What all the functions of one file, or of the kernel, have in common.
+struct Owner {
+    module: Arc<str>,
+    origin: Origin,
+    source: Source,
 }
 
-impl Function {
-    /// Whether it is the same function as one of another `Functions`.
-    pub(crate) fn is_same(&self, other: &Self) -> bool {
-        self.name == other.name && self.module == other.module
+impl Owner {
+    /// `None` is the kernel.
+    fn of(file: Option<&MappedFile>, source: Source) -> Self {
+        let (module, origin) = match file {
+            None => (KERNEL.into(), Origin::Kernel),
+            Some(file) => match module_name(file) {
+                name if name.starts_with('[') => (name, Origin::Library),
+                name => (name, Origin::of_file(&file.path)),
+            },
+        };
+        Self {
+            module,
+            origin,
+            source,
+        }
     }
 }
 
-/// Looks up the function of each address, and caches the answers.
+/// Looks up the functions of each address, and caches the answers.
 pub(super) struct Namer<'a> {
     stacks: &'a CountedStacks,
     symbols: &'a mut Symbols,
+    has_places: bool,
     calls: FxHashMap<*const Mapping, Vec<u64>>,
-    /// By mapping, not by path, since a program can be rebuilt between two runs. `None` is the kernel.
-    modules: FxHashMap<Option<*const Mapping>, (Arc<str>, Arc<Module>)>,
-    /// A cache for the address space in `memory`. `None` is an address that no mapping contains.
-    by_address: FxHashMap<u64, Option<FunctionId>>,
+    /// By mapping, not by path, since a program can be rebuilt between two runs.
+    mapped_modules: FxHashMap<*const Mapping, Arc<Module>>,
+    place_modules: FxHashMap<Arc<MappedFile>, Arc<Module>>,
+    kernel: Option<Arc<Module>>,
+    /// Each address's frames, innermost first, in the address space in `memory`. Empty if no mapping contains it.
+    by_address: FxHashMap<u64, Vec<Frame>>,
     /// A process, and the time that identifies one version of its memory map.
     memory: Option<(ProcessId, Timestamp)>,
-    /// By module and start address, so that each name is demangled once.
-    by_start: FxHashMap<(*const Module, u64), FunctionId>,
     /// By the names of module and function, so that a function has one row however often its file was mapped.
     by_name: FxHashMap<(Arc<str>, Arc<str>), FunctionId>,
-    functions: Vec<Function>,
+    line_ids: FxHashMap<SourceLine, LineId>,
+    names: Names,
 }
 
 fn offset_in(mapping: &Mapping, address: u64) -> u64 {
@@ -69,7 +75,7 @@ fn offset_in(mapping: &Mapping, address: u64) -> u64 {
 fn call_sites(stacks: &CountedStacks) -> FxHashMap<*const Mapping, Vec<u64>> {
     let mut calls = FxHashMap::<_, Vec<u64>>::default();
     let mut seen = FxHashSet::default();
-    for (context, _) in &stacks.counts {
+    for (context, _) in &stacks.costs {
         let (process, era) = (context.task.process, context.era);
         let addresses = stacks.addresses.of(context.stack).iter();
         let user = addresses.filter(|address| *address & KERNEL_BIT == 0);
@@ -99,49 +105,56 @@ impl<'a> Namer<'a> {
         Self {
             stacks,
             symbols,
+            has_places: stacks.samplings.iter().any(|sampling| sampling.is_ours),
             calls: call_sites(stacks),
-            modules: FxHashMap::default(),
+            mapped_modules: FxHashMap::default(),
+            place_modules: FxHashMap::default(),
+            kernel: None,
             by_address: FxHashMap::default(),
             memory: None,
-            by_start: FxHashMap::default(),
             by_name: FxHashMap::default(),
-            functions: Vec::new(),
+            line_ids: FxHashMap::default(),
+            names: Names::default(),
         }
     }
 
-    /// Fills `path` with at least one function, outermost first.
-    pub(super) fn name_stack(&mut self, context: &Context, path: &mut Vec<FunctionId>) {
-        let memory = Some((context.task.process, context.era));
-        if self.memory != memory {
-            self.memory = memory;
+    /// At least one frame, outermost first. `era` identifies the version of the process's memory map.
+    pub(super) fn name_stack(
+        &mut self,
+        process: ProcessId,
+        era: Timestamp,
+        addresses: &[u64],
+    ) -> Vec<Frame> {
+        if self.memory.replace((process, era)) != Some((process, era)) && !self.has_places {
             self.by_address = FxHashMap::default();
         }
 
-        path.clear();
-        for &address in self.stacks.addresses.of(context.stack) {
-            let function = match self.by_address.get(&address) {
-                Some(known) => *known,
-                None => {
-                    let function = self.name_address(context, address);
-                    self.by_address.insert(address, function);
-                    function
-                }
-            };
+        let mut path = Vec::new();
+        for &address in addresses {
+            if !self.by_address.contains_key(&address) {
+                let frames = match self.has_places {
+                    true => self.name_place(address),
+                    false => self.name_address(process, era, address),
+                };
+                self.by_address.insert(address, frames);
+            }
             // A caller outside all code is junk from a function without a frame pointer.
-            let Some(function) = function else { break };
-            path.push(function);
+            match &self.by_address[&address][..] {
+                [] => break,
+                frames => path.extend_from_slice(frames),
+            }
         }
         if path.is_empty() {
-            path.push(self.add(UNKNOWN.into(), UNKNOWN.into(), false, Source::NotFound));
+            path.push(self.unknown());
         }
         path.reverse();
+        path
     }
 
-    /// The functions, by id. Where short names are equal, as for instances of a template,
-    /// each gets the part of its full name that differs.
-    pub(super) fn finish(mut self) -> Vec<Function> {
+    /// Where short names are equal, as for instances of a template, each gets the part of its full name that differs.
+    pub(super) fn finish(mut self) -> Names {
         let mut namesakes = FxHashMap::<_, Vec<_>>::default();
-        for function in &mut self.functions {
+        for function in &mut self.names.functions {
             let label = (
                 Arc::clone(&function.module),
                 Arc::clone(&function.short_name),
@@ -158,106 +171,131 @@ impl<'a> Namer<'a> {
                 }
             }
         }
-        self.functions
+        self.names
     }
 
-    /// The name and the symbols of the file that was mapped at `time`, or else of the kernel.
-    fn module(&mut self, mapped: Option<&(Timestamp, Mapping)>) -> (Arc<str>, Arc<Module>) {
-        let key = mapped.map(|(_, mapping)| std::ptr::from_ref(mapping));
-        let module = self.modules.entry(key).or_insert_with(|| {
-            let Some((time, mapping)) = mapped else {
-                return (
-                    KERNEL.into(),
-                    self.symbols.kernel(&self.stacks.kernel_symbols),
-                );
-            };
-            let machine = self.stacks.machine;
+    fn name_place(&mut self, number: u64) -> Vec<Frame> {
+        // The sampler names places on another thread, so a stack can arrive before the names in it.
+        let Some(place) = self.stacks.places.get(&number) else {
+            return vec![self.unknown()];
+        };
+        let Place {
+            file,
+            offset,
+            mapped,
+            frames,
+        } = &**place;
+        let is_user = number & KERNEL_BIT == 0;
+        let owner = |source| Owner::of(is_user.then_some(file), source);
+
+        if frames.is_empty() && file.build_id.is_none() {
+            return self.add(&owner(Source::Unidentified), &[], *offset);
+        }
+        // The sampler has searched this machine already, so only the user's folders can have more names.
+        if !frames.is_empty() || !self.symbols.has_folders() {
+            return self.add(&owner(Source::Verified), frames, *offset);
+        }
+        let module = self.place_modules.entry(Arc::clone(file));
+        let module = module.or_insert_with(|| self.symbols.module(file, &Evidence::default()));
+        let module = Arc::clone(module);
+        self.look_up(&owner(module.source), &module, *offset, mapped)
+    }
+
+    fn name_address(&mut self, process: ProcessId, era: Timestamp, address: u64) -> Vec<Frame> {
+        let stacks = self.stacks;
+        if address & KERNEL_BIT != 0 {
+            let load = || self.symbols.kernel(&stacks.kernel_symbols);
+            let module = Arc::clone(self.kernel.get_or_insert_with(load));
+            return self.look_up(&Owner::of(None, module.source), &module, address, &(0..0));
+        }
+
+        let Some((time, mapping)) = stacks.maps.find(process, era, address) else {
+            return Vec::new();
+        };
+        let key = std::ptr::from_ref(mapping);
+        let module = self.mapped_modules.entry(key).or_insert_with(|| {
             let evidence = Evidence {
-                processor: machine.processor,
+                processor: stacks.machine.processor,
                 // A mapping from before the capture has a made-up time below 0.
-                mapped_ns: machine
-                    .wall_origin_ns
+                mapped_ns: (stacks.machine.wall_origin_ns)
                     .map(|origin| origin.saturating_add(time.0.max(0))),
-                calls: self
-                    .calls
-                    .remove(&std::ptr::from_ref(mapping))
-                    .unwrap_or_default(),
+                calls: self.calls.remove(&key).unwrap_or_default(),
             };
-            (
-                module_name(&mapping.file),
-                self.symbols.module(&mapping.file, &evidence),
-            )
+            self.symbols.module(&mapping.file, &evidence)
         });
-        module.clone()
+        let module = Arc::clone(module);
+        let owner = Owner::of(Some(&mapping.file), module.source);
+        let mapped = mapping.offset..offset_in(mapping, mapping.end);
+        self.look_up(&owner, &module, offset_in(mapping, address), &mapped)
     }
 
-    fn name_address(&mut self, context: &Context, address: u64) -> Option<FunctionId> {
-        if let Some(place) = self.stacks.places.get(&address) {
-            let module = module_name(&place.file);
-            return Some(match place.frames.last() {
-                Some(frame) => {
-                    self.add(module, Arc::clone(&frame.function), true, Source::Verified)
-                }
-                None => {
-                    let name = format!("{module}+{:#x}", place.offset);
-                    self.add(module, name.into(), false, Source::Verified)
-                }
-            });
-        }
-        let (mapped, offset, range) = if address & KERNEL_BIT == 0 {
-            let mapped = self
-                .stacks
-                .maps
-                .find(context.task.process, context.era, address)?;
-            let mapping = &mapped.1;
-            (
-                Some(mapped),
-                offset_in(mapping, address),
-                mapping.offset..offset_in(mapping, mapping.end),
-            )
-        } else {
-            (None, address, 0..0)
-        };
-
-        let (name, module) = self.module(mapped);
-        let Some((start, symbol)) = module.find(offset, &range) else {
-            let place = format!("{name}+{offset:#x}");
-            return Some(self.add(name, place.into(), false, module.source));
-        };
-
-        let place = (Arc::as_ptr(&module), start);
-        if let Some(known) = self.by_start.get(&place) {
-            return Some(*known);
-        }
-        let function = self.add(name, demangle(symbol).into(), true, module.source);
-        self.by_start.insert(place, function);
-        Some(function)
-    }
-
-    fn add(
+    fn look_up(
         &mut self,
-        module: Arc<str>,
-        name: Arc<str>,
-        is_named: bool,
-        source: Source,
-    ) -> FunctionId {
-        *self
-            .by_name
-            .entry((module, name))
-            .or_insert_with_key(|(module, name)| {
-                self.functions.push(Function {
-                    name: Arc::clone(name),
-                    short_name: if is_named {
-                        short_name(name).into()
-                    } else {
-                        Arc::clone(name)
-                    },
-                    module: Arc::clone(module),
-                    is_named,
-                    source,
-                });
-                FunctionId(self.functions.len() as u32 - 1)
+        owner: &Owner,
+        module: &Module,
+        offset: u64,
+        mapped: &Range<u64>,
+    ) -> Vec<Frame> {
+        self.add(owner, &module.frames(offset, mapped), offset)
+    }
+
+    /// Numbers the functions and the lines of one address. If it has none, its offset stands in for a function.
+    fn add(&mut self, owner: &Owner, found: &[SourceFrame], offset: u64) -> Vec<Frame> {
+        if found.is_empty() {
+            let name = format!("{}+{offset:#x}", owner.module);
+            return vec![self.frame(owner, &SourceFrame::named(&name), false)];
+        }
+        let frames = Vec::from_iter(found.iter().map(|frame| self.frame(owner, frame, true)));
+        for inlined in &frames[..frames.len() - 1] {
+            self.names.functions[inlined.function.index()].is_inlined = true;
+        }
+        frames
+    }
+
+    fn unknown(&mut self) -> Frame {
+        let owner = Owner {
+            module: UNKNOWN.into(),
+            origin: Origin::Library,
+            source: Source::NotFound,
+        };
+        self.frame(&owner, &SourceFrame::named(UNKNOWN), false)
+    }
+
+    fn frame(&mut self, owner: &Owner, found: &SourceFrame, is_named: bool) -> Frame {
+        let Names { functions, lines } = &mut self.names;
+        let key = (Arc::clone(&owner.module), Arc::clone(&found.function));
+        let function = *self.by_name.entry(key).or_insert_with(|| {
+            let name = Arc::clone(&found.function);
+            let short_name = match is_named {
+                true => short_name(&name).into(),
+                false => Arc::clone(&name),
+            };
+            let is_borrowed = owner.origin == Origin::Application
+                && Origin::is_library_code(&short_name, found.file.as_deref());
+            functions.push(Function {
+                name,
+                short_name,
+                module: Arc::clone(&owner.module),
+                is_named,
+                source: owner.source,
+                is_inlined: false,
+                origin: if is_borrowed {
+                    Origin::Library
+                } else {
+                    owner.origin
+                },
+            });
+            FunctionId(functions.len() as u32 - 1)
+        });
+
+        let line = found.file.clone().zip(found.line).map(|(path, number)| {
+            let known = self.line_ids.entry(SourceLine { path, number });
+            *known.or_insert_with_key(|line| {
+                lines.push(line.clone());
+                LineId(lines.len() as u32 - 1)
             })
+        });
+        Frame { function, line }
     }
 }
 

@@ -5,43 +5,106 @@ use std::sync::Arc;
 
 use super::cpu;
 use super::schema::CellKind::{Name, Number};
-use super::schema::{Schema, blank, data, or_dash, plain, share, time};
-use crate::query::functions::{FunctionRow, Functions, ThreadRow};
+use super::schema::{Cell, Schema, blank, cell, data, or_dash, plain, share, text, time};
+use crate::query::functions::{FunctionRow, Functions, HotSpot, Metric, SourceLine, ThreadRow};
 use crate::store::SpanTotal;
 
-/// Shares are of `samples`.
-pub(crate) fn functions(functions: &Functions, samples: u64) -> Schema<'_, FunctionRow> {
+/// Costs are in `metric`, and shares are of `whole`.
+pub(crate) fn functions(
+    functions: &Functions,
+    metric: Metric,
+    whole: u64,
+) -> Schema<'_, FunctionRow> {
     let of = move |row: &FunctionRow| functions.function(row.id);
-    let digits = samples.to_string().len().max(6);
+    let line = move |row: &FunctionRow| functions.line(row.line);
+    let amount = move |cost| cell(functions.amount(metric, cost), cost);
+    let if_sampled = move |metric, cost| data((functions.whole(metric) > 0).then_some(cost));
+    let width = functions.amount(metric, whole).len().max(7);
+
     let mut all = Schema::<FunctionRow>::new();
     all.add(Name, "function", "short_name", move |row| {
-        plain(&of(row).short_name)
+        cell(of(row).label(), &of(row).short_name)
     });
     all.field("name", move |row| data(&of(row).name));
     all.add(Name, "module", "module", move |row| plain(&of(row).module))
         .screen(8, 3);
     all.field("named", move |row| data(of(row).is_named));
-    all.add(Number, "self", "self", |row| plain(row.own))
-        .screen(digits, 0);
-    all.add(Number, "share", None, move |row| share(row.own, samples))
+    all.add(Number, "self", "self", move |row| amount(row.own))
+        .screen(width, 0);
+    all.add(Number, "share", None, move |row| share(row.own, whole))
         .screen(6, 1);
-    all.add(Number, "total", "total", |row| plain(row.total))
-        .screen(digits, 0);
-    all.add(Number, "share", None, move |row| share(row.total, samples))
+    all.add(Number, "total", "total", move |row| amount(row.total))
+        .screen(width, 0);
+    all.add(Number, "share", None, move |row| share(row.total, whole))
         .screen(6, 2);
+    if functions.has_lines() {
+        all.add(Name, "source", None, move |row| source(line(row)))
+            .screen(20, 4);
+    }
+    all.field("inlined", move |row| data(of(row).is_inlined));
+    all.field("file", move |row| {
+        data(line(row).map(SourceLine::file_name))
+    });
+    all.field("path", move |row| data(line(row).map(|line| &line.path)));
+    all.field("line", move |row| data(line(row).map(|line| line.number)));
+    all.field("wait_ns", move |row| {
+        if_sampled(Metric::Waits, row.totals.wait_ns)
+    });
+    all.field("page_faults", move |row| {
+        if_sampled(Metric::PageFaults, row.totals.page_faults)
+    });
     all
 }
 
-/// A row is a name and its count of samples. Shares are of `samples`.
-pub(crate) fn samples(
-    [noun, count, of_all]: [&'static str; 3],
-    samples: u64,
-) -> Schema<'static, (Arc<str>, u64)> {
+fn source(line: Option<&SourceLine>) -> Cell {
+    line.map_or_else(blank, text)
+}
+
+/// The heading of a column of costs.
+pub(crate) fn cost_title(functions: &Functions, metric: Metric) -> &'static str {
+    match metric {
+        Metric::Samples if functions.period_ns().is_some() => "CPU time",
+        Metric::Samples => "samples",
+        Metric::PageFaults => "page faults",
+        Metric::Waits => "waiting",
+    }
+}
+
+/// Costs are in `metric`, and shares are of `whole`.
+pub(crate) fn hot_spots(functions: &Functions, metric: Metric, whole: u64) -> Schema<'_, HotSpot> {
+    let mut all = Schema::<HotSpot>::new();
+    all.add(Name, "function", None, |row| {
+        text(functions.function(row.function).label())
+    });
+    all.add(Name, "source", None, |row| source(functions.line(row.line)));
+    all.add(Name, "called from", None, |row| {
+        let caller = row.caller.map(|id| &functions.function(id).short_name);
+        caller.map_or_else(blank, text)
+    });
+    all.add(Name, "thread", None, |row| {
+        row.thread.as_ref().map_or_else(blank, text)
+    });
+    all.add(Number, cost_title(functions, metric), None, move |row| {
+        text(functions.amount(metric, row.cost))
+    });
+    all.add(Number, "share", None, move |row| share(row.cost, whole));
+    all
+}
+
+/// A row is a name and its cost in `metric`. Shares are of `whole`.
+pub(crate) fn costs<'a>(
+    [noun, cost, of_all]: [&'static str; 3],
+    functions: &'a Functions,
+    metric: Metric,
+    whole: u64,
+) -> Schema<'a, (Arc<str>, u64)> {
     let mut all = Schema::<(Arc<str>, u64)>::new();
     all.add(Name, noun, None, |row| plain(&row.0));
-    all.add(Number, count, None, |row| plain(row.1))
-        .screen(9, 0);
-    all.add(Number, of_all, None, move |row| share(row.1, samples))
+    all.add(Number, cost, None, move |row| {
+        text(functions.amount(metric, row.1))
+    })
+    .screen(cost.len().max(8), 0);
+    all.add(Number, of_all, None, move |row| share(row.1, whole))
         .screen(of_all.len().max(6), 1);
     all
 }

@@ -73,7 +73,7 @@ impl MemoryMaps {
     }
 
     /// The time of the process's last change up to `time`. That identifies an era: a period in which its mappings stay the same.
-    pub(super) fn era(&self, id: ProcessId, time: Timestamp) -> Timestamp {
+    pub(crate) fn era(&self, id: ProcessId, time: Timestamp) -> Timestamp {
         let changes = self
             .processes
             .get(&id)

@@ -16,12 +16,15 @@ pub(crate) use self::tally::{Context, Costs, SpanSets};
 use self::tally::{Tally, Waiting};
 use super::stretches::{Kind, Part, Stretch, Stretches, Turn};
 use super::{Limited, Window};
-use crate::model::{Activity, Inference, Machine, Place, Span, Task, ThreadId, Timestamp};
+use crate::model::{
+    Activity, Inference, Machine, Place, Sampling, Span, Task, ThreadId, Timestamp,
+};
 
 const MAX_STACKS: usize = 1 << 21;
 const MAX_ADDRESSES: usize = 1 << 24;
 const MAX_PLACES: usize = 1 << 20;
-const MAX_EVENTS: usize = 8;
+const MAX_SAMPLINGS: usize = 8;
+const MAX_INFERENCE_THREADS: usize = 1 << 16;
 const MAX_KERNEL_SYMBOLS: usize = 64 << 20;
 
 /// One distinct list of addresses. Dense from 0.
@@ -58,8 +61,9 @@ pub struct RawStacks {
     stretches: Stretches,
     kernel_symbols: Vec<Arc<[u8]>>,
     machine: Machine,
-    /// The events that the samples are of. Each capture of a live session can have another.
-    events: BTreeSet<String>,
+    /// How the samples were taken. Each capture of a live session can have another way.
+    samplings: BTreeSet<Sampling>,
+    inference_threads: BTreeSet<ThreadId>,
 }
 
 /// [`RawStacks`] after every sample has been matched with its layer and spans, and counted.
@@ -69,12 +73,12 @@ pub(crate) struct CountedStacks {
     pub(crate) places: FxHashMap<u64, Arc<Place>>,
     /// Sorted, so that the same capture always gives the same answer.
     pub(crate) costs: Vec<(Context, Costs)>,
-    /// Only the samples of `costs`, without the contexts that have none.
-    pub(crate) counts: Vec<(Context, u64)>,
     pub(crate) span_sets: SpanSets,
     pub(crate) kernel_symbols: Vec<Arc<[u8]>>,
     pub(crate) machine: Machine,
-    pub(crate) events: BTreeSet<String>,
+    pub(crate) samplings: BTreeSet<Sampling>,
+    /// The threads that ran an inference while the target was traced.
+    pub(crate) inference_threads: BTreeSet<ThreadId>,
     /// A limit may have kept some samples from their layer or span.
     pub(crate) has_missed: bool,
 }
@@ -85,18 +89,16 @@ impl RawStacks {
         self.stretches
             .finish(|slice| is_short |= self.tally.settle(slice, &self.maps).is_err());
         let costs = self.tally.counts(&self.stretches.workers());
-        let sampled = costs.iter().filter(|(_, costs)| costs.samples > 0);
-        let counts = Vec::from_iter(sampled.map(|(context, costs)| (*context, costs.samples)));
         CountedStacks {
             addresses: self.addresses,
             maps: self.maps,
             places: self.places,
             costs,
-            counts,
             span_sets: self.tally.span_sets,
             kernel_symbols: self.kernel_symbols,
             machine: self.machine,
-            events: self.events,
+            samplings: self.samplings,
+            inference_threads: self.inference_threads,
             has_missed: self.tally.has_missed || is_short,
         }
     }
@@ -112,8 +114,8 @@ pub struct Stacks {
     kernel_hashes: FxHashSet<u64>,
     kernel_bytes: usize,
     is_sampled: bool,
-    /// The event of the samples to come, until the first of them adds it to `raw.events`.
-    next_event: Option<String>,
+    /// How the next samples are taken, until the first of them adds it to `raw.samplings`.
+    next_sampling: Option<Sampling>,
     edition: u64,
 }
 
@@ -142,9 +144,9 @@ impl Stacks {
         &mut self.raw.stretches
     }
 
-    pub(super) fn expect_samples(&mut self, event: &str) {
+    pub(super) fn expect_samples(&mut self, sampling: &Sampling) {
         self.is_sampled = true;
-        self.next_event = Some(event.into());
+        self.next_sampling = Some(sampling.clone());
     }
 
     pub(super) fn set_machine(&mut self, machine: Machine) {
@@ -157,10 +159,10 @@ impl Stacks {
         let maps = &mut self.raw.maps;
         match activity {
             Activity::Sampled(addresses, cost) => {
-                if let Some(event) = self.next_event.take()
-                    && self.raw.events.len() < MAX_EVENTS
+                if let Some(sampling) = self.next_sampling.take()
+                    && self.raw.samplings.len() < MAX_SAMPLINGS
                 {
-                    self.raw.events.insert(event);
+                    self.raw.samplings.insert(sampling);
                 }
                 let stack = self.id_of(addresses)?;
                 let RawStacks {
@@ -258,6 +260,9 @@ impl Stacks {
         }
 
         let thread = ThreadId(inference.thread as u32);
+        if self.raw.inference_threads.len() < MAX_INFERENCE_THREADS {
+            self.raw.inference_threads.insert(thread);
+        }
         self.add_stretch(thread, whole, Kind::Inference, part);
         for run in &inference.runs {
             if let Some(layer) = run.layer {

@@ -18,6 +18,9 @@ pub(crate) use self::threads::{ActivityWriter, MAX_DEPTH, PlaceId, read_activiti
 use super::{Problem, Reader, Result, Sink, Value, WireError, packed};
 use crate::model::{Invocation, Kind, ProgramExit, Timestamp, Tracing, Usage};
 
+/// Stacks are sampled at 1 kHz of each thread's CPU time. No packet says so, so recordings rely on this value.
+pub(crate) const SAMPLE_PERIOD_NS: u64 = 1_000_000;
+
 /// A packet's type byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Type {

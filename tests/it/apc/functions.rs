@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use gatorscope::model::{MappedFile, ThreadId};
-use gatorscope::query::functions::{Functions, Within};
+use gatorscope::query::functions::{Functions, Tasks, Within};
 use gatorscope::symbols::Symbols;
 use gatorscope::wire::apc::{Block, FrameType};
 use gatorscope::wire::packed;
@@ -42,15 +42,13 @@ impl Program {
             &scratch.path("prog"),
         ]));
         let module = Symbols::default().module(&file(&scratch.path("prog")), &Default::default());
-        let place = |name: &[u8]| {
+        let place = |name: &str| {
             (0..1 << 17).find(|offset| {
-                module
-                    .find(*offset, &(0..0))
-                    .is_some_and(|(_, found)| found == name)
+                let frames = module.frames(*offset, &(0..0));
+                frames.iter().any(|frame| &*frame.function == name)
             })
         };
-        let [outer, inner] =
-            [b"outer", b"inner"].map(|name| BASE + place(name).unwrap() as i64 + 2);
+        let [outer, inner] = ["outer", "inner"].map(|name| BASE + place(name).unwrap() as i64 + 2);
         Self {
             scratch,
             outer,
@@ -209,11 +207,11 @@ fn a_span_has_the_samples_of_its_own_thread() {
     assert_eq!(functions.by_span(), [("ours".into(), 2)]);
     let within = Within {
         span: Some("ours".into()),
-        thread: Some(ThreadId(8)),
-        layer: None,
+        tasks: Tasks::Thread(ThreadId(8)),
+        ..Within::default()
     };
-    let flame = functions.flame(&within);
-    let [outer] = flame[0].children[..] else {
+    let flame = functions.flame(&within, &Default::default());
+    let [outer] = flame[flame[0].children[0]].children[..] else {
         panic!()
     };
     assert_eq!([flame[outer].total, flame[outer].own], [2, 0]);
@@ -339,6 +337,6 @@ fn damaged_records_and_files_never_panic() {
         }
         let functions = Functions::of(only(&read_frames(&frames)));
         let all = Within::default();
-        prop_assert_eq!(functions.flame(&all)[0].total, functions.rows(&all).iter().map(|row| row.own).sum::<u64>());
+        prop_assert_eq!(functions.flame(&all, &Default::default())[0].total, functions.rows(&all).iter().map(|row| row.own).sum::<u64>());
     });
 }

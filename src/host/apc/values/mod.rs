@@ -16,7 +16,7 @@ use super::totals::Totals;
 use crate::host::annotate::Streams;
 use crate::host::series_table::SeriesTable;
 use crate::host::{Facts, Host};
-use crate::model::{CPU_TIME, Fact, FindingKind};
+use crate::model::{CPU_TIME, Fact, FindingKind, Sampling};
 use crate::wire::Splitters;
 use crate::wire::apc::{Attribute, Dialect, PerfTables, SampledEvent};
 
@@ -164,12 +164,18 @@ impl Values {
                 keys.find_map(|key| Some((key, tables.sampler(key)?.sampled?)))
             {
                 self.samples_stacks = true;
-                facts.tell(Fact::SamplesStacks(match event {
+                let event = match event {
                     SampledEvent::CpuClock | SampledEvent::TaskClock => CPU_TIME,
                     SampledEvent::Cycles => "cycles",
                     SampledEvent::Other { .. } => {
                         dialect.counters.get(key).unwrap_or("an unnamed event")
                     }
+                };
+                let clock = tables.sampler(key).filter(|sampler| sampler.is_clock);
+                facts.tell(Fact::SamplesStacks(&Sampling {
+                    event: event.into(),
+                    period_ns: clock.and_then(|clock| clock.fixed_period),
+                    is_ours: false,
                 }));
             }
         }

@@ -7,7 +7,7 @@ use ratatui::text::{Line, Span};
 use super::state::Charts;
 use super::thread_lanes::{State, ThreadLane};
 use crate::model::{ThreadId, units};
-use crate::query::functions::Scope;
+use crate::query::functions::{Scope, Tasks};
 use crate::ui::action::{Action, Move};
 use crate::ui::pane::{Input, Reply, Request, TargetContext};
 use crate::ui::screen::Pane;
@@ -26,7 +26,7 @@ pub(crate) fn handle(charts: &mut Charts, cx: &TargetContext<'_>, input: Input) 
         Input::Click { y, .. } => threads.cursor.click(y, HEADING_LINES),
         Input::Key(Action::Functions) => {
             let scope = Scope {
-                thread: threads.current(),
+                tasks: threads.current().map_or(Tasks::All, Tasks::Thread),
                 ..Scope::default()
             };
             return Request::ShowFunctions(scope).reply();

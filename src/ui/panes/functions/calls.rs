@@ -12,13 +12,13 @@ use crate::ui::pane::{Input, Reply, Request, TargetContext};
 use crate::ui::screen::Pane;
 use crate::ui::theme::{DIM, STRONG};
 use crate::ui::widgets::canvas::{Canvas, wrap};
-use crate::ui::widgets::grid::draw_table;
+use crate::ui::widgets::grid::{draw_table, fit_name};
 
 /// A long name is cut to leave the list at least this many lines, with its headings.
 const LEAST_LIST: usize = 4;
 
 impl FunctionsState {
-    /// The callers and then the callees, each with the word `from` or `to`, and its samples.
+    /// The callers and then the callees, each with the word `from` or `to`, and its cost.
     fn neighbours(&self) -> Vec<(&'static str, FunctionId, u64)> {
         let (Some(digest), Some(current)) = (self.digest(), self.current) else {
             return Vec::new();
@@ -26,7 +26,7 @@ impl FunctionsState {
         let mut neighbours = Vec::new();
         for (word, all) in [("from", &digest.callers), ("to", &digest.callees)] {
             let calls = all.get(&current.id).into_iter().flatten();
-            neighbours.extend(calls.map(|(id, samples)| (word, *id, *samples)));
+            neighbours.extend(calls.map(|(id, cost)| (word, *id, *cost)));
         }
         neighbours
     }
@@ -42,6 +42,10 @@ impl FunctionsState {
             lines.truncate(room - 1);
             let hint = keys.say("… <maximise> shows more of the name, and <copy> copies it");
             lines.push(Line::styled(hint, DIM));
+        }
+        if let Some(line) = digest.named.functions.line(current.line) {
+            let source = format!("{}:{}", line.path, line.number);
+            lines.push(Line::styled(fit_name(&source, area.width.into()), DIM));
         }
         lines
     }
@@ -84,7 +88,11 @@ pub(crate) fn draw(state: &FunctionsState, cx: &TargetContext<'_>, canvas: &mut 
         return canvas.empty(Pane::Calls.title(), "No function is selected.");
     };
     let module = Span::raw(&*digest.function(current.id).module);
-    let counts = Span::raw(format!("self {}, total {}", current.own, current.total));
+    let counts = Span::raw(format!(
+        "self {}, total {}",
+        digest.amount(current.own),
+        digest.amount(current.total)
+    ));
     let mut inside = canvas.framed(Pane::Calls.title(), [counts, module]);
     inside.lines(state.whole_name(inside.area, cx.keys));
 
@@ -94,12 +102,13 @@ pub(crate) fn draw(state: &FunctionsState, cx: &TargetContext<'_>, canvas: &mut 
         return list.explain("No sample shows it calling or being called.");
     }
     let mut rows = Vec::new();
-    for &(word, id, samples) in &neighbours[state.calls.shown()] {
-        let name = format!("{word:<4} {}", digest.function(id).short_name);
-        rows.push((name.into(), samples));
+    for &(word, id, cost) in &neighbours[state.calls.shown()] {
+        let name = format!("{word:<4} {}", digest.function(id).label());
+        rows.push((name.into(), cost));
     }
-    let mut schema = activity::samples(["call", "samples", "of total"], current.total);
-    schema.titled("samples").width = 8;
+    let (functions, metric) = (&digest.named.functions, digest.scope.metric);
+    let titles = ["call", activity::cost_title(functions, metric), "of total"];
+    let schema = activity::costs(titles, functions, metric, current.total);
     let rows = rows
         .iter()
         .map(|row| (row, row.1 as f64 / current.total.max(1) as f64));

@@ -1,21 +1,57 @@
-//! The flame graph. Callers are above their callees, and each box is as wide as its share of the samples.
+//! The flame graph. Callers are above their callees, and each box is as wide as its share of the cost.
 
 use ratatui::layout::Rect;
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
 use super::flame_graph::{Flame, Placed, ROOT};
+use super::listing::FunctionListing;
 use super::state::FunctionsState;
 use super::{function_table, lead};
 use crate::model::units;
 use crate::query::Way;
+use crate::query::functions::{Digest, FlameLabel, Origin};
 use crate::ui::action::Action;
 use crate::ui::pane::{Input, Reply, Request, TargetContext};
 use crate::ui::screen::Pane;
 use crate::ui::theme::{self, ACCENT, DIM, PENDING, STRONG};
 use crate::ui::widgets::canvas::{Canvas, note};
 
-/// The name of the top box, which holds every sample.
-const ROOT_NAME: &str = "all";
+/// The left edge and the style of a box that stands for several narrow ones.
+const MERGED: (char, Style) = ('…', DIM.reversed());
+/// The same for the root and for threads.
+const THREAD: (char, Style) = ('▏', STRONG);
+
+/// The left edge and the colour of a function's box. The edge tells the kinds apart where there is no colour.
+fn look(origin: Origin) -> (char, Style) {
+    match origin {
+        Origin::Application => ('●', theme::APPLICATION_CODE.reversed()),
+        Origin::Library => ('▏', theme::LIBRARY_CODE.reversed()),
+        Origin::Kernel => ('#', theme::KERNEL_CODE.reversed()),
+    }
+}
+
+fn legend() -> Line<'static> {
+    let kinds = Origin::ALL.map(|origin| (look(origin), origin.name()));
+    let mut line = Line::default();
+    for ((edge, style), name) in kinds.into_iter().chain([(MERGED, "too narrow")]) {
+        line.push_span(Span::styled(format!("{edge}{name} "), style));
+        line.push_span(" ");
+    }
+    line
+}
+
+fn name_of(digest: &Digest, node: usize) -> String {
+    match &digest.flame[node].label {
+        FlameLabel::All => "all".into(),
+        FlameLabel::Threads(process, name) if digest.processes.len() > 1 => {
+            format!("{name} (thread of {})", digest.process_name(*process))
+        }
+        FlameLabel::Threads(_, name) => format!("{name} (thread)"),
+        FlameLabel::Function(id) => digest.function(*id).short_name.to_string(),
+    }
+}
 
 pub(crate) fn handle(state: &mut FunctionsState, cx: &TargetContext<'_>, input: Input) -> Reply {
     state.refresh(cx);
@@ -45,7 +81,7 @@ pub(crate) fn handle(state: &mut FunctionsState, cx: &TargetContext<'_>, input: 
 
     // The other panes follow the selected box.
     if let Some(digest) = state.digest()
-        && let Some(id) = digest.flame[state.flame.selected].function
+        && let Some(id) = digest.flame[state.flame.selected].function()
     {
         state.choose(id);
     }
@@ -53,37 +89,39 @@ pub(crate) fn handle(state: &mut FunctionsState, cx: &TargetContext<'_>, input: 
 }
 
 pub(crate) fn prepare(state: &mut FunctionsState, cx: &TargetContext<'_>, area: Rect) {
-    let below = 1 + caveats(state, cx, area).len();
+    let below = 2 + extra_lines(state, cx, area).len();
     let height = usize::from(area.height).saturating_sub(below);
     if let Some(listing) = &state.listing {
         state.flame.fit(&listing.digest, area.width.into(), height);
     }
 }
 
-/// The caveats, unless the table is on screen and shows them.
-fn caveats(state: &FunctionsState, cx: &TargetContext<'_>, area: Rect) -> Vec<Line<'static>> {
+/// The choices and the caveats, unless the table is on screen and shows them.
+fn extra_lines(state: &FunctionsState, cx: &TargetContext<'_>, area: Rect) -> Vec<Line<'static>> {
     if cx.console.areas.len() > 1 {
         return Vec::new();
     }
-    lead::caveats(state, cx, area.width.into(), usize::from(area.height) / 3)
+    let mut lines = vec![lead::choices(state, cx)];
+    lines.extend(lead::caveats(
+        state,
+        cx,
+        area.width.into(),
+        usize::from(area.height) / 3,
+    ));
+    lines
 }
 
 pub(crate) fn draw(state: &FunctionsState, cx: &TargetContext<'_>, canvas: &mut Canvas<'_>) {
-    let Some(listing) = &state.listing else {
+    let Some(listing) = state.listing.as_ref().filter(|all| all.digest.cost() > 0) else {
         return function_table::draw(state, cx, canvas);
     };
     let flame = &state.flame;
     let digest = &listing.digest;
-    let share = |samples| units::percent(digest.share(samples));
-    let name = |node| {
-        digest
-            .function_at(node)
-            .map_or(ROOT_NAME, |f| &f.short_name)
-    };
+    let share = |cost| units::percent(digest.share(cost));
 
     let is_searching = !listing.arrangement.filter.is_empty();
-    let matches = format!("{} match", share(listing.found_samples));
-    let zoomed = format!("zoomed to {}", name(flame.zoom));
+    let matches = format!("{} match", share(listing.found_cost));
+    let zoomed = format!("zoomed to {}", name_of(digest, flame.zoom));
     let mut notes = lead::notes(state, &state.arrangement.filter, cx);
     notes.push(note(is_searching, matches, ACCENT));
     notes.push(note(flame.zoom != ROOT, zoomed, PENDING));
@@ -91,26 +129,73 @@ pub(crate) fn draw(state: &FunctionsState, cx: &TargetContext<'_>, canvas: &mut 
 
     inside.scrollbar(&flame.depths);
     for (row, level) in flame.levels[flame.depths.shown()].iter().enumerate() {
-        for Placed { node, cells, .. } in level {
-            let is_selected = *node == flame.selected && inside.has_focus;
-            let style = if is_searching && !listing.is_found(*node) {
-                DIM
-            } else {
-                theme::block(name(*node))
-            };
-            inside.block(row, cells.clone(), name(*node), style, is_selected);
+        for group in level.chunk_by(|left, right| left.cells == right.cells) {
+            draw_box(&mut inside, row, group, flame.selected, listing);
         }
     }
 
     let height = inside.height();
     let node = &digest.flame[flame.selected];
-    let samples = units::count(node.total, "sample");
-    let counts = format!("{samples} ({}), self {}: ", share(node.total), node.own);
-    let function = digest.function_at(flame.selected);
-    let whole_name = function.map_or(ROOT_NAME, |function| &function.name);
-    let mut below = vec![Span::raw(counts) + Span::styled(whole_name, STRONG)];
-    below.extend(caveats(state, cx, inside.area));
+    let (total, own) = (digest.amount(node.total), digest.amount(node.own));
+    let costs = format!("{total} ({}), self {own}: ", share(node.total));
+    let whole_name = match digest.function_at(flame.selected) {
+        Some(function) => function.name.to_string(),
+        None => name_of(digest, flame.selected),
+    };
+    let mut below = vec![
+        Span::raw(costs) + Span::styled(whole_name, STRONG),
+        legend(),
+    ];
+    below.extend(extra_lines(state, cx, inside.area));
     inside
         .rows(height.saturating_sub(below.len())..height)
         .lines(below);
+}
+
+/// Draws one box, for one node or for a group of narrow ones.
+fn draw_box(
+    canvas: &mut Canvas<'_>,
+    row: usize,
+    group: &[Placed],
+    selected: usize,
+    listing: &FunctionListing,
+) {
+    let Placed {
+        node,
+        cells,
+        is_merged,
+        ..
+    } = &group[0];
+    let digest = &listing.digest;
+    let (mut name, (edge, style), is_found) = if *is_merged {
+        let is_found = group.iter().any(|one| listing.leads_to_match(one.node));
+        (format!("{} (narrow)", group.len()), MERGED, is_found)
+    } else {
+        let origin = digest.function_at(*node).map(|function| function.origin);
+        (
+            name_of(digest, *node),
+            origin.map_or(THREAD, look),
+            listing.is_found(*node),
+        )
+    };
+    // The part in brackets, which matters least, goes first if the name does not fit.
+    if name.width() >= cells.len()
+        && let Some(bracket) = name.find(" (")
+    {
+        name.truncate(bracket);
+    }
+    let style = match (listing.arrangement.filter.is_empty(), is_found) {
+        (false, false) => DIM,
+        (false, true) => style.not_dim(),
+        (true, _) => style,
+    };
+
+    let is_selected = canvas.has_focus && group.iter().any(|one| one.node == selected);
+    canvas.block(row, cells.clone(), &name, style, is_selected);
+    if !is_selected {
+        let first_cell = canvas.cells(row, cells.start..cells.start + 1);
+        for position in first_cell.positions() {
+            canvas.buffer[position].set_char(edge);
+        }
+    }
 }

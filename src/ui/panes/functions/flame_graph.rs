@@ -1,5 +1,6 @@
 //! Where the flame graph's boxes go, and which one is selected.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use crate::query::Way;
@@ -8,6 +9,8 @@ use crate::ui::action::Move;
 use crate::ui::cursor::Cursor;
 
 pub(super) const ROOT: usize = 0;
+/// A box needs a cell for its edge and three for a name.
+const NARROWEST: usize = 4;
 
 /// Nodes are indexes into the flame graph of the digest that is on screen.
 #[derive(Debug, Default)]
@@ -16,7 +19,7 @@ pub(super) struct Flame {
     pub(super) zoom: usize,
     pub(super) selected: usize,
     pub(super) depths: Cursor,
-    /// For each depth, the nodes that are at least a cell wide, from the left.
+    /// For each depth, the nodes that are drawn, from the left.
     pub(super) levels: Vec<Vec<Placed>>,
 }
 
@@ -24,7 +27,9 @@ pub(super) struct Flame {
 pub(super) struct Placed {
     pub(super) node: usize,
     pub(super) cells: Range<usize>,
-    /// How many samples lie to the left of this node, within the zoomed node.
+    /// The node is too narrow to read. It shares its cells with its narrow siblings, and its callees are not drawn.
+    pub(super) is_merged: bool,
+    /// How much cost lies to the left of this node, within the zoomed node.
     before: u64,
 }
 
@@ -52,24 +57,40 @@ impl Flame {
 
     fn place(&mut self, digest: &Digest, width: usize) {
         let whole = digest.flame[self.zoom].total.max(1);
-        let cell = |samples: u64| (samples as f64 * width as f64 / whole as f64).round() as usize;
-        // A node covers the cells of its samples. The zoomed node and its callers fill the width.
-        let placed = |node, before: u64, samples: u64| Placed {
+        let cell = |cost: u64| (cost as f64 * width as f64 / whole as f64).round() as usize;
+        // A node covers the cells of its cost. The zoomed node and its callers fill the width.
+        let placed = |node, before: u64, cost: u64, is_merged| Placed {
             node,
-            cells: cell(before)..cell(before + samples),
+            cells: cell(before)..cell(before + cost),
+            is_merged,
             before,
         };
         let path = digest.path_to(self.zoom).into_iter();
-        self.levels = path.map(|node| vec![placed(node, 0, whole)]).collect();
+        self.levels = path
+            .map(|node| vec![placed(node, 0, whole, false)])
+            .collect();
 
+        let total = |node: &usize| digest.flame[*node].total;
         loop {
             let mut level = Vec::new();
-            for parent in self.levels.last().into_iter().flatten() {
+            let parents = self.levels.last().into_iter().flatten();
+            for parent in parents.filter(|parent| !parent.is_merged) {
+                let children = digest.flame[parent.node].children.iter();
+                let (wide, mut narrow): (Vec<usize>, Vec<usize>) =
+                    children.partition(|child| cell(total(child)) >= NARROWEST);
                 let mut before = parent.before;
-                for &node in &digest.flame[parent.node].children {
-                    level.push(placed(node, before, digest.flame[node].total));
-                    before += digest.flame[node].total;
+                for node in wide {
+                    level.push(placed(node, before, total(&node), false));
+                    before += total(&node);
                 }
+
+                let together = narrow.iter().map(total).sum();
+                narrow.sort_by_key(|node| Reverse(total(node)));
+                level.extend(
+                    narrow
+                        .into_iter()
+                        .map(|node| placed(node, before, together, true)),
+                );
             }
             level.retain(|placed| !placed.cells.is_empty());
             if level.is_empty() {

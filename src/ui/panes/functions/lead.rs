@@ -1,16 +1,20 @@
 //! The text around the table of functions: which samples it counts, its caveats, and why it may be empty.
 
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::state::{FunctionsState, RowsOf};
 use crate::model::{FindingKind, Phase, units};
-use crate::query::functions::{Digest, Functions, Scope};
+use crate::query::functions::{Code, Digest, Functions, Metric, Scope, Tasks, WAITS_NEED};
+use crate::query::tables::activity::cost_title;
+use crate::store::RunPhase;
+use crate::ui::action::Action;
 use crate::ui::pane::TargetContext;
 use crate::ui::range::Reading;
-use crate::ui::theme::PENDING;
+use crate::ui::theme::{ACCENT, PENDING};
 use crate::ui::widgets::canvas::{filter_note, wrap};
 
-/// Notes for a pane's title: each way in which the samples have been narrowed down.
+/// Notes for a pane's title: the layer, span, threads and range that the samples have been narrowed to.
 pub(super) fn notes(
     state: &FunctionsState,
     filter: &str,
@@ -24,15 +28,15 @@ pub(super) fn notes(
     if let Some(span) = &scope.span {
         narrowings.push(format!("span {span}"));
     }
-    if let Some(thread) = scope.thread {
-        let name = state
-            .digest()
-            .and_then(|digest| digest.named.threads.name(thread));
-        narrowings.push(match name {
+    narrowings.extend(state.digest().and_then(|digest| match scope.tasks {
+        Tasks::All => None,
+        Tasks::InferenceThreads => Some(cx.keys.say("inference threads (<back> for all)")),
+        Tasks::Process(process) => Some(format!("process {}", digest.process_name(process))),
+        Tasks::Thread(thread) => Some(match digest.named.threads.name(thread) {
             Some(name) => format!("thread {name}"),
             None => format!("thread {thread}"),
-        });
-    }
+        }),
+    }));
     narrowings.extend(cx.range.label(cx.data));
 
     let notes = narrowings
@@ -41,18 +45,80 @@ pub(super) fn notes(
     notes.chain([filter_note(filter)]).collect()
 }
 
-/// How many samples there are, and where most of them fell.
-pub(super) fn answer(digest: &Digest) -> String {
-    let mut answer = units::count(digest.samples(), "sample");
-    if digest.scope != Scope::default() {
-        answer += &format!(" of {}", digest.named.samples);
+/// What is being counted. Each choice comes after the key that changes it, and stands out unless it is the default.
+pub(super) fn choices(state: &FunctionsState, cx: &TargetContext<'_>) -> Line<'static> {
+    let Some(functions) = state.functions() else {
+        return Line::default();
+    };
+    let Scope {
+        metric,
+        phase,
+        code,
+        ..
+    } = state.scope;
+    let ranking = format!("by {}", cost_title(functions, metric));
+    let mut choices = vec![(Action::Metric, ranking, metric == Metric::Samples)];
+    if functions.has_inferences() || phase.is_some() {
+        let when = match phase {
+            None => "whole run",
+            Some(RunPhase::Startup) => "start-up",
+            Some(RunPhase::Inference) => "in inferences",
+            Some(RunPhase::Between) => "between inferences",
+            Some(RunPhase::After) => "after inferences",
+        };
+        choices.push((Action::Phase, when.into(), phase.is_none()));
+    }
+    let charged = match code {
+        Code::All => "all code",
+        Code::User => "user code",
+        Code::Application => "application's code",
+    };
+    choices.push((Action::Code, charged.into(), code == Code::All));
+    if let Some(count @ 2..) = state.digest().map(|digest| digest.processes.len()) {
+        choices.push((Action::Processes, format!("{count} processes"), true));
     }
 
-    if digest.samples() > 0 {
-        answer += &format!(
-            ": {}",
-            Functions::busiest(&digest.modules, digest.samples())
-        );
+    let mut line = Line::default();
+    for (action, text, is_default) in choices {
+        let style = if is_default { Style::new() } else { PENDING };
+        line.push_span(Span::styled(
+            cx.keys.key_for(action).unwrap_or_default(),
+            ACCENT.bold(),
+        ));
+        line.push_span(Span::styled(format!(" {text}  "), style));
+    }
+    line
+}
+
+/// How large the cost is, and where most of it fell.
+pub(super) fn answer(digest: &Digest) -> String {
+    let (functions, metric, cost) = (&digest.named.functions, digest.scope.metric, digest.cost());
+    let whole = functions.whole(metric);
+    let mut answer = match metric {
+        Metric::Samples => units::count(cost, "sample"),
+        Metric::PageFaults => format!("About {}", functions.describe(metric, cost)),
+        Metric::Waits => format!("Waited {}", digest.amount(cost)),
+    };
+    let Scope {
+        layer,
+        span,
+        tasks,
+        phase,
+        ..
+    } = &digest.scope;
+    if cost != whole || layer.is_some() || span.is_some() || phase.is_some() || *tasks != Tasks::All
+    {
+        answer += &match metric {
+            Metric::Waits => format!(" of {}", digest.amount(whole)),
+            Metric::Samples | Metric::PageFaults => format!(" of {whole}"),
+        };
+    }
+
+    if cost > 0 {
+        if metric == Metric::Samples && functions.period_ns().is_some() {
+            answer += &format!(" ({})", digest.amount(cost));
+        }
+        answer += &format!(": {}", Functions::busiest(&digest.modules, cost));
     }
     answer + "."
 }
@@ -72,14 +138,18 @@ pub(super) fn caveats(
     if matches!(&digest.excerpt, Some(excerpt) if excerpt.is_short) {
         caveats.push("Packets have been evicted, so the range may lack samples.");
     }
-    let is_of_a_part = digest.scope.layer.is_some() || digest.scope.span.is_some();
-    if is_of_a_part && state.rows_of == RowsOf::Threads {
-        caveats.push("CPU times are not narrowed to the layer or span.");
+    let is_of_a_part =
+        digest.scope.layer.is_some() || digest.scope.span.is_some() || digest.scope.phase.is_some();
+    if is_of_a_part && state.rows_of == RowsOf::Threads && digest.scope.metric == Metric::Samples {
+        caveats.push("CPU times are not narrowed to the layer, span or phase.");
     }
-    if digest.scope.layer.is_some() {
-        let findings = cx.target.findings.iter();
-        let clocks = findings.filter(|finding| finding.kind == FindingKind::UnalignedClock);
-        caveats.extend(clocks.map(|finding| finding.message.as_str()));
+    let needs_clocks = digest.scope.layer.is_some() || digest.scope.phase.is_some();
+    for finding in &cx.target.findings {
+        if finding.kind == FindingKind::LostRecords
+            || finding.kind == FindingKind::UnalignedClock && needs_clocks
+        {
+            caveats.push(&finding.message);
+        }
     }
     caveats.extend(digest.named.caveats.iter().map(String::as_str));
 
@@ -107,24 +177,38 @@ pub(super) fn why_empty(state: &FunctionsState, cx: &TargetContext<'_>) -> Strin
         }
         .into();
     };
-    if digest.named.samples > 0 || digest.excerpt.is_some() {
-        return "No sample fell here. A sample counts for a layer or a span only on the thread that ran it, and a \
-                short one can lie between two samples.\n\n<back> goes back, and <show-all> counts everything."
+    let (functions, metric) = (&digest.named.functions, digest.scope.metric);
+    if functions.whole(metric) > 0 || digest.excerpt.is_some() {
+        return "No sample fell here. A short layer, span or range can lie between two samples.\n\n\
+                <back> goes back, and <show-all> counts everything."
             .into();
     }
+    if cx.data.snapshot.has_stacks {
+        let why = match metric {
+            Metric::Waits if functions.is_ours() && !cx.target.tracing.waits => WAITS_NEED,
+            Metric::Waits | Metric::PageFaults if !functions.is_ours() => {
+                "A gator capture has no stacks of page faults or waits. For those, run `gatorscope --stacks -- PROGRAM` on the target."
+            }
+            _ => "There are no samples of this kind.",
+        };
+        return format!("{why}\n\n<next-ranking> goes to the next ranking.");
+    }
 
-    let state = if cx.data.is_live && cx.target.phase != Phase::Closed {
-        "Waiting for samples of where the target's threads are."
+    let is_open = cx.data.is_live && cx.target.phase != Phase::Closed;
+    let mut findings = cx.target.findings.iter();
+    let advice = if findings.any(|finding| finding.kind == FindingKind::PerfRefused) {
+        "The kernel did not let us sample call stacks. Screen <log-screen> says how to allow it."
+    } else if is_open && cx.target.tracing.stacks {
+        "Waiting for the first samples. A thread is sampled only while it runs.\n\n<toggle-stacks> stops sampling."
+    } else if is_open && cx.target.abilities.stacks {
+        "Call stacks are not being sampled.\n\n<toggle-stacks> starts sampling them at 1 kHz, and stops again. \
+         --stacks samples from the program's start."
     } else {
-        "This capture has no samples of where its threads were."
+        "There are no samples of call stacks. To take some, run one of these:\n\n  gatorscope --stacks -- PROGRAM\n  \
+         gatorscope connect HOST --stacks\n\nOr open a capture that was made with `gatord -u yes`."
     };
-    let threads = if digest.threads.is_empty() {
-        ""
-    } else {
-        "\n\n<group-by-thread> lists the threads, with their CPU times."
-    };
-    format!(
-        "{state}\n\nOnly gatord takes them. Run it on the target, and then:\n\n  gatorscope connect HOST --stacks\n\n\
-         Or open a capture that was made with `gatord -u yes`.{threads}"
-    )
+    match digest.threads.is_empty() {
+        true => advice.into(),
+        false => format!("{advice}\n\n<group-by-thread> lists the threads, with their CPU times."),
+    }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use crate::model::ProcessId;
 use crate::query::functions::{Digest, Function, FunctionId, FunctionRow, ThreadRow};
 use crate::ui::widgets::canvas::widest;
 
@@ -17,7 +18,7 @@ pub(super) const MODULE: &str = "module:";
 pub(super) struct Arrangement {
     pub(super) is_by_total: bool,
     pub(super) filter: String,
-    /// The filter of the modules or the threads, while the table lists those.
+    /// The filter of the modules, threads or processes, while the table lists those.
     pub(super) group_filter: String,
 }
 
@@ -31,8 +32,10 @@ pub(super) struct FunctionListing {
     pub(super) widest_module: usize,
     /// The flame graph's nodes whose functions match, the widest first. Empty without a filter.
     pub(super) found: Vec<usize>,
-    /// How many samples are in those nodes or in their callees.
-    pub(super) found_samples: u64,
+    /// The cost of those nodes and their callees.
+    pub(super) found_cost: u64,
+    /// For each node, whether it or a node under it matches. Empty without a match.
+    leads_to_match: Vec<bool>,
     matches: FxHashSet<FunctionId>,
 }
 
@@ -49,12 +52,13 @@ impl FunctionListing {
             rows.sort_by_key(|row| Reverse(row.total));
         }
 
-        let names = rows.iter().map(|row| &digest.function(row.id).short_name);
+        let names = rows.iter().map(|row| digest.function(row.id).label());
         let mut listing = Self {
             widest_name: widest(names),
             widest_module: widest(digest.modules.iter().map(|(module, _)| module)),
             found: Vec::new(),
-            found_samples: 0,
+            found_cost: 0,
+            leads_to_match: Vec::new(),
             digest,
             arrangement,
             rows,
@@ -81,6 +85,16 @@ impl FunctionListing {
         self.digest.threads.iter().filter(is_match).collect()
     }
 
+    /// The processes whose name or id matches the group filter, each with its name and cost.
+    pub(super) fn processes(&self) -> Vec<(ProcessId, (Arc<str>, u64))> {
+        let named =
+            |&(id, cost): &(ProcessId, u64)| (id, (self.digest.process_name(id).into(), cost));
+        let mut processes: Vec<(_, (Arc<str>, _))> =
+            self.digest.processes.iter().map(named).collect();
+        processes.retain(|(_, (name, _))| self.is_group_match(name));
+        processes
+    }
+
     fn is_group_match(&self, name: &str) -> bool {
         let filter = self.arrangement.group_filter.to_lowercase();
         name.to_lowercase()
@@ -97,16 +111,27 @@ impl FunctionListing {
                 self.found.push(place);
             }
             if is_covered[place] {
-                self.found_samples += node.own;
+                self.found_cost += node.own;
+            }
+        }
+        self.leads_to_match = vec![false; flame.len()];
+        for (place, node) in flame.iter().enumerate().rev() {
+            if self.leads_to_match[place] || self.is_found(place) {
+                self.leads_to_match[place] = true;
+                self.leads_to_match[node.parent] = true;
             }
         }
         self.found.sort_by_key(|place| Reverse(flame[*place].total));
     }
 
+    pub(super) fn leads_to_match(&self, node: usize) -> bool {
+        self.leads_to_match.get(node) == Some(&true)
+    }
+
     /// Whether there is a filter, and a node of the flame graph matches it.
     pub(super) fn is_found(&self, node: usize) -> bool {
         self.digest.flame[node]
-            .function
+            .function()
             .is_some_and(|id| self.matches.contains(&id))
     }
 }

@@ -8,7 +8,10 @@ use parking_lot::Mutex;
 use super::flame_graph::Flame;
 use super::listing::{Arrangement, FunctionListing};
 use crate::query::TargetExcerpt;
-use crate::query::functions::{self, Digest, Function, FunctionId, FunctionRow, Scope};
+use crate::query::functions::{
+    self, Code, Digest, Function, FunctionId, FunctionRow, Metric, Scope, Tasks, Within,
+};
+use crate::store::RunPhase;
 use crate::symbols::Symbols;
 use crate::ui::action::Action;
 use crate::ui::cursor::Cursor;
@@ -27,6 +30,7 @@ pub(super) enum RowsOf {
     Functions,
     Modules,
     Threads,
+    Processes,
 }
 
 #[derive(Debug, Default)]
@@ -47,7 +51,7 @@ pub(crate) struct FunctionsState {
     pub(super) current: Option<FunctionRow>,
     /// The table's cursor among the functions.
     pub(super) rows: Cursor,
-    /// The table's cursor among the modules or the threads.
+    /// The table's cursor among the modules, threads or processes.
     pub(super) groups: Cursor,
     pub(super) calls: Cursor,
     /// The line of its pane on which the list of calls begins.
@@ -116,7 +120,7 @@ impl FunctionsState {
         Some(&self.listing.as_ref()?.digest)
     }
 
-    /// Whether the table lists modules or threads, about which the other panes have nothing to show.
+    /// Whether the table lists modules, threads or processes, about which the other panes have nothing to show.
     pub(crate) fn lists_groups(&self) -> bool {
         self.rows_of != RowsOf::Functions
     }
@@ -169,7 +173,7 @@ impl FunctionsState {
     pub(super) fn filter(&self) -> &str {
         match self.rows_of {
             RowsOf::Functions => &self.arrangement.filter,
-            RowsOf::Modules | RowsOf::Threads => &self.arrangement.group_filter,
+            _ => &self.arrangement.group_filter,
         }
     }
 
@@ -201,6 +205,18 @@ impl FunctionsState {
                 self.chosen = None;
                 return Ok(vec![]);
             }
+            Input::Key(Action::Metric) => return self.next_metric(),
+            Input::Key(Action::Phase) => return self.next_phase(),
+            Input::Key(Action::Code) => {
+                self.scope.code = match self.scope.code {
+                    Code::All => Code::User,
+                    Code::User => Code::Application,
+                    Code::Application => Code::All,
+                };
+                self.chosen = None;
+                return Ok(vec![]);
+            }
+            Input::Key(Action::Processes) => self.toggle_list(RowsOf::Processes),
             Input::Key(Action::Modules) => self.toggle_list(RowsOf::Modules),
             Input::Key(Action::Threads) => self.toggle_list(RowsOf::Threads),
             Input::Key(Action::Filter) => {
@@ -229,21 +245,71 @@ impl FunctionsState {
         request.reply()
     }
 
-    /// Lists the modules or the threads, or the functions again if those are listed already.
+    /// The samples with their names, even while the digest of a new scope is being computed.
+    pub(super) fn functions(&self) -> Option<&functions::Functions> {
+        Some(&self.digests.newest.as_ref()?.named.functions)
+    }
+
+    /// Goes to the next metric's first view, but keeps a thread, a process or a phase that the user has chosen.
+    fn next_metric(&mut self) -> Reply {
+        let metric = match self.scope.metric {
+            Metric::Samples => Metric::PageFaults,
+            Metric::PageFaults => Metric::Waits,
+            Metric::Waits => Metric::Samples,
+        };
+        let functions = self
+            .functions()
+            .ok_or("the samples are still being counted")?;
+        let old = functions.first_view(self.scope.metric);
+        let Within {
+            code, tasks, phase, ..
+        } = functions.first_view(metric);
+        if self.scope.phase == old.phase && self.scope.layer.is_none() && self.scope.span.is_none()
+        {
+            self.scope.phase = phase;
+        }
+        (self.scope.metric, self.scope.code) = (metric, code);
+        if matches!(self.scope.tasks, Tasks::All | Tasks::InferenceThreads) {
+            self.scope.tasks = tasks;
+        }
+        self.chosen = None;
+        Ok(vec![])
+    }
+
+    fn next_phase(&mut self) -> Reply {
+        let has_phases = self.functions().is_some_and(|all| all.has_inferences());
+        self.scope.phase = match self.scope.phase {
+            None if !has_phases => {
+                return Err(
+                    "no inference is among the samples; that needs Arm NN's timeline".into(),
+                );
+            }
+            None => Some(RunPhase::Between),
+            Some(RunPhase::Between) => Some(RunPhase::Inference),
+            Some(RunPhase::Inference) => Some(RunPhase::Startup),
+            Some(RunPhase::Startup | RunPhase::After) => None,
+        };
+        self.chosen = None;
+        Ok(vec![])
+    }
+
+    /// Lists the modules, threads or processes, or the functions again if those are listed already.
     fn toggle_list(&mut self, rows_of: RowsOf) -> Request {
         let is_again = self.rows_of == rows_of;
         self.list(if is_again { RowsOf::Functions } else { rows_of });
         Request::Focus(Pane::Functions)
     }
 
-    /// Undoes one thing: the filter, the totals, the thread, the layer or span, and last the range.
+    /// Undoes one thing: the filter, the totals, the threads, the phase, the layer or span, and last the range.
     fn back(&mut self, cx: &TargetContext<'_>) -> Reply {
         if !self.filter().is_empty() {
             self.set_filter("");
         } else if self.lists_groups() {
             self.list(RowsOf::Functions);
-        } else if self.scope.thread.is_some() {
-            self.scope.thread = None;
+        } else if self.scope.tasks != Tasks::All {
+            self.scope.tasks = Tasks::All;
+        } else if self.scope.phase.is_some() {
+            self.scope.phase = None;
         } else if let Some(screen) = self.came_from.take() {
             self.narrow(Scope::default());
             return Request::Show(screen).reply();

@@ -88,10 +88,10 @@ fn whole_run(overview: &Overview, cx: &TargetContext<'_>, width: usize) -> Vec<S
     sentences.push((Importance::WholeRun, wrap_figures(&summary, width)));
     if run.is_much_between() {
         let hint = match cx.data.snapshot.has_stacks || cx.target.abilities.stacks {
-            true => "Screen 6 shows what runs between inferences.",
+            true => "To see what runs between inferences, press <functions-screen>.",
             false => "To see what runs between inferences, record with --timeline --stacks.",
         };
-        sentences.push((Importance::Hint, wrap(hint, "", width, DIM)));
+        sentences.push((Importance::Hint, wrap(&cx.keys.say(hint), "", width, DIM)));
     }
     if let Some(leak) = run.leak() {
         sentences.push((Importance::WholeRun, wrap(&leak, "", width, BAD)));

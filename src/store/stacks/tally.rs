@@ -1,7 +1,7 @@
 //! Counts samples by their stack, and by the layer, the spans and the phase that they fell in.
 //! A sample waits here until `Stretches` settles its slice of time.
 
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::StackId;
 use super::memory_maps::MemoryMaps;
 use crate::model::{Cost, LayerId, Task, ThreadId, Timestamp};
-use crate::store::stretches::{Earliest, Kind, Part, Slice, take_due};
+use crate::store::stretches::{Kind, Part, Queue, Slice};
 use crate::store::{Limited, Window};
 
 const MAX_COUNTS: usize = 1 << 21;
@@ -131,8 +131,8 @@ type Counts = FxHashMap<(Context, Link), Costs>;
 #[derive(Clone, Debug, Default)]
 pub(super) struct Tally {
     /// The waiting samples of [`Cost::Sample`]. They are most of all, and take half the memory without their cost.
-    samples: BinaryHeap<Earliest<(Task, StackId)>>,
-    other_samples: BinaryHeap<Earliest<Waiting>>,
+    samples: Queue<(Task, StackId)>,
+    other_samples: Queue<Waiting>,
     counts: Counts,
     /// The counts since the last inference, whose phase changes if another inference comes.
     trailing: Counts,
@@ -152,10 +152,8 @@ impl Tally {
     #[inline]
     pub(super) fn add(&mut self, sample: Waiting) {
         match sample.cost {
-            Cost::Sample => self
-                .samples
-                .push(Earliest(sample.time, (sample.task, sample.stack))),
-            _ => self.other_samples.push(Earliest(sample.time, sample)),
+            Cost::Sample => self.samples.push(sample.time, (sample.task, sample.stack)),
+            _ => self.other_samples.push(sample.time, sample),
         }
     }
 
@@ -186,9 +184,9 @@ impl Tally {
 
     /// Counts the samples up to the end of a slice.
     pub(super) fn settle(&mut self, slice: &Slice<'_>, maps: &MemoryMaps) -> Limited {
-        let others = take_due(&mut self.other_samples, slice.until);
-        let mut due = Vec::from_iter(others.map(|event| event.1));
-        for Earliest(time, (task, stack)) in take_due(&mut self.samples, slice.until) {
+        let others = self.other_samples.take_due(slice.until);
+        let mut due = Vec::from_iter(others.map(|(_, sample)| sample));
+        for (time, (task, stack)) in self.samples.take_due(slice.until) {
             due.push(Waiting {
                 task,
                 time,
@@ -274,8 +272,8 @@ impl Tally {
 
     pub(super) fn weight(&self) -> usize {
         let counts = self.counts.capacity() + self.trailing.capacity();
-        self.samples.capacity() * size_of::<Earliest<(Task, StackId)>>()
-            + self.other_samples.capacity() * size_of::<Earliest<Waiting>>()
+        self.samples.weight()
+            + self.other_samples.weight()
             + counts * size_of::<((Context, Link), Costs)>()
     }
 }

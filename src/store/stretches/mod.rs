@@ -4,17 +4,19 @@
 //! buffers. When too many wait, the oldest slice of time is "settled": its events are matched and added to totals.
 //! A slice holds only about a thousand events, so that ingest never stalls. A query settles the rest, in a copy.
 
+mod queue;
 mod schedule;
 mod totals;
 mod workers;
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::hash::Hash;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(super) use self::queue::Queue;
 use self::schedule::Schedule;
 pub(crate) use self::schedule::{CoreTime, Turn};
 pub use self::totals::CpuTime;
@@ -85,41 +87,6 @@ impl Window {
     }
 }
 
-/// An event in a `BinaryHeap`, which then gives the earliest first.
-#[derive(Clone, Debug)]
-pub(super) struct Earliest<T>(pub(super) Timestamp, pub(super) T);
-
-impl<T> Ord for Earliest<T> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        other.0.cmp(&self.0)
-    }
-}
-
-impl<T> PartialOrd for Earliest<T> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<T> PartialEq for Earliest<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl<T> Eq for Earliest<T> {}
-
-/// Takes the events up to and including a time out of a heap, earliest first.
-pub(super) fn take_due<T>(
-    heap: &mut BinaryHeap<Earliest<T>>,
-    until: Timestamp,
-) -> impl Iterator<Item = Earliest<T>> {
-    std::iter::from_fn(move || {
-        heap.peek().filter(|event| event.0 <= until)?;
-        heap.pop()
-    })
-}
-
 /// The entry for a pair of a layer and a thread, unless there are too many.
 fn entry_within<K: Eq + Hash, V: Default>(pairs: &mut FxHashMap<K, V>, key: K) -> Option<&mut V> {
     let has_room = pairs.len() < MAX_PAIRS || pairs.contains_key(&key);
@@ -155,7 +122,7 @@ impl Slice<'_> {
 /// One target's stretches and turns. A clone takes a few milliseconds, and can be asked without the engine's lock.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Stretches {
-    waiting: BinaryHeap<Earliest<Stretch>>,
+    waiting: Queue<Stretch>,
     open: Vec<Open>,
     pub(crate) schedule: Schedule,
     workers: Workers,
@@ -239,7 +206,7 @@ impl Stretches {
         }
         self.has_any = true;
         self.count_event(stretch.during.end);
-        self.waiting.push(Earliest(stretch.during.start, stretch));
+        self.waiting.push(stretch.during.start, stretch);
     }
 
     /// Returns the change in the thread's preempted time within `counted`.
@@ -264,14 +231,19 @@ impl Stretches {
     /// Starts or drops the totals that count only what arrives from now on.
     pub(crate) fn set_afresh(&mut self, is_afresh: bool) {
         self.fresh = is_afresh.then(Totals::default);
-        let mut waiting = std::mem::take(&mut self.waiting).into_vec();
-        let open = self.open.iter_mut().map(|open| &mut open.stretch);
-        for stretch in waiting.iter_mut().map(|event| &mut event.1).chain(open) {
+        let unmark = |stretch: &mut Stretch| {
             if stretch.part == Part::Fresh {
                 stretch.part = Part::Counted;
             }
+        };
+        for open in &mut self.open {
+            unmark(&mut open.stretch);
         }
-        self.waiting = waiting.into();
+        for (start, mut stretch) in std::mem::take(&mut self.waiting).take_due(Timestamp(i64::MAX))
+        {
+            unmark(&mut stretch);
+            self.waiting.push(start, stretch);
+        }
     }
 
     /// Settles the oldest slices for as long as too many events wait, and shows each to `visit`.
@@ -299,8 +271,9 @@ impl Stretches {
         let until = if end.0 == i64::MAX { end } else { end.plus(-1) };
 
         let mut open = std::mem::take(&mut self.open);
-        let due = Vec::from_iter(take_due(&mut self.waiting, until));
-        open.extend(due.into_iter().map(|event| self.begin(event.1)));
+        let mut due = Vec::from_iter(self.waiting.take_due(until));
+        due.sort_by_key(|(start, _)| *start);
+        open.extend(due.into_iter().map(|(_, stretch)| self.begin(stretch)));
         for open in &mut open {
             self.measure(open, end);
         }
@@ -314,9 +287,9 @@ impl Stretches {
 
         for Open { stretch, time, .. } in open.extract_if(.., |open| open.stretch.during.end <= end)
         {
-            if let (Kind::Layer(layer), Some(_)) = (&stretch.kind, time) {
+            if let (Kind::Layer(layer), Some(time)) = (&stretch.kind, time) {
                 self.workers
-                    .count_run(stretch.thread, *layer, stretch.during);
+                    .count_run(stretch.thread, *layer, stretch.during, time.cpu_ns);
             }
             for totals in totals_for(stretch.part, &mut self.totals, &mut self.fresh) {
                 totals.add(&stretch, time, &self.schedule);
@@ -404,8 +377,8 @@ impl Stretches {
             matches!(stretch.kind, Kind::Span(_))
                 && matches!(stretch.part, Part::Counted | Part::Fresh)
         };
-        let waiting = self.waiting.iter().filter(|event| is_wanted(&event.1));
-        let waiting = waiting.map(|event| self.begin(event.1.clone()));
+        let waiting = self.waiting.iter().filter(|stretch| is_wanted(stretch));
+        let waiting = waiting.map(|stretch| self.begin(stretch.clone()));
         let open = self.open.iter().filter(|open| is_wanted(&open.stretch));
 
         let mut totals = self.totals.only_spans();
@@ -417,7 +390,7 @@ impl Stretches {
     }
 
     pub(super) fn weight(&self) -> usize {
-        self.waiting.capacity() * size_of::<Earliest<Stretch>>()
+        self.waiting.weight()
             + self.open.capacity() * size_of::<Open>()
             + self.schedule.weight()
             + self.workers.weight()

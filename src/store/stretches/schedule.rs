@@ -139,6 +139,12 @@ impl Schedule {
         has_gap(&self.gaps, window)
     }
 
+    /// The length of a window without the gaps in it.
+    pub(super) fn recorded_ns(&self, window: Window) -> u64 {
+        let missing = self.gaps.iter().map(|gap| gap.overlap_ns(window));
+        missing.fold(window.length_ns(), u64::saturating_sub)
+    }
+
     /// Whether a recent turn of the thread covers this moment.
     pub(super) fn was_running(&self, thread: ThreadId, time: Timestamp) -> bool {
         let Some(turns) = self.recent.get(&thread) else {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::schedule::{CoreTime, Schedule};
-use super::workers::Help;
+use super::workers::{Help, REAL_PART};
 use super::{Kind, Stretch, entry_within};
 use crate::model::{LayerId, ThreadId, Timestamp};
 
@@ -180,7 +180,7 @@ impl Own {
         time.cpu_ns = cpu_times().fold(time.cpu_ns, u64::saturating_add);
 
         // A worker that only went back to sleep during this layer did not work on it.
-        let least_ns = cpu_times().fold(self.time.cpu_ns, u64::max) / 20;
+        let least_ns = cpu_times().fold(self.time.cpu_ns, u64::max) / REAL_PART;
         let working = || team.iter().filter(|helped| helped.cpu_ns > least_ns);
         let Some(busiest_ns) = working()
             .map(|helped| helped.cpu_ns / helped.runs.max(1))

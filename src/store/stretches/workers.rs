@@ -18,6 +18,8 @@ use crate::store::Window;
 const SHORTEST_BURST_NS: u64 = 100_000;
 /// How long a worker may spin for more work, after a layer has ended.
 const LONGEST_SPIN_NS: u64 = 1_000_000;
+/// A thread does a real part of a layer's work if the busiest thread does at most this many times as much.
+pub(super) const REAL_PART: u64 = 20;
 /// How many turns ahead we look for the end of a burst, to choose between the layers of two runners.
 const LOOKAHEAD: usize = 16;
 
@@ -59,12 +61,45 @@ struct Burst {
 /// A thread's bursts that began in one layer and ended in time.
 #[derive(Clone, Debug, Default)]
 struct Wakes {
-    /// How many runs had such a burst, and the start of the last of them.
+    /// How many runs had such a burst.
     runs: u64,
-    last_run: Option<Timestamp>,
+    /// The start of the last of those runs, and how many bursts it had.
+    last_run: Option<(Timestamp, u64)>,
     bursts: u64,
     cpu_ns: u64,
     first_cpu_ns: u64,
+    /// For variances: the sums over those runs of the square of their bursts, of their length, and of its square.
+    bursts_squared: f64,
+    lengths: f64,
+    lengths_squared: f64,
+}
+
+impl Wakes {
+    fn add(&mut self, run: Window, burst: &Burst) {
+        let same_run = self.last_run.filter(|(start, _)| *start == run.start);
+        let earlier = same_run.map_or(0, |(_, bursts)| bursts);
+        if earlier == 0 {
+            self.runs += 1;
+            self.lengths += run.nanos() as f64;
+            self.lengths_squared += (run.nanos() as f64).powi(2);
+        }
+        self.last_run = Some((run.start, earlier + 1));
+        self.bursts += 1;
+        self.bursts_squared += (2 * earlier + 1) as f64;
+        self.cpu_ns = self.cpu_ns.saturating_add(burst.cpu_ns);
+        self.first_cpu_ns = self.first_cpu_ns.saturating_add(burst.first_cpu_ns);
+    }
+
+    /// How much the number of bursts varies between the layer's `runs`, as a sum of squared deviations.
+    fn variation(&self, runs: u64) -> f64 {
+        self.bursts_squared - (self.bursts as f64).powi(2) / runs.max(self.runs) as f64
+    }
+
+    /// The least [`variation`](Self::variation) of a timer, which fires more often in a longer run.
+    fn variation_of_a_timer(&self) -> f64 {
+        let of_lengths = self.lengths_squared - self.lengths.powi(2) / self.runs as f64;
+        of_lengths * (self.bursts as f64 / self.lengths).powi(2)
+    }
 }
 
 /// What all of a thread's bursts say.
@@ -102,6 +137,8 @@ struct Regular {
     bursts: f64,
     cpu_ns: f64,
     layers_ns: f64,
+    variation: f64,
+    variation_of_a_timer: f64,
     /// The thread does a real part of the work of one of these layers.
     is_substantial: bool,
 }
@@ -111,17 +148,26 @@ pub(super) struct Workers {
     bursts: FxHashMap<ThreadId, Burst>,
     evidence: FxHashMap<ThreadId, Evidence>,
     wakes: FxHashMap<(ThreadId, LayerId), Wakes>,
-    layers: FxHashMap<LayerId, RunSums>,
+    /// With the CPU time of their runners.
+    layers: FxHashMap<LayerId, (RunSums, u64)>,
     runners: FxHashMap<ThreadId, RunSums>,
     /// There were too many pairs of a thread and a layer to follow them all.
     pub(super) is_full: bool,
 }
 
 impl Workers {
-    /// Counts a run that the switch records cover.
-    pub(super) fn count_run(&mut self, runner: ThreadId, layer: LayerId, during: Window) {
+    /// Counts a run that the switch records cover. `cpu_ns` is its runner's.
+    pub(super) fn count_run(
+        &mut self,
+        runner: ThreadId,
+        layer: LayerId,
+        during: Window,
+        cpu_ns: u64,
+    ) {
         let nanos = during.length_ns();
-        self.layers.entry(layer).or_default().add(1, nanos, during);
+        let (runs, runners_ns) = self.layers.entry(layer).or_default();
+        runs.add(1, nanos, during);
+        *runners_ns = runners_ns.saturating_add(cpu_ns);
         self.runners
             .entry(runner)
             .or_default()
@@ -153,7 +199,9 @@ impl Workers {
                     woke_in: waking_run(schedule, thread, turns, place, runs),
                     ..Burst::default()
                 });
-                burst.cpu_ns = burst.cpu_ns.saturating_add(piece.overlap_ns(inferences));
+                if !schedule.has_gap(piece) {
+                    burst.cpu_ns = burst.cpu_ns.saturating_add(piece.overlap_ns(inferences));
+                }
 
                 let own_runs = burst.woke_in.and_then(|(runner, _)| runs.get(&runner));
                 for run in overlapping(own_runs.map_or(&[], Vec::as_slice), piece) {
@@ -202,26 +250,21 @@ impl Workers {
         evidence.awake_ns = evidence.awake_ns.saturating_add(awake_ns);
         evidence.timely_ns = evidence.timely_ns.saturating_add(burst.cpu_ns);
 
-        let Some(wakes) = entry_within(&mut self.wakes, (thread, run.layer)) else {
-            self.is_full = true;
-            return;
-        };
-        let start = Some(run.during.start);
-        wakes.runs += u64::from(std::mem::replace(&mut wakes.last_run, start) != start);
-        wakes.bursts += 1;
-        wakes.cpu_ns = wakes.cpu_ns.saturating_add(burst.cpu_ns);
-        wakes.first_cpu_ns = wakes.first_cpu_ns.saturating_add(burst.first_cpu_ns);
+        match entry_within(&mut self.wakes, (thread, run.layer)) {
+            Some(wakes) => wakes.add(run.during, burst),
+            None => self.is_full = true,
+        }
     }
 
     /// The threads that are workers, by all that has been followed so far.
     pub(super) fn identify(&self, schedule: &Schedule) -> FxHashSet<ThreadId> {
-        // For each process, its runs, and for how long its runners were in business, added up.
+        // For each process, its runs, and the time from first run to last of each of its runners, added up.
         let mut processes = FxHashMap::<Option<ProcessId>, (RunSums, f64)>::default();
         for (runner, own) in &self.runners {
             let (all, elapsed_ns) = processes.entry(schedule.process(*runner)).or_default();
             if let Some(window) = own.window {
                 all.add(own.runs, own.nanos, window);
-                *elapsed_ns += window.nanos() as f64;
+                *elapsed_ns += schedule.recorded_ns(window) as f64;
             }
         }
 
@@ -230,7 +273,8 @@ impl Workers {
             let Some((all, elapsed_ns)) = processes.get(&schedule.process(*thread)) else {
                 return false;
             };
-            let elapsed_ns = elapsed_ns.max(all.window.map_or(0, Window::nanos) as f64);
+            let elapsed_ns =
+                elapsed_ns.max(all.window.map_or(0, |all| schedule.recorded_ns(all)) as f64);
             let unfinished_ns = self.bursts.get(thread).map_or(0, |burst| burst.overrun_ns);
             let cpu_ns = evidence.cpu_ns.saturating_add(unfinished_ns) as f64;
             let regular = regulars.get(thread);
@@ -245,9 +289,15 @@ impl Workers {
     }
 
     fn regulars(&self) -> FxHashMap<ThreadId, Regular> {
+        let mut busiest = FxHashMap::<LayerId, u64>::default();
+        for ((_, layer), wakes) in &self.wakes {
+            let most_ns = busiest.entry(*layer).or_default();
+            *most_ns = wakes.first_cpu_ns.max(*most_ns);
+        }
+
         let mut regulars = FxHashMap::<ThreadId, Regular>::default();
-        for ((thread, layer), wakes) in &self.wakes {
-            let layer = self.layers.get(layer).copied().unwrap_or_default();
+        for ((thread, id), wakes) in &self.wakes {
+            let (layer, runners_ns) = self.layers.get(id).copied().unwrap_or_default();
             // Half is enough: a worker that is preempted on its way to sleep is still awake for the next run.
             if wakes.runs < 3 || wakes.runs < layer.runs / 2 {
                 continue;
@@ -256,8 +306,13 @@ impl Workers {
             regular.bursts += wakes.bursts as f64;
             regular.cpu_ns += wakes.cpu_ns as f64;
             regular.layers_ns += layer.nanos as f64;
+            regular.variation += wakes.variation(layer.runs);
+            regular.variation_of_a_timer += wakes.variation_of_a_timer();
+
+            // The bar is set by CPU time, since a busy machine can make the wall time many times longer.
+            let least_ns = busiest[id].max(runners_ns) / REAL_PART;
             regular.is_substantial |=
-                wakes.first_cpu_ns >= (layer.nanos / 20).max(wakes.runs * SHORTEST_BURST_NS);
+                wakes.first_cpu_ns >= least_ns.max(wakes.runs * SHORTEST_BURST_NS);
         }
         regulars
     }
@@ -305,14 +360,17 @@ impl Burst {
 }
 
 impl Regular {
-    /// A thread that a timer wakes is as busy outside these layers as inside them. A worker does next to nothing
-    /// there. That tells them apart only if there was enough time outside for a timer to have fired several times.
+    /// A thread that a timer wakes is as busy outside these layers as inside them, and a worker does next to nothing
+    /// there. If the layers leave too little time outside to tell, a timer still wakes it more often in longer runs.
     fn is_unlike_a_timer(&self, all_cpu_ns: f64, elapsed_ns: f64) -> bool {
         let outside_per_inside = (elapsed_ns - self.layers_ns).max(0.0) / self.layers_ns.max(1.0);
-        let stray_ns = all_cpu_ns - self.cpu_ns;
-        self.is_substantial
-            && self.bursts * outside_per_inside >= 8.0
-            && stray_ns <= self.cpu_ns * outside_per_inside.min(1.0) / 5.0
+        let stray = (all_cpu_ns - self.cpu_ns) / self.cpu_ns;
+        let is_idle_outside =
+            self.bursts * outside_per_inside >= 8.0 && stray <= outside_per_inside.min(1.0) / 5.0;
+        let is_steady = self.variation_of_a_timer >= 2.0
+            && self.variation <= self.variation_of_a_timer / 4.0
+            && stray <= 0.1;
+        self.is_substantial && (is_idle_outside || is_steady)
     }
 }
 

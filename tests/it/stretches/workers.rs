@@ -51,6 +51,13 @@ fn workers_count_in_their_layer_whatever_they_did_at_start_up() {
         assert_eq!(layer(&ours, "conv")["preempted_ns"], FRAMES * 1990 * US);
         assert_eq!(layer(&ours, "softmax")["threads"], 1);
     }
+    let mut lost = pool(100, 20 * MS, 2 * MS, None);
+    lost.lost_at = Some(1500 * MS);
+    assert_eq!(
+        conv(&lost.report(&[])),
+        json!([3, 18 * 50 + 2 * 50, 18 * 50])
+    );
+
     let skipped = scene.report(&["--skip", "30"]);
     assert_eq!(conv(&skipped), of_three_threads(10));
     let second_worker = items(&skipped["threads"])
@@ -122,6 +129,29 @@ fn unrelated_threads_are_left_out_however_much_of_the_time_the_inferences_fill()
         }
         assert_eq!(layer(&ours, "conv")["threads"], 3);
     }
+}
+
+#[test]
+fn on_a_busy_machine_a_worker_wakes_once_a_run_and_a_timer_more_often_in_a_longer_run() {
+    let (mut scene, mut at) = (Scene::default(), 0);
+    for frame in 0..FRAMES {
+        // The worker waits for a core for most of each run, which the records do not show.
+        let end = at + (40 + frame * 14 % 60) * MS;
+        scene.infer(MAIN, at, [10 * US, end - at - 30 * US, 10 * US, 10 * US]);
+        scene.turn(MAIN, at, at + MS, SLEPT);
+        scene.turn(MAIN + 1, end - 4 * MS, end - MS, SLEPT);
+        scene.turn(MAIN, end - MS, end, STAYED);
+        at = end;
+    }
+    for (thread, every) in [(OTHER, 69_100 * US), (OTHER + 1, 9100 * US)] {
+        for start in (2 * MS..at).step_by(every as usize) {
+            scene.turn(thread, start, start + 3 * MS, SLEPT);
+        }
+    }
+    assert_eq!(
+        conv(&scene.report(&[])),
+        json!([2, 5 * FRAMES, 5 * FRAMES - 1])
+    );
 }
 
 #[test]

@@ -52,6 +52,9 @@ struct Burst {
     /// The CPU time in the run in which the thread woke, and the time from waking to the end of that.
     first_cpu_ns: u64,
     first_awake: Option<Window>,
+    /// The next run of that layer in which the thread was on a core, and its CPU time there. A worker
+    /// that is preempted on its way to sleep can be handed that run's work without ever sleeping.
+    second: Option<(Window, u64)>,
     /// The latest run in which the thread was on a core, and whether it was on one as that run began.
     latest: Option<(Window, bool)>,
     /// The CPU time since the end of a run, unless the thread has since been handed more work.
@@ -76,6 +79,15 @@ struct Wakes {
 
 impl Wakes {
     fn add(&mut self, run: Window, burst: &Burst) {
+        self.cpu_ns = self.cpu_ns.saturating_add(burst.cpu_ns);
+        self.first_cpu_ns = self.first_cpu_ns.saturating_add(burst.first_cpu_ns);
+        self.count(run);
+        if let Some((second, SHORTEST_BURST_NS..)) = burst.second {
+            self.count(second);
+        }
+    }
+
+    fn count(&mut self, run: Window) {
         let same_run = self.last_run.filter(|(start, _)| *start == run.start);
         let earlier = same_run.map_or(0, |(_, bursts)| bursts);
         if earlier == 0 {
@@ -86,8 +98,6 @@ impl Wakes {
         self.last_run = Some((run.start, earlier + 1));
         self.bursts += 1;
         self.bursts_squared += (2 * earlier + 1) as f64;
-        self.cpu_ns = self.cpu_ns.saturating_add(burst.cpu_ns);
-        self.first_cpu_ns = self.first_cpu_ns.saturating_add(burst.first_cpu_ns);
     }
 
     /// How much the number of bursts varies between the layer's `runs`, as a sum of squared deviations.
@@ -136,6 +146,7 @@ impl RunSums {
 struct Regular {
     bursts: f64,
     cpu_ns: f64,
+    runs: f64,
     layers_ns: f64,
     variation: f64,
     variation_of_a_timer: f64,
@@ -208,7 +219,7 @@ impl Workers {
                     let Some(during) = piece.intersection(run.during) else {
                         continue;
                     };
-                    if burst.work_in(run.during, during) {
+                    if burst.work_in(run, during) {
                         self.evidence.entry(thread).or_default().runs_entered += 1;
                     }
                     let run = *run;
@@ -303,6 +314,7 @@ impl Workers {
                 continue;
             }
             let regular = regulars.entry(*thread).or_default();
+            regular.runs += wakes.runs as f64;
             regular.bursts += wakes.bursts as f64;
             regular.cpu_ns += wakes.cpu_ns as f64;
             regular.layers_ns += layer.nanos as f64;
@@ -326,11 +338,25 @@ impl Workers {
 
 impl Burst {
     /// Takes some time on a core inside a run. Returns true if the thread was on the core as the run began.
-    fn work_in(&mut self, run: Window, during: Window) -> bool {
+    fn work_in(
+        &mut self,
+        &Run {
+            layer, during: run, ..
+        }: &Run,
+        during: Window,
+    ) -> bool {
         let nanos = during.length_ns();
-        if self.woke_in.is_some_and(|(_, first)| first.during == run) {
-            self.first_cpu_ns = self.first_cpu_ns.saturating_add(nanos);
-            self.first_awake = Some(self.first_awake.map_or(during, |awake| awake.union(during)));
+        match self.woke_in {
+            Some((_, first)) if first.during == run => {
+                self.first_cpu_ns = self.first_cpu_ns.saturating_add(nanos);
+                self.first_awake =
+                    Some(self.first_awake.map_or(during, |awake| awake.union(during)));
+            }
+            Some((_, first)) if first.layer == layer => {
+                let (second, cpu_ns) = self.second.get_or_insert((run, 0));
+                *cpu_ns = cpu_ns.saturating_add(if *second == run { nanos } else { 0 });
+            }
+            _ => {}
         }
 
         let is_new = self.latest.is_none_or(|(latest, _)| latest != run);
@@ -367,9 +393,10 @@ impl Regular {
         let stray = (all_cpu_ns - self.cpu_ns) / self.cpu_ns;
         let is_idle_outside =
             self.bursts * outside_per_inside >= 8.0 && stray <= outside_per_inside.min(1.0) / 5.0;
-        let is_steady = self.variation_of_a_timer >= 2.0
-            && self.variation <= self.variation_of_a_timer / 4.0
-            && stray <= 0.1;
+        // Counts are whole numbers, so a run that is a tenth longer has one more with a chance of a tenth.
+        let of_a_timer = self.variation_of_a_timer;
+        let expected = of_a_timer.max((self.runs * of_a_timer).sqrt());
+        let is_steady = of_a_timer >= 1.0 && self.variation <= expected / 4.0 && stray <= 0.1;
         self.is_substantial && (is_idle_outside || is_steady)
     }
 }

@@ -139,7 +139,9 @@ fn on_a_busy_machine_a_worker_wakes_once_a_run_and_a_timer_more_often_in_a_longe
         let end = at + (40 + frame * 14 % 60) * MS;
         scene.infer(MAIN, at, [10 * US, end - at - 30 * US, 10 * US, 10 * US]);
         scene.turn(MAIN, at, at + MS, SLEPT);
-        scene.turn(MAIN + 1, end - 4 * MS, end - MS, SLEPT);
+        // Now and then it is preempted on its way to sleep, and is still awake for the next run.
+        let departure = if frame % 5 == 0 { PREEMPTED } else { SLEPT };
+        scene.turn(MAIN + 1, end - 4 * MS, end - MS, departure);
         scene.turn(MAIN, end - MS, end, STAYED);
         at = end;
     }

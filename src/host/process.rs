@@ -14,8 +14,8 @@ use crate::model::{
     Refusal, Sampling, Selection, SeriesId, TimeBase, units,
 };
 use crate::wire::process::{
-    Dialect, Note, Offer, PlaceReader, SAMPLE_PERIOD_NS, Type, read_activities, read_type,
-    read_values,
+    Dialect, LOST_SWITCHES, Note, Offer, PlaceReader, SAMPLE_PERIOD_NS, Type, read_activities,
+    read_type, read_values,
 };
 use crate::wire::{ByteOrder, Dissector, Packet, Reader, Result, Run};
 
@@ -115,7 +115,9 @@ impl Process {
                 format_args!("{}", clean_text(&what)),
             ),
             Note::Lost { at_ns, records, of } => {
-                facts.tell(Fact::LostRecords(at_ns));
+                if of == LOST_SWITCHES {
+                    facts.tell(Fact::LostRecords(at_ns));
+                }
                 return self.count_lost(records, clean_text(&of), facts);
             }
         }

@@ -12,7 +12,7 @@ use super::ring::{Ring, page_size};
 use super::tree::Tree;
 use super::{now, unwind};
 use crate::model::{ProcessId, Task, ThreadId, Timestamp, Tracing};
-use crate::wire::process::SAMPLE_PERIOD_NS;
+use crate::wire::process::{LOST_SWITCHES, SAMPLE_PERIOD_NS};
 
 /// A stack for every page fault would slow a program that touches much memory several times over.
 /// The number is prime, so that it does not fall in step with buffers whose sizes are powers of two.
@@ -36,7 +36,7 @@ impl Event {
     /// What the user loses with a lost record.
     pub(super) fn subject(self) -> &'static str {
         match self {
-            Self::Switches => "threads' CPU time",
+            Self::Switches => LOST_SWITCHES,
             Self::Clock => "call stacks",
             Self::Faults => "page faults' stacks",
             Self::Waits => "waits' stacks",

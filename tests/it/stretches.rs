@@ -42,7 +42,7 @@ fn layers_spans_and_threads_have_their_times_in_whatever_order_records_arrive() 
         assert_eq!(layer(&ours, "conv")["samples"], 60);
         assert_eq!(layer(&ours, "conv")["threads"], 1);
         assert_eq!(times(&ours["spans"][0]), json!([140 * MS, 30 * MS, false]));
-        assert_eq!(ours["threads"][0]["cpu_ns"], 150 * MS);
+        assert_eq!(times(&ours["threads"][0]), json!([150 * MS, 30 * MS, null]));
     }
 }
 
@@ -59,7 +59,7 @@ fn a_part_counts_the_whole_of_each_run_that_starts_in_it() {
     let part = scene.report(&["--from", "39ms", "--to", "68ms"]);
     assert_eq!(times(layer(&part, "conv")), json!([12 * MS, 6 * MS, false]));
     assert_eq!(times(&part["spans"][0]), json!([28 * MS, 6 * MS, false]));
-    assert_eq!(part["threads"][0]["cpu_ns"], 22 * MS);
+    assert_eq!(times(&part["threads"][0]), json!([22 * MS, 4 * MS, null]));
 }
 
 #[test]
@@ -131,7 +131,10 @@ fn a_gator_capture_has_the_same_times() {
     long.turn(MAIN, 0, 500 * MS, PREEMPTED);
     long.turn(MAIN, 600 * MS, 700 * MS, SLEPT);
     let ours = report(&[Scratch::new().write("capture", long.gator())]).remove(0);
-    assert_eq!(ours["threads"][0]["cpu_ns"], 600 * MS);
+    assert_eq!(
+        times(&ours["threads"][0]),
+        json!([600 * MS, 100 * MS, null])
+    );
 }
 
 #[test]

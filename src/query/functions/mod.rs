@@ -53,6 +53,8 @@ pub struct ThreadRow {
     pub name: Option<Arc<str>>,
     /// The thread's CPU time. `None` if the capture has no records of context switches.
     pub cpu_ns: Option<u64>,
+    /// How long it waited for a core after being preempted, from the same records.
+    pub preempted_ns: Option<u64>,
     /// The number of samples taken while the thread ran.
     pub samples: u64,
 }
@@ -392,6 +394,7 @@ impl Functions {
             task,
             name: threads.name(task.thread).cloned(),
             cpu_ns: None,
+            preempted_ns: threads.preempted_ns(task.thread),
             samples: 0,
         };
         let mut rows = BTreeMap::new();

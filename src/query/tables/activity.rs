@@ -123,6 +123,11 @@ pub(crate) fn threads(threads: &[ThreadRow]) -> Schema<'static, ThreadRow> {
     all.add(Number, "CPU time", "cpu_ns", |row| time(row.cpu_ns))
         .report_if(threads.iter().any(|row| row.cpu_ns.is_some()))
         .screen(9, 0);
+    all.add(Number, cpu::PREEMPTED, "preempted_ns", |row| {
+        time(row.preempted_ns)
+    })
+    .report_if(threads.iter().any(|row| row.preempted_ns.is_some()))
+    .screen(9, 1);
     all.add(Number, "samples", "samples", |row| plain(row.samples))
         .report_if(samples > 0)
         .screen(8, 1);

@@ -21,6 +21,9 @@ use crate::model::{Invocation, Kind, ProgramExit, Timestamp, Tracing, Usage};
 /// Stacks are sampled at 1 kHz of each thread's CPU time. No packet says so, so recordings rely on this value.
 pub(crate) const SAMPLE_PERIOD_NS: u64 = 1_000_000;
 
+/// What a [`Note::Lost`] is `of`, if the lost records were of context switches.
+pub(crate) const LOST_SWITCHES: &str = "threads' CPU time";
+
 /// A packet's type byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Type {

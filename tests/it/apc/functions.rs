@@ -163,7 +163,7 @@ fn functions_are_named_and_recursion_counts_once() {
     );
     assert_eq!(
         ours["threads"],
-        json!([{"name": "worker", "tid": 8, "pid": 7, "cpu_ns": 4 * MS, "samples": 3}])
+        json!([{"name": "worker", "tid": 8, "pid": 7, "cpu_ns": 4 * MS, "preempted_ns": 0, "samples": 3}])
     );
     assert_eq!(ours["process"], "worker");
     assert_eq!(counter(&ours, "Core use")["raw_sum"], 4 * MS);

@@ -440,6 +440,8 @@ impl<'a, S: FactSink> Mapper<'a, S> {
             .map_or_else(String::new, |carried| format!("{}: ", carried.name));
         let cause = match (self.source, self.carried) {
             (0, None) => own.cause,
+            // What a file lacks is the whole target's, whichever source is the main one at the time.
+            (_, None) if own.kind == FindingKind::Missing => own.cause,
             _ => Cause::of((self.source, &prefix, own.cause)),
         };
         let report = Report {

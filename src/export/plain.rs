@@ -205,8 +205,8 @@ impl Tap for Plain {
         self.offer(&summaries, Priority::Event);
     }
 
-    // A summary can be slow, as it may read symbol files. That stalls no socket: only a gator capture has
-    // call stacks, and it is never retired while it is live.
+    // A summary can be slow, as it may read symbol files. That stalls no socket: only a gator capture's
+    // stacks need those, and it is never retired while it is live.
     fn retire(&mut self, target_data: &TargetData) {
         self.summaries.extend(match self.style {
             Style::Text => format!("\n{}", results(target_data, usize::MAX).text()).into_bytes(),

@@ -14,6 +14,8 @@ const MOST_FREQUENCIES: usize = 8;
 
 enum Origin {
     Amount(fn(&Amounts) -> u64),
+    /// An amount that is read from each thread, which not every look does.
+    ThreadAmount(fn(&Amounts) -> u64),
     Level(fn(&Tree) -> u64),
     Sensor(Sensor),
     Hardware(HardwareEvent),
@@ -48,6 +50,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         }));
     };
     let amount = |is_there: bool, of| is_there.then_some(Origin::Amount(of));
+    let of_threads = |is_there: bool, of| is_there.then_some(Origin::ThreadAmount(of));
     let hardware = |names| HardwareEvent::find(sys, names).map(Origin::Hardware);
     let (seconds, bytes) = (("s", 1e-9), ("B", 1.0));
 
@@ -65,7 +68,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         "Wait for a core",
         seconds,
         about,
-        amount(tree.has_core_wait, |all| all.core_wait_ns),
+        of_threads(tree.has_core_wait, |all| all.core_wait_ns),
     );
     let about = "Memory in RAM, with that of child processes";
     add(
@@ -89,7 +92,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         "Context switches",
         ("switches", 1.0),
         about,
-        amount(true, |all| all.switches),
+        of_threads(true, |all| all.switches),
     );
     let about = "Live threads, with Arm NN's for profiling";
     add(
@@ -175,7 +178,7 @@ impl ProcessCounter {
     /// An amount's next value is what has been added `since` those totals.
     pub(super) fn select(&mut self, since: &Amounts, tree: &mut Tree) -> io::Result<()> {
         self.last_total = Some(match &mut self.origin {
-            Origin::Amount(of) => of(since),
+            Origin::Amount(of) | Origin::ThreadAmount(of) => of(since),
             Origin::Hardware(event) => {
                 event.start(&tree.tasks())?;
                 event.read().unwrap_or(0)
@@ -196,7 +199,9 @@ impl ProcessCounter {
     pub(super) fn take_value(&mut self, tree: &Tree) -> Option<i64> {
         let last_total = self.last_total.as_mut()?;
         let total = match &self.origin {
-            Origin::Amount(of) => of(&tree.totals),
+            // A 0 now would make a false peak of the next value.
+            Origin::ThreadAmount(_) if tree.has_stale_threads => return None,
+            Origin::Amount(of) | Origin::ThreadAmount(of) => of(&tree.totals),
             Origin::Hardware(event) => event.read()?,
             // A level of 0 means that the process has yet to start, or has ended.
             Origin::Level(of) => return Some(of(tree) as i64).filter(|level| *level > 0),
@@ -262,6 +267,22 @@ mod tests {
             first_values(sys.path(), || {}),
             expected.map(|(name, value)| (name.into(), value))
         );
+    }
+
+    #[test]
+    fn a_count_of_threads_has_no_value_from_a_look_that_skipped_them() {
+        let mut tree = Tree::new(ProcessId(std::process::id()));
+        let mut counters = available(&tree, Path::new("/no/sys"));
+        counters.retain(|counter| ["CPU time", "Context switches"].contains(&&*counter.offer.name));
+        for counter in &mut counters {
+            counter.select(&Amounts::default(), &mut tree).unwrap();
+        }
+        tree.look_closely();
+        for (is_stale, expected) in [(true, [true, false]), (false, [true, true])] {
+            tree.has_stale_threads = is_stale;
+            let has_value = |counter: &mut ProcessCounter| counter.take_value(&tree).is_some();
+            assert_eq!(Vec::from_iter(counters.iter_mut().map(has_value)), expected);
+        }
     }
 
     /// The kernel's software unit stands in for two clusters, and its page faults for their cycles.

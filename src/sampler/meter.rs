@@ -49,6 +49,7 @@ pub(super) struct Meter {
     is_first_selection: bool,
     /// Absent while no counter is selected.
     next_values: Option<Instant>,
+    last_values: Timestamp,
     next_usage: Instant,
     /// Absent while the tracer has them.
     places: Option<Places>,
@@ -81,6 +82,7 @@ impl Meter {
             tree,
             is_first_selection: true,
             next_values: None,
+            last_values: Timestamp::default(),
             next_usage: Instant::now(),
             places: Some(Places::new(process, plan.symbol_folders.clone())),
             tracer: None,
@@ -174,13 +176,17 @@ impl Meter {
     }
 
     fn take_values(&mut self) {
+        self.take_values_at(self.ended.unwrap_or_else(now));
+    }
+
+    fn take_values_at(&mut self, time: Timestamp) {
         let value = |counter: &mut ProcessCounter| {
             Some((counter.offer.id, counter.take_value(&self.tree)?))
         };
         let values = Vec::from_iter(self.counters.iter_mut().filter_map(value));
         if !values.is_empty() {
-            self.unsent
-                .extend(encode_values(self.ended.unwrap_or_else(now), &values));
+            self.last_values = time.max(self.last_values);
+            self.unsent.extend(encode_values(self.last_values, &values));
         }
     }
 
@@ -273,7 +279,9 @@ impl Meter {
         if let Some(reaped) = &reaped {
             self.add_final_totals(reaped);
         }
-        self.take_values();
+        // The kernel adds some amounts in lumps. Over a sliver of a period, one would be a false peak.
+        let earliest = self.last_values.plus(SHORTEST_PERIOD.as_nanos() as i64);
+        self.take_values_at(self.ended.unwrap_or_else(now).max(earliest));
         self.note(&Note::Usage(self.usage()));
         if let Some(reaped) = reaped {
             self.note(&Note::Exit(reaped.exit));
@@ -313,7 +321,7 @@ fn obey(meter: &Mutex<Meter>, request: Note) {
             counters,
         } => with(meter, |meter| {
             // The amounts so far belong to the old selection.
-            meter.tree.look();
+            meter.tree.look_closely();
             meter.take_values();
             meter.select(Duration::from_micros(period_us), &counters);
         }),

@@ -72,6 +72,8 @@ pub(super) struct Tree {
     pub(super) has_io: bool,
 
     pub(super) totals: Amounts,
+    /// The last look skipped the threads, so the totals of their waits and switches are older than the rest.
+    pub(super) has_stale_threads: bool,
     pub(super) resident_bytes: u64,
     /// The most that all members held at one look.
     pub(super) peak_seen_bytes: u64,
@@ -95,6 +97,7 @@ impl Tree {
             has_core_wait: proc::read(format!("{folder}/schedstat")).is_some(),
             has_io: proc::read(format!("{folder}/io")).is_some(),
             totals: Amounts::default(),
+            has_stale_threads: false,
             resident_bytes: 0,
             peak_seen_bytes: 0,
             peak_of_one_bytes: 0,
@@ -131,6 +134,7 @@ impl Tree {
     pub(super) fn look(&mut self) {
         let start = Instant::now();
         let scans_threads = start >= self.next_thread_scan;
+        self.has_stale_threads = !scans_threads;
         (self.resident_bytes, self.threads) = (0, 0);
         // Parents are read first. A child that is reaped between two reads would otherwise be counted in both.
         let mut unread = Vec::from_iter(self.members.keys().copied());

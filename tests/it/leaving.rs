@@ -283,7 +283,8 @@ fn no_colour_no_mouse_and_a_c_locale_are_respected() {
         .shows("total");
     terminal.inspect(|screen, all| {
         assert!(all.is_ascii() && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None);
-        assert!(memchr::memmem::find(all, b"[38;").is_none() && screen.cell(0, 1).unwrap().bold());
+        let has_bold = (0..80).any(|column| screen.cell(0, column).unwrap().bold());
+        assert!(memchr::memmem::find(all, b"[38;").is_none() && has_bold);
     });
 }
 

@@ -28,6 +28,11 @@ pub fn sampler_stream() -> Vec<u8> {
 fn format_2_opens_with_what_was_printed_as_it_was_made() {
     let ours = Value::from(report(&[recording()]));
     assert!(has(&ours, &json(data("format-2.json"))), "{ours}");
+    // The program is not here, so the name is the recording's.
+    assert_eq!(
+        item_with(&ours[0]["functions"], "name", "spin")["self"],
+        296
+    );
 }
 
 #[test]
@@ -161,6 +166,32 @@ fn long_run(ticks: i64, memory: usize) -> Engine {
 }
 
 #[test]
+fn lost_perf_records_do_not_fail_the_gate_on_layer_times() {
+    let (scratch, mut writer) = (Scratch::new(), Writer::new(Vec::new()).unwrap());
+    let lost = br#"{"lost":{"at_ns":1,"records":9,"of":"threads' CPU time"}}"#;
+    let streams = [
+        (Channel::Armnn, read(&dumps("timeline-23.08")[0])),
+        (Channel::Process, envelope(1, lost)),
+    ];
+    for (conn, (channel, bytes)) in (0..).map(ConnId).zip(streams) {
+        let (at, connection) = (Arrival(1), &Connection::new(channel, "test"));
+        writer
+            .write(&Record::Open {
+                conn,
+                at,
+                connection,
+            })
+            .unwrap();
+        writer
+            .write(&Record::data(conn, at, Direction::In, &bytes))
+            .unwrap();
+    }
+    let file = scratch.write("run.pcapng", writer.get_mut());
+    assert_eq!(finding_kinds(&report(&[&file])[1]), ["lost-records"]);
+    succeed(&["compare", &file, &file, "--fail-over", "10%"]);
+}
+
+#[test]
 fn the_echo_passes_over_the_samplers_packets_until_it_is_asked_for_them() {
     let engine = long_run(3, 64 << 20).into_shared();
     let mut console = Console::new(&engine, 120, 50);
@@ -199,6 +230,8 @@ fn what_is_saved_after_eviction_still_has_the_command_and_the_names() {
         panic!("not one target")
     };
     assert_eq!(counter(target, "Page faults")["last"][1], 40_000);
+    let kinds = finding_kinds(target);
+    assert_eq!(kinds.iter().filter(|kind| **kind == "missing").count(), 1);
     let packets = succeed(&["open", &saved, "--echo-all", "--json"]);
     for kept in [
         "the command is",
@@ -208,6 +241,19 @@ fn what_is_saved_after_eviction_still_has_the_command_and_the_names() {
     ] {
         assert!(packets.contains(kept), "{kept}");
     }
+}
+
+#[test]
+fn a_part_has_only_its_own_values() {
+    let samples = |part: &[&str]| {
+        let target = report(&[&[&*recording()], part].concat()).remove(0);
+        counter(&target, "CPU time")["samples"].as_u64().unwrap()
+    };
+    let (early, late) = (samples(&["--to", "150ms"]), samples(&["--from", "150ms"]));
+    assert!(
+        early > 0 && late > 0 && early + late == samples(&[]),
+        "{early} {late}"
+    );
 }
 
 #[test]

@@ -82,7 +82,8 @@ fn keys_select_a_counter_whose_total_is_right_and_a_restart_gets_it_back() {
     );
     terminal
         .shows("Target 2/2")
-        .press("G")
+        .shows("[x]  4 Inferences run")
+        .press("jjjj")
         .shows("total 12 inferences");
     assert!(restarted.wait().unwrap().success());
 }

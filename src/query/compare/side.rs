@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::counters::Counter;
 use crate::engine::{Engine, Tap};
 use crate::model::layer_name::unfused;
-use crate::model::{LayerKind, Measure, NetworkId};
+use crate::model::{FindingKind, LayerKind, Measure, NetworkId};
 use crate::store::{TargetData, Timings};
 
 /// The most layers and counters, together, that one side keeps.
@@ -163,7 +163,9 @@ impl Tap for Collector {
         side.add_networks(data);
         side.add_counters(data);
         let findings = data.target.findings.iter();
-        for finding in findings.filter(|finding| finding.kind.loses_data()) {
+        // Layers are judged by their wall times, which do not come from perf.
+        let is_hole = |kind: FindingKind| kind.loses_data() && kind != FindingKind::LostRecords;
+        for finding in findings.filter(|finding| is_hole(finding.kind)) {
             side.add_hole(&finding.message);
         }
     }

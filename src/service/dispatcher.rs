@@ -265,6 +265,14 @@ impl Dispatcher {
         read
     }
 
+    /// Reads a connection once, ahead of its turn.
+    pub(super) fn read_now(self: &Rc<Self>, id: ConnId) {
+        let conn = self.conns.borrow().get(&id).cloned();
+        if let Some(conn) = conn {
+            self.read(&conn);
+        }
+    }
+
     fn take_in(self: &Rc<Self>, conn: ConnId, bytes: &[u8]) {
         let at = now();
         let reading = self

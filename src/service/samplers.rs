@@ -185,8 +185,6 @@ impl Dispatcher {
             sampler: None,
             users: Vec::new(),
         });
-        // The first selection then reaches the sampler before the news of a brief program's end.
-        self.read_what_is_left();
         Ok(sampler)
     }
 
@@ -200,9 +198,10 @@ impl Dispatcher {
             process: Some(process),
             ..Connection::new(Channel::Process, format!("/proc/{}", process.pid))
         };
-        Ok((
-            sampler,
-            self.adopt(OwnedFd::from(socket).into(), connection)?,
-        ))
+        let conn = self.adopt(OwnedFd::from(socket).into(), connection)?;
+        // The first selection waits for the sampler's list of counters, which is in the socket already.
+        // Left to its turn, that list could come after a busy timeline, or after a brief program's end.
+        self.read_now(conn);
+        Ok((sampler, conn))
     }
 }

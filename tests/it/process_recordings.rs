@@ -139,7 +139,7 @@ fn long_run(ticks: i64, memory: usize) -> Engine {
     let mut start = Vec::new();
     let stream = sampler_stream();
     for packet in gatorscope::wire::Framing::Process.packets(&stream) {
-        if packet[0] != 2 {
+        if ![2, 4].contains(&packet[0]) {
             start.extend(packet);
         }
     }

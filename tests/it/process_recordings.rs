@@ -258,9 +258,9 @@ fn a_part_has_only_its_own_values() {
 
 #[test]
 fn zooming_in_reads_the_samplers_values_again() {
-    let engine = long_run(60_000, 16 << 20).into_shared();
-    // Only the page faults are picked. Thirteen halvings leave 73 ms, whose middle is in the fifth tick.
+    let engine = long_run(15_000, 4 << 20).into_shared();
+    // Only the page faults are picked. Eleven halvings leave 73 ms, whose middle is in the fifth tick.
     Console::new(&engine, 80, 24)
-        .press("/Page faults\r 2+++++++++++++gl")
+        .press("/Page faults\r 2+++++++++++gl")
         .shows("Page faults  500");
 }

@@ -109,6 +109,13 @@ impl App {
         let mut panes = self.screen().panes().to_vec();
         // This pane is reached only by opening a layer.
         panes.retain(|pane| *pane != Pane::Layer);
+        if let Some((own, _)) = self.panes.current(&self.cx) {
+            panes.retain(|pane| match pane {
+                Pane::Spans => !own.charts.totals.is_empty(),
+                Pane::Threads => own.charts.threads.len() > 0,
+                _ => true,
+            });
+        }
 
         let index = panes.iter().position(|pane| *pane == self.cx.focus);
         self.go_to(panes[way.cycle(index.unwrap_or(0), panes.len())]);

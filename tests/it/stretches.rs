@@ -193,6 +193,14 @@ fn each_thread_has_a_lane_and_a_hundred_leave_room_for_the_charts() {
         .shows("##xxxx");
 }
 
+#[test]
+fn tab_goes_straight_to_the_lanes_if_there_are_no_spans() {
+    let mut scene = Scene::default();
+    scene.turn(MAIN, 0, 9 * MS, SLEPT);
+    scene.turn(MAIN + 1, 0, MS, SLEPT);
+    scene.console(80, 24).press("2\tj").shows("tid 4243");
+}
+
 /// Sixteen threads, of which four are workers, each with a sample and a switch every millisecond.
 fn busy_second(second: i64) -> Scene {
     let mut scene = Scene::default();

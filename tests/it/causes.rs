@@ -233,6 +233,11 @@ fn a_stripped_program_is_named_later_by_its_build_id() {
         caveats.contains("Symbols are missing from prog"),
         "{caveats}"
     );
+    // The system's debug files are too slow to read while the program runs.
+    assert_eq!(
+        item_with(&bare["functions"], "module", "libc.so.6")["line"],
+        Value::Null
+    );
     let has_kernel = items(&bare["functions"])
         .iter()
         .any(|row| row["module"] == "[kernel]");

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use gatorscope::model::{MappedFile, ThreadId};
+use gatorscope::model::{MappedFile, ProcessId, ThreadId};
 use gatorscope::query::functions::{Functions, Tasks, Within};
 use gatorscope::symbols::Symbols;
 use gatorscope::wire::apc::{Block, FrameType};
@@ -228,6 +228,22 @@ fn a_span_has_the_samples_of_its_own_thread() {
         Vec::from_iter(calls),
         ["outer>inner 2", "outer>outer 1", "outer>do_it 1"]
     );
+}
+
+#[test]
+fn a_process_has_the_samples_of_all_its_threads_and_no_others() {
+    let records = [(7, 7), (7, 8), (9, 9)]
+        .into_iter()
+        .flat_map(|(pid, tid)| record(9, 2, &[ID, BASE, tid << 32 | pid, MS, 2, -512, BASE]));
+    let frames = [summary(), attributes(), perf_data(records)];
+    let functions = Functions::of(only(&read_frames(&frames)));
+    let samples = [7, 8, 9].map(|pid| {
+        functions.samples(&Within {
+            tasks: Tasks::Process(ProcessId(pid)),
+            ..Within::default()
+        })
+    });
+    assert_eq!(samples, [2, 0, 1]);
 }
 
 #[test]

@@ -212,7 +212,7 @@ fn a_programs_output_goes_to_the_log_and_the_program_ends_with_us() {
     let script = r"trap '' TERM; printf '\033[2J\033[31mred\033[0m pid %s.\n' $$; echo to stderr >&2; while :; do sleep 1; done";
     let mut terminal = Terminal::start(&["-n", &unique_name(), "--", "sh", "-c", script]);
     let log = terminal
-        .shows("Listening")
+        .shows("Counters")
         .press("5")
         .shows("output    to stderr")
         .until(|screen| screen.contains("output    red pid "));

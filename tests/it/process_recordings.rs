@@ -78,7 +78,7 @@ fn the_counters_are_exported_like_any_others() {
             "{name}"
         );
     }
-    assert_eq!(report(&[export("a.pcapng")]), [original.clone()]);
+    assert_eq!(report(&[export("a.pcapng")]), [original]);
     assert!(memchr::memmem::find(&read(export("a.pftrace")), b"Resident memory").is_some());
 }
 

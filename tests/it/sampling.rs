@@ -68,7 +68,14 @@ fn check_totals(truth: &Value, summary: &Value) {
         0.05,
     );
 
-    let layer = item_with(&summary["layers"], "name", "DebugLayerAfterframe");
+    // Arm NN 23.08 ends the name with the number of the output.
+    let is_pooled = |layer: &&Value| {
+        layer["name"]
+            .as_str()
+            .unwrap()
+            .starts_with("DebugLayerAfterframe")
+    };
+    let layer = items(&summary["layers"]).iter().find(is_pooled).unwrap();
     // The layer's own thread also copies the tensor and prints it, which the workers' clocks leave out.
     let own_thread = number(&truth["inference_cpu_ns"])
         - items(&summary["layers"])
@@ -115,7 +122,8 @@ fn check_functions(truth: &Value, summary: &Value) {
     println!("stacks that reach main: {:.1}%", 100.0 * share);
     assert!(share >= 0.95);
 
-    if function("publish")["wait_ns"].as_u64() > Some(0) {
+    // The field is null where the kernel does not let us sample waits.
+    if !main["wait_ns"].is_null() {
         assert_near(
             "the wait in publish",
             number(&function("publish")["wait_ns"]),

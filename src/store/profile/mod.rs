@@ -20,7 +20,7 @@ use self::phases::Phases;
 use super::{Depths, History, Window};
 use crate::model::{
     Fact, FindingKind, Inference, KernelRun, LayerId, LayerInfo, LayerKind, LayerRun, Measure,
-    NetworkId, Operator, Preparation, Report, Timestamp,
+    NetworkId, Operator, Preparation, Report, ThreadId, Timestamp,
 };
 use crate::wire::tflite::Model;
 
@@ -287,6 +287,14 @@ impl Profile {
         }
     }
 
+    /// Takes a thread's wait for a core, which may belong to the inference that it has just run.
+    pub(super) fn note_preemption(&mut self, wait: Window, thread: ThreadId) {
+        self.phases.add_preemption(wait, thread);
+        if let Some(fresh) = &mut self.fresh {
+            fresh.note_preemption(wait, thread);
+        }
+    }
+
     /// Takes the latest reading of resident memory as an inference arrives: its time, and its bytes.
     pub(super) fn note_memory(&mut self, inference: &Inference, reading: (Timestamp, i64)) {
         if let Some((during, _)) = extent(inference) {
@@ -338,7 +346,7 @@ impl Profile {
             true => uncovered(&inference.runs, during),
             false => nanos.saturating_sub(layers_ns),
         });
-        self.phases.add(during);
+        self.phases.add(during, ThreadId(inference.thread as u32));
         if depths.points > 0 {
             network.chart(during, nanos, depths.points);
             self.recent_runs += cost(inference);

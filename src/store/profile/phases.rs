@@ -5,11 +5,13 @@
 
 use std::collections::VecDeque;
 
-use crate::model::Timestamp;
+use crate::model::{ThreadId, Timestamp};
 use crate::store::Window;
 
 /// The busy periods that a late inference can still be merged with.
 const MAX_PERIODS: usize = 4096;
+/// Arm NN may still be sending an inference's timeline this long after it stamps the inference's end.
+const SENDING_NS: i64 = 200_000;
 
 /// What the time before a busy period was. When two apply, the later variant wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,6 +30,8 @@ pub(crate) enum Pause {
 struct Period {
     window: Window,
     before: Pause,
+    /// The thread of the inference that ended last.
+    thread: ThreadId,
 }
 
 /// The time from the first counted inference to the end of the last.
@@ -49,7 +53,7 @@ pub(crate) struct PhaseTotals {
 }
 
 impl PhaseTotals {
-    fn add(&mut self, Period { window, before }: Period) {
+    fn add(&mut self, Period { window, before, .. }: Period) {
         self.periods += 1;
         self.inside_ns = self.inside_ns.saturating_add(length(window));
         let Some(end) = self.end.replace(window.end) else {
@@ -107,7 +111,7 @@ impl Phases {
         self.first_start = Some(self.first_start.map_or(start, |first| first.min(start)));
     }
 
-    pub(super) fn add(&mut self, mut window: Window) {
+    pub(super) fn add(&mut self, mut window: Window, thread: ThreadId) {
         self.note_start(window.start);
         let settled = &mut self.settled;
         settled.inferences += 1;
@@ -123,7 +127,24 @@ impl Phases {
             }
             window.start = end;
         }
+        self.merge(window, thread);
+    }
 
+    /// Counts a wait for a core as part of the inference that its thread had only just stamped as ended.
+    /// Sending the timeline wakes its reader, so on a busy machine this is where a thread often loses its core.
+    pub(super) fn add_preemption(&mut self, wait: Window, thread: ThreadId) {
+        let ended = self
+            .periods
+            .partition_point(|period| period.window.end <= wait.start);
+        if let Some(last) = ended.checked_sub(1).map(|place| self.periods[place])
+            && last.thread == thread
+            && wait.start.since(last.window.end) <= SENDING_NS
+        {
+            self.merge(last.window.union(wait), thread);
+        }
+    }
+
+    fn merge(&mut self, mut window: Window, mut thread: ThreadId) {
         // The periods from `first` to `after` touch the new one, and are merged with it.
         let periods = &mut self.periods;
         let first = periods.partition_point(|period| period.window.end < window.start);
@@ -134,14 +155,24 @@ impl Phases {
             None => std::mem::take(&mut self.pause),
         };
         for merged in periods.drain(first..after) {
+            if merged.window.end > window.end {
+                thread = merged.thread;
+            }
             window = window.union(merged.window);
         }
-        periods.insert(first, Period { window, before });
+        periods.insert(
+            first,
+            Period {
+                window,
+                before,
+                thread,
+            },
+        );
 
         if periods.len() == MAX_PERIODS
             && let Some(oldest) = periods.pop_front()
         {
-            settled.add(oldest);
+            self.settled.add(oldest);
         }
     }
 
@@ -160,6 +191,8 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    const THREAD: ThreadId = ThreadId(7);
 
     fn window(start: i64, end: i64) -> Window {
         let [start, end] = [start, end].map(Timestamp);
@@ -188,7 +221,7 @@ mod tests {
             let mut phases = Phases::default();
             let mut ticks = [b' '; 220];
             for (start, nanos) in all {
-                phases.add(window(start as i64, (start + nanos) as i64));
+                phases.add(window(start as i64, (start + nanos) as i64), THREAD);
                 ticks[start..start + nanos].fill(b'#');
             }
             let ticks = str::from_utf8(&ticks).unwrap().trim();
@@ -201,26 +234,37 @@ mod tests {
     #[test]
     fn a_pause_with_unseen_inferences_is_no_gap_even_if_another_thread_splits_it() {
         let mut phases = Phases::default();
-        phases.add(window(0, 10));
+        phases.add(window(0, 10), THREAD);
         phases.miss();
-        phases.add(window(1000, 1010));
-        phases.add(window(990, 995));
-        phases.add(window(1013, 1020));
+        phases.add(window(1000, 1010), THREAD);
+        phases.add(window(990, 995), THREAD);
+        phases.add(window(1013, 1020), THREAD);
         assert_eq!(figures(&phases), [32, 3, 3, 985]);
         assert!(!phases.began_unseen);
+    }
+
+    #[test]
+    fn only_its_own_threads_preemption_right_after_an_inference_counts_as_inside() {
+        let mut phases = Phases::default();
+        phases.add(window(0, 1_000_000), THREAD);
+        phases.add(window(9_000_000, 10_000_000), THREAD);
+        phases.add_preemption(window(1_010_000, 8_000_000), ThreadId(8));
+        phases.add_preemption(window(1_050_000, 4_000_000), THREAD);
+        phases.add_preemption(window(5_000_000, 8_000_000), THREAD);
+        assert_eq!(figures(&phases), [5_000_000, 5_000_000, 5_000_000, 0]);
     }
 
     #[test]
     fn a_long_run_keeps_exact_totals_in_bounded_memory() {
         let mut phases = Phases::default();
         for nth in 0..100_000 {
-            phases.add(window(10 * nth, 10 * nth + 4));
+            phases.add(window(10 * nth, 10 * nth + 4), THREAD);
         }
         assert_eq!(figures(&phases), [400_000, 599_994, 6, 0]);
         assert!(phases.weight() <= MAX_PERIODS * size_of::<Period>());
         assert!(!phases.totals().is_rough);
 
-        phases.add(window(5, 7));
+        phases.add(window(5, 7), THREAD);
         assert_eq!(figures(&phases), [400_002, 599_992, 6, 0]);
         assert!(phases.totals().is_rough);
     }

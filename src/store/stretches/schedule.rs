@@ -124,6 +124,12 @@ impl Schedule {
             .saturating_add(waited(Some(turn), after))
     }
 
+    /// The wait for a core that ends with a thread's next turn, if its last turn was preempted.
+    pub(crate) fn wait_before(&self, thread: ThreadId, next: &Turn) -> Option<Window> {
+        let last = self.recent.get(&thread)?.back()?;
+        preemption(&self.gaps, last, Some(next)).filter(|wait| wait.start < wait.end)
+    }
+
     /// Notes that records are missing. Gaps must come in about the order of time.
     pub(super) fn add_gap(&mut self, mut gap: Window) {
         while let Some(&last) = self.gaps.last()

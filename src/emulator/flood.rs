@@ -1,10 +1,11 @@
 //! Sending as fast as a host will read. Packets are made beforehand, so the sender is no bottleneck.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::ops::Range;
 
 use super::Packets;
-use super::armnn::{Options, State};
+use super::armnn::{Emulator, Options, State};
 use crate::model::Timestamp;
 use crate::wire::Framing;
 use crate::wire::annotate::{self, Definition};
@@ -167,17 +168,7 @@ pub fn armnn_into(
     out.write_all(&emulator.take())?;
     let framing = Framing::armnn(options.order);
     if options.timeline {
-        let mut time = START;
-        let mut block = Block::of(framing, flood.count, |item| {
-            let spans = (0..flood.layers.max(2) as u64).map(|layer| {
-                let start = time.plus(500);
-                time = start.plus(1000 + 40 * i64::from(value(item, layer)));
-                (start, time)
-            });
-            emulator.inference(&spans.collect::<Vec<_>>());
-            emulator.take()
-        });
-        return block.send(out, flood, |_, _| {});
+        return timeline(out, &mut emulator, options, flood);
     }
 
     let values = |item| (0..options.counters).map(move |uid| (uid, value(item, uid.into())));
@@ -195,6 +186,47 @@ pub fn armnn_into(
     Ok(Sent {
         sums: sums.collect(),
         ..sent
+    })
+}
+
+/// Sends inferences whose times keep rising, as real ones do.
+fn timeline(
+    out: impl Write,
+    emulator: &mut Emulator,
+    options: &Options,
+    flood: Flood,
+) -> io::Result<Sent> {
+    let read = |bytes: &[u8]| {
+        let bytes = *bytes.first_chunk().expect("a timestamp has eight bytes");
+        Timestamp(i64::from_le_bytes(options.order.arrange(bytes)))
+    };
+    let mut time = START;
+    // Every inference has its timestamps at the same offsets.
+    let mut offsets = Vec::new();
+    let mut block = Block::of(Framing::armnn(options.order), flood.count, |item| {
+        let spans = Vec::from_iter((0..flood.layers.max(2) as u64).map(|layer| {
+            let start = time.plus(500);
+            time = start.plus(1000 + 40 * i64::from(value(item, layer)));
+            (start, time)
+        }));
+        emulator.inference(&spans);
+        let bytes = emulator.take();
+        if item == 0 {
+            let times = BTreeSet::from_iter(spans.iter().flat_map(|(start, end)| [*start, *end]));
+            let windows = bytes.windows(8).enumerate();
+            offsets.extend(
+                windows.filter_map(|(at, bytes)| times.contains(&read(bytes)).then_some(at)),
+            );
+        }
+        bytes
+    });
+
+    let (per_block, block_ns) = (block.item_ends.len() as u64, time.since(START));
+    block.send(out, flood, |inference, item| {
+        for &at in offsets.iter().filter(|_| item >= per_block) {
+            let later = read(&inference[at..]).plus(block_ns);
+            inference[at..][..8].copy_from_slice(&options.order.arrange(later.0.to_le_bytes()));
+        }
     })
 }
 

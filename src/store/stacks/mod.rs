@@ -263,6 +263,10 @@ impl Stacks {
         if self.raw.inference_threads.len() < MAX_INFERENCE_THREADS {
             self.raw.inference_threads.insert(thread);
         }
+        // The turns of a settled time are gone, so only samples that are just as late could be matched with it.
+        if !self.is_sampled && self.raw.stretches.is_settled(whole.end) {
+            return Ok(());
+        }
         self.add_stretch(thread, whole, Kind::Inference, part);
         for run in &inference.runs {
             if let Some(layer) = run.layer {

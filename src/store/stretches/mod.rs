@@ -271,9 +271,15 @@ impl Stretches {
         let until = if end.0 == i64::MAX { end } else { end.plus(-1) };
 
         let mut open = std::mem::take(&mut self.open);
-        let mut due = Vec::from_iter(self.waiting.take_due(until));
-        due.sort_by_key(|(start, _)| *start);
-        open.extend(due.into_iter().map(|(_, stretch)| self.begin(stretch)));
+        let mut waiting = std::mem::take(&mut self.waiting);
+        let first_due = open.len();
+        open.extend(
+            waiting
+                .take_due(until)
+                .map(|(_, stretch)| self.begin(stretch)),
+        );
+        open[first_due..].sort_by_key(|open| open.stretch.during.start);
+        self.waiting = waiting;
         for open in &mut open {
             self.measure(open, end);
         }
@@ -285,16 +291,17 @@ impl Stretches {
             inferences: self.inferences,
         });
 
-        for Open { stretch, time, .. } in open.extract_if(.., |open| open.stretch.during.end <= end)
-        {
+        let has_ended = |open: &Open| open.stretch.during.end <= end;
+        for Open { stretch, time, .. } in open.iter().filter(|open| has_ended(open)) {
             if let (Kind::Layer(layer), Some(time)) = (&stretch.kind, time) {
                 self.workers
                     .count_run(stretch.thread, *layer, stretch.during, time.cpu_ns);
             }
             for totals in totals_for(stretch.part, &mut self.totals, &mut self.fresh) {
-                totals.add(&stretch, time, &self.schedule);
+                totals.add(stretch, *time, &self.schedule);
             }
         }
+        open.retain(|open| !has_ended(open));
         self.open = open;
         self.settled_until = Some(end);
         self.schedule.sum_up(end);

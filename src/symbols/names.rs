@@ -76,7 +76,7 @@ impl std::fmt::Write for Bounded {
 
 /// A demangled name without its parameters, template arguments and return type.
 pub fn short_name(name: &str) -> String {
-    let name = name.replace(ANONYMOUS, "");
+    let name = name.replace(ANONYMOUS, "").replace("[abi:cxx11]", "");
     // Rust's `<Type as Trait>::method` has what matters inside its brackets.
     if let Some((owner, method)) = name
         .strip_prefix('<')
@@ -260,6 +260,7 @@ mod tests {
             ),
             ("a::drop<b::<impl C>::f, fn() -> u8>", "a::drop"),
             ("a::Vec::<u8>::push", "a::Vec::push"),
+            ("load[abi:cxx11](int)", "load"),
             ("burn_a", "burn_a"),
         ] {
             assert_eq!(short_name(long), short);

@@ -259,8 +259,8 @@ impl Default for Keymap {
                 ['/' => A::Filter] "search" "search by name, or module:libc.so.6";
                 ['S' => A::Stacks] "sampling" "switch the sampling of call stacks on or off";
                 ['c' => A::Metric] "" "rank by CPU time, by page faults or by waiting";
-                ['w' => A::Phase] "" "count the whole run, the time between inferences, inferences or start-up";
-                ['u' => A::Code] "" "charge costs to all code, to user code or to the application's";
+                ['w' => A::Phase] "" "next phase: between inferences, inside, start-up, all";
+                ['u' => A::Code] "" "charge callers for the kernel, then for libraries too";
                 ['v' => A::Modules] "modules" "totals by module; again for the functions";
                 ['b' => A::Threads] "threads" "totals by thread, with CPU times; again for the functions";
                 ['P' => A::Processes] "" "totals by process; again for the functions";

@@ -54,18 +54,25 @@ pub(crate) fn caveats(data: &TargetData, functions: &Functions) -> Vec<String> {
     caveats
 }
 
-/// Short tables for what layer timings cannot show: the work between inferences, page faults and waits.
+/// Short tables for what layer timings cannot show: the work before and between inferences, page faults and waits.
 fn add_causes(document: &mut Document, data: &TargetData, functions: &Functions, top: usize) {
     /// A function is listed if it has at least one part in this many of the cost.
     const NOTABLE: u64 = 50;
+    /// A start-up with fewer samples than this is not worth a table.
+    const NOTABLE_STARTUP: u64 = 100;
     let between = Within {
         phase: Some(RunPhase::Between),
         code: Code::Application,
         ..Within::default()
     };
+    let startup = Within {
+        phase: Some(RunPhase::Startup),
+        ..between.clone()
+    };
     let waits = functions.first_view(Metric::Waits);
     let faults = functions.first_view(Metric::PageFaults);
     let mut tables = vec![
+        ("What ran in start-up", startup),
         ("What ran between inferences", between),
         ("What caused page faults", faults),
     ];
@@ -83,7 +90,7 @@ fn add_causes(document: &mut Document, data: &TargetData, functions: &Functions,
     for (heading, within) in tables {
         let spots = functions.hot_spots(&within, &data.threads);
         let whole = spots.iter().map(|spot| spot.cost).sum();
-        if whole == 0 {
+        if whole == 0 || within.phase == Some(RunPhase::Startup) && whole < NOTABLE_STARTUP {
             continue;
         }
         document.heading(heading);

@@ -109,7 +109,7 @@ pub(super) fn answer(digest: &Digest) -> String {
     if cost != whole || layer.is_some() || span.is_some() || phase.is_some() || *tasks != Tasks::All
     {
         answer += &match metric {
-            Metric::Waits => format!(" of {}", digest.amount(whole)),
+            Metric::Waits => format!(" of all threads' {}", digest.amount(whole)),
             Metric::Samples | Metric::PageFaults => format!(" of {whole}"),
         };
     }
@@ -142,6 +142,14 @@ pub(super) fn caveats(
         digest.scope.layer.is_some() || digest.scope.span.is_some() || digest.scope.phase.is_some();
     if is_of_a_part && state.rows_of == RowsOf::Threads && digest.scope.metric == Metric::Samples {
         caveats.push("CPU times are not narrowed to the layer, span or phase.");
+    }
+    if is_of_a_part
+        && digest.scope.metric == Metric::Waits
+        && digest.scope.tasks != Tasks::InferenceThreads
+    {
+        caveats.push(
+            "These are the waits that began here. Each counts whole, even if it ended later.",
+        );
     }
     let needs_clocks = digest.scope.layer.is_some() || digest.scope.phase.is_some();
     for finding in &cx.target.findings {
@@ -179,9 +187,14 @@ pub(super) fn why_empty(state: &FunctionsState, cx: &TargetContext<'_>) -> Strin
     };
     let (functions, metric) = (&digest.named.functions, digest.scope.metric);
     if functions.whole(metric) > 0 || digest.excerpt.is_some() {
-        return "No sample fell here. A short layer, span or range can lie between two samples.\n\n\
-                <back> goes back, and <show-all> counts everything."
-            .into();
+        let why = match metric {
+            Metric::Samples => {
+                "No sample fell here. A short layer, span or range can lie between two samples."
+            }
+            Metric::PageFaults => "No page fault was sampled here.",
+            Metric::Waits => "No wait was sampled here.",
+        };
+        return format!("{why}\n\n<back> goes back, and <show-all> counts everything.");
     }
     if cx.data.snapshot.has_stacks {
         let why = match metric {

@@ -88,7 +88,9 @@ fn whole_run(overview: &Overview, cx: &TargetContext<'_>, width: usize) -> Vec<S
     sentences.push((Importance::WholeRun, wrap_figures(&summary, width)));
     if run.is_much_between() {
         let hint = match cx.data.snapshot.has_stacks || cx.target.abilities.stacks {
-            true => "To see what runs between inferences, press <functions-screen>.",
+            true => {
+                "To see what runs between inferences, press <functions-screen>, then <next-phase>."
+            }
             false => "To see what runs between inferences, record with --timeline --stacks.",
         };
         sentences.push((Importance::Hint, wrap(&cx.keys.say(hint), "", width, DIM)));

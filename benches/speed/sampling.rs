@@ -11,9 +11,7 @@ use crate::process::{BINARY, unique_name};
 use crate::{heading, row};
 
 /// The machine's speed drifts by more than the cost, so each run is set against the bare one of its round.
-const ROUNDS: usize = 31;
-/// camera_app's planted problems run for a fixed CPU time, which would hide a slowdown. So it only runs inferences.
-const ARGUMENTS: [&str; 2] = ["--frames", "100"];
+const ROUNDS: usize = 21;
 
 #[derive(Clone, Copy, Default)]
 struct Costs {
@@ -35,6 +33,7 @@ pub fn run() {
         ("none", vec!["env"], vec![]),
         ("`gatorscope`", ours(&[]), our_report.clone()),
         ("`--timeline`", ours(&["--timeline"]), our_report.clone()),
+        ("`--stacks`", ours(&["--stacks"]), our_report.clone()),
         (
             "`--timeline --stacks`",
             ours(&["--timeline", "--stacks"]),
@@ -60,7 +59,11 @@ pub fn run() {
         "Recording, kB",
     ]);
     for release in releases() {
-        let program = camera_app(release);
+        // camera_app's planted problems run for a fixed CPU time, which would hide a slowdown.
+        // So it only runs inferences, for about a second.
+        let frames = if release == "20.08" { "100" } else { "300" };
+        let app = camera_app(release);
+        let program = [&app, "--frames", frames];
         let mut rounds = vec![vec![Costs::default(); profilers.len()]; ROUNDS];
         for (round, costs) in rounds.iter_mut().enumerate() {
             // Each takes its turn at going first.
@@ -96,16 +99,11 @@ fn children_cpu_ns() -> f64 {
     (usage.user_time() + usage.system_time()).num_nanoseconds() as f64
 }
 
-fn measure(record: &[&str], program: &str, report: &[&str], file: &Path) -> Costs {
+fn measure(record: &[&str], program: &[&str], report: &[&str], file: &Path) -> Costs {
     _ = std::fs::remove_file(file);
     let before = children_cpu_ns();
     let mut command = Command::new(record[0]);
-    let finished = command
-        .args(&record[1..])
-        .arg(program)
-        .args(ARGUMENTS)
-        .output()
-        .unwrap();
+    let finished = command.args(&record[1..]).args(program).output().unwrap();
     let errors = String::from_utf8_lossy(&finished.stderr);
     assert!(finished.status.success(), "{errors}");
     if let [reporter, arguments @ ..] = report {

@@ -8,7 +8,10 @@ use serde_json::Value;
 use crate::support::apps::{Load, camera_app, releases};
 use crate::support::*;
 
-const PROBLEMS: &str = "--frames 80 --resize-ms 10 --leak-kb 1024 --stall-ms 60 --pool-ms 4";
+/// The weights are smaller than a frame's leak. Arm NN 23.08 copies them in each inference, and `malloc` would
+/// otherwise give that touched memory to `keep_frame`, which leaves the page faults to the next copy.
+const PROBLEMS: &str =
+    "--frames 60 --width 400 --resize-ms 25 --leak-kb 2048 --stall-ms 60 --pool-ms 5";
 /// Root without capabilities has an ordinary user's rights to perf, and can still read our files.
 const WITHOUT_PRIVILEGE: [&str; 3] = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"];
 

@@ -23,11 +23,11 @@ const MAGIC: [u8; 4] = [0x0a, 0x0d, 0x0d, 0x0a];
 const PDU_TAGS: &[u8] = b"\0\x0c\0\x04data\0\0\0\0";
 /// Writers and readers remember a section's interfaces, so after this many a new one starts.
 const SECTION_INTERFACES: usize = 1024;
-/// The direction, in the low two bits of a packet block's flags.
 /// The type of a block that holds a model. pcapng leaves the types with the top bit set to each program.
 const MODEL_BLOCK: u32 = 0x8000_6773;
 /// No block of ours is longer, so a longer one is damage.
 const MAX_BLOCK: usize = 1 << 20;
+/// The direction, in the low two bits of a packet block's flags.
 const INBOUND: u32 = 1;
 const OUTBOUND: u32 = 2;
 const CLOSERS: [(Closer, &str); 2] = [

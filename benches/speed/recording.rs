@@ -113,9 +113,14 @@ pub fn recorded_sums(recording: &Path) -> Value {
         .output()
         .unwrap();
     let report: Value = serde_json::from_slice(&report.stdout).unwrap();
-    let counters = report["connections"][0]["counters"].as_array().unwrap();
+    sent_sums(&report["connections"][0])
+}
+
+/// The sums in a target's summary, without those of the counters that the sampler adds.
+pub fn sent_sums(summary: &Value) -> Value {
+    let counters = summary["counters"].as_array().unwrap().iter();
     counters
-        .iter()
+        .filter(|counter| counter["category"] != "Process")
         .map(|counter| counter["raw_sum"].clone())
         .collect()
 }

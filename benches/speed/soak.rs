@@ -101,12 +101,9 @@ pub fn run() {
         .map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
     let counted: u64 = summaries
         .map(|summary| {
-            summary["counters"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|counter| counter["raw_sum"].as_u64().unwrap())
-                .sum::<u64>()
+            let sums = crate::recording::sent_sums(&summary);
+            let sums = sums.as_array().unwrap().iter();
+            sums.map(|sum| sum.as_u64().unwrap()).sum::<u64>()
         })
         .sum();
     assert_eq!(counted, sent);

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Regenerates the README's pictures from the real binary, running in tmux.
 
-    assets/screenshot.py MODEL APC -- PROGRAM...  write assets/*.png from a program that runs MODEL for
-                                                  a minute, and from a capture with layers and call stacks
-    assets/screenshot.py SESSION OUT [--light]    draw what a tmux session shows now
+    assets/screenshot.py MODEL CAMERA -- PROGRAM...  write assets/*.png from a program that runs MODEL for a
+                                                     minute, and from tests/programs/camera_app.cpp, built
+    assets/screenshot.py SESSION OUT [--light]       draw what a tmux session shows now
 
 Needs tmux, Pillow and the DejaVu fonts.
 """
@@ -102,10 +102,11 @@ def shoot(arguments, wait, shots):
         tmux("kill-session", "-t", session)
 
 
-def regenerate(model, capture, program):
+def regenerate(model, camera, program):
     live = ["-n", "armnn", "--timeline", "--select", "all", "--model", model, "--", *program]
-    shoot(live, 15, {"console": ["1", *"jjjjj"], "layers": ["3"], "charts": ["2"], "traffic": ["4", "f", *"kkk", "Tab", *"jjjj"]})
-    shoot(["open", capture], 1, {"functions": ["3", "F"]})
+    shoot(live, 15, {"console": ["1", *"jjjjjj"], "layers": ["3"], "charts": ["2"], "traffic": ["4", "f", *"kkk", "Tab", *"jjjj"]})
+    problems = "--frames 600 --resize-ms 10 --leak-kb 512 --stall-ms 60 --pool-ms 4".split()
+    shoot(["-n", "armnn", "--timeline", "--stacks", "--", camera, *problems], 4, {"functions": ["6", "F"]})
 
 
 if __name__ == "__main__":

@@ -112,19 +112,16 @@ fn each_case_behaves_as_it_does_alone_and_loses_no_inference() {
     }
 }
 
-/// `CHILDREN=30000` makes the rare deadlocks likely, at a few minutes for each run.
+/// Run by hand, `awkward_app fork-many` has 30,000 children. That finds rarer deadlocks, but outlasts a test's timeout.
 #[test]
 #[ignore = "needs Arm NN"]
 fn no_forked_child_inherits_a_held_lock() {
     let _load = Load::start();
-    let children = std::env::var("CHILDREN").unwrap_or("2000".into());
+    let children = 2000;
     for release in releases() {
         let variable = vec!["env".into(), format!("CHILDREN={children}")];
         let (runtimes, _) = unharmed(&[variable, awkward(release, "fork-many")].concat());
-        assert_eq!(
-            inferences(&runtimes),
-            [3 * children.parse::<u64>().unwrap()]
-        );
+        assert_eq!(inferences(&runtimes), [3 * children]);
     }
 }
 

@@ -29,6 +29,7 @@ use crate::service::keeper;
     version,
     max_term_width = 100,
     args_conflicts_with_subcommands = true,
+    arg = no_config(),
     mut_arg("symbols", hide),
     after_help = "Examples:
   gatorscope --demo                        try it, with a built-in target
@@ -96,6 +97,15 @@ pub(crate) enum Subcommand {
     Manpage,
     #[command(name = keeper::SUBCOMMAND, hide = true)]
     Keep { sockets: Vec<i32> },
+}
+
+/// `--no-config`, which every subcommand takes.
+fn no_config() -> clap::Arg {
+    clap::Arg::new("no-config")
+        .long("no-config")
+        .action(clap::ArgAction::SetTrue)
+        .global(true)
+        .hide(true)
 }
 
 /// Hides a shared option from the help of a subcommand that does not use it.

@@ -92,10 +92,15 @@ impl Engine {
 
     /// The pid that the peer of `conn` has stated as its own. Absent until it has introduced itself.
     pub fn stated_pid(&self, conn: ConnId) -> Option<u32> {
-        self.targets
-            .get(self.router.source(conn)?.target)?
-            .target
-            .pid()
+        self.target(self.router.source(conn)?.target)?.pid()
+    }
+
+    /// Whether the target that `conn` belongs to has its timeline on.
+    pub fn has_timeline(&self, conn: ConnId) -> bool {
+        let source = self.router.source(conn);
+        source
+            .and_then(|source| self.target(source.target))
+            .is_some_and(|target| target.timeline)
     }
 
     /// The state of the conversation with the target that we dial. It is steady if we dial none.

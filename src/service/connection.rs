@@ -1,10 +1,11 @@
-//! One socket: read whenever it has anything, and written a packet at a time.
+//! One socket: when it is read, and how it is written a packet at a time.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io::{self, Read as _};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::rc::Rc;
+use std::time::Duration;
 
 use socket2::Socket;
 use tokio::io::Ready;
@@ -15,12 +16,20 @@ use crate::model::{Channel, ConnId, Connection};
 
 /// After reading this many bytes from one connection, we yield to the others.
 const TURN: usize = 1 << 20;
+/// A rest between two reads grows by the step each time, up to the longest. Waking us for each packet of a timeline
+/// would cost an application about 25 us more for each inference.
+const REST_STEP: Duration = Duration::from_millis(1);
+const LONGEST_REST: Duration = Duration::from_millis(20);
+/// When this many bytes have gathered, the rests start again from none. A socket holds five times as many or more.
+const LARGEST_BATCH: usize = 24 << 10;
 
 pub(super) struct Conn {
     pub(crate) id: ConnId,
-    pub(crate) socket: AsyncFd<Socket>,
+    pub(crate) socket: Socket,
     /// Closing this socket can kill the application at the other end: Arm NN does not survive a failed write.
     pub(crate) is_fragile: bool,
+    /// The peer waits when the socket is full, as our preloaded library does. Arm NN alone loses the packet.
+    is_patient: bool,
     /// Packets that did not fit in the socket yet.
     unsent: RefCell<VecDeque<Vec<u8>>>,
     is_closed: Cell<bool>,
@@ -34,8 +43,8 @@ pub(super) enum Read {
 }
 
 /// Registers a socket or a file with tokio, so that we can wait until it is ready.
-pub(super) fn watch<T: AsRawFd + Into<OwnedFd>>(owner: T) -> io::Result<AsyncFd<T>> {
-    // SAFETY: `owner` owns its descriptor and moves into the `AsyncFd`, and we never replace it there.
+pub(super) fn watch<T: AsRawFd + AsFd>(owner: T) -> io::Result<AsyncFd<T>> {
+    // SAFETY: `owner` keeps its descriptor open. It moves into the `AsyncFd`, and we never replace it there.
     Ok(unsafe { AsyncFd::register(owner) }?)
 }
 
@@ -45,9 +54,14 @@ impl Conn {
         let is_ours = connection
             .credentials
             .is_some_and(|peer| peer.pid as u32 == std::process::id());
+        // The library gives its socket a name, which Arm NN does not.
+        let is_named = socket
+            .peer_addr()
+            .is_ok_and(|peer| peer.as_abstract_namespace().is_some());
         Ok(Rc::new(Self {
             id,
-            socket: watch(socket)?,
+            socket,
+            is_patient: is_named,
             is_fragile: connection.channel == Channel::Armnn && !is_ours,
             unsent: RefCell::default(),
             is_closed: Cell::new(false),
@@ -57,9 +71,8 @@ impl Conn {
 
     pub(crate) fn send(&self, packet: &[u8]) {
         self.unsent.borrow_mut().push_back(packet.into());
-        if !self.flush() {
-            self.changed.notify_one();
-        }
+        self.flush();
+        self.changed.notify_one();
     }
 
     /// Sends what is waiting, and returns true if nothing is left. A failed write is not reported here, because the
@@ -67,7 +80,7 @@ impl Conn {
     fn flush(&self) -> bool {
         let unsent = &mut *self.unsent.borrow_mut();
         while let Some(packet) = unsent.front_mut() {
-            match self.socket.get_ref().send(packet) {
+            match self.socket.send(packet) {
                 Ok(len) if len < packet.len() => _ = packet.drain(..len),
                 Ok(_) => _ = unsent.pop_front(),
                 Err(why) if why.kind() == io::ErrorKind::WouldBlock => return false,
@@ -83,7 +96,7 @@ impl Conn {
     }
 
     pub(crate) fn read(&self, buffer: &mut [u8]) -> Read {
-        match self.socket.get_ref().read(buffer) {
+        match (&self.socket).read(buffer) {
             _ if self.is_closed.get() => Read::End,
             Err(why) if why.kind() == io::ErrorKind::WouldBlock => Read::Nothing,
             Ok(len @ 1..) => Read::Some(len),
@@ -95,21 +108,65 @@ impl Conn {
         }
     }
 
-    /// Calls `read` whenever there may be something to read, and sends what waits, until it is closed.
-    pub(crate) async fn serve(&self, read: impl Fn() -> Read) {
-        let mut this_turn = 0;
+    /// Calls `read` when there may be something to read, and sends what waits, until the connection is closed.
+    ///
+    /// While `has_timeline`, a patient peer is read in batches, with a rest between them. The socket is not
+    /// watched during a rest, so the peer's writes wake nobody.
+    pub(crate) async fn serve(&self, read: impl Fn() -> Read, has_timeline: impl Fn() -> bool) {
+        let may_rest = || self.is_patient && self.unsent.borrow().is_empty() && has_timeline();
+        let mut rest = REST_STEP;
+        while !self.is_closed.get() {
+            if self.read_at_once(&read, may_rest).await {
+                rest = REST_STEP;
+            }
+            while !self.is_closed.get() {
+                tokio::select! {
+                    () = tokio::time::sleep(rest) => {}
+                    // We have sent a command, whose answer should not wait.
+                    () = self.changed.notified() => break,
+                }
+                let mut batch = 0;
+                while batch < LARGEST_BATCH
+                    && let Read::Some(len) = read()
+                {
+                    batch += len;
+                }
+                match batch {
+                    0 => break,
+                    LARGEST_BATCH.. => {
+                        rest = REST_STEP;
+                        break;
+                    }
+                    _ => rest = LONGEST_REST.min(rest + REST_STEP),
+                }
+            }
+        }
+    }
+
+    /// Reads as soon as there is anything, until the connection is closed or a rest is in order.
+    /// Returns whether a large batch came meanwhile.
+    async fn read_at_once(&self, read: impl Fn() -> Read, may_rest: impl Fn() -> bool) -> bool {
+        // If the kernel will watch no more sockets, the caller's rests still get this one read.
+        let Ok(socket) = watch(self.socket.as_fd()) else {
+            return true;
+        };
+        let (mut this_turn, mut batch, mut was_large) = (0, 0, false);
         while !self.is_closed.get() {
             let has_unsent = !self.unsent.borrow().is_empty();
             tokio::select! {
                 biased;
-                Ok(mut ready) = self.socket.writable(), if has_unsent => {
+                Ok(mut ready) = socket.writable(), if has_unsent => {
                     if !self.flush() {
                         ready.clear_ready_matching(Ready::WRITABLE);
                     }
                 }
-                Ok(mut ready) = self.socket.readable() => match read() {
-                    Read::Some(len) => this_turn += len,
-                    Read::Nothing => ready.clear_ready_matching(Ready::READABLE),
+                Ok(mut ready) = socket.readable() => match read() {
+                    Read::Some(len) => (this_turn, batch) = (this_turn + len, batch + len),
+                    Read::Nothing if batch < LARGEST_BATCH && may_rest() => break,
+                    Read::Nothing => {
+                        was_large |= std::mem::take(&mut batch) >= LARGEST_BATCH;
+                        ready.clear_ready_matching(Ready::READABLE);
+                    }
                     Read::End => {}
                 },
                 () = self.changed.notified() => {}
@@ -119,5 +176,6 @@ impl Conn {
                 tokio::task::yield_now().await;
             }
         }
+        was_large
     }
 }

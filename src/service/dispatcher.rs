@@ -231,7 +231,8 @@ impl Dispatcher {
                 dispatcher.sample_peer(id);
                 read
             };
-            conn.serve(read).await;
+            let has_timeline = || dispatcher.engine.lock().has_timeline(id);
+            conn.serve(read, has_timeline).await;
             dispatcher.samplers.closed(id);
             dispatcher.sampler_closed.notify_waiters();
         });

@@ -25,6 +25,8 @@ const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
 const LONGEST_PERIOD: Duration = Duration::from_secs(86_400);
 /// We look this often even when no value is due, to see short-lived threads and the end of the process.
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// Values that come faster than this are sent together, since each sending wakes the service.
+const SENDING_PERIOD: Duration = Duration::from_millis(45);
 const USAGE_PERIOD: Duration = Duration::from_secs(1);
 
 pub(super) struct Meter {
@@ -358,12 +360,18 @@ pub(super) fn run(meter: &Mutex<Meter>, mut requests: UnixStream) {
 
     let mut unread = Vec::new();
     let mut next_tick = Instant::now() + meter.lock().pause();
+    let mut last_sent = Instant::now();
     // The service reaps a launched program, and then tells us how it ended.
     while is_launched || !meter.lock().tree.has_root_ended {
         let pause = next_tick.saturating_duration_since(Instant::now());
         let mut readable = [PollFd::new(requests.as_fd(), PollFlags::POLLIN)];
         if ppoll(&mut readable, Some(pause.into()), None) != Ok(1) {
-            next_tick = Instant::now() + with(meter, Meter::tick);
+            let pause = meter.lock().tick();
+            next_tick = Instant::now() + pause;
+            if last_sent.elapsed() + pause >= SENDING_PERIOD {
+                last_sent = Instant::now();
+                with(meter, |_| ());
+            }
             continue;
         }
 

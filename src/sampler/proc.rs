@@ -1,12 +1,36 @@
 //! The small text files of `/proc` and `/sys`. Any of them can be missing, and a process's vanish when it ends.
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::str::FromStr;
 
 /// A thread's name need not be UTF-8, so invalid bytes are replaced.
 pub(crate) fn read(path: impl AsRef<Path>) -> Option<String> {
     Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
+}
+
+/// A file of a process that is read again and again. Opening it costs more than reading it, so it can stay open.
+pub(super) struct Reread {
+    path: String,
+    file: Option<File>,
+}
+
+impl Reread {
+    pub(super) fn new(path: String, stays_open: bool) -> Self {
+        let file = stays_open.then(|| File::open(&path).ok()).flatten();
+        Self { path, file }
+    }
+
+    pub(super) fn read(&self) -> Option<String> {
+        let Some(file) = &self.file else {
+            return read(&self.path);
+        };
+        // The longest of these files, `stat`, has 52 numbers.
+        let mut bytes = [0; 2048];
+        let len = file.read_at(&mut bytes, 0).ok()?;
+        Some(String::from_utf8_lossy(&bytes[..len]).into_owned())
+    }
 }
 
 /// The one number that a file holds.
@@ -53,7 +77,7 @@ impl Stat {
         Self::parse(&read(format!("{folder}/stat"))?)
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         // The name is in parentheses, and can itself hold any character.
         let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
         let fields = Vec::from_iter(rest.split(' '));

@@ -7,12 +7,17 @@ use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 
-use super::proc::{self, Stat};
+use super::proc::{self, Reread, Stat};
 use super::read_clock;
+use super::ring::page_size;
 use crate::model::{ProcessId, Task, ThreadId};
 
 /// Reading every thread's files may take at most one part in this many of our time, however many threads there are.
 const THREAD_SCAN_SHARE: u32 = 50;
+/// Nor is it done more often than this. It is a little under the default period, so that every look at that period does it.
+const THREAD_SCAN_PERIOD: Duration = Duration::from_millis(90);
+/// The files of this many processes stay open. A build can have thousands, which would use up our descriptors.
+const MOST_KEPT_OPEN: usize = 2;
 
 /// Amounts that only grow.
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,8 +48,10 @@ impl Amounts {
 }
 
 /// A process as it was last seen.
-#[derive(Default)]
 struct Member {
+    stat: Reread,
+    memory: Reread,
+    io: Reread,
     /// How many processes were found before it. A parent is always found before its child.
     nth: u32,
     started: u64,
@@ -53,6 +60,23 @@ struct Member {
     /// With what its reaped children used, which the kernel adds in.
     with_children: Amounts,
     threads: FxHashMap<ThreadId, Amounts>,
+}
+
+impl Member {
+    fn new(process: ProcessId, nth: u32, stays_open: bool) -> Self {
+        let file = |name| Reread::new(format!("/proc/{}/{name}", process.0), stays_open);
+        Self {
+            stat: file("stat"),
+            memory: file("statm"),
+            io: file("io"),
+            nth,
+            started: 0,
+            parent: 0,
+            own: Amounts::default(),
+            with_children: Amounts::default(),
+            threads: FxHashMap::default(),
+        }
+    }
 }
 
 pub(super) struct Tree {
@@ -89,7 +113,7 @@ impl Tree {
         let folder = format!("/proc/{}", root.0);
         Self {
             root,
-            members: FxHashMap::from_iter([(root, Member::default())]),
+            members: FxHashMap::from_iter([(root, Member::new(root, 0, true))]),
             gone: Amounts::default(),
             gone_unreaped: Amounts::default(),
             early_wait_ns: 0,
@@ -149,8 +173,8 @@ impl Tree {
         }
         if scans_threads {
             let cost_ns = read_clock(ClockId::CLOCK_THREAD_CPUTIME_ID).since(cpu_before);
-            self.next_thread_scan =
-                start + Duration::from_nanos(cost_ns as u64) * THREAD_SCAN_SHARE;
+            let pause = Duration::from_nanos(cost_ns as u64) * THREAD_SCAN_SHARE;
+            self.next_thread_scan = start + pause.max(THREAD_SCAN_PERIOD);
         }
 
         // Each sum can fall short: the first misses processes too brief to be seen, and the second
@@ -173,9 +197,10 @@ impl Tree {
 
     /// False if the process has gone.
     fn read_process(&mut self, process: ProcessId) -> bool {
-        let folder = format!("/proc/{}", process.0);
-        let (Some(stat), Some(member)) = (Stat::read(&folder), self.members.get_mut(&process))
-        else {
+        let Some(member) = self.members.get_mut(&process) else {
+            return false;
+        };
+        let Some(stat) = member.stat.read().and_then(|text| Stat::parse(&text)) else {
             return false;
         };
         if member.started != 0 && member.started != stat.started {
@@ -190,15 +215,14 @@ impl Tree {
         member.own.page_faults = stat.faults;
         member.with_children.cpu_ns = member.own.cpu_ns + stat.children_ticks * proc::tick_ns();
         member.with_children.page_faults = stat.faults + stat.children_faults;
-        if let Some(io) = proc::read(format!("{folder}/io")) {
+        if let Some(io) = member.io.read() {
             member.with_children.bytes_read = proc::count(&io, "rchar").unwrap_or(0);
             member.with_children.bytes_written = proc::count(&io, "wchar").unwrap_or(0);
         }
 
-        let status = proc::read(format!("{folder}/status")).unwrap_or_default();
-        let bytes = |name| proc::count(&status, name).unwrap_or(0) << 10;
-        self.resident_bytes += bytes("VmRSS");
-        self.peak_of_one_bytes = self.peak_of_one_bytes.max(bytes("VmHWM"));
+        let memory = member.memory.read().unwrap_or_default();
+        let pages = memory.split(' ').nth(1).and_then(|word| word.parse().ok());
+        self.resident_bytes += pages.unwrap_or(0) * page_size() as u64;
         if !stat.has_ended() {
             self.threads += stat.threads;
         } else if process == self.root {
@@ -207,8 +231,12 @@ impl Tree {
         true
     }
 
-    /// Returns the process's children that were not members yet.
+    /// Reads what costs too much for every look. Returns the process's children that were not members yet.
     fn read_threads(&mut self, process: ProcessId) -> Vec<ProcessId> {
+        let status = proc::read(format!("/proc/{}/status", process.0)).unwrap_or_default();
+        let peak = proc::count(&status, "VmHWM").unwrap_or(0) << 10;
+        self.peak_of_one_bytes = self.peak_of_one_bytes.max(peak);
+
         let mut threads = FxHashMap::default();
         let mut children = Vec::new();
         for thread in proc::numbered(format!("/proc/{}/task", process.0)) {
@@ -233,10 +261,8 @@ impl Tree {
         children.dedup();
         children.retain(|child| !self.members.contains_key(child));
         for child in &children {
-            let member = Member {
-                nth: self.processes_seen,
-                ..Member::default()
-            };
+            let stays_open = self.members.len() < MOST_KEPT_OPEN;
+            let member = Member::new(*child, self.processes_seen, stays_open);
             self.members.insert(*child, member);
             self.processes_seen = self.processes_seen.saturating_add(1);
         }

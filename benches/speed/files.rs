@@ -5,20 +5,12 @@ use std::time::{Duration, Instant};
 
 use crate::inputs::{Input, Kind, MB};
 use crate::process::BINARY;
-use crate::{heading, median, row};
+use crate::{heading, median, row, run_quietly};
 
 pub fn seconds(program: &str, arguments: &[&str]) -> f64 {
     median(|| {
         let start = Instant::now();
-        assert!(
-            Command::new(program)
-                .args(arguments)
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .status()
-                .unwrap()
-                .success()
-        );
+        run_quietly(&[&[program], arguments].concat());
         start.elapsed().as_secs_f64()
     })
 }
@@ -92,15 +84,7 @@ pub fn export() {
                     .or_else(|_| std::fs::remove_dir_all(&out))
                     .unwrap_or_default();
                 let start = Instant::now();
-                assert!(
-                    Command::new(BINARY)
-                        .args(["export", input.path(), "-o"])
-                        .arg(&out)
-                        .stderr(Stdio::null())
-                        .status()
-                        .unwrap()
-                        .success()
-                );
+                run_quietly(&[BINARY, "export", input.path(), "-o", out.to_str().unwrap()]);
                 start.elapsed().as_secs_f64()
             });
             let written = out

@@ -10,7 +10,6 @@ mod functions;
 mod inputs;
 mod library;
 mod live;
-mod overhead;
 #[path = "../../tests/it/support/process.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod process;
@@ -28,6 +27,16 @@ fn median(mut measure: impl FnMut() -> f64) -> f64 {
     let mut figures: Vec<_> = (0..RUNS).map(|_| measure()).collect();
     figures.sort_by(f64::total_cmp);
     figures[RUNS / 2]
+}
+
+/// Runs a command with its output discarded.
+fn run_quietly(words: &[&str]) {
+    let mut command = std::process::Command::new(words[0]);
+    let output = command
+        .args(&words[1..])
+        .stdout(std::process::Stdio::null());
+    let finished = output.output().unwrap();
+    assert!(finished.status.success(), "{finished:?}");
 }
 
 /// A row of a Markdown table, as `docs/performance.md` has them.
@@ -60,7 +69,6 @@ fn main() {
         ("scaling", files::scaling),
         ("open", screen::open),
         ("library", library::run),
-        ("overhead", overhead::run),
         ("sampling", sampling::run),
         ("soak", soak::run),
     ];

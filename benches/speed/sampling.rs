@@ -1,54 +1,49 @@
-//! What sampling costs the application and ourselves, beside `perf record --call-graph dwarf` and `perf report`.
+//! What profiling costs the application and ourselves, beside `perf record --call-graph dwarf` and `perf report`.
 
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use serde_json::Value;
 
 use crate::apps::{camera_app, releases};
 use crate::process::{BINARY, unique_name};
-use crate::{heading, row};
+use crate::{heading, median, row, run_quietly};
 
-/// The machine's speed drifts by more than the cost, so each run is set against the bare one of its round.
-const ROUNDS: usize = 21;
+/// Two processes of one program differ by more than the cost, so a slowdown takes many short rounds.
+const ROUNDS: usize = 151;
+/// The true median is within this many ranks of the measured one, nine times in ten.
+const DOUBTFUL_RANKS: usize = 10;
 
-#[derive(Clone, Copy, Default)]
-struct Costs {
-    /// The application's loop, by its own clock.
-    loop_ns: f64,
-    /// The CPU time of the profiler while it records and while it reports.
-    own_cpu_ns: f64,
-    bytes: f64,
+struct Profiler<'a> {
+    title: &'a str,
+    record: Vec<&'a str>,
+    report: Vec<&'a str>,
 }
 
 pub fn run() {
     let scratch = tempfile::tempdir().unwrap();
     let file = scratch.path().join("recording");
     let (path, name) = (file.to_str().unwrap(), unique_name());
-    let ours =
-        |options: &[&'static str]| [&[BINARY, "-n", &name, "-w", path], options, &["--"]].concat();
-    let our_report = vec![BINARY, "report", path];
+    let ours = |title: &'static str, options: &[&'static str]| Profiler {
+        title,
+        record: [&[BINARY, "-n", &name, "-w", path], options, &["--"]].concat(),
+        report: vec![BINARY, "report", path],
+    };
     let mut profilers = vec![
-        ("none", vec!["env"], vec![]),
-        ("`gatorscope`", ours(&[]), our_report.clone()),
-        ("`--timeline`", ours(&["--timeline"]), our_report.clone()),
-        ("`--stacks`", ours(&["--stacks"]), our_report.clone()),
-        (
-            "`--timeline --stacks`",
-            ours(&["--timeline", "--stacks"]),
-            our_report,
-        ),
+        ours("`gatorscope`", &[]),
+        ours("`--timeline`", &["--timeline"]),
+        ours("`--stacks`", &["--stacks"]),
+        ours("`--timeline --stacks`", &["--timeline", "--stacks"]),
     ];
     if which::which("perf").is_ok() {
-        let record =
-            "perf record -q -e cpu-clock -F 1000 --call-graph dwarf,32768 --switch-events -o";
-        let record = record.split(' ').chain([path, "--"]).collect();
-        profilers.push((
-            "`perf`",
-            record,
-            vec!["perf", "report", "--stdio", "-i", path],
-        ));
+        // The two options after `-q` spare perf work that has nothing to do with the program.
+        let record = "perf record -q -N --no-bpf-event -e cpu-clock -F 1000 --call-graph dwarf,32768 --switch-events -o";
+        profilers.push(Profiler {
+            title: "`perf`",
+            record: record.split(' ').chain([path, "--"]).collect(),
+            report: vec!["perf", "report", "--stdio", "-i", path],
+        });
     }
 
     heading(&[
@@ -60,38 +55,59 @@ pub fn run() {
     ]);
     for release in releases() {
         // camera_app's planted problems run for a fixed CPU time, which would hide a slowdown.
-        // So it only runs inferences, for about a second.
-        let frames = if release == "20.08" { "100" } else { "300" };
+        // So it only runs inferences: for a tenth of a second, or for a second.
+        let (few, many) = match release {
+            "20.08" => ("10", "100"),
+            _ => ("30", "300"),
+        };
         let app = camera_app(release);
-        let program = [&app, "--frames", frames];
-        let mut rounds = vec![vec![Costs::default(); profilers.len()]; ROUNDS];
-        for (round, costs) in rounds.iter_mut().enumerate() {
-            // Each takes its turn at going first.
-            for nth in (0..profilers.len()).map(|nth| (nth + round) % profilers.len()) {
-                let (_, record, report) = &profilers[nth];
-                costs[nth] = measure(record, &program, report, &file);
-            }
-        }
+        let truth = |record: &[&str], frames| {
+            _ = std::fs::remove_file(path);
+            figures_of(&[record, &[&app, "--frames", frames]].concat())
+        };
 
-        for (nth, (title, ..)) in profilers.iter().enumerate().skip(1) {
-            let median = |figure: &dyn Fn(Costs, Costs) -> f64| {
-                let mut figures =
-                    Vec::from_iter(rounds.iter().map(|costs| figure(costs[nth], costs[0])));
-                figures.sort_by(f64::total_cmp);
-                figures[ROUNDS / 2]
-            };
+        let slowdowns = slowdowns(&profilers, |record| truth(record, few)("loop_ns"));
+        for (profiler, slowdown) in profilers.iter().zip(slowdowns) {
+            let own_cpu_ns = median(|| {
+                let before = children_cpu_ns();
+                let programs_ns = truth(&profiler.record, many)("process_cpu_ns");
+                run_quietly(&profiler.report);
+                children_cpu_ns() - before - programs_ns
+            });
             row(&[
                 release,
-                title,
-                &format!(
-                    "{:+.1}%",
-                    median(&|with, bare| 100.0 * (with.loop_ns / bare.loop_ns - 1.0))
-                ),
-                &format!("{:.0}", median(&|with, _| with.own_cpu_ns / 1e6)),
-                &format!("{:.0}", median(&|with, _| with.bytes / 1e3)),
+                profiler.title,
+                &slowdown,
+                &format!("{:.0}", own_cpu_ns / 1e6),
+                &format!("{:.0}", file.metadata().unwrap().len() as f64 / 1e3),
             ]);
         }
     }
+}
+
+/// Each profiler's median slowdown, with its 90% confidence interval. Each run is set against the bare one of its round.
+fn slowdowns(profilers: &[Profiler<'_>], loop_ns: impl Fn(&[&str]) -> f64) -> Vec<String> {
+    let mut records = Vec::from_iter(profilers.iter().map(|profiler| &profiler.record[..]));
+    records.push(&["env"]);
+    let mut percents = vec![Vec::new(); profilers.len()];
+    for round in 0..ROUNDS {
+        let mut times = vec![0.0; records.len()];
+        // Each takes its turn at going first.
+        for nth in (0..records.len()).map(|nth| (nth + round) % records.len()) {
+            times[nth] = loop_ns(records[nth]);
+        }
+        for (all, time) in percents.iter_mut().zip(&times) {
+            all.push(100.0 * (time / times[profilers.len()] - 1.0));
+        }
+    }
+
+    let describe = |mut all: Vec<f64>| {
+        all.sort_by(f64::total_cmp);
+        let middle = ROUNDS / 2;
+        let [low, high] = [middle - DOUBTFUL_RANKS, middle + DOUBTFUL_RANKS].map(|rank| all[rank]);
+        format!("{:+.1}% ({low:+.1} to {high:+.1})", all[middle])
+    };
+    percents.into_iter().map(describe).collect()
 }
 
 fn children_cpu_ns() -> f64 {
@@ -99,36 +115,12 @@ fn children_cpu_ns() -> f64 {
     (usage.user_time() + usage.system_time()).num_nanoseconds() as f64
 }
 
-fn measure(record: &[&str], program: &[&str], report: &[&str], file: &Path) -> Costs {
-    _ = std::fs::remove_file(file);
-    let before = children_cpu_ns();
-    let mut command = Command::new(record[0]);
-    let finished = command.args(&record[1..]).args(program).output().unwrap();
+/// Runs camera_app, and gives by name the figures that it measured itself.
+fn figures_of(words: &[&str]) -> impl Fn(&str) -> f64 + use<> {
+    let finished = Command::new(words[0]).args(&words[1..]).output().unwrap();
     let errors = String::from_utf8_lossy(&finished.stderr);
     assert!(finished.status.success(), "{errors}");
-    if let [reporter, arguments @ ..] = report {
-        let mut command = Command::new(reporter);
-        assert!(
-            command
-                .args(arguments)
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .status()
-                .unwrap()
-                .success()
-        );
-    }
-
-    let truth = errors
-        .lines()
-        .find(|line| line.contains("loop_ns"))
-        .unwrap();
-    let truth: serde_json::Value = serde_json::from_str(truth).unwrap();
-    Costs {
-        loop_ns: truth["loop_ns"].as_f64().unwrap(),
-        own_cpu_ns: children_cpu_ns() - before - truth["process_cpu_ns"].as_f64().unwrap(),
-        bytes: file
-            .metadata()
-            .map_or(0.0, |metadata| metadata.len() as f64),
-    }
+    let line = errors.lines().find(|line| line.contains("loop_ns"));
+    let figures: Value = serde_json::from_str(line.unwrap()).unwrap();
+    move |name| figures[name].as_f64().unwrap()
 }

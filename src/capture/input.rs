@@ -28,7 +28,7 @@ pub enum OpenError {
     Unreadable(PathBuf, io::Error),
     #[error(
         "{} {what}. gatorscope opens its own pcapng recordings, Arm NN's JSON profile, its outgoing dump (its incoming dump may \
-         follow), .apc folders, zips or data files, a stream saved from gatord, and raw annotate streams",
+         follow), the output of LiteRT's benchmark_model, .apc folders, zips or data files, a stream saved from gatord, and raw annotate streams",
         path.display()
     )]
     Unknown { path: PathBuf, what: &'static str },

@@ -375,6 +375,7 @@ impl<'a, S: FactSink> Mapper<'a, S> {
             Fact::Operator(layer, operator) => Fact::Operator(ids.layer(layer)?, operator),
             Fact::Kernel(layer, name) => Fact::Kernel(ids.layer(layer)?, name),
             Fact::Prepared(network, times) => Fact::Prepared(ids.network(network)?, times),
+            Fact::Averaged(network, averages) => Fact::Averaged(ids.network(network)?, averages),
             Fact::Mark(mark) => Fact::Mark(&Mark {
                 time: self.time(mark.time),
                 ..mark.clone()

@@ -173,6 +173,8 @@ pub(super) fn keep_fact<'a>(
     earlier: u64,
 ) -> Option<Fact<'a>> {
     let is_inside = match *fact {
+        // An average has no place in time, and already leaves out the warm-up that `--skip` is for.
+        Fact::Inference(inference) if data.profile.averages(inference.network).is_some() => true,
         Fact::Inference(inference) => {
             let is_in_time = inference
                 .start()

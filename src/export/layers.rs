@@ -3,15 +3,15 @@
 use std::io;
 
 use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
 
 use super::csv::{inert, quoted_columns};
 use super::sink::Sink;
 use crate::engine::Tap;
-use crate::model::{Fact, Inference, LayerId, LayerKind, PacketNo, TargetId};
+use crate::model::{Fact, Inference, KernelRun, LayerId, LayerKind, PacketNo, TargetId};
 use crate::store::TargetData;
 
-const HEADER: &str =
-    "target,network,inference,layer,kind,backend,measures,macs,thread,start_ns,duration_ns\n";
+const HEADER: &str = "target,network,inference,layer,kind,backend,measures,macs,thread,start_ns,duration_ns,kernels\n";
 
 pub(super) struct LayerRows {
     sink: Sink,
@@ -47,7 +47,7 @@ impl LayerRows {
 
         let out = &mut self.sink.bytes;
         let mut digits = itoa::Buffer::new();
-        for run in &inference.runs {
+        for (run, kernels) in inference.runs_with_kernels() {
             out.extend_from_slice(&start);
             let columns = middles.entry(run.layer);
             out.extend_from_slice(columns.or_insert_with(|| middle(data, run.layer)));
@@ -55,6 +55,10 @@ impl LayerRows {
             out.extend_from_slice(digits.format(run.start.0).as_bytes());
             out.push(b',');
             out.extend_from_slice(digits.format(run.nanos).as_bytes());
+            out.push(b',');
+            if !kernels.is_empty() {
+                out.extend(kernels_column(data, kernels));
+            }
             out.push(b'\n');
         }
         self.sink.write_if_full();
@@ -72,6 +76,16 @@ fn middle(data: &TargetData, id: Option<LayerId>) -> Vec<u8> {
         data.profile.measure(id).name().into(),
         operator.map_or(String::new(), |operator| operator.macs.to_string()),
     ])
+}
+
+/// A run's kernels as a JSON array. As rows of their own, they would be counted twice in a sum of `duration_ns`.
+fn kernels_column(data: &TargetData, kernels: &[KernelRun]) -> Vec<u8> {
+    let kernels = kernels
+        .iter()
+        .map(|run| json!({ "name": data.profile.kernel_name(run), "duration_ns": run.nanos }));
+    let mut column = quoted_columns([Value::from_iter(kernels).to_string()]);
+    column.pop();
+    column
 }
 
 impl Tap for LayerRows {

@@ -1,4 +1,4 @@
-//! The packets of Arm NN's own profile, as the facts that a timeline would give.
+//! The packets of Arm NN's own profile or of LiteRT's benchmark, as the facts that a timeline would give.
 
 use std::sync::Arc;
 
@@ -6,13 +6,10 @@ use super::fallback::Fallbacks;
 use super::{Facts, Host};
 use crate::model::{
     Channel, ConnId, Fact, FindingKind, Inference, KernelRun, LayerId, LayerInfo, LayerKind,
-    LayerRun, Listing, Measure, NetworkId, Phase, Timestamp,
+    LayerRun, Listing, Measure, NetworkId, Phase, Preparation, Timestamp, units,
 };
-use crate::wire::profile::{self, Dialect, Layer, MAX_NETWORKS, Message};
+use crate::wire::profile::{self, Benchmark, Dialect, Layer, MAX_NETWORKS, MAX_ROWS, Message};
 use crate::wire::{ByteOrder, Dissector, Framing, Reader, Result, Run};
-
-/// The most layers and kernels, counted together.
-const MAX_ROWS: usize = 131_072;
 
 #[derive(Default)]
 pub(super) struct ProfileHost {
@@ -36,23 +33,14 @@ impl ProfileHost {
     fn read(&mut self, bytes: &[u8], facts: &mut Facts<'_>) -> Result<()> {
         let r = &mut Reader::quiet(bytes, ByteOrder::Little);
         match profile::read(r)? {
-            Message::Network(_) if self.networks.len() == MAX_NETWORKS => {
+            Message::Network(_) | Message::Benchmark(_) if self.networks.len() == MAX_NETWORKS => {
                 self.current = MAX_NETWORKS;
                 let message =
                     format_args!("a profile may have {MAX_NETWORKS} networks; more are left out");
                 facts.report(FindingKind::Limit, "networks", message);
             }
-            Message::Network(preparation) => {
-                let id = NetworkId(self.networks.len() as u32);
-                self.current = id.index();
-                self.networks.push(Network::default());
-                facts.tell(Fact::Network(
-                    id,
-                    &format!("network {}", self.networks.len()),
-                ));
-                facts.tell(Fact::Prepared(id, preparation));
-                facts.tell(Fact::Pin);
-            }
+            Message::Network(preparation) => _ = self.add_network("", preparation, facts),
+            Message::Benchmark(benchmark) => self.add_benchmark(&benchmark, facts),
             Message::Resume(network) => {
                 self.current = network;
                 facts.tell(Fact::Pin);
@@ -61,6 +49,40 @@ impl ProfileHost {
             Message::Inference { start, nanos } => self.add_inference(r, start, nanos, facts)?,
         }
         Ok(())
+    }
+
+    fn add_network(
+        &mut self,
+        model: &str,
+        preparation: Preparation,
+        facts: &mut Facts<'_>,
+    ) -> NetworkId {
+        let id = NetworkId(self.networks.len() as u32);
+        self.current = id.index();
+        self.networks.push(Network::default());
+        let mut name = format!("network {}", self.networks.len());
+        if !model.is_empty() {
+            name += &format!(", {model}");
+        }
+        facts.tell(Fact::Network(id, &name));
+        facts.tell(Fact::Prepared(id, preparation));
+        facts.tell(Fact::Pin);
+        id
+    }
+
+    fn add_benchmark(&mut self, benchmark: &Benchmark, facts: &mut Facts<'_>) {
+        let id = self.add_network(&benchmark.model, benchmark.preparation, facts);
+        facts.tell(Fact::Averaged(id, &benchmark.averages));
+
+        let runs = match benchmark.averages.runs {
+            Some(runs) => units::count(runs, "run"),
+            None => "an unknown number of runs".into(),
+        };
+        let mut message = format!("LiteRT gives only each layer's average, over {runs}");
+        if !benchmark.notes.is_empty() {
+            message += &format!(". {}", benchmark.notes);
+        }
+        facts.report_on_network(id, FindingKind::Averages, format_args!("{message}"));
     }
 
     fn add_layer(&mut self, layer: &Layer, facts: &mut Facts<'_>) {

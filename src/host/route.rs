@@ -80,6 +80,7 @@ impl Route {
             }
             Channel::Process => (Protocol::Process, process),
             Channel::ArmnnProfile => (Protocol::ArmnnProfile, None),
+            Channel::LitertProfile => (Protocol::LitertProfile, None),
             Channel::Annotate => return None,
         };
         Some(Self { protocol, affinity })
@@ -130,7 +131,9 @@ impl Route {
             Protocol::Driver => Box::<driver::Driver>::default(),
             Protocol::Apc => Box::new(apc::Apc::new(options)),
             Protocol::Process => Box::<process::Process>::default(),
-            Protocol::ArmnnProfile => Box::<profile::ProfileHost>::default(),
+            Protocol::ArmnnProfile | Protocol::LitertProfile => {
+                Box::<profile::ProfileHost>::default()
+            }
         }
     }
 }

@@ -14,6 +14,8 @@ pub(crate) enum Protocol {
     Process,
     /// Not a live protocol, but a file with Arm NN's own JSON profile.
     ArmnnProfile,
+    /// Nor is this one: a file with the output of LiteRT's benchmark.
+    LitertProfile,
 }
 
 impl Protocol {
@@ -21,6 +23,7 @@ impl Protocol {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Armnn | Self::ArmnnProfile => "Arm NN",
+            Self::LitertProfile => "LiteRT",
             Self::Annotate => "annotate",
             Self::Driver => "driver",
             Self::Apc => "gator",
@@ -51,6 +54,8 @@ pub enum Channel {
     Process,
     /// Arm NN's own JSON profile, turned into packets.
     ArmnnProfile,
+    /// The output of LiteRT's benchmark, turned into the same packets.
+    LitertProfile,
 }
 
 /// Which way bytes travel.

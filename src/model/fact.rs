@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{
-    Activity, Arrival, Counter, Inference, Invocation, LayerId, LayerInfo, LayerKind, Machine,
-    Mark, Measure, NetworkId, Observation, Operator, Place, Preparation, ProgramExit, Report,
-    Sampling, Selection, SeriesId, Span, Task, TimeBase, Timestamp, Tracing, Usage,
+    Activity, Arrival, Averages, Counter, Inference, Invocation, LayerId, LayerInfo, LayerKind,
+    Machine, Mark, Measure, NetworkId, Observation, Operator, Place, Preparation, ProgramExit,
+    Report, Sampling, Selection, SeriesId, Span, Task, TimeBase, Timestamp, Tracing, Usage,
 };
 
 /// Who a target says it is. All text has been made safe to print.
@@ -149,6 +149,8 @@ pub enum Fact<'a> {
     /// A layer's next kernel has this name.
     Kernel(LayerId, &'a str),
     Prepared(NetworkId, Preparation),
+    /// The network's one inference, which is yet to come, is an average.
+    Averaged(NetworkId, &'a Averages),
     Inference(&'a Inference),
     /// Inferences may have run unseen before the next one: the timeline was off, or packets were lost.
     UnseenInferences,

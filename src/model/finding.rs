@@ -45,6 +45,8 @@ pub enum FindingKind {
     PooledLoads,
     /// A GPU's layers are timed only as they are enqueued.
     EnqueueTimes,
+    /// A network's layers have only average times.
+    Averages,
     /// A backend's captures do not say when they were taken.
     NoTimestamps,
     /// Some layers of an accelerated network run on the reference backend.
@@ -85,6 +87,7 @@ impl FindingKind {
                     | Self::LayerThrew
                     | Self::PooledLoads
                     | Self::EnqueueTimes
+                    | Self::Averages
                     | Self::NoTimestamps
             )
     }

@@ -43,5 +43,5 @@ pub(crate) use process::{
 pub use process::{MappedFile, SourceFrame, Task};
 pub(crate) use quantity::Quantity;
 pub(crate) use sample_table::{LANES, Lanes, SampleTable};
-pub(crate) use timeline::{Inference, KernelRun, LayerInfo, Mark, Measure, Preparation};
+pub(crate) use timeline::{Averages, Inference, KernelRun, LayerInfo, Mark, Measure, Preparation};
 pub use timeline::{LayerRun, Span};

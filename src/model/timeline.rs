@@ -66,7 +66,7 @@ pub struct Inference {
     /// Start and duration; absent if either end was lost.
     pub whole: Option<(Timestamp, u64)>,
     pub runs: Vec<LayerRun>,
-    /// Only Arm NN's own profile has these.
+    /// Only Arm NN's own profile has these. They are in the order of `runs`.
     pub(crate) kernels: Vec<KernelRun>,
 }
 
@@ -86,7 +86,39 @@ pub struct Preparation {
     pub(crate) load_ns: Option<u64>,
 }
 
+/// What is known of the whole inferences of a network whose layers have only average times, as in LiteRT's benchmark.
+/// Such a network has one [`Inference`], the average one. All but `first_ns` leave out the warm-up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Averages {
+    /// How many inferences the averages are of. Never 0.
+    pub(crate) runs: Option<u64>,
+    pub(crate) mean_ns: u64,
+    /// The first inference of the warm-up.
+    pub(crate) first_ns: Option<u64>,
+    pub(crate) min_ns: Option<u64>,
+    pub(crate) median_ns: Option<u64>,
+    pub(crate) worst_ns: Option<u64>,
+    /// The standard deviation.
+    pub(crate) std_ns: Option<u64>,
+    pub(crate) peak_memory_bytes: Option<u64>,
+    /// How much the benchmark's memory grew from before it loaded the model to its end.
+    pub(crate) memory_growth_bytes: Option<u64>,
+}
+
 impl Inference {
+    /// Each run of a layer, with the kernels that it ran.
+    pub(crate) fn runs_with_kernels(&self) -> impl Iterator<Item = (&LayerRun, &[KernelRun])> {
+        let mut rest = self.kernels.as_slice();
+        self.runs.iter().map(move |run| {
+            let own = rest
+                .iter()
+                .take_while(|kernel| Some(kernel.layer) == run.layer);
+            let (kernels, later) = rest.split_at(own.count());
+            rest = later;
+            (run, kernels)
+        })
+    }
+
     /// The inference's start or, if that was lost, the start of its first known run.
     pub(crate) fn start(&self) -> Option<Timestamp> {
         match self.whole {

@@ -1,4 +1,4 @@
-//! Where a network's time goes: by layer, by kind of operator and by backend, and what stands out.
+//! Where a network's time goes: by layer, by kind of operator, by backend and by kernel, and what stands out.
 
 use rustc_hash::FxHashMap;
 
@@ -34,6 +34,8 @@ const NAME_WIDTH: usize = 48;
 pub(crate) enum Grouping {
     Kind,
     Backend,
+    /// Only Arm NN's own profile has kernels. A layer may run several, and they need not cover its time.
+    Kernel,
 }
 
 impl Grouping {
@@ -41,11 +43,12 @@ impl Grouping {
         match self {
             Self::Kind => "kind",
             Self::Backend => "backend",
+            Self::Kernel => "kernel",
         }
     }
 }
 
-/// The layers of one kind, or on one backend.
+/// The layers of one kind or on one backend, or the runs of one kernel in all layers.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Group {
     pub(crate) name: String,
@@ -73,6 +76,15 @@ impl Group {
         (self.macs > 0).then(|| self.macs as f64 * 1e9 / self.macs_ns as f64)
     }
 
+    /// Adds the time that a layer spent in this kernel.
+    fn add_kernel(&mut self, row: &LayerRow, nanos: u64) {
+        let part = nanos as f64 / row.timing.total_ns.max(1) as f64;
+        self.layers += 1;
+        self.total_ns = self.total_ns.saturating_add(nanos);
+        self.share += part * row.share;
+        self.share_of_layers += part * row.share_of_layers;
+    }
+
     fn add(&mut self, row: &LayerRow) {
         self.layers += usize::from(row.id.is_some());
         self.total_ns = self.total_ns.saturating_add(row.timing.total_ns);
@@ -90,6 +102,21 @@ pub(crate) fn backend_name(row: &LayerRow) -> &str {
     row.backend.as_deref().unwrap_or("(unknown)")
 }
 
+/// A kernel's name without the work sizes that OpenCL adds, as in `gemm GWS[4,4,1]`, which differ between layers.
+pub(crate) fn kernel_name(name: &str) -> &str {
+    name.split_once(" GWS[").map_or(name, |(name, _)| name)
+}
+
+/// The time that a layer spent in each of its kernels. It may run one kernel several times.
+fn kernel_times(row: &LayerRow) -> FxHashMap<&str, u64> {
+    let mut times = FxHashMap::<_, u64>::default();
+    for (name, timing) in row.kernels.iter().filter(|(_, timing)| timing.runs > 0) {
+        let nanos = times.entry(kernel_name(name)).or_default();
+        *nanos = nanos.saturating_add(timing.total_ns);
+    }
+    times
+}
+
 /// The layers that have run, added up, largest share first. Waiting for a GPU is a group of its own.
 pub(crate) fn groups(table: &NetworkTable, grouping: Grouping) -> Vec<Group> {
     add_up(table.layers.iter(), grouping)
@@ -104,6 +131,16 @@ fn add_up<'a>(rows: impl Iterator<Item = &'a LayerRow>, grouping: Grouping) -> V
     let mut groups: FxHashMap<(&str, bool), Group> = FxHashMap::default();
     for row in rows.filter(|row| row.timing.runs > 0) {
         let name = match grouping {
+            Grouping::Kernel => {
+                for (name, nanos) in kernel_times(row) {
+                    let group = groups.entry((name, false)).or_insert_with(|| Group {
+                        name: name.into(),
+                        ..Group::default()
+                    });
+                    group.add_kernel(row, nanos);
+                }
+                continue;
+            }
             _ if row.is_outside() => &row.name,
             Grouping::Kind => row.kind.as_str(),
             Grouping::Backend => backend_name(row),
@@ -186,8 +223,15 @@ fn is_close(nanos: u64, to: u64) -> bool {
     nanos as f64 >= ABOUT_EQUAL * to as f64
 }
 
+/// The part of a tensor's name that tells it from its neighbours: `conv_5/Relu6` for `net/block/conv_5/Relu6`.
+fn last_scopes(name: &str) -> &str {
+    name.rmatch_indices('/')
+        .nth(1)
+        .map_or(name, |(at, _)| &name[at + 1..])
+}
+
 /// Names the [`slowest`] layers, and quotes the figure that ranked them. `share` is theirs together, in words.
-fn slowest_sentence(rows: &[&LayerRow], share: &str) -> String {
+fn slowest_sentence(table: &NetworkTable, rows: &[&LayerRow], share: &str) -> String {
     let fastest_runs = || rows.iter().map(|row| row.timing.min_ns);
     let [low, high] = [fastest_runs().min(), fastest_runs().max()].map(Option::unwrap_or_default);
     let subject = match rows.len() {
@@ -197,12 +241,17 @@ fn slowest_sentence(rows: &[&LayerRow], share: &str) -> String {
     };
     let names = rows.iter().map(|row| match rows.len() {
         1 => text::shorten(&row.name, NAME_WIDTH, ".."),
-        _ => text::shorten(unfused(&row.name), NAME_WIDTH * 2 / 3, ".."),
+        _ => text::shorten(last_scopes(unfused(&row.name)), NAME_WIDTH * 2 / 3, ".."),
     });
     let mut range = Vec::from([low, high].map(|nanos| units::time(nanos as f64)));
     range.dedup();
+    let figure = if table.averages.is_some() {
+        "on average"
+    } else {
+        "at best"
+    };
     format!(
-        "The slowest {subject} {}, with {share}: {} at best.",
+        "The slowest {subject} {}, with {share}: {} {figure}.",
         units::first_of(names, MOST_NAMED, rows.len()),
         range.join(" to "),
     )
@@ -332,7 +381,7 @@ pub(crate) fn answers(table: &NetworkTable, run: Option<&WholeRun>, remedy: &str
     let share: f64 = slowest.iter().map(|row| row.share).sum();
     let totals = slowest.iter().map(|row| row.timing.total_ns);
     let total_ns = totals.fold(0, u64::saturating_add);
-    answers.push(slowest_sentence(&slowest, &of_both(share, total_ns)));
+    answers.push(slowest_sentence(table, &slowest, &of_both(share, total_ns)));
     if let Some(outside) = table.outside.as_ref().filter(|it| it.share >= MUCH_OUTSIDE) {
         answers.push(format!(
             "{} is outside every layer: {} an inference.",

@@ -74,6 +74,7 @@ pub(crate) struct Overview {
     pub(crate) answers: Vec<String>,
     pub(crate) kinds: Vec<Group>,
     pub(crate) backends: Vec<Group>,
+    pub(crate) kernels: Vec<Group>,
     pub(crate) columns: LayerColumns,
 }
 
@@ -114,6 +115,7 @@ impl Overview {
             answers: breakdown::answers(&table, run.as_ref(), "a range (m)"),
             kinds: breakdown::groups_and_outside(&table, Grouping::Kind),
             backends: breakdown::groups_and_outside(&table, Grouping::Backend),
+            kernels: breakdown::groups(&table, Grouping::Kernel),
             columns: LayerColumns::of(&table),
             run,
             subject,
@@ -127,6 +129,7 @@ impl Overview {
         match grouping {
             Grouping::Kind => &self.kinds,
             Grouping::Backend => &self.backends,
+            Grouping::Kernel => &self.kernels,
         }
     }
 }

@@ -81,10 +81,12 @@ fn origin(data: &TargetData) -> Option<(Timestamp, Origin)> {
     Some((capture_start.or(first_sample)?, Origin::Capture))
 }
 
-/// Whether this is a JSON profile without start times. Its reader lays inferences end to end from time 0.
+/// Whether this is a profile without start times. Its reader lays inferences end to end from time 0.
 pub(crate) fn lacks_start_times(data: &TargetData) -> bool {
-    data.target.protocol == Protocol::ArmnnProfile
-        && data.profile.phases.first_start == Some(Timestamp(0))
+    matches!(
+        data.target.protocol,
+        Protocol::ArmnnProfile | Protocol::LitertProfile
+    ) && data.profile.phases.first_start == Some(Timestamp(0))
 }
 
 /// One over the mean time from an inference to the next. The gaps that were not measured, such as the one after the

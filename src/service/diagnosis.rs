@@ -51,7 +51,14 @@ fn reasons(protocol: Protocol, preload: Option<&Preload>, verdicts: &[Verdict]) 
             "It may not be linked with streamline_annotate.c, never call ANNOTATE_SETUP, or run in another \
              network namespace"
         }
-        (Protocol::Driver | Protocol::Apc | Protocol::ArmnnProfile | Protocol::Process, ..) => {
+        (
+            Protocol::Driver
+            | Protocol::Apc
+            | Protocol::ArmnnProfile
+            | Protocol::LitertProfile
+            | Protocol::Process,
+            ..,
+        ) => {
             "It may not be a counter driver, use another socket name, or run in another network namespace"
         }
         (Protocol::Armnn, None, []) => {

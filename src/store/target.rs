@@ -315,7 +315,17 @@ impl Target {
             Fact::Exited(exit) => self.exit = Some(exit.clone()),
             Fact::Tracing(_, tracing) => self.tracing = tracing,
             Fact::Timeline(on) => self.timeline = on,
-            Fact::Inference(inference) => self.inferences += u64::from(inference.whole.is_some()),
+            Fact::Inference(inference) => {
+                self.inferences = self
+                    .inferences
+                    .saturating_add(inference.whole.is_some().into())
+            }
+            // The average inference, which follows, counts as one more.
+            Fact::Averaged(_, averages) => {
+                self.inferences = self
+                    .inferences
+                    .saturating_add(averages.runs.map_or(0, |runs| runs - 1));
+            }
             Fact::Clock(_)
             | Fact::Carried(_)
             | Fact::Mark(_)

@@ -77,7 +77,7 @@ actions! {
     ;
     Browse(Way) { Back "prompt-up", Forth "prompt-down" }
     Complete(Way) { Back "previous-completion", Forth "next-completion" }
-    Group(Grouping) { Kind "group-by-kind", Backend "group-by-backend" }
+    Group(Grouping) { Kind "group-by-kind", Backend "group-by-backend", Kernel "group-by-kernel" }
     Match(Way) { Back "previous-match", Forth "next-match" }
     Move(Move) {
         Up "up", Down "down", Left "left", Right "right",

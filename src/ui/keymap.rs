@@ -219,6 +219,7 @@ impl Default for Keymap {
             section! { "Layer table and waterfall", Panes(&[Pane::Layers, Pane::Waterfall]),
                 [Enter => A::Open] "open" "open the layer, or list the layers of a total";
                 ['v' => A::Group(Grouping::Kind), 'b' => A::Group(Grouping::Backend)] "totals" "totals by kind, or by backend; again for the layers";
+                ['K' => A::Group(Grouping::Kernel)] "" "totals by kernel, in Arm NN's own profile";
                 ['/' => A::Filter] "filter" "filter by name, kind:Conv2D or backend:CpuRef";
                 ['w' => A::Slowest] "slowest" "show the slowest inference";
                 ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "" "show the previous or next inference";

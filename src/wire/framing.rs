@@ -67,7 +67,7 @@ impl Framing {
             (Channel::Gatord, _) => Self::GatorGreeting,
             (Channel::ApcDocuments, _) => Self::Gator,
             (Channel::ApcData, _) => Self::ApcFile,
-            (Channel::ArmnnProfile, _) => Self::Profile,
+            (Channel::ArmnnProfile | Channel::LitertProfile, _) => Self::Profile,
             (Channel::Process, _) => Self::Process,
             (Channel::Annotate, Direction::Out) | (Channel::DriverKnock, _) => Self::Raw,
         }

@@ -1,4 +1,5 @@
-//! The packets that Arm NN's JSON profile is turned into, so that it is stored, shown and saved as any capture is.
+//! The packets that Arm NN's JSON profile and LiteRT's benchmark are turned into, so that they are stored, shown and
+//! saved as any capture is.
 //!
 //! Each has gator's envelope, and packed numbers. Recordings hold them, so a layout here never changes.
 
@@ -7,16 +8,19 @@ use super::{
 };
 use crate::append;
 use crate::model::text::clean;
-use crate::model::{Measure, Operator, Preparation, TensorShape, Timestamp, units};
+use crate::model::{Averages, Measure, Operator, Preparation, TensorShape, Timestamp, units};
 
 /// The most networks that one file may have.
 pub(crate) const MAX_NETWORKS: usize = 16_384;
+/// The most layers and kernels that one file may have, counted together.
+pub(crate) const MAX_ROWS: usize = 131_072;
 
 message_types! {
     NETWORK = 1, "profiled network";
     LAYER = 2, "profiled layer";
     INFERENCE = 3, "profiled inference";
     RESUME = 4, "resumed network";
+    BENCHMARK = 5, "benchmarked network";
 }
 /// The measures, by their number on the wire.
 const MEASURES: [Measure; 4] = [
@@ -31,6 +35,8 @@ const ABSENT: i64 = -1;
 /// Layers and inferences belong to the network that was last begun or resumed.
 pub(crate) enum Message {
     Network(Preparation),
+    /// Begins a network whose one inference is an average.
+    Benchmark(Box<Benchmark>),
     /// More inferences of an earlier network follow. Networks are numbered from 0.
     Resume(usize),
     Layer(Box<Layer>),
@@ -39,6 +45,16 @@ pub(crate) enum Message {
         start: Timestamp,
         nanos: Option<u64>,
     },
+}
+
+/// What LiteRT's benchmark says of a network, apart from its operators.
+pub(crate) struct Benchmark {
+    /// The model's file name, or nothing.
+    pub(crate) model: String,
+    pub(crate) preparation: Preparation,
+    pub(crate) averages: Averages,
+    /// Sentences that qualify the numbers, or nothing.
+    pub(crate) notes: String,
 }
 
 /// One workload of a profile.
@@ -66,6 +82,10 @@ fn time<S: Sink>(r: &mut Reader<'_, S>, name: &'static str) -> Result<Option<u64
     Ok(r.packed_as(name, Value::Nanos)?.try_into().ok())
 }
 
+fn amount<S: Sink>(r: &mut Reader<'_, S>, name: &'static str) -> Result<Option<u64>> {
+    Ok(r.packed(name)?.try_into().ok())
+}
+
 fn number<S: Sink, T: TryFrom<i64>>(r: &mut Reader<'_, S>, name: &'static str) -> Result<T> {
     r.packed_into(name, Value::Signed)
 }
@@ -81,10 +101,8 @@ fn sizes<S: Sink>(r: &mut Reader<'_, S>, name: &'static str) -> Result<Vec<u32>>
 /// Reads a message up to its runs, if it has any.
 pub(crate) fn read<S: Sink>(r: &mut Reader<'_, S>) -> Result<Message> {
     Ok(match r.envelope("size", |code| kind_of(code).name)? {
-        NETWORK => Message::Network(Preparation {
-            optimise_ns: time(r, "optimise")?,
-            load_ns: time(r, "load")?,
-        }),
+        NETWORK => Message::Network(preparation(r)?),
+        BENCHMARK => Message::Benchmark(Box::new(benchmark(r)?)),
         RESUME => Message::Resume(number(r, "network")?),
         LAYER => Message::Layer(Box::new(layer(r)?)),
         INFERENCE => Message::Inference {
@@ -92,6 +110,32 @@ pub(crate) fn read<S: Sink>(r: &mut Reader<'_, S>) -> Result<Message> {
             nanos: time(r, "duration")?,
         },
         code => return Err(WireError::new(0, "type", Problem::OutOfRange(code.into()))),
+    })
+}
+
+fn preparation<S: Sink>(r: &mut Reader<'_, S>) -> Result<Preparation> {
+    Ok(Preparation {
+        optimise_ns: time(r, "optimise")?,
+        load_ns: time(r, "load")?,
+    })
+}
+
+fn benchmark<S: Sink>(r: &mut Reader<'_, S>) -> Result<Benchmark> {
+    Ok(Benchmark {
+        preparation: preparation(r)?,
+        averages: Averages {
+            runs: amount(r, "runs")?.filter(|runs| *runs > 0),
+            mean_ns: time(r, "mean")?.unwrap_or(0),
+            first_ns: time(r, "first")?,
+            min_ns: time(r, "min")?,
+            median_ns: time(r, "median")?,
+            worst_ns: time(r, "worst")?,
+            std_ns: time(r, "standard deviation")?,
+            peak_memory_bytes: amount(r, "peak memory")?,
+            memory_growth_bytes: amount(r, "memory growth")?,
+        },
+        model: clean(r.cstr("model")?),
+        notes: clean(r.cstr("notes")?),
     })
 }
 
@@ -151,6 +195,32 @@ pub(crate) fn encode_network(out: &mut Vec<u8>, preparation: Preparation) {
             out,
             [preparation.optimise_ns, preparation.load_ns].map(or_absent),
         )
+    });
+}
+
+pub(crate) fn encode_benchmark(out: &mut Vec<u8>, benchmark: &Benchmark) {
+    let Benchmark {
+        preparation,
+        averages,
+        ..
+    } = benchmark;
+    let numbers = [
+        preparation.optimise_ns,
+        preparation.load_ns,
+        averages.runs,
+        Some(averages.mean_ns),
+        averages.first_ns,
+        averages.min_ns,
+        averages.median_ns,
+        averages.worst_ns,
+        averages.std_ns,
+        averages.peak_memory_bytes,
+        averages.memory_growth_bytes,
+    ];
+    packed::envelope(out, BENCHMARK, |out| {
+        packed::encode_all(out, numbers.map(or_absent));
+        packed::encode_cstr(out, benchmark.model.as_bytes());
+        packed::encode_cstr(out, benchmark.notes.as_bytes());
     });
 }
 
@@ -249,6 +319,7 @@ impl Dissector for Dialect {
         let (message, runs) = read_all(packet, ())?;
         match message {
             Message::Network(_) => out.push_str("a network from Arm NN's own profile"),
+            Message::Benchmark(_) => out.push_str("a network from LiteRT's benchmark"),
             Message::Resume(network) => append!(out, "more of network {}", network + 1),
             Message::Layer(layer) => append!(out, "{}, a {}", layer.name, layer.kind),
             Message::Inference { nanos, .. } => {

@@ -1,8 +1,10 @@
-//! Arm NN's own profile, as `ExecuteNetwork -e` and `IProfiler::Print` write it.
+//! Profiles in text: Arm NN's own, as `ExecuteNetwork -e` and `IProfiler::Print` write it, and LiteRT's, in `litert`.
 //!
-//! A profile holds every inference of one network so far. The TfLite delegate prints it after each
+//! Arm NN's profile holds every inference of one network so far. The TfLite delegate prints it after each
 //! inference, so a profile that continues an earlier one adds only its new inferences to that network.
 
+mod litert;
+mod log;
 mod scanner;
 mod tree;
 mod workloads;
@@ -12,6 +14,8 @@ use std::io::{self, Read};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use self::litert::Benchmarks;
+use self::log::Log;
 use self::scanner::{ScanError, Scanner};
 use self::tree::{Event, Tree};
 use self::workloads::Workload;
@@ -28,8 +32,15 @@ const MAX_LOG: usize = 256 << 20;
 const CONN: ConnId = ConnId(0);
 const AT: Arrival = Arrival::UNKNOWN;
 
-/// A file of text that has been read up to the start of its first profile.
-pub(super) struct Profiles(Scanner);
+/// A file of text that holds profiles.
+pub(super) struct Profiles(Found);
+
+enum Found {
+    /// The file has been read up to the start of Arm NN's first profile.
+    Armnn(Scanner, Box<Log>),
+    /// The file has been read to its end, and has no profile of Arm NN's.
+    Litert(Box<Benchmarks>),
+}
 
 impl Profiles {
     /// Absent if the source holds no profile.
@@ -39,41 +50,56 @@ impl Profiles {
             .utf8_passthru(true)
             .build(source);
         let mut scanner = Scanner::new(Box::new(text));
-        match scanner.find_profile(MAX_LOG) {
-            Ok(true) => Ok(Some(Self(scanner))),
+        let mut log = Box::<Log>::default();
+        match scanner.find_profile(MAX_LOG, &mut log) {
+            Ok(true) => Ok(Some(Self(Found::Armnn(scanner, log)))),
             Err(ScanError::Io(why)) => Err(why),
-            _ => Ok(None),
+            _ => {
+                let benchmarks = log.into_benchmarks();
+                Ok((!benchmarks.is_empty()).then(|| Self(Found::Litert(benchmarks.into()))))
+            }
         }
     }
 
     pub(super) fn replay(self, name: &str, out: &mut Out<'_>) -> Result<(), Halt> {
-        let Self(mut scanner) = self;
-        out.open(CONN, AT, &Connection::new(Channel::ArmnnProfile, name))?;
+        match self.0 {
+            Found::Armnn(scanner, mut log) => replay_armnn(scanner, &mut log, name, out),
+            Found::Litert(benchmarks) => benchmarks.replay(name, out),
+        }
+    }
+}
 
-        let mut networks = Networks::default();
-        loop {
-            let mut tree = Tree::default();
-            let result = tree.read(&mut scanner);
-            give_network(&tree, result.is_ok(), &mut networks, out)?;
-            if let Err(why) = result {
-                let kind = match why {
-                    ScanError::Io(why) => return Err(why.into()),
-                    ScanError::End => FindingKind::CutOff,
-                    ScanError::Expected(_) | ScanError::Zeros => FindingKind::Malformed,
-                    ScanError::Limit(_) => FindingKind::Limit,
-                };
-                let message = &format!(
-                    "line {}: {why}; the rest of that profile is missing",
-                    scanner.line()
-                );
-                out.flaw(kind, message)?;
-            }
+fn replay_armnn(
+    mut scanner: Scanner,
+    log: &mut Log,
+    name: &str,
+    out: &mut Out<'_>,
+) -> Result<(), Halt> {
+    out.open(CONN, AT, &Connection::new(Channel::ArmnnProfile, name))?;
 
-            match scanner.find_profile(usize::MAX) {
-                Ok(true) => {}
-                Err(ScanError::Io(why)) => return Err(why.into()),
-                _ => return out.close(CONN, AT, Closer::Peer),
-            }
+    let mut networks = Networks::default();
+    loop {
+        let mut tree = Tree::default();
+        let result = tree.read(&mut scanner);
+        give_network(&tree, result.is_ok(), &mut networks, log, out)?;
+        if let Err(why) = result {
+            let kind = match why {
+                ScanError::Io(why) => return Err(why.into()),
+                ScanError::End => FindingKind::CutOff,
+                ScanError::Expected(_) | ScanError::Zeros => FindingKind::Malformed,
+                ScanError::Limit(_) => FindingKind::Limit,
+            };
+            let message = &format!(
+                "line {}: {why}; the rest of that profile is missing",
+                scanner.line()
+            );
+            out.flaw(kind, message)?;
+        }
+
+        match scanner.find_profile(usize::MAX, log) {
+            Ok(true) => {}
+            Err(ScanError::Io(why)) => return Err(why.into()),
+            _ => return out.close(CONN, AT, Closer::Peer),
         }
     }
 }
@@ -103,6 +129,7 @@ fn give_network(
     tree: &Tree,
     is_whole: bool,
     networks: &mut Networks,
+    log: &mut Log,
     out: &mut Out<'_>,
 ) -> Result<(), Halt> {
     let child = |name: &str| tree.root.children.iter().find(|event| event.name == name);
@@ -137,9 +164,10 @@ fn give_network(
         None if !is_whole && workloads.is_empty() && networks.count > 0 => return Ok(()),
         _ => {
             let first_time = |name| duration(child(name)?, 0);
+            let logged = log.take_preparation();
             let preparation = Preparation {
-                optimise_ns: first_time("optimize_measurements"),
-                load_ns: first_time("loaded_network_measurements"),
+                optimise_ns: first_time("optimize_measurements").or(logged.optimise_ns),
+                load_ns: first_time("loaded_network_measurements").or(logged.load_ns),
             };
             profile::encode_network(&mut bytes, preparation);
             for workload in &workloads {

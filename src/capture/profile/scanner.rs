@@ -5,6 +5,8 @@
 
 use std::io::{self, Read};
 
+use super::log::Log;
+
 /// The longest name or number that is accepted.
 const MAX_TOKEN: usize = 64 << 10;
 const BUFFER: usize = 4 * MAX_TOKEN;
@@ -79,17 +81,22 @@ impl Scanner {
         Ok(())
     }
 
-    /// Moves into the next profile's object, past at most `most` bytes of other text. False if there is none.
-    pub(super) fn find_profile(&mut self, most: usize) -> Result<bool> {
+    /// Moves into the next profile's object, past at most `most` bytes of other text, which go to `log`. False if
+    /// there is no further profile.
+    pub(super) fn find_profile(&mut self, most: usize, log: &mut Log) -> Result<bool> {
         let mut passed = 0;
         while passed < most {
             let window = self.window()?;
             let (skip, is_marker) = match memchr::memmem::find(window, MARKER) {
                 Some(start) => (start + MARKER.len(), true),
-                None if window.len() < MAX_TOKEN => return Ok(false),
+                None if window.len() < MAX_TOKEN => {
+                    log.add(window);
+                    return Ok(false);
+                }
                 // The marker may be cut in two.
                 None => (window.len() - MARKER.len(), false),
             };
+            log.add(&window[..skip]);
             self.at += skip;
             passed += skip;
             if is_marker && self.is_next(b':')? && self.is_next(b'{')? {

@@ -15,8 +15,8 @@ use super::contents::Contents;
 use super::sink::Sink;
 use crate::engine::Tap;
 use crate::model::{
-    Activity, Cost, Fact, Inference, LayerId, LayerRun, Measure, PacketNo, Sample, Span, TargetId,
-    Timestamp, units,
+    Activity, Cost, Fact, Inference, KernelRun, LayerId, LayerRun, Measure, PacketNo, Sample, Span,
+    TargetId, Timestamp, units,
 };
 use crate::query::functions::SampleLog;
 use crate::query::tables::counters::estimate_suffix;
@@ -143,6 +143,25 @@ impl Trace {
         });
         inside(self);
         self.write(start.plus(nanos as i64), track, schema::SLICE_END, |_| {});
+    }
+
+    /// Arm NN does not say when a kernel began, so a layer's kernels are laid end to end from the layer's start.
+    fn kernels(&mut self, track: u64, profile: &Profile, run: &LayerRun, kernels: &[KernelRun]) {
+        let mut offset_ns = 0;
+        for kernel in kernels {
+            // A slice must end inside its parent.
+            let nanos = kernel.nanos.min(run.nanos - offset_ns);
+            let times = (run.start.plus(offset_ns as i64), nanos);
+            let notes = [annotation("start", Some("estimated"), None)];
+            self.slice(
+                track,
+                &[profile.kernel_name(kernel)],
+                &[&notes],
+                times,
+                |_| {},
+            );
+            offset_ns += nanos;
+        }
     }
 }
 
@@ -273,7 +292,7 @@ impl Perfetto {
         let (tracks, trace) = self.tracks(&data.target);
         let number = [annotation("inference", None, Some(inference.number))];
         let mut layers = |trace: &mut Trace| {
-            for run in &inference.runs {
+            for (run, kernels) in inference.runs_with_kernels() {
                 let name = [
                     profile.layer_name(run.layer),
                     profile.measure(run.layer).suffix(),
@@ -284,7 +303,9 @@ impl Perfetto {
                     .or_insert_with(|| annotations(profile, run.layer));
                 let track = if is_on_gpu(run) { gpu_track } else { track };
                 let times = (run.start, run.nanos);
-                trace.slice(track, &name, &[own, &number], times, |_| {});
+                trace.slice(track, &name, &[own, &number], times, |trace| {
+                    trace.kernels(track, profile, run, kernels)
+                });
             }
         };
 

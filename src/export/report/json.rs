@@ -30,6 +30,7 @@ pub(crate) struct Connection<'a> {
     layers: Vec<LayerJson>,
     kinds: Vec<JsonRow>,
     backends: Vec<JsonRow>,
+    kernels: Vec<JsonRow>,
     spans: Vec<JsonRow>,
     functions: Vec<JsonRow>,
     threads: Vec<JsonRow>,
@@ -128,6 +129,7 @@ impl<'a> Connection<'a> {
             layers: layers(&tables, &columns, &functions, top),
             kinds: groups(Grouping::Kind),
             backends: groups(Grouping::Backend),
+            kernels: groups(Grouping::Kernel),
             spans: activity::spans(by_span).json_rows(&data.span_totals(), top),
             functions: function_rows(&functions, &all, top),
             threads: activity::threads(&threads).json_rows(&threads, top),
@@ -163,7 +165,12 @@ fn network(table: &NetworkTable, profile: &Profile) -> Value {
         "outside_layers_ns": table.outside.as_ref().map_or(0, |row| row.timing.total_ns),
         "slowest_layers": Vec::from_iter(slowest),
     });
-    merged([own, json!(table.inferences), json!(table.preparation)])
+    let averages = table.averages.map(|averages| {
+        let unknown = json!({ "only_averages": true, "steady": null, "p99_ns": null });
+        merged([unknown, json!(averages)])
+    });
+    let times = json!(table.inferences);
+    merged([own, times, json!(averages), json!(table.preparation)])
 }
 
 /// The `top` layers of all networks, largest total first.

@@ -1,4 +1,4 @@
-//! The tables of a network: its layers, what they compute, and their totals by kind or backend.
+//! The tables of a network: its layers, what they compute, and their totals by kind, backend or kernel.
 
 use std::cmp::Ordering;
 
@@ -17,6 +17,8 @@ pub(crate) const CUMULATIVE: &str = "cum.";
 pub(crate) const NETWORK_ORDER: &str = "order";
 /// With fewer inferences than this, the 99th percentile is just the worst run, so it is not shown.
 const FEWEST_FOR_P99: u64 = 100;
+/// The columns that a network lacks if its times are only averages.
+const SPREAD: [&str; 5] = ["first", "min", "median", "p99", "worst"];
 
 /// A row of the table of layers.
 pub(crate) struct LayerLine<'a> {
@@ -112,6 +114,7 @@ pub(crate) struct LayerColumns {
     /// Some layer has not run exactly once in each inference.
     has_own_runs: bool,
     has_workers: bool,
+    has_only_averages: bool,
     most_runs: u64,
     /// The titles of the columns that only the JSON has for this network.
     hidden: Vec<&'static str>,
@@ -130,11 +133,17 @@ impl LayerColumns {
                 .any(|row| row.timing.runs != table.inferences.runs),
             has_workers: (table.layers.iter())
                 .any(|row| row.cpu.is_some_and(|cpu| cpu.threads > 1)),
+            has_only_averages: table.averages.is_some(),
             most_runs: runs.max().unwrap_or(0),
             hidden: Vec::new(),
         };
 
         let mut hidden = Vec::from_iter((table.inferences.runs < FEWEST_FOR_P99).then_some("p99"));
+        if columns.has_only_averages {
+            // Tensors' names are long, and need the room.
+            hidden.push("runs");
+            hidden.extend((!columns.has_backends).then_some("backend"));
+        }
         for column in columns.layers().0 {
             let is_blank = |row| (column.cell)(&LayerLine::of(row)).text.is_empty();
             if column.is_on_screen && column.kind != Bar && table.layers.iter().all(is_blank) {
@@ -197,7 +206,8 @@ impl LayerColumns {
         add_time(&mut all, ["first", "first_ns"], (6, 5), |t| t.first_ns);
         add_time(&mut all, ["min", "min_ns"], (3, 6), |t| t.min_ns);
         add_time(&mut all, ["median", "median_ns"], (1, 2), |t| t.median_ns);
-        add_time(&mut all, ["mean", "mean_ns"], (10, 1), |t| t.mean_ns);
+        let mean_rank = if self.has_only_averages { 0 } else { 10 };
+        add_time(&mut all, ["mean", "mean_ns"], (mean_rank, 1), |t| t.mean_ns);
         add_time(&mut all, ["p99", "p99_ns"], (11, 3), |t| t.p99_ns);
         add_time(&mut all, ["worst", "worst_ns"], (8, 4), |t| t.worst_ns);
         all.add(Word, NETWORK_ORDER, None, |_| blank())
@@ -209,7 +219,11 @@ impl LayerColumns {
             all.0.push(column);
         }
         for column in &mut all.0 {
-            if column.kind != Bar && self.hidden.contains(&column.title) {
+            let is_unknown = self.has_only_averages && SPREAD.contains(&column.title);
+            if is_unknown {
+                column.json = None;
+            }
+            if is_unknown || column.kind != Bar && self.hidden.contains(&column.title) {
                 (column.is_in_report, column.is_on_screen, column.sort) = (false, false, None);
             }
         }
@@ -263,7 +277,7 @@ impl LayerColumns {
         all
     }
 
-    /// The totals by kind or by backend.
+    /// The totals by kind, by backend or by kernel.
     pub(crate) fn groups(&self, grouping: Grouping) -> Schema<'_, Group> {
         let noun = grouping.noun();
         let mut all = Schema::<Group>::new();
@@ -283,7 +297,7 @@ impl LayerColumns {
             cumulative(row.cumulative, row.is_waiting)
         })
         .screen(6, 1);
-        if !self.hidden.contains(&"rate") {
+        if !self.hidden.contains(&"rate") && grouping != Grouping::Kernel {
             all.add(Number, "MACs", None, |row| {
                 row.rate()
                     .map_or_else(blank, |_| text(units::rough(row.macs)))

@@ -38,6 +38,7 @@ impl Network {
             layers: self.layers.clone(),
             model: self.model.clone(),
             preparation: self.preparation,
+            averages: self.averages,
             ..Self::default()
         }
     }

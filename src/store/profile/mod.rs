@@ -19,8 +19,8 @@ use self::growth::MemoryGrowth;
 use self::phases::Phases;
 use super::{Depths, History, Window};
 use crate::model::{
-    Fact, FindingKind, Inference, KernelRun, LayerId, LayerInfo, LayerKind, LayerRun, Measure,
-    NetworkId, Operator, Preparation, Report, ThreadId, Timestamp,
+    Averages, Fact, FindingKind, Inference, KernelRun, LayerId, LayerInfo, LayerKind, LayerRun,
+    Measure, NetworkId, Operator, Preparation, Report, ThreadId, Timestamp,
 };
 use crate::wire::tflite::Model;
 
@@ -51,6 +51,8 @@ struct Network {
     layers: Vec<LayerId>,
     model: Option<Arc<Model>>,
     preparation: Preparation,
+    /// Present if the network's one inference is an average.
+    averages: Option<Averages>,
     /// How many later loads have been pooled with the first.
     reloads: u64,
     /// How many inferences of the latest load have come, including any that `--skip` leaves out.
@@ -229,6 +231,7 @@ impl Profile {
                 network.is_warm = false;
             }
             Fact::Prepared(id, preparation) => self.networks[id.index()].preparation = preparation,
+            Fact::Averaged(id, averages) => self.networks[id.index()].averages = Some(*averages),
             Fact::Layer(id, info) => {
                 let network = &mut self.networks[info.network.index()];
                 let mut layer = Layer::new(info);
@@ -348,7 +351,9 @@ impl Profile {
         });
         self.phases.add(during, ThreadId(inference.thread as u32));
         if depths.points > 0 {
-            network.chart(during, nanos, depths.points);
+            if network.averages.is_none() {
+                network.chart(during, nanos, depths.points);
+            }
             self.recent_runs += cost(inference);
             let newer = self
                 .recent
@@ -402,6 +407,11 @@ impl Profile {
             .map_or(Self::UNATTRIBUTED, |layer| &layer.name)
     }
 
+    /// The run must be from one of this profile's inferences.
+    pub(crate) fn kernel_name(&self, run: &KernelRun) -> &str {
+        &self.layers[run.layer.index()].kernels[run.kernel].0
+    }
+
     /// What a layer's time is the time of.
     pub(crate) fn measure(&self, layer: Option<LayerId>) -> Measure {
         layer
@@ -414,6 +424,11 @@ impl Profile {
         self.networks
             .get(network.index())
             .map_or("", |network| &network.name)
+    }
+
+    /// Present if the network's times are only averages. It then has one inference, and each layer one run: the mean.
+    pub(crate) fn averages(&self, network: NetworkId) -> Option<Averages> {
+        self.networks.get(network.index())?.averages
     }
 
     pub(crate) fn latency(&self, network: NetworkId) -> Option<&History> {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::{Layer, Network, Profile, Timing, Timings};
 use crate::model::layer_name::is_unnamed;
-use crate::model::{LayerId, LayerKind, Measure, NetworkId, Operator, Preparation, text, units};
+use crate::model::{
+    Averages, LayerId, LayerKind, Measure, NetworkId, Operator, Preparation, text, units,
+};
 use crate::store::{CpuTime, Window};
 
 /// A network and its layers. Every figure covers every inference that was counted, unless it says otherwise.
@@ -22,6 +24,9 @@ pub struct NetworkTable {
     pub(crate) steady: Timing,
     pub(crate) incomplete: u64,
     pub(crate) preparation: Preparation,
+    /// Present if the times are only averages. Of each [`Timing`], only `runs`, `total_ns` and `mean_ns` may then be
+    /// shown: the other figures repeat the mean.
+    pub(crate) averages: Option<Averages>,
     pub(crate) window: Option<Window>,
     pub(crate) numbers: Option<(u64, u64)>,
     /// In the network's own order, then the unattributed time if there is any.
@@ -133,6 +138,9 @@ impl NetworkTable {
 
     /// The inferences' times as text: the first, and then the steady state.
     pub(crate) fn latencies(&self) -> String {
+        if let Some(averages) = &self.averages {
+            return average_latencies(averages);
+        }
         let time = |nanos: u64| units::time(nanos as f64);
         let mut text = units::count(self.inferences.runs, "inference");
         if self.incomplete > 0 {
@@ -159,6 +167,36 @@ impl NetworkTable {
             }
         }
     }
+}
+
+/// The figures that a benchmark gave of whole inferences, as text.
+fn average_latencies(averages: &Averages) -> String {
+    let figures = [
+        ("mean", Some(averages.mean_ns)),
+        ("min", averages.min_ns),
+        ("median", averages.median_ns),
+        ("worst", averages.worst_ns),
+        ("standard deviation", averages.std_ns),
+    ];
+    let figure =
+        |(name, nanos): (&str, Option<u64>)| Some(format!("{name} {}", units::time(nanos? as f64)));
+    let figures = Vec::from_iter(figures.into_iter().filter_map(figure)).join(", ");
+    let mut text = match averages.runs {
+        Some(runs) => format!("{}: {figures}", units::count(runs, "inference")),
+        None => format!("Inferences: {figures}"),
+    };
+    if let Some(nanos) = averages.first_ns {
+        text += &format!(". The warm-up's first took {}", units::time(nanos as f64));
+    }
+    if let Some(bytes) = averages.peak_memory_bytes {
+        text += &format!(". Peak memory {}", units::bytes(bytes));
+    } else if let Some(bytes) = averages.memory_growth_bytes {
+        text += &format!(
+            ". Loading and running took about {} of memory",
+            units::bytes(bytes)
+        );
+    }
+    text
 }
 
 impl Profile {
@@ -223,14 +261,23 @@ impl Profile {
             row.share = row.own_ns() as f64 / total.max(1.0);
             row.share_of_layers = row.own_ns() as f64 / in_layers.max(1.0);
         }
+        let mut inferences = network.inferences.summary();
+        if let Some(runs) = network.averages.and_then(|averages| averages.runs) {
+            let rows = layers.iter_mut().chain(&mut constants).chain(&mut outside);
+            for timing in rows.map(|row| &mut row.timing).chain([&mut inferences]) {
+                timing.runs = timing.runs.saturating_mul(runs);
+                timing.total_ns = timing.total_ns.saturating_mul(runs);
+            }
+        }
         Some(NetworkTable {
             id,
             name: network.name.clone(),
             title: self.title(id),
-            inferences: network.inferences.summary(),
+            inferences,
             steady: network.steady.summary(),
             incomplete: network.incomplete,
             preparation: network.preparation,
+            averages: network.averages,
             window: network.window,
             numbers: network.numbers,
             layers,

@@ -117,6 +117,11 @@ pub(crate) fn draw(layers: &Layers, cx: &TargetContext<'_>, canvas: &mut Canvas<
     notes.push(Span::raw(found.overview.table.title.clone()));
     canvas.part(top).framed(title, notes).lines(facts);
 
+    if layers.has_only_averages() {
+        return canvas
+            .part(charts)
+            .empty("Over time", "This profile has no times of single runs.");
+    }
     let LayerDetail { spread, row, .. } = found;
     let [runs, distribution] = Layout::horizontal([Fill(3), Fill(2)]).areas(charts);
     spread.draw_runs(&mut canvas.part(runs), &row.timing);

@@ -34,6 +34,9 @@ pub(crate) fn prepare(layers: &mut Layers, cx: &TargetContext<'_>, area: Rect) {
 pub(crate) fn draw(layers: &Layers, _: &TargetContext<'_>, canvas: &mut Canvas<'_>) {
     let title = Pane::Latency.title();
     let latency = &layers.latency;
+    if layers.has_only_averages() {
+        return canvas.empty(title, "This profile has no times of single inferences.");
+    }
     let (Some(overview), Some(window)) = (layers.overview(), latency.window) else {
         return canvas.empty(title, "Each inference's time shows here.");
     };

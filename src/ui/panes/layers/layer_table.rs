@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Span;
 
 use super::lead::{self, LEAST_TABLE, Lead};
-use super::listing::{BACKEND, KIND, LayerListing};
+use super::listing::{BACKEND, KERNEL, KIND, LayerListing};
 use super::rows;
 use super::state::Layers;
 use crate::model::{Measure, Phase};
@@ -41,6 +41,11 @@ fn why_empty(layers: &Layers, cx: &TargetContext<'_>) -> &'static str {
 }
 
 impl Layers {
+    pub(super) fn has_only_averages(&self) -> bool {
+        self.overview()
+            .is_some_and(|overview| overview.table.averages.is_some())
+    }
+
     fn row_count(&self) -> usize {
         match (&self.listing, self.grouping) {
             (Some(_), Some(_)) => self.listed_groups().len(),
@@ -92,8 +97,11 @@ fn open(layers: &mut Layers, data: &Data) -> Reply {
         if group.is_outside {
             return layers.open(None, data);
         }
-        let is_by_kind = layers.grouping == Some(Grouping::Kind);
-        let prefix = if is_by_kind { KIND } else { BACKEND };
+        let prefix = match layers.grouping {
+            Some(Grouping::Backend) => BACKEND,
+            Some(Grouping::Kernel) => KERNEL,
+            Some(Grouping::Kind) | None => KIND,
+        };
         let name = group.name.trim_end_matches(Measure::Wait.suffix());
         return layers.list_layers(&format!("{prefix}{name}"));
     }

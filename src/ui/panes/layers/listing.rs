@@ -9,9 +9,10 @@ use crate::query::tables::layers::LayerLine;
 use crate::query::{Overview, breakdown};
 use crate::store::{LayerRow, NetworkTable};
 
-/// The prefixes of a filter that names exactly one kind, or one backend.
+/// The prefixes of a filter that names exactly one kind, backend or kernel.
 pub(super) const KIND: &str = "kind:";
 pub(super) const BACKEND: &str = "backend:";
+pub(super) const KERNEL: &str = "kernel:";
 /// What goes before a kernel's name, under its layer.
 pub(super) const KERNEL_INDENT: &str = " ╰ ";
 
@@ -155,6 +156,12 @@ fn matching<'a>(table: &'a NetworkTable, filter: &str) -> Vec<&'a LayerRow> {
             row.kind.as_str().to_lowercase() == kind
         } else if let Some(wanted) = filter.strip_prefix(BACKEND) {
             backend.to_lowercase() == wanted
+        } else if let Some(wanted) = filter.strip_prefix(KERNEL) {
+            let mut names = row
+                .kernels
+                .iter()
+                .map(|(name, _)| breakdown::kernel_name(name));
+            names.any(|name| name.to_lowercase() == wanted)
         } else {
             [&row.name, row.kind.as_str(), backend]
                 .iter()

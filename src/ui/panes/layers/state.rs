@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::inference::{RunBar, ShownInference};
 use super::latency_chart::Latency;
-use super::listing::{Arrangement, BACKEND, KIND, LayerListing};
+use super::listing::{Arrangement, BACKEND, KERNEL, KIND, LayerListing};
 use super::open_layer::{LayerDetail, OpenLayer};
 use crate::model::{LayerId, LayerKind, NetworkId};
 use crate::query::breakdown::{Group, Grouping};
@@ -176,7 +176,10 @@ impl Layers {
             return Vec::new();
         };
         let filter = self.group_filter.to_lowercase();
-        let name = filter.trim_start_matches(KIND).trim_start_matches(BACKEND);
+        let name = [KIND, BACKEND, KERNEL]
+            .iter()
+            .find_map(|prefix| filter.strip_prefix(prefix));
+        let name = name.unwrap_or(&filter);
         let groups = overview.groups(grouping).iter();
         Vec::from_iter(groups.filter(|group| group.name.to_lowercase().contains(name)))
     }
@@ -304,6 +307,12 @@ impl Layers {
                 self.arrangement.is_reversed = false;
             }
             Action::Reverse => self.arrangement.is_reversed = !self.arrangement.is_reversed,
+            Action::Group(Grouping::Kernel)
+                if self.grouping != Some(Grouping::Kernel)
+                    && self.overview().is_none_or(|it| it.kernels.is_empty()) =>
+            {
+                return Err("only Arm NN's own profile of CpuAcc or GpuAcc has kernels".into());
+            }
             Action::Group(grouping) => {
                 self.grouping = (self.grouping != Some(grouping)).then_some(grouping);
                 self.groups = Cursor::default();

@@ -65,7 +65,10 @@ pub(crate) fn draw(layers: &Layers, cx: &TargetContext<'_>, canvas: &mut Canvas<
         return canvas.empty(Pane::Waterfall.title(), why_empty(layers, cx));
     };
 
-    let mut inside = canvas.framed(&format!("Inference {number}"), notes(layers, nanos, cx));
+    let mut inside = match layers.has_only_averages() {
+        true => canvas.framed("Average inference", [Span::raw(time(nanos))]),
+        false => canvas.framed(&format!("Inference {number}"), notes(layers, nanos, cx)),
+    };
     let Some(bars) = bars.get(cursor.shown()) else {
         return;
     };

@@ -95,9 +95,21 @@ impl<'a> Quantity<'a> {
         }
     }
 
-    /// A rate: `940 ms/s`, `8 inferences/s`.
+    /// Whether the values are times, so that their rate is a share of the time that passed.
+    pub(crate) fn is_time(self) -> bool {
+        matches!(self.unit, Unit::Time(_))
+    }
+
+    /// A rate, such as `8 inferences/s`. A time a second is a percentage, as CPU use is usually given: `23.3%`.
     pub(crate) fn per_second(self, raw: f64) -> String {
-        self.rounded(raw) + "/s"
+        let Unit::Time(nanos) = self.unit else {
+            return self.rounded(raw) + "/s";
+        };
+        let raw_percent = raw * nanos / 1e7;
+        match units::scale(raw_percent, self.multiplier) {
+            percent if (0.0..0.001).contains(&percent) && raw != 0.0 => "<0.001%".into(),
+            _ => units::scaled_amount(raw_percent, self.multiplier) + "%",
+        }
     }
 
     /// As [`rounded`](Self::rounded), but a whole count keeps every digit: `23,341,256,704 cycles`.
@@ -171,6 +183,19 @@ mod tests {
         ] {
             assert_eq!(Quantity::new(unit, multiplier).full(raw), text);
         }
-        assert_eq!(Quantity::new("s", 1.0).per_second(0.92), "920 ms/s");
+    }
+
+    #[test]
+    fn a_time_a_second_is_a_percentage() {
+        for (raw, multiplier, unit, text) in [
+            (233e6, 1e-9, "s", "23.3%"),
+            (1.85e9, 1e-9, "s", "185%"),
+            (500.0, 1.0, "ms", "50%"),
+            (0.0, 1e-9, "s", "0%"),
+            (40.0, 1e-9, "s", "<0.001%"),
+            (8.0, 1.0, "inferences", "8 inferences/s"),
+        ] {
+            assert_eq!(Quantity::new(unit, multiplier).per_second(raw), text);
+        }
     }
 }

@@ -64,7 +64,10 @@ pub(crate) fn counters<'a>() -> Schema<'a, CounterTotals<'a>> {
         row.figure(Class::Delta, total, Some(row.sum as f64))
     });
     all.add(Number, "per second", "rate_per_s", |row| {
-        let rate = row.rate.map(|rate| row.quantity().rounded(rate));
+        let rate = row.rate.map(|rate| match row.quantity() {
+            time if time.is_time() => time.per_second(rate),
+            amount => amount.rounded(rate),
+        });
         row.figure(Class::Delta, rate.unwrap_or("-".into()), row.rate)
     });
     all.field("first", |row| {

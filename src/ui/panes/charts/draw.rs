@@ -104,12 +104,14 @@ fn draw_plot(
     chart.draw(canvas);
 }
 
-/// A label for a chart's scale. A rate ends in `/s`, and drops a digit if the label would not fit: `378ms/s`,
-/// `7.9ms/s`.
+/// A label for a chart's scale. A rate ends in `/s`, and drops a digit if the label would not fit: `378kB/s`,
+/// `7.9kB/s`.
 fn axis_label(value: f64, info: &CounterInfo) -> String {
-    let amount = Quantity::of(info).unsigned().without_word().rounded(value);
+    let quantity = Quantity::of(info).unsigned().without_word();
+    let amount = quantity.rounded(value);
     match info.class {
         Class::Delta if value == 0.0 => return "0".into(),
+        Class::Delta if quantity.is_time() => return quantity.per_second(value),
         Class::Delta => {}
         _ => return amount,
     }

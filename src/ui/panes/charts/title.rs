@@ -42,8 +42,10 @@ fn value_in(columns: &[Option<Column>], info: &CounterInfo) -> String {
     let quantity = Quantity::of(info);
     let (low, high) = units::extremes(min, max, info.multiplier);
     let upper = reading(high, quantity, info.class);
-    if quantity.rounded(low) == quantity.rounded(high) {
+    if reading(low, quantity, info.class) == upper {
         upper
+    } else if quantity.is_time() {
+        format!("{} to {upper}", reading(low, quantity, info.class))
     } else {
         format!("{} to {upper}", quantity.without_word().rounded(low))
     }

@@ -16,7 +16,7 @@ use super::screen::{self, Screen};
 use super::{CommandResult, Failure, remark, unless_pipe_closed};
 use crate::capture::{Flaw, Input, Inputs, OutputError, Receiver, is_terminal};
 use crate::engine::{Engine, Record, Settings, Shared};
-use crate::export::{Export, ExportError, Format, Reporter, Written};
+use crate::export::{Detail, Export, ExportError, Format, Reporter, Written};
 use crate::model::FindingKind;
 use crate::service::{Notice, Service, USUAL_ENDINGS, is_ignored};
 use crate::store::{Retention, Spill, Topic};
@@ -79,7 +79,11 @@ fn replay(input: Input, bar: &ProgressBar, receiver: Receiver<'_>) -> io::Result
 pub(crate) fn report(args: &ReportArgs) -> CommandResult {
     let mut engine = engine(&args.input, Retention::Totals)?;
     let input = input(&args.input)?;
-    engine.add_tap(Reporter::new(stdout()?, args.form.form(), args.form.top()));
+    let detail = Detail {
+        is_full: args.full,
+        top: args.form.top(),
+    };
+    engine.add_tap(Reporter::new(stdout()?, args.form.form(), detail));
     let bar = progress_bar(&input, true);
     replay(input, &bar, &mut |record| engine.replay(record))
         .map_err(|why| unreadable(&args.input.file, &why))?;
@@ -250,7 +254,7 @@ fn load(input: Input, engine: &Shared, remote: &Remote) -> Vec<Flaw> {
 /// A file's events and packets, as plain mode would have printed them.
 fn print(input: Input, args: &InputArgs, view: &ViewArgs) -> CommandResult {
     let mut engine = engine(args, Retention::Totals)?;
-    let lines = Lines::attach(view, &mut engine, None)?;
+    let lines = Lines::attach(view, view.detail(false), &mut engine, None)?;
     input
         .replay(&mut |record| engine.replay(record))
         .map_err(|why| unreadable(&args.file, &why))?;

@@ -33,7 +33,10 @@ pub(crate) fn run(
     source: impl FnOnce() -> Result<LiveSource, Failure>,
 ) -> CommandResult {
     let script = args.file.as_deref().map(load_script).transpose()?;
-    let settings = args.explain.settings(CountedPart::default())?;
+    let settings = args.explain.settings(CountedPart {
+        skip: args.skip,
+        ..CountedPart::default()
+    })?;
     let is_plain = args.view.is_plain() || script.is_some();
     let wanted = args
         .write
@@ -77,7 +80,8 @@ pub(crate) fn run(
     let ends_with_output = source.program.is_none() || io::stdout().is_terminal();
     if is_plain {
         let service = ends_with_output.then(|| handle.clone());
-        outputs.lines = Some(Lines::attach(&args.view, &mut engine, service)?);
+        let detail = args.view.detail(args.file.is_some());
+        outputs.lines = Some(Lines::attach(&args.view, detail, &mut engine, service)?);
     }
     engine.note(
         now(),

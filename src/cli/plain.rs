@@ -11,7 +11,7 @@ use super::args::ViewArgs;
 use super::{remark, unless_pipe_closed};
 use crate::capture::QueueWriter;
 use crate::engine::Engine;
-use crate::export::{Echo, Plain, Style};
+use crate::export::{Detail, Echo, Plain, Style};
 use crate::service::Handle;
 
 /// The bytes that may wait for a slow reader, about a million lines. More are dropped and counted.
@@ -29,6 +29,14 @@ impl ViewArgs {
             (true, _) => Echo::All,
             (false, true) => Echo::Wire,
             (false, false) => Echo::Nothing,
+        }
+    }
+
+    /// `-e` and `-f` come from GatordMock, and print as much detail as it does.
+    pub(crate) fn detail(&self, has_script: bool) -> Detail {
+        Detail {
+            is_full: self.full || has_script || self.echo() != Echo::Nothing,
+            top: self.top.map(|top| top as usize),
         }
     }
 
@@ -50,6 +58,7 @@ pub(crate) struct Lines {
 impl Lines {
     pub(crate) fn attach(
         args: &ViewArgs,
+        detail: Detail,
         engine: &mut Engine,
         service: Option<Handle>,
     ) -> io::Result<Self> {
@@ -69,6 +78,7 @@ impl Lines {
             queue,
             args.style(),
             args.echo(),
+            detail,
             Arc::clone(&dropped),
         ));
         Ok(Self {

@@ -31,6 +31,8 @@ enum Block {
     /// A warning about the numbers beside it.
     Caveat(String),
     Table(Table),
+    /// A remark on the whole document, after its last section.
+    Footnote(String),
 }
 
 /// A report that can be written as text or as Markdown. Any of its text may come from a peer, so Markdown escapes it all.
@@ -199,6 +201,10 @@ impl Document {
         self.blocks.push(Block::Caveat(text.into()));
     }
 
+    pub(super) fn footnote(&mut self, text: String) {
+        self.blocks.push(Block::Footnote(text));
+    }
+
     /// A table without rows is left out.
     pub(super) fn table(&mut self, table: Table) {
         if !table.rows.is_empty() {
@@ -229,7 +235,9 @@ impl Document {
             out += &match block {
                 Block::Alert(text) => wrap(text, "!! ", "   "),
                 Block::Title(text) => wrap(text, "", INDENT),
-                Block::Heading(text) => format!("\n{}", wrap(text, "", INDENT)),
+                Block::Heading(text) | Block::Footnote(text) => {
+                    format!("\n{}", wrap(text, "", INDENT))
+                }
                 Block::Sentence(text) => wrap(text, INDENT, INDENT),
                 Block::Caveat(text) => wrap(text, "  ! ", "    "),
                 Block::Table(table) if follows_heading => table.text(INDENT.len()),
@@ -247,7 +255,7 @@ impl Document {
                 Block::Alert(text) => append!(out, "> **{}**\n", escape(text)),
                 Block::Title(text) => append!(out, "## {}\n", escape(text)),
                 Block::Heading(text) => append!(out, "### {}\n", escape(text)),
-                Block::Sentence(text) => append!(out, "{}\n", escape(text)),
+                Block::Sentence(text) | Block::Footnote(text) => append!(out, "{}\n", escape(text)),
                 Block::Caveat(text) => append!(out, "> **Note:** {}\n", escape(text)),
                 Block::Table(table) => out += &table.markdown(),
             }

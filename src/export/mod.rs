@@ -27,7 +27,7 @@ pub(crate) use format::{ExportError, Format};
 pub use lines::Style;
 pub(crate) use lines::printable;
 pub(crate) use plain::{Echo, Plain};
-pub use report::{Form, Reporter};
+pub use report::{Detail, Form, Reporter, answer};
 
 use self::contents::{Contents, Tally};
 use crate::capture::{Draft, Inputs, Receiver, is_stdout};

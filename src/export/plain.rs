@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::lines::{PacketLines, Style};
 use super::report::json::{Connection, counter_rows, introduction, selections};
-use super::report::results;
 use super::report::target::{directory, properties, versions};
+use super::report::{self, Detail, ReferenceNote};
 use crate::capture::{Priority, WriteQueue};
 use crate::engine::{Record, Tap};
 use crate::model::PacketNo;
@@ -34,6 +34,8 @@ pub(crate) struct Plain {
     queue: WriteQueue,
     style: Style,
     echo: Echo,
+    detail: Detail,
+    reference_note: ReferenceNote,
     lines: PacketLines,
     /// Events wait here until the echo has shown the packets that caused them.
     events: VecDeque<(Option<PacketNo>, Priority, Vec<u8>)>,
@@ -66,12 +68,15 @@ impl Plain {
         queue: WriteQueue,
         style: Style,
         echo: Echo,
+        detail: Detail,
         dropped: Arc<AtomicU64>,
     ) -> Self {
         Self {
             queue,
             style,
             echo,
+            detail,
+            reference_note: ReferenceNote::default(),
             lines: PacketLines::new(style),
             events: VecDeque::new(),
             bulk: Vec::new(),
@@ -150,14 +155,16 @@ impl Plain {
 
     fn text_event(&mut self, target: Option<&Target>, entry: &Entry) -> Vec<u8> {
         let prefix = self.lines.clock.prefix(entry.at, entry.target);
-        let line = format!("{prefix} {:<9}  {}\n", entry.topic.name(), entry.sentence());
+        let line = format!("{prefix} {:<9}  {}", entry.topic.name(), entry.sentence());
         let indent = prefix.len() + 2;
-        let details = match (entry.topic, target) {
-            (Topic::Identified, Some(target)) => {
-                properties(target).text(indent) + &versions(target).text(indent)
+        let details = match (entry.topic, target, self.detail.is_full) {
+            (Topic::Identified, Some(target), true) => {
+                let tables = [properties(target), versions(target)];
+                format!("\n{}", tables.map(|table| table.text(indent)).concat())
             }
-            (Topic::Listed, Some(target)) => directory(target).text(indent),
-            _ => String::new(),
+            (Topic::Listed, Some(target), true) => format!("\n{}", directory(target).text(indent)),
+            (Topic::Listed, ..) => " (--full lists them)\n".into(),
+            _ => "\n".into(),
         };
         (line + &details).into_bytes()
     }
@@ -209,10 +216,13 @@ impl Tap for Plain {
     // stacks need those, and it is never retired while it is live.
     fn retire(&mut self, target_data: &TargetData) {
         self.summaries.extend(match self.style {
-            Style::Text => format!("\n{}", results(target_data, usize::MAX).text()).into_bytes(),
+            Style::Text => {
+                let document = report::document(target_data, self.detail, &mut self.reference_note);
+                format!("\n{}", document.text()).into_bytes()
+            }
             Style::Json => json_line(&Event {
                 common: json!({ "event": "summary" }),
-                details: Connection::of(target_data, usize::MAX),
+                details: Connection::of(target_data, self.detail.most_rows()),
             }),
         });
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Facts;
+use crate::model::layer_name::REFERENCE_BACKEND;
 use crate::model::{FindingKind, LayerKind, NetworkId, text, units};
 
-const REFERENCE: &str = "CpuRef";
 /// The finding lists at most this many layers by name.
 const NAMED: usize = 4;
 
@@ -29,7 +29,7 @@ impl Fallbacks {
         if !kind.computes() {
             return;
         }
-        if &**backend == REFERENCE {
+        if &**backend == REFERENCE_BACKEND {
             self.count += 1;
             if self.names.len() < NAMED {
                 self.names.push(text::shorten(name, 40, "..").into());
@@ -46,7 +46,7 @@ impl Fallbacks {
         let names = units::first_of(&self.names, NAMED, self.count);
         let layers = units::count(self.count, "layer");
         let message = format_args!(
-            "{layers} fell back from {accelerated} to {REFERENCE}, which is not optimised: {names}. \
+            "{layers} fell back from {accelerated} to {REFERENCE_BACKEND}, which is not optimised: {names}. \
              Arm NN warns of the reason for each as it optimises the network"
         );
         facts.report_on_network(network, FindingKind::Fallback, message);

@@ -113,12 +113,20 @@ pub struct Counter {
 }
 
 impl Counter {
+    /// The id of `Core use`, which is derived from switch records. It cannot clash with gatord's keys, which are positive.
+    pub(crate) const CORE_USE: CounterId = CounterId(-1);
+
     pub(crate) fn new(id: CounterId, info: CounterInfo) -> Self {
         Self {
             id,
             core: None,
             info: Arc::new(info),
         }
+    }
+
+    /// Whether gatorscope measures or derives this counter by itself, so that the target knows nothing of it.
+    pub(crate) fn is_our_own(&self) -> bool {
+        self.id.is_of_process() || self.id == Self::CORE_USE && self.core.is_some()
     }
 
     /// The name, with the core if it has one.

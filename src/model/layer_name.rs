@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+/// The name of Arm NN's unoptimised backend, which runs any layer.
+pub(crate) const REFERENCE_BACKEND: &str = "CpuRef";
+
 /// The TfLite parser's name for a kind, and its other names: in Arm NN's layer types, which the
 /// delegates and the workloads use, and in ONNX.
 const SYNONYMS: [(&str, &[&str]); 26] = [

@@ -97,6 +97,13 @@ impl Operator {
         }
     }
 
+    /// The size of the input or of the output, whichever is larger. It measures the work of an operator without MACs.
+    pub(crate) fn elements(&self) -> u64 {
+        self.input_shape
+            .elements()
+            .max(self.output_shape.elements())
+    }
+
     /// The kernel and stride as text: `3x3/2` for a 3 by 3 kernel with a stride of 2.
     pub(crate) fn window(&self) -> Option<String> {
         let [height, width] = self.kernel?;

@@ -1,5 +1,7 @@
 //! Where a network's time goes: by layer, by kind of operator, by backend and by kernel, and what stands out.
 
+use std::fmt;
+
 use rustc_hash::FxHashMap;
 
 use super::whole_run::WholeRun;
@@ -64,16 +66,62 @@ pub(crate) struct Group {
     pub(crate) cumulative: f64,
     /// All of the group's time is waiting for a GPU, so it has no share.
     pub(crate) is_waiting: bool,
-    /// Multiply-accumulates in one inference.
-    pub(crate) macs: u64,
-    /// The sum of the median times of the layers that have multiply-accumulates.
-    pub(crate) macs_ns: u64,
+    /// The work of the layers that have multiply-accumulates.
+    pub(crate) macs: WorkSum,
+    /// The work of the other layers, in elements.
+    elements: WorkSum,
+}
+
+/// What some layers do in one inference, and the sum of their median times.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct WorkSum {
+    pub(crate) amount: u64,
+    nanos: u64,
+}
+
+impl WorkSum {
+    fn add(&mut self, amount: u64, nanos: u64) {
+        self.amount = self.amount.saturating_add(amount);
+        self.nanos = self.nanos.saturating_add(nanos);
+    }
+
+    fn per_second(self) -> Option<f64> {
+        (self.amount > 0).then(|| self.amount as f64 * 1e9 / self.nanos as f64)
+    }
+}
+
+/// How fast a layer works in its median run. Rates in different units cannot be compared, so all MAC rates sort first.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) enum Rate {
+    /// Multiply-accumulates a second.
+    Macs(f64),
+    /// Tensor elements a second, for an operator without multiply-accumulates.
+    Elements(f64),
+}
+
+impl Rate {
+    /// Absent without the layer's shapes, or if its time is only that of enqueueing.
+    pub(crate) fn of(row: &LayerRow) -> Option<Self> {
+        let mut alone = Group::default();
+        alone.add(row);
+        alone.rate()
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (rate, unit) = match *self {
+            Self::Macs(rate) => (rate, "MAC"),
+            Self::Elements(rate) => (rate, "elem"),
+        };
+        write!(f, "{} {unit}/s", units::rough(rate.round() as u64))
+    }
 }
 
 impl Group {
-    /// Multiply-accumulates a second.
-    pub(crate) fn rate(&self) -> Option<f64> {
-        (self.macs > 0).then(|| self.macs as f64 * 1e9 / self.macs_ns as f64)
+    pub(crate) fn rate(&self) -> Option<Rate> {
+        let of_elements = || self.elements.per_second().map(Rate::Elements);
+        self.macs.per_second().map(Rate::Macs).or_else(of_elements)
     }
 
     /// Adds the time that a layer spent in this kernel.
@@ -90,9 +138,13 @@ impl Group {
         self.total_ns = self.total_ns.saturating_add(row.timing.total_ns);
         self.share += row.share;
         self.share_of_layers += row.share_of_layers;
-        if let Some(macs) = row.timed_macs() {
-            self.macs = self.macs.saturating_add(macs);
-            self.macs_ns = self.macs_ns.saturating_add(row.timing.median_ns);
+
+        let median_ns = row.timing.median_ns;
+        let is_timed = matches!(row.measure, Measure::Work | Measure::Kernels) && median_ns > 0;
+        match row.operator.as_ref().filter(|_| is_timed) {
+            Some(operator) if operator.macs > 0 => self.macs.add(operator.macs, median_ns),
+            Some(operator) => self.elements.add(operator.elements(), median_ns),
+            None => {}
         }
     }
 }
@@ -250,8 +302,9 @@ fn slowest_sentence(table: &NetworkTable, rows: &[&LayerRow], share: &str) -> St
     } else {
         "at best"
     };
+    let each = if rows.len() == 1 { "It" } else { "Each" };
     format!(
-        "The slowest {subject} {}, with {share}: {} {figure}.",
+        "The slowest {subject} {}, with {share}. {each} takes {} {figure}.",
         units::first_of(names, MOST_NAMED, rows.len()),
         range.join(" to "),
     )
@@ -320,11 +373,6 @@ pub(crate) fn share_text(share: f64, measure: Measure) -> String {
     format!("{} of inference time{purpose}", units::percent(share))
 }
 
-/// Multiply-accumulates a second, as `250M/s`.
-pub(crate) fn rate_text(rate: f64) -> String {
-    format!("{}/s", units::amount(rate.round()))
-}
-
 /// How long a network took to get ready, in a sentence.
 pub(crate) fn preparation(preparation: Preparation) -> Option<String> {
     let time = |nanos: u64| units::time(nanos as f64);
@@ -350,14 +398,22 @@ pub(crate) fn dynamic_shapes(table: &NetworkTable) -> Option<&'static str> {
     table.layers.iter().any(may_differ).then_some(caveat)
 }
 
-/// What a reader should know first, in a sentence each. Empty if nothing has run.
+/// What a reader should know first about a network.
+#[derive(Debug, Default)]
+pub(crate) struct Answers {
+    /// Empty if nothing has run.
+    pub(crate) sentences: Vec<String>,
+    /// The index of the sentence that names the slowest layer.
+    pub(crate) slowest: usize,
+}
+
 /// `remedy` names the option or key that leaves out a slow first inference.
-pub(crate) fn answers(table: &NetworkTable, run: Option<&WholeRun>, remedy: &str) -> Vec<String> {
+pub(crate) fn answers(table: &NetworkTable, run: Option<&WholeRun>, remedy: &str) -> Answers {
     let mut rows = ranked(table);
     rows.retain(|row| !row.is_outside());
     let slowest = slowest(table);
     let Some(largest) = rows.first().filter(|row| row.share > 0.0) else {
-        return Vec::new();
+        return Answers::default();
     };
     let name = |row: &LayerRow| text::shorten(&row.name, NAME_WIDTH, "..").into_owned();
     let of_inference = |share| share_text(share, largest.measure);
@@ -381,6 +437,7 @@ pub(crate) fn answers(table: &NetworkTable, run: Option<&WholeRun>, remedy: &str
     let share: f64 = slowest.iter().map(|row| row.share).sum();
     let totals = slowest.iter().map(|row| row.timing.total_ns);
     let total_ns = totals.fold(0, u64::saturating_add);
+    let place_of_slowest = answers.len();
     answers.push(slowest_sentence(table, &slowest, &of_both(share, total_ns)));
     if let Some(outside) = table.outside.as_ref().filter(|it| it.share >= MUCH_OUTSIDE) {
         answers.push(format!(
@@ -418,5 +475,8 @@ pub(crate) fn answers(table: &NetworkTable, run: Option<&WholeRun>, remedy: &str
             "The first inference took {times:.1} times as long as the rest, and is in the totals; {remedy} leaves it out."
         ));
     }
-    answers
+    Answers {
+        sentences: answers,
+        slowest: place_of_slowest,
+    }
 }

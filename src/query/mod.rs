@@ -3,6 +3,7 @@
 //! Each may take long, so it locks the engine only briefly, and holds one chunk of packets at a time.
 
 pub(crate) mod breakdown;
+pub(crate) mod busy_threads;
 mod chunks;
 pub mod compare;
 pub(crate) mod cores;

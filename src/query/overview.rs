@@ -4,7 +4,8 @@
 use std::sync::Arc;
 
 use super::TargetExcerpt;
-use super::breakdown::{self, Group, Grouping};
+use super::breakdown::{self, Answers, Group, Grouping};
+use super::busy_threads::BusyThreads;
 use super::tables::layers::LayerColumns;
 use super::whole_run::WholeRun;
 use crate::engine::Shared;
@@ -71,7 +72,8 @@ pub(crate) struct Overview {
     pub(crate) slowest: Option<u64>,
     /// The phases of all the target's networks together.
     pub(crate) run: Option<WholeRun>,
-    pub(crate) answers: Vec<String>,
+    pub(crate) busy_threads: Vec<BusyThreads>,
+    pub(crate) answers: Answers,
     pub(crate) kinds: Vec<Group>,
     pub(crate) backends: Vec<Group>,
     pub(crate) kernels: Vec<Group>,
@@ -92,7 +94,8 @@ impl Overview {
                     data.copy_layer_times(),
                 ))
             })?;
-        times.settle(true).add_to(&mut table);
+        let times = times.settle(true);
+        times.add_to(&mut table);
         for rows in table.layers.chunks_mut(LAYERS_AT_ONCE) {
             subject.look(engine, |profile, _| {
                 profile.counted().add_quantiles(rows);
@@ -107,10 +110,13 @@ impl Overview {
                 .and_then(|(first, last)| excerpt.number(first).zip(excerpt.number(last)));
             slowest = slowest.and_then(|number| excerpt.number(number));
         }
-        let run = subject.look_at_target(engine, |data, _| {
+        let (run, busy_threads) = subject.look_at_target(engine, |data, _| {
             let has_ended = data.target.exit.is_some() || data.target.phase == Phase::Closed;
-            WholeRun::of(data, has_ended)
-        });
+            Some((
+                WholeRun::of(data, has_ended),
+                BusyThreads::of(&data.threads, &times),
+            ))
+        })?;
         Some(Self {
             answers: breakdown::answers(&table, run.as_ref(), "a range (m)"),
             kinds: breakdown::groups_and_outside(&table, Grouping::Kind),
@@ -118,6 +124,7 @@ impl Overview {
             kernels: breakdown::groups(&table, Grouping::Kernel),
             columns: LayerColumns::of(&table),
             run,
+            busy_threads,
             subject,
             edition,
             table,

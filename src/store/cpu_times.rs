@@ -1,10 +1,10 @@
 //! Gives a target's stretches their facts, and gives the rows of layers and spans their CPU times.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::stretches::{Part, Turn};
-use super::{CpuTime, Limited, NetworkTable, SpanTotal, Stretches, TargetData, Window};
-use crate::model::{Activity, Fact, LayerId, Phase};
+use super::{CpuTime, Limited, NetworkTable, Profile, SpanTotal, Stretches, TargetData, Window};
+use crate::model::{Activity, Fact, LayerId, Phase, ThreadId};
 
 /// A copy of a target's stretches, so that its layers' times can be worked out without the engine's lock.
 pub(crate) struct RawLayerTimes {
@@ -16,20 +16,36 @@ pub(crate) struct RawLayerTimes {
 pub(crate) struct LayerTimes {
     /// Absent without switch records.
     times: Option<FxHashMap<LayerId, CpuTime>>,
+    /// The threads that run layers, and their workers.
+    pub(crate) threads: FxHashSet<ThreadId>,
     is_live: bool,
 }
 
 impl RawLayerTimes {
     /// With `is_afresh`, only the runs since the user reset the screen's statistics count, if the user has.
     pub(crate) fn settle(self, is_afresh: bool) -> LayerTimes {
+        let (times, threads) = self
+            .stretches
+            .map(|copy| copy.layer_times(is_afresh))
+            .unzip();
         LayerTimes {
-            times: self.stretches.map(|copy| copy.layer_times(is_afresh)),
+            times,
+            threads: threads.unwrap_or_default(),
             is_live: self.is_live,
         }
     }
 }
 
 impl LayerTimes {
+    /// Each network's table with these times in it, in the order of loading.
+    pub(crate) fn tables(&self, profile: &Profile) -> Vec<NetworkTable> {
+        let mut tables = Vec::from_iter(profile.tables());
+        for table in &mut tables {
+            self.add_to(table);
+        }
+        tables
+    }
+
     pub(crate) fn add_to(&self, table: &mut NetworkTable) {
         let Some(times) = &self.times else { return };
         for row in &mut table.layers {
@@ -127,12 +143,7 @@ impl TargetData {
 
     /// Each network's table with its layers' CPU times, in the order of loading. This can take tens of milliseconds.
     pub fn network_tables(&self) -> Vec<NetworkTable> {
-        let times = self.copy_layer_times().settle(false);
-        let mut tables = Vec::from_iter(self.profile.tables());
-        for table in &mut tables {
-            times.add_to(table);
-        }
-        tables
+        self.copy_layer_times().settle(false).tables(&self.profile)
     }
 
     /// The totals of each name of span with their CPU times, the longest in all first.

@@ -23,6 +23,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use clocks::{ClockReadings, StoredReading};
 pub use columns::Columns;
+pub(crate) use cpu_times::LayerTimes;
 pub use excerpt::SeriesExcerpt;
 pub use history::{Column, Window};
 pub(crate) use history::{History, Plot};

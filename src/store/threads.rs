@@ -91,7 +91,7 @@ impl Threads {
         Some(thread.preempted_ns)
     }
 
-    pub(super) fn window(&self) -> Option<Window> {
+    pub(crate) fn window(&self) -> Option<Window> {
         self.window
     }
 

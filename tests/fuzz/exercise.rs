@@ -4,7 +4,7 @@ use std::io;
 
 use crossterm::event::{Event, KeyCode};
 use gatorscope::engine::{Engine, Live, Record};
-use gatorscope::export::{Form, Reporter};
+use gatorscope::export::{Detail, Form, Reporter};
 use gatorscope::model::{Arrival, Channel, Closer, ConnId, Connection, Direction};
 use gatorscope::script::{Step, parse_patterns};
 use gatorscope::store::Retention;
@@ -30,8 +30,16 @@ pub fn engine(is_live: bool) -> Engine {
         live,
     );
     for form in [Form::Text, Form::Markdown, Form::Json] {
-        engine.add_tap(Reporter::new(io::sink(), form, None));
+        engine.add_tap(Reporter::new(
+            io::sink(),
+            form,
+            Detail {
+                is_full: true,
+                top: None,
+            },
+        ));
     }
+    engine.add_tap(Reporter::new(io::sink(), Form::Text, Detail::default()));
     engine
 }
 

@@ -271,7 +271,7 @@ fn echoes_declarations_and_messages_decode_as_expected() {
 fn the_text_report_is_aligned() {
     let text = |name| {
         let [target, host] = dumps(name);
-        succeed(&["report", &target, &host])
+        succeed(&["report", "--full", &target, &host])
     };
     insta::assert_snapshot!(
         [

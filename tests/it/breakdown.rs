@@ -102,20 +102,24 @@ fn the_slowest_layer_is_ranked_by_the_figure_that_is_quoted() {
     };
     let text = said(&[vec![1, 500, 100, 1], vec![1, 600, 9000, 1]]);
     assert!(
-        text.contains("The slowest layer is a, with 10.2% of inference time: 500 ns at best."),
+        text.contains(
+            "The slowest layer is a, with 10.2% of inference time. It takes 500 ns at best."
+        ),
         "{text}"
     );
     assert!(text.contains("b takes more in all, 84.2%"), "{text}");
     let text = said(&[vec![1, 480, 500, 1]]);
     assert!(
-        text.contains("are about equal: a, b, with 76.4% of inference time: 480 ns to 500 ns"),
+        text.contains(
+            "are about equal: a, b, with 76.4% of inference time. Each takes 480 ns to 500 ns"
+        ),
         "{text}"
     );
 }
 
 #[test]
 fn the_report_leads_with_the_answer_and_fits_120_columns() {
-    let text = succeed(&["report", &vww()]);
+    let text = succeed(&["report", &vww(), "--full"]);
     assert!(
         text.lines().nth(2) == Some("Whole run")
             && text.contains(")\n  Conv2D takes 82.2% of inference time (60.9% of the run)"),
@@ -332,8 +336,10 @@ fn a_target_that_learns_its_name_late_keeps_one_in_csv() {
 #[ignore = "needs captures with gator's XML"]
 fn totals_of_a_threads_whole_life_are_left_out_of_a_part() {
     let capture = project("../shared/captures/profiles/hot-9.7.2.apc");
-    assert!(succeed(&["report", &capture]).contains("CPU Clock [1]"));
-    let part = succeed(&["report", &capture, "--from", "500ms", "--to", "750ms"]);
+    assert!(succeed(&["report", &capture, "--full"]).contains("CPU Clock [1]"));
+    let part = succeed(&[
+        "report", &capture, "--full", "--from", "500ms", "--to", "750ms",
+    ]);
     assert!(
         !part.contains("CPU Clock [") && part.contains("Left out, as gatord tells only"),
         "{part}"

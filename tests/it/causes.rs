@@ -78,7 +78,7 @@ fn the_report_leads_with_each_cause() {
         let row = section.lines().nth(3).unwrap().split_whitespace();
         Vec::from_iter(row.take(4)).join(" ")
     };
-    let text = succeed(&["report", &recording("root")]);
+    let text = succeed(&["report", &recording("root"), "--full"]);
     for (heading, row) in [
         (
             "What ran between inferences",

@@ -248,7 +248,7 @@ fn extreme_multipliers_give_short_numbers_in_reports_and_csv() {
         ["-4,294,967,295", "-1,431,655,767", "-1"],
         "minimum, mean and maximum"
     );
-    let plain = succeed(&["open", "--plain", &input]);
+    let plain = succeed(&["open", "--plain", "--full", &input]);
     assert!(
         plain.contains("x1e308") && plain.lines().all(|line| line.len() < 120),
         "{plain}"

@@ -305,7 +305,7 @@ fn gpu_times_are_called_enqueue_times_and_the_output_copy_is_not_ranked() {
         json!([gpu["layers"][3]["name"], gpu["layers"][3]["share"]]),
         json!(["scores", 0.0])
     );
-    assert!(succeed(&["report", &file]).contains("Gpu (waits for GPU)"));
+    assert!(succeed(&["report", &file, "--full"]).contains("Gpu (waits for GPU)"));
     layers_screen(&file)
         .shows("only that of enqueueing")
         .shows("enqueue times")

@@ -139,7 +139,9 @@ fn a_profile_opens_on_its_layers() {
     let mut terminal = Terminal::start(&["open", &model_capture("kws-23.08.json")]);
     terminal
         .shows("The slowest layers are about equal")
-        .shows("Optimised in");
+        .press("z")
+        .shows("Optimised in")
+        .press("z");
     assert_eq!(
         terminal
             .press("\r")

@@ -1,5 +1,7 @@
 //! Plain mode, as scripts and pipes use it.
 
+mod short;
+
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
 
@@ -12,7 +14,7 @@ use crate::support::*;
 #[test]
 fn events_come_as_they_happen_and_a_summary_at_the_end() {
     let [target, host] = dumps("odd-selections-23.08");
-    insta::assert_snapshot!(succeed(&["open", &target, &host]));
+    insta::assert_snapshot!(succeed(&["open", "--full", &target, &host]));
 }
 
 #[test]
@@ -304,7 +306,7 @@ fn reloads_are_added_up_and_said_to_be() {
     let warm = &report(&[&file, "--skip", "1"])[0];
     assert_eq!(warm["networks"][16]["runs"], 8);
 
-    let text = succeed(&["report", &file, "--skip", "2"]);
+    let text = succeed(&["report", &file, "--full", "--skip", "2"]);
     assert!(
         text.contains("adds up 4 loads") && text.contains("4 inferences, one of each load: mean"),
         "{text}"

@@ -82,7 +82,11 @@ fn a_gpu_is_ranked_by_its_kernels() {
         "example_gemm GWS[4,4,1]"
     );
     assert_eq!(gpu["layers"][2]["measures"], "wait");
-    insta::assert_snapshot!(succeed(&["report", &model_capture("synthetic-gpu.txt")]));
+    insta::assert_snapshot!(succeed(&[
+        "report",
+        &model_capture("synthetic-gpu.txt"),
+        "--full"
+    ]));
 }
 
 #[test]

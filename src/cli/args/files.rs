@@ -71,6 +71,9 @@ pub(crate) struct OpenArgs {
 pub(crate) struct ReportArgs {
     #[command(flatten)]
     pub(crate) input: InputArgs,
+    /// Print every row and every table, not only the answer and the top rows
+    #[arg(long)]
+    pub(crate) full: bool,
     #[command(flatten)]
     pub(crate) form: FormArgs,
 }

@@ -119,6 +119,9 @@ pub(crate) struct LiveArgs {
     /// Stop after this long, such as 10s; a launched program is ended
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub(crate) duration: Option<Duration>,
+    /// Leave out each network's first N inferences; a recording still has them
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
+    pub(crate) skip: u64,
     /// Record to a pcapng file
     #[arg(short, long, value_name = "FILE")]
     pub(crate) write: Option<PathBuf>,

@@ -54,7 +54,7 @@ pub(crate) enum Subcommand {
     /// Show a recording, a JSON profile, a raw dump or an .apc capture in the console
     #[command(after_help = "Example:\n  gatorscope open run.pcapng")]
     Open(OpenArgs),
-    /// Print a capture's slowest layers, counters and findings
+    /// Print where a capture's time went, with its counters and findings
     #[command(after_help = "Example:\n  gatorscope report run.pcapng --json")]
     Report(ReportArgs),
     /// Say which layers got slower or faster between two captures
@@ -70,6 +70,7 @@ pub(crate) enum Subcommand {
     #[command(
         mut_arg("symbols", hide),
         mut_arg("model", hide),
+        mut_arg("skip", hide),
         after_help = "Example:\n  gatorscope annotate -- ./annotated-program"
     )]
     Annotate(AnnotateArgs),
@@ -77,6 +78,7 @@ pub(crate) enum Subcommand {
     #[command(
         mut_arg("symbols", hide),
         mut_arg("model", hide),
+        mut_arg("skip", hide),
         after_help = "Example:\n  gatorscope driver --select '*_Frequency,*_VP_0_cnt0=0x1' --period 10ms"
     )]
     Driver(DriverArgs),

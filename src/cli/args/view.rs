@@ -16,6 +16,12 @@ pub(crate) struct ViewArgs {
     /// Print JSON lines; implies --plain
     #[arg(long)]
     pub(crate) json: bool,
+    /// In plain mode, print every row and every table; -e and -f imply this
+    #[arg(long)]
+    pub(crate) full: bool,
+    /// In plain mode, list the first N rows of each ranking
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub(crate) top: Option<u32>,
     /// How much history the screen keeps
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = memory)]
     pub(crate) memory: usize,

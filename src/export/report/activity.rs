@@ -1,27 +1,28 @@
 //! Where the time went besides the layers: spans, functions and threads.
 
+use super::detail::Detail;
+use super::results::Results;
 use crate::export::document::{Document, Table};
 use crate::model::{FindingKind, units};
-use crate::query::functions::{Code, Functions, Metric, Tasks, WAITS_NEED, Within};
-use crate::query::tables::CellKind::{Name, Number};
-use crate::query::tables::{activity, cpu};
+use crate::query::functions::{Code, Functions, HotSpot, Metric, Tasks, WAITS_NEED, Within};
+use crate::query::tables::CellKind::{Name, Number, Word};
+use crate::query::tables::{Schema, activity, cpu, text};
 use crate::store::{RunPhase, TargetData};
 
-/// Without `--top`, a ranking that can have thousands of rows is cut to this many.
-const DEFAULT_ROWS: usize = 20;
 /// How many layers or spans have their functions listed, and how many functions each has.
 const MOST_LISTED: usize = 5;
 
-pub(super) fn add(document: &mut Document, data: &TargetData, top: usize) {
-    let top = if top == usize::MAX { DEFAULT_ROWS } else { top };
-    let functions = Functions::of(data);
+pub(super) fn add(document: &mut Document, results: &Results<'_>, top: usize) {
+    let Results {
+        data, functions, ..
+    } = results;
     let spans = data.span_totals();
     document.section("Spans", Table::top(&activity::spans(None), &spans, top));
     if let Some(caveat) = cpu::caveat("spans", spans.iter().map(|row| (row.cpu, row.count))) {
         document.caveat(caveat);
     }
-    add_causes(document, data, &functions, top);
-    add_functions(document, data, &functions, top);
+    add_causes(document, results, top);
+    add_functions(document, results, top);
 
     let threads = functions.threads(&data.threads);
     if threads.is_empty() {
@@ -54,10 +55,34 @@ pub(crate) fn caveats(data: &TargetData, functions: &Functions) -> Vec<String> {
     caveats
 }
 
-/// Short tables for what layer timings cannot show: the work before and between inferences, page faults and waits.
-fn add_causes(document: &mut Document, data: &TargetData, functions: &Functions, top: usize) {
-    /// A function is listed if it has at least one part in this many of the cost.
-    const NOTABLE: u64 = 50;
+/// A cost that layer timings cannot show, and the places in the application that it comes from.
+struct Cause {
+    /// The heading of its table in the full form.
+    heading: &'static str,
+    /// Its label in the short form's one table.
+    label: &'static str,
+    within: Within,
+    /// The costliest comes first.
+    spots: Vec<HotSpot>,
+    whole: u64,
+}
+
+impl Cause {
+    /// The costliest spot, and any other that has at least one part in `parts` of the cost.
+    fn notable(&self, parts: u64) -> impl Iterator<Item = &HotSpot> {
+        let spots = self.spots.iter().enumerate();
+        let spots =
+            spots.take_while(move |(nth, spot)| *nth == 0 || spot.cost >= self.whole / parts);
+        spots.map(|(_, spot)| spot)
+    }
+}
+
+/// The work before and between inferences, page faults and waits, as far as the capture has them.
+fn causes(
+    Results {
+        data, functions, ..
+    }: &Results<'_>,
+) -> Vec<Cause> {
     /// A start-up with fewer samples than this is not worth a table.
     const NOTABLE_STARTUP: u64 = 100;
     let between = Within {
@@ -71,31 +96,72 @@ fn add_causes(document: &mut Document, data: &TargetData, functions: &Functions,
     };
     let waits = functions.first_view(Metric::Waits);
     let faults = functions.first_view(Metric::PageFaults);
-    let mut tables = vec![
-        ("What ran in start-up", startup),
-        ("What ran between inferences", between),
-        ("What caused page faults", faults),
+    let mut views = vec![
+        ("What ran in start-up", "CPU in start-up", startup),
+        (
+            "What ran between inferences",
+            "CPU between inferences",
+            between,
+        ),
+        ("What caused page faults", "page faults", faults),
     ];
     if waits.phase.is_some() {
         let inside = Within {
             phase: Some(RunPhase::Inference),
             ..waits.clone()
         };
-        tables.push(("Where threads waited between inferences", waits));
-        tables.push(("Where threads waited inside inferences", inside));
+        views.push((
+            "Where threads waited between inferences",
+            "waits between inferences",
+            waits,
+        ));
+        views.push((
+            "Where threads waited inside inferences",
+            "waits inside inferences",
+            inside,
+        ));
     } else {
-        tables.push(("Where threads waited", waits));
+        views.push(("Where threads waited", "waits", waits));
     }
 
-    for (heading, within) in tables {
+    let mut causes = Vec::new();
+    for (heading, label, within) in views {
         let spots = functions.hot_spots(&within, &data.threads);
         let whole = spots.iter().map(|spot| spot.cost).sum();
-        if whole == 0 || within.phase == Some(RunPhase::Startup) && whole < NOTABLE_STARTUP {
-            continue;
+        let least = if within.phase == Some(RunPhase::Startup) {
+            NOTABLE_STARTUP
+        } else {
+            1
+        };
+        if whole >= least {
+            causes.push(Cause {
+                heading,
+                label,
+                within,
+                spots,
+                whole,
+            });
         }
-        document.heading(heading);
-        let cost = functions.describe(within.metric, whole);
-        document.sentence(match (within.metric, within.tasks) {
+    }
+    causes
+}
+
+fn lacks_waits(
+    Results {
+        data, functions, ..
+    }: &Results<'_>,
+) -> bool {
+    functions.is_ours() && functions.whole(Metric::Waits) == 0 && !data.target.tracing.waits
+}
+
+/// A table for each cause.
+fn add_causes(document: &mut Document, results: &Results<'_>, top: usize) {
+    let functions = &results.functions;
+    for cause in causes(results) {
+        let Within { metric, tasks, .. } = cause.within;
+        document.heading(cause.heading);
+        let cost = functions.describe(metric, cause.whole);
+        document.sentence(match (metric, tasks) {
             (Metric::Samples, _) => {
                 format!("{cost}. Each function includes the libraries that it calls.")
             }
@@ -105,24 +171,73 @@ fn add_causes(document: &mut Document, data: &TargetData, functions: &Functions,
             }
             (Metric::Waits, _) => format!("{cost}, on all threads together."),
         });
-        let notable = spots.iter().enumerate();
-        let notable = notable.take_while(|(nth, spot)| *nth == 0 || spot.cost >= whole / NOTABLE);
-        let listed = notable.map(|(_, spot)| spot).take(top.min(MOST_LISTED));
-        let schema = activity::hot_spots(functions, within.metric, whole);
-        document.table(Table::of(&schema, listed));
+        let schema = activity::hot_spots(functions, metric, cause.whole);
+        document.table(Table::of(
+            &schema,
+            cause.notable(50).take(top.min(MOST_LISTED)),
+        ));
     }
 
-    if functions.is_ours() && functions.whole(Metric::Waits) == 0 && !data.target.tracing.waits {
+    if lacks_waits(results) {
         document.heading("Where threads waited");
         document.caveat(WAITS_NEED);
     }
 }
 
-fn add_functions(document: &mut Document, data: &TargetData, functions: &Functions, top: usize) {
+/// One table, with the one or two largest sources of each cause.
+pub(super) fn add_main_causes(document: &mut Document, results: &Results<'_>, detail: Detail) {
+    let functions = &results.functions;
+    let causes = causes(results);
+    let mut rows = Vec::new();
+    for cause in &causes {
+        let spots = cause.notable(3).take(detail.most_rows());
+        rows.extend(spots.map(|spot| (cause, spot)));
+    }
+
+    let mut all = Schema::<(&Cause, &HotSpot)>::new();
+    all.add(Word, "cost", None, |(cause, _)| text(cause.label));
+    all.add(Number, "amount", None, |(cause, spot)| {
+        text(functions.amount(cause.within.metric, spot.cost))
+    });
+    all.add(Number, "share", None, |(cause, spot)| {
+        text(units::percent(spot.cost as f64 / cause.whole as f64))
+    });
+    let places = activity::hot_spots(functions, Metric::Samples, 0).0;
+    for column in places.into_iter().filter(|column| column.kind == Name) {
+        all.add(Name, column.title, None, move |(_, spot)| {
+            (column.cell)(spot)
+        });
+    }
+    if !rows.is_empty() || lacks_waits(results) {
+        document.heading("Main causes");
+    }
+    document.table(Table::of(&all, &rows));
+    if lacks_waits(results) {
+        document.caveat(WAITS_NEED);
+    }
+}
+
+/// A sentence on the function with the most samples in its own code.
+pub(super) fn busiest_function(functions: &Functions) -> Option<String> {
+    let rows = functions.rows(&Within::default());
+    let row = rows.first()?;
+    Some(format!(
+        "The busiest function is {}, with {} of the samples.",
+        functions.function(row.id).label(),
+        units::percent(row.own as f64 / functions.whole(Metric::Samples) as f64)
+    ))
+}
+
+/// Adds the heading, the total and the warnings that go above the table of functions. Returns the number of samples,
+/// or `None`, with nothing added, if there are none.
+pub(super) fn introduce_functions(document: &mut Document, results: &Results<'_>) -> Option<u64> {
+    let Results {
+        data, functions, ..
+    } = results;
     let all = Within::default();
     let samples = functions.samples(&all);
     if samples == 0 {
-        return;
+        return None;
     }
     document.heading("Functions");
     let modules = Functions::busiest(&functions.modules(&all), samples);
@@ -134,8 +249,22 @@ fn add_functions(document: &mut Document, data: &TargetData, functions: &Functio
     for caveat in caveats(data, functions) {
         document.caveat(caveat);
     }
+    Some(samples)
+}
+
+fn add_functions(document: &mut Document, results: &Results<'_>, top: usize) {
+    let Results {
+        data, functions, ..
+    } = results;
+    let Some(samples) = introduce_functions(document, results) else {
+        return;
+    };
     let schema = activity::functions(functions, Metric::Samples, samples);
-    document.table(Table::top(&schema, &functions.rows(&all), top));
+    document.table(Table::top(
+        &schema,
+        &functions.rows(&Within::default()),
+        top,
+    ));
 
     let layers = functions.by_layer().into_iter();
     let layers =

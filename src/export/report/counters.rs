@@ -5,10 +5,10 @@ use std::ptr;
 use rustc_hash::FxHashMap;
 
 use crate::export::document::{Document, Table};
-use crate::model::{Class, CountedPart, Counter, CounterInfo, Namesakes, units};
+use crate::model::{Class, Counter, CounterInfo, Namesakes, units};
 use crate::query::cores::{CounterTotals, across_cores};
 use crate::query::tables::counters::{counters, estimate_suffix};
-use crate::store::{Stats, Target};
+use crate::store::{Stats, Target, TargetData};
 
 /// The name of a counter's sum over cores. CPU clusters can have counters of the same name. Each sum is then of
 /// one cluster, which its category names.
@@ -23,12 +23,42 @@ fn sum_label(counter: &Counter, target: &Target) -> String {
     }
 }
 
-pub(super) fn add(document: &mut Document, target: &Target, part: &CountedPart) {
+/// Every counter that has samples.
+pub(super) fn add(document: &mut Document, data: &TargetData) {
+    add_rows(document, data, rows(&data.target));
+}
+
+/// At most `most` deltas and `most` levels, of those that `is_wanted` accepts. A sum over cores stands for its cores.
+/// Returns how many rows were left out.
+pub(super) fn add_some(
+    document: &mut Document,
+    data: &TargetData,
+    is_wanted: impl Fn(&Counter) -> bool,
+    most: usize,
+) -> usize {
+    let mut tables = rows(&data.target);
+    let mut left_out = 0;
+    for rows in &mut tables {
+        left_out += rows.len();
+        rows.retain(|row| is_wanted(row.counter));
+        rows.dedup_by(|core, sum| {
+            sum.cores > 1
+                && core.counter.id == sum.counter.id
+                && core.counter.info.name == sum.counter.info.name
+        });
+        rows.truncate(most);
+        left_out -= rows.len();
+    }
+    add_rows(document, data, tables);
+    left_out
+}
+
+/// The rows of the deltas, and those of the levels.
+fn rows(target: &Target) -> [Vec<CounterTotals<'_>>; 2] {
     let names = Namesakes::among(target.counters.iter());
     let sums = across_cores(target).into_iter();
     let mut sums = FxHashMap::from_iter(sums.map(|sum| (ptr::from_ref(sum.counter), sum)));
     let (mut deltas, mut levels) = (Vec::new(), Vec::new());
-    let mut lacks_last_period = false;
     for series @ (_, counter, _) in target.in_order().filter(|(.., stats)| stats.count > 0) {
         let estimate = estimate_suffix(&counter.info);
         // A sum goes above the row of its first core.
@@ -39,15 +69,22 @@ pub(super) fn add(document: &mut Document, target: &Target, part: &CountedPart) 
         let mut line = CounterTotals::of(&[series]);
         line.label = names.label(counter) + estimate;
         if counter.info.class == Class::Delta {
-            lacks_last_period |= counter.info.lacks_last_period;
             deltas.push(line);
         } else {
             levels.push(line);
         }
     }
+    [deltas, levels]
+}
 
+fn add_rows(
+    document: &mut Document,
+    data: &TargetData,
+    [deltas, levels]: [Vec<CounterTotals<'_>>; 2],
+) {
+    let TargetData { target, part, .. } = data;
     document.section("Counters", Table::of(&counters(), &deltas));
-    if lacks_last_period {
+    if deltas.iter().any(|row| row.counter.info.lacks_last_period) {
         document.caveat("Arm NN's totals lack the last period: it sends no sample as it exits, or as sampling stops.");
     }
     let at_exit = names_where(target, |counter, _| counter.info.is_told_at_exit);
@@ -59,7 +96,7 @@ pub(super) fn add(document: &mut Document, target: &Target, part: &CountedPart) 
         (None, _) => {}
     }
     let has_backlog = |counter: &Counter, stats: &Stats| {
-        counter.info.class == Class::Delta && stats.is_mostly_backlog()
+        stats.is_mostly_backlog() && deltas.iter().any(|row| row.counter.id == counter.id)
     };
     if let Some(names) = names_where(target, has_backlog) {
         document.sentence(format!(

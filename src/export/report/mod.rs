@@ -1,20 +1,24 @@
-//! The report: everything that is known about each target, once the target has ended.
+//! The report on each target, written once the target has ended. Plain mode's summary is the same text.
 
 pub(super) mod activity;
 mod counters;
+mod detail;
 pub(super) mod json;
 mod networks;
+mod results;
+mod short;
 pub(super) mod target;
 mod whole_run;
 
 use std::io::{self, Write};
 
+pub use self::detail::Detail;
+pub(super) use self::results::ReferenceNote;
+use self::results::Results;
 use super::document::Document;
 use super::sink::Sink;
 use crate::engine::Tap;
-use crate::model::units;
-use crate::query::program;
-use crate::query::whole_run::WholeRun;
+use crate::query::functions::Functions;
 use crate::store::{Entry, Target, TargetData, Topic};
 
 /// The most warnings about the file that are kept, since a damaged file can have any number.
@@ -36,15 +40,16 @@ pub enum Form {
 pub struct Reporter {
     sink: Sink,
     form: Form,
-    top: usize,
+    detail: Detail,
+    reference_note: ReferenceNote,
     targets: usize,
     /// Warnings about the file itself, which belong to no target.
     warnings: Vec<String>,
 }
 
 impl Reporter {
-    /// With `top`, each ranking has no more rows than that.
-    pub fn new(out: impl Write + Send + 'static, form: Form, top: Option<usize>) -> Self {
+    /// A reporter that writes to `out`.
+    pub fn new(out: impl Write + Send + 'static, form: Form, detail: Detail) -> Self {
         let mut sink = Sink::new(out);
         if form == Form::Json {
             sink.bytes.extend_from_slice(b"{\"connections\": [");
@@ -52,39 +57,38 @@ impl Reporter {
         Self {
             sink,
             form,
-            top: top.unwrap_or(usize::MAX),
+            detail,
+            reference_note: ReferenceNote::default(),
             targets: 0,
             warnings: Vec::new(),
         }
     }
 }
 
-/// A target's results, with the answer first. It is also plain mode's summary.
-pub(super) fn results(data: &TargetData, top: usize) -> Document {
-    let target = &data.target;
-    let mut document = Document::default();
-    if let Some(failure) = program::failure(target) {
-        document.alert(failure);
-    }
-    document.title(format!(
-        "Target {}: {}; {} in, {} out, {}",
-        target.id,
-        target.title(),
-        units::count(target.packets_in, "packet"),
-        target.packets_out,
-        units::bytes(target.bytes)
-    ));
-    if !data.part.is_whole() {
-        document.sentence(format!("Counted {}.", data.part));
+/// A target's results, with the answer first.
+pub(super) fn document(data: &TargetData, detail: Detail, note: &mut ReferenceNote) -> Document {
+    let results = Results::of(data, Functions::of(data));
+    if !detail.is_full {
+        return short::document(&results, detail, note);
     }
 
-    let run = WholeRun::of(data, true);
-    whole_run::add(&mut document, data, run.as_ref());
-    networks::add(&mut document, data, run.as_ref(), top);
-    activity::add(&mut document, data, top);
-    counters::add(&mut document, target, &data.part);
-    document.section("Findings", target::findings(target));
+    let mut document = results.document();
+    whole_run::add(&mut document, &results, true);
+    networks::add(&mut document, &results, detail.most_rows(), note);
+    activity::add(&mut document, &results, detail.most_rows());
+    counters::add(&mut document, data);
+    document.section("Findings", target::findings(&data.target.findings));
     document
+}
+
+/// The few lines that say where a target's time went, with no tables. It reads no file, so it is quick.
+pub fn answer(data: &TargetData) -> String {
+    // Only our own sampler names functions as it runs. A gator capture's names would have to be read from files.
+    let functions = match data.target.invocation {
+        Some(_) => Functions::of(data),
+        None => Functions::default(),
+    };
+    short::answer(&Results::of(data, functions)).text()
 }
 
 impl Tap for Reporter {
@@ -97,14 +101,20 @@ impl Tap for Reporter {
     fn retire(&mut self, data: &TargetData) {
         let (separator, body) = match self.form {
             Form::Text => {
-                let mut document = results(data, self.top);
-                document.section("Metadata", target::properties(&data.target));
-                document.section("Packets", target::packets(&data.target));
+                let mut document = document(data, self.detail, &mut self.reference_note);
+                if self.detail.is_full {
+                    document.section("Metadata", target::properties(&data.target));
+                    document.section("Packets", target::packets(&data.target));
+                }
                 ("\n", document.text())
             }
-            Form::Markdown => ("", results(data, self.top).markdown()),
+            Form::Markdown => {
+                let document = document(data, self.detail, &mut self.reference_note);
+                ("", document.markdown())
+            }
             Form::Json => {
-                let json = serde_json::to_string_pretty(&json::Connection::of(data, self.top));
+                let connection = json::Connection::of(data, self.detail.most_rows());
+                let json = serde_json::to_string_pretty(&connection);
                 (", ", json.expect("reports have only string keys"))
             }
         };

@@ -1,39 +1,61 @@
 //! The report's section on each network: a few sentences on where its time goes, and then the tables.
 
+use super::results::{ReferenceNote, Results};
 use crate::export::document::{Document, Table};
 use crate::query::breakdown::{self, Grouping};
 use crate::query::tables::layers::{LayerColumns, LayerLine, cpu_caveat};
 use crate::query::tables::text;
-use crate::query::whole_run::WholeRun;
 use crate::store::{NetworkTable, TargetData};
 
 /// `top` is the most rows that a table may have.
-pub(super) fn add(document: &mut Document, data: &TargetData, run: Option<&WholeRun>, top: usize) {
+pub(super) fn add(
+    document: &mut Document,
+    results: &Results<'_>,
+    top: usize,
+    note: &mut ReferenceNote,
+) {
+    add_missing(document, results.data);
+    for table in &results.networks {
+        add_sentences(document, results, table, note);
+        add_tables(document, table, top);
+    }
+}
+
+/// Warns if the timeline was on and yet no network is known.
+pub(super) fn add_missing(document: &mut Document, data: &TargetData) {
     if data.target.timeline && data.profile.network_count() == 0 && data.spans.is_empty() {
         document.caveat(
             "The timeline was on, but told of no network. The application loaded none, or had gone on without us: \
              Arm NN waits only 3 s for its host.",
         );
     }
-    for table in data.network_tables() {
-        document.heading(format!("{} ({})", table.title, table.name));
-        for answer in breakdown::answers(&table, run, "--skip 1") {
-            document.sentence(answer);
-        }
-        document.sentence(table.latencies() + ".");
-        if let Some(sentence) = breakdown::preparation(table.preparation) {
-            document.sentence(sentence);
-        }
-        for finding in data.target.caveats(table.id) {
-            document.caveat(&finding.message);
-        }
-        if let Some(caveat) = breakdown::dynamic_shapes(&table) {
-            document.caveat(caveat);
-        }
-        if let Some(caveat) = cpu_caveat(&table) {
-            document.caveat(caveat);
-        }
-        add_tables(document, &table, top);
+}
+
+/// A network's heading, the sentences that sum it up, and the warnings about its numbers.
+pub(super) fn add_sentences(
+    document: &mut Document,
+    results: &Results<'_>,
+    table: &NetworkTable,
+    note: &mut ReferenceNote,
+) {
+    document.heading(format!("{} ({})", table.title, table.name));
+    for answer in breakdown::answers(table, results.run.as_ref(), "--skip 1").sentences {
+        document.sentence(answer);
+    }
+    document.sentence(table.latencies() + ".");
+    if let Some(sentence) = breakdown::preparation(table.preparation) {
+        document.sentence(sentence);
+    }
+    note.add(document, table);
+
+    for finding in results.data.target.caveats(table.id) {
+        document.caveat(&finding.message);
+    }
+    if let Some(caveat) = breakdown::dynamic_shapes(table) {
+        document.caveat(caveat);
+    }
+    if let Some(caveat) = cpu_caveat(table) {
+        document.caveat(caveat);
     }
 }
 

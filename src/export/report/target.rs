@@ -61,7 +61,7 @@ pub(in crate::export) fn directory(target: &Target) -> Table {
     Table::of(&all, target.in_order().map(|(_, counter, _)| counter))
 }
 
-pub(super) fn findings(target: &Target) -> Table {
+pub(super) fn findings<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Table {
     let mut all = Schema::<Finding>::new();
     all.add(Word, "kind", None, |row| text(row.kind.name()));
     all.add(Number, "times", None, |row| text(row.count));
@@ -69,5 +69,5 @@ pub(super) fn findings(target: &Target) -> Table {
         text(row.packet.map_or(String::new(), |at| format!("#{at}")))
     });
     all.add(Prose, "what", None, |row| text(&row.message));
-    Table::of(&all, target.findings.iter())
+    Table::of(&all, findings)
 }

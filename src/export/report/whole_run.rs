@@ -1,17 +1,19 @@
 //! The start of the report: what ran and where, and how the whole run's time divides.
 
+use super::results::Results;
 use crate::export::document::Document;
 use crate::model::FindingKind;
 use crate::query::program::{self, Outcome};
-use crate::query::whole_run::{WholeRun, lacks_start_times};
+use crate::query::whole_run::lacks_start_times;
 use crate::store::TargetData;
 
-pub(super) fn add(document: &mut Document, data: &TargetData, run: Option<&WholeRun>) {
+pub(super) fn add(document: &mut Document, results: &Results<'_>, is_full: bool) {
+    let Results { data, run, .. } = results;
     let target = &data.target;
     if let Some(command) = program::command(target) {
         document.sentence(command);
     }
-    if let Some(invocation) = &target.invocation {
+    if let Some(invocation) = target.invocation.as_ref().filter(|_| is_full) {
         document.sentence(program::machine(invocation));
     }
     if Outcome::of(target) == Some(Outcome::Unknown) {
@@ -40,19 +42,24 @@ pub(super) fn add(document: &mut Document, data: &TargetData, run: Option<&Whole
             document.caveat(caveat);
         }
         if run.is_much_between() {
-            document.sentence(where_to_look(data));
+            document.sentence(where_to_look(data, is_full));
         }
         if let Some(leak) = run.leak() {
             document.sentence(leak);
         }
+    }
+    for sentence in results.busy_thread_sentences() {
+        document.sentence(sentence);
     }
     if let Some(usage) = usage {
         document.sentence(usage);
     }
 }
 
-fn where_to_look(data: &TargetData) -> &'static str {
-    if !data.stacks.is_empty() {
+fn where_to_look(data: &TargetData, is_full: bool) -> &'static str {
+    if !data.stacks.is_empty() && !is_full {
+        "Much of the time is between inferences. See \"Main causes\", below."
+    } else if !data.stacks.is_empty() {
         "Much of the time is between inferences. See \"What ran between inferences\", below."
     } else if data.target.has_finding(FindingKind::PerfRefused) {
         "Much of the time is between inferences. --stacks shows what runs there, once perf is allowed: see Findings."

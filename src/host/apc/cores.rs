@@ -7,10 +7,10 @@ use super::observed::Stretch;
 use crate::host::Facts;
 use crate::host::keys::{Keys, Scope};
 use crate::host::series_table::SeriesTable;
-use crate::model::{Activity, CounterInfo, Departure, Fact, FindingKind, Task, Timestamp, Tracing};
+use crate::model::{
+    Activity, Counter, CounterInfo, Departure, Fact, FindingKind, Task, Timestamp, Tracing,
+};
 
-/// The key of the derived counter `Core use`. It cannot clash with gatord's keys, which are positive.
-const BUSY_KEY: i64 = -1;
 pub(super) const MAX_CORES: usize = 1024;
 /// A long run of one thread is reported in pieces of about this length, so that live charts keep moving.
 const LONGEST_NS: i64 = 100_000_000;
@@ -162,14 +162,15 @@ impl Cores {
         ));
 
         let scope = Scope { core, thread: 0 };
-        let series = self.keys.series(BUSY_KEY, scope).or_else(|| {
-            stretch.set_clock(BUSY_KEY, true);
+        let series = self.keys.series(Counter::CORE_USE.0, scope).or_else(|| {
+            stretch.set_clock(Counter::CORE_USE.0, true);
             self.keys
-                .define(BUSY_KEY, busy_time(), series_table, facts)?;
-            self.keys.open_scope(BUSY_KEY, scope, series_table, facts)
+                .define(Counter::CORE_USE.0, busy_time(), series_table, facts)?;
+            self.keys
+                .open_scope(Counter::CORE_USE.0, scope, series_table, facts)
         });
         if let Some(series) = series {
-            stretch.include(series, BUSY_KEY, since, false, facts);
+            stretch.include(series, Counter::CORE_USE.0, since, false, facts);
             if was_idle {
                 facts.sample(series, since, 0);
             }
@@ -180,7 +181,7 @@ impl Cores {
 
 fn busy_time() -> CounterInfo {
     CounterInfo {
-        description: "How long the captured threads were on this core, from the switch records. 1 s a second is the whole core.".into(),
+        description: "How long the captured threads were on this core, from the switch records. 100% is the whole core.".into(),
         units: Some("s".into()),
         multiplier: 1e-9,
         per_core: true,

@@ -6,7 +6,7 @@ use super::cpu;
 use super::schema::CellKind::{Bar, Name, Number, Word};
 use super::schema::{Cell, Schema, blank, cell, data, or_dash, plain, text, time};
 use crate::model::{Measure, Operator, units};
-use crate::query::breakdown::{self, Group, Grouping, RelativeRates, rate_text};
+use crate::query::breakdown::{self, Group, Grouping, Rate, RelativeRates};
 use crate::store::{LayerRow, NetworkTable, Timing};
 
 /// The title of the column of shares. It says what they are of, since they are not shares of the whole run.
@@ -19,6 +19,11 @@ pub(crate) const NETWORK_ORDER: &str = "order";
 const FEWEST_FOR_P99: u64 = 100;
 /// The columns that a network lacks if its times are only averages.
 const SPREAD: [&str; 5] = ["first", "min", "median", "p99", "worst"];
+
+/// The width of `45.0M elem/s`.
+const RATE_WIDTH: usize = 12;
+/// A longer shape loses its middle on the screen.
+const WIDEST_SHAPE: usize = 18;
 
 /// A row of the table of layers.
 pub(crate) struct LayerLine<'a> {
@@ -82,6 +87,10 @@ fn cumulative(share: f64, is_waiting: bool) -> Cell {
     }
 }
 
+fn rate_text(rate: Option<Rate>) -> String {
+    rate.map_or_else(String::new, |rate| rate.to_string())
+}
+
 /// Adds a column of durations that sorts longest first. `turn` is its place in the cycle of sorts.
 fn add_time<'a>(
     all: &mut Schema<'a, LayerLine<'a>>,
@@ -116,6 +125,8 @@ pub(crate) struct LayerColumns {
     has_workers: bool,
     has_only_averages: bool,
     most_runs: u64,
+    /// The widths of the columns of input and of output shapes.
+    shape_widths: [usize; 2],
     /// The titles of the columns that only the JSON has for this network.
     hidden: Vec<&'static str>,
 }
@@ -124,7 +135,15 @@ impl LayerColumns {
     pub(crate) fn of(table: &NetworkTable) -> Self {
         let runs = table.layers.iter().map(|row| row.timing.runs);
         let backends = breakdown::groups(table, Grouping::Backend);
+        let mut shape_widths = ["input".len(), "output".len()];
+        for operator in table.layers.iter().filter_map(|row| row.operator.as_ref()) {
+            let shapes = [&operator.input_shape, &operator.output_shape];
+            for (width, shape) in shape_widths.iter_mut().zip(shapes) {
+                *width = shape.to_string().len().clamp(*width, WIDEST_SHAPE);
+            }
+        }
         let mut columns = Self {
+            shape_widths,
             rates: RelativeRates::of(table),
             network: table.name.clone(),
             has_backends: backends.iter().filter(|group| !group.is_waiting).count() > 1,
@@ -214,7 +233,7 @@ impl LayerColumns {
             .report_if(false)
             .sort(9, true, |_, _| Ordering::Equal);
 
-        for mut column in self.operators().0.into_iter().skip(1) {
+        for mut column in self.operators().0.into_iter().skip(2) {
             column.is_in_report = false;
             all.0.push(column);
         }
@@ -230,26 +249,63 @@ impl LayerColumns {
         all
     }
 
+    /// The short report's table. With a model, a layer's shapes and rate stand beside its time.
+    pub(crate) fn brief(&self) -> Schema<'_, LayerLine<'_>> {
+        let mut titles = vec![
+            "layer",
+            "backend",
+            "runs",
+            "total",
+            SHARE,
+            cpu::CPU,
+            cpu::PREEMPTED,
+            "threads",
+            "median",
+        ];
+        let of_model = ["input", "output", "rate"];
+        if self.has_only_averages {
+            titles.push("mean");
+        } else if self.hidden.contains(&"input") {
+            titles.extend(["min", "worst"]);
+        }
+        let mut all = self.layers().only(&titles);
+        all.0.extend(self.operators().only(&of_model).0);
+        all
+    }
+
     /// What each layer computes, and how fast it is for its size.
     pub(crate) fn operators(&self) -> Schema<'_, LayerLine<'_>> {
         let macs = |line: &LayerLine<'_>| line.layer?.operator.as_ref().map(|op| op.macs);
-        let rate = |line: &LayerLine<'_>| line.layer.and_then(LayerRow::rate).unwrap_or(f64::MAX);
+        let rate = |line: &LayerLine<'_>| {
+            line.layer
+                .and_then(Rate::of)
+                .unwrap_or(Rate::Elements(f64::MAX))
+        };
         let is_slow = |row: &LayerRow| self.rates.is_slow_for_its_size(row);
 
         let mut all = Schema::<LayerLine<'_>>::new();
         all.add(Name, "layer", None, |line| text(line.name));
+        let typical = if self.has_only_averages {
+            "mean"
+        } else {
+            "median"
+        };
+        all.add(Number, typical, None, |line| time(line.timing.median_ns));
         all.add(Name, "input", None, |line| {
             line.operator_cell(|_, op| text(&op.input_shape))
-        });
+        })
+        .screen(self.shape_widths[0], 7);
         all.add(Name, "output", None, |line| {
             line.operator_cell(|_, op| text(&op.output_shape))
-        });
+        })
+        .screen(self.shape_widths[1], 7);
         all.add(Name, "type", None, |line| {
             line.operator_cell(|_, op| text(&op.data_type))
         });
-        all.add(Word, "kernel", None, |line| {
+        all.add(Name, "kernel", None, |line| {
             line.operator_cell(|_, op| text(op.window().unwrap_or_default()))
-        });
+        })
+        .screen(6, 9);
         all.add(Number, "MACs", None, move |line| match macs(line) {
             Some(macs @ 1..) => text(units::rough(macs)),
             _ => blank(),
@@ -257,12 +313,12 @@ impl LayerColumns {
         .screen(6, 7)
         .sort(7, false, move |a, b| macs(b).cmp(&macs(a)));
         all.add(Number, "rate", "macs_per_s", |line| {
-            line.operator_cell(|row, _| {
-                cell(row.rate().map(rate_text).unwrap_or_default(), row.rate())
-            })
+            line.operator_cell(|row, _| cell(rate_text(Rate::of(row)), row.rate()))
         })
-        .screen(7, 5)
-        .sort(8, true, move |a, b| rate(a).total_cmp(&rate(b)));
+        .screen(RATE_WIDTH, 5)
+        .sort(8, true, move |a, b| {
+            rate(a).partial_cmp(&rate(b)).unwrap_or(Ordering::Equal)
+        });
         all.add(Word, "", "slow_for_size", move |line| {
             line.operator_cell(|row, _| cell(if is_slow(row) { "slow" } else { "" }, is_slow(row)))
         })
@@ -298,15 +354,13 @@ impl LayerColumns {
         })
         .screen(6, 1);
         if !self.hidden.contains(&"rate") && grouping != Grouping::Kernel {
-            all.add(Number, "MACs", None, |row| {
-                row.rate()
-                    .map_or_else(blank, |_| text(units::rough(row.macs)))
+            all.add(Number, "MACs", None, |row| match row.macs.amount {
+                0 => blank(),
+                macs => text(units::rough(macs)),
             })
             .screen(6, 5);
-            all.add(Number, "rate", None, |row| {
-                text(row.rate().map(rate_text).unwrap_or_default())
-            })
-            .screen(7, 4);
+            all.add(Number, "rate", None, |row| text(rate_text(row.rate())))
+                .screen(RATE_WIDTH, 4);
         }
         all
     }

@@ -370,12 +370,19 @@ impl Stretches {
         self.workers.identify(&self.schedule)
     }
 
-    /// The times of each layer: since the reset if `is_afresh`, or else all.
-    pub(super) fn layer_times(mut self, is_afresh: bool) -> FxHashMap<LayerId, CpuTime> {
+    /// The times of each layer: since the reset if `is_afresh`, or else all. With them come the threads that run layers
+    /// or work for them.
+    pub(super) fn layer_times(
+        mut self,
+        is_afresh: bool,
+    ) -> (FxHashMap<LayerId, CpuTime>, FxHashSet<ThreadId>) {
         self.finish(|_| {});
         let fresh = self.fresh.as_ref().filter(|_| is_afresh);
         let totals = fresh.unwrap_or(&self.totals);
-        totals.layers(&self.schedule, &self.workers(), self.workers.is_full)
+        let mut threads = self.workers();
+        let times = totals.layers(&self.schedule, &threads, self.workers.is_full);
+        threads.extend(self.workers.runners());
+        (times, threads)
     }
 
     /// The times of each name of span. A span has no workers, so this needs no copy.

@@ -267,6 +267,10 @@ impl Workers {
         }
     }
 
+    pub(super) fn runners(&self) -> impl Iterator<Item = ThreadId> {
+        self.runners.keys().copied()
+    }
+
     /// The threads that are workers, by all that has been followed so far.
     pub(super) fn identify(&self, schedule: &Schedule) -> FxHashSet<ThreadId> {
         // For each process, its runs, and the time from first run to last of each of its runners, added up.

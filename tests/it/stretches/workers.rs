@@ -215,3 +215,25 @@ fn a_real_pool_is_counted_beside_a_busy_thread_a_periodic_thread_and_other_proce
         );
     }
 }
+
+#[test]
+fn a_busy_thread_outside_the_inferences_is_named_and_a_worker_is_not() {
+    let mut scene = pool(FRAMES, 20 * MS, 2 * MS, None);
+    assert!(!scene.text().contains("no inference"));
+
+    scene.names.push((OTHER, "encoder"));
+    scene.turn(OTHER, 100 * MS, 700 * MS, SLEPT);
+    let sentence =
+        "The thread encoder (tid 4251) runs no inference, but used 75% of a core (600 ms).";
+    assert!(scene.text().contains(sentence), "{}", scene.text());
+    scene.console(120, 30).press("3").shows(sentence);
+
+    // Short threads of one name add up.
+    for nth in 0..FRAMES {
+        let (thread, at) = (OTHER + 1 + nth as u32, 113 * MS + nth * 20 * MS);
+        scene.names.push((thread, "upload"));
+        scene.turn(thread, at, at + 6 * MS, SLEPT);
+    }
+    let sentence = "40 threads named upload run no inference, but used 30% of a core (240 ms).";
+    assert!(scene.text().contains(sentence), "{}", scene.text());
+}

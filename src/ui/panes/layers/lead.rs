@@ -1,5 +1,7 @@
 //! The text around the table of layers: what it covers, the sentences that sum it up, and its caveats.
 
+use std::cmp::{Ordering, Reverse};
+
 use ratatui::text::{Line, Span};
 
 use super::state::Layers;
@@ -25,9 +27,12 @@ enum Importance {
     Extra,
     Hint,
     Latencies,
-    Answer,
-    FirstAnswer,
+    LargestKind,
     WholeRun,
+    /// A leak, or a busy thread outside the inferences.
+    Problem,
+    SlowestLayer,
+    Failure,
 }
 
 type Sentence = (Importance, Vec<Line<'static>>);
@@ -58,27 +63,31 @@ impl Lead {
             .min(height / 2)
             .saturating_sub(caveats.len() / 2);
         let room = (height - caveats.len()).saturating_sub(table);
-        while sentences
-            .iter()
-            .map(|(_, lines)| lines.len())
-            .sum::<usize>()
-            > room
-            && let Some(least) = (0..sentences.len())
-                .rev()
-                .min_by_key(|nth| sentences[*nth].0)
-        {
-            sentences.remove(least);
+        Self {
+            answers: most_important(sentences, room),
+            caveats,
         }
-        let answers = sentences.into_iter().flat_map(|(_, lines)| lines).collect();
-        Self { answers, caveats }
     }
+}
+
+/// The lines of as many whole sentences as fit in `room`, chosen by importance and kept in their order.
+fn most_important(mut sentences: Vec<Sentence>, mut room: usize) -> Vec<Line<'static>> {
+    let mut by_importance = Vec::from_iter(&mut sentences);
+    by_importance.sort_by_key(|(importance, _)| Reverse(*importance));
+    for (_, lines) in by_importance {
+        match room.checked_sub(lines.len()) {
+            Some(rest) => room = rest,
+            None => lines.clear(),
+        }
+    }
+    sentences.into_iter().flat_map(|(_, lines)| lines).collect()
 }
 
 /// The sentences on the run as a whole, which come before those on one network.
 fn whole_run(overview: &Overview, cx: &TargetContext<'_>, width: usize) -> Vec<Sentence> {
     let mut sentences = Vec::new();
     if let Some(failure) = program::failure(cx.target) {
-        sentences.push((Importance::WholeRun, wrap(&failure, "", width, BAD.bold())));
+        sentences.push((Importance::Failure, wrap(&failure, "", width, BAD.bold())));
     }
     let Some(run) = &overview.run else {
         return sentences;
@@ -96,7 +105,10 @@ fn whole_run(overview: &Overview, cx: &TargetContext<'_>, width: usize) -> Vec<S
         sentences.push((Importance::Hint, wrap(&cx.keys.say(hint), "", width, DIM)));
     }
     if let Some(leak) = run.leak() {
-        sentences.push((Importance::WholeRun, wrap(&leak, "", width, BAD)));
+        sentences.push((Importance::Problem, wrap(&leak, "", width, BAD)));
+    }
+    for busy in &overview.busy_threads {
+        sentences.push((Importance::Problem, wrap(&busy.to_string(), "", width, BAD)));
     }
     sentences
 }
@@ -105,15 +117,14 @@ fn network(overview: &Overview, cx: &TargetContext<'_>, width: usize) -> Vec<Sen
     let most = usize::from(cx.console.body.height / LINES_PER_ANSWER).max(2);
     let mut sentences = Vec::new();
     let mut line_count = 0;
-    for (nth, answer) in overview.answers.iter().enumerate() {
+    for (nth, answer) in overview.answers.sentences.iter().enumerate() {
         let lines = wrap(answer, "", width, STRONG);
         line_count += lines.len();
-        // The slowest layers are among the first two.
-        let importance = match nth {
-            0 => Importance::FirstAnswer,
-            1 => Importance::Answer,
-            _ if line_count > most => break,
-            _ => Importance::Extra,
+        let importance = match nth.cmp(&overview.answers.slowest) {
+            Ordering::Less => Importance::LargestKind,
+            Ordering::Equal => Importance::SlowestLayer,
+            Ordering::Greater if line_count > most => break,
+            Ordering::Greater => Importance::Extra,
         };
         sentences.push((importance, lines));
     }

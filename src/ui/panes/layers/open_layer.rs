@@ -7,6 +7,7 @@ use ratatui::text::Line;
 
 use super::spread::Spread;
 use crate::model::{LayerId, Measure, units};
+use crate::query::breakdown::Rate;
 use crate::query::tables::layers::{LayerColumns, LayerLine};
 use crate::query::{Overview, breakdown};
 use crate::store::{LayerRow, Timing};
@@ -130,8 +131,8 @@ impl LayerDetail {
         if operator.macs > 0 {
             let rates = &self.overview.columns.rates;
             let mut work = format!("{} MACs", units::rough(operator.macs));
-            if let Some(rate) = row.rate() {
-                work += &format!(" at {}", breakdown::rate_text(rate));
+            if let Some(rate) = Rate::of(row) {
+                work += &format!(" at {rate}");
             }
             if let Some(relative) = rates.get(row) {
                 let percent = 100.0 * relative;
@@ -142,6 +143,9 @@ impl LayerDetail {
             } else {
                 add(&(work + "."), Style::new());
             }
+        } else if let Some(rate) = Rate::of(row) {
+            let elements = units::rough(operator.elements());
+            add(&format!("{elements} elements at {rate}."), Style::new());
         }
         lines
     }

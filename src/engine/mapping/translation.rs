@@ -3,66 +3,19 @@
 //! A host numbers its series, networks and layers from 0, and stamps them with its peer's clock. The target
 //! numbers them in the order in which any source tells of them, and takes the first clock that a source names.
 //! So a target with one source has that source's ids and times, and its samples pass through untouched.
-//!
-//! A gator capture carries whole Arm NN applications inside its frames. Each is mapped as one more source.
 
-use std::collections::BTreeMap;
-
-use rustc_hash::FxHashMap;
-
-use super::selections::{CounterBlock, Share, merge};
+use super::{MAX_LAYERS, MAX_NETWORKS, Mapper, Mapping, SourceMap};
 use crate::host::FactSink;
 use crate::model::{
-    Activity, Cause, Counter, Fact, FindingKind, Identity, Inference, Invocation, KernelClock,
-    LayerId, LayerInfo, Listing, Mark, NetworkId, PacketNo, Phase, Report, Sample, SampleTable,
-    Selection, SeriesId, Span, TimeBase, Timestamp,
+    Activity, Cause, Counter, Fact, FindingKind, Inference, Invocation, KernelClock, LayerId,
+    LayerInfo, Mark, NetworkId, PacketNo, Report, Sample, SampleTable, SeriesId, Span, TimeBase,
+    Timestamp,
 };
 use crate::store::ClockReadings;
 
-/// Each host limits its own networks and layers. These limit what all carried applications add up to.
-const MAX_NETWORKS: u32 = 4096;
-const MAX_LAYERS: u32 = 1 << 18;
-
-/// How one target's sources map to it.
+/// One source's ids and clock.
 #[derive(Default)]
-pub(super) struct Mapping {
-    /// In the order of `Peer::sources`.
-    pub(super) sources: Vec<SourceMap>,
-    /// The index of the source whose identity and handshake are the target's.
-    pub(super) main: usize,
-    /// The index of the source whose clock is the target's.
-    timekeeper: Option<usize>,
-    /// A source has answered a selection, and the target's answer waits for another source's.
-    is_grant_held: bool,
-    /// How many of each the target has, which is also the next id.
-    series: u32,
-    networks: u32,
-    layers: u32,
-    carried_inferences: u64,
-    /// How many carried applications have had each name.
-    names: FxHashMap<String, u32>,
-    /// Buffers for translated copies, kept to save allocations.
-    inference: Inference,
-    samples: Vec<Sample>,
-}
-
-/// The mapping of one source that has connections of its own.
-#[derive(Default)]
-pub(super) struct SourceMap {
-    own: Ids,
-    pub(super) share: Share,
-    /// The applications inside its frames, by the number that it gives them.
-    carried: BTreeMap<i64, Carried>,
-}
-
-struct Carried {
-    ids: Ids,
-    /// Added to the names of its networks and findings, to tell them from another application's.
-    name: String,
-}
-
-#[derive(Default)]
-struct Ids {
+pub(super) struct Ids {
     series: IdMap,
     networks: IdMap,
     layers: IdMap,
@@ -109,7 +62,7 @@ impl Ids {
 
 /// Brings a source's timestamps onto the target's clock.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Conversion {
+pub(super) struct Conversion {
     /// Added first. If the two use one kernel clock, it is the whole conversion.
     shift_ns: i64,
     /// If they do not: the source's kernel clock, and what to add once the time is on the other one.
@@ -126,41 +79,22 @@ impl Conversion {
     }
 }
 
-/// Takes one source's facts, and passes them on to `sink` in the target's terms.
-pub(super) struct Mapper<'a, S> {
-    mapping: &'a mut Mapping,
-    source: usize,
-    /// The carried application that the facts are now about, if any.
-    carried: Option<i64>,
-    readings: &'a ClockReadings,
-    conversion: Conversion,
-    /// Whether no id or time needs translating.
-    is_identity: bool,
-    sink: S,
-}
-
-impl<'a, S: FactSink> Mapper<'a, S> {
-    pub(super) fn new(
-        mapping: &'a mut Mapping,
-        source: usize,
-        readings: &'a ClockReadings,
-        sink: S,
-    ) -> Self {
-        let mut mapper = Self {
-            mapping,
-            source,
-            carried: None,
-            readings,
-            conversion: Conversion::default(),
-            is_identity: false,
-            sink,
-        };
-        mapper.refresh();
-        mapper
+impl SourceMap {
+    /// The ids of the application that it carries under this number, or else its own.
+    fn ids(&self, carried: Option<i64>) -> &Ids {
+        let carried = carried.and_then(|number| self.carried.get(&number));
+        carried.map_or(&self.own, |carried| &carried.ids)
     }
 
+    fn ids_mut(&mut self, carried: Option<i64>) -> &mut Ids {
+        let carried = carried.and_then(|number| self.carried.get_mut(&number));
+        carried.map_or(&mut self.own, |carried| &mut carried.ids)
+    }
+}
+
+impl<S: FactSink> Mapper<'_, S> {
     /// Recomputes `conversion` and `is_identity`. It must follow any change to the ids or the clocks.
-    fn refresh(&mut self) {
+    pub(super) fn refresh(&mut self) {
         self.conversion = self.find_conversion().unwrap_or_default();
         let ids = self.ids();
         self.is_identity = (self.source, self.carried) == (0, None)
@@ -192,12 +126,6 @@ impl<'a, S: FactSink> Mapper<'a, S> {
         })
     }
 
-    fn carried(&self) -> Option<&Carried> {
-        self.mapping.sources[self.source]
-            .carried
-            .get(&self.carried?)
-    }
-
     fn ids(&self) -> &Ids {
         self.mapping.sources[self.source].ids(self.carried)
     }
@@ -217,7 +145,7 @@ impl<'a, S: FactSink> Mapper<'a, S> {
         self.sink.fact(packet, &Fact::Finding(report));
     }
 
-    fn set_clock(&mut self, packet: Option<PacketNo>, time_base: TimeBase) {
+    pub(super) fn set_clock(&mut self, packet: Option<PacketNo>, time_base: TimeBase) {
         let source = &mut self.mapping.sources[self.source];
         source.ids_mut(self.carried).time_base = Some(time_base);
         let has_lead = source
@@ -247,7 +175,7 @@ impl<'a, S: FactSink> Mapper<'a, S> {
     }
 
     /// Gives a new series, network or layer its id. Any other fact is ignored.
-    fn define(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>) {
+    pub(super) fn define(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>) {
         let Mapping {
             sources,
             series,
@@ -306,61 +234,31 @@ impl<'a, S: FactSink> Mapper<'a, S> {
         }
     }
 
-    /// Takes a fact about the state of a source's conversation, of which the target has only one.
-    /// Selections and listings are merged. For the rest, the main source speaks for the target.
-    fn merge_state(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>) {
-        let is_main = self.source == self.mapping.main;
-        let listing = self.mapping.listing();
-        let share = &mut self.mapping.sources[self.source].share;
-        match *fact {
-            Fact::Asked(selection) => {
-                share.ask(selection);
-                self.mapping.forget_closed_selections();
-                let asked = self.mapping.merged(|share| &share.asked);
-                self.sink.fact(packet, &Fact::Asked(&asked));
-            }
-            Fact::Granted(selection) => {
-                share.grant(selection);
-                self.mapping.is_grant_held = true;
-            }
-            Fact::Listed(own) => {
-                share.listing = own;
-                let merged = self.mapping.listing();
-                if is_main || merged != listing {
-                    self.sink.fact(packet, &Fact::Listed(merged));
-                }
-            }
-            _ if is_main => self.sink.fact(packet, fact),
-            _ => {}
-        }
-
-        // The target has not answered until each of its sources has, or has closed.
-        let is_awaited = |share: &Share| share.is_unanswered && !share.is_closed;
-        if self.mapping.is_grant_held && !self.mapping.shares().any(is_awaited) {
-            self.mapping.is_grant_held = false;
-            let granted = self.mapping.merged(|share| &share.granted);
-            self.sink.fact(packet, &Fact::Granted(&granted));
-        }
+    pub(super) fn translate_samples(&mut self, samples: &[Sample]) {
+        let mut translated = std::mem::take(&mut self.mapping.samples);
+        let ids = self.ids();
+        translated.clear();
+        translated.extend(samples.iter().filter_map(|sample| {
+            Some(Sample {
+                series: ids.series(sample.series)?,
+                time: self.time(sample.time),
+                raw: sample.raw,
+            })
+        }));
+        self.sink.samples(&translated);
+        self.mapping.samples = translated;
     }
 
-    /// As [`merge_state`](Self::merge_state), for a carried application, whose state is not the target's.
-    fn follow_carried(&mut self, number: i64, fact: &Fact<'_>) {
-        match *fact {
-            Fact::Identified(identity) => {
-                let name = self.mapping.unique_name(identity);
-                if let Some(carried) = self.mapping.sources[self.source].carried.get_mut(&number) {
-                    carried.name = name;
-                }
-            }
-            Fact::Phase(Phase::Closed) => {
-                self.mapping.sources[self.source].carried.remove(&number);
-            }
-            _ => {}
-        }
+    pub(super) fn translate_table(&self, table: &mut SampleTable) -> Option<()> {
+        let ids = self.ids();
+        // One shift for the whole table keeps its times in order. The clocks drift by under 0.05%.
+        let first = table.times().first();
+        let shift_ns = first.map_or(0, |first| self.time(*first).since(*first));
+        table.translate(|series| ids.series(series), shift_ns)
     }
 
     /// Passes on a fact with its ids and times translated, unless it is about something that was past a limit.
-    fn translate(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>) -> Option<()> {
+    pub(super) fn translate(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>) -> Option<()> {
         let ids = self.ids();
         let fact = match *fact {
             Fact::Inference(inference) => return self.translate_inference(packet, inference),
@@ -453,154 +351,5 @@ impl<'a, S: FactSink> Mapper<'a, S> {
         };
         self.sink.fact(packet, &Fact::Finding(report));
         Some(())
-    }
-}
-
-impl<S: FactSink> FactSink for Mapper<'_, S> {
-    fn samples(&mut self, samples: &[Sample]) {
-        if self.is_identity {
-            return self.sink.samples(samples);
-        }
-        let mut translated = std::mem::take(&mut self.mapping.samples);
-        let ids = self.ids();
-        translated.clear();
-        translated.extend(samples.iter().filter_map(|sample| {
-            Some(Sample {
-                series: ids.series(sample.series)?,
-                time: self.time(sample.time),
-                raw: sample.raw,
-            })
-        }));
-        self.sink.samples(&translated);
-        self.mapping.samples = translated;
-    }
-
-    fn table(&mut self, table: &mut SampleTable) {
-        if !self.is_identity {
-            let ids = self.ids();
-            // One shift for the whole table keeps its times in order. The clocks drift by under 0.05%.
-            let shift_ns = table
-                .times()
-                .first()
-                .map_or(0, |first| self.time(*first).since(*first));
-            if table
-                .translate(|series| ids.series(series), shift_ns)
-                .is_none()
-            {
-                return;
-            }
-        }
-        self.sink.table(table);
-    }
-
-    fn fact(&mut self, packet: Option<PacketNo>, fact: &Fact<'_>) {
-        match *fact {
-            Fact::Carried(carried) => {
-                self.carried = carried;
-                if let Some(number) = carried {
-                    let all = &mut self.mapping.sources[self.source].carried;
-                    all.entry(number).or_insert_with(|| Carried {
-                        ids: Ids::default(),
-                        name: format!("source {number}"),
-                    });
-                }
-                self.refresh();
-            }
-            Fact::Clock(time_base) => self.set_clock(packet, time_base),
-            Fact::Counter(..) | Fact::Network(..) | Fact::Layer(..) => self.define(packet, fact),
-            Fact::Declared(_)
-            | Fact::Identified(_)
-            | Fact::Phase(_)
-            | Fact::Status(_)
-            | Fact::CanRetry(_)
-            | Fact::Listed(_)
-            | Fact::Asked(_)
-            | Fact::Granted(_) => match self.carried {
-                Some(number) => self.follow_carried(number, fact),
-                None => self.merge_state(packet, fact),
-            },
-            _ if self.is_identity => self.sink.fact(packet, fact),
-            _ => _ = self.translate(packet, fact),
-        }
-    }
-}
-
-impl SourceMap {
-    /// The ids of the application that it carries under this number, or else its own.
-    fn ids(&self, carried: Option<i64>) -> &Ids {
-        let carried = carried.and_then(|number| self.carried.get(&number));
-        carried.map_or(&self.own, |carried| &carried.ids)
-    }
-
-    fn ids_mut(&mut self, carried: Option<i64>) -> &mut Ids {
-        let carried = carried.and_then(|number| self.carried.get_mut(&number));
-        carried.map_or(&mut self.own, |carried| &mut carried.ids)
-    }
-}
-
-impl Mapping {
-    /// Adds a source whose counter ids go into `block`, and which has yet to list them if `listing` says so.
-    pub(super) fn add_source(&mut self, block: CounterBlock, listing: Listing) {
-        self.sources.push(SourceMap {
-            share: Share {
-                block,
-                listing,
-                ..Share::default()
-            },
-            ..SourceMap::default()
-        });
-    }
-
-    /// The sources' indices: the main one, and then the others as they came.
-    pub(super) fn main_first(&self) -> impl Iterator<Item = usize> + use<> {
-        let main = self.main;
-        let others = (0..self.sources.len()).filter(move |index| *index != main);
-        std::iter::once(main).chain(others)
-    }
-
-    fn shares(&self) -> impl Iterator<Item = &Share> {
-        self.main_first().map(|index| &self.sources[index].share)
-    }
-
-    fn merged(&self, field: fn(&Share) -> &Option<Selection>) -> Selection {
-        merge(self.shares().filter_map(|share| field(share).as_ref()))
-    }
-
-    fn forget_closed_selections(&mut self) {
-        for SourceMap { share, .. } in &mut self.sources {
-            if share.is_closed {
-                (share.asked, share.granted) = (None, None);
-            }
-        }
-    }
-
-    /// The target's list of counters is complete once every open source's is.
-    pub(super) fn listing(&self) -> Listing {
-        let open = || self.shares().filter(|share| !share.is_closed);
-        [Listing::Awaited, Listing::Overdue]
-            .into_iter()
-            .find(|listing| open().any(|share| share.listing == *listing))
-            .unwrap_or(Listing::Complete)
-    }
-
-    /// A name such as `camera[412]`, or `camera[412] #2` for a second runtime in that process.
-    fn unique_name(&mut self, identity: &Identity) -> String {
-        let program = identity.process.rsplit('/').next().unwrap_or_default();
-        let name = format!("{program}[{}]", identity.pid.unwrap_or(0));
-        if self.names.len() >= MAX_NETWORKS as usize {
-            return name;
-        }
-        let uses = self.names.entry(name.clone()).or_default();
-        *uses += 1;
-        match *uses {
-            1 => name,
-            nth => format!("{name} #{nth}"),
-        }
-    }
-
-    /// Roughly the bytes that it holds.
-    pub(super) fn weight(&self) -> usize {
-        (self.series + self.layers) as usize * size_of::<Option<u32>>()
-            + self.samples.capacity() * size_of::<Sample>()
     }
 }

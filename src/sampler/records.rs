@@ -6,25 +6,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::model::{MappedFile, Mapping, ProcessId, Task, ThreadId, Timestamp};
+use crate::wire::perf_record::{
+    COMM, EXIT, FORK, HAS_BUILD_ID, IS_EXEC, IS_PREEMPTION, IS_SWITCH_OUT, LOST, MMAP2, SAMPLE,
+    SWITCH,
+};
 
 /// `PERF_SAMPLE_IDENTIFIER`, `_TID` and `_TIME`. A sample starts with these, and any other record ends with them.
 pub(super) const STAMP_FIELDS: u64 = 1 << 16 | 1 << 1 | 1 << 2;
 /// `PERF_SAMPLE_CALLCHAIN`, `_REGS_USER` and `_STACK_USER`.
 pub(super) const STACK_FIELDS: u64 = 1 << 5 | 1 << 12 | 1 << 13;
-
-const LOST: u32 = 2;
-const NAME: u32 = 3;
-const EXIT: u32 = 4;
-const FORK: u32 = 7;
-const SAMPLE: u32 = 9;
-const MAPPING: u32 = 10;
-const SWITCH: u32 = 14;
-
-/// Flags in a record's header. What a bit means depends on the record's type.
-const IS_EXEC: u16 = 1 << 13;
-const IS_SWITCH_OUT: u16 = 1 << 13;
-const IS_PREEMPTION: u16 = 1 << 14;
-const HAS_BUILD_ID: u16 = 1 << 14;
 
 /// Who wrote a record, and when.
 #[derive(Clone, Copy)]
@@ -144,12 +134,12 @@ pub(super) fn parse(bytes: &[u8]) -> Option<(Stamp, Record<'_>)> {
         },
         FORK => Record::Forked(task(body.halves()?[0], body.halves()?[0])),
         EXIT => Record::Exited,
-        NAME => Record::Named {
+        COMM => Record::Named {
             task: body.task()?,
             name: body.text(),
             is_exec: flags & IS_EXEC != 0,
         },
-        MAPPING => Record::Mapped(mapping(body, flags)?),
+        MMAP2 => Record::Mapped(mapping(body, flags)?),
         LOST => Record::Lost(body.next().and(body.next())?),
         _ => return None,
     };

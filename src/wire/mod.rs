@@ -30,6 +30,7 @@ mod field;
 mod framing;
 mod order;
 pub mod packed;
+pub(crate) mod perf_record;
 pub(crate) mod process;
 pub(crate) mod profile;
 mod reader;

@@ -4,10 +4,8 @@ use super::perf_tables::{format, sample};
 use super::record::{Fields, Record};
 use super::{Numbers, PerfSample, PerfTables, Revision, Unpacked, Visitor, sideband};
 use crate::model::{KERNEL_BIT, Timestamp};
+use crate::wire::perf_record;
 use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
-
-const RECORD_LOST: u32 = 2;
-const RECORD_SAMPLE: u32 = 9;
 
 /// The most frames kept of a call chain; outer ones are dropped. The kernel's default limit is 127.
 const MAX_DEPTH: usize = 256;
@@ -96,8 +94,8 @@ fn read_fields<S: Sink>(
         Value::Named(
             kind.into(),
             match kind {
-                RECORD_SAMPLE => "sample",
-                RECORD_LOST => "lost",
+                perf_record::SAMPLE => "sample",
+                perf_record::LOST => "lost",
                 _ => sideband::name(kind),
             },
         )
@@ -127,9 +125,9 @@ fn read_body(
     stack: &mut [u64; MAX_DEPTH],
     visitor: &mut impl Visitor,
 ) -> Result<()> {
-    if header as u32 == RECORD_SAMPLE {
+    if header as u32 == perf_record::SAMPLE {
         read_sample(&mut record, header, cpu, tables, stack, visitor)?;
-    } else if header as u32 == RECORD_LOST {
+    } else if header as u32 == perf_record::LOST {
         record.word_as("id", Value::Unsigned)?;
         visitor.perf_lost(record.word_as("lost records", Value::Unsigned)?);
     } else {

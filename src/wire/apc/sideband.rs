@@ -9,24 +9,12 @@ use super::perf_tables::{format, sample};
 use super::record::Record;
 use super::{PerfSample, PerfTables, Visitor};
 use crate::model::{Departure, MappedFile, Mapping, ProcessId, Task, ThreadId, Timestamp};
+use crate::wire::perf_record::{
+    COMM, EXIT, FORK, HAS_BUILD_ID, IS_DATA, IS_EXEC, IS_PREEMPTION, IS_SWITCH_OUT, MMAP, MMAP2,
+    READ, SWITCH, SWITCH_CPU_WIDE,
+};
 use crate::wire::{Result, Value};
 
-const MMAP: u32 = 1;
-const COMM: u32 = 3;
-const EXIT: u32 = 4;
-const FORK: u32 = 7;
-const READ: u32 = 8;
-const MMAP2: u32 = 10;
-const SWITCH: u32 = 14;
-const SWITCH_CPU_WIDE: u32 = 15;
-
-/// `PERF_RECORD_MISC_*` flags, at their place in the header. Some share a bit, whose meaning depends on the record's type.
-const IS_DATA: u64 = 0x2000 << 32;
-const IS_EXEC: u64 = IS_DATA;
-const IS_OUT: u64 = IS_DATA;
-const HAS_BUILD_ID: u64 = 0x4000 << 32;
-/// Linux sets this from 4.17 on. Before that, every thread seems to sleep.
-const IS_PREEMPTION: u64 = HAS_BUILD_ID;
 /// Linux's `PATH_MAX`.
 const MAX_PATH: usize = 4096;
 
@@ -61,6 +49,11 @@ pub(super) fn name(kind: u32) -> &'static str {
     }
 }
 
+#[inline]
+fn flags(header: u64) -> u16 {
+    (header >> 32) as u16
+}
+
 /// Splits a word that holds a pid and a tid.
 #[inline]
 pub(super) fn task(ids: u64) -> Task {
@@ -93,12 +86,14 @@ pub(super) fn read<R: Record>(
     let mapping;
     let text;
     let (subject, what) = match (header as u32, key) {
-        (SWITCH | SWITCH_CPU_WIDE, _) if header & IS_OUT == 0 => (None, Sideband::SwitchedIn),
-        (SWITCH | SWITCH_CPU_WIDE, _) if header & IS_PREEMPTION != 0 => {
+        (SWITCH | SWITCH_CPU_WIDE, _) if flags(header) & IS_SWITCH_OUT == 0 => {
+            (None, Sideband::SwitchedIn)
+        }
+        (SWITCH | SWITCH_CPU_WIDE, _) if flags(header) & IS_PREEMPTION != 0 => {
             (None, Sideband::SwitchedOut(Departure::Preempted))
         }
         (SWITCH | SWITCH_CPU_WIDE | EXIT, _) => (None, Sideband::SwitchedOut(Departure::Slept)),
-        (MMAP | MMAP2, _) if header & IS_DATA == 0 => {
+        (MMAP | MMAP2, _) if flags(header) & IS_DATA == 0 => {
             let task = ids(record, "pid and tid")?;
             mapping = read_mapping(record, header, trailer)?;
             (Some(task), Sideband::Mapped(&mapping))
@@ -106,7 +101,7 @@ pub(super) fn read<R: Record>(
         (COMM, _) => {
             let task = ids(record, "pid and tid")?;
             text = record.text_until("name", trailer)?;
-            match header & IS_EXEC {
+            match flags(header) & IS_EXEC {
                 0 => (Some(task), Sideband::Named(&text)),
                 _ => (Some(task), Sideband::Executed(&text)),
             }
@@ -161,7 +156,7 @@ fn read_mapping<R: Record>(record: &mut R, header: u64, trailer: usize) -> Resul
         }
         record.word_as("protection and flags", Value::Hex)?;
         if let [len @ 1..=20, _, _, _, id @ ..] = identity.as_flattened()
-            && header & HAS_BUILD_ID != 0
+            && flags(header) & HAS_BUILD_ID != 0
         {
             build_id = id.get(..usize::from(*len)).map(Box::from);
         }

@@ -19,7 +19,14 @@ pub fn demangle(symbol: &[u8]) -> String {
         if let Ok(rust) = rustc_demangle::try_demangle(text) {
             _ = std::fmt::write(&mut name, format_args!("{rust:#}"));
         } else if text.starts_with("_Z") && text.len() <= LONGEST {
-            let cpp = cpp_demangle::Symbol::new(symbol).ok()?;
+            let patched;
+            let cpp = match cpp_demangle::Symbol::new(symbol) {
+                Ok(cpp) => cpp,
+                Err(_) => {
+                    patched = with_scopes_as_casts(symbol);
+                    cpp_demangle::Symbol::new(&patched[..]).ok()?
+                }
+            };
             if cpp
                 .structured_demangle(&mut name, &Default::default())
                 .is_err()
@@ -31,6 +38,32 @@ pub fn demangle(symbol: &[u8]) -> String {
         Some(name.0).filter(|name| !name.is_empty())
     };
     demangled().map_or_else(|| clean(symbol), |name| clean(name.as_bytes()))
+}
+
+/// GCC mangles a member of a class template, such as `is_char<T>::value`, as `sr TYPE NAME`. The ABI does not allow
+/// every type there, and `cpp_demangle` keeps to the ABI. A cast, `cv TYPE NAME`, has the same parts and allows any type.
+/// The member then reads `(is_char<T>)(value)`, which is only ever inside a type, and never in the function's own name.
+fn with_scopes_as_casts(symbol: &[u8]) -> Vec<u8> {
+    let mut patched = symbol.to_vec();
+    let mut at = 0;
+    while let Some(rest) = symbol.get(at..) {
+        let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        at += match rest {
+            [b's', b'r', b'S' | b'N' | b'1'..=b'9', ..] => {
+                patched[at..at + 2].copy_from_slice(b"cv");
+                2
+            }
+            // An identifier, which follows its length, may itself hold `sr`. A substitution's or a literal's number has none.
+            [b'1'..=b'9', ..] if !matches!(rest.get(digits), Some(b'_' | b'E')) => {
+                let length = str::from_utf8(&rest[..digits])
+                    .ok()
+                    .and_then(|text| text.parse::<u16>().ok());
+                digits + usize::from(length.unwrap_or(0))
+            }
+            _ => digits.max(1),
+        };
+    }
+    patched
 }
 
 /// A compiler splits and copies functions, and names the pieces as in `parse.cold` or `parse.constprop.0`.
@@ -216,6 +249,20 @@ mod tests {
         assert_eq!(demangle(b"f@@GLIBC_2.17"), "f");
         assert_eq!(demangle(b"_Z1fv@GLIBCXX_3.4"), "f()");
         assert_eq!(demangle(b"_Z\x1b"), "_Z\\u{1b}");
+    }
+
+    #[test]
+    fn gccs_form_of_a_templates_member_is_demangled() {
+        let name = demangle(
+            b"_ZSteqIcEN9__gnu_cxx11__enable_ifIXsrSt9__is_charIT_E7__valueEbE6__typeERKSt12basic_stringIS3_St11char_traitsIS3_ESaIS3_EESC_",
+        );
+        let string =
+            "std::basic_string<char, std::char_traits<char>, std::allocator<char> > const&";
+        assert!(name.ends_with(&format!("({string}, {string})")), "{name}");
+        assert_eq!(short_name(&name), "std::operator==");
+
+        let name = demangle(b"_Z5isrSxIiEN2ns2ifIXsrSt2isIT_E5valueEE4typeES3_");
+        assert!(name.ends_with(" isrSx<int>(int)"), "{name}");
     }
 
     #[test]

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use gimli::RunTimeEndian;
 use nix::libc;
@@ -18,6 +18,8 @@ use object::{
 use parking_lot::Mutex;
 
 use super::debug_info::{DebugInfo, SECTIONS, Sections};
+use super::names::PLT_SUFFIX;
+use super::plt;
 use super::symbol_table::{Symbol, Table};
 use crate::model::Processor;
 
@@ -41,7 +43,9 @@ pub(super) struct Elf {
     pub(super) build_id: Option<Box<[u8]>>,
     /// The name and the CRC-32 of the separate debug file, from `.gnu_debuglink`.
     pub(super) debug_link: Option<(PathBuf, u32)>,
-    pub(super) table: Table,
+    table: Table,
+    /// The stubs of its PLT, named after the functions that they lead to.
+    stubs: Table,
     /// The file has a full symbol table, and not only the symbols that it exports.
     pub(super) is_unstripped: bool,
     /// False for a debug-only file.
@@ -116,7 +120,7 @@ impl Elf {
                 {
                     table.symbols.push(Symbol {
                         start: symbol.st_value(endian).into() & mask,
-                        // Size 0 would make a symbol such as `_init` cover the nameless PLT stubs that follow it.
+                        // Size 0 would make a symbol such as `_init` cover the PLT stubs that follow it.
                         size: symbol.st_size(endian).into().max(1),
                         name: table.text.len() + symbol.st_name(endian) as usize,
                     });
@@ -155,6 +159,7 @@ impl Elf {
             modified_ns,
             build_id: file.build_id().ok().flatten().map(Box::from),
             debug_link: debug_link.map(|(name, crc)| (OsStr::from_bytes(name).into(), crc)),
+            stubs: plt::stubs(&file, &table),
             table,
             is_unstripped: !file.elf_symbol_table().is_empty(),
             has_code: file
@@ -166,6 +171,14 @@ impl Elf {
             dwarf,
             debug_info: OnceLock::new(),
         })
+    }
+
+    /// The demangled name of the function or the stub that holds `address`.
+    pub(super) fn name(&self, address: u64) -> Option<Arc<str>> {
+        match self.stubs.name(address) {
+            Some(function) => Some(format!("{function}{PLT_SUFFIX}").into()),
+            None => self.table.name(address),
+        }
     }
 
     pub(super) fn has_dwarf(&self) -> bool {

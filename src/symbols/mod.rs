@@ -5,6 +5,7 @@
 mod debug_info;
 mod elf;
 mod names;
+mod plt;
 mod symbol_table;
 mod unwind_tables;
 
@@ -16,7 +17,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use self::elf::{Elf, modified_ns};
-pub(crate) use self::names::differences;
+pub(crate) use self::names::{PLT_SUFFIX, differences};
 pub use self::names::{demangle, short_name};
 use self::symbol_table::Table;
 pub(crate) use self::unwind_tables::UnwindTables;
@@ -106,7 +107,7 @@ impl Module {
 
         let symbol_at = |address| {
             let mut files = self.files.iter().rev();
-            files.find_map(|file| file.table.name(address))
+            files.find_map(|file| file.name(address))
         };
         let mut frames = match self.with_dwarf.as_deref().and_then(Elf::debug_info) {
             Some(debug_info) => debug_info.lock().frames(address, &symbol_at),

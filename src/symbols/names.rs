@@ -5,6 +5,8 @@ use rustc_hash::FxHashMap;
 use crate::model::text::clean;
 
 const ANONYMOUS: &str = "(anonymous namespace)::";
+/// What ends the name of a stub that leads to another file's function, as in `memcpy@plt`.
+pub(crate) const PLT_SUFFIX: &str = "@plt";
 
 /// Demangles a C++ or Rust name, and leaves any other as it is. Control characters are escaped.
 pub fn demangle(symbol: &[u8]) -> String {
@@ -109,6 +111,13 @@ impl std::fmt::Write for Bounded {
 
 /// A demangled name without its parameters, template arguments and return type.
 pub fn short_name(name: &str) -> String {
+    match name.strip_suffix(PLT_SUFFIX) {
+        Some(function) => shortened(function) + PLT_SUFFIX,
+        None => shortened(name),
+    }
+}
+
+fn shortened(name: &str) -> String {
     let name = name.replace(ANONYMOUS, "").replace("[abi:cxx11]", "");
     // Rust's `<Type as Trait>::method` has what matters inside its brackets.
     if let Some((owner, method)) = name
@@ -308,6 +317,7 @@ mod tests {
             ("a::drop<b::<impl C>::f, fn() -> u8>", "a::drop"),
             ("a::Vec::<u8>::push", "a::Vec::push"),
             ("load[abi:cxx11](int)", "load"),
+            ("a::B::get(int) const@plt", "a::B::get@plt"),
             ("burn_a", "burn_a"),
         ] {
             assert_eq!(short_name(long), short);

@@ -79,7 +79,7 @@ impl Table {
     }
 
     /// The start and the name of the function that holds `address`.
-    fn find(&self, address: u64) -> Option<(u64, &[u8])> {
+    pub(super) fn find(&self, address: u64) -> Option<(u64, &[u8])> {
         /// A symbol without a size is cut off here, since the next may be far away in another kernel module.
         const LONGEST_UNSIZED: u64 = 64 << 10;
         let below = self

@@ -44,6 +44,7 @@ mod sampling;
 mod screens;
 mod sources;
 mod stretches;
+mod stubs;
 mod support;
 mod traffic;
 mod whole_run;

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::symbols::Source;
+use crate::symbols::{PLT_SUFFIX, Source};
 
 /// A function's index in one `Functions`. It means nothing in another: compare those by module and name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -71,11 +71,13 @@ impl Origin {
         }
     }
 
-    /// Templates and inline functions of libraries are compiled into the application's file, and so is the C runtime's entry.
+    /// Templates and inline functions of libraries are compiled into the application's file, and so are the C runtime's
+    /// entry and the stubs that lead to libraries.
     pub(super) fn is_library_code(short_name: &str, source_file: Option<&str>) -> bool {
         const NAMESPACES: [&str; 5] = ["std::", "__gnu_cxx::", "core::", "alloc::", "armnn::"];
         const FOLDERS: [&str; 4] = ["/usr/include/", "/include/c++/", "/lib/gcc/", "/rustc/"];
         short_name == "_start"
+            || short_name.ends_with(PLT_SUFFIX)
             || NAMESPACES.iter().any(|name| short_name.starts_with(name))
             || source_file.is_some_and(|file| FOLDERS.iter().any(|folder| file.contains(folder)))
     }
@@ -133,6 +135,12 @@ impl FunctionId {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_stub_is_not_the_applications_code() {
+        assert!(Origin::is_library_code("memcpy@plt", None));
+        assert!(!Origin::is_library_code("resize", None));
+    }
 
     #[test]
     fn installed_libraries_are_told_from_the_applications_own() {

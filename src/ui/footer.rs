@@ -103,6 +103,7 @@ fn is_useful(app: &App, action: Action) -> bool {
         (Action::Freeze, _) => data.is_live && data.target().is_some(),
         (_, Screen::Compare) => true,
         (Action::Sort, _) if *focus == Pane::Flame || lists_totals => false,
+        (Action::Phase, _) => data.snapshot.has_stacks && data.snapshot.networks > 0,
         (_, Screen::Functions) | (Action::Functions, _) => data.snapshot.has_stacks,
         (Action::Network(_), _) => data.snapshot.networks > 1,
         (Action::Afresh, _) => data.is_live && data.snapshot.networks > 0,

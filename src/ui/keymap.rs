@@ -258,10 +258,10 @@ impl Default for Keymap {
             },
             section! { "Functions", Panes(Screen::Functions.panes()),
                 ['/' => A::Filter] "search" "search by name, or module:libc.so.6";
+                ['c' => A::Metric] "rank" "rank by CPU time, by page faults or by waiting";
+                ['w' => A::Phase] "phase" "next phase: between inferences, inside, start-up, all";
+                ['u' => A::Code] "code" "charge callers for the kernel, then for libraries too";
                 ['S' => A::Stacks] "sampling" "switch the sampling of call stacks on or off";
-                ['c' => A::Metric] "" "rank by CPU time, by page faults or by waiting";
-                ['w' => A::Phase] "" "next phase: between inferences, inside, start-up, all";
-                ['u' => A::Code] "" "charge callers for the kernel, then for libraries too";
                 ['v' => A::Modules] "modules" "totals by module; again for the functions";
                 ['b' => A::Threads] "threads" "totals by thread, with CPU times; again for the functions";
                 ['P' => A::Processes] "" "totals by process; again for the functions";

@@ -151,6 +151,19 @@ fn keys_choose_the_metric_the_phase_the_code_and_the_threads() {
 }
 
 #[test]
+fn the_applications_view_has_no_rows_of_zeros_and_says_what_it_charges() {
+    let mut console = console("root", 80, 24);
+    console.press("6").shows("c rank  w phase  u code");
+    console
+        .press("c")
+        .shows("About 4.44k page faults. Libraries are charged to their callers.")
+        .lacks(" 0.0%");
+    console.press("/__libc_start_main\r").shows("libc.so.6");
+    // A sentence that is too long for one line is wrapped.
+    console.press("\x1buu").shows("callers.");
+}
+
+#[test]
 fn an_ordinary_user_is_told_what_waits_need() {
     console("user", 80, 24)
         .press("6cc")

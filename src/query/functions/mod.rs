@@ -177,13 +177,15 @@ impl Functions {
         only?.period_ns
     }
 
-    /// A cost as a table shows it: as a time if it is one, and otherwise as a count.
+    /// A cost as a table shows it: as a time if it is one, and otherwise as a count. Page faults are estimated
+    /// from a sample of them, so their count is rounded.
     pub(crate) fn amount(&self, metric: Metric, cost: u64) -> String {
         match (metric, self.period_ns()) {
             _ if cost == 0 => "0".into(),
             (Metric::Samples, Some(period_ns)) => units::time(cost as f64 * period_ns as f64),
             (Metric::Waits, _) => units::time(cost as f64),
-            (Metric::Samples, None) | (Metric::PageFaults, _) => cost.to_string(),
+            (Metric::Samples, None) => cost.to_string(),
+            (Metric::PageFaults, _) => units::rough(cost),
         }
     }
 
@@ -193,7 +195,7 @@ impl Functions {
         match (metric, self.period_ns()) {
             (Metric::Samples, Some(_)) => format!("{amount} of CPU time"),
             (Metric::Samples, None) => units::count(cost, "sample"),
-            (Metric::PageFaults, _) => units::count(cost, "page fault"),
+            (Metric::PageFaults, _) => format!("{amount} page faults"),
             (Metric::Waits, _) => format!("{amount} of waiting"),
         }
     }

@@ -1,7 +1,7 @@
 //! A sentence that sums up the samples, and under it the table of functions, modules, threads or processes.
 
 use ratatui::layout::Rect;
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 
 use super::lead;
 use super::listing::{FunctionListing, MODULE};
@@ -13,11 +13,9 @@ use crate::ui::cursor::Cursor;
 use crate::ui::pane::{Input, Reply, Request, TargetContext};
 use crate::ui::screen::Pane;
 use crate::ui::theme::STRONG;
-use crate::ui::widgets::canvas::Canvas;
+use crate::ui::widgets::canvas::{Canvas, wrap};
 use crate::ui::widgets::grid::draw_table;
 
-/// The line on which the rows begin, under the choices, the sentence and the headings.
-const FIRST_ROW: usize = 3;
 /// The most cells that the column of modules takes.
 const MOST_MODULE: usize = 28;
 /// The cells that the columns of numbers and of source lines take together.
@@ -50,12 +48,10 @@ impl FunctionsState {
 
 pub(crate) fn handle(state: &mut FunctionsState, cx: &TargetContext<'_>, input: Input) -> Reply {
     state.refresh(cx);
-    let len = state.row_count();
+    let (len, first_row) = (state.row_count(), state.first_row);
     match input {
         Input::Move(way) => state.cursor().step(way, len),
-        Input::Click {
-            y: y @ FIRST_ROW.., ..
-        } => state.cursor().click(y, FIRST_ROW),
+        Input::Click { y, .. } if y >= first_row => state.cursor().click(y, first_row),
         Input::Key(Action::Open) => return open(state),
         _ => return state.handle(cx, input),
     }
@@ -92,14 +88,21 @@ fn open(state: &mut FunctionsState) -> Reply {
     Ok(vec![])
 }
 
+fn answer(state: &FunctionsState, area: Rect) -> Vec<Line<'static>> {
+    let sentence = state.digest().map(lead::answer).unwrap_or_default();
+    wrap(&sentence, "", area.width.into(), STRONG)
+}
+
 /// The caveats, which get up to half of the lines under the headings.
 fn caveats(state: &FunctionsState, cx: &TargetContext<'_>, area: Rect) -> Vec<Line<'static>> {
-    let room = usize::from(area.height).saturating_sub(FIRST_ROW) / 2;
+    let room = usize::from(area.height).saturating_sub(state.first_row) / 2;
     lead::caveats(state, cx, area.width.into(), room)
 }
 
 pub(crate) fn prepare(state: &mut FunctionsState, cx: &TargetContext<'_>, area: Rect) {
-    let taken = FIRST_ROW + caveats(state, cx, area).len();
+    // The choices stand above the answer, and the headings under it.
+    state.first_row = answer(state, area).len() + 2;
+    let taken = state.first_row + caveats(state, cx, area).len();
     let height = usize::from(area.height).saturating_sub(taken);
     let len = state.row_count();
     state.cursor().scroll_to_cursor(len, height);
@@ -130,10 +133,12 @@ pub(crate) fn draw(state: &FunctionsState, cx: &TargetContext<'_>, canvas: &mut 
     let caveats = caveats(state, cx, inside.area);
     let end = inside.height().saturating_sub(caveats.len());
     inside.line(0, lead::choices(state, cx));
-    inside.line(1, Span::styled(lead::answer(&listing.digest), STRONG));
+    let answer = answer(state, inside.area);
+    let headings = 1 + answer.len();
+    inside.rows(1..headings).lines(answer);
     inside.rows(end..usize::MAX).lines(caveats);
 
-    let table = &mut inside.rows(FIRST_ROW - 1..end);
+    let table = &mut inside.rows(headings..end);
     match state.rows_of {
         RowsOf::Functions => draw_functions(table, listing, cursor),
         RowsOf::Modules => draw_modules(table, listing, cursor),
@@ -142,7 +147,7 @@ pub(crate) fn draw(state: &FunctionsState, cx: &TargetContext<'_>, canvas: &mut 
     }
     if state.row_count() == 0 {
         let why = format!("No {noun} matches. <back> clears the filter.");
-        inside.rows(FIRST_ROW..end).explain(&why);
+        inside.rows(headings + 1..end).explain(&why);
     }
 }
 

@@ -110,17 +110,26 @@ pub(super) fn answer(digest: &Digest) -> String {
     {
         answer += &match metric {
             Metric::Waits => format!(" of all threads' {}", digest.amount(whole)),
-            Metric::Samples | Metric::PageFaults => format!(" of {whole}"),
+            Metric::PageFaults => format!(" of {}", digest.amount(whole)),
+            Metric::Samples => format!(" of {whole}"),
         };
     }
 
-    if cost > 0 {
-        if metric == Metric::Samples && functions.period_ns().is_some() {
-            answer += &format!(" ({})", digest.amount(cost));
-        }
-        answer += &format!(": {}", Functions::busiest(&digest.modules, cost));
+    if cost == 0 {
+        return answer + ".";
     }
-    answer + "."
+    if metric == Metric::Samples && functions.period_ns().is_some() {
+        answer += &format!(" ({})", digest.amount(cost));
+    }
+    let modules = || Functions::busiest(&digest.modules, cost);
+    match digest.scope.code {
+        Code::All => format!("{answer}: {}.", modules()),
+        Code::User => format!(
+            "{answer}: {}. The kernel is charged to its callers.",
+            modules()
+        ),
+        Code::Application => format!("{answer}. Libraries are charged to their callers."),
+    }
 }
 
 /// The warnings that qualify the numbers, in at most `height` lines.

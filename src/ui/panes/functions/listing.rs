@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use crate::model::ProcessId;
-use crate::query::functions::{Digest, Function, FunctionId, FunctionRow, ThreadRow};
+use crate::query::functions::{Code, Digest, Function, FunctionId, FunctionRow, Origin, ThreadRow};
 use crate::ui::widgets::canvas::widest;
 
 /// The prefix of a filter that names exactly one module.
@@ -47,6 +47,11 @@ impl FunctionListing {
         if !filter.is_empty() {
             rows.retain(|row| is_match(digest.function(row.id), &filter));
             matches.extend(rows.iter().map(|row| row.id));
+        } else if digest.scope.code == Code::Application {
+            // Few functions have a cost of their own in this view, and the rest would be a long list of zeros.
+            let is_own_caller =
+                |row: &FunctionRow| digest.function(row.id).origin == Origin::Application;
+            rows.retain(|row| row.own > 0 || arrangement.is_by_total && is_own_caller(row));
         }
         if arrangement.is_by_total {
             rows.sort_by_key(|row| Reverse(row.total));

@@ -49,6 +49,8 @@ pub(crate) struct FunctionsState {
     pub(super) chosen: Option<Function>,
     /// The selected function's row in the listing's digest.
     pub(super) current: Option<FunctionRow>,
+    /// The line of its pane on which the table's rows begin.
+    pub(super) first_row: usize,
     /// The table's cursor among the functions.
     pub(super) rows: Cursor,
     /// The table's cursor among the modules, threads or processes.

@@ -2,8 +2,8 @@
 
 use nix::sys::signal::Signal;
 
-use crate::model::{Attachment, Invocation, ProgramExit, text, units};
-use crate::store::Target;
+use crate::model::{Attachment, Invocation, Phase, ProgramExit, text, units};
+use crate::store::{Target, Threads};
 
 /// The signals that mean a fault in the program, whether or not we had asked it to end.
 const FAULTS: [&str; 7] = [
@@ -136,4 +136,23 @@ pub(crate) fn usage(target: &Target, is_whole: bool) -> Option<String> {
         scope += ", in the whole run";
     }
     Some(format!("{}{scope}.", figures.join(", ")))
+}
+
+/// Why the threads' CPU times add up to more than the process's, if they do by enough to be seen.
+///
+/// A thread's time runs from its switch onto a core to its switch off. The kernel's total for the process leaves out
+/// what a hypervisor took meanwhile, and on some kernels interrupts too. Nothing tells us which thread lost that time.
+pub(crate) fn stolen_time(target: &Target, threads: &Threads) -> Option<String> {
+    const NOTICEABLE: f64 = 0.005;
+    // While the program runs, the two figures are read at different moments.
+    let usage = target.usage.filter(|_| target.exit.is_some() || target.phase == Phase::Closed)?;
+    let threads_ns = threads.cpu_times().map(|(_, nanos)| nanos).fold(0, u64::saturating_add);
+    let excess_ns = threads_ns.checked_sub(usage.cpu_ns)? as f64;
+    (excess_ns > NOTICEABLE * usage.cpu_ns as f64).then(|| {
+        format!(
+            "The threads' CPU times add up to {} more than the process's. They include steal time, when a hypervisor \
+             had taken the core, and interrupts.",
+            units::time(excess_ns)
+        )
+    })
 }

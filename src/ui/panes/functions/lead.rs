@@ -6,6 +6,7 @@ use ratatui::text::{Line, Span};
 use super::state::{FunctionsState, RowsOf};
 use crate::model::{FindingKind, Phase, units};
 use crate::query::functions::{Code, Digest, Functions, Metric, Scope, Tasks, WAITS_NEED};
+use crate::query::program;
 use crate::query::tables::activity::cost_title;
 use crate::store::RunPhase;
 use crate::ui::action::Action;
@@ -159,6 +160,10 @@ pub(super) fn caveats(
         caveats.push(
             "These are the waits that began here. Each counts whole, even if it ended later.",
         );
+    }
+    let stolen = program::stolen_time(cx.target, &digest.named.threads);
+    if state.rows_of == RowsOf::Threads && digest.scope.metric == Metric::Samples {
+        caveats.extend(stolen.as_deref());
     }
     let needs_clocks = digest.scope.layer.is_some() || digest.scope.phase.is_some();
     for finding in &cx.target.findings {

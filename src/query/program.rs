@@ -145,8 +145,13 @@ pub(crate) fn usage(target: &Target, is_whole: bool) -> Option<String> {
 pub(crate) fn stolen_time(target: &Target, threads: &Threads) -> Option<String> {
     const NOTICEABLE: f64 = 0.005;
     // While the program runs, the two figures are read at different moments.
-    let usage = target.usage.filter(|_| target.exit.is_some() || target.phase == Phase::Closed)?;
-    let threads_ns = threads.cpu_times().map(|(_, nanos)| nanos).fold(0, u64::saturating_add);
+    let usage = target
+        .usage
+        .filter(|_| target.exit.is_some() || target.phase == Phase::Closed)?;
+    let threads_ns = threads
+        .cpu_times()
+        .map(|(_, nanos)| nanos)
+        .fold(0, u64::saturating_add);
     let excess_ns = threads_ns.checked_sub(usage.cpu_ns)? as f64;
     (excess_ns > NOTICEABLE * usage.cpu_ns as f64).then(|| {
         format!(

@@ -260,3 +260,21 @@ fn a_long_run_keeps_exact_totals_in_flat_memory() {
         "{span:?}"
     );
 }
+
+#[test]
+fn threads_that_add_up_to_more_than_their_process_say_why() {
+    const WHY: &str = "add up to 3.00 ms more than the process's";
+    // The thread's turns last 150 ms.
+    for (process_ms, is_said) in [(147, true), (150, false), (153, false)] {
+        let mut scene = preempted_frames();
+        scene.process_cpu_ns = Some(process_ms * MS);
+        let screen = scene.console(150, 40).press("6b").text();
+        for view in [scene.text(), screen] {
+            assert_eq!(
+                [view.contains(WHY), view.contains("steal time")],
+                [is_said; 2],
+                "{view}"
+            );
+        }
+    }
+}

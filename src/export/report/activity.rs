@@ -5,6 +5,7 @@ use super::results::Results;
 use crate::export::document::{Document, Table};
 use crate::model::{FindingKind, units};
 use crate::query::functions::{Code, Functions, HotSpot, Metric, Tasks, WAITS_NEED, Within};
+use crate::query::program;
 use crate::query::tables::CellKind::{Name, Number, Word};
 use crate::query::tables::{Schema, activity, cpu, text};
 use crate::store::{RunPhase, TargetData};
@@ -31,6 +32,9 @@ pub(super) fn add(document: &mut Document, results: &Results<'_>, top: usize) {
     document.heading("Threads");
     if data.part.skip > 0 {
         document.caveat("Threads' times and spans still cover the inferences that are skipped.");
+    }
+    if let Some(caveat) = program::stolen_time(&data.target, &data.threads) {
+        document.caveat(caveat);
     }
     document.table(Table::top(&activity::threads(&threads), &threads, top));
 }

@@ -62,6 +62,8 @@ pub struct Scene {
     pub names: Vec<(u32, &'static str)>,
     pub traced_from: i64,
     pub lost_at: Option<i64>,
+    /// The CPU time that the kernel gives for the whole process.
+    pub process_cpu_ns: Option<i64>,
     inferences: Vec<(u32, [(Timestamp, Timestamp); 4])>,
     spans: Vec<(&'static str, i64, i64)>,
     order: Order,
@@ -171,6 +173,11 @@ impl PacketWriter {
                 bytes.extend(event(4, 6, time, turn.thread, &[1, 2]));
             }
             add(turn.end, SAMPLER, bytes);
+        }
+        if let Some(nanos) = scene.process_cpu_ns {
+            let usage =
+                json!({"wall_ns": nanos, "cpu_ns": nanos, "page_faults": 0, "processes": 1});
+            add(i64::MAX, SAMPLER, note(&json!({ "usage": usage })));
         }
         if let Some(time) = scene.lost_at {
             let lost = json!({"at_ns": time, "records": 9, "of": "threads' CPU time"});

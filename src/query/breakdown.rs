@@ -385,6 +385,26 @@ pub(crate) fn preparation(preparation: Preparation) -> Option<String> {
     })
 }
 
+/// The kernels that take the most time in all layers together, in a sentence.
+pub(crate) fn busiest_kernels(table: &NetworkTable) -> Option<String> {
+    const MOST: usize = 3;
+    let kernels = groups(table, Grouping::Kernel);
+    let totals = kernels.iter().map(|kernel| {
+        let name = text::shorten(&kernel.name, NAME_WIDTH, "..");
+        format!(
+            "{name} {} ({})",
+            units::time(kernel.total_ns as f64),
+            units::percent(kernel.share)
+        )
+    });
+    (!kernels.is_empty()).then(|| {
+        format!(
+            "Kernels in all: {}.",
+            units::first_of(totals, MOST, kernels.len())
+        )
+    })
+}
+
 /// A caveat for a network whose MACs come from shapes that the application may have resized.
 pub(crate) fn dynamic_shapes(table: &NetworkTable) -> Option<&'static str> {
     let may_differ = |row: &LayerRow| match &row.operator {

@@ -26,6 +26,18 @@ fn kernels_have_totals_of_their_own() {
         .unwrap();
     assert!((share - 1700.0 / 3050.0).abs() < 1e-9, "{share}");
 
+    let short = succeed(&["report", &file()]);
+    assert!(
+        short.contains("ReshapeKernel 1.70 ms (55.7%), MatrixKernel 1.30 ms (42.6%)"),
+        "{short}"
+    );
+    let full = succeed(&["report", &file(), "--full"]);
+    let row = ["MatrixKernel", "3", "1.30", "ms", "42.6%", "98.4%"];
+    assert!(
+        full.lines().any(|line| line.split_whitespace().eq(row)),
+        "{full}"
+    );
+
     let gpu = report(&[model_capture("synthetic-gpu.txt")]).remove(0);
     assert_eq!(gpu["kernels"][0]["kernel"], "example_gemm");
 }

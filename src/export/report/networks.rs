@@ -46,6 +46,9 @@ pub(super) fn add_sentences(
     if let Some(sentence) = breakdown::preparation(table.preparation) {
         document.sentence(sentence);
     }
+    if let Some(sentence) = breakdown::busiest_kernels(table) {
+        document.sentence(sentence);
+    }
     note.add(document, table);
 
     for finding in results.data.target.caveats(table.id) {
@@ -82,6 +85,9 @@ fn add_tables(document: &mut Document, table: &NetworkTable, top: usize) {
         line.cumulative = cumulative;
     }
     document.table(Table::top(&columns.layers(), &lines, top));
+
+    let totals = breakdown::groups(table, Grouping::Kernel);
+    document.table(Table::top(&columns.groups(Grouping::Kernel), &totals, top));
 
     let mut kernels = Vec::new();
     for row in rows.iter().filter(|row| !row.kernels.is_empty()).take(top) {

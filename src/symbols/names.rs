@@ -50,13 +50,16 @@ fn with_scopes_as_casts(symbol: &[u8]) -> Vec<u8> {
     let mut at = 0;
     while let Some(rest) = symbol.get(at..) {
         let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        // Other numbers are those of a substitution (`S1_`), a parameter (`T1_`), an array (`A1_`) or a literal (`Lb1E`).
+        let is_length = !matches!(symbol[..at].last(), Some(b'S' | b'T' | b'A'))
+            && rest.get(digits) != Some(&b'E');
         at += match rest {
             [b's', b'r', b'S' | b'N' | b'1'..=b'9', ..] => {
                 patched[at..at + 2].copy_from_slice(b"cv");
                 2
             }
-            // An identifier, which follows its length, may itself hold `sr`. A substitution's or a literal's number has none.
-            [b'1'..=b'9', ..] if !matches!(rest.get(digits), Some(b'_' | b'E')) => {
+            // An identifier follows its length, and may itself hold `sr`.
+            [b'1'..=b'9', ..] if is_length => {
                 let length = str::from_utf8(&rest[..digits])
                     .ok()
                     .and_then(|text| text.parse::<u16>().ok());
@@ -269,6 +272,11 @@ mod tests {
             "std::basic_string<char, std::char_traits<char>, std::allocator<char> > const&";
         assert!(name.ends_with(&format!("({string}, {string})")), "{name}");
         assert_eq!(short_name(&name), "std::operator==");
+
+        let name = demangle(
+            b"_ZSt14__copy_move_a1ILb1EPNSt10filesystem7__cxx114pathES2_EN9__gnu_cxx11__enable_ifIXsrSt23__is_random_access_iterIT0_NSt15iterator_traitsIS7_E17iterator_categoryEE7__valueESt15_Deque_iteratorIT1_RSD_PSD_EE6__typeES7_S7_SG_",
+        );
+        assert_eq!(short_name(&name), "std::__copy_move_a1");
 
         let name = demangle(b"_Z5isrSxIiEN2ns2ifIXsrSt2isIT_E5valueEE4typeES3_");
         assert!(name.ends_with(" isrSx<int>(int)"), "{name}");

@@ -291,9 +291,14 @@ fn drifting_run(is_annotate_first: bool) -> Recording {
 /// The start and end of each row of an export that has `name` in a column.
 fn stretches(file: &str, format: &str, name: &str) -> Vec<Range<i64>> {
     let rows = succeed(&["export", file, "--format", format, "-o", "-"]);
+    let mut headings = rows.lines().next().unwrap().split(',');
+    let place = headings.position(|name| name == "start_ns").unwrap();
     let stretch = |row: &str| {
-        let mut numbers = row.rsplit(',').map(|cell| cell.parse::<i64>().unwrap());
-        let (nanos, start) = (numbers.next().unwrap(), numbers.next().unwrap());
+        let mut numbers = row
+            .split(',')
+            .skip(place)
+            .map(|cell| cell.parse::<i64>().unwrap());
+        let (start, nanos) = (numbers.next().unwrap(), numbers.next().unwrap());
         start..start + nanos
     };
     let named = |row: &&str| row.split(',').any(|cell| cell == name);

@@ -269,7 +269,7 @@ fn threads_that_add_up_to_more_than_their_process_say_why() {
         let mut scene = preempted_frames();
         scene.process_cpu_ns = Some(process_ms * MS);
         let screen = scene.console(150, 40).press("6b").text();
-        for view in [scene.text(), screen] {
+        for view in [scene.full_text(), screen] {
             assert_eq!(
                 [view.contains(WHY), view.contains("steal time")],
                 [is_said; 2],

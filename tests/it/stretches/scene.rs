@@ -277,6 +277,10 @@ impl Scene {
         succeed(&["report", &self.save(&Scratch::new())])
     }
 
+    pub fn full_text(&self) -> String {
+        succeed(&["report", "--full", &self.save(&Scratch::new())])
+    }
+
     pub fn engine(&self, retention: Retention) -> Engine {
         load(&[self.save(&Scratch::new())], retention)
     }

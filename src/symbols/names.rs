@@ -268,9 +268,8 @@ mod tests {
         let name = demangle(
             b"_ZSteqIcEN9__gnu_cxx11__enable_ifIXsrSt9__is_charIT_E7__valueEbE6__typeERKSt12basic_stringIS3_St11char_traitsIS3_ESaIS3_EESC_",
         );
-        let string =
-            "std::basic_string<char, std::char_traits<char>, std::allocator<char> > const&";
-        assert!(name.ends_with(&format!("({string}, {string})")), "{name}");
+        let string = "std::basic_string<char, std::char_traits<char>, std::allocator<char> > const";
+        assert!(name.ends_with(&format!("({string}&, {string})")), "{name}");
         assert_eq!(short_name(&name), "std::operator==");
 
         let name = demangle(

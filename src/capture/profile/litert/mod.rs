@@ -193,8 +193,10 @@ pub(super) struct Benchmarks {
 }
 
 impl Benchmarks {
+    /// Whether the text had no benchmark, and not even a table that cannot be read.
     pub(super) fn is_empty(&self) -> bool {
-        self.finished.is_empty() && self.flaws.is_empty()
+        let mut kinds = self.flaws.iter().map(|(kind, _)| *kind);
+        self.finished.is_empty() && !kinds.any(|kind| kind == FindingKind::Malformed)
     }
 
     pub(super) fn read(&mut self, line: &str) {

@@ -44,9 +44,12 @@ pub(super) struct Columns {
 impl Columns {
     /// Whether `line` is the headings of a table of operators, and not those of the totals by type.
     pub(super) fn are_headings(line: &str) -> bool {
-        ["node type", "cdf%", "times called"]
-            .iter()
-            .all(|word| line.contains(word))
+        /// A longer line is not of a table. It may be from a program that holds these words, as gatorscope does.
+        const LONGEST: usize = 512;
+        line.len() <= LONGEST
+            && ["node type", "cdf%", "times called"]
+                .iter()
+                .all(|word| line.contains(word))
     }
 
     /// Absent if columns have been added, removed or moved.

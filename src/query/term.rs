@@ -110,6 +110,27 @@ impl Term {
         Ok(Self::Contains(regex, text.to_lowercase()))
     }
 
+    /// Whether the term has a part of this kind's name. A word that starts with a digit is a code, not a name.
+    fn names(&self, kind: &str) -> bool {
+        match self {
+            Self::Kind(wanted) => wanted.iter().any(|wanted| {
+                !wanted.starts_with(|c: char| c.is_ascii_digit()) && kind.contains(wanted)
+            }),
+            Self::Contains(_, text) => kind.contains(text),
+            _ => false,
+        }
+    }
+
+    /// Whether the term names the kind of a packet inside this one. Codes are not matched there, because each
+    /// protocol has its own.
+    fn names_carried(&self, context: &Context, packet: Packet<'_>) -> bool {
+        let dissector = &context.dissector;
+        dissector.can_carry(packet)
+            && dissector
+                .carried_kind(packet)
+                .is_some_and(|kind| self.names(kind))
+    }
+
     /// The term's answer for all packets in `run` of the same kind as `packet`. `None` if each must be tested.
     pub(super) fn for_kind(
         &self,
@@ -125,14 +146,10 @@ impl Term {
                 Ok(number) => context.id == TargetId(number),
                 Err(_) => context.name.contains(wanted),
             })),
-            Self::Kind(wanted) => Some(wanted.iter().any(|wanted| {
-                if wanted.starts_with(|c: char| c.is_ascii_digit()) {
-                    kind.code() == *wanted
-                } else {
-                    kind.name.contains(wanted)
-                }
-            })),
-            Self::Contains(_, text) if kind.name.contains(text) => Some(true),
+            Self::Kind(_) | Self::Contains(..) if self.names(kind.name) => Some(true),
+            Self::Kind(wanted) if wanted.contains(&kind.code()) => Some(true),
+            Self::Kind(_) | Self::Contains(..) if context.dissector.can_carry(packet) => None,
+            Self::Kind(_) => Some(false),
             Self::Contains(regex, _) => {
                 let is_in_run = *context
                     .in_run
@@ -147,7 +164,10 @@ impl Term {
     pub(super) fn for_packet(&self, nth: usize, context: &mut Context, packet: Packet<'_>) -> bool {
         match self {
             Self::Length(range) => range.contains(&packet.bytes.len()),
-            Self::Contains(regex, _) => regex.is_match(packet.bytes),
+            Self::Kind(_) => self.names_carried(context, packet),
+            Self::Contains(regex, _) => {
+                regex.is_match(packet.bytes) || self.names_carried(context, packet)
+            }
             Self::Counter(patterns) if packet.framing != Framing::Raw => {
                 let dissector = &context.dissector;
                 let mut is_wanted = |number| {

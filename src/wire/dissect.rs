@@ -26,6 +26,16 @@ pub trait Dissector: Send + Sync {
 
     fn counter_name(&self, number: i64) -> Option<&str>;
 
+    /// Whether packets of the same kind as this one can carry a packet of another protocol, as gator's frames carry Arm NN's.
+    fn can_carry(&self, _packet: Packet<'_>) -> bool {
+        false
+    }
+
+    /// The name of the kind of packet that this one carries.
+    fn carried_kind(&self, _packet: Packet<'_>) -> Option<&'static str> {
+        None
+    }
+
     fn guid_label(&self, _guid: u64) -> Option<&str> {
         None
     }

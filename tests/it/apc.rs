@@ -1,6 +1,7 @@
 //! Real gatord captures. They hold gator's XML, so they are not in this repository.
 
 mod documents;
+mod fields;
 pub mod frames;
 mod functions;
 mod inlined;

@@ -137,6 +137,18 @@ impl Dissector for Dialect {
         self.counters.get(number)
     }
 
+    fn can_carry(&self, packet: Packet<'_>) -> bool {
+        packet.kind().name == FrameType::EXTERNAL.name()
+    }
+
+    fn carried_kind(&self, packet: Packet<'_>) -> Option<&'static str> {
+        let mut carried = Carried::default();
+        self.read(packet, (), None, &mut carried).ok()?;
+        let (source, len) = carried.0?;
+        let bytes = &packet.bytes[packet.bytes.len() - len..];
+        Some(self.applications.packet(source, bytes)?.0.kind().name)
+    }
+
     fn guid_label(&self, guid: u64) -> Option<&str> {
         // Only labels have text, and a label's guid is made from its text, so any application's will do.
         self.applications

@@ -57,10 +57,31 @@ pub(crate) fn wrap(text: &str, mark: &str, width: usize, style: Style) -> Vec<Li
     let options = textwrap::Options::new(width)
         .initial_indent(mark)
         .subsequent_indent(&indent);
-    let lines = textwrap::wrap(text, options).into_iter();
+    let text = with_units_attached(text);
+    let lines = textwrap::wrap(&text, options).into_iter();
     lines
-        .map(|line| Span::styled(line.into_owned(), style).into())
+        .map(|line| Span::styled(line.replace(NO_BREAK_SPACE, " "), style).into())
         .collect()
+}
+
+const NO_BREAK_SPACE: char = '\u{a0}';
+
+/// Joins each number to the unit after it, so that no line breaks between the two.
+fn with_units_attached(text: &str) -> String {
+    const UNITS: [&str; 7] = ["s", "ms", "us", "ns", "kB", "MB", "GB"];
+    let mut words = text.split(' ');
+    let mut joined = words.next().unwrap_or_default().to_owned();
+    for word in words {
+        let is_unit = UNITS.contains(&word.trim_end_matches(['.', ',', ':', ')']));
+        let follows_number = joined.ends_with(|c: char| c.is_ascii_digit());
+        joined.push(if is_unit && follows_number {
+            NO_BREAK_SPACE
+        } else {
+            ' '
+        });
+        joined += word;
+    }
+    joined
 }
 
 /// As [`wrap`], but it breaks only after a comma or a full stop, so that no figure loses its unit.

@@ -1,10 +1,9 @@
 //! The inference that the waterfall shows. It comes from the store's newest or slowest, or from a replay.
 
 use crate::model::{Inference, LayerRun, Measure, NetworkId};
-use crate::query::{Recall, RecallKind, Way};
-use crate::store::{NetworkTable, TargetData};
+use crate::query::{Recall, RecallKind, Way, breakdown};
+use crate::store::{LayerRow, NetworkTable, TargetData};
 use crate::ui::cursor::Cursor;
-use crate::ui::data::Data;
 use crate::ui::pane::TargetContext;
 
 #[derive(Debug, Default)]
@@ -21,15 +20,74 @@ pub(crate) struct ShownInference {
     pub(super) bars: Vec<RunBar>,
     /// Some of the times measure only how long a layer took to enqueue.
     pub(super) is_enqueued: bool,
+    /// The user has asked for a row for each short run.
+    pub(super) is_unfolded: bool,
     pub(super) cursor: Cursor,
 }
 
-/// A row of the waterfall: one layer's run, or the runs of all constants added up.
+/// A row of the waterfall: one layer's run, or several runs added up.
 #[derive(Debug)]
 pub(super) struct RunBar {
     pub(super) run: LayerRun,
-    /// How many runs are added up in it.
-    pub(super) count: usize,
+    /// Why runs are added up in it, and how many. `None` for a single run.
+    pub(super) fold: Option<(Fold, usize)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fold {
+    Constants,
+    /// Runs too short to see on the waterfall's scale.
+    Short,
+}
+
+/// A run is too short to see if an inference takes this many times as long. That is the thinnest bar in a narrow pane.
+const SHORT_OF_INFERENCE: u64 = 200;
+/// The longest layer must also take this many times as long, so that a network of many equal layers keeps them all.
+const SHORT_OF_LONGEST: u64 = 10;
+/// The short layers together take at most one part in this many of an inference.
+const ALL_SHORT: u64 = 20;
+/// A run of a short layer gets a row after all if it is this many times the limit, so that a spike shows.
+const SPIKE: u64 = 4;
+
+/// The time below which a layer of this network is too short to see. It comes from medians, so that rows do not come
+/// and go from one inference to the next.
+fn shortest_visible_ns(table: &NetworkTable) -> u64 {
+    let mut rows = breakdown::folded(table);
+    rows.retain(|row| row.measure != Measure::Wait && !row.is_outside());
+    let mut medians = Vec::from_iter(rows.iter().map(|row| row.timing.median_ns));
+    medians.sort_unstable();
+    let longest_ns = medians.last().copied().unwrap_or(0);
+
+    let inference_ns = table.inferences.median_ns;
+    let mut sum_ns = 0_u64;
+    let first_beyond = medians.into_iter().find(|nanos| {
+        sum_ns = sum_ns.saturating_add(*nanos);
+        sum_ns > inference_ns / ALL_SHORT
+    });
+    let limit_ns = (longest_ns / SHORT_OF_LONGEST).min(inference_ns / SHORT_OF_INFERENCE);
+    limit_ns.min(first_beyond.unwrap_or(limit_ns))
+}
+
+impl RunBar {
+    fn single(run: &LayerRun) -> Self {
+        Self {
+            run: run.clone(),
+            fold: None,
+        }
+    }
+
+    /// One row for all of `runs`, which starts with the first. Absent if there are none.
+    fn folded(fold: Fold, runs: &[&LayerRun]) -> Option<Self> {
+        let mut bar = Self::single(runs.first()?);
+        if runs.len() > 1 {
+            bar.run.nanos = runs
+                .iter()
+                .map(|run| run.nanos)
+                .fold(0, u64::saturating_add);
+            bar.fold = Some((fold, runs.len()));
+        }
+        Some(bar)
+    }
 }
 
 impl ShownInference {
@@ -37,7 +95,7 @@ impl ShownInference {
     pub(super) fn look_up(&mut self, table: &NetworkTable, cx: &TargetContext<'_>) {
         let newest = table.numbers.map(|(_, last)| (last, Way::Back));
         let Some((number, way)) = self.pinned.or(newest) else {
-            return self.show(None, cx.data);
+            return self.show(None, table);
         };
         if matches!(&self.shown, Some(shown) if (shown.network, shown.number) == (table.id, number))
         {
@@ -48,7 +106,7 @@ impl ShownInference {
         let found = nearest(recalled, table.id, (number, way)).cloned();
         let in_store =
             |target_data: &TargetData| stored(target_data, table.id, number, way).cloned();
-        self.show(found.or_else(|| cx.data.with_target(in_store)), cx.data);
+        self.show(found.or_else(|| cx.data.with_target(in_store)), table);
 
         let recall = Recall {
             target: cx.target.id,
@@ -61,29 +119,55 @@ impl ShownInference {
         }
     }
 
-    /// Makes the waterfall's rows, with all constants folded into the row of the first.
-    pub(super) fn show(&mut self, inference: Option<Inference>, data: &Data) {
+    /// Makes the next frame look the inference up again.
+    pub(super) fn forget(&mut self) {
+        self.shown = None;
+        self.bars.clear();
+    }
+
+    /// Makes the waterfall's rows. Short runs share the last row. Constants share the row of the first constant,
+    /// unless they are short even together.
+    fn show(&mut self, inference: Option<Inference>, table: &NetworkTable) {
         self.bars.clear();
         self.is_enqueued = false;
-        data.with_target(|stored| {
-            let mut constants: Option<usize> = None;
-            for run in &inference.as_ref()?.runs {
-                let layer = run.layer.and_then(|id| stored.profile.layer(id));
-                self.is_enqueued |= layer.is_some_and(|layer| layer.measure == Measure::Enqueue);
-                if layer.is_some_and(|layer| layer.kind.is_constant()) {
-                    if let Some(place) = constants {
-                        let bar = &mut self.bars[place];
-                        bar.run.nanos = bar.run.nanos.saturating_add(run.nanos);
-                        bar.count += 1;
-                        continue;
-                    }
-                    constants = Some(self.bars.len());
-                }
-                let run = run.clone();
-                self.bars.push(RunBar { run, count: 1 });
+        let limit_ns = if self.is_unfolded {
+            0
+        } else {
+            shortest_visible_ns(table)
+        };
+        let is_short = |row: &LayerRow| row.timing.median_ns < limit_ns;
+
+        let (mut constants, mut short) = (Vec::new(), Vec::new());
+        let mut place_of_constants = None;
+        for run in inference.iter().flat_map(|inference| &inference.runs) {
+            let row = run.layer.and_then(|id| table.place_of(id));
+            let row = row.map(|place| &table.layers[place]);
+            self.is_enqueued |= row.is_some_and(|row| row.measure == Measure::Enqueue);
+            let is_constant = row.is_some_and(|row| row.kind.is_constant());
+            let folded_row = table.constants.as_ref().filter(|_| is_constant).or(row);
+
+            if folded_row.is_some_and(is_short) && run.nanos / SPIKE < limit_ns {
+                short.push(run);
+            } else if is_constant {
+                place_of_constants.get_or_insert(self.bars.len());
+                constants.push(run);
+            } else {
+                self.bars.push(RunBar::single(run));
             }
-            Some(())
-        });
+        }
+        if let Some((place, bar)) =
+            place_of_constants.zip(RunBar::folded(Fold::Constants, &constants))
+        {
+            self.bars.insert(place, bar);
+        }
+        match short[..] {
+            // Folding one run would save no row, so it keeps its place in time.
+            [run] => {
+                let place = self.bars.partition_point(|bar| bar.run.start <= run.start);
+                self.bars.insert(place, RunBar::single(run));
+            }
+            _ => self.bars.extend(RunBar::folded(Fold::Short, &short)),
+        }
         self.shown = inference;
     }
 

@@ -331,7 +331,7 @@ impl Layers {
                 let next = way.cycle(network.0 as usize, cx.data.snapshot.networks);
                 self.network = Some(NetworkId(next as u32));
                 self.inference.pinned = None;
-                self.inference.show(None, cx.data);
+                self.inference.forget();
                 if cx.console.focus == Pane::Layer {
                     return Request::Focus(Pane::Layers).reply();
                 }
@@ -399,7 +399,7 @@ impl Layers {
         let overview = self.overview().ok_or("there is no layer yet")?;
         let id = match (cx.console.focus, self.inference.current_bar()) {
             (Pane::Layer, _) => self.open.as_ref().map(|open| open.id),
-            (Pane::Waterfall, Some(RunBar { count: 1, run })) => run.layer,
+            (Pane::Waterfall, Some(RunBar { fold: None, run })) => run.layer,
             (Pane::Waterfall, _) => None,
             _ => self.current_row().and_then(|row| row.id),
         };

@@ -4,12 +4,12 @@ use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::inference::{RunBar, ShownInference};
+use super::inference::{Fold, RunBar, ShownInference};
 use super::state::Layers;
 use crate::model::Measure;
 use crate::store::Profile;
 use crate::ui::action::Action;
-use crate::ui::pane::{Input, Reply, TargetContext};
+use crate::ui::pane::{Input, Reply, Request, TargetContext};
 use crate::ui::screen::Pane;
 use crate::ui::theme::{ACCENT, BAD, CURSOR, DIM, PENDING};
 use crate::ui::widgets::canvas::{Canvas, bar, note, widest};
@@ -25,13 +25,29 @@ pub(crate) fn handle(layers: &mut Layers, cx: &TargetContext<'_>, input: Input) 
             layers.step_inference(way, cx.data);
         }
         (Input::Click { y, .. }, _) => layers.inference.cursor.click(y, 0),
-        (Input::Key(Action::Open), Some(RunBar { count: 1, run })) => {
-            return layers.open(run.layer, cx.data);
+        (Input::Key(Action::Open), Some(bar)) => match bar.fold {
+            None => return layers.open(bar.run.layer, cx.data),
+            Some((Fold::Constants, _)) => return layers.list_constants(),
+            Some((Fold::Short, _)) => {
+                set_unfolded(&mut layers.inference, true);
+                return Request::Say(
+                    "every layer has a row now; <back> folds the short ones again",
+                )
+                .reply();
+            }
+        },
+        (Input::Key(Action::Back), _) if layers.inference.is_unfolded => {
+            set_unfolded(&mut layers.inference, false);
         }
-        (Input::Key(Action::Open), Some(_)) => return layers.list_constants(),
         (other, _) => return layers.handle(cx, other),
     }
     Ok(vec![])
+}
+
+fn set_unfolded(inference: &mut ShownInference, is_unfolded: bool) {
+    inference.is_unfolded = is_unfolded;
+    inference.cursor.index = 0;
+    inference.forget();
 }
 
 pub(crate) fn prepare(layers: &mut Layers, cx: &TargetContext<'_>, area: Rect) {
@@ -46,10 +62,11 @@ pub(crate) fn prepare(layers: &mut Layers, cx: &TargetContext<'_>, area: Rect) {
 
 fn name(bar: &RunBar, profile: &Profile) -> String {
     let name = profile.layer_name(bar.run.layer);
-    match profile.measure(bar.run.layer) {
-        _ if bar.count > 1 => format!("({} constants)", bar.count),
-        Measure::Wait => format!("wait: {name}"),
-        Measure::Work | Measure::Kernels | Measure::Enqueue => name.to_owned(),
+    match (bar.fold, profile.measure(bar.run.layer)) {
+        (Some((Fold::Constants, count)), _) => format!("({count} constants)"),
+        (Some((Fold::Short, count)), _) => format!("({count} short layers)"),
+        (None, Measure::Wait) => format!("wait: {name}"),
+        (None, Measure::Work | Measure::Kernels | Measure::Enqueue) => name.to_owned(),
     }
 }
 
@@ -89,7 +106,7 @@ pub(crate) fn draw(layers: &Layers, cx: &TargetContext<'_>, canvas: &mut Canvas<
     let track = inside.width().saturating_sub(name_width + TIME_WIDTH);
     let whole = nanos.max(1) as f64;
 
-    for (nth, (RunBar { run, .. }, name)) in bars.iter().zip(&names).enumerate() {
+    for (nth, (RunBar { run, fold }, name)) in bars.iter().zip(&names).enumerate() {
         let offset = (run.start.since(start) as f64 / whole * track as f64).round() as usize;
         let offset = offset.min(track.saturating_sub(1));
         let share_left = (track - offset) as f64 / track.max(1) as f64;
@@ -98,12 +115,17 @@ pub(crate) fn draw(layers: &Layers, cx: &TargetContext<'_>, canvas: &mut Canvas<
         let is_current = inside.has_focus && cursor.shown().start + nth == cursor.index;
         let name_style = if is_current { CURSOR } else { Style::new() };
         let bar_style = if run.layer.is_some() { ACCENT } else { PENDING };
-        let line = Line::from(vec![
+        let mut line = Line::from(vec![
             Span::styled(fit_name(name, name_width), name_style),
             Span::raw(format!("{:>8} ", time(run.nanos))),
-            Span::styled("·".repeat(offset), DIM),
-            Span::styled(bar(share, track), bar_style),
         ]);
+        // Short runs are spread over the whole inference, so no one bar could show them.
+        if let Some((Fold::Short, _)) = fold {
+            line.push_span(Span::styled(cx.keys.say("<open> lists them"), DIM));
+        } else {
+            line.push_span(Span::styled("·".repeat(offset), DIM));
+            line.push_span(Span::styled(bar(share, track), bar_style));
+        }
         inside.line(nth, line);
     }
 }

@@ -54,7 +54,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
     let hardware = |names| HardwareEvent::find(sys, names).map(Origin::Hardware);
     let (seconds, bytes) = (("s", 1e-9), ("B", 1.0));
 
-    let about = "Time on a core; 1 s/s is one whole core";
+    let about = "Time on a core; 100% is one whole core";
     add(
         0,
         "CPU time",

@@ -215,7 +215,15 @@ impl Choice {
             stats.count > 0 && is_charted(PickKey::of(target, *series, counter))
         });
         let mut sampled: Vec<_> = sampled.collect();
-        sampled.sort_by_key(|(_, counter, _)| (!counter.info.selectable, counter.id, counter.core));
+        // Our own counters come last, so that they never push the target's off the screen.
+        sampled.sort_by_key(|(_, counter, _)| {
+            (
+                counter.is_our_own(),
+                !counter.info.selectable,
+                counter.id,
+                counter.core,
+            )
+        });
         sampled.into_iter().map(|(series, ..)| series).collect()
     }
 }

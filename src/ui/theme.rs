@@ -63,11 +63,6 @@ pub(crate) fn series(nth: usize) -> Style {
     SERIES[nth % SERIES.len()]
 }
 
-/// A filled box. Its colour follows from its name, so one name has one colour everywhere.
-pub(crate) fn block(name: &str) -> Style {
-    series(name.bytes().map(usize::from).sum()).reversed()
-}
-
 /// The bytes of a packet's `nth` field. The styles alternate, so that the edges of fields show.
 pub(crate) fn field_bytes(nth: usize) -> Style {
     [EVEN_FIELD_BYTES, GOOD][nth % 2]

@@ -286,7 +286,8 @@ fn a_span_has_one_style_wherever_the_cursor_is() {
         let mut console = jobs(&[(1, "long", 0, 90), (2, "short", 0, 20)], 24);
         let text = console.press(keys).text();
         let row = text.lines().position(|line| line.contains(name)).unwrap();
-        let cells = &console.buffer().content()[100 * row..][9..99];
+        let (before, _) = text.lines().nth(row).unwrap().split_once(name).unwrap();
+        let cells = &console.buffer().content()[100 * row..][before.chars().count()..99];
         let styles = Vec::from_iter(cells.iter().map(|cell| cell.style()));
         let width = if name == "▸long" { 80 } else { 15 };
         assert!(styles[..width].iter().all(|style| *style == styles[0]));

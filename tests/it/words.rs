@@ -189,11 +189,11 @@ fn eight_a_second_is_a_steady_eight_beside_flat_counters() {
 #[test]
 fn a_spike_keeps_its_height_and_a_close_look_has_the_samples() {
     eight_a_second(60, 6, USUAL)
-        .shows("s average")
+        .shows("smoothed over ")
         .shows("700/s┤");
     eight_a_second(60, 0, USUAL)
         .press("+++++++")
-        .lacks("s average")
+        .lacks("smoothed over ")
         .shows("100/s┤");
 }
 

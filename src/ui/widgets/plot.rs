@@ -144,16 +144,22 @@ impl<'a> Chart<'a> {
 
     fn draw_labels(&self, canvas: &mut Canvas<'_>, low: f64, high: f64) {
         let height = canvas.height();
-        let has_middle = height >= 7 && height % 2 == 1;
-        let tick = |value| format!("{}┤", (self.label)(value));
+        let middle = low.midpoint(high);
+        let [bottom, mut centre, mut top] = [low, middle, high].map(self.label);
+        // A large level that barely moves would have one label at both ends. The top then says how far it is above the bottom.
+        if top == bottom {
+            [centre, top] = [middle, high]
+                .map(|value| format!("+{}", (self.label)(value - low)).replace(' ', ""));
+        }
+        let has_middle = height >= 7 && height % 2 == 1 && centre != top && centre != bottom;
 
         for row in 0..height {
             let label = if row == 0 {
-                tick(high)
+                format!("{top}┤")
             } else if row == height - 1 {
-                tick(low)
+                format!("{bottom}┤")
             } else if has_middle && row == height / 2 {
-                tick(low.midpoint(high))
+                format!("{centre}┤")
             } else {
                 "│".into()
             };

@@ -26,14 +26,16 @@ pub(crate) fn draw(charts: &Charts, cx: &TargetContext<'_>, canvas: &mut Canvas<
 
     let cursor = prepared.cursor.map(|at| window.column_of(at, columns));
     let flat = prepared.plots.iter().filter(|plot| plot.is_flat).count();
-    let chosen = match charts.current_total() {
-        Some(total) if cx.console.focus == Pane::Spans => Some(&*total.name),
-        _ => None,
-    };
+    let indent = charts.threads.indent;
     let mut bottom = 0;
     for lane in &prepared.lanes {
         let mut rows = inside.rows(bottom..height.min(bottom + lane.height()));
-        lane.draw(&mut rows, cursor.map(|column| column / 2), chosen);
+        lane.draw(
+            &mut rows,
+            indent,
+            cursor.map(|column| column / 2),
+            &charts.colours,
+        );
         bottom += lane.height();
     }
 
@@ -65,9 +67,16 @@ pub(crate) fn draw(charts: &Charts, cx: &TargetContext<'_>, canvas: &mut Canvas<
         }
         inside.line(top, title);
         let mut rows = inside.rows(top + 1..bottom);
-        draw_plot(&mut rows, plot, &counter.info, style, cursor);
+        draw_plot(
+            &mut rows.columns(indent..usize::MAX),
+            plot,
+            &counter.info,
+            style,
+            cursor,
+        );
     }
 
+    let mut inside = inside.columns(indent..usize::MAX);
     let axis = plot::time_axis(window, prepared.whole.start, inside.width());
     inside.line(height, axis);
     if let Some(marks) = &prepared.marks {

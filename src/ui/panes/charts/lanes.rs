@@ -3,18 +3,51 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
+use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use rustc_hash::FxHashMap;
 
 use crate::model::{self, Timestamp};
-use crate::store::Window;
+use crate::store::{SpanTotal, Window};
 use crate::ui::theme::{self, ACCENT, DIM, STRONG};
 use crate::ui::widgets::canvas::Canvas;
 use crate::ui::widgets::grid::time;
-use crate::ui::widgets::plot::GUTTER;
+use crate::ui::widgets::plot::{GUTTER, LEVELS};
 
 /// A lane has at most this many rows. Spans that overlap more deeply are only counted, in the lane's title.
 const MAX_ROWS: usize = 4;
+
+/// A span is short if it lasts less than this many cells. Its box would be only a fleck of colour.
+const SHORT_CELLS: f64 = 2.5;
+/// A row is crowded once it has a short span for each this many cells.
+const CROWDED_CELLS: usize = 5;
+/// The most names in a lane's legend, which is how many colours there are.
+const MOST_IN_LEGEND: usize = 4;
+
+/// The colour of each name of span. The names of one lane are numbered in a row, so they differ in colour as far as
+/// the colours go round.
+#[derive(Debug, Default)]
+pub(super) struct Colours(FxHashMap<Arc<str>, usize>);
+
+impl Colours {
+    pub(super) fn of(totals: &[SpanTotal]) -> Self {
+        let mut names = Vec::from_iter(totals.iter().map(|total| (&total.lane, &total.name)));
+        names.sort_unstable();
+        Self(
+            names
+                .into_iter()
+                .map(|(_, name)| Arc::clone(name))
+                .zip(0..)
+                .collect(),
+        )
+    }
+
+    fn style(&self, name: &str) -> Style {
+        theme::series(self.0.get(name).copied().unwrap_or(0))
+    }
+}
 
 /// One lane's spans in a window.
 #[derive(Debug)]
@@ -26,6 +59,8 @@ pub(super) struct Lane {
     hidden: usize,
     /// For each row, the span nearest to the cursor, if it is within half a cell of it.
     at_cursor: Vec<Option<model::Span>>,
+    /// The name that is chosen in the table. Other spans' boxes are dimmed, and their time is not in the bars.
+    chosen: Option<Arc<str>>,
 }
 
 /// A row of spans that do not overlap. It is filled from the right.
@@ -36,14 +71,82 @@ struct LaneRow {
     free_until: Timestamp,
     /// The start of the leftmost cell that has a block. A span that starts later has no cell left to be drawn in.
     blank_until: Timestamp,
+    /// For each cell, the share of its time that the spans cover.
+    covered: Vec<f64>,
+    cell_ns: f64,
+    short_count: usize,
+    /// The name of the first short span, and whether all the others have it too.
+    short_name: Option<(Arc<str>, bool)>,
 }
 
 impl LaneRow {
-    const EMPTY: Self = Self {
-        blocks: Vec::new(),
-        free_until: Timestamp(i64::MAX),
-        blank_until: Timestamp(i64::MAX),
-    };
+    fn new(window: Window, cells: usize) -> Self {
+        Self {
+            blocks: Vec::new(),
+            free_until: Timestamp(i64::MAX),
+            blank_until: Timestamp(i64::MAX),
+            covered: vec![0.0; cells],
+            cell_ns: window.nanos() as f64 / cells.max(1) as f64,
+            short_count: 0,
+            short_name: None,
+        }
+    }
+
+    fn is_short(&self, span: &model::Span) -> bool {
+        (span.nanos() as f64) < SHORT_CELLS * self.cell_ns
+    }
+
+    /// Adds a span's time to the cells that it covers, if it `is_chosen`.
+    fn cover(&mut self, span: &model::Span, window: Window, is_chosen: bool) {
+        let [start, end] =
+            [span.start, span.end].map(|time| time.since(window.start) as f64 / self.cell_ns);
+        let is_short = self.is_short(span);
+        self.short_count += usize::from(is_short);
+        if !is_chosen {
+            return;
+        }
+        if is_short {
+            match &mut self.short_name {
+                Some((name, is_only)) => *is_only &= *name == span.name,
+                None => self.short_name = Some((Arc::clone(&span.name), true)),
+            }
+        }
+
+        let cells = self.covered.iter_mut().enumerate();
+        for (cell, covered) in cells
+            .take((end as usize).saturating_add(1))
+            .skip(start as usize)
+        {
+            let overlap = end.min(cell as f64 + 1.0) - start.max(cell as f64);
+            // Even a span with no length leaves a trace.
+            *covered += overlap.max(f64::MIN_POSITIVE);
+        }
+    }
+
+    /// A crowded row shows how much of each cell its spans cover, in place of a box for each short one.
+    fn is_crowded(&self) -> bool {
+        self.short_count > self.covered.len() / CROWDED_CELLS
+    }
+
+    /// The spans that are drawn as boxes.
+    fn boxes(&self) -> impl Iterator<Item = &(Range<usize>, model::Span)> {
+        let blocks = self.blocks.iter();
+        blocks.filter(|(_, span)| !(self.is_crowded() && self.is_short(span)))
+    }
+
+    /// The name that a crowded row's bars stand for, if they stand for only one.
+    fn name_of_bars(&self) -> Option<&str> {
+        let (name, is_only) = self.short_name.as_ref()?;
+        (self.is_crowded() && *is_only).then_some(name)
+    }
+
+    fn bars(&self) -> String {
+        let glyph = |share: &f64| match (share * 8.0).round() as usize {
+            _ if *share == 0.0 => ' ',
+            eighths => LEVELS[eighths.clamp(1, 8) - 1],
+        };
+        self.covered.iter().map(glyph).collect()
+    }
 
     fn add(&mut self, span: &model::Span, window: Window, cells: usize) {
         self.free_until = span.start;
@@ -67,13 +170,15 @@ impl Lane {
         window: Window,
         cells: usize,
         cursor: Option<Timestamp>,
+        chosen: Option<Arc<str>>,
     ) -> Self {
         let mut lane = Self {
             name: name.into(),
-            rows: vec![LaneRow::EMPTY],
+            rows: vec![LaneRow::new(window, cells)],
             count: 0,
             hidden: 0,
             at_cursor: vec![None; MAX_ROWS],
+            chosen,
         };
         let reach = window.nanos() / cells.max(1) as i64 / 2;
         let distance =
@@ -95,9 +200,11 @@ impl Lane {
                 continue;
             }
             if free.is_none() {
-                lane.rows.push(LaneRow::EMPTY);
+                lane.rows.push(LaneRow::new(window, cells));
             }
+            let is_chosen = lane.is_chosen(&span.name);
             lane.rows[row].add(span, window, cells);
+            lane.rows[row].cover(span, window, is_chosen);
 
             if let Some(cursor) = cursor {
                 let nearest = &mut lane.at_cursor[row];
@@ -127,34 +234,70 @@ impl Lane {
         Some(span)
     }
 
-    /// Draws the lane. If a name is `chosen` in the table, spans of other names are dimmed.
-    pub(super) fn draw(
-        &self,
-        canvas: &mut Canvas<'_>,
-        cursor: Option<usize>,
-        chosen: Option<&str>,
-    ) {
+    fn is_chosen(&self, name: &str) -> bool {
+        self.chosen.as_deref().is_none_or(|chosen| chosen == name)
+    }
+
+    /// The lane's name, the spans under the cursor, and a legend of what is drawn.
+    fn title(&self, colours: &Colours) -> Line<'_> {
         let named = |span: &model::Span| format!("  {} {}", span.name, time(span.nanos()));
         let named = String::from_iter(self.at_cursor().map(named));
         let mut summary = format!(" · {}", model::units::count(self.count, "span"));
         if self.hidden > 0 {
             summary += &format!(" · {} overlap too deeply to show", self.hidden);
         }
-        let title = [
+        let mut title = Line::from_iter([
             Span::styled(&self.name, STRONG),
             Span::styled(named, ACCENT.bold()),
             Span::styled(summary, DIM),
-        ];
-        canvas.line(0, Line::from_iter(title));
+        ]);
 
-        let mut canvas = canvas.columns(GUTTER..usize::MAX);
+        let boxes = self.rows.iter().flat_map(LaneRow::boxes);
+        let names = boxes.map(|(_, span)| &*span.name);
+        let mut names =
+            Vec::from_iter(names.chain(self.rows.iter().filter_map(LaneRow::name_of_bars)));
+        names.retain(|name| self.is_chosen(name));
+        names.sort_unstable();
+        names.dedup();
+        for name in names.iter().take(MOST_IN_LEGEND) {
+            title.push_span(Span::styled("  █ ", colours.style(name)));
+            title.push_span(Span::styled(*name, DIM));
+        }
+        if let more @ 1.. = names.len().saturating_sub(MOST_IN_LEGEND) {
+            title.push_span(Span::styled(format!(" and {more} more"), DIM));
+        }
+        if self.rows.iter().any(LaneRow::is_crowded) {
+            title.push_span(Span::styled("  ▂▅█ time in short spans", DIM));
+        }
+        title
+    }
+
+    /// Draws the lane, with its rows `indent` cells further right than a chart's gutter alone would put them.
+    pub(super) fn draw(
+        &self,
+        canvas: &mut Canvas<'_>,
+        indent: usize,
+        cursor: Option<usize>,
+        colours: &Colours,
+    ) {
+        canvas.line(0, self.title(colours));
+
+        let mut canvas = canvas.columns(indent + GUTTER..usize::MAX);
         for (nth, row) in self.rows.iter().enumerate() {
-            if let Some(cell) = cursor {
-                canvas.line(1 + nth, Span::styled(" ".repeat(cell) + "┊", ACCENT));
+            if row.is_crowded() {
+                let style = row.name_of_bars().map(|name| colours.style(name));
+                canvas.line(1 + nth, Span::styled(row.bars(), style.unwrap_or(DIM)));
             }
-            for (cells, model::Span { name, .. }) in &row.blocks {
-                let is_chosen = chosen.is_none_or(|chosen| chosen == &**name);
-                let style = if is_chosen { theme::block(name) } else { DIM };
+            if let Some(cell) = cursor {
+                canvas
+                    .columns(cell..cell + 1)
+                    .line(1 + nth, Span::styled("┊", ACCENT));
+            }
+            for (cells, model::Span { name, .. }) in row.boxes() {
+                let style = match self.is_chosen(name) {
+                    true => colours.style(name).reversed(),
+                    false => DIM,
+                };
                 let is_current = cursor.is_some_and(|cell| cells.contains(&cell));
                 canvas.block(1 + nth, cells.clone(), name, style, is_current);
             }

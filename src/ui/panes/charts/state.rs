@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ratatui::layout::Rect;
 
-use super::lanes::Lane;
+use super::lanes::{Colours, Lane};
 use super::marks::Marks;
 use super::thread_lanes::ThreadLanes;
 use super::viewport::Viewport;
@@ -15,6 +15,7 @@ use crate::ui::cursor::Cursor;
 use crate::ui::data::Data;
 use crate::ui::pane::TargetContext;
 use crate::ui::range::Reading;
+use crate::ui::screen::Pane;
 use crate::ui::widgets::plot::{self, GUTTER};
 
 /// The least height of a chart, with its title.
@@ -30,6 +31,7 @@ pub(crate) struct Charts {
     /// Whether `totals` count only the chosen range.
     pub(super) is_of_range: bool,
     pub(super) table: Cursor,
+    pub(super) colours: Colours,
     pub(crate) threads: ThreadLanes,
     /// The span that the user last clicked or zoomed to. The cursor crosses every lane, so it cannot say which is meant.
     pointed: Option<model::Span>,
@@ -79,10 +81,14 @@ pub(crate) fn prepare(charts: &mut Charts, cx: &TargetContext<'_>, area: Rect) {
 
     charts.viewport.is_live = data.is_live;
     let window = charts.viewport.window(whole);
-    let columns = plot::columns(area.width.into());
+    let columns = plot::columns(usize::from(area.width).saturating_sub(charts.threads.indent));
     let cursor = charts.viewport.cursor.filter(|at| window.contains(*at));
+    let chosen = charts
+        .current_total()
+        .filter(|_| cx.console.focus == Pane::Spans);
+    let chosen = || chosen.map(|total| Arc::clone(&total.name));
     let lanes = data.with_target(|target_data| {
-        let lane = |(name, spans)| Lane::of(name, spans, window, columns / 2, cursor);
+        let lane = |(name, spans)| Lane::of(name, spans, window, columns / 2, cursor, chosen());
         Some(Vec::from_iter(target_data.spans.lanes().map(lane)))
     });
     let mut lanes = lanes.unwrap_or_default();
@@ -164,7 +170,7 @@ impl Charts {
         self.wanted = None;
         if cx.data.frozen.is_none() || self.threads.len() == 0 {
             cx.data.with_target(|stored| {
-                self.threads.refresh(stored);
+                self.threads.refresh(stored, cx.console.body.width.into());
                 Some(())
             });
         }
@@ -187,6 +193,7 @@ impl Charts {
             None => cx.data.with_target(|stored| Some(stored.span_totals())),
         };
         self.totals = totals.unwrap_or_default();
+        self.colours = Colours::of(&self.totals);
         let is_chosen = |total: &SpanTotal| Some(&total.name) == chosen.as_ref();
         self.table.index = self.totals.iter().position(is_chosen).unwrap_or(0);
     }
@@ -197,7 +204,9 @@ impl Charts {
 
     /// Puts the cursor on the clicked cell, and on the span that is drawn there.
     pub(super) fn click(&mut self, x: usize, y: usize) {
-        let (Some(prepared), Some(cell)) = (&self.prepared, x.checked_sub(GUTTER)) else {
+        let (Some(prepared), Some(cell)) =
+            (&self.prepared, x.checked_sub(self.threads.indent + GUTTER))
+        else {
             return;
         };
         let mut time = prepared.window.time_of(2 * cell + 1, prepared.columns);

@@ -4,11 +4,18 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use ratatui::style::Style;
+use unicode_width::UnicodeWidthStr;
 
 use crate::model::ThreadId;
 use crate::store::{CoreTime, TargetData};
 use crate::ui::cursor::Cursor;
 use crate::ui::theme::{BAD, DIM, GOOD};
+use crate::ui::widgets::plot::GUTTER;
+
+/// Only this many of the busiest threads decide how wide the labels are, which bounds the work for each frame.
+const MOST_MEASURED: usize = 64;
+/// A name takes at most one part in this many of the screen's width.
+const WIDTHS_PER_NAME: usize = 10;
 
 /// What a thread did for the time of one cell.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +62,8 @@ pub(crate) struct ThreadLanes {
     pub(super) shown: Vec<ThreadLane>,
     /// The width of a lane.
     pub(super) cells: usize,
+    /// How much wider a lane's label is than a chart's gutter. The charts move right by this, to share the time axis.
+    pub(super) indent: usize,
 }
 
 #[derive(Debug)]
@@ -75,7 +84,7 @@ impl ThreadLanes {
     }
 
     /// Takes the newest order of the threads. Once the user has moved the cursor, it stays on its thread.
-    pub(super) fn refresh(&mut self, data: &TargetData) {
+    pub(super) fn refresh(&mut self, data: &TargetData, screen_width: usize) {
         let chosen = self.current().filter(|_| self.cursor.index > 0);
         let times = data.threads.cpu_times();
         self.order = Vec::from_iter(times.map(|(task, nanos)| (task.thread, nanos)));
@@ -85,5 +94,13 @@ impl ThreadLanes {
         self.cursor.index = threads
             .position(|(thread, _)| Some(*thread) == chosen)
             .unwrap_or(0);
+
+        // A label is a name and a thread id, each followed by a space.
+        let label_width = |(thread, _): &(ThreadId, u64)| {
+            let name = data.threads.name(*thread).map_or(0, |name| name.width());
+            name.min(screen_width / WIDTHS_PER_NAME) + thread.to_string().len() + 2
+        };
+        let widest = self.order.iter().take(MOST_MEASURED).map(label_width).max();
+        self.indent = widest.unwrap_or(0).saturating_sub(GUTTER);
     }
 }

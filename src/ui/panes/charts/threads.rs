@@ -41,7 +41,7 @@ pub(crate) fn prepare(charts: &mut Charts, cx: &TargetContext<'_>, area: Rect) {
     let height = usize::from(area.height).saturating_sub(HEADING_LINES);
     threads.cursor.scroll_to_cursor(threads.order.len(), height);
 
-    let cells = usize::from(area.width).saturating_sub(GUTTER);
+    let cells = usize::from(area.width).saturating_sub(threads.indent + GUTTER);
     threads.cells = cells;
     charts.viewport.is_live = cx.data.is_live;
     let window = cx
@@ -127,9 +127,19 @@ pub(crate) fn draw(charts: &Charts, cx: &TargetContext<'_>, canvas: &mut Canvas<
             )
         });
         let row = HEADING_LINES + row;
-        inside.line(row, Span::styled(fit(&name, GUTTER - 1), style));
+        // Threads often share a name, so the label has the id too.
+        let gutter = threads.indent + GUTTER;
+        let id = format!(" {thread}");
+        let name = fit(
+            lane.name.as_deref().unwrap_or_default(),
+            gutter.saturating_sub(id.len() + 1),
+        );
+        inside.line(
+            row,
+            Span::styled(name, style) + Span::styled(id, DIM.patch(style)),
+        );
         inside
-            .columns(GUTTER..usize::MAX)
+            .columns(gutter..usize::MAX)
             .line(row, Line::from_iter(cells));
     }
 }

@@ -68,13 +68,19 @@ fn summary(stats: &Stats, info: &CounterInfo, charted: &Charted) -> String {
         }
     } else if !charted.is_flat {
         let (low, high) = units::extremes(stats.min, stats.max, info.multiplier);
-        parts.push(format!("min {}", number.rounded(low as f64)));
-        parts.push(format!("max {}", number.rounded(high as f64)));
+        let [min, max] = [low, high].map(|raw| number.rounded(raw as f64));
+        parts.push(match min == max {
+            true => format!(
+                "varies by {}",
+                number.unsigned().rounded(high.abs_diff(low) as f64)
+            ),
+            false => format!("min {min} · max {max}"),
+        });
     }
 
     if let Some(nanos) = charted.smoothing {
         let period = units::short_period(Duration::from_nanos(nanos as u64));
-        parts.push(format!("{period} average"));
+        parts.push(format!("smoothed over {period}"));
     }
     if info.estimate {
         parts.push("an estimate".into());

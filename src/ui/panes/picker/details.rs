@@ -16,8 +16,37 @@ use crate::ui::widgets::plot;
 /// A rule, two lines about the counter, and the line about sending.
 pub(super) const HEIGHT: usize = 4;
 
+/// In a low pane: a rule that holds the counter's description, and the line about sending.
+const LOW_HEIGHT: usize = 2;
+/// A pane is low if full details would leave the list fewer lines than this. Arm NN's counters, and the process's
+/// CPU time, waiting, memory and page faults, take that many with their two headings.
+const LEAST_LIST: usize = 11;
+
 /// How many bytes of a selection are turned into hex, which is more than a line can show.
 const PREVIEW_BYTES: usize = 128;
+
+/// How many lines the details take in a pane of this height.
+pub(super) fn height(picker: &Picker, cx: &TargetContext<'_>, pane_height: usize) -> usize {
+    let has_process = cx.target.counters.iter().any(|it| it.id.is_of_process());
+    let is_low = has_process && pane_height < HEIGHT + LEAST_LIST.min(picker.unfiltered_rows);
+    let has_notice = cost(cx).is_some() || !cx.target.status.is_empty();
+    if is_low && !has_notice {
+        LOW_HEIGHT
+    } else {
+        HEIGHT
+    }
+}
+
+/// A warning about the period, while a selection with that period is still unsent.
+fn cost(cx: &TargetContext<'_>) -> Option<String> {
+    let TargetContext { target, choice, .. } = *cx;
+    let selection = choice.selection();
+    let is_unsent = selection.is_sampling() && target.asked.as_ref() != Some(&selection);
+    target
+        .abilities
+        .cost_of(selection.period)
+        .filter(|_| is_unsent)
+}
 
 /// What sending the selection would do.
 fn preview(cx: &TargetContext<'_>) -> Line<'static> {
@@ -67,11 +96,10 @@ pub(super) fn status(cx: &TargetContext<'_>) -> String {
 
 pub(super) fn draw(picker: &Picker, cx: &TargetContext<'_>, canvas: &mut Canvas<'_>) {
     let TargetContext { target, choice, .. } = *cx;
-    let selection = choice.selection();
-    let is_unsent = selection.is_sampling() && target.asked.as_ref() != Some(&selection);
+    let is_low = canvas.height() == LOW_HEIGHT;
 
     let mut rule = Line::styled("─", DIM);
-    if is_unsent && let Some(cost) = target.abilities.cost_of(selection.period) {
+    if let Some(cost) = cost(cx) {
         canvas
             .rows(1..HEIGHT - 1)
             .wrapped(Span::styled(cost, PENDING));
@@ -89,7 +117,9 @@ pub(super) fn draw(picker: &Picker, cx: &TargetContext<'_>, canvas: &mut Canvas<
             let style = Style::new().not_dim().patch(style_of(state));
             rule.push_span(Span::styled(format!(" {} ", state.words()), style));
         }
-        if let (Some(counter), Some(stats)) = (counter, stats) {
+        if let (Some(counter), Some(stats), true) = (counter, stats, is_low) {
+            rule.push_span(format!("─ {} ", in_one_line(counter, stats, cx)));
+        } else if let (Some(counter), Some(stats)) = (counter, stats) {
             let label = format!(" {} ", cx.data.names.label(counter));
             rule.extend(["─".into(), Span::styled(label, Style::new().not_dim())]);
             canvas.line(1, facts(counter, stats, cx));
@@ -98,13 +128,26 @@ pub(super) fn draw(picker: &Picker, cx: &TargetContext<'_>, canvas: &mut Canvas<
     } else {
         let count = picker.keys_at_cursor(target).len();
         let hint = format!("<pick> picks all {count} of this category");
-        canvas.line(1, cx.keys.say(&hint));
+        match is_low {
+            true => rule.push_span(format!(" {} ", cx.keys.say(&hint))),
+            false => canvas.line(1, cx.keys.say(&hint)),
+        }
     }
 
     rule.push_span("─".repeat(canvas.width().saturating_sub(rule.width())));
     canvas.line(0, rule);
     if target.status.is_empty() {
-        canvas.line(3, preview(cx));
+        canvas.line(if is_low { LOW_HEIGHT } else { HEIGHT } - 1, preview(cx));
+    }
+}
+
+/// A counter's description, or its facts where those qualify its total or say how to use it.
+fn in_one_line(counter: &Counter, stats: &Stats, cx: &TargetContext<'_>) -> String {
+    let info = &counter.info;
+    let is_qualified = stats.count > 0 && (info.lacks_last_period || info.estimate);
+    match is_qualified || info.takes_event || info.description.is_empty() {
+        true => facts(counter, stats, cx),
+        false => info.description.clone(),
     }
 }
 

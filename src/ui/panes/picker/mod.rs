@@ -67,14 +67,14 @@ fn request(picker: &Picker, cx: &TargetContext<'_>, action: Action) -> Outcome<R
     })
 }
 
-pub(crate) fn prepare(picker: &mut Picker, _: &TargetContext<'_>, area: Rect) {
+pub(crate) fn prepare(picker: &mut Picker, cx: &TargetContext<'_>, area: Rect) {
     if picker.rows.is_empty() {
         return;
     }
 
     let height = usize::from(area.height);
     picker.list_height = if height > details::HEIGHT + 2 {
-        height - details::HEIGHT
+        height - details::height(picker, cx, height)
     } else {
         height
     };

@@ -108,6 +108,8 @@ impl Picker {
                 Some((score(counter)?, series, &counter.info.category))
             })
             .collect();
+        // Our own counters come last, so that they never push the target's off the screen.
+        matches.sort_by_key(|(_, series, _)| target.counters[series.index()].is_our_own());
         let mut groups: Vec<_> = matches.chunk_by_mut(|a, b| a.2 == b.2).collect();
         for group in &mut groups {
             group.sort_by_key(|(score, ..)| Reverse(*score));

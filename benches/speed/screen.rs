@@ -57,7 +57,7 @@ pub fn run() {
         ),
     ]);
     drop(flood);
-    terminal.shows("closed");
+    terminal.until(|screen| screen.contains("╭ Charts") || screen.contains("╭ Layers"));
     row(&[
         "Peak memory after that flood, at the default 256 MiB",
         &format!("{} MiB", status_of(terminal.pid(), "VmHWM") / 1024),
@@ -129,7 +129,8 @@ pub fn layers() {
     heading(&["What", "Measured"]);
     let input = Input::of(Kind::Timeline(5000), 400 * MB);
     let mut terminal = console(&["open", input.path()]);
-    terminal.shows("3 shows the layers");
+    // The file opens on the Layers screen. Go back, to time the way there.
+    terminal.shows("╭ Layers").press("1").shows("╭ Hex echo");
     let first = paint_time(&mut terminal, "3", "╭ Layers");
     let numbers = first + paint_time(&mut terminal, "", "The slowest layer");
     row(&[

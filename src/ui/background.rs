@@ -7,8 +7,9 @@ use super::app::{App, Effect};
 use super::jobs::{Done, Task, TaskResult};
 use super::registry::TargetView;
 use super::screen::Pane;
+use crate::model::Counter;
 use crate::query::{Bitmap, IndexState, PacketFilter, Recall, RecallKind, Recalled};
-use crate::store::Topic;
+use crate::store::{TargetData, Topic};
 
 /// How many views of dropped targets may pile up before they are removed, which takes the engine's lock.
 const SPARE_VIEWS: usize = 64;
@@ -21,7 +22,7 @@ impl App {
         let has_loaded = loading.is_some_and(|(read, _)| read.load(Ordering::Relaxed) == u64::MAX);
         self.cx.data.refresh();
         if has_loaded && std::mem::take(&mut self.is_opening) {
-            self.lead_to_layers();
+            self.go_to_answer();
         }
 
         let engine = Arc::clone(&self.cx.data.engine);
@@ -39,21 +40,32 @@ impl App {
         }
     }
 
-    /// Points the user to the Layers screen if the file has only layer timings, of which the Console shows little.
-    fn lead_to_layers(&mut self) {
-        let Some(target) = self.cx.data.target() else {
-            return;
-        };
-        if self.cx.data.snapshot.networks == 0 || target.stats.iter().any(|stats| stats.count > 0) {
-            return;
-        }
-
-        if target.counters.is_empty() {
-            self.go_to(Pane::Layers);
-        } else {
-            let hint =
-                "this capture has layer timings and no samples: <layers-screen> shows the layers";
-            self.say(self.cx.keys.say(hint));
+    /// Shows the target and the screen that say the most about a file. One with no measurements stays on the Console.
+    fn go_to_answer(&mut self) {
+        type HasAnswer = fn(&TargetData) -> bool;
+        /// From the most telling to the least.
+        const ANSWERS: [(Pane, HasAnswer); 3] = [
+            (Pane::Layers, |data| {
+                data.target.inferences > 0 || !data.profile.recent().is_empty()
+            }),
+            (Pane::Functions, |data| !data.stacks.is_empty()),
+            (Pane::Charts, |data| {
+                let mut sampled = data.target.series().filter(|(.., stats)| stats.count > 0);
+                // Our own counters are in every local recording, even one that was made to look at a handshake.
+                let is_telling =
+                    |counter: &Counter| !counter.id.is_of_process() || !data.target.has_connected();
+                !data.spans.is_empty() || sampled.any(|(_, counter, _)| is_telling(counter))
+            }),
+        ];
+        let answer = self.cx.data.read_engine(|engine| {
+            ANSWERS.into_iter().find_map(|(pane, has_answer)| {
+                let data = engine.targets.iter().find(|data| has_answer(data))?;
+                Some((data.target.id, pane))
+            })
+        });
+        if let Some((target, pane)) = answer {
+            self.cx.data.show(target);
+            self.go_to(pane);
         }
     }
 

@@ -32,8 +32,10 @@ fn the_answer_its_totals_and_one_layer_look_as_they_did() {
 #[test]
 fn constants_are_one_row_until_they_are_asked_for() {
     let mut console = layers_of("vww-23.08.target.bin", 80, 24);
-    console.shows("constants)").lacks("Constant:");
-    console.press("\tG").lacks("constants)").shows("Softmax");
+    console
+        .press("\tG\r")
+        .shows("constants)")
+        .lacks("Constant:");
     console
         .press("gj\r")
         .shows("/kind:Constant")
@@ -163,7 +165,7 @@ fn a_part_is_shown_and_exports_keep_to_it_while_recordings_keep_everything() {
         &model_capture("vww-23.08.target.bin"),
     ]);
     terminal
-        .shows("3 shows the layers")
+        .shows("╭ Layers")
         .shows("without the first 2 inferences");
     terminal.press("3").shows("4 inferences at");
     terminal
@@ -201,11 +203,7 @@ fn a_model_says_what_a_layer_computes() {
         &model,
         &model_capture("vww-23.08.target.bin"),
     ]);
-    terminal
-        .shows("3 shows the layers")
-        .press("3")
-        .shows("vww_96_int8")
-        .shows("rate");
+    terminal.shows("vww_96_int8").shows("rate");
     terminal
         .press("/Conv2D:0:0\r\r")
         .shows("1x96x96x3 to 1x48x48x8")

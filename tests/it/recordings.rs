@@ -266,8 +266,8 @@ fn files_are_told_by_content_and_others_get_the_list_of_what_is_accepted() {
 fn open_shows_a_recording_in_the_console() {
     let mut terminal = Terminal::start(&["open", &data("format-1.pcapng")]);
     terminal
-        .shows("closed")
-        .press("jjjj")
+        .shows("╭ Layers")
+        .press("1jjjj")
         .shows("total 10 inferences")
         .press("3")
         .shows("blur")

@@ -1,5 +1,7 @@
 //! Each screen at 80x24 and wide, and the picker as a person uses it.
 
+mod answer;
+
 use crossterm::event::{MouseButton, MouseEventKind};
 use gatorscope::emulator::armnn::{Emulator, Profile};
 use gatorscope::engine::{Live, Shared};
@@ -352,8 +354,8 @@ fn a_long_paste_goes_in_at_the_cursor_whole_or_not_at_all() {
     let paste = |text: &str| format!("\x1b[200~{text}\x1b[201~");
     let mut terminal = Terminal::start(&["open", &data("format-1.pcapng")]);
     terminal
-        .shows("closed")
-        .press(":goto 2é\x1b[D")
+        .shows("╭ Layers")
+        .press("1:goto 2é\x1b[D")
         .press(&paste(&"9".repeat(100_000)));
     terminal.shows("that does not fit").shows(":goto 2é");
 
@@ -367,7 +369,7 @@ fn a_long_paste_goes_in_at_the_cursor_whole_or_not_at_all() {
 fn a_long_paste_that_comes_as_keys_is_read_to_its_end() {
     let mut terminal = Terminal::start(&["open", &data("format-1.pcapng")]);
     terminal
-        .shows("closed")
-        .press(&format!(":goto{}12\r", " ".repeat(3000)))
+        .shows("╭ Layers")
+        .press(&format!("1:goto{}12\r", " ".repeat(3000)))
         .shows("#12 ");
 }

@@ -90,7 +90,7 @@ fn a_terminal_gets_nothing_binary_and_the_screen_is_never_written_over() {
     }
     for command in ["save /dev/stdout", "export /dev/tty --format csv"] {
         Terminal::start(&["open", &file])
-            .shows("Hex echo")
+            .shows("q quit")
             .press(&format!(":{command}\r"))
             .shows("is a terminal");
     }

@@ -109,6 +109,13 @@ impl Address {
         Ok(socket)
     }
 
+    /// Connects to an abstract name. It fails rather than waits if the listener's backlog is full.
+    pub(crate) fn connect_at_once(&self) -> io::Result<Socket> {
+        let (socket, address) = self.unix(Type::STREAM.nonblocking())?;
+        socket.connect(&address)?;
+        Ok(socket)
+    }
+
     /// Blocks for a few seconds at most, apart from looking up a name.
     pub fn connect(&self) -> io::Result<Socket> {
         let Self::Tcp(host, port) = self else {

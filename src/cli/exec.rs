@@ -4,9 +4,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use super::args::ExecArgs;
-use super::{CommandResult, Failure, remark};
+use super::{CommandResult, Failure, leaving, remark};
 use crate::net::{self, Address};
-use crate::service::{Preload, is_listening, pass_on_sigpipe};
+use crate::service::{Preload, keeper, pass_on_sigpipe};
 
 pub(crate) fn run(args: &ExecArgs) -> CommandResult {
     let (program, arguments) = args.program.split_first().expect("clap requires a program");
@@ -15,11 +15,16 @@ pub(crate) fn run(args: &ExecArgs) -> CommandResult {
     Preload::install(name, args.timeline)?.apply(command.args(arguments));
 
     let address = Address::Padded(name.into());
-    if !is_listening(&address) {
-        remark(format_args!(
-            "nothing listens on {address}; unless a console or a gatord does by the time that the program \
-             creates its runtime, it runs unprofiled"
-        ));
+    match keeper::stand_in_for_host(name) {
+        Ok(false) => {}
+        Ok(true) => remark(format_args!(
+            "nothing listens on {address}, so a background process will hold the program's connection. \
+             To attach to it, run: {}",
+            leaving::console_command(name)
+        )),
+        Err(why) => remark(format_args!(
+            "nothing listens on {address}, and the program's connection cannot be held for a later console: {why}"
+        )),
     }
     let why = pass_on_sigpipe(&mut command).exec();
     Err(Failure::Failed(format!(

@@ -1,6 +1,5 @@
 //! The end of a run: what the user is told, how long it may take, and the exit status.
 
-use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -9,7 +8,8 @@ use std::time::Duration;
 use super::{CommandResult, Failure, remark};
 use crate::engine::Engine;
 use crate::model::units;
-use crate::service::{self, Ending, Leaving, now};
+use crate::net;
+use crate::service::{self, Ending, FailedProgram, Leaving, now};
 use crate::ui::Remote;
 
 /// Runs `work`. If it takes long, prints `what`, and lets another signal kill us even if we are already exiting on one.
@@ -64,34 +64,63 @@ pub(super) fn longest_sleep(engine: &Engine) -> Option<Duration> {
         .filter(|sleep| *sleep > Duration::from_secs(1))
 }
 
+/// The command that starts a console on this socket name.
+pub(super) fn console_command(name: &str) -> String {
+    match name {
+        net::ARMNN_NAME => "gatorscope".into(),
+        _ => format!(
+            "gatorscope -n {}",
+            shlex::try_quote(name).unwrap_or(name.into())
+        ),
+    }
+}
+
 /// Says what became of the connections that were still open.
-pub(crate) fn report_hand_over(
-    handed_over: io::Result<usize>,
-    sleep: Option<Duration>,
-) -> Result<(), Failure> {
-    let handed_over = handed_over.map_err(|why| {
-        Failure::Failed(format!(
-            "could not keep the applications' connections open, which may end them: {why}"
-        ))
-    })?;
+fn report_hand_over(count: usize, name: Option<&str>, sleep: Option<Duration>) {
+    if count == 0 {
+        return;
+    }
     let left = format!(
         "{} left with a background reader",
-        units::count(handed_over, "connection")
+        units::count(count, "connection")
     );
-    match (handed_over, sleep) {
-        (0, _) => {}
-        (_, None) => remark(format_args!("{left}, so that no application is harmed")),
-        (_, Some(sleep)) => remark(format_args!(
+    match sleep {
+        None => remark(format_args!("{left}, so that no application is harmed")),
+        Some(sleep) => remark(format_args!(
             "{left}. Arm NN sleeps out its period, so an application may be unable to exit for up to {} more",
             units::period(Duration::from_secs(sleep.as_secs() + 1))
         )),
     }
-    Ok(())
+    if let Some(name) = name {
+        remark(format_args!(
+            "to attach again, run: {}",
+            console_command(name)
+        ));
+    }
+}
+
+/// Repeats the last lines of a program that failed. They were on the Log screen, which has gone.
+fn report_failed_program(FailedProgram { how, last_lines }: &FailedProgram) {
+    if last_lines.is_empty() {
+        return remark(format_args!("the program {how}, and printed nothing"));
+    }
+    let lines = last_lines.join("\n  ");
+    remark(format_args!(
+        "the program {how}. Its last output was:\n  {lines}"
+    ));
 }
 
 /// Reports how the service left things, and works out our exit status.
 pub(super) fn exit_status(outcome: service::Exit, sleep: Option<Duration>) -> CommandResult {
-    report_hand_over(outcome.handed_over, sleep)?;
+    if let Some(failed) = &outcome.failed_program {
+        report_failed_program(failed);
+    }
+    let handed_over = outcome.handed_over.map_err(|why| {
+        Failure::Failed(format!(
+            "could not keep the applications' connections open, which may end them: {why}"
+        ))
+    })?;
+    report_hand_over(handed_over, outcome.armnn_name.as_deref(), sleep);
     if let Some(why) = outcome.failure {
         return Err(Failure::Failed(why));
     }

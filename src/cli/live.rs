@@ -1,6 +1,6 @@
 //! A live capture, from checking its options to the exit status.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::args::LiveArgs;
 use super::plain::Lines;
 use super::screen::{self, Screen};
 use super::sources::LiveSource;
-use super::{CommandResult, Failure, leaving, recording, remark};
+use super::{CommandResult, Failure, leaving, recording, remark, summary};
 use crate::capture::Inputs;
 use crate::engine::{Engine, Live, Shared};
 use crate::model::CountedPart;
@@ -126,6 +126,7 @@ pub(crate) fn run(
         dial: source.dial,
         program: source.program.map(|program| Program { output, ..program }),
         armnn_name: source.armnn_name,
+        forward_to: source.forward_to,
         sampling: source.sampling,
         attach: source.attach,
         duration: args.duration,
@@ -202,9 +203,15 @@ impl Outputs<'_> {
             .recording
             .map_or(Ok(()), |recording| recording.finish(exit));
         leaving::limit_exit_time(was_signalled);
+        let has_quit_screen =
+            self.screen.is_some() && exit.is_some_and(|exit| exit.ending == Ending::Asked);
         let shown = self
             .screen
             .map_or(Ok(()), |screen| screen.close(was_signalled));
+        if has_quit_screen && shown.is_ok() {
+            // The terminal may have closed by now, and then nobody misses the summary.
+            _ = io::stdout().write_all(summary::of(&engine.lock()).as_bytes());
+        }
         let printed = self
             .lines
             .map_or(Ok(()), |lines| lines.close(was_signalled));

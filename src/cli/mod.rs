@@ -13,6 +13,7 @@ mod relay;
 mod screen;
 mod settings;
 mod sources;
+mod summary;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -65,6 +66,7 @@ pub fn run() -> ExitCode {
         None => live::run(&cli.armnn.live, || sources::armnn(&cli.armnn)),
         Some(Subcommand::Exec(args)) => exec::run(&args),
         Some(Subcommand::Relay(args)) => relay::run(&args),
+        Some(Subcommand::Proxy(args)) => live::run(&args.live, || sources::proxy(&args)),
         Some(Subcommand::Annotate(args)) => live::run(&args.live, || sources::annotate(&args)),
         Some(Subcommand::Driver(args)) => live::run(&args.live, || sources::driver(&args)),
         Some(Subcommand::Connect(args)) => live::run(&args.live, || sources::gatord(&args)),

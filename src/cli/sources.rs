@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::args::{AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs, LiveArgs};
+use super::args::{AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs, LiveArgs, ProxyArgs};
 use super::{Failure, remark};
 use crate::emulator;
 use crate::host::{FirstCapture, GatordOptions, Handshake};
 use crate::model::{Channel, Connection, ProcessId, Protocol};
 use crate::net::{self, Address, AnnotateSockets, DriverSockets};
 use crate::sampler::Plan;
-use crate::service::{Listener, Preload, Program, ProgramOutput, Purpose, listen};
+use crate::service::{Listener, Preload, Program, ProgramOutput, Purpose, is_listening, listen};
 use crate::wire::apc::xml::UserConfiguration;
 
 /// The configuration is sent as one command, and gatord refuses a command of over 1 MiB.
@@ -45,6 +45,8 @@ pub(crate) struct LiveSource {
     pub(crate) program: Option<Program>,
     /// The name that Arm NN dials, if this source is for Arm NN.
     pub(crate) armnn_name: Option<String>,
+    /// The host that a proxy forwards to.
+    pub(crate) forward_to: Option<Address>,
     /// What to measure of local applications, and a running one to measure.
     pub(crate) sampling: Option<Plan>,
     pub(crate) attach: Option<ProcessId>,
@@ -179,6 +181,51 @@ To look around without one:
             .live
             .demo
             .then_some((demo, "Inferences run,Latency,Confidence,Process/*")),
+        ..LiveSource::default()
+    })
+}
+
+/// Refuses the options with which a proxy would have to send something, or could never see anything.
+fn check_proxy(args: &ProxyArgs, address: &Address) -> Result<(), Failure> {
+    let is_usual_name = *address == Address::Padded(net::ARMNN_NAME.into());
+    let why = if args.live.demo || args.live.file.is_some() {
+        "the proxy sends nothing of its own, so it takes neither --demo nor --file"
+    } else if args.program.is_empty() && args.namespace.is_none() {
+        "give a program after --, or use -n to name the socket that applications will connect to"
+    } else if args.no_preload && !is_usual_name {
+        "without the library, Arm NN connects only to gatord_namespace. Give that name to -n, and another to the host"
+    } else if *address == args.to {
+        "the proxy and its host need different socket names; change -n or --to"
+    } else {
+        return Ok(());
+    };
+    Err(Failure::Usage(why.into()))
+}
+
+pub(crate) fn proxy(args: &ProxyArgs) -> Result<LiveSource, Failure> {
+    let private_name = || format!("proxy-{}", std::process::id());
+    let name = args.namespace.clone().unwrap_or_else(private_name);
+    let (address, host) = (Address::Padded(name.clone()), &args.to);
+    check_proxy(args, &address)?;
+
+    let mut program = program(&args.program, Protocol::Armnn);
+    if let Some(program) = &mut program {
+        if matches!(host, Address::Padded(_)) && !is_listening(host) {
+            return Err(Failure::Failed(format!(
+                "nothing listens on {host}. Start gatord or another host first, or name its socket with --to"
+            )));
+        }
+        if !args.no_preload {
+            program.preload = Some(Preload::install(&name, args.timeline)?);
+        }
+    }
+    Ok(LiveSource {
+        listeners: bind([address.clone()], Purpose::Carries(Channel::Armnn))?,
+        program,
+        armnn_name: Some(name),
+        forward_to: Some(host.clone()),
+        label: format!("proxy to {host}"),
+        waiting: vec![format!("Listening on {address}, and forwarding to {host}")],
         ..LiveSource::default()
     })
 }

@@ -120,16 +120,24 @@ impl Engine {
     pub fn leave(&mut self, now: Arrival) {
         self.scripts.clear();
         for id in self.targets.ids_where(Peer::is_reachable) {
-            if let Some(peer) = self.targets.peer_mut(id) {
-                peer.script = ScriptRunner::default();
-                for index in 0..peer.sources.len() {
-                    if let Some(controller) = peer.controller(index) {
-                        controller.leave();
-                    }
+            self.undo(id, now);
+        }
+    }
+
+    /// Has a target's controllers switch off what has been switched on, by us or by the host that we forward to.
+    pub(super) fn undo(&mut self, id: TargetId, now: Arrival) {
+        if let Some(peer) = self.targets.peer_mut(id) {
+            if peer.role == Role::Watched {
+                peer.role = Role::Served;
+            }
+            peer.script = ScriptRunner::default();
+            for index in 0..peer.sources.len() {
+                if let Some(controller) = peer.controller(index) {
+                    controller.leave();
                 }
             }
-            self.drive_at(id, now);
         }
+        self.drive_at(id, now);
     }
 
     /// Closes every target once the service has let go of its sockets. A dialled one is not dialled again.

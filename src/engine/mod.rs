@@ -1,6 +1,8 @@
 //! Bytes to host to store: the one path for sockets, files and tests. It has no clock, and does no I/O.
 
 mod control;
+mod forwarding;
+mod handover;
 mod ingest;
 mod mapping;
 mod memory;
@@ -24,6 +26,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 
+pub(crate) use handover::Conversation;
 pub use record::Record;
 pub use scripts::Live;
 pub use settings::Settings;
@@ -39,7 +42,7 @@ use self::store_writer::Scratch;
 use self::tap::Taps;
 use self::timer::Timer;
 use crate::host::{self, Action};
-use crate::model::{Arrival, Closer, ConnId, Direction, TargetId};
+use crate::model::{Arrival, Closer, ConnId, Direction, RunNo, TargetId};
 use crate::store::{Entry, Retention, Store, Target, Topic};
 use crate::wire::{Dissector, Framing, Splitters};
 
@@ -109,6 +112,12 @@ impl Engine {
     /// As [`target`](Self::target), for all of them, oldest first.
     pub fn each_target(&self) -> impl DoubleEndedIterator<Item = &Target> {
         self.targets.iter().map(|data| &data.target)
+    }
+
+    /// The latest run of the launched program that has a target.
+    pub(crate) fn last_run(&self) -> Option<RunNo> {
+        let runs = self.each_target().map(|target| target.connection.run);
+        runs.max().flatten()
     }
 
     /// Puts the engine behind the lock that the service and the screen share.

@@ -88,10 +88,14 @@ impl Engine {
     /// Gives an open connection to the source that `route` leads to. The source and its target may be new.
     pub(super) fn join(&mut self, conn: ConnId, route: Route) -> Option<SourceId> {
         let connection = self.store.connections.get(&conn)?.connection.clone();
+        let role = match (self.is_live(), &connection.forwarded_to) {
+            (false, _) => Role::Recorded,
+            (true, Some(_)) => Role::Watched,
+            (true, None) => Role::Served,
+        };
         let id = match self.target_for(route, &connection) {
             Some(id) => id,
-            None if self.is_live() => self.add_target(route, &connection, Role::Served),
-            None => self.add_target(route, &connection, Role::Recorded),
+            None => self.add_target(route, &connection, role),
         };
         let index = match self.targets.peer(id)?.source_of(route.protocol) {
             Some(index) => index,
@@ -111,6 +115,12 @@ impl Engine {
             if let Some(peer) = connection.credentials {
                 text += &format!(", from pid {} of uid {}", peer.pid, peer.uid);
             }
+            if let Some(host) = &connection.forwarded_to {
+                text += &format!(", forwarded to {host}");
+            }
+            if connection.taken_over.is_some() {
+                text += ", taken over from the background reader";
+            }
             if had_own {
                 let name = route.protocol.name();
                 self.log_for(id, Topic::Note, format!("{name} joins on {text}"));
@@ -122,7 +132,10 @@ impl Engine {
             self.tell(id, Fact::Phase(Phase::Active));
         }
         self.with_host(source, |host, facts| {
-            host.opened(conn, connection.channel, facts)
+            host.opened(conn, connection.channel, facts);
+            if let Some(taken_over) = connection.taken_over {
+                host.take_over(taken_over);
+            }
         });
         Some(source)
     }
@@ -170,7 +183,7 @@ impl Engine {
             if !is_beside_armnn || peer.data.target.listing == Listing::Awaited {
                 listing = Listing::Awaited;
             }
-            if peer.role != Role::Recorded {
+            if peer.role.may_speak() {
                 peer.data.target.abilities.add(controller.abilities());
                 match route.protocol {
                     // A command file is for Arm NN, so the sampler neither starts it nor starts it again.

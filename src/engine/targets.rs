@@ -58,10 +58,18 @@ pub(super) struct SourceId {
 pub(super) enum Role {
     /// Its packets come from a file, so we may not.
     Recorded,
+    /// We forward its connection to another host, so we may not.
+    Watched,
     /// It connected to us, and we may until it disconnects.
     Served,
     /// We dial it, and dial again when needed, so it outlives its connections.
     Dialled,
+}
+
+impl Role {
+    pub(super) fn may_speak(self) -> bool {
+        matches!(self, Self::Served | Self::Dialled)
+    }
 }
 
 impl Source {
@@ -121,7 +129,7 @@ impl Peer {
 
     /// The controller of the source at `index`, if that source can be sent a command now.
     pub(super) fn controller(&mut self, index: usize) -> Option<&mut dyn Controller> {
-        if self.role == Role::Recorded || !self.can_reach(index) {
+        if !self.role.may_speak() || !self.can_reach(index) {
             return None;
         }
         self.sources[index].host.controller()
@@ -133,6 +141,7 @@ impl Peer {
         match indices.find(|index| self.controller(*index).is_some()) {
             Some(index) => Ok(index),
             None if self.role == Role::Recorded => Err(Refusal::Recording),
+            None if self.role == Role::Watched => Err(Refusal::Watching),
             None if !self.is_reachable() => Err(Refusal::Closed),
             None if self.controller_count() > 0 => Err(Refusal::SourceClosed),
             None => Err(Refusal::Unsupported("commands: it only reports")),

@@ -22,7 +22,10 @@ pub use apc::GatordOptions;
 pub(crate) use facts::{Batch, FactSink, Facts};
 pub(crate) use route::{Affinity, Route, bare_dissector};
 
-use crate::model::{Abilities, Arrival, Channel, Command, ConnId, Refusal, Selection, Timestamp};
+use crate::model::{
+    Abilities, Arrival, Channel, Command, ConnId, Refusal, Selection, TakenOver, Timestamp,
+};
+use crate::wire::armnn::Greeting;
 use crate::wire::{Dissector, Run};
 
 /// Follows one source of a target, over all of that source's connections.
@@ -35,6 +38,14 @@ use crate::wire::{Dissector, Run};
 /// It uses its own ids and its peer's clock, and knows nothing of other sources: the engine translates.
 pub(crate) trait Host: Send {
     fn opened(&mut self, _conn: ConnId, _channel: Channel, _facts: &mut Facts<'_>) {}
+
+    /// The connection that has just opened had another host before us.
+    fn take_over(&mut self, _taken_over: TakenOver) {}
+
+    /// What a later host would need to be told. Only Arm NN's connections are handed over.
+    fn greeting(&self) -> Option<&Greeting> {
+        None
+    }
 
     fn observe(&mut self, run: &Run<'_>, facts: &mut Facts<'_>);
 

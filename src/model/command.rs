@@ -165,6 +165,9 @@ pub enum Refusal {
     /// The packets come from a file.
     #[error("this is a recording: nothing can be sent")]
     Recording,
+    /// We forward the target's connection to another host.
+    #[error("another host drives this target, so the proxy sends nothing")]
+    Watching,
     /// The target has yet to send what the command depends on.
     #[error("the target has not introduced itself yet")]
     NotReady,

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::RunNo;
+
 /// The protocol that one source of a target speaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -110,6 +112,16 @@ pub struct LocalProcess {
     pub started: u64,
 }
 
+/// What is known of an Arm NN connection that an earlier host had. Its first packets are copies of the metadata and
+/// the counter directory that the application sent to that host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TakenOver {
+    /// The application had switched its timeline on by itself.
+    pub has_timeline: bool,
+    /// The application runs with the preloaded library.
+    pub has_library: bool,
+}
+
 /// What is known of a connection when it opens. Recordings keep it as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Connection {
@@ -125,6 +137,15 @@ pub struct Connection {
     /// The sampled ancestor whose target that process joins, such as the script that started it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub started_by: Option<LocalProcess>,
+    /// The run of the launched program that it comes from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunNo>,
+    /// Present if we took it over from the keeper, and so have not seen its beginning.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taken_over: Option<TakenOver>,
+    /// The host that we forward it to. Absent if we are its host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forwarded_to: Option<String>,
     /// Which recording it is from, in a file of several joined with `cat`. Two never share a target.
     #[serde(skip)]
     pub recording: u32,
@@ -139,6 +160,9 @@ impl Connection {
             credentials: None,
             process: None,
             started_by: None,
+            run: None,
+            taken_over: None,
+            forwarded_to: None,
             recording: 0,
         }
     }

@@ -30,6 +30,10 @@ id! {
     TargetId(u32)
 }
 id! {
+    /// One run of the program that gatorscope launches, numbered from 1.
+    RunNo(u32)
+}
+id! {
     /// A packet's place in the whole capture, from 1.
     PacketNo(u64)
 }
@@ -64,6 +68,15 @@ id! {
 id! {
     /// Nanoseconds since 1970 on our clock; 0 in files that keep no arrival times.
     Arrival(u64)
+}
+
+impl RunNo {
+    pub(crate) const FIRST: Self = Self(1);
+
+    #[must_use]
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
 }
 
 impl PacketNo {

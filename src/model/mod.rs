@@ -24,14 +24,16 @@ pub(crate) use clock::{KernelClock, TimeBase};
 pub(crate) use command::{Abilities, Pick};
 pub use command::{Command, RawPacket, Refusal, Selection};
 pub(crate) use connection::Protocol;
-pub use connection::{Channel, Closer, Connection, Credentials, Direction, LocalProcess};
+pub use connection::{
+    Channel, Closer, Connection, Credentials, Direction, LocalProcess, TakenOver,
+};
 pub use counter::{Class, CounterInfo, Observation, Sample, Spread};
 pub(crate) use counter::{Counter, CounterSet, Interpolation};
 pub(crate) use fact::{DeclaredKind, Fact, Identity, Kind};
 pub use fact::{Listing, Phase};
 pub(crate) use finding::{Cause, FindingKind, Report};
 pub use ids::{Arrival, ConnId, CounterId, NetworkId, PacketNo, SeriesId, TargetId, Timestamp};
-pub use ids::{LayerId, ProcessId, ThreadId};
+pub use ids::{LayerId, ProcessId, RunNo, ThreadId};
 pub(crate) use invocation::{Attachment, Invocation, ProgramExit, Tracing, Usage};
 pub use layer_name::LayerKind;
 pub(crate) use namesakes::Namesakes;

@@ -40,7 +40,7 @@ impl Outcome {
         }
     }
 
-    fn of_exit(exit: &ProgramExit) -> Self {
+    pub(crate) fn of_exit(exit: &ProgramExit) -> Self {
         // A shell script whose last command crashed exits with 128 plus the signal's number.
         let in_shell = Signal::try_from(exit.status.saturating_sub(128)).map(Signal::as_str);
         let signal = exit.signal.as_deref().or(in_shell.ok());
@@ -64,7 +64,7 @@ impl Outcome {
     }
 
     /// A few words for a program that went wrong, as in `crashed with SIGABRT`.
-    fn failure(&self) -> Option<String> {
+    pub(crate) fn failure(&self) -> Option<String> {
         match self {
             Self::Crashed(signal) => Some(format!("crashed with {signal}")),
             Self::Killed(signal) => Some(format!("died of {signal}")),

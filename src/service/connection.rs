@@ -12,6 +12,7 @@ use tokio::io::Ready;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::Notify;
 
+use super::peer;
 use crate::model::{Channel, ConnId, Connection};
 
 /// After reading this many bytes from one connection, we yield to the others.
@@ -54,14 +55,10 @@ impl Conn {
         let is_ours = connection
             .credentials
             .is_some_and(|peer| peer.pid as u32 == std::process::id());
-        // The library gives its socket a name, which Arm NN does not.
-        let is_named = socket
-            .peer_addr()
-            .is_ok_and(|peer| peer.as_abstract_namespace().is_some());
         Ok(Rc::new(Self {
             id,
+            is_patient: peer::has_library(&socket),
             socket,
-            is_patient: is_named,
             is_fragile: connection.channel == Channel::Armnn && !is_ours,
             unsent: RefCell::default(),
             is_closed: Cell::new(false),
@@ -90,6 +87,11 @@ impl Conn {
         true
     }
 
+    /// Whether packets are waiting for room in the socket.
+    pub(crate) fn has_unsent(&self) -> bool {
+        !self.unsent.borrow().is_empty()
+    }
+
     pub(crate) fn close(&self) {
         self.is_closed.set(true);
         self.changed.notify_one();
@@ -113,7 +115,7 @@ impl Conn {
     /// While `has_timeline`, a patient peer is read in batches, with a rest between them. The socket is not
     /// watched during a rest, so the peer's writes wake nobody.
     pub(crate) async fn serve(&self, read: impl Fn() -> Read, has_timeline: impl Fn() -> bool) {
-        let may_rest = || self.is_patient && self.unsent.borrow().is_empty() && has_timeline();
+        let may_rest = || self.is_patient && !self.has_unsent() && has_timeline();
         let mut rest = REST_STEP;
         while !self.is_closed.get() {
             if self.read_at_once(&read, may_rest).await {
@@ -152,7 +154,7 @@ impl Conn {
         };
         let (mut this_turn, mut batch, mut was_large) = (0, 0, false);
         while !self.is_closed.get() {
-            let has_unsent = !self.unsent.borrow().is_empty();
+            let has_unsent = self.has_unsent();
             tokio::select! {
                 biased;
                 Ok(mut ready) = socket.writable(), if has_unsent => {

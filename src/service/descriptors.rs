@@ -41,8 +41,8 @@ pub(super) struct SpareDescriptors {
 }
 
 impl SpareDescriptors {
-    /// Three standard streams, and the pipe that reports a failed start.
-    const COUNT: usize = 5;
+    /// A keeper needs a pipe for its input, two outputs, its control socket, and the pipe that reports a failed start.
+    const COUNT: usize = 7;
 
     pub(crate) fn take() -> Self {
         Self {

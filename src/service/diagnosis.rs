@@ -4,21 +4,24 @@ use std::process::ExitStatus;
 
 use super::{Preload, Program};
 use crate::engine::Targets;
-use crate::model::Protocol;
+use crate::model::{Protocol, RunNo};
 use crate::preload::Verdict;
 use crate::store::Target;
 
-/// `verdicts` are those that the preloaded library has sent.
+/// `verdicts` are those that the preloaded library has sent in this `run`.
 pub(super) fn of(
     program: &Program,
     status: ExitStatus,
     verdicts: &[Verdict],
     targets: &Targets,
+    run: Option<RunNo>,
     is_armnn_optional: bool,
 ) -> Option<String> {
-    let has_spoken = |target: &Target| target.has_connected() && target.packets_in > 0;
-    let has_connected =
-        targets.retired() > 0 || targets.iter().map(|data| &data.target).any(has_spoken);
+    // A target without a run may be the program, behind a forwarder.
+    let mut of_run = Vec::from_iter(targets.iter().map(|data| &data.target));
+    of_run.retain(|target| target.connection.run.is_none() || target.connection.run == run);
+    let has_spoken = |target: &&Target| target.has_connected() && target.packets_in > 0;
+    let has_connected = targets.retired() > 0 || of_run.iter().any(has_spoken);
     if !has_connected {
         // A program that is run for its stacks alone need not use Arm NN.
         if is_armnn_optional && verdicts.is_empty() {
@@ -28,9 +31,8 @@ pub(super) fn of(
         return Some(format!("the program ended without connecting. {why}"));
     }
 
-    let had_timeline = targets
+    let had_timeline = of_run
         .iter()
-        .map(|data| &data.target)
         .any(|target| target.protocol == Protocol::Armnn && target.timeline);
     if status.success() || !had_timeline || verdicts.contains(&Verdict::Profiled) {
         return None;

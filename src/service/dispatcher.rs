@@ -2,8 +2,9 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
@@ -12,12 +13,13 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use super::clock::DriftWatch;
-use super::connection::{Conn, Read};
+use super::connection::{Conn, Read, watch};
+use super::link::Link;
 use super::samplers::Samplers;
 use super::{Notice, ServiceConfig, now, peer};
-use crate::engine::{Engine, Record, Shared};
+use crate::engine::{Conversation, Engine, Record, Shared};
 use crate::host::{Action, Progress};
-use crate::model::{Arrival, Closer, ConnId, Connection, Direction};
+use crate::model::{Arrival, Channel, Closer, ConnId, Connection, Direction, RunNo, TakenOver};
 use crate::net::Address;
 use crate::preload::SOCKET_CAPACITY;
 use crate::store::Topic;
@@ -40,6 +42,11 @@ pub(super) struct Dispatcher {
     /// Absent until a local process connects. Our clocks say nothing about a remote one.
     drift: RefCell<Option<DriftWatch>>,
     dial: Option<(Connection, Address)>,
+    /// The host that Arm NN's connections are forwarded to, and their links to it. A link may outlast its connection.
+    forward_to: Option<Address>,
+    links: RefCell<BTreeMap<ConnId, Rc<Link>>>,
+    /// The latest run of the launched program.
+    pub(super) run: Cell<Option<RunNo>>,
     /// The engine's next wake and progress as last seen; `changed` fires when either moves.
     wake: Cell<Option<Arrival>>,
     progress: RefCell<Progress>,
@@ -70,6 +77,20 @@ impl Drop for Counted<'_> {
     }
 }
 
+/// Connects on another thread, because looking up a name blocks.
+async fn connect(address: Address) -> io::Result<Socket> {
+    tokio::task::spawn_blocking(move || address.connect()).await?
+}
+
+/// Whether a connection comes from a process that we started. A local process that has exited by now counts as
+/// one, because a brief program's connection is accepted only after its end.
+fn is_from_our_program(connection: &Connection) -> bool {
+    match connection.process {
+        Some(process) => peer::descends(process.pid, std::process::id() as i32),
+        None => connection.credentials.is_some_and(|peer| peer.pid > 0),
+    }
+}
+
 impl Dispatcher {
     pub(crate) fn new(
         engine: Shared,
@@ -84,6 +105,9 @@ impl Dispatcher {
             next_conn: Cell::new(0),
             drift: RefCell::default(),
             dial: config.dial.clone(),
+            forward_to: config.forward_to.clone(),
+            links: RefCell::default(),
+            run: Cell::new(None),
             samplers: Samplers::new(config.sampling.clone()),
             sampler_closed: Notify::new(),
             wake: Cell::new(None),
@@ -168,9 +192,7 @@ impl Dispatcher {
         let Some((connection, address)) = self.dial.clone() else {
             return;
         };
-        let dialled = tokio::task::spawn_blocking(move || address.connect())
-            .await
-            .unwrap_or_else(|panic| Err(panic.into()));
+        let dialled = connect(address).await;
         if let Err(why) = dialled.and_then(|socket| self.adopt(socket, connection.clone())) {
             self.with_engine(|engine| {
                 engine.dial_failed(
@@ -200,7 +222,7 @@ impl Dispatcher {
         self: &Rc<Self>,
         socket: Socket,
         mut connection: Connection,
-    ) -> std::io::Result<ConnId> {
+    ) -> io::Result<ConnId> {
         if connection.process.is_none() {
             connection.credentials = peer::credentials(&socket);
             connection.process = connection
@@ -210,6 +232,8 @@ impl Dispatcher {
         if connection.process.is_some() {
             self.drift.borrow_mut().get_or_insert_default();
         }
+        connection.run = self.run.get().filter(|_| is_from_our_program(&connection));
+        connection.forwarded_to = self.forward_to.as_ref().map(Address::to_string);
 
         let id = ConnId(self.next_conn.replace(self.next_conn.get().wrapping_add(1)));
         let conn = Conn::new(id, socket, &connection)?;
@@ -222,6 +246,12 @@ impl Dispatcher {
                 connection: &connection,
             })
         });
+        let link = self.forward_to.clone().map(|host| {
+            let link = Rc::<Link>::default();
+            self.links.borrow_mut().insert(id, Rc::clone(&link));
+            self.spawn(Rc::clone(self).forward(Rc::downgrade(&conn), id, Rc::clone(&link), host));
+            link
+        });
         let dispatcher = Rc::clone(self);
         self.serving.set(self.serving.get() + 1);
         self.spawn(async move {
@@ -232,11 +262,83 @@ impl Dispatcher {
                 read
             };
             let has_timeline = || dispatcher.engine.lock().has_timeline(id);
-            conn.serve(read, has_timeline).await;
+            let serve = || conn.serve(&read, &has_timeline);
+            match link {
+                Some(link) => link.fill(serve).await,
+                None => serve().await,
+            }
             dispatcher.samplers.closed(id);
             dispatcher.sampler_closed.notify_waiters();
         });
         Ok(id)
+    }
+
+    /// Serves a connection that a keeper has held. The engine first gets what the application sent to earlier hosts.
+    pub(super) fn resume(
+        self: &Rc<Self>,
+        socket: Socket,
+        conversation: Conversation,
+    ) -> io::Result<()> {
+        let Conversation {
+            address,
+            greeting,
+            unfinished,
+            has_timeline,
+        } = conversation;
+        // An application that has sent no metadata yet is like any new one.
+        let taken_over = (!greeting.metadata.is_empty()).then(|| TakenOver {
+            has_timeline,
+            has_library: peer::has_library(&socket),
+        });
+        let connection = Connection {
+            taken_over,
+            ..Connection::new(Channel::Armnn, address)
+        };
+
+        let id = self.adopt(socket, connection)?;
+        self.take_in(id, &greeting.metadata);
+        // The sampler must start before the directory comes, or it is too late for the first selection.
+        self.sample_peer(id);
+        self.take_in(id, &[greeting.directory, unfinished].concat());
+        Ok(())
+    }
+
+    /// Connects an application to the `host` that it is forwarded to, and carries their conversation.
+    async fn forward(self: Rc<Self>, conn: Weak<Conn>, id: ConnId, link: Rc<Link>, host: Address) {
+        let connected = connect(host.clone()).await.and_then(|socket| {
+            socket.set_nonblocking(true)?;
+            watch(socket)
+        });
+        let is_behind = || conn.upgrade().is_some_and(|conn| conn.has_unsent());
+        let framing = || self.engine.lock().framing_of_commands(id);
+        let forward =
+            |packets: &[u8]| self.with_engine(|engine| engine.forward(id, packets, now()));
+        let carried = match connected {
+            Ok(socket) => {
+                let carried = link.carry(&socket, is_behind, framing, forward).await;
+                carried.map_err(|why| format!("lost {host}: {why}"))
+            }
+            Err(why) => Err(format!("cannot connect to {host}: {why}")),
+        };
+
+        link.break_off();
+        self.links.borrow_mut().remove(&id);
+        if let Err(why) = carried {
+            self.with_engine(|engine| engine.host_left(id, why, now()));
+        }
+    }
+
+    /// Waits until the hosts have taken all that is forwarded to them.
+    pub(super) async fn until_forwarded(&self) {
+        let links = Vec::from_iter(self.links.borrow().values().cloned());
+        for link in links {
+            link.until(|link| link.queued() == 0).await;
+        }
+    }
+
+    /// How many forwarded bytes the hosts have yet to take.
+    pub(super) fn unforwarded(&self) -> usize {
+        self.links.borrow().values().map(|link| link.queued()).sum()
     }
 
     /// Adds a line of our own to the log.
@@ -275,6 +377,10 @@ impl Dispatcher {
     }
 
     fn take_in(self: &Rc<Self>, conn: ConnId, bytes: &[u8]) {
+        if let Some(link) = self.links.borrow().get(&conn) {
+            link.push(bytes);
+        }
+
         let at = now();
         let reading = self
             .drift
@@ -289,10 +395,25 @@ impl Dispatcher {
     }
 
     /// Gives `take` the sockets whose closing could abort an application, and then closes our end of every connection.
-    pub(crate) fn release<T>(&self, take: impl FnOnce(&[BorrowedFd<'_>]) -> T) -> T {
+    pub(crate) fn release<T>(
+        &self,
+        take: impl FnOnce(Vec<(BorrowedFd<'_>, Option<Conversation>)>) -> T,
+    ) -> T {
         let conns = self.conns.take();
-        let fragile = conns.values().filter(|conn| conn.is_fragile);
-        let taken = take(&fragile.map(|conn| conn.socket.as_fd()).collect::<Vec<_>>());
+        let mut fragile = Vec::new();
+        for conn in conns.values().filter(|conn| conn.is_fragile) {
+            // If one of our packets is half written, no other host can send another.
+            let conversation = self.engine.lock().conversation(conn.id);
+            fragile.push((
+                conn.socket.as_fd(),
+                conversation.filter(|_| !conn.has_unsent()),
+            ));
+        }
+        let taken = take(fragile);
+
+        for link in self.links.borrow().values() {
+            link.finish();
+        }
         for conn in conns.values() {
             conn.close();
         }

@@ -15,6 +15,7 @@ use tokio::task::JoinHandle;
 
 use super::connection::watch;
 use super::dispatcher::Dispatcher;
+use super::keeper;
 use crate::model::{Channel, Connection, text};
 use crate::net::{self, Address};
 use crate::store::Topic;
@@ -123,6 +124,10 @@ impl Serving {
         }
     }
 
+    pub(crate) fn address(&self) -> &Address {
+        &self.accepter.address
+    }
+
     pub(crate) fn socket(&self) -> &Socket {
         self.accepter.socket.get_ref()
     }
@@ -211,6 +216,13 @@ impl Accepter {
 pub(crate) fn listen(address: &Address) -> Result<Socket, ListenError> {
     address
         .listen()
+        .or_else(|why| match address {
+            // A keeper may listen there for a program that `gatorscope exec` started. It may also just have stopped.
+            Address::Padded(name) => {
+                keeper::share_listener(name).map_or_else(|| address.listen(), Ok)
+            }
+            _ => Err(why),
+        })
         .map_err(|why| match (why.kind(), address.sun_path()) {
             (io::ErrorKind::AddrInUse, path) => ListenError::Taken {
                 address: address.clone(),

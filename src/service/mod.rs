@@ -10,12 +10,12 @@ mod diagnosis;
 mod dispatcher;
 pub(crate) mod keeper;
 mod launch_gate;
+mod link;
 mod listener;
 mod peer;
 mod preload;
 mod program;
 mod program_output;
-mod relay;
 mod samplers;
 mod server;
 mod signals;
@@ -23,7 +23,7 @@ mod verdicts;
 
 use std::io;
 use std::process::ExitStatus;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 
@@ -32,7 +32,7 @@ pub(crate) use listener::MAX_CONNECTIONS;
 pub use listener::{Listener, Purpose};
 pub(crate) use listener::{is_listening, listen};
 pub(crate) use preload::Preload;
-pub(crate) use program::{Program, ProgramOutput};
+pub(crate) use program::{FailedProgram, Program, ProgramOutput};
 pub(crate) use signals::{
     USUAL_ENDINGS, allow_termination, forget_terminations, is_ignored, pass_on_sigpipe,
 };
@@ -55,8 +55,10 @@ pub struct ServiceConfig {
     pub dial: Option<(Connection, Address)>,
     /// The program to start once they are listening.
     pub program: Option<Program>,
-    /// The name that Arm NN dials, beside which the preloaded library reports.
+    /// The name that Arm NN dials. The sockets of the keepers and of the preloaded library's reports are named after it.
     pub armnn_name: Option<String>,
+    /// The host that each Arm NN connection is forwarded to. Absent if we are the host.
+    pub forward_to: Option<Address>,
     /// What to measure of local applications. Absent if they are not to be measured.
     pub sampling: Option<Plan>,
     /// A running process to measure.
@@ -73,6 +75,8 @@ pub struct ServiceConfig {
 enum Request {
     Look,
     Warn(String),
+    /// The user asked, at this time, for the program to be run again.
+    Restart(Instant),
     Quit(Ending),
 }
 
@@ -89,6 +93,11 @@ impl Handle {
     /// Adds a warning to the log. Safe to call while the engine is locked.
     pub(crate) fn warn(&self, text: String) {
         self.ask(Request::Warn(text));
+    }
+
+    /// Ends the launched program if it is still running, and runs it again.
+    pub(crate) fn restart(&self) {
+        self.ask(Request::Restart(Instant::now()));
     }
 
     pub(crate) fn quit(&self) {
@@ -149,6 +158,10 @@ pub struct Exit {
     /// How many connections were handed to the keeper, the process that holds them open
     /// after we exit, or why none could be.
     pub(crate) handed_over: io::Result<usize>,
+    /// The socket name on which a console can take those connections back.
+    pub(crate) armnn_name: Option<String>,
+    /// The launched program, if its last run failed and its output went to the log.
+    pub(crate) failed_program: Option<FailedProgram>,
     /// Why the dialled target could not be used, or why its configuration could not be restored.
     pub(crate) failure: Option<String>,
 }
@@ -236,22 +249,6 @@ impl Service {
         // A dial that is stuck in a name lookup must not hold up our exit.
         runtime.shutdown_background();
         outcome
-    }
-
-    /// Carries each application's connection to a console until a signal comes, and returns how many
-    /// were then left with the keeper. `log` is given a line for each thing that happens.
-    pub(crate) fn relay(
-        self,
-        listener: socket2::Socket,
-        console: Address,
-        log: fn(&str),
-    ) -> io::Result<usize> {
-        let handed_over = tokio::task::LocalSet::new().block_on(
-            &self.runtime,
-            relay::run(listener, console, &self.signals, log),
-        );
-        self.runtime.shutdown_background();
-        handed_over
     }
 }
 

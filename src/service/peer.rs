@@ -36,3 +36,15 @@ pub(super) fn process(pid: i32) -> Option<LocalProcess> {
         started,
     })
 }
+
+/// Whether process `pid` is `ancestor`, or was started by it through any number of others.
+pub(super) fn descends(pid: i32, ancestor: i32) -> bool {
+    let parent = |pid: &u32| Some(Stat::read(&format!("/proc/{pid}"))?.parent);
+    std::iter::successors(Some(pid as u32), parent).any(|pid| pid == ancestor as u32)
+}
+
+/// Whether the peer runs with our preloaded library. The library gives its socket a name, which Arm NN does not.
+pub(super) fn has_library(socket: &Socket) -> bool {
+    let address = socket.peer_addr();
+    address.is_ok_and(|address| address.as_abstract_namespace().is_some())
+}

@@ -28,7 +28,7 @@ const SEPARATORS: &[u8] = b" :";
 pub(crate) struct Preload {
     path: PathBuf,
     socket_name: String,
-    timeline: bool,
+    pub(super) timeline: bool,
 }
 
 /// No folder would take the library.

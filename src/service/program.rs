@@ -12,18 +12,19 @@ use std::time::Duration;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::libc;
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, getsid};
+use nix::unistd::{Pid, getsid, setsid};
 use tokio::time::{Instant, sleep};
 
 use super::connection::watch;
 use super::descendants::{self, Process};
 use super::descriptors::FileLimit;
 use super::dispatcher::Dispatcher;
-use super::program_output::log_lines;
+use super::program_output::{LastLines, log_lines};
 use super::signals::{self, SignalEvent, Signals, Termination};
-use super::{Preload, ServiceError, keeper, launch_gate};
+use super::{Preload, ServiceError, launch_gate};
 use crate::model::{Attachment, ProgramExit, Protocol};
-use crate::sampler::{Reaped, Sampler};
+use crate::query::program::Outcome;
+use crate::sampler::{Plan, Reaped, Sampler};
 use crate::store::Topic;
 
 /// How long the program gets to exit before it is killed. After Ctrl-C there is no limit.
@@ -55,6 +56,14 @@ pub struct Program {
     pub(crate) preload: Option<Preload>,
 }
 
+/// A launched program that went wrong.
+#[derive(Debug)]
+pub(crate) struct FailedProgram {
+    /// A few words, as in `crashed with SIGABRT`.
+    pub(crate) how: String,
+    pub(crate) last_lines: Vec<String>,
+}
+
 /// A program that was started. What it has started in turn may outlast its `status`.
 pub(super) struct Running {
     pub(crate) program: Program,
@@ -70,20 +79,35 @@ pub(super) struct Running {
     /// We have asked the program to end.
     is_ending: bool,
     pub(crate) status: Option<ExitStatus>,
+    exit: Option<ProgramExit>,
+    last_lines: LastLines,
+    pub(super) started: std::time::Instant,
 }
 
 impl Program {
+    /// Starts the next run of the program. `plan` says what to measure of its process.
     pub(super) fn start(
         self,
         dispatcher: &Rc<Dispatcher>,
+        plan: Option<Plan>,
         limit: FileLimit,
     ) -> Result<Running, ServiceError> {
         let name = self.name.display().to_string();
-        self.spawn(dispatcher, limit)
+        let last_run = dispatcher.run.get();
+        dispatcher
+            .run
+            .set(Some(last_run.unwrap_or_default().next()));
+        self.spawn(dispatcher, plan, limit)
+            .inspect_err(|_| dispatcher.run.set(last_run))
             .map_err(|why| ServiceError::Program { name, why })
     }
 
-    fn spawn(self, dispatcher: &Rc<Dispatcher>, limit: FileLimit) -> io::Result<Running> {
+    fn spawn(
+        self,
+        dispatcher: &Rc<Dispatcher>,
+        plan: Option<Plan>,
+        limit: FileLimit,
+    ) -> io::Result<Running> {
         let mut command = Command::new(&self.name);
         signals::unblock_in_child(command.args(&self.arguments));
         signals::pass_on_sigpipe(&mut command);
@@ -95,6 +119,7 @@ impl Program {
         // The program must share our process group to read the keyboard. In another group, it would be stopped by
         // SIGTTIN.
         let shares_terminal = self.output != ProgramOutput::Log && io::stdin().is_terminal();
+        let last_lines = LastLines::default();
         if self.output == ProgramOutput::Log {
             // On a terminal, C programs flush each line; on a pipe, only when they exit.
             let pty = nix::pty::openpty(None, None)?;
@@ -106,10 +131,13 @@ impl Program {
                 .stdin(Stdio::null())
                 .stdout(pty.slave.try_clone()?)
                 .stderr(pty.slave);
-            keeper::in_new_session(&mut command);
+            // A session of its own cuts the program off from our terminal, and from the signals of our process group.
+            // SAFETY: setsid is async-signal-safe, and the closure touches no memory.
+            unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
             dispatcher.spawn(log_lines(
                 watch(File::from(pty.master))?,
                 Rc::clone(dispatcher),
+                Rc::clone(&last_lines),
             ));
         } else if !shares_terminal {
             command.process_group(0);
@@ -123,7 +151,6 @@ impl Program {
         let strangers = descendants::list(&[]);
         let words = [&self.name].into_iter().chain(&self.arguments);
         let words = words.map(|word| word.to_string_lossy().into()).collect();
-        let plan = dispatcher.samplers.plan.clone();
         let (pid, prepared) = launch_gate::spawn(command, |pid| {
             plan.map(|plan| Sampler::prepare(pid, Attachment::Launched, Some(words), plan))
         })?;
@@ -153,6 +180,9 @@ impl Program {
             sampler,
             is_ending: false,
             status: None,
+            exit: None,
+            last_lines,
+            started: std::time::Instant::now(),
         })
     }
 }
@@ -167,16 +197,28 @@ impl Running {
                 sampler.look_at_zombie();
             }
             let (status, usage) = reap(pid);
-            if pid == self.pid {
-                ended = Some(status);
+            if pid != self.pid {
+                continue;
             }
+            ended = Some(status);
+            let exit = describe_exit(status, self.is_ending);
+            self.exit = Some(exit.clone());
             if let Some(sampler) = sampler {
-                let exit = describe_exit(status, self.is_ending);
                 sampler.finish_with(Reaped { exit, usage });
             }
         }
         self.status = self.status.or(ended);
         ended
+    }
+
+    /// Absent unless the program has failed, and its output went to the log rather than to the terminal.
+    pub(super) fn failure(&self) -> Option<FailedProgram> {
+        let is_logged = self.program.output == ProgramOutput::Log;
+        let exit = self.exit.as_ref().filter(|_| is_logged)?;
+        Some(FailedProgram {
+            how: Outcome::of_exit(exit).failure()?,
+            last_lines: self.last_lines.borrow().clone().into(),
+        })
     }
 
     /// For a program that would not die.
@@ -207,6 +249,10 @@ impl Running {
     /// Asks the program and its children to exit, and waits. They are killed on a second signal from the user, or after
     /// [`GRACE`]. After SIGINT, the program itself may take as long as it needs to save its work.
     pub(crate) async fn end(&mut self, request: Termination, signals: &Signals) {
+        // A program that has just ended by itself was not asked to. Ctrl-C reaches it before us, and does ask.
+        if !request.is_typed {
+            self.reap();
+        }
         self.is_ending = true;
         if !(request.is_typed && self.shares_terminal) {
             self.signal(request.signal);

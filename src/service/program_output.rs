@@ -1,5 +1,7 @@
 //! A launched program's output, as lines of the log.
 
+use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Read;
 use std::rc::Rc;
@@ -12,8 +14,18 @@ use super::now;
 use crate::model::text::{self, MAX_TEXT};
 use crate::store::Topic;
 
+/// How many of a failed program's lines are repeated when the user quits.
+const LAST_LINES: usize = 10;
+
+/// The last lines that a program has printed, oldest first.
+pub(super) type LastLines = Rc<RefCell<VecDeque<String>>>;
+
 /// Logs what the program writes to its pseudo-terminal.
-pub(super) async fn log_lines(pty: AsyncFd<File>, dispatcher: Rc<Dispatcher>) {
+pub(super) async fn log_lines(
+    pty: AsyncFd<File>,
+    dispatcher: Rc<Dispatcher>,
+    last_lines: LastLines,
+) {
     let (mut buffer, mut unfinished) = ([0; 4096], Vec::new());
     loop {
         // When the program's side of a pseudo-terminal closes, a read fails instead of returning 0.
@@ -36,7 +48,14 @@ pub(super) async fn log_lines(pty: AsyncFd<File>, dispatcher: Rc<Dispatcher>) {
                 let line = strip_ansi_escapes::strip_str(
                     String::from_utf8_lossy(line).replace('\t', "    "),
                 );
-                engine.note(now(), Topic::Output, text::clean(line.as_bytes()));
+                let line = text::clean(line.as_bytes());
+                engine.note(now(), Topic::Output, &line);
+
+                let mut last_lines = last_lines.borrow_mut();
+                if last_lines.len() == LAST_LINES {
+                    last_lines.pop_front();
+                }
+                last_lines.push_back(line);
             }
         });
         unfinished.drain(..whole);

@@ -9,7 +9,6 @@ use std::rc::Rc;
 use super::dispatcher::Dispatcher;
 use super::peer;
 use crate::model::{Attachment, Channel, ConnId, Connection, LocalProcess, ProcessId};
-use crate::sampler::proc::Stat;
 use crate::sampler::{Plan, Prepared, Sampler};
 use crate::store::Topic;
 
@@ -22,7 +21,7 @@ pub(super) struct Samplers {
     pub(super) plan: Option<Plan>,
     entries: RefCell<Vec<Entry>>,
     /// Connections whose peer has yet to state its pid. It may turn out to be a forwarder, such as socat.
-    unproven: RefCell<Vec<(ConnId, LocalProcess)>>,
+    unproven: RefCell<Vec<(ConnId, LocalProcess, Attachment)>>,
     /// The launched program or the process of `--pid`.
     root: Cell<Option<LocalProcess>>,
     /// The first of the root and its descendants to connect. A script that starts an application is one target with it.
@@ -70,18 +69,25 @@ impl Samplers {
             return;
         };
         let root = self.root.get().filter(|_| self.is_sampling_root());
-        if self.application.get().is_none() && root.is_some_and(|root| descends(process, root)) {
+        if self.application.get().is_none()
+            && root.is_some_and(|root| peer::descends(process.pid, root.pid))
+        {
             self.application.set(Some(process));
         }
         if root.is_some() && self.application.get() == Some(process) {
             connection.started_by = root.filter(|root| *root != process);
         } else if root != Some(process) {
-            self.unproven.borrow_mut().push((id, process));
+            // An application that a keeper has held may have run for days, so it is measured from now on.
+            let attachment = match connection.taken_over {
+                Some(_) => Attachment::Attached,
+                None => Attachment::Connected,
+            };
+            self.unproven.borrow_mut().push((id, process, attachment));
         }
     }
 
     pub(super) fn closed(&self, conn: ConnId) {
-        self.unproven.borrow_mut().retain(|(id, _)| *id != conn);
+        self.unproven.borrow_mut().retain(|(id, ..)| *id != conn);
         self.entries.borrow_mut().retain_mut(|entry| {
             if entry.users.extract_if(.., |user| *user == conn).count() > 0
                 && entry.users.is_empty()
@@ -101,11 +107,6 @@ impl Samplers {
     }
 }
 
-fn descends(process: LocalProcess, root: LocalProcess) -> bool {
-    let parent = |pid: &u32| Some(Stat::read(&format!("/proc/{pid}"))?.parent);
-    std::iter::successors(Some(process.pid as u32), parent).any(|pid| pid == root.pid as u32)
-}
-
 impl Dispatcher {
     /// Starts a sampler on the peer of `conn`, once the peer has shown that it speaks for itself.
     pub(super) fn sample_peer(self: &Rc<Self>, conn: ConnId) {
@@ -114,14 +115,14 @@ impl Dispatcher {
             .unproven
             .borrow()
             .iter()
-            .position(|(id, _)| *id == conn)
+            .position(|(id, ..)| *id == conn)
         else {
             return;
         };
         let Some(stated_pid) = self.with_engine(|engine| engine.stated_pid(conn)) else {
             return;
         };
-        let (_, process) = samplers.unproven.borrow_mut().swap_remove(index);
+        let (_, process, attachment) = samplers.unproven.borrow_mut().swap_remove(index);
         if stated_pid != process.own_pid {
             return;
         }
@@ -140,7 +141,7 @@ impl Dispatcher {
             return;
         }
         // A process that has ended by now needs no sampler.
-        _ = self.sample(process, Attachment::Connected, vec![conn]);
+        _ = self.sample(process, attachment, vec![conn]);
     }
 
     /// Starts the sampler of `--pid`.
@@ -179,6 +180,7 @@ impl Dispatcher {
             peer::process(pid).ok_or_else(|| io::Error::other("/proc does not list it"))?;
         let (sampler, conn) = self.connect_sampler(prepared, process)?;
         self.samplers.root.set(Some(process));
+        self.samplers.application.set(None);
         self.samplers.entries.borrow_mut().push(Entry {
             process,
             conn,

@@ -15,14 +15,17 @@ use super::program::Running;
 use super::signals::{SignalEvent, Signals, Termination};
 use super::verdicts::Verdicts;
 use super::{
-    Ending, Exit, Leaving, NO_SUSPEND, Notice, Request, ServiceConfig, ServiceError, diagnosis,
-    keeper, now,
+    Ending, Exit, Leaving, MAX_CONNECTIONS, NO_SUSPEND, Notice, Request, ServiceConfig,
+    ServiceError, diagnosis, keeper, now,
 };
 use crate::host::Progress;
+use crate::model::units;
 use crate::store::Topic;
 
 /// How long leaving waits for a gatord to stop and take its configuration back.
 const TIDY_UP: Duration = Duration::from_secs(15);
+/// How long leaving waits for a host to take the last bytes that we forward to it.
+const LAST_BYTES: Duration = Duration::from_secs(15);
 /// A wait that is longer than this is explained.
 const NOTICEABLE: Duration = Duration::from_millis(400);
 
@@ -32,8 +35,10 @@ pub(super) struct Server {
     dispatcher: Rc<Dispatcher>,
     signals: Signals,
     listeners: Vec<Serving>,
+    armnn_name: Option<String>,
     verdicts: Option<Rc<Verdicts>>,
     program: Option<Running>,
+    file_limit: FileLimit,
     is_unattended: bool,
     /// We measure the process of `--pid`.
     is_attached: bool,
@@ -57,7 +62,8 @@ impl Server {
             dial,
             program,
             armnn_name,
-            sampling: _,
+            forward_to,
+            sampling,
             attach,
             duration,
             is_unattended,
@@ -68,8 +74,10 @@ impl Server {
             .map(|listener| listener.serve(&dispatcher));
         let mut server = Self {
             listeners: listeners.collect::<io::Result<_>>()?,
+            armnn_name,
             verdicts: None,
             program: None,
+            file_limit,
             dispatcher,
             signals,
             is_unattended,
@@ -80,11 +88,16 @@ impl Server {
             spare: None,
         };
 
-        if let Some(name) = armnn_name {
-            server.verdicts = Some(Verdicts::listen(&name, &server.dispatcher)?);
+        // A console that runs a program is for that program, so it leaves other applications with their keepers.
+        let takes_connections = program.is_none() && forward_to.is_none();
+        if let Some(name) = &server.armnn_name {
+            server.verdicts = Some(Verdicts::listen(name, &server.dispatcher)?);
+            if !takes_connections {
+                keeper::stop_listening(name);
+            }
         }
         if let Some(program) = program {
-            server.program = Some(program.start(&server.dispatcher, file_limit)?);
+            server.program = Some(program.start(&server.dispatcher, sampling, file_limit)?);
         }
         if let Some(pid) = attach {
             let attached = server.dispatcher.attach(pid);
@@ -97,7 +110,23 @@ impl Server {
                 .with_engine(|engine| engine.add_dialled_target(connection, now()));
         }
         server.spare = Some(SpareDescriptors::take());
+        if takes_connections {
+            server.take_over();
+        }
         Ok(server)
+    }
+
+    /// Takes the connections that keepers hold on our socket name.
+    fn take_over(&self) {
+        let Some(name) = &self.armnn_name else { return };
+        let (taken, mut errors) = keeper::take_connections(name, MAX_CONNECTIONS);
+        for (socket, conversation) in taken {
+            errors.extend(self.dispatcher.resume(socket, conversation).err());
+        }
+        for why in errors {
+            let warning = format!("cannot take every connection from a background reader: {why}");
+            self.dispatcher.note(Topic::Warning, warning);
+        }
     }
 
     /// Returns why it stopped, and the signal if that is why.
@@ -115,6 +144,12 @@ impl Server {
                 Some(request) = requests.recv() => match request {
                     Request::Look => dispatcher.with_engine(|_| {}),
                     Request::Warn(text) => dispatcher.note(Topic::Warning, text),
+                    Request::Restart(asked) => {
+                        self.restart(asked).await;
+                        if self.signals.has_terminated.get() {
+                            return (Ending::Signalled, None);
+                        }
+                    }
                     Request::Quit(ending) => return (ending, None),
                 },
                 event = self.signals.next() => match event {
@@ -154,19 +189,92 @@ impl Server {
     /// Stops everything as leaving would, but keeps the screen, so that the user can look at what was captured.
     async fn stop_capturing(&mut self) {
         (self.stop_at, self.is_attached) = (None, false);
-        // What we wait for is told on the standard error, which would write over the screen.
-        let on_leaving = std::mem::replace(&mut self.on_leaving, Box::new(|_| {}));
-        self.stopped = Some(self.stop(Ending::Asked, None).await);
-        self.on_leaving = on_leaving;
+        self.stopped = Some(
+            self.quietly(async |server| server.stop(Ending::Asked, None).await)
+                .await,
+        );
 
         self.listeners.clear();
-        (self.program, self.verdicts) = (None, None);
+        self.program = None;
+        if let Some(verdicts) = self.verdicts.take() {
+            verdicts.close();
+        }
         self.dispatcher
             .with_engine(|engine| engine.end_capture(now()));
         self.dispatcher.note(
             Topic::Warning,
             "--duration has run out, so the capture has stopped",
         );
+    }
+
+    /// Runs `work` without explaining its waits. They are explained on the standard error, over the screen.
+    async fn quietly<T>(&mut self, work: impl AsyncFnOnce(&mut Self) -> T) -> T {
+        let on_leaving = std::mem::replace(&mut self.on_leaving, Box::new(|_| {}));
+        let outcome = work(self).await;
+        self.on_leaving = on_leaving;
+        outcome
+    }
+
+    /// Ends the launched program, and runs it again. `asked` is when the user pressed the key.
+    async fn restart(&mut self, asked: std::time::Instant) {
+        let mut program = match &self.program {
+            // The key was pressed again while we waited for the last run to end.
+            Some(running) if asked < running.started => return,
+            Some(running) => running.program.clone(),
+            None => {
+                let why = match self.stopped {
+                    Some(_) => "--duration has run out, so nothing can be run again",
+                    None => {
+                        "there is no program to run again: give one after --, as in gatorscope -- ./app"
+                    }
+                };
+                return self.dispatcher.note(Topic::Warning, why);
+            }
+        };
+
+        // What the user has switched on by key stays on, so that the two runs can be compared.
+        let mut plan = self.dispatcher.samplers.plan.clone();
+        let run = self.dispatcher.run.get().unwrap_or_default();
+        self.dispatcher.with_engine(|engine| {
+            for target in engine.each_target() {
+                if target.connection.run != Some(run) {
+                    continue;
+                }
+                if let Some(preload) = &mut program.preload {
+                    preload.timeline |= target.timeline;
+                }
+                if let Some(plan) = &mut plan {
+                    plan.switches |= target.timeline;
+                    plan.stacks |= target.tracing.stacks;
+                }
+            }
+        });
+
+        self.quietly(async |server| server.end_program(None).await)
+            .await;
+        if self.signals.has_terminated.get() {
+            return;
+        }
+        self.take_in_waiting();
+        if let Some(verdicts) = &self.verdicts {
+            verdicts.forget();
+        }
+        match program.start(&self.dispatcher, plan, self.file_limit) {
+            Ok(running) => {
+                self.program = Some(running);
+                let note = format!("run {} of the program has started", run.next());
+                self.dispatcher.note(Topic::Note, note);
+            }
+            Err(why) => self.dispatcher.note(Topic::Warning, why.to_string()),
+        }
+    }
+
+    /// Accepts the connections that wait in the backlogs, and reads all that has been sent so far.
+    fn take_in_waiting(&self) {
+        for listener in &self.listeners {
+            listener.accept_waiting();
+        }
+        self.dispatcher.read_what_is_left();
     }
 
     /// Waits for the samplers' last packets, which hold the totals and the functions' names.
@@ -194,10 +302,7 @@ impl Server {
 
     fn report_exit(&self, status: ExitStatus) {
         let Some(running) = &self.program else { return };
-        for listener in &self.listeners {
-            listener.accept_waiting();
-        }
-        self.dispatcher.read_what_is_left();
+        self.take_in_waiting();
 
         if !self.is_unattended {
             let topic = if status.success() {
@@ -221,6 +326,7 @@ impl Server {
                 status,
                 &verdicts,
                 &engine.targets,
+                self.dispatcher.run.get(),
                 is_armnn_optional,
             )
         });
@@ -274,12 +380,28 @@ impl Server {
         }
 
         let handed_over = self.hand_over().await;
+        let unforwarded = self.finish_forwarding().await;
         Exit {
             ending,
             status,
-            failure: fatal.or(self.failure()),
+            failure: fatal.or(self.failure()).or(unforwarded),
             handed_over,
+            armnn_name: self.armnn_name.clone(),
+            failed_program: self.program.as_ref().and_then(Running::failure),
         }
+    }
+
+    /// Waits until the host has taken all that we forward to it. Returns a message if it has not.
+    async fn finish_forwarding(&self) -> Option<String> {
+        let waiting = "waiting up to 15 s for the host to take the last bytes; Ctrl-C leaves now";
+        tokio::select! {
+            biased;
+            _ = timeout(LAST_BYTES, self.dispatcher.until_forwarded()) => {}
+            () = self.signals.until_insisted() => {}
+            () = explain(&self.on_leaving, waiting) => {}
+        }
+        let lost = self.dispatcher.unforwarded() as u64;
+        (lost > 0).then(|| format!("the host did not take the last {}", units::bytes(lost)))
     }
 
     async fn end_program(&mut self, request: Option<Termination>) {
@@ -301,11 +423,13 @@ impl Server {
         let spare = SpareDescriptors::take();
         for listener in &self.listeners {
             listener.refuse_more();
-            listener.accept_waiting();
         }
-        self.dispatcher.read_what_is_left();
+        self.take_in_waiting();
         drop(spare);
-        let mut handed_over = self.dispatcher.release(keeper::hand_over)?;
+        let name = self.armnn_name.as_deref();
+        let mut handed_over = self
+            .dispatcher
+            .release(|sockets| keeper::hand_over(name, sockets))?;
 
         self.dispatcher.until_released().await;
         for listener in self
@@ -313,7 +437,7 @@ impl Server {
             .iter()
             .filter(|listener| listener.is_fragile())
         {
-            handed_over += keeper::hand_over_waiting(listener.socket())?;
+            handed_over += keeper::hand_over_waiting(name, listener.socket(), listener.address())?;
         }
         Ok(handed_over)
     }
@@ -336,7 +460,7 @@ impl Drop for Server {
         self.spare = None;
         // The error is dropped: after an orderly end no connection is left, and in a panic there is nobody to tell.
         self.dispatcher
-            .release(keeper::hand_over)
+            .release(|sockets| keeper::hand_over(self.armnn_name.as_deref(), sockets))
             .unwrap_or_default();
     }
 }

@@ -1,12 +1,13 @@
 //! Verdicts: the preloaded library's status reports on each application. They come by datagram, even if Arm NN never
 //! connects.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io::{self, Read};
 use std::rc::Rc;
 
 use socket2::Socket;
 use tokio::io::unix::AsyncFd;
+use tokio::task::JoinHandle;
 
 use super::connection::watch;
 use super::dispatcher::Dispatcher;
@@ -31,6 +32,7 @@ pub(super) struct Verdicts {
     socket: AsyncFd<Socket>,
     heard: RefCell<Vec<Verdict>>,
     dispatcher: Rc<Dispatcher>,
+    reading: Cell<Option<JoinHandle<()>>>,
 }
 
 impl Verdicts {
@@ -42,10 +44,11 @@ impl Verdicts {
             socket: watch(socket)?,
             heard: RefCell::default(),
             dispatcher: Rc::clone(dispatcher),
+            reading: Cell::new(None),
         });
 
         let reader = Rc::clone(&verdicts);
-        dispatcher.spawn(async move {
+        let reading = dispatcher.spawn(async move {
             while let Ok(mut ready) = reader.socket.readable().await {
                 if !reader.read_one() {
                     ready.clear_ready();
@@ -53,7 +56,15 @@ impl Verdicts {
                 tokio::task::yield_now().await;
             }
         });
+        verdicts.reading.set(Some(reading));
         Ok(verdicts)
+    }
+
+    /// Frees the socket's name, which another console needs.
+    pub(crate) fn close(self: Rc<Self>) {
+        if let Some(reading) = self.reading.take() {
+            reading.abort();
+        }
     }
 
     /// Each kind of verdict that has come, including those that still wait in the socket.
@@ -66,6 +77,11 @@ impl Verdicts {
             }
         }
         self.heard.borrow().clone()
+    }
+
+    /// Forgets what has come so far, because the program is about to run again.
+    pub(crate) fn forget(&self) {
+        self.heard.take();
     }
 
     /// False if no datagram was waiting.

@@ -244,7 +244,9 @@ impl Target {
             let packets = units::count(other.packets_in, "packet");
             (other.protocol.name().into(), packets)
         });
-        stated.chain([origin]).chain(others)
+        let host = self.connection.forwarded_to.clone();
+        let host = host.map(|host| ("host".into(), host));
+        stated.chain([origin]).chain(host).chain(others)
     }
 
     pub(super) fn weight(&self) -> usize {

@@ -64,6 +64,7 @@ actions! {
     Quit "quit",
     Redraw "redraw",
     RequestDirectory "request-counters",
+    Restart "run-again",
     Reverse "reverse-sort",
     SamplerPackets "toggle-sampler-packets",
     Send "send",

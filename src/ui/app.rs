@@ -53,6 +53,8 @@ pub enum Effect {
     Redraw,
     /// Wake the service, because the engine may have packets to send.
     WakeService,
+    /// Have the service run the launched program again.
+    Restart,
     /// Put this on the clipboard.
     Copy(String),
     /// Run this on another thread, and hand its result to [`App::finish_job`].

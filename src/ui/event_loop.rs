@@ -200,6 +200,7 @@ impl Console {
                 match effect {
                     Effect::Quit => return Ok(()),
                     Effect::WakeService => self.service.look(),
+                    Effect::Restart => self.service.restart(),
                     Effect::Copy(text) => crossterm::execute!(
                         screen.backend_mut(),
                         CopyToClipboard::to_clipboard_from(text)

@@ -88,6 +88,9 @@ fn badges(app: &App) -> Vec<Span<'static>> {
     let mut badges = Vec::new();
     let mut add = |text: &str, style| badges.push(Span::styled(text.to_owned(), style));
 
+    if let Some(run) = app.run_label() {
+        add(&run, ACCENT.bold());
+    }
     let outcome = snapshot.target.as_ref().and_then(Outcome::of);
     if let Some(word) = outcome.and_then(|outcome| outcome.badge()) {
         add(&format!(" {word} "), BAD.reversed());

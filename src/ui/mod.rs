@@ -24,6 +24,7 @@ mod panes;
 mod prompt;
 mod range;
 mod registry;
+mod runs;
 mod screen;
 mod search;
 mod send;

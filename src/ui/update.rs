@@ -87,6 +87,7 @@ impl App {
             Action::RequestDirectory => self.send(&Command::List)?,
             Action::Timeline => self.toggle_timeline()?,
             Action::Stacks => self.toggle_stacks()?,
+            Action::Restart => self.restart()?,
             Action::Freeze => self.toggle_freeze(),
             Action::Match(way) => self.find_again(way)?,
             Action::Copy => {

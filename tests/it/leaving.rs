@@ -144,11 +144,12 @@ fn the_keeper_holds_only_the_connections_and_leaves_with_the_last() {
             .find(is_ours)
     });
     let open = || std::fs::read_dir(keeper.join("fd")).map_or(0, Iterator::count);
-    eventually("it has /dev/null and two sockets", || {
-        (open() == 5).then_some(())
-    });
+    eventually(
+        "it has its standard streams, its control socket and two more",
+        || (open() == 6).then_some(()),
+    );
     sockets.pop();
-    eventually("it lets one go", || (open() == 4).then_some(()));
+    eventually("it lets one go", || (open() == 5).then_some(()));
     sockets.pop();
     eventually("it leaves", || (!is_ours(&keeper)).then_some(()));
 }

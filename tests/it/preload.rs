@@ -71,7 +71,7 @@ fn the_library_comes_after_the_users_own_and_brings_no_other() {
     };
     let (bare, preloaded) = (
         libraries(&mut Command::new("env")),
-        libraries(Command::new(BINARY).arg("exec")),
+        libraries(Command::new(BINARY).args(["exec", "-n", &unique_name()])),
     );
     let added: Vec<_> = preloaded.difference(&bare).collect();
     assert!(

@@ -65,6 +65,27 @@ pub(crate) struct RelayArgs {
 }
 
 #[derive(Debug, Args)]
+pub(crate) struct ProxyArgs {
+    /// Where the host listens: an abstract socket name, or HOST:PORT
+    #[arg(long, value_name = "NAME", value_parser = host_address, default_value = net::ARMNN_NAME)]
+    pub(crate) to: Address,
+    /// The abstract socket name that applications connect to [default: a private one]
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name)]
+    pub(crate) namespace: Option<String>,
+    /// Have the program switch its own layer timings on from the start
+    #[arg(long)]
+    pub(crate) timeline: bool,
+    /// Start the program without the library that switches its profiling on; needs -n gatord_namespace
+    #[arg(long)]
+    pub(crate) no_preload: bool,
+    #[command(flatten)]
+    pub(crate) live: LiveArgs,
+    /// The program to watch; it is ended when we quit. Without one, give -n
+    #[arg(last = true)]
+    pub(crate) program: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
 pub(crate) struct AnnotateArgs {
     #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Listen on NAME and NAME-parent", net::ANNOTATE_NAME))]
     pub(crate) namespace: Option<String>,
@@ -139,6 +160,14 @@ pub(crate) struct LiveArgs {
 
 fn gatord_address(text: &str) -> Result<Address, &'static str> {
     Address::parse_tcp(text, Some(net::GATORD_PORT)).ok_or("expected HOST or HOST:PORT")
+}
+
+/// A leading @ makes it a socket name, even if it has a colon.
+fn host_address(text: &str) -> Result<Address, String> {
+    match Address::parse_tcp(text, None) {
+        Some(address) if !text.starts_with('@') => Ok(address),
+        _ => socket_name(text).map(Address::Padded),
+    }
 }
 
 fn pattern(text: &str) -> Result<Pattern, script::SyntaxError> {

@@ -13,7 +13,7 @@ pub(super) use files::{
     CompareArgs, ExplainArgs, ExportArgs, FormArgs, InputArgs, OpenArgs, PartArgs, ReportArgs,
 };
 pub(super) use live::{
-    AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs, ExecArgs, LiveArgs, RelayArgs,
+    AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs, ExecArgs, LiveArgs, ProxyArgs, RelayArgs,
 };
 pub(super) use target::TargetArgs;
 pub(super) use view::ViewArgs;
@@ -51,6 +51,16 @@ pub(crate) enum Subcommand {
     /// On a board or a phone, carry Arm NN's connections to a console's --tcp
     #[command(after_help = "Example:\n  gatorscope relay localhost:4242")]
     Relay(RelayArgs),
+    /// Watch an Arm NN application talk to gatord or another host, without changing a byte
+    #[command(
+        mut_arg("symbols", hide),
+        mut_arg("demo", hide),
+        mut_arg("file", hide),
+        mut_arg("period", hide),
+        mut_arg("select", |select| select.help("Counters to chart, of those that the host selects")),
+        after_help = "Example:\n  gatorscope proxy -w both.pcapng -- ./app"
+    )]
+    Proxy(ProxyArgs),
     /// Show a recording, a JSON profile, a raw dump or an .apc capture in the console
     #[command(after_help = "Example:\n  gatorscope open run.pcapng")]
     Open(OpenArgs),

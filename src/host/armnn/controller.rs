@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::Armnn;
 use crate::host::{Action, Controller, Facts, Progress};
-use crate::model::{Abilities, Command, CounterId, Fact, Phase, RawPacket, Refusal, Selection};
+use crate::model::{
+    Abilities, Command, CounterId, Fact, Phase, RawPacket, Refusal, Selection, TakenOver,
+};
 use crate::wire::armnn::counters::capture_len;
 use crate::wire::armnn::encode::Encoder;
 use crate::wire::armnn::{Header, Layout, MAX_WRITE};
@@ -69,6 +71,27 @@ impl Armnn {
                 "a packet over 32 KiB might be split, which can abort the application",
             )),
         }
+    }
+
+    /// What we send in place of the acknowledgement when we take a connection over.
+    ///
+    /// Arm NN describes its networks only when its timeline goes from off to on, so the timeline is first switched off.
+    /// Without the library, that description can use up Arm NN's buffers and fail an inference, so the user must ask.
+    fn encode_takeover(
+        &self,
+        taken_over: TakenOver,
+        facts: &mut Facts<'_>,
+    ) -> Result<Vec<u8>, Refusal> {
+        let mut bytes = self.encode(&Command::Timeline(false))?;
+        if self.handshake.timeline || taken_over.has_timeline && taken_over.has_library {
+            bytes.extend(self.encode(&Command::Timeline(true))?);
+        } else if taken_over.has_timeline {
+            facts.tell(Fact::Warning(
+                "this application's timeline is now off. Switching it on makes Arm NN describe its networks again, \
+                 which can fail an inference of a large network that runs without the preloaded library",
+            ));
+        }
+        Ok(bytes)
     }
 
     /// The layout, unless the target's table asks for a version of it that we cannot write.
@@ -146,7 +169,11 @@ impl Controller for Armnn {
         // `will_ack` is cleared here and not when the packet is observed: with an odd version table we might
         // not recognise our own acknowledgement, and would send it for ever.
         if self.phase != Phase::Connected && std::mem::take(&mut self.will_ack) {
-            return Some(Action::Send(self.conn, self.encode(&Command::Ack).ok()?));
+            let answer = match self.taken_over {
+                Some(taken_over) => self.encode_takeover(taken_over, facts),
+                None => self.encode(&Command::Ack),
+            };
+            return Some(Action::Send(self.conn, answer.ok()?));
         }
         // Arm NN answers nothing before the acknowledgement, so until then there is no answer to wait for.
         let must_wait = self.acked && self.exchange.is_waiting();
@@ -160,6 +187,8 @@ impl Controller for Armnn {
     }
 
     fn leave(&mut self) {
+        // The keeper acknowledges an application that is still waiting.
+        self.will_ack = false;
         self.outbox.clear();
         let timeline = (self.timeline_asked == Some(true)).then_some(Command::Timeline(false));
         for command in timeline

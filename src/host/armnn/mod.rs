@@ -24,22 +24,24 @@ use super::{Controller, Facts, Handshake, Host};
 use crate::model::text::clean;
 use crate::model::{
     Arrival, Channel, ConnId, DeclaredKind, Direction, Fact, FindingKind, Identity, KernelClock,
-    Listing, Phase, TimeBase,
+    Listing, Phase, TakenOver, TimeBase,
 };
 use crate::wire::armnn::metadata::{self, Introduction, Metadata};
-use crate::wire::armnn::{self as wire, Dialect, HEADER_LEN, Header, Layout};
+use crate::wire::armnn::{self as wire, Dialect, Greeting, HEADER_LEN, Header, Layout};
 use crate::wire::{self as any, ByteOrder, Dissector, Framing, Packet, Reader, Run};
 
 #[derive(Default)]
 pub(crate) struct Armnn {
     handshake: Handshake,
     conn: ConnId,
+    taken_over: Option<TakenOver>,
+    greeting: Greeting,
     order: ByteOrder,
     dialect: Arc<Dialect>,
     phase: Phase,
     /// Absent until readable metadata has come.
     max_data_length: Option<usize>,
-    /// Whether our own acknowledgement is still to come, and whether any has gone out.
+    /// Whether our answer to the metadata is still to come, and whether any host has acknowledged it.
     will_ack: bool,
     acked: bool,
     /// What we last asked of the timeline, if anything.
@@ -77,6 +79,9 @@ impl Armnn {
             == (Some(Layout::PeriodicCapture), Direction::In, HEADER_LEN)
         {
             self.capture_header = packet.bytes.first_chunk().copied();
+        }
+        if packet.direction == Direction::In {
+            self.greeting.note(layout, packet.bytes);
         }
         match (layout, packet.direction) {
             (Some(Layout::PeriodicCapture), Direction::In) => self.counters.capture(r, facts),
@@ -187,11 +192,7 @@ impl Armnn {
         facts: &mut Facts<'_>,
     ) -> any::Result<()> {
         match layout {
-            Layout::Ack if !self.acked => {
-                self.acked = true;
-                self.exchange.acked(facts);
-                self.activate(facts);
-            }
+            Layout::Ack if !self.acked => self.note_ack(facts),
             Layout::RequestDirectory => self.exchange.expect_directory(facts),
             Layout::PeriodicSelection => {
                 let selection = wire::counters::periodic_selection(r)?;
@@ -214,6 +215,12 @@ impl Armnn {
         Ok(())
     }
 
+    fn note_ack(&mut self, facts: &mut Facts<'_>) {
+        self.acked = true;
+        self.exchange.acked(facts);
+        self.activate(facts);
+    }
+
     fn activate(&mut self, facts: &mut Facts<'_>) {
         if self.phase == Phase::WaitingForAck {
             self.phase = Phase::Active;
@@ -231,6 +238,9 @@ impl Armnn {
             self.phase = Phase::WaitingForAck;
             facts.tell(Fact::Phase(self.phase));
             facts.tell(Fact::Pin);
+            if self.taken_over.is_some() {
+                self.note_ack(facts);
+            }
         }
         match introduction? {
             Introduction::Known(_) if self.max_data_length.is_some() => {}
@@ -293,6 +303,16 @@ fn identity(metadata: &Metadata<'_>, order: ByteOrder) -> Identity {
 impl Host for Armnn {
     fn opened(&mut self, conn: ConnId, _: Channel, _: &mut Facts<'_>) {
         self.conn = conn;
+    }
+
+    fn take_over(&mut self, taken_over: TakenOver) {
+        self.taken_over = Some(taken_over);
+        self.will_ack = true;
+        self.timeline.join_midway();
+    }
+
+    fn greeting(&self) -> Option<&Greeting> {
+        Some(&self.greeting)
     }
 
     fn observe(&mut self, run: &Run<'_>, facts: &mut Facts<'_>) {
@@ -361,7 +381,7 @@ impl Host for Armnn {
     }
 
     fn weight(&self) -> usize {
-        self.counters.series_table.weight() + self.timeline.weight()
+        self.counters.series_table.weight() + self.timeline.weight() + self.greeting.weight()
     }
 
     fn controller(&mut self) -> Option<&mut dyn Controller> {

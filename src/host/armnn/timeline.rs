@@ -21,6 +21,9 @@ const LABEL_OVERHEAD: usize = 64;
 /// The most protocol words, events that wait for their link, and unloads that wait. Arm NN needs a few dozen.
 const MAX_PENDING: usize = 4096;
 
+/// Stands for the guid of a description that has yet to come. It is above every real guid.
+const UNDESCRIBED: Guid = Guid(u64::MAX);
+
 /// One connection's timeline.
 #[derive(Default)]
 pub(crate) struct Timeline {
@@ -39,6 +42,8 @@ pub(crate) struct Timeline {
     unloads: Vec<Guid>,
     /// Later packets cannot be decoded without this one, so it must outlive eviction.
     must_pin: bool,
+    /// Inferences with a lower guid are dropped. They began under an earlier host, so we have only their ends.
+    first_counted: Guid,
 }
 
 impl Timeline {
@@ -67,6 +72,11 @@ impl Timeline {
     /// We have switched the timeline on or off.
     pub(crate) fn switched(&mut self) {
         self.attribution.holes.pause();
+    }
+
+    /// We have taken the connection over, perhaps during an inference. Counting starts with the next description.
+    pub(crate) fn join_midway(&mut self) {
+        self.first_counted = UNDESCRIBED;
     }
 
     /// The recording lacks packets here.
@@ -124,7 +134,9 @@ impl Timeline {
 
     fn report_finished(&mut self, is_final: bool, facts: &mut Facts<'_>) {
         for inference in self.executions.finished.drain(..) {
-            self.attribution.push(inference);
+            if inference.guid >= self.first_counted {
+                self.attribution.push(inference);
+            }
         }
         if let Some(spare) = self
             .attribution
@@ -249,7 +261,10 @@ impl Timeline {
                 word => {
                     self.named_events.forget(head);
                     match word {
-                        Some(Word::Network) => structure.declare_network(link, facts),
+                        Some(Word::Network) => {
+                            self.first_counted = self.first_counted.min(link.guid);
+                            structure.declare_network(link, facts);
+                        }
                         Some(Word::Layer) => structure.declare_layer(head),
                         _ => {}
                     }

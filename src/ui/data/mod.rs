@@ -8,7 +8,9 @@ use std::rc::Rc;
 
 use self::detail::Details;
 use crate::engine::{Engine, Shared};
-use crate::model::{Arrival, CountedPart, Namesakes, PacketNo, Refusal, Selection, TargetId};
+use crate::model::{
+    Arrival, CountedPart, Namesakes, PacketNo, Refusal, RunNo, Selection, TargetId,
+};
 use crate::query::{FilterIndex, Rows, Way};
 use crate::store::{Extent, Target, TargetData, Window};
 
@@ -34,6 +36,8 @@ pub(crate) struct Snapshot {
     pub(crate) networks: usize,
     pub(crate) has_stacks: bool,
     pub(crate) retired: u64,
+    /// The latest run of the launched program.
+    pub(crate) last_run: Option<RunNo>,
 }
 
 impl Snapshot {
@@ -59,6 +63,7 @@ impl Snapshot {
             networks: target_data.map_or(0, |target_data| target_data.profile.network_count()),
             has_stacks: target_data.is_some_and(|target_data| !target_data.stacks.is_empty()),
             retired: engine.targets.retired(),
+            last_run: engine.last_run(),
         }
     }
 }
@@ -134,6 +139,7 @@ impl Data {
                 self.snapshot.target = new.target;
                 self.snapshot.place = new.place;
                 self.snapshot.targets = new.targets;
+                self.snapshot.last_run = new.last_run;
                 self.snapshot.window = new.window;
                 self.snapshot.networks = new.networks;
                 self.snapshot.has_stacks = new.has_stacks;

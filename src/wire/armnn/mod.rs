@@ -7,6 +7,7 @@ pub mod directory;
 pub mod encode;
 mod entities;
 pub(crate) mod fast_path;
+mod greeting;
 mod header;
 pub mod metadata;
 mod story;
@@ -15,6 +16,7 @@ mod word;
 
 pub(crate) use dialect::Dialect;
 pub(crate) use entities::{Entities, Learnt};
+pub(crate) use greeting::Greeting;
 pub(crate) use header::packet_len;
 pub(crate) use header::{HEADER_LEN, PIPE_MAGIC};
 pub use header::{Header, Layout, Version, header};

@@ -278,9 +278,12 @@ fn a_child_that_gives_up_root_loads_the_library_whatever_the_umask() {
     for mode in [0o755, 0o700] {
         let scratch = Scratch::new();
         std::fs::set_permissions(scratch.path(""), PermissionsExt::from_mode(mode)).unwrap();
-        let script = r#"umask 077; "$0" exec -- setpriv --reuid=65534 grep -m1 -c libgatorscope /proc/self/maps"#;
+        let script = r#"umask 077; "$0" exec -n "$1" -- setpriv --reuid=65534 grep -m1 -c libgatorscope /proc/self/maps"#;
         let mut shell = Command::new("sh");
         shell.env("XDG_CACHE_HOME", scratch.path("new/cache"));
-        assert_eq!(output(shell.args(["-c", script, BINARY])), "1\n");
+        assert_eq!(
+            output(shell.args(["-c", script, BINARY, &unique_name()])),
+            "1\n"
+        );
     }
 }

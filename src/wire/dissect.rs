@@ -268,6 +268,7 @@ impl Builder<'_> {
             Value::Hex(number) => format!("{number:#x}"),
             Value::Float(number) => format!("{number:?}"),
             Value::Named(number, name) => labelled(number.to_string(), Some(name)),
+            Value::Word(word) => word.into(),
             Value::Bits(number, ..) => number.to_string(),
             Value::Version(word) => Version(word).to_string(),
             Value::Micros(micros) => units::period(Duration::from_micros(micros)),

@@ -11,6 +11,8 @@ pub enum Value<'a> {
     Float(f64),
     /// A number with a meaning.
     Named(i64, &'static str),
+    /// A meaning whose number would say nothing.
+    Word(&'static str),
     /// Some bits of a word: the value, then the highest and lowest bit.
     Bits(u32, u8, u8),
     Version(u32),
@@ -43,11 +45,20 @@ pub trait Sink {
     /// Fields up to the matching `close` belong together.
     fn open(&mut self, _name: &'static str, _role: FieldRole) {}
     fn close(&mut self) {}
+    /// False if the fields go nowhere, so that a layout may pass over what only a person would want.
+    fn is_shown(&self) -> bool {
+        true
+    }
 }
 
 impl Sink for () {
     #[inline]
     fn field(&mut self, _: &'static str, _: Range<usize>, _: Value<'_>) {}
+
+    #[inline]
+    fn is_shown(&self) -> bool {
+        false
+    }
 }
 
 impl Sink for &mut dyn Sink {

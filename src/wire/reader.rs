@@ -120,6 +120,12 @@ impl<'a, S: Sink> Reader<'a, S> {
         self.sink.field(name, start..self.position(), value);
     }
 
+    /// For a layout that cannot give its reads to [`group`](Self::group) as a closure.
+    #[inline]
+    pub(crate) fn sink(&mut self) -> &mut S {
+        &mut self.sink
+    }
+
     /// Groups the fields that `read` reports under one name.
     #[inline(always)]
     pub(crate) fn group<T>(

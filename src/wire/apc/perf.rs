@@ -11,6 +11,7 @@ use crate::wire::{Problem, Reader, Result, Sink, Value, WireError};
 const MAX_DEPTH: usize = 256;
 /// Call chain entries from here up are `PERF_CONTEXT_*` markers, which say whether kernel or user addresses follow.
 const FIRST_CONTEXT: u64 = -4095_i64 as u64;
+const KERNEL_CONTEXT: u64 = -128_i64 as u64;
 const USER_CONTEXT: u64 = -512_i64 as u64;
 /// `PERF_RECORD_MISC_CPUMODE_MASK` and `PERF_RECORD_MISC_KERNEL`, at their place in a record's header.
 const MODE: u64 = 7 << 32;
@@ -96,7 +97,7 @@ fn read_fields<S: Sink>(
             match kind {
                 perf_record::SAMPLE => "sample",
                 perf_record::LOST => "lost",
-                _ => sideband::name(kind),
+                _ => sideband::name(header),
             },
         )
     })?;
@@ -172,16 +173,15 @@ fn read_sample(
     };
 
     let has = attribute.sample_type;
-    let ip = record.word_if(has, sample::IP, "ip")?;
-    let task = sideband::task(
-        record
-            .word_if(has, sample::TID, "pid and tid")?
-            .unwrap_or(0),
-    );
-    let Some(time) = record.word_if(has, sample::TIME, "time")? else {
+    let ip = record.word_if_as(has, sample::IP, "ip", Value::Hex)?;
+    let task = sideband::task(match has & sample::TID {
+        0 => 0,
+        _ => record.halves(sideband::IDS)?,
+    });
+    let Some(time) = record.word_if_as(has, sample::TIME, "time", sideband::show_time)? else {
         return Ok(());
     };
-    record.word_if(has, sample::ADDR, "addr")?;
+    record.word_if_as(has, sample::ADDR, "data address", Value::Hex)?;
     let own_id = record.word_if(has, sample::ID, "id")?.or(identifier);
     let key = key.or_else(|| tables.key(own_id?));
     record.word_if(has, sample::STREAM_ID, "stream id")?;
@@ -230,6 +230,9 @@ fn read_sample(
         if depth > 0 {
             visitor.perf_stack(&sample, task, &stack[..depth]);
         }
+    } else if record.is_shown() {
+        // Only one event's stacks are counted, but a person may want to see any.
+        call_chain(record, has, stack)?;
     }
     Ok(())
 }
@@ -239,14 +242,29 @@ fn read_sample(
 /// One is taken off each return address, so that it lies in the call instruction and hence in the calling function.
 #[inline]
 fn call_chain(record: &mut impl Record, has: u64, stack: &mut [u64; MAX_DEPTH]) -> Result<usize> {
+    match record.word_if(has, sample::CALL_CHAIN, "chain length")? {
+        Some(len @ 1..) => record.group("call stack", |record| read_frames(record, len, stack)),
+        _ => Ok(0),
+    }
+}
+
+#[inline]
+fn read_frames(record: &mut impl Record, len: u64, stack: &mut [u64; MAX_DEPTH]) -> Result<usize> {
     let mut depth = 0;
     let mut is_user = true;
     let mut is_return_address = false;
-    for _ in 0..record
-        .word_if(has, sample::CALL_CHAIN, "chain length")?
-        .unwrap_or(0)
-    {
-        let word = record.word_as("address", Value::Hex)?;
+    for _ in 0..len {
+        let start = record.position();
+        let word = record.part("address")?;
+        let (name, value) = match word {
+            KERNEL_CONTEXT => ("in", Value::Word("the kernel")),
+            USER_CONTEXT => ("in", Value::Word("user code")),
+            FIRST_CONTEXT.. => ("in", Value::Named(word as i64, "a guest or a hypervisor")),
+            _ if is_return_address => ("called from", Value::Hex(word)),
+            _ => ("at", Value::Hex(word)),
+        };
+        record.report(name, start, value);
+
         if word >= FIRST_CONTEXT {
             is_user = word == USER_CONTEXT;
             is_return_address = false;

@@ -1,7 +1,7 @@
 //! The 8-byte words of one perf record, for the layouts to read: field by field, or split beforehand.
 
 use super::Unpacked;
-use crate::wire::{Problem, Reader, Result, Sink, Value, WireError, packed};
+use crate::wire::{FieldRole, Problem, Reader, Result, Sink, Value, WireError, packed};
 
 const OUTSIDE: Problem = Problem::Invalid("lies past the end of its record");
 
@@ -33,13 +33,47 @@ pub(super) trait Record {
     /// The words, if they were split beforehand.
     fn as_unpacked(&self) -> Option<Unpacked<'_>>;
 
+    /// Whether anyone sees the fields.
+    #[inline]
+    fn is_shown(&mut self) -> bool {
+        false
+    }
+
+    /// Groups the fields that `read` reports under one name.
+    #[inline]
+    fn group<T>(&mut self, _name: &'static str, read: impl FnOnce(&mut Self) -> T) -> T {
+        read(self)
+    }
+
+    /// A word that holds two 32-bit numbers, such as a pid and a tid. The low half is named first.
+    #[inline]
+    fn halves(&mut self, [low, high]: [&'static str; 2]) -> Result<u64> {
+        let start = self.position();
+        let word = self.part(low)?;
+        self.report(low, start, Value::Signed((word as i32).into()));
+        self.report(high, start, Value::Signed(((word >> 32) as i32).into()));
+        Ok(word)
+    }
+
     /// The next word, if `mask` has `bit`.
     #[inline]
     fn word_if(&mut self, mask: u64, bit: u64, name: &'static str) -> Result<Option<u64>> {
+        self.word_if_as(mask, bit, name, Value::Unsigned)
+    }
+
+    /// As [`word_if`](Self::word_if), and says how to show the word.
+    #[inline]
+    fn word_if_as(
+        &mut self,
+        mask: u64,
+        bit: u64,
+        name: &'static str,
+        show: impl FnOnce(u64) -> Value<'static>,
+    ) -> Result<Option<u64>> {
         if mask & bit == 0 {
             Ok(None)
         } else {
-            self.word_as(name, Value::Unsigned).map(Some)
+            self.word_as(name, show).map(Some)
         }
     }
 
@@ -94,7 +128,8 @@ impl<S: Sink> Record for Fields<'_, '_, S> {
     }
 
     fn part(&mut self, name: &'static str) -> Result<u64> {
-        self.left -= 1;
+        let outside = WireError::new(self.position(), name, OUTSIDE);
+        self.left = self.left.checked_sub(1).ok_or(outside)?;
         if !self.packed {
             let mut word = [0; 8];
             word.copy_from_slice(self.r.take(name, 8)?);
@@ -137,6 +172,19 @@ impl<S: Sink> Record for Fields<'_, '_, S> {
     #[inline]
     fn as_unpacked(&self) -> Option<Unpacked<'_>> {
         None
+    }
+
+    #[inline]
+    fn is_shown(&mut self) -> bool {
+        self.r.sink().is_shown()
+    }
+
+    #[inline]
+    fn group<T>(&mut self, name: &'static str, read: impl FnOnce(&mut Self) -> T) -> T {
+        self.r.sink().open(name, FieldRole::Plain);
+        let outcome = read(self);
+        self.r.sink().close();
+        outcome
     }
 }
 

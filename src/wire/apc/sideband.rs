@@ -37,14 +37,15 @@ pub enum Sideband<'a> {
     Counted(i64, u64),
 }
 
-pub(super) fn name(kind: u32) -> &'static str {
-    match kind {
+pub(super) fn name(header: u64) -> &'static str {
+    match header as u32 {
         MMAP | MMAP2 => "mapping",
         COMM => "name",
         EXIT => "exit",
         FORK => "fork",
         READ => "total",
-        SWITCH | SWITCH_CPU_WIDE => "switch",
+        SWITCH | SWITCH_CPU_WIDE if flags(header) & IS_SWITCH_OUT == 0 => "switch in",
+        SWITCH | SWITCH_CPU_WIDE => "switch out",
         _ => "not a sample",
     }
 }
@@ -52,6 +53,13 @@ pub(super) fn name(kind: u32) -> &'static str {
 #[inline]
 fn flags(header: u64) -> u16 {
     (header >> 32) as u16
+}
+
+/// The names of the halves of a word that holds a pid and a tid.
+pub(super) const IDS: [&str; 2] = ["pid", "tid"];
+
+pub(super) fn show_time(nanos: u64) -> Value<'static> {
+    Value::Time(nanos as i64)
 }
 
 /// Splits a word that holds a pid and a tid.
@@ -81,7 +89,6 @@ pub(super) fn read<R: Record>(
         return Ok(());
     }
     let trailer = (attribute.sample_type & TRAILER).count_ones() as usize;
-    let ids = |record: &mut R, name| record.word_as(name, Value::Hex).map(task);
 
     let mapping;
     let text;
@@ -94,12 +101,12 @@ pub(super) fn read<R: Record>(
         }
         (SWITCH | SWITCH_CPU_WIDE | EXIT, _) => (None, Sideband::SwitchedOut(Departure::Slept)),
         (MMAP | MMAP2, _) if flags(header) & IS_DATA == 0 => {
-            let task = ids(record, "pid and tid")?;
+            let task = task(record.halves(IDS)?);
             mapping = read_mapping(record, header, trailer)?;
             (Some(task), Sideband::Mapped(&mapping))
         }
         (COMM, _) => {
-            let task = ids(record, "pid and tid")?;
+            let task = task(record.halves(IDS)?);
             text = record.text_until("name", trailer)?;
             match flags(header) & IS_EXEC {
                 0 => (Some(task), Sideband::Named(&text)),
@@ -107,8 +114,8 @@ pub(super) fn read<R: Record>(
             }
         }
         (FORK, _) => {
-            let pids = record.word_as("pid and parent's", Value::Hex)?;
-            let tids = record.word_as("tid and parent's", Value::Hex)?;
+            let pids = record.halves(["pid", "parent's pid"])?;
+            let tids = record.halves(["tid", "parent's tid"])?;
             let half = |shift: u32| Task {
                 process: ProcessId((pids >> shift) as u32),
                 thread: ThreadId((tids >> shift) as u32),
@@ -118,7 +125,7 @@ pub(super) fn read<R: Record>(
         (READ, Some(key))
             if attribute.never_samples && attribute.read_format & format::GROUP == 0 =>
         {
-            let task = ids(record, "pid and tid")?;
+            let task = task(record.halves(IDS)?);
             (
                 Some(task),
                 Sideband::Counted(key, record.word_as("total", Value::Unsigned)?),
@@ -128,8 +135,8 @@ pub(super) fn read<R: Record>(
     };
 
     record.skip_until(trailer)?;
-    let running = ids(record, "running pid and tid")?;
-    let time = Timestamp(record.word_as("time", Value::Unsigned)? as i64);
+    let running = task(record.halves(["running pid", "running tid"])?);
+    let time = Timestamp(record.word_as("time", show_time)? as i64);
     let task = subject.unwrap_or(running);
     visitor.perf_sideband(
         &PerfSample {

@@ -12,6 +12,8 @@ use crate::store::{LayerTimes, Threads};
 
 /// A thread is named once it has used this share of one core, over the time that the switch records cover.
 const MUCH_OF_A_CORE: f64 = 0.2;
+/// A busy machine gives every thread less. So half of that is enough, if it is this share of all threads' CPU time.
+const MUCH_OF_ALL: f64 = 0.25;
 /// The most sentences on busy threads.
 const MOST_NAMED: usize = 2;
 
@@ -36,7 +38,9 @@ impl BusyThreads {
         };
 
         let mut by_name = FxHashMap::<_, Vec<_>>::default();
+        let mut all_ns = 0.0;
         for (task, cpu_ns) in threads.cpu_times() {
+            all_ns += cpu_ns as f64;
             if !in_layers.contains(&task.thread) {
                 let name = threads.name(task.thread);
                 let key = (name, name.is_none().then_some(task.thread));
@@ -64,7 +68,10 @@ impl BusyThreads {
                 share: share_of(sum(&times)),
             });
         }
-        all.retain(|busy| busy.share >= MUCH_OF_A_CORE);
+        all.retain(|busy| match busy.cpu_ns as f64 >= MUCH_OF_ALL * all_ns {
+            true => busy.share >= MUCH_OF_A_CORE / 2.0,
+            false => busy.share >= MUCH_OF_A_CORE,
+        });
         all.sort_by_key(|busy| (Reverse(busy.cpu_ns), busy.busiest));
         all.truncate(MOST_NAMED);
         all

@@ -237,3 +237,21 @@ fn a_busy_thread_outside_the_inferences_is_named_and_a_worker_is_not() {
     let sentence = "40 threads named upload run no inference, but used 30% of a core (240 ms).";
     assert!(scene.text().contains(sentence), "{}", scene.text());
 }
+
+#[test]
+fn a_busy_thread_is_named_even_if_other_processes_leave_it_little_of_a_core() {
+    let said = |own_ms: i64, other_ms: i64| {
+        let mut scene = Scene::default();
+        for frame in 0..FRAMES {
+            let at = frame * 100 * MS;
+            scene.infer(MAIN, at, [US, own_ms * MS / 2, US, US]);
+            scene.turn(MAIN, at, at + own_ms * MS, PREEMPTED);
+            scene.turn(OTHER, at + 80 * MS, at + (80 + other_ms) * MS, PREEMPTED);
+        }
+        scene.text().contains("runs no inference")
+    };
+    assert_eq!(
+        [said(25, 15), said(75, 15), said(10, 5)],
+        [true, false, false]
+    );
+}

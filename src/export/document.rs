@@ -224,7 +224,9 @@ impl Document {
         let wrap = |text, first, others| {
             textwrap::fill(
                 text,
+                // An option such as `-fno-omit-frame-pointer` must stay whole.
                 textwrap::Options::new(WIDTH)
+                    .word_splitter(textwrap::WordSplitter::NoHyphenation)
                     .initial_indent(first)
                     .subsequent_indent(others),
             ) + "\n"

@@ -162,19 +162,20 @@ impl Short<'_> {
 
     fn finish(mut self) -> Document {
         let target = &self.results.data.target;
-        let mut text = match self.left_out.as_slice() {
+        let left_out: String = match self.left_out.as_slice() {
             [] => "Left out: some details, such as the target's metadata.".into(),
             rows => format!("Left out: {} and other details.", rows.join(", ")),
         };
-        text += " Add --full to see everything.";
         if target.protocol == Protocol::Armnn
             && target.invocation.is_some()
             && self.results.networks.is_empty()
             && !target.timeline
         {
-            text += " To time each layer, run with --timeline.";
+            self.document
+                .footnote("To time each layer, run with --timeline.".into());
         }
-        self.document.footnote(text);
+        self.document
+            .footnote(left_out + " Add --full to see everything.");
         self.document
     }
 }

@@ -55,6 +55,7 @@ pub(crate) fn fit(text: &str, width: usize) -> String {
 pub(crate) fn wrap(text: &str, mark: &str, width: usize, style: Style) -> Vec<Line<'static>> {
     let indent = " ".repeat(mark.width());
     let options = textwrap::Options::new(width)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
         .initial_indent(mark)
         .subsequent_indent(&indent);
     let text = with_units_attached(text);

@@ -38,6 +38,19 @@ pub(crate) fn shorten<'a>(text: &'a str, width: usize, ellipsis: &str) -> Cow<'a
     format!("{start}{ellipsis}{end}").into()
 }
 
+/// The end of a message about a mistyped word, such as "; did you mean timeline?". Empty if no known word is close.
+pub(crate) fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    /// On Jaro's scale, from 0 to 1.
+    const LEAST_SIMILARITY: f64 = 0.8;
+    let scored = known
+        .into_iter()
+        .map(|name| (strsim::jaro(word, name), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, name)) if score > LEAST_SIMILARITY => format!("; did you mean {name}?"),
+        _ => String::new(),
+    }
+}
+
 /// Control characters, line separators, and the marks that reorder text.
 fn controls_terminal(c: char) -> bool {
     c.is_control()

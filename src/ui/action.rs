@@ -100,4 +100,9 @@ impl Action {
         let (action, _) = Self::NAMES.iter().find(|(_, known)| *known == name)?;
         Some(*action)
     }
+
+    pub(crate) fn name(self) -> &'static str {
+        let found = Self::NAMES.iter().find(|(action, _)| *action == self);
+        found.map_or("", |(_, name)| name)
+    }
 }

@@ -85,7 +85,7 @@ pub struct Section {
 /// Which key asks for which action. No key has two meanings in one place.
 #[derive(Clone, Debug)]
 pub struct Keymap {
-    sections: Vec<Section>,
+    pub(super) sections: Vec<Section>,
 }
 
 impl Keymap {
@@ -126,42 +126,6 @@ impl Keymap {
             }
         }
         said
-    }
-
-    /// A keymap in which `key` replaces every key of the action that has this name.
-    pub fn rebind(mut self, name: &str, key: KeyEvent) -> Result<Self, String> {
-        let action = Action::named(name).filter(|action| self.key_for(*action).is_some());
-        let action = action.ok_or(format!("no key has an action called {name}"))?;
-        for binding in self
-            .sections
-            .iter_mut()
-            .flat_map(|section| &mut section.bindings)
-        {
-            if let Some(first) = binding.keys.iter().position(|(_, bound)| *bound == action) {
-                binding.keys.retain(|(_, bound)| *bound != action);
-                binding.keys.insert(first, (Key::of(key), action));
-            }
-        }
-        self.check_clashes()?;
-        Ok(self)
-    }
-
-    fn check_clashes(&self) -> Result<(), String> {
-        let panes = Screen::ALL.iter().flat_map(|screen| screen.panes());
-        for pane in panes.copied().map(Some).chain([None]) {
-            let bindings = self.bindings(|place| place.covers(pane));
-            let keys = Vec::from_iter(bindings.flat_map(|binding| &binding.keys));
-            for (key, action) in &keys {
-                if keys
-                    .iter()
-                    .any(|other| other.0 == *key && other.1 != *action)
-                {
-                    let place = pane.map_or("a prompt", Pane::title);
-                    return Err(format!("{} has two meanings in {place}", key.name()));
-                }
-            }
-        }
-        Ok(())
     }
 }
 
@@ -328,11 +292,6 @@ impl Default for Keymap {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn no_key_has_two_meanings_in_one_place() {
-        assert_eq!(Keymap::default().check_clashes(), Ok(()));
-    }
 
     #[test]
     fn every_action_has_one_name_of_its_own_in_kebab_case() {

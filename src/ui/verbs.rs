@@ -176,7 +176,7 @@ fn start_writing(app: &mut App, output: Output) {
 }
 
 /// Expands a leading `~/`, since no shell has seen the line.
-fn expand_home(path: &str) -> PathBuf {
+pub(crate) fn expand_home(path: &str) -> PathBuf {
     match (path.strip_prefix("~/"), std::env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
         _ => path.into(),

@@ -2,17 +2,17 @@
 
 use std::path::Path;
 
-use crossterm::event::KeyCode;
 use gatorscope::ui::Keymap;
 
 use crate::support::*;
 
-fn rebound(keys: &[(&str, char)]) -> Result<Keymap, String> {
-    let mut keymap = Keymap::default();
-    for (name, key) in keys {
-        keymap = keymap.rebind(name, KeyCode::Char(*key).into())?;
-    }
-    Ok(keymap)
+fn rebound(changes: &[(&str, &str)]) -> Result<Keymap, (usize, String)> {
+    let change = |(name, keys): &(&str, &str)| {
+        let keys = keys.split_whitespace().map(String::from);
+        (name.to_string(), keys.collect())
+    };
+    let keymap = Keymap::with_changes(&Vec::from_iter(changes.iter().map(change)));
+    keymap.map_err(|error| (error.change, error.why))
 }
 
 #[test]
@@ -20,19 +20,19 @@ fn dispatch_tabs_hints_help_and_sentences_follow_a_replaced_keymap() {
     let engine = load(&dumps("timeline-23.08"), HISTORY).into_shared();
     let mut console = Console::new(&engine, 100, 30);
     let keys = [
-        ("layers-screen", '9'),
-        ("filter", 'Q'),
-        ("back", 'X'),
-        ("prompt-accept", '!'),
-        ("mark-range", 'M'),
+        ("layers-screen", "9"),
+        ("filter", "Q"),
+        ("back", "X"),
+        ("prompt-accept", "pagedown"),
+        ("mark-range", "M"),
     ];
     console.app.set_keymap(rebound(&keys).unwrap());
 
     console.shows(" 9 Layers ").press("3").lacks("╭ Latency");
     console.press("9").shows("╭ Latency").shows(" Q filter ");
-    console.press("Qnonesuch").shows("! keeps the filter");
+    console.press("Qnonesuch").shows("PgDn keeps the filter");
     console
-        .press("!")
+        .press("⇟")
         .shows("No layer matches. X clears the filter.");
     console.press("\x1b").shows("No layer matches");
     console.press("X").lacks("No layer matches");
@@ -50,10 +50,41 @@ fn the_advice_while_waiting_names_its_key() {
 }
 
 #[test]
-fn a_clash_or_an_unknown_action_is_refused() {
-    let why = |keys| rebound(keys).unwrap_err();
-    assert_eq!(why(&[("pick", 'q')]), "q has two meanings in Counters");
-    assert_eq!(why(&[("fly", 'x')]), "no key has an action called fly");
+fn two_actions_can_swap_keys_and_an_action_can_have_several() {
+    let engine = load(&dumps("timeline-23.08"), HISTORY).into_shared();
+    let mut console = Console::new(&engine, 140, 30);
+    let keys = [
+        ("layers-screen", "2 é"),
+        ("charts-screen", "3"),
+        ("group-by-kind", "V J"),
+    ];
+    console.app.set_keymap(rebound(&keys).unwrap());
+
+    console.press("2").shows("╭ Latency").shows(" V b ");
+    console.press("3").lacks("╭ Latency");
+    console.press("é").shows("╭ Latency");
+    console.press("?").shows("  V b J ");
+}
+
+#[test]
+fn a_change_that_cannot_work_is_refused_with_its_place_in_the_list() {
+    let refuses = |keys: &[(&str, &str)], change: usize, text: &str| {
+        let (blamed, why) = rebound(keys).unwrap_err();
+        assert!(blamed == change && why.contains(text), "{blamed}: {why}");
+    };
+    let clash = "q would mean both pick and quit in Counters";
+    refuses(&[("help", "F1"), ("pick", "q"), ("copy", "F2")], 1, clash);
+    refuses(&[("help", "F1"), ("copy", "F2 f1")], 1, "F1 would mean");
+    refuses(
+        &[("qiut", "F1")],
+        0,
+        "no action is called qiut; did you mean quit?",
+    );
+    refuses(&[("quit", "")], 0, "at least one key");
+    refuses(&[("prompt-cancel", "q")], 0, "no longer be typed");
+    for key in ["alt-x", "ctrl-i", "ctrl-m", "ctrl-up", "qq", "F13"] {
+        refuses(&[("quit", key)], 0, "is not a key that can be used");
+    }
 }
 
 /// The code under `path`, without comments.

@@ -234,7 +234,7 @@ impl Engine {
             };
         // A dialled target is the only one, so if it refuses the command line's or the
         // script's selection, the run has failed.
-        let is_essential = is_dialled && !is_users_choice && matches!(step, Step::Set { .. });
+        let is_essential = is_dialled && !is_users_choice && step.requires_counters();
 
         match Self::send(peer, step) {
             Ok(Some(command)) if is_users_choice => self.remember(id, &command),

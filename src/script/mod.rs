@@ -2,6 +2,7 @@
 
 mod error;
 mod file;
+mod lists;
 mod parse;
 mod pattern;
 
@@ -9,9 +10,10 @@ use std::time::Duration;
 
 pub(crate) use error::SyntaxError;
 pub use file::Script;
+pub use lists::parse_patterns;
+pub(crate) use lists::{define_sets, expand_sets, parse_set, set_names};
 pub use parse::{Syntax, VERBS};
 pub(crate) use parse::{Verb, parse_words};
-pub use pattern::parse_patterns;
 pub(crate) use pattern::{Pattern, resolve};
 
 use crate::model::{Command, Counter, Refusal, Selection};
@@ -48,6 +50,11 @@ impl Step {
             }
             Self::Do(_) | Self::Wait(_) => false,
         }
+    }
+
+    /// Whether the step selects counters that the target is required to have.
+    pub(crate) fn requires_counters(&self) -> bool {
+        matches!(self, Self::Set { counters, .. } if !counters.iter().all(Pattern::is_optional))
     }
 
     /// What the step asks of a target that has these counters; nothing for a wait.

@@ -1,4 +1,4 @@
-//! Naming counters: by id, name, glob or `all`, with `=EVENT` for a slot.
+//! Naming counters: by id, name, glob, `all` or `@SET`, with `=EVENT` for a slot.
 
 use std::fmt;
 
@@ -12,13 +12,17 @@ use crate::model::{Counter, CounterId, Pick, Refusal, Selection, units};
 pub struct Pattern {
     what: What,
     event: Option<u32>,
+    /// If no counter matches, the rest of the selection is still made.
+    is_optional: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 enum What {
     Id(CounterId),
     Name(WildMatch),
-    /// A counter that was selected in an earlier run of the target. It is not an error if the counter no longer exists.
+    /// A named set, in lower case. It matches nothing until `expand_sets` has replaced it.
+    Set(String),
+    /// A counter that was selected in an earlier run of the target.
     Remembered {
         category: String,
         label: String,
@@ -48,6 +52,7 @@ impl Pattern {
         let id = units::parse_number(name).and_then(|id| id.try_into().ok());
         let is_valid = |id: &CounterId| id.0 <= u16::MAX.into() || id.is_of_process();
         let what = match id.map(CounterId).filter(is_valid) {
+            _ if word.starts_with('@') => What::Set(word[1..].to_lowercase()),
             Some(id) => What::Id(id),
             None if is_number => {
                 let why = "a counter id is from 0 to 65535, or from 200000 for the process's own";
@@ -56,7 +61,29 @@ impl Pattern {
             None if name.eq_ignore_ascii_case("all") => What::Name(WildMatch::new("*")),
             None => What::Name(WildMatch::new_case_insensitive(name)),
         };
-        Ok(Self { what, event })
+        Ok(Self {
+            what,
+            event,
+            is_optional: false,
+        })
+    }
+
+    pub(crate) fn into_optional(self) -> Self {
+        Self {
+            is_optional: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn is_optional(&self) -> bool {
+        self.is_optional
+    }
+
+    pub(super) fn set_name(&self) -> Option<&str> {
+        match &self.what {
+            What::Set(name) => Some(name),
+            _ => None,
+        }
     }
 
     /// Patterns for the same counters in a later run, where their ids may differ.
@@ -78,6 +105,7 @@ impl Pattern {
             .map(|pick| Self {
                 what: what(pick.id),
                 event: pick.event,
+                is_optional: true,
             })
             .collect()
     }
@@ -85,7 +113,7 @@ impl Pattern {
     pub(crate) fn id(&self) -> Option<CounterId> {
         match self.what {
             What::Id(id) => Some(id),
-            What::Name(_) | What::Remembered { .. } => None,
+            What::Name(_) | What::Set(_) | What::Remembered { .. } => None,
         }
     }
 
@@ -97,6 +125,7 @@ impl Pattern {
         let info = &counter.info;
         match &self.what {
             What::Id(id) => *id == counter.id,
+            What::Set(_) => false,
             What::Remembered { category, label } => {
                 **category == *info.category && *label == counter.label()
             }
@@ -117,21 +146,10 @@ impl fmt::Display for Pattern {
         match &self.what {
             What::Id(id) => id.fmt(f),
             What::Name(glob) => glob.fmt(f),
+            What::Set(name) => write!(f, "@{name}"),
             What::Remembered { label, .. } => label.fmt(f),
         }
     }
-}
-
-/// Reads patterns from words, each of which may be a comma-separated list.
-pub fn parse_patterns(words: &[impl AsRef<str>]) -> Result<Vec<Pattern>, SyntaxError> {
-    let items = words
-        .iter()
-        .flat_map(|word| word.as_ref().split(','))
-        .map(str::trim);
-    items
-        .filter(|item| !item.is_empty())
-        .map(Pattern::parse)
-        .collect()
 }
 
 /// The counters that `patterns` name. A numeric id is passed on unchecked, since a target may have counters that it
@@ -153,7 +171,7 @@ pub(crate) fn resolve(patterns: &[Pattern], counters: &[Counter]) -> Result<Vec<
                 picks.extend(matching.map(|counter| pick(counter.id)));
             }
         }
-        if picks.len() == before && !matches!(pattern.what, What::Remembered { .. }) {
+        if picks.len() == before && !pattern.is_optional {
             return Err(Refusal::NoMatch(pattern.to_string()));
         }
     }

@@ -11,7 +11,7 @@ use super::keymap::Keymap;
 use super::screen::Pane;
 use crate::model::{Counter, units};
 use crate::query::{PacketFilter, Way};
-use crate::script::Syntax;
+use crate::script::{self, Syntax};
 
 /// How many of the next completions the hint lists.
 const SHOWN_CANDIDATES: usize = 8;
@@ -128,7 +128,7 @@ impl Prompt {
         self.input = Editor::new(line.unwrap_or_default());
     }
 
-    /// The line before its last word, and the commands or counter names that start with that word.
+    /// The line before its last word, and the commands, counters or sets that start with that word.
     fn candidates(&self, verbs: &[Syntax], counters: &[Counter]) -> (String, Vec<String>) {
         let line = self.input.value();
         let is_in_quotes = line.matches('"').count() % 2 == 1;
@@ -141,7 +141,8 @@ impl Prompt {
         let mut names = if start.trim().is_empty() {
             Vec::from_iter(verbs.iter().map(|syntax| syntax.verb.to_owned()))
         } else {
-            Vec::from_iter(counters.iter().map(|counter| counter.info.name.clone()))
+            let names = counters.iter().map(|counter| counter.info.name.clone());
+            Vec::from_iter(names.chain(script::set_names()))
         };
         let word = word.trim_start_matches('"').to_lowercase();
         names.retain(|name| name.to_lowercase().starts_with(&word));
@@ -160,7 +161,7 @@ impl Prompt {
         };
         let is_plain = name
             .chars()
-            .all(|c| c.is_alphanumeric() || "_-.".contains(c));
+            .all(|c| c.is_alphanumeric() || "_-.@".contains(c));
         let word = if is_plain {
             name.clone()
         } else {

@@ -16,7 +16,7 @@ use super::screen::{self, Screen};
 use super::{CommandResult, Failure, remark, unless_pipe_closed};
 use crate::capture::{Flaw, Input, Inputs, OutputError, Receiver, is_terminal};
 use crate::engine::{Engine, Record, Settings, Shared};
-use crate::export::{Detail, Export, ExportError, Format, Reporter, Written};
+use crate::export::{Detail, Export, ExportError, Reporter, Written};
 use crate::model::FindingKind;
 use crate::service::{Notice, Service, USUAL_ENDINGS, is_ignored};
 use crate::store::{Retention, Spill, Topic};
@@ -95,26 +95,10 @@ pub(crate) fn report(args: &ReportArgs) -> CommandResult {
 
 pub(crate) fn export(args: &ExportArgs) -> CommandResult {
     let usage = |why: ExportError| Failure::Usage(why.to_string());
-    let format = Format::for_output(&args.output, args.format).map_err(usage)?;
+    let format = args.checked_format()?;
     let settings = settings(&args.input)?;
-    if format.holds_packets() && !settings.part.is_whole() {
-        let format = format.name();
-        return Err(Failure::Usage(format!(
-            "{format} holds packets, which --skip, --from and --to cannot cut"
-        )));
-    }
-    if args.capture.is_some() && format != Format::Apc {
-        return Err(Failure::Usage(
-            "--capture is only for an .apc folder".into(),
-        ));
-    }
     let input = input(&args.input)?;
     let to_terminal = is_terminal(&args.output);
-    if to_terminal && format.is_binary() {
-        return Err(Failure::Usage(
-            "that format is binary, so it is not written to a terminal".into(),
-        ));
-    }
     let export = match Export::create(
         &args.output,
         format,

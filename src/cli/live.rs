@@ -95,7 +95,7 @@ pub(crate) fn run(
             label: source.label,
             waiting: source.waiting,
             period: args.period,
-            charted: args.select.clone(),
+            charted: args.selection()?,
             recording: outputs
                 .recording
                 .as_ref()
@@ -176,7 +176,7 @@ fn for_each_target(
         Some((_, usual)) if args.select.is_empty() && script.is_none() => {
             script::parse_patterns(&[usual])?
         }
-        _ => args.select.clone(),
+        _ => args.selection()?,
     };
     Ok(Live {
         handshake: source.handshake,

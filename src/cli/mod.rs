@@ -2,6 +2,7 @@
 
 mod args;
 mod compare;
+mod config;
 mod emulate;
 mod exec;
 mod files;
@@ -18,9 +19,10 @@ mod summary;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 pub use args::Cli;
+pub use config::command;
 
 use self::args::Subcommand;
 use crate::service::keeper;
@@ -54,15 +56,24 @@ fn unless_pipe_closed(outcome: io::Result<()>) -> io::Result<()> {
     }
 }
 
-/// Does what the command line says.
+/// Does what the command line and the settings files say.
 pub fn run() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| args::with_tip(error).exit());
+    let (why, status) = match config::parse().and_then(dispatch) {
+        Ok(status) => return status,
+        Err(Failure::Usage(why)) => (why, 2),
+        Err(Failure::Failed(why)) => (why, 1),
+    };
+    remark(why);
+    ExitCode::from(status)
+}
+
+fn dispatch(cli: Cli) -> CommandResult {
     let print = |write: &dyn Fn(&mut Vec<u8>) -> io::Result<()>| -> CommandResult {
         let mut text = Vec::new();
         unless_pipe_closed(write(&mut text).and_then(|()| io::stdout().write_all(&text)))?;
         Ok(ExitCode::SUCCESS)
     };
-    let outcome = match cli.subcommand {
+    match cli.subcommand {
         None => live::run(&cli.armnn.live, || sources::armnn(&cli.armnn)),
         Some(Subcommand::Exec(args)) => exec::run(&args),
         Some(Subcommand::Relay(args)) => relay::run(&args),
@@ -83,12 +94,5 @@ pub fn run() -> ExitCode {
         Some(Subcommand::Keep { sockets }) => keeper::keep(&sockets)
             .map(|()| ExitCode::SUCCESS)
             .map_err(Into::into),
-    };
-    let (why, status) = match outcome {
-        Ok(status) => return status,
-        Err(Failure::Usage(why)) => (why, 2),
-        Err(Failure::Failed(why)) => (why, 1),
-    };
-    remark(why);
-    ExitCode::from(status)
+    }
 }

@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::args::ViewArgs;
-use super::{Failure, leaving};
+use super::{Failure, config, leaving};
 use crate::engine::Shared;
 use crate::service::{Ending, Handle, Service, ServiceConfig, now};
 use crate::ui::{App, Console, Remote, Source, Theme};
@@ -37,7 +37,11 @@ impl Screen {
         let console = Console::new(handle.clone(), mouse);
         Self {
             remote: console.remote(),
-            thread: thread::spawn(move || console.run(make())),
+            thread: thread::spawn(move || {
+                let mut app = make();
+                app.set_keymap(config::keymap());
+                console.run(app)
+            }),
         }
     }
 

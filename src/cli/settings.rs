@@ -5,11 +5,13 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Failure;
-use super::args::{ExplainArgs, FormArgs, PartArgs};
+use super::args::{ExplainArgs, ExportArgs, FormArgs, LiveArgs, PartArgs};
+use super::{Failure, config};
+use crate::capture::is_terminal;
 use crate::engine::Settings;
-use crate::export::Form;
+use crate::export::{Form, Format};
 use crate::model::CountedPart;
+use crate::script::{self, Pattern};
 use crate::wire::tflite::{Model, ModelError};
 
 /// FlatBuffers offsets cannot reach beyond 2 GiB. A larger model has only weights after that, which we never read.
@@ -50,10 +52,15 @@ impl ExplainArgs {
                 )));
             }
         }
+        // A model from a settings file is tried on every capture, so it is no error if it fits nothing.
+        let (models, recorded_models) = match config::is_from_file("model") {
+            true => (Vec::new(), models),
+            false => (models, Vec::new()),
+        };
         Ok(Settings {
             part,
             models,
-            recorded_models: Vec::new(),
+            recorded_models,
             symbols: self.symbols.clone(),
         })
     }
@@ -69,6 +76,38 @@ fn read_model(path: &Path) -> Result<Model, Box<dyn std::error::Error>> {
         file.take(LARGEST_MODEL).read_to_end(&mut bytes)?;
     }
     Ok(Model::parse(&name, &bytes)?)
+}
+
+impl LiveArgs {
+    /// What `--select` names, with its sets expanded. Counters from a settings file need not all exist.
+    pub(super) fn selection(&self) -> Result<Vec<Pattern>, Failure> {
+        let patterns = script::expand_sets(&self.select);
+        let patterns = patterns.map_err(|why| Failure::Usage(format!("--select {why}")))?;
+        if config::is_from_file("select") {
+            return Ok(patterns.into_iter().map(Pattern::into_optional).collect());
+        }
+        Ok(patterns)
+    }
+}
+
+impl ExportArgs {
+    /// The format to write, if the other options suit it.
+    pub(super) fn checked_format(&self) -> Result<Format, Failure> {
+        let format = Format::for_output(&self.output, self.format);
+        let format = format.map_err(|why| Failure::Usage(why.to_string()))?;
+
+        let why = if format.holds_packets() && !self.input.part.part()?.is_whole() {
+            let format = format.name();
+            format!("{format} holds packets, which --skip, --from and --to cannot cut")
+        } else if self.capture.is_some() && format != Format::Apc {
+            "--capture is only for an .apc folder".into()
+        } else if format.is_binary() && is_terminal(&self.output) {
+            "that format is binary, so it is not written to a terminal".into()
+        } else {
+            return Ok(format);
+        };
+        Err(Failure::Usage(why))
+    }
 }
 
 impl FormArgs {

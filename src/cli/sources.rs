@@ -186,15 +186,15 @@ To look around without one:
 }
 
 /// Refuses the options with which a proxy would have to send something, or could never see anything.
-fn check_proxy(args: &ProxyArgs, address: &Address) -> Result<(), Failure> {
-    let is_usual_name = *address == Address::Padded(net::ARMNN_NAME.into());
+pub(super) fn check_proxy(args: &ProxyArgs) -> Result<(), Failure> {
+    let is_usual_name = args.namespace.as_deref() == Some(net::ARMNN_NAME);
     let why = if args.live.demo || args.live.file.is_some() {
         "the proxy sends nothing of its own, so it takes neither --demo nor --file"
     } else if args.program.is_empty() && args.namespace.is_none() {
         "give a program after --, or use -n to name the socket that applications will connect to"
     } else if args.no_preload && !is_usual_name {
         "without the library, Arm NN connects only to gatord_namespace. Give that name to -n, and another to the host"
-    } else if *address == args.to {
+    } else if args.namespace.clone().map(Address::Padded).as_ref() == Some(&args.to) {
         "the proxy and its host need different socket names; change -n or --to"
     } else {
         return Ok(());
@@ -206,7 +206,7 @@ pub(crate) fn proxy(args: &ProxyArgs) -> Result<LiveSource, Failure> {
     let private_name = || format!("proxy-{}", std::process::id());
     let name = args.namespace.clone().unwrap_or_else(private_name);
     let (address, host) = (Address::Padded(name.clone()), &args.to);
-    check_proxy(args, &address)?;
+    check_proxy(args)?;
 
     let mut program = program(&args.program, Protocol::Armnn);
     if let Some(program) = &mut program {

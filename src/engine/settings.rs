@@ -17,7 +17,7 @@ pub struct Settings {
     pub part: CountedPart,
     /// Each network is joined to the first of these that it was made from.
     pub models: Vec<Arc<Model>>,
-    /// The models that the recording holds. They are tried after the others, and one that fits nothing is no error.
+    /// The models from the recording or from a settings file. They are tried last, and one that fits nothing is no error.
     pub recorded_models: Vec<Arc<Model>>,
     /// Folders to look in for programs, libraries and debug files, before their own paths.
     pub symbols: Vec<PathBuf>,

@@ -1,7 +1,7 @@
 //! The manual says what the product does. `UPDATE_DOCS=1 cargo test` rewrites its generated parts.
 
-use clap::{CommandFactory, Parser};
-use gatorscope::cli::Cli;
+use clap::CommandFactory;
+use gatorscope::cli::{self, Cli};
 use gatorscope::script::{self, Syntax};
 use gatorscope::ui::{self, Keymap};
 
@@ -19,9 +19,11 @@ fn pages() -> Vec<String> {
     docs.chain(["README.md".into()]).collect()
 }
 
-fn check_generated(name: &str, table: &str) {
+const KEYS_PAGE: &str = "docs/keys-and-commands.md";
+
+fn check_generated(path: &str, name: &str, table: &str) {
     let (page, [start, end]) = (
-        text("docs/keys-and-commands.md"),
+        text(path),
         ["start", "end"].map(|edge| format!("<!-- {name}: {edge} -->\n")),
     );
     let (before, after) = (
@@ -30,10 +32,10 @@ fn check_generated(name: &str, table: &str) {
     );
     let fresh = format!("{before}{start}{table}{end}{after}");
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(project("docs/keys-and-commands.md"), &fresh).unwrap();
+        std::fs::write(project(path), &fresh).unwrap();
     }
     assert!(
-        text("docs/keys-and-commands.md") == fresh,
+        text(path) == fresh,
         "the {name} are out of date; run UPDATE_DOCS=1 cargo test"
     );
 }
@@ -52,12 +54,21 @@ fn the_keys_and_commands_come_from_their_tables() {
         })
     });
     check_generated(
+        KEYS_PAGE,
         "keys",
         &format!(
             "| Where | Keys | What they do |\n|---|---|---|\n{}",
             keys.collect::<String>()
         ),
     );
+    let actions = keymap.actions().into_iter();
+    let actions = actions.map(|(name, keys)| format!("| `{name}` | `{}` |\n", keys.join("` `")));
+    let actions = format!(
+        "| Action | Default keys |\n|---|---|\n{}",
+        String::from_iter(actions)
+    );
+    check_generated("docs/settings.md", "actions", &actions);
+
     for (name, verbs) in [
         ("commands", &script::VERBS[..]),
         ("console commands", &ui::verbs()),
@@ -70,6 +81,7 @@ fn the_keys_and_commands_come_from_their_tables() {
             )
         };
         check_generated(
+            KEYS_PAGE,
             name,
             &format!(
                 "| Command | What it does |\n|---|---|\n{}",
@@ -92,7 +104,9 @@ fn check_examples(text: &str) -> usize {
             let words = words
                 .iter()
                 .take_while(|word| !["|", ">", "&"].contains(&word.as_str()));
-            Cli::try_parse_from(words).unwrap_or_else(|why| panic!("{line}: {why}"))
+            cli::command()
+                .try_get_matches_from(words)
+                .unwrap_or_else(|why| panic!("{line}: {why}"))
         });
     commands.count()
 }

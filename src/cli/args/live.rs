@@ -131,7 +131,7 @@ pub(crate) struct LiveArgs {
     /// Run with a built-in target, on a private address
     #[arg(long)]
     pub(crate) demo: bool,
-    /// Counters to select on connect: ids, names or globs, comma-separated, or "all"
+    /// Counters to select on connect: ids, names, globs or @SET, comma-separated, or "all"
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = pattern)]
     pub(crate) select: Vec<Pattern>,
     /// Time between samples, such as 10ms; a bare number is microseconds

@@ -117,7 +117,8 @@ fn no_config() -> clap::Arg {
         .long("no-config")
         .action(clap::ArgAction::SetTrue)
         .global(true)
-        .hide(true)
+        .display_order(900)
+        .help("Ignore the settings files; to undo one setting, use --no-OPTION")
 }
 
 /// Hides a shared option from the help of a subcommand that does not use it.
@@ -145,6 +146,19 @@ fn listen_address(text: &str) -> Result<Address, &'static str> {
         .or_else(|| Address::parse_tcp(text, None))
         .ok_or("expected PORT or ADDR:PORT")
 }
+
+/// The manual page's section on settings files, in roff.
+const FILES_SECTION: &str = r#".SH FILES
+.TP
+.I $XDG_CONFIG_HOME/gatorscope/config.toml
+Your settings, usually in \fI~/.config\fR. A setting has its option's name, as in "timeline = true".
+Named sets of counters go under [sets], and key bindings under [keys].
+.TP
+.I ./gatorscope.toml
+A project's settings, which override yours. This file cannot start a program, write a file, open a socket or change keys.
+.PP
+The command line overrides both files. They are ignored if GATORSCOPE_NO_CONFIG is set to 1.
+"#;
 
 /// One manual page, with a section for each subcommand.
 pub(crate) fn manual(out: &mut impl Write) -> io::Result<()> {
@@ -174,7 +188,16 @@ pub(crate) fn manual(out: &mut impl Write) -> io::Result<()> {
             subcommand.get_name().to_uppercase()
         )?;
     }
-    page.render_extra_section(out)
+    out.write_all(FILES_SECTION.as_bytes())?;
+
+    // `.nf` keeps each example on one line, and a plain hyphen could become a dash that no shell accepts.
+    let examples = command.get_after_help().unwrap_or_default().to_string();
+    let (_heading, examples) = examples.split_once('\n').unwrap_or_default();
+    writeln!(
+        out,
+        ".SH EXAMPLES\n.nf\n{}\n.fi",
+        examples.replace('-', "\\-")
+    )
 }
 
 /// If the unexpected argument is an existing path, suggests `open` or `--`, which the user probably forgot.

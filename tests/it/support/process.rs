@@ -16,6 +16,17 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_gatorscope");
 /// Only a test that is about to fail waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// Runs before `main`. Every gatorscope that is started, even through a shell, then ignores the developer's settings.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static IGNORE_SETTINGS_FILES: extern "C" fn() = {
+    extern "C" fn ignore() {
+        // SAFETY: no other thread exists before `main`.
+        unsafe { std::env::set_var("GATORSCOPE_NO_CONFIG", "1") };
+    }
+    ignore
+};
+
 /// A socket name that no other test and no real application uses.
 pub fn unique_name() -> String {
     static NEXT: AtomicUsize = AtomicUsize::new(0);

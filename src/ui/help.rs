@@ -17,6 +17,8 @@ use super::widgets::canvas::{Canvas, framed_height, inside};
 
 /// The help's width with its border, which fits its longest line.
 const WIDTH: u16 = 84;
+/// The width of the column of keys, which fits the default keys.
+const KEYS_WIDTH: usize = 14;
 
 /// The help's cursor, scrolled for the next frame.
 pub(super) fn scrolled(app: &App, mut cursor: Cursor) -> Cursor {
@@ -40,7 +42,7 @@ fn lines(app: &App) -> Vec<Line<'static>> {
     let keys = &app.cx.keys;
     let heading = |title: &str| [Line::default(), Line::styled(format!(" {title}"), STRONG)];
     let entry = |left: &str, right: &str| {
-        let left = Span::styled(format!("  {left:<14} "), ACCENT);
+        let left = Span::styled(format!("  {left:<KEYS_WIDTH$} "), ACCENT);
         Line::from(vec![left, keys.say(right).into()])
     };
 
@@ -55,7 +57,12 @@ fn lines(app: &App) -> Vec<Line<'static>> {
     for section in sections {
         lines.extend(heading(section.title));
         for binding in &section.bindings {
-            lines.push(entry(&binding.key_names().join(" "), binding.help));
+            let names = binding.key_names().join(" ");
+            if names.chars().count() <= KEYS_WIDTH {
+                lines.push(entry(&names, binding.help));
+            } else {
+                lines.extend([entry(&names, ""), entry("", binding.help)]);
+            }
         }
         if section.place == Place::Panes(&[Pane::Changes]) {
             lines.extend(heading("Verdicts"));

@@ -56,6 +56,7 @@ fn two_actions_can_swap_keys_and_an_action_can_have_several() {
     let keys = [
         ("layers-screen", "2 é"),
         ("charts-screen", "3"),
+        ("show-slowest", "Ctrl-W Backspace"),
         ("group-by-kind", "V J"),
     ];
     console.app.set_keymap(rebound(&keys).unwrap());
@@ -64,6 +65,9 @@ fn two_actions_can_swap_keys_and_an_action_can_have_several() {
     console.press("3").lacks("╭ Latency");
     console.press("é").shows("╭ Latency");
     console.press("?").shows("  V b J ");
+    // Keys that are too long for their column have a line to themselves.
+    console.shows("│  Ctrl-W Backspace     ");
+    console.shows("│                 show the slowest inference");
 }
 
 #[test]

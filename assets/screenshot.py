@@ -89,7 +89,8 @@ def shoot(arguments, wait, shots):
     """Runs gatorscope, and draws the screen after each list of keys."""
     session = f"screenshot-{os.getpid()}"
     binary = os.environ.get("GATORSCOPE", ASSETS.parent / "target/release/gatorscope")
-    tmux("new", "-d", "-s", session, "-x", "120", "-y", "34", "-e", "LC_ALL=C.UTF-8", str(binary), *arguments)
+    tmux("new", "-d", "-s", session, "-x", "120", "-y", "34", "-e", "LC_ALL=C.UTF-8", "-e", "GATORSCOPE_NO_CONFIG=1",
+         str(binary), *arguments)
     try:
         time.sleep(wait)
         for name, keys in shots.items():

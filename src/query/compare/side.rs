@@ -69,6 +69,18 @@ impl Side {
         Ok(std::mem::take(&mut side.lock()))
     }
 
+    /// Adds a target, which may still be running.
+    pub(crate) fn add(&mut self, data: &TargetData) {
+        self.add_networks(data);
+        self.add_counters(data);
+        let findings = data.target.findings.iter();
+        // Layers are judged by their wall times, which do not come from perf.
+        let is_hole = |kind: FindingKind| kind.loses_data() && kind != FindingKind::LostRecords;
+        for finding in findings.filter(|finding| is_hole(finding.kind)) {
+            self.add_hole(&finding.message);
+        }
+    }
+
     /// Whether no layer ran in the capture.
     pub(crate) fn is_empty(&self) -> bool {
         self.networks.is_empty()
@@ -159,14 +171,6 @@ struct Collector(Arc<Mutex<Side>>);
 
 impl Tap for Collector {
     fn retire(&mut self, data: &TargetData) {
-        let mut side = self.0.lock();
-        side.add_networks(data);
-        side.add_counters(data);
-        let findings = data.target.findings.iter();
-        // Layers are judged by their wall times, which do not come from perf.
-        let is_hole = |kind: FindingKind| kind.loses_data() && kind != FindingKind::LostRecords;
-        for finding in findings.filter(|finding| is_hole(finding.kind)) {
-            side.add_hole(&finding.message);
-        }
+        self.0.lock().add(data);
     }
 }

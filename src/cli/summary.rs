@@ -14,6 +14,7 @@ pub(super) fn of(engine: &Engine) -> String {
     targets.retain(|data| data.target.connection.run == last_run);
     let older = targets.len().saturating_sub(MOST_TARGETS);
 
+    let columns = crossterm::terminal::size().map_or(usize::MAX, |(columns, _)| columns.into());
     let mut text = String::new();
     if let Some(run) = last_run.filter(|run| *run > RunNo::FIRST) {
         append!(text, "Run {run}, the last:\n");
@@ -26,7 +27,7 @@ pub(super) fn of(engine: &Engine) -> String {
         );
     }
     for data in &targets[older..] {
-        text += &export::answer(data);
+        text += &export::answer(data, columns);
     }
     text
 }

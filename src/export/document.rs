@@ -221,11 +221,16 @@ impl Document {
     }
 
     pub(super) fn text(&self) -> String {
+        self.text_within(WIDTH)
+    }
+
+    /// As [`text`](Self::text), with sentences wrapped for a terminal of this many columns.
+    pub(super) fn text_within(&self, columns: usize) -> String {
         let wrap = |text, first, others| {
             textwrap::fill(
                 text,
                 // An option such as `-fno-omit-frame-pointer` must stay whole.
-                textwrap::Options::new(WIDTH)
+                textwrap::Options::new(WIDTH.min(columns))
                     .word_splitter(textwrap::WordSplitter::NoHyphenation)
                     .initial_indent(first)
                     .subsequent_indent(others),

@@ -81,14 +81,14 @@ pub(super) fn document(data: &TargetData, detail: Detail, note: &mut ReferenceNo
     document
 }
 
-/// The few lines that say where a target's time went, with no tables. It reads no file, so it is quick.
-pub fn answer(data: &TargetData) -> String {
+/// The few lines that say where a target's time went, wrapped to fit `columns`. It reads no file, so it is quick.
+pub fn answer(data: &TargetData, columns: usize) -> String {
     // Only our own sampler names functions as it runs. A gator capture's names would have to be read from files.
     let functions = match data.target.invocation {
         Some(_) => Functions::of(data),
         None => Functions::default(),
     };
-    short::answer(&Results::of(data, functions)).text()
+    short::answer(&Results::of(data, functions)).text_within(columns)
 }
 
 impl Tap for Reporter {

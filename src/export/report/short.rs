@@ -17,6 +17,8 @@ use crate::store::{Finding, LayerRow, NetworkTable};
 const MOST_NETWORKS: usize = 3;
 /// The most rows in each table of counters. Counters are no ranking, so `--top` does not change this.
 const MOST_COUNTERS: usize = 12;
+/// The same for the bare answer.
+const ANSWER_COUNTERS: usize = 5;
 
 struct Short<'a> {
     results: &'a Results<'a>,
@@ -215,6 +217,11 @@ pub(super) fn answer(results: &Results<'_>) -> Document {
         if finding.kind.loses_data() || is_of_network {
             document.caveat(&finding.message);
         }
+    }
+    // Without layer timings, the counters that the user picked are the answer.
+    if network.is_none() {
+        let is_picked = |counter: &Counter| !counter.is_our_own();
+        counters::add_some(&mut document, results.data, is_picked, ANSWER_COUNTERS);
     }
     document
 }

@@ -173,7 +173,7 @@ fn counters_that_were_asked_for_are_listed_and_our_own_are_not() {
 
 #[test]
 fn the_bare_answer_is_a_few_sentences() {
-    let answer = |file: String| gatorscope::export::answer(only(&load(&[file], HISTORY)));
+    let answer = |file: String| gatorscope::export::answer(only(&load(&[file], HISTORY)), 120);
     let files = [camera("root"), model_capture("lost-packets-23.08.pcapng")];
     insta::assert_snapshot!(files.map(answer).join("\n"));
 }

@@ -17,11 +17,15 @@ pub(crate) fn run(args: &ExecArgs) -> CommandResult {
     let address = Address::Padded(name.into());
     match keeper::stand_in_for_host(name) {
         Ok(false) => {}
-        Ok(true) => remark(format_args!(
-            "nothing listens on {address}, so a background process will hold the program's connection. \
-             To attach to it, run: {}",
-            leaving::console_command(name)
-        )),
+        Ok(true) => {
+            remark(format_args!(
+                "nothing listens on {address}, so a background process will hold the connection"
+            ));
+            remark(format_args!(
+                "to attach, run: {}",
+                leaving::console_command(name)
+            ));
+        }
         Err(why) => remark(format_args!(
             "nothing listens on {address}, and the program's connection cannot be held for a later console: {why}"
         )),

@@ -237,7 +237,9 @@ impl Server {
         let run = self.dispatcher.run.get().unwrap_or_default();
         self.dispatcher.with_engine(|engine| {
             for target in engine.each_target() {
-                if target.connection.run != Some(run) {
+                // Behind a proxy, it was the other host that switched things on.
+                let connection = &target.connection;
+                if connection.run != Some(run) || connection.forwarded_to.is_some() {
                     continue;
                 }
                 if let Some(preload) = &mut program.preload {

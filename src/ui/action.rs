@@ -40,6 +40,7 @@ actions! {
     Cancel "prompt-cancel",
     Code "next-code",
     Command "command",
+    CompareRuns "compare-runs",
     Copy "copy",
     EditEvent "edit-event",
     EditPeriod "edit-period",

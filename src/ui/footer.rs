@@ -13,6 +13,7 @@ use super::screen::{Pane, Screen};
 use super::theme::{ACCENT, CURSOR, DIM, PENDING};
 use super::verbs::all_verbs;
 use super::widgets::canvas::Canvas;
+use crate::model::RunNo;
 
 /// The most lines that a message may cover.
 const MESSAGE_LINES: usize = 4;
@@ -100,6 +101,8 @@ fn is_useful(app: &App, action: Action) -> bool {
         (Action::Timeline, _) => false,
         (Action::Stacks, _) => abilities.stacks,
         (Action::SamplerPackets, _) => data.snapshot.sampler_totals.0 > 0,
+        (Action::Restart, _) => data.is_live && data.snapshot.last_run.is_some(),
+        (Action::CompareRuns, _) => data.snapshot.last_run > Some(RunNo::FIRST),
         (Action::Freeze, _) => data.is_live && data.target().is_some(),
         (_, Screen::Compare) => true,
         (Action::Sort, _) if *focus == Pane::Flame || lists_totals => false,

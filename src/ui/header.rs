@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Widget;
+use unicode_width::UnicodeWidthStr;
 
 use super::action::Action;
 use super::app::App;
@@ -15,6 +16,8 @@ use crate::model::units;
 use crate::query::program::Outcome;
 
 const NAME: &str = " gatorscope ";
+/// The longest title that a comparison of two runs is likely to have.
+const RUNS_TITLE: &str = " run 998 → run 999";
 
 pub(super) struct Header {
     left: Line<'static>,
@@ -44,7 +47,12 @@ pub(super) fn compose(app: &App, area: Rect) -> Header {
         .clone()
         .map(|screen| tab(app, screen, false).width());
     let tabs_width: usize = widths.sum();
-    let spare = usize::from(area.width).checked_sub(right.width() + tabs_width);
+    // Beside a capture's tabs, the Compare screen needs room to say which runs it compares.
+    let title_width = match app.screen() {
+        Screen::Compare if app.has_capture => RUNS_TITLE.width(),
+        _ => 0,
+    };
+    let spare = usize::from(area.width).checked_sub(right.width() + tabs_width + title_width);
     let mut room = spare.unwrap_or(0);
     if NAME.len() <= room {
         room -= NAME.len();

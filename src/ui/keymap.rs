@@ -257,6 +257,10 @@ impl Default for Keymap {
                 ['r' => A::RequestDirectory] "" "ask for the counters again, or retry a connection";
                 ['[' => A::Target(Back), ']' => A::Target(Forth)] "" "previous or next target";
             },
+            section! { "The program", Place::Capture,
+                ['R' => A::Restart] "rerun" "end the program if it is still running, and run it again";
+                ['C' => A::CompareRuns] "compare" "compare the run that is shown with the run before it";
+            },
             section! { "The capture", Place::Capture,
                 ['1' => A::Screen(Screen::Console), '2' => A::Screen(Screen::Charts), '3' => A::Screen(Screen::Layers),
                  '4' => A::Screen(Screen::Traffic), '5' => A::Screen(Screen::Log), '6' => A::Screen(Screen::Functions)] "" "Console, Charts, Layers, Traffic, Log, Functions";

@@ -88,6 +88,7 @@ impl App {
             Action::Timeline => self.toggle_timeline()?,
             Action::Stacks => self.toggle_stacks()?,
             Action::Restart => self.restart()?,
+            Action::CompareRuns => self.compare_runs()?,
             Action::Freeze => self.toggle_freeze(),
             Action::Match(way) => self.find_again(way)?,
             Action::Copy => {

@@ -171,6 +171,23 @@ fn a_key_switches_the_timeline_on_after_the_handover() {
 }
 
 #[test]
+fn a_connection_that_came_over_tcp_is_taken_back_too() {
+    let name = unique_name();
+    let first = console(&name, &["--tcp", "0"]);
+    let listening = first.until(|out| out.contains('\n'));
+    let message = json_lines(&listening)[0]["message"].clone();
+    let (_, address) = message.as_str().unwrap().rsplit_once(' ').unwrap();
+    let mut application = Address::parse_tcp(address, None)
+        .unwrap()
+        .connect()
+        .unwrap();
+    application.write_all(&hello()).unwrap();
+    first.prints(r#""event":"directory""#);
+    first.interrupt();
+    assert_resumes(&name, &mut application, &seven());
+}
+
+#[test]
 fn a_packet_that_spans_the_handovers_arrives_whole() {
     let stream = [hello(), seven()].concat();
     let capture_at = hello().len();

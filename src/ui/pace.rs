@@ -10,7 +10,7 @@ use nix::time::{ClockId, clock_gettime};
 
 /// The shortest pause between frames that no key asked for.
 pub(super) const FRAME: Duration = Duration::from_millis(33);
-/// The longest pause, however costly the frames are, so that the screen never looks stuck.
+/// The longest pause for CPU time, however costly the frames are, so that the screen never looks stuck.
 const LONGEST_PAUSE: Duration = Duration::from_millis(750);
 /// The most that frames may send to the terminal on average, which leaves room on a slow ssh link.
 const BYTES_PER_SECOND: f64 = 40_000.0;
@@ -70,9 +70,8 @@ fn cpu_time() -> Duration {
 
 fn pause(bytes: usize, cpu: Duration) -> Duration {
     let for_bytes = Duration::from_secs_f64(bytes as f64 / BYTES_PER_SECOND);
-    for_bytes
-        .max(cpu.div_f64(CPU_SHARE))
-        .clamp(FRAME, LONGEST_PAUSE)
+    // The pause for bytes has no cap: frames that came sooner would only queue up on a slow link.
+    for_bytes.max(cpu.div_f64(CPU_SHARE).clamp(FRAME, LONGEST_PAUSE))
 }
 
 #[cfg(test)]
@@ -81,9 +80,15 @@ mod tests {
 
     #[test]
     fn the_dearer_cost_sets_the_pause() {
-        let frames = [(100, 100), (10_000, 100), (100, 1000), (1 << 20, 1000)];
+        let frames = [
+            (100, 100),
+            (10_000, 100),
+            (100, 1000),
+            (100, 50_000),
+            (60_000, 1000),
+        ];
         let pauses =
             frames.map(|(bytes, micros)| pause(bytes, Duration::from_micros(micros)).as_millis());
-        assert_eq!(pauses, [33, 250, 125, 750]);
+        assert_eq!(pauses, [33, 250, 125, 750, 1500]);
     }
 }

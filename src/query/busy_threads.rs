@@ -76,6 +76,14 @@ impl BusyThreads {
         all.truncate(MOST_NAMED);
         all
     }
+
+    /// The sentence on these threads, and one that names the busiest function of the busiest of them.
+    pub(crate) fn with_function(&self, function: &str) -> String {
+        match self.count {
+            1 => format!("{self} Its top function is {function}."),
+            _ => format!("{self} The busiest one's top function is {function}."),
+        }
+    }
 }
 
 impl fmt::Display for BusyThreads {
@@ -83,7 +91,7 @@ impl fmt::Display for BusyThreads {
         let Self { count, busiest, .. } = self;
         match &self.name {
             Some(name) if *count > 1 => write!(f, "{count} threads named {name} run")?,
-            Some(name) => write!(f, "The thread {name} (tid {busiest}) runs")?,
+            Some(name) => write!(f, "Thread {name} (tid {busiest}) runs")?,
             None => write!(f, "Thread {busiest} runs")?,
         }
         let percent = 100.0 * self.share;

@@ -74,10 +74,7 @@ impl<'a> Results<'a> {
                 ..Within::default()
             };
             match self.functions.rows(&within).first() {
-                Some(row) => {
-                    let function = self.functions.function(row.id).label();
-                    format!("{busy} The busiest function there is {function}.")
-                }
+                Some(row) => busy.with_function(&self.functions.function(row.id).label()),
                 None => busy.to_string(),
             }
         })

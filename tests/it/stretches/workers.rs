@@ -223,10 +223,10 @@ fn a_busy_thread_outside_the_inferences_is_named_and_a_worker_is_not() {
 
     scene.names.push((OTHER, "encoder"));
     scene.turn(OTHER, 100 * MS, 700 * MS, SLEPT);
-    let sentence =
-        "The thread encoder (tid 4251) runs no inference, but used 75% of a core (600 ms).";
+    let sentence = "Thread encoder (tid 4251) runs no inference, but used 75% of a core (600 ms).";
     assert!(scene.text().contains(sentence), "{}", scene.text());
-    scene.console(120, 30).press("3").shows(sentence);
+    assert!(scene.text().contains("(600 ms). Its top function is "));
+    scene.console(80, 24).press("3").shows(sentence);
 
     // Short threads of one name add up.
     for nth in 0..FRAMES {

@@ -21,8 +21,10 @@ const MAX_ROWS: usize = 4;
 
 /// A span is short if it lasts less than this many cells. Its box would be only a fleck of colour.
 const SHORT_CELLS: f64 = 2.5;
-/// A row is crowded once it has a short span for each this many cells.
+/// A row is crowded once it has a short span for each this many cells, from its first span to its last.
 const CROWDED_CELLS: usize = 5;
+/// Fewer short spans than this are never a crowd.
+const FEWEST_IN_CROWD: usize = 12;
 /// The most names in a lane's legend, which is how many colours there are.
 const MOST_IN_LEGEND: usize = 4;
 
@@ -125,7 +127,9 @@ impl LaneRow {
 
     /// A crowded row shows how much of each cell its spans cover, in place of a box for each short one.
     fn is_crowded(&self) -> bool {
-        self.short_count > self.covered.len() / CROWDED_CELLS
+        let ends = self.blocks.first().zip(self.blocks.last());
+        let cells = ends.map_or(0, |((right, _), (left, _))| right.end - left.start);
+        self.short_count >= FEWEST_IN_CROWD.max(cells / CROWDED_CELLS)
     }
 
     /// The spans that are drawn as boxes.

@@ -194,7 +194,7 @@ fn the_console_does_not_replace_the_file_that_it_has_open() {
 
     let mut terminal = Terminal::run(&[BINARY, "open", &folder], 200, 24);
     terminal
-        .shows("closed")
+        .shows("╭ Charts")
         .press(&format!(":export {folder} --force\r"))
         .shows("0000000000 is the input");
     terminal

@@ -139,8 +139,8 @@ fn the_flaws_of_a_file_go_into_its_copies() {
                 .contains(flaw)
         );
         let mut terminal = Terminal::run(&[BINARY, "open", &input], 300, 24);
+        terminal.until(|screen| screen.contains("╭ Charts") || screen.contains("╭ Layers"));
         terminal
-            .shows("closed")
             .press(&format!(":save {saved} --force\r"))
             .shows(&format!("packets; {flaw}"));
 

@@ -9,6 +9,8 @@ const MAX_CLOSED_TARGETS: usize = 1024;
 /// Closed targets may hold an eighth of `--memory` between them, but at least this many bytes.
 const MIN_CLOSED_STATE: usize = 16 << 20;
 const MAX_CLOSED_CONNECTIONS: usize = 8192;
+/// What a sampler of call stacks holds outside the store: the kernel's rings, unwind tables and symbols.
+const SAMPLER_BYTES: usize = 24 << 20;
 /// Memory is checked after this many bytes. A record without bytes counts as `CONNECTION_COST`.
 const INTERVAL: usize = 1 << 20;
 const CONNECTION_COST: usize = INTERVAL / 32;
@@ -83,7 +85,13 @@ impl Engine {
         self.retire_old_targets();
         self.forget_old_connections();
 
-        let state = self.targets.peers().map(|(_, peer)| peer.weight()).sum();
+        let mut state: usize = self.targets.peers().map(|(_, peer)| peer.weight()).sum();
+        // The screen works on a copy of one target's stacks.
+        let copied = self.targets.iter().map(|data| data.stacks.weight());
+        state += copied.max().unwrap_or(0);
+        if self.is_live() && self.each_target().any(|target| target.tracing.stacks) {
+            state += SAMPLER_BYTES;
+        }
         self.store
             .share_memory(state, self.targets.iter_mut().collect());
         let series = self

@@ -317,7 +317,7 @@ impl Stacks {
         result
     }
 
-    pub(super) fn weight(&self) -> usize {
+    pub(crate) fn weight(&self) -> usize {
         let RawStacks {
             addresses,
             maps,

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::stretches::{Part, Turn};
+use super::stretches::{InferenceTimes, OwnTime, Part, Turn};
 use super::{CpuTime, Limited, NetworkTable, Profile, SpanTotal, Stretches, TargetData, Window};
 use crate::model::{Activity, Fact, LayerId, Phase, ThreadId};
 
@@ -19,6 +19,15 @@ pub(crate) struct LayerTimes {
     /// The threads that run layers, and their workers.
     pub(crate) threads: FxHashSet<ThreadId>,
     is_live: bool,
+}
+
+/// The times that were a target's own. All are empty without switch records.
+#[derive(Default)]
+pub(crate) struct OwnTimes {
+    pub(crate) layers: FxHashMap<LayerId, CpuTime>,
+    pub(crate) inferences: InferenceTimes,
+    /// From the start of the program to its first inference.
+    pub(crate) startup: Option<OwnTime>,
 }
 
 impl RawLayerTimes {
@@ -138,6 +147,23 @@ impl TargetData {
         RawLayerTimes {
             stretches: is_needed.then(|| stretches.clone()),
             is_live: self.is_live(),
+        }
+    }
+
+    /// This can take tens of milliseconds.
+    pub(crate) fn own_times(&self) -> OwnTimes {
+        let Some(stretches) = self.copy_layer_times().stretches else {
+            return OwnTimes::default();
+        };
+        let started = self.target.invocation.as_ref().map(|it| it.started_ns);
+        let startup = started
+            .zip(self.profile.phases.first_start)
+            .and_then(|(start, end)| stretches.own_time_of_busiest(Window { start, end }));
+        let (layers, inferences) = stretches.own_times();
+        OwnTimes {
+            layers,
+            inferences,
+            startup,
         }
     }
 

@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use clocks::{ClockReadings, StoredReading};
 pub use columns::Columns;
-pub(crate) use cpu_times::LayerTimes;
+pub(crate) use cpu_times::{LayerTimes, OwnTimes};
 pub use excerpt::SeriesExcerpt;
 pub use history::{Column, Window};
 pub(crate) use history::{History, Plot};
@@ -40,7 +40,7 @@ pub(crate) use stacks::{Context, Costs, CountedStacks, SpanSets};
 pub use stacks::{RawStacks, RunPhase, Stacks};
 pub(crate) use stats::Stats;
 pub use stretches::CpuTime;
-pub(crate) use stretches::{CoreTime, Stretches};
+pub(crate) use stretches::{CoreTime, OwnTime, Stretches};
 pub use target::Target;
 pub(crate) use target::{Finding, KindRow};
 pub use target_data::TargetData;

@@ -28,6 +28,8 @@ pub struct SpanTotal {
     pub count: u64,
     /// The sum of their durations. Spans that overlap each count in full.
     pub total_ns: u64,
+    /// The duration of the shortest span.
+    pub(crate) least_ns: u64,
     /// The duration of the longest span.
     pub worst_ns: u64,
     /// When the longest began.
@@ -83,12 +85,14 @@ impl Spans {
                 lane: Arc::clone(&span.lane),
                 count: 0,
                 total_ns: 0,
+                least_ns: u64::MAX,
                 worst_ns: 0,
                 worst_start_ns: span.start,
                 worst_lane: Arc::clone(&span.lane),
                 cpu: None,
             });
         total.count += 1;
+        total.least_ns = total.least_ns.min(span.nanos());
         total.total_ns = total.total_ns.saturating_add(span.nanos());
         if span.nanos() > total.worst_ns {
             total.worst_ns = span.nanos();

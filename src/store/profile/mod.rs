@@ -400,6 +400,13 @@ impl Profile {
         Some(&self.networks.get(network.index())?.constants)
     }
 
+    /// The times of all of a network's whole inferences, of those after the first of each load, and of
+    /// the part of each that was outside every layer.
+    pub(crate) fn inference_timings(&self, network: NetworkId) -> [&Timings; 3] {
+        let network = &self.networks[network.index()];
+        [&network.inferences, &network.steady, &network.outside]
+    }
+
     /// For `None`, the name of the time that belongs to no layer.
     pub fn layer_name(&self, layer: Option<LayerId>) -> &str {
         layer

@@ -132,7 +132,7 @@ impl Timings {
     }
 
     /// The summary without its quantiles, which are the slow part to compute.
-    pub(super) fn totals(&self) -> Timing {
+    pub(crate) fn totals(&self) -> Timing {
         Timing {
             runs: self.runs,
             total_ns: self.total,

@@ -267,7 +267,7 @@ impl Stacks {
         if !self.is_sampled && self.raw.stretches.is_settled(whole.end) {
             return Ok(());
         }
-        self.add_stretch(thread, whole, Kind::Inference, part);
+        self.add_stretch(thread, whole, Kind::Inference(inference.network), part);
         for run in &inference.runs {
             if let Some(layer) = run.layer {
                 let during = Window::lasting(run.start, run.nanos);

@@ -263,7 +263,7 @@ impl Tally {
                         Some(spans) => context.spans = spans,
                         None => self.has_missed = true,
                     },
-                    Kind::Inference => {}
+                    Kind::Inference(_) => {}
                 }
             }
         }
@@ -281,7 +281,7 @@ impl Tally {
 /// A function that gives the phase of a moment in the slice.
 fn phases(slice: &Slice<'_>) -> impl Fn(Timestamp) -> Option<RunPhase> + use<> {
     let stretches = slice.stretches();
-    let inferences = stretches.filter(|stretch| matches!(stretch.kind, Kind::Inference));
+    let inferences = stretches.filter(|stretch| matches!(stretch.kind, Kind::Inference(_)));
     let mut windows = Vec::from_iter(inferences.map(|stretch| stretch.during));
 
     // Each inference gets the latest end so far, so that overlapping ones read as one.

@@ -4,6 +4,7 @@
 //! buffers. When too many wait, the oldest slice of time is "settled": its events are matched and added to totals.
 //! A slice holds only about a thousand events, so that ingest never stalls. A query settles the rest, in a copy.
 
+mod inferences;
 mod queue;
 mod schedule;
 mod totals;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::inferences::{InferenceTimes, OwnTime};
 pub(super) use self::queue::Queue;
 use self::schedule::Schedule;
 pub(crate) use self::schedule::{CoreTime, Turn};
@@ -24,7 +26,7 @@ use self::totals::Totals;
 pub(super) use self::workers::Help;
 use self::workers::{Run, Runs, Workers};
 use super::Window;
-use crate::model::{LayerId, Task, ThreadId, Timestamp};
+use crate::model::{LayerId, NetworkId, Task, ThreadId, Timestamp};
 
 /// Events are counted in blocks of this many, in order of arrival. Settling frees one block at a time.
 const BLOCK: usize = 1 << 10;
@@ -41,7 +43,7 @@ const FEWEST_BUCKETS: u64 = 20;
 pub(super) enum Kind {
     Layer(LayerId),
     Span(Arc<str>),
-    Inference,
+    Inference(NetworkId),
 }
 
 /// Whether a stretch is in the part of the capture that is counted.
@@ -312,7 +314,6 @@ impl Stretches {
     fn begin(&self, stretch: Stretch) -> Open {
         let Stretch { thread, during, .. } = stretch;
         let is_covered = match stretch.kind {
-            Kind::Inference => false,
             Kind::Span(_) if self.is_settled(during.start) => {
                 during.length_ns() / FEWEST_BUCKETS >= self.schedule.bucket_ns()
             }
@@ -383,6 +384,21 @@ impl Stretches {
         let times = totals.layers(&self.schedule, &threads, self.workers.is_full);
         threads.extend(self.workers.runners());
         (times, threads)
+    }
+
+    /// The times of each layer, and of the inferences.
+    pub(super) fn own_times(mut self) -> (FxHashMap<LayerId, CpuTime>, InferenceTimes) {
+        self.finish(|_| {});
+        let inferences = std::mem::take(&mut self.totals.inferences);
+        (self.layer_times(false).0, inferences)
+    }
+
+    /// The own time of a window, for the thread that was awake for most of it.
+    pub(super) fn own_time_of_busiest(&self, window: Window) -> Option<OwnTime> {
+        let threads = self.schedule.thread_ids();
+        let times = threads.map(|thread| self.schedule.time_in(thread, window));
+        let busiest = times.max_by_key(|time| time.cpu_ns.saturating_add(time.preempted_ns))?;
+        Some(OwnTime::of(window, busiest))
     }
 
     /// The times of each name of span. A span has no workers, so this needs no copy.

@@ -79,6 +79,10 @@ impl Schedule {
         self.newest
     }
 
+    pub(super) fn thread_ids(&self) -> impl Iterator<Item = ThreadId> {
+        self.threads.keys().copied()
+    }
+
     pub(super) fn process(&self, thread: ThreadId) -> Option<ProcessId> {
         Some(self.threads.get(&thread)?.process)
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::inferences::{InferenceTimes, OwnTime};
 use super::schedule::{CoreTime, Schedule};
 use super::workers::{Help, REAL_PART};
 use super::{Kind, Stretch, entry_within};
@@ -22,6 +23,9 @@ pub struct CpuTime {
     /// The time spent waiting for a core. The wall time less this is the time that was the layer's own.
     /// For a layer with workers, it is the wall time less the CPU time of the busiest of its threads.
     pub preempted_ns: u64,
+    /// The mean run's own time, and the least of any run. Only the mean is known of a layer with workers, so it is both.
+    pub(crate) mean: OwnTime,
+    pub(crate) least: OwnTime,
     /// How many runs these figures cover. With none, there are no figures.
     pub runs: u64,
     /// How many threads did a real part of the work: the layer's own, and its workers.
@@ -46,6 +50,8 @@ impl CpuTime {
         Self {
             cpu_ns: self.cpu_ns.saturating_add(other.cpu_ns),
             preempted_ns: self.preempted_ns.saturating_add(other.preempted_ns),
+            mean: self.mean.combine(other.mean, u64::saturating_add),
+            least: self.least.combine(other.least, u64::saturating_add),
             runs: self.runs + other.runs,
             threads: self.threads.max(other.threads),
             is_short: self.is_short || other.is_short,
@@ -61,6 +67,7 @@ struct Own {
     awaited: u64,
     wall_ns: u64,
     time: CoreTime,
+    least: Option<OwnTime>,
     /// The thread of the latest run.
     thread: ThreadId,
 }
@@ -79,6 +86,7 @@ pub(super) struct Totals {
     layers: FxHashMap<LayerId, Own>,
     spans: FxHashMap<Arc<str>, Own>,
     helped: FxHashMap<(LayerId, ThreadId), Helped>,
+    pub(super) inferences: InferenceTimes,
     is_full: bool,
 }
 
@@ -92,7 +100,8 @@ impl Totals {
             {
                 self.spans.entry(Arc::clone(name)).or_default()
             }
-            Kind::Span(_) | Kind::Inference => return,
+            Kind::Span(_) => return,
+            Kind::Inference(id) => return self.inferences.add(*id, stretch, time, schedule),
         };
         let Some(time) = time else {
             let is_near =
@@ -103,6 +112,8 @@ impl Totals {
         own.runs += 1;
         own.wall_ns = own.wall_ns.saturating_add(stretch.during.length_ns());
         own.time += time;
+        let run = OwnTime::of(stretch.during, time);
+        own.least = Some(own.least.unwrap_or(run).combine(run, u64::min));
         own.thread = stretch.thread;
     }
 
@@ -159,6 +170,7 @@ impl Totals {
 
     pub(super) fn weight(&self) -> usize {
         (self.layers.len() + self.spans.len() + self.helped.len()) * 2 * size_of::<Own>()
+            + self.inferences.weight()
     }
 }
 
@@ -167,6 +179,11 @@ impl Own {
         CpuTime {
             cpu_ns: self.time.cpu_ns,
             preempted_ns: self.time.preempted_ns,
+            mean: OwnTime {
+                own_ns: self.wall_ns.saturating_sub(self.time.preempted_ns) / self.runs.max(1),
+                cpu_ns: self.time.cpu_ns / self.runs.max(1),
+            },
+            least: self.least.unwrap_or_default(),
             runs: self.runs,
             threads: 1,
             is_short: schedule.has_late_turns(self.thread),
@@ -198,6 +215,12 @@ impl Own {
             .min(self.runs);
         let own_ns = self.time.cpu_ns.max(busiest_ns.saturating_mul(helped_runs));
         time.preempted_ns = self.wall_ns.saturating_sub(own_ns);
+        let mean_ns = own_ns / self.runs.max(1);
+        time.mean = OwnTime {
+            own_ns: mean_ns,
+            cpu_ns: mean_ns,
+        };
+        time.least = time.mean;
         time
     }
 }

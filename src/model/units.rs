@@ -169,11 +169,6 @@ pub(crate) fn signed_percent(share: f64) -> String {
     format!("{:+.1}%", (1000.0 * share).round() / 10.0 + 0.0)
 }
 
-/// A difference of times, with its sign: `+720 us`.
-pub(crate) fn difference(nanos: f64) -> String {
-    format!("{}{}", if nanos > 0.0 { "+" } else { "" }, time(nanos))
-}
-
 pub(crate) fn bytes(count: u64) -> String {
     bytesize::ByteSize(count).display().si().to_string()
 }

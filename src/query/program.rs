@@ -86,27 +86,45 @@ pub(crate) fn failure(target: &Target) -> Option<String> {
 /// The command line as a shell would take it, and how the program ended unless that was a failure.
 pub(crate) fn command(target: &Target) -> Option<String> {
     let invocation = target.invocation.as_ref()?;
-    let words = invocation.command.iter().map(String::as_str);
-    let line = shlex::try_join(words).unwrap_or_else(|_| invocation.command.join(" "));
     let ending = match Outcome::of(target) {
         Some(Outcome::Succeeded) => " (exit status 0)",
         Some(Outcome::Stopped) => " (stopped by gatorscope)",
         _ => "",
     };
-    let line = text::shorten(&line, COMMAND_WIDTH, "..");
-    Some(format!("Command: {line}{ending}"))
+    Some(format!("Command: {}{ending}", shell_line(invocation)))
+}
+
+fn shell_line(invocation: &Invocation) -> String {
+    let words = invocation.command.iter().map(String::as_str);
+    let line = shlex::try_join(words).unwrap_or_else(|_| invocation.command.join(" "));
+    text::shorten(&line, COMMAND_WIDTH, "..").into()
+}
+
+/// The command line, without the `sh -c` through which `bench` runs one.
+pub(crate) fn command_line(invocation: &Invocation) -> String {
+    match &invocation.command[..] {
+        [shell, option, line] if shell == "sh" && option == "-c" => {
+            text::shorten(line, COMMAND_WIDTH, "..").into()
+        }
+        _ => shell_line(invocation),
+    }
 }
 
 /// When and on which machine the program ran.
 pub(crate) fn machine(invocation: &Invocation) -> String {
-    let Invocation {
-        date, host_name, ..
-    } = invocation;
+    format!(
+        "Measured {} on {}.",
+        invocation.date,
+        machine_of(invocation)
+    )
+}
+
+pub(crate) fn machine_of(invocation: &Invocation) -> String {
     let cores = units::count(invocation.cores, "core");
     let mut parts = vec![&invocation.system, &invocation.processor, &cores];
     parts.retain(|part| !part.is_empty());
     let parts = Vec::from_iter(parts.into_iter().map(String::as_str));
-    format!("Measured {date} on {host_name}: {}.", parts.join(", "))
+    format!("{}: {}", invocation.host_name, parts.join(", "))
 }
 
 /// What the program used. `is_whole` is false if the figures beside it cover only a part of the capture.

@@ -1,10 +1,14 @@
-//! Did it get worse: pairing, verdicts, and a gate that does not flap.
+//! Did it get worse: verdicts, exit statuses, and what is printed.
+
+mod bench;
+mod noise;
+mod pairing;
 
 use std::io;
 
 use gatorscope::engine::{Engine, Record};
 use gatorscope::model::{Arrival, Channel, ConnId, Connection, Direction};
-use gatorscope::query::compare::{Comparison, Side, Verdict};
+use gatorscope::query::compare::{Comparison, Gate, Side, Verdict};
 use gatorscope::store::Retention;
 use serde_json::{Value, json};
 
@@ -12,39 +16,22 @@ use crate::support::*;
 
 type Rows = Vec<Vec<u64>>;
 
-/// The layers' names, and the rows of each run.
-fn noise(name: &str) -> (Vec<String>, Vec<Rows>) {
-    let mut reader = csv::Reader::from_path(data(&format!("noise/{name}.csv"))).unwrap();
-    let names = reader
-        .headers()
-        .unwrap()
-        .iter()
-        .skip(2)
-        .map(Into::into)
-        .collect();
-    let mut runs: Vec<Rows> = Vec::new();
-    for record in reader.records().map(Result::unwrap) {
-        runs.resize_with(record[0].parse::<usize>().unwrap() + 1, Vec::new);
-        let row = record.iter().skip(2).map(|nanos| nanos.parse().unwrap());
-        runs.last_mut().unwrap().push(row.collect());
-    }
-    (names, runs)
+fn side(names: &[impl AsRef<str>], rows: &Rows) -> Side {
+    side_of(&[packets::timeline(names, rows)])
 }
 
-fn side(names: &[impl AsRef<str>], rows: &Rows) -> Side {
-    let (conn, at) = (ConnId(0), Arrival::UNKNOWN);
+/// A side with a process for each stream.
+fn side_of(streams: &[Vec<u8>]) -> Side {
+    let at = Arrival::UNKNOWN;
     let side = Side::read(Engine::new(Retention::Totals, None), |engine| {
-        engine.apply(&Record::Open {
-            conn,
-            at,
-            connection: &Connection::new(Channel::Armnn, "peer"),
-        });
-        engine.apply(&Record::data(
-            conn,
-            at,
-            Direction::In,
-            &packets::timeline(names, rows),
-        ));
+        for (conn, stream) in (0..).map(ConnId).zip(streams) {
+            engine.apply(&Record::Open {
+                conn,
+                at,
+                connection: &Connection::new(Channel::Armnn, "peer"),
+            });
+            engine.apply(&Record::data(conn, at, Direction::In, stream));
+        }
         io::Result::Ok(())
     });
     side.unwrap()
@@ -64,93 +51,6 @@ fn slower_layers(comparison: &Comparison) -> Vec<&str> {
         .filter(|layer| layer.verdict == Verdict::Slower)
         .map(|layer| layer.name.as_str())
         .collect()
-}
-
-/// How the gate fares over all ordered pairs of one model's runs.
-#[derive(Debug, Default)]
-struct Score {
-    false_alarms: usize,
-    /// With one layer made 25% slower: it is named and nothing else is, or it passes as the same or faster.
-    trials: usize,
-    named: usize,
-    missed: usize,
-}
-
-fn score(name: &str, slowed: &[&str]) -> Score {
-    let (names, runs) = noise(name);
-    let sides = |change: &dyn Fn(&Rows) -> Rows| {
-        Vec::from_iter(runs.iter().map(|rows| side(&names, &change(rows))))
-    };
-    let unchanged = sides(&Rows::clone);
-    let pairs = || {
-        (0..runs.len())
-            .flat_map(|a| (0..runs.len()).map(move |b| (a, b)))
-            .filter(|(a, b)| a != b)
-    };
-
-    let mut score = Score::default();
-    for (a, b) in pairs() {
-        let comparison = Comparison::of(&unchanged[a], &unchanged[b], 0.1);
-        score.false_alarms += usize::from(comparison.verdict == Verdict::Slower);
-    }
-    for layer in slowed {
-        let place = names.iter().position(|name| name == layer).unwrap();
-        let slower = sides(&|rows| scaled(rows, place, 125));
-        for (a, b) in pairs() {
-            let comparison = Comparison::of(&unchanged[a], &slower[b], 0.1);
-            score.trials += 1;
-            score.named += usize::from(slower_layers(&comparison) == [*layer]);
-            score.missed += usize::from(matches!(
-                comparison.verdict,
-                Verdict::Same | Verdict::Faster
-            ));
-        }
-    }
-    println!("{name}, {slowed:?}: {} pairs, {score:?}", pairs().count());
-    score
-}
-
-#[test]
-fn the_gate_does_not_flap_and_names_a_slowdown() {
-    for (name, percent, slowed) in [
-        (
-            "kws-23.08",
-            95,
-            &["Conv2D:0:0", "Conv2D:0:2", "DepthwiseConv2D:0:3"][..],
-        ),
-        (
-            "kws-20.08",
-            95,
-            &["DepthwiseConv2D:0:1", "DepthwiseConv2D:0:5"],
-        ),
-        ("vww-23.08", 95, &["Conv2D:0:0", "Conv2D:0:6"]),
-        ("resnet-23.08", 90, &["Conv2D:0:0", "Conv2D:0:4"]),
-    ] {
-        let score = score(name, slowed);
-        assert!(
-            score.false_alarms == 0
-                && score.missed == 0
-                && 100 * score.named >= percent * score.trials,
-            "{name}: {score:?}"
-        );
-    }
-}
-
-/// In many of these runs such a layer was interrupted every time, so its true time is not in them.
-#[test]
-fn a_layer_longer_than_a_time_slice_raises_no_false_alarm() {
-    for (name, slowed) in [
-        ("kws-20.08", "Conv2D:0:2"),
-        ("resnet-23.08", "Conv2D:0:1"),
-        ("resnet-20.08", "Conv2D:0:1"),
-        ("iris-23.08", "Conv2D:0:17"),
-    ] {
-        let score = score(name, &[slowed]);
-        assert!(
-            score.false_alarms == 0 && score.missed <= 2 && score.named > 0,
-            "{name}: {score:?}"
-        );
-    }
 }
 
 const LAYERS: [&str; 5] = ["in", "Conv2D:0:0", "Conv2D:0:1", "Softmax:0:2", "out"];
@@ -196,8 +96,8 @@ fn the_gate_exits_3_on_a_regression_and_0_otherwise() {
         json!(["Conv2D:0:1", 2_000_000, 2_500_000, 0.25])
     );
     insta::assert_snapshot!(
-        succeed(&["compare", &before, &after])
-            + &succeed(&["compare", &before, &after, "--markdown", "--top", "2"])
+        (succeed(&["compare", &before, &after])
+            + &succeed(&["compare", &before, &after, "--markdown"]))
     );
 }
 
@@ -207,117 +107,6 @@ fn everything_being_slower_is_a_regression() {
     let comparison = Comparison::of(&side(&LAYERS, &steady(20)), &side(&LAYERS, &slower), 0.1);
     assert_eq!(comparison.networks[0].whole.verdict, Verdict::Slower);
     assert_eq!(slower_layers(&comparison), LAYERS[1..4]);
-}
-
-#[test]
-fn a_large_regression_is_never_put_down_to_a_busy_machine() {
-    let (names, runs) = noise("resnet-20.08");
-    let convolutions = || (0..names.len()).filter(|layer| names[*layer].starts_with("Conv2D"));
-    for (nth, rows) in runs.iter().enumerate() {
-        let slower = convolutions().fold(rows.clone(), |rows, layer| scaled(&rows, layer, 1000));
-        let comparison = Comparison::of(&side(&names, &runs[0]), &side(&names, &slower), 0.1);
-        assert_eq!(
-            comparison.networks[0].whole.verdict,
-            Verdict::Slower,
-            "run {nth}"
-        );
-    }
-
-    // The only layers that have not changed are too short to say how busy it was.
-    let mut jittery = (1..4).fold(steady(20), |rows, layer| scaled(&rows, layer, 150));
-    jittery[7][0] = 90_000;
-    assert_eq!(
-        slower_layers(&Comparison::of(
-            &side(&LAYERS, &steady(20)),
-            &side(&LAYERS, &jittery),
-            0.1
-        )),
-        LAYERS[1..4]
-    );
-}
-
-#[test]
-fn few_runs_and_a_slower_typical_run_are_unsure_and_say_why() {
-    let often_slow = [steady(5), scaled(&steady(15), 1, 200)].concat();
-    for (after, why) in [
-        (scaled(&steady(3), 1, 200), "only 3 runs"),
-        (often_slow, "the typical one takes 2.0 times as long"),
-    ] {
-        let comparison = Comparison::of(&side(&LAYERS, &steady(20)), &side(&LAYERS, &after), 0.1);
-        let layer = comparison.networks[0]
-            .layers
-            .iter()
-            .find(|layer| layer.name == LAYERS[1])
-            .unwrap();
-        assert_eq!([comparison.verdict, layer.verdict], [Verdict::Unsure; 2]);
-        assert!(layer.why.as_ref().unwrap().contains(why), "{layer:?}");
-    }
-}
-
-#[test]
-fn layers_are_paired_by_name_whatever_was_added_removed_or_fused() {
-    let scratch = Scratch::new();
-    let before = scratch.write("before", packets::timeline(&LAYERS, &steady(9)));
-    let fused = "fused-Conv2D:0:0:RELU-into-Conv2D:0:0";
-    let rows = vec![vec![1000, 900_000, 1_000_000, 2_000_000, 1000]; 9];
-    let after = scratch.write(
-        "after",
-        packets::timeline(&["in", "Quantize:0:9", fused, "Conv2D:0:1", "out"], &rows),
-    );
-    assert_eq!(
-        verdicts(&compared(&before, &after)["networks"][0]["layers"]),
-        json!([
-            [fused, "faster"],
-            ["Quantize:0:9", "added"],
-            ["Softmax:0:2", "removed"],
-            ["in", "same"],
-            ["Conv2D:0:1", "same"],
-            ["out", "same"]
-        ])
-    );
-}
-
-#[test]
-fn a_profile_and_a_timeline_of_one_model_are_paired() {
-    let comparison = compared(
-        &model_capture("async-kws-23.08.target.bin"),
-        &model_capture("kws-23.08.json"),
-    );
-    let layer = item_with(&comparison["networks"][0]["layers"], "name", "Conv2D:0:2");
-    assert!(
-        layer["before_ns"].is_u64() && layer["after_ns"].is_u64() && layer["verdict"] == "unsure",
-        "{layer}"
-    );
-}
-
-#[test]
-fn networks_are_paired_by_their_layers_and_repeated_runs_are_pooled() {
-    let scratch = Scratch::new();
-    let recording = |name: &str, layers: &[&str], rows: Rows| {
-        let saved = scratch.path(&format!("{name}.pcapng"));
-        succeed(&[
-            "export",
-            &scratch.write(name, packets::timeline(layers, &rows)),
-            "-o",
-            &saved,
-        ]);
-        read(saved)
-    };
-    let short = recording("short", &LAYERS, steady(3));
-    let other = recording("other", &["x", "Pad:0:0", "y"], vec![vec![10, 5000, 10]; 9]);
-    let lone = recording("lone", &["p", "q"], vec![vec![10, 10]; 9]);
-    let before = scratch.write("before", [&short[..], &other, &short].concat());
-    let after = scratch.write("after", [&other[..], &lone, &short, &short].concat());
-    let networks = &compared(&before, &after)["networks"];
-    assert_eq!(
-        json!([
-            networks[0]["verdict"],
-            networks[1]["verdict"],
-            networks[2]["verdict"],
-            networks[3]
-        ]),
-        json!(["added", "same", "same", null])
-    );
 }
 
 #[test]
@@ -356,20 +145,224 @@ fn counters_are_compared_by_name() {
 }
 
 #[test]
-fn a_renamed_layer_does_not_fail_the_gate_and_unrelated_captures_do_not_pass_it() {
-    let names = ["in", "Conv2D:0:0", "Conv2D:0:1", "Conv2D:0:2", "out"];
-    let renamed = ["in", "Conv2D:0:0", "mine", "Conv2D:0:2", "out"];
-    let comparison = Comparison::of(&side(&renamed, &steady(9)), &side(&names, &steady(9)), 0.1);
-    assert_eq!(
-        [comparison.verdict, comparison.networks[0].whole.verdict],
-        [Verdict::Unsure, Verdict::Same]
-    );
+fn each_case_gets_its_status() {
+    for (name, statuses, answer) in [
+        ("operator-inserted", &[0][..], "Same"),
+        ("load-order-swapped", &[0], "Same"),
+        (
+            "time-between-layers",
+            &[3],
+            "Slower: the median inference is slower by 99.5%, though no single layer is",
+        ),
+        ("gpu-wait", &[3], "Slower: the median inference"),
+        ("loaded-for-each-request", &[3], "Slower: Conv2D:0:1"),
+        ("warm-up-load", &[3], "Slower: Conv2D:0:1"),
+        (
+            "time-between-inferences",
+            &[3],
+            "Slower: the time between inferences went from 0 ns to 18.7 ms",
+        ),
+        (
+            "two-in-five-slow",
+            &[4],
+            "Cannot judge: the slow inference went from",
+        ),
+        ("slower-every-run", &[3, 4], "the median inference"),
+        (
+            "first-run",
+            &[4],
+            "Cannot judge: the first inference went from 9.39 ms to 9.42 s",
+        ),
+        (
+            "four-runs",
+            &[4],
+            "Cannot judge: a side has fewer than 5 inferences",
+        ),
+        ("network-missing", &[4], "Cannot judge: a network is gone"),
+        ("network-renamed", &[4], "Cannot judge: a network is gone"),
+        (
+            "cpu-to-gpu",
+            &[3],
+            "Slower: ClConvolution2dWorkload #1 is slower by 100.0%",
+        ),
+    ] {
+        let [before, after] = case(name);
+        let gate = run(&["compare", &before, &after, "--fail-over", "10%"]);
+        let status = gate.status.code().unwrap();
+        let first_line = gate.out.lines().next().unwrap();
+        assert!(
+            statuses.contains(&status) && first_line.contains(answer),
+            "{name}: {status}\n{}",
+            gate.out
+        );
+        // A gate that cannot judge says what to do, and says it once.
+        assert_eq!(
+            gate.out.matches("Record ").count(),
+            usize::from(status == 4),
+            "{name}: {}",
+            gate.out
+        );
+        assert_eq!(compared(&before, &after)["status"], status, "{name}");
+    }
+}
 
-    let [twice, vww] = ["twice.pcapng", "vww-23.08.target.bin"].map(model_capture);
+/// The two files of a pair in `tests/data/compare`.
+fn case(name: &str) -> [String; 2] {
+    let is_json = name.contains("gpu");
+    let ending = if is_json { "json" } else { "bin.gz" };
+    ["before", "after"].map(|side| data(&format!("compare/{name}.{side}.{ending}")))
+}
+
+#[test]
+fn the_real_median_and_p99_are_given() {
+    let [before, after] = case("two-in-five-slow");
+    let network = &compared(&before, &after)["networks"][0];
+    let steady = &report(&[&after])[0]["networks"][0]["steady"];
+    assert_eq!(
+        json!([network["after_median_ns"], network["after_p99_ns"]]),
+        json!([steady["median_ns"], steady["p99_ns"]])
+    );
+    assert!(succeed(&["compare", &before, &after]).contains("p99 9.42 ms to 188 ms"));
+}
+
+#[test]
+fn a_slowdown_within_one_processs_luck_is_noted_unless_the_threshold_is_far_below_it() {
+    let [before, after] =
+        [100, 113].map(|percent| packets::timeline(&LAYERS, &scaled(&steady(20), 1, percent)));
+    let gate = |processes: usize, threshold| {
+        let [before, after] = [&before, &after].map(|it| side_of(&vec![it.clone(); processes]));
+        let comparison = Comparison::of(&before, &after, threshold);
+        (comparison.verdict, comparison.gate())
+    };
+    assert_eq!(gate(1, 0.1), (Verdict::Unsure, Gate::Passed));
+    assert_eq!(gate(1, 0.02), (Verdict::Unsure, Gate::CannotJudge));
+    assert_eq!(gate(5, 0.1), (Verdict::Slower, Gate::Slower));
+}
+
+#[test]
+fn a_program_that_crashed_never_passes() {
+    let (scratch, name) = (Scratch::new(), unique_name());
+    let [healthy, crashed] =
+        [("healthy", ""), ("crashed", "kill -ABRT $$")].map(|(file, ending)| {
+            let path = scratch.path(file);
+            let script = format!("{BINARY} target -n {name} --inferences 6; {ending}");
+            run(&[
+                "-n",
+                &name,
+                "--timeline",
+                "-w",
+                &path,
+                "--",
+                "sh",
+                "-c",
+                &script,
+            ]);
+            path
+        });
+    for (before, after, side) in [
+        (&healthy, &crashed, "later"),
+        (&crashed, &healthy, "earlier"),
+    ] {
+        let gate = run(&["compare", before, after, "--fail-over", "900%"]);
+        assert_eq!(gate.status.code(), Some(1));
+        assert!(
+            gate.out
+                .starts_with(&format!("Cannot judge: the {side} program failed.")),
+            "{}",
+            gate.out
+        );
+        assert!(gate.out.contains("crashed with SIGABRT"), "{}", gate.out);
+    }
+}
+
+/// An annotate stream with 40 numbered spans of this length, each followed by a span of 1 ms.
+fn frames(millis: i64) -> Vec<u8> {
+    let mut stream = crate::annotate::greeting(9, 9);
+    let mut now = 1_000_000;
+    for frame in 0..40 {
+        for (text, nanos) in [
+            (format!("frame {frame}"), millis * 1_000_000),
+            ("upload".into(), 1_000_000),
+            (String::new(), 1000),
+        ] {
+            let mut body = Vec::new();
+            gatorscope::wire::packed::encode(&mut body, now);
+            body.push(0);
+            body.extend(text.as_bytes());
+            stream.push(1);
+            stream.extend((body.len() as u32).to_le_bytes());
+            stream.extend(body);
+            now += nanos;
+        }
+    }
+    stream
+}
+
+#[test]
+fn spans_that_differ_only_in_a_number_are_one_row_and_can_fail_the_gate() {
+    let scratch = Scratch::new();
+    let [before, after] =
+        [("before", 20), ("after", 30)].map(|(name, millis)| scratch.write(name, frames(millis)));
+    assert_eq!(
+        verdicts(&compared(&before, &after)["spans"]),
+        json!([["frame N", "slower"], ["upload", "same"]])
+    );
+    let complaint = fail(&["compare", &before, &after, "--fail-over", "10%"], 3);
     assert!(
-        fail(&["compare", &twice, &vww, "--fail-over", "10%"], 1).contains("nothing was compared")
+        complaint.contains("the span frame N is slower by 50.0%"),
+        "{complaint}"
+    );
+    succeed(&["compare", &before, &before, "--fail-over", "10%"]);
+}
+
+#[test]
+fn a_busier_machine_is_only_noted_when_the_wait_for_a_core_explains_it() {
+    let [root, user] =
+        ["root", "user"].map(|name| data(&format!("sampler/camera-{name}.pcapng.gz")));
+    let comparison = compared(&user, &root);
+    let network = &comparison["networks"][0];
+    let [before, after] =
+        ["before", "after"].map(|side| network[format!("{side}_median_ns")].as_f64().unwrap());
+    assert!(
+        after > 2.0 * before && comparison["status"] == 0,
+        "{comparison}"
+    );
+    assert_eq!(
+        item_with(&network["layers"], "name", "DebugLayerAfterframe")["verdict"],
+        "same"
     );
     assert!(
-        fail(&["compare", &vww, &vww, "--skip", "9"], 1).contains("without the first 9 inferences")
+        matches!(items(&comparison["doubts"]), [only] if only.as_str().unwrap().contains("waited for a core"))
     );
+    assert_eq!(comparison["functions_per"], "inference");
+    assert_eq!(
+        item_with(&comparison["functions"], "name", "blend")["verdict"],
+        "same"
+    );
+    assert_eq!(
+        verdicts(&comparison["program"]),
+        json!([
+            ["time between inferences", "same"],
+            ["start-up", "unsure"],
+            ["peak memory", "same"]
+        ])
+    );
+    let peak = &item_with(&comparison["program"], "name", "peak memory")["after_bytes"];
+    assert_eq!(*peak, report(&[&root])[0]["usage"]["peak_resident_bytes"]);
+}
+
+#[test]
+fn markdown_has_one_line_for_its_verdict_and_folds_the_rest_away() {
+    let vww = model_capture("vww-23.08.target.bin");
+    let text = succeed(&["compare", &vww, &vww, "--markdown"]);
+    let (shown, folded) = text.split_once("<details>").unwrap();
+    assert!(
+        shown.lines().next().unwrap().len() < 80 && shown.lines().count() < 28,
+        "{shown}"
+    );
+    assert!(
+        shown.contains("Armnn 33.0") && !shown.contains("Conv2D:0:2"),
+        "{shown}"
+    );
+    assert!(folded.contains("`Conv2D:0:2`") && folded.ends_with("</details>\n"));
 }

@@ -13,7 +13,7 @@ use proptest::prelude::*;
 
 use crate::support::*;
 
-/// Between them, the two have each verdict. `Softmax` has the same fastest run, and a slow typical one.
+/// Between them, the two have each verdict. `Softmax` is slower by less than one process's luck.
 fn captures() -> [Vec<u8>; 2] {
     let names = |last| {
         [
@@ -24,8 +24,7 @@ fn captures() -> [Vec<u8>; 2] {
             last,
         ]
     };
-    let mut later = vec![vec![500_000, 300_000, 120_000, 200_000, 9000]; 9];
-    later[0][3] = 100_000;
+    let later = vec![vec![500_000, 300_000, 120_000, 113_000, 9000]; 9];
     [
         packets::timeline(
             &names("Pad:0:4"),
@@ -79,7 +78,7 @@ fn screen(keys: &str, size: (u16, u16), ascii: bool) -> String {
 
 #[test]
 fn the_mouse_selects_and_the_keys_of_a_capture_do_nothing() {
-    let mut console = console((80, 24), false);
+    let mut console = console((80, 40), false);
     let first = console.text();
     for key in ["1", "3", ":", "p", "s", "t", "f", "y", "z", "]"] {
         assert_eq!(console.press(key).text(), first, "{key}");
@@ -90,7 +89,7 @@ fn the_mouse_selects_and_the_keys_of_a_capture_do_nothing() {
         .shows("│removed: only");
     console
         .point(MouseEventKind::ScrollUp, "Pad:0:4")
-        .shows("│slower: it has grown");
+        .shows("│faster: it has shrunk");
 }
 
 #[test]

@@ -455,6 +455,23 @@ fn it_is_a_side_of_a_comparison_whatever_is_skipped() {
     let [armnn, litert] = [model_capture("kws-23.08.json"), sample("kws-2.3")];
     let compared = succeed(&["compare", &armnn, &litert, "--skip", "1", "--json"]);
     assert!(compared.contains("DepthwiseConv2D:0:1"), "{compared}");
+    for litert in ["kws-2.3", "kws-xnnpack-2.3"].map(sample) {
+        let compared = succeed(&["compare", &armnn, &litert, "--json"]);
+        let compared: Value = serde_json::from_str(&compared).unwrap();
+        let layers = items(&compared["networks"][0]["layers"]).iter();
+        let paired = layers.filter(|it| it["before_ns"].is_u64() && it["after_ns"].is_u64());
+        let old_name = |it: &Value| {
+            it["before_name"]
+                .as_str()
+                .or(it["name"].as_str())
+                .unwrap()
+                .to_owned()
+        };
+        let convolutions = paired
+            .map(old_name)
+            .filter(|name| name.contains("Conv2D") && !name.ends_with("RELU"));
+        assert_eq!(convolutions.count(), 9, "{compared}");
+    }
     assert_eq!(
         report(&[&litert, "--skip", "1", "--from", "1s"])[0]["layers"],
         report(&[litert])[0]["layers"]

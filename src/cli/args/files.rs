@@ -79,32 +79,6 @@ pub(crate) struct ReportArgs {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct CompareArgs {
-    /// The earlier capture: any that has layer timings
-    pub(crate) before: PathBuf,
-    /// The later capture
-    pub(crate) after: PathBuf,
-    /// Exit 3 if a layer, a kind or a network is surely slower by more than this, and 1 if a capture has holes
-    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
-    pub(crate) fail_over: Option<f64>,
-    /// Print text instead of showing a screen; the default when stdout is not a terminal
-    #[arg(long)]
-    pub(crate) plain: bool,
-    /// Leave the mouse to the terminal
-    #[arg(long)]
-    pub(crate) no_mouse: bool,
-    /// Draw with ASCII only; the default in a locale that is not UTF-8
-    #[arg(long)]
-    pub(crate) ascii: bool,
-    #[command(flatten)]
-    pub(crate) form: FormArgs,
-    #[command(flatten)]
-    pub(crate) part: PartArgs,
-    #[command(flatten)]
-    pub(crate) explain: ExplainArgs,
-}
-
-#[derive(Debug, Args)]
 pub(crate) struct ExportArgs {
     #[command(flatten)]
     pub(crate) input: InputArgs,
@@ -131,18 +105,6 @@ fn moment(text: &str) -> Result<Duration, String> {
         Err(_) => {
             units::parse_time(text).map_err(|_| "expected a time such as 1.5s or 200ms".into())
         }
-    }
-}
-
-/// Parses `--fail-over`. The `%` is required, since 0.1 could mean either 10% or 0.1%.
-fn percentage(text: &str) -> Result<f64, String> {
-    match text
-        .trim()
-        .strip_suffix('%')
-        .map(|number| number.trim().parse::<f64>())
-    {
-        Some(Ok(percent)) if percent > 0.0 && percent.is_finite() => Ok(percent / 100.0),
-        _ => Err("expected a percentage above 0, with its sign, such as 10%".into()),
     }
 }
 

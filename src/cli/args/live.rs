@@ -181,7 +181,7 @@ fn period(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
     // A bare number would be microseconds, as a period is, and nobody means that.
     if text.trim().parse::<f64>().is_ok() {
         return Err(format!("give it a unit, as in {}s", text.trim()));

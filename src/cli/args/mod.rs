@@ -1,5 +1,6 @@
 //! The arguments. An option means the same under every subcommand that has it.
 
+mod compare;
 mod files;
 mod live;
 mod target;
@@ -9,8 +10,9 @@ use std::io::{self, Write};
 
 use clap::{CommandFactory, Parser};
 
+pub(super) use compare::{BenchArgs, CompareArgs, GateArgs};
 pub(super) use files::{
-    CompareArgs, ExplainArgs, ExportArgs, FormArgs, InputArgs, OpenArgs, PartArgs, ReportArgs,
+    ExplainArgs, ExportArgs, FormArgs, InputArgs, OpenArgs, PartArgs, ReportArgs,
 };
 pub(super) use live::{
     AnnotateArgs, ArmnnArgs, ConnectArgs, DriverArgs, ExecArgs, LiveArgs, ProxyArgs, RelayArgs,
@@ -67,12 +69,14 @@ pub(crate) enum Subcommand {
     /// Print where a capture's time went, with its counters and findings
     #[command(after_help = "Example:\n  gatorscope report run.pcapng --json")]
     Report(ReportArgs),
-    /// Say which layers got slower or faster between two captures
+    /// Say what got slower or faster between two captures
     #[command(
-        mut_arg("symbols", hide),
         after_help = "Example:\n  gatorscope compare before.pcapng after.pcapng --fail-over 10%"
     )]
     Compare(CompareArgs),
+    /// Run two commands in turn, several times each, and say what got slower or faster
+    #[command(after_help = "Example:\n  gatorscope bench './app-old' './app-new' --fail-over 10%")]
+    Bench(BenchArgs),
     /// Turn a capture into CSV, JSON lines, a Perfetto trace, a recording or an .apc folder
     #[command(after_help = "Example:\n  gatorscope export run.pcapng -o run.pftrace")]
     Export(ExportArgs),

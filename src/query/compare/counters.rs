@@ -125,11 +125,7 @@ pub(crate) struct CounterChange {
 
 impl CounterChange {
     pub(super) fn of(pair: &Pair<'_, Counter>) -> Self {
-        let (counter, old, new) = match *pair {
-            Pair::Both(old, new) => (new, Some(old), Some(new)),
-            Pair::Removed(old) => (old, Some(old), None),
-            Pair::Added(new) => (new, None, Some(new)),
-        };
+        let (counter, [old, new]) = (pair.latest(), pair.sides());
         let both = old.zip(new);
         let is_by_rate = both.is_some_and(|(old, new)| {
             old.rate.is_some()

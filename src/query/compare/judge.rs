@@ -1,41 +1,36 @@
-//! Whether a layer, or a sum of layers, has changed. `docs/comparing.md` states the method.
+//! Whether one row has changed. `docs/comparing.md` states the rule.
 //!
-//! Noise only ever adds time, so a layer is judged by its fastest run. The rest of this file is about
-//! the cases in which even that can mislead.
+//! One process is one sample, however many inferences it runs, because its memory layout and its moment affect
+//! them all alike. Each process of one side is set against each of the other, as in the Mann-Whitney test.
 
-use super::side::Layer;
-use crate::model::{Measure, units};
+use super::doubt::{Cause, Doubt};
+use super::figure::{Figure, median, typical};
 
-/// The fewest runs that each side needs for a verdict. With fewer, the fastest run is a matter of luck.
-const FEWEST_RUNS: u64 = 5;
-/// A change of less than this share of an inference is too small to matter.
-const NEGLIGIBLE: f64 = 0.005;
-/// Linux lets another process keep a core for at least about this long, once it has taken it away.
+/// By how much one process can be slower than the next by luck alone. The most that we have seen is 14%.
+const LUCK: f64 = 0.15;
+/// With this many processes on each side, the processes themselves show how much luck there is.
+pub(crate) const ENOUGH_PROCESSES: usize = 5;
+/// The luck in something that a process does only once or twice, and the processes needed to judge that at all.
+const LUCK_OF_A_RARE_EVENT: f64 = 1.0;
+const PROCESSES_FOR_A_RARE_EVENT: usize = 3;
+/// How many standard deviations the rank test asks for. A comparison has many rows, and `bench` looks many times.
+const DEVIATIONS: f64 = 3.5;
+/// The test is quadratic, so it takes only this many of a side's processes, evenly spread.
+const MOST_PROCESSES: usize = 64;
+/// Another process that takes a core keeps it for this time slice, unless it sleeps again sooner. Those brief
+/// interruptions differ from run to run, and we allow for none shorter than the second.
 const TIME_SLICE_NS: f64 = 1_400_000.0;
-/// The shortest interruption that we allow for. A process that wakes briefly delays a layer by less
-/// than a time slice, and by a different amount in each run.
 const BRIEF_INTERRUPTION_NS: f64 = 500_000.0;
-/// The fastest runs agree if the third is within this share of the first.
-const AGREEMENT: f64 = 0.05;
-/// A machine is busy if other processes take this share of the network's own time.
-const BUSY: f64 = 0.25;
-/// A median that grows by this many thresholds raises a doubt, even if the fastest run is the same.
-/// Medians are noisier than fastest runs, hence the wide margin.
-const MUCH_SLOWER: f64 = 2.5;
-/// The least growth of a median that raises that doubt, however small the threshold.
-const LEAST_MUCH_SLOWER: f64 = 0.25;
-/// Load is blamed for a layer's growth only if it is at least this share of the growth: 15% for a
-/// layer that grew by 20%. It is below 1 because load is underestimated when the fastest runs were delayed too.
-const LOAD_PER_GROWTH: f64 = 0.75;
-/// Load is a mean over all layers, and is not blamed for more than this multiple of the mean slowdown.
-const WORST_OVER_MEAN: f64 = 2.0;
+/// A doubt is large if the change is this many thresholds.
+const LARGE: f64 = 2.0;
 
-/// What became of a layer, a kind or a network.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What became of a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
-    /// Slower by more than the threshold, beyond doubt.
+    /// Slower or larger by more than the threshold, beyond doubt.
     Slower,
-    /// Faster by more than the threshold, beyond doubt.
+    /// Faster or smaller by more than the threshold, beyond doubt.
     Faster,
     /// Only the later capture has it.
     Added,
@@ -49,261 +44,277 @@ pub enum Verdict {
 
 impl Verdict {
     pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Slower => "slower",
-            Self::Faster => "faster",
-            Self::Added => "added",
-            Self::Removed => "removed",
-            Self::Unsure => "unsure",
-            Self::Same => "same",
-        }
+        self.into()
     }
 }
 
-/// A layer's runs on one side, in nanoseconds.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Runs {
-    count: u64,
-    pub(super) fastest: f64,
-    third_fastest: f64,
-    median: f64,
-    /// The mean without the first run, which is slowed by cold caches.
-    mean: f64,
-    is_enqueued: bool,
+/// What a process's figure is made from, which decides how far it can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Basis {
+    /// The fastest of many runs.
+    Fastest,
+    /// Their median or their mean.
+    Typical,
+    /// A count of call stacks.
+    Sampled,
+    /// One or two events, such as start-up.
+    Rare,
 }
 
-impl Runs {
-    pub(super) fn of(layer: &Layer) -> Self {
-        let timing = layer.timings.summary();
-        let [third] = layer.timings.ranked([timing.runs.min(3)]);
+/// How one row is judged.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scale {
+    pub(super) basis: Basis,
+    /// A smaller change does not matter.
+    pub(super) floor: f64,
+    /// What is added to the earlier figure before the threshold is taken of it.
+    pub(super) beside: f64,
+}
+
+impl Scale {
+    pub(super) fn new(basis: Basis, floor: f64) -> Self {
         Self {
-            count: timing.runs,
-            fastest: timing.min_ns as f64,
-            third_fastest: third as f64,
-            median: timing.median_ns as f64,
-            mean: timing.total_ns.saturating_sub(timing.first_ns) as f64
-                / (timing.runs - 1).max(1) as f64,
-            is_enqueued: layer.measure == Measure::Enqueue,
+            basis,
+            floor,
+            beside: 0.0,
         }
     }
-}
 
-/// A layer on both sides. One that a side lacks has no runs there.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Change {
-    pub(super) before: Runs,
-    pub(super) after: Runs,
-}
-
-impl Change {
-    pub(super) fn is_paired(&self) -> bool {
-        self.before.count > 0 && self.after.count > 0
+    /// Whether `new` exceeds `old` by more than the share `margin`.
+    fn exceeds(self, old: f64, new: f64, margin: f64) -> bool {
+        new - old > self.floor.max(margin * (old + self.beside))
     }
 
-    fn ratio(&self) -> f64 {
-        self.after.fastest / self.before.fastest.max(1.0)
-    }
-}
-
-/// A verdict, with the reason for an `unsure`.
-pub(super) type Judgement = (Verdict, Option<String>);
-
-/// Judges the layers of one pair of networks.
-pub(super) struct Judge {
-    threshold: f64,
-    /// The least change that matters, in nanoseconds.
-    least_ns: f64,
-    /// The median ratio of after to before. A shift that all layers share is put down to the machine's speed.
-    drift: f64,
-    /// The load in the earlier capture, and in the later one.
-    loads: [Load; 2],
-}
-
-/// How much other work one side's machine had: the time that went to it, as a share of the network's own.
-#[derive(Clone, Copy)]
-struct Load(f64);
-
-impl Load {
-    /// Estimates the load in the later capture.
-    fn of(changes: &[Change], threshold: f64) -> Self {
-        let has_not_grown =
-            |change: &&Change| change.is_paired() && change.ratio() <= 1.0 + 2.0 * threshold;
-        let unchanged: Vec<_> = changes.iter().filter(has_not_grown).copied().collect();
-        // A long layer that is interrupted in every run has a mean close to its fastest run, which hides
-        // the load. So it is also measured on just the layers that grew by under two thresholds.
-        Self(Self::lost(changes).max(Self::lost(&unchanged)))
-    }
-
-    /// The share by which these layers' mean runs exceed their fastest. An excess of less than two
-    /// time slices in the whole capture is jitter, and counts as 0.
-    fn lost(changes: &[Change]) -> f64 {
-        let excess = |change: &Change| change.after.mean - change.after.fastest;
-        if sum(changes, |change| excess(change) * change.after.count as f64) < 2.0 * TIME_SLICE_NS {
-            return 0.0;
-        }
-        sum(changes, excess) / sum(changes, |change| change.after.fastest).max(1.0)
-    }
-
-    /// Whether other processes could have interrupted every run of a layer, and so made it seem to grow.
-    fn explains(self, change: &Change) -> bool {
-        let (fastest, third_fastest) = (change.after.fastest, change.after.third_fastest);
-        // Brief interruptions vary in length, so they cannot explain fastest runs that agree.
-        let do_agree = third_fastest <= fastest * (1.0 + AGREEMENT);
-        let least = if do_agree {
+    /// The least that a figure can be. A fastest run was not interrupted if it exceeds `old` by less than an interruption.
+    fn least(self, old: f64, new: &Figure) -> f64 {
+        let shortest_ns = if new.is_repeated {
             TIME_SLICE_NS
         } else {
             BRIEF_INTERRUPTION_NS
         };
-        change.is_paired()
-            && fastest - change.before.fastest >= least
-            && self.0 > (LOAD_PER_GROWTH * (change.ratio() - 1.0)).min(BUSY)
-            && change.ratio() < WORST_OVER_MEAN * (1.0 + self.0)
-    }
-
-    /// The largest shift of all layers that can be put down to the machine. It is larger on a busy
-    /// one, where other processes also compete for caches and memory bandwidth.
-    fn most_drift(self, threshold: f64) -> f64 {
-        if self.0 >= BUSY {
-            1.0 + threshold.max(BUSY)
-        } else {
-            1.0 + threshold
+        match self.basis {
+            Basis::Fastest if new.value - old < shortest_ns => new.value,
+            _ => new.least,
         }
     }
 }
 
-pub(super) fn sum(changes: &[Change], part: impl Fn(&Change) -> f64) -> f64 {
-    changes.iter().map(part).sum()
+/// How busy one side's machine was.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Contention {
+    /// The typical process's wait for a core, for each second of its work.
+    pub(super) wait: f64,
+    pub(super) is_measured: bool,
 }
 
-fn reversed(changes: &[Change]) -> Vec<Change> {
-    let swap = |&Change { before, after }: &Change| Change {
-        before: after,
-        after: before,
-    };
-    changes.iter().map(swap).collect()
+impl Contention {
+    /// Whether this side is known to have waited little more than the other, so that waiting favours neither.
+    fn is_like(self, other: Self) -> bool {
+        self.is_measured && other.is_measured && self.wait <= 1.25 * other.wait + 0.05
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Judge {
+    /// The change that counts, as a share: 0.1 for 10%.
+    pub(super) threshold: f64,
+    /// In the earlier capture, and in the later one.
+    pub(super) contention: [Contention; 2],
 }
 
 impl Judge {
-    /// `threshold` is the change that counts, as a share: 0.1 for 10%.
-    pub(super) fn new(changes: &[Change], threshold: f64) -> Self {
-        let before = sum(changes, |change| change.before.fastest);
-        let after = sum(changes, |change| change.after.fastest);
-        let least_ns = NEGLIGIBLE * before.min(after);
-
-        let loads = [
-            Load::of(&reversed(changes), threshold),
-            Load::of(changes, threshold),
-        ];
-
-        let mut ratios = Vec::new();
-        for (change, reversed) in changes.iter().zip(reversed(changes)) {
-            let is_interrupted = loads[0].explains(&reversed) || loads[1].explains(change);
-            if change.is_paired() && !is_interrupted && change.before.fastest >= least_ns / 2.0 {
-                ratios.push(change.ratio());
-            }
+    /// Each list has a figure for each process that has the row.
+    pub(super) fn judge(
+        self,
+        before: &[Figure],
+        after: &[Figure],
+        scale: Scale,
+    ) -> (Verdict, Option<Doubt>) {
+        if before.is_empty() {
+            return (Verdict::Added, None);
+        } else if after.is_empty() {
+            return (Verdict::Removed, None);
         }
-        ratios.sort_by(f64::total_cmp);
-        // A larger shift of all layers is a real change. With under three layers, no shift can be called shared.
-        let plausible = loads[0].most_drift(threshold).recip()..=loads[1].most_drift(threshold);
-        let drift = match ratios.get(ratios.len() / 2) {
-            Some(median) if ratios.len() >= 3 && plausible.contains(median) => *median,
-            _ => 1.0,
+
+        // A row is faster if it would be slower with the two sides swapped.
+        let (old, new) = (typical(before), typical(after));
+        let [earlier, later] = self.contention;
+        let swapped = Self {
+            contention: [later, earlier],
+            ..self
         };
-        Self {
-            threshold,
-            least_ns,
-            drift,
-            loads,
-        }
-    }
-
-    /// Judges the sum of these layers, which may be one.
-    pub(super) fn judge(&self, changes: &[Change]) -> Judgement {
-        let unsure = |why: String| (Verdict::Unsure, Some(why));
-        let most = |count: fn(&Change) -> u64| changes.iter().map(count).max().unwrap_or(0);
-        match most(|change| change.before.count).min(most(|change| change.after.count)) {
-            0 if most(|change| change.before.count) == 0 => return (Verdict::Added, None),
-            0 => return (Verdict::Removed, None),
-            runs @ ..FEWEST_RUNS => {
-                return unsure(format!(
-                    "only {} on one side, and it takes {FEWEST_RUNS} to tell",
-                    units::count(runs, "run")
-                ));
-            }
-            _ => {}
-        }
-
-        // A layer is faster if it would be slower with the two sides swapped.
-        let slower = self.growth(changes, Verdict::Slower);
-        if let Some(judgement) = slower.or_else(|| self.growth(&reversed(changes), Verdict::Faster))
-        {
-            return judgement;
-        }
-
-        let before = sum(changes, |change| change.before.median);
-        let after = sum(changes, |change| change.after.median);
-        if after - before > self.least_ns
-            && after > before * (1.0 + (MUCH_SLOWER * self.threshold).max(LEAST_MUCH_SLOWER))
-        {
-            let times = after / before.max(1.0);
-            return unsure(format!(
-                "the fastest run has not changed enough to count, but the typical one takes {times:.1} times as long: a busy machine, or a cost that only some runs pay"
-            ));
-        }
-        (Verdict::Same, None)
-    }
-
-    /// Why two layers' times cannot be compared at all, if they cannot.
-    pub(super) fn mismatch(changes: &[Change]) -> Option<String> {
-        let differs = changes.iter().any(|change| {
-            change.is_paired() && change.before.is_enqueued != change.after.is_enqueued
-        });
-        differs.then(|| "one side has only the time of enqueueing it for a GPU".into())
-    }
-
-    /// `None` unless the time has grown past the threshold. The judgement is then `verdict`, or a doubt if
-    /// something else could explain the growth. For `Faster`, `changes` must have their sides swapped.
-    fn growth(&self, changes: &[Change], verdict: Verdict) -> Option<Judgement> {
-        let (drift, load, side) = match verdict {
-            Verdict::Slower => (self.drift, self.loads[1], "later"),
-            _ => (self.drift.recip(), self.loads[0], "earlier"),
+        let (verdict, doubt) = if scale.exceeds(old, new, self.threshold) {
+            (Verdict::Slower, self.doubt(before, after, scale))
+        } else if scale.exceeds(new, old, self.threshold) {
+            let doubt = swapped.doubt(after, before, scale);
+            (Verdict::Faster, doubt.map(|it| Doubt::small(it.cause)))
+        } else {
+            (Verdict::Same, None)
         };
-        let before = sum(changes, |change| change.before.fastest).max(1.0);
-        let after = sum(changes, |change| change.after.fastest);
-        let is_over =
-            |after: f64| after - before > self.least_ns && after > before * (1.0 + self.threshold);
-        if !is_over(after) {
+        (doubt.map_or(verdict, |_| Verdict::Unsure), doubt)
+    }
+
+    /// Why a growth past the threshold may not be real. `None` if it is.
+    fn doubt(self, before: &[Figure], after: &[Figure], scale: Scale) -> Option<Doubt> {
+        let [earlier, later] = self.contention;
+        let (olds, news) = (thinned(before), thinned(after));
+        let processes = olds.len().min(news.len());
+        let exceptions = exceptions_allowed(olds.len(), news.len());
+        let holds = |exceeds: &dyn Fn(f64, &Figure) -> bool| {
+            let failures =
+                |old: &&Figure| news.iter().filter(|new| !exceeds(old.value, new)).count();
+            olds.iter().map(failures).sum::<usize>() <= exceptions.unwrap_or(0)
+        };
+
+        let luck = match scale.basis {
+            _ if exceptions.is_some() => 0.0,
+            Basis::Rare if processes < PROCESSES_FOR_A_RARE_EVENT => f64::INFINITY,
+            Basis::Rare => LUCK_OF_A_RARE_EVENT,
+            _ if processes < ENOUGH_PROCESSES => LUCK,
+            _ => 0.0,
+        };
+        let margin = self.threshold.max(luck);
+        let is_beyond_doubt = |old, new: &Figure| {
+            scale.exceeds(old, new.value, margin)
+                && scale.exceeds(old, scale.least(old, new), self.threshold)
+        };
+        if luck.is_finite() && holds(&is_beyond_doubt) {
+            return None;
+        }
+        // Many processes that all waited alike can be compared with their waiting left in.
+        if exceptions.is_some()
+            && later.is_like(earlier)
+            && holds(&|old, new| scale.exceeds(old, new.value, margin))
+        {
             return None;
         }
 
-        let undisturbed = sum(changes, |change| {
-            if load.explains(change) {
-                change.before.fastest
-            } else {
-                change.after.fastest
-            }
-        });
-        // The noise: by what share the third fastest runs exceed the fastest, added up over both sides.
-        let spread = sum(changes, |change| change.before.third_fastest) / before
-            + sum(changes, |change| change.after.third_fastest) / after
-            - 2.0;
-        let margin = spread.clamp(0.0, self.threshold / 2.0);
-        let certain = before * (1.0 + self.threshold + margin);
-        let is_interrupted = !is_over(undisturbed);
-        if !is_interrupted && undisturbed / drift > certain {
-            return Some((verdict, None));
-        }
-
-        let why = if is_interrupted || after / drift > certain {
-            format!(
-                "the machine was busy in the {side} capture, and may have interrupted every run"
-            )
-        } else if after > certain {
-            let shift = units::change(self.drift - 1.0);
-            format!("most layers have moved by about {shift}, as when a machine's speed changes")
-        } else {
-            "the change is within noise of the threshold".into()
+        let old = typical(before);
+        let least = median(after.iter().map(|new| scale.least(old, new)));
+        let cause = match scale.exceeds(old, least, self.threshold) {
+            true => Cause::Chance,
+            false if later.is_measured => Cause::Waiting,
+            false => Cause::UnknownWaiting,
         };
-        Some((Verdict::Unsure, Some(why)))
+        let unexplained = match later.is_measured {
+            true => least,
+            false => typical(after),
+        };
+        let large = match scale.basis {
+            Basis::Rare => LUCK_OF_A_RARE_EVENT.max(LARGE * self.threshold),
+            _ => LARGE * self.threshold,
+        };
+        let is_large = scale.exceeds(old, unexplained, large);
+        Some(Doubt { cause, is_large })
+    }
+}
+
+fn thinned(figures: &[Figure]) -> Vec<&Figure> {
+    let step = figures.len().div_ceil(MOST_PROCESSES);
+    figures.iter().step_by(step).collect()
+}
+
+/// How many pairs of processes may go against a verdict. `None` if there are too few processes for a rank test.
+/// That takes nine on each side.
+fn exceptions_allowed(before: usize, after: usize) -> Option<usize> {
+    let pairs = (before * after) as f64;
+    let deviation = (pairs * (before + after + 1) as f64 / 12.0).sqrt();
+    let allowed = pairs / 2.0 - DEVIATIONS * deviation;
+    (allowed >= 0.0).then_some(allowed as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const QUIET: Contention = Contention {
+        wait: 0.0,
+        is_measured: true,
+    };
+    const BUSY: Contention = Contention {
+        wait: 1.5,
+        is_measured: true,
+    };
+
+    fn judge(
+        contention: [Contention; 2],
+        basis: Basis,
+        sides: [&[f64]; 2],
+    ) -> (Verdict, Option<Doubt>) {
+        let [before, after] = [0, 1].map(|side| {
+            let figure = |millis: &f64| Figure {
+                value: millis * 1e6,
+                least: millis * 1e6 / (1.0 + 2.0 * contention[side].wait),
+                is_repeated: false,
+            };
+            Vec::from_iter(sides[side].iter().map(figure))
+        });
+        let threshold = 0.1;
+        Judge {
+            threshold,
+            contention,
+        }
+        .judge(&before, &after, Scale::new(basis, 0.0))
+    }
+
+    #[test]
+    fn one_process_must_be_slower_than_its_luck_and_five_need_not() {
+        let verdict = |before, after| judge([QUIET; 2], Basis::Fastest, [before, after]);
+        let chance = Some(Doubt::small(Cause::Chance));
+        assert_eq!(verdict(&[10.0], &[11.4]), (Verdict::Unsure, chance));
+        assert_eq!(verdict(&[10.0], &[11.6]).0, Verdict::Slower);
+        assert_eq!(verdict(&[11.6], &[10.0]).0, Verdict::Faster);
+        assert_eq!(verdict(&[10.0; 5], &[11.4; 5]).0, Verdict::Slower);
+        assert_eq!(verdict(&[10.0; 5], &[10.9; 5]).0, Verdict::Same);
+    }
+
+    #[test]
+    fn one_odd_process_is_outvoted_only_by_many() {
+        let verdict = |count| {
+            let mut before = vec![10.0; count];
+            before[0] = 14.0;
+            judge([QUIET; 2], Basis::Fastest, [&before, &vec![12.5; count]])
+        };
+        let large = Some(Doubt::large(Cause::Chance));
+        assert_eq!(verdict(5), (Verdict::Unsure, large));
+        assert_eq!(verdict(13).0, Verdict::Slower);
+    }
+
+    #[test]
+    fn waiting_explains_a_growth_unless_many_processes_on_both_sides_waited_alike() {
+        let verdict = |contention, count, after| {
+            judge(
+                contention,
+                Basis::Fastest,
+                [&vec![10.0; count], &vec![after; count]],
+            )
+        };
+        let waiting = (Verdict::Unsure, Some(Doubt::small(Cause::Waiting)));
+        assert_eq!(verdict([BUSY; 2], 8, 20.0), waiting);
+        assert_eq!(verdict([QUIET, BUSY], 20, 20.0), waiting);
+        assert_eq!(verdict([BUSY; 2], 9, 20.0).0, Verdict::Slower);
+        assert_eq!(verdict([QUIET, BUSY], 1, 100.0).0, Verdict::Slower);
+
+        let guessed = Contention {
+            is_measured: false,
+            ..BUSY
+        };
+        let unknown = Some(Doubt::large(Cause::UnknownWaiting));
+        assert_eq!(verdict([guessed; 2], 20, 20.0), (Verdict::Unsure, unknown));
+    }
+
+    #[test]
+    fn one_slow_start_is_a_doubt_and_three_are_a_verdict() {
+        let verdict = |count, after| {
+            judge(
+                [QUIET; 2],
+                Basis::Rare,
+                [&vec![10.0; count], &vec![after; count]],
+            )
+        };
+        assert_eq!(verdict(1, 18.0).1, Some(Doubt::small(Cause::Chance)));
+        assert_eq!(verdict(1, 900.0).1, Some(Doubt::large(Cause::Chance)));
+        assert_eq!(verdict(3, 900.0).0, Verdict::Slower);
+        assert_eq!(verdict(9, 12.0).0, Verdict::Slower);
     }
 }

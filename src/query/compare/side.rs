@@ -1,170 +1,225 @@
-//! One side of a comparison: the durations of a capture's layers, and its counters' totals.
+//! One side of a comparison: the figures of each process in a capture.
 
 use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 
+use super::activity::{FunctionTimes, SpanGroups, Spans};
 use super::counters::Counter;
+use super::figure::{Waiting, median};
+use super::judge::Contention;
+use super::network::{Load, Network, NetworkKey, networks_of};
+use super::program::Program;
 use crate::engine::{Engine, Tap};
-use crate::model::layer_name::unfused;
-use crate::model::{FindingKind, LayerKind, Measure, NetworkId};
-use crate::store::{TargetData, Timings};
+use crate::model::{Attachment, FindingKind, NetworkId, Protocol};
+use crate::query::program;
+use crate::store::{Target, TargetData};
 
-/// The most layers and counters, together, that one side keeps.
-const MAX_ROWS: usize = 1 << 18;
-/// The most warnings about missing data that one side keeps.
-const MAX_HOLES: usize = 10;
-/// The name of the one row that stands for all of a network's constant layers.
-const CONSTANTS: &str = "(constants)";
+/// The most layers, spans, functions and counters that one side keeps, counted again for each process.
+const MAX_FIGURES: usize = 1 << 21;
+/// The most warnings that one side keeps.
+const MAX_FLAWS: usize = 10;
 
-/// A capture, reduced to what a comparison needs. Its size depends on the number of layers, not of inferences.
+/// What was measured. Scripts rely on these field names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub(crate) struct Subject {
+    /// These four are of the first process that has them.
+    pub(crate) command: Option<String>,
+    pub(crate) software: Option<String>,
+    pub(crate) machine: Option<String>,
+    pub(crate) date: Option<String>,
+    pub(crate) processes: u64,
+    pub(crate) inferences: u64,
+    /// Every process has switch records, so its times leave out preemption.
+    pub(crate) has_own_times: bool,
+}
+
+/// A capture, reduced to what a comparison needs. Its size depends on the number of layers and of processes,
+/// and not on the number of inferences.
 #[derive(Debug, Default)]
 pub struct Side {
+    pub(super) subject: Subject,
     pub(super) networks: Vec<Network>,
-    pub(super) counters: Vec<Counter>,
-    /// The messages of the findings that say that data is missing.
+    pub(super) spans: Spans,
+    pub(super) functions: FunctionTimes,
+    /// The messages of the findings that say that data is missing, and of programs that went wrong.
     pub(super) holes: Vec<String>,
-    /// Indexes into `networks`. The key is a network's layer names, and how many networks with
-    /// those names came before it in the same target.
-    places: FxHashMap<(Vec<Arc<str>>, usize), usize>,
-    counter_places: FxHashMap<(String, String), usize>,
-    rows: usize,
+    pub(super) failures: Vec<String>,
+    /// Of the programs that we launched, and of any other process. The second may be children of the first.
+    launched: Totals,
+    others: Totals,
+    /// Each process's waiting.
+    waits: Vec<Waiting>,
+    has_armnn: bool,
+    /// Indexes into `networks`.
+    places: FxHashMap<NetworkKey, usize>,
+    figures: usize,
 }
 
-/// A network that has run. If the capture has several runs of the application, they are pooled.
-#[derive(Debug)]
-pub(super) struct Network {
-    pub(super) title: String,
-    pub(super) layers: Vec<Layer>,
+/// What a process has in common with its children, and must not be counted again in them.
+#[derive(Debug, Default)]
+struct Totals {
+    processes: u64,
+    program: Program,
+    counters: Vec<Counter>,
+    /// Indexes into `counters`.
+    places: FxHashMap<(String, String), usize>,
 }
 
-impl Network {
-    pub(super) fn keys(&self) -> Vec<&str> {
-        self.layers.iter().map(|layer| &*layer.key).collect()
+fn add_flaw(flaws: &mut Vec<String>, flaw: &str) {
+    if flaws.len() < MAX_FLAWS && !flaws.iter().any(|known| known == flaw) {
+        flaws.push(flaw.into());
     }
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Layer {
-    pub(super) name: Arc<str>,
-    /// The key for pairing: the layer's name, without the layers that a backend has fused into it.
-    pub(super) key: Arc<str>,
-    pub(super) kind: LayerKind,
-    pub(super) measure: Measure,
-    pub(super) timings: Timings,
 }
 
 impl Side {
     /// Builds a side from the capture that `play` feeds to the engine.
     pub fn read<E: From<io::Error>>(
+        engine: Engine,
+        play: impl FnOnce(&mut Engine) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        Self::default().read_more(engine, play)
+    }
+
+    /// As [`read`](Self::read), but it adds the capture's processes to those that this side has.
+    pub(crate) fn read_more<E: From<io::Error>>(
+        self,
         mut engine: Engine,
         play: impl FnOnce(&mut Engine) -> Result<(), E>,
     ) -> Result<Self, E> {
-        let side = Arc::new(Mutex::new(Self::default()));
+        let side = Arc::new(Mutex::new(self));
         engine.add_tap(Collector(Arc::clone(&side)));
         play(&mut engine)?;
         engine.finish()?;
         Ok(std::mem::take(&mut side.lock()))
     }
 
-    /// Adds a target, which may still be running.
+    /// Takes in one process.
     pub(crate) fn add(&mut self, data: &TargetData) {
-        self.add_networks(data);
-        self.add_counters(data);
-        let findings = data.target.findings.iter();
-        // Layers are judged by their wall times, which do not come from perf.
-        let is_hole = |kind: FindingKind| kind.loses_data() && kind != FindingKind::LostRecords;
-        for finding in findings.filter(|finding| is_hole(finding.kind)) {
-            self.add_hole(&finding.message);
+        self.add_flaws(&data.target);
+        if self.figures > MAX_FIGURES {
+            let limit = format!(
+                "a side may have {MAX_FIGURES} layers, spans, functions and counters in all its processes; later processes are left out"
+            );
+            return add_flaw(&mut self.holes, &limit);
         }
-    }
+        self.describe(data);
 
-    /// Whether no layer ran in the capture.
-    pub(crate) fn is_empty(&self) -> bool {
-        self.networks.is_empty()
-    }
+        let own = data.own_times();
+        let loads = Load::all_of(data, &own);
+        let spans = SpanGroups::of(data);
+        let waiting = Waiting::measured(data).unwrap_or_else(|| {
+            let spreads = loads.iter().map(|load| load.spread(data));
+            let sum = spreads.reduce(|a, b| (a.0 + b.0, a.1 + b.1));
+            let (taken_ns, least_ns) = sum.unwrap_or_else(|| spans.spread());
+            Waiting::guessed(taken_ns, least_ns)
+        });
+        self.waits.push(waiting);
 
-    pub(crate) fn has_holes(&self) -> bool {
-        !self.holes.is_empty()
-    }
-
-    fn add_hole(&mut self, hole: &str) {
-        if self.holes.len() < MAX_HOLES && !self.holes.iter().any(|known| known == hole) {
-            self.holes.push(hole.into());
-        }
-    }
-
-    fn has_room(&mut self, rows: usize) -> bool {
-        self.rows += rows;
-        if self.rows > MAX_ROWS {
-            self.add_hole(&format!("a comparison may have {MAX_ROWS} layers and counters on each side; more are left out"));
-        }
-        self.rows <= MAX_ROWS
-    }
-
-    fn add_networks(&mut self, data: &TargetData) {
-        let mut alike: FxHashMap<Vec<Arc<str>>, usize> = FxHashMap::default();
-        for id in (0..data.profile.network_count() as u32).map(NetworkId) {
-            let layers = layers_of(data, id);
-            if layers.is_empty() {
-                continue;
-            }
-            let names: Vec<_> = layers.iter().map(|layer| Arc::clone(&layer.name)).collect();
-            let nth = alike.entry(names.clone()).or_default();
-            let key = (names, *nth);
-            *nth += 1;
-
-            if let Some(&place) = self.places.get(&key) {
-                for (pooled, layer) in self.networks[place].layers.iter_mut().zip(&layers) {
-                    pooled.timings.merge(&layer.timings);
-                }
-            } else if self.has_room(layers.len()) {
-                self.places.insert(key, self.networks.len());
-                self.networks.push(Network {
-                    title: data.profile.title(id),
-                    layers,
-                });
+        for (key, network) in networks_of(loads, data, &own, waiting) {
+            self.figures += network.layers.len();
+            let place = *self.places.entry(key).or_insert(self.networks.len());
+            match self.networks.get_mut(place) {
+                Some(known) => known.pool(network),
+                None => self.networks.push(network),
             }
         }
-    }
+        self.figures += self.spans.add(spans, waiting);
+        let (sampled_ns, functions) = self.functions.add(data).unzip();
+        self.figures += functions.unwrap_or(0);
 
-    fn add_counters(&mut self, data: &TargetData) {
+        let invocation = data.target.invocation.as_ref();
+        let totals = match invocation.is_some_and(|it| it.attachment != Attachment::Connected) {
+            true => &mut self.launched,
+            false => &mut self.others,
+        };
+        totals.processes += 1;
+        totals.program.add(data, &own, waiting, sampled_ns);
         for counter in Counter::all_of(&data.target) {
             let key = (counter.category.clone(), counter.name.clone());
-            if let Some(&place) = self.counter_places.get(&key) {
-                self.counters[place].pool(&counter);
-            } else if self.has_room(1) {
-                self.counter_places.insert(key, self.counters.len());
-                self.counters.push(counter);
+            let place = *totals.places.entry(key).or_insert(totals.counters.len());
+            match totals.counters.get_mut(place) {
+                Some(known) => known.pool(&counter),
+                None => {
+                    totals.counters.push(counter);
+                    self.figures += 1;
+                }
             }
         }
     }
-}
 
-/// The layers that have run, with the constants as one.
-fn layers_of(data: &TargetData, network: NetworkId) -> Vec<Layer> {
-    let mut layers = Vec::new();
-    let mut constants = data.profile.constants(network);
-    let all = data.profile.layers_of(network);
-    for (_, layer) in all.filter(|(_, layer)| layer.timings.runs() > 0) {
-        let (name, timings) = match layer.kind.is_constant() {
-            false => (Arc::clone(&layer.name), &layer.timings),
-            true => match constants.take() {
-                Some(timings) => (CONSTANTS.into(), timings),
-                None => continue,
-            },
-        };
-        layers.push(Layer {
-            key: unfused(&name).into(),
-            name,
-            kind: layer.kind.clone(),
-            measure: layer.measure,
-            timings: timings.clone(),
-        });
+    fn add_flaws(&mut self, target: &Target) {
+        if let Some(failure) = program::failure(target) {
+            add_flaw(&mut self.failures, failure.trim_end_matches('.'));
+        }
+        // A time that lost records do not cover is judged by the clock, so those are no hole.
+        let is_hole = |kind: FindingKind| kind.loses_data() && kind != FindingKind::LostRecords;
+        for finding in target.findings.iter().filter(|it| is_hole(it.kind)) {
+            add_flaw(&mut self.holes, &finding.message);
+        }
     }
-    layers
+
+    fn describe(&mut self, data: &TargetData) {
+        let (subject, target) = (&mut self.subject, &data.target);
+        let has_switches = !data.stacks.stretches().schedule.is_empty();
+        subject.has_own_times = has_switches && (subject.has_own_times || subject.processes == 0);
+        subject.processes += 1;
+        let averages = data.profile.averages(NetworkId(0));
+        subject.inferences = subject
+            .inferences
+            .saturating_add(averages.and_then(|it| it.runs).unwrap_or(target.inferences));
+        self.has_armnn |= target.protocol == Protocol::Armnn;
+
+        if subject.software.is_none() {
+            let mut properties = target.identity.iter().flat_map(|it| &it.properties);
+            let version = properties.find(|(name, _)| name == "software version");
+            subject.software = version.map(|(_, version)| version.clone());
+        }
+        if let Some(invocation) = target
+            .invocation
+            .as_ref()
+            .filter(|_| subject.date.is_none())
+        {
+            subject.command = Some(program::command_line(invocation));
+            subject.machine = Some(program::machine_of(invocation));
+            subject.date = Some(invocation.date.clone());
+        }
+    }
+
+    fn totals(&self) -> &Totals {
+        match self.launched.processes {
+            0 => &self.others,
+            _ => &self.launched,
+        }
+    }
+
+    pub(super) fn program(&self) -> &Program {
+        &self.totals().program
+    }
+
+    pub(super) fn counters(&self) -> &[Counter] {
+        &self.totals().counters
+    }
+
+    pub(super) fn contention(&self) -> Contention {
+        Contention {
+            wait: median(self.waits.iter().map(|waiting| waiting.load)),
+            is_measured: self.waits.iter().all(|waiting| waiting.is_measured),
+        }
+    }
+
+    /// Whether there is no time to compare. The totals of an Arm NN application do not count: its user meant
+    /// to record its layers.
+    pub(crate) fn is_empty(&self) -> bool {
+        let has_totals = self.program().has_times() && !self.has_armnn;
+        self.networks.is_empty()
+            && self.spans.is_empty()
+            && self.functions.is_empty()
+            && !has_totals
+    }
 }
 
 struct Collector(Arc<Mutex<Side>>);

@@ -118,7 +118,7 @@ fn a_count_without_the_main_thread_is_not_compared_with_an_estimate() {
     let row = item_with(&comparison["counters"], "name", "Clock: Task Clock [all]");
     let note = "before: without the main thread; after: estimate";
     assert!(row["change"].is_null() && row["note"] == note, "{row}");
-    for form in ["--plain", "--markdown"] {
+    for form in ["--full", "--markdown"] {
         assert!(compare(form).contains("without the main thread"));
     }
 }

@@ -1,9 +1,9 @@
-//! The one list of a comparison: networks, then each one's kinds and layers, then counters.
+//! The one list of a comparison: inferences and the program first, then networks with their layers and kinds, then the rest.
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use crate::query::compare::{Comparison, CounterChange, NetworkChange, TimeChange, Verdict};
+use crate::query::compare::{Change, Comparison, CounterChange, Verdict};
 use crate::query::tables::{CellKind, TableColumn, changes};
 use crate::ui::theme::{ACCENT, BAD, DIM, GOOD, PENDING, STRONG};
 use crate::ui::widgets::canvas::widest;
@@ -16,8 +16,12 @@ const FULL_BAR: f64 = 0.5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum List {
     Networks,
+    Inferences(usize),
+    Program,
     Kinds(usize),
     Layers(usize),
+    Spans,
+    Functions,
     Counters,
 }
 
@@ -30,13 +34,13 @@ pub(super) enum Item {
 
 /// What a row compares.
 pub(super) enum Entry<'a> {
-    Timed(&'a TimeChange),
+    Timed(&'a Change),
     Counter(&'a CounterChange),
 }
 
 /// The columns of the two sorts of row.
 pub(super) struct Grids {
-    pub(super) times: Grid<'static, TimeChange>,
+    pub(super) times: Grid<'static, Change>,
     counters: Grid<'static, CounterChange>,
 }
 
@@ -46,6 +50,10 @@ impl List {
         let networks = &comparison.networks;
         Some(match self {
             Self::Networks => Entry::Timed(&networks.get(place)?.whole),
+            Self::Inferences(network) => Entry::Timed(networks[network].inferences.get(place)?),
+            Self::Program => Entry::Timed(comparison.program.get(place)?),
+            Self::Spans => Entry::Timed(comparison.spans.get(place)?),
+            Self::Functions => Entry::Timed(comparison.functions.get(place)?),
             Self::Kinds(network) => Entry::Timed(networks[network].kinds.get(place)?),
             Self::Layers(network) => Entry::Timed(networks[network].layers.get(place)?),
             Self::Counters => Entry::Counter(comparison.counters.get(place)?),
@@ -58,7 +66,11 @@ impl List {
             _ => format!("{noun} of network {}", network + 1),
         };
         match self {
-            Self::Networks => "network".into(),
+            Self::Networks => "all layers of".into(),
+            Self::Inferences(network) => of("inference", network),
+            Self::Program => "program".into(),
+            Self::Spans => "mean span".into(),
+            Self::Functions => comparison.functions_heading().into(),
             Self::Kinds(network) => of("kind", network),
             Self::Layers(network) => of("layer", network),
             Self::Counters => "counter".into(),
@@ -84,14 +96,16 @@ impl Entry<'_> {
 
 /// The rows that match `filter`, under their sections' headings.
 pub(super) fn items(comparison: &Comparison, filter: &str) -> Vec<Item> {
-    let mut lists = vec![List::Networks];
-    for (place, network) in comparison.networks.iter().enumerate() {
-        if network.kinds.len() < network.layers.len() {
+    let networks = comparison.networks.iter().enumerate();
+    let mut lists = Vec::from_iter(networks.clone().map(|(place, _)| List::Inferences(place)));
+    lists.extend([List::Program, List::Networks]);
+    for (place, network) in networks {
+        lists.push(List::Layers(place));
+        if network.has_kinds_to_show() {
             lists.push(List::Kinds(place));
         }
-        lists.push(List::Layers(place));
     }
-    lists.push(List::Counters);
+    lists.extend([List::Spans, List::Functions, List::Counters]);
 
     let filter = filter.to_lowercase();
     let mut items = Vec::new();
@@ -108,19 +122,22 @@ pub(super) fn items(comparison: &Comparison, filter: &str) -> Vec<Item> {
     items
 }
 
-pub(super) fn first_slower_layer(items: &[Item], comparison: &Comparison) -> Option<usize> {
+/// The place of the row that the answer is about, if that is slower.
+pub(super) fn first_slower(items: &[Item], comparison: &Comparison) -> Option<usize> {
+    let slower = comparison
+        .rows()
+        .find(|row| row.verdict == Verdict::Slower)?;
     items.iter().position(|item| match *item {
-        Item::Row(List::Layers(network), place) => {
-            comparison.networks[network].layers[place].verdict == Verdict::Slower
+        Item::Row(list, place) => {
+            matches!(list.entry(comparison, place), Some(Entry::Timed(row)) if std::ptr::eq(row, slower))
         }
-        _ => false,
+        Item::Heading(_) => false,
     })
 }
 
 pub(super) fn widest_name(comparison: &Comparison) -> usize {
-    let rows = comparison.networks.iter().flat_map(NetworkChange::rows);
     let counters = comparison.counters.iter().map(|counter| &counter.name);
-    widest(rows.map(|row| &row.name).chain(counters))
+    widest(comparison.rows().map(|row| &row.name).chain(counters))
 }
 
 pub(super) fn grids(width: usize, widest_name: usize) -> Grids {

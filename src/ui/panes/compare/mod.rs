@@ -10,12 +10,12 @@ use ratatui::text::{Line, Span};
 use self::list::{Entry, Item};
 use crate::model::text;
 use crate::query::Way;
-use crate::query::compare::{Comparison, NetworkChange, Verdict};
+use crate::query::compare::{Comparison, Gate, NetworkChange, Verdict};
 use crate::ui::action::{Action, Move};
 use crate::ui::cursor::Cursor;
 use crate::ui::pane::{Context, Input, Reply, Request};
 use crate::ui::screen::Pane;
-use crate::ui::theme::{BAD, DIM, STRONG};
+use crate::ui::theme::{BAD, DIM, PENDING, STRONG};
 use crate::ui::widgets::canvas::{Canvas, filter_note, framed_height, inside, wrap};
 
 /// The lines about the selected row. Their number is fixed, so that the list keeps still.
@@ -38,7 +38,7 @@ impl Changes {
     pub(crate) fn new(comparison: Comparison, names: [String; 2]) -> Self {
         let items = list::items(&comparison, "");
         let mut cursor = Cursor::default();
-        cursor.index = list::first_slower_layer(&items, &comparison).unwrap_or(0);
+        cursor.index = list::first_slower(&items, &comparison).unwrap_or(0);
         Self {
             widest_name: list::widest_name(&comparison),
             comparison,
@@ -93,12 +93,23 @@ impl Changes {
         let width = body.width.into();
         let style = list::verdict_style(comparison.verdict).not_dim().bold();
         let mut lines = wrap(&comparison.answer(), " ", width, style);
-        let unlike = comparison
+        for warning in &comparison.warnings {
+            lines.extend(wrap(&warning.to_string(), " ! ", width, BAD));
+        }
+        if comparison.gate() == Gate::CannotJudge {
+            for doubt in comparison.doubts().iter().take(1) {
+                lines.extend(wrap(doubt, " ! ", width, PENDING));
+            }
+        }
+        for caveat in comparison.networks.iter().flat_map(NetworkChange::caveats) {
+            lines.extend(wrap(caveat, " ! ", width, PENDING));
+        }
+        if let Some(text) = comparison
             .networks
-            .iter()
-            .filter_map(NetworkChange::unlikeness);
-        for warning in comparison.warnings.iter().cloned().chain(unlike) {
-            lines.extend(wrap(&warning, " ! ", width, BAD));
+            .first()
+            .and_then(NetworkChange::latencies_text)
+        {
+            lines.extend(wrap(&text, " ", width, DIM));
         }
 
         let height = lines.len().min(usize::from(body.height / 3).max(1));
@@ -111,7 +122,11 @@ impl Changes {
     }
 
     fn draw_list(&self, canvas: &mut Canvas<'_>) {
-        let basis = Span::styled("each layer's fastest run, and sums of those", DIM);
+        let basis = match self.comparison.subjects.iter().all(|it| it.has_own_times) {
+            true => "times leave out preemption; a layer's is its fastest run",
+            false => "a layer's time is its fastest run",
+        };
+        let basis = Span::styled(basis, DIM);
         let mut inside = canvas.framed(Pane::Changes.title(), [filter_note(&self.filter), basis]);
         if self.items.is_empty() {
             return inside.explain("Nothing matches. <back> clears the filter.");
@@ -141,9 +156,12 @@ impl Changes {
         let width = inside.width();
         let (text, style) = match entry {
             Entry::Timed(row) => {
-                let why = row.why.as_deref().unwrap_or(meaning(row.verdict));
-                let style = list::verdict_style(row.verdict);
-                (format!("{}: {why}.", row.verdict.name()), style)
+                let why = row.why().unwrap_or(meaning(row.verdict));
+                let mut text = format!("{}: {why}.", row.label());
+                if let Some(name) = &row.before_name {
+                    text += &format!(" It was called {name}.");
+                }
+                (text, list::verdict_style(row.verdict))
             }
             Entry::Counter(counter) => (counter.explanation(), Style::new()),
         };

@@ -1,6 +1,7 @@
 //! The command line: its arguments, and the code that assembles the other layers for each subcommand.
 
 mod args;
+mod bench;
 mod compare;
 mod config;
 mod emulate;
@@ -84,6 +85,7 @@ fn dispatch(cli: Cli) -> CommandResult {
         Some(Subcommand::Open(args)) => files::open(&args),
         Some(Subcommand::Report(args)) => files::report(&args),
         Some(Subcommand::Compare(args)) => compare::run(&args),
+        Some(Subcommand::Bench(args)) => bench::run(&args),
         Some(Subcommand::Export(args)) => files::export(&args),
         Some(Subcommand::Target(args)) => emulate::run(&args),
         Some(Subcommand::Manpage) => print(&|text| args::manual(text)),

@@ -1,11 +1,9 @@
 //! The process's own counters: of a launched program, a connected one, and one that `--pid` names. And `--duration`.
 
 use std::io::Write;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use nix::libc;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -13,7 +11,7 @@ use crate::support::*;
 const MIB: f64 = (1 << 20) as f64;
 
 /// The path of `tests/programs/hungry.c`, compiled.
-fn hungry() -> &'static str {
+pub fn hungry() -> &'static str {
     static PATH: LazyLock<String> = LazyLock::new(|| {
         let path = format!("{}/hungry", env!("CARGO_TARGET_TMPDIR"));
         let source = project("tests/programs/hungry.c");
@@ -371,47 +369,6 @@ fn duration_leaves_a_connected_application_running() {
     let status = terminal.press("q").exit_code();
     terminal.shows("1 connection left with a background reader");
     assert_eq!((status, application.child.try_wait().unwrap()), (0, None));
-}
-
-/// The binary under a seccomp filter that refuses `perf_event_open`, as a default container's does.
-fn without_perf() -> Command {
-    let step = |code: u32, jf, k| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let mut filter = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        step(
-            libc::BPF_JMP | libc::BPF_JEQ,
-            1,
-            libc::SYS_perf_event_open as u32,
-        ),
-        step(
-            libc::BPF_RET,
-            0,
-            libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
-        ),
-        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
-    ];
-    let mut command = Command::new(BINARY);
-    // SAFETY: the closure makes two system calls, and the filter outlives the second.
-    unsafe {
-        command.pre_exec(move || {
-            let program = libc::sock_fprog {
-                len: filter.len() as u16,
-                filter: filter.as_mut_ptr(),
-            };
-            nix::sys::prctl::set_no_new_privs()?;
-            match libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) {
-                0 => Ok(()),
-                _ => Err(std::io::Error::last_os_error()),
-            }
-        })
-    };
-    command.stdout(Stdio::piped());
-    command
 }
 
 #[test]

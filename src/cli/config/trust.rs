@@ -9,7 +9,7 @@ use super::options::CliOption;
 #[rustfmt::skip]
 const HARMLESS: &[&str] = &[
     // What is measured.
-    "timeline", "stacks", "no-preload", "select LIST", "period TIME", "duration TIME",
+    "timeline", "stacks", "no-preload", "select LIST", "period TIME", "duration TIME", "runs N",
     // What is counted, and how it is judged.
     "skip N", "from TIME", "to TIME", "fail-over PERCENT", "model FILE.tflite", "symbols DIR",
     // How it is shown.
@@ -33,7 +33,7 @@ mod tests {
     #[rustfmt::skip]
     const REFUSED: &[&str] = &[
         // These write a file, or decide what is written. `open` writes packets to disk once `--memory` is full.
-        "write FILE", "force", "output OUT", "format FORMAT", "capture N", "memory SIZE",
+        "write FILE", "keep DIR", "force", "output OUT", "format FORMAT", "capture N", "memory SIZE",
         // These open or dial a socket, or pick a process.
         "namespace NAME", "to NAME", "tcp [ADDR:]PORT", "annotate", "demo", "pid PID",
         // These can send a target anything, or keep it waiting.

@@ -46,33 +46,41 @@ impl Drop for Load {
     }
 }
 
-/// Compiles a program once for each release, and returns the words that start it.
-pub fn app(source: &str, release: &str) -> Vec<String> {
+/// Compiles a program once for each release, and returns its path. `sources` may also hold options.
+fn compile(name: &str, sources: &[&str], release: &str) -> String {
     static BUILT: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-    let stem = Path::new(source).file_stem().unwrap().display();
-    let path = format!("{}/{stem}-{release}", env!("CARGO_TARGET_TMPDIR"));
-
+    let path = format!("{}/{name}-{release}", env!("CARGO_TARGET_TMPDIR"));
     let mut built = BUILT.lock();
     if built.insert(path.clone()) {
         let mut compiler = compiler(release);
-        compiler.args([
-            "-std=c++17",
-            "-O1",
-            "-w",
-            &format!("{PROJECT}/{source}"),
-            "-o",
-            &path,
-        ]);
+        compiler
+            .current_dir(PROJECT)
+            .args(["-std=c++17", "-O1", "-w", "-o", &path])
+            .args(sources);
         let compiled = compiler
             .args(["-larmnn", "-larmnnTfLiteParser", "-pthread"])
             .status();
         assert!(
             compiled.is_ok_and(|status| status.success()),
-            "{source} needs Arm NN {release}; see .ci/run"
+            "{name} needs Arm NN {release}; see .ci/run"
         );
     }
+    path
+}
 
-    vec![path]
+/// The words that start the program of this source file.
+pub fn app(source: &str, release: &str) -> Vec<String> {
+    let stem = Path::new(source).file_stem().unwrap().to_str().unwrap();
+    vec![compile(stem, &[source], release)]
+}
+
+/// `tflite_app`, in which `tests/programs/slow_layer.cpp` can make one layer slower.
+pub fn slow_app(release: &str) -> String {
+    compile(
+        "slow_app",
+        &[TFLITE_APP, "tests/programs/slow_layer.cpp", "-rdynamic"],
+        release,
+    )
 }
 
 pub fn model(name: &str) -> String {
@@ -81,15 +89,9 @@ pub fn model(name: &str) -> String {
 
 /// `tests/programs/camera_app.cpp`, built as applications ship: at -O2, so without frame pointers.
 pub fn camera_app(release: &str) -> String {
-    let path = format!("{}/camera_app-{release}", env!("CARGO_TARGET_TMPDIR"));
-    let source = format!("{PROJECT}/tests/programs/camera_app.cpp");
-    let mut compiler = compiler(release);
-    let compiled = compiler
-        .args(["-O2", "-g", &source, "-o", &path, "-larmnn", "-pthread"])
-        .status();
-    assert!(
-        compiled.is_ok_and(|status| status.success()),
-        "camera_app needs Arm NN {release}; see .ci/run"
-    );
-    path
+    compile(
+        "camera_app",
+        &["-O2", "-g", "tests/programs/camera_app.cpp"],
+        release,
+    )
 }

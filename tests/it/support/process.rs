@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use nix::libc;
 use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use nix::unistd::Pid;
 use parking_lot::{Condvar, Mutex};
@@ -313,4 +314,45 @@ pub fn await_listener(name: &str) {
             .any(is_listed)
             .then_some(())
     });
+}
+
+/// The binary under a seccomp filter that refuses `perf_event_open`, as a default container's does.
+pub fn without_perf() -> Command {
+    let step = |code: u32, jf, k| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let mut filter = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        step(
+            libc::BPF_JMP | libc::BPF_JEQ,
+            1,
+            libc::SYS_perf_event_open as u32,
+        ),
+        step(
+            libc::BPF_RET,
+            0,
+            libc::SECCOMP_RET_ERRNO | libc::EPERM as u32,
+        ),
+        step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+    ];
+    let mut command = Command::new(BINARY);
+    // SAFETY: the closure makes two system calls, and the filter outlives the second.
+    unsafe {
+        command.pre_exec(move || {
+            let program = libc::sock_fprog {
+                len: filter.len() as u16,
+                filter: filter.as_mut_ptr(),
+            };
+            nix::sys::prctl::set_no_new_privs()?;
+            match libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) {
+                0 => Ok(()),
+                _ => Err(std::io::Error::last_os_error()),
+            }
+        })
+    };
+    command.stdout(Stdio::piped());
+    command
 }

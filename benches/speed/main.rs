@@ -7,6 +7,7 @@
 mod apps;
 mod files;
 mod functions;
+mod gate;
 mod inputs;
 mod library;
 mod live;
@@ -70,6 +71,7 @@ fn main() {
         ("open", screen::open),
         ("library", library::run),
         ("sampling", sampling::run),
+        ("gate", gate::run),
         ("soak", soak::run),
     ];
     let chosen = groups

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use super::args::{CompareArgs, GateArgs};
 use super::plain::stdout;
 use super::screen::{self, Screen};
-use super::{CommandResult, Failure, remark, unless_pipe_closed};
+use super::{CommandResult, Failure, config, remark, unless_pipe_closed};
 use crate::capture::Input;
 use crate::engine::{Engine, Settings, UnusedModel};
 use crate::export::comparison::{self, Rows};
@@ -56,12 +56,11 @@ impl Reading {
 
 fn wants_screen(args: &GateArgs) -> bool {
     let form = &args.form;
-    let wants_text = args.plain
-        || args.full
-        || form.json
-        || form.markdown
-        || form.top.is_some()
-        || args.fail_over.is_some();
+    // As settings, these two say how many rows any text has. Only typing them asks for text.
+    let counts_rows = args.full && !config::is_from_file("full")
+        || form.top.is_some() && !config::is_from_file("top");
+    let wants_text =
+        args.plain || counts_rows || form.json || form.markdown || args.fail_over.is_some();
     !wants_text && io::stdout().is_terminal()
 }
 

@@ -233,6 +233,21 @@ fn the_proxy_takes_its_own_settings_and_skips_those_that_it_would_refuse() {
 }
 
 #[test]
+fn bench_takes_settings_and_its_recordings_do_not() {
+    let users = "write = 'last.pcapng'\n[bench]\nruns = 2";
+    let home = Home::new(users, "");
+    let commands = ["echo before >>runs.txt", "echo after >>runs.txt"];
+    let errors = home
+        .run_with(&[], &["bench", commands[0], commands[1]])
+        .errors;
+
+    assert!(errors.contains(" sets --runs=2\n"), "{errors}");
+    let runs = String::from_utf8(read(home.0.path("runs.txt"))).unwrap();
+    assert_eq!(runs.matches("before").count(), 2, "{runs}");
+    assert!(!home.0.files().contains(&"last.pcapng".into()));
+}
+
+#[test]
 fn a_gate_says_what_a_file_has_changed() {
     let many_folders = "'.',".repeat(2000);
     let folders = format!("symbols = [{many_folders}]\nskip = 1\nfail-over = false");
@@ -288,7 +303,8 @@ fn counters_that_a_dialled_target_lacks_fail_the_run_only_if_they_were_typed() {
 #[test]
 fn the_console_uses_the_users_keys_and_sets() {
     let users = "[keys]\nquit = ['Ctrl+Q', 'F10']\ncommand = ';'\ntraffic_screen = 9\n[sets]\nscore = 'Confidence'";
-    let home = Home::new(users, "");
+    // Typing these options would make `compare` print text. As settings, they leave its screen alone.
+    let home = Home::new(users, "top = 3\nfull = true");
     let mut console = home.terminal(&["--demo", "--select=Latency"]);
     console.shows(" 9 Traffic ").shows(" Ctrl-Q quit");
     console.shows("periodic capture  Latency");
@@ -382,6 +398,7 @@ fn the_folders_file_cannot_start_a_program_write_a_file_or_open_a_socket() {
         "main.write = 'x.pcapng'",
         "export = { output = 'x.csv' }",
         "force = true",
+        "keep = 'folder'",
         "file = 'script.txt'",
         "tcp = 0",
         &format!("namespace = '{name}'"),

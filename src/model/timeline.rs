@@ -106,6 +106,11 @@ pub struct Averages {
 }
 
 impl Inference {
+    /// The thread as the kernel numbers it. Arm NN's field is wider than any such number.
+    pub(crate) fn thread_id(&self) -> ThreadId {
+        ThreadId(self.thread as u32)
+    }
+
     /// Each run of a layer, with the kernels that it ran.
     pub(crate) fn runs_with_kernels(&self) -> impl Iterator<Item = (&LayerRun, &[KernelRun])> {
         let mut rest = self.kernels.as_slice();

@@ -95,19 +95,13 @@ impl TargetData {
                 };
                 let (start, end) = self.part.bounds(self.origin.unwrap_or(since));
                 let turn = Turn { during, departure };
-                // Only our own sampler sends turns in order. In a gator capture, a later turn can split a wait.
-                if self.target.invocation.is_some()
-                    && let Some(wait) = self
-                        .stacks
-                        .stretches()
-                        .schedule
-                        .wait_before(task.thread, &turn)
-                {
-                    self.profile.note_preemption(wait, task.thread);
-                }
                 let preempted_ns = self.threads.preempted_mut(task)?;
                 let (change, result) = self.stacks.add_turn(task, turn, Window { start, end });
-                *preempted_ns = preempted_ns.saturating_add_signed(change);
+                *preempted_ns = preempted_ns.saturating_add_signed(change.preempted_ns);
+                // Only our own sampler sends turns in order. In a gator capture, a later turn can split a wait.
+                if let Some(wait) = change.ended.filter(|_| self.target.invocation.is_some()) {
+                    self.profile.note_preemption(wait, task.thread);
+                }
                 return result;
             }
             Fact::Tracing(time, tracing) => {

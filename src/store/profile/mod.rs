@@ -349,7 +349,7 @@ impl Profile {
             true => uncovered(&inference.runs, during),
             false => nanos.saturating_sub(layers_ns),
         });
-        self.phases.add(during, ThreadId(inference.thread as u32));
+        self.phases.add(during, inference.thread_id());
         if depths.points > 0 {
             if network.averages.is_none() {
                 network.chart(during, nanos, depths.points);

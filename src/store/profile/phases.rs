@@ -55,7 +55,7 @@ pub(crate) struct PhaseTotals {
 impl PhaseTotals {
     fn add(&mut self, Period { window, before, .. }: Period) {
         self.periods += 1;
-        self.inside_ns = self.inside_ns.saturating_add(length(window));
+        self.inside_ns = self.inside_ns.saturating_add(window.length_ns());
         let Some(end) = self.end.replace(window.end) else {
             return;
         };
@@ -70,10 +70,6 @@ impl PhaseTotals {
             Pause::Unseen => self.unseen_ns = self.unseen_ns.saturating_add(pause_ns),
         }
     }
-}
-
-fn length(window: Window) -> u64 {
-    window.end.since(window.start).max(0) as u64
 }
 
 #[derive(Debug, Default)]
@@ -115,10 +111,10 @@ impl Phases {
         self.note_start(window.start);
         let settled = &mut self.settled;
         settled.inferences += 1;
-        settled.sum_ns = settled.sum_ns.saturating_add(length(window));
+        settled.sum_ns = settled.sum_ns.saturating_add(window.length_ns());
         if let Some(end) = settled.end.filter(|end| window.start < *end) {
             let end = end.min(window.end);
-            let filled_ns = length(Window { end, ..window }).min(settled.between_ns);
+            let filled_ns = Window { end, ..window }.length_ns().min(settled.between_ns);
             settled.inside_ns = settled.inside_ns.saturating_add(filled_ns);
             settled.between_ns -= filled_ns;
             settled.is_rough = true;

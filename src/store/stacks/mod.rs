@@ -14,7 +14,7 @@ pub(crate) use self::memory_maps::MemoryMaps;
 pub use self::tally::RunPhase;
 pub(crate) use self::tally::{Context, Costs, SpanSets};
 use self::tally::{Tally, Waiting};
-use super::stretches::{Kind, Part, Stretch, Stretches, Turn};
+use super::stretches::{Kind, Part, Stretch, Stretches, Turn, WaitChange};
 use super::{Limited, Window};
 use crate::model::{
     Activity, Inference, Machine, Place, Sampling, Span, Task, ThreadId, Timestamp,
@@ -259,7 +259,7 @@ impl Stacks {
             return Ok(());
         }
 
-        let thread = ThreadId(inference.thread as u32);
+        let thread = inference.thread_id();
         if self.raw.inference_threads.len() < MAX_INFERENCE_THREADS {
             self.raw.inference_threads.insert(thread);
         }
@@ -297,11 +297,16 @@ impl Stacks {
         });
     }
 
-    /// Also returns the change in the thread's preempted time within `counted`.
-    pub(super) fn add_turn(&mut self, task: Task, turn: Turn, counted: Window) -> (i64, Limited) {
+    /// Also says how the turn changes its thread's waits for a core within `counted`.
+    pub(super) fn add_turn(
+        &mut self,
+        task: Task,
+        turn: Turn,
+        counted: Window,
+    ) -> (WaitChange, Limited) {
         self.edition += 1;
-        let preempted_ns = self.raw.stretches.add_turn(task, turn, counted);
-        (preempted_ns, self.make_room())
+        let change = self.raw.stretches.add_turn(task, turn, counted);
+        (change, self.make_room())
     }
 
     #[inline]

@@ -20,7 +20,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use self::inferences::{InferenceTimes, OwnTime};
 pub(super) use self::queue::Queue;
 use self::schedule::Schedule;
-pub(crate) use self::schedule::{CoreTime, Turn};
+pub(crate) use self::schedule::{CoreTime, Turn, WaitChange};
 pub use self::totals::CpuTime;
 use self::totals::Totals;
 pub(super) use self::workers::Help;
@@ -75,7 +75,7 @@ impl Window {
     }
 
     /// Unlike [`nanos`](Self::nanos), this may be 0.
-    fn length_ns(self) -> u64 {
+    pub(super) fn length_ns(self) -> u64 {
         self.end.since(self.start).max(0) as u64
     }
 
@@ -84,7 +84,7 @@ impl Window {
         (start < end).then_some(Self { start, end })
     }
 
-    fn overlap_ns(self, other: Self) -> u64 {
+    pub(super) fn overlap_ns(self, other: Self) -> u64 {
         self.intersection(other).map_or(0, Self::length_ns)
     }
 }
@@ -211,8 +211,7 @@ impl Stretches {
         self.waiting.push(stretch.during.start, stretch);
     }
 
-    /// Returns the change in the thread's preempted time within `counted`.
-    pub(super) fn add_turn(&mut self, task: Task, turn: Turn, counted: Window) -> i64 {
+    pub(super) fn add_turn(&mut self, task: Task, turn: Turn, counted: Window) -> WaitChange {
         self.is_traced = true;
         self.count_event(turn.during.end);
         self.schedule.add(task, turn, counted)

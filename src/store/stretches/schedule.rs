@@ -26,6 +26,14 @@ pub(crate) struct Turn {
     pub(crate) departure: Departure,
 }
 
+/// What a new turn tells of its thread's waits for a core.
+pub(crate) struct WaitChange {
+    /// Negative if the turn arrives out of order, and falls in what had looked like one long wait.
+    pub(crate) preempted_ns: i64,
+    /// The wait that the turn ends, if the turn is its thread's latest.
+    pub(crate) ended: Option<Window>,
+}
+
 /// How a thread spent some time. The rest of that time, it slept.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct CoreTime {
@@ -96,9 +104,8 @@ impl Schedule {
         self.recent.iter().map(|(thread, turns)| (*thread, turns))
     }
 
-    /// Returns by how much the thread's preempted time within `counted` has changed. That is negative
-    /// if the turn arrives out of order, and falls in what had looked like one long wait.
-    pub(super) fn add(&mut self, task: Task, turn: Turn, counted: Window) -> i64 {
+    /// Says how the turn changes the thread's waits for a core. Only those within `counted` are added up.
+    pub(super) fn add(&mut self, task: Task, turn: Turn, counted: Window) -> WaitChange {
         let summary = self.threads.entry(task.thread).or_insert(Summary {
             process: task.process,
             life: turn.during,
@@ -119,19 +126,16 @@ impl Schedule {
         let after = turns.get(place).copied();
         turns.insert(place, turn);
 
-        let waited = |from: Option<Turn>, to: Option<Turn>| {
-            let wait = from.and_then(|from| preemption(&self.gaps, &from, to.as_ref()));
-            wait.map_or(0, |wait| wait.overlap_ns(counted) as i64)
-        };
-        waited(before, Some(turn))
-            .saturating_sub(waited(before, after))
-            .saturating_add(waited(Some(turn), after))
-    }
-
-    /// The wait for a core that ends with a thread's next turn, if its last turn was preempted.
-    pub(crate) fn wait_before(&self, thread: ThreadId, next: &Turn) -> Option<Window> {
-        let last = self.recent.get(&thread)?.back()?;
-        preemption(&self.gaps, last, Some(next)).filter(|wait| wait.start < wait.end)
+        let wait =
+            |from: Option<Turn>, to: Option<Turn>| preemption(&self.gaps, &from?, to.as_ref());
+        let nanos = |wait: Option<Window>| wait.map_or(0, |wait| wait.overlap_ns(counted) as i64);
+        let ended = wait(before, Some(turn));
+        WaitChange {
+            preempted_ns: nanos(ended)
+                .saturating_sub(nanos(wait(before, after)))
+                .saturating_add(nanos(wait(Some(turn), after))),
+            ended: ended.filter(|wait| after.is_none() && wait.start < wait.end),
+        }
     }
 
     /// Notes that records are missing. Gaps must come in about the order of time.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Engine, Record};
-use crate::model::{Activity, CountedPart, Fact, NetworkId, Sample, Timestamp};
+use crate::model::{Activity, Cost, CountedPart, Fact, NetworkId, Sample, Timestamp};
 use crate::store::TargetData;
 use crate::wire::tflite::Model;
 
@@ -183,6 +183,13 @@ pub(super) fn keep_fact<'a>(
         }
         Fact::Mark(mark) => contains(data, mark.time),
         Fact::Span(span) => contains(data, span.start),
+        Fact::Activity(task, since, Activity::Sampled(stack, Cost::Wait(nanos))) => {
+            let (start, end) = bounds(data, since);
+            let until = since.plus(nanos.try_into().unwrap_or(i64::MAX));
+            let (since, until) = (since.max(start), until.min(end));
+            let inside = Activity::Sampled(stack, Cost::Wait(until.since(since) as u64));
+            return (since < until).then_some(Fact::Activity(task, since, inside));
+        }
         Fact::Activity(_, time, Activity::Sampled(..)) => contains(data, time),
         Fact::Activity(task, since, Activity::Ran(until, departure)) => {
             let (start, end) = bounds(data, since);

@@ -7,6 +7,8 @@ use crate::wire::process::ActivityWriter;
 
 /// A turn that has lasted this long is told of in pieces, so that live charts keep moving.
 const LONGEST_PIECE_NS: i64 = 50_000_000;
+/// The same for a wait. It must reach the store while the layers and spans of its time are still kept there.
+const LONGEST_WAIT_NS: i64 = 1_000_000_000;
 
 enum State {
     /// `ring` is the one that told of the turn's start, and so stands for the core.
@@ -93,17 +95,19 @@ impl Schedule {
         }
     }
 
-    /// Writes the part of each long turn that has passed, so that the turn shows before it ends.
+    /// Writes the part of each long turn or wait that has passed, so that it shows before it ends.
     pub(super) fn advance(&mut self, time: Timestamp, out: &mut ActivityWriter) {
         for (task, state) in &mut self.states {
-            if let State::Running { since, .. } = state
-                && time.since(*since) >= LONGEST_PIECE_NS
-            {
-                out.add(
-                    *task,
-                    std::mem::replace(since, time),
-                    Activity::Ran(time, Departure::Stayed),
-                );
+            match state {
+                State::Running { since, .. } if time.since(*since) >= LONGEST_PIECE_NS => {
+                    let since = std::mem::replace(since, time);
+                    out.add(*task, since, Activity::Ran(time, Departure::Stayed));
+                }
+                State::Waiting { since, stack } if time.since(*since) >= LONGEST_WAIT_NS => {
+                    let since = std::mem::replace(since, time);
+                    out.add(*task, since, wait(stack, since, time));
+                }
+                State::Running { .. } | State::Waiting { .. } => {}
             }
         }
     }

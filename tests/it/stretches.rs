@@ -1,6 +1,7 @@
 //! CPU time and preempted time of layers, spans and threads, from schedules that the tests make up.
 
 mod scene;
+mod waits;
 mod workers;
 
 use gatorscope::engine::Engine;

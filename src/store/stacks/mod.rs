@@ -1,6 +1,7 @@
 //! Call stacks as raw addresses. Memory grows with the number of distinct stacks, not of samples.
 
 mod memory_maps;
+mod run_phases;
 mod tally;
 
 use std::collections::BTreeSet;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub(crate) use self::memory_maps::MemoryMaps;
-pub use self::tally::RunPhase;
+pub use self::run_phases::RunPhase;
 pub(crate) use self::tally::{Context, Costs, SpanSets};
 use self::tally::{Tally, Waiting};
 use super::stretches::{Kind, Part, Stretch, Stretches, Turn, WaitChange};

@@ -1,5 +1,5 @@
 //! Counts samples by their stack, and by the layer, the spans and the phase that they fell in.
-//! A sample waits here until `Stretches` settles its slice of time.
+//! A sample waits here until `Stretches` settles its slice of time. A wait is shared out by how long it was in each.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,12 +8,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::StackId;
 use super::memory_maps::MemoryMaps;
+use super::run_phases::{RunPhase, RunPhases};
 use crate::model::{Cost, LayerId, Task, ThreadId, Timestamp};
 use crate::store::stretches::{Kind, Part, Queue, Slice};
 use crate::store::{Limited, Window};
 
 const MAX_COUNTS: usize = 1 << 21;
 const MAX_SPAN_SETS: usize = 1 << 16;
+/// The most waits that go on from one slice of time into the next, which bounds the work that each slice takes.
+const MAX_CARRIED: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Waiting {
@@ -23,12 +26,30 @@ pub(super) struct Waiting {
     pub(super) cost: Cost,
 }
 
+impl Waiting {
+    /// For a wait: when it was.
+    fn wait(&self) -> Option<Window> {
+        match self.cost {
+            Cost::Wait(nanos) => Some(Window::lasting(self.time, nanos)),
+            Cost::Sample | Cost::PageFaults(_) => None,
+        }
+    }
+
+    /// A part of this wait.
+    fn during(self, part: Window) -> Self {
+        Self {
+            time: part.start,
+            cost: Cost::Wait(part.length_ns()),
+            ..self
+        }
+    }
+}
+
 /// The sums of each kind of [`Cost`]. Any of them may be 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Costs {
     pub(crate) samples: u64,
     pub(crate) page_faults: u64,
-    /// A wait counts whole in the layer, spans and phase in which it began.
     pub(crate) wait_ns: u64,
 }
 
@@ -50,19 +71,6 @@ impl std::ops::AddAssign for Costs {
         self.page_faults = self.page_faults.saturating_add(other.page_faults);
         self.wait_ns = self.wait_ns.saturating_add(other.wait_ns);
     }
-}
-
-/// Where a moment lies among the inferences of all of a target's threads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum RunPhase {
-    /// Before the first inference.
-    Startup,
-    /// While some thread is in an inference.
-    Inference,
-    /// After one inference and before the next.
-    Between,
-    /// After the last inference so far.
-    After,
 }
 
 /// The names of the spans that a sample fell in. The default is none.
@@ -185,7 +193,8 @@ impl Tally {
     /// Counts the samples up to the end of a slice.
     pub(super) fn settle(&mut self, slice: &Slice<'_>, maps: &MemoryMaps) -> Limited {
         let others = self.other_samples.take_due(slice.until);
-        let mut due = Vec::from_iter(others.map(|(_, sample)| sample));
+        let others = Vec::from_iter(others.map(|(_, sample)| sample));
+        let mut due = self.cut_waits(others, slice);
         for (time, (task, stack)) in self.samples.take_due(slice.until) {
             due.push(Waiting {
                 task,
@@ -199,33 +208,99 @@ impl Tally {
         }
         due.sort_unstable_by_key(|sample| (sample.task.thread, sample.time));
 
+        let phases = phases(slice);
         let mut result = Ok(());
         for (key, sample) in self.keys(&due, slice, maps).into_iter().zip(&due) {
-            let Some(key) = key else { continue };
-            let has_room = self.counts.len() + self.trailing.len() < MAX_COUNTS;
-            let counts = match key.0.phase {
-                None | Some(RunPhase::After) => &mut self.trailing,
-                Some(_) => &mut self.counts,
+            let Some((context, link)) = key else { continue };
+            let mut count = |phase, cost| {
+                result = result.and(self.count((Context { phase, ..context }, link), cost))
             };
-            if has_room || counts.contains_key(&key) {
-                *counts.entry(key).or_default() += sample.cost.into();
-            } else {
-                result = Err(
-                    "stacks may come with threads, layers and spans in 2097152 ways; samples of more are not counted",
-                );
+            match (&phases, sample.wait()) {
+                (Some(phases), Some(wait)) => {
+                    for (phase, nanos) in phases.split(wait) {
+                        if nanos > 0 {
+                            count(Some(phase), Cost::Wait(nanos));
+                        }
+                    }
+                }
+                (phases, _) => count(
+                    phases.as_ref().map(|phases| phases.at(sample.time)),
+                    sample.cost,
+                ),
             }
         }
         result
     }
 
-    /// What each sample is counted under, or `None` if `--skip` leaves it out. `samples` must be sorted by thread and time.
+    fn count(&mut self, key: (Context, Link), cost: Cost) -> Limited {
+        let has_room = self.counts.len() + self.trailing.len() < MAX_COUNTS;
+        let counts = match key.0.phase {
+            None | Some(RunPhase::After) => &mut self.trailing,
+            Some(_) => &mut self.counts,
+        };
+        if !has_room && !counts.contains_key(&key) {
+            return Err(
+                "stacks may come with threads, layers and spans in 2097152 ways; samples of more are not counted",
+            );
+        }
+        *counts.entry(key).or_default() += cost.into();
+        Ok(())
+    }
+
+    /// Cuts each wait among `samples` wherever one of its thread's stretches begins or ends, so that each piece is
+    /// in the same layer and spans throughout. What lies beyond the slice goes back in the queue.
+    fn cut_waits(&mut self, mut samples: Vec<Waiting>, slice: &Slice<'_>) -> Vec<Waiting> {
+        if samples.iter().all(|sample| sample.wait().is_none()) {
+            return samples;
+        }
+        samples.sort_unstable_by_key(|sample| (sample.task.thread, sample.time));
+        let edges = slice
+            .stretches()
+            .flat_map(|it| [it.during.start, it.during.end].map(|time| (it.thread, time)));
+        let mut edges = Vec::from_iter(edges);
+        edges.sort_unstable();
+        edges.dedup();
+
+        // Each edge is used once. A thread's waits do not overlap, unless the capture is damaged.
+        let mut edges = edges.into_iter().peekable();
+        let next_slice = slice.until.plus(1);
+        let mut carried = 0;
+        let mut pieces = Vec::new();
+        for sample in samples {
+            let Some(Window { mut start, mut end }) = sample.wait() else {
+                pieces.push(sample);
+                continue;
+            };
+            if end > next_slice && carried < MAX_CARRIED {
+                let rest = Window {
+                    start: next_slice,
+                    end,
+                };
+                self.add(sample.during(rest));
+                carried += 1;
+                end = next_slice;
+            }
+            self.has_missed |= end > next_slice;
+
+            let thread = sample.task.thread;
+            while let Some(edge) = edges.next_if(|edge| *edge < (thread, end)) {
+                if edge > (thread, start) {
+                    pieces.push(sample.during(Window { start, end: edge.1 }));
+                    start = edge.1;
+                }
+            }
+            pieces.push(sample.during(Window { start, end }));
+        }
+        pieces
+    }
+
+    /// What each sample is counted under but for its phase, or `None` if `--skip` leaves it out. `samples` must be sorted by thread and time.
     fn keys(
         &mut self,
         samples: &[Waiting],
         slice: &Slice<'_>,
         maps: &MemoryMaps,
     ) -> Vec<Option<(Context, Link)>> {
-        let phase_at = phases(slice);
         let mut keys = Vec::from_iter(samples.iter().map(|sample| {
             let context = Context {
                 task: sample.task,
@@ -233,7 +308,7 @@ impl Tally {
                 stack: sample.stack,
                 layer: None,
                 spans: SpanSet::default(),
-                phase: phase_at(sample.time),
+                phase: None,
             };
             Some((context, Link::Own))
         }));
@@ -278,29 +353,10 @@ impl Tally {
     }
 }
 
-/// A function that gives the phase of a moment in the slice.
-fn phases(slice: &Slice<'_>) -> impl Fn(Timestamp) -> Option<RunPhase> + use<> {
+/// Absent if the target has had no inference.
+fn phases(slice: &Slice<'_>) -> Option<RunPhases> {
     let stretches = slice.stretches();
     let inferences = stretches.filter(|stretch| matches!(stretch.kind, Kind::Inference(_)));
-    let mut windows = Vec::from_iter(inferences.map(|stretch| stretch.during));
-
-    // Each inference gets the latest end so far, so that overlapping ones read as one.
-    windows.sort_unstable_by_key(|window| window.start);
-    let mut latest = Timestamp(i64::MIN);
-    for window in &mut windows {
-        latest = latest.max(window.end);
-        window.end = latest;
-    }
-
-    let all = slice.inferences;
-    move |time| {
-        let all = all?;
-        let begun = windows.partition_point(|during| during.start <= time);
-        Some(match windows[..begun].last() {
-            Some(during) if time < during.end => RunPhase::Inference,
-            _ if time < all.start => RunPhase::Startup,
-            _ if time < all.end => RunPhase::Between,
-            _ => RunPhase::After,
-        })
-    }
+    let windows = inferences.map(|stretch| stretch.during);
+    Some(RunPhases::new(windows.collect(), slice.inferences?))
 }

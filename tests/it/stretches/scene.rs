@@ -60,6 +60,8 @@ pub enum Order {
 pub struct Scene {
     pub turns: Vec<Turn>,
     pub names: Vec<(u32, &'static str)>,
+    /// Each sampled wait: its thread, its start and its end.
+    pub waits: Vec<(u32, i64, i64)>,
     pub traced_from: i64,
     pub lost_at: Option<i64>,
     /// The CPU time that the kernel gives for the whole process.
@@ -173,6 +175,11 @@ impl PacketWriter {
                 bytes.extend(event(4, 6, time, turn.thread, &[1, 2]));
             }
             add(turn.end, SAMPLER, bytes);
+        }
+        for &(thread, start, end) in &scene.waits {
+            let mut fields = Vec::new();
+            packed::encode_all(&mut fields, [end - start, 1, 2]);
+            add(end, SAMPLER, event(4, 8, start, thread, &fields));
         }
         if let Some(nanos) = scene.process_cpu_ns {
             let usage =

@@ -153,14 +153,6 @@ pub(super) fn caveats(
     if is_of_a_part && state.rows_of == RowsOf::Threads && digest.scope.metric == Metric::Samples {
         caveats.push("CPU times are not narrowed to the layer, span or phase.");
     }
-    if is_of_a_part
-        && digest.scope.metric == Metric::Waits
-        && digest.scope.tasks != Tasks::InferenceThreads
-    {
-        caveats.push(
-            "These are the waits that began here. Each counts whole, even if it ended later.",
-        );
-    }
     let stolen = program::stolen_time(cx.target, &digest.named.threads);
     if state.rows_of == RowsOf::Threads && digest.scope.metric == Metric::Samples {
         caveats.extend(stolen.as_deref());

@@ -154,6 +154,32 @@ impl WholeRun {
         })
     }
 
+    /// The CPU time and the preempted time of start-up and of the gaps, by their names in the JSON's `phases`.
+    /// A phase that the switch records do not cover has none. This can take tens of milliseconds.
+    pub(crate) fn core_times(&self, data: &TargetData) -> Vec<(String, u64)> {
+        let own = data.own_times();
+        let between = own.inferences.all_gaps(self.totals.gaps);
+        // Start-up's records are whole only if we launched the program.
+        let is_launched =
+            matches!(&data.target.invocation, Some(it) if it.attachment == Attachment::Launched);
+        let startup = own.startup.filter(|_| is_launched);
+
+        let mut times = Vec::new();
+        for (name, phase) in [
+            ("startup", startup.zip(self.phases.startup_ns)),
+            ("between", between.zip(Some(self.phases.between_ns))),
+        ] {
+            if let Some((time, wall_ns)) = phase {
+                times.push((format!("{name}_cpu_ns"), time.cpu_ns));
+                times.push((
+                    format!("{name}_preempted_ns"),
+                    wall_ns.saturating_sub(time.own_ns),
+                ));
+            }
+        }
+        times
+    }
+
     fn share(&self, nanos: u64) -> f64 {
         nanos as f64 / self.total_ns.max(1) as f64
     }

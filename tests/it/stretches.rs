@@ -279,3 +279,30 @@ fn threads_that_add_up_to_more_than_their_process_say_why() {
         }
     }
 }
+
+#[test]
+fn start_up_and_the_time_between_inferences_have_their_times() {
+    // Each gap lasts 10 ms. The thread runs for 3 of them, is preempted for 4, and sleeps for 3.
+    let mut scene = Scene::default();
+    for at in (0..5).map(|frame| frame * 20 * MS) {
+        scene.infer(MAIN, at, [MS, 7 * MS, MS, MS]);
+        scene.turn(MAIN, at, at + 12 * MS, PREEMPTED);
+        scene.turn(MAIN, at + 16 * MS, at + 17 * MS, SLEPT);
+    }
+    let phases = &scene.report(&[])["phases"];
+    assert_eq!(
+        json!([
+            phases["between_ns"],
+            phases["between_cpu_ns"],
+            phases["between_preempted_ns"]
+        ]),
+        json!([40 * MS, 12 * MS, 16 * MS])
+    );
+    scene.lost_at = Some(35 * MS);
+    assert_eq!(scene.report(&[])["phases"].get("between_cpu_ns"), None);
+
+    let real = &report(&[data("sampler/camera-user.pcapng.gz")])[0]["phases"];
+    let [wall, cpu, preempted] = ["ns", "cpu_ns", "preempted_ns"]
+        .map(|name| real[format!("startup_{name}")].as_u64().unwrap());
+    assert!(cpu > wall / 10 && cpu + preempted <= wall, "{real}");
+}

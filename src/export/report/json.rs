@@ -140,11 +140,13 @@ impl<'a> Connection<'a> {
 
 fn whole_run(data: &TargetData) -> Value {
     let run = WholeRun::of(data, true);
+    let phases =
+        |run: &WholeRun| merged([json!(run.phases), Value::from_iter(run.core_times(data))]);
     json!({
         "invocation": data.target.invocation.as_deref(),
         "exit": data.target.exit,
         "usage": data.target.usage,
-        "phases": run.as_ref().map(|run| run.phases),
+        "phases": run.as_ref().map(phases),
         "run": run,
     })
 }

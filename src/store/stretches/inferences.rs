@@ -83,6 +83,12 @@ impl InferenceTimes {
         }
     }
 
+    /// The sum of the gaps. Absent unless the records cover `count` of them, all on one thread.
+    pub(crate) fn all_gaps(&self, count: u64) -> Option<OwnTime> {
+        let (sum, covered) = self.gaps;
+        (count > 0 && covered >= count && !self.has_several_threads).then_some(sum)
+    }
+
     /// The mean gap. Absent if several threads run inferences, since a gap then belongs to none of them.
     pub(crate) fn mean_gap(&self) -> Option<OwnTime> {
         let (sum, count) = Some(self.gaps).filter(|_| !self.has_several_threads)?;

@@ -5,7 +5,11 @@ use crate::support::*;
 /// Starts a console on a shell script, in which `$0` is gatorscope.
 fn launch(options: &[&str], script: &str) -> Terminal {
     let name = unique_name();
-    Terminal::start(&[&["-n", &name], options, &["--", "sh", "-c", script, BINARY]].concat())
+    let mut terminal =
+        Terminal::start(&[&["-n", &name], options, &["--", "sh", "-c", script, BINARY]].concat());
+    // A key that is pressed any earlier is echoed.
+    terminal.shows("1 Console");
+    terminal
 }
 
 const TARGET: &str = r#"exec "$0" target -n "$GATORSCOPE_SOCKET""#;
@@ -109,7 +113,15 @@ fn a_program_that_cannot_be_started_again_is_reported_and_can_be_tried_once_more
         .press("R")
         .shows("second build")
         .shows("runs 1 to 2");
-    terminal.press("C").shows("run 1 has no layer timings");
+    terminal.press("C").shows("run 1 → run 2");
+}
+
+#[test]
+fn runs_of_an_application_without_a_timeline_are_not_compared() {
+    let mut terminal = launch(&[], TARGET);
+    terminal.shows("Inferences run").press("R");
+    terminal.shows("run 2 of 2").press("C");
+    terminal.shows("run 1 has no layer timings to compare; t or --timeline");
 }
 
 #[test]
@@ -129,10 +141,7 @@ fn quitting_repeats_the_last_lines_of_a_program_that_failed() {
             &[],
             &format!("ulimit -c 0; seq 101 130; echo no model >&2; {ending}"),
         );
-        terminal
-            .press("5")
-            .shows("no model")
-            .shows(" the program ended without");
+        terminal.shows(" the program ended without");
         let text = quit(terminal, "no model");
         let expected = format!(
             "the program {how}. Its last output was: 122 123 124 125 126 127 128 129 130 no model"

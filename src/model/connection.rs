@@ -112,8 +112,8 @@ pub struct LocalProcess {
     pub started: u64,
 }
 
-/// What is known of an Arm NN connection that an earlier host had. Its first packets are copies of the metadata and
-/// the counter directory that the application sent to that host.
+/// What is known of an Arm NN connection that an earlier host had. Its first packets are copies of those with which
+/// the application introduced itself to that host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TakenOver {
     /// The application had switched its timeline on by itself.

@@ -299,7 +299,10 @@ impl Dispatcher {
         self.take_in(id, &greeting.metadata);
         // The sampler must start before the directory comes, or it is too late for the first selection.
         self.sample_peer(id);
-        self.take_in(id, &[greeting.directory, unfinished].concat());
+        self.take_in(
+            id,
+            &[greeting.directory, greeting.networks, unfinished].concat(),
+        );
         Ok(())
     }
 
@@ -402,12 +405,16 @@ impl Dispatcher {
         let conns = self.conns.take();
         let mut fragile = Vec::new();
         for conn in conns.values().filter(|conn| conn.is_fragile) {
+            let mut conversation = self.engine.lock().conversation(conn.id);
             // If one of our packets is half written, no other host can send another.
-            let conversation = self.engine.lock().conversation(conn.id);
-            fragile.push((
-                conn.socket.as_fd(),
-                conversation.filter(|_| !conn.has_unsent()),
-            ));
+            conversation.take_if(|_| conn.has_unsent());
+            // With the library, Arm NN describes its networks again in full, and leaves out those that are unloaded.
+            if let Some(conversation) = &mut conversation
+                && peer::has_library(&conn.socket)
+            {
+                conversation.greeting.networks.clear();
+            }
+            fragile.push((conn.socket.as_fd(), conversation));
         }
         let taken = take(fragile);
 

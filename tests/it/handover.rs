@@ -200,6 +200,70 @@ fn a_packet_that_spans_the_handovers_arrives_whole() {
     }
 }
 
+fn three_layers() -> Reporter {
+    Reporter::new(["in", "work", "out"].map(Into::into).into(), 1)
+}
+
+/// When each of the three layers starts and ends.
+const TIMES: [(Timestamp, Timestamp); 3] = [
+    (Timestamp(0), Timestamp(1)),
+    (Timestamp(1), Timestamp(5)),
+    (Timestamp(5), Timestamp(6)),
+];
+
+fn encode(messages: &[Message<'_>]) -> Vec<u8> {
+    let mut encoder = encoder();
+    encoder.timeline_messages(messages, ThreadIdSize::Four, 4096);
+    encoder.take()
+}
+
+fn send(mut application: &Socket, messages: &[Message<'_>]) {
+    application.write_all(&encode(messages)).unwrap();
+}
+
+/// What an application sends when its timeline is switched on: the timeline directory, and the protocol's words.
+fn timeline_start() -> Vec<u8> {
+    let header = Layout::TimelineDirectory.header().word().to_le_bytes();
+    let mut packets = packets::of("timeline-20.08").into_iter();
+    let directory = packets.find(|packet| packet.starts_with(&header));
+    [directory.unwrap(), encode(&Reporter::well_known())].concat()
+}
+
+#[test]
+fn layers_that_were_described_as_they_loaded_keep_their_names_if_the_new_description_is_cut_short()
+{
+    let (name, scratch) = (unique_name(), Scratch::new());
+    let mut reporter = three_layers();
+    let loaded = [hello(), timeline_start(), encode(&reporter.structure())];
+    let mut application = kept(&name, &loaded.concat());
+
+    // A console that sees no inference does not claim that the network never ran.
+    let idle = console(&name, &[]);
+    idle.prints(r#""event":"directory""#);
+    assert_eq!(faults(&summaries(&idle.interrupt().out)[0]), [""; 0]);
+
+    for nth in 0..2 {
+        let recording = scratch.path(&format!("{nth}.pcapng"));
+        let console = console(&name, &["--timeline", "-w", &recording]);
+        console.prints("timeline on");
+        application.write_all(&timeline_start()).unwrap();
+        let straddling = reporter.inference(&TIMES).concat();
+        send(&application, &straddling[straddling.len() / 2..]);
+        // Only the network's entity and its type arrive.
+        send(&application, &reporter.structure()[..2]);
+        send(&application, &reporter.inference(&TIMES).concat());
+
+        let live = summaries(&console.interrupt().out);
+        for summary in [&live[0], &report(&[recording])[0]] {
+            assert_eq!(layer_names(summary), ["in", "out", "work"]);
+            assert_eq!(
+                (faults(summary), &summary["inferences"]),
+                (vec![], &1.into())
+            );
+        }
+    }
+}
+
 #[test]
 fn the_end_of_an_inference_that_began_under_the_last_console_is_not_counted() {
     let name = unique_name();
@@ -207,18 +271,12 @@ fn the_end_of_an_inference_that_began_under_the_last_console_is_not_counted() {
     let console = console(&name, &["--timeline"]);
     console.prints("timeline on");
 
-    let mut reporter = Reporter::new(["in", "work", "out"].map(Into::into).into(), 1);
-    let times = [(0, 1), (1, 5), (5, 6)].map(|(start, end)| (Timestamp(start), Timestamp(end)));
-    let mut send = |messages: &[Message<'_>]| {
-        let mut encoder = encoder();
-        encoder.timeline_messages(messages, ThreadIdSize::Four, 4096);
-        application.write_all(&encoder.take()).unwrap();
-    };
-    send(&Reporter::well_known());
-    let straddling = reporter.inference(&times).concat();
-    send(&straddling[straddling.len() / 2..]);
-    send(&reporter.structure());
-    send(&reporter.inference(&times).concat());
+    let mut reporter = three_layers();
+    application.write_all(&timeline_start()).unwrap();
+    let straddling = reporter.inference(&TIMES).concat();
+    send(&application, &straddling[straddling.len() / 2..]);
+    send(&application, &reporter.structure());
+    send(&application, &reporter.inference(&TIMES).concat());
 
     let [summary] = summaries(&console.interrupt().out).try_into().unwrap();
     assert_eq!(faults(&summary), [""; 0]);

@@ -85,7 +85,13 @@ impl Armnn {
         }
         match (layout, packet.direction) {
             (Some(Layout::PeriodicCapture), Direction::In) => self.counters.capture(r, facts),
-            (Some(layout), Direction::In) => self.read_from_target(layout, r, facts),
+            (Some(layout), Direction::In) => {
+                let read = self.read_from_target(layout, r, facts);
+                if self.timeline.take_described_load() {
+                    self.greeting.note_network(packet.bytes);
+                }
+                read
+            }
             (Some(layout), Direction::Out) => self.read_from_host(layout, r, facts),
             (None, _) => Ok(()),
         }
@@ -170,6 +176,7 @@ impl Armnn {
                 Arc::make_mut(&mut self.dialect).thread_id =
                     wire::timeline::directory(r)?.thread_id;
                 self.exchange.timeline_directory_came();
+                self.timeline.directory_came();
                 facts.tell(Fact::Pin);
             }
             Layout::TimelineMessages => {

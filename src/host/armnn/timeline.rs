@@ -44,6 +44,12 @@ pub(crate) struct Timeline {
     must_pin: bool,
     /// Inferences with a lower guid are dropped. They began under an earlier host, so we have only their ends.
     first_counted: Guid,
+    /// A timeline directory has come. Descriptions before that are copies of those that an earlier host was sent.
+    has_directory: bool,
+    /// The latest description is of a network that is loading, and not of one that had loaded before.
+    is_loading: bool,
+    /// The last packet had the protocol's words, or part of a description at load.
+    has_described_load: bool,
 }
 
 impl Timeline {
@@ -77,6 +83,16 @@ impl Timeline {
     /// We have taken the connection over, perhaps during an inference. Counting starts with the next description.
     pub(crate) fn join_midway(&mut self) {
         self.first_counted = UNDESCRIBED;
+        self.attribution.holes.interrupt();
+    }
+
+    pub(crate) fn directory_came(&mut self) {
+        self.has_directory = true;
+    }
+
+    /// Whether a later host would need the last packet in order to name the layers. It answers once for each packet.
+    pub(crate) fn take_described_load(&mut self) -> bool {
+        std::mem::take(&mut self.has_described_load)
     }
 
     /// The recording lacks packets here.
@@ -111,6 +127,7 @@ impl Timeline {
         let is_description = self.structure.take_changed();
         if is_description {
             self.attribution.keep_waiting();
+            self.has_described_load |= self.is_loading;
         }
         if std::mem::take(&mut self.must_pin) || is_description {
             facts.tell(Fact::Pin);
@@ -234,6 +251,7 @@ impl Timeline {
         let Ok(word) = word else { return };
         if self.words.len() < MAX_PENDING {
             self.words.insert(guid, word);
+            self.has_described_load = true;
             self.must_pin = true;
         } else {
             let message = format_args!(
@@ -262,7 +280,10 @@ impl Timeline {
                     self.named_events.forget(head);
                     match word {
                         Some(Word::Network) => {
-                            self.first_counted = self.first_counted.min(link.guid);
+                            if self.has_directory {
+                                self.first_counted = self.first_counted.min(link.guid);
+                            }
+                            self.is_loading = false;
                             structure.declare_network(link, facts);
                         }
                         Some(Word::Layer) => structure.declare_layer(head),
@@ -303,6 +324,7 @@ impl Timeline {
                     return;
                 }
                 if !is_end {
+                    self.is_loading |= structure.is_network(head);
                     structure.started(head);
                 } else if structure.is_network(head) && self.unloads.len() < MAX_PENDING {
                     executions.finish_network(head);

@@ -4,15 +4,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{HEADER_LEN, Layout};
 
-/// A larger packet is not kept. Arm NN's have at most 4,096 bytes.
+/// The most bytes that are kept of each part. Arm NN's packets have at most 4,096, and a layer takes about 500.
 const MAX_KEPT: usize = 1 << 20;
 
-/// An application's first stream metadata and its latest counter directory. Each is a whole packet, or empty if none
-/// has come.
+/// What an application has said about itself. Each part has whole packets, and is empty if none has come.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Greeting {
     pub(crate) metadata: Vec<u8>,
+    /// The latest counter directory.
     pub(crate) directory: Vec<u8>,
+    /// The timeline packets that described networks as they loaded. Arm NN can describe a network again, but without
+    /// the preloaded library it then runs out of buffers after about 16 layers.
+    #[serde(default)]
+    pub(crate) networks: Vec<u8>,
 }
 
 impl Greeting {
@@ -28,8 +32,15 @@ impl Greeting {
         }
     }
 
+    /// Keeps a timeline packet that describes a network as it loads, if there is room.
+    pub(crate) fn note_network(&mut self, packet: &[u8]) {
+        if self.networks.len() + packet.len() <= MAX_KEPT {
+            self.networks.extend_from_slice(packet);
+        }
+    }
+
     /// How many bytes it holds.
     pub(crate) fn weight(&self) -> usize {
-        self.metadata.len() + self.directory.len()
+        self.metadata.len() + self.directory.len() + self.networks.len()
     }
 }

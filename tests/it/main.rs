@@ -52,5 +52,6 @@ mod stretches;
 mod stubs;
 mod support;
 mod traffic;
+mod tutorial;
 mod whole_run;
 mod words;

@@ -2,16 +2,18 @@
 //!
 //! Each run is a console of its own, started as a user would start it, so that no run leaves anything to the next.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, IsTerminal};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use nix::sys::signal::{SigHandler, Signal, kill, signal};
 use nix::unistd::Pid;
+use tempfile::NamedTempFile;
 
 use super::args::BenchArgs;
 use super::compare::{Reading, compare, conclude};
@@ -68,7 +70,11 @@ fn record(command: &str, recording: &Path, args: &BenchArgs) -> Result<Option<St
     for folder in &args.gate.explain.symbols {
         console.arg("--symbols").arg(folder);
     }
-    console.args(["--", "sh", "-c", command]);
+    // Without `pipefail`, a crash in `./app | tee log` would go unseen. Debian's `sh` does not have it.
+    match which::which("bash") {
+        Ok(_) => console.args(["--", "bash", "-o", "pipefail", "-c", command]),
+        Err(_) => console.args(["--", "sh", "-c", command]),
+    };
     // In a group of its own it hears of Ctrl-C only from us. A second signal would make it leave in a hurry.
     console
         .process_group(0)
@@ -106,8 +112,8 @@ fn record(command: &str, recording: &Path, args: &BenchArgs) -> Result<Option<St
     ))
 }
 
-/// The files of `--keep`. They are made before anything runs, so that a mistake costs no time.
-fn kept_files(args: &BenchArgs) -> Result<Vec<File>, Failure> {
+/// The drafts of the files of `--keep`, with their paths. They are made before anything runs, so that a mistake costs no time.
+fn kept_files(args: &BenchArgs) -> Result<Vec<(NamedTempFile, PathBuf)>, Failure> {
     let Some(folder) = &args.keep else {
         return Ok(Vec::new());
     };
@@ -118,8 +124,18 @@ fn kept_files(args: &BenchArgs) -> Result<Vec<File>, Failure> {
             "{path} exists; --force replaces it"
         )));
     }
-    let create = |path| fs::create_dir_all(folder).and_then(|()| File::create(path));
-    let files = paths.iter().map(create).collect::<io::Result<_>>();
+    let create = |path| {
+        fs::create_dir_all(folder)?;
+        // The umask then applies, as it does to any new file.
+        let mode = Permissions::from_mode(0o666);
+        Ok((
+            tempfile::Builder::new()
+                .permissions(mode)
+                .tempfile_in(folder)?,
+            path,
+        ))
+    };
+    let files = paths.into_iter().map(create).collect::<io::Result<_>>();
     files.map_err(|why| Failure::Failed(format!("cannot write in {}: {why}", folder.display())))
 }
 
@@ -163,7 +179,7 @@ pub(super) fn run(args: &BenchArgs) -> CommandResult {
                     sides[side].name
                 ));
             }
-            if let Some(file) = kept.get_mut(side) {
+            if let Some((file, _)) = kept.get_mut(side) {
                 io::copy(&mut File::open(&recording)?, file)?;
             }
             sides[side].add(&recording, &settings)?;
@@ -181,6 +197,9 @@ pub(super) fn run(args: &BenchArgs) -> CommandResult {
         }
     }
     drop((bar, scratch));
+    for (file, path) in kept {
+        file.persist(path)?;
+    }
     on_endings(SigHandler::SigDfl)?;
 
     let status = conclude(sides, &args.gate, &settings)?;

@@ -135,7 +135,7 @@ pub(super) fn conclude(sides: [Reading; 2], args: &GateArgs, settings: &Settings
     if let Some(warning) = comparison.warnings.first() {
         let name = &names[warning.side];
         return Err(Failure::Failed(match warning.flaw {
-            Flaw::Failed => format!("the program of {name} failed, so it cannot pass"),
+            Flaw::Failed => format!("{name} cannot pass, because its program failed"),
             Flaw::Holes => {
                 format!("{name} has holes, so it can neither pass nor fail; its report lists them")
             }

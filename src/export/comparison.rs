@@ -3,8 +3,8 @@
 use super::Form;
 use super::document::{Document, Table};
 use crate::model::units;
-use crate::query::compare::{Change, Comparison, Subject, Verdict};
-use crate::query::tables::CellKind::{Number, Prose, Word};
+use crate::query::compare::{Change, Comparison, Flaw, Subject, Verdict};
+use crate::query::tables::CellKind::{Code, Number, Prose, Word};
 use crate::query::tables::changes;
 
 /// The most rows of a table of changes, and of a table that is folded away. A comment on GitHub holds 65,536 characters.
@@ -43,6 +43,13 @@ pub(crate) fn write(
         Rows::Changed if comparison.rows().next().is_none() => Rows::First(MOST_FOLDED),
         rows => rows,
     };
+    if comparison.warnings.iter().any(|it| it.flaw == Flaw::Failed) && rows == Rows::Changed {
+        return if form == Form::Text {
+            document.text()
+        } else {
+            document.markdown()
+        };
+    }
     let is_whole = add_tables(&mut document, comparison, rows);
 
     let is_cut = rows == Rows::Changed && !is_whole;
@@ -99,8 +106,8 @@ fn add_subjects(document: &mut Document, comparison: &Comparison, names: &[Strin
     };
     let columns = vec![
         (Word, ""),
-        (Prose, "capture"),
-        (Prose, "command"),
+        (Code, "capture"),
+        (Code, "command"),
         (Prose, "version"),
         (Prose, "machine"),
         (Number, "processes"),
@@ -146,8 +153,13 @@ fn add_tables(document: &mut Document, comparison: &Comparison, rows: Rows) -> b
         }
         let mut sum = whole.clone();
         sum.name = "sum of layers".into();
+        let has_own_times = comparison.subjects.iter().all(|it| it.has_own_times);
         document.table(Table::of(
-            &changes::times("time"),
+            &changes::times(if has_own_times {
+                "without preemption"
+            } else {
+                "time"
+            }),
             network.inferences.iter().chain([&sum]),
         ));
         document.table(table("layer", &network.layers));

@@ -100,7 +100,8 @@ impl Table {
         }
         while widths.iter().sum::<usize>() + GAP * widths.len() > room + GAP {
             let flexible = widths.iter_mut().zip(self.kinds()).filter(|(width, kind)| {
-                **width > NARROWEST && matches!(kind, CellKind::Name | CellKind::Prose)
+                **width > NARROWEST
+                    && matches!(kind, CellKind::Name | CellKind::Prose | CellKind::Code)
             });
             let Some((widest, _)) = flexible.max_by_key(|(width, _)| **width) else {
                 break;
@@ -125,7 +126,7 @@ impl Table {
             let cells = row.iter().zip(self.kinds()).zip(&widths);
             table.add_row(cells.map(|((cell, kind), width)| match kind {
                 CellKind::Name => shorten(cell, *width, "..").into_owned(),
-                CellKind::Prose => textwrap::fill(cell, *width),
+                CellKind::Prose | CellKind::Code => textwrap::fill(cell, *width),
                 _ => cell.clone(),
             }));
         }
@@ -148,6 +149,7 @@ impl Table {
         };
         let cell = |(text, kind): (&String, CellKind)| match kind {
             CellKind::Name if !text.is_empty() => code(&shorten(text, LONGEST_NAME, "..")),
+            CellKind::Code if !text.is_empty() => code(text),
             _ => escape(text),
         };
 

@@ -100,10 +100,10 @@ fn shell_line(invocation: &Invocation) -> String {
     text::shorten(&line, COMMAND_WIDTH, "..").into()
 }
 
-/// The command line, without the `sh -c` through which `bench` runs one.
+/// The command line, without the shell through which `bench` runs one.
 pub(crate) fn command_line(invocation: &Invocation) -> String {
     match &invocation.command[..] {
-        [shell, option, line] if shell == "sh" && option == "-c" => {
+        [shell, .., option, line] if ["sh", "bash"].contains(&&**shell) && option == "-c" => {
             text::shorten(line, COMMAND_WIDTH, "..").into()
         }
         _ => shell_line(invocation),

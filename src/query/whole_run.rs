@@ -48,7 +48,7 @@ pub(crate) struct WholeRun {
     total_ns: u64,
     startup_from: Option<Origin>,
     /// From the end of the last inference to the end of measuring. Only our own sampler knows that end.
-    after_ns: Option<u64>,
+    pub(crate) after_ns: Option<u64>,
     /// Time in which inferences may have run unseen. It is in none of the other figures.
     unseen_ns: u64,
     /// Present only if resident memory grew steadily.

@@ -222,7 +222,10 @@ fn the_real_median_and_p99_are_given() {
         json!([network["after_median_ns"], network["after_p99_ns"]]),
         json!([steady["median_ns"], steady["p99_ns"]])
     );
-    assert!(succeed(&["compare", &before, &after]).contains("p99 9.42 ms to 188 ms"));
+    assert!(
+        succeed(&["compare", &before, &after])
+            .contains("(p99 9.42 ms) before and 9.40 ms (p99 188 ms) after")
+    );
 }
 
 #[test]
@@ -344,6 +347,7 @@ fn a_busier_machine_is_only_noted_when_the_wait_for_a_core_explains_it() {
         json!([
             ["time between inferences", "same"],
             ["start-up", "unsure"],
+            ["shutdown", "same"],
             ["peak memory", "same"]
         ])
     );

@@ -9,7 +9,7 @@ use super::options::CliOption;
 #[rustfmt::skip]
 const HARMLESS: &[&str] = &[
     // What is measured.
-    "timeline", "stacks", "no-preload", "select LIST", "period TIME", "duration TIME", "runs N",
+    "timeline", "stacks", "no-preload", "select LIST", "period TIME", "duration TIME",
     // What is counted, and how it is judged.
     "skip N", "from TIME", "to TIME", "fail-over PERCENT", "model FILE.tflite", "symbols DIR",
     // How it is shown.
@@ -36,6 +36,8 @@ mod tests {
         "write FILE", "keep DIR", "force", "output OUT", "format FORMAT", "capture N", "memory SIZE",
         // These open or dial a socket, or pick a process.
         "namespace NAME", "to NAME", "tcp [ADDR:]PORT", "annotate", "demo", "pid PID",
+        // This starts a program many times.
+        "runs N",
         // These can send a target anything, or keep it waiting.
         "file FILE", "config FILE", "no-ack",
         // These decide what `gatorscope target` listens on, and what it sends to a host.

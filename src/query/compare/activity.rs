@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::change::Change;
+use super::change::{Change, Topic};
 use super::doubt::{Cause, Doubt, FEWEST_RUNS};
 use super::figure::{Figure, Waiting, typical};
 use super::judge::{Basis, Judge, Scale};
@@ -124,7 +124,7 @@ impl Spans {
                 .sides()
                 .map(|side| side.map_or(&[][..], |it| &it.1.figures));
             let scale = Scale::new(basis, NEGLIGIBLE * all_ns / row.count as f64);
-            rows.push(judge.row(&row.name, figures, scale));
+            rows.push(judge.row(Topic::Span, &row.name, figures, scale));
         }
         rows.sort_by_key(Change::order);
         rows
@@ -226,8 +226,13 @@ impl FunctionTimes {
                 None => 0.0,
             };
             let floor = least_ns.max(SAMPLING_DEVIATIONS * error_ns(0).max(error_ns(1)));
-            let scale = Scale::new(Basis::Sampled, floor);
-            let mut row = judge.row(&pair.latest().name, [&figures[0], &figures[1]], scale);
+            let scale = Scale::new(Basis::Typical, floor);
+            let mut row = judge.row(
+                Topic::Function,
+                &pair.latest().name,
+                [&figures[0], &figures[1]],
+                scale,
+            );
             row.unless_moved(after_ns - before_ns);
             if sides.iter().any(|side| side.has_lost_samples) {
                 row.cast_doubt(Doubt::small(Cause::Missing));

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::doubt::Cause;
-use super::judge::Basis;
+use super::change::Topic;
+use super::doubt::{Cause, Weight};
 use super::{Change, Comparison, Flaw, Per, Verdict};
-use crate::model::{text, units};
+use crate::model::units;
 
-/// The most characters of a name that a sentence quotes.
-const NAME_WIDTH: usize = 40;
 /// How many rows a sentence about a doubt names.
 const NAMED: usize = 3;
 
@@ -41,20 +39,12 @@ impl Comparison {
 
     /// Whether more processes could turn a doubt into a slowdown that matters.
     pub(crate) fn needs_more_processes(&self) -> bool {
-        let is_open = |row: &Change| {
-            let Some(doubt) = row.doubt else { return false };
-            let is_noise = matches!(
-                doubt.cause,
-                Cause::Chance | Cause::Waiting | Cause::UnknownWaiting
-            );
-            let has_doubled = row.change().is_none_or(|change| change > 1.0);
-            is_noise && row.difference() > 0.0 && (row.basis != Basis::Rare || has_doubled)
-        };
+        let is_open = |row: &Change| row.weight() >= Some(Weight::Open) && row.is_paired();
         // Once a layer is slower, the sums that hold it need no more proof.
         let mut layers = self.networks.iter().flat_map(|network| &network.layers);
         match self.gate() {
             Gate::Flawed => false,
-            Gate::Slower => layers.any(|row| is_open(row) && row.has_large_doubt()),
+            Gate::Slower => layers.any(Change::has_large_doubt),
             Gate::Passed | Gate::CannotJudge => self.rows().any(is_open),
         }
     }
@@ -62,7 +52,6 @@ impl Comparison {
     /// The answer, in one line.
     pub(crate) fn answer(&self) -> String {
         let threshold = units::amount((self.threshold * 1e4).round() / 100.0);
-        let first = |verdict| self.rows().find(|row| row.verdict == verdict);
         if let Some(warning) = self.warnings.first() {
             let side = ["earlier", "later"][warning.side];
             return match warning.flaw {
@@ -72,88 +61,43 @@ impl Comparison {
             };
         }
 
-        if let Some(row) = first(Verdict::Slower) {
-            format!("Slower: {}{}.", self.statement(row), self.others_like(row))
+        let is_added = |row: &Change| row.topic == Topic::Network && row.verdict == Verdict::Added;
+        let worrying = self.rows().filter(|row| row.weight() == Some(Weight::Open));
+        if let Some(row) = self.leading(Verdict::Slower) {
+            format!("Slower: {}{}.", row.statement(), self.others_like(row))
         } else if let Some(row) = self.rows().find(|row| row.has_large_doubt()) {
-            format!("Cannot judge: {}.", self.large_doubt(row))
+            format!("Cannot judge: {}.", large_doubt(row))
         } else if !self.has_pairs() {
             "Cannot judge: the captures have nothing in common.".into()
-        } else if let Some(row) = first(Verdict::Faster) {
-            format!("Faster: {}{}.", self.statement(row), self.others_like(row))
+        } else if self.rows().any(is_added) {
+            "No slower, but a network was added, whose time is not judged.".into()
+        } else if let Some(row) = self.leading(Verdict::Faster) {
+            format!("Faster: {}{}.", row.statement(), self.others_like(row))
+        } else if let Some(row) = worrying.min_by_key(|row| row.order()) {
+            format!("Unsure: {}, but that may be noise.", row.statement())
         } else if self.verdict == Verdict::Same {
             format!("Same: nothing has changed by more than {threshold}%.")
-        } else if self.verdict == Verdict::Added {
-            format!("No slower: a network was added, and the others are within {threshold}%.")
         } else {
-            format!("No slower: nothing is surely slower by more than {threshold}%.")
+            format!("Same, within noise: nothing has surely changed by more than {threshold}%.")
         }
     }
 
-    fn large_doubt(&self, row: &Change) -> String {
-        match row.doubt.map(|doubt| doubt.cause) {
-            Some(cause @ Cause::FewRuns) => cause.reason().into(),
-            Some(Cause::Gone) => "a network is gone from the later capture".into(),
-            _ => format!("{}, but that may be noise", self.statement(row)),
-        }
-    }
-
-    /// How a sentence refers to a row.
-    fn name_of(&self, row: &Change) -> String {
-        let name = text::shorten(&row.name, NAME_WIDTH, "..");
-        let is_among = |rows: &[Change]| rows.as_ptr_range().contains(&std::ptr::from_ref(row));
-        for network in &self.networks {
-            if std::ptr::eq(row, &network.whole) {
-                return match self.networks.len() {
-                    1 => "the network".into(),
-                    _ => format!("the network of {name}"),
-                };
-            } else if is_among(&network.inferences) {
-                return format!("the {name}");
-            } else if is_among(&network.kinds) {
-                return format!("the kind {name}");
-            }
-        }
-        match () {
-            () if is_among(&self.spans) => format!("the span {name}"),
-            () if is_among(&self.functions) => format!("the function {name}"),
-            () if is_among(&self.program) => format!("the {name}"),
-            () => name.into(),
-        }
-    }
-
-    /// As in `Conv2D:0:1 is slower by 25.0%`.
-    fn statement(&self, row: &Change) -> String {
-        let name = self.name_of(row);
-        let way = match (
-            row.is_bytes,
-            name.starts_with("the time"),
-            row.difference() > 0.0,
-        ) {
-            (true, _, true) => "larger",
-            (true, _, false) => "smaller",
-            (_, true, true) => "longer",
-            (_, true, false) => "shorter",
-            (.., true) => "slower",
-            (.., false) => "faster",
-        };
-        match row
-            .change()
-            .filter(|change| units::multiple(*change).is_none())
-        {
-            Some(change) => format!("{name} is {way} by {}", units::percent(change.abs())),
-            None => {
-                let [before, after] = [row.before, row.after].map(|it| row.amount(it.unwrap_or(0)));
-                format!("{name} went from {before} to {after}")
-            }
-        }
+    /// The row that the answer is about. A layer says most exactly what changed, unless it is only a small part of that.
+    pub(crate) fn leading(&self, verdict: Verdict) -> Option<&Change> {
+        let rows = || self.rows().filter(move |row| row.verdict == verdict);
+        let sums = rows().filter(|row| matches!(row.topic, Topic::Network | Topic::Gap));
+        let most = sums.map(|row| row.difference().abs()).fold(0.0, f64::max);
+        rows().find(|row| row.difference().abs() >= most / 5.0)
     }
 
     /// Says how many more layers have the row's verdict.
     fn others_like(&self, row: &Change) -> String {
         let layers = || self.networks.iter().flat_map(|network| &network.layers);
-        let is_in_inference = self.networks.iter().any(|it| it.inferences.contains(row));
         match layers().filter(|it| it.verdict == row.verdict).count() {
-            0 if is_in_inference && layers().count() > 0 => ", though no single layer is".into(),
+            0 if row.topic == Topic::Inference && layers().count() > 0 => {
+                ", though no single layer is".into()
+            }
+            _ if row.topic != Topic::Layer => String::new(),
             0 | 1 => String::new(),
             2 => ", and so is 1 more layer".into(),
             count => format!(", and so are {} more layers", count - 1),
@@ -164,18 +108,22 @@ impl Comparison {
     /// each of those says what to record instead.
     pub(crate) fn doubts(&self) -> Vec<String> {
         let mut causes = BTreeMap::<Cause, (bool, Vec<&Change>)>::new();
-        for row in self.rows() {
-            // The warnings say what is missing, and a row that may be faster worries nobody.
+        // A kind's doubt is nearly always one of its layers' too.
+        for row in self
+            .rows()
+            .filter(|row| row.topic != Topic::Kind || row.has_large_doubt())
+        {
+            // A warning outweighs every doubt, and a row that may be faster worries nobody.
             let is_left_out = |cause| match cause {
-                Cause::Missing => !self.warnings.is_empty(),
+                _ if !self.warnings.is_empty() => true,
                 Cause::Chance | Cause::Waiting | Cause::UnknownWaiting | Cause::Moved => {
                     row.difference() < 0.0
                 }
-                Cause::FewRuns | Cause::Gone | Cause::Enqueued => false,
+                _ => false,
             };
             if let Some(doubt) = row.doubt.filter(|doubt| !is_left_out(doubt.cause)) {
                 let (is_large, rows) = causes.entry(doubt.cause).or_default();
-                *is_large |= doubt.is_large;
+                *is_large |= row.has_large_doubt();
                 rows.push(row);
             }
         }
@@ -184,7 +132,7 @@ impl Comparison {
 
         let sentence = |(cause, (is_large, mut rows)): (Cause, (bool, Vec<&Change>))| {
             rows.sort_by_key(|row| !row.has_large_doubt());
-            let names = rows.iter().map(|row| self.name_of(row));
+            let names = rows.iter().map(|row| row.mention());
             let names = units::first_of(names, NAMED, rows.len());
             let is_in_the_way = is_large && self.gate() == Gate::CannotJudge;
             let advice = cause.advice().filter(|_| is_in_the_way).unwrap_or_default();
@@ -212,11 +160,20 @@ impl Comparison {
             [false, true] => "Only the later times leave out preemption by other threads.",
         });
         if self.networks.iter().any(|it| !it.is_averaged) {
-            text += " A layer's time is its fastest run.";
+            text += " A layer's time is its fastest run, or a mean if it has worker threads.";
         }
         if self.subjects.iter().any(|it| it.processes > 1) {
             text += " Each figure is the median of the processes.";
         }
         text
+    }
+}
+
+fn large_doubt(row: &Change) -> String {
+    match row.doubt.map(|doubt| doubt.cause) {
+        Some(cause @ Cause::FewRuns) => cause.reason().into(),
+        Some(Cause::Gone) => "a network is gone from the later capture".into(),
+        Some(Cause::Outliers) => format!("{} is much slower in some processes", row.mention()),
+        _ => format!("{}, but that may be noise", row.statement()),
     }
 }

@@ -3,10 +3,28 @@
 use std::cmp::Reverse;
 
 use super::counters::share_of;
-use super::doubt::{Cause, Doubt};
+use super::doubt::{Cause, Doubt, Weight};
 use super::figure::{Figure, typical};
-use super::judge::{Basis, Judge, Scale, Verdict};
-use crate::model::units;
+use super::judge::{Judge, Scale, Verdict};
+use crate::model::{text, units};
+
+/// The most characters of a name that a sentence quotes.
+const NAME_WIDTH: usize = 40;
+
+/// What a row is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Topic {
+    Layer,
+    Kind,
+    Network,
+    Inference,
+    /// Another time of the whole program.
+    Program,
+    Gap,
+    Memory,
+    Span,
+    Function,
+}
 
 /// A time, or the peak memory, before and after.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,18 +35,23 @@ pub struct Change {
     pub verdict: Verdict,
     /// The name in the earlier capture, if that is another.
     pub(crate) before_name: Option<String>,
-    /// The median of each side's processes, in nanoseconds unless `is_bytes`.
+    /// The median of each side's processes, in nanoseconds or in bytes.
     pub(crate) before: Option<u64>,
     pub(crate) after: Option<u64>,
-    pub(crate) is_bytes: bool,
     pub(crate) doubt: Option<Doubt>,
     /// The change is past the threshold, and too small to matter.
     is_negligible: bool,
-    pub(super) basis: Basis,
+    pub(super) topic: Topic,
 }
 
 impl Judge {
-    pub(super) fn row(self, name: &str, [before, after]: [&[Figure]; 2], scale: Scale) -> Change {
+    pub(super) fn row(
+        self,
+        topic: Topic,
+        name: &str,
+        [before, after]: [&[Figure]; 2],
+        scale: Scale,
+    ) -> Change {
         let (verdict, doubt) = self.judge(before, after, scale);
         let side = |figures: &[Figure]| (!figures.is_empty()).then(|| typical(figures) as u64);
         let (old, new) = (typical(before), typical(after));
@@ -38,11 +61,10 @@ impl Judge {
             before_name: None,
             before: side(before),
             after: side(after),
-            is_bytes: false,
             doubt,
             is_negligible: verdict == Verdict::Same
                 && old.max(new) > old.min(new) * (1.0 + self.threshold),
-            basis: scale.basis,
+            topic,
         }
     }
 }
@@ -62,17 +84,17 @@ impl Change {
     /// The verdict, in the word that suits the row.
     pub(crate) fn label(&self) -> &'static str {
         match self.verdict {
-            Verdict::Same if self.is_negligible && self.basis == Basis::Sampled => "noise",
+            Verdict::Same if self.is_negligible && self.topic == Topic::Function => "noise",
             Verdict::Same if self.is_negligible => "negligible",
-            Verdict::Slower if self.is_bytes => "larger",
-            Verdict::Faster if self.is_bytes => "smaller",
+            Verdict::Slower if self.is_bytes() => "larger",
+            Verdict::Faster if self.is_bytes() => "smaller",
             verdict => verdict.name(),
         }
     }
 
     /// One of its figures, with its unit.
     pub(crate) fn amount(&self, value: u64) -> String {
-        match self.is_bytes {
+        match self.is_bytes() {
             true => units::bytes(value),
             false => units::time(value as f64),
         }
@@ -88,12 +110,53 @@ impl Change {
     }
 
     pub(crate) fn has_large_doubt(&self) -> bool {
-        self.doubt.is_some_and(|doubt| doubt.is_large)
+        self.weight() == Some(Weight::Large)
     }
 
-    pub(super) fn in_bytes(mut self) -> Self {
-        self.is_bytes = true;
-        self
+    pub(super) fn weight(&self) -> Option<Weight> {
+        Some(self.doubt?.weight)
+    }
+
+    pub(crate) fn is_bytes(&self) -> bool {
+        self.topic == Topic::Memory
+    }
+
+    /// How a sentence refers to the row.
+    pub(super) fn mention(&self) -> String {
+        let name = text::shorten(&self.name, NAME_WIDTH, "..");
+        match self.topic {
+            Topic::Layer => name.into(),
+            Topic::Kind => format!("the kind {name}"),
+            Topic::Network => format!("the network ({name})"),
+            Topic::Span => format!("the span {name}"),
+            Topic::Function => format!("the function {name}"),
+            Topic::Inference | Topic::Program | Topic::Gap | Topic::Memory => format!("the {name}"),
+        }
+    }
+
+    /// As in `Conv2D:0:1 is slower by 25.0%`.
+    pub(super) fn statement(&self) -> String {
+        let [less, more] = match self.topic {
+            Topic::Memory => ["smaller", "larger"],
+            Topic::Program | Topic::Gap => ["shorter", "longer"],
+            _ => ["faster", "slower"],
+        };
+        let way = if self.difference() > 0.0 { more } else { less };
+        match self
+            .change()
+            .filter(|change| units::multiple(*change).is_none())
+        {
+            Some(change) => format!(
+                "{} is {way} by {}",
+                self.mention(),
+                units::percent(change.abs())
+            ),
+            None => {
+                let [before, after] =
+                    [self.before, self.after].map(|it| self.amount(it.unwrap_or(0)));
+                format!("{} went from {before} to {after}", self.mention())
+            }
+        }
     }
 
     pub(super) fn cast_doubt(&mut self, doubt: Doubt) {

@@ -6,8 +6,17 @@ pub(super) const FEWEST_RUNS: u64 = 5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Doubt {
     pub(crate) cause: Cause,
-    /// A large doubt keeps the gate from passing. A small one is only noted.
-    pub(crate) is_large: bool,
+    pub(crate) weight: Weight,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Weight {
+    /// It is only noted.
+    Small,
+    /// It is only noted too, but more processes may well show a slowdown.
+    Open,
+    /// It keeps the gate from passing.
+    Large,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +24,7 @@ pub(crate) enum Cause {
     FewRuns,
     Gone,
     UnknownWaiting,
+    Outliers,
     Chance,
     Waiting,
     Moved,
@@ -26,14 +36,14 @@ impl Doubt {
     pub(super) fn small(cause: Cause) -> Self {
         Self {
             cause,
-            is_large: false,
+            weight: Weight::Small,
         }
     }
 
     pub(super) fn large(cause: Cause) -> Self {
         Self {
             cause,
-            is_large: true,
+            weight: Weight::Large,
         }
     }
 }
@@ -45,6 +55,9 @@ impl Cause {
             Self::Gone => "the later capture does not run this network",
             Self::UnknownWaiting => {
                 "the runs vary as they would on a busy machine, and the capture does not say how busy it was"
+            }
+            Self::Outliers => {
+                "the typical process is no slower, but several took over twice as long"
             }
             Self::Chance => "processes differ by chance, and too few were run to rule that out",
             Self::Waiting => "the program waited for a core long enough to explain the change",
@@ -60,9 +73,9 @@ impl Cause {
             Self::FewRuns => Some("Record more inferences: 30 on each side is a good number."),
             Self::Gone => Some("Record the same networks on both sides."),
             Self::UnknownWaiting => {
-                Some("Record both sides with gatorscope bench, which measures the wait for a core.")
+                Some("Record both sides again on a quiet machine, or with gatorscope bench.")
             }
-            Self::Chance => {
+            Self::Outliers | Self::Chance => {
                 Some("Record more processes on each side, with gatorscope bench --runs 30.")
             }
             Self::Waiting | Self::Moved | Self::Enqueued | Self::Missing => None,

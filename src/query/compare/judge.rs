@@ -3,7 +3,7 @@
 //! One process is one sample, however many inferences it runs, because its memory layout and its moment affect
 //! them all alike. Each process of one side is set against each of the other, as in the Mann-Whitney test.
 
-use super::doubt::{Cause, Doubt};
+use super::doubt::{Cause, Doubt, Weight};
 use super::figure::{Figure, median, typical};
 
 /// By how much one process can be slower than the next by luck alone. The most that we have seen is 14%.
@@ -13,15 +13,17 @@ pub(crate) const ENOUGH_PROCESSES: usize = 5;
 /// The luck in something that a process does only once or twice, and the processes needed to judge that at all.
 const LUCK_OF_A_RARE_EVENT: f64 = 1.0;
 const PROCESSES_FOR_A_RARE_EVENT: usize = 3;
+/// The processes on each side that the rank test needs.
+const PROCESSES_FOR_RANKS: usize = 9;
 /// How many standard deviations the rank test asks for. A comparison has many rows, and `bench` looks many times.
 const DEVIATIONS: f64 = 3.5;
 /// The test is quadratic, so it takes only this many of a side's processes, evenly spread.
 const MOST_PROCESSES: usize = 64;
-/// Another process that takes a core keeps it for this time slice, unless it sleeps again sooner. Those brief
-/// interruptions differ from run to run, and we allow for none shorter than the second.
+/// The least time for which another busy process keeps a core.
 const TIME_SLICE_NS: f64 = 1_400_000.0;
+/// The shortest interruption that we allow for, by a process that soon sleeps again. Its length differs in each run.
 const BRIEF_INTERRUPTION_NS: f64 = 500_000.0;
-/// A doubt is large if the change is this many thresholds.
+/// A doubt is large if the change is this many times the least that counts.
 const LARGE: f64 = 2.0;
 
 /// What became of a row.
@@ -55,8 +57,6 @@ pub(super) enum Basis {
     Fastest,
     /// Their median or their mean.
     Typical,
-    /// A count of call stacks.
-    Sampled,
     /// One or two events, such as start-up.
     Rare,
 }
@@ -67,8 +67,8 @@ pub(super) struct Scale {
     pub(super) basis: Basis,
     /// A smaller change does not matter.
     pub(super) floor: f64,
-    /// What is added to the earlier figure before the threshold is taken of it.
-    pub(super) beside: f64,
+    /// The rest of a frame, for the gap between inferences, whose change counts as a share of the whole frame.
+    pub(super) rest: f64,
 }
 
 impl Scale {
@@ -76,13 +76,13 @@ impl Scale {
         Self {
             basis,
             floor,
-            beside: 0.0,
+            rest: 0.0,
         }
     }
 
     /// Whether `new` exceeds `old` by more than the share `margin`.
     fn exceeds(self, old: f64, new: f64, margin: f64) -> bool {
-        new - old > self.floor.max(margin * (old + self.beside))
+        new - old > self.floor.max(margin * (old + self.rest))
     }
 
     /// The least that a figure can be. A fastest run was not interrupted if it exceeds `old` by less than an interruption.
@@ -149,9 +149,18 @@ impl Judge {
             let doubt = swapped.doubt(after, before, scale);
             (Verdict::Faster, doubt.map(|it| Doubt::small(it.cause)))
         } else {
-            (Verdict::Same, None)
+            (Verdict::Same, self.outliers(before, after, scale))
         };
         (doubt.map_or(verdict, |_| Verdict::Unsure), doubt)
+    }
+
+    /// A doubt if a fifth of the later processes, and at least two, took twice as long as any earlier one.
+    fn outliers(self, before: &[Figure], after: &[Figure], scale: Scale) -> Option<Doubt> {
+        let worst = before.iter().map(|old| old.value).fold(0.0, f64::max);
+        let is_outlier = |new: &&Figure| scale.exceeds(worst, new.least, self.threshold.max(1.0));
+        let outliers = after.iter().filter(is_outlier).count();
+        let are_many = outliers >= (after.len() / 5).max(2);
+        (are_many && scale.basis != Basis::Rare).then(|| Doubt::large(Cause::Outliers))
     }
 
     /// Why a growth past the threshold may not be real. `None` if it is.
@@ -200,12 +209,18 @@ impl Judge {
             true => least,
             false => typical(after),
         };
-        let large = match scale.basis {
-            Basis::Rare => LUCK_OF_A_RARE_EVENT.max(LARGE * self.threshold),
-            _ => LARGE * self.threshold,
+        // A rare event is too noisy to worry about unless it has doubled, or has grown in every process.
+        let is_notable = scale.basis != Basis::Rare
+            || scale.exceeds(old, unexplained, LUCK_OF_A_RARE_EVENT)
+            || processes >= ENOUGH_PROCESSES
+                && holds(&|old, new| scale.exceeds(old, new.value, self.threshold));
+        let is_large = scale.exceeds(old, old + (unexplained - old) / LARGE, self.threshold);
+        let weight = match (is_notable, is_large) {
+            (false, _) => Weight::Small,
+            (true, false) => Weight::Open,
+            (true, true) => Weight::Large,
         };
-        let is_large = scale.exceeds(old, unexplained, large);
-        Some(Doubt { cause, is_large })
+        Some(Doubt { cause, weight })
     }
 }
 
@@ -215,12 +230,11 @@ fn thinned(figures: &[Figure]) -> Vec<&Figure> {
 }
 
 /// How many pairs of processes may go against a verdict. `None` if there are too few processes for a rank test.
-/// That takes nine on each side.
 fn exceptions_allowed(before: usize, after: usize) -> Option<usize> {
     let pairs = (before * after) as f64;
     let deviation = (pairs * (before + after + 1) as f64 / 12.0).sqrt();
     let allowed = pairs / 2.0 - DEVIATIONS * deviation;
-    (allowed >= 0.0).then_some(allowed as usize)
+    (before.min(after) >= PROCESSES_FOR_RANKS).then_some(allowed as usize)
 }
 
 #[cfg(test)]
@@ -257,10 +271,23 @@ mod tests {
         .judge(&before, &after, Scale::new(basis, 0.0))
     }
 
+    fn open(cause: Cause) -> Option<Doubt> {
+        let weight = Weight::Open;
+        Some(Doubt { cause, weight })
+    }
+
+    #[test]
+    fn two_very_slow_processes_in_five_are_a_large_doubt_and_one_is_not() {
+        let verdict = |after| judge([QUIET; 2], Basis::Typical, [&[10.0; 5], after]);
+        let outliers = (Verdict::Unsure, Some(Doubt::large(Cause::Outliers)));
+        assert_eq!(verdict(&[10.0, 200.0, 10.0, 200.0, 10.0]), outliers);
+        assert_eq!(verdict(&[10.0, 200.0, 10.0, 10.0, 10.0]).0, Verdict::Same);
+    }
+
     #[test]
     fn one_process_must_be_slower_than_its_luck_and_five_need_not() {
         let verdict = |before, after| judge([QUIET; 2], Basis::Fastest, [before, after]);
-        let chance = Some(Doubt::small(Cause::Chance));
+        let chance = open(Cause::Chance);
         assert_eq!(verdict(&[10.0], &[11.4]), (Verdict::Unsure, chance));
         assert_eq!(verdict(&[10.0], &[11.6]).0, Verdict::Slower);
         assert_eq!(verdict(&[11.6], &[10.0]).0, Verdict::Faster);
@@ -289,7 +316,7 @@ mod tests {
                 [&vec![10.0; count], &vec![after; count]],
             )
         };
-        let waiting = (Verdict::Unsure, Some(Doubt::small(Cause::Waiting)));
+        let waiting = (Verdict::Unsure, open(Cause::Waiting));
         assert_eq!(verdict([BUSY; 2], 8, 20.0), waiting);
         assert_eq!(verdict([QUIET, BUSY], 20, 20.0), waiting);
         assert_eq!(verdict([BUSY; 2], 9, 20.0).0, Verdict::Slower);
@@ -315,6 +342,7 @@ mod tests {
         assert_eq!(verdict(1, 18.0).1, Some(Doubt::small(Cause::Chance)));
         assert_eq!(verdict(1, 900.0).1, Some(Doubt::large(Cause::Chance)));
         assert_eq!(verdict(3, 900.0).0, Verdict::Slower);
+        assert_eq!(verdict(5, 19.0).1, Some(Doubt::large(Cause::Chance)));
         assert_eq!(verdict(9, 12.0).0, Verdict::Slower);
     }
 }

@@ -91,7 +91,9 @@ fn warnings_of(sides: [&Side; 2]) -> Vec<Warning> {
             });
         };
         let lacks_layers = capture.networks.is_empty() && !sides[1 - side].networks.is_empty();
-        if capture.is_empty() || lacks_layers {
+        // A program that failed explains its own empty capture, and `bench` then does not run the other.
+        let has_failed = sides.iter().any(|side| !side.failures.is_empty());
+        if (capture.is_empty() || lacks_layers) && !has_failed {
             warn(Flaw::Empty, "no layer has run in what was counted");
         }
         for failure in &capture.failures {
@@ -159,7 +161,7 @@ impl Comparison {
         }
     }
 
-    /// Missing runs can fake any verdict but that on a layer which has changed: its other runs are still true.
+    /// Missing data puts every row in doubt, except a layer that has changed: the runs that it does have are true.
     fn distrust(&mut self) {
         let missing = Doubt::small(Cause::Missing);
         let others = self.program.iter_mut().chain(&mut self.spans);
@@ -201,6 +203,6 @@ impl Comparison {
 
     /// Whether any time is on both sides.
     fn has_pairs(&self) -> bool {
-        self.rows().any(|row| row.is_paired() && !row.is_bytes)
+        self.rows().any(|row| row.is_paired() && !row.is_bytes())
     }
 }

@@ -16,7 +16,7 @@ const CONSTANTS: &str = "(constants)";
 const OTHER_SIZE: f64 = 1.5;
 /// A fastest run is repeated if the third fastest is within this share of it.
 const AGREEMENT: f64 = 0.05;
-/// Brief loads only warm a network up if they have under one part in this many of its inferences.
+/// Brief loads are left out as a warm-up if the long loads have over this many times as many inferences.
 const WARM_UP_PART: u64 = 10;
 
 /// A network that has run. Each list of figures has one for each process.

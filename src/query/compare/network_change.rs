@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::align;
-use super::change::Change;
-use super::doubt::{Cause, Doubt, FEWEST_RUNS};
+use super::change::{Change, Topic};
+use super::doubt::{Cause, Doubt, FEWEST_RUNS, Weight};
 use super::figure::{Figure, typical};
 use super::judge::{Basis, Judge, Scale, Verdict};
 use super::network::{Layer, Network};
@@ -89,19 +89,28 @@ impl NetworkChange {
             basis,
             NEGLIGIBLE * typical(&totals[0]).min(typical(&totals[1])),
         );
-        let row = |name: &str, pairs: &[&Pair<'_, Layer>]| {
+        let row = |topic, name: &str, pairs: &[&Pair<'_, Layer>]| {
             let [before, after] = sums(pairs.iter().copied(), pick);
-            let mut row = judge.row(name, [&before, &after], scale);
+            let mut row = judge.row(topic, name, [&before, &after], scale);
             if pairs.iter().copied().any(is_mismatched) {
                 row.cast_doubt(Doubt::small(Cause::Enqueued));
             }
             row
         };
-        let mut whole = row(&pair.latest().title, &Vec::from_iter(&pairs));
+        let mut whole = row(
+            Topic::Network,
+            &pair.latest().title,
+            &Vec::from_iter(&pairs),
+        );
         // LiteRT's benchmark may have timed only whole inferences.
         if is_averaged && !has_layers {
             let scale = Scale::new(Basis::Typical, 0.0);
-            whole = judge.row(&whole.name, [&before.mean, &after.mean], scale);
+            whole = judge.row(
+                Topic::Network,
+                &whole.name,
+                [&before.mean, &after.mean],
+                scale,
+            );
         }
 
         let mut by_kind: BTreeMap<&LayerKind, Vec<_>> = BTreeMap::new();
@@ -111,6 +120,7 @@ impl NetworkChange {
             by_kind.entry(&layer.kind).or_default().push(pair);
             if !is_other_model {
                 let mut change = row(
+                    Topic::Layer,
                     &format!("{}{}", layer.name, layer.measure.suffix()),
                     &[pair],
                 );
@@ -123,7 +133,7 @@ impl NetworkChange {
 
         let mut kinds = Vec::new();
         for (kind, pairs) in &by_kind {
-            let mut kind = row(kind.as_str(), pairs);
+            let mut kind = row(Topic::Kind, kind.as_str(), pairs);
             if is_other_model {
                 // The whole decides: another model may well spend more on one kind and less in all.
                 if kind.verdict != Verdict::Same && kind.verdict != whole.verdict {
@@ -151,13 +161,16 @@ impl NetworkChange {
         match pair {
             Pair::Removed(_) => change.whole.doubt = Some(Doubt::large(Cause::Gone)),
             Pair::Both(..) if before.runs.min(after.runs) < FEWEST_RUNS => {
-                let is_large = change.whole.verdict != Verdict::Same;
+                let weight = match change.whole.verdict {
+                    Verdict::Same => Weight::Small,
+                    _ => Weight::Large,
+                };
                 for row in change.rows_mut() {
                     row.cast_doubt(Doubt::small(Cause::FewRuns));
                 }
                 change.whole.cast_doubt(Doubt {
                     cause: Cause::FewRuns,
-                    is_large,
+                    weight,
                 });
             }
             _ => {}
@@ -168,8 +181,7 @@ impl NetworkChange {
     /// Layers come first, since they say most exactly what changed.
     pub(crate) fn rows(&self) -> impl Iterator<Item = &Change> {
         let rows = self.layers.iter().chain(&self.inferences);
-        let kinds = self.kinds.iter().filter(|_| self.has_kinds_to_show());
-        rows.chain([&self.whole]).chain(kinds)
+        rows.chain([&self.whole]).chain(&self.kinds)
     }
 
     pub(super) fn rows_mut(&mut self) -> impl Iterator<Item = &mut Change> {
@@ -185,20 +197,18 @@ impl NetworkChange {
     /// The real median and 99th percentile of each side, as a sentence.
     pub(crate) fn latencies_text(&self) -> Option<String> {
         let (before, after) = (self.latencies[0]?, self.latencies[1]?);
-        let [median, p99] = [
-            (before.median_ns, after.median_ns),
-            (before.p99_ns, after.p99_ns),
-        ]
-        .map(|(old, new)| format!("{} to {}", units::time(old as f64), units::time(new as f64)));
+        let [before, after] = [before, after]
+            .map(|it| [it.median_ns, it.p99_ns].map(|nanos| units::time(nanos as f64)));
         Some(format!(
-            "Inferences by the clock: median {median}, p99 {p99}."
+            "By the clock, the median inference took {} (p99 {}) before and {} (p99 {}) after.",
+            before[0], before[1], after[0], after[1]
         ))
     }
 
     /// What a reader must know to read the rows rightly.
     pub(crate) fn caveats(&self) -> impl Iterator<Item = &'static str> {
         let other_model = "These are different models, so only their totals and their kinds of layer are compared.";
-        let averaged = "One side has only the mean time of each layer, so means are compared.";
+        let averaged = "LiteRT gives only the mean time of each layer, so means are compared.";
         let caveats = [
             (self.is_other_model, other_model),
             (self.is_averaged, averaged),
@@ -211,7 +221,12 @@ impl NetworkChange {
 
 fn inference_rows(sides: [&Network; 2], is_averaged: bool, judge: Judge) -> Vec<Change> {
     let row = |name, of: fn(&Network) -> &[Figure], basis, floor| {
-        judge.row(name, sides.map(of), Scale::new(basis, floor))
+        judge.row(
+            Topic::Inference,
+            name,
+            sides.map(of),
+            Scale::new(basis, floor),
+        )
     };
     let mut rows = match is_averaged {
         true => vec![row("mean inference", |it| &it.mean, Basis::Typical, 0.0)],

@@ -1,6 +1,6 @@
 //! The figures of a program as a whole: its start-up, the time between its inferences, and what it used.
 
-use super::change::Change;
+use super::change::{Change, Topic};
 use super::figure::{Figure, Waiting, typical};
 use super::judge::{Basis, Judge, Scale};
 use super::network_change::NEGLIGIBLE_ONCE_NS;
@@ -12,11 +12,15 @@ use crate::store::{OwnTimes, TargetData};
 /// Two runs of one program differ by this much memory, through their layouts and the kernel's rough counting.
 const NEGLIGIBLE_BYTES: f64 = 2e6;
 const NEGLIGIBLE_NS: f64 = 2e6;
+/// As Arm NN shuts down it may sleep out a sampling period, which is 100 ms by default.
+const NEGLIGIBLE_SHUTDOWN_NS: f64 = 200e6;
 
 /// Each list has a figure for each process that has one.
 #[derive(Debug, Default)]
 pub(super) struct Program {
     startup: Vec<Figure>,
+    /// From the last inference until the program ended by itself.
+    shutdown: Vec<Figure>,
     /// The mean gap between two inferences, and the mean inference.
     gap: Vec<Figure>,
     inference: Vec<Figure>,
@@ -76,6 +80,10 @@ impl Program {
             self.startup.push(waiting.figure(nanos, own.startup, 1));
         }
 
+        if let (Some(nanos), None) = (run.after_ns, seconds_watched(data)) {
+            self.shutdown.push(waiting.figure(nanos, None, 1));
+        }
+
         let totals = data.profile.phases.totals();
         // Inferences that follow each other without a gap are one period, so the gaps are shared among inferences.
         if let Some(mean_ns) = totals.between_ns.checked_div(totals.inferences - 1) {
@@ -95,7 +103,9 @@ impl Program {
 
     /// The rows that both sides have.
     pub(super) fn rows(sides: [&Self; 2], judge: Judge) -> Vec<Change> {
-        let row = |name, of: fn(&Self) -> &[Figure], scale| judge.row(name, sides.map(of), scale);
+        let row = |topic, name, of: fn(&Self) -> &[Figure], scale| {
+            judge.row(topic, name, sides.map(of), scale)
+        };
 
         // A gap is felt through the frame rate, so it counts as a share of a whole frame. A program that is
         // held to a frame rate sleeps for as long as its inference has got faster, which is no slowdown.
@@ -103,18 +113,29 @@ impl Program {
         let gap = Scale {
             basis: Basis::Typical,
             floor: (before_ns - after_ns).abs() + judge.threshold * before_ns.min(after_ns),
-            beside: before_ns.min(after_ns),
+            rest: before_ns.min(after_ns),
         };
         let once = Scale::new(Basis::Rare, NEGLIGIBLE_ONCE_NS);
         let total = Scale::new(Basis::Typical, NEGLIGIBLE_NS);
         let memory = Scale::new(Basis::Typical, NEGLIGIBLE_BYTES);
         let mut rows = vec![
-            row("time between inferences", |it| &it.gap, gap),
-            row("start-up", |it| &it.startup, once),
-            row("run time", |it| &it.run_time, total),
-            row("CPU time", |it| &it.cpu_time, total),
-            row("CPU time a second", |it| &it.cpu_time_per_second, total),
-            row("peak memory", |it| &it.peak_memory, memory).in_bytes(),
+            row(Topic::Gap, "time between inferences", |it| &it.gap, gap),
+            row(Topic::Program, "start-up", |it| &it.startup, once),
+            row(
+                Topic::Program,
+                "shutdown",
+                |it| &it.shutdown,
+                Scale::new(Basis::Rare, NEGLIGIBLE_SHUTDOWN_NS),
+            ),
+            row(Topic::Program, "run time", |it| &it.run_time, total),
+            row(Topic::Program, "CPU time", |it| &it.cpu_time, total),
+            row(
+                Topic::Program,
+                "CPU time a second",
+                |it| &it.cpu_time_per_second,
+                total,
+            ),
+            row(Topic::Memory, "peak memory", |it| &it.peak_memory, memory),
         ];
         rows.retain(Change::is_paired);
         rows

@@ -48,7 +48,7 @@ pub struct Side {
     /// The messages of the findings that say that data is missing, and of programs that went wrong.
     pub(super) holes: Vec<String>,
     pub(super) failures: Vec<String>,
-    /// Of the programs that we launched, and of any other process. The second may be children of the first.
+    /// A launched program's totals include its children. Other processes' totals are therefore used only if none was launched.
     launched: Totals,
     others: Totals,
     /// Each process's waiting.
@@ -59,7 +59,7 @@ pub struct Side {
     figures: usize,
 }
 
-/// What a process has in common with its children, and must not be counted again in them.
+/// The figures that cover a process together with its children.
 #[derive(Debug, Default)]
 struct Totals {
     processes: u64,

@@ -23,7 +23,7 @@ pub(crate) fn times(noun: &'static str) -> Schema<'static, Change> {
         })
         .screen(8, 2);
         for (field, is_bytes) in [(in_nanos, false), (in_bytes, true)] {
-            all.field(field, move |row| match row.is_bytes == is_bytes {
+            all.field(field, move |row| match row.is_bytes() == is_bytes {
                 true => data(of(row)),
                 false => blank(),
             });

@@ -22,6 +22,8 @@ pub(crate) enum CellKind {
     Name,
     /// Sentences, which wrap if they are too long.
     Prose,
+    /// A command, which wraps too, and is never shortened.
+    Code,
     /// A share that the screen draws as a bar.
     Bar,
 }

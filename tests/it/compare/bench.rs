@@ -69,10 +69,10 @@ fn commands_take_turns_and_the_kept_recordings_give_the_same_answer() {
 
 #[test]
 fn a_command_that_fails_ends_the_benchmark_with_its_last_words() {
-    let finished = run(&["bench", "true", "echo 'no such model' >&2; exit 7"]);
+    let finished = run(&["bench", "true", "(echo 'no such model' >&2; exit 7) | cat"]);
     assert_eq!(finished.status.code(), Some(1));
     assert!(
-        finished.errors.contains("run 1 of echo") && finished.errors.contains("\n  no such model"),
+        finished.errors.contains("run 1 of (echo") && finished.errors.contains("\n  no such model"),
         "{}",
         finished.errors
     );

@@ -124,9 +124,7 @@ pub(super) fn items(comparison: &Comparison, filter: &str) -> Vec<Item> {
 
 /// The place of the row that the answer is about, if that is slower.
 pub(super) fn first_slower(items: &[Item], comparison: &Comparison) -> Option<usize> {
-    let slower = comparison
-        .rows()
-        .find(|row| row.verdict == Verdict::Slower)?;
+    let slower = comparison.leading(Verdict::Slower)?;
     items.iter().position(|item| match *item {
         Item::Row(list, place) => {
             matches!(list.entry(comparison, place), Some(Entry::Timed(row)) if std::ptr::eq(row, slower))

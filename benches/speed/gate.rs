@@ -18,7 +18,7 @@ const RESNET: [(u32, &str); 3] = [(1, "Conv2D:0:0"), (2, "Conv2D:0:1"), (3, "Con
 const CASES: [Case; 6] = [
     (
         "ad01_int8",
-        10,
+        30,
         [
             (1, "FullyConnected:0:0"),
             (2, "FullyConnected:0:1"),

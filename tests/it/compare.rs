@@ -224,7 +224,7 @@ fn the_real_median_and_p99_are_given() {
     );
     assert!(
         succeed(&["compare", &before, &after])
-            .contains("(p99 9.42 ms) before and 9.40 ms (p99 188 ms) after")
+            .contains("(p99 9.42 ms) before, 9.41 ms (p99 188 ms) after")
     );
 }
 
@@ -240,6 +240,33 @@ fn a_slowdown_within_one_processs_luck_is_noted_unless_the_threshold_is_far_belo
     assert_eq!(gate(1, 0.1), (Verdict::Unsure, Gate::Passed));
     assert_eq!(gate(1, 0.02), (Verdict::Unsure, Gate::CannotJudge));
     assert_eq!(gate(5, 0.1), (Verdict::Slower, Gate::Slower));
+}
+
+#[test]
+fn a_machine_whose_speed_wavers_hides_no_slower_layer_and_makes_none() {
+    let names = [
+        "in",
+        "Conv2D:0:0",
+        "Conv2D:0:1",
+        "Conv2D:0:2",
+        "Conv2D:0:3",
+        "out",
+    ];
+    let side = |speeds: [u64; 9], percents: [u64; 4]| {
+        side_of(&speeds.map(|speed| {
+            let layers = percents.map(|percent| percent * speed * 100);
+            packets::timeline(&names, &vec![[&[1000], &layers[..], &[1000]].concat(); 6])
+        }))
+    };
+    let slower = |speeds, percents| {
+        let before = side([100, 170, 100, 120, 160, 100, 180, 100, 150], [100; 4]);
+        slower_layers(&Comparison::of(&before, &side(speeds, percents), 0.1)).join(" ")
+    };
+    let wavering = [160, 100, 175, 140, 100, 180, 150, 110, 170];
+    assert_eq!(slower(wavering, [100, 125, 100, 100]), "Conv2D:0:1");
+    assert_eq!(slower(wavering, [100; 4]), "");
+    assert_eq!(slower(wavering, [70, 100, 70, 70]), "");
+    assert_eq!(slower([160; 9], [100; 4]), "");
 }
 
 #[test]

@@ -57,7 +57,10 @@ fn each_screen_names_its_run_and_two_runs_are_compared_live_and_in_the_recording
         terminal.press("]").until(shows("run 2 of 2"));
     }
     terminal.press("3").shows("20 inferences");
-    terminal.press("C").shows("run 1 → run 2").shows("Conv2D");
+    terminal
+        .press("C")
+        .shows("run 1 → run 2")
+        .shows("median inference");
 
     let summary = quit(terminal, "CPU time");
     assert!(

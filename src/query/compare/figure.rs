@@ -17,6 +17,8 @@ pub(super) struct Figure {
     pub(super) least: f64,
     /// It is a fastest run that others come close to, which brief interruptions would not allow.
     pub(super) is_repeated: bool,
+    /// By what share most layers of this process were slower than those of the fastest process on its side.
+    pub(super) drag: f64,
 }
 
 impl Figure {
@@ -24,8 +26,13 @@ impl Figure {
         Self {
             value,
             least: value,
-            is_repeated: false,
+            ..Self::default()
         }
+    }
+
+    /// The value if the machine had been at its best.
+    pub(super) fn at_best(&self) -> f64 {
+        self.value / (1.0 + self.drag)
     }
 }
 
@@ -36,7 +43,7 @@ impl Add for Figure {
         Self {
             value: self.value + other.value,
             least: self.least + other.least,
-            is_repeated: false,
+            ..Self::default()
         }
     }
 }
@@ -51,8 +58,13 @@ pub(super) fn median(numbers: impl IntoIterator<Item = f64>) -> f64 {
     }
 }
 
-/// The figure of a whole side: the median of its processes'.
+/// The figure of a whole side: the median of its processes', with the machine at its best.
 pub(super) fn typical(figures: &[Figure]) -> f64 {
+    median(figures.iter().map(Figure::at_best))
+}
+
+/// The median as it was measured.
+pub(super) fn measured(figures: &[Figure]) -> f64 {
     median(figures.iter().map(|figure| figure.value))
 }
 

@@ -4,7 +4,7 @@
 //! them all alike. Each process of one side is set against each of the other, as in the Mann-Whitney test.
 
 use super::doubt::{Cause, Doubt, Weight};
-use super::figure::{Figure, median, typical};
+use super::figure::{Figure, measured, median, typical};
 
 /// By how much one process can be slower than the next by luck alone. The most that we have seen is 14%.
 const LUCK: f64 = 0.15;
@@ -69,6 +69,8 @@ pub(super) struct Scale {
     pub(super) floor: f64,
     /// The rest of a frame, for the gap between inferences, whose change counts as a share of the whole frame.
     pub(super) rest: f64,
+    /// The ratio of after to before that most layers of the network share. Absent for other rows.
+    pub(super) shift: Option<f64>,
 }
 
 impl Scale {
@@ -77,6 +79,7 @@ impl Scale {
             basis,
             floor,
             rest: 0.0,
+            shift: None,
         }
     }
 
@@ -137,16 +140,21 @@ impl Judge {
         }
 
         // A row is faster if it would be slower with the two sides swapped.
-        let (old, new) = (typical(before), typical(after));
+        let has_grown = |old, new| {
+            let has_grown_in =
+                |of: fn(&[Figure]) -> f64| scale.exceeds(of(old), of(new), self.threshold);
+            has_grown_in(typical) || has_grown_in(measured)
+        };
         let [earlier, later] = self.contention;
         let swapped = Self {
             contention: [later, earlier],
             ..self
         };
-        let (verdict, doubt) = if scale.exceeds(old, new, self.threshold) {
+        let (verdict, doubt) = if has_grown(before, after) {
             (Verdict::Slower, self.doubt(before, after, scale))
-        } else if scale.exceeds(new, old, self.threshold) {
-            let doubt = swapped.doubt(after, before, scale);
+        } else if has_grown(after, before) {
+            let shift = scale.shift.map(f64::recip);
+            let doubt = swapped.doubt(after, before, Scale { shift, ..scale });
             (Verdict::Faster, doubt.map(|it| Doubt::small(it.cause)))
         } else {
             (Verdict::Same, self.outliers(before, after, scale))
@@ -169,9 +177,8 @@ impl Judge {
         let (olds, news) = (thinned(before), thinned(after));
         let processes = olds.len().min(news.len());
         let exceptions = exceptions_allowed(olds.len(), news.len());
-        let holds = |exceeds: &dyn Fn(f64, &Figure) -> bool| {
-            let failures =
-                |old: &&Figure| news.iter().filter(|new| !exceeds(old.value, new)).count();
+        let holds = |exceeds: &dyn Fn(&Figure, &Figure) -> bool| {
+            let failures = |old: &&Figure| news.iter().filter(|new| !exceeds(old, new)).count();
             olds.iter().map(failures).sum::<usize>() <= exceptions.unwrap_or(0)
         };
 
@@ -183,38 +190,53 @@ impl Judge {
             _ => 0.0,
         };
         let margin = self.threshold.max(luck);
-        let is_beyond_doubt = |old, new: &Figure| {
-            scale.exceeds(old, new.value, margin)
-                && scale.exceeds(old, scale.least(old, new), self.threshold)
+        // Many processes that all waited alike can be compared with their waiting left in.
+        let is_fair = exceptions.is_some() && later.is_like(earlier);
+        let exceeds = |old: &Figure, new: &Figure, [old_factor, new_factor]: [f64; 2]| {
+            let least = if is_fair {
+                new.value
+            } else {
+                scale.least(old.value, new)
+            };
+            let old = old.value / old_factor;
+            scale.exceeds(old, new.value / new_factor, margin)
+                && scale.exceeds(old, least / new_factor, self.threshold)
         };
-        if luck.is_finite() && holds(&is_beyond_doubt) {
+        if luck.is_finite() && holds(&|old, new| exceeds(old, new, [1.0; 2])) {
             return None;
         }
-        // Many processes that all waited alike can be compared with their waiting left in.
-        if exceptions.is_some()
-            && later.is_like(earlier)
-            && holds(&|old, new| scale.exceeds(old, new.value, margin))
+        // A machine whose speed wavers slows all the layers of a process together. Without that, one layer's
+        // growth may still be clear. What all layers have gained is taken off too, in case it was the machine.
+        if let Some(shift) = scale.shift.filter(|_| exceptions.is_some())
+            && holds(&|old, new| {
+                exceeds(
+                    old,
+                    new,
+                    [1.0 + old.drag, (1.0 + new.drag) * shift.max(1.0)],
+                )
+            })
         {
             return None;
         }
 
-        let old = typical(before);
+        let old = measured(before);
         let least = median(after.iter().map(|new| scale.least(old, new)));
-        let cause = match scale.exceeds(old, least, self.threshold) {
-            true => Cause::Chance,
-            false if later.is_measured => Cause::Waiting,
-            false => Cause::UnknownWaiting,
+        let has_grown_to = |new| scale.exceeds(old, new, self.threshold);
+        let cause = match has_grown_to(measured(after)) && !has_grown_to(least) {
+            false => Cause::Chance,
+            true if later.is_measured => Cause::Waiting,
+            true => Cause::UnknownWaiting,
         };
         let unexplained = match later.is_measured {
             true => least,
-            false => typical(after),
+            false => measured(after),
         };
         // A rare event is too noisy to worry about unless it has doubled, or has grown in every process.
         let is_notable = scale.basis != Basis::Rare
             || scale.exceeds(old, unexplained, LUCK_OF_A_RARE_EVENT)
             || processes >= ENOUGH_PROCESSES
-                && holds(&|old, new| scale.exceeds(old, new.value, self.threshold));
-        let is_large = scale.exceeds(old, old + (unexplained - old) / LARGE, self.threshold);
+                && holds(&|old, new| scale.exceeds(old.value, new.value, self.threshold));
+        let is_large = has_grown_to(old + (unexplained - old) / LARGE);
         let weight = match (is_notable, is_large) {
             (false, _) => Weight::Small,
             (true, false) => Weight::Open,
@@ -259,7 +281,7 @@ mod tests {
             let figure = |millis: &f64| Figure {
                 value: millis * 1e6,
                 least: millis * 1e6 / (1.0 + 2.0 * contention[side].wait),
-                is_repeated: false,
+                ..Figure::default()
             };
             Vec::from_iter(sides[side].iter().map(figure))
         });

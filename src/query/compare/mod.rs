@@ -17,6 +17,7 @@ mod network_pairs;
 mod pairing;
 mod program;
 mod side;
+mod speeds;
 
 pub(crate) use activity::Per;
 pub use answer::Gate;

@@ -10,6 +10,7 @@ use super::judge::{Basis, Judge, Scale, Verdict};
 use super::network::{Layer, Network};
 use super::network_pairs::SAME_MODEL;
 use super::pairing::Pair;
+use super::speeds::Speeds;
 use crate::model::{LayerKind, Measure, units};
 use crate::store::Timing;
 
@@ -85,12 +86,18 @@ impl NetworkChange {
         };
 
         let totals = sums(pairs.iter(), pick);
-        let scale = Scale::new(
-            basis,
-            NEGLIGIBLE * typical(&totals[0]).min(typical(&totals[1])),
-        );
+        let floor = NEGLIGIBLE * typical(&totals[0]).min(typical(&totals[1]));
+        let paired = pairs.iter().filter_map(|pair| match pair {
+            Pair::Both(old, new) if typical(pick(old)) >= floor => Some([pick(old), pick(new)]),
+            _ => None,
+        });
+        let speeds = Speeds::of(&Vec::from_iter(paired));
+        let scale = Scale {
+            shift: speeds.shift,
+            ..Scale::new(basis, floor)
+        };
         let row = |topic, name: &str, pairs: &[&Pair<'_, Layer>]| {
-            let [before, after] = sums(pairs.iter().copied(), pick);
+            let [before, after] = speeds.mark(sums(pairs.iter().copied(), pick));
             let mut row = judge.row(topic, name, [&before, &after], scale);
             if pairs.iter().copied().any(is_mismatched) {
                 row.cast_doubt(Doubt::small(Cause::Enqueued));
@@ -200,7 +207,7 @@ impl NetworkChange {
         let [before, after] = [before, after]
             .map(|it| [it.median_ns, it.p99_ns].map(|nanos| units::time(nanos as f64)));
         Some(format!(
-            "By the clock, the median inference took {} (p99 {}) before and {} (p99 {}) after.",
+            "Median inference by the clock: {} (p99 {}) before, {} (p99 {}) after.",
             before[0], before[1], after[0], after[1]
         ))
     }

@@ -114,6 +114,7 @@ impl Program {
             basis: Basis::Typical,
             floor: (before_ns - after_ns).abs() + judge.threshold * before_ns.min(after_ns),
             rest: before_ns.min(after_ns),
+            shift: None,
         };
         let once = Scale::new(Basis::Rare, NEGLIGIBLE_ONCE_NS);
         let total = Scale::new(Basis::Typical, NEGLIGIBLE_NS);

@@ -165,7 +165,7 @@ pub(super) fn run(args: &BenchArgs) -> CommandResult {
         // Each takes its turn at going first, so that a machine's drift favours neither.
         for side in [[1, 0], [0, 1]][round as usize % 2] {
             let more = if round > least {
-                ", again to settle a doubt"
+                ", again because the result is unsure"
             } else {
                 ""
             };

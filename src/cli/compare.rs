@@ -137,7 +137,9 @@ pub(super) fn conclude(sides: [Reading; 2], args: &GateArgs, settings: &Settings
         return Err(Failure::Failed(match warning.flaw {
             Flaw::Failed => format!("{name} cannot pass, because its program failed"),
             Flaw::Holes => {
-                format!("{name} has holes, so it can neither pass nor fail; its report lists them")
+                format!(
+                    "{name} is missing data, so it can neither pass nor fail; its report says what is missing"
+                )
             }
             Flaw::Empty if settings.part.is_whole() => {
                 format!("{name} has no layer timings to compare; record with --timeline")

@@ -81,13 +81,13 @@ fn report_hand_over(count: usize, name: Option<&str>, sleep: Option<Duration>) {
         return;
     }
     let left = format!(
-        "{} left with a background reader",
+        "{} handed to a background process",
         units::count(count, "connection")
     );
     match sleep {
         None => remark(format_args!("{left}, so that no application is harmed")),
         Some(sleep) => remark(format_args!(
-            "{left}. Arm NN sleeps out its period, so an application may be unable to exit for up to {} more",
+            "{left}. Arm NN sleeps for a whole period, so an application may be unable to exit for up to {} more",
             units::period(Duration::from_secs(sleep.as_secs() + 1))
         )),
     }

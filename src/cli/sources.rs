@@ -128,17 +128,16 @@ pub(crate) fn armnn(args: &ArmnnArgs) -> Result<LiveSource, Failure> {
         true => "",
         false => {
             "
-Arm NN connects once, as its runtime is created, so start the application
-now. In another terminal, this profiles it without any change:
+Start your application now, in another terminal:
 
     gatorscope exec --timeline -- ./your-application
 
-An application that sets m_EnableProfiling itself needs no help.
-Next time, one command does both:
+If it sets m_EnableProfiling itself, you can start it as usual.
+Next time, you can start gatorscope and the application together:
 
     gatorscope --timeline -- ./your-application
 
-To look around without one:
+To try gatorscope on a built-in example:
 
     gatorscope --demo"
         }
@@ -189,7 +188,7 @@ To look around without one:
 pub(super) fn check_proxy(args: &ProxyArgs) -> Result<(), Failure> {
     let is_usual_name = args.namespace.as_deref() == Some(net::ARMNN_NAME);
     let why = if args.live.demo || args.live.file.is_some() {
-        "the proxy sends nothing of its own, so it takes neither --demo nor --file"
+        "the proxy only watches, so it takes neither --demo nor --file"
     } else if args.program.is_empty() && args.namespace.is_none() {
         "give a program after --, or use -n to name the socket that applications will connect to"
     } else if args.no_preload && !is_usual_name {
@@ -275,11 +274,11 @@ pub(crate) fn annotate(args: &AnnotateArgs) -> Result<LiveSource, Failure> {
 Any program that is linked with Arm's streamline_annotate.c and calls
 ANNOTATE_SETUP connects by itself, even if it is running already.
 
-Start one, or let us start it:
+Start one, or let gatorscope start it:
 
     gatorscope annotate -- ./your-program
 
-To look around without one:
+To try gatorscope on a built-in example:
 
     gatorscope annotate --demo",
     );

@@ -119,7 +119,7 @@ impl Engine {
                 text += &format!(", forwarded to {host}");
             }
             if connection.taken_over.is_some() {
-                text += ", taken over from the background reader";
+                text += ", taken over from the background process";
             }
             if had_own {
                 let name = route.protocol.name();

@@ -145,7 +145,7 @@ impl Abilities {
 
         let period = units::period(period);
         Some(format!(
-            "Arm NN sleeps out each period: its exit, or a new period, may take {period}"
+            "Arm NN sleeps between samples, so exiting or a new period may take {period}"
         ))
     }
 }
@@ -166,7 +166,7 @@ pub enum Refusal {
     #[error("this is a recording: nothing can be sent")]
     Recording,
     /// We forward the target's connection to another host.
-    #[error("another host drives this target, so the proxy sends nothing")]
+    #[error("another host controls this target, so the proxy sends nothing")]
     Watching,
     /// The target has yet to send what the command depends on.
     #[error("the target has not introduced itself yet")]

@@ -62,7 +62,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         about,
         amount(true, |all| all.cpu_ns),
     );
-    let about = "Time ready to run, with no core free";
+    let about = "Time spent waiting for a free core";
     add(
         1,
         "Wait for a core",
@@ -78,7 +78,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         about,
         Some(Origin::Level(|tree| tree.resident_bytes)),
     );
-    let about = "First touches of memory, and reads of pages";
+    let about = "Pages first touched, or read from disk";
     add(
         3,
         "Page faults",
@@ -94,7 +94,7 @@ pub(super) fn available(tree: &Tree, sys: &Path) -> Vec<ProcessCounter> {
         about,
         of_threads(true, |all| all.switches),
     );
-    let about = "Live threads, with Arm NN's for profiling";
+    let about = "Live threads, including profiling threads";
     add(
         5,
         "Threads",

@@ -93,7 +93,7 @@ impl Script {
             ))),
             Some(word) => Err(SyntaxError::at(
                 word,
-                format!("{verb} has no use for this; start a comment with #"),
+                format!("{verb} does not take this argument; start a comment with #"),
             )),
         }
     }

@@ -124,7 +124,7 @@ impl Server {
             errors.extend(self.dispatcher.resume(socket, conversation).err());
         }
         for why in errors {
-            let warning = format!("cannot take every connection from a background reader: {why}");
+            let warning = format!("cannot take every connection from a background process: {why}");
             self.dispatcher.note(Topic::Warning, warning);
         }
     }

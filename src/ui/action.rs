@@ -35,7 +35,7 @@ macro_rules! actions {
 
 actions! {
     Accept "prompt-accept",
-    Afresh "start-afresh",
+    Afresh "reset-statistics",
     Back "back",
     Cancel "prompt-cancel",
     Code "next-code",

@@ -56,7 +56,7 @@ impl PickState {
 
     pub(crate) fn words(self) -> &'static str {
         [
-            "offered",
+            "not picked",
             "picked, not sent yet",
             "unpicked, not sent yet",
             "sent, no answer yet",

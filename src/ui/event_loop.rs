@@ -129,7 +129,7 @@ impl Console {
         // Ignore a failure to print, since the terminal may have closed.
         let remark = |text: &str| writeln!(io::stderr(), "gatorscope: {text}").unwrap_or_default();
         if self.writers.iter().any(|writer| !writer.is_finished()) {
-            remark("still writing; Ctrl-C gives it up");
+            remark("still writing; Ctrl-C abandons the file");
         }
         for writer in self.writers.drain(..) {
             _ = writer.join();

@@ -161,19 +161,19 @@ impl Default for Keymap {
             section! { "Counters", Panes(&[Pane::Picker]),
                 [' ' => A::Pick] "pick" "pick a counter, or a whole category";
                 ['a' => A::PickAll] "" "pick all that are listed, or none";
-                ['i' => A::PickById] "" "pick counters by id, when no directory names them";
-                ['e' => A::EditEvent] "" "give a slot counter its event number";
-                ['/' => A::Filter] "filter" "filter the list, fuzzily";
+                ['i' => A::PickById] "" "pick counters by id, if the target has not listed them";
+                ['e' => A::EditEvent] "" "choose the event that a driver's slot counter counts";
+                ['/' => A::Filter] "filter" "filter the list by name";
             },
             section! { "Console and Charts", Panes(&[Pane::Picker, Pane::Target, Pane::Versions, Pane::Charts]),
-                [Enter => A::Send] "send" "send the selection";
+                [Enter => A::Send] "apply" "send the selection, which starts the picked counters";
             },
             section! { "Charts and threads", Panes(&[Pane::Charts, Pane::Threads]),
                 ['+' => A::Zoom(Forth), '-' => A::Zoom(Back), '=' => A::Zoom(Forth)] "zoom" "zoom in and out, around the cursor";
                 ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "cursor" "move the cursor";
-                ['H' => A::Pan(Back), 'L' => A::Pan(Forth)] "pan" "pan";
-                ['0' => A::FitAll] "all" "show the whole capture, and drop the range";
-                ['m' => A::Mark] "range" "make what is shown the range of screens <layers-screen> and <functions-screen>";
+                ['H' => A::Pan(Back), 'L' => A::Pan(Forth)] "pan" "move the view left or right";
+                ['0' => A::FitAll] "show all" "show and count the whole capture again";
+                ['m' => A::Mark] "range" "count only the visible time on screens <layers-screen> and <functions-screen>";
                 ['F' => A::Functions] "functions" "show the functions that ran in the span or thread under the cursor";
             },
             section! { "Spans", Panes(&[Pane::Spans]),
@@ -182,7 +182,8 @@ impl Default for Keymap {
             },
             section! { "Layer table and waterfall", Panes(&[Pane::Layers, Pane::Waterfall]),
                 [Enter => A::Open] "open" "open the layer, or list the layers of a total";
-                ['v' => A::Group(Grouping::Kind), 'b' => A::Group(Grouping::Backend)] "totals" "totals by kind, or by backend; again for the layers";
+                ['v' => A::Group(Grouping::Kind)] "by kind" "switch between layers and totals by kind";
+                ['b' => A::Group(Grouping::Backend)] "" "switch between layers and totals by backend";
                 ['K' => A::Group(Grouping::Kernel)] "" "totals by kernel, in Arm NN's own profile";
                 ['/' => A::Filter] "filter" "filter by name, kind:Conv2D or backend:CpuRef";
                 ['w' => A::Slowest] "slowest" "show the slowest inference";
@@ -190,7 +191,7 @@ impl Default for Keymap {
                 ['o' => A::Sort, 'O' => A::Reverse] "" "sort by the next column; reverse the order";
             },
             section! { "An open layer", Panes(&[Pane::Layer]),
-                ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "graph" "go to the layer that feeds it, or that it feeds";
+                ['h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "neighbours" "go to the previous or next layer in the graph";
                 [Enter => A::Open] "go" "go to the neighbour under the cursor";
                 [Esc => A::Back] "back" "back to the table";
             },
@@ -201,10 +202,10 @@ impl Default for Keymap {
                 ['F' => A::Functions] "functions" "show the functions that ran in the layer";
                 ['m' => A::Mark] "range" "mark one end of a range on the latency chart, then the other";
                 ['n' => A::Network(Forth), 'N' => A::Network(Back)] "network" "next or previous network";
-                ['c' => A::Afresh] "afresh" "start the live statistics afresh; the capture keeps everything";
+                ['c' => A::Afresh] "reset" "reset the live statistics; recordings keep everything";
                 ['+' => A::Zoom(Forth), '-' => A::Zoom(Back), '=' => A::Zoom(Forth)] "zoom" "narrow or widen the range, around the cursor";
                 ['H' => A::Pan(Back), 'L' => A::Pan(Forth)] "" "move the range";
-                ['0' => A::FitAll] "all" "count the whole capture again";
+                ['0' => A::FitAll] "count all" "count the whole capture again";
             },
             section! { "Function table", Panes(&[Pane::Functions]),
                 [Enter => A::Open] "open" "go to its calls, or list the functions of a module, thread or process";
@@ -217,27 +218,27 @@ impl Default for Keymap {
             },
             section! { "Flame graph", Panes(&[Pane::Flame]),
                 ['F' => A::Flame] "table" "go back to the table";
-                ['+' => A::Zoom(Forth), '-' => A::Zoom(Back), '=' => A::Zoom(Forth), Enter => A::Open] "zoom" "zoom to the box, as a second click does; zoom out";
+                ['+' => A::Zoom(Forth), '-' => A::Zoom(Back), '=' => A::Zoom(Forth), Enter => A::Open] "zoom" "zoom in on the selected box, or zoom out";
                 ['n' => A::Match(Forth), 'N' => A::Match(Back)] "match" "next or previous box that matches the search";
             },
             section! { "Functions", Panes(Screen::Functions.panes()),
                 ['/' => A::Filter] "search" "search by name, or module:libc.so.6";
                 ['c' => A::Metric] "rank" "rank by CPU time, by page faults or by waiting";
-                ['w' => A::Phase] "phase" "next phase: between inferences, inside, start-up, all";
-                ['u' => A::Code] "code" "charge callers for the kernel, then for libraries too";
-                ['S' => A::Stacks] "sampling" "switch the sampling of call stacks on or off";
-                ['v' => A::Modules] "modules" "totals by module; again for the functions";
-                ['b' => A::Threads] "threads" "totals by thread, with CPU times; again for the functions";
-                ['P' => A::Processes] "" "totals by process; again for the functions";
-                ['o' => A::Sort] "sort" "sort by total, or by self";
-                ['0' => A::FitAll] "all" "count every sample again";
+                ['w' => A::Phase] "phase" "count only time between inferences, in them, or in start-up";
+                ['u' => A::Code] "own code" "add kernel time, then library time too, to the callers";
+                ['S' => A::Stacks] "sample stacks" "start or stop sampling call stacks";
+                ['v' => A::Modules] "by module" "switch between functions and totals by module";
+                ['b' => A::Threads] "by thread" "switch between functions and totals by thread";
+                ['P' => A::Processes] "" "switch between functions and totals by process";
+                ['o' => A::Sort] "sort" "sort by a function's total cost, or by its own";
+                ['0' => A::FitAll] "count all" "count every sample again";
             },
             section! { "Traffic and hex echo", Panes(&[Pane::Echo, Pane::Packets, Pane::Fields, Pane::Bytes]),
                 ['/' => A::Filter] "search" "search for text or hex, or filter (dir:in kind:capture len>64)";
                 ['n' => A::Match(Forth), 'N' => A::Match(Back)] "next" "next or previous match";
             },
             section! { "Hex echo", Panes(&[Pane::Echo]),
-                ['a' => A::SamplerPackets] "all" "also show the packets of our own sampler, or only the wire again";
+                ['a' => A::SamplerPackets] "all packets" "show or hide the packets of gatorscope's own sampler";
             },
             section! { "Fields", Panes(&[Pane::Fields]),
                 [' ' => A::Fold, Enter => A::Fold] "fold" "fold or unfold a group";
@@ -247,13 +248,13 @@ impl Default for Keymap {
             },
             section! { "Compare", Panes(&[Pane::Changes]),
                 [Up => A::Move(Move::Up), Down => A::Move(Move::Down)] "move" "move up or down";
-                [Tab => A::Pane(Forth), BackTab => A::Pane(Back)] "list" "next or previous list";
+                [Tab => A::Pane(Forth), BackTab => A::Pane(Back)] "next list" "next or previous list";
                 ['/' => A::Filter] "filter" "filter by name or verdict";
             },
             section! { "The target", Place::Capture,
-                ['p' => A::EditPeriod] "period" "edit the period; <prompt-accept> there accepts and sends";
+                ['p' => A::EditPeriod] "period" "change the time between samples";
                 ['s' => A::Stop] "" "stop sampling";
-                ['t' => A::Timeline] "timeline" "switch the timeline on or off";
+                ['t' => A::Timeline] "timeline" "switch layer timings (Arm NN's timeline) on or off";
                 ['r' => A::RequestDirectory] "" "ask for the counters again, or retry a connection";
                 ['[' => A::Target(Back), ']' => A::Target(Forth)] "" "previous or next target";
             },
@@ -266,8 +267,8 @@ impl Default for Keymap {
                  '4' => A::Screen(Screen::Traffic), '5' => A::Screen(Screen::Log), '6' => A::Screen(Screen::Functions)] "" "Console, Charts, Layers, Traffic, Log, Functions";
                 ['z' => A::Maximise] "" "maximise the pane, or undo that";
                 ['f' => A::Freeze] "freeze" "freeze the view while the capture goes on";
-                ['y' => A::Copy] "" "copy the packet as hex, the line, or the bytes that <send> sends";
-                [':' => A::Command] "command" "command line";
+                ['y' => A::Copy] "" "copy the selected packet or line, or the selection's bytes";
+                [':' => A::Command] "command" "type a command";
             },
             section! { "Everywhere", Place::Everywhere,
                 [Tab => A::Pane(Forth), BackTab => A::Pane(Back)] "" "next or previous pane";
@@ -275,12 +276,12 @@ impl Default for Keymap {
                 [Left => A::Move(Move::Left), Right => A::Move(Move::Right), 'h' => A::Move(Move::Left), 'l' => A::Move(Move::Right)] "" "move left or right";
                 [PageUp => A::Move(Move::PageUp), PageDown => A::Move(Move::PageDown)] "" "move by a page";
                 ['g' => A::Move(Move::Home), Home => A::Move(Move::Home)] "" "go to the start";
-                ['G' => A::Move(Move::End), End => A::Move(Move::End)] "" "go to the end, and follow it";
-                [Esc => A::Back] "" "back: cancel, or clear the filter or the cursor";
+                ['G' => A::Move(Move::End), End => A::Move(Move::End)] "" "go to the end, and follow new data";
+                [Esc => A::Back] "" "go back, cancel, or clear the filter or the cursor";
                 [(Ctrl 'l') => A::Redraw] "" "redraw";
                 [(Ctrl 'z') => A::Suspend] "" "suspend, unless a target is connected";
-                ['?' => A::Help] "keys" "these keys";
-                ['q' => A::Quit, (Ctrl 'c') => A::Quit] "quit" "quit; only a program that gatorscope started ends too";
+                ['?' => A::Help] "keys" "list the keys";
+                ['q' => A::Quit, (Ctrl 'c') => A::Quit] "quit" "quit; this ends a program that gatorscope started";
             },
             section! { "At a prompt", Place::Prompt,
                 [Enter => A::Accept, Esc => A::Cancel] "" "accept the line, or cancel it";

@@ -51,7 +51,7 @@ impl App {
                 self.copy_bytes(&detail.ok_or("there is no packet to copy")?.bytes)?;
             }
             Request::OpenPacket(number, target) => {
-                self.open_packet(number.ok_or("there is no packet behind this line")?)?;
+                self.open_packet(number.ok_or("this line is not about a packet")?)?;
                 if let Some(target) = target {
                     self.cx.data.show(target);
                 }

@@ -21,7 +21,7 @@ type Run = fn(&mut App, &str) -> Outcome;
 const VERBS: &[(Syntax, Run)] = &[
     (Syntax::new("source", "FILE", "run a command file for this target"), source),
     (Syntax::new("save", "FILE [--force]", "save the capture so far as a recording"), save),
-    (Syntax::new("export", "FILE [--format F] [--force]", "export it, in the format F or that of the extension"), export),
+    (Syntax::new("export", "FILE [--format F] [--force]", "export the capture; the extension chooses the format"), export),
     (Syntax::new("filter", "[QUERY]", "list only the packets that match"), filter),
     (Syntax::new("find", "QUERY", "go to the next packet that matches"), App::find),
     (Syntax::new("goto", "PACKET", "go to a packet; a number alone does too"), goto),
@@ -64,7 +64,7 @@ fn script_command(app: &mut App, verb: &str, rest: &str) -> Outcome {
     let words = Syntax::split(rest)?;
     let (step, unused) = script::parse_words(verb, &words)?;
     if let Some(word) = unused.first() {
-        return Err(SyntaxError::at(word, format!("{verb} has no use for this")).into());
+        return Err(SyntaxError::at(word, format!("{verb} does not take this argument")).into());
     }
 
     let target = app.cx.data.target().ok_or(Refusal::NoTarget)?;

@@ -504,13 +504,13 @@ fn a_long_period_is_priced_while_it_is_typed_and_before_enter_sends_it() {
     let mut console = Console::new(&rig.engine, 80, 24);
     console
         .press("p1s")
-        .lacks("sleeps out")
+        .lacks("sleeps between samples")
         .press("\x1bp60s")
-        .shows("its exit, or a new period, may take 60s");
+        .shows("exiting or a new period may take 60s");
     console
         .press("\r")
-        .lacks("sleeps out")
+        .lacks("sleeps between samples")
         .press(" ")
-        .shows("Arm NN sleeps out each period");
+        .shows("Arm NN sleeps between samples");
     assert_eq!(rig.writes().len(), 0);
 }

@@ -341,7 +341,7 @@ fn totals_of_a_threads_whole_life_are_left_out_of_a_part() {
         "report", &capture, "--full", "--from", "500ms", "--to", "750ms",
     ]);
     assert!(
-        !part.contains("CPU Clock [") && part.contains("Left out, as gatord tells only"),
+        !part.contains("CPU Clock [") && part.contains("Left out, because gatord gives only"),
         "{part}"
     );
 }
@@ -397,6 +397,6 @@ fn a_timeline_without_a_network_says_so() {
         .take(4);
     let scratch = Scratch::new();
     let file = scratch.write("opening", opening.collect::<Vec<_>>().concat());
-    assert!(succeed(&["report", &file]).contains("told of no network"));
-    assert!(!succeed(&["report", &vww()]).contains("told of no network"));
+    assert!(succeed(&["report", &file]).contains("described no network"));
+    assert!(!succeed(&["report", &vww()]).contains("described no network"));
 }

@@ -153,10 +153,10 @@ fn keys_choose_the_metric_the_phase_the_code_and_the_threads() {
 #[test]
 fn the_applications_view_has_no_rows_of_zeros_and_says_what_it_charges() {
     let mut console = console("root", 80, 24);
-    console.press("6").shows("c rank  w phase  u code");
+    console.press("6").shows("c rank  w phase  u own code");
     console
         .press("c")
-        .shows("About 4.44k page faults. Libraries are charged to their callers.")
+        .shows("About 4.44k page faults. Library time counts for its callers.")
         .lacks(" 0.0%");
     console.press("/__libc_start_main\r").shows("libc.so.6");
     // A sentence that is too long for one line is wrapped.
@@ -283,7 +283,7 @@ fn a_key_starts_and_stops_sampling() {
     Terminal::start(&["-n", &unique_name(), "--", &program])
         .shows("Process")
         .press("6")
-        .shows("S starts sampling")
+        .shows("Press S to start or stop")
         .press("S")
         .shows("spin_here")
         .press("S")

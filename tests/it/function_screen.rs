@@ -199,7 +199,7 @@ fn a_filter_narrows_the_threads_and_the_modules_where_they_are() {
     console
         .press("o")
         .shows("Threads")
-        .shows("totals have one order");
+        .shows("totals cannot be sorted");
     console
         .press("/sav\rF")
         .shows("Flame graph")

@@ -67,7 +67,7 @@ fn watch_inferences(name: &str, options: &[&str]) -> Value {
     console.prints("inference 4").prints("Inferences run=");
     let finished = console.interrupt();
     assert!(
-        finished.errors.contains("1 connection left"),
+        finished.errors.contains("1 connection handed"),
         "{}",
         finished.errors
     );
@@ -94,7 +94,7 @@ fn kept(name: &str, sent: &[u8]) -> Socket {
     let first = console(name, &[]);
     let mut application = Address::Padded(name.into()).connect().unwrap();
     application.write_all(sent).unwrap();
-    assert!(first.interrupt().errors.contains("1 connection left"));
+    assert!(first.interrupt().errors.contains("1 connection handed"));
     application
 }
 

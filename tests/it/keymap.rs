@@ -36,7 +36,7 @@ fn dispatch_tabs_hints_help_and_sentences_follow_a_replaced_keymap() {
         .shows("No layer matches. X clears the filter.");
     console.press("\x1b").shows("No layer matches");
     console.press("X").lacks("No layer matches");
-    console.press("c").shows("M chooses a range of it");
+    console.press("c").shows("M chooses a range of a file");
     console
         .press("?")
         .shows("  Q              filter by name")
@@ -61,10 +61,10 @@ fn two_actions_can_swap_keys_and_an_action_can_have_several() {
     ];
     console.app.set_keymap(rebound(&keys).unwrap());
 
-    console.press("2").shows("╭ Latency").shows(" V b ");
+    console.press("2").shows("╭ Latency").shows(" V by kind ");
     console.press("3").lacks("╭ Latency");
     console.press("é").shows("╭ Latency");
-    console.press("?").shows("  V b J ");
+    console.press("?").shows("  V J ");
     // Keys that are too long for their column have a line to themselves.
     console.shows("│  Ctrl-W Backspace     ");
     console.shows("│                 show the slowest inference");

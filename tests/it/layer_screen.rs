@@ -69,7 +69,7 @@ fn a_filter_narrows_the_totals_where_they_are() {
     console
         .press("o")
         .shows("By kind")
-        .shows("totals have one order");
+        .shows("totals cannot be sorted");
     console.press("/nonesuch\r").shows("No kind matches");
     console
         .press("\x1b/depth\r\r")
@@ -106,7 +106,7 @@ fn starting_afresh_leaves_the_capture_whole() {
         .press("3")
         .shows("5 inferences")
         .press("c")
-        .shows("started afresh")
+        .shows("since the reset")
         .shows("0 inferences");
 
     rig.feed(conn, &all[early.len()..]);
@@ -122,7 +122,7 @@ fn starting_afresh_leaves_the_capture_whole() {
     console
         .press("0")
         .shows("8 inferences")
-        .lacks("started afresh");
+        .lacks("since the reset");
 }
 
 #[test]

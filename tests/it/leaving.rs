@@ -79,7 +79,7 @@ fn every_way_of_leaving_keeps_the_connection_open_and_restores_the_terminal() {
             Err(signal) => send_signal(terminal.pid(), signal),
         }
         assert_eq!(terminal.exit_code(), 0, "{way:?}");
-        assert_restored(terminal.shows("1 connection left with a background reader"));
+        assert_restored(terminal.shows("1 connection handed to a background process"));
         assert_unharmed(socket, &address);
     }
 }
@@ -130,7 +130,7 @@ fn the_keeper_holds_only_the_connections_and_leaves_with_the_last() {
         Address::Padded(name.clone()).connect().unwrap(),
         Address::Padded(name.clone()).connect().unwrap(),
     ];
-    assert!(host.interrupt().errors.contains("2 connections left"));
+    assert!(host.interrupt().errors.contains("2 connections handed"));
     let is_ours = |process: &std::path::PathBuf| {
         std::fs::read(process.join("environ")).is_ok_and(|all| {
             all.split(|byte| *byte == 0)
@@ -352,7 +352,7 @@ fn more_applications_than_descriptors_are_all_kept() {
     host.prints("has to wait");
     let finished = host.interrupt();
     assert!(
-        finished.status.success() && finished.errors.contains("61 connections left"),
+        finished.status.success() && finished.errors.contains("61 connections handed"),
         "{}",
         finished.errors
     );
@@ -372,7 +372,7 @@ fn a_long_period_is_priced_before_it_is_sent_and_on_leaving() {
             .find(text)
             .unwrap_or_else(|| panic!("no {text} in {}", finished.out))
     };
-    assert!(place("its exit, or a new period, may take 60s") < place(r#""code":"0/4""#));
+    assert!(place("exiting or a new period may take 60s") < place(r#""code":"0/4""#));
     assert!(
         finished.errors.contains("may be unable to exit for up to"),
         "{}",

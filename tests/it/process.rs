@@ -367,7 +367,7 @@ fn duration_leaves_a_connected_application_running() {
         .shows("toy-network")
         .shows("--duration has run out");
     let status = terminal.press("q").exit_code();
-    terminal.shows("1 connection left with a background reader");
+    terminal.shows("1 connection handed to a background process");
     assert_eq!((status, application.child.try_wait().unwrap()), (0, None));
 }
 

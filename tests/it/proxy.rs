@@ -192,5 +192,5 @@ fn a_proxy_that_could_not_work_is_refused_before_it_starts_the_program() {
     assert!(refused(&[], 2).contains("give a program"));
     assert!(refused(&["-n", &name], 2).contains("different socket names"));
     assert!(refused(&["--no-preload", "--", "true"], 2).contains("only to gatord_namespace"));
-    assert!(refused(&["--demo", "--", "true"], 2).contains("sends nothing of its own"));
+    assert!(refused(&["--demo", "--", "true"], 2).contains("only watches"));
 }

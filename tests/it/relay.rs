@@ -122,7 +122,7 @@ fn the_application_outlives_the_console_and_then_the_relay() {
     application.write_all(&vec![0; 8 << 20]).unwrap();
     let finished = relay.interrupt();
     assert!(
-        finished.status.success() && finished.errors.contains("1 connection left"),
+        finished.status.success() && finished.errors.contains("1 connection handed"),
         "{}",
         finished.errors
     );

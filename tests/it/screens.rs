@@ -87,7 +87,7 @@ fn a_counter_goes_from_offered_to_receiving() {
         .press("/inf run\r")
         .shows("[ ]  4 Inferences run")
         .lacks("Network loads")
-        .shows("offered");
+        .shows("not picked");
     bench
         .console
         .press(" ")

@@ -24,7 +24,7 @@ pub(crate) struct BenchArgs {
     pub(crate) before: String,
     /// The shell command that runs it after your change
     pub(crate) after: String,
-    /// Run each command exactly N times [default: 5, and up to 20 while a doubt remains]
+    /// Run each command exactly N times [default: 5, or up to 20 if the result is unsure]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
     pub(crate) runs: Option<u32>,
     /// Keep the recordings, as before.pcapng and after.pcapng in this folder
@@ -60,7 +60,7 @@ pub(crate) struct GateArgs {
     /// Print text instead of showing a screen; the default when stdout is not a terminal
     #[arg(long)]
     pub(crate) plain: bool,
-    /// Leave the mouse to the terminal
+    /// Don't use the mouse, so that the terminal can select text
     #[arg(long)]
     pub(crate) no_mouse: bool,
     /// Draw with ASCII only; the default in a locale that is not UTF-8

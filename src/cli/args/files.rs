@@ -14,7 +14,7 @@ use crate::model::units;
 pub(crate) struct InputArgs {
     /// A recording, Arm NN's JSON profile or outgoing dump, an .apc folder or zip, or a raw gatord or annotate stream; - is the standard input
     pub(crate) file: PathBuf,
-    /// The other direction of a raw dump
+    /// If the first file is a raw dump, the dump of what the host sent
     #[arg(value_name = "HOST-DUMP")]
     pub(crate) host_dump: Option<PathBuf>,
     #[command(flatten)]
@@ -38,10 +38,10 @@ pub(crate) struct PartArgs {
 
 #[derive(Debug, Default, Args)]
 pub(crate) struct ExplainArgs {
-    /// Say what each layer computes, from the model that it was parsed from; may be repeated
+    /// Read each layer's shapes and operations from this model; may be repeated
     #[arg(long, value_name = "FILE.tflite")]
     pub(crate) model: Vec<PathBuf>,
-    /// Look here too for the target's programs, libraries and debug files; may be repeated
+    /// Also search this folder for the profiled programs, libraries and debug files; may be repeated
     #[arg(long, value_name = "DIR")]
     pub(crate) symbols: Vec<PathBuf>,
 }
@@ -54,7 +54,7 @@ pub(crate) struct FormArgs {
     /// Print Markdown, for a pull request
     #[arg(long, conflicts_with = "json")]
     pub(crate) markdown: bool,
-    /// List only the first N of each ranking
+    /// List the first N rows of each ranking
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub(crate) top: Option<u32>,
 }
@@ -85,10 +85,10 @@ pub(crate) struct ExportArgs {
     /// Where to write; - is the standard output
     #[arg(short, long, value_name = "OUT")]
     pub(crate) output: PathBuf,
-    /// The format, if the end of OUT does not tell it
+    /// The format [default: chosen by the extension of OUT]
     #[arg(long, ignore_case = true)]
     pub(crate) format: Option<Format>,
-    /// Which of a gatord session's captures an .apc folder gets, counting from 1
+    /// Write only the Nth capture of a gatord session to the .apc folder, counting from 1
     #[arg(long, value_name = "N", conflicts_with_all = ["skip", "from", "to"])]
     pub(crate) capture: Option<NonZeroUsize>,
     /// Replace OUT if it exists

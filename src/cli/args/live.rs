@@ -15,30 +15,30 @@ use crate::script::{self, Pattern};
 pub(crate) struct ArmnnArgs {
     #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
     pub(crate) namespace: Option<String>,
-    /// Also listen on TCP, for a relay; on loopback unless ADDR is given
+    /// Also listen on TCP, for `gatorscope relay`; ADDR is loopback by default
     #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address)]
     pub(crate) tcp: Option<Address>,
-    /// Switch layer timings on from the start
+    /// Time every inference and every layer
     #[arg(long)]
     pub(crate) timeline: bool,
-    /// Sample call stacks at 1 kHz; the program need not use Arm NN
+    /// Sample call stacks 1,000 times a second; this works without Arm NN too
     #[arg(long)]
     pub(crate) stacks: bool,
     /// Measure a process that is already running, with its children
     #[arg(long, value_name = "PID", conflicts_with_all = ["program", "demo"], value_parser = clap::value_parser!(u32).range(1..=i32::MAX.into()))]
     pub(crate) pid: Option<u32>,
-    /// Also listen for Arm's annotate library; a program that uses both is one target
+    /// Also show what the program reports through Arm's annotate library
     #[arg(long)]
     pub(crate) annotate: bool,
-    /// Hold the acknowledgement back until the ACK command
+    /// Don't acknowledge a connection until you give the ACK command
     #[arg(long)]
     pub(crate) no_ack: bool,
-    /// Start the program without the library that switches its profiling on
+    /// Don't preload the library that switches the program's profiling on
     #[arg(long)]
     pub(crate) no_preload: bool,
     #[command(flatten)]
     pub(crate) live: LiveArgs,
-    /// A program to profile, which needs no change; it is ended when we quit
+    /// The program to profile, and its arguments. Quitting gatorscope ends it
     #[arg(last = true)]
     pub(crate) program: Vec<OsString>,
 }
@@ -47,7 +47,7 @@ pub(crate) struct ArmnnArgs {
 pub(crate) struct ExecArgs {
     #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
     pub(crate) namespace: Option<String>,
-    /// Switch layer timings on from the start
+    /// Time every inference and every layer
     #[arg(long)]
     pub(crate) timeline: bool,
     /// The program, and its arguments
@@ -57,7 +57,7 @@ pub(crate) struct ExecArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct RelayArgs {
-    /// Where the console listens
+    /// The address where `gatorscope --tcp` listens
     #[arg(value_name = "HOST:PORT", value_parser = listen_address)]
     pub(crate) console: Address,
     #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Abstract socket name", net::ARMNN_NAME))]
@@ -72,15 +72,15 @@ pub(crate) struct ProxyArgs {
     /// The abstract socket name that applications connect to [default: a private one]
     #[arg(short, long, value_name = "NAME", value_parser = socket_name)]
     pub(crate) namespace: Option<String>,
-    /// Have the program switch its own layer timings on from the start
+    /// Time every inference and every layer, even if the host does not ask for that
     #[arg(long)]
     pub(crate) timeline: bool,
-    /// Start the program without the library that switches its profiling on; needs -n gatord_namespace
+    /// Don't preload the library that switches the program's profiling on; needs -n gatord_namespace
     #[arg(long)]
     pub(crate) no_preload: bool,
     #[command(flatten)]
     pub(crate) live: LiveArgs,
-    /// The program to watch; it is ended when we quit. Without one, give -n
+    /// The program to watch. Quitting gatorscope ends it. Without a program, give -n
     #[arg(last = true)]
     pub(crate) program: Vec<OsString>,
 }
@@ -89,23 +89,23 @@ pub(crate) struct ProxyArgs {
 pub(crate) struct AnnotateArgs {
     #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Listen on NAME and NAME-parent", net::ANNOTATE_NAME))]
     pub(crate) namespace: Option<String>,
-    /// Also listen on TCP, with the parent socket on the port below; Arm's library dials 8083
+    /// Also listen on this TCP port and the one below it; Arm's library uses 8083
     #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address)]
     pub(crate) tcp: Option<Address>,
     #[command(flatten)]
     pub(crate) live: LiveArgs,
-    /// A program to start once listening; it is ended when we quit
+    /// A program to start. Quitting gatorscope ends it
     #[arg(last = true)]
     pub(crate) program: Vec<OsString>,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct DriverArgs {
-    #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Dial NAME-setup, and listen on NAME-startup", net::DRIVER_NAME))]
+    #[arg(short, long, value_name = "NAME", value_parser = socket_name, help = with_default("Connect to NAME-setup, and listen on NAME-startup", net::DRIVER_NAME))]
     pub(crate) namespace: Option<String>,
     #[command(flatten)]
     pub(crate) live: LiveArgs,
-    /// A program to start once listening; it is ended when we quit
+    /// A program to start. Quitting gatorscope ends it
     #[arg(last = true)]
     pub(crate) program: Vec<OsString>,
 }
@@ -128,16 +128,16 @@ pub(crate) struct ConnectArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct LiveArgs {
-    /// Run with a built-in target, on a private address
+    /// Try gatorscope on a built-in example
     #[arg(long)]
     pub(crate) demo: bool,
-    /// Counters to select on connect: ids, names, globs or @SET, comma-separated, or "all"
+    /// Counters to sample from the start: ids, names, globs or @SET, separated by commas, or "all"
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = pattern)]
     pub(crate) select: Vec<Pattern>,
     /// Time between samples, such as 10ms; a bare number is microseconds
     #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = period)]
     pub(crate) period: Duration,
-    /// Stop after this long, such as 10s; a launched program is ended
+    /// Stop after this long, such as 10s, and end the program given after --
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub(crate) duration: Option<Duration>,
     /// Leave out each network's first N inferences; a recording still has them
@@ -149,7 +149,7 @@ pub(crate) struct LiveArgs {
     /// Replace an existing recording
     #[arg(long, requires = "write")]
     pub(crate) force: bool,
-    /// Run a command file for each target; implies --plain
+    /// Run this file of commands for each application that connects; implies --plain
     #[arg(short, long, value_name = "FILE")]
     pub(crate) file: Option<PathBuf>,
     #[command(flatten)]

@@ -23,9 +23,9 @@ pub(super) use view::ViewArgs;
 use crate::net::{self, Address};
 use crate::service::keeper;
 
-/// A terminal console for Arm's profiling protocols.
+/// Profile Arm NN applications from a terminal.
 ///
-/// Without a subcommand it plays gatord for Arm NN applications: the one after --, or any that start later.
+/// You don't need to rebuild the application, or to run Arm's gatord daemon. Give the program after --, or leave it out to wait for applications that start later.
 #[derive(Debug, Parser)]
 #[command(
     version,
@@ -34,9 +34,9 @@ use crate::service::keeper;
     arg = no_config(),
     mut_arg("symbols", hide),
     after_help = "Examples:
-  gatorscope --demo                        try it, with a built-in target
-  gatorscope -- ./app                      profile an application in the console
-  gatorscope --plain --timeline -- ./app   print how long each of its layers takes"
+  gatorscope --demo                        try it on a built-in application
+  gatorscope -- ./app                      watch an application live
+  gatorscope --plain --timeline -- ./app   print where its time goes"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -47,10 +47,10 @@ pub struct Cli {
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Subcommand {
-    /// Become a program, with Arm NN's profiling switched on, for a console or a gatord that runs elsewhere
+    /// Run a program with profiling on, for a gatorscope or gatord that you start separately
     #[command(after_help = "Example:\n  gatorscope exec --timeline -- ./app")]
     Exec(ExecArgs),
-    /// On a board or a phone, carry Arm NN's connections to a console's --tcp
+    /// Forward Arm NN's connections from a board or phone to `gatorscope --tcp` on another machine
     #[command(after_help = "Example:\n  gatorscope relay localhost:4242")]
     Relay(RelayArgs),
     /// Watch an Arm NN application talk to gatord or another host, without changing a byte
@@ -63,7 +63,7 @@ pub(crate) enum Subcommand {
         after_help = "Example:\n  gatorscope proxy -w both.pcapng -- ./app"
     )]
     Proxy(ProxyArgs),
-    /// Show a recording, a JSON profile, a raw dump or an .apc capture in the console
+    /// Explore a recording, a JSON profile, a raw dump or an .apc capture
     #[command(after_help = "Example:\n  gatorscope open run.pcapng")]
     Open(OpenArgs),
     /// Print where a capture's time went, with its counters and findings
@@ -77,7 +77,7 @@ pub(crate) enum Subcommand {
     /// Run two commands in turn, several times each, and say what got slower or faster
     #[command(after_help = "Example:\n  gatorscope bench './app-old' './app-new' --fail-over 10%")]
     Bench(BenchArgs),
-    /// Turn a capture into CSV, JSON lines, a Perfetto trace, a recording or an .apc folder
+    /// Convert a capture to CSV, JSON lines, a Perfetto trace, a recording or an .apc folder
     #[command(after_help = "Example:\n  gatorscope export run.pcapng -o run.pftrace")]
     Export(ExportArgs),
     /// Listen to programs that use Arm's annotate library
@@ -88,7 +88,7 @@ pub(crate) enum Subcommand {
         after_help = "Example:\n  gatorscope annotate -- ./annotated-program"
     )]
     Annotate(AnnotateArgs),
-    /// Drive an external (Mali Utgard) counter driver
+    /// Read the counters of an external (Mali Utgard) driver
     #[command(
         mut_arg("symbols", hide),
         mut_arg("model", hide),
@@ -96,10 +96,10 @@ pub(crate) enum Subcommand {
         after_help = "Example:\n  gatorscope driver --select '*_Frequency,*_VP_0_cnt0=0x1' --period 10ms"
     )]
     Driver(DriverArgs),
-    /// Drive a real gatord
+    /// Connect to a running gatord, and capture from it
     #[command(after_help = "Example:\n  gatorscope connect board.local --select 'Memory: *'")]
     Connect(ConnectArgs),
-    /// Be an Arm NN application, or another peer, for testing any host
+    /// Emulate an Arm NN application, a driver or gatord, to test a profiling tool
     #[command(after_help = "Example:\n  gatorscope target --big-endian --counters 20 --timeline")]
     Target(TargetArgs),
     /// Print a shell's completion script

@@ -7,34 +7,34 @@ use crate::net::Address;
 
 #[derive(Debug, Args)]
 pub(crate) struct TargetArgs {
-    /// Be an external counter driver instead
+    /// Emulate an external counter driver instead
     #[arg(long, group = "peer", conflicts_with_all = ["tcp", "flood", "inferences", "counters"])]
     pub(crate) driver: bool,
-    /// Be a program that uses the annotate library instead
+    /// Emulate a program that uses the annotate library instead
     #[arg(long, group = "peer", conflicts_with = "tcp")]
     pub(crate) annotate: bool,
-    /// Be a gatord instead, listening on --tcp or on loopback port 8080
+    /// Emulate gatord instead, listening on --tcp or on loopback port 8080
     #[arg(long, group = "peer", conflicts_with_all = ["namespace", "flood", "inferences", "counters"])]
     pub(crate) gatord: bool,
-    /// Abstract socket name, as for the host [default: the real peer's]
+    /// Abstract socket name [default: the name that the real program uses]
     #[arg(short, long, value_name = "NAME", value_parser = socket_name)]
     pub(crate) namespace: Option<String>,
     /// Use TCP; loopback unless ADDR is given
     #[arg(long, value_name = "[ADDR:]PORT", value_parser = listen_address, conflicts_with = "namespace")]
     pub(crate) tcp: Option<Address>,
-    /// The process name to give
+    /// The process name to report
     #[arg(long, value_name = "NAME", conflicts_with = "peer")]
     pub(crate) name: Option<String>,
-    /// Speak big-endian
+    /// Use big-endian byte order
     #[arg(long, conflicts_with = "peer")]
     pub(crate) big_endian: bool,
-    /// How many counters to have; past 7 they are a test pattern [default: 7, or 5 in a flood]
+    /// The number of counters; all after the seventh give a test pattern [default: 7, or 5 in a flood]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=8192))]
     pub(crate) counters: Option<u16>,
-    /// Send layer timings unasked, as m_TimelineEnabled does
+    /// Send layer timings from the start, as m_TimelineEnabled does
     #[arg(long, conflicts_with = "peer")]
     pub(crate) timeline: bool,
-    /// Leave after this many inferences, instead of when the host does
+    /// Exit after this many inferences, instead of when the host disconnects
     #[arg(long, value_name = "N")]
     pub(crate) inferences: Option<u64>,
     /// Send N captures (with --timeline, inferences) as fast as the host reads, and print the totals

@@ -10,7 +10,7 @@ pub(crate) struct ViewArgs {
     /// Also print every packet on the wire, decoded and in hex; implies --plain
     #[arg(short, long)]
     pub(crate) echo: bool,
-    /// As --echo, with the packets of our own sampler too
+    /// Like --echo, but also print the packets of gatorscope's own sampler
     #[arg(long)]
     pub(crate) echo_all: bool,
     /// Print JSON lines; implies --plain
@@ -22,10 +22,10 @@ pub(crate) struct ViewArgs {
     /// In plain mode, list the first N rows of each ranking
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub(crate) top: Option<u32>,
-    /// How much history the screen keeps
+    /// How much memory the screens may use for history
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = memory)]
     pub(crate) memory: usize,
-    /// Leave the mouse to the terminal
+    /// Don't use the mouse, so that the terminal can select text
     #[arg(long)]
     pub(crate) no_mouse: bool,
     /// Draw with ASCII only; the default in a locale that is not UTF-8

@@ -91,7 +91,7 @@ fn add_rows(
     match (at_exit, part.has_bounds()) {
         (Some(names), false) => document.caveat(format!("{}: {names}.", CounterInfo::AT_EXIT)),
         (Some(names), true) => document.caveat(format!(
-            "Left out, as gatord tells only each thread's total for its whole life: {names}."
+            "Left out, because gatord gives only one total for each thread: {names}."
         )),
         (None, _) => {}
     }
@@ -100,7 +100,7 @@ fn add_rows(
     };
     if let Some(names) = names_where(target, has_backlog) {
         document.sentence(format!(
-            "Counted mostly before the first sample, and so in no rate: {names}."
+            "Counted mostly before the first sample, which rates leave out: {names}."
         ));
     }
     document.section("Levels", Table::of(&counters(), &levels));

@@ -25,8 +25,8 @@ pub(super) fn add(
 pub(super) fn add_missing(document: &mut Document, data: &TargetData) {
     if data.target.timeline && data.profile.network_count() == 0 && data.spans.is_empty() {
         document.caveat(
-            "The timeline was on, but told of no network. The application loaded none, or had gone on without us: \
-             Arm NN waits only 3 s for its host.",
+            "The timeline was on, but described no network. The application loaded none, or it stopped waiting for gatorscope: \
+             Arm NN waits only 3 s.",
         );
     }
 }

@@ -59,7 +59,7 @@ impl Cause {
             Self::Outliers => {
                 "the typical process is no slower, but several took over twice as long"
             }
-            Self::Chance => "processes differ by chance, and too few were run to rule that out",
+            Self::Chance => "the change could be chance, because too few processes were run",
             Self::Waiting => "the program waited for a core long enough to explain the change",
             Self::Moved => "the time has only moved here from other rows",
             Self::Enqueued => "one side has only the time to enqueue the work for a GPU",

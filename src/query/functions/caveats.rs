@@ -80,7 +80,7 @@ impl Functions {
         say(
             &|f| f.source == Source::Copied,
             "What was found of",
-            " is newer than the capture. Its calls match, so it is taken for a copy; if it was rebuilt, names may be wrong.",
+            " is newer than the capture. Its calls match, so it is assumed to be a copy; if it was rebuilt, names may be wrong.",
         );
 
         if !self.is_ours() {

@@ -98,8 +98,8 @@ fn why_empty(cursor: &PacketCursor, data: &Data) -> &'static str {
     match data.target() {
         Some(target) if cursor.hides_sampler(data) && !target.has_connected() => {
             if data.is_live && target.phase != Phase::Closed {
-                "This program has not connected. If it uses Arm NN, it will as it creates its runtime. Meanwhile, \
-                 screen <charts-screen> charts its counters, and screen <log-screen> has the log."
+                "This program has not connected yet. An Arm NN application connects when it creates its runtime. \
+                 Screen <charts-screen> charts its counters, and screen <log-screen> has the log."
             } else {
                 "This program never connected, so there are no bytes to show. Screen <charts-screen> charts its \
                  counters, and screen <log-screen> has the log."

@@ -65,7 +65,7 @@ pub(crate) fn draw(cursor: &Cursor, cx: &TargetContext<'_>, canvas: &mut Canvas<
     let notes = [
         Span::styled(target.phase.name(), style),
         note(count > 1, switch, DIM),
-        note(has_timeline, "timeline", GOOD),
+        note(has_timeline, "timeline on", GOOD),
     ];
 
     let mut inside = canvas.framed(&title, notes);

@@ -73,7 +73,7 @@ pub(crate) fn draw(cursor: &Cursor, cx: &TargetContext<'_>, canvas: &mut Canvas<
     } else {
         "Packets"
     };
-    let listed = note(declared > 0, format!("{declared} listed"), DIM);
+    let listed = note(declared > 0, format!("{declared} kinds"), DIM);
     let mut inside = canvas.framed(title, [listed]);
     if rows.is_empty() {
         return inside.explain("Waiting for its first packet.");

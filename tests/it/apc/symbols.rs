@@ -126,7 +126,7 @@ fn call_sites_tell_a_copy_from_another_build() {
     let path = build(&scratch, PROGRAM, &[]);
     let [ran, briefly] = [4, 1].map(|calls| run_of(&path, "/board/prog", 0, calls));
     set_date(&path, START + 1);
-    check(&ran, Some(&scratch), "inner", "taken for a copy");
+    check(&ran, Some(&scratch), "inner", "assumed to be a copy");
     check(
         &briefly,
         Some(&scratch),

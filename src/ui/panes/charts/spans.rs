@@ -48,11 +48,7 @@ pub(crate) fn draw(charts: &Charts, cx: &TargetContext<'_>, canvas: &mut Canvas<
     let range = note(charts.is_of_range, range, PENDING);
     let totals = &charts.totals;
     let caveat = cpu::caveat("spans", totals.iter().map(|total| (total.cpu, total.count)));
-    let caveat = note(
-        caveat.is_some(),
-        "switch records do not cover every span",
-        BAD,
-    );
+    let caveat = note(caveat.is_some(), "some spans' CPU times are unknown", BAD);
     let mut inside = canvas.framed(Pane::Spans.title(), [range, caveat]);
 
     let lanes = widest(totals.iter().map(|total| &total.lane));

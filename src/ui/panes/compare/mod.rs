@@ -189,7 +189,7 @@ pub(crate) fn legend() -> impl Iterator<Item = (&'static str, &'static str)> {
     use Verdict::{Added, Faster, Removed, Same, Slower, Unsure};
     let verdicts = [Slower, Faster, Same, Unsure, Added, Removed];
     let verdicts = verdicts.map(|verdict| (verdict.name(), meaning(verdict)));
-    let bar = "left is less and right is more; it is full at 50%";
+    let bar = "left is a fall and right is a rise; a full bar is 50%";
     verdicts.into_iter().chain([("the bar", bar)])
 }
 

@@ -126,10 +126,10 @@ pub(super) fn answer(digest: &Digest) -> String {
     match digest.scope.code {
         Code::All => format!("{answer}: {}.", modules()),
         Code::User => format!(
-            "{answer}: {}. The kernel is charged to its callers.",
+            "{answer}: {}. Kernel time counts for its callers.",
             modules()
         ),
-        Code::Application => format!("{answer}. Libraries are charged to their callers."),
+        Code::Application => format!("{answer}. Library time counts for its callers."),
     }
 }
 
@@ -171,9 +171,7 @@ pub(super) fn caveats(
     let mut lines = Vec::from_iter(caveats.into_iter().flat_map(wrapped));
     if lines.len() > height {
         lines.truncate(height.saturating_sub(1));
-        let more = cx
-            .keys
-            .say("! There is more to say: <maximise> makes room.");
+        let more = cx.keys.say("! Press <maximise> to see more notes.");
         lines.push(Line::styled(more, PENDING));
     }
     lines
@@ -220,7 +218,7 @@ pub(super) fn why_empty(state: &FunctionsState, cx: &TargetContext<'_>) -> Strin
     } else if is_open && cx.target.tracing.stacks {
         "Waiting for the first samples. A thread is sampled only while it runs.\n\n<toggle-stacks> stops sampling."
     } else if is_open && cx.target.abilities.stacks {
-        "Call stacks are not being sampled.\n\n<toggle-stacks> starts sampling them at 1 kHz, and stops again. \
+        "Call stacks are not being sampled.\n\nPress <toggle-stacks> to start or stop sampling. \
          --stacks samples from the program's start."
     } else {
         "There are no samples of call stacks. To take some, run one of these:\n\n  gatorscope --stacks -- PROGRAM\n  \

@@ -199,7 +199,7 @@ impl FunctionsState {
             Input::Key(Action::Sort) if self.lists_groups() => {
                 return Err(cx
                     .keys
-                    .say("totals have one order; <back> goes back to the functions")
+                    .say("totals cannot be sorted; <back> goes back to the functions")
                     .into());
             }
             Input::Key(Action::Sort) => {

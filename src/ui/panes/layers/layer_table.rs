@@ -28,7 +28,7 @@ fn why_empty(layers: &Layers, cx: &TargetContext<'_>) -> &'static str {
         }
         (true, true) => "The timeline is on. Waiting for the application to load or run a network.",
         (true, false) => {
-            "No timeline yet. Press <toggle-timeline> to switch it on.\n\n\
+            "No timeline yet. Press <toggle-timeline> to switch it on, and time each layer.\n\n\
              That is safe, and names every layer, in an application that gatorscope or `gatorscope exec` started. In any \
              other, Arm NN names only the first 20 layers or so, and can run out of buffers and throw."
         }
@@ -168,7 +168,9 @@ fn notes(layers: &Layers, listing: &LayerListing, cx: &TargetContext<'_>) -> Vec
     let incomplete = format!("{} incomplete", table.incomplete);
     let can_fetch_names =
         listing.has_unnamed && target.abilities.timeline && target.phase != Phase::Closed;
-    let fetch_names = cx.keys.say("<toggle-timeline> twice fetches the names");
+    let fetch_names = cx
+        .keys
+        .say("press <toggle-timeline> twice to fetch the names");
     let is_in_order = layers.grouping.is_none() && listing.arrangement.sort == NETWORK_ORDER;
 
     let mut notes = Vec::from(lead::coverage(layers, &listing.overview));

@@ -164,7 +164,7 @@ pub(super) fn coverage(layers: &Layers, overview: &Overview) -> [Span<'static>; 
             let moment = |time| plot::moment(time, origin, window.nanos() / 20);
             format!("only {} to {}", moment(window.start), moment(window.end))
         }
-        (None, Some(_)) => "started afresh".into(),
+        (None, Some(_)) => "since the reset".into(),
         (None, None) => String::new(),
     };
     [

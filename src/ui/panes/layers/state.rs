@@ -297,7 +297,7 @@ impl Layers {
             Action::Sort | Action::Reverse if self.grouping.is_some() => {
                 return Err(cx
                     .keys
-                    .say("totals have one order; <back> goes back to the layers")
+                    .say("totals cannot be sorted; <back> goes back to the layers")
                     .into());
             }
             Action::Sort => {
@@ -339,7 +339,7 @@ impl Layers {
             Action::Functions => return self.show_functions(cx),
             Action::Afresh if !cx.data.is_live => {
                 let why =
-                    "a file has no statistics to start afresh; <mark-range> chooses a range of it";
+                    "only live statistics can be reset; <mark-range> chooses a range of a file";
                 return Err(cx.keys.say(why).into());
             }
             Action::Afresh | Action::FitAll => {

@@ -55,7 +55,7 @@ fn preview(cx: &TargetContext<'_>) -> Line<'static> {
     // A target that takes no selection sends everything, so picking only decides what is charted.
     if !target.abilities.select || target.phase == Phase::Closed {
         return dim(if choice.is_empty() {
-            "Screen <charts-screen> charts all, until some are picked"
+            "Screen <charts-screen> charts all until you pick some"
         } else {
             "Screen <charts-screen> charts the picked ones"
         });
@@ -68,12 +68,12 @@ fn preview(cx: &TargetContext<'_>) -> Line<'static> {
         .filter(|granted| granted.is_sampling());
     let is_unchanged = running.map_or(!selection.is_sampling(), |running| *running == selection);
     if is_unchanged && selection.ids().all(CounterId::is_of_process) {
-        return dim("<pick> picks a counter, then <send> sends");
+        return dim("<pick> picks a counter, and <send> starts it");
     }
     match cx.data.preview(&selection) {
         Ok(bytes) if bytes.is_empty() => dim(match target.phase {
             _ if !selection.is_sampling() => "<send> stops sampling",
-            Phase::Disconnected => "Arm NN has gone; <send> sets the rest",
+            Phase::Disconnected => "Arm NN has gone; <send> starts the others",
             _ => "<send> samples the picked ones",
         }),
         Ok(bytes) => {

@@ -145,9 +145,9 @@ fn why_empty(target: &Target, filter: &str) -> &'static str {
     match (target.phase, target.listing) {
         _ if !filter.is_empty() => "No counter matches the filter. <back> clears it.",
         (Phase::Closed, _) => "This target has gone, and named no counters.",
-        (Phase::Connected, _) => "Waiting for the target to introduce itself.",
+        (Phase::Connected, _) => "Waiting for the target's first packet.",
         (Phase::WaitingForAck, _) => {
-            "The acknowledgement is held back. <command>ack sends it, and the counters follow."
+            "The acknowledgement is held back. Type <command>ack to send it. The target then lists its counters."
         }
         (_, Listing::Overdue) => {
             "No counter directory came. Press <pick-by-id> to pick counters by id, or <request-counters> to ask again."

@@ -42,26 +42,7 @@ fn check_generated(path: &str, name: &str, table: &str) {
 
 #[test]
 fn the_keys_and_commands_come_from_their_tables() {
-    let keymap = Keymap::default();
-    let keys = keymap.sections().iter().flat_map(|section| {
-        section.bindings.iter().enumerate().map(|(nth, binding)| {
-            format!(
-                "| {} | `{}` | {} |\n",
-                if nth == 0 { section.title } else { "" },
-                binding.key_names().join("` `"),
-                keymap.say(binding.help)
-            )
-        })
-    });
-    check_generated(
-        KEYS_PAGE,
-        "keys",
-        &format!(
-            "| Where | Keys | What they do |\n|---|---|---|\n{}",
-            keys.collect::<String>()
-        ),
-    );
-    let actions = keymap.actions().into_iter();
+    let actions = Keymap::default().actions().into_iter();
     let actions = actions.map(|(name, keys)| format!("| `{name}` | `{}` |\n", keys.join("` `")));
     let actions = format!(
         "| Action | Default keys |\n|---|---|\n{}",

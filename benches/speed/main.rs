@@ -11,6 +11,7 @@ mod gate;
 mod inputs;
 mod library;
 mod live;
+mod peers;
 #[path = "../../tests/it/support/process.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
 mod process;
@@ -71,6 +72,7 @@ fn main() {
         ("open", screen::open),
         ("library", library::run),
         ("sampling", sampling::run),
+        ("peers", peers::run),
         ("gate", gate::run),
         ("soak", soak::run),
     ];

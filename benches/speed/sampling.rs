@@ -110,13 +110,13 @@ fn slowdowns(profilers: &[Profiler<'_>], loop_ns: impl Fn(&[&str]) -> f64) -> Ve
     percents.into_iter().map(describe).collect()
 }
 
-fn children_cpu_ns() -> f64 {
+pub fn children_cpu_ns() -> f64 {
     let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
     (usage.user_time() + usage.system_time()).num_nanoseconds() as f64
 }
 
 /// Runs camera_app, and gives by name the figures that it measured itself.
-fn figures_of(words: &[&str]) -> impl Fn(&str) -> f64 + use<> {
+pub fn figures_of(words: &[&str]) -> impl Fn(&str) -> f64 + use<> {
     let finished = Command::new(words[0]).args(&words[1..]).output().unwrap();
     let errors = String::from_utf8_lossy(&finished.stderr);
     assert!(finished.status.success(), "{errors}");

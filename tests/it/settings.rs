@@ -222,9 +222,10 @@ fn the_proxy_takes_its_own_settings_and_skips_those_that_it_would_refuse() {
     let host = Piped::start(&["-n", &host_name]);
     await_listener(&host_name);
 
-    let users =
-        format!("file = 'script.txt'\nnamespace = '{host_name}'\n[proxy]\nto = '{host_name}'");
-    let home = Home::new(&users, "to = '2s'\nno-preload = true");
+    let users = format!(
+        "no-preload = true\nfile = 'script.txt'\nnamespace = '{host_name}'\n[proxy]\nto = '{host_name}'"
+    );
+    let home = Home::new(&users, "to = '2s'");
     let proxy = home.succeed(&["proxy", "--", "true"]);
     assert!(proxy.out.contains(&format!("forwarding to @{host_name}")));
     assert!(proxy.errors.contains(&format!(" sets --to={host_name}\n")));
@@ -248,17 +249,24 @@ fn bench_takes_settings_and_its_recordings_do_not() {
 }
 
 #[test]
-fn a_gate_says_what_a_file_has_changed() {
+fn the_folders_file_changes_what_a_report_counts_but_not_what_a_gate_does() {
     let many_folders = "'.',".repeat(2000);
-    let folders = format!("symbols = [{many_folders}]\nskip = 1\nfail-over = false");
+    let folders = format!("symbols = [{many_folders}]\nskip = 1\nfrom = '0ms'\nto = '9s'");
     let home = Home::new("fail-over = '10%'\ntop = 3", &folders);
-    let errors = home.succeed(&["compare", &capture(), &capture()]).errors;
+    let gate = ["compare", &capture(), &capture(), "--fail-over=10%"];
+    let (ours, usual) = (
+        home.run_with(&[], &gate),
+        run(&[&gate[..], &["--top=3"]].concat()),
+    );
+    assert_eq!((ours.status, ours.out), (usual.status, usual.out));
+    assert!(!ours.errors.contains(FOLDERS_FILE), "{}", ours.errors);
 
+    let errors = home.succeed(&["report", &capture()]).errors;
     let lines = Vec::from_iter(errors.lines());
     let users = format!("gatorscope: {} sets --top=3", home.0.path(USERS_FILE));
     assert_eq!(lines[0], users);
     assert!(lines[1].starts_with("gatorscope: ./gatorscope.toml sets --symbols="));
-    assert!(lines[1].ends_with(" --skip=1 --no-fail-over") && lines[1].len() < 200);
+    assert!(lines[1].ends_with(" --skip=1 --from=0ms --to=9s") && lines[1].len() < 200);
 }
 
 #[test]
@@ -405,6 +413,14 @@ fn the_folders_file_cannot_start_a_program_write_a_file_or_open_a_socket() {
         "annotate = true",
         "demo = true",
         "pid = 1",
+        "duration = '1ms'",
+        "no-preload = true",
+        "period = '1001ms'",
+        "period = 1000001",
+        "fail-over = '1000%'",
+        "fail-over = false",
+        "compare.skip = 1000",
+        "bench.to = '1ms'",
         "target.gatord = true",
         "connect.select = 'all'",
         &format!("proxy.to = '{name}'"),
@@ -421,9 +437,11 @@ fn the_folders_file_cannot_start_a_program_write_a_file_or_open_a_socket() {
         assert_eq!(home.0.files().len(), 2, "{text}");
     }
 
-    let home = Home::new("", "select = 'all'\nstacks = true\nduration = '10ms'");
-    let errors = home.run_with(&[], &["connect", "--demo"]).errors;
-    assert!(errors.contains(" sets --duration=10ms\n"), "{errors}");
+    let home = Home::new("", "select = 'all'\nstacks = true\nperiod = '1s'");
+    let errors = home
+        .run_with(&[], &["connect", "--demo", "--duration=10ms"])
+        .errors;
+    assert!(errors.contains(" sets --period=1s\n"), "{errors}");
 
     // A value is never split into more options.
     let home = Home::new("", "select = 'x --write=x.pcapng'");

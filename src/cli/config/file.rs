@@ -221,6 +221,9 @@ impl SettingsFile {
 
         let value = self.value(option, entry.value);
         let value = value.map_err(|why| self.mistake(entry.line, format!("{name}: {why}")))?;
+        if let Some(what) = trust::harmful_value(&name, &value).filter(|_| !self.is_trusted) {
+            return Err(self.not_trusted(entry.line, what));
+        }
         offered.retain(|other| other.signature() == option.signature() && is_allowed(*other));
         self.settings.push(Setting {
             name,

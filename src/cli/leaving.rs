@@ -1,6 +1,5 @@
 //! The end of a run: what the user is told, how long it may take, and the exit status.
 
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -9,6 +8,7 @@ use super::{CommandResult, Failure, remark};
 use crate::engine::Engine;
 use crate::model::units;
 use crate::net;
+use crate::service::keeper::HandedOver;
 use crate::service::{self, Ending, FailedProgram, Leaving, now};
 use crate::ui::Remote;
 
@@ -75,8 +75,15 @@ pub(super) fn console_command(name: &str) -> String {
     }
 }
 
-/// Says what became of the connections that were still open.
-fn report_hand_over(count: usize, name: Option<&str>, sleep: Option<Duration>) {
+/// Says what became of the connections that were still open. `command` is the one that takes them back.
+fn report_hand_over(handed_over: &HandedOver, command: &str, sleep: Option<Duration>) {
+    if handed_over.awaited > 0 {
+        remark(format_args!(
+            "a background process listens for {} that exec started. To attach, run: {command}",
+            units::count(handed_over.awaited, "program")
+        ));
+    }
+    let count = handed_over.connections;
     if count == 0 {
         return;
     }
@@ -91,11 +98,14 @@ fn report_hand_over(count: usize, name: Option<&str>, sleep: Option<Duration>) {
             units::period(Duration::from_secs(sleep.as_secs() + 1))
         )),
     }
-    if let Some(name) = name {
+    if handed_over.attachable < count {
         remark(format_args!(
-            "to attach again, run: {}",
-            console_command(name)
+            "{} cannot be attached again: restart the application to profile it",
+            units::count(count - handed_over.attachable, "connection")
         ));
+    }
+    if handed_over.attachable > 0 {
+        remark(format_args!("to attach again, run: {command}"));
     }
 }
 
@@ -110,8 +120,13 @@ fn report_failed_program(FailedProgram { how, last_lines }: &FailedProgram) {
     ));
 }
 
-/// Reports how the service left things, and works out our exit status.
-pub(super) fn exit_status(outcome: service::Exit, sleep: Option<Duration>) -> CommandResult {
+/// Reports how the service left things, and works out our exit status. `command` takes the connections back, if a
+/// console is not the way to do that.
+pub(super) fn exit_status(
+    outcome: service::Exit,
+    sleep: Option<Duration>,
+    command: Option<String>,
+) -> CommandResult {
     if let Some(failed) = &outcome.failed_program {
         report_failed_program(failed);
     }
@@ -120,7 +135,8 @@ pub(super) fn exit_status(outcome: service::Exit, sleep: Option<Duration>) -> Co
             "could not keep the applications' connections open, which may end them: {why}"
         ))
     })?;
-    report_hand_over(handed_over, outcome.armnn_name.as_deref(), sleep);
+    let command = command.or(outcome.armnn_name.as_deref().map(console_command));
+    report_hand_over(&handed_over, &command.unwrap_or_default(), sleep);
     if let Some(why) = outcome.failure {
         return Err(Failure::Failed(why));
     }
@@ -129,14 +145,6 @@ pub(super) fn exit_status(outcome: service::Exit, sleep: Option<Duration>) -> Co
             "the capture ended with the crash reported above".into(),
         ));
     }
-    let Some(status) = outcome.status else {
-        return Ok(ExitCode::SUCCESS);
-    };
-    // Like a shell, report death by a signal as 128 plus the signal's number.
-    Ok(ExitCode::from(
-        status
-            .code()
-            .or(status.signal().map(|signal| 128 + signal))
-            .unwrap_or(1) as u8,
-    ))
+    let status = outcome.status.map_or(0, service::shell_status);
+    Ok(ExitCode::from(status as u8))
 }

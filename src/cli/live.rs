@@ -216,7 +216,7 @@ impl Outputs<'_> {
             .lines
             .map_or(Ok(()), |lines| lines.close(was_signalled));
 
-        let status = leaving::exit_status(served?, sleep)?;
+        let status = leaving::exit_status(served?, sleep, None)?;
         recorded?;
         finished.and(shown).and(printed)?;
         Ok(status)

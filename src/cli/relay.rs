@@ -40,5 +40,8 @@ pub(crate) fn run(args: &RelayArgs) -> CommandResult {
         on_leaving: Some(leaving::explain_leaving(None)),
         ..ServiceConfig::default()
     };
-    leaving::exit_status(service.run(engine.into_shared(), config, |_| {})?, None)
+    let exit = service.run(engine.into_shared(), config, |_| {})?;
+    let words = Vec::from_iter(std::env::args_os().map(|word| word.to_string_lossy().into_owned()));
+    let same_command = shlex::try_join(words.iter().map(String::as_str)).ok();
+    leaving::exit_status(exit, None, same_command)
 }

@@ -127,6 +127,8 @@ impl Conn {
                     // We have sent a command, whose answer should not wait.
                     () = self.changed.notified() => break,
                 }
+                // Nothing else sends what waits, if the kernel will not watch the socket.
+                self.flush();
                 let mut batch = 0;
                 while batch < LARGEST_BATCH
                     && let Read::Some(len) = read()

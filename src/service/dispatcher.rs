@@ -3,23 +3,24 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use nix::unistd::geteuid;
 use parking_lot::MutexGuard;
 use socket2::Socket;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use super::clock::DriftWatch;
-use super::connection::{Conn, Read, watch};
-use super::link::Link;
+use super::connection::{Conn, Read};
+use super::keeper::Awaited;
+use super::link::Links;
 use super::samplers::Samplers;
 use super::{Notice, ServiceConfig, now, peer};
-use crate::engine::{Conversation, Engine, Record, Shared};
+use crate::engine::{Engine, Record, Shared};
 use crate::host::{Action, Progress};
-use crate::model::{Arrival, Channel, Closer, ConnId, Connection, Direction, RunNo, TakenOver};
+use crate::model::{Arrival, Channel, Closer, ConnId, Connection, Direction, RunNo};
 use crate::net::Address;
 use crate::preload::SOCKET_CAPACITY;
 use crate::store::Topic;
@@ -32,19 +33,19 @@ const LEAST_LAST_READS: usize = 2 * SOCKET_CAPACITY / READ_SIZE;
 const LAST_READS: Duration = Duration::from_millis(150);
 
 pub(super) struct Dispatcher {
-    engine: Shared,
-    conns: RefCell<BTreeMap<ConnId, Rc<Conn>>>,
+    pub(super) engine: Shared,
+    pub(super) conns: RefCell<BTreeMap<ConnId, Rc<Conn>>>,
     /// How many connections' tasks still hold their sockets.
-    serving: Cell<usize>,
+    pub(super) serving: Cell<usize>,
     /// All connections read into this one buffer, so that a thousand need no more memory than one.
     buffer: RefCell<Vec<u8>>,
     next_conn: Cell<u32>,
     /// Absent until a local process connects. Our clocks say nothing about a remote one.
     drift: RefCell<Option<DriftWatch>>,
     dial: Option<(Connection, Address)>,
-    /// The host that Arm NN's connections are forwarded to, and their links to it. A link may outlast its connection.
-    forward_to: Option<Address>,
-    links: RefCell<BTreeMap<ConnId, Rc<Link>>>,
+    pub(super) links: Links,
+    /// The programs of `exec` that a keeper was listening for. Another keeper listens for them when we leave.
+    pub(super) awaited: RefCell<Awaited>,
     /// The latest run of the launched program.
     pub(super) run: Cell<Option<RunNo>>,
     /// The engine's next wake and progress as last seen; `changed` fires when either moves.
@@ -78,16 +79,19 @@ impl Drop for Counted<'_> {
 }
 
 /// Connects on another thread, because looking up a name blocks.
-async fn connect(address: Address) -> io::Result<Socket> {
+pub(super) async fn connect(address: Address) -> io::Result<Socket> {
     tokio::task::spawn_blocking(move || address.connect()).await?
 }
 
 /// Whether a connection comes from a process that we started. A local process that has exited by now counts as
-/// one, because a brief program's connection is accepted only after its end.
+/// one, because a brief program's connection is accepted only after its end. It must be our user's, unless we are
+/// root, whose program may have dropped its privileges.
 fn is_from_our_program(connection: &Connection) -> bool {
     match connection.process {
         Some(process) => peer::descends(process.pid, std::process::id() as i32),
-        None => connection.credentials.is_some_and(|peer| peer.pid > 0),
+        None => connection.credentials.is_some_and(|peer| {
+            peer.pid > 0 && (peer.uid == geteuid().as_raw() || geteuid().is_root())
+        }),
     }
 }
 
@@ -105,8 +109,8 @@ impl Dispatcher {
             next_conn: Cell::new(0),
             drift: RefCell::default(),
             dial: config.dial.clone(),
-            forward_to: config.forward_to.clone(),
-            links: RefCell::default(),
+            links: Links::new(config.forward_to.clone()),
+            awaited: RefCell::default(),
             run: Cell::new(None),
             samplers: Samplers::new(config.sampling.clone()),
             sampler_closed: Notify::new(),
@@ -233,7 +237,10 @@ impl Dispatcher {
             self.drift.borrow_mut().get_or_insert_default();
         }
         connection.run = self.run.get().filter(|_| is_from_our_program(&connection));
-        connection.forwarded_to = self.forward_to.as_ref().map(Address::to_string);
+        connection.forwarded_to = self.links.host.as_ref().map(Address::to_string);
+        if let (Channel::Armnn, Some(process)) = (connection.channel, connection.process) {
+            self.awaited.borrow_mut().note_connection(process.pid);
+        }
 
         let id = ConnId(self.next_conn.replace(self.next_conn.get().wrapping_add(1)));
         let conn = Conn::new(id, socket, &connection)?;
@@ -246,12 +253,7 @@ impl Dispatcher {
                 connection: &connection,
             })
         });
-        let link = self.forward_to.clone().map(|host| {
-            let link = Rc::<Link>::default();
-            self.links.borrow_mut().insert(id, Rc::clone(&link));
-            self.spawn(Rc::clone(self).forward(Rc::downgrade(&conn), id, Rc::clone(&link), host));
-            link
-        });
+        let link = self.open_link(&conn);
         let dispatcher = Rc::clone(self);
         self.serving.set(self.serving.get() + 1);
         self.spawn(async move {
@@ -271,77 +273,6 @@ impl Dispatcher {
             dispatcher.sampler_closed.notify_waiters();
         });
         Ok(id)
-    }
-
-    /// Serves a connection that a keeper has held. The engine first gets what the application sent to earlier hosts.
-    pub(super) fn resume(
-        self: &Rc<Self>,
-        socket: Socket,
-        conversation: Conversation,
-    ) -> io::Result<()> {
-        let Conversation {
-            address,
-            greeting,
-            unfinished,
-            has_timeline,
-        } = conversation;
-        // An application that has sent no metadata yet is like any new one.
-        let taken_over = (!greeting.metadata.is_empty()).then(|| TakenOver {
-            has_timeline,
-            has_library: peer::has_library(&socket),
-        });
-        let connection = Connection {
-            taken_over,
-            ..Connection::new(Channel::Armnn, address)
-        };
-
-        let id = self.adopt(socket, connection)?;
-        self.take_in(id, &greeting.metadata);
-        // The sampler must start before the directory comes, or it is too late for the first selection.
-        self.sample_peer(id);
-        self.take_in(
-            id,
-            &[greeting.directory, greeting.networks, unfinished].concat(),
-        );
-        Ok(())
-    }
-
-    /// Connects an application to the `host` that it is forwarded to, and carries their conversation.
-    async fn forward(self: Rc<Self>, conn: Weak<Conn>, id: ConnId, link: Rc<Link>, host: Address) {
-        let connected = connect(host.clone()).await.and_then(|socket| {
-            socket.set_nonblocking(true)?;
-            watch(socket)
-        });
-        let is_behind = || conn.upgrade().is_some_and(|conn| conn.has_unsent());
-        let framing = || self.engine.lock().framing_of_commands(id);
-        let forward =
-            |packets: &[u8]| self.with_engine(|engine| engine.forward(id, packets, now()));
-        let carried = match connected {
-            Ok(socket) => {
-                let carried = link.carry(&socket, is_behind, framing, forward).await;
-                carried.map_err(|why| format!("lost {host}: {why}"))
-            }
-            Err(why) => Err(format!("cannot connect to {host}: {why}")),
-        };
-
-        link.break_off();
-        self.links.borrow_mut().remove(&id);
-        if let Err(why) = carried {
-            self.with_engine(|engine| engine.host_left(id, why, now()));
-        }
-    }
-
-    /// Waits until the hosts have taken all that is forwarded to them.
-    pub(super) async fn until_forwarded(&self) {
-        let links = Vec::from_iter(self.links.borrow().values().cloned());
-        for link in links {
-            link.until(|link| link.queued() == 0).await;
-        }
-    }
-
-    /// How many forwarded bytes the hosts have yet to take.
-    pub(super) fn unforwarded(&self) -> usize {
-        self.links.borrow().values().map(|link| link.queued()).sum()
     }
 
     /// Adds a line of our own to the log.
@@ -379,10 +310,8 @@ impl Dispatcher {
         }
     }
 
-    fn take_in(self: &Rc<Self>, conn: ConnId, bytes: &[u8]) {
-        if let Some(link) = self.links.borrow().get(&conn) {
-            link.push(bytes);
-        }
+    pub(super) fn take_in(self: &Rc<Self>, conn: ConnId, bytes: &[u8]) {
+        self.links.push(conn, bytes);
 
         let at = now();
         let reading = self
@@ -395,43 +324,6 @@ impl Dispatcher {
         }
         let record = Record::data(conn, at, Direction::In, bytes);
         self.with_engine(|engine| engine.apply(&record));
-    }
-
-    /// Gives `take` the sockets whose closing could abort an application, and then closes our end of every connection.
-    pub(crate) fn release<T>(
-        &self,
-        take: impl FnOnce(Vec<(BorrowedFd<'_>, Option<Conversation>)>) -> T,
-    ) -> T {
-        let conns = self.conns.take();
-        let mut fragile = Vec::new();
-        for conn in conns.values().filter(|conn| conn.is_fragile) {
-            let mut conversation = self.engine.lock().conversation(conn.id);
-            // If one of our packets is half written, no other host can send another.
-            conversation.take_if(|_| conn.has_unsent());
-            // With the library, Arm NN describes its networks again in full, and leaves out those that are unloaded.
-            if let Some(conversation) = &mut conversation
-                && peer::has_library(&conn.socket)
-            {
-                conversation.greeting.networks.clear();
-            }
-            fragile.push((conn.socket.as_fd(), conversation));
-        }
-        let taken = take(fragile);
-
-        for link in self.links.borrow().values() {
-            link.finish();
-        }
-        for conn in conns.values() {
-            conn.close();
-        }
-        taken
-    }
-
-    /// Waits until the descriptors of the [released](Self::release) connections are free.
-    pub(crate) async fn until_released(&self) {
-        while self.serving.get() > 0 {
-            tokio::task::yield_now().await;
-        }
     }
 
     /// Takes in what has already been sent, so that the totals are whole.

@@ -4,9 +4,10 @@
 //! Arm NN 20.08. No byte is changed in either direction.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
 use std::net::Shutdown;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use socket2::Socket;
@@ -15,6 +16,11 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
+use super::connection::{Conn, watch};
+use super::dispatcher::{Dispatcher, connect};
+use super::now;
+use crate::model::ConnId;
+use crate::net::Address;
 use crate::wire::{Framing, Piece, Splitter};
 
 /// The most bytes that may wait for the host. Beyond this we stop reading, and the application's socket fills up.
@@ -24,10 +30,99 @@ const LAST_WORDS: Duration = Duration::from_secs(30);
 /// How often we check whether an application whose socket is full has read its commands.
 const FULL_SOCKET_CHECK: Duration = Duration::from_millis(10);
 
+/// Every application's link to the host. A link may outlast its application's connection.
+pub(super) struct Links {
+    /// Absent if we are the host, and so forward nothing.
+    pub(super) host: Option<Address>,
+    open: RefCell<BTreeMap<ConnId, Rc<Link>>>,
+    /// How many bytes the links that have ended had to drop.
+    lost: Cell<usize>,
+}
+
+impl Links {
+    pub(super) fn new(host: Option<Address>) -> Self {
+        Self {
+            host,
+            open: RefCell::default(),
+            lost: Cell::new(0),
+        }
+    }
+
+    /// Queues an application's next bytes, if it is forwarded.
+    pub(super) fn push(&self, conn: ConnId, bytes: &[u8]) {
+        if let Some(link) = self.open.borrow().get(&conn) {
+            link.push(bytes);
+        }
+    }
+
+    /// Ends every application's stream.
+    pub(super) fn finish(&self) {
+        for link in self.open.borrow().values() {
+            link.finish();
+        }
+    }
+
+    /// Waits until the host has taken all that is queued for it, or has gone.
+    pub(super) async fn until_empty(&self) {
+        let links = Vec::from_iter(self.open.borrow().values().cloned());
+        for link in links {
+            link.until(|link| link.queued() == 0).await;
+        }
+    }
+
+    /// How many bytes were queued for the host, and are still waiting or have been dropped.
+    pub(super) fn undelivered(&self) -> usize {
+        let open = self.open.borrow();
+        let of_open = open.values().map(|link| link.queued() + link.dropped.get());
+        self.lost.get() + of_open.sum::<usize>()
+    }
+}
+
+impl Dispatcher {
+    /// Starts to forward a new connection, unless we are the host.
+    pub(super) fn open_link(self: &Rc<Self>, conn: &Rc<Conn>) -> Option<Rc<Link>> {
+        let (host, link) = (self.links.host.clone()?, Rc::<Link>::default());
+        self.links
+            .open
+            .borrow_mut()
+            .insert(conn.id, Rc::clone(&link));
+        self.spawn(Rc::clone(self).forward(Rc::downgrade(conn), conn.id, Rc::clone(&link), host));
+        Some(link)
+    }
+
+    /// Connects an application to the `host` that it is forwarded to, and carries their conversation.
+    async fn forward(self: Rc<Self>, conn: Weak<Conn>, id: ConnId, link: Rc<Link>, host: Address) {
+        let connected = connect(host.clone()).await.and_then(|socket| {
+            socket.set_nonblocking(true)?;
+            watch(socket)
+        });
+        let is_behind = || conn.upgrade().is_some_and(|conn| conn.has_unsent());
+        let framing = || self.engine.lock().framing_of_commands(id);
+        let forward =
+            |packets: &[u8]| self.with_engine(|engine| engine.forward(id, packets, now()));
+        let carried = match connected {
+            Ok(socket) => {
+                let carried = link.carry(&socket, is_behind, framing, forward).await;
+                carried.map_err(|why| format!("lost {host}: {why}"))
+            }
+            Err(why) => Err(format!("cannot connect to {host}: {why}")),
+        };
+
+        link.break_off();
+        self.links.open.borrow_mut().remove(&id);
+        self.links.lost.update(|lost| lost + link.dropped.get());
+        if let Err(why) = carried {
+            self.with_engine(|engine| engine.host_left(id, why, now()));
+        }
+    }
+}
+
 /// The bytes on their way from one application to its host.
 #[derive(Default)]
 pub(super) struct Link {
     queue: RefCell<VecDeque<u8>>,
+    /// How many bytes were still queued when the host went.
+    dropped: Cell<usize>,
     state: Cell<State>,
     changed: Notify,
 }
@@ -44,7 +139,7 @@ enum State {
 
 impl Link {
     /// Queues the application's next bytes.
-    pub(super) fn push(&self, bytes: &[u8]) {
+    fn push(&self, bytes: &[u8]) {
         if self.state.get() == State::Open {
             self.queue.borrow_mut().extend(bytes);
             self.changed.notify_waiters();
@@ -52,7 +147,7 @@ impl Link {
     }
 
     /// Ends the application's stream.
-    pub(super) fn finish(&self) {
+    fn finish(&self) {
         if self.state.get() == State::Open {
             self.state.set(State::Finished);
             self.changed.notify_waiters();
@@ -60,14 +155,15 @@ impl Link {
     }
 
     /// Gives up on the host.
-    pub(super) fn break_off(&self) {
+    fn break_off(&self) {
         self.state.set(State::Broken);
-        self.queue.take();
+        self.dropped
+            .update(|dropped| dropped + self.queue.take().len());
         self.changed.notify_waiters();
     }
 
     /// How many bytes the host has yet to take.
-    pub(super) fn queued(&self) -> usize {
+    fn queued(&self) -> usize {
         self.queue.borrow().len()
     }
 
@@ -75,7 +171,7 @@ impl Link {
         self.state.get() == State::Open && self.queued() >= QUEUE
     }
 
-    pub(super) async fn until(&self, is_wanted: impl Fn(&Self) -> bool) {
+    async fn until(&self, is_wanted: impl Fn(&Self) -> bool) {
         while !is_wanted(self) {
             self.changed.notified().await;
         }
@@ -96,7 +192,7 @@ impl Link {
     ///
     /// `framing` says how to cut the host's bytes into packets, and `forward` gives those to the application.
     /// The host is not read while the application `is_behind` with reading them.
-    pub(super) async fn carry(
+    async fn carry(
         &self,
         host: &AsyncFd<Socket>,
         is_behind: impl Fn() -> bool,

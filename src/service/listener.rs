@@ -1,7 +1,6 @@
-//! Listening sockets, and what to say when the name is taken.
+//! Listening sockets, and accepting their connections up to a limit.
 
 use std::cell::Cell;
-use std::fs;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::rc::Rc;
@@ -13,10 +12,10 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::task::JoinHandle;
 
+use super::binding::{ListenError, listen};
 use super::connection::watch;
 use super::dispatcher::Dispatcher;
-use super::keeper;
-use crate::model::{Channel, Connection, text};
+use crate::model::{Channel, Connection};
 use crate::net::{self, Address};
 use crate::store::Topic;
 
@@ -31,18 +30,6 @@ pub enum Purpose {
     /// The annotate library's parent socket. The library sends nothing until this accepts it, and reconnects when it
     /// receives a byte.
     AnnotateParent,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ListenError {
-    #[error("{address} is taken, {holder}. Stop that, or choose another {remedy}")]
-    Taken {
-        address: Address,
-        holder: String,
-        remedy: &'static str,
-    },
-    #[error("cannot listen on {address}: {why}")]
-    Other { address: Address, why: io::Error },
 }
 
 /// A socket that is bound and listening.
@@ -210,66 +197,4 @@ impl Accepter {
         });
         Ok(())
     }
-}
-
-/// Listens on `address`. If that is in use, the error names the process that has it.
-pub(crate) fn listen(address: &Address) -> Result<Socket, ListenError> {
-    address
-        .listen()
-        .or_else(|why| match address {
-            // A keeper may listen there for a program that `gatorscope exec` started. It may also just have stopped.
-            Address::Padded(name) => {
-                keeper::share_listener(name).map_or_else(|| address.listen(), Ok)
-            }
-            _ => Err(why),
-        })
-        .map_err(|why| match (why.kind(), address.sun_path()) {
-            (io::ErrorKind::AddrInUse, path) => ListenError::Taken {
-                address: address.clone(),
-                holder: path
-                    .as_deref()
-                    .and_then(holder_of)
-                    .unwrap_or("probably by gatord, GatordMock or another gatorscope".into()),
-                remedy: if path.is_some() {
-                    "name with -n"
-                } else {
-                    "port"
-                },
-            },
-            _ => ListenError::Other {
-                address: address.clone(),
-                why,
-            },
-        })
-}
-
-/// Whether any process listens on this address. We do not connect to find out, because that would appear there as a
-/// target.
-pub(crate) fn is_listening(address: &Address) -> bool {
-    address
-        .listen()
-        .is_err_and(|why| why.kind() == io::ErrorKind::AddrInUse)
-}
-
-/// Finds the process that listens on an abstract name. It reads `/proc`, because connecting to learn the pid
-/// would show up in that process as a target.
-fn holder_of(sun_path: &[u8]) -> Option<String> {
-    const LISTENING: &str = "00010000";
-    let name = String::from_utf8_lossy(sun_path).replace('\0', "@");
-    let table = String::from_utf8_lossy(&fs::read("/proc/net/unix").ok()?).into_owned();
-    let rows = table
-        .lines()
-        .map(|line| line.split_whitespace().collect::<Vec<_>>());
-    let link = rows.into_iter().find_map(|row| match row[..] {
-        [_, _, _, LISTENING, _, _, inode, path] if path == name => {
-            Some(format!("socket:[{inode}]"))
-        }
-        _ => None,
-    })?;
-    fs::read_dir("/proc").ok()?.flatten().find_map(|process| {
-        let mut fds = fs::read_dir(process.path().join("fd")).ok()?.flatten();
-        fds.find(|fd| fs::read_link(fd.path()).is_ok_and(|to| to.as_os_str() == link.as_str()))?;
-        let name = text::clean(fs::read(process.path().join("comm")).ok()?.trim_ascii_end());
-        Some(format!("by {name} (pid {})", process.file_name().display()))
-    })
 }

@@ -2,12 +2,14 @@
 //!
 //! Nothing here waits for the screen, a disk or a pipe: a slow reader loses the target's data.
 
+mod binding;
 mod clock;
 mod connection;
 mod descendants;
 mod descriptors;
 mod diagnosis;
 mod dispatcher;
+mod handover;
 pub(crate) mod keeper;
 mod launch_gate;
 mod link;
@@ -27,12 +29,12 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 
+pub(crate) use binding::{is_listening, listen};
 pub(crate) use clock::now;
 pub(crate) use listener::MAX_CONNECTIONS;
 pub use listener::{Listener, Purpose};
-pub(crate) use listener::{is_listening, listen};
 pub(crate) use preload::Preload;
-pub(crate) use program::{FailedProgram, Program, ProgramOutput};
+pub(crate) use program::{FailedProgram, Program, ProgramOutput, shell_status};
 pub(crate) use signals::{
     USUAL_ENDINGS, allow_termination, forget_terminations, is_ignored, pass_on_sigpipe,
 };
@@ -155,14 +157,13 @@ pub struct Exit {
     pub ending: Ending,
     /// The launched program's exit status, if we are to exit with it too.
     pub(crate) status: Option<ExitStatus>,
-    /// How many connections were handed to the keeper, the process that holds them open
-    /// after we exit, or why none could be.
-    pub(crate) handed_over: io::Result<usize>,
+    /// What was handed to the keeper, the process that holds connections open after we exit, or why nothing could be.
+    pub(crate) handed_over: io::Result<keeper::HandedOver>,
     /// The socket name on which a console can take those connections back.
     pub(crate) armnn_name: Option<String>,
     /// The launched program, if its last run failed and its output went to the log.
     pub(crate) failed_program: Option<FailedProgram>,
-    /// Why the dialled target could not be used, or why its configuration could not be restored.
+    /// Why the dialled target could not be used or restored, or how much of what we forwarded was lost.
     pub(crate) failure: Option<String>,
 }
 

@@ -331,15 +331,18 @@ fn reap(zombie: Pid) -> (ExitStatus, libc::rusage) {
     (ExitStatus::from_raw(status), usage)
 }
 
+/// The status as a shell reports it: death by a signal is 128 plus the signal's number.
+pub(crate) fn shell_status(status: ExitStatus) -> i32 {
+    let of_signal = status.signal().map(|number| 128 + number);
+    status.code().or(of_signal).unwrap_or(1)
+}
+
 fn describe_exit(status: ExitStatus, was_asked: bool) -> ProgramExit {
     let name = |number| {
         Signal::try_from(number).map_or(format!("signal {number}"), |signal| signal.to_string())
     };
     ProgramExit {
-        status: status
-            .code()
-            .or(status.signal().map(|number| 128 + number))
-            .unwrap_or(1),
+        status: shell_status(status),
         signal: status.signal().map(name),
         was_asked,
     }

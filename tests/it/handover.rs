@@ -305,6 +305,7 @@ fn a_console_that_runs_a_program_leaves_the_others_with_their_keepers() {
     let mut application = kept(&name, &hello());
     let out = succeed(&["-n", &name, "--json", "--", "true"]);
     assert!(!out.contains("taken over"), "{out}");
+    assert!(out.contains("holds 1 connection from earlier"), "{out}");
     assert_resumes(&name, &mut application, &seven());
 }
 
@@ -404,4 +405,128 @@ fn the_keeper_frees_the_name_for_a_gatord_once_its_program_has_connected() {
     let address = Address::Padded(name.clone());
     eventually("the name is free", || address.listen().ok());
     watch_inferences(&name, &["--timeline"]);
+}
+
+#[test]
+fn a_program_that_connects_after_consoles_have_come_and_gone_can_be_attached() {
+    let name = unique_name();
+    let mut program = exec(
+        &name,
+        &format!("read line; {TARGET} --inferences 3; read line"),
+    );
+    for options in [&[][..], &["--", "sleep", "600"]] {
+        let errors = console(&name, options).interrupt().errors;
+        assert!(errors.contains("listens for 1 program"), "{errors}");
+    }
+    // This console takes the name, and then fails to start.
+    fail(&["-n", &name, "--pid", "2147483647"], 1);
+
+    let mut application = Address::Padded(name.clone()).connect().unwrap();
+    application.write_all(&hello()).unwrap();
+    assert_resumes(&name, &mut application, &seven());
+    drop(program.child.stdin.take());
+    assert_eq!(program.finish().out, "{\"inferences\":3}\n");
+    drop(application);
+    await_keepers(&name, 0);
+}
+
+#[test]
+fn a_relay_or_a_proxy_forwards_an_application_that_connected_before_it_started() {
+    let (name, far) = (unique_name(), unique_name());
+    let _service = exec(&name, TARGET);
+    // This console leaves once the application has connected, so that a keeper is sure to hold it.
+    watch_inferences(&name, &["--timeline"]);
+
+    for is_relay in [true, false] {
+        let host = console(
+            &far,
+            &[
+                "--tcp",
+                "0",
+                "-e",
+                "--timeline",
+                "--select",
+                "Inferences run",
+            ],
+        );
+        let listening = json_lines(host.until(|out| out.contains('\n')).lines().next().unwrap());
+        let (_, port) = listening[0]["message"]
+            .as_str()
+            .unwrap()
+            .rsplit_once(':')
+            .unwrap();
+        let (arguments, again) = match is_relay {
+            true => (
+                vec!["relay", port, "-n", &name],
+                format!("relay {port} -n {name}"),
+            ),
+            false => (
+                vec!["proxy", "--to", &far, "-n", &name],
+                format!("gatorscope -n {name}"),
+            ),
+        };
+        let forwarder = Piped::start(&arguments);
+        host.prints("inference 4").prints("Inferences run=");
+        let errors = forwarder.interrupt().errors;
+        assert!(errors.contains(&again), "{errors}");
+
+        let [summary] = summaries(&host.interrupt().out).try_into().unwrap();
+        assert_eq!(summary["process"], "toy-network");
+        assert!(
+            layer_names(&summary)
+                .iter()
+                .any(|name| name.contains("Conv2D"))
+        );
+    }
+}
+
+#[test]
+fn a_name_too_long_for_a_suffix_is_attached_again() {
+    let name = format!("{:x<98}", unique_name());
+    let mut application = kept(&name, &hello());
+    assert_resumes(&name, &mut application, &seven());
+}
+
+#[test]
+fn a_relay_switches_on_again_the_timeline_that_an_application_had_switched_on_itself() {
+    let name = unique_name();
+    let _program = exec(&name, "read line");
+    // The preloaded library gives its socket a name.
+    let mut application = Socket::new(socket2::Domain::UNIX, socket2::Type::STREAM, None).unwrap();
+    let address = |name: String| socket2::SockAddr::unix(format!("\0{name}")).unwrap();
+    application.bind(&address(unique_name())).unwrap();
+    application
+        .connect(&address(format!("{name:\0<107}")))
+        .unwrap();
+    application.set_read_timeout(Some(PATIENCE)).unwrap();
+
+    let greeting = packets::of("counters-20.08");
+    application.write_all(&greeting[0]).unwrap();
+    application.read_exact(&mut [0; 16]).unwrap();
+    application
+        .write_all(&[greeting[1].clone(), timeline_start()].concat())
+        .unwrap();
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let _relay = Piped::start(&[
+        "relay",
+        &listener.local_addr().unwrap().to_string(),
+        "-n",
+        &name,
+    ]);
+    let mut replayed = vec![0; hello().len()];
+    listener
+        .accept()
+        .unwrap()
+        .0
+        .read_exact(&mut replayed)
+        .unwrap();
+    assert_eq!(replayed, hello());
+    let mut commands = [0; 16];
+    application.read_exact(&mut commands).unwrap();
+    let expected = encoder()
+        .bare(Layout::DeactivateTimeline)
+        .bare(Layout::ActivateTimeline)
+        .take();
+    assert_eq!(commands[..], expected);
 }

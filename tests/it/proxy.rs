@@ -114,6 +114,35 @@ fn a_host_that_stalls_holds_the_application_back_and_loses_nothing() {
 }
 
 #[test]
+fn bytes_that_a_host_leaves_without_taking_are_counted_and_fail_the_run() {
+    for leaves_first in [false, true] {
+        let (proxy, mut application, host) = played(&[]);
+        let bulk = encoder()
+            .raw(Header { family: 9, id: 9 }, &vec![7; 1 << 20])
+            .take();
+        application
+            .write_all(&[hello(), bulk.repeat(12)].concat())
+            .unwrap();
+        let finished = if leaves_first {
+            drop(host);
+            proxy.prints("carries on without a host");
+            proxy.interrupt()
+        } else {
+            send_signal(proxy.child.id(), nix::sys::signal::Signal::SIGINT);
+            proxy.complains("for the host to take");
+            drop(host);
+            proxy.finish()
+        };
+        assert_eq!(finished.status.code(), Some(1), "{}", finished.errors);
+        assert!(
+            finished.errors.contains("at least 12."),
+            "{}",
+            finished.errors
+        );
+    }
+}
+
+#[test]
 fn a_host_that_leaves_or_breaks_is_undone_and_the_application_gets_no_part_of_a_packet() {
     let selection = encoder().periodic_selection(10_000, &[4]).take();
     for (last_words, why) in [

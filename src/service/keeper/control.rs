@@ -2,9 +2,11 @@
 //!
 //! Abstract socket names have no permissions, so each side checks that the other is the same user.
 //!
-//! A connection changes hands in two steps. The keeper offers a copy of its descriptor, and closes its own only when
-//! the console has confirmed. So whichever step fails, the application's socket stays open and has one reader.
+//! A connection changes hands in three steps. The keeper offers a copy of its descriptor, and goes on reading. The
+//! console confirms. The keeper then stops reading, and says where in the stream it has stopped. So whichever step
+//! fails, the application's socket stays open and has one reader.
 
+use std::hash::BuildHasher;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
@@ -12,9 +14,11 @@ use std::time::Duration;
 
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use nix::unistd::geteuid;
+use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 use socket2::Socket;
 
+use super::awaited::Expected;
 use crate::engine::Conversation;
 use crate::model::{Credentials, units};
 use crate::net::Address;
@@ -22,7 +26,7 @@ use crate::service::peer;
 
 /// How many keepers of one name consoles can find. Each has a numbered control socket.
 const MAX_KEEPERS: usize = 64;
-/// How long a keeper waits for each step of a console. It reads no application meanwhile.
+/// How long a keeper waits for each step of a console. Other consoles wait meanwhile.
 const KEEPER_PATIENCE: Duration = Duration::from_secs(2);
 /// How long a console waits for each step of a keeper, which may be waiting for another console.
 const CONSOLE_PATIENCE: Duration = Duration::from_secs(5);
@@ -50,12 +54,27 @@ pub(super) enum Reply {
     Done,
     /// The keeper does not listen for Arm NN.
     NotListening,
+    /// The keeper has stopped listening for these programs, so the console must do that, or find another keeper to.
+    Awaiting(Vec<Expected>),
     /// An offer of the connection whose descriptor comes with it.
     Offer(Conversation),
-    /// The console confirmed too late, so the keeper still reads the last connection that it offered.
+    /// The keeper has stopped reading the last connection that it offered, at this point of the conversation.
+    Released(Conversation),
+    /// The console must not read the last connection that was offered.
     Withdrawn,
-    /// There are no more offers. This many connections remain, because their streams cannot be cut into packets.
-    NoMore { unreadable: usize },
+    /// There are no more offers, and the keeper still holds this many connections.
+    NoMore { left: usize },
+}
+
+/// What a console has got from the keepers of its name.
+#[derive(Default)]
+pub(in crate::service) struct Takeover {
+    pub(in crate::service) connections: Vec<(Socket, Conversation)>,
+    pub(in crate::service) awaited: Vec<Expected>,
+    /// How many connections stay with their keepers because the console asked for none.
+    pub(in crate::service) left: usize,
+    /// Why others stay there.
+    pub(in crate::service) errors: Vec<io::Error>,
 }
 
 /// One end of a conversation on a control socket.
@@ -65,7 +84,13 @@ pub(super) struct Control {
 }
 
 fn addresses(name: &str) -> impl Iterator<Item = Address> {
-    (0..MAX_KEEPERS).map(move |slot| Address::Exact(format!("{name}-keeper-{slot}")))
+    /// The longest name that leaves room for the suffix in a socket address.
+    const LONGEST: usize = 97;
+    let stem = match name.len() {
+        ..=LONGEST => name.into(),
+        _ => format!("{:x}", FxBuildHasher.hash_one(name)),
+    };
+    (0..MAX_KEEPERS).map(move |slot| Address::Exact(format!("{stem}-keeper-{slot}")))
 }
 
 /// Binds the first free control socket of this name.
@@ -99,22 +124,18 @@ pub(in crate::service) fn share_listener(name: &str) -> Option<Socket> {
     answers(name, Request::ShareListener).find_map(|(_, listener)| listener)
 }
 
-/// Has the keepers of this name leave new connections to us, and waits until they do.
-pub(in crate::service) fn stop_listening(name: &str) {
-    _ = answers(name, Request::StopListening).count();
-}
-
-/// Takes up to `most` connections from the keepers of this name. Also returns the reasons why others stay there.
-pub(in crate::service) fn take_connections(
-    name: &str,
-    most: usize,
-) -> (Vec<(Socket, Conversation)>, Vec<io::Error>) {
-    let (mut taken, mut errors) = (Vec::new(), Vec::new());
-    for control in ask_each(name, Request::TakeConnections) {
-        let outcome = control.and_then(|control| control.accept_offers(&mut taken, most));
-        errors.extend(outcome.err());
+/// Has the keepers of this name leave new connections to us, and takes up to `most` of those that they hold.
+pub(in crate::service) fn take_over(name: &str, most: usize) -> Takeover {
+    let request = match most {
+        0 => Request::StopListening,
+        _ => Request::TakeConnections,
+    };
+    let mut takeover = Takeover::default();
+    for control in ask_each(name, request) {
+        let outcome = control.and_then(|control| control.accept_offers(&mut takeover, most));
+        takeover.errors.extend(outcome.err());
     }
-    (taken, errors)
+    takeover
 }
 
 impl Control {
@@ -141,7 +162,7 @@ impl Control {
         Ok(Self { socket, peer })
     }
 
-    /// Offers a connection. After `Ok`, the console reads it. After an error, the keeper must go on reading it.
+    /// Offers a connection. After `Ok`, the console waits for [`Reply::Released`] or [`Reply::Withdrawn`].
     pub(super) fn offer(&self, socket: &Socket, conversation: Conversation) -> io::Result<()> {
         self.send(&Reply::Offer(conversation), Some(socket))?;
         if self.read_byte().is_ok() {
@@ -154,34 +175,38 @@ impl Control {
         confirmed.inspect_err(|_| _ = self.send(&Reply::Withdrawn, None))
     }
 
-    fn accept_offers(
-        &self,
-        taken: &mut Vec<(Socket, Conversation)>,
-        most: usize,
-    ) -> io::Result<()> {
+    fn accept_offers(&self, takeover: &mut Takeover, most: usize) -> io::Result<()> {
         loop {
-            let offered = match self.receive()? {
-                (Reply::Offer(_), _) if taken.len() >= most => {
+            let (socket, offered) = match self.receive()? {
+                (Reply::Awaiting(programs), _) => {
+                    takeover.awaited.extend(programs);
+                    continue;
+                }
+                (Reply::Offer(_), _) if takeover.connections.len() >= most => {
                     return Err(io::Error::other(format!("the limit is {most} at once")));
                 }
                 (Reply::Offer(conversation), Some(socket)) => (socket, conversation),
-                (Reply::NoMore { unreadable: 0 }, _) => return Ok(()),
-                (Reply::NoMore { unreadable }, _) => {
+                (Reply::NoMore { left }, _) if left == 0 || most == 0 => {
+                    takeover.left += left;
+                    return Ok(());
+                }
+                (Reply::NoMore { left }, _) => {
                     return Err(io::Error::other(format!(
                         "it has lost track of the packets on {}",
-                        units::count(unreadable, "connection")
+                        units::count(left, "connection")
                     )));
                 }
                 _ => return Err(io::Error::other("its answer is not an offer")),
             };
 
-            // If the keeper has died since its offer, our descriptor is the only one, and closing it would do harm.
-            if (&self.socket).write_all(&[TAKEN]).is_err()
-                && matches!(self.receive(), Ok((Reply::Withdrawn, _)))
-            {
-                return Err(io::Error::other("we answered too late"));
+            let is_in_time = (&self.socket).write_all(&[TAKEN]).is_ok();
+            match self.receive() {
+                Ok((Reply::Released(latest), _)) => takeover.connections.push((socket, latest)),
+                Ok((Reply::Withdrawn, _)) if is_in_time => {}
+                Ok((Reply::Withdrawn, _)) => return Err(io::Error::other("we answered too late")),
+                // If the keeper has died since its offer, our descriptor is the only one, and closing it would do harm.
+                _ => takeover.connections.push((socket, offered)),
             }
-            taken.push(offered);
         }
     }
 

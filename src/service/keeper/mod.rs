@@ -3,11 +3,12 @@
 //! Arm NN connects only once, 20.08 aborts when its host closes the socket, and any release can die of SIGPIPE. So
 //! the keeper reads and discards until a new console takes the connection, or until the application exits.
 //!
-//! This file starts a keeper, and `process.rs` is its main loop.
+//! This file starts a keeper, `process.rs` is its main loop, and `answers.rs` is what it does for a console.
 
+mod answers;
+mod awaited;
 mod control;
 mod process;
-mod stand_in;
 mod stream;
 
 use std::collections::BTreeMap;
@@ -21,9 +22,11 @@ use nix::unistd::{fork, setsid};
 use serde::{Deserialize, Serialize};
 use socket2::Socket;
 
-pub(super) use control::{share_listener, stop_listening, take_connections};
+pub(super) use awaited::Awaited;
+pub(super) use control::{Takeover, share_listener, take_over};
 pub(crate) use process::keep;
 
+use self::awaited::Expected;
 use super::descriptors::SpareDescriptors;
 use super::signals;
 use crate::engine::Conversation;
@@ -43,17 +46,65 @@ struct Manifest {
     conversations: BTreeMap<RawFd, Conversation>,
     /// The socket on which consoles reach the keeper.
     control: Option<RawFd>,
-    /// The socket that listens on `name`, and the pid of the program that is expected to connect.
-    listener: Option<(RawFd, i32)>,
+    /// The socket that listens on `name`, and the programs that are expected to connect.
+    listener: Option<(RawFd, Vec<Expected>)>,
 }
 
-/// Starts a keeper for these sockets, and returns how many there are. Consoles on the socket `name` can take them back.
-pub(super) fn hand_over(name: Option<&str>, sockets: Vec<Kept<'_>>) -> io::Result<usize> {
-    let count = sockets.len();
-    if count > 0 {
-        start(name, sockets, None)?;
+/// What keepers were given.
+#[derive(Debug, Default)]
+pub(crate) struct HandedOver {
+    pub(crate) connections: usize,
+    /// How many of the connections a console can take back.
+    pub(crate) attachable: usize,
+    /// How many programs of `exec` a keeper listens for.
+    pub(crate) awaited: usize,
+}
+
+impl HandedOver {
+    pub(super) fn add(&mut self, more: Self) {
+        self.connections += more.connections;
+        self.attachable += more.attachable;
+        self.awaited += more.awaited;
     }
-    Ok(count)
+}
+
+/// Starts a keeper for these sockets. Consoles on the socket `name` can take them back.
+pub(super) fn hand_over(name: Option<&str>, sockets: Vec<Kept<'_>>) -> io::Result<HandedOver> {
+    let mut handed_over = HandedOver {
+        connections: sockets.len(),
+        ..HandedOver::default()
+    };
+    if !sockets.is_empty() {
+        let control = name.and_then(control::listen);
+        if control.is_some() {
+            handed_over.attachable = sockets
+                .iter()
+                .flat_map(|(_, conversation)| conversation)
+                .count();
+        }
+        start(name, control, sockets, None)?;
+    }
+    Ok(handed_over)
+}
+
+/// Starts a keeper that listens on `name` until these programs have connected or exited.
+pub(super) fn hand_over_listener(
+    name: &str,
+    listener: &Socket,
+    programs: Vec<Expected>,
+) -> io::Result<()> {
+    // A keeper that no console can reach would never give the name up to one.
+    let Some(control) = control::listen(name) else {
+        return Err(io::Error::other(
+            "this socket name has too many background processes",
+        ));
+    };
+    start(
+        Some(name),
+        Some(control),
+        Vec::new(),
+        Some((listener, programs)),
+    )
 }
 
 /// Gives keepers the connections that still wait in the listener's backlog, in batches that fit our free descriptors.
@@ -62,11 +113,11 @@ pub(super) fn hand_over_waiting(
     name: Option<&str>,
     listener: &Socket,
     address: &Address,
-) -> io::Result<usize> {
+) -> io::Result<HandedOver> {
     const BATCH: usize = 1024;
-    let mut count = 0;
+    let mut all = HandedOver::default();
     // Bound the loop, because new TCP connections may keep arriving.
-    while count <= 2 * net::BACKLOG {
+    while all.connections <= 2 * net::BACKLOG {
         let spare = SpareDescriptors::take();
         let waiting: Vec<_> = (0..BATCH).map_while(|_| listener.accept().ok()).collect();
         drop(spare);
@@ -74,11 +125,11 @@ pub(super) fn hand_over_waiting(
         let unread = || Some(Conversation::new(address.to_string()));
         let sockets = waiting.iter().map(|(socket, _)| (socket.as_fd(), unread()));
         match hand_over(name, sockets.collect())? {
-            0 => break,
-            more => count += more,
+            HandedOver { connections: 0, .. } => break,
+            more => all.add(more),
         }
     }
-    Ok(count)
+    Ok(all)
 }
 
 /// Has a keeper listen on `name` for the program that this process is about to become.
@@ -87,7 +138,10 @@ pub(crate) fn stand_in_for_host(name: &str) -> io::Result<bool> {
     // Try twice, because a keeper may stop listening between our two steps.
     for _ in 0..2 {
         match Address::Padded(name.into()).listen() {
-            Ok(listener) => return start(Some(name), Vec::new(), Some(listener)).map(|()| true),
+            Ok(listener) => {
+                let program = Expected::new(std::process::id() as i32);
+                return hand_over_listener(name, &listener, vec![program]).map(|()| true);
+            }
             Err(why) if why.kind() != io::ErrorKind::AddrInUse => return Err(why),
             Err(_) if control::announce_program(name) => return Ok(true),
             Err(_) => {}
@@ -96,7 +150,13 @@ pub(crate) fn stand_in_for_host(name: &str) -> io::Result<bool> {
     Ok(false)
 }
 
-fn start(name: Option<&str>, sockets: Vec<Kept<'_>>, listener: Option<Socket>) -> io::Result<()> {
+/// The caller binds the `control` socket, so that a console finds the keeper even before that has started.
+fn start(
+    name: Option<&str>,
+    control: Option<Socket>,
+    sockets: Vec<Kept<'_>>,
+    listener: Option<(&Socket, Vec<Expected>)>,
+) -> io::Result<()> {
     // This path still works after an upgrade has replaced our file.
     let mut command = Command::new("/proc/self/exe");
     command
@@ -122,13 +182,11 @@ fn start(name: Option<&str>, sockets: Vec<Kept<'_>>, listener: Option<Socket>) -
             .conversations
             .extend(conversation.map(|it| (fd, it)));
     }
-    // We bind the control socket ourselves, so that a console finds the keeper even before that has started.
-    let control = name.and_then(control::listen);
     if let Some(control) = &control {
         manifest.control = Some(pass_on(control.as_fd())?);
     }
-    if let Some(listener) = &listener {
-        manifest.listener = Some((pass_on(listener.as_fd())?, std::process::id() as i32));
+    if let Some((listener, programs)) = listener {
+        manifest.listener = Some((pass_on(listener.as_fd())?, programs));
     }
 
     let mut child = as_daemon(signals::unblock_in_child(&mut command)).spawn()?;

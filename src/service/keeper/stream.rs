@@ -1,16 +1,21 @@
 //! Following one application's stream in the keeper, so that the next console starts at the beginning of a packet.
 
+use std::time::{Duration, Instant};
+
 use crate::engine::Conversation;
 use crate::wire::armnn::encode::Encoder;
 use crate::wire::armnn::{self, Layout};
 use crate::wire::{Framing, Piece, Reader, Splitter};
+
+/// How long an application has to answer our acknowledgement. The answer shows whether its own timeline was on.
+const TIME_TO_ANSWER: Duration = Duration::from_millis(500);
 
 /// An application's stream. Only its greeting and its unfinished packet are kept.
 pub(super) struct Stream {
     /// Its `unfinished` is empty, because the splitter holds those bytes.
     conversation: Conversation,
     splitter: Splitter,
-    has_acked: bool,
+    acked: Option<Instant>,
 }
 
 impl Stream {
@@ -22,13 +27,13 @@ impl Stream {
         Self {
             conversation,
             splitter,
-            has_acked: false,
+            acked: None,
         }
     }
 
     /// Takes the stream's next bytes.
     pub(super) fn feed(&mut self, bytes: &[u8]) {
-        let (conversation, has_acked) = (&mut self.conversation, self.has_acked);
+        let (conversation, has_acked) = (&mut self.conversation, self.acked.is_some());
         self.splitter.feed(bytes, |piece| {
             let Piece::Packets {
                 framing: framing @ (Framing::ArmnnLittle | Framing::ArmnnBig),
@@ -55,13 +60,26 @@ impl Stream {
     /// start 3 s late. The timeline is switched off, because nobody would see it.
     pub(super) fn take_ack(&mut self) -> Option<Vec<u8>> {
         let greeting = &self.conversation.greeting;
-        if self.has_acked || greeting.metadata.is_empty() || !greeting.directory.is_empty() {
+        if self.acked.is_some() || greeting.metadata.is_empty() || !greeting.directory.is_empty() {
             return None;
         }
-        self.has_acked = true;
+        self.acked = Some(Instant::now());
         let mut encoder = Encoder::new(self.splitter.framing().order());
         encoder.bare(Layout::Ack).bare(Layout::DeactivateTimeline);
         Some(encoder.take())
+    }
+
+    /// How much longer the application may take to answer our acknowledgement.
+    pub(super) fn time_to_answer(&self) -> Duration {
+        let acked = self.acked.filter(|_| !self.conversation.has_timeline);
+        acked.map_or(Duration::ZERO, |at| {
+            TIME_TO_ANSWER.saturating_sub(at.elapsed())
+        })
+    }
+
+    /// The conversation, without its unfinished packet.
+    pub(super) fn outline(&self) -> Conversation {
+        self.conversation.clone()
     }
 
     /// Whether we no longer know where packets begin.

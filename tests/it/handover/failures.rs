@@ -66,8 +66,23 @@ fn a_console_that_fails_at_any_step_leaves_the_connection_with_the_keeper() {
     assert!(read_reply(&mut ask_for_connections(&name))["Offer"].is_object());
     assert_drained();
 
+    // The keeper reads while it waits for a console, and not only after it has given up on one.
+    let assert_still_waiting = |control: &Socket| {
+        let peeked = control.recv_with_flags(
+            &mut [std::mem::MaybeUninit::uninit()],
+            nix::libc::MSG_DONTWAIT,
+        );
+        assert_eq!(peeked.unwrap_err().kind(), ErrorKind::WouldBlock);
+    };
+    let idle = control_address(&name).connect().unwrap();
+    assert_drained();
+    assert_still_waiting(&idle);
+    drop(idle);
+
     let mut stalled = ask_for_connections(&name);
     read_reply(&mut stalled);
+    assert_drained();
+    assert_still_waiting(&stalled);
     assert_eq!(read_reply(&mut stalled), "Withdrawn");
     assert_eq!(
         stalled.write(b"+").unwrap_err().kind(),
@@ -79,6 +94,29 @@ fn a_console_that_fails_at_any_step_leaves_the_connection_with_the_keeper() {
     console.prints(r#""event":"directory""#);
     console.interrupt();
     assert_resumes(&name, &mut application, &seven());
+}
+
+#[test]
+fn nothing_is_promised_when_the_keeper_can_have_no_control_socket() {
+    let name = unique_name();
+    let console = console(&name, &[]);
+    let mut application = Address::Padded(name.clone()).connect().unwrap();
+    application.write_all(&hello()).unwrap();
+    console.prints(r#""event":"directory""#);
+    let slots = (0..64).map(|slot| Address::Exact(format!("{name}-keeper-{slot}")));
+    let _taken = Vec::from_iter(slots.map(|slot| slot.listen().unwrap()));
+
+    let errors = console.interrupt().errors;
+    assert!(
+        errors.contains("1 connection cannot be attached again"),
+        "{errors}"
+    );
+    assert!(!errors.contains("run: "), "{errors}");
+    let errors = run(&["exec", "-n", &name, "--", "true"]).errors;
+    assert!(
+        errors.contains("too many background") && !errors.contains("run: "),
+        "{errors}"
+    );
 }
 
 /// Starts a console, offers it a connection, and refuses its confirmation. Returns the application's end too.

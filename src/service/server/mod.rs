@@ -1,12 +1,13 @@
-//! One run of the service: starting, serving until something ends it, and leaving without harm.
+//! One run of the service: starting, and serving until something ends it.
+
+mod stopping;
 
 use std::io;
 use std::process::ExitStatus;
 use std::rc::Rc;
-use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
 use super::descriptors::{FileLimit, SpareDescriptors};
 use super::dispatcher::Dispatcher;
@@ -21,13 +22,6 @@ use super::{
 use crate::host::Progress;
 use crate::model::units;
 use crate::store::Topic;
-
-/// How long leaving waits for a gatord to stop and take its configuration back.
-const TIDY_UP: Duration = Duration::from_secs(15);
-/// How long leaving waits for a host to take the last bytes that we forward to it.
-const LAST_BYTES: Duration = Duration::from_secs(15);
-/// A wait that is longer than this is explained.
-const NOTICEABLE: Duration = Duration::from_millis(400);
 
 /// The running service. When it is dropped, even in a panic, it hands Arm NN's connections to the keeper process,
 /// because closing one can abort its application.
@@ -62,7 +56,7 @@ impl Server {
             dial,
             program,
             armnn_name,
-            forward_to,
+            forward_to: _,
             sampling,
             attach,
             duration,
@@ -89,11 +83,11 @@ impl Server {
         };
 
         // A console that runs a program is for that program, so it leaves other applications with their keepers.
-        let takes_connections = program.is_none() && forward_to.is_none();
+        let takes_connections = program.is_none();
         if let Some(name) = &server.armnn_name {
             server.verdicts = Some(Verdicts::listen(name, &server.dispatcher)?);
             if !takes_connections {
-                keeper::stop_listening(name);
+                server.take_over(0);
             }
         }
         if let Some(program) = program {
@@ -111,16 +105,31 @@ impl Server {
         }
         server.spare = Some(SpareDescriptors::take());
         if takes_connections {
-            server.take_over();
+            server.take_over(MAX_CONNECTIONS);
         }
         Ok(server)
     }
 
-    /// Takes the connections that keepers hold on our socket name.
-    fn take_over(&self) {
+    /// Takes the listening over from the keepers of our socket name, and up to `most` of their connections.
+    fn take_over(&self, most: usize) {
         let Some(name) = &self.armnn_name else { return };
-        let (taken, mut errors) = keeper::take_connections(name, MAX_CONNECTIONS);
-        for (socket, conversation) in taken {
+        let keeper::Takeover {
+            connections,
+            awaited,
+            left,
+            mut errors,
+        } = keeper::take_over(name, most);
+        self.dispatcher.awaited.borrow_mut().extend(awaited);
+        if left > 0 {
+            let warning = format!(
+                "a background process holds {} from earlier, which this run does not show. \
+                 To attach, run gatorscope without a program",
+                units::count(left, "connection")
+            );
+            self.dispatcher.note(Topic::Warning, warning);
+        }
+
+        for (socket, conversation) in connections {
             errors.extend(self.dispatcher.resume(socket, conversation).err());
         }
         for why in errors {
@@ -279,19 +288,6 @@ impl Server {
         self.dispatcher.read_what_is_left();
     }
 
-    /// Waits for the samplers' last packets, which hold the totals and the functions' names.
-    async fn finish_samplers(&mut self) {
-        self.dispatcher.samplers.finish();
-        if let Some(program) = &mut self.program {
-            program.stop_sampling();
-        }
-        tokio::select! {
-            () = self.dispatcher.until_samplers(|all| all.count() == 0) => {}
-            () = self.signals.until_insisted() => {}
-            () = explain(&self.on_leaving, "reading the names of the sampled functions; Ctrl-C leaves without them") => {}
-        }
-    }
-
     fn suspend(&self) {
         if self.dispatcher.open_count() == 0 {
             return self.dispatcher.notify(Notice::Suspend);
@@ -336,140 +332,4 @@ impl Server {
             self.dispatcher.note(Topic::Warning, warning);
         }
     }
-
-    /// Stops the capture, unless `--duration` has already.
-    pub(crate) async fn leave(mut self, ending: Ending, request: Option<Termination>) -> Exit {
-        (self.on_leaving)(Leaving::Begun);
-        match self.stopped.take() {
-            Some(exit) => Exit { ending, ..exit },
-            None => self.stop(ending, request).await,
-        }
-    }
-
-    /// Ends the program, undoes what we switched on, and hands the connections to the keeper.
-    async fn stop(&mut self, ending: Ending, request: Option<Termination>) -> Exit {
-        let fatal = if ending == Ending::TargetIsOver {
-            self.failure()
-        } else {
-            None
-        };
-        for listener in &mut self.listeners {
-            listener.pause().await;
-        }
-        self.spare = None;
-
-        // If the program ended by itself, any children that it left running are not ours to end.
-        if ending != Ending::ProgramExited {
-            self.end_program(request).await;
-        }
-        if ending != Ending::Crashed {
-            self.finish_samplers().await;
-        }
-        let has_programs_status =
-            self.is_unattended && (ending == Ending::ProgramExited || request.is_some());
-        let status = if has_programs_status {
-            self.program.as_ref().and_then(|program| program.status)
-        } else {
-            None
-        };
-
-        self.dispatcher.with_engine(|engine| engine.leave(now()));
-        let waiting = "waiting up to 15 s for gatord to stop and take its configuration back; Ctrl-C leaves now";
-        tokio::select! {
-            _ = timeout(TIDY_UP, self.dispatcher.until(|progress| *progress != Progress::Busy)) => {}
-            () = self.signals.until_insisted() => {}
-            () = explain(&self.on_leaving, waiting) => {}
-        }
-
-        let handed_over = self.hand_over().await;
-        let unforwarded = self.finish_forwarding().await;
-        Exit {
-            ending,
-            status,
-            failure: fatal.or(self.failure()).or(unforwarded),
-            handed_over,
-            armnn_name: self.armnn_name.clone(),
-            failed_program: self.program.as_ref().and_then(Running::failure),
-        }
-    }
-
-    /// Waits until the host has taken all that we forward to it. Returns a message if it has not.
-    async fn finish_forwarding(&self) -> Option<String> {
-        let waiting = "waiting up to 15 s for the host to take the last bytes; Ctrl-C leaves now";
-        tokio::select! {
-            biased;
-            _ = timeout(LAST_BYTES, self.dispatcher.until_forwarded()) => {}
-            () = self.signals.until_insisted() => {}
-            () = explain(&self.on_leaving, waiting) => {}
-        }
-        let lost = self.dispatcher.unforwarded() as u64;
-        (lost > 0).then(|| format!("the host did not take the last {}", units::bytes(lost)))
-    }
-
-    async fn end_program(&mut self, request: Option<Termination>) {
-        let Some(program) = &mut self.program else {
-            return;
-        };
-        let request = match request {
-            Some(request) if self.is_unattended => request,
-            _ => Termination::PLAIN,
-        };
-        tokio::select! {
-            () = program.end(request, &self.signals) => {}
-            () = self.dispatcher.until(|_| false) => {}
-            () = explain(&self.on_leaving, "waiting for the program to end; Ctrl-C now kills it") => {}
-        }
-    }
-
-    async fn hand_over(&mut self) -> io::Result<usize> {
-        let spare = SpareDescriptors::take();
-        for listener in &self.listeners {
-            listener.refuse_more();
-        }
-        self.take_in_waiting();
-        drop(spare);
-        let name = self.armnn_name.as_deref();
-        let mut handed_over = self
-            .dispatcher
-            .release(|sockets| keeper::hand_over(name, sockets))?;
-
-        self.dispatcher.until_released().await;
-        for listener in self
-            .listeners
-            .iter()
-            .filter(|listener| listener.is_fragile())
-        {
-            handed_over += keeper::hand_over_waiting(name, listener.socket(), listener.address())?;
-        }
-        Ok(handed_over)
-    }
-
-    /// Why the target that we dial cannot be used, or was not tidied up.
-    fn failure(&self) -> Option<String> {
-        match self.dispatcher.with_engine(|engine| engine.progress()) {
-            Progress::Failed(why) => Some(why),
-            Progress::Busy => Some(
-                "gatord did not finish in time; its configuration.xml may still hold our counters"
-                    .into(),
-            ),
-            Progress::Steady | Progress::Ended => None,
-        }
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.spare = None;
-        // The error is dropped: after an orderly end no connection is left, and in a panic there is nobody to tell.
-        self.dispatcher
-            .release(|sockets| keeper::hand_over(self.armnn_name.as_deref(), sockets))
-            .unwrap_or_default();
-    }
-}
-
-/// After a noticeable time, says what we are waiting for. It never returns, so it never wins a `select!`.
-async fn explain(on_leaving: &dyn Fn(Leaving), what: &'static str) {
-    sleep(NOTICEABLE).await;
-    on_leaving(Leaving::Waiting(what));
-    std::future::pending().await
 }

@@ -35,6 +35,14 @@ pub struct Invocation {
     pub(crate) cores: u32,
 }
 
+impl Invocation {
+    /// Whether the process is gatorscope itself, with its built-in target.
+    pub(crate) fn is_demo(&self) -> bool {
+        let is_ours = |program: &String| program.ends_with(env!("CARGO_PKG_NAME"));
+        self.command.first().is_some_and(is_ours) && self.command.iter().any(|word| word == "--demo")
+    }
+}
+
 /// What a process and its children have used so far. Scripts rely on these field names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {

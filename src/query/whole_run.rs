@@ -132,6 +132,8 @@ impl WholeRun {
             }
         }
 
+        // The demo runs inside gatorscope, whose memory grows until its history is full.
+        let is_demo = target.invocation.as_ref().is_some_and(|it| it.is_demo());
         let startup_ns = startup.map(|(nanos, _)| nanos);
         let parts = [totals.inside_ns, totals.between_ns].into_iter();
         let parts = parts.chain(startup_ns).chain(after_ns);
@@ -147,7 +149,7 @@ impl WholeRun {
             startup_from: startup.map(|(_, from)| from),
             after_ns,
             unseen_ns,
-            resident_growth_bytes_per_s: profile.memory_growth.steady_rate(),
+            resident_growth_bytes_per_s: profile.memory_growth.steady_rate().filter(|_| !is_demo),
             totals,
             is_whole,
             began_unseen: has_start && phases.began_unseen,

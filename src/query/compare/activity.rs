@@ -140,7 +140,8 @@ pub(crate) enum Per {
     Run,
 }
 
-/// One side's functions, by name. The file does not count, since a new build often has another name.
+/// One side's functions, by whole name. A short name depends on which namesakes were sampled, and the file
+/// does not count because a new build often has another name.
 #[derive(Debug, Default)]
 pub(super) struct FunctionTimes {
     rows: BTreeMap<String, Row>,
@@ -170,7 +171,7 @@ impl FunctionTimes {
             Per::Inference => vec![Some(RunPhase::Inference), Some(RunPhase::Between)],
             Per::Second | Per::Run => vec![None],
         };
-        let mut counts = BTreeMap::<String, u64>::new();
+        let mut counts = BTreeMap::<String, (String, u64)>::new();
         for phase in phases {
             let within = Within {
                 phase,
@@ -178,18 +179,18 @@ impl FunctionTimes {
             };
             for row in functions.rows(&within).iter().filter(|row| row.own > 0) {
                 let function = functions.function(row.id);
-                let name = match function.is_named {
-                    true => function.short_name.to_string(),
+                let [key, name] = [&function.name, &function.short_name].map(|name| match function.is_named {
+                    true => name.to_string(),
                     false => format!("(unnamed code in {})", function.module),
-                };
-                *counts.entry(name).or_default() += row.own;
+                });
+                counts.entry(key).or_insert((name, 0)).1 += row.own;
             }
         }
 
         let figure = |samples: u64| Figure::exact(samples as f64 * period_ns / divisor);
-        let (total, added) = (figure(counts.values().sum()), counts.len());
-        for (name, samples) in counts {
-            let row = self.rows.entry(name.clone()).or_default();
+        let (total, added) = (figure(counts.values().map(|(_, samples)| samples).sum()), counts.len());
+        for (key, (name, samples)) in counts {
+            let row = self.rows.entry(key).or_default();
             row.name = name;
             row.figures.push(figure(samples));
             row.count += samples;
@@ -204,7 +205,7 @@ impl FunctionTimes {
     }
 
     /// A function that a process was never seen in took no time there.
-    fn figures(&self, row: Option<&&Row>) -> Vec<Figure> {
+    fn figures(&self, row: Option<&Row>) -> Vec<Figure> {
         let mut figures = row.map_or(Vec::new(), |row| row.figures.clone());
         figures.resize(self.totals.len(), Figure::default());
         figures
@@ -216,12 +217,13 @@ impl FunctionTimes {
         }
         let [before_ns, after_ns] = sides.map(|side| typical(&side.totals));
         let least_ns = NEGLIGIBLE * before_ns.max(after_ns);
-        let [before, after] = sides.map(|side| Vec::from_iter(side.rows.values()));
+        let [before, after] = sides.map(|side| Vec::from_iter(&side.rows));
 
         let mut rows = Vec::new();
-        for pair in by_key(&before, &after, |row| &row.name) {
-            let figures = [0, 1].map(|side| sides[side].figures(pair.sides()[side]));
-            let error_ns = |side: usize| match pair.sides()[side] {
+        for pair in by_key(&before, &after, |(key, _)| key) {
+            let pair_rows = pair.sides().map(|side| side.map(|(_, row)| *row));
+            let figures = [0, 1].map(|side| sides[side].figures(pair_rows[side]));
+            let error_ns = |side: usize| match pair_rows[side] {
                 Some(row) => typical(&figures[side]) / (row.count as f64).sqrt(),
                 None => 0.0,
             };
@@ -229,11 +231,16 @@ impl FunctionTimes {
             let scale = Scale::new(Basis::Typical, floor);
             let mut row = judge.row(
                 Topic::Function,
-                &pair.latest().name,
+                &pair.latest().1.name,
                 [&figures[0], &figures[1]],
                 scale,
             );
             row.unless_moved(after_ns - before_ns);
+            // A function on only one side may just have been renamed or inlined, so the total must have changed too.
+            let is_total_same = (after_ns - before_ns).abs() <= judge.threshold * before_ns;
+            if pair_rows.iter().any(Option::is_none) && is_total_same {
+                row.unless_moved(0.0);
+            }
             if sides.iter().any(|side| side.has_lost_samples) {
                 row.cast_doubt(Doubt::small(Cause::Missing));
             }

@@ -11,9 +11,9 @@ use crate::process::{BINARY, unique_name};
 use crate::{heading, median, row, run_quietly};
 
 /// Two processes of one program differ by more than the cost, so a slowdown takes many short rounds.
-const ROUNDS: usize = 151;
+const ROUNDS: usize = 101;
 /// The true median is within this many ranks of the measured one, nine times in ten.
-const DOUBTFUL_RANKS: usize = 10;
+const DOUBTFUL_RANKS: usize = 8;
 
 struct Profiler<'a> {
     title: &'a str,

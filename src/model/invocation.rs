@@ -39,7 +39,8 @@ impl Invocation {
     /// Whether the process is gatorscope itself, with its built-in target.
     pub(crate) fn is_demo(&self) -> bool {
         let is_ours = |program: &String| program.ends_with(env!("CARGO_PKG_NAME"));
-        self.command.first().is_some_and(is_ours) && self.command.iter().any(|word| word == "--demo")
+        self.command.first().is_some_and(is_ours)
+            && self.command.iter().any(|word| word == "--demo")
     }
 }
 

@@ -137,7 +137,7 @@ pub(crate) fn usage(target: &Target, is_whole: bool) -> Option<String> {
         time(usage.cpu_ns)
     )];
     if let Some(nanos) = usage.core_wait_ns {
-        figures.push(format!("wait for a core {}", time(nanos)));
+        figures.push(format!("threads waited {} for a free core", time(nanos)));
     }
     if let Some(bytes) = usage.peak_resident_bytes {
         figures.push(format!("peak memory {}", units::bytes(bytes)));

@@ -213,9 +213,9 @@ impl WholeRun {
         let mut parts = Vec::new();
         if let Some((nanos, from)) = phases.startup_ns.zip(self.startup_from) {
             parts.push(match from {
-                Origin::Program => format!("start-up {}", time(nanos)),
-                Origin::Attachment => format!("start-up {} since we attached", time(nanos)),
-                Origin::Capture => format!("start-up {} since the capture began", time(nanos)),
+                Origin::Program => format!("{} in start-up", time(nanos)),
+                Origin::Attachment => format!("{} in start-up since we attached", time(nanos)),
+                Origin::Capture => format!("{} in start-up since the capture began", time(nanos)),
             });
         }
         parts.push(format!(

@@ -172,7 +172,11 @@ fn millis(connection: &Value) -> Value {
 
 #[track_caller]
 fn assert_says(text: &str, sentence: &str) {
-    assert!(text.contains(sentence), "no {sentence:?} in\n{text}");
+    let unwrapped = Vec::from_iter(text.split_whitespace()).join(" ");
+    assert!(
+        text.contains(sentence) || unwrapped.contains(sentence),
+        "no {sentence:?} in\n{text}"
+    );
 }
 
 #[test]
@@ -258,7 +262,7 @@ fn figures_of_an_attached_process_say_what_they_cover() {
     program.infer(300);
     program.used(2000, 3);
     let text = program.text(&[]);
-    assert_says(&text, "start-up 300 ms since we attached");
+    assert_says(&text, "300 ms in start-up since we attached");
     assert_says(&text, "(50% of a core)");
     assert_says(&text, "for 3 processes");
     assert_says(&text, "2.00 s since we attached");

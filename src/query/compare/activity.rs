@@ -179,16 +179,20 @@ impl FunctionTimes {
             };
             for row in functions.rows(&within).iter().filter(|row| row.own > 0) {
                 let function = functions.function(row.id);
-                let [key, name] = [&function.name, &function.short_name].map(|name| match function.is_named {
-                    true => name.to_string(),
-                    false => format!("(unnamed code in {})", function.module),
-                });
+                let [key, name] =
+                    [&function.name, &function.short_name].map(|name| match function.is_named {
+                        true => name.to_string(),
+                        false => format!("(unnamed code in {})", function.module),
+                    });
                 counts.entry(key).or_insert((name, 0)).1 += row.own;
             }
         }
 
         let figure = |samples: u64| Figure::exact(samples as f64 * period_ns / divisor);
-        let (total, added) = (figure(counts.values().map(|(_, samples)| samples).sum()), counts.len());
+        let (total, added) = (
+            figure(counts.values().map(|(_, samples)| samples).sum()),
+            counts.len(),
+        );
         for (key, (name, samples)) in counts {
             let row = self.rows.entry(key).or_default();
             row.name = name;

@@ -123,7 +123,7 @@ impl Changes {
 
     fn draw_list(&self, canvas: &mut Canvas<'_>) {
         let basis = match self.comparison.subjects.iter().all(|it| it.has_own_times) {
-            true => "times leave out preemption; a layer's is its fastest run",
+            true => "without preemption; layers by their fastest runs",
             false => "a layer's time is its fastest run",
         };
         let basis = Span::styled(basis, DIM);

@@ -221,7 +221,9 @@ impl SettingsFile {
 
         let value = self.value(option, entry.value);
         let value = value.map_err(|why| self.mistake(entry.line, format!("{name}: {why}")))?;
-        if let Some(what) = trust::harmful_value(&name, &value).filter(|_| !self.is_trusted) {
+        if let (Value::Given(texts), false) = (&value, self.is_trusted)
+            && let Some(what) = trust::harmful_value(&name, texts)
+        {
             return Err(self.not_trusted(entry.line, what));
         }
         offered.retain(|other| other.signature() == option.signature() && is_allowed(*other));

@@ -6,7 +6,6 @@
 
 use std::time::Duration;
 
-use super::file::Value;
 use super::options::CliOption;
 use crate::model::units;
 
@@ -37,12 +36,9 @@ pub(super) fn is_harmless(option: CliOption<'_>) -> bool {
 }
 
 /// Describes the value of a harmless option, if that value is not harmless.
-pub(super) fn harmful_value(name: &str, value: &Value) -> Option<&'static str> {
+pub(super) fn harmful_value(name: &str, texts: &[String]) -> Option<&'static str> {
     let is_long = |text: &String| units::parse_time(text).is_ok_and(|time| time > LONGEST_PERIOD);
-    match (name, value) {
-        ("period", Value::Given(texts)) if texts.iter().any(is_long) => Some("a period over 1s"),
-        _ => None,
-    }
+    (name == "period" && texts.iter().any(is_long)).then_some("a period over 1s")
 }
 
 #[cfg(test)]

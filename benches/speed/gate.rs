@@ -8,7 +8,7 @@ use crate::apps::{camera_app, model, releases, slow_app};
 use crate::process::{BINARY, without_perf};
 use crate::{heading, row};
 
-/// So many trials run at once that each has four other busy processes beside it.
+/// So many trials run at once that each has four other busy processes beside it. With `ALONE=1`, one runs at a time.
 const AT_ONCE: usize = 5;
 
 /// A model, how many inferences a process runs, and the layers that take turns at being slowed, by place and name.
@@ -163,7 +163,7 @@ fn in_parallel(trials: usize, trial: impl Fn(usize) -> Value + Sync) -> Vec<Valu
     );
     let next = || numbers.lock().next();
     std::thread::scope(|threads| {
-        for _ in 0..AT_ONCE {
+        for _ in 0..std::env::var("ALONE").map_or(AT_ONCE, |_| 1) {
             threads.spawn(|| {
                 while let Some(nth) = next() {
                     let result = trial(nth);

@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
 use std::net::Shutdown;
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 use std::time::Duration;
 
 use socket2::Socket;
@@ -16,9 +16,6 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::connection::{Conn, watch};
-use super::dispatcher::{Dispatcher, connect};
-use super::now;
 use crate::model::ConnId;
 use crate::net::Address;
 use crate::wire::{Framing, Piece, Splitter};
@@ -45,6 +42,18 @@ impl Links {
             host,
             open: RefCell::default(),
             lost: Cell::new(0),
+        }
+    }
+
+    pub(super) fn add(&self, conn: ConnId) -> Rc<Link> {
+        Rc::clone(self.open.borrow_mut().entry(conn).or_default())
+    }
+
+    /// Ends a link, and counts what was still queued as lost.
+    pub(super) fn remove(&self, conn: ConnId) {
+        if let Some(link) = self.open.borrow_mut().remove(&conn) {
+            link.break_off();
+            self.lost.update(|lost| lost + link.dropped.get());
         }
     }
 
@@ -75,45 +84,6 @@ impl Links {
         let open = self.open.borrow();
         let of_open = open.values().map(|link| link.queued() + link.dropped.get());
         self.lost.get() + of_open.sum::<usize>()
-    }
-}
-
-impl Dispatcher {
-    /// Starts to forward a new connection, unless we are the host.
-    pub(super) fn open_link(self: &Rc<Self>, conn: &Rc<Conn>) -> Option<Rc<Link>> {
-        let (host, link) = (self.links.host.clone()?, Rc::<Link>::default());
-        self.links
-            .open
-            .borrow_mut()
-            .insert(conn.id, Rc::clone(&link));
-        self.spawn(Rc::clone(self).forward(Rc::downgrade(conn), conn.id, Rc::clone(&link), host));
-        Some(link)
-    }
-
-    /// Connects an application to the `host` that it is forwarded to, and carries their conversation.
-    async fn forward(self: Rc<Self>, conn: Weak<Conn>, id: ConnId, link: Rc<Link>, host: Address) {
-        let connected = connect(host.clone()).await.and_then(|socket| {
-            socket.set_nonblocking(true)?;
-            watch(socket)
-        });
-        let is_behind = || conn.upgrade().is_some_and(|conn| conn.has_unsent());
-        let framing = || self.engine.lock().framing_of_commands(id);
-        let forward =
-            |packets: &[u8]| self.with_engine(|engine| engine.forward(id, packets, now()));
-        let carried = match connected {
-            Ok(socket) => {
-                let carried = link.carry(&socket, is_behind, framing, forward).await;
-                carried.map_err(|why| format!("lost {host}: {why}"))
-            }
-            Err(why) => Err(format!("cannot connect to {host}: {why}")),
-        };
-
-        link.break_off();
-        self.links.open.borrow_mut().remove(&id);
-        self.links.lost.update(|lost| lost + link.dropped.get());
-        if let Err(why) = carried {
-            self.with_engine(|engine| engine.host_left(id, why, now()));
-        }
     }
 }
 
@@ -192,7 +162,7 @@ impl Link {
     ///
     /// `framing` says how to cut the host's bytes into packets, and `forward` gives those to the application.
     /// The host is not read while the application `is_behind` with reading them.
-    async fn carry(
+    pub(super) async fn carry(
         &self,
         host: &AsyncFd<Socket>,
         is_behind: impl Fn() -> bool,

@@ -9,6 +9,7 @@ mod descendants;
 mod descriptors;
 mod diagnosis;
 mod dispatcher;
+mod forwarding;
 mod handover;
 pub(crate) mod keeper;
 mod launch_gate;

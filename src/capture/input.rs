@@ -249,6 +249,10 @@ impl Content {
             None if head.get(4..8) == Some(b"TFL3") => {
                 return Err(unknown("is a model, which goes after --model"));
             }
+            // A program that prints profiles holds their headings, so it must not be searched for one.
+            None if head.starts_with(b"\x7fELF") => {
+                return Err(unknown("is a program, which goes after --"));
+            }
             None => {
                 let found = Profiles::find(stream)
                     .map_err(|why| OpenError::Unreadable(path.into(), why))?;

@@ -214,6 +214,20 @@ fn case(name: &str) -> [String; 2] {
 }
 
 #[test]
+fn the_slow_inference_is_never_faster_than_the_median() {
+    let rows = [steady(2), scaled(&steady(1), 1, 200)].concat();
+    let comparison = json!(Comparison::of(
+        &side(&LAYERS, &rows),
+        &side(&LAYERS, &rows),
+        0.1
+    ));
+    let inferences = &comparison["networks"][0]["inferences"];
+    let [median, slow] = ["median inference", "slow inference"]
+        .map(|name| &item_with(inferences, "name", name)["after_ns"]);
+    assert_eq!(slow, median);
+}
+
+#[test]
 fn the_real_median_and_p99_are_given() {
     let [before, after] = case("two-in-five-slow");
     let network = &compared(&before, &after)["networks"][0];

@@ -355,5 +355,7 @@ fn add_inferences(
 /// The 99th percentile, but never the one slowest run, which a hiccup of the machine can make.
 fn tail_ns(all: &Timings) -> u64 {
     let slower = (all.runs() / 100).max(1);
-    all.ranked([all.runs().saturating_sub(slower).max(1)])[0]
+    let [nanos] = all.ranked([all.runs().saturating_sub(slower).max(1)]);
+    // Of two runs, the second slowest is the fastest.
+    nanos.max(all.summary().median_ns)
 }

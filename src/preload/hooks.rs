@@ -197,7 +197,7 @@ fn run_thread(owner: Object, connection: Object, hidden: impl Fn(Object, Object)
 
 // While a runtime lives.
 
-/// Arm NN writes a timeline only while its service is active. A forked child is told that it is not.
+/// Each inference asks this, and writes a timeline only if the service is active. A forked child is told that it is not.
 fn service_state(service: Object, hidden: impl Fn(Object) -> c_int) -> c_int {
     const NOT_CONNECTED: c_int = 1;
     match Runtime::with_service(service) {
@@ -205,7 +205,11 @@ fn service_state(service: Object, hidden: impl Fn(Object) -> c_int) -> c_int {
             runtime.tell_of_fork_once();
             NOT_CONNECTED
         }
-        _ => hidden(service),
+        Some(runtime) => {
+            runtime.socket.tell_if_lost();
+            hidden(service)
+        }
+        None => hidden(service),
     }
 }
 

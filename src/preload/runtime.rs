@@ -221,10 +221,12 @@ impl Runtime {
         self.is_stopping.store(true, Release);
         self.stopping.post();
         self.locked(|| self.socket.stop_reading());
+        self.socket.tell_if_lost();
     }
 
     fn drain(&self) {
         self.locked(|| self.outbox.drain(&self.socket));
+        self.socket.tell_if_lost();
     }
 
     fn close_socket(&self) {

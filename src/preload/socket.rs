@@ -4,7 +4,7 @@
 //! So the number is a high one, and before each use we check that it still stands for our socket.
 
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicI32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 use core::time::Duration;
 
 use crate::contract::{SOCKET_CAPACITY, Verdict};
@@ -21,6 +21,8 @@ pub struct Socket {
     number: AtomicI32,
     /// The name that the kernel gave the socket, by which we know it.
     name: AtomicU64,
+    /// The application has closed the descriptor, and the console has yet to be told.
+    is_lost: AtomicBool,
 }
 
 pub enum Event {
@@ -35,6 +37,7 @@ impl Socket {
         Self {
             number: AtomicI32::new(0),
             name: AtomicU64::new(0),
+            is_lost: AtomicBool::new(false),
         }
     }
 
@@ -54,16 +57,26 @@ impl Socket {
         fd.0 != 0 && sys::name_of(fd) == Some(self.name.load(Relaxed))
     }
 
-    /// The descriptor, if it is still ours. The console is told when we first find that it is not.
+    /// The descriptor, if it is still ours.
     fn fd(&self) -> Option<Fd> {
         let fd = Fd(self.number.load(Relaxed));
         if self.is_ours(fd) {
             return Some(fd);
         }
         if self.number.swap(0, Relaxed) != 0 {
-            host::tell(Verdict::SocketClosed);
+            self.is_lost.store(true, Relaxed);
         }
         None
+    }
+
+    /// Tells the console, once, if the application has closed the socket. Call this only on one of the application's threads.
+    ///
+    /// Telling opens a descriptor for a moment. On a profiling thread, that could take a number that the application
+    /// has just freed for `dup2`, and we would then close the application's file.
+    pub fn tell_if_lost(&self) {
+        if self.is_lost.swap(false, Relaxed) {
+            sys::without_cancellation(|| host::tell(Verdict::SocketClosed));
+        }
     }
 
     pub fn close(&self) {

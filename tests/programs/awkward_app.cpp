@@ -89,6 +89,13 @@ void write_files_after_closing(bool is_live) {
     if (!is_live) first.end();
     closefrom(3);
 
+    // No other thread may take the freed numbers, even for a moment.
+    int taken = 0;
+    for (const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(300); std::chrono::steady_clock::now() < end;) {
+        taken += fcntl(3, F_GETFD) >= 0;
+    }
+    std::puts(taken ? "descriptor 3 was taken" : "descriptor 3 stayed free");
+
     const int file = fileno(std::tmpfile()), last = std::min(getdtablesize() - 8, 1100);
     for (int fd = file + 1; fd < last; ++fd) dup2(file, fd);
     if (is_live) {

@@ -91,7 +91,7 @@ impl Overview {
                     counted.table_without_quantiles(network)?,
                     slowest,
                     data.tables_edition(),
-                    data.copy_layer_times(),
+                    data.preview_layer_times(),
                 ))
             })?;
         let times = times.settle(true);

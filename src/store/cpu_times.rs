@@ -3,7 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::stretches::{InferenceTimes, OwnTime, Part, Turn};
-use super::{CpuTime, Limited, NetworkTable, Profile, SpanTotal, Stretches, TargetData, Window};
+use super::{
+    CpuTime, Limited, NetworkTable, Profile, RawStacks, SpanTotal, Stretches, TargetData, Window,
+};
 use crate::model::{Activity, Fact, LayerId, Phase, ThreadId};
 
 /// A copy of a target's stretches, so that its layers' times can be worked out without the engine's lock.
@@ -33,10 +35,8 @@ pub(crate) struct OwnTimes {
 impl RawLayerTimes {
     /// With `is_afresh`, only the runs since the user reset the screen's statistics count, if the user has.
     pub(crate) fn settle(self, is_afresh: bool) -> LayerTimes {
-        let (times, threads) = self
-            .stretches
-            .map(|copy| copy.layer_times(is_afresh))
-            .unzip();
+        let times = self.stretches.map(|copy| copy.into_times(is_afresh));
+        let (times, threads) = times.map(|times| (times.layers, times.threads)).unzip();
         LayerTimes {
             times,
             threads: threads.unwrap_or_default(),
@@ -104,11 +104,8 @@ impl TargetData {
                 }
                 return result;
             }
-            Fact::Tracing(time, tracing) => {
-                let stretches = self.stacks.stretches_mut();
-                stretches.set_tracing(time, tracing.switches);
-            }
-            Fact::LostRecords(time) => self.stacks.stretches_mut().lose_records(time),
+            Fact::Tracing(time, tracing) => self.stacks.set_tracing(time, tracing.switches),
+            Fact::LostRecords(time) => self.stacks.lose_records(time),
             _ => {}
         }
         Ok(())
@@ -120,7 +117,7 @@ impl TargetData {
             true => self.profile.start_afresh(),
             false => self.profile.count_all(),
         }
-        self.stacks.stretches_mut().set_afresh(is_afresh);
+        self.stacks.set_afresh(is_afresh);
     }
 
     fn is_live(&self) -> bool {
@@ -136,7 +133,26 @@ impl TargetData {
     }
 
     pub(crate) fn copy_layer_times(&self) -> RawLayerTimes {
-        let stretches = self.stacks.stretches();
+        self.copy_of(self.stacks.stretches())
+    }
+
+    /// As [`copy_layer_times`](Self::copy_layer_times), for a screen that asks again and again.
+    pub(crate) fn preview_layer_times(&self) -> RawLayerTimes {
+        match self.is_live() {
+            true => self.copy_of(self.stacks.preview_stretches()),
+            false => self.copy_layer_times(),
+        }
+    }
+
+    /// A copy of the samples, for a screen that asks again and again.
+    pub(crate) fn preview_stacks(&self) -> RawStacks {
+        match self.is_live() {
+            true => self.stacks.preview(),
+            false => self.stacks.copy(),
+        }
+    }
+
+    fn copy_of(&self, stretches: &Stretches) -> RawLayerTimes {
         let is_needed = !stretches.schedule.is_empty() && self.profile.network_count() > 0;
         RawLayerTimes {
             stretches: is_needed.then(|| stretches.clone()),
@@ -153,10 +169,10 @@ impl TargetData {
         let startup = started
             .zip(self.profile.phases.first_start)
             .and_then(|(start, end)| stretches.own_time_of_busiest(Window { start, end }));
-        let (layers, inferences) = stretches.own_times();
+        let times = stretches.into_times(false);
         OwnTimes {
-            layers,
-            inferences,
+            layers: times.layers,
+            inferences: times.inferences,
             startup,
         }
     }

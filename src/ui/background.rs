@@ -107,19 +107,19 @@ impl App {
 
     /// Takes in what a job has found, and returns any job that follows from it.
     pub fn finish_job(&mut self, done: Done) -> Vec<Effect> {
-        match done.0 {
+        match done.result {
             TaskResult::Cancelled => {}
             TaskResult::Indexed(filter, bitmaps) => self.finish_indexing(&filter, bitmaps),
             TaskResult::Found(found) => self.finish_search(found),
             TaskResult::Recalled(recall, found) => self.finish_recall(recall, found),
             TaskResult::Overview(target, overview) => {
                 if let Some(view) = self.panes.views.get_mut(&target) {
-                    view.panes.layers.overviews.finish(overview);
+                    view.panes.layers.overviews.finish(overview, done.cost);
                 }
             }
             TaskResult::Digest(target, digest) => {
                 if let Some(view) = self.panes.views.get_mut(&target) {
-                    view.panes.functions.digests.finish(digest);
+                    view.panes.functions.digests.finish(digest, done.cost);
                 }
             }
             TaskResult::Wrote(outcome) => {

@@ -136,7 +136,9 @@ impl Console {
         }
 
         for event in self.events.try_iter() {
-            if let Event::Done(Done(TaskResult::Wrote(Ok(text) | Err(text)))) = event {
+            if let Event::Done(done) = event
+                && let TaskResult::Wrote(Ok(text) | Err(text)) = done.result
+            {
                 remark(&text);
             }
         }

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use super::pace::cpu_time;
 use crate::capture::{Flaw, Inputs, replay_history};
 use crate::engine::Shared;
 use crate::export::{Export, ExportError, Format};
@@ -55,7 +57,11 @@ pub(crate) struct Loaded {
 }
 
 /// The result of a [`Job`].
-pub struct Done(pub(super) TaskResult);
+pub struct Done {
+    pub(super) result: TaskResult,
+    /// The CPU time that the job took.
+    pub(super) cost: Duration,
+}
 
 pub(super) enum TaskResult {
     Indexed(Arc<PacketFilter>, Vec<Bitmap>),
@@ -98,7 +104,8 @@ impl Job {
             }
         };
 
-        Done(match task {
+        let before = cpu_time();
+        let result = match task {
             Task::Index(filter, gaps) => {
                 let bitmaps = query::index(&engine, &filter, gaps);
                 TaskResult::Indexed(filter, bitmaps)
@@ -118,7 +125,11 @@ impl Job {
                 let recalled = recall.run(&engine, &cancel).unwrap_or_default();
                 unless_cancelled(TaskResult::Recalled(recall, recalled))
             }
-        })
+        };
+        Done {
+            result,
+            cost: cpu_time().saturating_sub(before),
+        }
     }
 }
 

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::data::Data;
+use super::pace::pause_after_job;
+use crate::model::Phase;
 
 /// The newest `T` that has been computed, and the request `R` for the next.
 #[derive(Debug)]
@@ -12,6 +14,8 @@ pub(crate) struct Latest<T, R> {
     pub(crate) newest: Option<Arc<T>>,
     /// When `newest` was computed; `None` if the next need not wait.
     computed_at: Option<Instant>,
+    /// The CPU time that its job took.
+    cost: Duration,
     wanted: Option<R>,
     is_running: bool,
 }
@@ -21,6 +25,7 @@ impl<T, R> Default for Latest<T, R> {
         Self {
             newest: None,
             computed_at: None,
+            cost: Duration::ZERO,
             wanted: None,
             is_running: false,
         }
@@ -30,6 +35,12 @@ impl<T, R> Default for Latest<T, R> {
 impl<T, R> Latest<T, R> {
     /// Whether an outdated result is too recent to compute again. If so, the console draws another frame later.
     pub(crate) fn must_wait(&self, interval: Duration, data: &Data) -> bool {
+        // A costly job runs less often, but the final figures of a target or a file should not keep the user waiting.
+        let is_growing = data.is_live && data.target().is_some_and(|it| it.phase != Phase::Closed);
+        let interval = match is_growing {
+            true => interval.max(pause_after_job(self.cost)),
+            false => interval,
+        };
         let must_wait = self.computed_at.is_some_and(|at| at.elapsed() < interval);
         if must_wait {
             data.is_behind.set(true);
@@ -57,10 +68,11 @@ impl<T, R> Latest<T, R> {
         self.wanted.take()
     }
 
-    pub(crate) fn finish(&mut self, result: Option<Arc<T>>) {
+    pub(crate) fn finish(&mut self, result: Option<Arc<T>>, cost: Duration) {
         *self = Self {
             newest: result,
             computed_at: Some(Instant::now()),
+            cost,
             ..Self::default()
         };
     }

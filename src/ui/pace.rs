@@ -14,8 +14,11 @@ pub(super) const FRAME: Duration = Duration::from_millis(33);
 const LONGEST_PAUSE: Duration = Duration::from_millis(750);
 /// The most that frames may send to the terminal on average, which leaves room on a slow ssh link.
 const BYTES_PER_SECOND: f64 = 40_000.0;
-/// The share of one core that painting may use. Reading the sockets takes about as much again.
-const CPU_SHARE: f64 = 0.008;
+/// The share of one core that painting may use. That is about eight frames a second at 160x50.
+const CPU_SHARE: f64 = 0.0045;
+/// The same for the jobs that refresh a live table, and the longest pause after one of them.
+const JOB_SHARE: f64 = 0.002;
+const LONGEST_JOB_PAUSE: Duration = Duration::from_secs(5);
 
 /// A writer that counts its bytes for a [`Pace`].
 pub(super) struct Counting<W> {
@@ -64,8 +67,13 @@ impl Pace {
 }
 
 /// This thread's CPU time. Wall time would make frames look costly on a busy machine, and slow the screen further.
-fn cpu_time() -> Duration {
+pub(super) fn cpu_time() -> Duration {
     clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map_or(Duration::ZERO, Duration::from)
+}
+
+/// How long to wait before running a job again that took this much CPU time.
+pub(super) fn pause_after_job(cpu: Duration) -> Duration {
+    cpu.div_f64(JOB_SHARE).min(LONGEST_JOB_PAUSE)
 }
 
 fn pause(bytes: usize, cpu: Duration) -> Duration {
@@ -83,12 +91,12 @@ mod tests {
         let frames = [
             (100, 100),
             (10_000, 100),
-            (100, 1000),
+            (100, 900),
             (100, 50_000),
             (60_000, 1000),
         ];
         let pauses =
             frames.map(|(bytes, micros)| pause(bytes, Duration::from_micros(micros)).as_millis());
-        assert_eq!(pauses, [33, 250, 125, 750, 1500]);
+        assert_eq!(pauses, [33, 250, 200, 750, 1500]);
     }
 }

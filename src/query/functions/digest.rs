@@ -127,11 +127,10 @@ impl Request {
             .symbol_folders
             .clone();
         let (edition, raw, threads, tracing, skip) = self.look(engine, |data| {
-            let stacks = &data.stacks;
             let (tracing, skip) = (data.target.tracing, data.part.skip);
             (
-                stacks.edition(),
-                stacks.copy(),
+                data.stacks.edition(),
+                data.preview_stacks(),
                 data.threads.clone(),
                 tracing,
                 skip,

@@ -107,7 +107,7 @@ impl Functions {
             let frames = namer.name_stack(
                 task.process,
                 context.era,
-                stacks.addresses.of(context.stack),
+                stacks.sampled.addresses.of(context.stack),
             );
             let path = paths.get(frames.as_slice()).cloned().unwrap_or_else(|| {
                 let path = Arc::from(frames);
@@ -131,8 +131,8 @@ impl Functions {
             totals,
             span_sets: stacks.span_sets,
             has_missed: stacks.has_missed,
-            samplings: stacks.samplings,
-            inference_threads: stacks.inference_threads,
+            samplings: stacks.sampled.samplings,
+            inference_threads: stacks.sampled.inference_threads,
         }
     }
 

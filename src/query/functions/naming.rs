@@ -77,14 +77,14 @@ fn call_sites(stacks: &CountedStacks) -> FxHashMap<*const Mapping, Vec<u64>> {
     let mut seen = FxHashSet::default();
     for (context, _) in &stacks.costs {
         let (process, era) = (context.task.process, context.era);
-        let addresses = stacks.addresses.of(context.stack).iter();
+        let addresses = stacks.sampled.addresses.of(context.stack).iter();
         let user = addresses.filter(|address| *address & KERNEL_BIT == 0);
         // The first user address is where the thread was interrupted. Only the others are calls.
         for &address in user.skip(1) {
             if !seen.insert((process, era, address)) {
                 continue;
             }
-            let Some((_, mapping)) = stacks.maps.find(process, era, address) else {
+            let Some((_, mapping)) = stacks.sampled.maps.find(process, era, address) else {
                 break;
             };
             let known = calls.entry(std::ptr::from_ref(mapping)).or_default();
@@ -105,7 +105,11 @@ impl<'a> Namer<'a> {
         Self {
             stacks,
             symbols,
-            has_places: stacks.samplings.iter().any(|sampling| sampling.is_ours),
+            has_places: stacks
+                .sampled
+                .samplings
+                .iter()
+                .any(|sampling| sampling.is_ours),
             calls: call_sites(stacks),
             mapped_modules: FxHashMap::default(),
             place_modules: FxHashMap::default(),
@@ -176,7 +180,7 @@ impl<'a> Namer<'a> {
 
     fn name_place(&mut self, number: u64) -> Vec<Frame> {
         // The sampler names places on another thread, so a stack can arrive before the names in it.
-        let Some(place) = self.stacks.places.get(&number) else {
+        let Some(place) = self.stacks.sampled.places.get(&number) else {
             return vec![self.unknown()];
         };
         let Place {
@@ -204,20 +208,20 @@ impl<'a> Namer<'a> {
     fn name_address(&mut self, process: ProcessId, era: Timestamp, address: u64) -> Vec<Frame> {
         let stacks = self.stacks;
         if address & KERNEL_BIT != 0 {
-            let load = || self.symbols.kernel(&stacks.kernel_symbols);
+            let load = || self.symbols.kernel(&stacks.sampled.kernel_symbols);
             let module = Arc::clone(self.kernel.get_or_insert_with(load));
             return self.look_up(&Owner::of(None, module.source), &module, address, &(0..0));
         }
 
-        let Some((time, mapping)) = stacks.maps.find(process, era, address) else {
+        let Some((time, mapping)) = stacks.sampled.maps.find(process, era, address) else {
             return Vec::new();
         };
         let key = std::ptr::from_ref(mapping);
         let module = self.mapped_modules.entry(key).or_insert_with(|| {
             let evidence = Evidence {
-                processor: stacks.machine.processor,
+                processor: stacks.sampled.machine.processor,
                 // A mapping from before the capture has a made-up time below 0.
-                mapped_ns: (stacks.machine.wall_origin_ns)
+                mapped_ns: (stacks.sampled.machine.wall_origin_ns)
                     .map(|origin| origin.saturating_add(time.0.max(0))),
                 calls: self.calls.remove(&key).unwrap_or_default(),
             };

@@ -57,7 +57,7 @@ impl SampleLog {
         let mut namer = Namer::new(&counted, &mut symbols);
         // A short name depends on its namesakes. Naming every stack makes the names those of the report.
         for (context, _) in &counted.costs {
-            let addresses = counted.addresses.of(context.stack);
+            let addresses = counted.sampled.addresses.of(context.stack);
             namer.name_stack(context.task.process, context.era, addresses);
         }
 
@@ -65,7 +65,7 @@ impl SampleLog {
         // The same addresses are other functions in another process, or once its mappings have changed.
         let mut named = FxHashMap::default();
         for (task, time, stack) in &mut self.samples {
-            let era = counted.maps.era(task.process, *time);
+            let era = counted.sampled.maps.era(task.process, *time);
             let key = (task.process, era, *stack);
             *stack = *named.entry(key).or_insert_with(|| {
                 stacks.push(namer.name_stack(task.process, era, addresses[key.2]));

@@ -1,5 +1,6 @@
 //! Call stacks as raw addresses. Memory grows with the number of distinct stacks, not of samples.
 
+mod matcher;
 mod memory_maps;
 mod run_phases;
 mod tally;
@@ -11,10 +12,11 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use self::matcher::{Matcher, Matchers};
 pub(crate) use self::memory_maps::MemoryMaps;
 pub use self::run_phases::RunPhase;
+use self::tally::Waiting;
 pub(crate) use self::tally::{Context, Costs, SpanSets};
-use self::tally::{Tally, Waiting};
 use super::stretches::{Kind, Part, Stretch, Stretches, Turn, WaitChange};
 use super::{Limited, Window};
 use crate::model::{
@@ -27,6 +29,8 @@ const MAX_PLACES: usize = 1 << 20;
 const MAX_SAMPLINGS: usize = 8;
 const MAX_INFERENCE_THREADS: usize = 1 << 16;
 const MAX_KERNEL_SYMBOLS: usize = 64 << 20;
+/// The kernel says only when a loss of records ended. We take it to have begun this long before.
+const LOSS_NS: i64 = 1_000_000_000;
 
 /// One distinct list of addresses. Dense from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,57 +54,51 @@ impl Addresses {
     }
 }
 
+/// The code that a target's samples were in, and how they were taken.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sampled {
+    pub(crate) addresses: Addresses,
+    pub(crate) maps: MemoryMaps,
+    /// What the numbers in our own sampler's stacks stand for.
+    pub(crate) places: FxHashMap<u64, Arc<Place>>,
+    pub(crate) kernel_symbols: Vec<Arc<[u8]>>,
+    pub(crate) machine: Machine,
+    /// How the samples were taken. Each capture of a live session can have another way.
+    pub(crate) samplings: BTreeSet<Sampling>,
+    /// The threads that ran an inference while the target was traced.
+    pub(crate) inference_threads: BTreeSet<ThreadId>,
+}
+
 /// A copy of a target's samples, so that they can be named without holding the engine's lock.
 #[derive(Clone, Debug, Default)]
 pub struct RawStacks {
-    addresses: Addresses,
-    maps: MemoryMaps,
-    /// What the numbers in our own sampler's stacks stand for.
-    places: FxHashMap<u64, Arc<Place>>,
-    tally: Tally,
-    /// What the samples are matched with.
-    stretches: Stretches,
-    kernel_symbols: Vec<Arc<[u8]>>,
-    machine: Machine,
-    /// How the samples were taken. Each capture of a live session can have another way.
-    samplings: BTreeSet<Sampling>,
-    inference_threads: BTreeSet<ThreadId>,
+    sampled: Sampled,
+    matcher: Matcher,
 }
 
 /// [`RawStacks`] after every sample has been matched with its layer and spans, and counted.
 pub(crate) struct CountedStacks {
-    pub(crate) addresses: Addresses,
-    pub(crate) maps: MemoryMaps,
-    pub(crate) places: FxHashMap<u64, Arc<Place>>,
+    pub(crate) sampled: Sampled,
     /// Sorted, so that the same capture always gives the same answer.
     pub(crate) costs: Vec<(Context, Costs)>,
     pub(crate) span_sets: SpanSets,
-    pub(crate) kernel_symbols: Vec<Arc<[u8]>>,
-    pub(crate) machine: Machine,
-    pub(crate) samplings: BTreeSet<Sampling>,
-    /// The threads that ran an inference while the target was traced.
-    pub(crate) inference_threads: BTreeSet<ThreadId>,
     /// A limit may have kept some samples from their layer or span.
     pub(crate) has_missed: bool,
 }
 
 impl RawStacks {
-    pub(crate) fn count(mut self) -> CountedStacks {
+    pub(crate) fn count(self) -> CountedStacks {
+        let Matcher {
+            mut tally,
+            mut stretches,
+        } = self.matcher;
         let mut is_short = false;
-        self.stretches
-            .finish(|slice| is_short |= self.tally.settle(slice, &self.maps).is_err());
-        let costs = self.tally.counts(&self.stretches.workers());
+        stretches.finish(|slice| is_short |= tally.settle(slice, &self.sampled.maps).is_err());
         CountedStacks {
-            addresses: self.addresses,
-            maps: self.maps,
-            places: self.places,
-            costs,
-            span_sets: self.tally.span_sets,
-            kernel_symbols: self.kernel_symbols,
-            machine: self.machine,
-            samplings: self.samplings,
-            inference_threads: self.inference_threads,
-            has_missed: self.tally.has_missed || is_short,
+            sampled: self.sampled,
+            costs: tally.counts(&stretches.workers()),
+            span_sets: tally.span_sets,
+            has_missed: tally.has_missed || is_short,
         }
     }
 }
@@ -108,14 +106,15 @@ impl RawStacks {
 /// One target's samples of where its threads were.
 #[derive(Debug, Default)]
 pub struct Stacks {
-    raw: RawStacks,
+    sampled: Sampled,
+    matchers: Matchers,
     /// Keyed by the hash of a stack's addresses. On a collision, the next free key is used.
     ids: FxHashMap<u64, StackId>,
     /// Hashes of the pieces of kallsyms, to drop the repeats that each capture of a session sends.
     kernel_hashes: FxHashSet<u64>,
     kernel_bytes: usize,
     is_sampled: bool,
-    /// How the next samples are taken, until the first of them adds it to `raw.samplings`.
+    /// How the next samples are taken, until the first of them adds it to `sampled.samplings`.
     next_sampling: Option<Sampling>,
     edition: u64,
 }
@@ -123,7 +122,7 @@ pub struct Stacks {
 impl Stacks {
     /// Whether there are no samples.
     pub fn is_empty(&self) -> bool {
-        self.raw.tally.is_empty()
+        self.matchers.main.tally.is_empty()
     }
 
     /// Goes up whenever a [`copy`](Self::copy) might differ from the last.
@@ -133,16 +132,52 @@ impl Stacks {
 
     /// All that is needed to name the functions elsewhere.
     pub fn copy(&self) -> RawStacks {
-        self.raw.clone()
+        self.copy_with(&self.matchers.main)
+    }
+
+    /// As [`copy`](Self::copy), for a live screen that asks again and again.
+    pub(super) fn preview(&self) -> RawStacks {
+        self.copy_with(self.matchers.ask())
+    }
+
+    fn copy_with(&self, matcher: &Matcher) -> RawStacks {
+        RawStacks {
+            sampled: self.sampled.clone(),
+            matcher: matcher.clone(),
+        }
     }
 
     /// The layer runs, spans and turns on a core. They are kept here because samples are settled together with them.
     pub(crate) fn stretches(&self) -> &Stretches {
-        &self.raw.stretches
+        &self.matchers.main.stretches
     }
 
-    pub(super) fn stretches_mut(&mut self) -> &mut Stretches {
-        &mut self.raw.stretches
+    /// As [`stretches`](Self::stretches), for a live screen that asks again and again.
+    pub(super) fn preview_stretches(&self) -> &Stretches {
+        &self.matchers.ask().stretches
+    }
+
+    /// About how many events a live screen has to settle.
+    pub(crate) fn backlog(&self) -> usize {
+        self.matchers.quickest().stretches.backlog()
+    }
+
+    pub(super) fn set_tracing(&mut self, time: Timestamp, is_on: bool) {
+        self.matchers
+            .add(time, |matcher| matcher.stretches.set_tracing(time, is_on));
+    }
+
+    /// Switch records are missing just before this time.
+    pub(super) fn lose_records(&mut self, end: Timestamp) {
+        let start = end.plus(-LOSS_NS);
+        self.matchers.add(start, |matcher| {
+            matcher.stretches.schedule.add_gap(Window { start, end });
+        });
+    }
+
+    pub(super) fn set_afresh(&mut self, is_afresh: bool) {
+        self.matchers
+            .change(|matcher| matcher.stretches.set_afresh(is_afresh));
     }
 
     pub(super) fn expect_samples(&mut self, sampling: &Sampling) {
@@ -151,32 +186,31 @@ impl Stacks {
     }
 
     pub(super) fn set_machine(&mut self, machine: Machine) {
-        self.raw.machine = machine;
+        self.sampled.machine = machine;
     }
 
     #[inline]
     pub(super) fn apply(&mut self, task: Task, time: Timestamp, activity: Activity<'_>) -> Limited {
         self.edition += 1;
-        let maps = &mut self.raw.maps;
+        let maps = &mut self.sampled.maps;
         match activity {
             Activity::Sampled(addresses, cost) => {
                 if let Some(sampling) = self.next_sampling.take()
-                    && self.raw.samplings.len() < MAX_SAMPLINGS
+                    && self.sampled.samplings.len() < MAX_SAMPLINGS
                 {
-                    self.raw.samplings.insert(sampling);
+                    self.sampled.samplings.insert(sampling);
                 }
                 let stack = self.id_of(addresses)?;
-                let RawStacks {
-                    tally, stretches, ..
-                } = &mut self.raw;
-                tally.has_missed |= stretches.is_settled(time) && stretches.has_any();
-                tally.add(Waiting {
-                    task,
-                    time,
-                    stack,
-                    cost,
+                self.matchers.add(time, |Matcher { tally, stretches }| {
+                    tally.has_missed |= stretches.is_settled(time) && stretches.has_any();
+                    tally.add(Waiting {
+                        task,
+                        time,
+                        stack,
+                        cost,
+                    });
+                    stretches.count_event(time);
                 });
-                stretches.count_event(time);
                 self.make_room()
             }
             Activity::Mapped(mapping) => maps.map(task.process, time, mapping),
@@ -190,7 +224,7 @@ impl Stacks {
 
     #[inline]
     fn id_of(&mut self, addresses: &[u64]) -> Result<StackId, &'static str> {
-        let known = &mut self.raw.addresses;
+        let known = &mut self.sampled.addresses;
         let mut hash = FxBuildHasher.hash_one(addresses);
         loop {
             match self.ids.entry(hash) {
@@ -214,11 +248,11 @@ impl Stacks {
     }
 
     pub(super) fn add_place(&mut self, address: u64, place: &Place) -> Limited {
-        if self.raw.places.len() > MAX_PLACES {
+        if self.sampled.places.len() > MAX_PLACES {
             return Err("stacks may pass through 1048576 places in code; more have no name");
         }
         self.edition += 1;
-        self.raw.places.insert(address, Arc::new(place.clone()));
+        self.sampled.places.insert(address, Arc::new(place.clone()));
         Ok(())
     }
 
@@ -228,7 +262,7 @@ impl Stacks {
         }
         if self.kernel_hashes.insert(FxBuildHasher.hash_one(text)) {
             self.kernel_bytes += text.len() + 2 * size_of::<Arc<[u8]>>();
-            self.raw.kernel_symbols.push(text.into());
+            self.sampled.kernel_symbols.push(text.into());
             self.edition += 1;
         }
         Ok(())
@@ -236,7 +270,7 @@ impl Stacks {
 
     /// Whether there are samples or turns that a layer or a span could be matched with.
     fn wants_stretches(&self) -> bool {
-        self.is_sampled || self.raw.stretches.is_traced()
+        self.is_sampled || self.stretches().is_traced()
     }
 
     pub(super) fn add_inference(&mut self, inference: &Inference, part: Part) -> Limited {
@@ -249,23 +283,23 @@ impl Stacks {
             start,
             end: Window::lasting(last, nanos).end.max(start),
         };
-        self.raw
-            .tally
-            .end_trailing(match self.raw.stretches.inferences() {
+        self.matchers.add(start, |Matcher { tally, stretches }| {
+            tally.end_trailing(match stretches.inferences() {
                 Some(_) => RunPhase::Between,
                 None => RunPhase::Startup,
             });
-        self.raw.stretches.note_inference(whole);
+            stretches.note_inference(whole);
+        });
         if !self.wants_stretches() {
             return Ok(());
         }
 
         let thread = inference.thread_id();
-        if self.raw.inference_threads.len() < MAX_INFERENCE_THREADS {
-            self.raw.inference_threads.insert(thread);
+        if self.sampled.inference_threads.len() < MAX_INFERENCE_THREADS {
+            self.sampled.inference_threads.insert(thread);
         }
         // The turns of a settled time are gone, so only samples that are just as late could be matched with it.
-        if !self.is_sampled && self.raw.stretches.is_settled(whole.end) {
+        if !self.is_sampled && self.stretches().is_settled(whole.end) {
             return Ok(());
         }
         self.add_stretch(thread, whole, Kind::Inference(inference.network), part);
@@ -289,13 +323,16 @@ impl Stacks {
 
     fn add_stretch(&mut self, thread: ThreadId, during: Window, kind: Kind, part: Part) {
         self.edition += 1;
-        self.raw.tally.has_missed |= self.raw.stretches.is_settled(during.start);
-        self.raw.stretches.add(Stretch {
-            thread,
-            during,
-            kind,
-            part,
-        });
+        self.matchers
+            .add(during.start, |Matcher { tally, stretches }| {
+                tally.has_missed |= stretches.is_settled(during.start);
+                stretches.add(Stretch {
+                    thread,
+                    during,
+                    kind: kind.clone(),
+                    part,
+                });
+            });
     }
 
     /// Also says how the turn changes its thread's waits for a core within `counted`.
@@ -306,37 +343,23 @@ impl Stacks {
         counted: Window,
     ) -> (WaitChange, Limited) {
         self.edition += 1;
-        let change = self.raw.stretches.add_turn(task, turn, counted);
+        let change = self.matchers.add(turn.during.start, |matcher| {
+            matcher.stretches.add_turn(task, turn, counted)
+        });
         (change, self.make_room())
     }
 
     #[inline]
     fn make_room(&mut self) -> Limited {
-        let RawStacks {
-            tally,
-            stretches,
-            maps,
-            ..
-        } = &mut self.raw;
-        let mut result = Ok(());
-        stretches.make_room(|slice| result = result.and(tally.settle(slice, maps)));
-        result
+        self.matchers.make_room(&self.sampled.maps)
     }
 
     pub(crate) fn weight(&self) -> usize {
-        let RawStacks {
-            addresses,
-            maps,
-            tally,
-            stretches,
-            ..
-        } = &self.raw;
-        size_of_val(addresses.all.as_slice())
+        size_of_val(self.sampled.addresses.all.as_slice())
             + self.ids.capacity() * size_of::<(u64, StackId)>()
-            + maps.weight()
-            + tally.weight()
-            + stretches.weight()
-            + self.raw.places.len() * 2 * size_of::<Place>()
+            + self.sampled.maps.weight()
+            + self.matchers.weight()
+            + self.sampled.places.len() * 2 * size_of::<Place>()
             + self.kernel_bytes
     }
 }

@@ -34,8 +34,6 @@ const BLOCK: usize = 1 << 10;
 const MAX_BLOCKS: usize = 250;
 /// The most pairs of a layer and a thread that may be its worker.
 const MAX_PAIRS: usize = 1 << 18;
-/// The kernel says only when a loss of records ended. We take it to have begun this long before.
-const LOSS_NS: i64 = 1_000_000_000;
 /// A span that began in settled time is measured from the buckets, if it is at least this many buckets long.
 const FEWEST_BUCKETS: u64 = 20;
 
@@ -121,6 +119,14 @@ impl Slice<'_> {
     }
 }
 
+/// What the turns say of a target's layers and inferences.
+pub(super) struct Times {
+    pub(super) layers: FxHashMap<LayerId, CpuTime>,
+    pub(super) inferences: InferenceTimes,
+    /// The threads that run layers, and their workers.
+    pub(super) threads: FxHashSet<ThreadId>,
+}
+
 /// One target's stretches and turns. A clone takes a few milliseconds, and can be asked without the engine's lock.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Stretches {
@@ -165,7 +171,7 @@ impl Stretches {
         Some(time) < self.settled_until
     }
 
-    /// About how many events [`layer_times`](Self::layer_times) has to settle.
+    /// About how many events [`into_times`](Self::into_times) has to settle.
     pub(crate) fn backlog(&self) -> usize {
         match self.schedule.is_empty() {
             true => 0,
@@ -189,12 +195,6 @@ impl Stretches {
             self.schedule.add_gap(Window { start, end: time });
         }
         self.is_traced = true;
-    }
-
-    /// Switch records are missing just before this time.
-    pub(super) fn lose_records(&mut self, end: Timestamp) {
-        let start = end.plus(-LOSS_NS);
-        self.schedule.add_gap(Window { start, end });
     }
 
     /// Notes when an inference ran, even if nothing is matched with it.
@@ -251,6 +251,19 @@ impl Stretches {
     #[inline]
     pub(super) fn make_room(&mut self, mut visit: impl FnMut(&Slice<'_>)) {
         while self.blocks.len() > MAX_BLOCKS
+            && let Some(Reverse(until)) = self.blocks.pop()
+        {
+            self.settle(until, &mut visit);
+        }
+    }
+
+    /// Settles the oldest slice, if it ends before this time.
+    pub(super) fn settle_slice_before(
+        &mut self,
+        time: Timestamp,
+        mut visit: impl FnMut(&Slice<'_>),
+    ) {
+        if self.blocks.peek().is_some_and(|until| until.0 < time)
             && let Some(Reverse(until)) = self.blocks.pop()
         {
             self.settle(until, &mut visit);
@@ -370,26 +383,18 @@ impl Stretches {
         self.workers.identify(&self.schedule)
     }
 
-    /// The times of each layer: since the reset if `is_afresh`, or else all. With them come the threads that run layers
-    /// or work for them.
-    pub(super) fn layer_times(
-        mut self,
-        is_afresh: bool,
-    ) -> (FxHashMap<LayerId, CpuTime>, FxHashSet<ThreadId>) {
+    /// Settles all that waits, and gives the times since the reset if `is_afresh`, or else all.
+    pub(super) fn into_times(mut self, is_afresh: bool) -> Times {
         self.finish(|_| {});
-        let fresh = self.fresh.as_ref().filter(|_| is_afresh);
-        let totals = fresh.unwrap_or(&self.totals);
         let mut threads = self.workers();
-        let times = totals.layers(&self.schedule, &threads, self.workers.is_full);
+        let totals = self.fresh.filter(|_| is_afresh).unwrap_or(self.totals);
+        let layers = totals.layers(&self.schedule, &threads, self.workers.is_full);
         threads.extend(self.workers.runners());
-        (times, threads)
-    }
-
-    /// The times of each layer, and of the inferences.
-    pub(super) fn own_times(mut self) -> (FxHashMap<LayerId, CpuTime>, InferenceTimes) {
-        self.finish(|_| {});
-        let inferences = std::mem::take(&mut self.totals.inferences);
-        (self.layer_times(false).0, inferences)
+        Times {
+            layers,
+            inferences: totals.inferences,
+            threads,
+        }
     }
 
     /// The own time of a window, for the thread that was awake for most of it.

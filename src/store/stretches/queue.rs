@@ -60,6 +60,9 @@ impl<T> Queue<T> {
 
     /// Removes the events up to and including a time. They come in no particular order.
     pub(crate) fn take_due(&mut self, until: Timestamp) -> impl Iterator<Item = (Timestamp, T)> {
+        if self.in_order.len() < self.in_order.capacity() / 4 {
+            self.in_order.shrink_to(2 * self.in_order.len());
+        }
         let heap = &mut self.out_of_order;
         let stragglers = std::iter::from_fn(move || {
             heap.peek().filter(|event| event.0 <= until)?;

@@ -83,7 +83,7 @@ impl Schedule {
     }
 
     /// The end of the latest turn.
-    pub(super) fn newest(&self) -> Option<Timestamp> {
+    pub(crate) fn newest(&self) -> Option<Timestamp> {
         self.newest
     }
 
@@ -139,7 +139,7 @@ impl Schedule {
     }
 
     /// Notes that records are missing. Gaps must come in about the order of time.
-    pub(super) fn add_gap(&mut self, mut gap: Window) {
+    pub(crate) fn add_gap(&mut self, mut gap: Window) {
         while let Some(&last) = self.gaps.last()
             && (last.end >= gap.start || self.gaps.len() >= MAX_GAPS)
         {

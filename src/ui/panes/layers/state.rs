@@ -28,7 +28,7 @@ const AFFORDABLE: usize = 512;
 /// Matching this many switch records with layers takes about as long as adding up one layer.
 const EVENTS_LIKE_A_LAYER: usize = 32;
 /// A large table that changed more often than this could not be read, and would fill a slow link.
-const INTERVAL: Duration = Duration::from_millis(500);
+const INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(crate) struct Layers {
@@ -82,7 +82,7 @@ impl Layers {
     fn refresh_overview(&mut self, subject: Subject, data: &Data) -> bool {
         let overviews = &mut self.overviews;
         let state = subject.look_at_target(&data.engine, |stored, network| {
-            let backlog = stored.stacks.stretches().backlog() / EVENTS_LIKE_A_LAYER;
+            let backlog = stored.stacks.backlog() / EVENTS_LIKE_A_LAYER;
             Some((
                 stored.tables_edition(),
                 stored.profile.layer_count(network) + backlog,
@@ -110,7 +110,11 @@ impl Layers {
             overviews.request(subject);
             return is_same;
         }
-        overviews.finish(Overview::read(&data.engine, subject).map(Arc::new));
+        // The console counts this work as part of the frame.
+        overviews.finish(
+            Overview::read(&data.engine, subject).map(Arc::new),
+            Duration::ZERO,
+        );
         true
     }
 

@@ -26,10 +26,15 @@ impl Reread {
         let Some(file) = &self.file else {
             return read(&self.path);
         };
-        // The longest of these files, `stat`, has 52 numbers.
-        let mut bytes = [0; 2048];
-        let len = file.read_at(&mut bytes, 0).ok()?;
-        Some(String::from_utf8_lossy(&bytes[..len]).into_owned())
+        // A read of these files is short only at their end, so a short one saves asking again.
+        let (mut text, mut piece) = (Vec::new(), [0; 2048]);
+        loop {
+            let len = file.read_at(&mut piece, text.len() as u64).ok()?;
+            text.extend_from_slice(&piece[..len]);
+            if len < piece.len() {
+                return Some(String::from_utf8_lossy(&text).into_owned());
+            }
+        }
     }
 }
 

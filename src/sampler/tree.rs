@@ -1,6 +1,7 @@
 //! The totals of a process and all its descendants, from `/proc`. Reading them needs no privilege.
 
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 
 use nix::time::{ClockId, clock_getcpuclockid};
@@ -18,6 +19,8 @@ const THREAD_SCAN_SHARE: u32 = 50;
 const THREAD_SCAN_PERIOD: Duration = Duration::from_millis(90);
 /// The files of this many processes stay open. A build can have thousands, which would use up our descriptors.
 const MOST_KEPT_OPEN: usize = 2;
+/// The same for the threads of each of those processes.
+const MOST_THREADS_KEPT_OPEN: usize = 8;
 
 /// Amounts that only grow.
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,6 +55,8 @@ struct Member {
     stat: Reread,
     memory: Reread,
     io: Reread,
+    status: Reread,
+    stays_open: bool,
     /// How many processes were found before it. A parent is always found before its child.
     nth: u32,
     started: u64,
@@ -59,7 +64,43 @@ struct Member {
     own: Amounts,
     /// With what its reaped children used, which the kernel adds in.
     with_children: Amounts,
-    threads: FxHashMap<ThreadId, Amounts>,
+    threads: FxHashMap<ThreadId, Thread>,
+}
+
+/// A thread as it was last seen.
+struct Thread {
+    /// `schedstat` or, on a kernel without that file, `status`.
+    scheduling: Reread,
+    children: Reread,
+    /// Its wait for a core, and its context switches.
+    amounts: Amounts,
+}
+
+impl Thread {
+    fn new(folder: &str, has_core_wait: bool, stays_open: bool) -> Self {
+        let file = |name| Reread::new(format!("{folder}/{name}"), stays_open);
+        Self {
+            scheduling: file(if has_core_wait { "schedstat" } else { "status" }),
+            children: file("children"),
+            amounts: Amounts::default(),
+        }
+    }
+
+    /// Absent if the thread has gone.
+    fn read(&self) -> Option<Amounts> {
+        let text = self.scheduling.read()?;
+        let mut amounts = Amounts::default();
+        if let Some(voluntary) = proc::count(&text, "voluntary_ctxt_switches") {
+            amounts.switches = voluntary + proc::count(&text, "nonvoluntary_ctxt_switches")?;
+        } else {
+            let mut numbers = text
+                .split_whitespace()
+                .skip(1)
+                .map(|word| word.parse().ok());
+            (amounts.core_wait_ns, amounts.switches) = (numbers.next()??, numbers.next()??);
+        }
+        Some(amounts)
+    }
 }
 
 impl Member {
@@ -69,6 +110,8 @@ impl Member {
             stat: file("stat"),
             memory: file("statm"),
             io: file("io"),
+            status: file("status"),
+            stays_open,
             nth,
             started: 0,
             parent: 0,
@@ -133,7 +176,7 @@ impl Tree {
 
     /// For a program that has yet to call `exec`, and has been competing with us for a core.
     pub(super) fn forget_wait_so_far(&mut self) {
-        let so_far = thread_amounts(&format!("/proc/{}", self.root));
+        let so_far = Thread::new(&format!("/proc/{}", self.root), self.has_core_wait, false).read();
         self.early_wait_ns = so_far.unwrap_or_default().core_wait_ns;
     }
 
@@ -184,7 +227,7 @@ impl Tree {
             seen.add(member.own);
             reaped.add(member.with_children);
             for thread in member.threads.values() {
-                seen.add(*thread);
+                seen.add(thread.amounts);
             }
         }
         seen.core_wait_ns = seen.core_wait_ns.saturating_sub(self.early_wait_ns);
@@ -233,29 +276,41 @@ impl Tree {
 
     /// Reads what costs too much for every look. Returns the process's children that were not members yet.
     fn read_threads(&mut self, process: ProcessId) -> Vec<ProcessId> {
-        let status = proc::read(format!("/proc/{}/status", process.0)).unwrap_or_default();
+        let Some(member) = self.members.get_mut(&process) else {
+            return Vec::new();
+        };
+        let status = member.status.read().unwrap_or_default();
         let peak = proc::count(&status, "VmHWM").unwrap_or(0) << 10;
         self.peak_of_one_bytes = self.peak_of_one_bytes.max(peak);
 
-        let mut threads = FxHashMap::default();
-        let mut children = Vec::new();
-        for thread in proc::numbered(format!("/proc/{}/task", process.0)) {
-            let folder = format!("/proc/{}/task/{thread}", process.0);
-            threads.extend(thread_amounts(&folder).map(|amounts| (ThreadId(thread), amounts)));
-            let listed = proc::read(format!("{folder}/children")).unwrap_or_default();
-            children.extend(
-                listed
-                    .split(' ')
-                    .filter_map(|pid| pid.parse().ok().map(ProcessId)),
-            );
-        }
-
-        if let Some(member) = self.members.get_mut(&process) {
-            for (thread, amounts) in std::mem::replace(&mut member.threads, threads) {
-                if !member.threads.contains_key(&thread) {
-                    self.gone.add(amounts);
+        member.threads.retain(|_, thread| match thread.read() {
+            Some(amounts) => {
+                thread.amounts = amounts;
+                true
+            }
+            None => {
+                self.gone.add(thread.amounts);
+                false
+            }
+        });
+        if proc::count(&status, "Threads") != Some(member.threads.len() as u64) {
+            for id in proc::numbered(format!("/proc/{}/task", process.0)).map(ThreadId) {
+                let stays_open = member.stays_open && member.threads.len() < MOST_THREADS_KEPT_OPEN;
+                if let Entry::Vacant(entry) = member.threads.entry(id) {
+                    let folder = format!("/proc/{}/task/{}", process.0, id.0);
+                    let thread = Thread::new(&folder, self.has_core_wait, stays_open);
+                    if let Some(amounts) = thread.read() {
+                        entry.insert(Thread { amounts, ..thread });
+                    }
                 }
             }
+        }
+
+        let mut children = Vec::new();
+        for thread in member.threads.values() {
+            let listed = thread.children.read().unwrap_or_default();
+            let pids = listed.split(' ').filter_map(|pid| pid.parse().ok());
+            children.extend(pids.map(ProcessId));
         }
         children.sort_unstable();
         children.dedup();
@@ -276,7 +331,7 @@ impl Tree {
         self.has_root_ended |= process == self.root;
         self.gone.add(member.own);
         for thread in member.threads.into_values() {
-            self.gone.add(thread);
+            self.gone.add(thread.amounts);
         }
         // A parent that has gone too has not necessarily passed the child's amounts on, so the second sum may fall short.
         let is_in_tree = |pid| {
@@ -287,21 +342,4 @@ impl Tree {
             self.gone_unreaped.add(member.with_children);
         }
     }
-}
-
-/// A thread's wait for a core, and its context switches.
-fn thread_amounts(folder: &str) -> Option<Amounts> {
-    let mut amounts = Amounts::default();
-    if let Some(schedstat) = proc::read(format!("{folder}/schedstat")) {
-        let mut numbers = schedstat
-            .split_whitespace()
-            .skip(1)
-            .map(|word| word.parse().ok());
-        (amounts.core_wait_ns, amounts.switches) = (numbers.next()??, numbers.next()??);
-    } else {
-        let status = proc::read(format!("{folder}/status"))?;
-        amounts.switches = proc::count(&status, "voluntary_ctxt_switches")?
-            + proc::count(&status, "nonvoluntary_ctxt_switches")?;
-    }
-    Some(amounts)
 }

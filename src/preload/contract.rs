@@ -10,6 +10,8 @@ pub(crate) const SOCKET_VARIABLE: &CStr = c"GATORSCOPE_SOCKET";
 pub(crate) const TIMELINE_VARIABLE: &CStr = c"GATORSCOPE_TIMELINE";
 /// Each [`Verdict`] goes to a datagram socket, whose name is the profiling socket's with this added.
 pub(crate) const VERDICT_SUFFIX: &str = "-preload";
+/// A datagram of this one byte says that a profiling socket is full, so the console should read it now.
+pub(crate) const SOCKET_FULL: u8 = b'F';
 /// The text of a timeline label, which marks the place in the stream where the library began to drop packets.
 pub(crate) const DROPPED_LABEL: &[u8] = b"gatorscope: packets dropped";
 /// A program built with AddressSanitizer refuses to start under a preloaded library without this option.

@@ -13,7 +13,7 @@ use crate::lookup::{self, Symbol};
 use crate::options::{CppString, Options};
 use crate::runtime::Runtime;
 use crate::sys::{self, Address, Fd, POLLIN, PollFd};
-use crate::{creation, fork, labels};
+use crate::{batch, creation, fork, labels};
 
 /// Exports each name as a call of the function before it, which gets the hidden definition as its last
 /// argument. The static lists those definitions.
@@ -39,7 +39,7 @@ macro_rules! hooks {
     }};
 }
 
-// Where there are two names, the first is 20.08's and the second 23.08's.
+// Where two names differ in their namespace, the first is 20.08's and the second 23.08's.
 hooks! { IN_ARMNN:
     create_runtime(options: Object) -> Object = "_ZN5armnn8IRuntime9CreateRawERKNS0_15CreationOptionsE";
     create_buffers(manager: Object, count: c_uint, size: c_uint) -> () =
@@ -60,6 +60,9 @@ hooks! { IN_ARMNN:
     service_state(service: Object) -> c_int =
         "_ZNK5armnn9profiling16ProfilingService15GetCurrentStateEv",
         "_ZNK3arm4pipe16ProfilingService15GetCurrentStateEv";
+    declare_tensor(network: Object, layer: Object, tensor: Object, info: Object) -> () =
+        "_ZN5armnn13LoadedNetwork12EnqueueInputERKNS_13BindableLayerEPNS_13ITensorHandleERKNS_10TensorInfoE",
+        "_ZN5armnn13LoadedNetwork13EnqueueOutputERKNS_13BindableLayerEPNS_13ITensorHandleERKNS_10TensorInfoE";
     commit_buffer(manager: Object, buffer: Object, len: c_uint, notifies: bool) -> () =
         "_ZN5armnn9profiling13BufferManager6CommitERSt10unique_ptrINS0_13IPacketBufferESt14default_deleteIS3_EEjb",
         "_ZN3arm4pipe13BufferManager6CommitERSt10unique_ptrINS0_13IPacketBufferESt14default_deleteIS3_EEjb";
@@ -213,6 +216,18 @@ fn service_state(service: Object, hidden: impl Fn(Object) -> c_int) -> c_int {
     }
 }
 
+/// An inference begins by declaring its inputs and outputs. A hook around the whole inference would be simpler,
+/// but would add our frames to every call stack in it.
+fn declare_tensor(
+    network: Object,
+    layer: Object,
+    tensor: Object,
+    info: Object,
+    hidden: impl Fn(Object, Object, Object, Object),
+) {
+    batch::start(|| hidden(network, layer, tensor, info));
+}
+
 /// Arm NN would queue the packet for its sending thread, run out of buffers if that thread is behind,
 /// and lose the queue if the process ends abruptly.
 fn commit_buffer(
@@ -235,6 +250,7 @@ fn commit_buffer(
 /// Arm NN drops some writers without a commit, which loses their messages and leaks their buffer.
 fn delete_writer(writer: Object, hidden: impl Fn(Object)) {
     armnn::commit_writer(writer);
+    Runtime::finish_batch();
     hidden(writer);
 }
 

@@ -11,11 +11,16 @@ pub fn address() -> Address {
     Address::new(&[name()])
 }
 
+/// Where the console takes datagrams.
+pub fn verdict_address() -> Address {
+    Address::new(&[name(), VERDICT_SUFFIX.as_bytes()])
+}
+
 pub fn wants_timeline() -> bool {
     sys::variable(TIMELINE_VARIABLE).is_some()
 }
 
 pub fn tell(verdict: Verdict) {
     let [a, b, c, d] = sys::getpid().to_ne_bytes();
-    Address::new(&[name(), VERDICT_SUFFIX.as_bytes()]).post(&[verdict as u8, a, b, c, d]);
+    verdict_address().post(&[verdict as u8, a, b, c, d]);
 }

@@ -17,6 +17,7 @@
 #![cfg_attr(not(test), no_std)]
 
 mod armnn;
+mod batch;
 mod contract;
 mod creation;
 mod fork;

@@ -84,7 +84,7 @@ impl Outbox {
         self.note_read();
         if self.is_empty() {
             // Without memory the stream cannot go on, and its cut-off packet says so.
-            return socket.close();
+            return socket.close_stream();
         }
         self.hold(rest);
     }

@@ -11,12 +11,12 @@ use core::time::Duration;
 
 use crate::armnn::{self, Object};
 use crate::contract::Verdict;
-use crate::host;
 use crate::lock::Lock;
 use crate::outbox::{self, Outbox};
 use crate::socket::{Event, Socket};
 use crate::sys::{self, Fd, Semaphore};
 use crate::unwind::{Cleanup, with_cleanup};
+use crate::{batch, host};
 
 /// As many as the console takes connections.
 const MAX_RUNTIMES: usize = 1024;
@@ -93,7 +93,11 @@ impl Runtime {
 
     /// Frees the entry of a runtime that we will not profile, or whose threads have ended.
     pub fn leave(&self) {
-        self.locked(|| self.close_socket());
+        self.locked(|| {
+            self.outbox.clear();
+            self.socket.close();
+        });
+        batch::forget(self.stand_in());
         self.creator.store(0, Relaxed);
         self.service.store(ptr::null_mut(), Relaxed);
         self.sender.store(ptr::null_mut(), Relaxed);
@@ -174,7 +178,7 @@ impl Runtime {
         }
     }
 
-    /// Writes a packet on the caller's thread, so that the kernel has it even if the process ends at once.
+    /// Writes a packet on the caller's thread, so that the kernel has each finished inference even if the process ends at once.
     pub fn write(&self, packet: &[u8]) {
         self.locked(|| {
             let connection = self.connection.load(Acquire);
@@ -188,8 +192,22 @@ impl Runtime {
     /// The last step of [`write`](Self::write), which Arm NN's connection calls back.
     pub fn send(&self, packet: &[u8]) {
         if self.lock.is_mine() {
-            self.outbox.send(&self.socket, packet);
+            batch::add_or_send(self.stand_in(), packet, |bytes| {
+                self.outbox.send(&self.socket, bytes);
+            });
         }
+    }
+
+    /// Sends this thread's batch, if its inference has ended.
+    pub fn finish_batch() {
+        batch::finish(|stand_in, bytes| {
+            if let Some(runtime) = Self::with_stand_in(stand_in)
+                && !runtime.is_inherited()
+            {
+                runtime.locked(|| runtime.outbox.send(&runtime.socket, bytes));
+                runtime.socket.tell_if_lost();
+            }
+        });
     }
 
     /// Waits until the host has sent a command. False once the runtime is being destroyed.
@@ -203,7 +221,10 @@ impl Runtime {
                 Event::Nothing => {}
                 Event::Closed if self.is_stopping.load(Acquire) => {}
                 Event::Closed => {
-                    self.locked(|| self.close_socket());
+                    self.locked(|| {
+                        self.outbox.clear();
+                        self.socket.close_stream();
+                    });
                     self.stopping.wait();
                 }
             }
@@ -229,11 +250,6 @@ impl Runtime {
         self.socket.tell_if_lost();
     }
 
-    fn close_socket(&self) {
-        self.outbox.clear();
-        self.socket.close();
-    }
-
     /// Runs `work` with the lock. The work is skipped if a signal handler has interrupted this thread's own.
     fn locked(&self, work: impl FnOnce()) {
         // An inference has no cancellation point, and our system calls must not add one.
@@ -257,6 +273,7 @@ impl Cleanup for Unlock {
 
 /// In a forked child: closes the parent's sockets, so that the host sees the parent end when it does.
 pub fn disown_all() {
+    batch::reset();
     for runtime in all() {
         runtime.process.store(0, Relaxed);
         runtime.creator.store(0, Relaxed);

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 use core::time::Duration;
 
-use crate::contract::{SOCKET_CAPACITY, Verdict};
+use crate::contract::{SOCKET_CAPACITY, SOCKET_FULL, Verdict};
 use crate::host;
 use crate::sys::{self, Deadline, Fd, POLLIN, POLLOUT, POLLRDHUP, SendError};
 
@@ -16,11 +16,50 @@ const RESERVE: usize = 64 << 10;
 /// How often the command thread looks up, since nothing wakes it when the application closes the socket.
 const POLL_PERIOD: Duration = Duration::from_millis(100);
 
-pub struct Socket {
-    /// The descriptor, or 0 if there is none. Ours is never that low.
+/// One of our descriptors in the application's table.
+struct Descriptor {
+    /// 0 if there is none. Ours is never that low.
     number: AtomicI32,
     /// The name that the kernel gave the socket, by which we know it.
     name: AtomicU64,
+}
+
+impl Descriptor {
+    const fn new() -> Self {
+        Self {
+            number: AtomicI32::new(0),
+            name: AtomicU64::new(0),
+        }
+    }
+
+    fn set(&self, fd: Fd) {
+        self.name.store(sys::name_of(fd).unwrap_or(0), Relaxed);
+        self.number.store(fd.0, Relaxed);
+    }
+
+    fn is_ours(&self, fd: Fd) -> bool {
+        fd.0 != 0 && sys::name_of(fd) == Some(self.name.load(Relaxed))
+    }
+
+    /// The descriptor, if it is still ours.
+    fn get(&self) -> Option<Fd> {
+        Some(Fd(self.number.load(Relaxed))).filter(|fd| self.is_ours(*fd))
+    }
+
+    fn close(&self) {
+        let fd = Fd(self.number.swap(0, Relaxed));
+        if self.is_ours(fd) {
+            // SAFETY: the descriptor is ours, and we have just forgotten it.
+            unsafe { sys::close(fd) };
+        }
+    }
+}
+
+pub struct Socket {
+    stream: Descriptor,
+    /// For telling the console that the stream is full, since the console reads it in batches. This stays open,
+    /// because a profiling thread must not open a descriptor. See [`tell_if_lost`](Self::tell_if_lost).
+    datagrams: Descriptor,
     /// The application has closed the descriptor, and the console has yet to be told.
     is_lost: AtomicBool,
 }
@@ -35,8 +74,8 @@ pub enum Event {
 impl Socket {
     pub const fn new() -> Self {
         Self {
-            number: AtomicI32::new(0),
-            name: AtomicU64::new(0),
+            stream: Descriptor::new(),
+            datagrams: Descriptor::new(),
             is_lost: AtomicBool::new(false),
         }
     }
@@ -48,25 +87,20 @@ impl Socket {
         };
         sys::set_capacity(fd, SOCKET_CAPACITY);
         sys::set_capacity(fd, sys::capacity(fd).saturating_sub(RESERVE));
-        self.name.store(sys::name_of(fd).unwrap_or(0), Relaxed);
-        self.number.store(fd.0, Relaxed);
+        self.stream.set(fd);
+        if let Some(fd) = sys::datagram_socket() {
+            self.datagrams.set(fd);
+        }
         true
     }
 
-    fn is_ours(&self, fd: Fd) -> bool {
-        fd.0 != 0 && sys::name_of(fd) == Some(self.name.load(Relaxed))
-    }
-
-    /// The descriptor, if it is still ours.
+    /// The stream's descriptor, if it is still ours.
     fn fd(&self) -> Option<Fd> {
-        let fd = Fd(self.number.load(Relaxed));
-        if self.is_ours(fd) {
-            return Some(fd);
-        }
-        if self.number.swap(0, Relaxed) != 0 {
+        let fd = self.stream.get();
+        if fd.is_none() && self.stream.number.swap(0, Relaxed) != 0 {
             self.is_lost.store(true, Relaxed);
         }
-        None
+        fd
     }
 
     /// Tells the console, once, if the application has closed the socket. Call this only on one of the application's threads.
@@ -79,12 +113,13 @@ impl Socket {
         }
     }
 
+    pub fn close_stream(&self) {
+        self.stream.close();
+    }
+
     pub fn close(&self) {
-        let fd = Fd(self.number.swap(0, Relaxed));
-        if self.is_ours(fd) {
-            // SAFETY: the descriptor is ours, and we have just forgotten it.
-            unsafe { sys::close(fd) };
-        }
+        self.stream.close();
+        self.datagrams.close();
     }
 
     /// Wakes a thread in [`wait`](Self::wait) or [`receive`](Self::receive).
@@ -108,6 +143,9 @@ impl Socket {
                 .left();
             if left.is_zero() {
                 return outcome;
+            }
+            if let Some(sender) = self.datagrams.get() {
+                host::verdict_address().post_from(sender, &[SOCKET_FULL]);
             }
             sys::poll(fd, POLLOUT, left);
         }

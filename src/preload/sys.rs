@@ -102,6 +102,24 @@ impl Owned {
     fn new(kind: c_int) -> Self {
         Self(socket(AF_UNIX.into(), kind | CLOEXEC, 0))
     }
+
+    /// A socket with a name by which to know it. It gets a high number, so that the application's own descriptors
+    /// get the numbers that they would get without us. A much higher one would enlarge the table that every fork copies.
+    fn lasting(kind: c_int) -> Option<Self> {
+        const F_DUPFD_CLOEXEC: c_int = 1030;
+        let lowest = (getdtablesize() / 4 * 3).clamp(3, 1024);
+        let low = Self::new(kind);
+        // SAFETY: the command takes an int.
+        let high = Self(Fd(unsafe { fcntl(low.0, F_DUPFD_CLOEXEC, lowest) }));
+        drop(low);
+        // SAFETY: the length is less than the address's. Given only a family, `bind` makes a name up.
+        let is_named = unsafe { bind(high.0, &Address::new(&[]), size_of::<u16>() as u32) == 0 };
+        is_named.then_some(high)
+    }
+
+    fn keep(self) -> Fd {
+        core::mem::ManuallyDrop::new(self).0
+    }
 }
 
 impl Drop for Owned {
@@ -136,39 +154,28 @@ impl Address {
     /// Connects a socket that has a high number and a name of its own. Never waits.
     pub fn dial(&self) -> Option<Fd> {
         const F_SETFL: c_int = 4;
-        const F_DUPFD_CLOEXEC: c_int = 1030;
-        // Our descriptor gets a high number, so that the application's own get the numbers that they would get without us.
-        // A much higher one would enlarge the table that every fork copies.
-        let lowest = (getdtablesize() / 4 * 3).clamp(3, 1024);
-
-        let low = Owned::new(SOCK_STREAM | NONBLOCK);
-        // SAFETY: the command takes an int.
-        let high = Owned(Fd(unsafe { fcntl(low.0, F_DUPFD_CLOEXEC, lowest) }));
-        drop(low);
-        // SAFETY: neither length is more than the address's. Given only a family, `bind` makes a name up.
-        let is_connected = unsafe {
-            bind(high.0, self, size_of_val(&self.family) as u32) == 0
-                && connect(high.0, self, Self::LEN) == 0
-                && fcntl(high.0, F_SETFL, 0) == 0
-        };
-        is_connected.then(|| core::mem::ManuallyDrop::new(high).0)
+        let socket = Owned::lasting(SOCK_STREAM | NONBLOCK)?;
+        // SAFETY: the length is that of the address, and the command takes an int.
+        let is_connected =
+            unsafe { connect(socket.0, self, Self::LEN) == 0 && fcntl(socket.0, F_SETFL, 0) == 0 };
+        is_connected.then(|| socket.keep())
     }
 
     /// Sends a datagram, if anything is there to take it at once.
     pub fn post(&self, bytes: &[u8]) {
-        let sender = Owned::new(SOCK_DGRAM);
-        // SAFETY: each length is that of the thing before it.
-        unsafe {
-            sendto(
-                sender.0,
-                bytes.as_ptr(),
-                bytes.len(),
-                MSG_DONTWAIT,
-                self,
-                Self::LEN,
-            )
-        };
+        self.post_from(Owned::new(SOCK_DGRAM).0, bytes);
     }
+
+    pub fn post_from(&self, sender: Fd, bytes: &[u8]) {
+        let (start, len) = (bytes.as_ptr(), bytes.len());
+        // SAFETY: each length is that of the thing before it.
+        unsafe { sendto(sender, start, len, MSG_DONTWAIT, self, Self::LEN) };
+    }
+}
+
+/// A socket for [`Address::post_from`], which has a high number and a name of its own.
+pub fn datagram_socket() -> Option<Fd> {
+    Owned::lasting(SOCK_DGRAM).map(Owned::keep)
 }
 
 fn errno() -> c_int {
@@ -185,7 +192,7 @@ pub fn variable(name: &CStr) -> Option<&'static [u8]> {
     }
 }
 
-/// The name that [`Address::dial`] had made up for a socket: the family, a NUL and five digits.
+/// The name that the kernel has made up for a socket: the family, a NUL and five digits.
 pub fn name_of(fd: Fd) -> Option<u64> {
     let (mut name, mut len) = ([0; 8], 8);
     // SAFETY: `len` is the room in `name`.

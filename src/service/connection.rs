@@ -13,24 +13,28 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::Notify;
 
 use super::peer;
-use crate::model::{Channel, ConnId, Connection};
+use crate::model::{Channel, ConnId, Connection, LocalProcess};
 
 /// After reading this many bytes from one connection, we yield to the others.
 const TURN: usize = 1 << 20;
-/// A rest between two reads grows by the step each time, up to the longest. Waking us for each packet of a timeline
-/// would cost an application about 25 us more for each inference.
-const REST_STEP: Duration = Duration::from_millis(1);
-const LONGEST_REST: Duration = Duration::from_millis(20);
-/// When this many bytes have gathered, the rests start again from none. A socket holds five times as many or more.
-const LARGEST_BATCH: usize = 24 << 10;
+/// The bounds of a rest between two reads. Waking us for each inference would cost its application about 25 us,
+/// and double our own CPU time. After 100 ms, the preloaded library would take us for stopped.
+const SHORTEST_REST: Duration = Duration::from_millis(1);
+const LONGEST_REST: Duration = Duration::from_millis(80);
+/// A rest is long enough for about this many bytes to gather. A socket holds three times as many or more.
+const BATCH: usize = 64 << 10;
 
 pub(super) struct Conn {
     pub(crate) id: ConnId,
     pub(crate) socket: Socket,
     /// Closing this socket can kill the application at the other end: Arm NN does not survive a failed write.
     pub(crate) is_fragile: bool,
-    /// The peer waits when the socket is full, as our preloaded library does. Arm NN alone loses the packet.
+    /// The process whose sampler measures the peer, if the peer is local.
+    pub(crate) sampled_as: Option<LocalProcess>,
+    /// When the socket is full, the peer tells us and waits, as our preloaded library does. Arm NN alone loses the packet.
     is_patient: bool,
+    /// While the socket is read in batches: how many bytes have been read in this one.
+    batch: Cell<Option<usize>>,
     /// Packets that did not fit in the socket yet.
     unsent: RefCell<VecDeque<Vec<u8>>>,
     is_closed: Cell<bool>,
@@ -50,20 +54,23 @@ pub(super) fn watch<T: AsRawFd + AsFd>(owner: T) -> io::Result<AsyncFd<T>> {
 }
 
 impl Conn {
-    pub(crate) fn new(id: ConnId, socket: Socket, connection: &Connection) -> io::Result<Rc<Self>> {
-        socket.set_nonblocking(true)?;
+    /// `socket` must not block.
+    pub(crate) fn new(id: ConnId, socket: Socket, connection: &Connection) -> Rc<Self> {
         let is_ours = connection
             .credentials
             .is_some_and(|peer| peer.pid as u32 == std::process::id());
-        Ok(Rc::new(Self {
+        Rc::new(Self {
             id,
-            is_patient: peer::has_library(&socket),
+            sampled_as: connection.started_by.or(connection.process),
+            // A proxy must not delay what it forwards.
+            is_patient: connection.forwarded_to.is_none() && peer::has_library(&socket),
+            batch: Cell::new(None),
             socket,
             is_fragile: connection.channel == Channel::Armnn && !is_ours,
             unsent: RefCell::default(),
             is_closed: Cell::new(false),
             changed: Notify::new(),
-        }))
+        })
     }
 
     pub(crate) fn send(&self, packet: &[u8]) {
@@ -92,6 +99,26 @@ impl Conn {
         !self.unsent.borrow().is_empty()
     }
 
+    /// Whether packets may be waiting in the socket for the end of a rest.
+    pub(crate) fn is_resting(&self) -> bool {
+        self.batch.get().is_some()
+    }
+
+    /// Ends a rest, because the peer is waiting for room.
+    pub(crate) fn end_rest(&self) {
+        self.changed.notify_one();
+    }
+
+    /// Calls `read` until the socket is empty, or has had its turn.
+    pub(crate) fn read_batch(read: impl Fn() -> Read) {
+        let mut this_turn = 0;
+        while this_turn < TURN
+            && let Read::Some(len) = read()
+        {
+            this_turn += len;
+        }
+    }
+
     pub(crate) fn close(&self) {
         self.is_closed.set(true);
         self.changed.notify_one();
@@ -101,7 +128,10 @@ impl Conn {
         match (&self.socket).read(buffer) {
             _ if self.is_closed.get() => Read::End,
             Err(why) if why.kind() == io::ErrorKind::WouldBlock => Read::Nothing,
-            Ok(len @ 1..) => Read::Some(len),
+            Ok(len @ 1..) => {
+                self.batch.update(|batch| Some(batch? + len));
+                Read::Some(len)
+            }
             // A target that exits with a command unread resets the connection; that is an ordinary end.
             Ok(0) | Err(_) => {
                 self.is_closed.set(true);
@@ -116,45 +146,40 @@ impl Conn {
     /// watched during a rest, so the peer's writes wake nobody.
     pub(crate) async fn serve(&self, read: impl Fn() -> Read, has_timeline: impl Fn() -> bool) {
         let may_rest = || self.is_patient && !self.has_unsent() && has_timeline();
-        let mut rest = REST_STEP;
+        let mut rest = SHORTEST_REST;
         while !self.is_closed.get() {
-            if self.read_at_once(&read, may_rest).await {
-                rest = REST_STEP;
-            }
+            self.read_at_once(&read, may_rest).await;
             while !self.is_closed.get() {
+                self.batch.set(Some(0));
                 tokio::select! {
                     () = tokio::time::sleep(rest) => {}
-                    // We have sent a command, whose answer should not wait.
-                    () = self.changed.notified() => break,
+                    // The socket is full, or we have sent a command whose answer should not wait.
+                    () = self.changed.notified() => {
+                        rest = SHORTEST_REST;
+                        break;
+                    }
                 }
                 // Nothing else sends what waits, if the kernel will not watch the socket.
                 self.flush();
-                let mut batch = 0;
-                while batch < LARGEST_BATCH
-                    && let Read::Some(len) = read()
-                {
-                    batch += len;
-                }
-                match batch {
-                    0 => break,
-                    LARGEST_BATCH.. => {
-                        rest = REST_STEP;
-                        break;
-                    }
-                    _ => rest = LONGEST_REST.min(rest + REST_STEP),
+                Self::read_batch(&read);
+                let batch = self.batch.get().unwrap_or(0);
+                rest = next_rest(rest, batch);
+                // An idle application must leave no timer running.
+                if batch == 0 {
+                    break;
                 }
             }
+            self.batch.set(None);
         }
     }
 
     /// Reads as soon as there is anything, until the connection is closed or a rest is in order.
-    /// Returns whether a large batch came meanwhile.
-    async fn read_at_once(&self, read: impl Fn() -> Read, may_rest: impl Fn() -> bool) -> bool {
+    async fn read_at_once(&self, read: impl Fn() -> Read, may_rest: impl Fn() -> bool) {
         // If the kernel will watch no more sockets, the caller's rests still get this one read.
         let Ok(socket) = watch(self.socket.as_fd()) else {
-            return true;
+            return;
         };
-        let (mut this_turn, mut batch, mut was_large) = (0, 0, false);
+        let mut this_turn = 0;
         while !self.is_closed.get() {
             let has_unsent = self.has_unsent();
             tokio::select! {
@@ -165,12 +190,9 @@ impl Conn {
                     }
                 }
                 Ok(mut ready) = socket.readable() => match read() {
-                    Read::Some(len) => (this_turn, batch) = (this_turn + len, batch + len),
-                    Read::Nothing if batch < LARGEST_BATCH && may_rest() => break,
-                    Read::Nothing => {
-                        was_large |= std::mem::take(&mut batch) >= LARGEST_BATCH;
-                        ready.clear_ready_matching(Ready::READABLE);
-                    }
+                    Read::Some(len) => this_turn += len,
+                    Read::Nothing if may_rest() => break,
+                    Read::Nothing => ready.clear_ready_matching(Ready::READABLE),
                     Read::End => {}
                 },
                 () = self.changed.notified() => {}
@@ -180,6 +202,11 @@ impl Conn {
                 tokio::task::yield_now().await;
             }
         }
-        was_large
     }
+}
+
+/// The rest that should gather a [`BATCH`], if the last one gathered this many bytes. It grows by doubling at most.
+fn next_rest(rest: Duration, bytes: usize) -> Duration {
+    let growth = (BATCH as f64 / bytes.max(1) as f64).min(2.0);
+    rest.mul_f64(growth).clamp(SHORTEST_REST, LONGEST_REST)
 }

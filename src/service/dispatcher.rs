@@ -243,9 +243,10 @@ impl Dispatcher {
         }
 
         let id = ConnId(self.next_conn.replace(self.next_conn.get().wrapping_add(1)));
-        let conn = Conn::new(id, socket, &connection)?;
-        self.conns.borrow_mut().insert(id, Rc::clone(&conn));
+        socket.set_nonblocking(true)?;
         self.samplers.admit(id, &mut connection);
+        let conn = Conn::new(id, socket, &connection);
+        self.conns.borrow_mut().insert(id, Rc::clone(&conn));
         self.with_engine(|engine| {
             engine.apply(&Record::Open {
                 conn: id,
@@ -256,9 +257,13 @@ impl Dispatcher {
         let link = self.open_link(&conn);
         let dispatcher = Rc::clone(self);
         self.serving.set(self.serving.get() + 1);
+        let is_sampler = connection.channel == Channel::Process;
         self.spawn(async move {
             let _counted = Counted(&dispatcher.serving);
             let read = || {
+                if is_sampler {
+                    dispatcher.read_resting_beside(&conn);
+                }
                 let read = dispatcher.read(&conn);
                 dispatcher.sample_peer(id);
                 read
@@ -300,6 +305,25 @@ impl Dispatcher {
             }
         }
         read
+    }
+
+    /// Reads the resting connections of a sampler's process. The store expects an inference before the sampler's
+    /// news of the time after it.
+    fn read_resting_beside(self: &Rc<Self>, sampler: &Conn) {
+        let is_due = |conn: &&Rc<Conn>| conn.is_resting() && conn.sampled_as == sampler.sampled_as;
+        let due = Vec::from_iter(self.conns.borrow().values().filter(is_due).cloned());
+        for conn in due {
+            Conn::read_batch(|| self.read(&conn));
+        }
+    }
+
+    /// Has every resting connection read at once, because an application has found its socket full.
+    pub(super) fn end_rests(&self) {
+        for conn in self.conns.borrow().values() {
+            if conn.is_resting() {
+                conn.end_rest();
+            }
+        }
     }
 
     /// Reads a connection once, ahead of its turn.

@@ -14,7 +14,7 @@ use super::dispatcher::Dispatcher;
 use crate::engine::Record;
 use crate::model::FindingKind;
 use crate::net::Address;
-use crate::preload::{VERDICT_SUFFIX, Verdict};
+use crate::preload::{SOCKET_FULL, VERDICT_SUFFIX, Verdict};
 use crate::store::Topic;
 
 const ALL: [Verdict; 7] = [
@@ -91,6 +91,9 @@ impl Verdicts {
             return false;
         }
         let [code, pid @ ..] = datagram;
+        if code == SOCKET_FULL {
+            self.dispatcher.end_rests();
+        }
         if let Some(verdict) = ALL.into_iter().find(|verdict| *verdict as u8 == code) {
             self.take(verdict, i32::from_ne_bytes(pid));
         }

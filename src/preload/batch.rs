@@ -6,6 +6,7 @@
 //! There is one batch, which belongs to one thread at a time. Other threads send each packet at once.
 
 use core::cell::UnsafeCell;
+use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 
@@ -21,6 +22,9 @@ static OWNER: AtomicUsize = AtomicUsize::new(0);
 static IS_DECLARING: AtomicBool = AtomicBool::new(false);
 /// The stand-in of the runtime that the packets are from, or 0 if that runtime has gone.
 static RUNTIME: AtomicI32 = AtomicI32::new(0);
+/// The owner's process and thread, or 0 until they are asked for.
+static PROCESS_ID: AtomicI32 = AtomicI32::new(0);
+static THREAD_ID: AtomicI32 = AtomicI32::new(0);
 static LEN: AtomicUsize = AtomicUsize::new(0);
 static BYTES: Bytes = Bytes(UnsafeCell::new([0; CAPACITY]));
 
@@ -31,6 +35,26 @@ unsafe impl Sync for Bytes {}
 
 fn is_mine() -> bool {
     OWNER.load(Relaxed) == sys::thread()
+}
+
+/// `getpid`, which each packet asks for. Asking the kernel once for each batch is enough.
+pub fn process_id() -> c_int {
+    ask_once(&PROCESS_ID, || sys::getpid())
+}
+
+/// The same for `gettid`, which Arm NN asks for with each event.
+pub fn thread_id(ask: impl FnOnce() -> c_int) -> c_int {
+    ask_once(&THREAD_ID, ask)
+}
+
+fn ask_once(known: &AtomicI32, ask: impl FnOnce() -> c_int) -> c_int {
+    if !is_mine() {
+        return ask();
+    }
+    if known.load(Relaxed) == 0 {
+        known.store(ask(), Relaxed);
+    }
+    known.load(Relaxed)
 }
 
 /// Runs `declare`, which declares an input or an output as an inference begins, and starts a batch with its packet.
@@ -99,6 +123,8 @@ pub fn forget(runtime: Fd) {
 
 /// Empties the batch and frees it for any thread. A forked child must do this too.
 pub fn reset() {
+    PROCESS_ID.store(0, Relaxed);
+    THREAD_ID.store(0, Relaxed);
     LEN.store(0, Relaxed);
     OWNER.store(0, Release);
 }

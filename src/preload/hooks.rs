@@ -8,6 +8,7 @@ use core::mem::{self, MaybeUninit};
 use core::slice;
 
 use crate::armnn::{self, Object};
+use crate::batch::thread_id;
 use crate::contract::ASAN_OPTION;
 use crate::lookup::{self, Symbol};
 use crate::options::{CppString, Options};
@@ -21,18 +22,18 @@ macro_rules! hooks {
     ($list:ident: $($function:ident $arguments:tt -> $returned:ty = $($name:literal),+;)+) => {
         static $list: &[&Symbol] = &[$($(hooks!(@one $function $arguments $returned, $name)),+),+];
     };
-    (@one $function:ident ($($argument:ident: $type:ty),+) $returned:ty, $name:literal) => {{
+    (@one $function:ident ($($argument:ident: $type:ty),*) $returned:ty, $name:literal) => {{
         static SYMBOL: Symbol = Symbol::new(concat!($name, "\0"));
 
         // SAFETY: the signature is the one that the name stands for.
         #[unsafe(export_name = $name)]
-        extern "C" fn hook($($argument: $type),+) -> $returned {
-            $function($($argument,)+ |$($argument),+| {
+        extern "C" fn hook($($argument: $type),*) -> $returned {
+            $function($($argument,)* |$($argument),*| {
                 // The caller was linked against a definition, so there is one.
                 let Some(address) = SYMBOL.find() else { sys::abort() };
                 // SAFETY: the definition has the same name, and so the same signature.
-                let hidden: extern "C" fn($($type),+) -> $returned = unsafe { mem::transmute(address) };
-                hidden($($argument),+)
+                let hidden: extern "C" fn($($type),*) -> $returned = unsafe { mem::transmute(address) };
+                hidden($($argument),*)
             })
         }
         &SYMBOL
@@ -63,6 +64,9 @@ hooks! { IN_ARMNN:
     declare_tensor(network: Object, layer: Object, tensor: Object, info: Object) -> () =
         "_ZN5armnn13LoadedNetwork12EnqueueInputERKNS_13BindableLayerEPNS_13ITensorHandleERKNS_10TensorInfoE",
         "_ZN5armnn13LoadedNetwork13EnqueueOutputERKNS_13BindableLayerEPNS_13ITensorHandleERKNS_10TensorInfoE";
+    thread_id() -> c_int =
+        "_ZN10armnnUtils7Threads18GetCurrentThreadIdEv",
+        "_ZN3arm4pipe18GetCurrentThreadIdEv";
     commit_buffer(manager: Object, buffer: Object, len: c_uint, notifies: bool) -> () =
         "_ZN5armnn9profiling13BufferManager6CommitERSt10unique_ptrINS0_13IPacketBufferESt14default_deleteIS3_EEjb",
         "_ZN3arm4pipe13BufferManager6CommitERSt10unique_ptrINS0_13IPacketBufferESt14default_deleteIS3_EEjb";

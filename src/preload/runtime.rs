@@ -169,7 +169,7 @@ impl Runtime {
     /// Whether this is a forked child's copy of a profiled runtime. The copy has none of the runtime's
     /// threads, and any lock that one of them held at the fork stays locked.
     pub fn is_inherited(&self) -> bool {
-        self.is_profiled() && self.process.load(Relaxed) != sys::getpid()
+        self.is_profiled() && self.process.load(Relaxed) != batch::process_id()
     }
 
     pub fn tell_of_fork_once(&self) {

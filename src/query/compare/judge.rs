@@ -173,17 +173,16 @@ impl Judge {
 
     /// Why a growth past the threshold may not be real. `None` if it is.
     fn doubt(self, before: &[Figure], after: &[Figure], scale: Scale) -> Option<Doubt> {
-        let [earlier, later] = self.contention;
-        let (olds, news) = (thinned(before), thinned(after));
-        let processes = olds.len().min(news.len());
-        let exceptions = exceptions_allowed(olds.len(), news.len());
-        let holds = |exceeds: &dyn Fn(&Figure, &Figure) -> bool| {
-            let failures = |old: &&Figure| news.iter().filter(|new| !exceeds(old, new)).count();
-            olds.iter().map(failures).sum::<usize>() <= exceptions.unwrap_or(0)
-        };
+        let pairs = Pairs::of(before, after);
+        (!self.is_proven(&pairs, scale)).then(|| self.weigh(before, after, &pairs, scale))
+    }
 
+    /// Whether the later processes are slower than the earlier ones, beyond luck and waiting.
+    fn is_proven(self, pairs: &Pairs<'_>, scale: Scale) -> bool {
+        let [earlier, later] = self.contention;
+        let (processes, has_ranks) = (pairs.processes(), pairs.exceptions.is_some());
         let luck = match scale.basis {
-            _ if exceptions.is_some() => 0.0,
+            _ if has_ranks => 0.0,
             Basis::Rare if processes < PROCESSES_FOR_A_RARE_EVENT => f64::INFINITY,
             Basis::Rare => LUCK_OF_A_RARE_EVENT,
             _ if processes < ENOUGH_PROCESSES => LUCK,
@@ -191,7 +190,7 @@ impl Judge {
         };
         let margin = self.threshold.max(luck);
         // Many processes that all waited alike can be compared with their waiting left in.
-        let is_fair = exceptions.is_some() && later.is_like(earlier);
+        let is_fair = has_ranks && later.is_like(earlier);
         let exceeds = |old: &Figure, new: &Figure, [old_factor, new_factor]: [f64; 2]| {
             let least = if is_fair {
                 new.value
@@ -202,23 +201,23 @@ impl Judge {
             scale.exceeds(old, new.value / new_factor, margin)
                 && scale.exceeds(old, least / new_factor, self.threshold)
         };
-        if luck.is_finite() && holds(&|old, new| exceeds(old, new, [1.0; 2])) {
-            return None;
+        if luck.is_finite() && pairs.agree(|old, new| exceeds(old, new, [1.0; 2])) {
+            return true;
         }
         // A machine whose speed wavers slows all the layers of a process together. Without that, one layer's
         // growth may still be clear. What all layers have gained is taken off too, in case it was the machine.
-        if let Some(shift) = scale.shift.filter(|_| exceptions.is_some())
-            && holds(&|old, new| {
-                exceeds(
-                    old,
-                    new,
-                    [1.0 + old.drag, (1.0 + new.drag) * shift.max(1.0)],
-                )
-            })
-        {
-            return None;
-        }
+        let Some(shift) = scale.shift.filter(|_| has_ranks) else {
+            return false;
+        };
+        pairs.agree(|old, new| {
+            let factors = [1.0 + old.drag, (1.0 + new.drag) * shift.max(1.0)];
+            exceeds(old, new, factors)
+        })
+    }
 
+    /// The likely cause of a growth that is not proven, and how much that growth should worry the user.
+    fn weigh(self, before: &[Figure], after: &[Figure], pairs: &Pairs<'_>, scale: Scale) -> Doubt {
+        let [_, later] = self.contention;
         let old = measured(before);
         let least = median(after.iter().map(|new| scale.least(old, new)));
         let has_grown_to = |new| scale.exceeds(old, new, self.threshold);
@@ -234,21 +233,49 @@ impl Judge {
         // A rare event is too noisy to worry about unless it has doubled, or has grown in every process.
         let is_notable = scale.basis != Basis::Rare
             || scale.exceeds(old, unexplained, LUCK_OF_A_RARE_EVENT)
-            || processes >= ENOUGH_PROCESSES
-                && holds(&|old, new| scale.exceeds(old.value, new.value, self.threshold));
+            || pairs.processes() >= ENOUGH_PROCESSES
+                && pairs.agree(|old, new| scale.exceeds(old.value, new.value, self.threshold));
         let is_large = has_grown_to(old + (unexplained - old) / LARGE);
         let weight = match (is_notable, is_large) {
             (false, _) => Weight::Small,
             (true, false) => Weight::Open,
             (true, true) => Weight::Large,
         };
-        Some(Doubt { cause, weight })
+        Doubt { cause, weight }
     }
 }
 
-fn thinned(figures: &[Figure]) -> Vec<&Figure> {
-    let step = figures.len().div_ceil(MOST_PROCESSES);
-    figures.iter().step_by(step).collect()
+/// Each earlier process, set against each later one.
+struct Pairs<'a> {
+    olds: Vec<&'a Figure>,
+    news: Vec<&'a Figure>,
+    exceptions: Option<usize>,
+}
+
+impl<'a> Pairs<'a> {
+    fn of(before: &'a [Figure], after: &'a [Figure]) -> Self {
+        let [olds, news] = [before, after].map(|figures| {
+            let step = figures.len().div_ceil(MOST_PROCESSES);
+            Vec::from_iter(figures.iter().step_by(step))
+        });
+        let exceptions = exceptions_allowed(olds.len(), news.len());
+        Self {
+            olds,
+            news,
+            exceptions,
+        }
+    }
+
+    /// How many processes the smaller side has.
+    fn processes(&self) -> usize {
+        self.olds.len().min(self.news.len())
+    }
+
+    /// Whether `holds` is true of every pair, but for the exceptions that a rank test allows.
+    fn agree(&self, holds: impl Fn(&Figure, &Figure) -> bool) -> bool {
+        let failures = |old: &&Figure| self.news.iter().filter(|new| !holds(old, new)).count();
+        self.olds.iter().map(failures).sum::<usize>() <= self.exceptions.unwrap_or(0)
+    }
 }
 
 /// How many pairs of processes may go against a verdict. `None` if there are too few processes for a rank test.

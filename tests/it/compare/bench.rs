@@ -122,6 +122,27 @@ fn a_terminal_shows_progress_and_then_the_comparison() {
 
 #[test]
 #[ignore = "needs perf"]
+fn a_function_keeps_its_row_when_a_namesake_begins_to_run() {
+    let scratch = Scratch::new();
+    let source = "volatile long sum;
+        template <class T> [[gnu::noipa]] void work(T) { for (long i = 0; i < 100'000'000; ++i) sum = i; }
+        int main(int count, char**) { work(1); if (count > 1) work(1.0); }";
+    let (source, program) = (scratch.write("work.cpp", source), scratch.path("work"));
+    output(std::process::Command::new("g++").args(["-O1", &source, "-o", &program]));
+
+    let after = format!("{program} both");
+    let options = ["--stacks", "--runs", "2", "--json", "--full"];
+    let comparison = json_of(&run(&[&["bench", &program, &after], &options[..]].concat()));
+    let rows = items(&comparison["functions"]).iter();
+    let rows = rows.filter(|row| row["name"].as_str().unwrap().contains("work"));
+    let mut sides =
+        Vec::from_iter(rows.map(|row| ["before_ns", "after_ns"].map(|it| !row[it].is_null())));
+    sides.sort_unstable();
+    assert_eq!(sides, [[false, true], [true, true]], "{comparison}");
+}
+
+#[test]
+#[ignore = "needs perf"]
 fn a_program_without_layers_is_answered_by_its_functions() {
     let [before, after] = [100, 400].map(|millis| format!("{} {millis} 0 0", hungry()));
     let finished = run(&[

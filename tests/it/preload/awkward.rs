@@ -1,7 +1,9 @@
 //! Applications that do awkward things around real Arm NN behave as they do alone, and are still counted.
 
-use std::io::Write;
+use std::io::{Read, Write};
+use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use std::process::{Command, Stdio};
 
 use nix::sys::signal::Signal;
@@ -258,6 +260,33 @@ fn packets_that_cannot_be_held_for_a_stopped_host_are_a_hole() {
     drop(keyboard);
     assert!(application.finish().status.success());
     host.console.prints("the preloaded library dropped packets");
+}
+
+#[test]
+#[ignore = "needs Arm NN"]
+fn a_host_that_lets_the_socket_fill_is_told_so() {
+    let name = unique_name();
+    let padded = |name: &str| SocketAddr::from_abstract_name(format!("{name:\0<107}")).unwrap();
+    let listener = UnixListener::bind_addr(&padded(&name)).unwrap();
+    let verdicts = UnixDatagram::bind_addr(&padded(&format!("{name}-preload"))).unwrap();
+    verdicts.set_read_timeout(Some(PATIENCE)).unwrap();
+
+    let mut exec = Command::new(BINARY);
+    exec.args(["exec", "--timeline", "-n", &name, "--"]);
+    let _application = Piped::spawn(exec.args(awkward("20.08", "exit")).stdout(Stdio::piped()));
+    let (mut socket, _) = listener.accept().unwrap();
+    socket.read_exact(&mut [0; 8]).unwrap();
+    socket
+        .write_all(&packets::words(&[0x0001_0000, 0]))
+        .unwrap();
+
+    let next = || {
+        let mut datagram = [0; 8];
+        let len = verdicts.recv(&mut datagram).unwrap();
+        datagram[..len].to_vec()
+    };
+    assert_eq!(next().len(), 5, "the runtime's verdict comes first");
+    assert_eq!(next(), b"F");
 }
 
 /// valgrind cannot start 23.08's programs, for want of debug information for their loader.

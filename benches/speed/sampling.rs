@@ -1,6 +1,8 @@
 //! What profiling costs the application and ourselves, beside `perf record --call-graph dwarf` and `perf report`.
 
-use std::process::Command;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStderr, Command, Stdio};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -10,104 +12,189 @@ use crate::apps::{camera_app, releases};
 use crate::process::{BINARY, unique_name};
 use crate::{heading, median, row, run_quietly};
 
-/// Two processes of one program differ by more than the cost, so a slowdown takes many short rounds.
+/// Two processes of one program differ by more than the cost, so a slowdown is the median of many rounds.
 const ROUNDS: usize = 101;
 /// The true median is within this many ranks of the measured one, nine times in ten.
 const DOUBTFUL_RANKS: usize = 8;
+/// The machine's speed drifts within a second, so the processes of a round take this many short turns each.
+const TURNS: usize = 10;
 
 struct Profiler<'a> {
     title: &'a str,
-    record: Vec<&'a str>,
-    report: Vec<&'a str>,
+    file: String,
+    record: String,
+    report: &'a [&'a str],
+}
+
+impl Profiler<'_> {
+    /// The words that go before a program's, to record it in a new file.
+    fn words(&self) -> Vec<&str> {
+        _ = std::fs::remove_file(&self.file);
+        Vec::from_iter(self.record.split_whitespace().chain([&self.file, "--"]))
+    }
 }
 
 pub fn run() {
     let scratch = tempfile::tempdir().unwrap();
-    let file = scratch.path().join("recording");
-    let (path, name) = (file.to_str().unwrap(), unique_name());
-    let ours = |title: &'static str, options: &[&'static str]| Profiler {
-        title,
-        record: [&[BINARY, "-n", &name, "-w", path], options, &["--"]].concat(),
-        report: vec![BINARY, "report", path],
+    let file = |title: &str| format!("{}/{}", scratch.path().display(), title.replace(' ', ""));
+    let ours = |title: &'static str| {
+        let options = title.trim_start_matches("gatorscope");
+        Profiler {
+            title,
+            file: file(title),
+            record: format!("{BINARY} {options} -n {} -w", unique_name()),
+            report: &[BINARY, "report"],
+        }
     };
-    let mut profilers = vec![
-        ours("`gatorscope`", &[]),
-        ours("`--timeline`", &["--timeline"]),
-        ours("`--stacks`", &["--stacks"]),
-        ours("`--timeline --stacks`", &["--timeline", "--stacks"]),
+    let titles = [
+        "gatorscope",
+        "--timeline",
+        "--stacks",
+        "--timeline --stacks",
     ];
+    let mut profilers = Vec::from(titles.map(ours));
     if which::which("perf").is_ok() {
         // The two options after `-q` spare perf work that has nothing to do with the program.
         let record = "perf record -q -N --no-bpf-event -e cpu-clock -F 1000 --call-graph dwarf,32768 --switch-events -o";
         profilers.push(Profiler {
-            title: "`perf`",
-            record: record.split(' ').chain([path, "--"]).collect(),
-            report: vec!["perf", "report", "--stdio", "-i", path],
+            title: "perf",
+            file: file("perf"),
+            record: record.into(),
+            report: &["perf", "report", "--stdio", "-i"],
         });
     }
 
     heading(&[
         "Arm NN",
+        "An inference",
         "Profiler",
         "Slowdown",
         "Its CPU time, ms",
         "Recording, kB",
     ]);
-    for release in releases() {
-        // camera_app's planted problems run for a fixed CPU time, which would hide a slowdown.
-        // So it only runs inferences: for a tenth of a second, or for a second.
-        let (few, many) = match release {
-            "20.08" => ("10", "100"),
-            _ => ("30", "300"),
-        };
+    // camera_app's planted problems run for a fixed CPU time, which would hide a slowdown, so it only runs inferences.
+    // 23.08 is four times as fast as 20.08, so it also runs a network of four times the size.
+    let cases = [
+        ("20.08", "1000", 4),
+        ("23.08", "2000", 4),
+        ("23.08", "1000", 16),
+    ];
+    for (release, width, frames_a_turn) in cases {
+        if !releases().contains(&release) {
+            continue;
+        }
         let app = camera_app(release);
-        let truth = |record: &[&str], frames| {
-            _ = std::fs::remove_file(path);
-            figures_of(&[record, &[&app, "--frames", frames]].concat())
-        };
-
-        let slowdowns = slowdowns(&profilers, |record| truth(record, few)("loop_ns"));
+        let program = [&app, "--width", width];
+        let (slowdowns, turn_ns) = slowdowns(&profilers, &program, frames_a_turn);
+        let frames = (25 * frames_a_turn).to_string();
         for (profiler, slowdown) in profilers.iter().zip(slowdowns) {
             let own_cpu_ns = median(|| {
                 let before = children_cpu_ns();
-                let programs_ns = truth(&profiler.record, many)("process_cpu_ns");
-                run_quietly(&profiler.report);
+                let words = [&profiler.words(), &program[..], &["--frames", &frames]].concat();
+                let programs_ns = figures_of(&words)("process_cpu_ns");
+                run_quietly(&[profiler.report, &[&profiler.file]].concat());
                 children_cpu_ns() - before - programs_ns
             });
+            let bytes = std::fs::metadata(&profiler.file).unwrap().len();
             row(&[
                 release,
-                profiler.title,
+                &format!("{:.1} ms", turn_ns / frames_a_turn as f64 / 1e6),
+                &format!("`{}`", profiler.title),
                 &slowdown,
                 &format!("{:.0}", own_cpu_ns / 1e6),
-                &format!("{:.0}", file.metadata().unwrap().len() as f64 / 1e3),
+                &format!("{:.0}", bytes as f64 / 1e3),
             ]);
         }
     }
 }
 
-/// Each profiler's median slowdown, with its 90% confidence interval. Each run is set against the bare one of its round.
-fn slowdowns(profilers: &[Profiler<'_>], loop_ns: impl Fn(&[&str]) -> f64) -> Vec<String> {
-    let mut records = Vec::from_iter(profilers.iter().map(|profiler| &profiler.record[..]));
-    records.push(&["env"]);
+/// A camera_app that runs a few frames whenever it is told to.
+struct TakingTurns {
+    child: Child,
+    lines: Lines<BufReader<ChildStderr>>,
+}
+
+impl TakingTurns {
+    fn start(words: &[&str], frames_a_turn: usize) -> Self {
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]);
+        command.args(["--frames", "1000000", "--turn", &frames_a_turn.to_string()]);
+        command.stdin(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+        let lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let mut started = Self { child, lines };
+        started.await_turn();
+        started
+    }
+
+    /// How long all its frames have taken so far.
+    fn await_turn(&mut self) -> f64 {
+        let time = |line: String| line.strip_prefix("turn ")?.parse().ok();
+        self.lines
+            .by_ref()
+            .map(Result::unwrap)
+            .find_map(time)
+            .unwrap()
+    }
+
+    fn take_turn(&mut self) -> f64 {
+        self.child.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
+        self.await_turn()
+    }
+
+    fn finish(mut self) {
+        assert!(self.child.wait().unwrap().success());
+    }
+}
+
+/// Each profiler's median slowdown with its 90% confidence interval, and the median time of a bare turn.
+/// Each process's time for all its turns is set against the bare one of its round.
+fn slowdowns(
+    profilers: &[Profiler<'_>],
+    program: &[&str],
+    frames_a_turn: usize,
+) -> (Vec<String>, f64) {
     let mut percents = vec![Vec::new(); profilers.len()];
+    let mut bare_times = Vec::new();
     for round in 0..ROUNDS {
-        let mut times = vec![0.0; records.len()];
-        // Each takes its turn at going first.
-        for nth in (0..records.len()).map(|nth| (nth + round) % records.len()) {
-            times[nth] = loop_ns(records[nth]);
+        let prefixes = profilers.iter().map(Profiler::words).chain([Vec::new()]);
+        let start =
+            |prefix: Vec<&str>| TakingTurns::start(&[&prefix, program].concat(), frames_a_turn);
+        let mut processes = Vec::from_iter(prefixes.map(start));
+
+        // The order changes, so that no process always pays for the profiler of the one before it.
+        let mut order = Vec::from_iter(0..processes.len());
+        let mut times = vec![0.0; processes.len()];
+        for turn in 0..TURNS {
+            order.sort_by_key(|nth| {
+                BuildHasherDefault::<DefaultHasher>::new().hash_one((nth, round, turn))
+            });
+            for &nth in &order {
+                times[nth] = processes[nth].take_turn();
+            }
         }
+        for process in processes {
+            process.finish();
+        }
+
+        let bare_ns = times[profilers.len()];
+        bare_times.push(bare_ns / TURNS as f64);
         for (all, time) in percents.iter_mut().zip(&times) {
-            all.push(100.0 * (time / times[profilers.len()] - 1.0));
+            all.push(100.0 * (time / bare_ns - 1.0));
         }
     }
 
+    let middle = ROUNDS / 2;
     let describe = |mut all: Vec<f64>| {
         all.sort_by(f64::total_cmp);
-        let middle = ROUNDS / 2;
         let [low, high] = [middle - DOUBTFUL_RANKS, middle + DOUBTFUL_RANKS].map(|rank| all[rank]);
         format!("{:+.1}% ({low:+.1} to {high:+.1})", all[middle])
     };
-    percents.into_iter().map(describe).collect()
+    bare_times.sort_by(f64::total_cmp);
+    (
+        percents.into_iter().map(describe).collect(),
+        bare_times[middle],
+    )
 }
 
 pub fn children_cpu_ns() -> f64 {

@@ -10,7 +10,7 @@ use crate::process::{BINARY, Terminal, unique_name};
 use crate::{heading, row};
 
 const SETTLING: Duration = Duration::from_secs(1);
-const MEASURING: Duration = Duration::from_secs(4);
+const MEASURING: Duration = Duration::from_secs(10);
 
 /// The application runs a model of 115 layers without a pause, with every counter and the timeline on.
 pub fn run() {
@@ -34,6 +34,11 @@ pub fn run() {
             terminal.press(&key.to_string());
             measure(&mut terminal, period, screen);
         }
+        // Stacks are sampled for a while, and then only shown.
+        terminal.press("6S").shows("samples");
+        measure(&mut terminal, period, "Functions, while sampling");
+        terminal.press("S");
+        measure(&mut terminal, period, "Functions");
         terminal.press("q").exit_code();
     }
 }

@@ -22,7 +22,7 @@ pub(super) fn of(engine: &Engine) -> String {
     if older > 0 {
         append!(
             text,
-            "Left out: {}.\n",
+            "Not shown: {}.\n",
             units::count(older, "earlier target")
         );
     }

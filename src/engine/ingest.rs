@@ -314,18 +314,22 @@ impl Engine {
         }
 
         // The log tells of the target's own connections, so the sampler comes and goes without a line.
-        let who = match by {
-            Closer::Peer => "by the target",
-            Closer::Us => "by us",
-        };
-        if has_own && !is_sampler {
-            self.log_for(id, Topic::Note, format!("{name} closed {who}"));
-        } else if !is_sampler {
-            let target = self.target(id)?;
-            let packets_in = units::count(target.packets_in, "packet");
-            let text = format!("{who}; {packets_in} in, {} out", target.packets_out);
-            self.log_for(id, Topic::Closed, text);
+        if is_sampler {
+            return Some(());
         }
+        let target = self.target(id)?;
+        let who = match by {
+            Closer::Peer => target.name(),
+            Closer::Us => "gatorscope",
+        };
+        let (topic, text) = if has_own {
+            (Topic::Note, format!("{name} closed by {who}"))
+        } else {
+            let packets_in = units::count(target.packets_in, "packet");
+            let text = format!("by {who}; {packets_in} in, {} out", target.packets_out);
+            (Topic::Closed, text)
+        };
+        self.log_for(id, topic, text);
         Some(())
     }
 

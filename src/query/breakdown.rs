@@ -286,28 +286,31 @@ fn last_scopes(name: &str) -> &str {
 fn slowest_sentence(table: &NetworkTable, rows: &[&LayerRow], share: &str) -> String {
     let fastest_runs = || rows.iter().map(|row| row.timing.min_ns);
     let [low, high] = [fastest_runs().min(), fastest_runs().max()].map(Option::unwrap_or_default);
-    let subject = match rows.len() {
-        1 => "layer is",
-        _ if is_close(low, high) => "layers are about equal:",
-        _ => "layers are about equal, given the noise:",
-    };
     let names = rows.iter().map(|row| match rows.len() {
         1 => text::shorten(&row.name, NAME_WIDTH, ".."),
         _ => text::shorten(last_scopes(unfused(&row.name)), NAME_WIDTH * 2 / 3, ".."),
     });
     let mut range = Vec::from([low, high].map(|nanos| units::time(nanos as f64)));
     range.dedup();
-    let figure = if table.averages.is_some() {
-        "on average"
-    } else {
-        "at best"
-    };
-    let each = if rows.len() == 1 { "It" } else { "Each" };
-    format!(
-        "The slowest {subject} {}, with {share}. {each} takes {} {figure}.",
-        units::first_of(names, MOST_NAMED, rows.len()),
-        range.join(" to "),
-    )
+    let range = range.join(" to ");
+    let names = units::first_of(names, MOST_NAMED, rows.len());
+    let count = rows.len();
+    match (count, table.averages.is_some()) {
+        (1, true) => {
+            format!("The slowest layer is {names}, with {share}. It takes {range} on average.")
+        }
+        (1, false) => {
+            format!("The slowest layer is {names}, with {share}. Its fastest run took {range}.")
+        }
+        (_, is_average) => {
+            let figure = if is_average {
+                "Their average runs"
+            } else {
+                "Their fastest runs"
+            };
+            format!("{count} layers tie for slowest, with {share}: {names}. {figure} took {range}.")
+        }
+    }
 }
 
 /// Each layer's rate against the median rate of its kind.

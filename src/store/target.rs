@@ -232,21 +232,25 @@ impl Target {
             .flat_map(|identity| identity.properties.iter().cloned());
         let stated =
             stated.map(|(name, value)| (name, if value.is_empty() { "-".into() } else { value }));
-        let peer = self
-            .connection
-            .credentials
-            .map(|peer| format!("pid {} uid {} gid {}", peer.pid, peer.uid, peer.gid));
-        let origin = match peer {
-            Some(peer) => ("peer".into(), peer),
-            None => ("from".into(), self.connection.address.clone()),
+        let origin = match self.connection.credentials {
+            Some(peer) => {
+                let mut origin = vec![("user", format!("{}, group {}", peer.uid, peer.gid))];
+                // The pids differ for a forwarder, and for an application in another pid namespace.
+                if self.pid() != Some(peer.pid as u32) {
+                    origin.insert(0, ("from pid", peer.pid.to_string()));
+                }
+                origin
+            }
+            None => vec![("from", self.connection.address.clone())],
         };
+        let origin = origin.into_iter().map(|(name, value)| (name.into(), value));
         let others = self.other_sources.iter().map(|other| {
             let packets = units::count(other.packets_in, "packet");
             (other.protocol.name().into(), packets)
         });
         let host = self.connection.forwarded_to.clone();
         let host = host.map(|host| ("host".into(), host));
-        stated.chain([origin]).chain(host).chain(others)
+        stated.chain(origin).chain(host).chain(others)
     }
 
     pub(super) fn weight(&self) -> usize {

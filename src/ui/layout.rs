@@ -24,8 +24,8 @@ const TALL: u16 = 32;
 /// From this width on, the Console's table of packet versions has a column of its own.
 const VERY_WIDE: u16 = 160;
 const VERSIONS_WIDTH: u16 = 40;
-/// Room for the two busiest kinds of packet, and the border.
-const LOWEST_VERSIONS: u16 = 4;
+/// Room for the two busiest kinds of packet, their headings and the border.
+const LOWEST_VERSIONS: u16 = 5;
 
 pub(super) fn place(panes: &Panes, cx: &Context) -> Vec<(Pane, Rect)> {
     let screen = cx.focus.screen();

@@ -103,7 +103,7 @@ fn the_slowest_layer_is_ranked_by_the_figure_that_is_quoted() {
     let text = said(&[vec![1, 500, 100, 1], vec![1, 600, 9000, 1]]);
     assert!(
         text.contains(
-            "The slowest layer is a, with 10.2% of inference time. It takes 500 ns at best."
+            "The slowest layer is a, with 10.2% of inference time. Its fastest run took 500 ns."
         ),
         "{text}"
     );
@@ -111,7 +111,7 @@ fn the_slowest_layer_is_ranked_by_the_figure_that_is_quoted() {
     let text = said(&[vec![1, 480, 500, 1]]);
     assert!(
         text.contains(
-            "are about equal: a, b, with 76.4% of inference time. Each takes 480 ns to 500 ns"
+            "2 layers tie for slowest, with 76.4% of inference time: a, b. Their fastest runs took 480 ns to 500 ns"
         ),
         "{text}"
     );
@@ -122,7 +122,7 @@ fn the_report_leads_with_the_answer_and_fits_120_columns() {
     let text = succeed(&["report", &vww(), "--full"]);
     assert!(
         text.lines().nth(2) == Some("Whole run")
-            && text.contains(")\n  Conv2D takes 82.2% of inference time (60.9% of the run)"),
+            && text.contains("_int8\n  Conv2D takes 82.2% of inference time (60.9% of the run)"),
         "{text}"
     );
     assert!(
@@ -163,7 +163,10 @@ fn top_and_markdown_fit_a_pull_request() {
 #[test]
 fn the_first_inference_stands_apart_and_can_be_skipped() {
     let file = model_capture("slow-first-inference.pcapng");
-    assert!(succeed(&["report", &file]).contains("10 inferences: first 536 ms, then mean 30.8 ms"));
+    assert!(
+        succeed(&["report", &file])
+            .contains("10 inferences. The first took 536 ms. The rest: mean 30.8 ms")
+    );
 
     let whole = &report(&[&file])[0]["networks"][0];
     let skipped = &report(&[&file, "--skip", "1"])[0]["networks"][0];

@@ -133,7 +133,7 @@ fn a_hole_and_its_remedy_stand_beside_the_numbers() {
     insta::assert_snapshot!(layers_screen(&file).text());
     let text = succeed(&["report", &file]);
     let table = text
-        .split_once("(network 0x30)")
+        .split_once("Network 0x30: ")
         .unwrap()
         .1
         .split_once("  layer  ")

@@ -133,14 +133,14 @@ fn a_network_too_large_for_a_keystroke_is_added_up_by_a_job() {
     rig.connect(&packets::timeline(&names, &rows));
     Console::new(&rig.engine, 100, 30)
         .press("3")
-        .shows("to 699 ns at best");
+        .shows("to 699 ns.");
 }
 
 #[test]
 fn a_profile_opens_on_its_layers() {
     let mut terminal = Terminal::start(&["open", &model_capture("kws-23.08.json")]);
     terminal
-        .shows("The slowest layers are about equal")
+        .shows("layers tie for slowest")
         .press("z")
         .shows("Optimised in")
         .press("z");

@@ -158,7 +158,7 @@ fn neither_the_report_nor_the_screen_shows_a_spread_that_the_log_lacks() {
             view.contains("only each layer's average, over 50 runs"),
             "{view}"
         );
-        for word in ["median", "p99", "at best", "Distribution"] {
+        for word in ["median", "p99", "fastest run", "Distribution"] {
             assert!(!view.contains(word), "{word} in {view}");
         }
     }

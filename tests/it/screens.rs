@@ -92,7 +92,7 @@ fn a_counter_goes_from_offered_to_receiving() {
         .console
         .press(" ")
         .shows("[+]  4")
-        .shows("Enter sends 00 00 04 00 06 00 00 00 a0 86 01 00 04 00");
+        .shows("Enter will send: 00 00 04 00 06 00 00 00 a0 86 01 00 04");
     bench
         .console
         .press("p1ms\r")

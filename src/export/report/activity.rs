@@ -203,7 +203,7 @@ pub(super) fn add_main_causes(document: &mut Document, results: &Results<'_>, de
     all.add(Number, "amount", None, |(cause, spot)| {
         text(functions.amount(cause.within.metric, spot.cost))
     });
-    all.add(Number, "of that cost", None, |(cause, spot)| {
+    all.add(Number, "share", None, |(cause, spot)| {
         text(units::percent(spot.cost as f64 / cause.whole as f64))
     });
     let places = activity::hot_spots(functions, Metric::Samples, 0).0;

@@ -38,7 +38,11 @@ pub(super) fn add_sentences(
     table: &NetworkTable,
     note: &mut ReferenceNote,
 ) {
-    document.heading(format!("{} ({})", table.title, table.name));
+    let mut heading = format!("{}: {}", table.name, table.heading);
+    if let Some(first) = heading.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    document.heading(heading);
     for answer in breakdown::answers(table, results.run.as_ref(), "--skip 1").sentences {
         document.sentence(answer);
     }

@@ -165,8 +165,8 @@ impl Short<'_> {
     fn finish(mut self) -> Document {
         let target = &self.results.data.target;
         let left_out: String = match self.left_out.as_slice() {
-            [] => "Left out: some details, such as the target's metadata.".into(),
-            rows => format!("Left out: {} and other details.", rows.join(", ")),
+            [] => "Not shown: some details, such as the target's metadata.".into(),
+            rows => format!("Not shown: {} and other details.", rows.join(", ")),
         };
         if target.protocol == Protocol::Armnn
             && target.invocation.is_some()

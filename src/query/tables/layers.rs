@@ -9,8 +9,8 @@ use crate::model::{Measure, Operator, units};
 use crate::query::breakdown::{self, Group, Grouping, Rate, RelativeRates};
 use crate::store::{LayerRow, NetworkTable, Timing};
 
-/// The title of the column of shares. It says what they are of, since they are not shares of the whole run.
-const SHARE: &str = "of inf.";
+/// The title of the column of shares of the inference time.
+const SHARE: &str = "share";
 /// The title of the column of cumulative shares.
 pub(crate) const CUMULATIVE: &str = "cum.";
 /// The title of a column that is never shown. Sorting by it leaves the layers in the network's order.

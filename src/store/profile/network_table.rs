@@ -18,6 +18,7 @@ pub struct NetworkTable {
     pub(crate) name: String,
     /// A description for headings: the model or the input and output, the size and the backends.
     pub(crate) title: String,
+    pub(crate) heading: String,
     /// The times of the inferences that arrived whole.
     pub inferences: Timing,
     /// The same without the first inference, which loads weights and warms caches.
@@ -159,11 +160,16 @@ impl NetworkTable {
                 let worst = time(all.worst_ns);
                 format!("{text}, one of each load: {}, worst {worst}", figures(all))
             }
-            2 => format!("{text}: first {first}, then {}", time(steady.mean_ns)),
+            2 => format!(
+                "{text}. The first took {first}, and the second {}",
+                time(steady.mean_ns)
+            ),
             _ => {
                 let [p99, worst] = [steady.p99_ns, steady.worst_ns].map(time);
                 let figures = figures(steady);
-                format!("{text}: first {first}, then {figures}, p99 {p99}, worst {worst}")
+                format!(
+                    "{text}. The first took {first}. The rest: {figures}, p99 {p99}, worst {worst}"
+                )
             }
         }
     }
@@ -273,6 +279,7 @@ impl Profile {
             id,
             name: network.name.clone(),
             title: self.title(id),
+            heading: self.heading(id),
             inferences,
             steady: network.steady.summary(),
             incomplete: network.incomplete,
@@ -300,13 +307,29 @@ impl Profile {
         })
     }
 
-    /// A network's heading: its model or its ends, its size, and its backends.
+    /// What a network is called in a list: its model or its ends, its size, and its backends.
     pub(crate) fn title(&self, id: NetworkId) -> String {
+        match self.outline(id) {
+            (size, Some(ends)) => format!("{ends}, {size}"),
+            (size, None) => size,
+        }
+    }
+
+    /// The same as a heading.
+    fn heading(&self, id: NetworkId) -> String {
+        match self.outline(id) {
+            (size, Some(ends)) => format!("{size}, from {ends}"),
+            (size, None) => size,
+        }
+    }
+
+    /// A network's model, size and backends. With no model, its ends come too, as in `pixels to scores`.
+    fn outline(&self, id: NetworkId) -> (String, Option<String>) {
         // These keep the heading on one line.
         const LONGEST_END: usize = 24;
         const MOST_BACKENDS: usize = 4;
         let Some(network) = self.networks.get(id.index()) else {
-            return String::new();
+            return Default::default();
         };
         let end = |kind: &str| {
             let (_, layer) = self
@@ -314,14 +337,13 @@ impl Profile {
                 .find(|(_, layer)| layer.kind.as_str() == kind)?;
             (!is_unnamed(&layer.name)).then(|| text::shorten(&layer.name, LONGEST_END, ".."))
         };
-        let mut title = match (
-            &network.model,
-            end(LayerKind::INPUT),
-            end(LayerKind::OUTPUT),
-        ) {
-            (Some(model), ..) => format!("{}, ", model.name),
-            (None, Some(input), Some(output)) => format!("{input} to {output}, "),
-            _ => String::new(),
+        let ends = end(LayerKind::INPUT).zip(end(LayerKind::OUTPUT));
+        let (mut title, ends) = match &network.model {
+            Some(model) => (format!("{}, ", model.name), None),
+            None => (
+                String::new(),
+                ends.map(|(input, output)| format!("{input} to {output}")),
+            ),
         };
         title += &units::count(network.layers.len(), "layer");
 
@@ -337,6 +359,6 @@ impl Profile {
         if !backends.is_empty() {
             title += &format!(" on {}", backends.join(" and "));
         }
-        title
+        (title, ends)
     }
 }

@@ -9,14 +9,16 @@ use crate::store::{KindRow, Target};
 use crate::ui::cursor::Cursor;
 use crate::ui::pane::TargetContext;
 use crate::ui::screen::Pane;
-use crate::ui::theme::{BAD, DIM};
+use crate::ui::theme::{BAD, DIM, STRONG};
 use crate::ui::widgets::canvas::{Canvas, fit, note, widest};
 
 pub(crate) use super::target::handle;
 
+const HEADING_LINES: usize = 1;
+
 pub(crate) fn line_count(target: &Target) -> usize {
     if target.has_connected() {
-        target.kinds.len()
+        HEADING_LINES + target.kinds.len()
     } else {
         usage(target).len()
     }
@@ -56,7 +58,9 @@ fn usage(target: &Target) -> Vec<Line<'static>> {
 }
 
 pub(crate) fn prepare(cursor: &mut Cursor, cx: &TargetContext<'_>, area: Rect) {
-    cursor.scroll_to_top(line_count(cx.target), area.height.into());
+    let fixed = HEADING_LINES * usize::from(cx.target.has_connected());
+    let height = usize::from(area.height).saturating_sub(fixed);
+    cursor.scroll_to_top(line_count(cx.target) - fixed, height);
 }
 
 pub(crate) fn draw(cursor: &Cursor, cx: &TargetContext<'_>, canvas: &mut Canvas<'_>) {
@@ -82,16 +86,27 @@ pub(crate) fn draw(cursor: &Cursor, cx: &TargetContext<'_>, canvas: &mut Canvas<
 
     // If the table does not fit, put the busiest rows first. Sorting by order of magnitude keeps them from jumping
     // about.
-    if rows.len() > inside.height() {
+    if HEADING_LINES + rows.len() > inside.height() {
         rows.sort_by_key(|row| std::cmp::Reverse(count(row).checked_ilog10()));
     }
     let code = widest(rows.iter().map(|row| row.kind.code()));
     let versions = rows.iter().filter_map(|row| row.version.as_deref());
     let version = widest(versions) + usize::from(declared > 0);
-    let number = widest(rows.iter().map(|row| units::amount(count(row) as f64))).max(3);
+    let number = widest(rows.iter().map(|row| units::amount(count(row) as f64))).max("seen".len());
     let name = inside.width().saturating_sub(code + version + number + 2);
     let undeclared = if declared > 0 { "-" } else { "" };
 
+    // The heading of the versions is wider than they are, so it takes room from the name's.
+    let last = format!(
+        "{} {:>number$}",
+        if declared > 0 { "version" } else { "" },
+        "seen"
+    );
+    let first = format!("{:code$} packet", "id");
+    let room = inside.width().saturating_sub(first.len());
+    inside.line(0, Line::styled(format!("{first}{last:>room$}"), STRONG));
+
+    let mut inside = inside.rows(HEADING_LINES..usize::MAX);
     inside.scrollbar(cursor);
     for (line, row) in rows[cursor.shown()].iter().enumerate() {
         let is_usual = declared == 0 || row.kind.id.is_none() || row.is_supported;

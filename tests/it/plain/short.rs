@@ -43,7 +43,7 @@ fn a_counters_only_capture_keeps_its_counters_and_findings() {
 #[test]
 fn full_has_what_the_last_line_says_is_left_out() {
     let short = succeed(&["report", &camera("root")]);
-    let (_, left_out) = short.split_once("Left out: ").unwrap();
+    let (_, left_out) = short.split_once("Not shown: ").unwrap();
     let (before, _) = left_out.split_once(" functions").unwrap();
     let unlisted: usize = before.rsplit(' ').next().unwrap().parse().unwrap();
     let rows = |text: &str| {
@@ -57,7 +57,7 @@ fn full_has_what_the_last_line_says_is_left_out() {
         let heading = format!("\n{heading}\n");
         assert!(full.contains(&heading) && !short.contains(&heading));
     }
-    assert!(!full.contains("Left out: "));
+    assert!(!full.contains("Not shown: "));
 }
 
 #[test]
@@ -146,11 +146,11 @@ fn a_live_run_takes_top_and_skip_and_its_recording_keeps_everything() {
 
     let text = live(&["--skip", "2"]);
     assert!(text.contains("without the first 2 inferences"), "{text}");
-    assert!(!text.contains("byte order") && text.contains("Left out: "));
+    assert!(!text.contains("byte order") && text.contains("Not shown: "));
     let script = scratch.write("script", "WAIT 1\n");
     for options in [&["--full"][..], &["-e"], &["-f", &script]] {
         let text = live(options);
-        assert!(text.contains("byte order") && !text.contains("Left out: "));
+        assert!(text.contains("byte order") && !text.contains("Not shown: "));
     }
 }
 

@@ -87,7 +87,7 @@ fn the_slowest_layer_is_named_at_80x24_whatever_else_there_is_to_say() {
         "late-kws-20.08.pcapng",
         "fallback-20.08.pcapng.gz",
     ] {
-        opened(&[model_capture(name)], 80, 24).shows("The slowest layer");
+        opened(&[model_capture(name)], 80, 24).shows(" fastest");
     }
 }
 

@@ -46,7 +46,7 @@ pub(super) fn notes(
     notes.chain([filter_note(filter)]).collect()
 }
 
-/// What is being counted. Each choice comes after the key that changes it, and stands out unless it is the default.
+/// What is being counted. Each choice is followed by the key that changes it, and stands out unless it is the default.
 pub(super) fn choices(state: &FunctionsState, cx: &TargetContext<'_>) -> Line<'static> {
     let Some(functions) = state.functions() else {
         return Line::default();
@@ -57,7 +57,7 @@ pub(super) fn choices(state: &FunctionsState, cx: &TargetContext<'_>) -> Line<'s
         code,
         ..
     } = state.scope;
-    let ranking = format!("by {}", cost_title(functions, metric));
+    let ranking = format!("Ranked by {}", cost_title(functions, metric));
     let mut choices = vec![(Action::Metric, ranking, metric == Metric::Samples)];
     if functions.has_inferences() || phase.is_some() {
         let when = match phase {
@@ -82,11 +82,16 @@ pub(super) fn choices(state: &FunctionsState, cx: &TargetContext<'_>) -> Line<'s
     let mut line = Line::default();
     for (action, text, is_default) in choices {
         let style = if is_default { Style::new() } else { PENDING };
-        line.push_span(Span::styled(
-            cx.keys.key_for(action).unwrap_or_default(),
-            ACCENT.bold(),
-        ));
-        line.push_span(Span::styled(format!(" {text}  "), style));
+        let key = cx.keys.key_for(action).unwrap_or_default();
+        if !line.spans.is_empty() {
+            line.push_span(", ");
+        }
+        line.extend([
+            Span::styled(text, style),
+            Span::raw(" ("),
+            Span::styled(key, ACCENT.bold()),
+            Span::raw(")"),
+        ]);
     }
     line
 }
@@ -110,7 +115,7 @@ pub(super) fn answer(digest: &Digest) -> String {
     if cost != whole || layer.is_some() || span.is_some() || phase.is_some() || *tasks != Tasks::All
     {
         answer += &match metric {
-            Metric::Waits => format!(" of all threads' {}", digest.amount(whole)),
+            Metric::Waits => format!(" here, and {} in all threads", digest.amount(whole)),
             Metric::PageFaults => format!(" of {}", digest.amount(whole)),
             Metric::Samples => format!(" of {whole}"),
         };

@@ -114,7 +114,7 @@ pub(crate) fn draw(layers: &Layers, cx: &TargetContext<'_>, canvas: &mut Canvas<
 
     canvas.has_focus = false;
     let mut notes = Vec::from(lead::coverage(layers, &found.overview));
-    notes.push(Span::raw(found.overview.table.title.clone()));
+    notes.push(Span::raw(found.overview.table.heading.clone()));
     canvas.part(top).framed(title, notes).lines(facts);
 
     if layers.has_only_averages() {

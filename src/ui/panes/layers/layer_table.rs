@@ -180,7 +180,7 @@ fn notes(layers: &Layers, listing: &LayerListing, cx: &TargetContext<'_>) -> Vec
         note(table.incomplete > 0, incomplete, BAD),
         note(can_fetch_names, fetch_names, PENDING),
         note(is_in_order, "in network order", ACCENT),
-        Span::raw(table.title.clone()),
+        Span::raw(table.heading.clone()),
         Span::styled(table.name.clone(), DIM),
     ]);
     notes

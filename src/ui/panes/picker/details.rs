@@ -78,7 +78,12 @@ fn preview(cx: &TargetContext<'_>) -> Line<'static> {
         }),
         Ok(bytes) => {
             let hex = units::hex_bytes(&bytes[..bytes.len().min(PREVIEW_BYTES)]);
-            Span::styled(cx.keys.say("<send> sends "), DIM) + Span::styled(hex, PENDING)
+            // A timeline soon pushes the sent packet out of the hex echo, so it stays in view here.
+            let (label, style) = match target.asked.as_ref() == Some(&selection) {
+                true => ("Packet sent: ", Style::new()),
+                false => ("<send> will send: ", PENDING),
+            };
+            Span::styled(cx.keys.say(label), DIM) + Span::styled(hex, style)
         }
         Err(refusal) => Line::styled(refusal.to_string(), BAD),
     }
@@ -172,16 +177,13 @@ fn facts(counter: &Counter, stats: &Stats, cx: &TargetContext<'_>) -> String {
     if info.estimate {
         facts.push("an estimate".into());
     }
-    facts.push(info.class.name().into());
     if info.takes_event {
         facts.push(cx.keys.say("<edit-event> sets its event"));
     }
     if let Some(set) = &info.set {
         facts.push(format!("{} at once in {}", set.slots, set.name));
     }
-    if counter.id.is_of_process() {
-        facts.push(format!("id {}", counter.id));
-    } else if info.multiplier != 1.0 {
+    if info.multiplier != 1.0 && !counter.id.is_of_process() {
         facts.push(format!("×{}", units::exact(1, info.multiplier)));
     }
     if let Some(device) = &info.device {
@@ -190,6 +192,11 @@ fn facts(counter: &Counter, stats: &Stats, cx: &TargetContext<'_>) -> String {
     if stats.count > 0 {
         facts.push(units::count(stats.count, "sample"));
     }
+    facts.push(match info.class {
+        Class::Delta => "each sample is an increase".into(),
+        Class::Absolute => "each sample is a level".into(),
+        Class::Activity => "each sample is a state".into(),
+    });
     facts.extend(info.symbol.clone());
     facts.join(" · ")
 }

@@ -234,7 +234,7 @@ impl Target {
             stated.map(|(name, value)| (name, if value.is_empty() { "-".into() } else { value }));
         let origin = match self.connection.credentials {
             Some(peer) => {
-                let mut origin = vec![("user", format!("{}, group {}", peer.uid, peer.gid))];
+                let mut origin = vec![("user", peer.uid.to_string())];
                 // The pids differ for a forwarder, and for an application in another pid namespace.
                 if self.pid() != Some(peer.pid as u32) {
                     origin.insert(0, ("from pid", peer.pid.to_string()));

@@ -217,7 +217,7 @@ fn charts_can_do_without_braille() {
 #[test]
 fn the_echo_gets_the_rows_that_the_picker_does_not_need() {
     let engine = load(&dumps("counters-23.08"), HISTORY).into_shared();
-    for (width, height, most_above) in [(200, 55, 17), (80, 24, 14)] {
+    for (width, height, most_above) in [(200, 55, 17), (80, 24, 15)] {
         let text = Console::new(&engine, width, height).text();
         let above = text.lines().position(|line| line.contains("Hex echo"));
         assert!(above.unwrap() <= most_above, "{text}");

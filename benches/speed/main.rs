@@ -2,9 +2,11 @@
 //!
 //! `cargo bench` runs them all, and `cargo bench -- WORD` those whose group has that word.
 
+mod application;
 #[allow(unused, reason = "the tests use the rest")]
 #[path = "../../tests/it/support/apps.rs"]
 mod apps;
+mod daily;
 mod files;
 mod functions;
 mod gate;
@@ -70,6 +72,8 @@ fn main() {
         ("export", files::export),
         ("scaling", files::scaling),
         ("open", screen::open),
+        ("application", application::run),
+        ("daily", daily::run),
         ("library", library::run),
         ("sampling", sampling::run),
         ("peers", peers::run),

@@ -117,7 +117,7 @@ const LAYER_KEYS: [(&str, &str); 15] = [
     ("\t", "╭ Latency"),
     ("/", "Enter keeps"),
     ("1", "/1 ─"),
-    ("\x7f", "Layers ─ layer_0"),
+    ("\x7f", "layers on "),
     ("\r", "? keys"),
     ("G", "─ newest"),
     ("1", "╭ Hex echo"),
@@ -132,7 +132,7 @@ pub fn layers() {
     // The file opens on the Layers screen. Go back, to time the way there.
     terminal.shows("╭ Layers").press("1").shows("╭ Hex echo");
     let first = paint_time(&mut terminal, "3", "╭ Layers");
-    let numbers = first + paint_time(&mut terminal, "", "The slowest layer");
+    let numbers = first + paint_time(&mut terminal, "", "slowest");
     row(&[
         "Going to 5,000 layers",
         &format!("painted in {first:.1} ms, added up in {numbers:.0} ms"),

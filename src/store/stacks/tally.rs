@@ -250,12 +250,15 @@ impl Tally {
     /// Cuts each wait among `samples` wherever one of its thread's stretches begins or ends, so that each piece is
     /// in the same layer and spans throughout. What lies beyond the slice goes back in the queue.
     fn cut_waits(&mut self, mut samples: Vec<Waiting>, slice: &Slice<'_>) -> Vec<Waiting> {
-        if samples.iter().all(|sample| sample.wait().is_none()) {
+        let waits = samples.iter().filter(|sample| sample.wait().is_some());
+        let waiters = FxHashSet::from_iter(waits.map(|sample| sample.task.thread));
+        if waiters.is_empty() {
             return samples;
         }
         samples.sort_unstable_by_key(|sample| (sample.task.thread, sample.time));
         let edges = slice
             .stretches()
+            .filter(|it| waiters.contains(&it.thread))
             .flat_map(|it| [it.during.start, it.during.end].map(|time| (it.thread, time)));
         let mut edges = Vec::from_iter(edges);
         edges.sort_unstable();

@@ -164,7 +164,7 @@ impl Schedule {
         let Some(turns) = self.recent.get(&thread) else {
             return false;
         };
-        let begun = turns.partition_point(|turn| turn.during.start <= time.plus(CLOCK_SLACK_NS));
+        let begun = begun_by(turns, time.plus(CLOCK_SLACK_NS));
         let last = begun.checked_sub(1).map(|place| turns[place]);
         last.is_some_and(|turn| turn.during.end.plus(CLOCK_SLACK_NS) >= time)
     }
@@ -184,7 +184,7 @@ impl Schedule {
         let Some(turns) = self.recent.get(&thread) else {
             return time;
         };
-        let begun = turns.partition_point(|turn| turn.during.start <= window.start);
+        let begun = begun_by(turns, window.start);
         for place in begun.saturating_sub(1)..turns.len() {
             let turn = &turns[place];
             if turn.during.start >= window.end {
@@ -327,6 +327,14 @@ impl Schedule {
             + self.threads.len() * 2 * size_of::<Summary>()
             + self.bucket_count * 2 * size_of::<(i64, CoreTime)>()
     }
+}
+
+/// How many of the turns have begun by this time. Settling asks about the oldest few, so the search starts with those.
+fn begun_by(turns: &VecDeque<Turn>, time: Timestamp) -> usize {
+    const OLDEST: usize = 8;
+    let has_begun = |turn: &Turn| turn.during.start <= time;
+    let first_later = turns.iter().take(OLDEST).position(|turn| !has_begun(turn));
+    first_later.unwrap_or_else(|| turns.partition_point(has_begun))
 }
 
 fn bucket_window(number: i64, bits: u32) -> Window {

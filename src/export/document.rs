@@ -228,15 +228,13 @@ impl Document {
 
     /// As [`text`](Self::text), with sentences wrapped for a terminal of this many columns.
     pub(super) fn text_within(&self, columns: usize) -> String {
-        let wrap = |text, first, others| {
-            textwrap::fill(
-                text,
-                // An option such as `-fno-omit-frame-pointer` must stay whole.
-                textwrap::Options::new(WIDTH.min(columns))
-                    .word_splitter(textwrap::WordSplitter::NoHyphenation)
-                    .initial_indent(first)
-                    .subsequent_indent(others),
-            ) + "\n"
+        let wrap = |text: &str, first, others| {
+            // An option such as `-fno-omit-frame-pointer` must stay whole.
+            let options = textwrap::Options::new(WIDTH.min(columns))
+                .word_splitter(textwrap::WordSplitter::NoHyphenation)
+                .initial_indent(first)
+                .subsequent_indent(others);
+            textwrap::fill(&with_units_attached(text), options).replace(NO_BREAK, " ") + "\n"
         };
         let mut out = String::new();
         let mut follows_heading = false;
@@ -272,6 +270,19 @@ impl Document {
         }
         out
     }
+}
+
+/// The no-break space.
+const NO_BREAK: char = '\u{a0}';
+
+/// The text with a no-break space after each number, so that no line ends between a number and its unit.
+fn with_units_attached(text: &str) -> String {
+    let befores = std::iter::once(' ').chain(text.chars());
+    let attach = |(before, c): (char, char)| match c {
+        ' ' if before.is_ascii_digit() => NO_BREAK,
+        _ => c,
+    };
+    befores.zip(text.chars()).map(attach).collect()
 }
 
 #[cfg(test)]

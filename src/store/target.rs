@@ -230,8 +230,22 @@ impl Target {
             .identity
             .iter()
             .flat_map(|identity| identity.properties.iter().cloned());
-        let stated =
-            stated.map(|(name, value)| (name, if value.is_empty() { "-".into() } else { value }));
+        // The stated names are also the JSON's, so the plainer ones are only for people.
+        let stated = stated.map(|(name, value)| {
+            let name = match name.as_str() {
+                "stream" => "protocol".into(),
+                "max data" => "max packet".into(),
+                _ => name,
+            };
+            (
+                name,
+                if value.is_empty() {
+                    "unknown".into()
+                } else {
+                    value
+                },
+            )
+        });
         let origin = match self.connection.credentials {
             Some(peer) => {
                 let mut origin = vec![("user", peer.uid.to_string())];

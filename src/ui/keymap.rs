@@ -225,7 +225,7 @@ impl Default for Keymap {
                 ['/' => A::Filter] "search" "search by name, or module:libc.so.6";
                 ['c' => A::Metric] "rank" "rank by CPU time, by page faults or by waiting";
                 ['w' => A::Phase] "phase" "count only time between inferences, in them, or in start-up";
-                ['u' => A::Code] "own code" "add kernel time, then library time too, to the callers";
+                ['u' => A::Code] "which code" "add kernel time, then library time too, to the callers";
                 ['S' => A::Stacks] "sample stacks" "start or stop sampling call stacks";
                 ['v' => A::Modules] "by module" "switch between functions and totals by module";
                 ['b' => A::Threads] "by thread" "switch between functions and totals by thread";
@@ -254,7 +254,7 @@ impl Default for Keymap {
             section! { "The target", Place::Capture,
                 ['p' => A::EditPeriod] "period" "change the time between samples";
                 ['s' => A::Stop] "" "stop sampling";
-                ['t' => A::Timeline] "timeline" "switch layer timings (Arm NN's timeline) on or off";
+                ['t' => A::Timeline] "time layers" "switch layer timings (Arm NN's timeline) on or off";
                 ['r' => A::RequestDirectory] "" "ask for the counters again, or retry a connection";
                 ['[' => A::Target(Back), ']' => A::Target(Forth)] "" "previous or next target";
             },

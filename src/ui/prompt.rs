@@ -201,7 +201,9 @@ impl Prompt {
             .iter()
             .find(|syntax| syntax.verb.eq_ignore_ascii_case(verb));
         match (self.question, syntax) {
-            (Question::Period, _) => keys.say("10ms, 1.5s, 500us; <prompt-accept> sends"),
+            (Question::Period, _) => {
+                keys.say("such as 10ms or 1.5s; <prompt-accept> also applies your picks")
+            }
             (Question::Event(_), _) => "a number, such as 64 or 0x40".into(),
             (Question::Ids, _) => "numbers, such as 0 4 12".into(),
             (Question::Filter(_), _) => {

@@ -140,7 +140,7 @@ fn keys_choose_the_metric_the_phase_the_code_and_the_threads() {
         .lacks("No function matches");
     console
         .press("u")
-        .shows("user code")
+        .shows("without the kernel")
         .shows("No function matches");
     console
         .press("0cb")
@@ -153,7 +153,7 @@ fn keys_choose_the_metric_the_phase_the_code_and_the_threads() {
 #[test]
 fn the_applications_view_has_no_rows_of_zeros_and_says_what_it_charges() {
     let mut console = console("root", 80, 24);
-    console.press("6").shows("c rank  w phase  u own code");
+    console.press("6").shows("c rank  w phase  u which code");
     console
         .press("c")
         .shows("About 4.44k page faults. Library time counts for its callers.")

@@ -270,7 +270,7 @@ fn a_total_from_arm_nn_says_that_its_last_period_is_missing() {
         80,
         24,
     )
-    .shows("total 2 networks · without the last period");
+    .shows("total at least 2 networks");
     let summary = &summaries(&succeed(&["open", "--json", &dump]))[0];
     for connection in [summary, &report(&[dump])[0]] {
         let lacks = |name| &counter(connection, name)["lacks_last_period"];

@@ -260,7 +260,7 @@ fn switch_the_timeline_on_late(release: &str, options: &str) -> Value {
         .press("t");
     terminal
         .shows("the program has ended (exit status: 0)")
-        .shows("No problems have been found");
+        .shows("No data has been lost");
     assert_eq!(terminal.press("q").exit_code(), 0);
 
     let summary = report(&[recording]).remove(0);

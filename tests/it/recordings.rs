@@ -268,7 +268,7 @@ fn open_shows_a_recording_in_the_console() {
     terminal
         .shows("╭ Layers")
         .press("1jjjj")
-        .shows("total 10 inferences")
+        .shows("total at least 10 inferences")
         .press("3")
         .shows("blur")
         .press("t")

@@ -92,7 +92,7 @@ fn a_counter_goes_from_offered_to_receiving() {
         .console
         .press(" ")
         .shows("[+]  4")
-        .shows("Enter will send: 00 00 04 00 06 00 00 00 a0 86 01 00 04");
+        .shows("Enter sends this packet: 00 00 04 00 06 00 00 00 a0 86");
     bench
         .console
         .press("p1ms\r")
@@ -223,7 +223,7 @@ fn a_closed_target_stays_until_another_comes() {
     rig.hang_up(first);
     console
         .shows("closed")
-        .shows("total 77 networks")
+        .shows("total at least 77 networks")
         .press(" \r")
         .shows("the target has closed its connection");
     rig.connect(&encoder().metadata(&packets::metadata(b"second")).take());

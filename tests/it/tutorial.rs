@@ -9,7 +9,7 @@ const FINDINGS: [&[&[&str]]; 5] = [
     &[],
     &[
         &["50 inferences at"],
-        &["Much of the time is between inferences"],
+        &["The time between inferences is worth a look"],
         &["Memory grew steadily"],
         &["The slowest layer is blur"],
     ],

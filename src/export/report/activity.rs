@@ -188,13 +188,13 @@ fn add_causes(document: &mut Document, results: &Results<'_>, top: usize) {
     }
 }
 
-/// One table, with the one or two largest sources of each cause.
+/// One table, with the largest few sources of each cause.
 pub(super) fn add_main_causes(document: &mut Document, results: &Results<'_>, detail: Detail) {
     let functions = &results.functions;
     let causes = causes(results);
     let mut rows = Vec::new();
     for cause in &causes {
-        let spots = cause.notable(5).take(detail.most_rows());
+        let spots = cause.notable(10).take(detail.most_rows());
         rows.extend(spots.map(|spot| (cause, spot)));
     }
 
@@ -203,8 +203,8 @@ pub(super) fn add_main_causes(document: &mut Document, results: &Results<'_>, de
     all.add(Number, "amount", None, |(cause, spot)| {
         text(functions.amount(cause.within.metric, spot.cost))
     });
-    all.add(Number, "share", None, |(cause, spot)| {
-        text(units::percent(spot.cost as f64 / cause.whole as f64))
+    all.add(Number, "out of", None, |(cause, _)| {
+        text(functions.amount(cause.within.metric, cause.whole))
     });
     let places = activity::hot_spots(functions, Metric::Samples, 0).0;
     for column in places.into_iter().filter(|column| column.kind == Name) {

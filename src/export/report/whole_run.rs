@@ -58,12 +58,12 @@ pub(super) fn add(document: &mut Document, results: &Results<'_>, is_full: bool)
 
 fn where_to_look(data: &TargetData, is_full: bool) -> &'static str {
     if !data.stacks.is_empty() && !is_full {
-        "Much of the time is between inferences. See \"Main causes\", below."
+        "The time between inferences is worth a look. See \"Main causes\", below."
     } else if !data.stacks.is_empty() {
-        "Much of the time is between inferences. See \"What ran between inferences\", below."
+        "The time between inferences is worth a look. See \"What ran between inferences\", below."
     } else if data.target.has_finding(FindingKind::PerfRefused) {
-        "Much of the time is between inferences. --stacks shows what runs there, once perf is allowed: see Findings."
+        "The time between inferences is worth a look. --stacks shows what runs there, once perf is allowed: see Findings."
     } else {
-        "Much of the time is between inferences. To see what runs there, record with --timeline --stacks."
+        "The time between inferences is worth a look. To see what runs there, record with --timeline --stacks."
     }
 }

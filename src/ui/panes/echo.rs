@@ -65,7 +65,12 @@ pub(crate) fn draw(cursor: &PacketCursor, cx: &Context, canvas: &mut Canvas<'_>)
     let data = &cx.data;
     let is_wide = canvas.width() >= 100;
     let legend = note(is_wide, "underlined bold bytes have changed", DIM);
-    let notes = packets::notes(cursor, cx).into_iter().chain([legend]);
+    // Packets are numbered together with the sampler's, so the numbers here have gaps.
+    let hidden = cx.keys.say("<toggle-sampler-packets> adds our own");
+    let hidden = note(cursor.hides_sampler(data), hidden, DIM);
+    let notes = packets::notes(cursor, cx)
+        .into_iter()
+        .chain([hidden, legend]);
     let mut inside = canvas.framed(Pane::Echo.title(), notes);
     if cursor.shown.is_empty() {
         return inside.explain(why_empty(cursor, data));

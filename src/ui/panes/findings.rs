@@ -74,7 +74,7 @@ pub(crate) fn draw(cursor: &Cursor, cx: &Context, canvas: &mut Canvas<'_>) {
     let hint = cx.keys.say(hint);
     let mut inside = canvas.framed(Pane::Findings.title(), [Span::styled(hint, DIM)]);
     if len == 0 {
-        return inside.explain("No problems have been found in the data. For where the time goes, see screen <layers-screen>.");
+        return inside.explain("No data has been lost, and there has been no protocol error.");
     }
 
     let height = list_height(inside.area);

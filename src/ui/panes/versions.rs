@@ -92,16 +92,16 @@ pub(crate) fn draw(cursor: &Cursor, cx: &TargetContext<'_>, canvas: &mut Canvas<
     let code = widest(rows.iter().map(|row| row.kind.code()));
     let versions = rows.iter().filter_map(|row| row.version.as_deref());
     let version = widest(versions) + usize::from(declared > 0);
-    let number = widest(rows.iter().map(|row| units::amount(count(row) as f64))).max("seen".len());
+    let number = widest(rows.iter().map(|row| units::amount(count(row) as f64))).max(4);
     let name = inside.width().saturating_sub(code + version + number + 2);
     let undeclared = if declared > 0 { "-" } else { "" };
 
-    // The heading of the versions is wider than they are, so it takes room from the name's.
-    let last = format!(
-        "{} {:>number$}",
-        if declared > 0 { "version" } else { "" },
-        "seen"
-    );
+    // These two headings are wider than their cells, so they take room from the name's.
+    let last = if declared > 0 {
+        "version  count"
+    } else {
+        "count"
+    };
     let first = format!("{:code$} packet", "id");
     let room = inside.width().saturating_sub(first.len());
     inside.line(0, Line::styled(format!("{first}{last:>room$}"), STRONG));

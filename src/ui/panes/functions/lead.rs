@@ -71,7 +71,7 @@ pub(super) fn choices(state: &FunctionsState, cx: &TargetContext<'_>) -> Line<'s
     }
     let charged = match code {
         Code::All => "all code",
-        Code::User => "user code",
+        Code::User => "without the kernel",
         Code::Application => "application's code",
     };
     choices.push((Action::Code, charged.into(), code == Code::All));

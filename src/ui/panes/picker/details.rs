@@ -55,9 +55,9 @@ fn preview(cx: &TargetContext<'_>) -> Line<'static> {
     // A target that takes no selection sends everything, so picking only decides what is charted.
     if !target.abilities.select || target.phase == Phase::Closed {
         return dim(if choice.is_empty() {
-            "Screen <charts-screen> charts all until you pick some"
+            "Press <charts-screen> to chart all, or pick some first"
         } else {
-            "Screen <charts-screen> charts the picked ones"
+            "Press <charts-screen> to chart the picked counters"
         });
     }
 
@@ -81,7 +81,7 @@ fn preview(cx: &TargetContext<'_>) -> Line<'static> {
             // A timeline soon pushes the sent packet out of the hex echo, so it stays in view here.
             let (label, style) = match target.asked.as_ref() == Some(&selection) {
                 true => ("Packet sent: ", Style::new()),
-                false => ("<send> will send: ", PENDING),
+                false => ("<send> sends this packet: ", PENDING),
             };
             Span::styled(cx.keys.say(label), DIM) + Span::styled(hex, style)
         }
@@ -117,13 +117,16 @@ pub(super) fn draw(picker: &Picker, cx: &TargetContext<'_>, canvas: &mut Canvas<
             Some(PickerRow::Counter(series)) => target.stats.get(series.index()),
             _ => None,
         };
-        if matches!(key, PickKey::Id(_)) && target.phase != Phase::Closed {
-            let state = choice.state(target, key, stats);
+        let state = choice.state(target, key, stats);
+        // In a low pane the description needs the room, and the empty box says enough.
+        let is_plain = is_low && !choice.has(key) && stats.is_none_or(|it| it.count == 0);
+        if matches!(key, PickKey::Id(_)) && target.phase != Phase::Closed && !is_plain {
             let style = Style::new().not_dim().patch(style_of(state));
             rule.push_span(Span::styled(format!(" {} ", state.words()), style));
         }
         if let (Some(counter), Some(stats), true) = (counter, stats, is_low) {
-            rule.push_span(format!("─ {} ", in_one_line(counter, stats, cx)));
+            let dash = if is_plain { "" } else { "─" };
+            rule.push_span(format!("{dash} {} ", in_one_line(counter, stats, cx)));
         } else if let (Some(counter), Some(stats)) = (counter, stats) {
             let label = format!(" {} ", cx.data.names.label(counter));
             rule.extend(["─".into(), Span::styled(label, Style::new().not_dim())]);
@@ -162,6 +165,9 @@ fn facts(counter: &Counter, stats: &Stats, cx: &TargetContext<'_>) -> String {
     let quantity = Quantity::of(info);
     let value = match info.class {
         _ if stats.count == 0 => info.units.clone().unwrap_or_default(),
+        Class::Delta if info.lacks_last_period && cx.target.phase.has_hung_up() => {
+            format!("total at least {}", quantity.full(stats.sum))
+        }
         Class::Delta => format!("total {}", quantity.full(stats.sum)),
         _ => quantity.full(stats.last.1.into()),
     };
@@ -169,9 +175,6 @@ fn facts(counter: &Counter, stats: &Stats, cx: &TargetContext<'_>) -> String {
     let mut facts = Vec::new();
     if !value.is_empty() {
         facts.push(value);
-    }
-    if info.lacks_last_period && stats.count > 0 && cx.target.phase.has_hung_up() {
-        facts.push("without the last period".into());
     }
     facts.extend(plot::across_cores(counter, cx.target));
     if info.estimate {

@@ -3,7 +3,8 @@
 //! Arm NN writes a packet for each input and each output, and then one for every 4 KiB of events. Each send costs
 //! the application about 5 us, and can wake the host. A crash loses only the batch of an inference that never ended.
 //!
-//! There is one batch, which belongs to one thread at a time. Other threads send each packet at once.
+//! There is one batch, which belongs to one thread at a time. Other threads send each packet at once, so theirs can
+//! overtake it. A thread whose inference throws before it runs keeps the batch until its next one.
 
 use core::cell::UnsafeCell;
 use core::ffi::c_int;

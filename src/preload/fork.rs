@@ -24,6 +24,11 @@ pub fn exclusively<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
+/// Whether this thread is describing or unloading networks.
+pub fn is_exclusive() -> bool {
+    NETWORKS.is_mine()
+}
+
 struct Unlock;
 
 impl Cleanup for Unlock {

@@ -212,11 +212,12 @@ fn service_state(service: Object, hidden: impl Fn(Object) -> c_int) -> c_int {
             runtime.tell_of_fork_once();
             NOT_CONNECTED
         }
-        Some(runtime) => {
+        // The command thread asks too, as it describes the networks.
+        Some(runtime) if !fork::is_exclusive() => {
             runtime.socket.tell_if_lost();
             hidden(service)
         }
-        None => hidden(service),
+        _ => hidden(service),
     }
 }
 

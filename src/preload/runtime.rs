@@ -278,7 +278,7 @@ pub fn disown_all() {
         runtime.process.store(0, Relaxed);
         runtime.creator.store(0, Relaxed);
         runtime.lock.reset();
-        runtime.socket.close();
+        runtime.socket.disown();
     }
 }
 

@@ -122,6 +122,12 @@ impl Socket {
         self.datagrams.close();
     }
 
+    /// In a forked child: closes its copies, and leaves any telling to the parent.
+    pub fn disown(&self) {
+        self.close();
+        self.is_lost.store(false, Relaxed);
+    }
+
     /// Wakes a thread in [`wait`](Self::wait) or [`receive`](Self::receive).
     pub fn stop_reading(&self) {
         if let Some(fd) = self.fd() {
@@ -138,14 +144,18 @@ impl Socket {
             if !matches!(outcome, Err(SendError::Full)) {
                 return outcome;
             }
+            // Only once for each wait, since the console's queue of datagrams is short.
+            if deadline.is_none()
+                && !patience.is_zero()
+                && let Some(sender) = self.datagrams.get()
+            {
+                host::verdict_address().post_from(sender, &[SOCKET_FULL]);
+            }
             let left = deadline
                 .get_or_insert_with(|| Deadline::after(patience))
                 .left();
             if left.is_zero() {
                 return outcome;
-            }
-            if let Some(sender) = self.datagrams.get() {
-                host::verdict_address().post_from(sender, &[SOCKET_FULL]);
             }
             sys::poll(fd, POLLOUT, left);
         }

@@ -50,7 +50,7 @@ impl Verdicts {
         let reader = Rc::clone(&verdicts);
         let reading = dispatcher.spawn(async move {
             while let Ok(mut ready) = reader.socket.readable().await {
-                if !reader.read_one() {
+                if reader.read_waiting() {
                     ready.clear_ready();
                 }
                 tokio::task::yield_now().await;
@@ -69,14 +69,15 @@ impl Verdicts {
 
     /// Each kind of verdict that has come, including those that still wait in the socket.
     pub(crate) fn heard(&self) -> Vec<Verdict> {
+        self.read_waiting();
+        self.heard.borrow().clone()
+    }
+
+    /// Returns true if no datagram is left.
+    fn read_waiting(&self) -> bool {
         /// The most datagrams that the kernel queues on a socket.
         const MOST_WAITING: usize = 512;
-        for _ in 0..MOST_WAITING {
-            if !self.read_one() {
-                break;
-            }
-        }
-        self.heard.borrow().clone()
+        (0..MOST_WAITING).any(|_| !self.read_one())
     }
 
     /// Forgets what has come so far, because the program is about to run again.

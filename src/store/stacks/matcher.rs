@@ -14,7 +14,7 @@ use crate::model::Timestamp;
 use crate::store::Limited;
 use crate::store::stretches::Stretches;
 
-/// How long the preview waits for late events at first. Our own sampler sends its records within 150 ms.
+/// How long the preview waits for late events at first. Our own sampler sends its turns within 150 ms.
 const FIRST_LAG_NS: i64 = 400_000_000;
 /// A preview that had to wait longer would save nothing.
 const LONGEST_LAG_NS: i64 = 60_000_000_000;
@@ -109,9 +109,11 @@ impl Matchers {
 
         // The main matcher meets the same limits, and reports them.
         let preview = self.preview.get_or_insert_with(|| self.main.clone());
+        // What a thread does after the latest inference counts towards whether it is a worker only if another follows.
+        let last_end = preview.stretches.inferences().map_or(newest, |all| all.end);
         preview
             .stretches
-            .settle_slice_before(newest.plus(-lag_ns), |slice| {
+            .settle_slice_before(newest.plus(-lag_ns).min(last_end), |slice| {
                 _ = preview.tally.settle(slice, maps);
             });
         _ = preview.make_room(maps);

@@ -192,6 +192,13 @@ impl Stacks {
     #[inline]
     pub(super) fn apply(&mut self, task: Task, time: Timestamp, activity: Activity<'_>) -> Limited {
         self.edition += 1;
+        // A sample is settled with the mappings that are known by then.
+        if matches!(
+            activity,
+            Activity::Mapped(_) | Activity::Executed | Activity::Forked(_)
+        ) {
+            self.matchers.add(time, |_| {});
+        }
         let maps = &mut self.sampled.maps;
         match activity {
             Activity::Sampled(addresses, cost) => {

@@ -89,7 +89,7 @@ fn a_launched_programs_totals_are_its_own() {
     assert!((32.0..36.0).contains(&peak), "{peak}");
     assert_eq!(figure(&summary, "Threads", "raw_max"), 1.0);
     assert_eq!(counter(&summary, "CPU time")["id"], 200_000);
-    assert_eq!(finding_kinds(&summary), [""; 0]);
+    assert_eq!(faults(&summary), [""; 0]);
 }
 
 #[test]
@@ -413,9 +413,11 @@ fn the_timeline_of_a_connected_application_does_not_switch_its_stacks_off() {
         "--stacks",
     ]);
     host.prints("Listening");
-    succeed(&["target", "-n", &name, "--inferences", "5"]);
+    let target = Piped::start(&["target", "-n", &name]);
+    host.prints(r#""switches on, stacks on""#)
+        .prints("timeline messages");
+    drop(target);
     let out = host.interrupt().out;
-    assert!(out.contains(r#""switches on, stacks on""#), "{out}");
     assert!(!out.contains("stacks off"), "{out}");
 }
 

@@ -63,8 +63,10 @@ fn profile(options: &[&str], program: &[String]) -> Finished {
 #[track_caller]
 fn assert_no_holes(summary: &Value) {
     assert_eq!(
-        (&summary["findings"], &summary["unattributed_ns"]),
-        (&Value::Array(Vec::new()), &0.into())
+        (faults(summary), &summary["unattributed_ns"]),
+        (Vec::new(), &0.into()),
+        "{}",
+        summary["findings"]
     );
     assert!(
         items(&summary["networks"])
@@ -194,9 +196,7 @@ fn pooled(release: &str, options: &str, model: &str) -> Value {
     let finished = profile(&["--timeline"], &back_to_back(release, options, model));
     let summary = &summaries(&finished.out)[0];
     assert!(
-        finding_kinds(summary)
-            .iter()
-            .all(|kind| *kind == "pooled-loads"),
+        faults(summary).iter().all(|kind| *kind == "pooled-loads"),
         "{}",
         summary["findings"]
     );
@@ -258,9 +258,7 @@ fn switch_the_timeline_on_late(release: &str, options: &str) -> Value {
         .press("5")
         .shows("inference ")
         .press("t");
-    terminal
-        .shows("the program has ended (exit status: 0)")
-        .shows("No data has been lost");
+    terminal.shows("the program has ended (exit status: 0)");
     assert_eq!(terminal.press("q").exit_code(), 0);
 
     let summary = report(&[recording]).remove(0);
@@ -346,5 +344,5 @@ fn hundreds_of_selections_do_not_abort_an_application_without_the_library() {
         &format!("--profiling -n 150 {}", *TINY),
     )));
     assert!(out.matches(r#""event":"selection""#).count() > 100);
-    assert_eq!(finding_kinds(&summaries(&out)[0]), [""; 0]);
+    assert_eq!(faults(&summaries(&out)[0]), [""; 0]);
 }

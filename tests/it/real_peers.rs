@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
+use gatorscope::wire::Framing;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -144,12 +145,20 @@ fn every_packet_of_a_busy_timeline_arrives_while_it_is_echoed_and_recorded() {
         "--dump",
         &dump,
     ])));
+    // A counter's packet can overtake an inference's, but each kind keeps its order.
+    let by_kind = |bytes: &[u8]| {
+        let mut packets = Vec::from_iter(Framing::ArmnnLittle.packets(bytes).map(<[u8]>::to_vec));
+        packets.sort_by_key(|packet| packet[..4].to_vec());
+        packets
+    };
     let received: String = lines
         .iter()
         .filter(|line| line["direction"] == "in")
         .map(|line| line["hex"].as_str().unwrap())
         .collect();
-    assert!(hex::decode(received).unwrap() == read(&dump) && read(&dump).len() > 1_500_000);
+    let (received, sent) = (hex::decode(received).unwrap(), read(&dump));
+    assert!(received.len() == sent.len() && sent.len() > 1_500_000);
+    assert!(by_kind(&received) == by_kind(&sent));
     let summary = lines.last().unwrap();
     assert_eq!(
         (

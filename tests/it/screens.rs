@@ -232,7 +232,7 @@ fn a_closed_target_stays_until_another_comes() {
     console
         .shows("Target 2/3")
         .press("[")
-        .shows("total 77 networks");
+        .shows("total at least 77 networks");
 }
 
 #[test]

@@ -121,22 +121,23 @@ fn a_terminal_shows_progress_and_then_the_comparison() {
 }
 
 #[test]
-#[ignore = "needs perf"]
+#[ignore = "needs g++ and perf"]
 fn a_function_keeps_its_row_when_a_namesake_begins_to_run() {
     let scratch = Scratch::new();
     let source = "volatile long sum;
         template <class T> [[gnu::noipa]] void work(T) { for (long i = 0; i < 100'000'000; ++i) sum = i; }
         int main(int count, char**) { work(1); if (count > 1) work(1.0); }";
     let (source, program) = (scratch.write("work.cpp", source), scratch.path("work"));
-    output(std::process::Command::new("g++").args(["-O1", &source, "-o", &program]));
+    output(Command::new("g++").args(["-O1", &source, "-o", &program]));
 
     let after = format!("{program} both");
     let options = ["--stacks", "--runs", "2", "--json", "--full"];
     let comparison = json_of(&run(&[&["bench", &program, &after], &options[..]].concat()));
     let rows = items(&comparison["functions"]).iter();
     let rows = rows.filter(|row| row["name"].as_str().unwrap().contains("work"));
-    let mut sides =
-        Vec::from_iter(rows.map(|row| ["before_ns", "after_ns"].map(|it| !row[it].is_null())));
+    let mut sides = Vec::from_iter(
+        rows.map(|row| ["before_ns", "after_ns"].map(|it| row[it].as_f64() > Some(0.0))),
+    );
     sides.sort_unstable();
     assert_eq!(sides, [[false, true], [true, true]], "{comparison}");
 }
@@ -172,15 +173,26 @@ fn a_program_without_layers_is_answered_by_its_functions() {
 }
 
 /// The names of the slower layers, when `bench` has run beside two busy processes.
-fn slower_in_bench(mut bench: Command, [before, after]: [String; 2]) -> Vec<String> {
+/// The manual allows `bench` to miss one slowdown in twenty, so it gets a second trial if it names nothing.
+fn slower_in_bench([before, after]: [String; 2]) -> Vec<String> {
     let _load = Load::start();
-    let bench = bench.args(["bench", &before, &after, "--json", "--fail-over", "10%"]);
-    let comparison = json_of(&Piped::spawn(bench.stdout(std::process::Stdio::piped())).finish());
-    let layers = items(&comparison["networks"][0]["layers"]).iter();
-    let slower = layers.filter(|layer| layer["verdict"] == "slower");
-    slower
-        .map(|layer| layer["name"].as_str().unwrap().into())
-        .collect()
+    let trial = || {
+        let comparison = json_of(&run(&[
+            "bench",
+            &before,
+            &after,
+            "--json",
+            "--fail-over",
+            "10%",
+        ]));
+        let layers = items(&comparison["networks"][0]["layers"]).iter();
+        let slower = layers.filter(|layer| layer["verdict"] == "slower");
+        Vec::from_iter(slower.map(|layer| layer["name"].as_str().unwrap().to_owned()))
+    };
+    match trial() {
+        names if names.is_empty() => trial(),
+        names => names,
+    }
 }
 
 #[test]
@@ -192,11 +204,7 @@ fn a_real_layer_that_is_a_quarter_slower_is_named_on_a_busy_machine() {
         let commands = [0, 25].map(|percent| {
             format!("SLOW_LAYER=2 SLOW_PERCENT={percent} {program} -n 4 --pause-ms 0 {model}")
         });
-        assert_eq!(
-            slower_in_bench(Command::new(BINARY), commands),
-            ["Conv2D:0:2"],
-            "{release}"
-        );
+        assert_eq!(slower_in_bench(commands), ["Conv2D:0:2"], "{release}");
     }
 }
 
@@ -206,7 +214,7 @@ fn a_layer_whose_workers_are_a_quarter_slower_is_named_on_a_busy_machine() {
     let program = camera_app("20.08");
     let commands =
         [4, 5].map(|millis| format!("{program} --frames 8 --width 100 --pool-ms {millis}"));
-    let slower = slower_in_bench(Command::new(BINARY), commands);
+    let slower = slower_in_bench(commands);
     assert!(
         matches!(&slower[..], [name] if name.starts_with("DebugLayer")),
         "{slower:?}"

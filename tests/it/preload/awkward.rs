@@ -70,12 +70,8 @@ fn inferences(runtimes: &[Value]) -> Vec<u64> {
     counts.map(Option::unwrap).collect()
 }
 
-/// The findings that mean that Arm NN's data was lost. A busy machine also makes gaps between samples, and loses perf records.
 fn holes(runtimes: &[Value]) -> Vec<&str> {
-    let kinds = runtimes.iter().flat_map(finding_kinds);
-    kinds
-        .filter(|kind| !["gap", "lost-records"].contains(kind))
-        .collect()
+    runtimes.iter().flat_map(faults).collect()
 }
 
 #[test]

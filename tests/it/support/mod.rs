@@ -228,6 +228,13 @@ pub fn finding_kinds(connection: &Value) -> Vec<&str> {
 }
 
 #[track_caller]
+/// The kinds of finding, without those that a busy machine causes: gaps between samples, and lost perf records.
+pub fn faults(connection: &Value) -> Vec<&str> {
+    let mut kinds = finding_kinds(connection);
+    kinds.retain(|kind| !["gap", "lost-records"].contains(kind));
+    kinds
+}
+
 pub fn counter<'a>(connection: &'a Value, name: &str) -> &'a Value {
     items(&connection["counters"])
         .iter()

@@ -115,12 +115,13 @@ fn take_back(count: usize) -> f64 {
     let first = Piped::start(&["-n", &name]);
     await_listener(&name);
     let _targets = Vec::from_iter((0..count).map(|_| Piped::start(&["target", "-n", &name])));
-    first.prints(&format!("[{count}]  directory"));
+    let shows_all = |out: &str| out.matches(" directory ").count() >= count;
+    first.until(shows_all);
     first.interrupt();
 
     let start = Instant::now();
     let second = Piped::start(&["-n", &name]);
-    second.prints(&format!("[{count}]  directory"));
+    second.until(shows_all);
     start.elapsed().as_secs_f64()
 }
 

@@ -134,7 +134,7 @@ impl Conn {
             }
             // A target that exits with a command unread resets the connection; that is an ordinary end.
             Ok(0) | Err(_) => {
-                self.is_closed.set(true);
+                self.close();
                 Read::End
             }
         }
@@ -209,4 +209,37 @@ impl Conn {
 fn next_rest(rest: Duration, bytes: usize) -> Duration {
     let growth = (BATCH as f64 / bytes.max(1) as f64).min(2.0);
     rest.mul_f64(growth).clamp(SHORTEST_REST, LONGEST_REST)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::os::unix::net::UnixStream;
+    use std::pin::pin;
+    use std::task::{Context, Waker};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_rest_ends_when_another_task_reads_the_end_of_the_connection() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        ours.set_nonblocking(true).unwrap();
+        let connection = Connection::new(Channel::Armnn, String::new());
+        let mut conn = Conn::new(ConnId(1), ours.into(), &connection);
+        Rc::get_mut(&mut conn).unwrap().is_patient = true;
+        let read = || conn.read(&mut [0; 16]);
+        let mut serve = pin!(conn.serve(read, || true));
+        let mut context = Context::from_waker(Waker::noop());
+
+        theirs.write_all(b"bytes").unwrap();
+        while !conn.is_resting() {
+            tokio::task::yield_now().await;
+            assert!(serve.as_mut().poll(&mut context).is_pending());
+        }
+        drop(theirs);
+        assert!(matches!(read(), Read::End));
+
+        // The runtime has had no turn since the rest began, so its timer cannot have fired.
+        assert!(serve.poll(&mut context).is_ready());
+    }
 }

@@ -1,5 +1,6 @@
 //! What profiling costs the application and ourselves, beside `perf record --call-graph dwarf` and `perf report`.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStderr, Command, Stdio};
@@ -17,7 +18,7 @@ const ROUNDS: usize = 101;
 /// The true median is within this many ranks of the measured one, nine times in ten.
 const DOUBTFUL_RANKS: usize = 8;
 /// The machine's speed drifts within a second, so the processes of a round take this many short turns each.
-const TURNS: usize = 10;
+const TURNS: usize = 25;
 
 struct Profiler<'a> {
     title: &'a str,
@@ -73,11 +74,11 @@ pub fn run() {
         "Recording, kB",
     ]);
     // camera_app's planted problems run for a fixed CPU time, which would hide a slowdown, so it only runs inferences.
-    // 23.08 is four times as fast as 20.08, so it also runs a network of four times the size.
+    // Part of the cost is the same for every inference, so the cases differ in an inference's length.
     let cases = [
-        ("20.08", "1000", 4),
-        ("23.08", "2000", 4),
-        ("23.08", "1000", 16),
+        ("20.08", "2000", 1),
+        ("20.08", "1000", 2),
+        ("23.08", "1000", 12),
     ];
     for (release, width, frames_a_turn) in cases {
         if !releases().contains(&release) {
@@ -86,7 +87,7 @@ pub fn run() {
         let app = camera_app(release);
         let program = [&app, "--width", width];
         let (slowdowns, turn_ns) = slowdowns(&profilers, &program, frames_a_turn);
-        let frames = (25 * frames_a_turn).to_string();
+        let frames = (2 * TURNS * frames_a_turn).to_string();
         for (profiler, slowdown) in profilers.iter().zip(slowdowns) {
             let own_cpu_ns = median(|| {
                 let before = children_cpu_ns();
@@ -157,23 +158,23 @@ fn slowdowns(
     let mut percents = vec![Vec::new(); profilers.len()];
     let mut bare_times = Vec::new();
     for round in 0..ROUNDS {
-        let prefixes = profilers.iter().map(Profiler::words).chain([Vec::new()]);
-        let start =
-            |prefix: Vec<&str>| TakingTurns::start(&[&prefix, program].concat(), frames_a_turn);
-        let mut processes = Vec::from_iter(prefixes.map(start));
+        // The process that starts last runs about 0.5% faster, so the processes start in a changing order.
+        let count = profilers.len() + 1;
+        let mut processes = BTreeMap::new();
+        for nth in shuffled(count, (round, TURNS)) {
+            let prefix = profilers.get(nth).map_or(Vec::new(), Profiler::words);
+            let words = [&prefix, program].concat();
+            processes.insert(nth, TakingTurns::start(&words, frames_a_turn));
+        }
 
-        // The order changes, so that no process always pays for the profiler of the one before it.
-        let mut order = Vec::from_iter(0..processes.len());
-        let mut times = vec![0.0; processes.len()];
+        // The turns' order changes too, so that no process always pays for the profiler of the one before it.
+        let mut times = vec![0.0; count];
         for turn in 0..TURNS {
-            order.sort_by_key(|nth| {
-                BuildHasherDefault::<DefaultHasher>::new().hash_one((nth, round, turn))
-            });
-            for &nth in &order {
-                times[nth] = processes[nth].take_turn();
+            for nth in shuffled(count, (round, turn)) {
+                times[nth] = processes.get_mut(&nth).unwrap().take_turn();
             }
         }
-        for process in processes {
+        for process in processes.into_values() {
             process.finish();
         }
 
@@ -195,6 +196,13 @@ fn slowdowns(
         percents.into_iter().map(describe).collect(),
         bare_times[middle],
     )
+}
+
+/// The numbers below `count`, in an order that depends only on `seed`.
+fn shuffled(count: usize, seed: (usize, usize)) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..count);
+    order.sort_by_key(|nth| BuildHasherDefault::<DefaultHasher>::new().hash_one((nth, seed)));
+    order
 }
 
 pub fn children_cpu_ns() -> f64 {

@@ -212,7 +212,12 @@ fn read_sample(
         visitor.perf_period(&sample, key, period);
     }
 
-    if let Some(sampler) = key.and_then(|key| tables.sampler(key)) {
+    let sampler = match own_id {
+        Some(_) => key.and_then(|key| tables.sampler(key)),
+        // Only a capture of one event can do without ids.
+        None => attribute.sampled.and(Some(attribute)),
+    };
+    if let Some(sampler) = sampler {
         let mut depth = call_chain(record, sampler.sample_type, stack)?;
         let mode = if header & MODE == KERNEL_MODE {
             KERNEL_BIT

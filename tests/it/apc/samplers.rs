@@ -55,6 +55,18 @@ fn without_a_clock_the_samples_are_of_one_other_event() {
 }
 
 #[test]
+fn the_samples_of_a_lone_event_count_without_an_id() {
+    let (kind, config) = CPU_CLOCK;
+    let attribute = [48 << 32 | kind, config, 1000, 0x27, 0, 0].map(u64::to_le_bytes);
+    let mut block = Block::default();
+    block.attribute(attribute.as_flattened(), OWN);
+    let declared = frame(FrameType::PERF_ATTRS, &[&[0], block.bytes()].concat());
+    let records = (0..3).flat_map(|tick| record(9, 2, &[BASE, IDS, tick * MS, 0]));
+    let ours = report_of(&[summary(), declared, perf_data(Vec::from_iter(records))]);
+    assert_eq!(ours["samples"], 3);
+}
+
+#[test]
 fn kernel_frames_do_not_hide_that_a_program_has_no_frame_pointers() {
     let mapping = [&[IDS, BASE, 0x1000, 0][..], &text("/nowhere")].concat();
     let caveats = |user: &[i64]| {

@@ -97,11 +97,8 @@ pub(crate) fn draw(cursor: &Cursor, cx: &TargetContext<'_>, canvas: &mut Canvas<
     let undeclared = if declared > 0 { "-" } else { "" };
 
     // These two headings are wider than their cells, so they take room from the name's.
-    let last = if declared > 0 {
-        "version  count"
-    } else {
-        "count"
-    };
+    let versions = if declared > 0 { "version" } else { "" };
+    let last = format!("{versions} {:>number$}", "count");
     let first = format!("{:code$} packet", "id");
     let room = inside.width().saturating_sub(first.len());
     inside.line(0, Line::styled(format!("{first}{last:>room$}"), STRONG));

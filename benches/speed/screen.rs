@@ -57,7 +57,7 @@ pub fn run() {
         ),
     ]);
     drop(flood);
-    terminal.until(|screen| screen.contains("╭ Charts") || screen.contains("╭ Layers"));
+    terminal.shows("closed");
     row(&[
         "Peak memory after that flood, at the default 256 MiB",
         &format!("{} MiB", status_of(terminal.pid(), "VmHWM") / 1024),
@@ -113,7 +113,8 @@ const LAYER_KEYS: [(&str, &str); 15] = [
     ("O", "total↑"),
     ("O", "total↓"),
     ("w", "G newest"),
-    ("\r", "╭ Distribution"),
+    // The first row is the time outside layers, which Enter cannot open.
+    ("j\r", "╭ Distribution"),
     ("\t", "╭ Latency"),
     ("/", "Enter keeps"),
     ("1", "/1 ─"),
@@ -172,7 +173,8 @@ pub fn open() {
             let mut terminal = console(&["open", path]);
             let first = paint_time(&mut terminal, "", "Inferences run")
                 .max(start.elapsed().as_secs_f64() * 1e3);
-            terminal.shows("closed");
+            // A file goes to the screen that has its answer once it has loaded.
+            terminal.until(|screen| screen.contains("╭ Charts") || screen.contains("╭ Layers"));
             loaded = start.elapsed().as_secs_f64();
             peak = status_of(terminal.pid(), "VmHWM") / 1024;
             first

@@ -192,8 +192,14 @@ fn add_causes(document: &mut Document, results: &Results<'_>, top: usize) {
 pub(super) fn add_main_causes(document: &mut Document, results: &Results<'_>, detail: Detail) {
     let functions = &results.functions;
     let causes = causes(results);
+    // Nearly every program waits a little, as when it exits. Under 1% of its CPU time explains nothing.
+    let cpu_ns =
+        functions.whole(Metric::Samples) as f64 * functions.period_ns().unwrap_or(0) as f64;
     let mut rows = Vec::new();
     for cause in &causes {
+        if cause.within.metric == Metric::Waits && (cause.whole as f64) < cpu_ns / 100.0 {
+            continue;
+        }
         let spots = cause.notable(10).take(detail.most_rows());
         rows.extend(spots.map(|spot| (cause, spot)));
     }

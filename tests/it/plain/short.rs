@@ -35,6 +35,15 @@ fn the_planted_problems_of_a_camera_are_all_in_the_short_report() {
 }
 
 #[test]
+fn a_wait_that_is_tiny_beside_the_cpu_time_is_no_main_cause() {
+    let until = |end| succeed(&["report", &camera("root"), "--from", "100ms", "--to", end]);
+    let has_waits = |text: String| text.lines().any(|line| line.starts_with("  waits "));
+    // These ranges have 11 ms of CPU time, and the first 0.05 ms or 1.15 ms of a wait.
+    assert!(!has_waits(until("136900us")));
+    assert!(has_waits(until("138ms")));
+}
+
+#[test]
 fn a_counters_only_capture_keeps_its_counters_and_findings() {
     let [target, host] = dumps("odd-selections-23.08");
     insta::assert_snapshot!(succeed(&["report", &target, &host]));

@@ -66,7 +66,9 @@ pub(crate) fn draw(cursor: &PacketCursor, cx: &Context, canvas: &mut Canvas<'_>)
     let is_wide = canvas.width() >= 100;
     let legend = note(is_wide, "underlined bold bytes have changed", DIM);
     // Packets are numbered together with the sampler's, so the numbers here have gaps.
-    let hidden = cx.keys.say("<toggle-sampler-packets> adds our own");
+    let hidden = cx
+        .keys
+        .say("press <toggle-sampler-packets> for process data");
     let hidden = note(cursor.hides_sampler(data), hidden, DIM);
     let notes = packets::notes(cursor, cx)
         .into_iter()

@@ -196,7 +196,7 @@ fn facts(counter: &Counter, stats: &Stats, cx: &TargetContext<'_>) -> String {
         facts.push(units::count(stats.count, "sample"));
     }
     facts.push(match info.class {
-        Class::Delta => "each sample is an increase".into(),
+        Class::Delta => "each sample adds to the total".into(),
         Class::Absolute => "each sample is a level".into(),
         Class::Activity => "each sample is a state".into(),
     });
